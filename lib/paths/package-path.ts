@@ -1,0 +1,12 @@
+import { existsSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+// This file runs from lib/ in tests and from dist/lib/ when built.
+const above: string = dirname(dirname(dirname(fileURLToPath(import.meta.url))));
+const root: string = existsSync(join(above, "package.json")) ? above : dirname(above);
+
+/** A file that ships in the package beside the compiled code, such as a .proto file or a script. */
+export function packagePath(...parts: string[]): string {
+  return join(root, ...parts);
+}
