@@ -1,0 +1,119 @@
+import { isIP } from "node:net";
+import ipaddr from "ipaddr.js";
+import type { Problem } from "../contracts/generated/slipway/v1/problem.js";
+import { maxHosts } from "./limits.js";
+import { Report, show } from "./report.js";
+
+/** One spelling for each address. Forms that programs read differently, such as `010.0.0.1`, give undefined. */
+export function canonicalAddress(text: string): string | undefined {
+  const family = isIP(text);
+  if (family === 4) return text;
+  if (family !== 6 || text.includes("%")) return undefined;
+  const address = ipaddr.IPv6.parse(text);
+  return address.isIPv4MappedAddress() ? address.toIPv4Address().toString() : address.toRFC5952String();
+}
+
+export function isIpv6(address: string): boolean {
+  return address.includes(":");
+}
+
+export function addressToNumber(address: string): bigint {
+  return BigInt(`0x${Buffer.from(ipaddr.parse(address).toByteArray()).toString("hex")}`);
+}
+
+export function numberToAddress(number: bigint, ipv6: boolean): string {
+  const address = ipaddr.fromByteArray([...Buffer.from(number.toString(16).padStart(ipv6 ? 32 : 8, "0"), "hex")]);
+  return address instanceof ipaddr.IPv6 ? address.toRFC5952String() : address.toString();
+}
+
+/** The hosts of one file or command line: each once, all of one family, and not too many. */
+export class HostAddresses {
+  readonly lines = new Map<string, number>();
+  /** Counts repeats too, or overlapping ranges could take unbounded time. */
+  #listed = 0;
+
+  constructor(private readonly report: Report) {}
+
+  /** Takes addresses and ranges joined by commas, and returns those that are valid and new. */
+  add(text: string, line: number): string[] {
+    return text.split(",").flatMap((item) => this.#keepNew(this.#expand(item.trim(), line), line));
+  }
+
+  #expand(item: string, line: number): string[] {
+    const refuse = (code: string, what: string, next: string): string[] => {
+      this.report.error(line, { code, message: `${show(item)} ${what}`, next });
+      return [];
+    };
+    if (this.#listed > maxHosts) return [];
+    const ends = item.split("-", 3).map((end) => canonicalAddress(end.trim().replace(/^\[(.*:.*)\]$/, "$1")));
+    const [first, last] = [ends[0], ends.at(-1)];
+    if (!first || !last || ends.length > 2) {
+      return refuse(
+        "INVALID_ADDRESS",
+        "is not an IP address or a range of them",
+        "write an address such as 192.0.2.1, or a range in full such as 192.0.2.1-192.0.2.9; host names and leading zeros are not accepted",
+      );
+    }
+    const start = addressToNumber(first);
+    const count = Number(addressToNumber(last) - start) + 1;
+    if (isIpv6(first) !== isIpv6(last) || count < 1) {
+      return refuse(
+        "INVALID_ADDRESS",
+        "is not a rising range within one address family",
+        "write the lower address first, and both as IPv4 or both as IPv6",
+      );
+    }
+    if (![first, last].every(canBeHost)) {
+      return refuse(
+        "INVALID_ADDRESS",
+        "cannot be the address of one host",
+        "write the address at which the host answers SSH",
+      );
+    }
+    if (count <= maxHosts) this.#listed += count;
+    if (count > maxHosts || this.#listed > maxHosts) {
+      return refuse(
+        "TOO_MANY_HOSTS",
+        `makes more than ${maxHosts} hosts`,
+        "check the ends of each range, or split the cluster",
+      );
+    }
+    return Array.from({ length: count }, (_, index) => numberToAddress(start + BigInt(index), isIpv6(first)));
+  }
+
+  #keepNew(addresses: string[], line: number): string[] {
+    const [sample] = addresses;
+    const [reference] = this.lines.keys();
+    if (sample && reference && isIpv6(sample) !== isIpv6(reference)) {
+      const message = `${sample} and ${reference} are of different address families`;
+      this.report.error(line, {
+        code: "MIXED_ADDRESS_FAMILIES",
+        message,
+        next: "list all hosts by IPv4 or all by IPv6",
+      });
+      return [];
+    }
+    const [repeat, ...more] = addresses.filter((address) => this.lines.has(address));
+    if (repeat) {
+      const earlier = this.lines.get(repeat);
+      const subject = more.length > 0 ? `${repeat} and ${more.length} more are` : `${repeat} is`;
+      const message = `${subject} listed twice${earlier ? `, first on line ${earlier}` : ""}`;
+      this.report.error(line, { code: "DUPLICATE_ADDRESS", message, next: "list each host once, with all its roles" });
+    }
+    const fresh = addresses.filter((address) => !this.lines.has(address));
+    for (const address of fresh) this.lines.set(address, line);
+    return fresh;
+  }
+}
+
+function canBeHost(address: string): boolean {
+  return !["unspecified", "multicast", "broadcast"].includes(ipaddr.parse(address).range());
+}
+
+/** The values of a flag such as `--nodes`. */
+export function parseAddresses(texts: string[]): { addresses: string[]; problems: Problem[] } {
+  const report = new Report("");
+  const hosts = new HostAddresses(report);
+  const addresses = texts.flatMap((text) => hosts.add(text, 0));
+  return { addresses, problems: report.problems };
+}

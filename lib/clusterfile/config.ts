@@ -1,0 +1,101 @@
+import type { ConfigSpec } from "../contracts/generated/slipway/v1/clusterfile.js";
+import { openDocument } from "./documents.js";
+import type { Field } from "./field.js";
+import { appFolder, containedPath, isAppName } from "./names.js";
+import { findIgnoringCase, nearMiss, suggest } from "./near-miss.js";
+import { show } from "./report.js";
+
+const processSteps = ["value", "toJson", "toBase64", "toSecret"];
+
+export function readConfig(document: Field, clusterEnv: Record<string, string>): ConfigSpec | undefined {
+  const fields = openDocument(document).spec.section(["path", "data", "strategy", "process", "appName"]);
+  const app = readAppName(fields.appName);
+  const process = readProcess(fields.process);
+  const change = readFileChange(fields, app && appFolder(app));
+  if (!change) return undefined;
+  if (change.path === "etc/registry.yml") {
+    fields.path.warn(
+      "NO_EFFECT",
+      "is where sealer 0.8 kept registry settings; the file is written but not read",
+      "set spec.registry.localRegistry in the Cluster",
+    );
+  }
+  if (!change.path.endsWith(".tmpl")) warnOfTemplate(fields.data, change.data, clusterEnv);
+  return { ...change, process };
+}
+
+/** The result's path is relative to the rootfs. `folder` is empty for the rootfs itself. */
+export function readFileChange(
+  fields: Record<"path" | "data" | "strategy", Field>,
+  folder: string,
+): ConfigSpec | undefined {
+  const where = folder || "the image's rootfs";
+  const text = fields.path.requiredText(`name a file relative to ${where}`);
+  const path = containedPath(text);
+  if (text && !path) {
+    fields.path.error(
+      "INVALID_PATH",
+      `${show(text)} is not a file inside ${where}`,
+      "write a relative path such as etc/values.yaml, which does not climb out with `..`",
+    );
+  }
+  if (!fields.data.given) fields.data.missing("give the content after `data: |`");
+  const data = fields.data.text("write `data: |` and indent the content below it");
+  const merge = readStrategy(fields.strategy);
+  return path ? { path: folder ? `${folder}/${path}` : path, data, merge, process: [] } : undefined;
+}
+
+export function readAppName(field: Field): string {
+  const name = field.text();
+  if (!name || isAppName(name)) return name;
+  field.error(
+    "INVALID_APP_NAME",
+    `${show(name)} is not an app name`,
+    "write one name, as `slipway image inspect` shows it",
+  );
+  return "";
+}
+
+/** sealer's v0.8 rendered the Clusterfile itself. Other braces, such as Helm's, are just text. */
+export function warnOfTemplate(field: Field, text: string, clusterEnv: Record<string, string>): void {
+  for (const [, name = ""] of text.matchAll(/\{\{-? *\.(\w+)/g)) {
+    if (!Object.hasOwn(clusterEnv, name)) continue;
+    field.warn(
+      "NOT_RENDERED",
+      `holds {{ .${name} }}, which stays as typed: a Clusterfile is not a template`,
+      "write the value itself, or put the text in a Config whose path ends in .tmpl",
+    );
+    return;
+  }
+}
+
+function readStrategy(field: Field): boolean {
+  const text = field.text();
+  const strategy = findIgnoringCase(text || "overwrite", ["merge", "overwrite"]);
+  if (strategy) return strategy === "merge";
+  // sealer overwrites for any other word, which after a mistyped `merge` would lose the rest of the file.
+  if (nearMiss(text, ["merge"]))
+    field.error("INVALID_STRATEGY", `${show(text)} is unknown`, "write merge or overwrite");
+  else
+    field.warn("INVALID_STRATEGY", `${show(text)} is unknown, so the file is overwritten`, "write merge or overwrite");
+  return false;
+}
+
+function readProcess(field: Field): string[] {
+  return readBarList(field).flatMap((word) => {
+    const step = findIgnoringCase(word, processSteps);
+    if (!step)
+      field.warn(
+        "UNKNOWN_PROCESS",
+        `has the unknown step ${show(word)}, which is skipped`,
+        suggest(word, processSteps),
+      );
+    return step ?? [];
+  });
+}
+
+/** Words joined by `|`. */
+export function readBarList(field: Field): string[] {
+  const words = field.list().flatMap((item) => item.text().split("|"));
+  return words.map((word) => word.trim()).filter(Boolean);
+}

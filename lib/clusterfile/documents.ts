@@ -1,0 +1,62 @@
+import { Field } from "./field.js";
+import { findIgnoringCase, suggest } from "./near-miss.js";
+import { type Report, show } from "./report.js";
+import type { YamlNode } from "./yaml/tree.js";
+
+/** The documents of the given kinds, in file order. The others are reported. */
+export function sortByKind<Kind extends string>(
+  documents: YamlNode[],
+  kinds: readonly Kind[],
+  report: Report,
+): (kind: Kind) => Field[] {
+  const sorted = new Map(kinds.map((kind): [Kind, Field[]] => [kind, []]));
+  for (const node of documents) {
+    const document = new Field(report, "", node, node.line);
+    if (node.kind !== "map") {
+      document.error(
+        "WRONG_TYPE",
+        "is not a map with a `kind`",
+        "check that this is the right file, and what follows each `---`",
+      );
+      continue;
+    }
+    const field = document.peek("kind");
+    const text = field.text();
+    const kind = findIgnoringCase(text, kinds);
+    if (kind) sorted.get(kind)?.push(document);
+    else if (text)
+      field.warn("UNKNOWN_KIND", `${show(text)} is unknown, so this document has no effect`, suggest(text, kinds));
+    else document.warn("UNKNOWN_KIND", "has no `kind`, so it has no effect", "add one, or remove the `---` above it");
+  }
+  return (kind) => sorted.get(kind) ?? [];
+}
+
+/** The first, after reporting any others. */
+export function atMostOne(documents: Field[], kind: string): Field | undefined {
+  const [first, ...others] = documents;
+  for (const other of others) {
+    other.error(
+      "DUPLICATE_DOCUMENT",
+      `is a second ${kind}; the first is on line ${first?.line}`,
+      `keep one ${kind} in a file`,
+    );
+  }
+  return first;
+}
+
+// Saved files carry these, and nothing depends on them.
+const bookkeeping = [
+  "namespace",
+  "labels",
+  "annotations",
+  "creationTimestamp",
+  "uid",
+  "resourceVersion",
+  "generation",
+] as const;
+
+/** The parts that all of sealer's own kinds share. `apiVersion` says nothing reliable about the shape. */
+export function openDocument(document: Field): { name: Field; spec: Field } {
+  const { metadata, spec } = document.section(["apiVersion", "kind", "metadata", "spec", "status"]);
+  return { name: metadata.section(["name", ...bookkeeping]).name, spec };
+}

@@ -1,0 +1,64 @@
+import type { Field } from "./field.js";
+import { show } from "./report.js";
+
+const registryNames = ["", "Local", "External"].flatMap((which) =>
+  ["Domain", "Port", "URL"].map((part) => `${which}Registry${part}`),
+);
+
+/** Worked out from other settings at every run. */
+export const builtInEnvNames: ReadonlySet<string> = new Set([
+  ...registryNames,
+  "ContainerRuntime",
+  "KubeSvcIP",
+  "DNSSvcIP",
+]);
+
+/** Not only shell names: `etcd-dir` is common. JavaScript objects, and so the wire format, would lose `__proto__`. */
+export function isEnvName(name: string): boolean {
+  return /^[^\s=\p{C}]+$/u.test(name) && name !== "__proto__";
+}
+
+/** A list of `KEY=VALUE`, or a map. Any part of a malformed entry may be a secret, so none is quoted. */
+export function readEnv(field: Field, reserved: ReadonlySet<string> = new Set()): Record<string, string> {
+  const env = new Map<string, string>();
+  for (const [name, value, place] of readEntries(field)) {
+    if (!isEnvName(name)) {
+      place.error(
+        "INVALID_ENV",
+        "has a name that is empty, reserved or holds a space",
+        "write KEY=VALUE, with no space around the `=`",
+      );
+    } else if (reserved.has(name)) {
+      place.warn("NO_EFFECT", `sets ${name}, which Slipway works out itself`, "remove the entry");
+    } else {
+      if (env.has(name) && env.get(name) !== value) {
+        place.warn(
+          "REPEATED_ENV",
+          `sets ${show(name)} again; the last value wins`,
+          "keep one entry: repeats do not build a list",
+        );
+      }
+      env.set(name, value);
+    }
+  }
+  return Object.fromEntries(env);
+}
+
+type Entry = [name: string, value: string, place: Field];
+
+function readEntries(field: Field): Entry[] {
+  if (field.node?.kind === "map") return field.entries().map(([name, value]) => [name, value.text(), value]);
+  // YAML folds lines that lack their dashes into one text, which would pass for a single entry.
+  if (field.node?.kind === "scalar" && /\s/.test(field.node.text)) {
+    field.error("WRONG_TYPE", "must be a list, but is text", "start each entry with `- `");
+    return [];
+  }
+  return field.list().flatMap((item): Entry[] => {
+    const text = item.text("write it as 'KEY=VALUE', in single quotes");
+    const split = text.indexOf("=");
+    if (split >= 0) return [[text.slice(0, split), text.slice(split + 1), item]];
+    if (text)
+      item.warn("NO_EFFECT", "has no `=`, so it is left out", "write KEY=VALUE, in single quotes if it holds a comma");
+    return [];
+  });
+}

@@ -1,0 +1,50 @@
+import { atMostOne } from "./documents.js";
+import type { Field } from "./field.js";
+import { renderJson } from "./yaml/render-json.js";
+
+export const kubeadmKinds = [
+  "InitConfiguration",
+  "ClusterConfiguration",
+  "JoinConfiguration",
+  "KubeletConfiguration",
+  "KubeProxyConfiguration",
+] as const;
+export type KubeadmKind = (typeof kubeadmKinds)[number];
+
+/** kubeadm wants text throughout these, and refuses a bare `30` or `true` there. */
+const textKeys: ReadonlySet<string> = new Set([
+  "extraArgs",
+  "kubeletExtraArgs",
+  "extraEnvs",
+  "kubernetesVersion",
+  "clusterName",
+  "imageTag",
+  "name",
+  "token",
+  "certificateKey",
+  "certSANs",
+  "serverCertSANs",
+  "peerCertSANs",
+  "ignorePreflightErrors",
+  "taints",
+  "registerWithTaints",
+  "kubeReserved",
+  "systemReserved",
+  "reservedSystemCPUs",
+  "containerLogMaxSize",
+  "evictionHard",
+  "evictionSoft",
+  "evictionMinimumReclaim",
+  "cpuManagerPolicyOptions",
+  "topologyManagerPolicyOptions",
+]);
+
+/** JSON by kind. The fields are kubeadm's to judge, so all of them pass through. */
+export function readKubeadmDocuments(documentsOf: (kind: KubeadmKind) => Field[]): Record<string, string> {
+  const json: Record<string, string> = {};
+  for (const kind of kubeadmKinds) {
+    const document = atMostOne(documentsOf(kind), kind);
+    if (document?.node) json[kind] = renderJson(document.node, textKeys);
+  }
+  return json;
+}

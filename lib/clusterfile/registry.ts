@@ -1,0 +1,76 @@
+import type { RegistrySpec } from "../contracts/generated/slipway/v1/clusterfile.js";
+import { canonicalAddress } from "./addresses.js";
+import type { Field } from "./field.js";
+import { readAddress, readHostName } from "./hosts.js";
+
+export function readRegistry(field: Field): RegistrySpec {
+  const { localRegistry, externalRegistry } = field.section(["localRegistry", "externalRegistry"]);
+  const local = readLocal(localRegistry);
+  if (!externalRegistry.given) return local;
+  if (localRegistry.given)
+    field.error(
+      "TWO_REGISTRIES",
+      "has both a local and an external registry",
+      "keep the one that hosts should pull from",
+    );
+  return readExternal(externalRegistry);
+}
+
+function readLocal(field: Field): RegistrySpec {
+  const local = field.section(["domain", "port", "username", "password", "ha", "insecure", "cert"], { secret: true });
+  const names = local.cert.section(["subjectAltName"]).subjectAltName.section(["dnsNames", "ips"]);
+  const insecure = local.insecure.flag(false);
+  if (insecure && (names.dnsNames.given || names.ips.given)) {
+    local.cert.warn("NO_EFFECT", "has no effect on an insecure registry", "remove it, or `insecure`");
+  }
+  return {
+    domain: (local.domain.text() && readHostName(local.domain)?.toLowerCase()) || "sea.hub",
+    port: readPort(local.port) ?? 5000,
+    ...readCredentials(local.username, local.password),
+    external: false,
+    ha: local.ha.flag(true),
+    insecure,
+    certificateNames: names.dnsNames.list().flatMap((name) => readHostName(name, { wildcard: true }) ?? []),
+    certificateAddresses: names.ips.list().flatMap((address) => readAddress(address) ?? []),
+  };
+}
+
+function readExternal(field: Field): RegistrySpec {
+  const external = field.section(["domain", "port", "username", "password"], { secret: true });
+  const { node } = external.domain;
+  const address = node?.kind === "scalar" ? canonicalAddress(node.text) : undefined;
+  return {
+    domain: address ?? readHostName(external.domain)?.toLowerCase() ?? "",
+    port: readPort(external.port) ?? 0,
+    ...readCredentials(external.username, external.password),
+    external: true,
+    ha: false,
+    insecure: false,
+    certificateNames: [],
+    certificateAddresses: [],
+  };
+}
+
+/** To sealer a registry port of 0 means none. */
+function readPort(field: Field): number | undefined {
+  return field.node?.kind === "scalar" && field.node.text === "0" ? undefined : field.port();
+}
+
+function readCredentials(userField: Field, passwordField: Field): { username: string; password: string } {
+  const [username, password] = [userField.text(), passwordField.text()];
+  if (/[:\p{Cc}]/u.test(username))
+    userField.error(
+      "INVALID_USER",
+      "holds a colon or a control character",
+      "remove it: basic authentication cannot carry one",
+    );
+  if (username && password) return { username, password };
+  if (username || password) {
+    (username ? userField : passwordField).warn(
+      "NO_EFFECT",
+      "has no effect alone, so the registry is used without a login",
+      "give both username and password",
+    );
+  }
+  return { username: "", password: "" };
+}

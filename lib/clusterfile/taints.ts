@@ -1,0 +1,51 @@
+import type { Taint } from "../contracts/generated/slipway/v1/clusterfile.js";
+import type { Field } from "./field.js";
+import { isLabelKey, isLabelValue } from "./names.js";
+import { findIgnoringCase } from "./near-miss.js";
+import { show } from "./report.js";
+
+const effects = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
+
+export function formatTaint({ key, value, effect, remove }: Taint): string {
+  return `${key}${value && !remove ? `=${value}` : ""}${effect ? `:${effect}` : ""}${remove ? "-" : ""}`;
+}
+
+function parseTaint(text: string): Taint | undefined {
+  const remove = text.endsWith("-");
+  const [, key = "", value, written] =
+    /^([^=:]*)(?:=([^:]*))?(?::(.*))?$/.exec(remove ? text.slice(0, -1) : text) ?? [];
+  if (!isLabelKey(key) || !isLabelValue(value ?? "")) return undefined;
+  if (written === undefined) return remove && value === undefined ? { key, value: "", effect: "", remove } : undefined;
+  const effect = findIgnoringCase(written, effects);
+  return effect ? { key, value: remove ? "" : (value ?? ""), effect, remove } : undefined;
+}
+
+export function readTaints(field: Field): Taint[] {
+  const byKey = new Map<string, Taint[]>();
+  const taints: Taint[] = [];
+  const next = `write key=value:Effect or key:Effect, or key- or key:Effect- to remove; the effects are ${effects.join(", ")}`;
+  for (const item of field.list()) {
+    const text = item.requiredText(next, next);
+    const taint = parseTaint(text);
+    if (!taint) {
+      if (text) item.error("INVALID_TAINT", `${show(text)} is not a taint`, next);
+      continue;
+    }
+    const earlier = byKey.get(taint.key) ?? [];
+    if (earlier.some((other) => formatTaint(other) === formatTaint(taint))) continue;
+    const rival = earlier.find((other) => contradict(taint, other));
+    if (rival) {
+      item.error("INVALID_TAINT", `${show(text)} contradicts ${show(formatTaint(rival))}`, "keep one of them");
+      continue;
+    }
+    byKey.set(taint.key, [...earlier, taint]);
+    taints.push(taint);
+  }
+  return taints;
+}
+
+/** For two different taints of one key. A host could never match both, so every run would plan a change. */
+function contradict(one: Taint, other: Taint): boolean {
+  if (one.remove && other.remove) return false;
+  return one.effect === other.effect || one.effect === "" || other.effect === "";
+}

@@ -1,0 +1,72 @@
+import { Composer, type CST, Lexer, LineCounter, Parser } from "yaml";
+import { maxExpandedWeight, maxNesting, maxYamlTokens } from "../limits.js";
+import type { Report } from "../report.js";
+import { adviseOnSyntax } from "./syntax-advice.js";
+import { isNull, type YamlNode } from "./tree.js";
+import { LimitExceeded, TreeBuilder } from "./tree-builder.js";
+
+export interface YamlStream {
+  /** Those that are neither empty nor broken. */
+  documents: YamlNode[];
+  /** False if something could not be read, which has been reported. */
+  complete: boolean;
+}
+
+export function readYaml(source: string, report: Report): YamlStream {
+  // Files joined with `cat` carry a byte-order mark at the start of each part.
+  const text = source.replace(/\r\n?/g, "\n").replace(/(?<=^|\n)\uFEFF/g, "");
+  const nul = text.indexOf("\0");
+  if (nul >= 0) {
+    const finding = {
+      code: "NUL_IN_TEXT",
+      message: "the text holds a NUL character",
+      next: "remove it, and save the file as UTF-8",
+    };
+    report.error(text.slice(0, nul).split("\n").length, finding);
+    return { documents: [], complete: false };
+  }
+  try {
+    return readDocuments(text, report);
+  } catch (error) {
+    if (!(error instanceof LimitExceeded)) throw error;
+    report.error(error.line, error.finding);
+    return { documents: [], complete: false };
+  }
+}
+
+function readDocuments(text: string, report: Report): YamlStream {
+  const lines = new LineCounter();
+  const lineAt = (offset: number): number => lines.linePos(offset).line;
+  const stream: YamlStream = { documents: [], complete: true };
+  let weightLeft = maxExpandedWeight;
+  // The library's check for repeated keys takes quadratic time; the tree builder has its own.
+  const composer = new Composer({ schema: "failsafe", uniqueKeys: false, merge: false, resolveKnownTags: false });
+  for (const document of composer.compose(tokenise(text, lines), true, text.length)) {
+    // Later errors of a document are mostly echoes of its first.
+    const [error] = document.errors;
+    if (error) {
+      report.error(lineAt(error.pos[0]), adviseOnSyntax(error.code));
+      stream.complete = false;
+      continue;
+    }
+    const builder = new TreeBuilder(report, lineAt, weightLeft);
+    const root = builder.build(document.contents, 1);
+    weightLeft -= root.weight;
+    if (builder.failed) stream.complete = false;
+    else if (!isNull(root)) stream.documents.push(root);
+  }
+  return stream;
+}
+
+/** Feeds the parser by hand, to stop at a limit before the memory is spent. */
+function* tokenise(text: string, lines: LineCounter): Generator<CST.Token> {
+  const parser = new Parser(lines.addNewLine);
+  lines.addNewLine(0);
+  let count = 0;
+  for (const lexeme of new Lexer().lex(text)) {
+    yield* parser.next(lexeme);
+    if (parser.stack.length > maxNesting) throw LimitExceeded.nesting(lines.lineStarts.length);
+    if (++count > maxYamlTokens) throw LimitExceeded.size(lines.lineStarts.length);
+  }
+  yield* parser.end();
+}

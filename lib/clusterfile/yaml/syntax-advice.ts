@@ -1,0 +1,26 @@
+import type { ErrorCode } from "yaml";
+import type { Finding } from "../report.js";
+
+const quoteIt = "if it is part of a value, put the value in single quotes";
+const checkIndent = "line it up with its neighbours, and put values that hold `: ` in single quotes";
+
+// The library's own messages quote the source, which may be a password.
+const advice: Partial<Record<ErrorCode, [what: string, next: string]>> = {
+  BAD_ALIAS: ["a `*` or `&` has no usable name after it", quoteIt],
+  BAD_DQ_ESCAPE: ["a backslash in double quotes starts no known escape", "use single quotes, or double the backslash"],
+  BAD_INDENT: ["the indentation is uneven, or a bracket above is not closed", "line it up, and close each [ and {"],
+  BAD_SCALAR_START: ["a value starts with a character that YAML reserves", "put the value in single quotes"],
+  BLOCK_AS_IMPLICIT_KEY: ["a value holds `: `, or the next line is indented too far", checkIndent],
+  MISSING_CHAR: ["a quote, bracket, comma, colon or space is missing", "check this line and the ones above it"],
+  MULTILINE_IMPLICIT_KEY: ["a line is not of the form `key: value`", "put a colon and a space after the key"],
+  TAB_AS_INDENT: ["a tab is used for indentation", "indent with spaces"],
+  TAG_RESOLVE_FAILED: ["a `!` starts an unknown tag", quoteIt],
+};
+
+export function adviseOnSyntax(code: ErrorCode): Finding {
+  const [what, next] = advice[code] ?? [
+    "something here is out of place",
+    "check the indentation, and put values with special characters in single quotes",
+  ];
+  return { code: "INVALID_YAML", message: `invalid YAML: ${what}`, next };
+}

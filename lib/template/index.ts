@@ -1,0 +1,2 @@
+export { renderTemplate } from "./render-template.js";
+export { TemplateError } from "./template-error.js";

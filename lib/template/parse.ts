@@ -1,0 +1,144 @@
+import { functions, type TemplateFunction } from "./functions.js";
+import type { Action, Piece, Token } from "./scan.js";
+import { TemplateError } from "./template-error.js";
+
+export type Expression =
+  | { kind: "literal"; value: string | number | boolean }
+  | { kind: "field"; fromRoot: boolean; names: string[] }
+  | { kind: "call"; callee: TemplateFunction; first: Expression; others: Expression[] };
+
+export interface Branch {
+  /** `with` also makes the condition's value the dot of its body. */
+  keyword: "if" | "with";
+  condition: Expression;
+  line: number;
+  body: Statement[];
+}
+
+export interface Choice {
+  kind: "choice";
+  branches: Branch[];
+  otherwise?: Statement[];
+}
+
+export type Statement = { kind: "text"; text: string } | { kind: "print"; value: Expression; line: number } | Choice;
+
+// Both keep the recursion of parsing and rendering far from the end of the stack.
+const maxBlockDepth = 100;
+const maxActionTokens = 500;
+
+/** Checks the whole template, so that a fault in a branch not taken today is still found. */
+export function parse(pieces: Piece[]): Statement[] {
+  const root: Statement[] = [];
+  const open: { choice: Choice; outer: Statement[]; line: number }[] = [];
+  let body = root;
+  for (const piece of pieces) {
+    if (typeof piece === "string") {
+      body.push({ kind: "text", text: piece });
+      continue;
+    }
+    const { tokens, line } = piece;
+    if (tokens.length > maxActionTokens) throw new TemplateError(line, "this action is too long", "split it up");
+    const keyword = wordOf(tokens[0]);
+    if (keyword === "if" || keyword === "with") {
+      const choice: Choice = { kind: "choice", branches: [] };
+      body.push(choice);
+      open.push({ choice, outer: body, line });
+      if (open.length > maxBlockDepth) throw new TemplateError(line, "blocks are nested too deeply", "flatten them");
+      body = addBranch(choice, piece);
+    } else if (keyword === "else") {
+      const choice = open.at(-1)?.choice;
+      if (!choice || choice.otherwise)
+        throw new TemplateError(line, "this else has no if or with of its own", "remove it");
+      body = addBranch(choice, { tokens: tokens.slice(1), line });
+    } else if (keyword === "end") {
+      const block = open.pop();
+      if (!block || tokens.length > 1)
+        throw new TemplateError(
+          line,
+          "this end has arguments, or closes nothing",
+          "write one {{ end }} for each if and with",
+        );
+      body = block.outer;
+    } else {
+      body.push({ kind: "print", value: parseExpression(tokens, line), line });
+    }
+  }
+  const unclosed = open.at(-1);
+  if (unclosed) throw new TemplateError(unclosed.line, "this block is not closed", "add {{ end }}");
+  return root;
+}
+
+function wordOf(token: Token | undefined): string | undefined {
+  return token?.kind === "word" ? token.name : undefined;
+}
+
+/** Without tokens it is the final `else`. Returns the body that comes next. */
+function addBranch(choice: Choice, { tokens, line }: Action): Statement[] {
+  const body: Statement[] = [];
+  const keyword = wordOf(tokens[0]);
+  if (tokens.length === 0) choice.otherwise = body;
+  else if (keyword === "if" || keyword === "with")
+    choice.branches.push({ keyword, condition: parseExpression(tokens.slice(1), line), line, body });
+  else throw new TemplateError(line, "only if or with may follow else", "write {{ else }} or {{ else if ... }}");
+  return body;
+}
+
+function parseExpression(tokens: Token[], line: number): Expression {
+  const rest = [...tokens];
+  const expression = takePipeline(rest, line);
+  if (rest.length > 0) throw new TemplateError(line, "a ) closes nothing", "remove it");
+  return expression;
+}
+
+function takePipeline(rest: Token[], line: number): Expression {
+  let expression = takeCommand(rest, line, []);
+  while (rest[0]?.kind === "|") {
+    rest.shift();
+    expression = takeCommand(rest, line, [expression]);
+  }
+  return expression;
+}
+
+/** What is piped into a command becomes its last argument. */
+function takeCommand(rest: Token[], line: number, piped: Expression[]): Expression {
+  const name = wordOf(rest[0]);
+  const callee = functions.get(name ?? "");
+  if (callee) rest.shift();
+  const operands: Expression[] = [];
+  while (rest[0] && rest[0].kind !== "|" && rest[0].kind !== ")") operands.push(takeOperand(rest, line));
+  const [first, ...others] = [...operands, ...piped];
+  if (callee) {
+    const count = operands.length + piped.length;
+    if (first && count >= callee.least && count <= callee.most) return { kind: "call", callee, first, others };
+    const wanted = callee.least === callee.most ? callee.least : `at least ${callee.least}`;
+    throw new TemplateError(line, `${name} is given the wrong number of arguments`, `give it ${wanted}`);
+  }
+  if (!first || operands.length === 0) throw new TemplateError(line, "a value is missing", "write a key such as .Name");
+  if (others.length > 0)
+    throw new TemplateError(
+      line,
+      "arguments are given to something that is not a function",
+      "start with a function's name",
+    );
+  return first;
+}
+
+function takeOperand(rest: Token[], line: number): Expression {
+  const token = rest.shift();
+  if (token?.kind === "literal" || token?.kind === "field") return token;
+  if (token?.kind !== "word") {
+    const inner = takePipeline(rest, line);
+    if (rest.shift()?.kind !== ")") throw new TemplateError(line, "a ( is not closed", "add the )");
+    return inner;
+  }
+  const { name } = token;
+  if (name === "true" || name === "false") return { kind: "literal", value: name === "true" };
+  if (functions.has(name))
+    throw new TemplateError(line, `${name} is used as an argument`, "put the call in parentheses");
+  throw new TemplateError(
+    line,
+    `${name} is not supported`,
+    `use if, with, ${[...functions.keys()].join(", ")}; a key starts with a dot`,
+  );
+}
