@@ -1,0 +1,50 @@
+import { spawn } from "node:child_process";
+import { accessSync, constants, statSync } from "node:fs";
+import { basename, delimiter, isAbsolute, join } from "node:path";
+import { failed } from "../errors/slipway-error.js";
+
+export function isExecutable(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+/** Relative PATH entries are skipped: they would run whatever lies in the current folder. */
+export function findTool(name: string, searchPath: string = process.env.PATH ?? ""): string | undefined {
+  const folders = searchPath.split(delimiter).filter((folder) => isAbsolute(folder));
+  return folders.map((folder) => join(folder, name)).find(isExecutable);
+}
+
+/** Runs a program of this machine to its end and gives its output. A failure carries the last lines it printed. */
+export function runTool(
+  program: string,
+  args: readonly string[],
+  options: { cwd?: string; env?: NodeJS.ProcessEnv } = {},
+): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const child = spawn(program, args, { ...options, stdio: ["ignore", "pipe", "pipe"] });
+    let stdout = "";
+    let stderr = "";
+    child.stdout.setEncoding("utf8").on("data", (text: string) => {
+      stdout += text;
+    });
+    child.stderr.setEncoding("utf8").on("data", (text: string) => {
+      stderr += text;
+    });
+    child.on("error", (error) => {
+      const message = `cannot run ${program}: ${error.message}`;
+      reject(failed({ code: "TOOL_MISSING", message, next: `install ${basename(program)} and try again` }));
+    });
+    child.on("close", (exitCode, signal) => {
+      if (exitCode === 0) return resolve(stdout);
+      // A mirror's address may hold a password.
+      const printed = (stderr.trim() || stdout.trim()).replace(/:\/\/[^/@\s]+@/g, "://");
+      const lines = printed.split("\n").slice(-15);
+      const message = `${basename(program)} ended with ${signal ?? `exit code ${exitCode}`}: ${lines.at(-1)}`;
+      reject(failed({ code: "TOOL_FAILED", message, output: lines.join("\n") }));
+    });
+  });
+}
