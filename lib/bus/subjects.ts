@@ -1,0 +1,18 @@
+export type WorkerService = "host-agent" | "registry" | "kube";
+
+/** A cluster's name may hold dots, which would split a subject token. */
+export const clusterToken = (cluster: string): string => cluster.replaceAll(".", "_");
+
+export const commandSubject = (service: WorkerService, pool: string, phase: string): string =>
+  `slipway.cmd.${service}.${pool}.${phase}`;
+export const resultSubject = (pool: string, operation: string): string => `slipway.result.${pool}.${operation}`;
+export const progressSubject = (pool: string, operation: string): string => `slipway.progress.${pool}.${operation}`;
+export const journalSubject = (operation: string): string => `slipway.journal.${operation}`;
+export const auditSubject = (cluster: string, operation: string, event: string): string =>
+  `slipway.audit.${clusterToken(cluster)}.${operation}.${event}`;
+export const linkOpenSubject = (pool: string, service: WorkerService, method: string): string =>
+  `slipway.link.${pool}.open.${service}.${method}`;
+export const linkStreamSubject = (pool: string, stream: string, to: "caller" | "callee"): string =>
+  `slipway.link.${pool}.stream.${stream}.${to}`;
+export const presenceSubject = (pool: string, service: WorkerService): string =>
+  `slipway.link.${pool}.presence.${service}`;

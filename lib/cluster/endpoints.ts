@@ -1,0 +1,21 @@
+import type { HostAlias, Recipe, RegistrySpec } from "../contracts/types.js";
+import { digestOf } from "../digest/digest-of.js";
+
+export const API_NAME = "apiserver.cluster.local";
+export const API_SERVER_PORT = 6443;
+// A master's API server takes 6443 on every address, so the node-local proxy needs another port.
+export const API_PROXY_PORT = 7443;
+
+export function apiEndpoint(recipe: Recipe): string {
+  return `${API_NAME}:${recipe.hasOptionalScripts ? API_PROXY_PORT : API_SERVER_PORT}`;
+}
+
+export function registryAddress({ domain, port }: RegistrySpec): string {
+  return port ? `${domain}:${port}` : domain;
+}
+
+/** Recorded on each Node, so that a host that missed a change of masters is known without logging in to it. */
+export function endpointsDigest(masters: string[], registryHosts: string[], aliases: HostAlias[]): string {
+  const aliasLines = aliases.map(({ address, names }) => [address, ...names].join(" "));
+  return digestOf([masters.toSorted(), registryHosts.toSorted(), aliasLines]).slice(0, 16);
+}

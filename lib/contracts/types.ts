@@ -1,0 +1,13 @@
+export type * from "./generated/slipway/v1/audit.js";
+export type * from "./generated/slipway/v1/bus.js";
+export type * from "./generated/slipway/v1/cluster_service.js";
+export type * from "./generated/slipway/v1/clusterfile.js";
+export type * from "./generated/slipway/v1/image.js";
+export type * from "./generated/slipway/v1/image_service.js";
+export type * from "./generated/slipway/v1/journal.js";
+export type * from "./generated/slipway/v1/link.js";
+export type * from "./generated/slipway/v1/observation.js";
+export type * from "./generated/slipway/v1/operation.js";
+export type * from "./generated/slipway/v1/plan.js";
+export type * from "./generated/slipway/v1/problem.js";
+export type * from "./generated/slipway/v1/recipe.js";

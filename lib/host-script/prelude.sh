@@ -1,0 +1,137 @@
+# Sent ahead of every script that Slipway runs on a host.
+set -euo pipefail
+shopt -s nullglob dotglob
+umask 022
+export PATH=/sbin:/bin:/usr/sbin:/usr/bin:/usr/local/bin
+state=/var/lib/slipway
+
+fail() {
+  printf '%s\n' "$*" >&2
+  exit 1
+}
+
+# Deepest first.
+mounts_under() {
+  local top target
+  top=$(readlink -m -- "$1")
+  while read -r _ target _; do
+    printf -v target '%b' "${target//\\/\\0}"
+    if [[ $target == "$top" || $target == "$top"/* ]]; then printf '%s\n' "$target"; fi
+  done </proc/self/mounts | sort -r
+}
+
+remove_tree() {
+  local mounts=
+  [ -L "$1" ] || mounts=$(mounts_under "$1")
+  [ -z "$mounts" ] || fail "not removing $1, because this is still mounted there: $mounts"
+  rm -rf --one-file-system -- "$1"
+}
+
+# claim GROUP PATH...: notes what is at each path now, so that `release GROUP` can put it back.
+claim() {
+  local group=$state/claims/$1 path note parent
+  shift
+  for path; do
+    note=$group/$(printf '%s' "$path" | sha256sum | cut -c1-16)
+    [ ! -e "$note/path" ] || continue
+    mkdir -p "$note"
+    : >"$note/existing"
+    if [ -d "$path" ]; then
+      find -H "$path" -xdev -print0 >"$note/existing"
+    elif [ -e "$path" ] || [ -L "$path" ]; then
+      cp -a -- "$path" "$note/original"
+    fi
+    parent=$(dirname -- "$path")
+    while [ ! -e "$parent" ]; do
+      printf '%s\0' "$parent" >>"$state/new-folders"
+      parent=$(dirname -- "$parent")
+    done
+    printf '%s' "$path" >"$note/path"
+  done
+}
+
+# sweep NOTE PATH: removes what the note does not list as the owner's.
+sweep() {
+  local child
+  if ! grep -zqFx -- "$2" "$1/existing"; then
+    remove_tree "$2"
+  elif [ -d "$2" ] && { [ "$2" = "$(<"$1/path")" ] || { [ ! -L "$2" ] && ! mountpoint -q -- "$2"; }; }; then
+    for child in "$2"/*; do sweep "$1" "$child"; done
+  fi
+}
+
+release() {
+  local note path
+  for note in "$state/claims/$1"/*; do
+    if [ -e "$note/path" ]; then
+      path=$(<"$note/path")
+      sweep "$note" "$path"
+      if [ -e "$note/original" ] || [ -L "$note/original" ]; then cp -a -- "$note/original" "$path"; fi
+      rm -f "$note/path"
+    fi
+    rm -rf "$note"
+  done
+  if [ -e "$state/new-folders" ]; then
+    # Those that still hold something stay, for a later release or for their owner.
+    sort -zru "$state/new-folders" | xargs -0r rmdir -- 2>/dev/null || true
+  fi
+}
+
+is_owned_by() {
+  grep -qsFx "id=$1" "$state/owner"
+}
+
+# put_file PATH MODE CONTENT: renaming last keeps the old file whole if the write is cut off.
+put_file() {
+  mkdir -p -- "$(dirname -- "$1")"
+  (umask 077 && printf '%s' "$3" >"$1.slipway-new")
+  chmod "$2" -- "$1.slipway-new"
+  mv -fT -- "$1.slipway-new" "$1"
+}
+
+# set_hosts_lines TAG LINE...: replaces the lines of /etc/hosts that carry the tag, and keeps all others byte for byte.
+set_hosts_lines() {
+  local mark="# slipway:$1" file staged line
+  shift
+  file=$(readlink -f /etc/hosts)
+  staged=$file.slipway-new
+  cp -a "$file" "$staged"
+  sed "/ $mark\$/d" "$file" >"$staged"
+  if [ $# -gt 0 ] && [ -n "$(tail -c1 "$staged")" ]; then
+    touch "$state/hosts-had-no-newline"
+    echo >>"$staged"
+  fi
+  for line; do printf '%s %s\n' "$line" "$mark" >>"$staged"; done
+  if [ -e "$state/hosts-had-no-newline" ] && ! grep -q ' # slipway:' "$staged" && [ -z "$(tail -c1 "$staged")" ]; then
+    truncate -s -1 "$staged"
+  fi
+  if [ "$(sha256sum <"$file")" != "$(sha256sum <"$staged")" ]; then
+    # A bind-mounted file cannot be renamed over.
+    mv -f "$staged" "$file" 2>/dev/null || cat "$staged" >"$file"
+  fi
+  rm -f "$staged"
+}
+
+# Env goes through `export`, since arguments of `env` would show in the process list.
+bash_with_image_env() (
+  cd -- "$1"
+  shift
+  set -- "$BASH" "$@"
+  export "${image_env[@]}"
+  exec "$@"
+)
+
+# run_image_script NAME ARGUMENT...
+run_image_script() {
+  bash_with_image_env "$rootfs/scripts" "$rootfs/scripts/$1" "${@:2}"
+}
+
+# For uninstallers: an install that stopped early may not have brought the script.
+run_image_script_if_present() {
+  if [ -e "$rootfs/scripts/$1" ]; then run_image_script "$@"; fi
+}
+
+# run_user_script TEXT
+run_user_script() {
+  bash_with_image_env "$rootfs" /dev/fd/3 3< <(printf '%s\n' "$1")
+}

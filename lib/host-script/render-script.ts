@@ -1,0 +1,28 @@
+import { readFileSync } from "node:fs";
+import { packagePath } from "../paths/package-path.js";
+import { quote, quoteAll } from "../shell/quote.js";
+
+export type ScriptVariables = Record<string, string | number | boolean | readonly string[]>;
+
+const sources = new Map<string, string>();
+
+function sourceOf(file: string): string {
+  const source = sources.get(file) ?? readFileSync(packagePath(file), "utf8");
+  sources.set(file, source);
+  return source;
+}
+
+function assignment(name: string, value: ScriptVariables[string]): string {
+  return `${name}=${typeof value === "object" ? `(${quoteAll(value)})` : quote(String(value))}`;
+}
+
+/** The prelude, the variables, then the code. Values reach a script only as quoted assignments, never in its code. */
+export function renderCode(code: string, variables: ScriptVariables = {}): string {
+  const assignments = Object.entries(variables).map(([name, value]) => assignment(name, value));
+  return [sourceOf("lib/host-script/prelude.sh"), ...assignments, code, ""].join("\n");
+}
+
+/** The same, with the code in files of the package. */
+export function renderScript(files: string | string[], variables: ScriptVariables = {}): string {
+  return renderCode([files].flat().map(sourceOf).join("\n"), variables);
+}

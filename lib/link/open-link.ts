@@ -1,0 +1,76 @@
+import { randomUUID } from "node:crypto";
+import { ErrorCode, type Msg } from "nats";
+import { missingService } from "../bus/presence.js";
+import { linkOpenSubject, linkStreamSubject, type WorkerService } from "../bus/subjects.js";
+import { linkOpenCodec, linkReplyCodec } from "../contracts/codecs.js";
+import { FORMAT_VERSION, readable } from "../contracts/format-version.js";
+import { codeOf, fromFailure, messageOf, toFailure, transient } from "../errors/slipway-error.js";
+import type { ServiceContext } from "../service/service-context.js";
+import { LinkStream } from "./link-stream.js";
+
+export interface LinkAddress {
+  service: WorkerService;
+  method: string;
+}
+
+const EMPTY: Uint8Array = new Uint8Array();
+
+/** A stream to whichever copy of the service answers. */
+export async function openLink(
+  { bus, keyring }: ServiceContext,
+  pool: string,
+  { service, method }: LinkAddress,
+  body: Uint8Array = EMPTY,
+): Promise<LinkStream> {
+  const id = randomUUID();
+  const request = keyring.seal(pool, linkOpenCodec.encode({ version: FORMAT_VERSION, stream: id, body }));
+  const [inbox, outbox] = [linkStreamSubject(pool, id, "caller"), linkStreamSubject(pool, id, "callee")];
+  const stream = new LinkStream(bus.connection, inbox, outbox);
+  try {
+    const reply = await bus.connection
+      .request(linkOpenSubject(pool, service, method), request, { timeout: 30_000 })
+      .catch((error: unknown) => {
+        if (codeOf(error) === ErrorCode.NoResponders) throw transient(missingService(service, pool));
+        throw transient({
+          code: "SERVICE_SILENT",
+          message: `the ${service} service did not answer: ${messageOf(error)}`,
+          next: "read that service's log, then run the command again",
+        });
+      });
+    const { failure } = linkReplyCodec.decode(reply.data);
+    if (failure) throw fromFailure(failure);
+    return stream;
+  } catch (error) {
+    stream.destroy();
+    throw error;
+  }
+}
+
+/** `accept` may take its time and refuse by throwing; it then owns the stream. */
+export function acceptLinks(
+  { bus, keyring, log }: ServiceContext,
+  pool: string,
+  { service, method }: LinkAddress,
+  accept: (stream: LinkStream, body: Uint8Array) => void | Promise<void>,
+): void {
+  const answer = async (message: Msg): Promise<void> => {
+    let stream: LinkStream | undefined;
+    try {
+      const { stream: id, body } = readable("a link request", linkOpenCodec.decode(keyring.open(pool, message.data)));
+      const [inbox, outbox] = [linkStreamSubject(pool, id, "callee"), linkStreamSubject(pool, id, "caller")];
+      stream = new LinkStream(bus.connection, inbox, outbox);
+      await accept(stream, body);
+      message.respond(EMPTY);
+    } catch (error) {
+      // Not sealed: the fault may be that the two sides have different keys.
+      message.respond(linkReplyCodec.encode({ failure: toFailure(error), body: EMPTY }));
+      stream?.destroy();
+    }
+  };
+  bus.connection.subscribe(linkOpenSubject(pool, service, method), {
+    queue: service,
+    callback: (error, message) => {
+      if (!error) answer(message).catch((cause: unknown) => log.warn({ method }, messageOf(cause)));
+    },
+  });
+}

@@ -1,0 +1,9 @@
+import { destination, type Logger, pino } from "pino";
+
+export type { Logger };
+
+/** JSON lines, to a file or else to standard error. */
+export function createLogger(level: string, file?: string): Logger {
+  const output = destination({ dest: file ?? process.stderr.fd, sync: true, mkdir: true, mode: 0o600 });
+  return pino({ level, timestamp: pino.stdTimeFunctions.isoTime }, output);
+}

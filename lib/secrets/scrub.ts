@@ -1,0 +1,16 @@
+const MASK = "[hidden]";
+const SECRET_NAME = /pass|pwd|secret|token|key|credential|auth/i;
+const BOOTSTRAP_TOKEN = /\b[a-z0-9]{6}\.[a-z0-9]{16}\b/g;
+const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(-----END [A-Z ]*PRIVATE KEY-----|$)/g;
+
+/** Hiding every env value would also hide the addresses and paths that explain a failure. */
+export function secretEnvValues(env: Record<string, string>): string[] {
+  return Object.entries(env).flatMap(([name, value]) => (SECRET_NAME.test(name) ? [value] : []));
+}
+
+export function scrub(text: string, secrets: readonly string[]): string {
+  const longestFirst = secrets.filter(Boolean).sort((a, b) => b.length - a.length);
+  const literals = longestFirst.map((secret) => secret.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  const withoutKnown = literals.length > 0 ? text.replace(new RegExp(literals.join("|"), "g"), MASK) : text;
+  return withoutKnown.replace(PRIVATE_KEY, MASK).replace(BOOTSTRAP_TOKEN, MASK);
+}

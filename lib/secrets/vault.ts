@@ -1,0 +1,66 @@
+import type { KV } from "nats";
+import type { Codec } from "../contracts/codec.js";
+import { failed } from "../errors/slipway-error.js";
+import type { Keyring } from "./keyring.js";
+
+// NATS payloads end at 1 MiB.
+const CHUNK_BYTES: number = 512 * 1024;
+const CACHED_VALUES = 128;
+
+/**
+ * Turns values of any size into references, `<pool>.<keyed digest>.<chunks>`, and back.
+ * Equal values get equal references, so plans that hold them have stable digests.
+ */
+export class Vault {
+  private readonly recent = new Map<string, Promise<Uint8Array>>();
+
+  constructor(
+    private readonly bucket: KV,
+    private readonly keyring: Keyring,
+  ) {}
+
+  async put<T>(pool: string, codec: Codec<T>, value: T): Promise<string> {
+    const plain = codec.encode(value);
+    const chunkCount = Math.max(1, Math.ceil(plain.length / CHUNK_BYTES));
+    const reference = `${pool}.${this.keyring.sign(pool, "reference", plain).slice(0, 32)}.${chunkCount}`;
+    await this.cached(reference, async () => {
+      for (let index = 0; index < chunkCount; index++) {
+        const chunk = plain.subarray(index * CHUNK_BYTES, (index + 1) * CHUNK_BYTES);
+        await this.bucket.put(`${reference}.${index}`, this.keyring.seal(pool, chunk));
+      }
+      return plain;
+    });
+    return reference;
+  }
+
+  async get<T>(codec: Codec<T>, reference: string): Promise<T> {
+    return codec.decode(await this.cached(reference, () => this.fetch(reference)));
+  }
+
+  private async fetch(reference: string): Promise<Uint8Array> {
+    const [pool = "", , chunkCount] = reference.split(".");
+    const chunks: Buffer[] = [];
+    do {
+      const entry = await this.bucket.get(`${reference}.${chunks.length}`);
+      if (entry?.operation !== "PUT") {
+        throw failed({
+          code: "SECRET_MISSING",
+          message: `the stored secret ${reference} is gone`,
+          next: "run `slipway apply -f FILE`, which stores it again",
+        });
+      }
+      chunks.push(this.keyring.open(pool, entry.value));
+    } while (chunks.length < Number(chunkCount));
+    return Buffer.concat(chunks);
+  }
+
+  private cached(reference: string, produce: () => Promise<Uint8Array>): Promise<Uint8Array> {
+    const value = this.recent.get(reference) ?? produce();
+    this.recent.delete(reference);
+    this.recent.set(reference, value);
+    value.catch(() => this.recent.delete(reference));
+    const [oldest] = this.recent.keys();
+    if (oldest && this.recent.size > CACHED_VALUES) this.recent.delete(oldest);
+    return value;
+  }
+}

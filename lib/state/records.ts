@@ -1,0 +1,33 @@
+import type { Bus } from "../bus/bus.js";
+import * as codecs from "../contracts/codecs.js";
+import type * as v1 from "../contracts/types.js";
+import { RecordSet } from "./record-set.js";
+
+/** Everything that the services keep in JetStream's KV, secrets aside. */
+export interface Records {
+  installation: RecordSet<v1.Installation>;
+  clusters: RecordSet<v1.ClusterRecord>;
+  leases: RecordSet<v1.Lease>;
+  operations: RecordSet<v1.OperationRecord>;
+  /** The operations that have not ended, so that finding interrupted ones reads no history. */
+  unfinished: RecordSet<v1.OperationRecord>;
+  cancellations: RecordSet<v1.CancelRecord>;
+  images: RecordSet<v1.ImageRecord>;
+  imageHolders: RecordSet<v1.ImageHolder>;
+  /** By address. Two sites may use the same addresses, so each pool has its own. */
+  hostKeys(pool: string): RecordSet<v1.HostKey>;
+}
+
+export function openRecords({ buckets: { records, leases } }: Bus): Records {
+  return {
+    installation: new RecordSet(records, "installation", codecs.installationCodec),
+    clusters: new RecordSet(records, "cluster", codecs.clusterRecordCodec),
+    leases: new RecordSet(leases, "lease", codecs.leaseCodec),
+    operations: new RecordSet(records, "operation", codecs.operationRecordCodec),
+    unfinished: new RecordSet(records, "unfinished", codecs.operationRecordCodec),
+    cancellations: new RecordSet(records, "cancellation", codecs.cancelRecordCodec),
+    images: new RecordSet(records, "image", codecs.imageRecordCodec),
+    imageHolders: new RecordSet(records, "image-holder", codecs.imageHolderCodec),
+    hostKeys: (pool) => new RecordSet(records, `host-key.${pool}`, codecs.hostKeyCodec),
+  };
+}

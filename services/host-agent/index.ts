@@ -1,0 +1,55 @@
+import { tunnelRequestCodec } from "../../lib/contracts/codecs.js";
+import { observeHost, runScript, tunnel } from "../../lib/link/calls.js";
+import { answerCalls } from "../../lib/link/link-call.js";
+import { acceptLinks } from "../../lib/link/open-link.js";
+import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
+import type { ScriptRunner } from "../../lib/steps/step.js";
+import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
+import { observeHostOverSsh } from "./observe-host.js";
+import { openTunnel } from "./open-tunnel.js";
+import { runScriptOverSsh } from "./run-script.js";
+import { ConnectionPool } from "./ssh/connection-pool.js";
+import { ensureApiProxy, removeApiProxy } from "./steps/api-proxy.js";
+import { ensureContainerRuntime, removeContainerRuntime } from "./steps/container-runtime.js";
+import { runHooks } from "./steps/hooks.js";
+import { ensureHostAliases, removeHostAliases } from "./steps/host-aliases.js";
+import { preflight, releaseHost } from "./steps/ownership.js";
+import { ensureRootfs, removeRootfs } from "./steps/rootfs.js";
+
+export async function startHostAgent(context: ServiceContext): Promise<RunningService> {
+  const connections = new ConnectionPool(context);
+  const run: ScriptRunner = (pool, request) => runScriptOverSsh(connections, pool, request);
+  const handlers: StepHandlers<"host-agent"> = {
+    preflight: (step) => preflight(step, run),
+    "host-aliases": ensureHostAliases,
+    rootfs: (step) => ensureRootfs(step, connections),
+    "container-runtime": ensureContainerRuntime,
+    "api-proxy": ensureApiProxy,
+    "remove-api-proxy": removeApiProxy,
+    "remove-container-runtime": removeContainerRuntime,
+    "remove-host-aliases": removeHostAliases,
+    "remove-rootfs": removeRootfs,
+    "release-host": releaseHost,
+    "pre-install": runHooks,
+    "post-install": runHooks,
+    "pre-scaleup": runHooks,
+    "post-scaleup": runHooks,
+    "pre-uninstall": runHooks,
+    "post-uninstall": runHooks,
+    "pre-init-host": runHooks,
+    "post-init-host": runHooks,
+    "pre-clean-host": runHooks,
+    "post-clean-host": runHooks,
+  };
+
+  answerCalls(context, runScript, run);
+  answerCalls(context, observeHost, (pool, host) => observeHostOverSsh(run, pool, host));
+  for (const pool of context.settings.pools) {
+    acceptLinks(context, pool, tunnel, (link, body) =>
+      openTunnel(connections, pool, tunnelRequestCodec.decode(body), link),
+    );
+  }
+  const worker = new StepWorker(context, "host-agent", handlers, run);
+  await worker.start();
+  return { drain: () => worker.drain(), close: async () => connections.close() };
+}

@@ -1,0 +1,58 @@
+import ipaddr from "ipaddr.js";
+import { readable } from "../../lib/contracts/format-version.js";
+import type { Host, HostFacts, HostObservation } from "../../lib/contracts/types.js";
+import { problem, SlipwayError } from "../../lib/errors/slipway-error.js";
+import { renderScript } from "../../lib/host-script/render-script.js";
+import { checkExit, type ScriptRunner } from "../../lib/steps/step.js";
+import { HOST_UNREACHABLE } from "./ssh/connect-host.js";
+
+const ARCHITECTURES: Record<string, string> = { x86_64: "amd64", aarch64: "arm64", armv7l: "arm", armv6l: "arm" };
+const ATTEMPTS = 3;
+
+/** From the output of `uname -m` to an image's name for it. */
+export const architectureOf = (machine: string): string => ARCHITECTURES[machine] ?? machine;
+
+function parseFacts(output: string): HostFacts {
+  const lines = output.split("\n");
+  const all = (name: string): string[] =>
+    lines.filter((line) => line.startsWith(`${name}=`)).map((line) => line.slice(name.length + 1));
+  const one = (name: string): string => all(name)[0] ?? "";
+  const owner = {
+    version: Number(one("owner-version")),
+    cluster: one("owner-cluster"),
+    clusterId: one("owner-id"),
+    rootfs: one("owner-rootfs"),
+  };
+  return {
+    hostname: one("hostname"),
+    machineId: one("machine-id"),
+    architecture: architectureOf(one("machine")),
+    addresses: all("address").flatMap((text) => (ipaddr.isValid(text) ? [ipaddr.parse(text).toString()] : [])),
+    missingTools: all("missing"),
+    runsSystemd: one("systemd") !== "",
+    owner: one("owner-version") ? readable("/var/lib/slipway/owner", owner) : undefined,
+    joined: one("joined") !== "",
+    hasAdminConfig: one("admin-config") !== "",
+    kubernetesFiles: all("kubernetes-file"),
+  };
+}
+
+export async function observeHostOverSsh(run: ScriptRunner, pool: string, host: Host): Promise<HostObservation> {
+  const script = { title: "reading the host's facts", text: renderScript("services/host-agent/scripts/facts.sh") };
+  const nothing = { facts: undefined, unreachable: undefined, error: undefined };
+  for (let attempt = 1; ; attempt++) {
+    try {
+      const request = { host, script: script.text, deadlineSeconds: 40, marker: undefined, secrets: [] };
+      const response = await run(pool, request);
+      checkExit(host, script, response);
+      return { ...nothing, facts: parseFacts(response.stdout) };
+    } catch (error) {
+      const cause = error instanceof SlipwayError ? error.problems[0] : undefined;
+      if (!(error instanceof SlipwayError) || !cause) throw error;
+      const found = problem({ ...cause, host: host.address });
+      if (cause.code === HOST_UNREACHABLE) return { ...nothing, unreachable: found };
+      // A pooled connection to a host that has just died breaks; only a fresh dial shows that it is dead.
+      if (error.kind !== "FAILURE_KIND_TRANSIENT" || attempt === ATTEMPTS) return { ...nothing, error: found };
+    }
+  }
+}

@@ -1,0 +1,6 @@
+# An image's uninstaller may remove any runtime that it finds, so note whether the owner had one.
+if [ ! -e "$state/runtime" ]; then
+  if command -v "$runtime" >/dev/null; then put_file "$state/runtime" 600 owner; else put_file "$state/runtime" 600 image; fi
+fi
+claim runtime /etc/sealerio/cri/socket-path
+run_image_script "$runtime.sh"

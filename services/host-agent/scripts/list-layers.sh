@@ -1,0 +1,2 @@
+uname -m
+for file in "$state/layers"/*.unpacked "$incoming"/*.layer; do echo "${file##*/}"; done

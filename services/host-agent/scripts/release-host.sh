@@ -1,0 +1,10 @@
+# The last step on a host. It removes the markers, so it cannot use one.
+is_owned_by "$cluster_id" || exit 0
+exec 9>>"$state/lock"
+flock 9
+for group in "$state/claims"/*; do release "${group##*/}"; done
+# The owner file goes last, so that a cleanup that is cut off can be finished.
+for entry in "$state"/*; do
+  [ "$entry" = "$state/owner" ] || remove_tree "$entry"
+done
+remove_tree "$state"

@@ -1,0 +1,23 @@
+import { clusterEnv } from "../../../lib/host-script/image-env.js";
+import { renderScript } from "../../../lib/host-script/render-script.js";
+import type { Step } from "../../../lib/steps/step.js";
+
+function runtimeScript(step: Step, file: string): string {
+  const { containerRuntime: runtime, hasOptionalScripts } = step.recipe;
+  const variables = { ...clusterEnv(step), runtime, has_optional_scripts: hasOptionalScripts };
+  return renderScript(`services/host-agent/scripts/${file}`, variables);
+}
+
+export async function ensureContainerRuntime(step: Step): Promise<void> {
+  const runtime = step.recipe.containerRuntime;
+  await step.change({
+    title: `the image's ${runtime}.sh`,
+    text: runtimeScript(step, "ensure-container-runtime.sh"),
+    next: `mend the cause (\`journalctl -u ${runtime}\` on the host may say more), then run the same command again`,
+  });
+}
+
+export async function removeContainerRuntime(step: Step): Promise<void> {
+  const title = `the image's uninstall-${step.recipe.containerRuntime}.sh`;
+  await step.change({ title, text: runtimeScript(step, "remove-container-runtime.sh") });
+}

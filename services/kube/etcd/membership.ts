@@ -1,0 +1,39 @@
+import type { EtcdMember } from "../../../lib/contracts/types.js";
+import { failed, transient } from "../../../lib/errors/slipway-error.js";
+import { whyMemberMustStay } from "../../../lib/etcd/quorum.js";
+import type { Step } from "../../../lib/steps/step.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import { firstWorking } from "../access/gateway.js";
+import { EtcdClient } from "./etcd-client.js";
+
+/** Through etcd alone: the API may be down while a member that never started is listed. */
+function openEtcd({ context, command, host }: Step): Promise<{ etcd: EtcdClient; members: EtcdMember[] }> {
+  const others = command.gateways.filter(({ address }) => address !== host.address);
+  return firstWorking(others, async (gateway) => {
+    const etcd = await EtcdClient.open({ context, pool: command.pool, host: gateway });
+    return { etcd, members: await etcd.members() };
+  });
+}
+
+/** Judges the removal again just before it begins, since members may have failed since the plan was made. */
+export async function checkRemovalIsSafe(step: Step, api: ClusterApi): Promise<void> {
+  if (!step.host.roles.includes("master")) return;
+  const danger = whyMemberMustStay(await (await EtcdClient.open(api.gateway)).members(), step.host.address);
+  if (danger) throw failed(danger);
+}
+
+export async function leaveEtcd(step: Step): Promise<void> {
+  const { etcd, members } = await openEtcd(step);
+  const leaving = members.find(({ address }) => address === step.host.address);
+  if (!leaving) return;
+  const danger = whyMemberMustStay(members, leaving.address);
+  // Members look unhealthy for a moment after the previous removal, so this is worth asking again.
+  if (danger) throw transient(danger);
+  const successor = members.find((member) => member !== leaving && member.healthy && !member.learner);
+  if (successor && leaving.healthy && (await etcd.leaderId()) === leaving.id) {
+    await etcd.moveLeadership(leaving, successor);
+    step.note(`moved etcd's leadership to ${successor.address}`);
+  }
+  await etcd.remove(leaving);
+  step.note(`removed etcd member ${BigInt(leaving.id).toString(16)}`);
+}

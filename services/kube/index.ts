@@ -1,0 +1,50 @@
+import type { LiveCluster } from "../../lib/contracts/types.js";
+import { observeCluster, readKubeconfig } from "../../lib/link/calls.js";
+import { answerCalls } from "../../lib/link/link-call.js";
+import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
+import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
+import { throughHostAgent } from "../../lib/steps/through-host-agent.js";
+import { type ClusterApi, usingApi, withClusterApi } from "./access/cluster-api.js";
+import { externalKubeconfig } from "./access/external-kubeconfig.js";
+import { launchApps } from "./apps.js";
+import { readClusterState, saveClusterState } from "./cluster-state.js";
+import { EtcdClient } from "./etcd/etcd-client.js";
+import { checkRemovalIsSafe, leaveEtcd } from "./etcd/membership.js";
+import { initCluster, joinCluster, resetNode } from "./kubeadm/node-steps.js";
+import { drain } from "./nodes/drain.js";
+import { awaitNodeReady, deleteNode, ensureNodeSettings } from "./nodes/node-lifecycle.js";
+import { listNodes } from "./nodes/read-nodes.js";
+
+const handlers: StepHandlers<"kube"> = {
+  init: initCluster,
+  "join-master": usingApi(joinCluster),
+  "join-worker": usingApi(joinCluster),
+  "node-settings": usingApi(ensureNodeSettings),
+  apps: launchApps,
+  "node-ready": usingApi(awaitNodeReady),
+  "save-state": usingApi(saveClusterState),
+  "safety-check": usingApi(checkRemovalIsSafe),
+  drain: usingApi(drain),
+  "leave-etcd": leaveEtcd,
+  reset: resetNode,
+  "delete-node": usingApi(deleteNode),
+};
+
+async function observe(api: ClusterApi): Promise<LiveCluster> {
+  const [nodes, state, etcdMembers] = await Promise.all([
+    listNodes(api),
+    readClusterState(api),
+    EtcdClient.open(api.gateway).then((etcd) => etcd.members()),
+  ]);
+  return { nodes, state, etcdMembers };
+}
+
+export async function startKube(context: ServiceContext): Promise<RunningService> {
+  answerCalls(context, observeCluster, (pool, { gateways }) => withClusterApi(context, pool, gateways, observe));
+  answerCalls(context, readKubeconfig, (pool, { gateways }) =>
+    withClusterApi(context, pool, gateways, async (api) => ({ text: externalKubeconfig(api) })),
+  );
+  const worker = new StepWorker(context, "kube", handlers, throughHostAgent(context));
+  await worker.start();
+  return { drain: () => worker.drain(), close: async () => undefined };
+}

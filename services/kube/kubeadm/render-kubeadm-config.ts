@@ -1,0 +1,137 @@
+import { stringify } from "yaml";
+import { API_NAME, API_SERVER_PORT, apiEndpoint, registryAddress } from "../../../lib/cluster/endpoints.js";
+import { required } from "../../../lib/contracts/format-version.js";
+import type { Recipe } from "../../../lib/contracts/types.js";
+
+type Document = Record<string, unknown>;
+
+export interface NodeIdentity {
+  name: string;
+  address: string;
+  criSocket: string;
+}
+
+export const DISCOVERY_FILE = "/etc/kubernetes/slipway-discovery.conf";
+
+const DEFAULT_REPOSITORY = "sea.hub:5000";
+const FIRST_V1BETA4_MINOR = 31;
+
+const isDocument = (value: unknown): value is Document =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+const part = (document: Document, key: string): Document => (isDocument(document[key]) ? document[key] : {});
+const given = (recipe: Recipe, kind: string): Document => JSON.parse(recipe.kubeadmDocuments[kind] ?? "{}");
+
+export function podSubnetOf(recipe: Recipe): string {
+  return String(part(given(recipe, "ClusterConfiguration"), "networking").podSubnet ?? "100.64.0.0/10");
+}
+
+/** v1beta4 takes arguments as lists, and keeps its time-outs in one place. */
+function asV1beta4(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(asV1beta4);
+  if (!isDocument(value)) return value;
+  const convert = ([key, field]: [string, unknown]): [string, unknown] =>
+    /^(kubeletE|e)xtraArgs$/.test(key) && isDocument(field)
+      ? [key, Object.entries(field).map(([name, argument]) => ({ name, value: argument }))]
+      : [key, asV1beta4(field)];
+  return Object.fromEntries(Object.entries(value).map(convert));
+}
+
+function isV1beta4({ kubernetesVersion }: Recipe): boolean {
+  return Number(kubernetesVersion.split(".")[1]) >= FIRST_V1BETA4_MINOR;
+}
+
+function kubeadmDocument(recipe: Recipe, kind: string, fields: Document): Document {
+  if (!isV1beta4(recipe)) return { apiVersion: "kubeadm.k8s.io/v1beta3", kind, ...fields };
+  return { apiVersion: "kubeadm.k8s.io/v1beta4", kind, ...(asV1beta4(fields) as Document) };
+}
+
+function nodeRegistration(document: Document, { name, address, criSocket }: NodeIdentity): Document {
+  const registration = part(document, "nodeRegistration");
+  // Without node-ip, a host with several interfaces would advertise the one with the default route.
+  const kubeletExtraArgs = { ...part(registration, "kubeletExtraArgs"), "node-ip": address };
+  return { ...registration, name, criSocket, kubeletExtraArgs };
+}
+
+function clusterConfiguration(recipe: Recipe): Document {
+  const document = given(recipe, "ClusterConfiguration");
+  const registry = registryAddress(required(recipe.registry, "the recipe's registry"));
+  const ownOr = (value: unknown, sealersDefault: string, ours: string): unknown =>
+    typeof value === "string" && value !== "" && !value.startsWith(sealersDefault) ? value : ours;
+  const { timeoutForControlPlane, ...apiServer } = part(document, "apiServer");
+  const extraNames = (recipe.env.CertSANs ?? "").split(",").map((name) => name.trim());
+  const certSANs = ["127.0.0.1", API_NAME, ...extraNames, ...((apiServer.certSANs as string[] | undefined) ?? [])];
+  const dns = part(document, "dns");
+  return {
+    clusterName: recipe.cluster,
+    ...document,
+    kubernetesVersion: recipe.kubernetesVersion,
+    controlPlaneEndpoint: ownOr(document.controlPlaneEndpoint, `${API_NAME}:`, apiEndpoint(recipe)),
+    imageRepository: ownOr(document.imageRepository, DEFAULT_REPOSITORY, registry),
+    dns: { ...dns, imageRepository: ownOr(dns.imageRepository, DEFAULT_REPOSITORY, `${registry}/coredns`) },
+    networking: { serviceSubnet: "10.96.0.0/22", ...part(document, "networking"), podSubnet: podSubnetOf(recipe) },
+    apiServer: {
+      ...apiServer,
+      ...(isV1beta4(recipe) ? {} : { timeoutForControlPlane }),
+      certSANs: [...new Set(certSANs.filter(Boolean))],
+    },
+  };
+}
+
+function withTimeout(recipe: Recipe, document: Document, name: string, value: unknown): Document {
+  if (!isV1beta4(recipe) || value === undefined) return document;
+  return { ...document, timeouts: { [name]: value, ...part(document, "timeouts") } };
+}
+
+// Kubernetes reads YAML 1.1, in which a bare `on` or `0123` is not a string.
+const render = (documents: Document[]): string =>
+  documents.map((document) => stringify(document, { version: "1.1", lineWidth: 0 })).join("---\n");
+
+export function renderInitConfig(recipe: Recipe, node: NodeIdentity, token: string): string {
+  const init = given(recipe, "InitConfiguration");
+  const { timeoutForControlPlane } = part(given(recipe, "ClusterConfiguration"), "apiServer");
+  return render([
+    kubeadmDocument(recipe, "InitConfiguration", {
+      ...withTimeout(recipe, init, "controlPlaneComponentHealthCheck", timeoutForControlPlane),
+      // kubeadm insists on making a token. Joins make their own, so this one is left to expire at once.
+      bootstrapTokens: [{ token, ttl: "1s" }],
+      localAPIEndpoint: { advertiseAddress: node.address, bindPort: API_SERVER_PORT },
+      nodeRegistration: nodeRegistration(init, node),
+    }),
+    kubeadmDocument(recipe, "ClusterConfiguration", clusterConfiguration(recipe)),
+    {
+      apiVersion: "kubelet.config.k8s.io/v1beta1",
+      kind: "KubeletConfiguration",
+      ...given(recipe, "KubeletConfiguration"),
+      cgroupDriver: recipe.env.CgroupDriver ?? "systemd",
+    },
+    {
+      apiVersion: "kubeproxy.config.k8s.io/v1alpha1",
+      kind: "KubeProxyConfiguration",
+      ...given(recipe, "KubeProxyConfiguration"),
+    },
+  ]);
+}
+
+export function renderJoinConfig(recipe: Recipe, node: NodeIdentity, token: string, asMaster: boolean): string {
+  const join = given(recipe, "JoinConfiguration");
+  const { timeout } = part(join, "discovery");
+  const localAPIEndpoint = { advertiseAddress: node.address, bindPort: API_SERVER_PORT };
+  return render([
+    kubeadmDocument(recipe, "JoinConfiguration", {
+      ...withTimeout(recipe, join, "discovery", timeout),
+      // A file, because discovery by token waits until a controller has signed cluster-info for it.
+      discovery: {
+        file: { kubeConfigPath: DISCOVERY_FILE },
+        tlsBootstrapToken: token,
+        ...(isV1beta4(recipe) ? {} : { timeout }),
+      },
+      controlPlane: asMaster ? { localAPIEndpoint } : undefined,
+      nodeRegistration: nodeRegistration(join, node),
+    }),
+  ]);
+}
+
+export function renderDiscovery(server: string, caData: string): string {
+  const clusters = [{ name: "", cluster: { server, "certificate-authority-data": caData } }];
+  return render([{ apiVersion: "v1", kind: "Config", clusters }]);
+}

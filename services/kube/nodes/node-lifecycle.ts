@@ -1,0 +1,86 @@
+import type { V1Node, V1Taint } from "@kubernetes/client-node";
+import { settleNode } from "../../../lib/cluster/node-settings.js";
+import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
+import type { NodeRecord, Taint } from "../../../lib/contracts/types.js";
+import { failed, transient } from "../../../lib/errors/slipway-error.js";
+import { OUTPUTS } from "../../../lib/steps/phases.js";
+import type { Step } from "../../../lib/steps/step.js";
+import { waitFor } from "../../../lib/steps/wait-for.js";
+import { type ClusterApi, CONFLICT, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
+import { describeNode, findNode, RECORD_ANNOTATION } from "./read-nodes.js";
+
+const READY_TIMEOUT_MS: number = 10 * 60_000;
+
+function settingsPatch({ command, host }: Step, live: V1Node): object {
+  const node = describeNode(live);
+  const { labels, taints } = settleNode(node, host);
+  const dropped = Object.keys(node.labels).filter((key) => !Object.hasOwn(labels, key));
+  const record: NodeRecord = {
+    version: FORMAT_VERSION,
+    roles: host.roles,
+    labels: host.labels,
+    taints: host.taints,
+    endpoints: command.inputs[OUTPUTS.endpoints] ?? node.record?.endpoints ?? "",
+  };
+  // A taint that stays keeps its timeAdded, on which evictions depend.
+  const asLive = ({ key, value, effect }: Taint): V1Taint =>
+    live.spec?.taints?.find((old) => old.key === key && old.effect === effect && (old.value ?? "") === value) ?? {
+      key,
+      value,
+      effect,
+    };
+  return {
+    metadata: {
+      // The patch replaces the whole list of taints, so it must fail if someone has changed that meanwhile.
+      resourceVersion: live.metadata?.resourceVersion,
+      labels: { ...Object.fromEntries(dropped.map((key) => [key, null])), ...labels },
+      annotations: { [RECORD_ANNOTATION]: JSON.stringify(record) },
+    },
+    spec: { taints: taints.map(asLive) },
+  };
+}
+
+/** Sets roles, labels and taints, and records on the Node that Slipway has finished joining it. */
+export async function ensureNodeSettings(step: Step, api: ClusterApi): Promise<void> {
+  const patch = async (): Promise<V1Node | undefined> => {
+    const node = await findNode(step, api);
+    const name = node?.metadata?.name;
+    if (!node || !name) return undefined;
+    return unlessStatus(CONFLICT, api.core.patchNode({ name, body: settingsPatch(step, node) }, api.mergePatch));
+  };
+  if (await waitFor(patch, { timeoutMs: 60_000, signal: step.signal })) return;
+  throw transient({
+    code: "NODE_MISSING",
+    message: `no Node has registered with the address ${step.host.address}`,
+    next: "read `journalctl -u kubelet` on the host, then run the same command again",
+  });
+}
+
+async function hasPodNetwork({ apps }: ClusterApi): Promise<boolean> {
+  const { items } = await apps.listDaemonSetForAllNamespaces({ limit: 2 });
+  return items.some(({ metadata }) => metadata?.name !== "kube-proxy");
+}
+
+export async function awaitNodeReady(step: Step, api: ClusterApi): Promise<void> {
+  if (!(await hasPodNetwork(api))) {
+    step.note("The cluster has no pod network yet, so the node cannot become Ready; not waiting for it.");
+    return;
+  }
+  let node: V1Node | undefined;
+  const isReady = async (): Promise<boolean> => {
+    node = await findNode(step, api);
+    return node !== undefined && describeNode(node).ready;
+  };
+  if (await waitFor(isReady, { timeoutMs: READY_TIMEOUT_MS, signal: step.signal })) return;
+  throw failed({
+    code: "NODE_NOT_READY",
+    message: `the node joined, but is not Ready after ${READY_TIMEOUT_MS / 60_000} minutes`,
+    output: node?.status?.conditions?.find(({ type }) => type === "Ready")?.message ?? "",
+    next: "check the pod network's pod on this node, and `journalctl -u kubelet` on the host",
+  });
+}
+
+export async function deleteNode(step: Step, api: ClusterApi): Promise<void> {
+  const name = (await findNode(step, api))?.metadata?.name;
+  if (name) await unlessStatus(NOT_FOUND, api.core.deleteNode({ name }));
+}

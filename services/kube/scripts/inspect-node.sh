@@ -1,0 +1,5 @@
+# An earlier delivery of this step may still be at work.
+flock "$state/lock" true
+uname -n
+cri_socket
+cat "$state/joined" 2>/dev/null || true

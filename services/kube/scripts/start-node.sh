@@ -1,0 +1,35 @@
+if [ -e "$state/kube" ]; then
+  wipe_node
+fi
+claim kube /etc/kubernetes /var/lib/kubelet /etc/cni /var/lib/cni /usr/libexec/kubernetes /root/.kube
+if $as_master; then claim kube /var/lib/etcd; fi
+note_network
+touch "$state/kube"
+run_image_script init-kube.sh
+
+if $as_master && [ -e "$rootfs/statics/audit-policy.yml" ]; then
+  install -D -m 644 -- "$rootfs/statics/audit-policy.yml" /etc/kubernetes/audit-policy.yml
+fi
+# The configuration holds the join token.
+trap 'rm -f /etc/kubernetes/kubeadm.yaml /etc/kubernetes/slipway-discovery.conf' EXIT
+set -- "${files[@]}"
+while [ $# -gt 0 ]; do
+  case $1 in
+    *.crt) put_file "$1" 644 "$2" ;;
+    *) put_file "$1" 600 "$2" ;;
+  esac
+  shift 2
+done
+
+if [ "$verb" = init ]; then
+  kubeadm init --config /etc/kubernetes/kubeadm.yaml --skip-token-print
+else
+  kubeadm join --config /etc/kubernetes/kubeadm.yaml
+fi
+
+if $as_master && [ ! -e /root/.kube/config ]; then
+  install -D -m 600 /etc/kubernetes/admin.conf /root/.kube/config
+fi
+# Without this marker, a later run would take the node for half-made and wipe it.
+put_file "$state/joined" 600 "$operation"
+sync "$state/joined" "$state"

@@ -1,0 +1,30 @@
+import { join } from "node:path";
+import { FORMAT_VERSION } from "../../lib/contracts/format-version.js";
+import { findImageHolder } from "../../lib/link/calls.js";
+import { answerCalls } from "../../lib/link/link-call.js";
+import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
+import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
+import { throughHostAgent } from "../../lib/steps/through-host-agent.js";
+import { findAuthority } from "./reconciler/authority.js";
+import { ensureClient, removeClient } from "./reconciler/client.js";
+import { ensureReplica, removeReplica } from "./reconciler/replica.js";
+import { serveImages } from "./store/image-server.js";
+import { ImageStore } from "./store/image-store.js";
+
+const handlers: StepHandlers<"registry"> = {
+  "registry-authority": findAuthority,
+  registry: ensureReplica,
+  "registry-client": ensureClient,
+  "remove-registry": removeReplica,
+  "remove-registry-client": removeClient,
+};
+
+export async function startRegistry(context: ServiceContext): Promise<RunningService> {
+  const store = new ImageStore(join(context.settings.home, "images"), context.records.images);
+  const { server, url } = await serveImages(context, store);
+  await context.records.imageHolders.put(store.holder, { url });
+  answerCalls(context, findImageHolder, async () => ({ version: FORMAT_VERSION, url }));
+  const worker = new StepWorker(context, "registry", handlers, throughHostAgent(context));
+  await worker.start();
+  return { drain: () => worker.drain(), close: async () => server.close().closeAllConnections() };
+}

@@ -1,0 +1,13 @@
+if [ -n "$ca_key" ]; then
+  put_file "$rootfs/certs/slipway-ca.crt" 644 "$ca_certificate"
+  put_file "$rootfs/certs/slipway-ca.key" 600 "$ca_key"
+fi
+$serves || exit 0
+if [ -n "$key" ]; then
+  put_file "$rootfs/certs/$domain.crt" 644 "$certificate"
+  put_file "$rootfs/certs/$domain.key" 600 "$key"
+fi
+if [ -n "$htpasswd" ]; then put_file "$rootfs/etc/registry_htpasswd" 600 "$htpasswd"; fi
+mkdir -p -- "$rootfs/registry"
+touch "$state/registry"
+run_image_script init-registry.sh "$port" "$rootfs/registry" "$domain"
