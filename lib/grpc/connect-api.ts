@@ -1,0 +1,98 @@
+import { pipeline } from "node:stream/promises";
+import { Client, type ClientUnaryCall, credentials, Metadata, type MethodDefinition } from "@grpc/grpc-js";
+import type { ClusterService, ImageService, OperationService } from "../contracts/types.js";
+import { fromStatus } from "./failure-status.js";
+import { type ApiServices, CALLER_METADATA, MAX_MESSAGE_BYTES, serviceDefinition } from "./service-definition.js";
+
+export interface Api {
+  clusters: ClusterService;
+  operations: OperationService;
+  images: ImageService;
+  close(): void;
+}
+
+interface Channel {
+  client: Client;
+  address: string;
+  metadata: Metadata;
+}
+
+type Method = MethodDefinition<object, object>;
+
+/** Gives the function that undoes it. */
+function cancelOnAbort(call: ClientUnaryCall, signal: AbortSignal | undefined): () => void {
+  const cancel = (): void => call.cancel();
+  if (signal?.aborted) cancel();
+  signal?.addEventListener("abort", cancel);
+  return () => signal?.removeEventListener("abort", cancel);
+}
+
+function callOnce(channel: Channel, method: Method, request: object, signal?: AbortSignal): Promise<unknown> {
+  const { client, address, metadata } = channel;
+  const { path, requestSerialize: write, responseDeserialize: read } = method;
+  return new Promise((resolve, reject) => {
+    const settle = (error: Error | null, response?: object): void =>
+      error ? reject(fromStatus(error, address)) : resolve(response);
+    if (!method.requestStream) {
+      const call = client.makeUnaryRequest(path, write, read, request, metadata, settle);
+      call.once("status", cancelOnAbort(call, signal));
+      return;
+    }
+    const call = client.makeClientStreamRequest(path, write, read, metadata, settle);
+    call.once("status", cancelOnAbort(call, signal));
+    call.once("status", () => setImmediate(() => call.destroy()));
+    pipeline(request as AsyncIterable<object>, call).catch((error: unknown) => {
+      reject(error);
+      call.cancel();
+    });
+  });
+}
+
+async function* follow(channel: Channel, method: Method, request: object, signal?: AbortSignal): AsyncIterable<object> {
+  const { path, requestSerialize, responseDeserialize } = method;
+  const call = channel.client.makeServerStreamRequest(
+    path,
+    requestSerialize,
+    responseDeserialize,
+    request,
+    channel.metadata,
+  );
+  // Cancelling a call that its reader has left raises one last error.
+  call.on("error", () => undefined);
+  const stopListening = cancelOnAbort(call, signal);
+  try {
+    yield* call;
+  } catch (error) {
+    if (!signal?.aborted) throw fromStatus(error, channel.address);
+  } finally {
+    stopListening();
+    call.cancel();
+  }
+}
+
+/** Failed calls throw a SlipwayError. A stream whose signal aborts just ends. */
+export function connectApi(address: string, caller: string): Api {
+  const client = new Client(address, credentials.createInsecure(), {
+    "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+    "grpc.max_reconnect_backoff_ms": 2_000,
+    // Requests hold SSH passwords, which an HTTP proxy from the environment must not see.
+    "grpc.enable_http_proxy": 0,
+  });
+  const metadata = new Metadata();
+  metadata.set(CALLER_METADATA, Buffer.from(caller));
+  const channel = { client, address, metadata };
+  const bind = <Name extends keyof ApiServices>(service: Name): ApiServices[Name] => {
+    const methods = Object.entries(serviceDefinition(service)).map(([name, method]) => [
+      name,
+      (request: object, signal?: AbortSignal) =>
+        (method.responseStream ? follow : callOnce)(channel, method, request, signal),
+    ]);
+    return Object.fromEntries(methods);
+  };
+  return {
+    clusters: bind("ClusterService"),
+    operations: bind("OperationService"),
+    images: bind("ImageService"),
+    close: () => client.close(),
+  };
+}

@@ -1,0 +1,46 @@
+import { Metadata, type StatusObject, status } from "@grpc/grpc-js";
+import { failureCodec } from "../contracts/codecs.js";
+import type { Failure, FailureKind } from "../contracts/types.js";
+import { failed, fromFailure, messageOf, problem, summarise, toFailure, transient } from "../errors/slipway-error.js";
+
+const TRAILER = "slipway-failure-bin";
+// HTTP/2 drops a call whose trailers are too large.
+const TRAILER_BYTES = 32_000;
+const DETAILS_CHARACTERS = 2_000;
+
+const CODES: Partial<Record<FailureKind, status>> = {
+  FAILURE_KIND_INPUT: status.INVALID_ARGUMENT,
+  FAILURE_KIND_REFUSED: status.FAILED_PRECONDITION,
+  FAILURE_KIND_TRANSIENT: status.UNAVAILABLE,
+  FAILURE_KIND_NOT_FOUND: status.NOT_FOUND,
+};
+
+function encodeWithinLimit({ kind, problems }: Failure): Uint8Array {
+  for (let kept = problems.length; ; kept = Math.floor(kept * 0.8)) {
+    const more = problem({ code: "MORE_PROBLEMS", message: `and ${problems.length - kept} more problems` });
+    const shown = kept < problems.length ? [...problems.slice(0, kept), more] : problems;
+    const bytes = failureCodec.encode({ kind, problems: shown });
+    if (bytes.length <= TRAILER_BYTES) return bytes;
+  }
+}
+
+export function toStatus(error: unknown): StatusObject {
+  const failure = toFailure(error);
+  const metadata = new Metadata();
+  metadata.set(TRAILER, Buffer.from(encodeWithinLimit(failure)));
+  const lines = failure.problems.map((each) => summarise(each) + (each.next ? `. Next: ${each.next}` : ""));
+  const details = lines.join("\n").slice(0, DETAILS_CHARACTERS);
+  return { code: CODES[failure.kind] ?? status.INTERNAL, details: Buffer.from(details).toString(), metadata };
+}
+
+export function fromStatus(error: unknown, address: string): Error {
+  const { code, details, metadata } = error as Partial<StatusObject>;
+  const [trailer] = metadata?.get(TRAILER) ?? [];
+  if (trailer instanceof Buffer) return fromFailure(failureCodec.decode(trailer));
+  if (code !== status.UNAVAILABLE) return failed({ code: "CALL_FAILED", message: details ?? messageOf(error) });
+  return transient({
+    code: "SERVER_UNREACHABLE",
+    message: `cannot reach the Slipway server at ${address}: ${details}`,
+    next: "check the address, and that `slipway serve` is running there",
+  });
+}

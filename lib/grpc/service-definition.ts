@@ -1,0 +1,38 @@
+import type { MethodDefinition } from "@grpc/grpc-js";
+import type { Method } from "protobufjs";
+import { codec, contracts } from "../contracts/codec.js";
+import type { ClusterService, ImageService, OperationService } from "../contracts/types.js";
+
+export interface ApiServices {
+  ClusterService: ClusterService;
+  OperationService: OperationService;
+  ImageService: ImageService;
+}
+
+/** Request metadata that says who is calling, for the audit trail. */
+export const CALLER_METADATA = "slipway-caller-bin";
+
+export const MAX_MESSAGE_BYTES: number = 64 * 1024 * 1024;
+
+function define(service: string, method: Method): [string, MethodDefinition<object, object>] {
+  const [request, response] = [codec(method.requestType), codec(method.responseType)];
+  const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+  return [
+    method.name.replace(/^./, (first) => first.toLowerCase()),
+    {
+      path: `/slipway.v1.${service}/${method.name}`,
+      requestStream: method.requestStream ?? false,
+      responseStream: method.responseStream ?? false,
+      requestSerialize: (message) => asBuffer(request.encode(message)),
+      requestDeserialize: request.decode,
+      responseSerialize: (message) => asBuffer(response.encode(message)),
+      responseDeserialize: response.decode,
+    },
+  ];
+}
+
+/** A service's methods, under the names that its generated interface gives them. */
+export function serviceDefinition(service: keyof ApiServices): Record<string, MethodDefinition<object, object>> {
+  const { methodsArray } = contracts().lookupService(`slipway.v1.${service}`);
+  return Object.fromEntries(methodsArray.map((method) => define(service, method)));
+}
