@@ -1,5 +1,7 @@
-import { atMostOne } from "./documents.js";
+import { atMostOne, sortByKind } from "./documents.js";
 import type { Field } from "./field.js";
+import type { Report } from "./report.js";
+import { readYaml } from "./yaml/read-yaml.js";
 import { renderJson } from "./yaml/render-json.js";
 
 export const kubeadmKinds = [
@@ -47,4 +49,9 @@ export function readKubeadmDocuments(documentsOf: (kind: KubeadmKind) => Field[]
     if (document?.node) json[kind] = renderJson(document.node, textKeys);
   }
   return json;
+}
+
+/** An image's `etc/kubeadm.yml`. */
+export function parseKubeadmFile(text: string, report: Report): Record<string, string> {
+  return readKubeadmDocuments(sortByKind(readYaml(text, report).documents, kubeadmKinds, report));
 }

@@ -1,0 +1,61 @@
+import { appFolder } from "../../../lib/clusterfile/names.js";
+import { show } from "../../../lib/clusterfile/report.js";
+import type { AppLaunch, ApplicationSpec } from "../../../lib/contracts/types.js";
+import { quote } from "../../../lib/shell/quote.js";
+import type { Findings } from "./findings.js";
+import type { Extension } from "./read-extension.js";
+import type { RootfsDraft } from "./rootfs-draft.js";
+import type { SelectedApp } from "./select-apps.js";
+import { renderedName } from "./write-files.js";
+
+/** Raw commands if there are any, else the apps. Each is a launch of its own, so a second run skips those that ended. */
+export function renderLaunches(
+  {
+    application,
+    extension,
+    apps,
+  }: { application: ApplicationSpec | undefined; extension: Extension; apps: SelectedApp[] },
+  rootfs: RootfsDraft,
+  findings: Findings,
+): AppLaunch[] {
+  const own = application?.commands ?? [];
+  const commands = own.length > 0 ? own : extension.launchCommands;
+  if (commands.length === 0) return apps.map((app) => ({ name: app.name, script: renderApp(app, rootfs, findings) }));
+  if (apps.length > 0) {
+    const whose = own.length > 0 ? "the Clusterfile's" : "the image's";
+    findings.warn({
+      code: "APPS_NOT_LAUNCHED",
+      message: `${whose} commands run instead of these apps: ${apps.map(({ name }) => name).join(", ")}`,
+      next: "make sure that the commands install all that the cluster needs, its pod network included",
+    });
+  }
+  return commands.map((script, index) => ({ name: `command-${index + 1}`, script }));
+}
+
+function renderApp(app: SelectedApp, rootfs: RootfsDraft, findings: Findings): string {
+  const folder = quote(appFolder(app.name));
+  if (app.settings?.commands.length) return inTurn(app.settings.commands.map(isolated));
+  if (app.commands.length > 0) return inTurn([`cd ${folder}`, ...app.commands.map(isolated)]);
+  if (app.type === "helm") return inTurn([`helm upgrade --install ${quote(app.name)} ${folder}`]);
+  const paths = [...new Set(app.paths.map(renderedName))];
+  if ((app.type !== "kube" && app.type !== "shell") || paths.length === 0) {
+    findings.error({
+      code: "APP_WITHOUT_COMMAND",
+      message: `the image does not say how to launch the app ${app.name}`,
+      next: "give it launch.cmds under spec.configs in an Application document",
+    });
+    return "";
+  }
+  // Only a warning, because the image's index leaves out symbolic links.
+  for (const path of paths.filter((listed) => !rootfs.has(listed))) {
+    const message = `the app ${app.name} needs ${show(path)}, which is not a regular file of the image`;
+    findings.warn({ code: "MISSING_APP_FILE", message, next: "add it to the image, or supply it with a Config" });
+  }
+  return inTurn(paths.map((path) => `${app.type === "kube" ? "kubectl apply -f" : "bash"} ${quote(path)}`));
+}
+
+/** No comment, `cd` or `exit` in one command can touch the next. */
+const isolated = (command: string): string => `(eval ${quote(command)})`;
+
+/** `set -e` would also change the meaning of users' commands. */
+const inTurn = (commands: string[]): string => commands.map((command) => `${command} || exit\n`).join("");

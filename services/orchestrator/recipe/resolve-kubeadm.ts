@@ -1,0 +1,95 @@
+import { kubeadmKinds, parseKubeadmFile } from "../../../lib/clusterfile/kubeadm.js";
+import { show } from "../../../lib/clusterfile/report.js";
+import type { ClusterSpec, Recipe } from "../../../lib/contracts/types.js";
+import { type Findings, inImage } from "./findings.js";
+import type { RootfsDraft } from "./rootfs-draft.js";
+import { sortedRecord } from "./sorted.js";
+
+type Document = Record<string, unknown>;
+
+const KUBEADM_FILE = "etc/kubeadm.yml";
+const VERSION_LABEL = "cluster.alpha.sealer.io/cluster-runtime-version";
+// The first whose kubeadm reads v1beta3, the oldest form that Slipway writes.
+const OLDEST_MINOR = 22;
+
+export async function resolveKubeadm(
+  spec: ClusterSpec,
+  labels: Record<string, string>,
+  rootfs: RootfsDraft,
+  findings: Findings,
+): Promise<Pick<Recipe, "kubeadmDocuments" | "kubernetesVersion">> {
+  const text = (await rootfs.readText(KUBEADM_FILE)) ?? "";
+  const fromImage = findings.read(inImage(KUBEADM_FILE), (report) => parseKubeadmFile(text, report)) ?? {};
+  const versionIn = (documents: Record<string, string>): unknown =>
+    JSON.parse(documents.ClusterConfiguration ?? "{}").kubernetesVersion;
+  const shipped = versionIn(fromImage) || labels[VERSION_LABEL];
+  const kubernetesVersion = chooseVersion(shipped, versionIn(spec.kubeadmDocuments), findings);
+
+  const merged = kubeadmKinds.flatMap((kind): [string, string][] => {
+    const layers = [fromImage[kind], spec.kubeadmDocuments[kind]].filter((json) => json !== undefined);
+    if (layers.length === 0) return [];
+    const document = layers.map((json) => readDocument(kind, json, findings)).reduce(mergeDocuments, {});
+    return [[kind, JSON.stringify(kind === "ClusterConfiguration" ? { ...document, kubernetesVersion } : document)]];
+  });
+  return { kubeadmDocuments: sortedRecord(merged), kubernetesVersion };
+}
+
+/** The image holds the binaries and container images of one version, so no other could be installed offline. */
+function chooseVersion(shipped: unknown, asked: unknown, findings: Findings): string {
+  const spell = (version: unknown): string => (version ? String(version).replace(/^v?(?=\d)/, "v") : "");
+  const version = spell(shipped || asked);
+  const [, minor] = /^v1\.(\d+)\.\d+([-+][\w.+-]+)?$/.exec(version) ?? [];
+  if (!minor) {
+    findings.error({
+      code: "UNKNOWN_KUBERNETES_VERSION",
+      message: version
+        ? `${show(version)} is not a full Kubernetes version, such as v1.34.3`
+        : "the image does not say which Kubernetes version it holds",
+      next: `set kubernetesVersion in the ClusterConfiguration of the image's ${KUBEADM_FILE}`,
+    });
+  } else if (Number(minor) < OLDEST_MINOR) {
+    const message = `the image holds Kubernetes ${version}, and the oldest supported is v1.${OLDEST_MINOR}`;
+    findings.error({ code: "UNSUPPORTED_KUBERNETES_VERSION", message, next: "use a newer image" });
+  } else if (asked && spell(asked) !== version) {
+    const message = `kubernetesVersion ${show(spell(asked))} has no effect: the image holds ${version}`;
+    findings.warn({ code: "NO_EFFECT", message, next: "remove it, or use an image of that version" });
+  }
+  return version;
+}
+
+const isDocument = (value: unknown): value is Document =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** Without its header, since the Kubernetes version decides the apiVersion, and with arguments as maps. */
+function readDocument(kind: string, json: string, findings: Findings): Document {
+  const document: Document = JSON.parse(json, (key: string, value: unknown): unknown => {
+    const refuse = (what: string, next: string): undefined => {
+      findings.error({ code: "INVALID_KUBEADM_DOCUMENT", message: `${key} in the ${kind} ${what}`, next });
+      return undefined;
+    };
+    if (value === null) return undefined;
+    if (key === "certSANs" && !Array.isArray(value)) return refuse("is not a list", "start each name with `- `");
+    if (!/^(kubeletE|e)xtraArgs$/.test(key) || !Array.isArray(value)) return value;
+    if (!value.every((item) => isDocument(item) && typeof item.name === "string")) {
+      return refuse("is a list of something other than arguments", "write `name: value` lines");
+    }
+    const named = new Map(value.map((item): [string, unknown] => [item.name, item.value ?? ""]));
+    if (named.size === value.length) return Object.fromEntries(named);
+    // Only a list can repeat an argument, and Slipway adds to the kubelet's as a map.
+    return key === "extraArgs" ? value : refuse("repeats an argument", "give each once");
+  });
+  return Object.fromEntries(Object.entries(document).filter(([key]) => !/^(apiVersion|kind)$/i.test(key)));
+}
+
+/** Maps merge by key and lists are replaced. An explicit `false` or `0` wins, but `""` is how saved files say unset. */
+function mergeDocuments(lower: Document, upper: Document): Document {
+  const merged = new Map(Object.entries(lower));
+  for (const [key, value] of Object.entries(upper)) {
+    const below = merged.get(key);
+    if (isDocument(value)) merged.set(key, mergeDocuments(isDocument(below) ? below : {}, value));
+    // The image's scripts and apps may rely on its names.
+    else if (key === "certSANs") merged.set(key, [...new Set([value, below ?? []].flat())]);
+    else if (value !== "" || below === undefined) merged.set(key, value);
+  }
+  return sortedRecord([...merged]);
+}

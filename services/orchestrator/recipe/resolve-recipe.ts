@@ -1,0 +1,136 @@
+import { posix } from "node:path";
+import { isClusterName } from "../../../lib/clusterfile/index.js";
+import { show } from "../../../lib/clusterfile/report.js";
+import { required } from "../../../lib/contracts/format-version.js";
+import type {
+  ClusterSpec,
+  ImageContents,
+  ImagePlatform,
+  ImageRecord,
+  Problem,
+  Recipe,
+} from "../../../lib/contracts/types.js";
+import { digestOf, sha256 } from "../../../lib/digest/digest-of.js";
+import { badInput } from "../../../lib/errors/slipway-error.js";
+import { checkAbilities, installsKubeadm } from "./check-image.js";
+import { Findings } from "./findings.js";
+import { readExtension } from "./read-extension.js";
+import { renderLaunches } from "./render-launches.js";
+import { resolveEnv } from "./resolve-env.js";
+import { resolveHooks } from "./resolve-hooks.js";
+import { resolveKubeadm } from "./resolve-kubeadm.js";
+import { type ReadBlob, RootfsDraft } from "./rootfs-draft.js";
+import { selectApps } from "./select-apps.js";
+import { compareText, sortedRecord } from "./sorted.js";
+import { writeFiles } from "./write-files.js";
+
+export interface RecipeImage {
+  record: ImageRecord;
+  contents: ImageContents;
+  readBlob: ReadBlob;
+}
+
+/** The part of a recipe that comes of reading one architecture's files. */
+type Resolved = Pick<
+  Recipe,
+  | "env"
+  | "containerRuntime"
+  | "hasOptionalScripts"
+  | "hooks"
+  | "files"
+  | "kubeadmDocuments"
+  | "kubernetesVersion"
+  | "apps"
+>;
+
+/** The same input gives the same bytes. Throws one bad-input error with every problem found. */
+export async function resolveRecipe(
+  spec: ClusterSpec,
+  { record, contents, readBlob }: RecipeImage,
+): Promise<{ recipe: Recipe; warnings: Problem[] }> {
+  const findings = new Findings();
+  const rootfs = rootfsOf(spec, findings);
+  const platforms = contents.platforms.toSorted((a, b) => compareText(a.architecture, b.architecture));
+  const resolved = await resolvePlatforms(spec, platforms, readBlob, findings);
+  if (!resolved || findings.problems.length > 0) throw badInput(...findings.problems);
+  const recipe: Recipe = {
+    cluster: spec.name,
+    image: spec.image,
+    imageDigest: required(record.image, "the record's image").digest,
+    imageHolders: record.holders.toSorted(compareText),
+    layers: sortedRecord(platforms.map(({ architecture, layers }) => [architecture, { layers }])),
+    dataRoot: spec.dataRoot,
+    rootfs,
+    hostAliases: spec.hostAliases,
+    registry: spec.registry,
+    ...resolved,
+  };
+  return { recipe, warnings: findings.warnings };
+}
+
+/** Hosts remove this folder in the end, so it is checked here too: not every spec comes from the parser. */
+function rootfsOf({ dataRoot, name }: ClusterSpec, findings: Findings): string {
+  const rootfs = `${dataRoot}/${name}/rootfs`;
+  if (!isClusterName(name) || !dataRoot.startsWith("/") || posix.normalize(rootfs) !== rootfs) {
+    const message = `${show(rootfs)} cannot be the cluster's rootfs`;
+    findings.error({ code: "INVALID_PATH", message, next: "check metadata.name and spec.dataRoot" });
+  }
+  return rootfs;
+}
+
+/** One recipe serves all hosts, so the architectures may differ only in what it does not read. */
+async function resolvePlatforms(
+  spec: ClusterSpec,
+  platforms: ImagePlatform[],
+  readBlob: ReadBlob,
+  findings: Findings,
+): Promise<Resolved | undefined> {
+  if (platforms.length === 0) {
+    const message = "the image has no content for any architecture";
+    findings.error({ code: "NOT_A_CLUSTER_IMAGE", message, next: "load the image again" });
+  }
+  const results: (Resolved | undefined)[] = [];
+  for (const platform of platforms) results.push(await resolvePlatform(spec, platform, readBlob, findings));
+  const [first, ...others] = results;
+  if (!first || findings.problems.length > 0) return undefined;
+  const differing = new Set(others.flatMap((other) => (other ? differences(first, other) : [])));
+  if (differing.size > 0) {
+    findings.error({
+      code: "ARCHITECTURES_DIFFER",
+      message: `the image's architectures differ in their ${[...differing].join(", ")}`,
+      next: "build them from the same templates, plugins and apps, or use an image of one architecture",
+    });
+  }
+  return first;
+}
+
+function differences(one: Resolved, other: Resolved): string[] {
+  const digestAt = (resolved: Resolved, key: keyof Resolved): string =>
+    digestOf(
+      key === "files" ? resolved.files.map((file) => ({ ...file, content: sha256(file.content) })) : resolved[key],
+    );
+  return (Object.keys(one) as (keyof Resolved)[]).filter((key) => digestAt(one, key) !== digestAt(other, key));
+}
+
+async function resolvePlatform(
+  spec: ClusterSpec,
+  { extension: json, labels, files }: ImagePlatform,
+  readBlob: ReadBlob,
+  findings: Findings,
+): Promise<Resolved | undefined> {
+  const extension = readExtension(json, findings);
+  if (!extension || !installsKubeadm(extension, labels, findings)) return undefined;
+  const rootfs = new RootfsDraft(files, readBlob, findings);
+  const env = resolveEnv(spec, extension.env, findings);
+  const apps = selectApps(spec, extension, env, findings);
+  // All that follows reads the rootfs, and must see the Configs in it.
+  await writeFiles({ configs: spec.configs, apps, env }, rootfs, findings);
+  return {
+    env,
+    files: rootfs.written,
+    ...checkAbilities(spec, labels, rootfs, findings),
+    hooks: await resolveHooks(spec.hooks, rootfs, findings),
+    ...(await resolveKubeadm(spec, labels, rootfs, findings)),
+    apps: renderLaunches({ application: spec.application, extension, apps }, rootfs, findings),
+  };
+}
