@@ -1,22 +1,12 @@
 import { failed } from "../../lib/errors/slipway-error.js";
+import type { Report } from "./report.js";
 
-export type Report = (line: string) => void;
-export interface Lab {
-  hosts: { name: string; address: string }[];
-  ssh: { user: string; passwd: string; pk: string };
-}
+export { type Lab, labDown, labExec, labRun, labStart, labStop, labUp } from "./lab.js";
+export type { Report } from "./report.js";
+export { whyLabCannotRun } from "./requirements.js";
 export const DEFAULT_KUBERNETES = "1.34.3";
 
-export function whyLabCannotRun(): string | undefined {
-  return "this build has no lab";
-}
 const refuse = (): Promise<never> =>
-  Promise.reject(failed({ code: "LAB_CANNOT_RUN", message: "this build has no lab" }));
-export const labUp: (home: string, count: number, report: Report) => Promise<Lab> = refuse;
-export const labDown: (home: string) => Promise<void> = refuse;
-export const labStop: (home: string, name: string) => Promise<void> = refuse;
-export const labStart: (home: string, name: string) => Promise<void> = refuse;
-export const labRun: (home: string, argv: readonly string[]) => Promise<number> = refuse;
-export const labExec: (home: string, name: string, argv: readonly string[]) => Promise<number> = refuse;
+  Promise.reject(failed({ code: "LAB_CANNOT_RUN", message: "this build has no lab image" }));
 export const labImage: (version: string, report: Report) => Promise<{ name: string; archive: string }> = refuse;
 export const labTools: (report: Report) => Promise<{ kubectl: string; grpcurl: string }> = refuse;

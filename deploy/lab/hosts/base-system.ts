@@ -1,0 +1,59 @@
+import { readFileSync } from "node:fs";
+import { rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { cached } from "../../../lib/cache/cached.js";
+import { runTool } from "../../../lib/cache/run-tool.js";
+import { debianSource } from "../../../lib/debian/debian-mirror.js";
+import { unpackPackages } from "../../../lib/debian/unpack-packages.js";
+import type { Report } from "../report.js";
+import { SYSTEM_PATH } from "../requirements.js";
+import { labScript } from "./start-daemon.js";
+
+const PACKAGES: string[] = [
+  ...["systemd", "systemd-sysv", "dbus", "openssh-server", "sudo", "procps", "kmod", "util-linux", "mount"],
+  ...["iproute2", "iptables", "conntrack", "ca-certificates", "curl", "libseccomp2"],
+];
+const DPKG_OPTIONS: string[] = [
+  "force-unsafe-io",
+  ...["doc", "man", "locale"].map((name) => `path-exclude=/usr/share/${name}/*`),
+];
+
+/** mmdebstrap ignores the machine's apt settings, without which the mirror may be out of reach. */
+async function mirrorSettings(): Promise<string> {
+  const settings = (await runTool("apt-config", ["dump", "Acquire"])).split("\n");
+  return [
+    ...settings.filter((line) => /^Acquire::(https?::|Check-)/i.test(line)),
+    'Acquire::Retries "3";',
+    'Dir::Etc::netrc "/etc/apt/auth.conf";',
+    'Dir::Etc::netrcparts "/etc/apt/auth.conf.d";',
+    // apt's own unprivileged user cannot enter a private cache folder.
+    'APT::Sandbox::User "root";',
+    "",
+  ].join("\n");
+}
+
+/** The root file system that all hosts share, read-only, below their own changes. */
+export async function baseSystem(report: Report): Promise<string> {
+  const finish = labScript("finish-base.sh");
+  const entry = await cached("lab-base", [PACKAGES, DPKG_OPTIONS, readFileSync(finish, "utf8")], async (folder) => {
+    report("building the hosts' file system from Debian bookworm (once)");
+    const [tools, root] = [join(folder, "tools"), join(folder, "root")];
+    await unpackPackages("bookworm", ["mmdebstrap"], tools);
+    await writeFile(join(tools, "apt.conf"), await mirrorSettings());
+    await writeFile(join(tools, "sources.list"), `${await debianSource("bookworm")}\n`);
+    const env = { ...process.env, PATH: SYSTEM_PATH, TMPDIR: tools };
+    // In namespaces of its own, its mounts and processes end with it, however it ends.
+    const isolated = ["--pdeathsig=KILL", "unshare", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child"];
+    const mmdebstrap = [
+      ...["perl", join(tools, "mmdebstrap/usr/bin/mmdebstrap"), "--mode=root", "--variant=minbase"],
+      `--include=${PACKAGES.join(",")}`,
+      `--aptopt=${join(tools, "apt.conf")}`,
+      ...DPKG_OPTIONS.map((option) => `--dpkgopt=${option}`),
+      ...["bookworm", root, join(tools, "sources.list")],
+    ];
+    await runTool("setpriv", [...isolated, "--mount-proc", ...mmdebstrap], { env });
+    await runTool("bash", [finish, root], { env });
+    await rm(tools, { recursive: true });
+  });
+  return join(entry, "root");
+}

@@ -1,0 +1,45 @@
+import { spawn } from "node:child_process";
+import { closeSync, openSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { failed } from "../../../lib/errors/slipway-error.js";
+import { packagePath } from "../../../lib/paths/package-path.js";
+import { waitFor } from "../../../lib/steps/wait-for.js";
+import { SYSTEM_PATH } from "../requirements.js";
+
+const START_TIMEOUT_MS = 90_000;
+
+export const labScript = (name: string): string => packagePath("deploy", "lab", "scripts", name);
+
+export interface Daemon {
+  title: string;
+  argv: [string, ...string[]];
+  folder: string;
+  env?: Record<string, string>;
+  isReady: () => Promise<boolean>;
+}
+
+/** Starts a process that outlives this one, and waits until it is ready. */
+export async function startDaemon({ title, argv, folder, env, isReady }: Daemon): Promise<void> {
+  const logFile = join(folder, "start.log");
+  const log = openSync(logFile, "w");
+  const [program, ...args] = argv;
+  const child = spawn(program, args, {
+    cwd: folder,
+    env: { PATH: SYSTEM_PATH, ...env },
+    detached: true,
+    stdio: ["ignore", log, log],
+  });
+  closeSync(log);
+  child.unref();
+  let ended = false;
+  for (const event of ["exit", "error"]) {
+    child.once(event, () => {
+      ended = true;
+    });
+  }
+  const ready = await waitFor(async () => ended || isReady(), { timeoutMs: START_TIMEOUT_MS });
+  if (ready && !ended) return;
+  const output = readFileSync(logFile, "utf8").trim();
+  const cause = ended ? output.split("\n").at(-1) : `not ready after ${START_TIMEOUT_MS / 1000} s`;
+  throw failed({ code: "LAB_START_FAILED", message: `${title} did not start: ${cause}`, output });
+}

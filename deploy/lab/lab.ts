@@ -1,0 +1,127 @@
+import { existsSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
+import pLimit from "p-limit";
+import { withFileLock } from "../../lib/cache/with-file-lock.js";
+import { badInput } from "../../lib/errors/slipway-error.js";
+import { firstHosts, type LabHost, MAX_HOSTS } from "./hosts/addresses.js";
+import { baseSystem } from "./hosts/base-system.js";
+import { capCgroup, endCgroup, makeCgroup, placeCgroup } from "./hosts/cgroups.js";
+import { commandInHost, ensureHostRunning, type RunningLab, stopHost } from "./hosts/host.js";
+import { cgroupName, labFolder, readRecord, writeRecord } from "./hosts/lab-record.js";
+import { ensureLogin, type LabLogin } from "./hosts/login.js";
+import { passThrough, systemTool } from "./hosts/pass-through.js";
+import { removeFolder } from "./hosts/remove-folder.js";
+import { startSwitch, switchEntry } from "./hosts/switch.js";
+import type { Report } from "./report.js";
+import { requireHostSupport, SYSTEM_PATH } from "./requirements.js";
+
+export interface Lab {
+  hosts: LabHost[];
+  ssh: LabLogin;
+}
+
+const BOOTS_AT_ONCE = 4;
+
+const exclusively = <T>(folder: string, work: () => Promise<T>): Promise<T> => withFileLock(`${folder}.lock`, work);
+
+function runningLab(folder: string): RunningLab {
+  requireHostSupport();
+  const cgroup = readRecord(folder)?.cgroup ?? [];
+  const entry = switchEntry(cgroup);
+  if (entry) return { folder, cgroup, switchEntry: entry };
+  throw badInput({ code: "LAB_NOT_UP", message: "the lab is not up", next: "run `slipway lab up --hosts N`" });
+}
+
+function hostNamed(folder: string, name: string): LabHost {
+  const hosts = firstHosts(readRecord(folder)?.hostCount ?? 0);
+  const host = hosts.find((each) => each.name === name);
+  if (host) return host;
+  const next = `name one of ${hosts.map((each) => each.name).join(", ")}`;
+  throw badInput({ code: "NO_SUCH_LAB_HOST", message: `the lab has no host ${JSON.stringify(name)}`, next });
+}
+
+function requireCommand(argv: readonly string[]): void {
+  if (argv.length === 0) throw badInput({ code: "NO_COMMAND", message: "no command was given after --" });
+}
+
+/** Also looks where the cgroup would go now, in case the record was deleted under a running lab. */
+function endProcesses(folder: string): Promise<void> {
+  return endCgroup([...new Set([...(readRecord(folder)?.cgroup ?? []), ...placeCgroup(cgroupName(folder))])]);
+}
+
+async function ensureSwitch(folder: string, hostCount: number): Promise<void> {
+  const recorded = readRecord(folder)?.cgroup ?? [];
+  if (switchEntry(recorded)) return writeRecord(folder, { cgroup: recorded, hostCount });
+  // Hosts that outlived their switch can never be reached again.
+  await endProcesses(folder);
+  const cgroup = placeCgroup(cgroupName(folder));
+  writeRecord(folder, { cgroup, hostCount });
+  makeCgroup(cgroup, "branch");
+  capCgroup(cgroup);
+  await startSwitch(folder, cgroup);
+}
+
+/** Makes sure that host1 to host`count` run. It never removes a host, and lists all that the lab has. */
+export async function labUp(home: string, count: number, report: Report): Promise<Lab> {
+  if (!Number.isInteger(count) || count < 1 || count > MAX_HOSTS) {
+    throw badInput({ code: "BAD_HOST_COUNT", message: `a lab has from 1 to ${MAX_HOSTS} hosts, not ${count}` });
+  }
+  requireHostSupport();
+  const base = await baseSystem(report);
+  await mkdir(home, { recursive: true, mode: 0o700 });
+  const folder = labFolder(home);
+  return exclusively(folder, async () => {
+    await mkdir(folder, { recursive: true, mode: 0o700 });
+    const hostCount = Math.max(count, readRecord(folder)?.hostCount ?? 0);
+    const ssh = await ensureLogin(folder);
+    await ensureSwitch(folder, hostCount);
+    const lab = runningLab(folder);
+    const limit = pLimit(BOOTS_AT_ONCE);
+    const boot = async (host: LabHost): Promise<void> => {
+      await ensureHostRunning(lab, host, base);
+      report(`${host.name} is up at ${host.address}`);
+    };
+    // Every boot ends before the lock does, also when one fails.
+    const boots = await Promise.allSettled(firstHosts(count).map((host) => limit(boot, host)));
+    for (const outcome of boots) if (outcome.status === "rejected") throw outcome.reason;
+    return { hosts: firstHosts(hostCount), ssh };
+  });
+}
+
+/** Ends the lab and deletes its hosts, from whatever state a crash left. */
+export async function labDown(home: string): Promise<void> {
+  const folder = labFolder(home);
+  if (!existsSync(folder)) return process.platform === "linux" ? endProcesses(folder) : undefined;
+  requireHostSupport();
+  await exclusively(folder, async () => {
+    await endProcesses(folder);
+    await removeFolder(folder);
+  });
+}
+
+export async function labStop(home: string, name: string): Promise<void> {
+  const lab = runningLab(labFolder(home));
+  await exclusively(lab.folder, () => stopHost(runningLab(lab.folder), hostNamed(lab.folder, name)));
+}
+
+export async function labStart(home: string, name: string): Promise<void> {
+  const { folder } = runningLab(labFolder(home));
+  const host = hostNamed(folder, name);
+  const base = await baseSystem(() => undefined);
+  await exclusively(folder, () => ensureHostRunning(runningLab(folder), host, base));
+}
+
+/** Runs a command of this machine in the switch's network namespace, and changes nothing else about it. */
+export async function labRun(home: string, argv: readonly string[]): Promise<number> {
+  requireCommand(argv);
+  return passThrough([systemTool("nsenter"), runningLab(labFolder(home)).switchEntry, "--", ...argv], process.env);
+}
+
+/** Runs a command as root inside a host, without SSH. */
+export async function labExec(home: string, name: string, argv: readonly string[]): Promise<number> {
+  requireCommand(argv);
+  const lab = runningLab(labFolder(home));
+  const command = commandInHost(lab, hostNamed(lab.folder, name), argv);
+  if (command) return passThrough(command, { PATH: SYSTEM_PATH, TERM: process.env.TERM });
+  throw badInput({ code: "LAB_HOST_OFF", message: `${name} is off`, next: `run \`slipway lab start ${name}\`` });
+}
