@@ -1,0 +1,109 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import type { OnFailure } from "../../lib/contracts/types.js";
+
+export interface GlobalFlags {
+  cluster?: string;
+  server?: string;
+  config?: string;
+}
+
+export interface ChangeFlags extends GlobalFlags {
+  yes?: boolean;
+  onFailure?: "rollback" | "keep";
+}
+
+export interface HostFlags {
+  masters?: string[];
+  nodes?: string[];
+}
+
+export interface LoginFlags {
+  user?: string;
+  passwd?: string;
+  pk?: string;
+  pkPasswd?: string;
+  port?: number;
+  env?: string[];
+}
+
+/** sealer's spelling of one of Slipway's flags. */
+class AliasOption extends Option {
+  constructor(
+    flags: string,
+    private readonly target: string,
+  ) {
+    super(flags);
+    this.hideHelp();
+  }
+
+  override attributeName(): string {
+    return this.target;
+  }
+}
+
+export const aliasOf = (target: string, flags: string): Option => new AliasOption(flags, target);
+
+export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+export function wholeNumber(lowest: number, highest: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= lowest && Number(text) <= highest) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from ${lowest} to ${highest}.`);
+  };
+}
+
+/** An unset shell variable must not quietly select the only cluster, or the local server. */
+function notEmpty(text: string): string {
+  if (text) return text;
+  throw new InvalidArgumentError("It must not be empty.");
+}
+
+/** Declared at every level, so that they may stand before or after a subcommand. */
+export function addGlobalOptions(command: Command): Command {
+  return command
+    .optionsGroup("Options of every command:")
+    .option("-c, --cluster <name>", "the cluster; needless with only one", notEmpty)
+    .addOption(aliasOf("cluster", "--cluster-name <name>").argParser(notEmpty))
+    .option("--server <address>", "a Slipway server's HOST:PORT, instead of the embedded one", notEmpty)
+    .option("--config <file>", "a JSON file of settings", notEmpty)
+    .option("--json", "print one JSON value on standard output");
+}
+
+export function addFileOption(command: Command, description: string): Command {
+  return command
+    .option("-f, --file <file>", description, notEmpty)
+    .addOption(aliasOf("file", "--Clusterfile <file>").argParser(notEmpty));
+}
+
+export function requireFile(command: Command): string {
+  return command.opts<{ file?: string }>().file ?? command.error("a Clusterfile is needed: give it with -f FILE");
+}
+
+export function addYesOption(command: Command): Command {
+  return command.option("-y, --yes", "do not ask before changing the cluster").addOption(aliasOf("yes", "--force"));
+}
+
+export function addOnFailureOption(command: Command): Command {
+  const option = new Option("--on-failure <action>", "what becomes of a host that fails to join");
+  return command.addOption(option.choices(["rollback", "keep"]).default("rollback"));
+}
+
+export function onFailureOf({ onFailure }: ChangeFlags): OnFailure {
+  return onFailure === "keep" ? "ON_FAILURE_KEEP" : "ON_FAILURE_ROLLBACK";
+}
+
+export function addHostOptions(command: Command): Command {
+  return command
+    .option("-m, --masters <addresses>", "masters, as A,B or a range A-B", repeated)
+    .option("-n, --nodes <addresses>", "workers, as A,B or a range A-B", repeated);
+}
+
+export function addLoginOptions(command: Command): Command {
+  return command
+    .option("-u, --user <name>", "SSH user")
+    .option("-p, --passwd <password>", "SSH password")
+    .option("--pk <file>", "SSH private key")
+    .option("--pk-passwd <passphrase>", "the key's passphrase")
+    .option("--port <number>", "SSH port", wholeNumber(1, 65535))
+    .option("-e, --env <KEY=VALUE>", "an env entry; may be repeated", repeated);
+}

@@ -1,0 +1,65 @@
+import type { Command } from "commander";
+import type { Clusterfile, PlanRequest } from "../../lib/contracts/types.js";
+import { loadClusterfile } from "../arguments/local-files.js";
+import {
+  addFileOption,
+  addHostOptions,
+  addLoginOptions,
+  addOnFailureOption,
+  addYesOption,
+  type ChangeFlags,
+  type HostFlags,
+  type LoginFlags,
+  onFailureOf,
+  requireFile,
+} from "../arguments/options.js";
+import { changeCluster, fetchPlan, UNSENT } from "../operations/change-cluster.js";
+import type { Output } from "../output/output.js";
+import { planJson, renderPlan } from "../output/plan.js";
+import { withSession } from "../session/session.js";
+
+type RunFlags = ChangeFlags & HostFlags & LoginFlags & { file?: string };
+
+const SAID_BY_THE_FILE = ["masters", "nodes", "user", "passwd", "pk", "pkPasswd", "port", "env"] as const;
+
+function applyRequest(flags: ChangeFlags, clusterfile: Clusterfile, keepUnlisted = false): PlanRequest {
+  return {
+    apply: { ...UNSENT, clusterfile, keepUnlisted, cluster: flags.cluster ?? "", onFailure: onFailureOf(flags) },
+  };
+}
+
+export function addApplyCommands(program: Command, output: Output): void {
+  const plan = program.command("plan").description("show what apply would do, and change nothing");
+  addFileOption(plan, "the Clusterfile").action(async () => {
+    const flags = plan.optsWithGlobals<ChangeFlags>();
+    const request = applyRequest(flags, await loadClusterfile(requireFile(plan)));
+    await withSession(output, flags, async (session) => {
+      const summary = await fetchPlan(session, request);
+      output.result(planJson(summary), renderPlan(summary));
+      output.problems(summary.warnings, "warning");
+    });
+  });
+
+  const apply = program.command("apply").description("install a cluster, or make it match its Clusterfile");
+  addOnFailureOption(addYesOption(addFileOption(apply, "the Clusterfile"))).action(async () => {
+    const flags = apply.optsWithGlobals<ChangeFlags>();
+    await changeCluster(output, flags, applyRequest(flags, await loadClusterfile(requireFile(apply))));
+  });
+
+  const run = program.command("run").description("install a cluster from flags; it never removes a host");
+  addLoginOptions(addHostOptions(run.argument("[image]", "the cluster image")));
+  addFileOption(run, "a Clusterfile, instead of the image and the flags above");
+  addOnFailureOption(addYesOption(run)).action(async (image?: string) => {
+    const flags = run.optsWithGlobals<RunFlags>();
+    await changeCluster(output, flags, applyRequest(flags, await clusterfileToRun(run, image, flags), true));
+  });
+}
+
+async function clusterfileToRun(run: Command, image: string | undefined, flags: RunFlags): Promise<Clusterfile> {
+  if (flags.file) {
+    const mixed = image !== undefined || SAID_BY_THE_FILE.some((name) => flags[name] !== undefined);
+    return mixed ? run.error("-f takes no image, host, SSH or env flags beside it") : loadClusterfile(flags.file);
+  }
+  const { clusterfileFromFlags } = await import("../arguments/clusterfile-from-flags.js");
+  return clusterfileFromFlags(image ?? run.error("an image is needed, or a Clusterfile with -f"), flags);
+}

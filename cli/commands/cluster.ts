@@ -1,0 +1,83 @@
+import type { Command } from "commander";
+import type { GetClusterResponse } from "../../lib/contracts/types.js";
+import { loadOptionalClusterfile } from "../arguments/local-files.js";
+import { addFileOption, addYesOption, type GlobalFlags } from "../arguments/options.js";
+import { parseHosts } from "../arguments/parse-hosts.js";
+import type { Output } from "../output/output.js";
+import { counted, table } from "../output/text.js";
+import { withSession } from "../session/session.js";
+
+type FileFlags = GlobalFlags & { file?: string };
+
+const UNRECORDED = "the Clusterfile of a cluster that this Slipway has no record of";
+
+export function addClusterCommands(program: Command, output: Output): void {
+  const status = program.command("status").description("show a cluster's hosts as they are now");
+  addFileOption(status, UNRECORDED).action(async () => {
+    const flags = status.optsWithGlobals<FileFlags>();
+    const clusterfile = await loadOptionalClusterfile(flags.file);
+    await withSession(output, flags, async ({ api }) => {
+      const cluster = await api.clusters.getCluster({ cluster: flags.cluster ?? "", clusterfile });
+      output.result(cluster, renderStatus(cluster));
+    });
+  });
+
+  const config = program.command("kubeconfig").description("print a cluster's administrator kubeconfig");
+  addFileOption(config, UNRECORDED).action(async () => {
+    const flags = config.optsWithGlobals<FileFlags>();
+    const clusterfile = await loadOptionalClusterfile(flags.file);
+    await withSession(output, flags, async ({ api }) => {
+      const { kubeconfig } = await api.clusters.getKubeconfig({ cluster: flags.cluster ?? "", clusterfile });
+      output.result({ kubeconfig }, kubeconfig.trimEnd().split("\n"));
+    });
+  });
+
+  const forget = program.command("forget").description("drop Slipway's record of a cluster, and touch no host");
+  // It never asks, but scripts pass --yes to whatever might.
+  for (const option of addYesOption(forget).options) option.hideHelp();
+  forget.action(() => {
+    const flags = forget.optsWithGlobals<GlobalFlags>();
+    return withSession(output, flags, async ({ api }) => {
+      const { name } = await api.clusters.forgetCluster({ cluster: flags.cluster ?? "" });
+      output.result({ name }, [`Forgot the cluster ${name}. Its hosts were not touched.`]);
+    });
+  });
+
+  const forgetKey = program
+    .command("forget-host-key")
+    .description("trust whichever SSH host key these hosts show next")
+    .argument("<address...>", "addresses or ranges")
+    .option("--pool <name>", "the hosts' agent pool", "default");
+  forgetKey.action(async (given: string[]) => {
+    const flags = forgetKey.optsWithGlobals<GlobalFlags & { pool: string }>();
+    const { nodes: addresses } = await parseHosts({ nodes: given });
+    await withSession(output, flags, async ({ api }) => {
+      await api.clusters.forgetHostKeys({ pool: flags.pool, addresses });
+      output.result({ addresses }, [`Forgot the SSH host key of ${counted(addresses.length, "host")}.`]);
+    });
+  });
+}
+
+function renderStatus(cluster: GetClusterResponse): string[] {
+  const healthy = cluster.etcdMembers.filter((member) => member.healthy).length;
+  const hosts = cluster.hosts.map((host) => [
+    host.address,
+    host.name,
+    host.roles.join(","),
+    host.state,
+    host.kubeletVersion,
+    host.managed || host.state === "not-joined" ? "" : "not joined by Slipway",
+  ]);
+  const facts = [
+    ["Cluster", cluster.installed ? cluster.name : `${cluster.name} (the install has not finished)`],
+    ["Image", cluster.image],
+    ["etcd", `${healthy} of ${counted(cluster.etcdMembers.length, "member")} healthy`],
+    ["Registry", cluster.registryHosts.join(", ")],
+    ["Last operation", cluster.lastOperation],
+  ];
+  return [
+    ...table(facts.filter(([, value]) => value)),
+    "",
+    ...table([["ADDRESS", "NAME", "ROLES", "STATE", "VERSION"], ...hosts]),
+  ];
+}

@@ -1,0 +1,112 @@
+import type { Command } from "commander";
+import type * as LabModule from "../../deploy/lab/index.js";
+import type { Settings } from "../../lib/config/settings.js";
+import { messageOf } from "../../lib/errors/slipway-error.js";
+import { type GlobalFlags, wholeNumber } from "../arguments/options.js";
+import { openArchive, uploadImage } from "../operations/upload-image.js";
+import type { Output } from "../output/output.js";
+import { table } from "../output/text.js";
+import { withSession } from "../session/session.js";
+
+interface LabContext {
+  lab: typeof LabModule;
+  settings: Settings;
+  flags: GlobalFlags & { hosts: number; kubernetes?: string; anyNetworkNamespace: true };
+  output: Output;
+}
+
+type LabAction = (context: LabContext, args: string[]) => Promise<void>;
+
+export function addLabCommands(program: Command, output: Output): void {
+  const group = program.command("lab").description("run real hosts in namespaces on this machine; needs root");
+  const add = (name: string, description: string, act: LabAction): Command => {
+    const command = group.command(name).description(description);
+    return command.action(async () => {
+      const flags = { ...command.optsWithGlobals<LabContext["flags"]>(), anyNetworkNamespace: true } as const;
+      const { loadSettings } = await import("../../lib/config/settings.js");
+      const lab = await import("../../deploy/lab/index.js");
+      await act({ lab, settings: loadSettings({}, flags.config), flags, output }, command.args);
+    });
+  };
+  add("up", "start hosts, and print their addresses and login", up).requiredOption(
+    "--hosts <count>",
+    "how many hosts",
+    wholeNumber(1, 10_000),
+  );
+  add("image", "make a cluster image and add it to the store", image).option(
+    "--kubernetes <version>",
+    "the Kubernetes version",
+  );
+  add("run", "run a command of this machine where it can reach the hosts", run)
+    .argument("<command...>")
+    .usage("-- <command...>");
+  add("exec", "run a command as root on a host", exec)
+    .argument("<host>", "the host's name")
+    .argument("<command...>")
+    .usage("<host> -- <command...>");
+  add("stop", "cut a host's power", stop).argument("<host>", "the host's name");
+  add("start", "start a stopped host", start).argument("<host>", "the host's name");
+  add("down", "end the lab and delete its hosts", down);
+  add("tools", "fetch kubectl and grpcurl, and print their paths", tools);
+}
+
+/** Nothing can be downloaded from inside the switch. */
+async function fetchNatsServer({ settings, output }: LabContext): Promise<void> {
+  const { locateNatsServer } = await import("../../lib/nats-server/locate-nats-server.js");
+  await locateNatsServer(settings.natsServer, output.note);
+}
+
+async function up(context: LabContext): Promise<void> {
+  const { lab, settings, flags, output } = context;
+  const running = await lab.labUp(settings.home, flags.hosts, output.note);
+  await fetchNatsServer(context);
+  const { forgetKeysOfNewHosts } = await import("../operations/lab-host-keys.js");
+  await withSession(output, flags, async ({ api }) => {
+    await forgetKeysOfNewHosts(api, settings.home, running);
+    const { hosts, ssh } = running;
+    output.result({ hosts, ssh }, [
+      ...table([["NAME", "ADDRESS"], ...hosts.map(({ name, address }) => [name, address])]),
+      `Log in as ${ssh.user}, with the password ${ssh.passwd} or the key ${ssh.pk}`,
+      "Only commands started with `slipway lab run --` can reach them.",
+    ]);
+  });
+}
+
+async function image({ lab, flags, output }: LabContext): Promise<void> {
+  const { name, archive } = await lab.labImage(flags.kubernetes ?? lab.DEFAULT_KUBERNETES, output.note);
+  await withSession(output, flags, async (session) => {
+    const stored = await uploadImage(session, await openArchive(archive), name);
+    output.result({ image: stored.name }, [stored.name]);
+  });
+}
+
+async function run(context: LabContext, argv: string[]): Promise<void> {
+  const { lab, settings, output } = context;
+  // The command may well not need it.
+  await fetchNatsServer(context).catch((error: unknown) => output.note(`warning: ${messageOf(error)}`));
+  output.exitCode = await lab.labRun(settings.home, argv);
+}
+
+async function exec({ lab, settings, output }: LabContext, [host = "", ...argv]: string[]): Promise<void> {
+  output.exitCode = await lab.labExec(settings.home, host, argv);
+}
+
+async function stop({ lab, settings, output }: LabContext, [host = ""]: string[]): Promise<void> {
+  await lab.labStop(settings.home, host);
+  output.result({ host, state: "stopped" }, [`${host} is off.`]);
+}
+
+async function start({ lab, settings, output }: LabContext, [host = ""]: string[]): Promise<void> {
+  await lab.labStart(settings.home, host);
+  output.result({ host, state: "running" }, [`${host} is up.`]);
+}
+
+async function down({ lab, settings, output }: LabContext): Promise<void> {
+  await lab.labDown(settings.home);
+  output.result({ hosts: [] }, ["The lab is down."]);
+}
+
+async function tools({ lab, output }: LabContext): Promise<void> {
+  const paths = await lab.labTools(output.note);
+  output.result(paths, table(Object.entries(paths)));
+}

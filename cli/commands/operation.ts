@@ -1,0 +1,91 @@
+import type { Command } from "commander";
+import { required } from "../../lib/contracts/format-version.js";
+import { addYesOption, type GlobalFlags } from "../arguments/options.js";
+import { driveOperation, followOperation, getOperation, reportOutcome } from "../operations/follow-operation.js";
+import { isRunning, operationJson, problemsOf, renderHeadline, renderHosts, stateOf } from "../output/operation.js";
+import type { Output } from "../output/output.js";
+import { renderPlan } from "../output/plan.js";
+import { outputLines, problemJson, renderProblem } from "../output/problems.js";
+import { enumWord, table } from "../output/text.js";
+import { eventLine, timeStamp } from "../progress/event-line.js";
+import { type Session, withSession } from "../session/session.js";
+
+export function addOperationCommands(program: Command, output: Output): void {
+  const group = program.command("op").description("follow and steer operations");
+  const list = group.command("list").alias("ls").description("list operations, newest first");
+  list.action(() => {
+    const flags = list.optsWithGlobals<GlobalFlags>();
+    return withSession(output, flags, (session) => listOperations(session, flags.cluster ?? ""));
+  });
+
+  const add = (name: string, description: string, act: (session: Session, id: string) => Promise<void>): Command => {
+    const command = group.command(name).description(description).argument("<id>", "the operation");
+    return command.action((id: string) =>
+      withSession(output, command.optsWithGlobals(), (session) => act(session, id)),
+    );
+  };
+  add("show", "show an operation's plan, hosts and problems", show);
+  add("watch", "follow an operation to its end; Ctrl-C leaves it running", watch);
+  add("logs", "print an operation's events so far, with each step's remote output", logs);
+  const steering = [
+    add("cancel", "let running steps finish, and start no more", cancel),
+    add("resume", "carry on with the steps that have not succeeded", resume),
+  ];
+  // They never ask, but scripts pass --yes to whatever might.
+  for (const option of steering.flatMap((command) => addYesOption(command).options)) option.hideHelp();
+}
+
+async function listOperations({ api, output }: Session, cluster: string): Promise<void> {
+  const { operations } = await api.operations.listOperations({ cluster });
+  const rows = operations.map((operation) => {
+    const { id, workflow, startedAt, caller } = operation;
+    return [id, operation.cluster, workflow, stateOf(operation), timeStamp(startedAt), caller];
+  });
+  output.result(
+    operations.map(operationJson),
+    table([["ID", "CLUSTER", "WORKFLOW", "STATE", "STARTED", "BY"], ...rows]),
+  );
+}
+
+async function show(session: Session, id: string): Promise<void> {
+  const operation = await getOperation(session, id);
+  session.output.result(operationJson(operation), [
+    ...(operation.plan ? renderPlan(operation.plan) : []),
+    `Started ${timeStamp(operation.startedAt)} by ${operation.caller}`,
+    renderHeadline(operation),
+    ...renderHosts(operation),
+    ...problemsOf(operation).flatMap((problem) => renderProblem(problem, "error")),
+  ]);
+}
+
+async function watch(session: Session, id: string): Promise<void> {
+  session.adviceOnLeaving = `the operation was not cancelled; follow it again with \`slipway op watch ${id}\``;
+  reportOutcome(session.output, await followOperation(session, await getOperation(session, id), "onlooker"));
+}
+
+async function logs({ api, output }: Session, id: string): Promise<void> {
+  const events: object[] = [];
+  for await (const { event } of api.operations.watchOperation({ id, afterSequence: 0, noFollow: true })) {
+    if (!event) continue;
+    if (output.json) {
+      const state = event.type === "EVENT_TYPE_ENDED" ? enumWord(event.state) : undefined;
+      events.push({ ...event, type: enumWord(event.type), state, problems: event.problems.map(problemJson) });
+    } else {
+      const remote = event.log || event.problems.map((problem) => problem.output).join("\n");
+      output.print([eventLine(event), ...outputLines(remote)]);
+    }
+  }
+  output.result(events, []);
+}
+
+async function cancel({ api, output }: Session, id: string): Promise<void> {
+  const operation = required((await api.operations.cancelOperation({ id })).operation, "the operation");
+  const pending = `Operation ${id} stops once its running steps finish. Follow it with: slipway op watch ${id}`;
+  output.result(operationJson(operation), [isRunning(operation) ? pending : renderHeadline(operation)]);
+}
+
+function resume(session: Session, id: string): Promise<void> {
+  return driveOperation(session, async () =>
+    required((await session.api.operations.resumeOperation({ id })).operation, "the operation"),
+  );
+}

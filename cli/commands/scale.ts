@@ -1,0 +1,59 @@
+import { type Command, Option } from "commander";
+import { loadOptionalClusterfile, readKey } from "../arguments/local-files.js";
+import {
+  addFileOption,
+  addHostOptions,
+  addLoginOptions,
+  addOnFailureOption,
+  addYesOption,
+  type ChangeFlags,
+  type HostFlags,
+  type LoginFlags,
+  onFailureOf,
+} from "../arguments/options.js";
+import { parseEnv } from "../arguments/parse-env.js";
+import { parseHosts } from "../arguments/parse-hosts.js";
+import { changeCluster, UNSENT } from "../operations/change-cluster.js";
+import type { Output } from "../output/output.js";
+
+export function addScaleCommands(program: Command, output: Output): void {
+  const up = program.command("scale-up").alias("join").description("add hosts; SSH flags default to the cluster's");
+  addOnFailureOption(addYesOption(addLoginOptions(addHostOptions(up)))).action(() =>
+    scaleUp(output, up.optsWithGlobals()),
+  );
+
+  const down = program.command("scale-down").description("drain hosts, remove them and clean them");
+  addYesOption(addHostOptions(down)).action(() => scaleDown(output, down.optsWithGlobals()));
+
+  const remove = program.command("delete").description("delete a cluster; with --masters or --nodes, only those hosts");
+  addFileOption(remove, "the Clusterfile of a cluster that this Slipway has no record of");
+  remove.addOption(new Option("-a, --all").hideHelp().conflicts(["masters", "nodes"]));
+  addYesOption(addHostOptions(remove)).action(async () => {
+    const flags = remove.optsWithGlobals<ChangeFlags & HostFlags & { file?: string }>();
+    // Even an empty --nodes, as from an unset shell variable, must never mean the whole cluster.
+    if (flags.masters || flags.nodes) {
+      if (flags.file) remove.error("-f cannot go with --masters or --nodes: name the cluster with --cluster");
+      return scaleDown(output, flags);
+    }
+    const clusterfile = await loadOptionalClusterfile(flags.file);
+    return changeCluster(output, flags, { deleteCluster: { ...UNSENT, cluster: flags.cluster ?? "", clusterfile } });
+  });
+}
+
+async function scaleUp(output: Output, flags: ChangeFlags & HostFlags & LoginFlags): Promise<void> {
+  const hosts = await parseHosts(flags);
+  const ssh = {
+    user: flags.user ?? "",
+    port: flags.port ?? 0,
+    password: flags.passwd ?? "",
+    privateKey: flags.pk ? await readKey(flags.pk) : "",
+    keyPassphrase: flags.pkPasswd ?? "",
+  };
+  const settings = { cluster: flags.cluster ?? "", env: parseEnv(flags.env), onFailure: onFailureOf(flags) };
+  await changeCluster(output, flags, { scaleUp: { ...UNSENT, ...hosts, ...settings, ssh } });
+}
+
+async function scaleDown(output: Output, flags: ChangeFlags & HostFlags): Promise<void> {
+  const hosts = await parseHosts(flags);
+  await changeCluster(output, flags, { scaleDown: { ...UNSENT, ...hosts, cluster: flags.cluster ?? "" } });
+}

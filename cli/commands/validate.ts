@@ -1,0 +1,33 @@
+import type { Command } from "commander";
+import { badInput } from "../../lib/errors/slipway-error.js";
+import { readClusterfileBytes } from "../arguments/local-files.js";
+import { addFileOption, requireFile } from "../arguments/options.js";
+import type { Output } from "../output/output.js";
+import { problemJson } from "../output/problems.js";
+import { counted } from "../output/text.js";
+
+export function addValidateCommand(program: Command, output: Output): void {
+  const command = program.command("validate").description("check a Clusterfile, without opening any connection");
+  addFileOption(command, "the Clusterfile").action(() => validate(output, requireFile(command)));
+}
+
+async function validate(output: Output, file: string): Promise<void> {
+  const { formatTaint, parseClusterfile } = await import("../../lib/clusterfile/index.js");
+  const { spec, problems, warnings } = parseClusterfile(file, await readClusterfileBytes(file));
+  output.problems(warnings, "warning");
+  if (!spec || problems.length > 0) throw badInput(...problems);
+
+  const hosts = spec.hosts.map(({ address, roles, labels, taints, env, ssh }) => ({
+    address,
+    roles,
+    labels,
+    taints: taints.map(formatTaint),
+    env: { ...spec.env, ...env },
+    ssh: { user: ssh?.user, port: ssh?.port },
+  }));
+  const masters = hosts.filter(({ roles }) => roles.includes("master")).length;
+  const size = `${counted(masters, "master")} and ${counted(hosts.length - masters, "worker")}`;
+  output.result({ name: spec.name, image: spec.image, hosts, warnings: warnings.map(problemJson) }, [
+    `${file} is valid: the cluster ${spec.name}, from ${spec.image}, with ${size}.`,
+  ]);
+}

@@ -1,0 +1,72 @@
+import { randomUUID } from "node:crypto";
+import { createInterface } from "node:readline";
+import { required } from "../../lib/contracts/format-version.js";
+import type { ClusterService, Operation, PlanRequest, PlanSummary } from "../../lib/contracts/types.js";
+import { refused } from "../../lib/errors/slipway-error.js";
+import type { ChangeFlags } from "../arguments/options.js";
+import type { Output } from "../output/output.js";
+import { isEmptyPlan, renderPlan } from "../output/plan.js";
+import { type Session, withSession } from "../session/session.js";
+import { driveOperation } from "./follow-operation.js";
+
+/** For the fields that `changeCluster` fills in. */
+export const UNSENT = { requestId: "", planDigest: "" } as const;
+
+export async function fetchPlan(session: Session, request: PlanRequest): Promise<PlanSummary> {
+  return required((await session.api.clusters.plan(request)).plan, "the plan");
+}
+
+export function changeCluster(output: Output, flags: ChangeFlags, request: PlanRequest): Promise<void> {
+  return withSession(output, flags, async (session) => {
+    if (output.canRedraw) output.note("Looking at the hosts");
+    const approved = flags.yes ? undefined : await approvePlan(output, await fetchPlan(session, request));
+    await driveOperation(session, async () => {
+      const response = await send(session.api.clusters, request, approved?.digest ?? "");
+      const operation = required(response.operation, "the operation");
+      if (!approved && operation.plan) showPlan(output, operation.plan);
+      return operation;
+    });
+  });
+}
+
+function send(
+  clusters: ClusterService,
+  { apply, scaleUp, scaleDown, deleteCluster }: PlanRequest,
+  planDigest: string,
+): Promise<{ operation: Operation | undefined }> {
+  const call = { requestId: randomUUID(), planDigest };
+  if (apply) return clusters.apply({ ...apply, ...call });
+  if (scaleUp) return clusters.scaleUp({ ...scaleUp, ...call });
+  if (scaleDown) return clusters.scaleDown({ ...scaleDown, ...call });
+  return clusters.deleteCluster({ ...required(deleteCluster, "the request"), ...call });
+}
+
+function showPlan(output: Output, plan: PlanSummary): void {
+  output.print(renderPlan(plan));
+  output.problems(plan.warnings, "warning");
+}
+
+async function approvePlan(output: Output, plan: PlanSummary): Promise<PlanSummary> {
+  showPlan(output, plan);
+  if (isEmptyPlan(plan)) return plan;
+  if (!process.stdin.isTTY || !process.stderr.isTTY) {
+    const message = "there is no terminal to confirm the plan on, so nothing was changed";
+    throw refused({ code: "NOT_CONFIRMED", message, next: "add --yes to go ahead" });
+  }
+  // Whoever answers must see the plan, even with standard output sent elsewhere.
+  if (!output.json && !process.stdout.isTTY) output.notes(renderPlan(plan));
+  if (/^y(es)?$/i.test(await ask("Go ahead? [y/N] "))) return plan;
+  throw refused({ code: "NOT_CONFIRMED", message: "the plan was not confirmed, so nothing was changed" });
+}
+
+/** Ctrl-C and Ctrl-D give an empty answer. */
+function ask(question: string): Promise<string> {
+  return new Promise((resolve) => {
+    const terminal = createInterface({ input: process.stdin, output: process.stderr });
+    terminal.once("close", () => resolve(""));
+    terminal.question(question, (answer) => {
+      resolve(answer.trim());
+      terminal.close();
+    });
+  });
+}

@@ -1,0 +1,98 @@
+import type { FailureKind, Problem } from "../../lib/contracts/types.js";
+import { toFailure } from "../../lib/errors/slipway-error.js";
+import { problemJson, renderProblem } from "./problems.js";
+import { enumWord, printable } from "./text.js";
+
+const EXIT_CODES: Record<FailureKind, number> = {
+  FAILURE_KIND_UNSPECIFIED: 1,
+  FAILURE_KIND_FAILED: 1,
+  FAILURE_KIND_TRANSIENT: 1,
+  FAILURE_KIND_INPUT: 2,
+  FAILURE_KIND_NOT_FOUND: 2,
+  FAILURE_KIND_REFUSED: 3,
+};
+
+const joined = (lines: string[]): string => lines.map((line) => `${printable(line)}\n`).join("");
+
+/** All that a command prints: its result on standard output, everything else on standard error. */
+export class Output {
+  exitCode = 0;
+  /** Aborted once nobody reads standard output, as in `slipway audit --follow | head`. */
+  readonly readerGone: AbortSignal;
+  private answered = false;
+  private liveLines: string[] = [];
+
+  constructor(readonly json: boolean) {
+    const reader = new AbortController();
+    this.readerGone = reader.signal;
+    // A closed pipe must not end an operation halfway.
+    process.stdout.on("error", () => reader.abort());
+    process.stderr.on("error", () => undefined);
+  }
+
+  get canRedraw(): boolean {
+    return Boolean(process.stderr.isTTY) && process.env.TERM !== "dumb";
+  }
+
+  result(value: unknown, lines: string[]): void {
+    if (!this.json) this.print(lines);
+    else if (!this.answered) this.verbatim(`${JSON.stringify(value, undefined, 2)}\n`);
+  }
+
+  /** For a person: on standard output, unless that is kept for JSON. */
+  print(lines: string[]): void {
+    this.aboveLiveLines(this.json ? process.stderr : process.stdout, joined(lines));
+  }
+
+  /** For a program. */
+  verbatim(text: string): void {
+    this.answered = true;
+    this.aboveLiveLines(process.stdout, text);
+  }
+
+  readonly note = (line: string): void => this.notes([line]);
+
+  notes(lines: string[]): void {
+    this.aboveLiveLines(process.stderr, joined(lines));
+  }
+
+  problems(problems: Problem[], label: "error" | "warning"): void {
+    this.notes(problems.flatMap((problem) => renderProblem(problem, label)));
+  }
+
+  fail(error: unknown): void {
+    const { kind, problems } = toFailure(error);
+    this.redraw([]);
+    this.problems(problems, "error");
+    this.result({ error: { kind: enumWord(kind), problems: problems.map(problemJson) } }, []);
+    this.exitCode = EXIT_CODES[kind];
+  }
+
+  /** Replaces the lines at the foot of the terminal. They must fit the window. */
+  redraw(lines: string[]): void {
+    process.stderr.write(this.eraseLiveLines() + joined(lines));
+    this.liveLines = lines;
+  }
+
+  async exit(): Promise<never> {
+    this.redraw([]);
+    const streams = [process.stdout, process.stderr];
+    await Promise.all(streams.map((stream) => new Promise((flushed) => stream.write("", flushed))));
+    process.exit(this.exitCode);
+  }
+
+  private aboveLiveLines(stream: NodeJS.WriteStream, text: string): void {
+    if (!text) return;
+    const live = this.liveLines;
+    this.redraw([]);
+    stream.write(text);
+    this.redraw(live);
+  }
+
+  private eraseLiveLines(): string {
+    // A window that was narrowed since has wrapped them.
+    const columns = process.stderr.columns || Number.POSITIVE_INFINITY;
+    const rows = this.liveLines.reduce((sum, line) => sum + Math.max(1, Math.ceil(line.length / columns)), 0);
+    return rows > 0 ? `\r\u001b[${rows}A\u001b[J` : "";
+  }
+}

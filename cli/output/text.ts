@@ -1,0 +1,43 @@
+import { stripVTControlCharacters } from "node:util";
+
+/** Text from hosts, images and files must not move the cursor, retitle the window or reorder a line. */
+export function printable(text: string): string {
+  return stripVTControlCharacters(text)
+    .replace(/[\t\n\r]+/g, " ")
+    .replace(/[\p{Cc}\p{Bidi_Control}]/gu, "");
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function formatBytes(bytes: number): string {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), units.length - 1);
+  const value = bytes / 1024 ** power;
+  return `${value.toFixed(power > 0 && value < 10 ? 1 : 0)} ${units[power]}`;
+}
+
+export function formatDuration(durationMs: number): string {
+  const seconds = Math.round(Math.max(durationMs, 0) / 1000);
+  const pair = (count: number, large: string, small: string): string =>
+    `${Math.floor(count / 60)}${large}${String(count % 60).padStart(2, "0")}${small}`;
+  if (seconds < 60) return `${seconds}s`;
+  return seconds < 3600 ? pair(seconds, "m", "s") : pair(Math.floor(seconds / 60), "h", "m");
+}
+
+export function table(rows: string[][]): string[] {
+  const widths: number[] = [];
+  for (const row of rows) {
+    for (const [column, cell] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, cell.length);
+  }
+  const pad = (cell: string, column: number): string => cell.padEnd(widths[column] ?? 0);
+  return rows.map((row) => row.map(pad).join("  ").trimEnd());
+}
+
+export const indented = (lines: string[]): string[] => lines.map((line) => `  ${line}`);
+
+/** `OPERATION_STATE_RUNNING` becomes `running`, `EVENT_TYPE_STEP_FAILED` becomes `step-failed`. */
+export function enumWord(value: string): string {
+  return value.split("_").slice(2).join("-").toLowerCase();
+}

@@ -1,0 +1,70 @@
+import { readFileSync } from "node:fs";
+import { Command, CommanderError } from "commander";
+import { badInput } from "../lib/errors/slipway-error.js";
+import { packagePath } from "../lib/paths/package-path.js";
+import { addGlobalOptions } from "./arguments/options.js";
+import { addApplyCommands } from "./commands/apply.js";
+import { addAuditCommand } from "./commands/audit.js";
+import { addClusterCommands } from "./commands/cluster.js";
+import { addImageCommands } from "./commands/image.js";
+import { addLabCommands } from "./commands/lab.js";
+import { addOperationCommands } from "./commands/operation.js";
+import { addScaleCommands } from "./commands/scale.js";
+import { addServeCommand } from "./commands/serve.js";
+import { addValidateCommand } from "./commands/validate.js";
+import type { Output } from "./output/output.js";
+
+const COMMAND_GROUPS: ((program: Command, output: Output) => void)[] = [
+  addValidateCommand,
+  addApplyCommands,
+  addScaleCommands,
+  addClusterCommands,
+  addOperationCommands,
+  addAuditCommand,
+  addImageCommands,
+  addServeCommand,
+  addLabCommands,
+];
+
+export async function runProgram(args: string[], output: Output): Promise<void> {
+  const { version } = JSON.parse(readFileSync(packagePath("package.json"), "utf8")) as { version: string };
+  let printed = "";
+  const program = new Command("slipway")
+    .description("Installs, scales and deletes Kubernetes clusters over SSH, from one offline cluster image.")
+    .version(version)
+    .enablePositionalOptions()
+    .exitOverride()
+    .configureOutput({ writeOut: (text) => (printed += text), outputError: () => undefined });
+  for (const addCommands of COMMAND_GROUPS) addCommands(program, output);
+  program.command("version", { hidden: true }).action(() => output.result({ version }, [version]));
+
+  let reached = program;
+  const prepare = (command: Command): void => {
+    addGlobalOptions(command).hook("preSubcommand", (_parent, subcommand) => {
+      reached = subcommand;
+    });
+    command.commands.forEach(prepare);
+  };
+  prepare(program);
+
+  try {
+    await program.parseAsync(args, { from: "user" });
+  } catch (error) {
+    if (!(error instanceof CommanderError)) throw error;
+    if (error.exitCode !== 0) {
+      throw badInput({ code: "USAGE", message: usageFault(error), next: `see \`${pathOf(reached)} --help\`` });
+    }
+    output.result(error.code === "commander.version" ? { version } : { help: printed }, printed.trimEnd().split("\n"));
+  }
+}
+
+function usageFault({ code, message }: CommanderError): string {
+  if (code === "commander.help") return "a command is needed";
+  // What follows a mistyped flag may be a password.
+  const safe = message.replace(/(unknown option '(?:--[^=']*(?==)|-[^-])).*'/s, "$1'");
+  return safe.replace(/^error: /, "").replaceAll("\n", " ");
+}
+
+function pathOf(command: Command): string {
+  return command.parent ? `${pathOf(command.parent)} ${command.name()}` : command.name();
+}

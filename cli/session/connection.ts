@@ -1,0 +1,114 @@
+import { renameSync, statSync } from "node:fs";
+import { hostname, userInfo } from "node:os";
+import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import type { Settings } from "../../lib/config/settings.js";
+import { refused, type SlipwayError } from "../../lib/errors/slipway-error.js";
+import { type Api, connectApi } from "../../lib/grpc/connect-api.js";
+import { isRunning } from "../output/operation.js";
+import { claimHome } from "./claim-home.js";
+import { type Guests, networkNamespace, type Visit } from "./guests.js";
+import { Home } from "./home.js";
+
+export interface Connection {
+  api: Api;
+  /** An embedded server resumes an interrupted operation only when asked. */
+  embedded: boolean;
+  /** Only for a server in this process. */
+  crashed?: Promise<SlipwayError>;
+  close(): Promise<void>;
+}
+
+export interface ConnectionOptions {
+  /** The command may never end and can reconnect, so the holder of the home need not wait for it. */
+  endless?: boolean;
+  /** The lab's own commands reach no host, and run outside its switch. */
+  anyNetworkNamespace?: boolean;
+}
+
+type Report = (line: string) => void;
+
+const MAX_LOG_BYTES: number = 16 * 1024 * 1024;
+
+function caller(): string {
+  try {
+    return `${userInfo().username}@${hostname()}`;
+  } catch {
+    // Containers often run under an id that has no name.
+    return `${process.getuid?.()}@${hostname()}`;
+  }
+}
+
+/** To the server in the settings, else to the one that holds the home, else to a new one in this process. */
+export async function openConnection(
+  settings: Settings,
+  options: ConnectionOptions,
+  report: Report,
+): Promise<Connection> {
+  if (settings.server) {
+    const api = connectApi(settings.server, caller());
+    return { api, embedded: false, close: async () => api.close() };
+  }
+  const home = new Home(settings.home);
+  try {
+    const claim = await claimHome(home, report);
+    return claim === "locked" ? await connectAsHolder(home, settings, report) : connectAsGuest(home, claim, options);
+  } catch (error) {
+    home.close();
+    throw error;
+  }
+}
+
+function connectAsGuest(home: Home, { greeting, leave }: Visit, options: ConnectionOptions): Connection {
+  if (greeting.networkNamespace !== networkNamespace() && !options.anyNetworkNamespace) {
+    leave();
+    throw refused({
+      code: "HOME_BUSY",
+      message: `process ${greeting.pid} holds ${home.path} from another network namespace, where addresses may mean other hosts`,
+      next: "run this command in that namespace (for the lab, with `slipway lab run --`), or wait for the other to end",
+    });
+  }
+  if (options.endless) leave();
+  const api = connectApi(`unix:${home.socket("api")}`, caller());
+  const close = async (): Promise<void> => {
+    api.close();
+    leave();
+    home.close();
+  };
+  return { api, embedded: greeting.mode === "embedded", close };
+}
+
+async function connectAsHolder(home: Home, settings: Settings, report: Report): Promise<Connection> {
+  const { createLogger } = await import("../../lib/logging/logger.js");
+  const { startHomeServer } = await import("./home-server.js");
+  const logFile = join(home.path, "slipway.log");
+  if ((statSync(logFile, { throwIfNoEntry: false })?.size ?? 0) > MAX_LOG_BYTES) renameSync(logFile, `${logFile}.1`);
+  const log = createLogger(settings.logLevel, logFile);
+  const server = await startHomeServer(home, settings, { mode: "embedded", addresses: [], log, report });
+  const api = connectApi(`unix:${home.socket("api")}`, caller());
+  const close = async (): Promise<void> => {
+    try {
+      await Promise.race([serveGuests(server.guests, api, report), server.crashed]);
+    } finally {
+      api.close();
+      await server.stop().finally(() => home.close());
+    }
+  };
+  return { api, embedded: true, crashed: server.crashed, close };
+}
+
+/** Keeps admitting guests while any is at work or has left an operation running, which a new one may want to cancel. */
+async function serveGuests(guests: Guests, api: Api, report: Report): Promise<void> {
+  if (guests.arrivals === 0) return;
+  const notice = setTimeout(report, 1_000, "Staying on for other slipway commands that use this one's server");
+  try {
+    for (;;) {
+      await guests.allLeft();
+      const { operations } = await api.operations.listOperations({ cluster: "" });
+      if (operations.some((operation) => isRunning(operation) && !operation.interrupted)) await delay(500);
+      else if (guests.count === 0) return;
+    }
+  } finally {
+    clearTimeout(notice);
+  }
+}

@@ -1,0 +1,108 @@
+import { constants } from "node:os";
+import { setTimeout as delay } from "node:timers/promises";
+import { failed, SlipwayError } from "../../lib/errors/slipway-error.js";
+import type { Api } from "../../lib/grpc/connect-api.js";
+import type { GlobalFlags } from "../arguments/options.js";
+import type { Output } from "../output/output.js";
+import type { Connection, ConnectionOptions } from "./connection.js";
+
+const RECONNECT_FOR_MS: number = 5 * 60_000;
+const RECONNECT_PAUSE_MS = 500;
+
+/** One command's use of a Slipway server, across reconnections. */
+export class Session {
+  /** Takes the next Ctrl-C, which would otherwise end the command. */
+  onInterrupt: (() => void) | undefined;
+  /** What a user who leaves now should do next. */
+  adviceOnLeaving = "run the command again";
+  /** Rejects if the server in this process fails. */
+  readonly broken: Promise<never>;
+  private breakWith: (error: SlipwayError) => void = () => undefined;
+  private connection: Connection | undefined;
+
+  constructor(
+    readonly output: Output,
+    private readonly open: () => Promise<Connection>,
+  ) {
+    this.broken = new Promise((_resolve, reject) => {
+      this.breakWith = reject;
+    });
+  }
+
+  get api(): Api {
+    if (!this.connection) throw failed({ code: "NOT_CONNECTED", message: "the server is out of reach" });
+    return this.connection.api;
+  }
+
+  get embedded(): boolean {
+    return this.connection?.embedded ?? false;
+  }
+
+  async connect(): Promise<void> {
+    await this.close();
+    this.connection = await this.open();
+    void this.connection.crashed?.then(this.breakWith);
+  }
+
+  /** Runs `follow` again whenever the server is lost. It calls `heard` on each answer, which restarts the deadline. */
+  async reconnecting<T>(follow: (heard: () => void) => Promise<T>): Promise<T> {
+    let lostAt: number | undefined;
+    const heard = (): void => {
+      lostAt = undefined;
+    };
+    for (;;) {
+      try {
+        return await follow(heard);
+      } catch (error) {
+        if (!(error instanceof SlipwayError) || error.kind !== "FAILURE_KIND_TRANSIENT") throw error;
+        if (lostAt === undefined) this.output.note("Lost the server; reconnecting");
+        lostAt ??= Date.now();
+        if (Date.now() - lostAt > RECONNECT_FOR_MS) throw error;
+        await delay(RECONNECT_PAUSE_MS);
+        await this.connect();
+      }
+    }
+  }
+
+  async close(): Promise<void> {
+    const { connection } = this;
+    this.connection = undefined;
+    await connection?.close();
+  }
+}
+
+export async function withSession(
+  output: Output,
+  flags: GlobalFlags & ConnectionOptions,
+  work: (session: Session) => Promise<void>,
+): Promise<void> {
+  const { loadSettings } = await import("../../lib/config/settings.js");
+  const settings = loadSettings({ server: flags.server }, flags.config);
+  const { openConnection } = await import("./connection.js");
+  const session = new Session(output, () => openConnection(settings, flags, output.note));
+
+  // Leaving at once is safe: the journal has every step, and nats-server follows this process out.
+  const onSignal = (signal: NodeJS.Signals): void => {
+    const handler = signal === "SIGINT" ? session.onInterrupt : undefined;
+    session.onInterrupt = undefined;
+    if (handler) {
+      handler();
+      return;
+    }
+    output.fail(failed({ code: "INTERRUPTED", message: `stopped by ${signal}`, next: session.adviceOnLeaving }));
+    output.exitCode = 128 + constants.signals[signal];
+    void output.exit();
+  };
+  process.on("SIGINT", onSignal).on("SIGTERM", onSignal);
+  try {
+    await session.connect();
+    await Promise.race([work(session), session.broken]);
+  } catch (error) {
+    // Said now, since closing may wait long for guests.
+    output.fail(error);
+  } finally {
+    session.onInterrupt = undefined;
+    await session.close();
+    process.off("SIGINT", onSignal).off("SIGTERM", onSignal);
+  }
+}

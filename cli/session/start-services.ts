@@ -1,0 +1,54 @@
+import type { Settings } from "../../lib/config/settings.js";
+import type { Logger } from "../../lib/logging/logger.js";
+import { openServiceContext, type RunningService, type ServiceContext } from "../../lib/service/service-context.js";
+import type { ServiceName } from "./service-names.js";
+
+export interface Listening {
+  addresses: string[];
+  mode: "embedded" | "server" | "sole-server";
+}
+
+export interface Services extends RunningService {
+  /** The orchestrator's, one for each address. */
+  ports: number[];
+}
+
+type Started = RunningService & { ports?: number[] };
+
+// Each is loaded only by a process that runs it.
+const STARTERS: Record<ServiceName, (context: ServiceContext, listening: Listening) => Promise<Started>> = {
+  "host-agent": async (context) => (await import("../../services/host-agent/index.js")).startHostAgent(context),
+  registry: async (context) => (await import("../../services/registry/index.js")).startRegistry(context),
+  kube: async (context) => (await import("../../services/kube/index.js")).startKube(context),
+  orchestrator: async (context, listening) =>
+    (await import("../../services/orchestrator/index.js")).startOrchestrator(context, listening),
+};
+
+/** Starts them in the order given, and stops them in reverse. */
+export async function startServices(
+  names: readonly ServiceName[],
+  settings: Settings,
+  log: Logger,
+  listening: Listening,
+): Promise<Services> {
+  const contexts: ServiceContext[] = [];
+  const started: Started[] = [];
+  const close = async (): Promise<void> => {
+    for (const service of started.toReversed()) await service.close();
+    await Promise.all(contexts.map(({ bus }) => bus.connection.close()));
+  };
+  try {
+    for (const name of names) {
+      const context = await openServiceContext(name, settings, log);
+      contexts.push(context);
+      started.push(await STARTERS[name](context, listening));
+    }
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  const drain = async (): Promise<void> => {
+    for (const service of started.toReversed()) await service.drain();
+  };
+  return { ports: started.flatMap(({ ports }) => ports ?? []), drain, close };
+}
