@@ -36,6 +36,12 @@ export class HostAddresses {
 
   /** Takes addresses and ranges joined by commas, and returns those that are valid and new. */
   add(text: string, line: number): string[] {
+    // What stands before the `@` may be a password, so none of it is quoted.
+    if (text.includes("@")) {
+      const next = "write the address alone, and give the user and password in the SSH settings";
+      this.report.error(line, { code: "INVALID_ADDRESS", message: "an address holds an `@`", next });
+      return [];
+    }
     return text.split(",").flatMap((item) => this.#keepNew(this.#expand(item.trim(), line), line));
   }
 

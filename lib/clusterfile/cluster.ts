@@ -96,6 +96,11 @@ function readName(field: Field): string {
 
 function readImage(field: Field): string {
   const image = field.requiredText("name the cluster image; `slipway image ls` lists those at hand");
+  // The name shows in plans and events, so a login before an `@` must go no further.
+  if (/@(?!sha\d+:)/.test(image)) {
+    field.error("INVALID_IMAGE_NAME", "has an `@` that starts no digest", "write the name alone, without a login");
+    return "";
+  }
   if (!/[\s\p{C}]/u.test(image)) return image;
   field.error("INVALID_IMAGE_NAME", `${show(image)} holds a space or an invisible character`, "remove it");
   return "";

@@ -1,5 +1,6 @@
 import { findIgnoringCase, nearMiss, suggest } from "./near-miss.js";
 import { type Report, show } from "./report.js";
+import { lookAlikes } from "./yaml/syntax-advice.js";
 import { booleanOf, isNull, type YamlNode, type YamlScalar } from "./yaml/tree.js";
 
 interface SectionOptions {
@@ -125,7 +126,7 @@ export class Field {
 
   #reportUnknown(key: YamlScalar, value: YamlNode, names: readonly string[], { secret }: SectionOptions): void {
     const place = new Field(this.report, this.path, undefined, key.line);
-    if (/[\u00a0\u2000-\u200f\u202f\u3000\ufeff\uff1a]/.test(key.text)) {
+    if (lookAlikes.test(key.text)) {
       place.error(
         "INVALID_YAML",
         "has a key with a special space or colon, as pasted from a web page",

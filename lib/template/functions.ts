@@ -104,9 +104,6 @@ function encodeBase64(text: string, line: number): string {
 }
 
 function index(container: Value, key: Value, line: number): Value {
-  const name = requireText(key, "index", line);
-  // The key may have come from an env value, which must stay out of messages.
-  const isEnvValue =
-    typeof container === "object" && !(container instanceof Missing) && [...container.values()].includes(name);
-  return lookUp(container, name, line, isEnvValue ? "named by another key's value" : name);
+  // Literal keys are parsed as fields. This one may have come from an env value, which must stay out of messages.
+  return lookUp(container, requireText(key, "index", line), line, "named by index's argument");
 }

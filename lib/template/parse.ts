@@ -110,6 +110,15 @@ function takeCommand(rest: Token[], line: number, piped: Expression[]): Expressi
   const [first, ...others] = [...operands, ...piped];
   if (callee) {
     const count = operands.length + piped.length;
+    const [key] = others;
+    if (
+      name === "index" &&
+      count === 2 &&
+      first?.kind === "field" &&
+      key?.kind === "literal" &&
+      typeof key.value === "string"
+    )
+      return { ...first, names: [...first.names, key.value] };
     if (first && count >= callee.least && count <= callee.most) return { kind: "call", callee, first, others };
     const wanted = callee.least === callee.most ? callee.least : `at least ${callee.least}`;
     throw new TemplateError(line, `${name} is given the wrong number of arguments`, `give it ${wanted}`);

@@ -45,7 +45,8 @@ function readDocuments(text: string, report: Report): YamlStream {
     // Later errors of a document are mostly echoes of its first.
     const [error] = document.errors;
     if (error) {
-      report.error(lineAt(error.pos[0]), adviseOnSyntax(error.code));
+      const line = lineAt(error.pos[0]);
+      report.error(line, adviseOnSyntax(error.code, text.slice(lines.lineStarts[line - 1], lines.lineStarts[line])));
       stream.complete = false;
       continue;
     }

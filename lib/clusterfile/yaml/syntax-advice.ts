@@ -17,10 +17,21 @@ const advice: Partial<Record<ErrorCode, [what: string, next: string]>> = {
   TAG_RESOLVE_FAILED: ["a `!` starts an unknown tag", quoteIt],
 };
 
-export function adviseOnSyntax(code: ErrorCode): Finding {
-  const [what, next] = advice[code] ?? [
-    "something here is out of place",
-    "check the indentation, and put values with special characters in single quotes",
-  ];
+/** Look like a space, a colon or nothing, and mean none of them to YAML. */
+export const lookAlikes: RegExp = /[\u00a0\u2000-\u200f\u202f\u3000\ufeff\uff1a]/;
+
+/** What pasting leaves behind, where the parser's own complaint would not name the cause. */
+function adviseOnPaste(line: string): [what: string, next: string] | undefined {
+  if (line.startsWith("```")) return ["this is a Markdown fence", "remove the lines of backticks around the YAML"];
+  if (!lookAlikes.test(line)) return undefined;
+  return ["the line has a special space or colon, as pasted from a web page", "retype it with plain spaces and `:`"];
+}
+
+export function adviseOnSyntax(code: ErrorCode, line: string): Finding {
+  const [what, next] = adviseOnPaste(line) ??
+    advice[code] ?? [
+      "something here is out of place",
+      "check the indentation, and put values with special characters in single quotes",
+    ];
   return { code: "INVALID_YAML", message: `invalid YAML: ${what}`, next };
 }

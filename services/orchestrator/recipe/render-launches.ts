@@ -54,8 +54,8 @@ function renderApp(app: SelectedApp, rootfs: RootfsDraft, findings: Findings): s
   return inTurn(paths.map((path) => `${app.type === "kube" ? "kubectl apply -f" : "bash"} ${quote(path)}`));
 }
 
-/** No comment, `cd` or `exit` in one command can touch the next. */
-const isolated = (command: string): string => `(eval ${quote(command)})`;
+/** As in a shell of its own: no option reaches it, and no comment, `cd` or `exit` of its reaches the next. */
+const isolated = (command: string): string => `(set +e; eval ${quote(command)})`;
 
-/** `set -e` would also change the meaning of users' commands. */
-const inTurn = (commands: string[]): string => commands.map((command) => `${command} || exit\n`).join("");
+/** Not joined by `&&`, under which Bash ignores a command's own `set -e`. */
+const inTurn = (commands: string[]): string => ["set -e", ...commands, ""].join("\n");

@@ -23,7 +23,9 @@ export async function resolveKubeadm(
   const versionIn = (documents: Record<string, string>): unknown =>
     JSON.parse(documents.ClusterConfiguration ?? "{}").kubernetesVersion;
   const shipped = versionIn(fromImage) || labels[VERSION_LABEL];
-  const kubernetesVersion = chooseVersion(shipped, versionIn(spec.kubeadmDocuments), findings);
+  // A file that could not be rendered or read may well name the version.
+  const isBroken = findings.problems.some(({ file }) => file.startsWith(inImage(KUBEADM_FILE)));
+  const kubernetesVersion = isBroken ? "" : chooseVersion(shipped, versionIn(spec.kubeadmDocuments), findings);
 
   const merged = kubeadmKinds.flatMap((kind): [string, string][] => {
     const layers = [fromImage[kind], spec.kubeadmDocuments[kind]].filter((json) => json !== undefined);
