@@ -1,3 +1,4 @@
+import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { Client, type ClientUnaryCall, credentials, Metadata, type MethodDefinition } from "@grpc/grpc-js";
 import type { ClusterService, ImageService, OperationService } from "../contracts/types.js";
@@ -41,7 +42,7 @@ function callOnce(channel: Channel, method: Method, request: object, signal?: Ab
     const call = client.makeClientStreamRequest(path, write, read, metadata, settle);
     call.once("status", cancelOnAbort(call, signal));
     call.once("status", () => setImmediate(() => call.destroy()));
-    pipeline(request as AsyncIterable<object>, call).catch((error: unknown) => {
+    pipeline(Readable.from(request as AsyncIterable<object>), call as Writable).catch((error: unknown) => {
       reject(error);
       call.cancel();
     });

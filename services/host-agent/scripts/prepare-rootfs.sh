@@ -6,5 +6,7 @@ if ! grep -qsFx "$source_of_files" "$state/layers/source"; then
   rm -rf "$state/layers"
 fi
 mkdir -p -- "$rootfs" "$state/layers"
+# Configs and rendered templates may hold secrets.
+chmod 700 -- "$rootfs"
 (umask 077 && mkdir -p -- "$incoming")
 echo "$source_of_files" >"$state/layers/source"

@@ -1,0 +1,42 @@
+import { messageOf } from "../../lib/errors/slipway-error.js";
+import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
+import { serveApi } from "./api/serve-api.js";
+import { Operations } from "./operations/operations.js";
+
+export interface OrchestratorOptions {
+  /** gRPC bind targets: unix sockets or loopback addresses. */
+  addresses: string[];
+  /**
+   * Only a `server` may share NATS with other orchestrators; the others know that any lease they find is stale.
+   * `embedded` resumes an interrupted operation only when asked to, since `status` must not change a cluster.
+   */
+  mode: "embedded" | "server" | "sole-server";
+}
+
+const TAKE_OVER_EVERY_MS = 5_000;
+
+export async function startOrchestrator(
+  context: ServiceContext,
+  { addresses, mode }: OrchestratorOptions,
+): Promise<RunningService & { ports: number[] }> {
+  if (mode !== "server") await context.records.leases.clear();
+  const operations = new Operations(context);
+  const resumesByItself = mode !== "embedded";
+  const { server, health, ports } = await serveApi(context, operations, { addresses, resumesByItself });
+  const takeOver = (): void => {
+    operations.takeOverInterrupted().catch((error: unknown) => context.log.warn(`cannot resume: ${messageOf(error)}`));
+  };
+  const timer = resumesByItself ? setInterval(takeOver, TAKE_OVER_EVERY_MS).unref() : undefined;
+  return {
+    ports,
+    async drain(): Promise<void> {
+      clearInterval(timer);
+      health.setStatus("", "NOT_SERVING");
+      await operations.drain();
+    },
+    async close(): Promise<void> {
+      clearInterval(timer);
+      server.forceShutdown();
+    },
+  };
+}

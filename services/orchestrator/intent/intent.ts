@@ -1,0 +1,27 @@
+import type { ClusterSpec, HostSpec, Problem, Recipe } from "../../../lib/contracts/types.js";
+
+export type Workflow = "apply" | "scale-up" | "scale-down" | "delete";
+
+/** Where to look for a cluster, and how to log in there. */
+export interface Target {
+  /** Its hosts are all those known from the Clusterfile and from the cluster's record. */
+  spec: ClusterSpec;
+}
+
+/** What a request asks for, whichever call it came by. */
+export interface Intent extends Target {
+  workflow: Workflow;
+  /** Absent only when there are problems. */
+  recipe: Recipe | undefined;
+  /** The hosts that must be members afterwards. */
+  listed: HostSpec[];
+  /** `listed` is the whole cluster: other members leave, and labels and taints follow it. */
+  exact: boolean;
+  /** The hosts that a scale-down names. */
+  unwanted: { address: string; master: boolean; removedEarlier: boolean }[];
+  problems: Problem[];
+  warnings: Problem[];
+  /** For messages. */
+  file: string;
+  hostLines: Map<string, number>;
+}

@@ -1,0 +1,44 @@
+import { buffer } from "node:stream/consumers";
+import { imageContentsCodec } from "../../../lib/contracts/codecs.js";
+import { readable } from "../../../lib/contracts/format-version.js";
+import type { Problem, Recipe } from "../../../lib/contracts/types.js";
+import { problem, SlipwayError } from "../../../lib/errors/slipway-error.js";
+import { fetchBlob } from "../../../lib/images/image-client.js";
+import { imageKey } from "../../../lib/images/image-name.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { resolveRecipe } from "../recipe/resolve-recipe.js";
+import type { ReadClusterfile } from "./read-clusterfile.js";
+
+export interface LoadedRecipe {
+  recipe: Recipe | undefined;
+  problems: Problem[];
+  warnings: Problem[];
+}
+
+/** Bad input comes back as problems, to be reported together with what the hosts show. */
+export async function loadRecipe(context: ServiceContext, clusterfile: ReadClusterfile): Promise<LoadedRecipe> {
+  const { spec, listed, file, imageLine: line } = clusterfile;
+  if (!spec.image) return { recipe: undefined, problems: [], warnings: [] };
+  const record = await context.records.images.get(imageKey(spec.image));
+  if (!record) {
+    const message = `the image ${spec.image} is not in the image store`;
+    const next = "load it with `slipway image load FILE`; `slipway image ls` shows what is there";
+    return {
+      recipe: undefined,
+      problems: [problem({ code: "IMAGE_NOT_FOUND", file, line, message, next })],
+      warnings: [],
+    };
+  }
+  const readBlob = async (digest: string): Promise<Uint8Array> =>
+    buffer(await fetchBlob(context, spec.agentPool, record.holders, digest));
+  const contents = readable(
+    `the index of ${spec.image}`,
+    imageContentsCodec.decode(await readBlob(record.contentsDigest)),
+  );
+  try {
+    return { ...(await resolveRecipe({ ...spec, hosts: listed }, { record, contents, readBlob })), problems: [] };
+  } catch (error) {
+    if (!(error instanceof SlipwayError) || error.kind !== "FAILURE_KIND_INPUT") throw error;
+    return { recipe: undefined, problems: error.problems, warnings: [] };
+  }
+}

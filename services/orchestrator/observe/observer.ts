@@ -1,0 +1,69 @@
+import pLimit, { type LimitFunction } from "p-limit";
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { hostAccessCodec, hostCodec } from "../../../lib/contracts/codecs.js";
+import type { ClusterSpec, Host, HostSpec, Node } from "../../../lib/contracts/types.js";
+import { toFailure } from "../../../lib/errors/slipway-error.js";
+import { observeCluster, observeHost } from "../../../lib/link/calls.js";
+import { callService } from "../../../lib/link/link-call.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { gatewaysOf, type Observed, type SeenHost } from "./observed.js";
+
+const LOGINS_AT_ONCE = 64;
+
+const asHost = ({ address, accessRef }: SeenHost): Host => hostCodec.create({ address, accessRef });
+
+/** Reads a cluster from its hosts, logging in to each at most once. It changes nothing. */
+export class Observer {
+  readonly observed: Observed = { hosts: new Map(), live: undefined, apiProblems: [] };
+  private readonly login: LimitFunction = pLimit(LOGINS_AT_ONCE);
+
+  constructor(
+    private readonly context: ServiceContext,
+    private readonly spec: ClusterSpec,
+  ) {}
+
+  get gateways(): Host[] {
+    return gatewaysOf(this.spec.name, this.observed).map(asHost);
+  }
+
+  /** Looks at the masters and, through them, at the live cluster. */
+  async findCluster(): Promise<void> {
+    const { context, spec, observed } = this;
+    for (const host of spec.hosts) await this.add(host, true);
+    await this.lookAt((host) => isMaster(host.spec));
+    // The only way in may be a master that is listed with the wrong role.
+    if (this.gateways.length === 0) await this.lookAt(() => true);
+    if (this.gateways.length === 0) return;
+    try {
+      observed.live = await callService(context, spec.agentPool, observeCluster, { gateways: this.gateways });
+    } catch (error) {
+      observed.apiProblems = toFailure(error).problems;
+    }
+    for (const node of observed.live?.nodes ?? []) await this.addNode(node);
+  }
+
+  async lookAt(wanted: (host: SeenHost) => boolean): Promise<void> {
+    const hosts = [...this.observed.hosts.values()].filter((host) => !host.observation && wanted(host));
+    const look = async (host: SeenHost): Promise<void> => {
+      host.observation = await callService(this.context, this.spec.agentPool, observeHost, asHost(host));
+    };
+    await Promise.all(hosts.map((host) => this.login(look, host)));
+  }
+
+  private async addNode(node: Node): Promise<void> {
+    const { address, record } = node;
+    if (!address) return;
+    const { roles = [node.controlPlane ? "master" : "node"], labels = {}, taints = [] } = record ?? {};
+    const spec = { address, roles, labels, taints, env: {}, ssh: this.spec.ssh };
+    const host = this.observed.hosts.get(address) ?? (await this.add(spec, false));
+    if (!host.node?.record) host.node = node;
+  }
+
+  private async add(spec: HostSpec, known: boolean): Promise<SeenHost> {
+    const { address, ssh, env } = spec;
+    const accessRef = await this.context.vault.put(this.spec.agentPool, hostAccessCodec, { ssh, env });
+    const host = { address, spec, accessRef, known, node: undefined, observation: undefined };
+    this.observed.hosts.set(address, host);
+    return host;
+  }
+}

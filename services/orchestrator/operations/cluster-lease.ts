@@ -1,0 +1,59 @@
+import { LEASE_TTL_MS } from "../../../lib/bus/bus.js";
+import type { Lease } from "../../../lib/contracts/types.js";
+import { failed } from "../../../lib/errors/slipway-error.js";
+import type { RecordSet } from "../../../lib/state/record-set.js";
+
+/** The right to change one cluster, kept for as long as this process renews it. */
+export class ClusterLease {
+  private readonly loss = new AbortController();
+  private readonly timer: NodeJS.Timeout;
+  private renewing: Promise<void> = Promise.resolve();
+  private revision: number;
+
+  private constructor(
+    private readonly leases: RecordSet<Lease>,
+    private readonly cluster: string,
+    private readonly operation: string,
+    /** The revision at which the lease was taken, which is higher than any before it. */
+    readonly epoch: number,
+  ) {
+    this.revision = epoch;
+    this.timer = setInterval(() => void this.renew().catch(() => undefined), LEASE_TTL_MS / 5).unref();
+  }
+
+  /** Undefined if someone holds it. */
+  static async take(leases: RecordSet<Lease>, cluster: string, operation: string): Promise<ClusterLease | undefined> {
+    const epoch = await leases.create(cluster, { operation, epoch: 0 });
+    if (epoch === undefined) return undefined;
+    const lease = new ClusterLease(leases, cluster, operation, epoch);
+    await lease.renew().catch(async (error: unknown) => {
+      await lease.release();
+      throw error;
+    });
+    return lease;
+  }
+
+  get lost(): AbortSignal {
+    return this.loss.signal;
+  }
+
+  async release(): Promise<void> {
+    clearInterval(this.timer);
+    this.loss.abort(failed({ code: "LEASE_LOST", message: `this orchestrator no longer holds ${this.cluster}` }));
+    await this.renewing;
+    // If NATS is away, the lease expires by itself.
+    await this.leases.delete(this.cluster, this.revision).catch(() => undefined);
+  }
+
+  private renew(): Promise<void> {
+    const renewal = this.renewing.then(async () => {
+      if (this.lost.aborted) return;
+      const { cluster, operation, epoch } = this;
+      const revision = await this.leases.replace(cluster, this.revision, { operation, epoch });
+      if (revision === undefined) void this.release();
+      else this.revision = revision;
+    });
+    this.renewing = renewal.catch(() => undefined);
+    return renewal;
+  }
+}

@@ -1,0 +1,103 @@
+import { randomUUID } from "node:crypto";
+import { type Bus, JOURNAL_STREAM } from "../../../lib/bus/bus.js";
+import { readStream } from "../../../lib/bus/read-stream.js";
+import { journalSubject } from "../../../lib/bus/subjects.js";
+import { journalPageCodec, operationEventCodec, planCodec } from "../../../lib/contracts/codecs.js";
+import { FORMAT_VERSION, readable } from "../../../lib/contracts/format-version.js";
+import type { JournalEntry, OperationEvent, OperationHeader, Plan } from "../../../lib/contracts/types.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { auditEvent, lastAuditedSequence } from "./audit.js";
+import { Progress } from "./progress.js";
+import { publishSurely } from "./publish-surely.js";
+
+// With each step's log at its longest, a page stays under NATS's 1 MiB.
+const PAGE_ENTRIES = 12;
+
+export const isOperationId = (id: string): boolean => /^[\w-]{1,64}$/.test(id);
+
+export function decodePage(data: Uint8Array): JournalEntry[] {
+  return readable("an operation's journal", journalPageCodec.decode(data)).entries;
+}
+
+/**
+ * One operation's history. Appends are compare-and-set, so an orchestrator that has lost the cluster to another
+ * cannot write. Audit events follow the journal, and never run ahead of it.
+ */
+export class Journal {
+  readonly progress: Progress = new Progress();
+  private readonly events: OperationEvent[] = [];
+  private readonly unwritten: JournalEntry[] = [];
+  private writing: Promise<void> = Promise.resolve();
+  private position = 0;
+  private audited: number | undefined;
+
+  private constructor(
+    private readonly bus: Bus,
+    readonly id: string,
+    readonly plan: Plan,
+  ) {}
+
+  static async begin(bus: Bus, id: string, header: OperationHeader, plan: Plan, caller: string): Promise<Journal> {
+    const journal = new Journal(bus, id, plan);
+    await Promise.all([
+      journal.append({ type: "EVENT_TYPE_REQUESTED", caller }, { header }),
+      journal.append({ type: "EVENT_TYPE_PLANNED" }),
+    ]);
+    return journal;
+  }
+
+  static async load({ bus, vault }: ServiceContext, id: string): Promise<Journal | undefined> {
+    if (!isOperationId(id)) return undefined;
+    let journal: Journal | undefined;
+    for await (const message of readStream(bus, JOURNAL_STREAM, journalSubject(id))) {
+      const entries = decodePage(message.data);
+      journal ??= new Journal(
+        bus,
+        id,
+        readable("a plan", await vault.get(planCodec, entries[0]?.header?.planRef ?? "")),
+      );
+      for (const entry of entries) journal.remember(entry);
+      journal.position = message.seq;
+    }
+    return journal;
+  }
+
+  get header(): OperationHeader {
+    return this.progress.header;
+  }
+
+  /** Resolves once the event is stored. Once an append has failed, so does every later one. */
+  append(fields: Partial<OperationEvent>, more: Partial<JournalEntry> = {}): Promise<void> {
+    const sequence = this.progress.sequence + 1;
+    const event = operationEventCodec.create({ ...fields, sequence, time: new Date().toISOString() });
+    const entry = { header: undefined, outputs: {}, ...more, event };
+    this.remember(entry);
+    this.unwritten.push(entry);
+    return this.flush();
+  }
+
+  /** Also publishes the audit events that an earlier writer did not live to. */
+  flush(): Promise<void> {
+    this.writing = this.writing.then(() => this.writePage());
+    return this.writing;
+  }
+
+  private remember(entry: JournalEntry): void {
+    const slim = { ...entry, event: entry.event && { ...entry.event, log: "" } };
+    this.progress.apply(slim);
+    if (slim.event) this.events.push(slim.event);
+  }
+
+  private async writePage(): Promise<void> {
+    const entries = this.unwritten.splice(0, PAGE_ENTRIES);
+    const stored = this.events.length - this.unwritten.length;
+    if (entries.length > 0) {
+      const page = journalPageCodec.encode({ version: FORMAT_VERSION, entries });
+      const options = { msgID: randomUUID(), expect: { lastSubjectSequence: this.position } };
+      this.position = (await publishSurely(this.bus, journalSubject(this.id), page, options)).seq;
+    }
+    this.audited ??= await lastAuditedSequence(this.bus, this.header.cluster, this.id);
+    for (const event of this.events.slice(this.audited, stored)) await auditEvent(this.bus, this, event);
+    this.audited = stored;
+  }
+}

@@ -1,0 +1,12 @@
+import type { HostSpec, Plan, Recipe } from "../../../lib/contracts/types.js";
+
+/** A plan whose secrets are not stored yet. */
+export interface Draft {
+  plan: Pick<
+    Plan,
+    "clusterId" | "changes" | "warnings" | "hosts" | "stages" | "rollback" | "revertibleHosts" | "leavingHosts"
+  >;
+  recipe: Recipe;
+  /** Every host that holds a part of the cluster, or may come to. */
+  hostsToRecord: HostSpec[];
+}

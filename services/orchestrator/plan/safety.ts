@@ -1,0 +1,123 @@
+import { nodeNameOf } from "../../../lib/cluster/node-name.js";
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { settingsDigests } from "../../../lib/cluster/settings-digests.js";
+import type { ClusterState, EtcdMember, Recipe } from "../../../lib/contracts/types.js";
+import { whyMemberMustStay } from "../../../lib/etcd/quorum.js";
+import type { Intent } from "../intent/intent.js";
+import { factsOf, type Observed, type SeenHost } from "../observe/observed.js";
+import type { Findings } from "./findings.js";
+import { asPlanHost, type SortedHosts } from "./sort-hosts.js";
+
+const wasMaster = (host: SeenHost): boolean => isMaster(asPlanHost(host, false));
+
+/** A cluster that cannot be seen is never taken for one that does not exist. */
+export function checkObservable(intent: Intent, observed: Observed, findings: Findings): void {
+  for (const each of observed.apiProblems) findings.cannotObserve(each);
+  if (observed.live || observed.apiProblems.length > 0) return;
+  const { name } = intent.spec;
+  const listed = new Set(intent.listed.map(({ address }) => address));
+  const hosts = [...observed.hosts.values()];
+  const member = hosts.find((host) => factsOf(host)?.joined && factsOf(host)?.owner?.cluster === name);
+  const silent = hosts.filter((host) => isMaster(host.spec) && !listed.has(host.address) && !factsOf(host));
+  if (intent.workflow === "apply" && !member && silent.length === 0) return;
+  findings.cannotObserve({
+    code: "CLUSTER_UNOBSERVABLE",
+    message: `no working master of ${name} was found${member ? `, though ${member.address} is one of its nodes` : ""}`,
+    output: silent.map((host) => `${host.address}: ${host.observation?.unreachable?.message ?? "no login"}`).join("\n"),
+    next: "bring a master back; if the cluster is gone for good, run `slipway delete` or `slipway forget`",
+  });
+}
+
+export function checkSettings(recipe: Recipe, state: ClusterState, findings: Findings): void {
+  if (recipe.imageDigest !== state.imageDigest) {
+    findings.refuse({
+      code: "IMAGE_CHANGED",
+      message: `the cluster runs ${state.image} (${state.imageDigest}), not ${recipe.image} (${recipe.imageDigest})`,
+      next: "use the image that the cluster was installed with; upgrades are not supported yet",
+    });
+    return;
+  }
+  const changed = Object.entries(settingsDigests(recipe)).filter(([name, digest]) => state.settings[name] !== digest);
+  for (const [name] of changed) {
+    const message = `the ${name} settings differ from those that the cluster was installed with`;
+    if (name === "registry") findings.refuse({ code: "REGISTRY_CHANGED", message, next: "set spec.registry back" });
+    else findings.warn({ code: "SETTING_NOT_APPLIED", message: `${message}; existing hosts and apps are not changed` });
+  }
+}
+
+export function checkNodeNames(intent: Intent, observed: Observed, sorted: SortedHosts, findings: Findings): void {
+  const freed = new Set(sorted.dead.map(({ address }) => address));
+  const nodes = (observed.live?.nodes ?? []).filter(({ address }) => !freed.has(address));
+  const owners = new Map(nodes.map(({ name, address }) => [name, address]));
+  for (const host of sorted.joining) {
+    const hostname = factsOf(host)?.hostname;
+    if (hostname === undefined) continue;
+    const name = nodeNameOf(intent.recipe?.env ?? intent.spec.env, host.address, hostname);
+    const owner = owners.get(name) ?? host.address;
+    owners.set(name, owner);
+    const next = "give the host another name, or set the env entry UseIPasNodeName=true";
+    const report = (code: string, message: string): void =>
+      findings.badInput({ code, host: host.address, message, next });
+    if (owner !== host.address) report("DUPLICATE_NODE_NAME", `${owner} has the same host name, ${name}`);
+    else if (!/^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$/.test(name)) {
+      report("INVALID_NODE_NAME", `the host name ${name} cannot be a Node's name`);
+    }
+  }
+}
+
+/** Plays the plan's membership changes through, in their order. */
+function checkQuorum(before: EtcdMember[], { dead, joining, leaving }: SortedHosts, findings: Findings): void {
+  let members = before;
+  const drop = (address: string): void => {
+    members = members.filter((member) => member.address !== address);
+  };
+  const remove = ({ address }: SeenHost): void => {
+    const danger = whyMemberMustStay(members, address);
+    if (danger) findings.refuse(danger);
+    drop(address);
+  };
+  dead.forEach(remove);
+  const newMasters = joining.filter(({ spec }) => isMaster(spec));
+  for (const { address } of newMasters) drop(address);
+  const sick = members.find(({ healthy }) => !healthy);
+  if (sick && newMasters.length > 0) {
+    findings.refuse({
+      code: "ETCD_UNHEALTHY",
+      host: sick.address,
+      message: "this master's etcd member is unhealthy, and etcd takes no new member meanwhile",
+      next: "repair or remove this master first",
+    });
+  }
+  members = [...members, ...newMasters.map(({ address }) => ({ id: "", address, healthy: true, learner: false }))];
+  leaving.forEach(remove);
+}
+
+export function checkRemovals(intent: Intent, observed: Observed, sorted: SortedHosts, findings: Findings): void {
+  const { live } = observed;
+  if (!live) return;
+  const removed = [...sorted.dead, ...sorted.leaving];
+  const joinedAlready = sorted.joining.filter((host) => factsOf(host)?.joined);
+  if (intent.exact && sorted.staying.length + joinedAlready.length === 0) {
+    findings.refuse({
+      code: "NO_HOST_IN_COMMON",
+      message: `a cluster named ${intent.spec.name} exists, and the file lists none of its hosts`,
+      next: "give the new cluster another name; to move this one, add the new hosts first and remove the old ones after",
+    });
+    return;
+  }
+  if (!sorted.staying.some(wasMaster) && !sorted.joining.some(({ spec }) => isMaster(spec))) {
+    const message = "the cluster would be left without a master";
+    findings.refuse({ code: "LAST_MASTER", message, next: "add another master first, or run `slipway delete`" });
+    return;
+  }
+  checkQuorum(live.etcdMembers, sorted, findings);
+  const soleRegistry = intent.spec.registry?.ha ? undefined : live.state?.registryHosts[0];
+  if (removed.some(({ address }) => address === soleRegistry)) {
+    findings.refuse({
+      code: "ONLY_REGISTRY_HOST",
+      host: soleRegistry,
+      message: "this master runs the cluster's only registry (ha: false), and moving it is not supported yet",
+      next: "keep this master",
+    });
+  }
+}

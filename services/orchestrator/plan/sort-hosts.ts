@@ -1,0 +1,115 @@
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import type { Host } from "../../../lib/contracts/types.js";
+import { hostProblems } from "../../../lib/preflight/host-problems.js";
+import type { Intent } from "../intent/intent.js";
+import { factsOf, type Observed, type SeenHost } from "../observe/observed.js";
+import type { Findings } from "./findings.js";
+
+/** What becomes of each host. A machine that was replaced at its address is both `dead` and `joining`. */
+export interface SortedHosts {
+  staying: SeenHost[];
+  joining: SeenHost[];
+  leaving: SeenHost[];
+  dead: SeenHost[];
+  /** On record, but in no way part of the cluster any more. */
+  gone: SeenHost[];
+}
+
+interface Sorting {
+  intent: Intent;
+  observed: Observed;
+  clusterId: string;
+  findings: Findings;
+  sorted: SortedHosts;
+}
+
+const roleName = (master: boolean): string => (master ? "master" : "worker");
+
+/** With the roles, labels and taints that the Node has on record, unless the Clusterfile is to decide them. */
+export function asPlanHost({ address, spec, node, accessRef }: SeenHost, asListed: boolean): Host {
+  const { roles, labels, taints } = (asListed ? undefined : node?.record) ?? spec;
+  return { address, roles, labels, taints, accessRef, nodeName: node?.name ?? "" };
+}
+
+function sortListed(host: SeenHost, { intent, clusterId, findings, sorted }: Sorting): void {
+  const { address, node, observation } = host;
+  const facts = factsOf(host);
+  const isOwned = facts?.owner?.clusterId === clusterId;
+  const wasMaster = node?.record ? isMaster(node.record) : isOwned && facts.joined ? facts.hasAdminConfig : undefined;
+  if (wasMaster !== undefined && wasMaster !== isMaster(host.spec)) {
+    findings.refuse({
+      code: "ROLE_CHANGED",
+      host: address,
+      message: `the host is a ${roleName(wasMaster)}, and cannot become a ${roleName(!wasMaster)} in place`,
+      next: "remove it from the cluster first, then add it in its new role",
+    });
+  }
+  if (observation?.error) findings.cannotLogIn(observation.error);
+  if (node?.record && (!facts || (isOwned && facts.joined))) {
+    sorted.staying.push(host);
+    return;
+  }
+  if (observation?.unreachable) findings.badInput(observation.unreachable);
+  for (const each of facts ? hostProblems(address, facts, intent.recipe, clusterId) : []) {
+    if (each.code === "HOST_TAKEN" || each.code === "FOREIGN_CLUSTER") findings.refuse(each);
+    else findings.badInput(each);
+  }
+  if (node?.record && !isOwned) sorted.dead.push(host);
+  sorted.joining.push(host);
+}
+
+function sortUnwanted(host: SeenHost, { observed, clusterId, findings, sorted }: Sorting): void {
+  const { address, node, observation } = host;
+  const facts = factsOf(host);
+  const isInCluster = node !== undefined || observed.live?.etcdMembers.some((member) => member.address === address);
+  if (facts?.owner?.clusterId === clusterId) sorted.leaving.push(host);
+  else if (observation?.error) findings.cannotLogIn(observation.error);
+  else if (!isInCluster) sorted.gone.push(host);
+  else if (facts && facts.kubernetesFiles.length > 0 && !node?.record) reportUnmanaged(host, findings);
+  else sorted.dead.push(host);
+
+  if (observation?.unreachable && isInCluster) {
+    findings.warn({
+      code: "REMOVED_WITHOUT_CLEANUP",
+      host: address,
+      message: `${observation.unreachable.message}; it is removed from the cluster, but not drained or cleaned`,
+      next: `once it is back, clean it with \`slipway scale-down --${isMaster(host.spec) ? "masters" : "nodes"} ${address}\``,
+    });
+  }
+}
+
+function reportUnmanaged({ address, node }: SeenHost, findings: Findings): void {
+  const message = `Slipway did not join the Node ${node?.name ?? address}, and leaves it alone`;
+  findings.warn({ code: "UNMANAGED_NODE", host: address, message });
+}
+
+function checkNamedForRemoval({ intent, observed, findings, sorted }: Sorting): void {
+  const removed = new Set([...sorted.leaving, ...sorted.dead]);
+  for (const { address, master, removedEarlier } of intent.unwanted) {
+    const host = observed.hosts.get(address);
+    if (host?.observation?.error) continue;
+    if (!host || !removed.has(host)) {
+      const message = `the host is not one that Slipway joined to ${intent.spec.name}`;
+      if (removedEarlier) findings.warn({ code: "ALREADY_REMOVED", host: address, message: "it is already removed" });
+      else findings.badInput({ code: "NOT_A_MEMBER", host: address, message, next: "see `slipway status`" });
+    } else if (isMaster(asPlanHost(host, false)) !== master) {
+      const message = `the host is a ${roleName(!master)}, not a ${roleName(master)}`;
+      findings.badInput({ code: "WRONG_ROLE", host: address, message, next: `use --${master ? "nodes" : "masters"}` });
+    }
+  }
+}
+
+export function sortHosts(intent: Intent, observed: Observed, clusterId: string, findings: Findings): SortedHosts {
+  const sorted: SortedHosts = { staying: [], joining: [], leaving: [], dead: [], gone: [] };
+  const sorting = { intent, observed, clusterId, findings, sorted };
+  const listed = new Set(intent.listed.map(({ address }) => address));
+  const unwanted = new Set(intent.unwanted.map(({ address }) => address));
+  for (const host of observed.hosts.values()) {
+    if (listed.has(host.address)) sortListed(host, sorting);
+    else if (!host.known && !host.node?.record) reportUnmanaged(host, findings);
+    else if (intent.exact || unwanted.has(host.address)) sortUnwanted(host, sorting);
+    else if (host.node?.record) sorted.staying.push(host);
+  }
+  checkNamedForRemoval(sorting);
+  return sorted;
+}

@@ -1,0 +1,46 @@
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
+import { stagesFor } from "./stage.js";
+import { updateEndpoints } from "./update-endpoints.js";
+
+export interface Removal {
+  hosts: Host[];
+  /** The remaining hosts that must learn of it first. */
+  toUpdate: Host[];
+}
+
+/** Scale-down of reachable hosts. */
+export function removeHosts(recipe: Recipe, topology: Topology, { hosts, toUpdate }: Removal): Stage[] {
+  const { each, hostHooks } = stagesFor(recipe, topology);
+  const masters = hosts.filter(isMaster);
+  return [
+    // No capacity goes while that which was to replace it is missing.
+    each("safety-check", hosts, { barrier: true, vital: true, needsCleanRun: true }),
+    updateEndpoints(recipe, topology, toUpdate),
+    each("drain", hosts, { waitFor: ["api-proxy"] }),
+    hostHooks("pre-clean-host", hosts),
+    // A worker that is still draining may know only the masters that are leaving.
+    each("leave-etcd", masters, { waitFor: ["drain"], atOnce: 1, vital: true }),
+    each("reset", hosts),
+    each("delete-node", hosts),
+    each("remove-registry", masters),
+    each("remove-registry-client", hosts),
+    each("remove-api-proxy", hosts),
+    each("remove-container-runtime", hosts),
+    hostHooks("post-clean-host", hosts),
+    each("remove-host-aliases", hosts),
+    each("remove-rootfs", hosts),
+    each("release-host", hosts),
+  ].flat();
+}
+
+/** Scale-down of dead or replaced machines. Nothing is run on them. */
+export function removeDeadHosts(recipe: Recipe, topology: Topology, { hosts, toUpdate }: Removal): Stage[] {
+  const { each } = stagesFor(recipe, topology);
+  return [
+    each("safety-check", hosts, { barrier: true, vital: true }),
+    updateEndpoints(recipe, topology, toUpdate),
+    each("leave-etcd", hosts.filter(isMaster), { waitFor: ["api-proxy"], atOnce: 1, vital: true }),
+    each("delete-node", hosts),
+  ].flat();
+}
