@@ -13,10 +13,6 @@ const PACKAGES: string[] = [
   ...["systemd", "systemd-sysv", "dbus", "openssh-server", "sudo", "procps", "kmod", "util-linux", "mount"],
   ...["iproute2", "iptables", "conntrack", "ca-certificates", "curl", "libseccomp2"],
 ];
-const DPKG_OPTIONS: string[] = [
-  "force-unsafe-io",
-  ...["doc", "man", "locale"].map((name) => `path-exclude=/usr/share/${name}/*`),
-];
 
 /** mmdebstrap ignores the machine's apt settings, without which the mirror may be out of reach. */
 async function mirrorSettings(): Promise<string> {
@@ -35,7 +31,7 @@ async function mirrorSettings(): Promise<string> {
 /** The root file system that all hosts share, read-only, below their own changes. */
 export async function baseSystem(report: Report): Promise<string> {
   const finish = labScript("finish-base.sh");
-  const entry = await cached("lab-base", [PACKAGES, DPKG_OPTIONS, readFileSync(finish, "utf8")], async (folder) => {
+  const entry = await cached("lab-base", [PACKAGES, readFileSync(finish, "utf8")], async (folder) => {
     report("building the hosts' file system from Debian bookworm (once)");
     const [tools, root] = [join(folder, "tools"), join(folder, "root")];
     await unpackPackages("bookworm", ["mmdebstrap"], tools);
@@ -48,7 +44,7 @@ export async function baseSystem(report: Report): Promise<string> {
       ...["perl", join(tools, "mmdebstrap/usr/bin/mmdebstrap"), "--mode=root", "--variant=minbase"],
       `--include=${PACKAGES.join(",")}`,
       `--aptopt=${join(tools, "apt.conf")}`,
-      ...DPKG_OPTIONS.map((option) => `--dpkgopt=${option}`),
+      "--dpkgopt=force-unsafe-io",
       ...["bookworm", root, join(tools, "sources.list")],
     ];
     await runTool("setpriv", [...isolated, "--mount-proc", ...mmdebstrap], { env });
