@@ -1,0 +1,130 @@
+# Sourced by every script here, once it has set `part` to containerd, kube, registry or proxy.
+# Whatever a part changes is first noted in its ledger, and `restore_*` puts back exactly that.
+set -euo pipefail
+shopt -s nullglob dotglob
+umask 022
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/bin
+
+rootfs=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
+ledgers=/var/lib/slipway-image
+ledger=$ledgers/$part
+# A part's programs and settings are copied here, so that it starts at boot whatever happens to the rootfs.
+home=/opt/slipway-image/$part
+
+fail() {
+  printf '%s\n' "$*" >&2
+  exit 1
+}
+
+exists() {
+  [ -e "$1" ] || [ -L "$1" ]
+}
+
+# note PATH...: records what is there now. Of a folder, that is the names in it.
+note() {
+  local path entry parent
+  for path; do
+    entry=$ledger/paths/${path//\//%}
+    [ ! -e "$entry/path" ] || continue
+    rm -rf "$entry"
+    mkdir -p "$entry"
+    if [ -d "$path" ]; then
+      ls -A -- "$path/" >"$entry/names"
+    elif exists "$path"; then
+      cp -a -- "$path" "$entry/original"
+    fi
+    parent=$(dirname -- "$path")
+    while [ ! -e "$parent" ]; do
+      echo "$parent" >>"$ledgers/new-folders"
+      parent=$(dirname -- "$parent")
+    done
+    echo "$path" >"$entry/path.new"
+    mv "$entry/path.new" "$entry/path"
+  done
+}
+
+# place SOURCE TARGET MODE: renaming last leaves a running program, or a cut-off copy, harmless.
+place() {
+  if [[ $2 == "$home"/* ]]; then note "$home"; else note "$2"; fi
+  if cmp -s -- "$1" "$2"; then return; fi
+  mkdir -p -- "$(dirname -- "$2")"
+  install -m "$3" -- "$1" "$2.slipway-new"
+  mv -fT -- "$2.slipway-new" "$2"
+}
+
+# place_text TARGET MODE: the same, from standard input.
+place_text() {
+  mkdir -p "$ledger"
+  (umask 077 && cat >"$ledger/text")
+  place "$ledger/text" "$1" "$2"
+  rm "$ledger/text"
+}
+
+# fill TEMPLATE NAME=VALUE...: prints the file with each @NAME@ replaced.
+fill() {
+  local text pair
+  text=$(<"$1")
+  shopt -u patsub_replacement 2>/dev/null || true
+  for pair in "${@:2}"; do text=${text//"@${pair%%=*}@"/${pair#*=}}; done
+  printf '%s\n' "$text"
+}
+
+# Deepest first.
+mounts_under() {
+  awk -v top="$(readlink -m -- "$1")" '$2 == top || index($2, top "/") == 1 { print $2 }' /proc/self/mounts | sort -r
+}
+
+remove() {
+  local mount
+  if [ ! -L "$1" ]; then
+    while IFS= read -r mount; do umount -- "$(printf '%b' "${mount//\\/\\0}")" || true; done < <(mounts_under "$1")
+    [ -z "$(mounts_under "$1")" ] || fail "not removing $1, because something is still mounted there"
+  fi
+  rm -rf --one-file-system -- "$1" "$1.slipway-new"
+}
+
+restore_paths() {
+  local entry path child
+  for entry in "$ledger/paths"/*; do
+    [ -e "$entry/path" ] || continue
+    path=$(<"$entry/path")
+    if [ -e "$entry/names" ]; then
+      for child in "$path"/*; do grep -qxF -- "${child##*/}" "$entry/names" || remove "$child"; done
+    else
+      remove "$path"
+      if exists "$entry/original"; then cp -a -- "$entry/original" "$path"; fi
+    fi
+    rm "$entry/path"
+  done
+  if [ -e "$ledgers/new-folders" ]; then
+    # Those that still hold something stay, for another part's turn or for their owner.
+    sort -ru "$ledgers/new-folders" | xargs -rd '\n' rmdir -- 2>/dev/null || true
+  fi
+}
+
+# note_settings NAME...: kernel settings, as paths below /proc/sys.
+note_settings() {
+  local name
+  mkdir -p "$ledger"
+  for name; do
+    if [ -e "/proc/sys/$name" ] && ! grep -qs "^$name " "$ledger/settings"; then
+      echo "$name $(<"/proc/sys/$name")" >>"$ledger/settings"
+    fi
+  done
+}
+
+restore_settings() {
+  local name value
+  [ -e "$ledger/settings" ] || return 0
+  while read -r name value; do
+    if [ -e "/proc/sys/$name" ] && [ "$(<"/proc/sys/$name")" != "$value" ]; then echo "$value" >"/proc/sys/$name"; fi
+  done <"$ledger/settings"
+}
+
+# An uninstaller's last step.
+close_ledger() {
+  local others
+  rm -rf "$ledger"
+  others=("$ledgers"/*/)
+  if [ ${#others[@]} = 0 ]; then rm -rf "$ledgers"; fi
+}

@@ -1,0 +1,99 @@
+import { readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { cached } from "../../lib/cache/cached.js";
+import { runTool } from "../../lib/cache/run-tool.js";
+import type { Suite } from "../../lib/debian/debian-mirror.js";
+import { unpackPackages } from "../../lib/debian/unpack-packages.js";
+import { badInput, SlipwayError } from "../../lib/errors/slipway-error.js";
+import { condaPrograms } from "./conda.js";
+
+type Report = (line: string) => void;
+
+export const CONTROL_PLANE: string[] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+export const NODE_PROGRAMS: string[] = ["kubeadm", "kubelet", "kubectl"];
+export const CNI_PLUGINS: string[] = ["bridge", "host-local", "loopback", "portmap"];
+
+// Older kubeadm needs crictl, which neither Debian nor conda-forge has.
+const OLDEST_MINOR = 31;
+const KNOWN_VERSIONS = "1.34.3, 1.33.4, 1.32.3 or 1.31.4";
+
+// Bookworm's are too old. These builds run on its glibc, which trixie's runc does not.
+const TRIXIE: string[] = ["containerd", "docker-registry", "etcd-server", "etcd-client"];
+const BOOKWORM: string[] = [
+  ...["runc", "busybox-static", "libc6"],
+  ...["iptables", "libxtables12", "libip4tc2", "libip6tc2"],
+  ...["conntrack", "libnetfilter-conntrack3", "libnfnetlink0", "libmnl0"],
+  ...["haproxy", "libcrypt1", "liblua5.3-0", "libpcre2-8-0", "libssl3", "libgcc-s1", "libstdc++6"],
+  ...["libopentracing-c-wrapper0", "libopentracing1"],
+  ...["libsystemd0", "libcap2", "libgcrypt20", "libgpg-error0", "liblz4-1", "liblzma5", "libzstd1"],
+];
+
+/** Folders of programs. The Debian ones are laid out as a root file system. */
+export interface Sources {
+  kubernetes: string;
+  addons: string;
+  bookworm: string;
+  trixie: string;
+}
+
+/** Gives the version without a leading v. */
+export function parseKubernetesVersion(text: string): string {
+  const [, version, minor] = /^v?(1\.(\d+)\.\d+)$/.exec(text) ?? [];
+  if (version && Number(minor) >= OLDEST_MINOR) return version;
+  const message = version
+    ? `Kubernetes ${version} is too old: this image starts at 1.${OLDEST_MINOR}`
+    : `${JSON.stringify(text)} is not a Kubernetes version`;
+  throw badInput({ code: "BAD_KUBERNETES_VERSION", message, next: `choose ${KNOWN_VERSIONS}` });
+}
+
+export async function kubernetesPrograms(version: string, report: Report): Promise<string> {
+  const packages = ["server", "node", "client"].map((part) => `kubernetes-${part}==${version}`);
+  const files = [...CONTROL_PLANE, ...NODE_PROGRAMS, "kube-proxy"].map((name) => `bin/${name}`);
+  try {
+    return await condaPrograms(`kubernetes-${version}`, packages, files, () =>
+      report(`fetching Kubernetes ${version}`),
+    );
+  } catch (error) {
+    const output = error instanceof SlipwayError ? (error.problems[0]?.output ?? "") : "";
+    if (!/does not exist|nothing provides/.test(output)) throw error;
+    const message = `conda-forge has no Kubernetes ${version}`;
+    throw badInput({ code: "BAD_KUBERNETES_VERSION", message, next: `choose ${KNOWN_VERSIONS}` });
+  }
+}
+
+/** CoreDNS, the CNI plugins and grpcurl. One request, because each reads the channel's whole index. */
+export function addonPrograms(report: Report): Promise<string> {
+  const files = ["bin/coredns", "bin/grpcurl", ...CNI_PLUGINS.map((name) => `lib/cni/${name}`)];
+  return condaPrograms("addons", ["coredns", "grpcurl", "cni-plugins"], files, () =>
+    report("fetching CoreDNS, the CNI plugins and grpcurl"),
+  );
+}
+
+function debianTree(suite: Suite, packages: string[], report: Report): Promise<string> {
+  return cached(`debian-${suite}`, packages, async (folder) => {
+    report(`fetching ${packages.length} packages of Debian ${suite}`);
+    const unpacked = join(folder, ".packages");
+    await writeFile(join(folder, "versions.json"), JSON.stringify(await unpackPackages(suite, packages, unpacked)));
+    for (const name of await readdir(unpacked)) await runTool("cp", ["-alT", join(unpacked, name), folder]);
+    await rm(unpacked, { recursive: true });
+  });
+}
+
+/** The makers' version of a package in a Debian folder, such as 3.5.16. */
+export async function upstreamVersion(tree: string, name: string): Promise<string> {
+  const versions = JSON.parse(await readFile(join(tree, "versions.json"), "utf8")) as Record<string, string>;
+  return /\d+\.\d+\.\d+/.exec(versions[name] ?? "")?.[0] ?? "";
+}
+
+export async function fetchSources(version: string, report: Report): Promise<Sources> {
+  const fetches = [
+    kubernetesPrograms(version, report),
+    addonPrograms(report),
+    debianTree("bookworm", BOOKWORM, report),
+    debianTree("trixie", TRIXIE, report),
+  ] as const;
+  // No download is left running behind an error.
+  await Promise.allSettled(fetches);
+  const [kubernetes, addons, bookworm, trixie] = await Promise.all(fetches);
+  return { kubernetes, addons, bookworm, trixie };
+}
