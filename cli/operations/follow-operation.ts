@@ -25,11 +25,11 @@ export async function followOperation(
   try {
     return await session.reconnecting(async (heard) => {
       const { interrupted } = await getOperation(session, id);
+      heard();
       const stalled = interrupted && session.embedded;
       if (stalled && role === "owner") await session.api.operations.resumeOperation({ id });
       const noFollow = stalled && role === "onlooker";
       for await (const update of session.api.operations.watchOperation({ id, afterSequence, noFollow })) {
-        heard();
         afterSequence = update.event?.sequence ?? afterSequence;
         progress.update(update);
       }

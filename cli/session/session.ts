@@ -9,6 +9,12 @@ import type { Connection, ConnectionOptions } from "./connection.js";
 const RECONNECT_FOR_MS: number = 5 * 60_000;
 const RECONNECT_PAUSE_MS = 500;
 
+/** A server that shuts down cancels its streams without giving a reason, which arrives as CALL_FAILED. */
+function mayPass(error: unknown): boolean {
+  if (!(error instanceof SlipwayError)) return false;
+  return error.kind === "FAILURE_KIND_TRANSIENT" || error.problems[0]?.code === "CALL_FAILED";
+}
+
 /** One command's use of a Slipway server, across reconnections. */
 export class Session {
   /** Takes the next Ctrl-C, which would otherwise end the command. */
@@ -44,7 +50,7 @@ export class Session {
     void this.connection.crashed?.then(this.breakWith);
   }
 
-  /** Runs `follow` again whenever the server is lost. It calls `heard` on each answer, which restarts the deadline. */
+  /** Runs `follow` again whenever the server is lost. It calls `heard` once it has the server back. */
   async reconnecting<T>(follow: (heard: () => void) => Promise<T>): Promise<T> {
     let lostAt: number | undefined;
     const heard = (): void => {
@@ -54,12 +60,13 @@ export class Session {
       try {
         return await follow(heard);
       } catch (error) {
-        if (!(error instanceof SlipwayError) || error.kind !== "FAILURE_KIND_TRANSIENT") throw error;
+        if (!mayPass(error)) throw error;
         if (lostAt === undefined) this.output.note("Lost the server; reconnecting");
         lostAt ??= Date.now();
         if (Date.now() - lostAt > RECONNECT_FOR_MS) throw error;
         await delay(RECONNECT_PAUSE_MS);
-        await this.connect();
+        // A server in this process cannot have gone away, and must stay up for its operations.
+        if (!this.connection?.crashed) await this.connect();
       }
     }
   }

@@ -1,0 +1,48 @@
+import { expect, test } from "vitest";
+import { renderPlan } from "../../../cli/output/plan.js";
+import { FLAGS_AS_FILE, renderProblem } from "../../../cli/output/problems.js";
+import { formatBytes, formatDuration, printable } from "../../../cli/output/text.js";
+import { codec } from "../../../lib/contracts/codec.js";
+import type { PlanSummary } from "../../../lib/contracts/types.js";
+import { problem } from "../../../lib/errors/slipway-error.js";
+
+test("remote text cannot steer the terminal", () => {
+  expect(printable("\u001b[2J\u001b]0;title\u0007a\u0008\u202eb\r\nZürich\u0000")).toBe("ab Zürich");
+});
+
+test("sizes and durations are short", () => {
+  expect([0, 1023, 1536, 700 * 2 ** 20].map(formatBytes)).toEqual(["0 B", "1023 B", "1.5 KiB", "700 MiB"]);
+  expect([-5000, 59_400, 59_600, 3_720_000].map(formatDuration)).toEqual(["0s", "59s", "1m00s", "1h02m"]);
+});
+
+test("a problem shows only the end of a long output, and the last state of a progress line", () => {
+  const output = `${"noise\n".repeat(100)}10%\r100%\r\n`;
+  const lines = renderProblem(problem({ code: "X", message: "it broke", output }), "error");
+  expect([lines.length, lines.at(-1)]).toEqual([16, "  | 100%"]);
+});
+
+test("a fault in flags cites no line", () => {
+  const fault = problem({ code: "X", message: "no such image", file: FLAGS_AS_FILE, line: 6 });
+  expect(renderProblem(fault, "error")).toEqual(["error: no such image"]);
+});
+
+test("a plan lists every change and folds the steps of a phase", () => {
+  const hosts = [1, 2, 3, 4].map((last) => `192.0.2.${last}`);
+  const plan = codec<PlanSummary>("PlanSummary").create({
+    cluster: "dock",
+    changes: [{ action: "remove-worker", host: "192.0.2.9", detail: "unreachable" }],
+    steps: [
+      ...hosts.map((host) => ({ phase: "api-proxy", host })),
+      { phase: "delete-node", host: "192.0.2.9" },
+      { phase: "save-state", host: "" },
+    ],
+  });
+  expect(renderPlan(plan)).toEqual([
+    "Plan for the cluster dock:",
+    "  remove-worker  192.0.2.9  unreachable",
+    "In 6 steps:",
+    "  api-proxy    4 hosts",
+    "  delete-node  192.0.2.9",
+    "  save-state   cluster",
+  ]);
+});
