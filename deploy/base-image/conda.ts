@@ -1,4 +1,5 @@
 import { link, mkdir, rm } from "node:fs/promises";
+import { homedir } from "node:os";
 import { basename, join } from "node:path";
 import { cached } from "../../lib/cache/cached.js";
 import { runTool } from "../../lib/cache/run-tool.js";
@@ -10,11 +11,14 @@ export function condaPrograms(name: string, packages: string[], files: string[],
     const work = join(folder, ".micromamba");
     await mkdir(work);
     const env = {
+      CONDARC: join(homedir(), ".condarc"),
+      MAMBARC: join(homedir(), ".mambarc"),
       ...process.env,
       MAMBA_ROOT_PREFIX: work,
       CONDA_PKGS_DIRS: join(work, "packages"),
-      // Or it would be listed in the user's ~/.conda.
-      MAMBA_REGISTER_ENVS: "false",
+      // micromamba lists every prefix that it makes in the home folder.
+      HOME: work,
+      XDG_CACHE_HOME: work,
     };
     const options = ["--yes", "--quiet", "--no-deps", "--override-channels", "--channel", "conda-forge"];
     await runTool("micromamba", ["create", ...options, "--prefix", join(work, "prefix"), ...packages], { env });
