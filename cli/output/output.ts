@@ -12,6 +12,9 @@ const EXIT_CODES: Record<FailureKind, number> = {
   FAILURE_KIND_REFUSED: 3,
 };
 
+const ERASE_ROW = "\u001b[2K";
+const ROW_UP = "\u001b[A";
+
 const joined = (lines: string[]): string => lines.map((line) => `${printable(line)}\n`).join("");
 
 /** All that a command prints: its result on standard output, everything else on standard error. */
@@ -93,6 +96,7 @@ export class Output {
     // A window that was narrowed since has wrapped them.
     const columns = process.stderr.columns || Number.POSITIVE_INFINITY;
     const rows = this.liveLines.reduce((sum, line) => sum + Math.max(1, Math.ceil(line.length / columns)), 0);
-    return rows > 0 ? `\r\u001b[${rows}A\u001b[J` : "";
+    // Row by row: erasing down from the top row would push each frame into tmux's history.
+    return rows > 0 ? `\r${ERASE_ROW}${(ROW_UP + ERASE_ROW).repeat(rows)}` : "";
   }
 }
