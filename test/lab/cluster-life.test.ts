@@ -1,0 +1,280 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
+import { parse } from "yaml";
+import { labImage } from "../../deploy/lab/index.js";
+import { locateNatsServer } from "../../lib/nats-server/locate-nats-server.js";
+import { packagePath } from "../../lib/paths/package-path.js";
+import { describeInLab, eventually, hook, RealLab, SLIPWAY } from "../support/real-lab.js";
+
+const HOOK_PHASES = ["install", "scaleup", "uninstall", "init-host", "clean-host"].flatMap((phase) => [
+  `pre-${phase}`,
+  `post-${phase}`,
+]);
+// Text that a shell would act on if it were ever taken for code.
+const RACK = `it's "4" $(touch /pwned) \`id\``;
+
+// One cluster's life, in order: each test starts from where the one before it ended.
+describeInLab("a cluster on real hosts", () => {
+  let lab: RealLab;
+  let brokenBy = "";
+  beforeAll(async () => {
+    lab = new RealLab();
+    await lab.up(7);
+  });
+  afterAll(() => lab.down());
+  beforeEach(({ task, onTestFailed }) => {
+    if (brokenBy) throw new Error(`not run, because "${brokenBy}" failed`);
+    onTestFailed(() => {
+      brokenBy = task.name;
+    });
+  });
+
+  const hooks = HOOK_PHASES.map((phase) =>
+    hook(
+      phase,
+      phase,
+      `echo "${phase} $(command -v containerd >/dev/null && echo runtime) $Rack" >>/var/log/hooks.log`,
+    ),
+  );
+  const hooksRun = async (number) =>
+    (await lab.onHost(number, "cat /var/log/hooks.log"))
+      .trimEnd()
+      .split("\n")
+      .map((line) => line.trim());
+  const clusterfile = (...plainWorkers) =>
+    lab.clusterfile(
+      {
+        hostAliases: [{ ip: "198.18.0.200", hostnames: ["nfs.lab"] }],
+        hosts: [
+          { ips: [`${lab.address(1)}-${lab.address(3)}`], roles: ["master"] },
+          {
+            ips: [lab.address(4)],
+            roles: ["node", "db"],
+            ssh: { pk: lab.ssh.pk },
+            env: [`Rack=${RACK}`],
+            labels: { "example.com/disk": "ssd" },
+            taints: ["dedicated=db:NoSchedule"],
+          },
+          { ips: lab.addresses(...plainWorkers), roles: ["node"] },
+        ],
+      },
+      ...hooks,
+    );
+  const serviceAnswers = () =>
+    eventually(async () =>
+      expect(await lab.kubectl("exec", "caller", "--", "wget", "-qO-", "-T", "3", "http://hello")).toBe(
+        "Hello from host5\n",
+      ),
+    );
+
+  test("bad input is reported all at once, and no host changes", async () => {
+    const file = lab.clusterfile({
+      image: "no/such:image",
+      hosts: [
+        { ips: [lab.address(1)], roles: ["master"] },
+        { ips: [lab.address(2)], roles: ["node"], ssh: { passwd: "wrong-password" } },
+        { ips: ["198.18.0.250", lab.address(1)], roles: ["node"] },
+      ],
+    });
+    const { code, stdout, stderr } = await lab.slipway("apply", "-f", file, "--yes", "--json");
+    expect(code).toBe(2);
+    for (const fault of ["DUPLICATE_ADDRESS", "IMAGE_NOT_FOUND", "LOGIN_REFUSED", "HOST_UNREACHABLE"]) {
+      expect(stdout).toContain(fault);
+    }
+    expect(stderr).toMatch(/Clusterfile:\d+: 198\.18\.0\.250/);
+    expect(stdout + stderr).not.toContain("wrong-password");
+    await lab.expectAsBefore(1, 2);
+  });
+
+  test("apply takes six bare hosts to three masters and three workers", async () => {
+    const operation = await lab.json("apply", "-f", clusterfile(5, 6), "--yes");
+    expect(operation).toMatchObject({ state: "succeeded", hosts: Array(6).fill({ state: "succeeded" }) });
+    await lab.useMaster(2);
+    await lab.expectReadyNodes(1, 2, 3, 4, 5, 6);
+    await lab.expectEtcdMembers(1, 2, 3);
+
+    const { host1, host4, host5 } = await lab.nodes();
+    const roles = (node) =>
+      Object.keys(node.metadata.labels).flatMap((key) => /^node-role.*\/(.*)/.exec(key)?.[1] ?? []);
+    expect([host1, host4, host5].map(roles)).toEqual([["control-plane", "master"], ["db", "node"], ["node"]]);
+    expect(host4.metadata.labels["example.com/disk"]).toBe("ssd");
+    await eventually(async () =>
+      expect((await lab.nodes()).host4.spec.taints).toEqual([{ key: "dedicated", value: "db", effect: "NoSchedule" }]),
+    );
+    expect(await lab.onHost(5, "getent hosts nfs.lab")).toContain("198.18.0.200");
+    const registry = await lab.kubectl(
+      "-n",
+      "kube-system",
+      "get",
+      "cm",
+      "sealer-registry",
+      "-o",
+      "jsonpath={.data.registry}",
+    );
+    expect(parse(registry).local.deployhosts).toEqual(lab.addresses(1, 2, 3));
+    expect(await hooksRun(1)).toEqual([
+      "pre-install",
+      "pre-init-host",
+      "post-init-host runtime",
+      "post-install runtime",
+    ]);
+    expect(await hooksRun(4)).toEqual([`pre-init-host  ${RACK}`, `post-init-host runtime ${RACK}`]);
+  });
+
+  test("a pod on one worker reaches a pod on another by its Service's name, with images from the registry", async () => {
+    const app = join(lab.home, "app.yaml");
+    writeFileSync(app, readFileSync(packagePath("deploy/lab/demo-app.yaml"), "utf8").replace("host3", "host5"));
+    await eventually(() => lab.kubectl("apply", "-f", app));
+    await serviceAnswers();
+    const images = await lab.kubectl("get", "pods", "-A", "-o", "jsonpath={..imageID}");
+    expect(new Set(images.split(" ").map((id) => id.split("/")[0]))).toEqual(new Set(["sea.hub:5000"]));
+  });
+
+  test("status and kubeconfig describe the live cluster", async () => {
+    const { hosts } = await lab.json("status");
+    expect(hosts.map(({ name, state }) => `${name} ${state}`)).toEqual([1, 2, 3, 4, 5, 6].map((n) => `host${n} ready`));
+    const file = join(lab.home, "given-kubeconfig");
+    writeFileSync(file, await lab.succeeds(lab.slipway("kubeconfig")));
+    const ready = lab.inside(lab.tools.kubectl, "--kubeconfig", file, "get", "--raw", "/readyz");
+    expect(await lab.succeeds(ready)).toBe("ok");
+  });
+
+  test("the same file again plans nothing and changes nothing", async () => {
+    const changeTimes = "find /etc /var/lib/slipway /var/log/hooks.log -type f -printf '%p %C@\\n' | sort";
+    const look = async () => ({
+      files: await Promise.all([1, 4].map((number) => lab.onHost(number, changeTimes))),
+      nodes: Object.values(await lab.nodes()).map(({ metadata, spec }) => [
+        metadata.labels,
+        metadata.annotations,
+        spec,
+      ]),
+      state: await lab.kubectl("-n", "kube-system", "get", "secret/slipway-state", "cm/sealer-registry", "-o", "yaml"),
+    });
+    const before = await look();
+    expect(await lab.json("plan", "-f", clusterfile(5, 6))).toMatchObject({ changes: [], steps: [] });
+    expect(await lab.json("apply", "-f", clusterfile(5, 6), "--yes")).toMatchObject({ state: "succeeded", hosts: [] });
+    expect(await look()).toEqual(before);
+  });
+
+  test("one apply adds a worker, and drains and cleans another", async () => {
+    const image = "sea.hub:5000/library/busybox:lab";
+    await lab.kubectl("cordon", "host5");
+    await lab.kubectl(
+      "create",
+      "deployment",
+      "mover",
+      `--image=${image}`,
+      "--",
+      "sh",
+      "-c",
+      "trap exit TERM; sleep 86400 & wait",
+    );
+    await lab.kubectl("rollout", "status", "deployment/mover", "--timeout=3m");
+    await lab.kubectl("uncordon", "host5");
+    const moverRunsOn = () => lab.kubectl("get", "pods", "-l", "app=mover", "-o", "jsonpath={..nodeName}");
+    expect(await moverRunsOn()).toBe("host6");
+
+    await lab.json("apply", "-f", clusterfile(5, 7), "--yes");
+    await lab.expectReadyNodes(1, 2, 3, 4, 5, 7);
+    expect(await moverRunsOn()).toMatch(/^host[57]$/);
+    expect((await hooksRun(1)).slice(-2)).toEqual(["pre-scaleup runtime", "post-scaleup runtime"]);
+    expect((await hooksRun(6)).slice(-2)).toEqual(["pre-clean-host runtime", "post-clean-host"]);
+    await lab.expectAsBefore(6);
+  });
+
+  test("scale-down removes the first master, and scale-up adds it again", async () => {
+    await lab.json("scale-down", "--masters", lab.address(1), "--yes");
+    await lab.expectReadyNodes(2, 3, 4, 5, 7);
+    await lab.expectEtcdMembers(2, 3);
+    await lab.expectAsBefore(1);
+    await serviceAnswers();
+
+    await lab.json("scale-up", "--masters", lab.address(1), "--yes");
+    await lab.expectReadyNodes(1, 2, 3, 4, 5, 7);
+    await lab.expectEtcdMembers(1, 2, 3);
+    expect(await lab.json("plan", "-f", clusterfile(5, 7))).toMatchObject({ changes: [], steps: [] });
+  });
+
+  test("removing every master is refused", async () => {
+    const { code, stderr } = await lab.slipway("scale-down", "--masters", lab.addresses(1, 2, 3).join(), "--yes");
+    expect([code, stderr]).toEqual([3, expect.stringContaining("without a master")]);
+  });
+
+  test("with four processes, grpcurl starts and follows a scale-up, and a NATS subscriber sees every step", async ({
+    onTestFinished,
+  }) => {
+    onTestFinished(() => lab.stopDaemons());
+    const [nats, server] = ["nats://127.0.0.1:4222", "127.0.0.1:7420"];
+    const program = await locateNatsServer("", () => undefined);
+    await lab
+      .daemon([program, "-a", "127.0.0.1", "-js", "-sd", join(lab.home, "shared-nats")])
+      .prints("Server is ready");
+    for (const service of ["orchestrator", "host-agent", "registry", "kube"]) {
+      const flags = ["--nats-url", nats, "--home", join(lab.home, "services")];
+      await lab.daemon([...SLIPWAY, "serve", service, ...flags]).prints('"ready"');
+    }
+    // These services have never seen the cluster: the image and the Clusterfile must be enough.
+    const { archive } = await labImage("1.34.3", () => undefined);
+    await lab.json("--server", server, "image", "load", archive);
+    expect(await lab.json("--server", server, "apply", "-f", clusterfile(5, 7), "--yes")).toMatchObject({ hosts: [] });
+
+    const auditor = lab.daemon([process.execPath, packagePath("test/support/print-audit.mjs"), nats]);
+    await auditor.prints("subscribed");
+    const grpcurl = async (method, request) => {
+      const printed = await lab.succeeds(
+        lab.inside(lab.tools.grpcurl, "-plaintext", "-d", JSON.stringify(request), server, method),
+      );
+      return JSON.parse(`[${printed.replaceAll("\n}\n{", "\n},{")}]`);
+    };
+    expect(await grpcurl("grpc.health.v1.Health/Check", {})).toEqual([{ status: "SERVING" }]);
+    const request = { request_id: "grow-1", nodes: [lab.address(6)] };
+    const [{ operation }] = await grpcurl("slipway.v1.ClusterService/ScaleUp", request);
+    const [repeated] = await grpcurl("slipway.v1.ClusterService/ScaleUp", request);
+    expect(repeated.operation.id).toBe(operation.id);
+    const updates = await grpcurl("slipway.v1.OperationService/WatchOperation", { id: operation.id });
+    expect(updates.at(-1).event).toMatchObject({ type: "EVENT_TYPE_ENDED", state: "OPERATION_STATE_SUCCEEDED" });
+    await lab.expectReadyNodes(1, 2, 3, 4, 5, 6, 7);
+
+    await auditor.prints(`slipway.audit.lab.${operation.id}.ended`);
+    const heard = auditor.stdout
+      .trimEnd()
+      .split("\n")
+      .map((line) => JSON.parse(line).event);
+    expect(heard.map(({ data }) => data.sequence)).toEqual(heard.map((_, index) => index + 1));
+    const named = (steps) => steps.map(({ phase, host }) => `${phase} ${host ?? ""}`).sort();
+    for (const type of ["io.slipway.step-started", "io.slipway.step-succeeded"]) {
+      expect(named(heard.filter((event) => event.type === type).map(({ data }) => data))).toEqual(
+        named(operation.plan.steps),
+      );
+    }
+    expect(named(operation.plan.steps)).toContain(`join-worker ${lab.address(6)}`);
+    expect(lab.daemons.map(({ stdout, stderr }) => stdout + stderr).join()).not.toContain(lab.ssh.passwd);
+  });
+
+  test("a stopped worker is removed from the cluster, and cleaned once it is back", async () => {
+    await lab.succeeds(lab.outside("lab", "stop", "host7"));
+    await lab.json("apply", "-f", clusterfile(5, 6), "--yes");
+    await lab.expectReadyNodes(1, 2, 3, 4, 5, 6);
+
+    await lab.succeeds(lab.outside("lab", "start", "host7"));
+    await lab.json("scale-down", "--nodes", lab.address(7), "--yes");
+    await lab.expectReadyNodes(1, 2, 3, 4, 5, 6);
+    await lab.expectAsBefore(7);
+  });
+
+  test("delete leaves every host as it was", async () => {
+    await lab.json("delete", "--yes");
+    await lab.expectAsBefore(1, 2, 3, 4, 5, 6, 7);
+    expect((await hooksRun(5)).slice(-2)).toEqual(["pre-clean-host runtime", "post-clean-host"]);
+    const everyHook = (await Promise.all([1, 2, 3].map(hooksRun))).flat().filter((line) => line.includes("uninstall"));
+    expect(everyHook).toEqual(["pre-uninstall runtime", "post-uninstall"]);
+  });
+
+  test("the hosts can be installed again, in other roles", async () => {
+    const flags = ["--masters", lab.address(5), "--nodes", lab.address(1), "--passwd", lab.ssh.passwd];
+    await lab.json("run", lab.image, ...flags, "--yes");
+    await lab.useMaster(5);
+    await lab.expectReadyNodes(1, 5);
+  });
+});

@@ -1,0 +1,165 @@
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { describe, expect, vi } from "vitest";
+import { stringify } from "yaml";
+import { whyLabCannotRun } from "../../deploy/lab/index.js";
+import { packagePath } from "../../lib/paths/package-path.js";
+
+export const SLIPWAY = [process.execPath, packagePath("dist/cli/main.js")];
+export const eventually = (check) => vi.waitFor(check, { timeout: 180_000, interval: 500 });
+
+export function describeInLab(title, body) {
+  const obstacle = whyLabCannotRun();
+  if (obstacle) process.stderr.write(`Skipping "${title}", which needs the lab: ${obstacle}\n`);
+  describe.skipIf(obstacle)(title, body);
+}
+
+// Logs, and what systemd and sshd write on any host that is logged in to, are left out.
+const SNAPSHOT = `
+find / /var /run -xdev \\( -path /var/log -o -path /run/log -o -path /run/systemd -o -path /run/user \\
+  -o -path /run/utmp -o -path '/run/motd*' \\) -prune -o -type d -printf 'folder %p %m %u\\n' \\
+  -o -printf 'file %p %y %m %u %s %l\\n' | sort -u
+find /etc -xdev -type f -print0 | sort -z | xargs -0 sha256sum
+systemctl list-unit-files --no-legend --no-pager | awk '$2 != "transient" { print "unit-file", $1, $2 }'
+systemctl list-units --type service,socket,timer,mount --no-legend --no-pager --plain | awk '$1 !~ /user/ { print "unit", $1, $3 }'
+awk '$2 !~ /^.run.user/ { print "mount", $2, $3 }' /proc/self/mounts | sort
+ip -o link | awk '{ print "link", $2 }'
+ip route | sed 's/^/route /'
+{ iptables-save; ip6tables-save; } | grep -E '^(-A|:)' | grep -vE '^:(INPUT|OUTPUT|FORWARD|PREROUTING|POSTROUTING) ACCEPT' | sed 's/^/firewall /'
+ss -Hltn | awk '{ print "listening", $4 }' | sort
+sed 's/^/hosts /' /etc/hosts
+`;
+
+/** Real hosts, and the built CLI as a user would run it. */
+export class RealLab {
+  home = mkdtempSync(join(tmpdir(), "slipway-lab-test-"));
+  env = {
+    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^SLIPWAY_(?!CACHE|NATS_SERVER)/.test(name))),
+    SLIPWAY_HOME: this.home,
+  };
+  daemons = [];
+
+  async up(count, imageFlags = []) {
+    const json = async (...args) => JSON.parse(await this.succeeds(this.outside("lab", ...args, "--json")));
+    Object.assign(this, await json("up", "--hosts", String(count)), await json("image", ...imageFlags));
+    this.tools = await json("tools");
+    this.bare = await Promise.all(this.hosts.map((_, index) => this.snapshot(index + 1)));
+  }
+
+  async down() {
+    await this.stopDaemons();
+    await this.succeeds(this.outside("lab", "down"));
+    rmSync(this.home, { recursive: true, force: true });
+  }
+
+  address = (number) => this.hosts[number - 1].address;
+  addresses = (...numbers) => numbers.map(this.address);
+
+  outside(...args) {
+    return new Promise((resolve) => {
+      const options = { env: this.env, maxBuffer: 2 ** 28 };
+      execFile(SLIPWAY[0], [SLIPWAY[1], ...args], options, (error, stdout, stderr) =>
+        resolve({ code: error ? error.code : 0, stdout, stderr }),
+      );
+    });
+  }
+
+  inside = (...argv) => this.outside("lab", "run", "--", ...argv);
+  slipway = (...args) => this.inside(...SLIPWAY, ...args);
+  json = async (...args) => JSON.parse(await this.succeeds(this.slipway(...args, "--json")));
+  onHost = (number, script) => this.succeeds(this.outside("lab", "exec", `host${number}`, "--", "bash", "-c", script));
+  snapshot = async (number) => (await this.onHost(number, SNAPSHOT)).split("\n");
+
+  async succeeds(running) {
+    const { code, stdout, stderr } = await running;
+    expect(code, `${stderr}\n${stdout}`.slice(-8000)).toBe(0);
+    return stdout;
+  }
+
+  /** Runs inside the lab until `stopDaemons`. */
+  daemon(argv, env = {}) {
+    const child = spawn(SLIPWAY[0], [SLIPWAY[1], "lab", "run", "--", ...argv], { env: { ...this.env, ...env } });
+    const daemon = { child, stdout: "", stderr: "", ended: once(child, "close") };
+    child.stdout.on("data", (text) => (daemon.stdout += text));
+    child.stderr.on("data", (text) => (daemon.stderr += text));
+    daemon.prints = (text) => eventually(() => expect(daemon.stdout + daemon.stderr).toContain(text));
+    this.daemons.push(daemon);
+    return daemon;
+  }
+
+  async stopDaemons() {
+    for (const { child, ended } of this.daemons.splice(0).reverse()) {
+      child.kill("SIGTERM");
+      await ended;
+    }
+  }
+
+  clusterfile(spec, ...documents) {
+    const ssh = { user: this.ssh.user, passwd: this.ssh.passwd };
+    const cluster = { apiVersion: "sealer.io/v2", kind: "Cluster", metadata: { name: "lab" } };
+    const path = join(this.home, "Clusterfile");
+    const all = [{ ...cluster, spec: { image: this.image, ssh, ...spec } }, ...documents];
+    writeFileSync(path, all.map((document) => stringify(document)).join("---\n"));
+    return path;
+  }
+
+  /** Takes the credentials from a master's own disk, so that no check depends on Slipway. */
+  async useMaster(number) {
+    const config = await this.onHost(number, "cat /etc/kubernetes/admin.conf");
+    writeFileSync(
+      join(this.home, "kubeconfig"),
+      config.replace(/server: .*/, `server: https://${this.address(number)}:6443`),
+    );
+    this.master = number;
+  }
+
+  kubectl(...args) {
+    const flags = ["--kubeconfig", join(this.home, "kubeconfig"), "--cache-dir", join(this.home, "kubectl")];
+    return this.succeeds(this.inside(this.tools.kubectl, ...flags, ...args));
+  }
+
+  async nodes() {
+    const { items } = JSON.parse(await this.kubectl("get", "nodes", "-o", "json"));
+    return Object.fromEntries(items.map((node) => [node.metadata.name, node]));
+  }
+
+  async expectReadyNodes(...numbers) {
+    const isReady = (node) => node.status.conditions.find(({ type }) => type === "Ready").status;
+    const found = Object.entries(await this.nodes()).map(([name, node]) => [name, isReady(node)]);
+    expect(Object.fromEntries(found)).toEqual(Object.fromEntries(numbers.map((number) => [`host${number}`, "True"])));
+  }
+
+  async expectEtcdMembers(...numbers) {
+    const pki = "/etc/kubernetes/pki/etcd";
+    const curl = `curl -sS --cacert ${pki}/ca.crt --cert ${pki}/healthcheck-client.crt --key ${pki}/healthcheck-client.key`;
+    const { members } = JSON.parse(
+      await this.onHost(this.master, `${curl} -d '{}' https://127.0.0.1:2379/v3/cluster/member/list`),
+    );
+    expect(members.map(({ name, isLearner }) => [name, !!isLearner]).sort()).toEqual(
+      numbers.map((number) => [`host${number}`, false]),
+    );
+    for (const { clientURLs } of members) {
+      expect(JSON.parse(await this.onHost(this.master, `${curl} ${clientURLs[0]}/health`)).health).toBe("true");
+    }
+  }
+
+  async expectAsBefore(...numbers) {
+    for (const number of numbers) {
+      const [before, after] = [new Set(this.bare[number - 1]), new Set(await this.snapshot(number))];
+      const added = [...after].filter((line) => !before.has(line)).slice(0, 40);
+      const lost = [...before].filter((line) => !after.has(line)).slice(0, 40);
+      expect(before.size).toBeGreaterThan(1000);
+      expect({ added, lost }, `host${number}`).toEqual({ added: [], lost: [] });
+    }
+  }
+}
+
+export const hook = (name, action, data, scope = "master|node") => ({
+  apiVersion: "sealer.io/v1",
+  kind: "Plugin",
+  metadata: { name },
+  spec: { type: "SHELL", action, scope, data },
+});
