@@ -1,0 +1,27 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { onTestFinished } from "vitest";
+import { loadSettings } from "../../lib/config/settings.js";
+import { createLogger } from "../../lib/logging/logger.js";
+import { locateNatsServer } from "../../lib/nats-server/locate-nats-server.js";
+import { startNatsServer } from "../../lib/nats-server/start-nats-server.js";
+import { openServiceContext } from "../../lib/service/service-context.js";
+
+/** A nats-server for this test. Each call of the result gives a service's context with a connection of its own. */
+export async function realNats() {
+  const home = mkdtempSync(join(tmpdir(), "slipway-nats-"));
+  const server = await startNatsServer(await locateNatsServer("", () => undefined), join(home, "nats"));
+  const settings = loadSettings({ home, natsUrl: server.url, natsToken: server.token });
+  const contexts = [];
+  onTestFinished(async () => {
+    await Promise.all(contexts.map(({ bus }) => bus.connection.close()));
+    await server.stop();
+    rmSync(home, { recursive: true, force: true });
+  });
+  return async (service) => {
+    const context = await openServiceContext(service, settings, createLogger("silent"));
+    contexts.push(context);
+    return context;
+  };
+}
