@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { AckPolicy, type Consumer, type JsMsg, NatsError, nanos } from "nats";
+import { AckPolicy, type Consumer, type ConsumerMessages, type JsMsg, NatsError, nanos } from "nats";
 import { COMMAND_STREAM } from "../bus/bus.js";
 import { announcePresence } from "../bus/presence.js";
 import { commandSubject, resultSubject, type WorkerService } from "../bus/subjects.js";
@@ -56,12 +56,17 @@ export class StepWorker<S extends WorkerService> {
   // One message per free slot: prefetching would starve the other copies of this service.
   private async pull(consumer: Consumer): Promise<void> {
     const { bus, log, settings } = this.context;
+    let batch: ConsumerMessages | undefined;
+    // Left waiting on a closed connection, the client keeps a timer and prints complaints.
+    void bus.connection.closed().then(() => batch?.stop());
     while (!this.draining && !bus.connection.isClosed()) {
       try {
         while (this.running.size >= settings.slots) await Promise.race(this.running);
-        const message = await consumer.next({ expires: 5_000 });
-        if (message && this.draining) message.nak();
-        else if (message) this.track(message);
+        batch = await consumer.fetch({ max_messages: 1, expires: 5_000 });
+        for await (const message of batch) {
+          if (this.draining) message.nak();
+          else this.track(message);
+        }
       } catch (error) {
         if (!bus.connection.isClosed()) log.warn(`cannot take commands: ${messageOf(error)}`);
         await delay(1_000, undefined, { ref: false });
