@@ -45,8 +45,8 @@ function glibcFiles({ bookworm }: Sources): Entries {
   };
 }
 
-async function busyboxFiles({ bookworm }: Sources): Promise<Entries> {
-  const file = join(bookworm, "bin/busybox");
+async function busyboxFiles({ trixie }: Sources): Promise<Entries> {
+  const file = join(trixie, "usr/bin/busybox");
   const applets = (await runTool(file, ["--list"])).trim().split("\n");
   return {
     ...Object.fromEntries(applets.map((name) => [`bin/${name}`, { link: "busybox" }])),

@@ -17,10 +17,10 @@ export const CNI_PLUGINS: string[] = ["bridge", "host-local", "loopback", "portm
 const OLDEST_MINOR = 31;
 const KNOWN_VERSIONS = "1.34.3, 1.33.4, 1.32.3 or 1.31.4";
 
-// Bookworm's are too old. These builds run on its glibc, which trixie's runc does not.
-const TRIXIE: string[] = ["containerd", "docker-registry", "etcd-server", "etcd-client"];
+// Bookworm's are too old, and its busybox crashes on `wget -T`. These builds run on its glibc, which trixie's runc does not.
+const TRIXIE: string[] = ["containerd", "docker-registry", "etcd-server", "etcd-client", "busybox-static"];
 const BOOKWORM: string[] = [
-  ...["runc", "busybox-static", "libc6"],
+  ...["runc", "libc6"],
   ...["iptables", "libxtables12", "libip4tc2", "libip6tc2"],
   ...["conntrack", "libnetfilter-conntrack3", "libnfnetlink0", "libmnl0"],
   ...["haproxy", "libcrypt1", "liblua5.3-0", "libpcre2-8-0", "libssl3", "libgcc-s1", "libstdc++6"],

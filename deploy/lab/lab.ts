@@ -2,12 +2,12 @@ import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import pLimit from "p-limit";
 import { withFileLock } from "../../lib/cache/with-file-lock.js";
-import { badInput } from "../../lib/errors/slipway-error.js";
+import { badInput, refused } from "../../lib/errors/slipway-error.js";
 import { firstHosts, type LabHost, MAX_HOSTS } from "./hosts/addresses.js";
 import { baseSystem } from "./hosts/base-system.js";
 import { capCgroup, endCgroup, makeCgroup, placeCgroup } from "./hosts/cgroups.js";
 import { commandInHost, ensureHostRunning, type RunningLab, stopHost } from "./hosts/host.js";
-import { cgroupName, labFolder, readRecord, writeRecord } from "./hosts/lab-record.js";
+import { cgroupName, isForeign, labFolder, RECORD_FILE, readRecord, writeRecord } from "./hosts/lab-record.js";
 import { ensureLogin, type LabLogin } from "./hosts/login.js";
 import { passThrough, systemTool } from "./hosts/pass-through.js";
 import { removeFolder } from "./hosts/remove-folder.js";
@@ -72,9 +72,13 @@ export async function labUp(home: string, count: number, report: Report): Promis
   const folder = labFolder(home);
   return exclusively(folder, async () => {
     await mkdir(folder, { recursive: true, mode: 0o700 });
+    if (isForeign(folder)) {
+      const next = "move it, or choose another SLIPWAY_HOME";
+      throw refused({ code: "NOT_A_LAB", message: `${folder} holds files that the lab did not make`, next });
+    }
     const hostCount = Math.max(count, readRecord(folder)?.hostCount ?? 0);
-    const ssh = await ensureLogin(folder);
     await ensureSwitch(folder, hostCount);
+    const ssh = await ensureLogin(folder);
     const lab = runningLab(folder);
     const limit = pLimit(BOOTS_AT_ONCE);
     const boot = async (host: LabHost): Promise<void> => {
@@ -95,7 +99,7 @@ export async function labDown(home: string): Promise<void> {
   requireHostSupport();
   await exclusively(folder, async () => {
     await endProcesses(folder);
-    await removeFolder(folder);
+    if (existsSync(folder) && !isForeign(folder)) await removeFolder(folder, RECORD_FILE);
   });
 }
 

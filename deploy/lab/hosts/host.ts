@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { chmod, mkdir, rm, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { runTool } from "../../../lib/cache/run-tool.js";
+import { waitFor } from "../../../lib/steps/wait-for.js";
 import { SYSTEM_PATH } from "../requirements.js";
 import { firstHosts, GATEWAY, type LabHost, MAX_HOSTS, macOf, PREFIX_LENGTH } from "./addresses.js";
 import { below, describeHierarchies, endCgroup, makeCgroup, processesIn } from "./cgroups.js";
@@ -67,7 +68,11 @@ export async function stopHost(lab: RunningLab, host: LabHost): Promise<void> {
 
 /** Makes the host if it is new, boots it unless it runs, and returns when it answers on port 22. */
 export async function ensureHostRunning(lab: RunningLab, host: LabHost, base: string): Promise<void> {
-  if (initOf(lab, host) !== undefined) return;
+  if (initOf(lab, host) !== undefined) {
+    // It may still be booting. Silence is no failure, since its sshd may have been stopped on purpose.
+    await waitFor(() => answersSsh(lab, host), { timeoutMs: 10_000 });
+    return;
+  }
   await stopHost(lab, host);
   const folder = folderOf(lab, host);
   await ensureDisk(folder, base);

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, realpathSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, realpathSync, renameSync, writeFileSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { sha256 } from "../../../lib/digest/digest-of.js";
 
@@ -9,6 +9,8 @@ export interface LabRecord {
   hostCount: number;
 }
 
+export const RECORD_FILE = "lab.json";
+
 export function labFolder(home: string): string {
   return join(existsSync(home) ? realpathSync(home) : resolve(home), "lab");
 }
@@ -17,8 +19,14 @@ export function cgroupName(folder: string): string {
   return `slipway-lab-${sha256(folder).slice(0, 12)}`;
 }
 
+/** The record is the first file in a lab's folder and the last to go, so a folder without one is someone else's. */
+export function isForeign(folder: string): boolean {
+  const names = readdirSync(folder).filter((name) => name !== `${RECORD_FILE}.new`);
+  return names.length > 0 && !names.includes(RECORD_FILE);
+}
+
 export function readRecord(folder: string): LabRecord | undefined {
-  const file = join(folder, "lab.json");
+  const file = join(folder, RECORD_FILE);
   if (!existsSync(file)) return undefined;
   const { cgroup, hostCount } = JSON.parse(readFileSync(file, "utf8")) as LabRecord;
   // A copied home must not end the processes of the lab that it was copied from.
@@ -26,6 +34,6 @@ export function readRecord(folder: string): LabRecord | undefined {
 }
 
 export function writeRecord(folder: string, record: LabRecord): void {
-  writeFileSync(join(folder, "lab.json.new"), JSON.stringify(record), { flush: true });
-  renameSync(join(folder, "lab.json.new"), join(folder, "lab.json"));
+  writeFileSync(join(folder, `${RECORD_FILE}.new`), JSON.stringify(record), { flush: true });
+  renameSync(join(folder, `${RECORD_FILE}.new`), join(folder, RECORD_FILE));
 }

@@ -1,3 +1,5 @@
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
 import { runTool } from "../../../lib/cache/run-tool.js";
 import { failed } from "../../../lib/errors/slipway-error.js";
 import { readMounts } from "./mount-table.js";
@@ -8,7 +10,7 @@ function mountsUnder(folder: string): string[] {
 }
 
 /** Unmounts first and never deletes across a mount, which `rm` alone cannot tell for a bind from the same disk. */
-export async function removeFolder(folder: string): Promise<void> {
+export async function removeFolder(folder: string, lastFile: string): Promise<void> {
   // What counts is whether a mount is left, and one unmount may take others with it.
   for (const target of mountsUnder(folder)) await runTool("umount", [target]).catch(() => undefined);
   const left = mountsUnder(folder);
@@ -16,5 +18,6 @@ export async function removeFolder(folder: string): Promise<void> {
     const message = `not deleting ${folder}, because ${left.join(", ")} cannot be unmounted`;
     throw failed({ code: "LAB_STILL_MOUNTED", message, next: "end what uses it, and run `slipway lab down` again" });
   }
-  await runTool("rm", ["-rf", "--one-file-system", "--", folder]);
+  const others = (await readdir(folder)).filter((name) => name !== lastFile).map((name) => join(folder, name));
+  await runTool("rm", ["-rf", "--one-file-system", "--", ...others, folder]);
 }

@@ -22,9 +22,8 @@ socket=/run/$name/containerd.sock
 "$rootfs/cri/bin/runc" --version >/dev/null || fail "this image's runc needs libseccomp; install it"
 
 # What containerd and the CNI plugins write by themselves.
-note "/var/lib/$name" "/run/$name" /etc/cni/net.d /var/lib/cni /run/netns /run/xtables.lock
-# Shims keep their sockets here, whichever containerd they serve.
-if [ ! -e /run/containerd ]; then note /run/containerd; fi
+note "/var/lib/$name" "/run/$name" /run/xtables.lock
+note_shared /etc/cni/net.d /var/lib/cni /run/netns /run/containerd/s
 
 for program in "$rootfs/cri/bin"/*; do place "$program" "$home/bin/${program##*/}" 755; done
 for plugin in "$rootfs/cri/cni"/*; do place "$plugin" "/opt/cni/bin/${plugin##*/}" 755; done

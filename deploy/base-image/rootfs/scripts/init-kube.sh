@@ -20,5 +20,8 @@ printf '%s = 1\n' "${switched_on[@]}" | place_text /etc/sysctl.d/99-slipway-kube
 note_settings vm/{overcommit_memory,panic_on_oom} kernel/{panic,panic_on_oops,keys/root_maxkeys,keys/root_maxbytes} \
   net/ipv4/conf/all/route_localnet net/netfilter/nf_conntrack_{max,tcp_timeout_established,tcp_timeout_close_wait}
 
+# kube-proxy's pod mounts it, which creates it on a host without modules.
+note_shared /lib/modules
+
 install_unit kubelet <"$rootfs/etc/kubelet.service"
 sync -f /usr/bin

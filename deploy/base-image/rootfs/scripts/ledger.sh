@@ -20,9 +20,21 @@ exists() {
   [ -e "$1" ] || [ -L "$1" ]
 }
 
+# note_shared FOLDER...: for folders that others may write to as well. A new one goes only once it is empty.
+note_shared() {
+  local folder
+  mkdir -p "$ledger"
+  for folder; do
+    while [ ! -e "$folder" ]; do
+      echo "$folder" >>"$ledgers/new-folders"
+      folder=$(dirname -- "$folder")
+    done
+  done
+}
+
 # note PATH...: records what is there now. Of a folder, that is the names in it.
 note() {
-  local path entry parent
+  local path entry
   for path; do
     entry=$ledger/paths/${path//\//%}
     [ ! -e "$entry/path" ] || continue
@@ -33,11 +45,7 @@ note() {
     elif exists "$path"; then
       cp -a -- "$path" "$entry/original"
     fi
-    parent=$(dirname -- "$path")
-    while [ ! -e "$parent" ]; do
-      echo "$parent" >>"$ledgers/new-folders"
-      parent=$(dirname -- "$parent")
-    done
+    note_shared "$(dirname -- "$path")"
     echo "$path" >"$entry/path.new"
     mv "$entry/path.new" "$entry/path"
   done

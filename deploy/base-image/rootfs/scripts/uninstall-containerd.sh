@@ -15,7 +15,7 @@ if [ -e "$ledger/unit" ]; then
   done
   shims_ended() {
     local shims
-    shims=$(grep -lsE "/system\.slice/$name\.service\$" /proc/[0-9]*/cgroup | cut -d/ -f3 || true)
+    shims=$(grep -lsE ":/system\.slice/$name\.service\$" /proc/[0-9]*/cgroup | cut -d/ -f3 || true)
     [ -n "$shims" ] || return 0
     kill -KILL $shims 2>/dev/null
     return 1
