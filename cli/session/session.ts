@@ -9,12 +9,6 @@ import type { Connection, ConnectionOptions } from "./connection.js";
 const RECONNECT_FOR_MS: number = 5 * 60_000;
 const RECONNECT_PAUSE_MS = 500;
 
-/** A server that shuts down cancels its streams without giving a reason, which arrives as CALL_FAILED. */
-function mayPass(error: unknown): boolean {
-  if (!(error instanceof SlipwayError)) return false;
-  return error.kind === "FAILURE_KIND_TRANSIENT" || error.problems[0]?.code === "CALL_FAILED";
-}
-
 /** One command's use of a Slipway server, across reconnections. */
 export class Session {
   /** Takes the next Ctrl-C, which would otherwise end the command. */
@@ -60,7 +54,7 @@ export class Session {
       try {
         return await follow(heard);
       } catch (error) {
-        if (!mayPass(error)) throw error;
+        if (!(error instanceof SlipwayError) || error.kind !== "FAILURE_KIND_TRANSIENT") throw error;
         if (lostAt === undefined) this.output.note("Lost the server; reconnecting");
         lostAt ??= Date.now();
         if (Date.now() - lostAt > RECONNECT_FOR_MS) throw error;

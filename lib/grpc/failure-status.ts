@@ -37,7 +37,9 @@ export function fromStatus(error: unknown, address: string): Error {
   const { code, details, metadata } = error as Partial<StatusObject>;
   const [trailer] = metadata?.get(TRAILER) ?? [];
   if (trailer instanceof Buffer) return fromFailure(failureCodec.decode(trailer));
-  if (code !== status.UNAVAILABLE) return failed({ code: "CALL_FAILED", message: details ?? messageOf(error) });
+  // A server that shuts down cancels its calls.
+  if (code !== status.UNAVAILABLE && code !== status.CANCELLED)
+    return failed({ code: "CALL_FAILED", message: details ?? messageOf(error) });
   return transient({
     code: "SERVER_UNREACHABLE",
     message: `cannot reach the Slipway server at ${address}: ${details}`,

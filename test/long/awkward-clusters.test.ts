@@ -1,0 +1,104 @@
+import { once } from "node:events";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { describeInLab, eventually, hook, RealLab, SLIPWAY } from "../support/real-lab.js";
+
+describeInLab("failures and less usual settings, on real hosts", () => {
+  let lab: RealLab;
+  beforeAll(async () => {
+    lab = new RealLab();
+    await lab.up(4);
+  });
+  afterAll(() => lab.down());
+
+  const PASSWORD = `p@ss "w0rd' $HOME`;
+  const clusterfile = (masters, nodes, ...documents) =>
+    lab.clusterfile(
+      {
+        registry: { localRegistry: { domain: "hub.lab", port: 5443, username: "puller", password: PASSWORD } },
+        hosts: [
+          { ips: lab.addresses(...masters), roles: ["master"] },
+          { ips: lab.addresses(...nodes), roles: ["node"] },
+        ],
+      },
+      { kind: "ClusterConfiguration", networking: { podSubnet: "100.96.0.0/16" } },
+      hook("count", "pre-init-host", "echo ran >>/var/log/count.log"),
+      ...documents,
+    );
+
+  test("an install killed during kubeadm init is finished by the same command, and no hook runs twice", async () => {
+    const file = clusterfile([1], [2]);
+    const first = lab.daemon([...SLIPWAY, "apply", "-f", file, "--yes"]);
+    await first.prints("init: started");
+    await eventually(() => lab.onHost(1, "test -e /etc/kubernetes/manifests/etcd.yaml"));
+    first.child.kill("SIGKILL");
+    await once(first.child, "close");
+
+    const { id } = await lab.json("apply", "-f", file, "--yes");
+    expect(first.stderr).toContain(id);
+    await lab.useMaster(1);
+    await lab.expectReadyNodes(1, 2);
+    expect(await Promise.all([1, 2].map((number) => lab.onHost(number, "cat /var/log/count.log")))).toEqual([
+      "ran\n",
+      "ran\n",
+    ]);
+    expect((await lab.nodes()).host2.spec.podCIDR).toMatch(/^100\.96\./);
+  });
+
+  test("the registry wants its password, which Slipway's own state and reports do not hold in the clear", async () => {
+    const curl = "curl -s -o /dev/null -w '%{http_code}' --cacert /etc/containerd/certs.d/hub.lab:5443/hub.lab.crt";
+    expect(await lab.onHost(2, `${curl} https://hub.lab:5443/v2/`)).toBe("401");
+    const [{ id }] = await lab.json("op", "list");
+    const reports = JSON.stringify([await lab.json("audit"), await lab.json("op", "logs", id)]);
+    expect(reports).toContain("kubeadm");
+    for (const secret of ["w0rd", lab.ssh.passwd]) {
+      expect(reports).not.toContain(secret);
+      const search = await lab.inside("grep", "-rlF", "--", secret, `${lab.home}/nats`, `${lab.home}/slipway.log`);
+      expect(search).toMatchObject({ code: 1, stdout: "" });
+    }
+  });
+
+  test("a master whose kubeadm fails is put back as it was, while a worker joins", async () => {
+    const squat = "systemd-run --collect --unit squatter systemd-socket-activate -l 10259 /bin/true";
+    await lab.onHost(3, squat);
+    const { code, stdout, stderr } = await lab.slipway("apply", "-f", clusterfile([1, 3], [2, 4]), "--yes", "--json");
+    await lab.onHost(3, "systemctl stop squatter");
+    expect(code).toBe(1);
+    expect(JSON.parse(stdout).hosts.filter(({ state }) => state !== "succeeded")).toMatchObject([
+      { address: lab.address(3), state: "failed", rolledBack: true },
+    ]);
+    for (const part of [lab.address(3), "join-master", "kubeadm join", "10259", "run the same command again"]) {
+      expect(stderr).toContain(part);
+    }
+    await lab.expectReadyNodes(1, 2, 4);
+    await lab.expectEtcdMembers(1);
+    await lab.expectAsBefore(3);
+  });
+
+  test("one apply replaces the only master", async () => {
+    await lab.json("apply", "-f", clusterfile([3], [2, 4]), "--yes");
+    await lab.useMaster(3);
+    await lab.expectReadyNodes(2, 3, 4);
+    await lab.expectEtcdMembers(3);
+    await lab.expectAsBefore(1);
+    await lab.kubectl("run", "fresh", "--image=hub.lab:5443/library/busybox:lab", "--", "sleep", "86400");
+    await lab.kubectl("wait", "--for=condition=Ready", "pod/fresh", "--timeout=3m");
+  });
+
+  test("a dead master is removed while the others keep quorum", async () => {
+    await lab.kubectl("delete", "pod", "fresh", "--grace-period=1");
+    await lab.json("scale-down", "--nodes", lab.address(4), "--yes");
+    await lab.json("apply", "-f", clusterfile([1, 3, 4], [2]), "--yes");
+    await lab.succeeds(lab.outside("lab", "stop", "host3"));
+    await lab.useMaster(1);
+    expect((await lab.slipway("scale-down", "--masters", lab.address(4), "--yes")).code).toBe(3);
+    await lab.json("scale-down", "--masters", lab.address(3), "--yes");
+    await lab.expectReadyNodes(1, 2, 4);
+    await lab.expectEtcdMembers(1, 4);
+  });
+
+  test("delete works with the API server down", async () => {
+    await lab.succeeds(lab.outside("lab", "stop", "host4"));
+    await lab.json("delete", "--yes");
+    await lab.expectAsBefore(1, 2);
+  });
+});

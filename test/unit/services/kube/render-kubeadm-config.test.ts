@@ -1,0 +1,36 @@
+import { expect, test } from "vitest";
+import { parseAllDocuments } from "yaml";
+import { recipeCodec } from "../../../../lib/contracts/codecs.js";
+import { renderInitConfig } from "../../../../services/kube/kubeadm/render-kubeadm-config.js";
+
+function clusterConfiguration(kubernetesVersion, given) {
+  const recipe = recipeCodec.create({
+    cluster: "c",
+    kubernetesVersion,
+    hasOptionalScripts: true,
+    registry: { domain: "hub.example", port: 5443 },
+    kubeadmDocuments: { ClusterConfiguration: JSON.stringify(given) },
+  });
+  const text = renderInitConfig(recipe, { name: "m1", address: "192.0.2.1", criSocket: "unix:///s" }, "token");
+  return parseAllDocuments(text, { version: "1.1" })[1].toJS();
+}
+
+test.each([
+  ["v1.30.3", "v1beta3", { profiling: "off" }],
+  ["v1.31.4", "v1beta4", [{ name: "profiling", value: "off" }]],
+])("%s gets its arguments as %s wants them", (version, apiVersion, extraArgs) => {
+  expect(clusterConfiguration(version, { scheduler: { extraArgs: { profiling: "off" } } })).toMatchObject({
+    apiVersion: `kubeadm.k8s.io/${apiVersion}`,
+    scheduler: { extraArgs },
+  });
+});
+
+test("sealer's default addresses follow the cluster, and a user's own stay", () => {
+  const sealers = { controlPlaneEndpoint: "apiserver.cluster.local:6443", imageRepository: "sea.hub:5000" };
+  expect(clusterConfiguration("v1.34.3", sealers)).toMatchObject({
+    controlPlaneEndpoint: "apiserver.cluster.local:7443",
+    imageRepository: "hub.example:5443",
+  });
+  const own = { controlPlaneEndpoint: "api.example:443", imageRepository: "mirror.example/k8s" };
+  expect(clusterConfiguration("v1.34.3", own)).toMatchObject(own);
+});
