@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { ReflectionService } from "@grpc/reflection";
-import { HealthImplementation, service as healthService } from "grpc-health-check";
+import { HealthImplementation } from "grpc-health-check";
 import protobuf from "protobufjs";
 import { badInput, failed } from "../../../lib/errors/slipway-error.js";
 import { addService } from "../../../lib/grpc/add-service.js";
@@ -21,7 +21,10 @@ export interface ApiServer {
   ports: number[];
 }
 
-/** buf's descriptors, comments included. A descriptor set is nothing but its files, one after another. */
+/**
+ * buf's descriptors, the health service's too: those that grpc-js derives name map entries in a way that grpcurl rejects.
+ * A descriptor set is nothing but its files, one after another.
+ */
 function reflection(): ReflectionService {
   const reader = protobuf.Reader.create(readFileSync(packagePath("lib/contracts/generated/descriptors.binpb")));
   const fileDescriptorProtos: Uint8Array[] = [];
@@ -29,8 +32,7 @@ function reflection(): ReflectionService {
     reader.uint32();
     fileDescriptorProtos.push(reader.bytes());
   }
-  const health = healthService.Check?.requestType;
-  return new ReflectionService({ slipway: { fileDescriptorProtos }, health } as never);
+  return new ReflectionService({ slipway: { fileDescriptorProtos } } as never);
 }
 
 function bind(server: Server, address: string): Promise<number> {
