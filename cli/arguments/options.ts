@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { OnFailure } from "../../lib/contracts/types.js";
+import { type Deadlines, parseDeadlines } from "../../lib/steps/deadlines.js";
 
 export interface GlobalFlags {
   cluster?: string;
@@ -9,6 +10,9 @@ export interface GlobalFlags {
 
 export interface ChangeFlags extends GlobalFlags {
   yes?: boolean;
+  planDigest?: string;
+  deadline?: string[];
+  allowRemoval?: boolean;
   onFailure?: "rollback" | "keep";
 }
 
@@ -53,7 +57,7 @@ export function wholeNumber(lowest: number, highest: number): (text: string) => 
 }
 
 /** An unset shell variable must not quietly select the only cluster, or the local server. */
-function notEmpty(text: string): string {
+export function notEmpty(text: string): string {
   if (text) return text;
   throw new InvalidArgumentError("It must not be empty.");
 }
@@ -81,6 +85,25 @@ export function requireFile(command: Command): string {
 
 export function addYesOption(command: Command): Command {
   return command.option("-y, --yes", "do not ask before changing the cluster").addOption(aliasOf("yes", "--force"));
+}
+
+export function addDeadlineOption(command: Command): Command {
+  const description = "how long a step may take, as drain=30m, or 2h for every phase; may be repeated";
+  return command.option("--deadline <phase=time>", description, repeated);
+}
+
+export function deadlinesOf({ deadline = [] }: Pick<ChangeFlags, "deadline">): Deadlines {
+  return parseDeadlines(deadline.join());
+}
+
+/** The flags of every command that changes a cluster. */
+export function addChangeOptions(command: Command): Command {
+  const description = "go ahead without asking if the plan has this digest, and refuse any other";
+  return addDeadlineOption(addYesOption(command).option("--plan-digest <digest>", description, notEmpty));
+}
+
+export function addAllowRemovalOption(command: Command): Command {
+  return command.option("--allow-removal", "also remove hosts that scale-up added and that the file does not list");
 }
 
 export function addOnFailureOption(command: Command): Command {

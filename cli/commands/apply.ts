@@ -2,11 +2,12 @@ import type { Command } from "commander";
 import type { Clusterfile, PlanRequest } from "../../lib/contracts/types.js";
 import { loadClusterfile } from "../arguments/local-files.js";
 import {
+  addAllowRemovalOption,
+  addChangeOptions,
   addFileOption,
   addHostOptions,
   addLoginOptions,
   addOnFailureOption,
-  addYesOption,
   type ChangeFlags,
   type HostFlags,
   type LoginFlags,
@@ -23,14 +24,13 @@ type RunFlags = ChangeFlags & HostFlags & LoginFlags & { file?: string };
 const SAID_BY_THE_FILE = ["masters", "nodes", "user", "passwd", "pk", "pkPasswd", "port", "env"] as const;
 
 function applyRequest(flags: ChangeFlags, clusterfile: Clusterfile, keepUnlisted = false): PlanRequest {
-  return {
-    apply: { ...UNSENT, clusterfile, keepUnlisted, cluster: flags.cluster ?? "", onFailure: onFailureOf(flags) },
-  };
+  const { cluster = "", allowRemoval = false } = flags;
+  return { apply: { ...UNSENT, clusterfile, keepUnlisted, cluster, allowRemoval, onFailure: onFailureOf(flags) } };
 }
 
 export function addApplyCommands(program: Command, output: Output): void {
   const plan = program.command("plan").description("show what apply would do, and change nothing");
-  addFileOption(plan, "the Clusterfile").action(async () => {
+  addAllowRemovalOption(addFileOption(plan, "the Clusterfile")).action(async () => {
     const flags = plan.optsWithGlobals<ChangeFlags>();
     const request = applyRequest(flags, await loadClusterfile(requireFile(plan)));
     await withSession(output, flags, async (session) => {
@@ -41,15 +41,17 @@ export function addApplyCommands(program: Command, output: Output): void {
   });
 
   const apply = program.command("apply").description("install a cluster, or make it match its Clusterfile");
-  addOnFailureOption(addYesOption(addFileOption(apply, "the Clusterfile"))).action(async () => {
-    const flags = apply.optsWithGlobals<ChangeFlags>();
-    await changeCluster(output, flags, applyRequest(flags, await loadClusterfile(requireFile(apply))));
-  });
+  addOnFailureOption(addChangeOptions(addAllowRemovalOption(addFileOption(apply, "the Clusterfile")))).action(
+    async () => {
+      const flags = apply.optsWithGlobals<ChangeFlags>();
+      await changeCluster(output, flags, applyRequest(flags, await loadClusterfile(requireFile(apply))));
+    },
+  );
 
   const run = program.command("run").description("install a cluster from flags; it never removes a host");
   addLoginOptions(addHostOptions(run.argument("[image]", "the cluster image")));
   addFileOption(run, "a Clusterfile, instead of the image and the flags above");
-  addOnFailureOption(addYesOption(run)).action(async (image?: string) => {
+  addOnFailureOption(addChangeOptions(run)).action(async (image?: string) => {
     const flags = run.optsWithGlobals<RunFlags>();
     await changeCluster(output, flags, applyRequest(flags, await clusterfileToRun(run, image, flags), true));
   });

@@ -1,49 +1,62 @@
 import type { Command } from "commander";
+import type { ReadAuditRequest, ReadAuditResponse } from "../../lib/contracts/types.js";
 import { transient } from "../../lib/errors/slipway-error.js";
-import type { GlobalFlags } from "../arguments/options.js";
+import { type GlobalFlags, notEmpty, wholeNumber } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { type Session, withSession } from "../session/session.js";
+
+interface AuditFlags extends GlobalFlags {
+  follow?: boolean;
+  operation?: string;
+  after?: number;
+  since?: string;
+}
+
+/** With its position as an extension attribute, for `--after`. */
+const eventOf = ({ event, position }: ReadAuditResponse): object => ({ ...JSON.parse(event), position });
 
 export function addAuditCommand(program: Command, output: Output): void {
   const command = program
     .command("audit")
     .description("print audit events, one JSON event a line")
-    .option("--follow", "keep printing new events until Ctrl-C");
+    .option("--follow", "keep printing new events until Ctrl-C")
+    .option("--operation <id>", "only this operation's events", notEmpty)
+    .option("--after <position>", "only events after this position", wholeNumber(0, Number.MAX_SAFE_INTEGER))
+    .option("--since <time>", "only events from this time on, as 2030-01-31T12:00:00Z", notEmpty);
   command.action(() => {
-    const flags = command.optsWithGlobals<GlobalFlags & { follow?: boolean }>();
-    const read = flags.follow ? followAudit : printAudit;
-    return withSession(output, { ...flags, endless: flags.follow }, (session) => read(session, flags.cluster ?? ""));
+    const flags = command.optsWithGlobals<AuditFlags>();
+    const { cluster = "", operation = "", since = "", after: afterPosition = 0, follow = false } = flags;
+    const request = { cluster, operation, since, afterPosition, follow };
+    const read = follow ? followAudit : printAudit;
+    return withSession(output, { ...flags, endless: follow }, (session) => read(session, request));
   });
 }
 
-async function printAudit({ api, output }: Session, cluster: string): Promise<void> {
+async function printAudit({ api, output }: Session, request: ReadAuditRequest): Promise<void> {
   const events: unknown[] = [];
-  for await (const entry of api.operations.readAudit({ cluster, afterPosition: 0, follow: false })) {
-    if (output.json) events.push(JSON.parse(entry.event));
-    else output.verbatim(`${entry.event}\n`);
+  for await (const entry of api.operations.readAudit(request)) {
+    if (output.json) events.push(eventOf(entry));
+    else output.verbatim(`${JSON.stringify(eventOf(entry))}\n`);
   }
   output.result(events, []);
 }
 
-async function followAudit(session: Session, cluster: string): Promise<void> {
+async function followAudit(session: Session, request: ReadAuditRequest): Promise<void> {
   const { output } = session;
   const stop = new AbortController();
   session.onInterrupt = () => stop.abort();
   output.readerGone.addEventListener("abort", () => stop.abort());
   // A wrong address should fail now, and not after minutes of reconnecting.
   await session.api.clusters.listClusters({});
-  let afterPosition = 0;
+  let { afterPosition } = request;
   await session.reconnecting(async (heard) => {
     if (stop.signal.aborted) return;
     try {
       await session.api.clusters.listClusters({});
       heard();
-      for await (const entry of session.api.operations.readAudit(
-        { cluster, afterPosition, follow: true },
-        stop.signal,
-      )) {
+      for await (const entry of session.api.operations.readAudit({ ...request, afterPosition }, stop.signal)) {
         afterPosition = entry.position;
-        output.verbatim(`${entry.event}\n`);
+        output.verbatim(`${JSON.stringify(eventOf(entry))}\n`);
       }
       throw transient({ code: "WATCH_ENDED", message: "the server stopped sending audit events" });
     } catch (error) {

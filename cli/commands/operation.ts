@@ -1,6 +1,12 @@
 import type { Command } from "commander";
 import { required } from "../../lib/contracts/format-version.js";
-import { addYesOption, type GlobalFlags } from "../arguments/options.js";
+import {
+  addDeadlineOption,
+  addYesOption,
+  type ChangeFlags,
+  deadlinesOf,
+  type GlobalFlags,
+} from "../arguments/options.js";
 import { driveOperation, followOperation, getOperation, reportOutcome } from "../operations/follow-operation.js";
 import { isRunning, operationJson, problemsOf, renderHeadline, renderHosts, stateOf } from "../output/operation.js";
 import type { Output } from "../output/output.js";
@@ -10,6 +16,8 @@ import { enumWord, table } from "../output/text.js";
 import { eventLine, timeStamp } from "../progress/event-line.js";
 import { type Session, withSession } from "../session/session.js";
 
+type Action = (session: Session, id: string, flags: ChangeFlags) => Promise<void>;
+
 export function addOperationCommands(program: Command, output: Output): void {
   const group = program.command("op").description("follow and steer operations");
   const list = group.command("list").alias("ls").description("list operations, newest first");
@@ -18,21 +26,22 @@ export function addOperationCommands(program: Command, output: Output): void {
     return withSession(output, flags, (session) => listOperations(session, flags.cluster ?? ""));
   });
 
-  const add = (name: string, description: string, act: (session: Session, id: string) => Promise<void>): Command => {
+  const add = (name: string, description: string, act: Action): Command => {
     const command = group.command(name).description(description).argument("<id>", "the operation");
     return command.action((id: string) =>
-      withSession(output, command.optsWithGlobals(), (session) => act(session, id)),
+      withSession(output, command.optsWithGlobals(), (session) => act(session, id, command.opts())),
     );
   };
   add("show", "show an operation's plan, hosts and problems", show);
   add("watch", "follow an operation to its end; Ctrl-C leaves it running", watch);
   add("logs", "print an operation's events so far, with each step's remote output", logs);
   const steering = [
-    add("cancel", "let running steps finish, and start no more", cancel),
+    add("cancel", "stop at the next safe point", cancel),
     add("resume", "carry on with the steps that have not succeeded", resume),
-  ];
+  ] as const;
   // They never ask, but scripts pass --yes to whatever might.
   for (const option of steering.flatMap((command) => addYesOption(command).options)) option.hideHelp();
+  addDeadlineOption(steering[1]);
 }
 
 async function listOperations({ api, output }: Session, cluster: string): Promise<void> {
@@ -80,12 +89,13 @@ async function logs({ api, output }: Session, id: string): Promise<void> {
 
 async function cancel({ api, output }: Session, id: string): Promise<void> {
   const operation = required((await api.operations.cancelOperation({ id })).operation, "the operation");
-  const pending = `Operation ${id} stops once its running steps finish. Follow it with: slipway op watch ${id}`;
+  const pending = `Operation ${id} stops at the next safe point. Follow it with: slipway op watch ${id}`;
   output.result(operationJson(operation), [isRunning(operation) ? pending : renderHeadline(operation)]);
 }
 
-function resume(session: Session, id: string): Promise<void> {
+function resume(session: Session, id: string, flags: ChangeFlags): Promise<void> {
+  const deadlines = deadlinesOf(flags);
   return driveOperation(session, async () =>
-    required((await session.api.operations.resumeOperation({ id })).operation, "the operation"),
+    required((await session.api.operations.resumeOperation({ id, deadlines })).operation, "the operation"),
   );
 }

@@ -1,11 +1,11 @@
 import { type Command, Option } from "commander";
 import { loadOptionalClusterfile, readKey } from "../arguments/local-files.js";
 import {
+  addChangeOptions,
   addFileOption,
   addHostOptions,
   addLoginOptions,
   addOnFailureOption,
-  addYesOption,
   type ChangeFlags,
   type HostFlags,
   type LoginFlags,
@@ -18,17 +18,17 @@ import type { Output } from "../output/output.js";
 
 export function addScaleCommands(program: Command, output: Output): void {
   const up = program.command("scale-up").alias("join").description("add hosts; SSH flags default to the cluster's");
-  addOnFailureOption(addYesOption(addLoginOptions(addHostOptions(up)))).action(() =>
+  addOnFailureOption(addChangeOptions(addLoginOptions(addHostOptions(up)))).action(() =>
     scaleUp(output, up.optsWithGlobals()),
   );
 
   const down = program.command("scale-down").description("drain hosts, remove them and clean them");
-  addYesOption(addHostOptions(down)).action(() => scaleDown(output, down.optsWithGlobals()));
+  addChangeOptions(addHostOptions(down)).action(() => scaleDown(output, down.optsWithGlobals()));
 
   const remove = program.command("delete").description("delete a cluster; with --masters or --nodes, only those hosts");
   addFileOption(remove, "the Clusterfile of a cluster that this Slipway has no record of");
   remove.addOption(new Option("-a, --all").hideHelp().conflicts(["masters", "nodes"]));
-  addYesOption(addHostOptions(remove)).action(async () => {
+  addChangeOptions(addHostOptions(remove)).action(async () => {
     const flags = remove.optsWithGlobals<ChangeFlags & HostFlags & { file?: string }>();
     // Even an empty --nodes, as from an unset shell variable, must never mean the whole cluster.
     if (flags.masters || flags.nodes) {

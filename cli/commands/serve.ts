@@ -16,7 +16,9 @@ export function addServeCommand(program: Command, output: Output): void {
     .option("--image-listen <host:port>", "where the registry service serves images to other services")
     .option("--pools <names>", "the agent pools to work for, joined by commas")
     .option("--slots <count>", "steps that each service runs at once")
-    .option("--drain-timeout-seconds <seconds>", "how long a node's drain may take")
+    .option("--deadlines <list>", "how long steps may take, as drain=30m,rootfs=4h")
+    .option("--retry-seconds <seconds>", "how long a step is tried again after passing faults")
+    .option("--audit-retention-days <days>", "how long audit events are kept; 0 for good")
     .option("--log-level <level>", "debug, info, warn, error or silent")
     .option("--home <folder>", "where keys, images and the embedded NATS store are kept");
   command.action(async (service: ServiceName | "all") => {

@@ -1,27 +1,30 @@
 import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
 import { required } from "../../lib/contracts/format-version.js";
-import type { ClusterService, Operation, PlanRequest, PlanSummary } from "../../lib/contracts/types.js";
+import type { ApplyRequest, ClusterService, Operation, PlanRequest, PlanSummary } from "../../lib/contracts/types.js";
 import { refused } from "../../lib/errors/slipway-error.js";
-import type { ChangeFlags } from "../arguments/options.js";
+import { type ChangeFlags, deadlinesOf } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { isEmptyPlan, renderPlan } from "../output/plan.js";
 import { type Session, withSession } from "../session/session.js";
 import { driveOperation } from "./follow-operation.js";
 
 /** For the fields that `changeCluster` fills in. */
-export const UNSENT = { requestId: "", planDigest: "" } as const;
+export const UNSENT = { requestId: "", planDigest: "", deadlines: {} } as const;
 
 export async function fetchPlan(session: Session, request: PlanRequest): Promise<PlanSummary> {
   return required((await session.api.clusters.plan(request)).plan, "the plan");
 }
 
 export function changeCluster(output: Output, flags: ChangeFlags, request: PlanRequest): Promise<void> {
+  const deadlines = deadlinesOf(flags);
   return withSession(output, flags, async (session) => {
     if (output.canRedraw) output.note("Looking at the hosts");
-    const approved = flags.yes ? undefined : await approvePlan(output, await fetchPlan(session, request));
+    const asks = !flags.yes && !flags.planDigest;
+    const approved = asks ? await approvePlan(output, await fetchPlan(session, request)) : undefined;
+    const planDigest = approved?.digest ?? flags.planDigest ?? "";
     await driveOperation(session, async () => {
-      const response = await send(session.api.clusters, request, approved?.digest ?? "");
+      const response = await send(session.api.clusters, request, { planDigest, deadlines });
       const operation = required(response.operation, "the operation");
       if (!approved && operation.plan) showPlan(output, operation.plan);
       return operation;
@@ -32,9 +35,9 @@ export function changeCluster(output: Output, flags: ChangeFlags, request: PlanR
 function send(
   clusters: ClusterService,
   { apply, scaleUp, scaleDown, deleteCluster }: PlanRequest,
-  planDigest: string,
+  terms: Pick<ApplyRequest, "planDigest" | "deadlines">,
 ): Promise<{ operation: Operation | undefined }> {
-  const call = { requestId: randomUUID(), planDigest };
+  const call = { requestId: randomUUID(), ...terms };
   if (apply) return clusters.apply({ ...apply, ...call });
   if (scaleUp) return clusters.scaleUp({ ...scaleUp, ...call });
   if (scaleDown) return clusters.scaleDown({ ...scaleDown, ...call });

@@ -27,7 +27,7 @@ export async function followOperation(
       const { interrupted } = await getOperation(session, id);
       heard();
       const stalled = interrupted && session.embedded;
-      if (stalled && role === "owner") await session.api.operations.resumeOperation({ id });
+      if (stalled && role === "owner") await session.api.operations.resumeOperation({ id, deadlines: {} });
       const noFollow = stalled && role === "onlooker";
       for await (const update of session.api.operations.watchOperation({ id, afterSequence, noFollow })) {
         afterSequence = update.event?.sequence ?? afterSequence;
@@ -48,7 +48,9 @@ export async function driveOperation(session: Session, start: () => Promise<Oper
   const { output } = session;
   const interrupt = new Promise<void>((resolve) => {
     session.onInterrupt = () => {
-      output.note("Cancelling: running steps will finish first. Press Ctrl-C again to leave at once.");
+      output.note(
+        "Cancelling at a safe point. Press Ctrl-C again to leave at once, with scripts still running on hosts.",
+      );
       resolve();
     };
   });

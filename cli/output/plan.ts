@@ -34,5 +34,6 @@ export function renderPlan(plan: PlanSummary): string[] {
     ...indented(table(plan.changes.map(({ action, host, detail }) => [action, host, detail]))),
     `In ${counted(plan.steps.length, "step")}:`,
     ...indented(table(phases.map(({ phase, hosts }) => [phase, where(hosts)]))),
+    `Digest: ${plan.digest}`,
   ];
 }

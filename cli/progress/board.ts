@@ -43,6 +43,7 @@ export class Board {
     if (event.type === "EVENT_TYPE_STEP_RETRIED") return [`! ${describeEvent(event)}`];
     phase.running.delete(event.step);
     if (event.type === "EVENT_TYPE_STEP_FAILED") return [`✗ ${describeEvent(event)}`];
+    if (event.type === "EVENT_TYPE_STEP_CANCELLED") return [`! ${describeEvent(event)}`];
     phase.done.add(event.step);
     if (phase.done.size !== phase.planned) return [];
     return [`✓ ${event.phase} (${counted(phase.planned, "step")}, ${formatDuration(time - phase.startedAt)})`];

@@ -14,6 +14,8 @@ export function describeEvent(event: OperationEvent): string {
       return `${step}: done in ${took}`;
     case "EVENT_TYPE_STEP_FAILED":
       return `${step}: failed after ${took}${cause && `: ${cause}`}`;
+    case "EVENT_TYPE_STEP_CANCELLED":
+      return `${step}: cancelled after ${took}`;
     case "EVENT_TYPE_ROLLED_BACK":
       return `${event.host || "cluster"}: rolled back`;
     case "EVENT_TYPE_ENDED":

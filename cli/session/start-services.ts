@@ -1,3 +1,4 @@
+import { setTimeout as delay } from "node:timers/promises";
 import type { Settings } from "../../lib/config/settings.js";
 import type { Logger } from "../../lib/logging/logger.js";
 import { openServiceContext, type RunningService, type ServiceContext } from "../../lib/service/service-context.js";
@@ -12,6 +13,8 @@ export interface Services extends RunningService {
   /** The orchestrator's, one for each address. */
   ports: number[];
 }
+
+const FLUSH_MS = 2_000;
 
 type Started = RunningService & { ports?: number[] };
 
@@ -35,6 +38,9 @@ export async function startServices(
   const started: Started[] = [];
   const close = async (): Promise<void> => {
     for (const service of started.toReversed()) await service.close();
+    // The last answers may not have left yet; without NATS they never will.
+    const flushed = Promise.allSettled(contexts.map(({ bus }) => bus.connection.flush()));
+    await Promise.race([flushed, delay(FLUSH_MS, undefined, { ref: false })]);
     await Promise.all(contexts.map(({ bus }) => bus.connection.close()));
   };
   try {
@@ -48,7 +54,9 @@ export async function startServices(
     throw error;
   }
   const drain = async (): Promise<void> => {
+    // First what is already under way, which may need the links.
     for (const service of started.toReversed()) await service.drain();
+    await Promise.all(contexts.map(({ links }) => links.drain()));
   };
   return { ports: started.flatMap(({ ports }) => ports ?? []), drain, close };
 }

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import {
   connect,
   type JetStreamClient,
@@ -16,6 +17,7 @@ export const COMMAND_STREAM = "SLIPWAY_COMMANDS";
 export const RESULT_STREAM = "SLIPWAY_RESULTS";
 export const JOURNAL_STREAM = "SLIPWAY_JOURNAL";
 export const AUDIT_STREAM = "SLIPWAY_AUDIT";
+export const SET_ASIDE_STREAM = "SLIPWAY_SET_ASIDE";
 export const LEASE_TTL_MS = 20_000;
 
 const DAY_MS = 86_400_000;
@@ -25,11 +27,15 @@ const streams: Partial<StreamConfig>[] = [
   { name: COMMAND_STREAM, subjects: ["slipway.cmd.>"], retention: RetentionPolicy.Workqueue, max_age: nanos(DAY_MS) },
   { name: RESULT_STREAM, subjects: ["slipway.result.>"], max_age: nanos(DAY_MS) },
   { name: JOURNAL_STREAM, subjects: ["slipway.journal.>"] },
-  { name: AUDIT_STREAM, subjects: ["slipway.audit.>"] },
+  // An orchestrator that wakes from a long pause may publish an event that its successor already has.
+  { name: AUDIT_STREAM, subjects: ["slipway.audit.>"], duplicate_window: nanos(DAY_MS) },
+  { name: SET_ASIDE_STREAM, subjects: ["slipway.aside.>"], max_msgs: 1_000 },
 ];
 
 export interface Bus {
   connection: NatsConnection;
+  /** The client's consumers do not end with their connection by themselves. */
+  closed: AbortSignal;
   jetStream: JetStreamClient;
   manager: JetStreamManager;
   buckets: Record<"secrets" | "records" | "leases", KV>;
@@ -59,14 +65,18 @@ export async function connectBus(settings: Settings, name: string): Promise<Bus>
     const manager = await connection.jetstreamManager({ timeout: 20_000 });
     await Promise.all(streams.map((config) => ensureStream(manager, { ...config, num_replicas: replicas })));
     // Direct reads may come from a replica that lags, which would defeat compare-and-set.
-    const bucket = (bucketName: string, ttl?: number): Promise<KV> =>
-      jetStream.views.kv(`slipway-${bucketName}`, { replicas, ttl, allow_direct: false });
+    const bucket = (bucketName: string, ttl?: number, client = jetStream): Promise<KV> =>
+      client.views.kv(`slipway-${bucketName}`, { replicas, ttl, allow_direct: false });
     const [secrets, records, leases] = await Promise.all([
       bucket("secrets"),
       bucket("records"),
-      bucket("leases", LEASE_TTL_MS),
+      // A renewal that a dying server swallowed must leave time for another.
+      bucket("leases", LEASE_TTL_MS, connection.jetstream({ timeout: LEASE_TTL_MS / 3 })),
     ]);
-    return { connection, jetStream, manager, buckets: { secrets, records, leases } };
+    const closing = new AbortController();
+    setMaxListeners(0, closing.signal);
+    void connection.closed().then(() => closing.abort());
+    return { connection, closed: closing.signal, jetStream, manager, buckets: { secrets, records, leases } };
   } catch (error) {
     await connection.close();
     throw failed({
@@ -75,6 +85,12 @@ export async function connectBus(settings: Settings, name: string): Promise<Bus>
       next: "start nats-server with JetStream on (-js), and with as many servers as SLIPWAY_NATS_REPLICAS",
     });
   }
+}
+
+/** 0 keeps events for good. */
+export async function setAuditRetention({ manager }: Bus, days: number): Promise<void> {
+  const limits = { max_age: nanos(days * DAY_MS), duplicate_window: nanos(DAY_MS) };
+  await manager.streams.update(AUDIT_STREAM, limits);
 }
 
 /** Someone else wrote first. */

@@ -1,13 +1,24 @@
-import { ErrorCode } from "nats";
+import { Empty, ErrorCode, RequestStrategy, type Subscription } from "nats";
+import { presenceCodec } from "../contracts/codecs.js";
+import type { Presence } from "../contracts/types.js";
 import { codeOf, type ProblemFields } from "../errors/slipway-error.js";
 import type { Bus } from "./bus.js";
 import { presenceSubject, type WorkerService } from "./subjects.js";
 
-export function announcePresence(bus: Bus, service: WorkerService, pool: string): void {
-  bus.connection.subscribe(presenceSubject(pool, service), {
-    queue: service,
-    callback: (error, message) => error ?? message.respond(),
+export function announcePresence(bus: Bus, service: WorkerService, pool: string, presence: Presence): Subscription {
+  return bus.connection.subscribe(presenceSubject(pool, service), {
+    callback: (error, message) => error ?? message.respond(presenceCodec.encode(presence)),
   });
+}
+
+/** The slots of all the copies of a service that answer within a second. */
+export async function countSlots(bus: Bus, service: WorkerService, pool: string): Promise<number> {
+  const options = { strategy: RequestStrategy.Timer, maxWait: 1_000 };
+  let slots = 0;
+  for await (const { data } of await bus.connection.requestMany(presenceSubject(pool, service), Empty, options)) {
+    slots += presenceCodec.tryDecode(data)?.slots ?? 0;
+  }
+  return slots;
 }
 
 /** False only if NATS says that nobody listens: a slow service is still present. */

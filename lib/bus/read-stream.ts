@@ -1,7 +1,11 @@
 import { type JsMsg, NatsError } from "nats";
+import { transient } from "../errors/slipway-error.js";
 import type { Bus } from "./bus.js";
 
 const NO_MESSAGE_FOUND = 10037;
+
+export const isMissingMessage = (error: unknown): boolean =>
+  error instanceof NatsError && error.api_error?.err_code === NO_MESSAGE_FOUND;
 
 export async function lastMessage(
   bus: Bus,
@@ -11,7 +15,7 @@ export async function lastMessage(
   try {
     return await bus.manager.streams.getMessage(stream, { last_by_subj: subject });
   } catch (error) {
-    if (error instanceof NatsError && error.api_error?.err_code === NO_MESSAGE_FOUND) return undefined;
+    if (isMissingMessage(error)) return undefined;
     throw error;
   }
 }
@@ -38,15 +42,19 @@ export async function* readStream(
   });
   const messages = await consumer.consume();
   const stop = (): void => messages.stop();
-  followUntil?.addEventListener("abort", stop);
+  const signals = followUntil ? [followUntil, bus.closed] : [bus.closed];
+  for (const signal of signals) signal.addEventListener("abort", stop);
   try {
-    if (followUntil?.aborted) return;
+    if (signals.some(({ aborted }) => aborted)) stop();
     for await (const message of messages) {
       yield message;
       if (message.seq >= lastPosition) return;
     }
+    if (followUntil?.aborted) return;
+    // A journal that was read in part must not pass for the whole.
+    throw transient({ code: "NATS_FAULT", message: `NATS stopped sending ${subject}`, next: "check NATS" });
   } finally {
-    followUntil?.removeEventListener("abort", stop);
+    for (const signal of signals) signal.removeEventListener("abort", stop);
     stop();
   }
 }

@@ -16,3 +16,6 @@ export const linkStreamSubject = (pool: string, stream: string, to: "caller" | "
   `slipway.link.${pool}.stream.${stream}.${to}`;
 export const presenceSubject = (pool: string, service: WorkerService): string =>
   `slipway.link.${pool}.presence.${service}`;
+export const standingSubject = (pool: string, operation: string, epoch: number): string =>
+  `slipway.link.${pool}.standing.${operation}.${epoch}`;
+export const setAsideSubject = (original: string): string => original.replace("slipway.", "slipway.aside.");

@@ -2,6 +2,7 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import convict from "convict";
 import { badInput, messageOf } from "../errors/slipway-error.js";
+import { parseDeadlines } from "../steps/deadlines.js";
 
 export interface Settings {
   home: string;
@@ -15,7 +16,11 @@ export interface Settings {
   imageListen: string;
   pools: string[];
   slots: number;
-  drainTimeoutSeconds: number;
+  /** As `parseDeadlines` reads them. */
+  deadlines: string;
+  retrySeconds: number;
+  /** Null leaves the stream as it is. */
+  auditRetentionDays: number | null;
 }
 
 convict.addFormat({
@@ -37,6 +42,18 @@ convict.addFormat({
 });
 
 convict.addFormat({
+  name: "count",
+  coerce: (text: string) => (/^\d+$/.test(text) ? Number(text) : text),
+  validate(value: unknown) {
+    if (!Number.isInteger(value) || Number(value) < 0 || Number(value) > 99_999) {
+      throw new Error("must be a whole number from 0 to 99999");
+    }
+  },
+});
+
+convict.addFormat({ name: "deadlines", validate: (value: unknown) => void parseDeadlines(String(value)) });
+
+convict.addFormat({
   name: "host-port",
   validate(value: unknown) {
     if (!/^(|\S+:\d{1,5})$/.test(String(value))) throw new Error("must be HOST:PORT");
@@ -55,7 +72,9 @@ const schema: convict.Schema<Settings> = {
   imageListen: { env: "SLIPWAY_IMAGE_LISTEN", format: "host-port", default: "127.0.0.1:0" },
   pools: { env: "SLIPWAY_POOLS", format: "pool-list", default: ["default"] },
   slots: { env: "SLIPWAY_SLOTS", format: "positive-integer", default: 32 },
-  drainTimeoutSeconds: { env: "SLIPWAY_DRAIN_TIMEOUT_SECONDS", format: "positive-integer", default: 600 },
+  deadlines: { env: "SLIPWAY_DEADLINES", format: "deadlines", default: "" },
+  retrySeconds: { env: "SLIPWAY_RETRY_SECONDS", format: "count", default: 300 },
+  auditRetentionDays: { env: "SLIPWAY_AUDIT_RETENTION_DAYS", format: "count", nullable: true, default: null },
 };
 
 /** Flags beat the environment, which beats the JSON file. */

@@ -7,6 +7,8 @@ export interface Codec<T> {
   create(fields?: Partial<T>): T;
   encode(message: T): Uint8Array;
   decode(bytes: Uint8Array): T;
+  /** Undefined for bytes that are not such a message. */
+  tryDecode(bytes: Uint8Array): T | undefined;
   /** Without the fields that hold their default. */
   toJson(message: T): Record<string, unknown>;
 }
@@ -54,6 +56,13 @@ export function codec<T extends object>(name: string): Codec<T> {
     create: (fields = {}) => plain(type().fromObject(fields)),
     encode: (message) => type().encode(type().fromObject(message)).finish(),
     decode: (bytes) => plain(type().decode(bytes)),
+    tryDecode(bytes): T | undefined {
+      try {
+        return plain(type().decode(bytes));
+      } catch {
+        return undefined;
+      }
+    },
     toJson: (message) => withoutDefaults(message) as Record<string, unknown>,
   };
 }

@@ -47,8 +47,20 @@ export function codeOf(error: unknown): unknown {
   return typeof error === "object" && error !== null && "code" in error ? error.code : undefined;
 }
 
+function explain(error: unknown): SlipwayError {
+  const message = messageOf(error);
+  // By name, since importing the client would slow every command's start.
+  const isFromNats = error instanceof Error && error.name === "NatsError";
+  if (isFromNats) return transient({ code: "NATS_FAULT", message: `NATS failed: ${message}`, next: "check NATS" });
+  return failed({ code: "UNEXPECTED", message });
+}
+
+export function hasProblem(error: unknown, code: string): boolean {
+  return error instanceof SlipwayError && error.problems.some((each) => each.code === code);
+}
+
 export function toFailure(error: unknown): Failure {
-  const known = error instanceof SlipwayError ? error : failed({ code: "UNEXPECTED", message: messageOf(error) });
+  const known = error instanceof SlipwayError ? error : explain(error);
   return { kind: known.kind, problems: known.problems };
 }
 

@@ -73,7 +73,9 @@ async function* follow(channel: Channel, method: Method, request: object, signal
 
 /** Failed calls throw a SlipwayError. A stream whose signal aborts just ends. */
 export function connectApi(address: string, caller: string): Api {
-  const client = new Client(address, credentials.createInsecure(), {
+  // gRPC's own spelling of a list, of which it uses the first that answers.
+  const target = /^[\d.:]+(,[\d.:]+)+$/.test(address) ? `ipv4:${address}` : address;
+  const client = new Client(target, credentials.createInsecure(), {
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
     "grpc.max_reconnect_backoff_ms": 2_000,
     // Requests hold SSH passwords, which an HTTP proxy from the environment must not see.

@@ -40,3 +40,10 @@ export const findImageHolder: LinkCall<v1.Nothing, v1.ImageHolder> = {
   request: codecs.nothingCodec,
   response: codecs.imageHolderCodec,
 };
+
+export const lockMaster: LinkCall<v1.LockRequest, v1.LockResponse> = {
+  service: "host-agent",
+  method: "lock",
+  request: codecs.lockRequestCodec,
+  response: codecs.lockResponseCodec,
+};

@@ -1,4 +1,5 @@
 import type { Readable } from "node:stream";
+import { finished } from "node:stream/promises";
 import type { Codec } from "../contracts/codec.js";
 import { linkReplyCodec } from "../contracts/codecs.js";
 import type { LinkReply } from "../contracts/types.js";
@@ -42,7 +43,7 @@ export function answerCalls<Request, Response>(
   call: LinkCall<Request, Response>,
   handle: (pool: string, request: Request) => Promise<Response>,
 ): void {
-  const { keyring, log, settings } = context;
+  const { keyring, links, log, settings } = context;
   const answer = async (pool: string, stream: LinkStream): Promise<void> => {
     const request = call.request.decode(keyring.open(pool, await readToEnd(stream)));
     const reply: LinkReply = await handle(pool, request).then(
@@ -50,13 +51,15 @@ export function answerCalls<Request, Response>(
       (error: unknown) => ({ failure: toFailure(error), body: new Uint8Array() }),
     );
     stream.end(keyring.seal(pool, linkReplyCodec.encode(reply)));
+    await finished(stream, { readable: false });
   };
   for (const pool of settings.pools) {
     acceptLinks(context, pool, call, (stream) => {
-      answer(pool, stream).catch((error: unknown) => {
+      const answered = answer(pool, stream).catch((error: unknown) => {
         log.warn({ method: call.method }, messageOf(error));
         stream.destroy();
       });
+      links.track(answered);
     });
   }
 }

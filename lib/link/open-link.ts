@@ -28,7 +28,7 @@ export async function openLink(
   const stream = new LinkStream(bus.connection, inbox, outbox);
   try {
     const reply = await bus.connection
-      .request(linkOpenSubject(pool, service, method), request, { timeout: 30_000 })
+      .request(linkOpenSubject(pool, service, method), request, { timeout: 20_000 })
       .catch((error: unknown) => {
         if (codeOf(error) === ErrorCode.NoResponders) throw transient(missingService(service, pool));
         throw transient({
@@ -48,7 +48,7 @@ export async function openLink(
 
 /** `accept` may take its time and refuse by throwing; it then owns the stream. */
 export function acceptLinks(
-  { bus, keyring, log }: ServiceContext,
+  { bus, keyring, links, log }: ServiceContext,
   pool: string,
   { service, method }: LinkAddress,
   accept: (stream: LinkStream, body: Uint8Array) => void | Promise<void>,
@@ -67,10 +67,11 @@ export function acceptLinks(
       stream?.destroy();
     }
   };
-  bus.connection.subscribe(linkOpenSubject(pool, service, method), {
+  const subscription = bus.connection.subscribe(linkOpenSubject(pool, service, method), {
     queue: service,
     callback: (error, message) => {
       if (!error) answer(message).catch((cause: unknown) => log.warn({ method }, messageOf(cause)));
     },
   });
+  links.offer(subscription);
 }

@@ -3,6 +3,7 @@ import { hostname } from "node:os";
 import { join } from "node:path";
 import { type Bus, connectBus } from "../bus/bus.js";
 import type { Settings } from "../config/settings.js";
+import { LinkDesk } from "../link/link-desk.js";
 import type { Logger } from "../logging/logger.js";
 import { Keyring } from "../secrets/keyring.js";
 import { Vault } from "../secrets/vault.js";
@@ -18,6 +19,7 @@ export interface ServiceContext {
   keyring: Keyring;
   vault: Vault;
   records: Records;
+  links: LinkDesk;
 }
 
 export interface RunningService {
@@ -31,5 +33,14 @@ export async function openServiceContext(service: string, settings: Settings, lo
   const bus = await connectBus(settings, instance);
   const keyring = new Keyring(join(settings.home, "keys"));
   const vault = new Vault(bus.buckets.secrets, keyring);
-  return { instance, settings, log: log.child({ service }), bus, keyring, vault, records: openRecords(bus) };
+  return {
+    instance,
+    settings,
+    log: log.child({ service }),
+    bus,
+    keyring,
+    vault,
+    records: openRecords(bus),
+    links: new LinkDesk(),
+  };
 }

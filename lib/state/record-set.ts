@@ -1,4 +1,4 @@
-import type { KV } from "nats";
+import type { KV, KvEntry } from "nats";
 import { isConflict } from "../bus/bus.js";
 import type { Codec } from "../contracts/codec.js";
 import { FORMAT_VERSION, readable } from "../contracts/format-version.js";
@@ -28,7 +28,7 @@ export class RecordSet<T extends { version: number }> {
 
   /** The new revision, or undefined if the record is no longer at `revision`. */
   replace(name: string, revision: number, fields: Unversioned<T>): Promise<number | undefined> {
-    return unlessConflict(this.bucket.update(this.keyOf(name), this.encode(fields), revision));
+    return unlessConflict(this.bucket.put(this.keyOf(name), this.encode(fields), { previousSeq: revision }));
   }
 
   /** The first writer's record. */
@@ -40,8 +40,25 @@ export class RecordSet<T extends { version: number }> {
     }
   }
 
-  async delete(name: string, revision?: number): Promise<void> {
-    await unlessConflict(this.bucket.delete(this.keyOf(name), revision ? { previousSeq: revision } : undefined));
+  async revisionOf(name: string): Promise<{ record: T | undefined; revision: number }> {
+    const entry = await this.bucket.get(this.keyOf(name));
+    return { record: this.decode(entry), revision: entry?.revision ?? 0 };
+  }
+
+  /** Writes what `change` makes of the record, or deletes it. If someone writes meanwhile, `change` is asked again. */
+  async update(name: string, change: (record: T | undefined) => Promise<Unversioned<T> | undefined>): Promise<void> {
+    for (;;) {
+      const { record, revision } = await this.revisionOf(name);
+      const fields = await change(record);
+      if (!fields && !record) return;
+      if (await (fields ? this.replace(name, revision, fields) : this.delete(name, revision))) return;
+    }
+  }
+
+  /** False if the record is no longer at `revision`. */
+  async delete(name: string, revision?: number): Promise<boolean> {
+    const deletion = this.bucket.delete(this.keyOf(name), revision ? { previousSeq: revision } : undefined);
+    return (await unlessConflict(deletion.then(() => true))) ?? false;
   }
 
   async list(): Promise<T[]> {
@@ -53,19 +70,6 @@ export class RecordSet<T extends { version: number }> {
     await Promise.all((await this.keys()).map((key) => this.bucket.delete(key)));
   }
 
-  /** Calls back whenever the record is written, until the returned function is called. */
-  async watch(name: string, onWrite: (record: T) => void): Promise<() => void> {
-    const changes = await this.bucket.watch({ key: this.keyOf(name) });
-    const follow = async (): Promise<void> => {
-      for await (const change of changes) {
-        if (change.operation === "PUT") onWrite(this.codec.decode(change.value));
-      }
-    };
-    // The watch fails only with its connection, which its owner notices by itself.
-    follow().catch(() => undefined);
-    return () => changes.stop();
-  }
-
   private async keys(): Promise<string[]> {
     const keys: string[] = [];
     for await (const key of await this.bucket.keys(`${this.kind}.*`)) keys.push(key);
@@ -73,7 +77,10 @@ export class RecordSet<T extends { version: number }> {
   }
 
   private async read(key: string): Promise<T | undefined> {
-    const entry = await this.bucket.get(key);
+    return this.decode(await this.bucket.get(key));
+  }
+
+  private decode(entry: KvEntry | null): T | undefined {
     if (entry?.operation !== "PUT") return undefined;
     return readable(`a stored ${this.kind} record`, this.codec.decode(entry.value));
   }

@@ -3,53 +3,61 @@ import type { WorkerService } from "../bus/subjects.js";
 interface PhaseTraits {
   service: WorkerService;
   deadlineSeconds: number;
+  /** A cancel stops it in mid-step. The others are short, and would leave a host half-made. */
+  interruptible: boolean;
 }
 
-const on = <S extends WorkerService>(service: S, minutes: number): PhaseTraits & { service: S } => ({
+const on = <S extends WorkerService>(
+  service: S,
+  minutes: number,
+  interruptible = false,
+): PhaseTraits & { service: S } => ({
   service,
   deadlineSeconds: minutes * 60,
+  interruptible,
 });
+const INTERRUPTIBLE = true;
 
 /** Who runs each phase, and for how long at most. Journals store these names, so renaming one is a migration. */
 export const PHASES = {
-  preflight: on("host-agent", 2),
-  "host-aliases": on("host-agent", 2),
-  rootfs: on("host-agent", 120),
+  preflight: on("host-agent", 5),
+  "host-aliases": on("host-agent", 5),
+  rootfs: on("host-agent", 120, INTERRUPTIBLE),
   "container-runtime": on("host-agent", 15),
   "api-proxy": on("host-agent", 5),
   "remove-api-proxy": on("host-agent", 5),
   "remove-container-runtime": on("host-agent", 15),
-  "remove-host-aliases": on("host-agent", 2),
+  "remove-host-aliases": on("host-agent", 5),
   "remove-rootfs": on("host-agent", 15),
-  "release-host": on("host-agent", 2),
+  "release-host": on("host-agent", 5),
+  "save-logs": on("host-agent", 2),
 
-  "pre-install": on("host-agent", 60),
-  "post-install": on("host-agent", 60),
-  "pre-scaleup": on("host-agent", 60),
-  "post-scaleup": on("host-agent", 60),
-  "pre-uninstall": on("host-agent", 60),
-  "post-uninstall": on("host-agent", 60),
-  "pre-init-host": on("host-agent", 60),
-  "post-init-host": on("host-agent", 60),
-  "pre-clean-host": on("host-agent", 60),
-  "post-clean-host": on("host-agent", 60),
+  "pre-install": on("host-agent", 60, INTERRUPTIBLE),
+  "post-install": on("host-agent", 60, INTERRUPTIBLE),
+  "pre-scaleup": on("host-agent", 60, INTERRUPTIBLE),
+  "post-scaleup": on("host-agent", 60, INTERRUPTIBLE),
+  "pre-uninstall": on("host-agent", 60, INTERRUPTIBLE),
+  "post-uninstall": on("host-agent", 60, INTERRUPTIBLE),
+  "pre-init-host": on("host-agent", 60, INTERRUPTIBLE),
+  "post-init-host": on("host-agent", 60, INTERRUPTIBLE),
+  "pre-clean-host": on("host-agent", 60, INTERRUPTIBLE),
+  "post-clean-host": on("host-agent", 60, INTERRUPTIBLE),
 
   "registry-authority": on("registry", 5),
   registry: on("registry", 10),
-  "registry-client": on("registry", 2),
+  "registry-client": on("registry", 5),
   "remove-registry": on("registry", 5),
-  "remove-registry-client": on("registry", 2),
+  "remove-registry-client": on("registry", 5),
 
   init: on("kube", 20),
   "join-master": on("kube", 20),
   "join-worker": on("kube", 15),
   "node-settings": on("kube", 5),
-  apps: on("kube", 60),
-  "node-ready": on("kube", 12),
+  apps: on("kube", 60, INTERRUPTIBLE),
+  "node-ready": on("kube", 10, INTERRUPTIBLE),
   "save-state": on("kube", 5),
   "safety-check": on("kube", 5),
-  // The kube service's own, shorter drain time-out names the pods that are stuck.
-  drain: on("kube", 24 * 60),
+  drain: on("kube", 10, INTERRUPTIBLE),
   "leave-etcd": on("kube", 5),
   reset: on("kube", 15),
   "delete-node": on("kube", 5),

@@ -1,25 +1,30 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { AckPolicy, type Consumer, type ConsumerMessages, type JsMsg, NatsError, nanos } from "nats";
+import { AckPolicy, type Consumer, type ConsumerMessages, type JsMsg, nanos, type Subscription } from "nats";
+import { setAside } from "../audit/set-aside.js";
 import { COMMAND_STREAM } from "../bus/bus.js";
 import { announcePresence } from "../bus/presence.js";
+import { publishSurely } from "../bus/publish-surely.js";
 import { commandSubject, resultSubject, type WorkerService } from "../bus/subjects.js";
-import { commandCodec, recipeCodec, resultCodec } from "../contracts/codecs.js";
+import { commandCodec, resultCodec } from "../contracts/codecs.js";
 import { FORMAT_VERSION } from "../contracts/format-version.js";
-import type { Command, Failure, Result } from "../contracts/types.js";
-import { failed, messageOf, toFailure, transient } from "../errors/slipway-error.js";
+import type { Command } from "../contracts/types.js";
+import { failed, messageOf } from "../errors/slipway-error.js";
 import type { ServiceContext } from "../service/service-context.js";
+import { executeStep } from "./execute-step.js";
 import type { PhaseOf } from "./phases.js";
-import { type ScriptRunner, Step, type StepHandler } from "./step.js";
+import type { ScriptRunner, StepHandler } from "./step.js";
 
 export type StepHandlers<S extends WorkerService> = Record<PhaseOf<S>, StepHandler>;
 
-const ACK_WAIT_MS = 20_000;
-const DECLINED_RETRY_MS = 5_000;
+const ACK_WAIT_MS = 15_000;
+const DECLINED_RETRY_MS = 2_000;
+const DECLINES_AT_MOST = 15;
 
 /** Takes one service's commands off the work queue, as many at a time as it has slots. */
 export class StepWorker<S extends WorkerService> {
   private readonly running = new Set<Promise<void>>();
   private readonly handlers: Map<string, StepHandler>;
+  private readonly announcements: Subscription[] = [];
   private draining = false;
 
   constructor(
@@ -32,7 +37,7 @@ export class StepWorker<S extends WorkerService> {
   }
 
   async start(): Promise<void> {
-    const { bus, settings } = this.context;
+    const { bus, instance, settings } = this.context;
     for (const pool of settings.pools) {
       const name = `${this.service}_${pool}`;
       await bus.manager.consumers.add(COMMAND_STREAM, {
@@ -43,13 +48,14 @@ export class StepWorker<S extends WorkerService> {
         max_ack_pending: -1,
       });
       void this.pull(await bus.jetStream.consumers.get(COMMAND_STREAM, name));
-      announcePresence(bus, this.service, pool);
+      this.announcements.push(announcePresence(bus, this.service, pool, { instance, slots: settings.slots }));
     }
     await bus.connection.flush();
   }
 
   async drain(): Promise<void> {
     this.draining = true;
+    for (const announcement of this.announcements) announcement.unsubscribe();
     await Promise.all(this.running);
   }
 
@@ -64,7 +70,8 @@ export class StepWorker<S extends WorkerService> {
         while (this.running.size >= settings.slots) await Promise.race(this.running);
         batch = await consumer.fetch({ max_messages: 1, expires: 5_000 });
         for await (const message of batch) {
-          if (this.draining) message.nak();
+          // Another pool's loop may have taken the last slot meanwhile.
+          if (this.draining || this.running.size >= settings.slots) message.nak();
           else this.track(message);
         }
       } catch (error) {
@@ -87,64 +94,37 @@ export class StepWorker<S extends WorkerService> {
   }
 
   private async handle(message: JsMsg): Promise<void> {
-    const { bus, log, records } = this.context;
-    const command = decodeCommand(message.data);
-    if (!command) {
-      log.error({ subject: message.subject }, "dropped a malformed command");
+    const { context, service } = this;
+    const command = commandCodec.tryDecode(message.data);
+    if (!command || !isWellFormed(command, message.subject, service)) {
+      await setAside(context, message);
       message.term();
       return;
     }
-    const fields = { operation: command.operation, phase: command.phase, host: command.host?.address };
-    if ((await records.leases.get(command.cluster))?.epoch !== command.epoch) {
-      log.info(fields, "dropped a command whose orchestrator no longer holds the cluster");
-      message.term();
-      return;
-    }
-    const handler = this.handlers.get(command.phase);
-    if (!handler || command.version !== FORMAT_VERSION) {
-      log.warn(fields, "left a command to a newer service");
+    const { operation, phase, pool, version, dispatch } = command;
+    const handler = version === FORMAT_VERSION ? this.handlers.get(phase) : undefined;
+    if (!handler && message.info.deliveryCount <= DECLINES_AT_MOST) {
+      context.log.warn({ operation, phase }, "left a command to a newer service");
       message.nak(DECLINED_RETRY_MS);
       return;
     }
-    const result = await this.execute(command, handler);
-    log.info({ ...fields, error: result.failure?.problems[0]?.message }, result.failure ? "step failed" : "step done");
-    await bus.jetStream.publish(resultSubject(command.pool, command.operation), resultCodec.encode(result));
+    const decline = async (): Promise<never> => {
+      const text = `no ${service} service of the pool "${pool}" knows this step`;
+      throw failed({ code: "UNKNOWN_PHASE", message: text, next: "run one release of Slipway in all services" });
+    };
+    const result = await executeStep(context, command, handler ?? decline, this.runner);
+    const fields = { operation, phase, host: command.host?.address, error: result?.failure?.problems[0]?.message };
+    context.log.info(fields, result ? `step ${result.failure ? "failed" : "done"}` : "step no longer wanted");
+    if (result) {
+      await publishSurely(context.bus, resultSubject(pool, operation), resultCodec.encode(result), { msgID: dispatch });
+    }
     message.ack();
   }
-
-  private async execute(command: Command, handler: StepHandler): Promise<Result> {
-    const result = resultCodec.create({
-      version: FORMAT_VERSION,
-      dispatch: command.dispatch,
-      worker: this.context.instance,
-    });
-    let step: Step | undefined;
-    try {
-      const recipe = await this.context.vault.get(recipeCodec, command.recipeRef);
-      step = new Step(this.context, command, recipe, this.runner);
-      result.outputs = (await handler(step)) ?? {};
-    } catch (error) {
-      result.failure = classify(error, command, step?.signal.aborted ?? false);
-    }
-    return { ...result, log: step?.log ?? "" };
-  }
 }
 
-function decodeCommand(data: Uint8Array): Command | undefined {
-  try {
-    return commandCodec.decode(data);
-  } catch {
-    return undefined;
-  }
-}
-
-function classify(error: unknown, command: Command, pastDeadline: boolean): Failure {
-  if (pastDeadline) {
-    const message = `the step did not finish within ${command.deadlineSeconds} s: ${messageOf(error)}`;
-    return toFailure(
-      failed({ code: "DEADLINE_EXCEEDED", message, next: "check the host, then run the command again" }),
-    );
-  }
-  if (!(error instanceof NatsError)) return toFailure(error);
-  return toFailure(transient({ code: "NATS_FAULT", message: `NATS failed: ${error.message}`, next: "check NATS" }));
+// Almost any bytes decode as some protobuf message.
+function isWellFormed(command: Command, subject: string, service: WorkerService): boolean {
+  const { version, pool, phase, operation, dispatch } = command;
+  const hasIds = [operation, dispatch].every((id) => /^[\w-]+$/.test(id));
+  return version > 0 && hasIds && subject === commandSubject(service, pool, phase);
 }

@@ -2,43 +2,26 @@ import { progressSubject } from "../bus/subjects.js";
 import { transferCodec } from "../contracts/codecs.js";
 import { required } from "../contracts/format-version.js";
 import type { Command, Host, Recipe, RegistrySpec, RunRequest, RunResponse, StepMarker } from "../contracts/types.js";
-import { failed } from "../errors/slipway-error.js";
+import { renderScript } from "../host-script/render-script.js";
 import { secretEnvValues } from "../secrets/scrub.js";
 import type { ServiceContext } from "../service/service-context.js";
+import type { Mandate } from "./mandate.js";
+import { isPhase, PHASES } from "./phases.js";
+import { checkExit, type Script } from "./script-outcome.js";
 
 export type ScriptRunner = (pool: string, request: RunRequest) => Promise<RunResponse>;
 export type StepOutputs = Record<string, string>;
 // biome-ignore lint/suspicious/noConfusingVoidType: most handlers return nothing
 export type StepHandler = (step: Step) => Promise<StepOutputs | void>;
 
-export interface Script {
-  /** What it does, as a failure will name it: "kubeadm join". Within a step, it also names the completion marker. */
-  title: string;
-  text: string;
-  /** What the operator should do if it fails. */
-  next?: string;
-}
-
 export type ChangeOptions = Partial<Pick<StepMarker, "name" | "lasting" | "atMostOnce">> & { host?: Host };
 
-const LOG_CHARACTERS = 16_000;
-const FAILURE_LINES = 15;
-const EXIT_TIMED_OUT = 124;
-
-export function checkExit(host: Host, script: Script, { exitCode, log }: RunResponse): void {
-  if (exitCode === 0) return;
-  throw failed({
-    code: exitCode === EXIT_TIMED_OUT ? "DEADLINE_EXCEEDED" : "COMMAND_FAILED",
-    host: host.address,
-    message: `${script.title} ${exitCode === EXIT_TIMED_OUT ? "ran out of time" : `exited with status ${exitCode}`}`,
-    output: log.trimEnd().split("\n").slice(-FAILURE_LINES).join("\n"),
-    next: script.next ?? "mend the cause shown in the output, then run the same command again",
-  });
-}
+const LOG_CHARACTERS = 48_000;
 
 /** One phase on one host, as its handler sees it. */
 export class Step {
   log = "";
+  /** Aborts when the step is cancelled or no longer wanted. */
   readonly signal: AbortSignal;
   private readonly deadline: number;
 
@@ -47,9 +30,18 @@ export class Step {
     readonly command: Command,
     readonly recipe: Recipe,
     private readonly runner: ScriptRunner,
+    private readonly mandate: Mandate,
   ) {
-    this.signal = AbortSignal.timeout(command.deadlineSeconds * 1000);
-    this.deadline = Date.now() + command.deadlineSeconds * 1000;
+    this.signal = mandate.signal;
+    this.deadline = performance.now() + command.deadlineSeconds * 1000;
+  }
+
+  get remainingMs(): number {
+    return this.deadline - performance.now();
+  }
+
+  get remainingSeconds(): number {
+    return Math.max(1, Math.round(this.remainingMs / 1000));
   }
 
   get host(): Host {
@@ -70,26 +62,41 @@ export class Step {
     this.context.bus.connection.publish(progressSubject(pool, operation), transferCodec.encode(transfer));
   }
 
+  /** Throws unless the step is still wanted. Scripts ask by themselves; call it before any other act that destroys. */
+  confirm(): Promise<void> {
+    return this.mandate.confirm();
+  }
+
   /** Runs a script that leaves no marker and returns what it prints. */
   async read(script: Script, host: Host = this.host): Promise<string> {
+    await this.confirm();
     return (await this.run(script, host, undefined)).stdout;
   }
 
   /** Runs a script under the host's lock. A second delivery waits for the first and gets its result. */
   async change(script: Script, options: ChangeOptions = {}): Promise<void> {
-    const { installation, clusterId, operation, epoch, round, step } = this.command;
+    const { installation, clusterId, operation, epoch, round, step, phase, dispatch } = this.command;
     const { name = `${step} ${script.title}`, lasting = false, atMostOnce = false } = options;
-    const marker = { installation, clusterId, operation, epoch, round, name, lasting, atMostOnce };
-    await this.run(script, options.host ?? this.host, marker);
+    const interruptible = isPhase(phase) && PHASES[phase].interruptible;
+    const attempt = { installation, clusterId, operation, epoch, round, dispatch };
+    await this.confirm();
+    await this.run(script, options.host ?? this.host, { ...attempt, name, lasting, atMostOnce, interruptible });
+  }
+
+  /** Returns once the operation's interruptible script on the host has ended, whichever delivery started it. */
+  async stopScripts(): Promise<void> {
+    const { host, clusterId, operation, round } = this.command;
+    const text = renderScript("lib/host-script/stop-scripts.sh", { cluster_id: clusterId, operation, round });
+    const request = { host, script: text, deadlineSeconds: 40, marker: undefined, secrets: [] };
+    if (host) checkExit(host, { title: "stopping the step", text }, await this.runner(this.command.pool, request));
   }
 
   private async run(script: Script, host: Host, marker: StepMarker | undefined): Promise<RunResponse> {
-    this.signal.throwIfAborted();
     const response = await this.runner(this.command.pool, {
       host,
       marker,
       script: script.text,
-      deadlineSeconds: Math.max(1, Math.floor((this.deadline - Date.now()) / 1000)),
+      deadlineSeconds: this.remainingSeconds,
       secrets: [this.registry.password, ...secretEnvValues(this.recipe.env)],
     });
     this.note(response.log);

@@ -1,10 +1,11 @@
 import { tunnelRequestCodec } from "../../lib/contracts/codecs.js";
-import { observeHost, runScript, tunnel } from "../../lib/link/calls.js";
+import { lockMaster, observeHost, runScript, tunnel } from "../../lib/link/calls.js";
 import { answerCalls } from "../../lib/link/link-call.js";
 import { acceptLinks } from "../../lib/link/open-link.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
 import type { ScriptRunner } from "../../lib/steps/step.js";
 import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
+import { lockMasterOverSsh } from "./cluster-lock.js";
 import { observeHostOverSsh } from "./observe-host.js";
 import { openTunnel } from "./open-tunnel.js";
 import { runScriptOverSsh } from "./run-script.js";
@@ -15,6 +16,7 @@ import { runHooks } from "./steps/hooks.js";
 import { ensureHostAliases, removeHostAliases } from "./steps/host-aliases.js";
 import { preflight, releaseHost } from "./steps/ownership.js";
 import { ensureRootfs, removeRootfs } from "./steps/rootfs.js";
+import { saveLogs } from "./steps/save-logs.js";
 
 export async function startHostAgent(context: ServiceContext): Promise<RunningService> {
   const connections = new ConnectionPool(context);
@@ -30,6 +32,7 @@ export async function startHostAgent(context: ServiceContext): Promise<RunningSe
     "remove-host-aliases": removeHostAliases,
     "remove-rootfs": removeRootfs,
     "release-host": releaseHost,
+    "save-logs": saveLogs,
     "pre-install": runHooks,
     "post-install": runHooks,
     "pre-scaleup": runHooks,
@@ -44,6 +47,7 @@ export async function startHostAgent(context: ServiceContext): Promise<RunningSe
 
   answerCalls(context, runScript, run);
   answerCalls(context, observeHost, (pool, host) => observeHostOverSsh(run, pool, host));
+  answerCalls(context, lockMaster, (pool, request) => lockMasterOverSsh(run, pool, request));
   for (const pool of context.settings.pools) {
     acceptLinks(context, pool, tunnel, (link, body) =>
       openTunnel(connections, pool, tunnelRequestCodec.decode(body), link),

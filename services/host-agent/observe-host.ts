@@ -3,7 +3,9 @@ import { readable } from "../../lib/contracts/format-version.js";
 import type { Host, HostFacts, HostObservation } from "../../lib/contracts/types.js";
 import { problem, SlipwayError } from "../../lib/errors/slipway-error.js";
 import { renderScript } from "../../lib/host-script/render-script.js";
-import { checkExit, type ScriptRunner } from "../../lib/steps/step.js";
+import { checkExit } from "../../lib/steps/script-outcome.js";
+import type { ScriptRunner } from "../../lib/steps/step.js";
+import { parseLock, READ_LOCK_SCRIPT } from "./cluster-lock.js";
 import { HOST_UNREACHABLE } from "./ssh/connect-host.js";
 
 const ARCHITECTURES: Record<string, string> = { x86_64: "amd64", aarch64: "arm64", armv7l: "arm", armv6l: "arm" };
@@ -34,18 +36,22 @@ function parseFacts(output: string): HostFacts {
     joined: one("joined") !== "",
     hasAdminConfig: one("admin-config") !== "",
     kubernetesFiles: all("kubernetes-file"),
+    ...parseLock(output),
   };
 }
 
+export async function readFacts(run: ScriptRunner, pool: string, host: Host): Promise<HostFacts> {
+  const text = renderScript([READ_LOCK_SCRIPT, "services/host-agent/scripts/facts.sh"]);
+  const response = await run(pool, { host, script: text, deadlineSeconds: 40, marker: undefined, secrets: [] });
+  checkExit(host, { title: "reading the host's facts", text }, response);
+  return parseFacts(response.stdout);
+}
+
 export async function observeHostOverSsh(run: ScriptRunner, pool: string, host: Host): Promise<HostObservation> {
-  const script = { title: "reading the host's facts", text: renderScript("services/host-agent/scripts/facts.sh") };
   const nothing = { facts: undefined, unreachable: undefined, error: undefined };
   for (let attempt = 1; ; attempt++) {
     try {
-      const request = { host, script: script.text, deadlineSeconds: 40, marker: undefined, secrets: [] };
-      const response = await run(pool, request);
-      checkExit(host, script, response);
-      return { ...nothing, facts: parseFacts(response.stdout) };
+      return { ...nothing, facts: await readFacts(run, pool, host) };
     } catch (error) {
       const cause = error instanceof SlipwayError ? error.problems[0] : undefined;
       if (!(error instanceof SlipwayError) || !cause) throw error;

@@ -12,14 +12,18 @@ const LOG_CHARACTERS = 16_000;
 const GRACE_SECONDS = 20;
 
 function withMarker({ script, deadlineSeconds }: RunRequest, marker: StepMarker): string {
-  return renderScript("services/host-agent/scripts/run-once.sh", {
+  const attempt = `${marker.operation}.${marker.round}`;
+  const files = ["supervise.sh", "run-once.sh"].map((name) => `services/host-agent/scripts/${name}`);
+  return renderScript(files, {
     body: script,
     deadline: deadlineSeconds,
     cluster_id: marker.clusterId,
     installation: marker.installation,
     operation: marker.operation,
     epoch: marker.epoch,
-    attempt: `${marker.operation}.${marker.round}`,
+    round: marker.round,
+    attempt: marker.atMostOnce ? attempt : `${attempt}.${marker.dispatch}`,
+    interruptible: marker.interruptible,
     folder: `${marker.lasting ? "lasting" : `steps/${marker.operation}`}/${sha256(marker.name).slice(0, 24)}`,
     at_most_once: marker.atMostOnce,
   });

@@ -1,3 +1,4 @@
+import { setAuditRetention } from "../../lib/bus/bus.js";
 import { messageOf } from "../../lib/errors/slipway-error.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
 import { serveApi } from "./api/serve-api.js";
@@ -8,31 +9,38 @@ export interface OrchestratorOptions {
   addresses: string[];
   /**
    * Only a `server` may share NATS with other orchestrators; the others know that any lease they find is stale.
-   * `embedded` resumes an interrupted operation only when asked to, since `status` must not change a cluster.
+   * `embedded` resumes another process's operation only when asked to, since `status` must not change a cluster.
    */
   mode: "embedded" | "server" | "sole-server";
 }
 
-const TAKE_OVER_EVERY_MS = 5_000;
+const TAKE_OVER_EVERY_MS = 2_000;
 
 export async function startOrchestrator(
   context: ServiceContext,
   { addresses, mode }: OrchestratorOptions,
 ): Promise<RunningService & { ports: number[] }> {
   if (mode !== "server") await context.records.leases.clear();
+  const { auditRetentionDays } = context.settings;
+  if (auditRetentionDays !== null) await setAuditRetention(context.bus, auditRetentionDays);
   const operations = new Operations(context);
   const resumesByItself = mode !== "embedded";
   const { server, health, ports } = await serveApi(context, operations, { addresses, resumesByItself });
   const takeOver = (): void => {
-    operations.takeOverInterrupted().catch((error: unknown) => context.log.warn(`cannot resume: ${messageOf(error)}`));
+    const { dropped } = operations.driver;
+    if (!resumesByItself && dropped.size === 0) return;
+    operations
+      .takeOverInterrupted((id) => resumesByItself || dropped.has(id))
+      .catch((error: unknown) => context.log.warn(`cannot look for interrupted operations: ${messageOf(error)}`));
   };
-  const timer = resumesByItself ? setInterval(takeOver, TAKE_OVER_EVERY_MS).unref() : undefined;
+  const timer = setInterval(takeOver, TAKE_OVER_EVERY_MS).unref();
   return {
     ports,
     async drain(): Promise<void> {
       clearInterval(timer);
       health.setStatus("", "NOT_SERVING");
-      await operations.drain();
+      if (mode === "server") operations.driver.handOver();
+      await operations.driver.drain();
     },
     async close(): Promise<void> {
       clearInterval(timer);

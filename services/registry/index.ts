@@ -26,5 +26,10 @@ export async function startRegistry(context: ServiceContext): Promise<RunningSer
   answerCalls(context, findImageHolder, async () => ({ version: FORMAT_VERSION, url }));
   const worker = new StepWorker(context, "registry", handlers, throughHostAgent(context));
   await worker.start();
-  return { drain: () => worker.drain(), close: async () => server.close().closeAllConnections() };
+  const drain = async (): Promise<void> => {
+    await worker.drain();
+    // Closing waits for the transfers that have begun.
+    await new Promise((closed) => server.close(closed));
+  };
+  return { drain, close: async () => server.close().closeAllConnections() };
 }

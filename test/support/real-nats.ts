@@ -19,8 +19,8 @@ export async function realNats() {
     await server.stop();
     rmSync(home, { recursive: true, force: true });
   });
-  return async (service) => {
-    const context = await openServiceContext(service, settings, createLogger("silent"));
+  return async (service, overrides = {}) => {
+    const context = await openServiceContext(service, { ...settings, ...overrides }, createLogger("silent"));
     contexts.push(context);
     return context;
   };

@@ -18,3 +18,4 @@ for file in /etc/kubernetes/{kubelet.conf,admin.conf,pki/ca.crt} /etc/kubernetes
   /var/lib/kubelet/config.yaml /var/lib/etcd/member /var/lib/k0s/pki /var/lib/rancher/{k3s,rke2}/agent; do
   [ ! -e "$file" ] || echo "kubernetes-file=$file"
 done
+print_cluster_lock

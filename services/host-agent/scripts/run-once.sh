@@ -1,46 +1,54 @@
 # Runs $body under the host's lock, detached from this connection, and remembers how it ended.
-is_owned_by "$cluster_id" || fail "this host is no longer marked as part of the cluster ($state/owner)"
+verdict() {
+  echo "$1"
+  exit 1
+}
+
+check_owner() {
+  is_owned_by "$cluster_id" || fail "this host is no longer marked as part of the cluster ($state/owner)"
+}
+
+has_result() {
+  [ -s "$marker/result" ] && read -r status ending result_attempt <"$marker/result" || return 1
+  [ "$status" = 0 ] || [ "$result_attempt" = "$attempt" ]
+}
+
+check_owner
 exec 9>>"$state/lock"
-flock -w "$deadline" 9 || exit 124
+flock -w "$deadline" 9 || verdict timed-out
+check_owner
 
 if [ -s "$state/fence" ] && read -r last_installation last_epoch <"$state/fence"; then
-  if [ "$last_installation" = "$installation" ] && [ "$last_epoch" -gt "$epoch" ]; then
-    fail "a newer operation has taken over this host (epoch $last_epoch, this one has $epoch)"
-  fi
+  if [ "$last_installation" = "$installation" ] && [ "$last_epoch" -gt "$epoch" ]; then verdict fenced; fi
 fi
-echo "$installation $epoch" >"$state/fence"
+grep -qsFx "$installation $epoch" "$state/fence" || put_file "$state/fence" 600 "$installation $epoch"$'\n'
 for earlier in "$state/steps"/*; do
   [ "$earlier" = "$state/steps/$operation" ] || rm -rf "$earlier"
 done
 
 marker=$state/$folder
-boot=$(</proc/sys/kernel/random/boot_id)
-mkdir -p "$marker"
-
-has_result() {
-  [ -s "$marker/result" ] && read -r status result_attempt result_boot <"$marker/result" || return 1
-  # What a script wrote may not have reached the disk before a reboot, so one that can be repeated is.
-  $at_most_once || [ "$result_boot" = "$boot" ] || return 1
-  [ "$status" = 0 ] || [ "$result_attempt" = "$attempt" ]
-}
+cancel_file=
+if $interruptible; then cancel_file=$state/steps/$operation/cancelled.$round; fi
 
 if ! has_result; then
-  if $at_most_once && grep -qsFx "$attempt" "$marker/started"; then
-    fail "the host went down while this was running, so it may or may not have finished; it was not started again"
+  if $at_most_once && [ -e "$marker/started" ] && [ ! -e "$marker/result" ]; then
+    # Whichever attempt finds this first is told; only a later one starts the script again.
+    [ -e "$marker/told" ] || put_file "$marker/told" 600 "$attempt"
+    [ "$(<"$marker/told")" != "$attempt" ] || verdict unknown
   fi
-  rm -f "$marker/result"
-  echo "$attempt" >"$marker/started"
-  if $at_most_once; then sync "$marker/started" "$marker"; fi
-  # The supervisor keeps the lock; the body does not, lest a daemon that it starts hold it for good.
-  setsid bash -c '
-    IFS= read -r -d "" body || exit
-    timeout -k 10 "$2" bash /dev/fd/3 3< <(printf %s "$body") </dev/null >"$1/log" 2>&1 9>&-
-    echo "$? $3" >"$1/result.new" && mv "$1/result.new" "$1/result"
-  ' slipway-step "$marker" "$deadline" "$attempt $boot" < <(printf '%s\0' "$body") >/dev/null 2>&1 || true
-  if ! has_result; then
-    tail -c 65536 "$marker/log" >&2 || true
-    fail "the script's result could not be recorded in $marker: is the disk full?"
-  fi
+  [ ! -e "$cancel_file" ] || verdict cancelled
+  rm -rf "$marker"
+  mkdir -p "$marker"
+  # Room for the result, should the script fill the disk.
+  printf '%200s\n' '' >"$marker/result.new"
+  : >"$marker/started"
+  if $at_most_once; then sync "$marker/started" "$marker" "${marker%/*}"; fi
+  setsid bash -c "$(declare -f script_processes stop_when_due supervise); supervise \"\$@\"" slipway-step \
+    "$marker" "$((deadline > SECONDS ? deadline - SECONDS : 1))" "$cancel_file" "$attempt" \
+    < <(printf '%s\0' "$body") >/dev/null 2>&1 || true
+  has_result || ending=interrupted
 fi
-tail -c 65536 "$marker/log" >&2
+exec 9>&-
+tail -c 65536 "$marker/log" >&2 || true
+[ "$ending" = ended ] || verdict "$ending"
 exit "$status"

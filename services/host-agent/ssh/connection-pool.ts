@@ -22,10 +22,12 @@ interface Entry {
 
 const IDLE_MS = 10_000;
 const SESSIONS = 6;
+const HANDSHAKES = 64;
 
 /** One SSH connection for each host and login, closed soon after its last use. */
 export class ConnectionPool {
   private readonly entries = new Map<string, Entry>();
+  private readonly handshake: LimitFunction = pLimit(HANDSHAKES);
 
   constructor(private readonly context: ServiceContext) {}
 
@@ -46,7 +48,7 @@ export class ConnectionPool {
   }
 
   private open(key: string, pool: string, host: Host): Entry {
-    const entry: Entry = { connection: this.connect(pool, host), users: 0 };
+    const entry: Entry = { connection: this.handshake(() => this.connect(pool, host)), users: 0 };
     const forget = (): void => this.forget(key, entry);
     entry.connection.then(({ client }) => client.once("close", forget).once("error", forget), forget);
     this.entries.set(key, entry);

@@ -1,4 +1,4 @@
-import type { Readable } from "node:stream";
+import { finished, type Readable } from "node:stream";
 import type { ClientChannel } from "ssh2";
 import { badInput, failed, messageOf, type SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
 import type { Connection } from "./connection-pool.js";
@@ -20,6 +20,11 @@ const OUTPUT_LIMIT_BYTES: number = 16 * 1024 * 1024;
 export function connectionLost(address: string, cause: string): SlipwayError {
   const message = `the SSH connection was lost: ${cause}`;
   return transient({ code: CONNECTION_LOST, host: address, message, next: "check the host and the network" });
+}
+
+function sourceLost({ message }: Error): SlipwayError {
+  const next = "check the registry service";
+  return transient({ code: "SOURCE_LOST", message: `the image stopped arriving: ${message}`, next });
 }
 
 function collect(stream: Readable): () => string {
@@ -69,7 +74,6 @@ export function execScript(
         resolve({ exitCode, stdout: afterStart(stdout()), stderr: afterStart(stderr()) });
       });
       channel.write(`printf %s '${START}'; printf %s '${START}' >&2\n${script}\0`);
-      data?.on("error", (error) => reject(transient({ code: "SOURCE_LOST", message: error.message })));
       if (data) data.pipe(channel);
       else channel.end();
     });
@@ -78,6 +82,8 @@ export function execScript(
     const data = await input?.();
     cleanups.push(() => data?.destroy());
     return new Promise((resolve, reject) => {
+      // It may fail before the channel is open.
+      if (data) finished(data, (error) => error && reject(sourceLost(error)));
       const onLost = (error?: Error): void => reject(connectionLost(address, error?.message ?? "it was closed"));
       const message = `a command did not finish within ${Math.round(timeoutMs / 1000)} s`;
       const timer = setTimeout(() => reject(failed({ code: "DEADLINE_EXCEEDED", host: address, message })), timeoutMs);

@@ -1,17 +1,15 @@
 import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
-import { failed, transient } from "../../../lib/errors/slipway-error.js";
+import { failed } from "../../../lib/errors/slipway-error.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
 import { hostProblems } from "../../../lib/preflight/host-problems.js";
 import type { ScriptRunner, Step } from "../../../lib/steps/step.js";
-import { observeHostOverSsh } from "../observe-host.js";
+import { readFacts } from "../observe-host.js";
 
 /** Repeats the plan's checks, since time has passed, and marks the host as the cluster's. */
 export async function preflight(step: Step, run: ScriptRunner): Promise<void> {
   const { command, host, recipe } = step;
-  const { facts, unreachable, error } = await observeHostOverSsh(run, command.pool, host);
-  if (unreachable) throw transient(unreachable);
-  const problems = facts ? hostProblems(host.address, facts, recipe, command.clusterId) : [];
-  if (error || problems.length > 0) throw failed(...(error ? [error] : problems));
+  const problems = hostProblems(host.address, await readFacts(run, command.pool, host), recipe, command.clusterId);
+  if (problems.length > 0) throw failed(...problems);
   const owner = { version: FORMAT_VERSION, cluster: command.cluster, id: command.clusterId, rootfs: recipe.rootfs };
   const text = renderScript("services/host-agent/scripts/claim-host.sh", {
     cluster_id: command.clusterId,

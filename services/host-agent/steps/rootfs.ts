@@ -1,10 +1,11 @@
 import { posix } from "node:path";
-import { pipeline, type Readable, Transform } from "node:stream";
+import { addAbortSignal, pipeline, type Readable, Transform } from "node:stream";
 import { required } from "../../../lib/contracts/format-version.js";
 import type { ImageLayer } from "../../../lib/contracts/types.js";
 import { renderCode, renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
 import { fetchBlob } from "../../../lib/images/image-client.js";
-import { checkExit, type Script, type Step } from "../../../lib/steps/step.js";
+import { checkExit, type Script } from "../../../lib/steps/script-outcome.js";
+import type { Step } from "../../../lib/steps/step.js";
 import { architectureOf } from "../observe-host.js";
 import { runScriptOverSsh } from "../run-script.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
@@ -41,7 +42,7 @@ function transferMeter(step: Step, totalBytes: number): (source: Readable) => Re
       },
     });
     // The reader of `counter` sees any error.
-    return pipeline(source, counter, () => undefined);
+    return pipeline(source, addAbortSignal(step.signal, counter), () => undefined);
   };
 }
 
@@ -66,7 +67,7 @@ export async function ensureRootfs(step: Step, connections: ConnectionPool): Pro
     const digest = hexOf(layer);
     if (toSend.includes(layer)) {
       const receive = script(step, `sending layer ${digest.slice(0, 12)}`, "receive-layer.sh", { digest });
-      const { deadlineSeconds } = command;
+      const deadlineSeconds = step.remainingSeconds;
       const request = { host, script: receive.text, deadlineSeconds, marker: undefined, secrets: [] };
       const blob = (): Promise<Readable> =>
         fetchBlob(context, command.pool, recipe.imageHolders, layer.digest).then(meter);

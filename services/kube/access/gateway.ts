@@ -2,7 +2,7 @@ import type { Host } from "../../../lib/contracts/types.js";
 import { toFailure, transient } from "../../../lib/errors/slipway-error.js";
 import { renderCode } from "../../../lib/host-script/render-script.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { checkExit } from "../../../lib/steps/step.js";
+import { checkExit } from "../../../lib/steps/script-outcome.js";
 import { throughHostAgent } from "../../../lib/steps/through-host-agent.js";
 
 /** A master through which the cluster is reached. */

@@ -34,6 +34,7 @@ export async function leaveEtcd(step: Step): Promise<void> {
     await etcd.moveLeadership(leaving, successor);
     step.note(`moved etcd's leadership to ${successor.address}`);
   }
+  await step.confirm();
   await etcd.remove(leaving);
   step.note(`removed etcd member ${BigInt(leaving.id).toString(16)}`);
 }

@@ -1,34 +1,55 @@
-import { randomInt } from "node:crypto";
-import { type ClusterApi, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
+import { toFailure } from "../../../lib/errors/slipway-error.js";
+import type { Step } from "../../../lib/steps/step.js";
+import { type ClusterApi, CONFLICT, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
 
-const ALPHABET = "abcdefghijklmnopqrstuvwxyz0123456789";
-const LIFETIME_MS: number = 30 * 60_000;
+const namespace = "kube-system";
+const SPARE_LIFETIME_MS: number = 5 * 60_000;
 
-const randomText = (length: number): string =>
-  Array.from({ length }, () => ALPHABET[randomInt(ALPHABET.length)]).join("");
+/** The same for every try of one host's step, so that any of them can revoke what an earlier one made. */
+export function tokenFor({ context, command, host }: Step): string {
+  const { pool, operation, round } = command;
+  const signature = context.keyring.sign(pool, "bootstrap-token", `${operation} ${round} ${host.address}`);
+  const text = BigInt(`0x${signature}`).toString(36);
+  return `${text.slice(-6)}.${text.slice(-22, -6)}`;
+}
 
-export const newToken = (): string => `${randomText(6)}.${randomText(16)}`;
+const secretNameOf = (token: string): string => `bootstrap-token-${token.slice(0, 6)}`;
+
+export async function revokeJoinToken(step: Step, { core }: ClusterApi): Promise<void> {
+  const name = secretNameOf(tokenFor(step));
+  // The join's own outcome matters more, and the token expires anyway.
+  await unlessStatus(NOT_FOUND, core.deleteNamespacedSecret({ name, namespace })).catch(() =>
+    step.note(`could not revoke ${name}`),
+  );
+}
 
 /** Each join has a token of its own, revoked afterwards, so an old cluster scales like a new one. */
-export async function withJoinToken(api: ClusterApi, join: (token: string) => Promise<void>): Promise<void> {
-  const token = newToken();
+export async function withJoinToken(
+  step: Step,
+  api: ClusterApi,
+  join: (token: string) => Promise<void>,
+): Promise<void> {
+  const token = tokenFor(step);
   const [id = "", secret = ""] = token.split(".");
-  const [name, namespace] = [`bootstrap-token-${id}`, "kube-system"];
+  const name = secretNameOf(token);
   const stringData = {
     "token-id": id,
     "token-secret": secret,
     description: "For one join by Slipway",
-    expiration: new Date(Date.now() + LIFETIME_MS).toISOString(),
+    expiration: new Date(Date.now() + step.remainingMs + SPARE_LIFETIME_MS).toISOString(),
     "usage-bootstrap-authentication": "true",
     "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
   };
   const body = { metadata: { name }, type: "bootstrap.kubernetes.io/token", stringData };
-  await api.core.createNamespacedSecret({ namespace, body });
-  const revoke = (): Promise<unknown> => unlessStatus(NOT_FOUND, api.core.deleteNamespacedSecret({ name, namespace }));
+  if (!(await unlessStatus(CONFLICT, api.core.createNamespacedSecret({ namespace, body })))) {
+    await api.core.replaceNamespacedSecret({ name, namespace, body });
+  }
   try {
     await join(token);
-  } finally {
-    // The join's own outcome matters more, and the token expires anyway.
-    await revoke().catch(() => api.gateway.context.log.warn({ token: id }, "could not revoke a join token"));
+  } catch (error) {
+    // Otherwise kubeadm may still be at work, for this delivery or for another.
+    if (toFailure(error).kind === "FAILURE_KIND_FAILED" && !step.signal.aborted) await revokeJoinToken(step, api);
+    throw error;
   }
+  await revokeJoinToken(step, api);
 }

@@ -8,7 +8,7 @@ import { type ClusterApi, NOT_FOUND, unlessStatus } from "../access/cluster-api.
 import { readFiles } from "../access/gateway.js";
 import { leaveEtcd } from "../etcd/membership.js";
 import { describeNode } from "../nodes/read-nodes.js";
-import { newToken, withJoinToken } from "./bootstrap-token.js";
+import { revokeJoinToken, tokenFor, withJoinToken } from "./bootstrap-token.js";
 import {
   DISCOVERY_FILE,
   type NodeIdentity,
@@ -68,7 +68,7 @@ const CONFIG_FILE = "/etc/kubernetes/kubeadm.yaml";
 export async function initCluster(step: Step): Promise<StepOutputs> {
   const { node, joinedIn } = await inspect(step);
   if (!joinedIn)
-    await runKubeadm(step, "init", true, { [CONFIG_FILE]: renderInitConfig(step.recipe, node, newToken()) });
+    await runKubeadm(step, "init", true, { [CONFIG_FILE]: renderInitConfig(step.recipe, node, tokenFor(step)) });
   return { [OUTPUTS.nodeName]: node.name };
 }
 
@@ -84,13 +84,17 @@ export async function joinCluster(step: Step, api: ClusterApi): Promise<StepOutp
       next: "give this host a name of its own",
     });
   }
-  if (joinedIn === step.command.operation || (joinedIn && registered)) return { [OUTPUTS.nodeName]: name };
+  if (joinedIn === step.command.operation || (joinedIn && registered)) {
+    await revokeJoinToken(step, api);
+    return { [OUTPUTS.nodeName]: name };
+  }
 
   // What an earlier attempt left in the cluster would block this one.
   if (asMaster) await leaveEtcd(step);
-  if (registered) await api.core.deleteNode({ name });
+  await step.confirm();
+  if (registered) await unlessStatus(NOT_FOUND, api.core.deleteNode({ name }));
   const pki = asMaster ? await readFiles(api.gateway, SHARED_PKI) : {};
-  await withJoinToken(api, (token) =>
+  await withJoinToken(step, api, (token) =>
     runKubeadm(step, "join", asMaster, {
       ...pki,
       [CONFIG_FILE]: renderJoinConfig(step.recipe, node, token, asMaster),

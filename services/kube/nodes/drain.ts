@@ -1,5 +1,6 @@
 import type { V1Pod } from "@kubernetes/client-node";
-import { codeOf, failed } from "../../../lib/errors/slipway-error.js";
+import { codeOf, failed, hasProblem } from "../../../lib/errors/slipway-error.js";
+import { CANCELLED } from "../../../lib/steps/mandate.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/steps/wait-for.js";
 import { type ClusterApi, NOT_FOUND, reasonOf, TOO_MANY_REQUESTS } from "../access/cluster-api.js";
@@ -51,13 +52,18 @@ export async function drain(step: Step, api: ClusterApi): Promise<void> {
     obstacles = (await Promise.all(pods.map((pod) => evict(api, pod)))).filter((reason) => reason !== undefined);
     return obstacles.length === 0;
   };
-  const { drainTimeoutSeconds } = step.context.settings;
-  if (await waitFor(isEmpty, { timeoutMs: drainTimeoutSeconds * 1000, signal: step.signal })) return;
+  const emptied = await waitFor(isEmpty, { timeoutMs: step.remainingMs, signal: step.signal }).catch(
+    async (error: unknown) => {
+      if (cordonIsOurs && hasProblem(step.signal.reason, CANCELLED)) await setCordon(false);
+      throw error;
+    },
+  );
+  if (emptied) return;
   if (cordonIsOurs) await setCordon(false);
   throw failed({
     code: "DRAIN_TIMED_OUT",
-    message: `${obstacles.length} pod(s) did not leave ${name} within ${drainTimeoutSeconds} s; it stays in the cluster`,
+    message: `${obstacles.length} pod(s) did not leave ${name} by the step's deadline; it stays in the cluster`,
     output: obstacles.slice(0, 15).join("\n"),
-    next: "make room for them or relax their disruption budget, then run the same command again",
+    next: "make room for them, relax their disruption budget or give `--deadline drain=1h`, then run the same command again",
   });
 }

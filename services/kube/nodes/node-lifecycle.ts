@@ -9,8 +9,6 @@ import { waitFor } from "../../../lib/steps/wait-for.js";
 import { type ClusterApi, CONFLICT, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
 import { describeNode, findNode, RECORD_ANNOTATION } from "./read-nodes.js";
 
-const READY_TIMEOUT_MS: number = 10 * 60_000;
-
 function settingsPatch({ command, host }: Step, live: V1Node): object {
   const node = describeNode(live);
   const { labels, taints } = settleNode(node, host);
@@ -21,6 +19,7 @@ function settingsPatch({ command, host }: Step, live: V1Node): object {
     labels: host.labels,
     taints: host.taints,
     endpoints: command.inputs[OUTPUTS.endpoints] ?? node.record?.endpoints ?? "",
+    scaledUp: host.scaledUp,
   };
   // A taint that stays keeps its timeAdded, on which evictions depend.
   const asLive = ({ key, value, effect }: Taint): V1Taint =>
@@ -71,10 +70,10 @@ export async function awaitNodeReady(step: Step, api: ClusterApi): Promise<void>
     node = await findNode(step, api);
     return node !== undefined && describeNode(node).ready;
   };
-  if (await waitFor(isReady, { timeoutMs: READY_TIMEOUT_MS, signal: step.signal })) return;
+  if (await waitFor(isReady, { timeoutMs: step.remainingMs, signal: step.signal })) return;
   throw failed({
     code: "NODE_NOT_READY",
-    message: `the node joined, but is not Ready after ${READY_TIMEOUT_MS / 60_000} minutes`,
+    message: "the node joined, but was not Ready by the step's deadline",
     output: node?.status?.conditions?.find(({ type }) => type === "Ready")?.message ?? "",
     next: "check the pod network's pod on this node, and `journalctl -u kubelet` on the host",
   });
@@ -82,5 +81,6 @@ export async function awaitNodeReady(step: Step, api: ClusterApi): Promise<void>
 
 export async function deleteNode(step: Step, api: ClusterApi): Promise<void> {
   const name = (await findNode(step, api))?.metadata?.name;
+  await step.confirm();
   if (name) await unlessStatus(NOT_FOUND, api.core.deleteNode({ name }));
 }

@@ -1,3 +1,4 @@
+import { publishAudit } from "../../../lib/audit/publish-audit.js";
 import { parseAddresses } from "../../../lib/clusterfile/index.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput, failed, fromFailure } from "../../../lib/errors/slipway-error.js";
@@ -9,7 +10,6 @@ import type { Workflow } from "../intent/intent.js";
 import { readTarget } from "../intent/read-intent.js";
 import type { SeenHost } from "../observe/observed.js";
 import { Observer } from "../observe/observer.js";
-import { auditCall } from "../operations/audit.js";
 import { ChangeRequest } from "../operations/change-request.js";
 import type { Operations } from "../operations/operations.js";
 
@@ -74,14 +74,14 @@ export function clusterService(context: ServiceContext, operations: Operations, 
     async getKubeconfig(request): Promise<v1.GetKubeconfigResponse> {
       const { spec, observer } = await findLive(context, request);
       const { text } = await callService(context, spec.agentPool, readKubeconfig, { gateways: observer.gateways });
-      await auditCall(bus, "kubeconfig-read", { cluster: spec.name, caller });
+      await publishAudit(bus, "kubeconfig-read", { cluster: spec.name, caller });
       return { kubeconfig: text };
     },
 
     async forgetCluster({ cluster }): Promise<v1.ForgetClusterResponse> {
       const { name } = await findRecord(records, cluster);
       await operations.exclusively(name, caller, () => records.clusters.delete(name));
-      await auditCall(bus, "cluster-forgotten", { cluster: name, caller });
+      await publishAudit(bus, "cluster-forgotten", { cluster: name, caller });
       return { name };
     },
 
@@ -93,7 +93,7 @@ export function clusterService(context: ServiceContext, operations: Operations, 
       for (const host of addresses) {
         if (!(await records.hostKeys(pool).get(host))) continue;
         await records.hostKeys(pool).delete(host);
-        await auditCall(bus, "host-key-forgotten", { host, caller });
+        await publishAudit(bus, "host-key-forgotten", { host, caller });
       }
       return {};
     },

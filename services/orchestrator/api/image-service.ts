@@ -1,9 +1,9 @@
+import { publishAudit } from "../../../lib/audit/publish-audit.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput, notFound } from "../../../lib/errors/slipway-error.js";
 import { uploadArchive } from "../../../lib/images/image-client.js";
 import { imageKey } from "../../../lib/images/image-name.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { auditCall } from "../operations/audit.js";
 
 export function imageService(context: ServiceContext, caller: string): v1.ImageService {
   const { bus, records, settings } = context;
@@ -17,7 +17,7 @@ export function imageService(context: ServiceContext, caller: string): v1.ImageS
       }
       const image = await uploadArchive(context, settings.pools[0] ?? "default", first.value.name, archive());
       const changes = [{ action: "load-image", host: "", detail: image.name }];
-      await auditCall(bus, "image-loaded", { caller, imageDigest: image.digest, changes });
+      await publishAudit(bus, "image-loaded", { caller, imageDigest: image.digest, changes });
       return { image };
     },
 

@@ -1,11 +1,7 @@
-import { AUDIT_STREAM } from "../../../lib/bus/bus.js";
-import { readStream } from "../../../lib/bus/read-stream.js";
-import { auditSubject } from "../../../lib/bus/subjects.js";
-import { isClusterName } from "../../../lib/clusterfile/index.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import { badInput } from "../../../lib/errors/slipway-error.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Operations } from "../operations/operations.js";
+import { readAudit } from "./read-audit.js";
 import { watchOperation } from "./watch-operation.js";
 
 /** Without `resumesByItself`, an interrupted operation has no end to wait for. */
@@ -15,26 +11,17 @@ export function operationService(
   { caller, resumesByItself }: { caller: string; resumesByItself: boolean },
 ): v1.OperationService {
   return {
-    getOperation: async ({ id }) => ({ operation: await operations.get(id) }),
-    listOperations: async ({ cluster }) => ({ operations: await operations.list(cluster) }),
+    getOperation: async ({ id }) => ({ operation: await operations.catalogue.get(id) }),
+    listOperations: async ({ cluster }) => ({ operations: await operations.catalogue.list(cluster) }),
     cancelOperation: async ({ id }) => ({ operation: await operations.cancel(id, caller) }),
-    resumeOperation: async ({ id }) => ({ operation: await operations.resume(id, caller) }),
+    resumeOperation: async ({ id, deadlines }) => ({ operation: await operations.resume(id, caller, deadlines) }),
 
     async *watchOperation({ id, afterSequence, noFollow }, signal): AsyncIterable<v1.WatchOperationResponse> {
-      const { interrupted } = await operations.get(id);
-      const follows = !noFollow && (resumesByItself || !interrupted);
+      const { interrupted } = await operations.catalogue.get(id);
+      const follows = !noFollow && (resumesByItself || !interrupted || operations.driver.dropped.has(id));
       yield* watchOperation(bus, id, afterSequence, follows ? signal : undefined);
     },
 
-    async *readAudit({ cluster, afterPosition, follow }, signal): AsyncIterable<v1.ReadAuditResponse> {
-      if (cluster && !isClusterName(cluster)) {
-        throw badInput({ code: "INVALID_NAME", message: `${cluster} is not a cluster's name`, next: "correct it" });
-      }
-      const subject = auditSubject(cluster || "*", "*", "*");
-      const options = { afterPosition, followUntil: follow ? signal : undefined };
-      for await (const message of readStream(bus, AUDIT_STREAM, subject, options)) {
-        yield { position: message.seq, event: message.string() };
-      }
-    },
+    readAudit: (request, signal) => readAudit(bus, request, signal),
   };
 }

@@ -17,6 +17,9 @@ export interface Intent extends Target {
   listed: HostSpec[];
   /** `listed` is the whole cluster: other members leave, and labels and taints follow it. */
   exact: boolean;
+  /** Without it, an exact request may not remove a scaled-up host, unless that is among `listedEarlier`. */
+  allowRemoval: boolean;
+  listedEarlier: string[];
   /** The hosts that a scale-down names. */
   unwanted: { address: string; master: boolean; removedEarlier: boolean }[];
   problems: Problem[];

@@ -25,14 +25,16 @@ async function fromFile(
   const problems = [...clusterfile.problems, ...loaded.problems];
   const warnings = [...clusterfile.warnings, ...loaded.warnings];
   const { recipe } = loaded;
-  return { workflow, spec, recipe, listed, exact: true, unwanted: [], problems, warnings, file, hostLines };
+  const listedEarlier = (await context.records.clusters.get(spec.name))?.listedHosts ?? [];
+  const membership = { listed, listedEarlier, exact: true, allowRemoval: false, unwanted: [] };
+  return { workflow, spec, recipe, ...membership, problems, warnings, file, hostLines };
 }
 
 async function fromRecord({ vault }: ServiceContext, workflow: Workflow, record: v1.ClusterRecord): Promise<Intent> {
   const spec = await vault.get(clusterSpecCodec, record.specRef);
   const recipe = await vault.get(recipeCodec, record.recipeRef);
-  const nothing = { listed: [], unwanted: [], problems: [], warnings: [], file: "" };
-  return { workflow, spec, recipe, exact: false, hostLines: new Map(), ...nothing };
+  const nothing = { listed: [], listedEarlier: [], unwanted: [], problems: [], warnings: [], file: "" };
+  return { workflow, spec, recipe, exact: false, allowRemoval: false, hostLines: new Map(), ...nothing };
 }
 
 function namedHosts(request: { masters: string[]; nodes: string[] }): Named {
@@ -87,7 +89,10 @@ async function scaleDown(context: ServiceContext, request: v1.ScaleDownRequest):
 
 export async function readIntent(context: ServiceContext, request: v1.PlanRequest): Promise<Intent> {
   const { apply, deleteCluster } = request;
-  if (apply) return { ...(await fromFile(context, "apply", apply)), exact: !apply.keepUnlisted };
+  if (apply) {
+    const { keepUnlisted, allowRemoval } = apply;
+    return { ...(await fromFile(context, "apply", apply)), exact: !keepUnlisted, allowRemoval };
+  }
   if (request.scaleUp) return scaleUp(context, request.scaleUp);
   if (request.scaleDown) return scaleDown(context, request.scaleDown);
   if (deleteCluster?.clusterfile) return fromFile(context, "delete", deleteCluster);

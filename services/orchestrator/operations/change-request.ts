@@ -12,14 +12,17 @@ export class ChangeRequest {
   readonly expectedPlan: string;
   readonly keepFailedHosts: boolean;
   readonly cluster: string;
+  /** They are not part of the wish, so the same request with more time resumes its operation. */
+  readonly deadlines: Record<string, number>;
   private readonly content: string;
 
   constructor(readonly message: PlanRequest) {
     const { apply, scaleUp, scaleDown, deleteCluster } = message;
     const body = apply ?? scaleUp ?? scaleDown ?? deleteCluster;
-    const { requestId = "", planDigest = "", ...wish } = body ?? {};
+    const { requestId = "", planDigest = "", deadlines = {}, ...wish } = body ?? {};
     this.operationId = sha256(requestId || randomBytes(32)).slice(0, ID_CHARACTERS);
     this.expectedPlan = planDigest;
+    this.deadlines = deadlines;
     this.cluster = body?.cluster ?? "";
     this.keepFailedHosts = (apply ?? scaleUp)?.onFailure === "ON_FAILURE_KEEP";
     this.content = digestOf([[apply, scaleUp, scaleDown, deleteCluster].indexOf(body), wish]);

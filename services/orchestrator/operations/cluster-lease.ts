@@ -12,8 +12,8 @@ export class ClusterLease {
 
   private constructor(
     private readonly leases: RecordSet<Lease>,
-    private readonly cluster: string,
-    private readonly operation: string,
+    readonly cluster: string,
+    readonly operation: string,
     /** The revision at which the lease was taken, which is higher than any before it. */
     readonly epoch: number,
   ) {
@@ -37,6 +37,12 @@ export class ClusterLease {
     return this.loss.signal;
   }
 
+  /** Throws unless the lease is held now, and will be for a while. */
+  async confirm(): Promise<void> {
+    await this.renew();
+    this.lost.throwIfAborted();
+  }
+
   async release(): Promise<void> {
     clearInterval(this.timer);
     this.loss.abort(failed({ code: "LEASE_LOST", message: `this orchestrator no longer holds ${this.cluster}` }));
@@ -49,7 +55,14 @@ export class ClusterLease {
     const renewal = this.renewing.then(async () => {
       if (this.lost.aborted) return;
       const { cluster, operation, epoch } = this;
-      const revision = await this.leases.replace(cluster, this.revision, { operation, epoch });
+      const extend = (from: number): Promise<number | undefined> =>
+        this.leases.replace(cluster, from, { operation, epoch });
+      let revision = await extend(this.revision);
+      if (revision === undefined) {
+        // An earlier renewal may have been stored though its answer never came.
+        const found = await this.leases.revisionOf(cluster);
+        if (found.record?.epoch === epoch) revision = await extend(found.revision);
+      }
       if (revision === undefined) void this.release();
       else this.revision = revision;
     });

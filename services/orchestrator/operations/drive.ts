@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import type { OperationEvent } from "../../../lib/contracts/types.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { Dispatcher } from "../runner/dispatcher.js";
@@ -7,6 +6,9 @@ import type { ClusterLease } from "./cluster-lease.js";
 import { recordEnd, recordStart } from "./cluster-record.js";
 import { briefOperation } from "./describe-operation.js";
 import type { Journal } from "./journal.js";
+import { installationOf, type MasterLock } from "./master-lock.js";
+
+const CANCEL_EVERY_MS = 250;
 
 /** Brings the indexes into line with the journal. */
 export async function index({ records }: ServiceContext, journal: Journal): Promise<void> {
@@ -15,29 +17,53 @@ export async function index({ records }: ServiceContext, journal: Journal): Prom
   await Promise.all([records.cancellations.delete(journal.id), records.unfinished.delete(journal.id)]);
 }
 
-export async function end(context: ServiceContext, journal: Journal, ending: Partial<OperationEvent>): Promise<void> {
+export async function end(
+  context: ServiceContext,
+  journal: Journal,
+  lease: ClusterLease,
+  ending: Partial<OperationEvent>,
+): Promise<void> {
   // First, so that whoever sees the end finds the record up to date.
-  await recordEnd(context, journal);
+  await recordEnd(context, journal, lease);
   await journal.append({ ...ending, type: "EVENT_TYPE_ENDED" });
+  await lease.confirm();
   await index(context, journal);
 }
 
-/** Runs an operation to its end. If this throws, the operation is left interrupted, for a later holder. */
-export async function drive(context: ServiceContext, journal: Journal, lease: ClusterLease): Promise<void> {
-  const { bus, records } = context;
+export interface Hold {
+  journal: Journal;
+  lease: ClusterLease;
+  lock: MasterLock;
+}
+
+/** Runs an operation to its end. If this throws, as it does after `halted`, the operation is left for a later holder. */
+export async function drive(
+  context: ServiceContext,
+  { journal, lease, lock }: Hold,
+  halted: AbortSignal,
+): Promise<void> {
+  const { records, settings } = context;
   const cancellation = new AbortController();
-  const cancel = ({ caller }: { caller: string }): void => cancellation.abort(caller);
-  const stopWatching = await records.cancellations.watch(journal.id, cancel);
+  const cancelled = cancellation.signal;
+  const lookForCancel = async (): Promise<void> => {
+    const found = await records.cancellations.get(journal.id);
+    if (found) cancellation.abort(found.caller);
+  };
+  // A watch would be quicker, but can miss a write while NATS changes its leader.
+  const timer = setInterval(() => lookForCancel().catch(() => undefined), CANCEL_EVERY_MS).unref();
   try {
-    const pendingCancel = await records.cancellations.get(journal.id);
-    if (pendingCancel) cancel(pendingCancel);
-    await recordStart(context, journal);
-    const { id: installation } = await records.installation.getOrCreate("this", { id: randomUUID() });
-    const dispatcher = await Dispatcher.open(bus, journal.plan.pool, journal.id, lease.lost);
-    const fence = { installation, epoch: lease.epoch };
-    const state = await new Saga({ journal, dispatcher, fence, cancelled: cancellation.signal }).run();
-    await end(context, journal, { state, caller: cancellation.signal.reason ?? "" });
+    await lookForCancel();
+    await recordStart(context, journal, lease);
+    const { epoch } = lease;
+    const until = AbortSignal.any([lease.lost, lock.lost]);
+    const terms = { pool: journal.plan.pool, operation: journal.id, epoch, until, cancelled };
+    const dispatcher = await Dispatcher.open(context, { ...terms, confirm: () => lock.confirm() });
+    const fence = { installation: await installationOf(context), epoch };
+    const parts = { journal, dispatcher, settings, fence, cancelled, halted: AbortSignal.any([halted, until]) };
+    const state = await new Saga(parts).run();
+    await lock.release();
+    await end(context, journal, lease, { state, caller: cancelled.reason ?? "" });
   } finally {
-    stopWatching();
+    clearInterval(timer);
   }
 }

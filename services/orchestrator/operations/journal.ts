@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { type Bus, JOURNAL_STREAM } from "../../../lib/bus/bus.js";
+import { publishSurely } from "../../../lib/bus/publish-surely.js";
 import { readStream } from "../../../lib/bus/read-stream.js";
 import { journalSubject } from "../../../lib/bus/subjects.js";
 import { journalPageCodec, operationEventCodec, planCodec } from "../../../lib/contracts/codecs.js";
@@ -8,15 +9,16 @@ import type { JournalEntry, OperationEvent, OperationHeader, Plan } from "../../
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { auditEvent, lastAuditedSequence } from "./audit.js";
 import { Progress } from "./progress.js";
-import { publishSurely } from "./publish-surely.js";
 
-// With each step's log at its longest, a page stays under NATS's 1 MiB.
-const PAGE_ENTRIES = 12;
+// With one more entry at its longest, a page stays under NATS's 1 MiB.
+const FULL_PAGE_BYTES: number = 512 * 1024;
 
 export const isOperationId = (id: string): boolean => /^[\w-]{1,64}$/.test(id);
 
+/** What someone else published on a journal's subject has no entries. */
 export function decodePage(data: Uint8Array): JournalEntry[] {
-  return readable("an operation's journal", journalPageCodec.decode(data)).entries;
+  const page = journalPageCodec.tryDecode(data);
+  return page?.version ? readable("an operation's journal", page).entries : [];
 }
 
 /**
@@ -37,10 +39,15 @@ export class Journal {
     readonly plan: Plan,
   ) {}
 
-  static async begin(bus: Bus, id: string, header: OperationHeader, plan: Plan, caller: string): Promise<Journal> {
+  static async begin(
+    bus: Bus,
+    id: string,
+    plan: Plan,
+    { caller, ...first }: Pick<JournalEntry, "header" | "deadlines"> & { caller: string },
+  ): Promise<Journal> {
     const journal = new Journal(bus, id, plan);
     await Promise.all([
-      journal.append({ type: "EVENT_TYPE_REQUESTED", caller }, { header }),
+      journal.append({ type: "EVENT_TYPE_REQUESTED", caller }, first),
       journal.append({ type: "EVENT_TYPE_PLANNED" }),
     ]);
     return journal;
@@ -51,6 +58,7 @@ export class Journal {
     let journal: Journal | undefined;
     for await (const message of readStream(bus, JOURNAL_STREAM, journalSubject(id))) {
       const entries = decodePage(message.data);
+      if (!journal && entries.length === 0) continue;
       journal ??= new Journal(
         bus,
         id,
@@ -70,7 +78,7 @@ export class Journal {
   append(fields: Partial<OperationEvent>, more: Partial<JournalEntry> = {}): Promise<void> {
     const sequence = this.progress.sequence + 1;
     const event = operationEventCodec.create({ ...fields, sequence, time: new Date().toISOString() });
-    const entry = { header: undefined, outputs: {}, ...more, event };
+    const entry = { header: undefined, outputs: {}, deadlines: {}, ...more, event };
     this.remember(entry);
     this.unwritten.push(entry);
     return this.flush();
@@ -89,7 +97,12 @@ export class Journal {
   }
 
   private async writePage(): Promise<void> {
-    const entries = this.unwritten.splice(0, PAGE_ENTRIES);
+    let bytes = 0;
+    const overflowAt = this.unwritten.findIndex((entry) => {
+      bytes += Buffer.byteLength(JSON.stringify(entry));
+      return bytes > FULL_PAGE_BYTES;
+    });
+    const entries = this.unwritten.splice(0, overflowAt + 1 || this.unwritten.length);
     const stored = this.events.length - this.unwritten.length;
     if (entries.length > 0) {
       const page = journalPageCodec.encode({ version: FORMAT_VERSION, entries });

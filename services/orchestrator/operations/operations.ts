@@ -1,27 +1,23 @@
+import { publishAudit } from "../../../lib/audit/publish-audit.js";
 import { isPresent, missingService } from "../../../lib/bus/presence.js";
 import type { WorkerService } from "../../../lib/bus/subjects.js";
-import { operationCodec, planCodec } from "../../../lib/contracts/codecs.js";
+import { planCodec } from "../../../lib/contracts/codecs.js";
 import type { Operation, PlanSummary } from "../../../lib/contracts/types.js";
-import {
-  badInput,
-  messageOf,
-  notFound,
-  problem,
-  refused,
-  toFailure,
-  transient,
-} from "../../../lib/errors/slipway-error.js";
+import { badInput, hasProblem, messageOf, refused, toFailure, transient } from "../../../lib/errors/slipway-error.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { checkDeadlines, type Deadlines } from "../../../lib/steps/deadlines.js";
 import { waitFor } from "../../../lib/steps/wait-for.js";
 import type { Intent } from "../intent/intent.js";
 import { readIntent } from "../intent/read-intent.js";
+import { observeFor } from "../observe/observe-for.js";
+import { observeUnlocked } from "../observe/observe-unlocked.js";
 import { makePlan, planDigest, summarisePlan } from "../plan/make-plan.js";
-import { auditCall } from "./audit.js";
+import { Catalogue } from "./catalogue.js";
 import type { ChangeRequest } from "./change-request.js";
 import { ClusterLease } from "./cluster-lease.js";
-import { describeOperation } from "./describe-operation.js";
-import { drive, end, index } from "./drive.js";
+import { Driver, releasingOnError, unfinishedEntry } from "./driver.js";
 import { Journal } from "./journal.js";
+import { installationOf, SUPERSEDED } from "./master-lock.js";
 
 const SERVICES: WorkerService[] = ["host-agent", "registry", "kube"];
 // An operation's end is visible a moment before its lease is released.
@@ -30,206 +26,154 @@ const PLANNING_PATIENCE_MS: number = 10 * 60_000;
 
 function checkExpected({ expectedPlan }: ChangeRequest, digest: string): void {
   if (!expectedPlan || expectedPlan === digest) return;
-  const message = "the cluster has changed since the plan was shown, so nothing was done";
+  const message = "the plan is no longer the one that was approved, so nothing was done";
   throw refused({ code: "PLAN_CHANGED", message, next: "look at the new plan, and confirm that one" });
 }
 
 /** Starts, resumes and cancels operations, one at a time for each cluster. */
 export class Operations {
-  private readonly driving = new Set<Promise<void>>();
+  readonly catalogue: Catalogue;
+  readonly driver: Driver;
 
-  constructor(private readonly context: ServiceContext) {}
+  constructor(private readonly context: ServiceContext) {
+    this.catalogue = new Catalogue(context);
+    this.driver = new Driver(context, this.catalogue);
+  }
 
   async plan(request: ChangeRequest): Promise<PlanSummary> {
     const intent = await readIntent(this.context, request.message);
-    const resumable = (await this.unfinishedOf(intent.spec.name)).find((each) => this.isSame(request, each));
+    const resumable = await this.resumableBy(request, intent);
     if (resumable) return summarisePlan(resumable.plan, resumable.header.planDigest);
-    const plan = await makePlan(this.context, intent);
+    const plan = await makePlan(this.context, intent, await observeFor(this.context, intent));
     return summarisePlan(plan, planDigest(plan));
   }
 
   async start(request: ChangeRequest, workflow: string, caller: string): Promise<Operation> {
     let { cluster } = request;
     try {
+      checkDeadlines(request.deadlines);
       const earlier = await this.repeated(request);
       if (earlier) return earlier;
       const intent = await readIntent(this.context, request.message);
       cluster = intent.spec.name;
-      const [resumable] = (await this.unfinishedOf(cluster)).filter((each) => this.isSame(request, each));
-      if (!resumable) return await this.begin(request, intent, caller);
-      checkExpected(request, resumable.header.planDigest);
-      return await this.resume(resumable.id, caller);
+      return (await this.resumeSame(request, intent, caller)) ?? (await this.begin(request, intent, caller));
     } catch (error) {
       const { problems } = toFailure(error);
-      await auditCall(this.context.bus, "refused", { cluster, workflow, caller, problems, outcome: "refused" });
+      await publishAudit(this.context.bus, "refused", { cluster, workflow, caller, problems, outcome: "refused" });
       throw error;
     }
   }
 
-  async get(id: string): Promise<Operation> {
-    return this.describe(await this.load(id));
-  }
-
-  async resume(id: string, caller: string): Promise<Operation> {
-    const { records } = this.context;
-    const { cluster, state, interrupted } = await this.get(id);
-    if (state === "OPERATION_STATE_SUCCEEDED" || (state === "OPERATION_STATE_RUNNING" && !interrupted)) {
-      return this.get(id);
-    }
-    return this.holding(await this.takeLease(cluster, id), async () => {
-      const journal = await this.load(id);
-      const last = (await records.clusters.get(cluster))?.lastOperation;
-      const latest = last ?? (await this.list(cluster))[0]?.id;
-      if (journal.progress.ending && latest !== id) {
+  async resume(id: string, caller: string, deadlines: Deadlines = {}): Promise<Operation> {
+    checkDeadlines(deadlines);
+    const found = await this.catalogue.get(id);
+    const { cluster, state, interrupted } = found;
+    if (state === "OPERATION_STATE_SUCCEEDED" || (state === "OPERATION_STATE_RUNNING" && !interrupted)) return found;
+    const lease = await this.takeLease(cluster, id);
+    return releasingOnError(lease, async () => {
+      const journal = await this.catalogue.load(id);
+      const last = (await this.context.records.clusters.get(cluster))?.lastOperation;
+      const latest = last ?? (await this.catalogue.list(cluster))[0]?.id;
+      const { ending } = journal.progress;
+      if (ending?.state === "OPERATION_STATE_SUCCEEDED") return lease.release().then(() => this.catalogue.get(id));
+      if (ending && latest !== id) {
         const message = `the operation ${latest} has run since, so this one's plan is out of date`;
-        throw refused({ code: "OPERATION_SUPERSEDED", message, next: "run the command again for a new plan" });
+        throw refused({ code: SUPERSEDED, message, next: "run the command again for a new plan" });
       }
-      await records.cancellations.delete(id);
-      await records.unfinished.put(id, { operation: operationCodec.create({ id, cluster }) });
-      await journal.append({ type: "EVENT_TYPE_RESUMED", caller });
-      return journal;
+      // Whoever resumes wants it done, whatever was asked of the interrupted run.
+      await this.context.records.cancellations.delete(id);
+      return this.driver.carryOn(lease, journal, caller, { deadlines });
     });
   }
 
   async cancel(id: string, caller: string): Promise<Operation> {
-    const { cluster, state } = await this.get(id);
-    if (state !== "OPERATION_STATE_RUNNING") return this.get(id);
+    const operation = await this.catalogue.get(id);
+    if (operation.state !== "OPERATION_STATE_RUNNING") return operation;
     await this.context.records.cancellations.put(id, { caller });
-    await this.takeOver(id, cluster);
-    return this.get(id);
+    await publishAudit(this.context.bus, "cancel-requested", { cluster: operation.cluster, caller, target: id });
+    await this.driver.takeOver(operation).catch((error: unknown) => {
+      if (!hasProblem(error, SUPERSEDED)) throw error;
+    });
+    return this.catalogue.get(id);
   }
 
-  async list(cluster: string): Promise<Operation[]> {
-    const indexed = (await this.context.records.operations.list()).flatMap(({ operation }) => operation ?? []);
-    const refresh = async (operation: Operation): Promise<Operation> =>
-      operation.endedAt ? operation : { ...(await this.get(operation.id)), hosts: [], problems: [], plan: undefined };
-    const found = await Promise.all(indexed.filter((each) => !cluster || each.cluster === cluster).map(refresh));
-    return found.sort((a, b) => b.startedAt.localeCompare(a.startedAt));
-  }
-
-  /** Carries on with the operations whose orchestrator has gone. */
-  async takeOverInterrupted(): Promise<void> {
-    for (const { operation } of await this.context.records.unfinished.list()) {
-      if (operation) await this.takeOver(operation.id, operation.cluster);
-    }
+  /** Carries on with the operations whose orchestrator has gone. One that cannot be resumed holds up no other. */
+  async takeOverInterrupted(wanted: (id: string) => boolean = () => true): Promise<void> {
+    const takeOver = (operation: Operation): Promise<void> =>
+      this.driver
+        .takeOver(operation)
+        .catch((error: unknown) =>
+          this.context.log.warn({ operation: operation.id }, `cannot resume: ${messageOf(error)}`),
+        );
+    await Promise.all((await this.catalogue.unfinished()).filter(({ id }) => wanted(id)).map(takeOver));
   }
 
   /** Runs `work` while no operation can, after ending those that were interrupted. */
-  async exclusively(cluster: string, caller: string, work: () => Promise<void>): Promise<void> {
+  async exclusively(cluster: string, caller: string, work: () => Promise<unknown>): Promise<void> {
     const lease = await this.takeLease(cluster, "");
     try {
-      await this.supersede(cluster, "a later request", caller);
+      await this.driver.supersede(lease, "a later request", caller);
       await work();
     } finally {
       await lease.release();
     }
   }
 
-  async drain(): Promise<void> {
-    while (this.driving.size > 0) await Promise.all(this.driving);
+  private async resumableBy(request: ChangeRequest, { spec }: Intent): Promise<Journal | undefined> {
+    return (await this.catalogue.interrupted(spec.name)).find((each) => this.isSame(request, each));
   }
 
-  private async begin(request: ChangeRequest, intent: Intent, caller: string): Promise<Operation> {
-    const { bus, records, vault, keyring } = this.context;
-    const { name: cluster, agentPool: pool } = intent.spec;
-    const id = request.operationId;
+  /** Undefined if the request needs a new plan. */
+  private async resumeSame(request: ChangeRequest, intent: Intent, caller: string): Promise<Operation | undefined> {
+    const resumable = await this.resumableBy(request, intent);
+    if (!resumable) return undefined;
+    checkExpected(request, resumable.header.planDigest);
+    return this.resume(resumable.id, caller, request.deadlines).catch((error: unknown) => {
+      if (hasProblem(error, SUPERSEDED)) return undefined;
+      throw error;
+    });
+  }
+
+  private async begin(request: ChangeRequest, { spec }: Intent, caller: string): Promise<Operation> {
+    const { context, driver } = this;
+    const { bus, records, vault, keyring } = context;
+    const { name: cluster, agentPool: pool } = spec;
+    const { operationId: id, keepFailedHosts, deadlines } = request;
     // A repeated call may arrive while the first is still looking at the hosts.
     const isPlanning = async (): Promise<boolean> =>
-      (await records.leases.get(cluster))?.operation === id && !(await Journal.load(this.context, id));
+      (await records.leases.get(cluster))?.operation === id && !(await Journal.load(context, id));
     await waitFor(async () => !(await isPlanning()), { timeoutMs: PLANNING_PATIENCE_MS });
     const earlier = await this.repeated(request);
     if (earlier) return earlier;
 
-    return this.holding(await this.takeLease(cluster, id), async () => {
+    const lease = await this.takeLease(cluster, id);
+    return releasingOnError(lease, async () => {
       // Read again, since the record may have changed before the lease was ours.
-      const plan = await makePlan(this.context, await readIntent(this.context, request.message));
+      const intent = await readIntent(context, request.message);
+      const observed = await observeUnlocked(context, intent, `${await installationOf(context)}/${cluster}`);
+      const plan = await makePlan(context, intent, observed);
       const digest = planDigest(plan);
       checkExpected(request, digest);
       for (const service of SERVICES) {
         if (!(await isPresent(bus, service, pool))) throw transient(missingService(service, pool));
       }
-      await this.supersede(cluster, `the operation ${id}`, caller);
-      const header = {
-        cluster,
-        pool,
-        workflow: intent.workflow,
-        requestDigest: request.digest(keyring, pool),
-        planRef: await vault.put(pool, planCodec, plan),
-        planDigest: digest,
-        keepFailedHosts: request.keepFailedHosts,
-      };
-      await records.unfinished.put(id, { operation: operationCodec.create({ id, cluster }) });
-      return Journal.begin(bus, id, header, plan, caller);
+      return driver.launch(lease, plan, async () => {
+        await driver.supersede(lease, `the operation ${id}`, caller);
+        const references = {
+          requestDigest: request.digest(keyring, pool),
+          planRef: await vault.put(pool, planCodec, plan),
+        };
+        const header = { cluster, pool, workflow: intent.workflow, planDigest: digest, keepFailedHosts, ...references };
+        await lease.confirm();
+        await records.unfinished.put(id, { operation: unfinishedEntry(id, cluster) });
+        return Journal.begin(bus, id, plan, { header, deadlines, caller });
+      });
     });
-  }
-
-  /** Drives the operation that `prepare` gives in the background, and releases the lease after it. */
-  private async holding(lease: ClusterLease, prepare: () => Promise<Journal>): Promise<Operation> {
-    try {
-      const journal = await prepare();
-      await index(this.context, journal);
-      const driven = drive(this.context, journal, lease)
-        .catch((error: unknown) =>
-          this.context.log.error({ operation: journal.id }, `interrupted: ${messageOf(error)}`),
-        )
-        .then(() => lease.release())
-        .finally(() => this.driving.delete(driven));
-      this.driving.add(driven);
-      if (journal.plan.stages.length === 0) await driven;
-      return describeOperation(journal, true);
-    } catch (error) {
-      await lease.release();
-      throw error;
-    }
-  }
-
-  private async takeOver(id: string, cluster: string): Promise<void> {
-    const lease = await ClusterLease.take(this.context.records.leases, cluster, id);
-    if (!lease) return;
-    const journal = await this.loadUnfinished(id).catch(async (error: unknown) => {
-      await lease.release();
-      throw error;
-    });
-    if (!journal) return lease.release();
-    await this.holding(lease, async () => {
-      await journal.append({ type: "EVENT_TYPE_RESUMED", caller: this.context.instance });
-      return journal;
-    });
-  }
-
-  private async supersede(cluster: string, successor: string, caller: string): Promise<void> {
-    for (const { operation } of await this.context.records.unfinished.list()) {
-      const journal = operation?.cluster === cluster && (await this.loadUnfinished(operation.id));
-      if (!journal) continue;
-      const problems = [
-        problem({ code: "SUPERSEDED", message: `it was interrupted, and ${successor} took its place` }),
-      ];
-      await end(this.context, journal, { state: "OPERATION_STATE_CANCELLED", problems, caller });
-    }
-  }
-
-  /** Under the cluster's lease. It tidies up after an orchestrator that died at an operation's very start or end. */
-  private async loadUnfinished(id: string): Promise<Journal | undefined> {
-    const journal = await Journal.load(this.context, id);
-    if (journal && !journal.progress.ending) return journal;
-    await journal?.flush();
-    await (journal ? index(this.context, journal) : this.context.records.unfinished.delete(id));
-    return undefined;
-  }
-
-  /** The interrupted ones: those that have not ended, while nobody holds the cluster. */
-  private async unfinishedOf(cluster: string): Promise<Journal[]> {
-    const { records } = this.context;
-    if (await records.leases.get(cluster)) return [];
-    const listed = (await records.unfinished.list()).flatMap(({ operation }) => operation ?? []);
-    const ids = listed.filter((operation) => operation.cluster === cluster).map(({ id }) => id);
-    const journals = await Promise.all(ids.map((id) => Journal.load(this.context, id)));
-    return journals.flatMap((journal) => (journal && !journal.progress.ending ? [journal] : []));
   }
 
   private async repeated(request: ChangeRequest): Promise<Operation | undefined> {
     const journal = await Journal.load(this.context, request.operationId);
-    if (!journal || this.isSame(request, journal)) return journal && this.describe(journal);
+    if (!journal || this.isSame(request, journal)) return journal && this.catalogue.describe(journal);
     const message = `this request_id was used for a different request, which started the operation ${journal.id}`;
     throw badInput({ code: "REQUEST_ID_REUSED", message, next: "give each request an id of its own" });
   }
@@ -247,25 +191,6 @@ export class Operations {
       code: "CLUSTER_BUSY",
       message: `the cluster ${cluster} is busy${holder ? ` with the operation ${holder}` : ""}`,
       next: holder ? `follow it with \`slipway op watch ${holder}\`, or cancel it` : "try again",
-    });
-  }
-
-  private async describe(journal: Journal): Promise<Operation> {
-    if (journal.progress.ending) return describeOperation(journal, false);
-    if ((await this.context.records.leases.get(journal.header.cluster))?.operation === journal.id) {
-      return describeOperation(journal, true);
-    }
-    // It may have ended between the two reads.
-    return describeOperation(await this.load(journal.id), false);
-  }
-
-  private async load(id: string): Promise<Journal> {
-    const journal = await Journal.load(this.context, id);
-    if (journal) return journal;
-    throw notFound({
-      code: "OPERATION_NOT_FOUND",
-      message: `there is no operation ${id}`,
-      next: "see `slipway op list`",
     });
   }
 }

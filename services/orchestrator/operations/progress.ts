@@ -18,6 +18,11 @@ export class Progress {
   /** This round's, by step. */
   readonly failures = new Map<string, OperationEvent>();
   readonly rolledBack = new Set<string>();
+  /** Hosts whose rollback an earlier round did not finish. It is finished before they are tried again. */
+  readonly halfRolledBack = new Set<string>();
+  /** Steps that have started and have no outcome. */
+  readonly underWay = new Set<string>();
+  deadlines: Record<string, number> = {};
   private readonly rollingBack = new Set<string>();
   private readonly startedPhases = new Map<string, Set<string>>();
   private readonly outputs = new Map<string, Record<string, string>>();
@@ -48,6 +53,9 @@ export class Progress {
     const { host, step } = event;
     this.first ??= entry;
     this.sequence = event.sequence;
+    this.deadlines = { ...this.deadlines, ...entry.deadlines };
+    if (event.type === "EVENT_TYPE_STEP_STARTED") this.underWay.add(step);
+    else if (event.type !== "EVENT_TYPE_STEP_RETRIED") this.underWay.delete(step);
     switch (event.type) {
       case "EVENT_TYPE_STEP_STARTED":
         if (event.rollback) this.rollingBack.add(host);
@@ -61,7 +69,8 @@ export class Progress {
         this.failures.set(step, event);
         break;
       case "EVENT_TYPE_ROLLED_BACK":
-        this.rolledBack.add(host);
+        if (this.halfRolledBack.delete(host)) this.forget(host);
+        else this.rolledBack.add(host);
         break;
       case "EVENT_TYPE_ENDED":
         this.ending = event;
@@ -75,12 +84,22 @@ export class Progress {
   private beginRound(): void {
     this.round++;
     this.ending = undefined;
-    for (const [step, { host, phase }] of this.succeeded) {
-      if (this.rollingBack.has(host) || FOLLOWS_TOPOLOGY.includes(phase)) this.succeeded.delete(step);
+    for (const host of this.rolledBack) this.forget(host);
+    for (const host of this.rollingBack) this.halfRolledBack.add(host);
+    for (const [step, { phase }] of this.succeeded) {
+      if (this.failures.size > 0 && FOLLOWS_TOPOLOGY.includes(phase)) this.succeeded.delete(step);
     }
-    for (const host of this.rolledBack) this.startedPhases.delete(host);
     this.failures.clear();
-    this.rollingBack.clear();
     this.rolledBack.clear();
+  }
+
+  /** The host is as it was found, so its lane starts afresh. */
+  private forget(host: string): void {
+    for (const outcomes of [this.succeeded, this.failures]) {
+      for (const [step, event] of outcomes) if (event.host === host) outcomes.delete(step);
+    }
+    this.startedPhases.delete(host);
+    this.outputs.delete(host);
+    this.rollingBack.delete(host);
   }
 }

@@ -1,24 +1,32 @@
+import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { clusterSpecCodec, planCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
 import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type { Plan, PlanSummary } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest/digest-of.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Intent } from "../intent/intent.js";
-import { observeFor } from "../observe/observe-for.js";
+import { factsOf, type Observed } from "../observe/observed.js";
 import { planChange } from "./plan-change.js";
 import { planDelete } from "./plan-delete.js";
 
-export async function makePlan(context: ServiceContext, intent: Intent): Promise<Plan> {
+export async function makePlan(context: ServiceContext, intent: Intent, observed: Observed): Promise<Plan> {
   const deletesCluster = intent.workflow === "delete";
-  const observed = await observeFor(context, intent);
   const { plan, recipe, hostsToRecord } = (deletesCluster ? planDelete : planChange)(intent, observed);
   const { name: cluster, agentPool: pool } = intent.spec;
+  const isInvolved = new Set(hostsToRecord.map(({ address }) => address));
+  const masters = [...observed.hosts.values()].filter(
+    (host) => factsOf(host) && isInvolved.has(host.address) && isMaster(plan.hosts[host.address] ?? { roles: [] }),
+  );
   return planCodec.create({
     ...plan,
     version: FORMAT_VERSION,
     cluster,
     pool,
     deletesCluster,
+    // A plan that does nothing leaves no trace on any host.
+    lockHosts: plan.stages.length > 0 ? masters.map(({ address }) => address) : [],
+    knownChanges: [...new Set(masters.map((host) => factsOf(host)?.lastChange ?? ""))],
+    listedHosts: intent.workflow === "apply" && intent.exact ? intent.listed.map(({ address }) => address) : [],
     image: recipe.image,
     imageDigest: recipe.imageDigest,
     recipeRef: await context.vault.put(pool, recipeCodec, recipe),

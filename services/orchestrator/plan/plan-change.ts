@@ -12,7 +12,7 @@ import { updateEndpoints } from "../runbooks/update-endpoints.js";
 import type { Draft } from "./draft.js";
 import { Findings } from "./findings.js";
 import { identifyCluster } from "./identify-cluster.js";
-import { checkNodeNames, checkObservable, checkRemovals, checkSettings } from "./safety.js";
+import { checkFileIsCurrent, checkNodeNames, checkObservable, checkRemovals, checkSettings } from "./safety.js";
 import { type Membership, type Shapes, shapesOf } from "./shapes.js";
 import { asPlanHost, type SortedHosts, sortHosts } from "./sort-hosts.js";
 
@@ -104,9 +104,10 @@ function membershipOf(intent: Intent, observed: Observed, sorted: SortedHosts): 
     Number(observed.live?.etcdMembers.some((member) => member.address === address && !member.healthy) ?? false);
   // Removing an unhealthy member costs no quorum, so those go first.
   sorted.leaving.sort((a, b) => isSick(b) - isSick(a));
+  const scaledUp = !intent.exact && observed.live?.state !== undefined;
   return {
     staying: sorted.staying.map((host) => asPlanHost(host, intent.exact)),
-    joining: sorted.joining.map((host) => asPlanHost(host, intent.exact || !host.node?.record)),
+    joining: sorted.joining.map((host) => ({ ...asPlanHost(host, intent.exact || !host.node?.record), scaledUp })),
     leaving: sorted.leaving.map((host) => asPlanHost(host, false)),
     dead: sorted.dead.map((host) => asPlanHost(host, false)),
   };
@@ -123,6 +124,7 @@ export function planChange(intent: Intent, observed: Observed): Draft {
   const hosts = membershipOf(intent, observed, sorted);
   checkNodeNames(intent, observed, sorted, findings);
   if (intent.problems.length === 0) checkRemovals(intent, observed, sorted, findings);
+  checkFileIsCurrent(intent, sorted, findings);
   if (intent.recipe && observed.live?.state) checkSettings(intent.recipe, observed.live.state, findings);
   if (observed.live && !observed.live.state && intent.workflow === "scale-up") {
     const message = "the cluster's install has not finished";

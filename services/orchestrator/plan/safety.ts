@@ -65,6 +65,21 @@ export function checkNodeNames(intent: Intent, observed: Observed, sorted: Sorte
   }
 }
 
+/** A file that never knew of a host says nothing about wanting it gone. */
+export function checkFileIsCurrent(intent: Intent, { dead, leaving, joining }: SortedHosts, findings: Findings): void {
+  const { exact, allowRemoval, listedEarlier } = intent;
+  if (!exact || allowRemoval) return;
+  for (const host of [...dead, ...leaving]) {
+    if (!host.node?.record?.scaledUp || joining.includes(host) || listedEarlier.includes(host.address)) continue;
+    findings.refuse({
+      code: "STALE_CLUSTERFILE",
+      host: host.address,
+      message: "a scale-up added this host, and the file does not list it, so applying the file would remove it",
+      next: "add the host to the file or, to remove it, give --allow-removal",
+    });
+  }
+}
+
 /** Plays the plan's membership changes through, in their order. */
 function checkQuorum(before: EtcdMember[], { dead, joining, leaving }: SortedHosts, findings: Findings): void {
   let members = before;

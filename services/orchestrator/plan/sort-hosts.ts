@@ -28,7 +28,15 @@ const roleName = (master: boolean): string => (master ? "master" : "worker");
 /** With the roles, labels and taints that the Node has on record, unless the Clusterfile is to decide them. */
 export function asPlanHost({ address, spec, node, accessRef }: SeenHost, asListed: boolean): Host {
   const { roles, labels, taints } = (asListed ? undefined : node?.record) ?? spec;
-  return { address, roles, labels, taints, accessRef, nodeName: node?.name ?? "" };
+  return {
+    address,
+    roles,
+    labels,
+    taints,
+    accessRef,
+    nodeName: node?.name ?? "",
+    scaledUp: node?.record?.scaledUp ?? false,
+  };
 }
 
 function sortListed(host: SeenHost, { intent, clusterId, findings, sorted }: Sorting): void {

@@ -13,6 +13,7 @@ export interface Removal {
 export function removeHosts(recipe: Recipe, topology: Topology, { hosts, toUpdate }: Removal): Stage[] {
   const { each, hostHooks } = stagesFor(recipe, topology);
   const masters = hosts.filter(isMaster);
+  const workers = hosts.filter((host) => !isMaster(host));
   return [
     // No capacity goes while that which was to replace it is missing.
     each("safety-check", hosts, { barrier: true, vital: true, needsCleanRun: true }),
@@ -21,8 +22,10 @@ export function removeHosts(recipe: Recipe, topology: Topology, { hosts, toUpdat
     hostHooks("pre-clean-host", hosts),
     // A worker that is still draining may know only the masters that are leaving.
     each("leave-etcd", masters, { waitFor: ["drain"], atOnce: 1, vital: true }),
-    each("reset", hosts),
-    each("delete-node", hosts),
+    // Out of etcd, a master's API server is broken, so that is no place to stop.
+    each("reset", masters, { followsThrough: true }),
+    each("reset", workers),
+    each("delete-node", hosts, { followsThrough: true }),
     each("remove-registry", masters),
     each("remove-registry-client", hosts),
     each("remove-api-proxy", hosts),

@@ -5,12 +5,14 @@ import { stagesFor } from "./stage.js";
 export function rollBackHost(recipe: Recipe, topology: Topology, hosts: Host[]): Stage[] {
   const { each } = stagesFor(recipe, topology);
   return [
+    each("save-logs", hosts, { undoes: "container-runtime", bestEffort: true }),
     each("leave-etcd", hosts, { undoes: "join-master" }),
     each("reset", hosts, { undoes: "init" }),
     each("reset", hosts, { undoes: "join-master" }),
     each("reset", hosts, { undoes: "join-worker" }),
-    each("delete-node", hosts, { undoes: "join-master" }),
-    each("delete-node", hosts, { undoes: "join-worker" }),
+    // A host that died in mid-join cannot be reset, and its Node must go all the same.
+    each("delete-node", hosts, { undoes: "join-master", followsThrough: true }),
+    each("delete-node", hosts, { undoes: "join-worker", followsThrough: true }),
     each("remove-api-proxy", hosts, { undoes: "api-proxy" }),
     each("remove-registry-client", hosts, { undoes: "registry-client" }),
     each("remove-registry", hosts, { undoes: "registry" }),

@@ -1,96 +1,147 @@
 import { randomUUID } from "node:crypto";
-import { type Bus, COMMAND_STREAM, RESULT_STREAM } from "../../../lib/bus/bus.js";
+import type { Msg } from "nats";
+import { setAside } from "../../../lib/audit/set-aside.js";
+import { COMMAND_STREAM, RESULT_STREAM } from "../../../lib/bus/bus.js";
 import { isPresent, missingService } from "../../../lib/bus/presence.js";
-import { lastMessage, readStream } from "../../../lib/bus/read-stream.js";
-import { commandSubject, resultSubject, type WorkerService } from "../../../lib/bus/subjects.js";
-import { commandCodec, resultCodec } from "../../../lib/contracts/codecs.js";
-import type { Command, Result } from "../../../lib/contracts/types.js";
-import { failed, toFailure } from "../../../lib/errors/slipway-error.js";
-import { publishSurely } from "../operations/publish-surely.js";
+import { publishSurely } from "../../../lib/bus/publish-surely.js";
+import { isMissingMessage, lastMessage, readStream } from "../../../lib/bus/read-stream.js";
+import { commandSubject, resultSubject, standingSubject, type WorkerService } from "../../../lib/bus/subjects.js";
+import * as codecs from "../../../lib/contracts/codecs.js";
+import type { Command, Result, Standing } from "../../../lib/contracts/types.js";
+import { type ProblemFields, toFailure, transient } from "../../../lib/errors/slipway-error.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { isPhase, PHASES } from "../../../lib/steps/phases.js";
+import { Windows } from "./windows.js";
 
-const PRESENCE_EVERY_MS = 5_000;
-// Long enough for a service to be restarted.
-const MISSES_ALLOWED = 12;
+const LOOK_EVERY_MS = 2_500;
+// In looks, so that a stall of this process is not taken for a service's silence.
+const SILENT_LOOKS = 4;
+
+export interface DispatchTerms {
+  pool: string;
+  operation: string;
+  epoch: number;
+  /** The dispatcher works until this aborts. */
+  until: AbortSignal;
+  cancelled: AbortSignal;
+  /** Awaited before any service is told to go on. */
+  confirm(): Promise<void>;
+}
 
 interface Pending {
   service: WorkerService;
+  command: Omit<Command, "dispatch">;
   position?: number;
+  /** Since a service last asked about it. */
+  silentLooks: number;
   settle(result: Result): void;
+  abandon(reason: unknown): void;
 }
 
-function decodeResult(data: Uint8Array): Result | undefined {
-  try {
-    return resultCodec.decode(data);
-  } catch {
-    return undefined;
-  }
-}
-
-/** Hands one operation's commands to the services, and gives back their results. */
+/** Hands one operation's commands to the services, tells them which are still wanted, and gives back their results. */
 export class Dispatcher {
+  readonly windows: Windows;
   private readonly pending = new Map<string, Pending>();
-  private readonly misses = new Map<WorkerService, number>();
-  private readonly ended = new Set<(reason: unknown) => void>();
   private endedBy: { reason: unknown } | undefined;
 
   private constructor(
-    private readonly bus: Bus,
-    private readonly pool: string,
-  ) {}
+    private readonly context: ServiceContext,
+    private readonly terms: DispatchTerms,
+  ) {
+    this.windows = new Windows(context, terms.pool);
+  }
 
-  /** It works until the signal aborts. */
-  static async open(bus: Bus, pool: string, operation: string, until: AbortSignal): Promise<Dispatcher> {
-    const dispatcher = new Dispatcher(bus, pool);
-    const subject = resultSubject(pool, operation);
-    const afterPosition = (await lastMessage(bus, RESULT_STREAM, subject))?.seq ?? 0;
-    const collect = async (): Promise<unknown> => {
-      for await (const { data } of readStream(bus, RESULT_STREAM, subject, { afterPosition, followUntil: until })) {
-        const result = decodeResult(data);
-        if (result) dispatcher.pending.get(result.dispatch)?.settle(result);
-      }
-      return until.reason ?? new Error("the connection to NATS was closed");
-    };
-    const timer = setInterval(() => void dispatcher.checkPresence(), PRESENCE_EVERY_MS).unref();
+  static async open(context: ServiceContext, terms: DispatchTerms): Promise<Dispatcher> {
+    const { bus } = context;
+    const { pool, operation, epoch } = terms;
+    const dispatcher = new Dispatcher(context, terms);
+    const afterPosition = (await lastMessage(bus, RESULT_STREAM, resultSubject(pool, operation)))?.seq ?? 0;
+    const questions = bus.connection.subscribe(standingSubject(pool, operation, epoch), {
+      // A service that gets no answer asks again.
+      callback: (error, message) => error ?? dispatcher.answer(message).catch(() => undefined),
+    });
+    const timer = setInterval(() => dispatcher.look().catch(() => undefined), LOOK_EVERY_MS).unref();
     const end = (reason: unknown): void => {
       clearInterval(timer);
+      questions.unsubscribe();
       dispatcher.endedBy = { reason };
-      for (const reject of dispatcher.ended) reject(reason);
+      for (const { abandon } of dispatcher.pending.values()) abandon(reason);
     };
-    collect().then(end, end);
+    dispatcher.collect(afterPosition).then(end, end);
     return dispatcher;
   }
 
   send(service: WorkerService, command: Omit<Command, "dispatch">): Promise<Result> {
     if (this.endedBy) return Promise.reject(this.endedBy.reason);
     const dispatch = randomUUID();
-    let abandon: (reason: unknown) => void;
-    return new Promise<Result>((settle, reject) => {
-      const pending: Pending = { service, settle };
-      abandon = reject;
+    return new Promise<Result>((settle, abandon) => {
+      const pending: Pending = { service, command, silentLooks: 0, settle, abandon };
       this.pending.set(dispatch, pending);
-      this.ended.add(abandon);
-      const subject = commandSubject(service, this.pool, command.phase);
-      publishSurely(this.bus, subject, commandCodec.encode({ ...command, dispatch }), { msgID: dispatch }).then(
+      const subject = commandSubject(service, this.terms.pool, command.phase);
+      const payload = codecs.commandCodec.encode({ ...command, dispatch });
+      publishSurely(this.context.bus, subject, payload, { msgID: dispatch }).then(
         ({ seq }) => Object.assign(pending, { position: seq }),
-        reject,
+        abandon,
       );
-    }).finally(() => {
-      this.pending.delete(dispatch);
-      this.ended.delete(abandon);
-    });
+    }).finally(() => this.pending.delete(dispatch));
   }
 
-  private async checkPresence(): Promise<void> {
-    for (const service of new Set([...this.pending.values()].map((pending) => pending.service))) {
-      const misses = (await isPresent(this.bus, service, this.pool)) ? 0 : (this.misses.get(service) ?? 0) + 1;
-      this.misses.set(service, misses);
-      if (misses < MISSES_ALLOWED) continue;
-      const failure = toFailure(failed(missingService(service, this.pool)));
-      for (const { position, settle } of [...this.pending.values()].filter((each) => each.service === service)) {
-        // A service that starts later must not run a step that has been given up.
-        if (position) await this.bus.manager.streams.deleteMessage(COMMAND_STREAM, position).catch(() => false);
-        settle(resultCodec.create({ failure }));
-      }
+  /** Gives the reason why it ended. */
+  private async collect(afterPosition: number): Promise<unknown> {
+    const { pool, operation, until } = this.terms;
+    const options = { afterPosition, followUntil: until };
+    for await (const message of readStream(this.context.bus, RESULT_STREAM, resultSubject(pool, operation), options)) {
+      const result = codecs.resultCodec.tryDecode(message.data);
+      if (result?.version && result.dispatch) this.pending.get(result.dispatch)?.settle(result);
+      else await setAside(this.context, message);
     }
+    return until.reason;
+  }
+
+  private async answer(message: Msg): Promise<void> {
+    const { dispatch } = codecs.standingQueryCodec.decode(message.data);
+    const asked = this.pending.get(dispatch);
+    if (asked) asked.silentLooks = 0;
+    await this.terms.confirm();
+    message.respond(codecs.standingReplyCodec.encode({ standing: this.standingOf(dispatch) }));
+  }
+
+  private standingOf(dispatch: string): Standing {
+    const phase = this.pending.get(dispatch)?.command.phase;
+    if (!phase || this.terms.until.aborted) return "STANDING_WITHDRAWN";
+    const stops = this.terms.cancelled.aborted && isPhase(phase) && PHASES[phase].interruptible;
+    return stops ? "STANDING_CANCELLED" : "STANDING_WANTED";
+  }
+
+  private async look(): Promise<void> {
+    const silent = [...this.pending.values()].filter((each) => ++each.silentLooks % SILENT_LOOKS === 0);
+    await Promise.all([this.windows.resize(), ...silent.map((each) => this.giveUpIfStuck(each))]);
+  }
+
+  private async giveUpIfStuck(pending: Pending): Promise<void> {
+    const { position, settle } = pending;
+    const cause = position && (await this.whyStuck(pending, position));
+    if (!cause || pending.silentLooks < SILENT_LOOKS) return;
+    settle(codecs.resultCodec.create({ failure: toFailure(transient(cause)) }));
+    await this.context.bus.manager.streams.deleteMessage(COMMAND_STREAM, position, false);
+  }
+
+  private async whyStuck(pending: Pending, position: number): Promise<ProblemFields | undefined> {
+    const { service, command, silentLooks } = pending;
+    const { bus } = this.context;
+    const { pool } = this.terms;
+    if (!(await isPresent(bus, service, pool))) return missingService(service, pool);
+    if (silentLooks * LOOK_EVERY_MS > command.deadlineSeconds * 1000) {
+      const message = `no ${service} service of the pool "${pool}" took the step by its deadline`;
+      return { code: "SERVICE_BUSY", message, next: "start more of them, or give them more slots" };
+    }
+    const stored = bus.manager.streams.getMessage(COMMAND_STREAM, { seq: position });
+    const isLost = await stored.then(
+      ({ header }) => this.pending.get(header.get("Nats-Msg-Id")) !== pending,
+      isMissingMessage,
+    );
+    return isLost
+      ? { code: "COMMAND_LOST", message: "NATS lost the step or its result", next: "check NATS" }
+      : undefined;
   }
 }

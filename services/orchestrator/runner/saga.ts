@@ -1,4 +1,4 @@
-import type { OperationState } from "../../../lib/contracts/types.js";
+import type { OperationState, Stage } from "../../../lib/contracts/types.js";
 import type { Journal } from "../operations/journal.js";
 import { stepId } from "../operations/progress.js";
 import { type Gate, gatesOf } from "./gates.js";
@@ -14,12 +14,14 @@ export class Saga {
   private readonly lanes = new Map<string, Gate[]>();
   /** Hosts that failed before they had joined. */
   private readonly absent = new Set<string>();
+  private readonly breakdown = new AbortController();
   private stopped = false;
   private cutShort = false;
 
   constructor(private readonly parts: StepRunnerParts) {
     this.journal = parts.journal;
-    this.steps = new StepRunner(parts);
+    const halted = AbortSignal.any([parts.halted, this.breakdown.signal]);
+    this.steps = new StepRunner({ ...parts, halted }, this.absent);
     for (const gate of gatesOf(this.journal.plan.stages)) {
       for (const host of gate.lanes) this.lanes.set(host, [...(this.lanes.get(host) ?? []), gate]);
     }
@@ -27,44 +29,62 @@ export class Saga {
 
   async run(): Promise<OperationState> {
     const { plan, progress } = this.journal;
+    await this.together([...progress.halfRolledBack], (host) => this.rollBack(host));
     // Known before any lane starts, lest a resumed run go forward where the interrupted one had stopped.
     for (const [host, gates] of this.lanes) {
-      const failedAt = gates.findIndex((gate) => progress.failures.has(stepId(gate.index, host, false)));
+      const failedAt = gates.findIndex((gate) => this.hasFailed(host, gate));
       if (failedAt >= 0) this.noteFailure(host, gates.slice(failedAt));
     }
-    await Promise.all([...this.lanes].map(([host, gates]) => this.runLane(host, gates)));
-    if (this.stopped) await Promise.all(plan.revertibleHosts.map((host) => this.rollBack(host)));
+    await this.together([...this.lanes.keys()], (host) => this.runLane(host));
+    if (this.stopped) await this.together(plan.revertibleHosts, (host) => this.rollBack(host));
     if (progress.failures.size > 0) return "OPERATION_STATE_FAILED";
     return this.cutShort ? "OPERATION_STATE_CANCELLED" : "OPERATION_STATE_SUCCEEDED";
   }
 
-  private async runLane(host: string, gates: Gate[]): Promise<void> {
+  /** Even when one breaks down, the others get to journal the steps that they have under way. */
+  private async together(hosts: string[], work: (host: string) => Promise<void>): Promise<void> {
+    await Promise.all(hosts.map((host) => work(host).catch((error: unknown) => this.breakdown.abort(error))));
+    this.breakdown.signal.throwIfAborted();
+  }
+
+  private async runLane(host: string): Promise<void> {
+    const gates = this.lanes.get(host) ?? [];
     let going = true;
     for (const [position, gate] of gates.entries()) {
       if (going) {
         await gate.open;
-        going = await gate.slot(() => this.runStep(host, gate, gates.slice(position)));
+        // Noted before the slot or the gate lets any other lane through.
+        const breakDown = (error: unknown): boolean => {
+          this.breakdown.abort(error);
+          return false;
+        };
+        going = await gate.slot(() => this.runStep(host, gate, gates.slice(position)).catch(breakDown));
       }
       gate.pass();
     }
   }
 
-  private async runStep(host: string, { stage, index }: Gate, remaining: Gate[]): Promise<boolean> {
-    const { progress } = this.journal;
-    const step = stepId(index, host, false);
-    if (progress.succeeded.has(step)) return true;
-    if (!progress.failures.has(step)) {
-      this.stopped ||= stage.needsCleanRun && progress.failures.size > 0;
-      if (this.stopped || this.parts.cancelled.aborted) {
-        this.cutShort = true;
-        return false;
-      }
-      if (await this.steps.run({ stage, index, host, rollback: false }, this.absent)) return true;
-    }
+  private async runStep(host: string, gate: Gate, remaining: Gate[]): Promise<boolean> {
+    const { stage, index } = gate;
+    const outcome = this.hasFailed(host, gate)
+      ? "failed"
+      : await this.steps.run({ stage, index, host, rollback: false }, () => this.mayStart(stage));
+    if (outcome === "cancelled") this.cutShort = true;
+    if (outcome !== "failed") return outcome === "succeeded";
     this.noteFailure(host, remaining);
     // Still within the stage's slot: etcd takes no other master while a half-joined one is listed.
     await this.rollBack(host);
     return false;
+  }
+
+  private mayStart({ needsCleanRun, followsThrough }: Stage): boolean {
+    this.stopped ||= needsCleanRun && this.journal.progress.failures.size > 0;
+    return followsThrough || !(this.stopped || this.parts.cancelled.aborted);
+  }
+
+  private hasFailed(host: string, { index }: Gate): boolean {
+    const { failures, halfRolledBack } = this.journal.progress;
+    return halfRolledBack.has(host) || failures.has(stepId(index, host, false));
   }
 
   private noteFailure(host: string, remaining: Gate[]): void {
@@ -72,6 +92,7 @@ export class Saga {
     if (remaining.some(({ stage }) => stage.commits)) this.absent.add(host);
   }
 
+  /** A cancel does not stop it: a host that is half put back is in no safe state. */
   private async rollBack(host: string): Promise<void> {
     const { plan, progress, header } = this.journal;
     const isCommitted = (this.lanes.get(host) ?? []).some(
@@ -79,11 +100,12 @@ export class Saga {
     );
     const isWanted = !header.keepFailedHosts && plan.revertibleHosts.includes(host);
     if (!isWanted || isCommitted || progress.rolledBack.has(host)) return;
-    const toUndo = [...plan.rollback.entries()].filter(([, stage]) => progress.hasStarted(host, stage.undoes));
-    for (const [index, stage] of toUndo) {
-      if (this.parts.cancelled.aborted) return;
-      if (!(await this.steps.run({ stage, index, host, rollback: true }, this.absent))) return;
+    let isWhole = true;
+    for (const [index, stage] of plan.rollback.entries()) {
+      if (!progress.hasStarted(host, stage.undoes) || !(isWhole || stage.followsThrough)) continue;
+      const outcome = await this.steps.run({ stage, index, host, rollback: true }, () => true);
+      if (outcome !== "succeeded" && !stage.bestEffort) isWhole = false;
     }
-    await this.journal.append({ type: "EVENT_TYPE_ROLLED_BACK", host });
+    if (isWhole) await this.journal.append({ type: "EVENT_TYPE_ROLLED_BACK", host });
   }
 }

@@ -1,12 +1,14 @@
 import { setTimeout as delay } from "node:timers/promises";
+import type { Settings } from "../../../lib/config/settings.js";
 import { FORMAT_VERSION, required } from "../../../lib/contracts/format-version.js";
-import type { Command, Host, Stage } from "../../../lib/contracts/types.js";
+import type { Command, Host, Result, Stage } from "../../../lib/contracts/types.js";
+import { deadlineOf, parseDeadlines } from "../../../lib/steps/deadlines.js";
+import { CANCELLED } from "../../../lib/steps/mandate.js";
 import { isPhase, PHASES } from "../../../lib/steps/phases.js";
 import type { Journal } from "../operations/journal.js";
 import { stepId } from "../operations/progress.js";
 import type { Dispatcher } from "./dispatcher.js";
-
-const RETRY_PAUSES_MS: number[] = [1_000, 2_000, 4_000, 8_000, 15_000];
+import { Retries } from "./retries.js";
 
 export interface StepPlace {
   stage: Stage;
@@ -18,52 +20,84 @@ export interface StepPlace {
 
 export interface StepRunnerParts {
   journal: Journal;
-  dispatcher: Pick<Dispatcher, "send">;
+  dispatcher: Pick<Dispatcher, "send" | "windows">;
+  settings: Pick<Settings, "deadlines" | "retrySeconds">;
   fence: Pick<Command, "installation" | "epoch">;
-  /** Cuts retries short. */
   cancelled: AbortSignal;
+  /** Once it aborts, no step is tried, and the run ends with its reason as soon as the tries under way have. */
+  halted: AbortSignal;
+}
+
+export type StepOutcome = "succeeded" | "failed" | "cancelled";
+
+const EVENTS = {
+  succeeded: "EVENT_TYPE_STEP_SUCCEEDED",
+  failed: "EVENT_TYPE_STEP_FAILED",
+  cancelled: "EVENT_TYPE_STEP_CANCELLED",
+  retried: "EVENT_TYPE_STEP_RETRIED",
+} as const;
+
+function judge({ failure }: Result, mayRetry: boolean, wasLastTry: boolean): StepOutcome | "retried" {
+  if (!failure) return "succeeded";
+  if (failure.problems.some(({ code }) => code === CANCELLED)) return "cancelled";
+  if (failure.kind !== "FAILURE_KIND_TRANSIENT") return "failed";
+  if (wasLastTry) return "cancelled";
+  return mayRetry ? "retried" : "failed";
 }
 
 /** Runs single steps: journals them, and retries passing faults. */
 export class StepRunner {
-  constructor(private readonly parts: StepRunnerParts) {}
+  constructor(
+    private readonly parts: StepRunnerParts,
+    /** Hosts that failed to join, which no other host should rely on. */
+    private readonly absent: ReadonlySet<string>,
+  ) {}
 
-  /** Whether the step has succeeded. `absent` are hosts that failed to join, which no other host should rely on. */
-  async run(place: StepPlace, absent: ReadonlySet<string>): Promise<boolean> {
-    const { journal, dispatcher, cancelled } = this.parts;
+  /** `mayStart` is asked once there is room for the step, unless an interrupted run had already started it. */
+  async run(place: StepPlace, mayStart: () => boolean): Promise<StepOutcome> {
+    const { journal, dispatcher, settings, cancelled, halted } = this.parts;
+    const { progress } = journal;
     const { stage, index, host, rollback } = place;
     const step = stepId(index, host, rollback);
-    if (journal.progress.succeeded.has(step)) return true;
-    if (journal.progress.failures.has(step)) return false;
+    if (progress.succeeded.has(step)) return "succeeded";
+    if (progress.failures.has(step)) return "failed";
     const { phase } = stage;
     if (!isPhase(phase)) throw new Error(`the plan has the phase ${phase}, which this Slipway does not know`);
 
+    const { service } = PHASES[phase];
     const where = { step, phase, host, rollback };
-    const startedAt = Date.now();
-    await journal.append({ ...where, type: "EVENT_TYPE_STEP_STARTED" });
-    for (let attempt = 0; ; attempt++) {
-      const command = { ...this.commandFor(place, step, absent), deadlineSeconds: PHASES[phase].deadlineSeconds };
-      const { failure, outputs, log, worker } = await dispatcher.send(PHASES[phase].service, command);
-      const problems = failure?.problems.map((problem) => ({ ...problem, host: problem.host || host, phase }));
-      const outcome = { ...where, problems, log, worker, durationMs: Date.now() - startedAt };
-      const pauseMs = RETRY_PAUSES_MS[attempt];
-      if (failure?.kind !== "FAILURE_KIND_TRANSIENT" || pauseMs === undefined || cancelled.aborted) {
-        await journal.append({ ...outcome, type: `EVENT_TYPE_STEP_${failure ? "FAILED" : "SUCCEEDED"}` }, { outputs });
-        return !failure;
+    const deadlineSeconds = deadlineOf(phase, progress.deadlines, parseDeadlines(settings.deadlines));
+    let retries: Retries | undefined;
+    const tryOnce = async (): Promise<StepOutcome | "retried"> => {
+      halted.throwIfAborted();
+      if (!retries) {
+        if (!progress.underWay.has(step) && !mayStart()) return "cancelled";
+        retries = new Retries(deadlineSeconds, stage.bestEffort ? 0 : settings.retrySeconds);
+        await journal.append({ ...where, type: "EVENT_TYPE_STEP_STARTED" });
       }
-      await journal.append({ ...outcome, type: "EVENT_TYPE_STEP_RETRIED" });
-      await delay(pauseMs, undefined, { signal: cancelled }).catch(() => undefined);
+      // After a cancel, one more try finds the script that a broken connection may have left running.
+      const isLastTry = cancelled.aborted && !rollback;
+      const command = { ...this.commandFor(place, step), deadlineSeconds: retries.beginTry() };
+      const result = await dispatcher.send(service, command);
+      const outcome = judge(result, retries.endTry(), isLastTry);
+      const { failure, outputs, log, worker } = result;
+      const problems = failure?.problems.map((problem) => ({ ...problem, host: problem.host || host, phase }));
+      const event = { ...where, problems, log, worker, durationMs: retries.elapsedMs };
+      await journal.append({ ...event, type: EVENTS[outcome] }, { outputs });
+      return outcome;
+    };
+    for (;;) {
+      const outcome = await dispatcher.windows.within(service, tryOnce);
+      if (outcome !== "retried") return outcome;
+      const signal = AbortSignal.any(rollback ? [halted] : [halted, cancelled]);
+      await delay(retries?.pauseMs, undefined, { signal }).catch(() => undefined);
     }
   }
 
-  private commandFor(
-    { stage, host }: StepPlace,
-    step: string,
-    absent: ReadonlySet<string>,
-  ): Omit<Command, "dispatch" | "deadlineSeconds"> {
+  private commandFor({ stage, host }: StepPlace, step: string): Omit<Command, "dispatch" | "deadlineSeconds"> {
     const { journal, fence } = this.parts;
     const { plan, progress } = journal;
-    const present = (addresses: string[] = []): string[] => addresses.filter((address) => !absent.has(address));
+    const present = (addresses: string[] = []): string[] => addresses.filter((address) => !this.absent.has(address));
     const hostAt = (address: string): Host => required(plan.hosts[address], `the plan's host ${address}`);
     return {
       ...fence,

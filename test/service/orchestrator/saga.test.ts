@@ -1,78 +1,8 @@
-import { expect, test, vi } from "vitest";
-import { AUDIT_STREAM } from "../../../lib/bus/bus.js";
-import { readStream } from "../../../lib/bus/read-stream.js";
-import { clusterSpecCodec, planCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
-import { failed, transient } from "../../../lib/errors/slipway-error.js";
-import { PHASES } from "../../../lib/steps/phases.js";
-import { StepWorker } from "../../../lib/steps/step-worker.js";
-import { Journal } from "../../../services/orchestrator/operations/journal.js";
-import { Operations } from "../../../services/orchestrator/operations/operations.js";
-import { realNats } from "../../support/real-nats.js";
+import { once } from "node:events";
+import { expect, test } from "vitest";
+import { transient } from "../../../lib/errors/slipway-error.js";
 import { at, ModelCluster, masters, workers } from "../../unit/services/orchestrator/plan/model-cluster.js";
-
-const HOSTS = [...masters(1, 2, 3), ...workers(4, 5)];
-const BROKEN = { code: "BROKEN", message: "it broke" };
-const until = (check) => vi.waitFor(check, { timeout: 60_000, interval: 20 });
-
-/** The real runner, bus and workers, with `act` standing in for what each step does on its host. */
-async function stage(act, { model = new ModelCluster(), hosts = HOSTS, keepFailedHosts = false } = {}) {
-  const connect = await realNats();
-  const steps = [];
-  const commands = new Map();
-  const handler = async ({ command }) => {
-    const name = `${command.phase} ${command.host?.address.split(".")[3] ?? ""}`.trim();
-    steps.push(name);
-    commands.set(name, command);
-    await act(name);
-  };
-  const handlers = Object.fromEntries(Object.keys(PHASES).map((phase) => [phase, handler]));
-  for (const service of ["host-agent", "registry", "kube"]) {
-    await new StepWorker(await connect(service), service, handlers, undefined).start();
-  }
-
-  const context = await connect("orchestrator");
-  const { vault, bus } = context;
-  const draft = model.plan(hosts);
-  const plan = planCodec.create({
-    ...draft.plan,
-    ...{ version: 1, cluster: "c", pool: "default" },
-    recipeRef: await vault.put("default", recipeCodec, draft.recipe),
-    specRef: await vault.put("default", clusterSpecCodec, clusterSpecCodec.create({ hosts })),
-  });
-  const planRef = await vault.put("default", planCodec, plan);
-  await Journal.begin(
-    bus,
-    "op",
-    { cluster: "c", pool: "default", workflow: "apply", planRef, keepFailedHosts },
-    plan,
-    "me",
-  );
-  const operations = new Operations(context);
-  const finish = async (by = operations) => {
-    await by.resume("op", "me");
-    await by.drain();
-    const { state, hosts: outcomes } = await by.get("op");
-    const word = (value) => value.replace("OPERATION_STATE_", "").toLowerCase();
-    return {
-      state: word(state),
-      hosts: outcomes.map((each) => word(each.state) + (each.rolledBack ? ", rolled back" : "")),
-    };
-  };
-  const on = (number) => steps.filter((name) => name.endsWith(` ${number}`)).map((name) => name.split(" ")[0]);
-  return { steps, commands, on, finish, operations, context, connect };
-}
-
-const failAt =
-  (...names) =>
-  (name) => {
-    if (names.includes(name)) throw failed(BROKEN);
-  };
-
-function pauseAt(paused) {
-  let release: () => void;
-  const released = new Promise<void>((resolve) => (release = resolve));
-  return { act: (name) => (name === paused ? released : undefined), release };
-}
+import { audited, BROKEN, failAt, HOSTS, pauseAt, stage, until } from "./staged-operation.js";
 
 test("hosts move on their own, and masters join one at a time after the first", async () => {
   const pause = pauseAt("join-master 2");
@@ -105,7 +35,7 @@ test("a master that fails to join is rolled back in reverse order, while the oth
       .slice(on(2).indexOf("join-master") + 1)
       .join(" "),
   ).toBe(
-    "leave-etcd reset delete-node remove-api-proxy remove-registry-client remove-registry " +
+    "save-logs leave-etcd reset delete-node remove-api-proxy remove-registry-client remove-registry " +
       "remove-container-runtime remove-host-aliases remove-rootfs release-host",
   );
   expect(commands.get("save-state").registryHosts.map(({ address }) => address)).toEqual([at(1), at(3)]);
@@ -124,7 +54,7 @@ test("a rollback undoes only what was started, and not at all if the host is to 
 test("a failed init puts every host back, and leaves no record", async () => {
   const { steps, finish, context } = await stage(failAt("init 1"));
   expect((await finish()).hosts).toEqual(["failed, rolled back", ...Array(4).fill("cancelled, rolled back")]);
-  expect(steps.filter((name) => /^(join|save)/.test(name))).toEqual([]);
+  expect(steps.filter((name) => /^(join|save-state)/.test(name))).toEqual([]);
   expect(await context.records.clusters.get("c")).toBeUndefined();
 });
 
@@ -156,54 +86,88 @@ test("resuming a failed operation starts its rolled-back host afresh, and joins 
   expect(steps.filter((name) => /^(init|join)/.test(name))).toEqual(["join-worker 4"]);
 });
 
-test("cancel lets the running step finish and starts no more; resume does the rest", async () => {
+test("a rollback that fails is reported, and a resume finishes it before the host is tried again", async () => {
+  let act = failAt("join-worker 4", "reset 4");
+  const { steps, on, finish, operations } = await stage((name) => act(name));
+  expect((await finish()).hosts[3]).toBe("failed");
+  expect(on(4).slice(-3)).toEqual(["save-logs", "reset", "delete-node"]);
+  expect((await operations.catalogue.get("op")).problems.map(({ phase }) => phase)).toEqual(["join-worker", "reset"]);
+
+  [act, steps.length] = [failAt("remove-rootfs 4"), 0];
+  expect((await finish()).state).toBe("failed");
+  expect([on(4)[0], on(4).at(-1)]).toEqual(["reset", "remove-rootfs"]);
+
+  [act, steps.length] = [() => undefined, 0];
+  expect(await finish()).toEqual({ state: "succeeded", hosts: Array(5).fill("succeeded") });
+  expect(on(4).slice(0, 5)).toEqual(["remove-rootfs", "release-host", "preflight", "host-aliases", "rootfs"]);
+});
+
+test("logs that cannot be saved do not hold a rollback up", async () => {
+  const { on, finish } = await stage((name) => {
+    if (name === "save-logs 4") throw transient(BROKEN);
+    failAt("join-worker 4")(name);
+  });
+  expect((await finish()).hosts[3]).toBe("failed, rolled back");
+  expect(on(4).filter((phase) => phase === "save-logs")).toHaveLength(1);
+});
+
+test("a fault that does not pass fails the step once the time for retries is used up", async () => {
+  const passing = (name) => (name === "rootfs 4" ? Promise.reject(transient(BROKEN)) : undefined);
+  const { on, finish } = await stage(passing, { settings: { retrySeconds: 3 } });
+  expect((await finish()).hosts[3]).toBe("failed, rolled back");
+  expect(on(4).filter((phase) => phase === "rootfs").length).toBeGreaterThan(1);
+});
+
+test("a step's deadline comes from the request, then the settings, then its phase", async () => {
+  const options = { deadlines: { rootfs: 4000 }, settings: { deadlines: "rootfs=1h,init=2h" } };
+  const { commands, finish } = await stage(() => undefined, options);
+  await finish();
+  const deadlines = ["rootfs 1", "init 1", "join-worker 4"].map((name) => commands.get(name).deadlineSeconds / 100);
+  expect(deadlines.map(Math.round)).toEqual([40, 72, 9]);
+});
+
+test("cancel lets kubeadm finish, stops a transfer and starts nothing; resume does the rest", async () => {
   const pause = pauseAt("init 1");
-  const { steps, finish, operations } = await stage(pause.act);
+  let isStuck = true;
+  const { steps, finish, operations, context } = await stage(async (name, { signal }) => {
+    if (name !== "rootfs 5" || !isStuck) return pause.act(name);
+    await once(signal, "abort");
+    throw transient(BROKEN);
+  });
   const ending = finish();
-  await until(() => expect(steps).toContain("init 1"));
+  await until(() => expect(steps).toEqual(expect.arrayContaining(["init 1", "rootfs 5"])));
   await operations.cancel("op", "someone");
+  const cancelledSteps = async () =>
+    (await audited(context, "slipway.audit.c.op.step-cancelled")).map(({ data }) => data);
+  await until(async () => expect(await cancelledSteps()).toMatchObject([{ phase: "rootfs", host: at(5) }]));
   pause.release();
   expect((await ending).state).toBe("cancelled");
-  expect(steps).not.toContain("save-state");
+  expect(steps.filter((name) => /^(join|save|remove)/.test(name))).toEqual([]);
+
+  [isStuck, steps.length] = [false, 0];
   expect((await finish()).state).toBe("succeeded");
-  expect(new Set(steps.filter((name) => name.startsWith("init")))).toEqual(new Set(["init 1"]));
-  expect(steps.filter((name) => /^(init|rootfs)/.test(name))).toHaveLength(6);
+  expect(steps.filter((name) => /^(init|rootfs)/.test(name))).toEqual(["rootfs 5"]);
 });
 
-test("another orchestrator finishes an interrupted operation, and the audit trail has no gap", async () => {
-  const pause = pauseAt("init 1");
-  const { steps, operations, context, connect } = await stage(pause.act);
-  await operations.resume("op", "me");
-  await until(() => expect(steps).toContain("init 1"));
-  const stale = await Journal.load(context, "op");
-  await context.bus.connection.close();
-
-  const successor = await connect("orchestrator");
-  const next = new Operations(successor);
-  await successor.records.leases.clear();
-  expect(await next.get("op")).toMatchObject({ interrupted: true });
-  await next.takeOverInterrupted();
-  pause.release();
-  await next.drain();
-  expect((await next.get("op")).state).toBe("OPERATION_STATE_SUCCEEDED");
-  expect(steps.filter((name) => name === "rootfs 1")).toHaveLength(1);
-
-  const sequences = [];
-  for await (const message of readStream(successor.bus, AUDIT_STREAM, "slipway.audit.>")) {
-    sequences.push(message.json().data.sequence);
-  }
-  const { progress } = await Journal.load(successor, "op");
-  expect(sequences).toEqual(Array.from({ length: progress.sequence }, (_, index) => index + 1));
-  Object.assign(stale, { bus: successor.bus });
-  await expect(stale.append({ type: "EVENT_TYPE_ENDED" })).rejects.toThrow(/wrong last sequence/);
-});
-
-test("a busy cluster refuses a second writer", async () => {
-  const pause = pauseAt("init 1");
-  const { finish, steps, operations } = await stage(pause.act);
+test("cancel does not leave a master that is out of etcd in the cluster", async () => {
+  const model = new ModelCluster();
+  model.apply(HOSTS);
+  const pause = pauseAt("leave-etcd 3");
+  const { steps, on, finish, operations, context, commands } = await stage(pause.act, {
+    model,
+    hosts: [...masters(1, 2), ...workers(4, 5)],
+  });
   const ending = finish();
-  await until(() => expect(steps).toContain("init 1"));
-  await expect(operations.exclusively("c", "me", async () => undefined)).rejects.toThrow(/busy with the operation op/);
-  pause.release();
+  await until(() => expect(steps).toContain("leave-etcd 3"));
+  // A successor knows of the cancel from its start, and must still see the step that was under way through.
+  await context.records.cancellations.put("op", { caller: "someone" });
+  const { epoch } = commands.get("leave-etcd 3");
+  await context.records.leases.clear();
   await ending;
+  await operations.takeOverInterrupted();
+  await until(() => expect(commands.get("leave-etcd 3").epoch).toBeGreaterThan(epoch));
+  pause.release();
+  await operations.driver.drain();
+  expect((await operations.catalogue.get("op")).state).toBe("OPERATION_STATE_CANCELLED");
+  expect(on(3).slice(-3)).toEqual(["leave-etcd", "reset", "delete-node"]);
 });

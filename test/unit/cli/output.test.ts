@@ -30,6 +30,7 @@ test("a plan lists every change and folds the steps of a phase", () => {
   const hosts = [1, 2, 3, 4].map((last) => `192.0.2.${last}`);
   const plan = codec<PlanSummary>("PlanSummary").create({
     cluster: "dock",
+    digest: "sha256:1",
     changes: [{ action: "remove-worker", host: "192.0.2.9", detail: "unreachable" }],
     steps: [
       ...hosts.map((host) => ({ phase: "api-proxy", host })),
@@ -44,5 +45,6 @@ test("a plan lists every change and folds the steps of a phase", () => {
     "  api-proxy    4 hosts",
     "  delete-node  192.0.2.9",
     "  save-state   cluster",
+    "Digest: sha256:1",
   ]);
 });

@@ -48,7 +48,14 @@ export class ModelCluster {
       hosts: [...listed, ...unlisted],
       registry: this.recipe.registry,
     });
-    const nothing = { unwanted: [], problems: [], warnings: [], file: "Clusterfile", hostLines: new Map() };
+    const nothing = {
+      unwanted: [],
+      listedEarlier: [],
+      problems: [],
+      warnings: [],
+      file: "Clusterfile",
+      hostLines: new Map(),
+    };
     const intent = { workflow: "apply", spec, recipe: this.recipe, listed, exact: true, ...nothing, ...more };
     return (intent.workflow === "delete" ? planDelete : planChange)(intent, this.observe(intent));
   }
@@ -124,9 +131,9 @@ export class ModelCluster {
     if (phase === "init" || phase.startsWith("join-")) this.join(address, phase !== "join-worker");
     if (phase === "node-settings") {
       const node = this.nodes.get(address);
-      const { roles, labels, taints } = planned;
+      const { roles, labels, taints, scaledUp } = planned;
       Object.assign(node, settleNode(node, planned), {
-        record: { roles, labels, taints, endpoints: machine.endpoints },
+        record: { roles, labels, taints, scaledUp, endpoints: machine.endpoints },
       });
     }
     if (phase === "save-state") {

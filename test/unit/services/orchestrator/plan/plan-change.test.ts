@@ -209,3 +209,15 @@ describe("for any cluster and any Clusterfile", () => {
     fc.assert(property, options);
   });
 });
+
+test("a file removes a scaled-up host only if that is allowed, or if an applied file has listed the host", () => {
+  const model = installed();
+  model.apply(workers(6), { workflow: "scale-up", exact: false });
+  expect(verdictOf(() => model.plan(USUAL))).toEqual(["REFUSED", "STALE_CLUSTERFILE"]);
+  expect(model.plan([...USUAL, ...workers(6)]).plan.changes).toEqual([]);
+  for (const consent of [{ allowRemoval: true }, { listedEarlier: [at(6)] }]) {
+    expect(changesOf(model.plan(USUAL, consent).plan)).toEqual(["remove-worker 6"]);
+  }
+  model.machine(at(6)).down = true;
+  expect(verdictOf(() => model.plan(USUAL))).toEqual(["REFUSED", "STALE_CLUSTERFILE"]);
+});

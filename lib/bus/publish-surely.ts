@@ -1,7 +1,7 @@
 import { ErrorCode, type JetStreamPublishOptions, type PubAck } from "nats";
-import { type Bus, LEASE_TTL_MS } from "../../../lib/bus/bus.js";
-import { codeOf, transient } from "../../../lib/errors/slipway-error.js";
-import { waitFor } from "../../../lib/steps/wait-for.js";
+import { codeOf, transient } from "../errors/slipway-error.js";
+import { waitFor } from "../steps/wait-for.js";
+import { type Bus, LEASE_TTL_MS } from "./bus.js";
 
 const PASSING_FAULTS: unknown[] = [ErrorCode.Timeout, ErrorCode.NoResponders, ErrorCode.Disconnect];
 

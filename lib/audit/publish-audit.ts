@@ -1,0 +1,45 @@
+import { randomUUID } from "node:crypto";
+import type { Bus } from "../bus/bus.js";
+import { publishSurely } from "../bus/publish-surely.js";
+import { auditSubject } from "../bus/subjects.js";
+import { isClusterName } from "../clusterfile/index.js";
+import { auditDataCodec } from "../contracts/codecs.js";
+import { FORMAT_VERSION } from "../contracts/format-version.js";
+import type { AuditData } from "../contracts/types.js";
+
+// Stands in a subject for a cluster or an operation that there is none of.
+const NONE = "_";
+const PROBLEMS_AT_MOST = 50;
+
+/** An event is stored once, however often it is published under its id. */
+export async function publishAudit(
+  bus: Bus,
+  name: string,
+  fields: Partial<AuditData>,
+  { id = randomUUID(), time = new Date().toISOString() }: { id?: string; time?: string } = {},
+): Promise<void> {
+  const problems = fields.problems?.slice(0, PROBLEMS_AT_MOST);
+  const data = auditDataCodec.create({ ...fields, problems, version: FORMAT_VERSION });
+  const cluster = isClusterName(data.cluster) ? data.cluster : NONE;
+  const event = {
+    specversion: "1.0",
+    id,
+    source: `/slipway/clusters/${cluster}`,
+    type: `io.slipway.${name}`,
+    subject: data.operation || undefined,
+    time,
+    datacontenttype: "application/json",
+    data: auditDataCodec.toJson(data),
+  };
+  await publishSurely(bus, auditSubject(cluster, data.operation || NONE, name), JSON.stringify(event), { msgID: id });
+}
+
+/** Undefined for what someone else published on an audit subject. */
+export function readAuditData(message: Uint8Array): Partial<AuditData> | undefined {
+  try {
+    const { specversion, data } = JSON.parse(Buffer.from(message).toString());
+    return specversion && data?.version ? data : undefined;
+  } catch {
+    return undefined;
+  }
+}

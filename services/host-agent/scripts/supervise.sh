@@ -1,0 +1,48 @@
+# The processes of this session, but for the supervisor's group and the group $1. A daemon that left it is spared.
+script_processes() {
+  local file stat condition group session
+  for file in /proc/[0-9]*/stat; do
+    read -r stat 2>/dev/null <"$file" || continue
+    read -r condition _ group session _ <<<"${stat##*) }"
+    if [ "$session" = $$ ] && [ "$group" != $$ ] && [ "$group" != "$1" ] && [ "$condition" != Z ]; then
+      echo "${stat%% *}"
+    fi
+  done
+}
+
+# Counts pauses instead of reading the clock, which a hook may well set.
+stop_when_due() {
+  local marker=$1 deadline=$2 cancel_file=$3 group=$BASHPID why=timed-out tick processes
+  for ((tick = 0; tick < deadline * 2; tick++)); do
+    if [ -e "$cancel_file" ]; then why=cancelled && break; fi
+    sleep 0.5
+  done
+  : >"$marker/stopped.$why"
+  for ((tick = 0; tick < 30; tick++)); do
+    processes=$(script_processes "$group")
+    [ -n "$processes" ] || return 0
+    if [ "$tick" = 0 ]; then kill -TERM $processes; elif [ "$tick" -ge 20 ]; then kill -KILL $processes; fi
+    sleep 0.5
+  done
+}
+
+# supervise MARKER DEADLINE CANCEL_FILE LABEL, with the script on standard input, in a session of its own.
+# It keeps the host's lock; the script does not, lest a daemon that it starts hold it for good.
+supervise() {
+  local body script watcher status why=ended
+  IFS= read -r -d '' body || exit
+  set -m
+  bash /dev/fd/3 3< <(printf %s "$body") </dev/null >"$1/log" 2>&1 9>&- &
+  script=$!
+  stop_when_due "$@" 9>&- &
+  watcher=$!
+  wait "$script"
+  status=$?
+  if [ -e "$1/stopped.cancelled" ]; then why=cancelled; elif [ -e "$1/stopped.timed-out" ]; then why=timed-out; fi
+  if [ "$why" = ended ]; then kill -- "-$watcher"; else status=1 && wait "$watcher"; fi
+  # A script that a shutdown broke has not failed.
+  [ "$status" = 0 ] || [ "$(systemctl is-system-running)" != stopping ] || exit
+  # A step that is reported done must outlast a power cut.
+  sync -f "$1" /etc /usr || sync
+  echo "$status $why $4" | dd of="$1/result.new" conv=notrunc,fsync && mv "$1/result.new" "$1/result" && sync "$1"
+}

@@ -1,0 +1,51 @@
+import type { Operation } from "../../../lib/contracts/types.js";
+import { notFound } from "../../../lib/errors/slipway-error.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { describeOperation } from "./describe-operation.js";
+import { Journal } from "./journal.js";
+
+/** Finds and describes operations. It changes nothing. */
+export class Catalogue {
+  constructor(private readonly context: ServiceContext) {}
+
+  async get(id: string): Promise<Operation> {
+    return this.describe(await this.load(id));
+  }
+
+  async list(cluster: string): Promise<Operation[]> {
+    const indexed = (await this.context.records.operations.list()).flatMap(({ operation }) => operation ?? []);
+    const refresh = async (operation: Operation): Promise<Operation> =>
+      operation.endedAt ? operation : { ...(await this.get(operation.id)), hosts: [], problems: [], plan: undefined };
+    const found = await Promise.all(indexed.filter((each) => !cluster || each.cluster === cluster).map(refresh));
+    return found.sort((a, b) => b.startedAt.localeCompare(a.startedAt));
+  }
+
+  /** Ids and clusters only. */
+  async unfinished(): Promise<Operation[]> {
+    return (await this.context.records.unfinished.list()).flatMap(({ operation }) => operation ?? []);
+  }
+
+  /** Those that have not ended, while nobody holds the cluster. */
+  async interrupted(cluster: string): Promise<Journal[]> {
+    if (await this.context.records.leases.get(cluster)) return [];
+    const listed = (await this.unfinished()).filter((operation) => operation.cluster === cluster);
+    const journals = await Promise.all(listed.map(({ id }) => Journal.load(this.context, id)));
+    return journals.flatMap((journal) => (journal && !journal.progress.ending ? [journal] : []));
+  }
+
+  async describe(journal: Journal): Promise<Operation> {
+    if (journal.progress.ending) return describeOperation(journal, false);
+    if ((await this.context.records.leases.get(journal.header.cluster))?.operation === journal.id) {
+      return describeOperation(journal, true);
+    }
+    // It may have ended between the two reads.
+    return describeOperation(await this.load(journal.id), false);
+  }
+
+  async load(id: string): Promise<Journal> {
+    const journal = await Journal.load(this.context, id);
+    if (journal) return journal;
+    const next = "see `slipway op list`";
+    throw notFound({ code: "OPERATION_NOT_FOUND", message: `there is no operation ${id}`, next });
+  }
+}

@@ -1,0 +1,102 @@
+import { randomUUID } from "node:crypto";
+import { LOCK_LIFETIME_SECONDS, lockedByAnother } from "../../../lib/cluster/cluster-lock.js";
+import type { ClusterLock, LockRequest, Plan } from "../../../lib/contracts/types.js";
+import { messageOf, refused } from "../../../lib/errors/slipway-error.js";
+import { lockMaster } from "../../../lib/link/calls.js";
+import { callService } from "../../../lib/link/link-call.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import type { ClusterLease } from "./cluster-lease.js";
+
+export const SUPERSEDED = "OPERATION_SUPERSEDED";
+
+const RENEW_EVERY_MS = 5_000;
+const TRUSTED_MS: number = (LOCK_LIFETIME_SECONDS * 1000) / 2;
+
+export async function installationOf({ records }: ServiceContext): Promise<string> {
+  return (await records.installation.getOrCreate("this", { id: randomUUID() })).id;
+}
+
+/** The lease keeps out this installation's other orchestrators; this lock on the masters keeps out other installations. */
+export class MasterLock {
+  private readonly loss = new AbortController();
+  private readonly renewals = new Map<string, Promise<void>>();
+  private timer: NodeJS.Timeout | undefined;
+  private renewedAt = 0;
+  private releasing: Promise<unknown> | undefined;
+
+  private constructor(
+    private readonly context: ServiceContext,
+    private readonly plan: Plan,
+    private readonly lock: ClusterLock,
+  ) {}
+
+  /** Throws if another installation holds a master, or has changed the cluster since the plan was made. */
+  static async take(context: ServiceContext, plan: Plan, { epoch, operation }: ClusterLease): Promise<MasterLock> {
+    const holder = `${await installationOf(context)}/${plan.cluster}`;
+    const lock = new MasterLock(context, plan, { holder, epoch, operation, orchestrator: context.instance, expiry: 0 });
+    // Everyone goes in one order, so that of two that start at once, one gets through.
+    for (const address of plan.lockHosts.toSorted()) {
+      await lock.renewOn(address);
+      if (!lock.lost.aborted) continue;
+      await lock.release();
+      throw lock.lost.reason;
+    }
+    lock.timer = setInterval(() => void lock.renew(), RENEW_EVERY_MS).unref();
+    return lock;
+  }
+
+  get lost(): AbortSignal {
+    return this.loss.signal;
+  }
+
+  /** After a pause or an outage, looks at the masters again before anything is done. */
+  async confirm(): Promise<void> {
+    if (Date.now() - this.renewedAt > TRUSTED_MS) await this.renew();
+  }
+
+  /** A copy that cannot be reached expires by itself. */
+  async release(): Promise<void> {
+    clearInterval(this.timer);
+    const releaseOn = async (address: string): Promise<unknown> => {
+      await this.renewals.get(address);
+      return callService(this.context, this.plan.pool, lockMaster, { ...this.requestFor(address), release: true });
+    };
+    this.releasing ??= Promise.allSettled(this.plan.lockHosts.map(releaseOn));
+    await this.releasing;
+  }
+
+  private async renew(): Promise<void> {
+    if (!this.releasing) await Promise.all(this.plan.lockHosts.map((address) => this.renewOn(address)));
+  }
+
+  private renewOn(address: string): Promise<void> {
+    const renewal =
+      this.renewals.get(address) ??
+      this.ask(address)
+        // No master is special, so one that is down stops nothing.
+        .catch((error: unknown) => this.context.log.warn({ host: address }, `cannot lock: ${messageOf(error)}`))
+        .finally(() => this.renewals.delete(address));
+    this.renewals.set(address, renewal);
+    return renewal;
+  }
+
+  private async ask(address: string): Promise<void> {
+    const askedAt = Date.now();
+    const request = this.requestFor(address);
+    const { lock, lastChange } = await callService(this.context, this.plan.pool, lockMaster, request);
+    if (lock && (lock.holder !== this.lock.holder || lock.epoch > this.lock.epoch)) {
+      this.loss.abort(lockedByAnother(this.plan.cluster, address, lock));
+    } else if (lastChange && !request.knownChanges.includes(lastChange)) {
+      const message = `the operation ${lastChange.split("/").at(-1)} has run since, so this one's plan is out of date`;
+      this.loss.abort(refused({ code: SUPERSEDED, message, next: "run the command again for a new plan" }));
+    } else {
+      this.renewedAt = Math.max(this.renewedAt, askedAt);
+    }
+  }
+
+  private requestFor(address: string): LockRequest {
+    const { lock, plan } = this;
+    const knownChanges = [...plan.knownChanges, `${lock.holder}/${lock.operation}`];
+    return { host: plan.hosts[address], lock, knownChanges, release: false };
+  }
+}
