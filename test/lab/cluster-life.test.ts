@@ -1,11 +1,10 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test } from "vitest";
 import { parse } from "yaml";
-import { labImage } from "../../deploy/lab/index.js";
-import { locateNatsServer } from "../../lib/nats-server/locate-nats-server.js";
 import { packagePath } from "../../lib/paths/package-path.js";
-import { describeInLab, eventually, hook, RealLab, SLIPWAY } from "../support/real-lab.js";
+import { LabServices } from "../support/lab-services.js";
+import { describeInLab, eventually, hook, inOrder, RealLab } from "../support/real-lab.js";
 
 const HOOK_PHASES = ["install", "scaleup", "uninstall", "init-host", "clean-host"].flatMap((phase) => [
   `pre-${phase}`,
@@ -14,21 +13,14 @@ const HOOK_PHASES = ["install", "scaleup", "uninstall", "init-host", "clean-host
 // Text that a shell would act on if it were ever taken for code.
 const RACK = `it's "4" $(touch /pwned) \`id\``;
 
-// One cluster's life, in order: each test starts from where the one before it ended.
 describeInLab("a cluster on real hosts", () => {
   let lab: RealLab;
-  let brokenBy = "";
   beforeAll(async () => {
     lab = new RealLab();
     await lab.up(7);
   });
   afterAll(() => lab.down());
-  beforeEach(({ task, onTestFailed }) => {
-    if (brokenBy) throw new Error(`not run, because "${brokenBy}" failed`);
-    onTestFailed(() => {
-      brokenBy = task.name;
-    });
-  });
+  inOrder();
 
   const hooks = HOOK_PHASES.map((phase) =>
     hook(
@@ -205,18 +197,9 @@ describeInLab("a cluster on real hosts", () => {
     onTestFinished,
   }) => {
     onTestFinished(() => lab.stopDaemons());
-    const [nats, server] = ["nats://127.0.0.1:4222", "127.0.0.1:7420"];
-    const program = await locateNatsServer("", () => undefined);
-    await lab
-      .daemon([program, "-a", "127.0.0.1", "-js", "-sd", join(lab.home, "shared-nats")])
-      .prints("Server is ready");
-    for (const service of ["orchestrator", "host-agent", "registry", "kube"]) {
-      const flags = ["--nats-url", nats, "--home", join(lab.home, "services")];
-      await lab.daemon([...SLIPWAY, "serve", service, ...flags]).prints('"ready"');
-    }
     // These services have never seen the cluster: the image and the Clusterfile must be enough.
-    const { archive } = await labImage("1.34.3", () => undefined);
-    await lab.json("--server", server, "image", "load", archive);
+    const services = await new LabServices(lab).up();
+    const [[nats], [server]] = [services.nats, services.servers];
     expect(await lab.json("--server", server, "apply", "-f", clusterfile(5, 7), "--yes")).toMatchObject({ hosts: [] });
 
     const auditor = lab.daemon([process.execPath, packagePath("test/support/print-audit.mjs"), nats]);

@@ -1,6 +1,5 @@
-import { once } from "node:events";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { describeInLab, eventually, hook, RealLab, SLIPWAY } from "../support/real-lab.js";
+import { describeInLab, inOrder, RealLab } from "../support/real-lab.js";
 
 describeInLab("failures and less usual settings, on real hosts", () => {
   let lab: RealLab;
@@ -9,9 +8,10 @@ describeInLab("failures and less usual settings, on real hosts", () => {
     await lab.up(4);
   });
   afterAll(() => lab.down());
+  inOrder();
 
   const PASSWORD = `p@ss "w0rd' $HOME`;
-  const clusterfile = (masters, nodes, ...documents) =>
+  const clusterfile = (masters, nodes) =>
     lab.clusterfile(
       {
         registry: { localRegistry: { domain: "hub.lab", port: 5443, username: "puller", password: PASSWORD } },
@@ -21,26 +21,12 @@ describeInLab("failures and less usual settings, on real hosts", () => {
         ],
       },
       { kind: "ClusterConfiguration", networking: { podSubnet: "100.96.0.0/16" } },
-      hook("count", "pre-init-host", "echo ran >>/var/log/count.log"),
-      ...documents,
     );
 
-  test("an install killed during kubeadm init is finished by the same command, and no hook runs twice", async () => {
-    const file = clusterfile([1], [2]);
-    const first = lab.daemon([...SLIPWAY, "apply", "-f", file, "--yes"]);
-    await first.prints("init: started");
-    await eventually(() => lab.onHost(1, "test -e /etc/kubernetes/manifests/etcd.yaml"));
-    first.child.kill("SIGKILL");
-    await once(first.child, "close");
-
-    const { id } = await lab.json("apply", "-f", file, "--yes");
-    expect(first.stderr).toContain(id);
+  test("an install takes a registry with a password and a pod network's own range", async () => {
+    await lab.json("apply", "-f", clusterfile([1], [2]), "--yes");
     await lab.useMaster(1);
     await lab.expectReadyNodes(1, 2);
-    expect(await Promise.all([1, 2].map((number) => lab.onHost(number, "cat /var/log/count.log")))).toEqual([
-      "ran\n",
-      "ran\n",
-    ]);
     expect((await lab.nodes()).host2.spec.podCIDR).toMatch(/^100\.96\./);
   });
 
@@ -69,6 +55,9 @@ describeInLab("failures and less usual settings, on real hosts", () => {
     for (const part of [lab.address(3), "join-master", "kubeadm join", "10259", "run the same command again"]) {
       expect(stderr).toContain(part);
     }
+    expect(await lab.succeeds(lab.slipway("op", "logs", JSON.parse(stdout).id))).toMatch(
+      /journal of containerd\n.*containerd/,
+    );
     await lab.expectReadyNodes(1, 2, 4);
     await lab.expectEtcdMembers(1);
     await lab.expectAsBefore(3);

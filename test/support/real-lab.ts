@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { describe, expect, vi } from "vitest";
+import { beforeEach, describe, expect, vi } from "vitest";
 import { stringify } from "yaml";
 import { whyLabCannotRun } from "../../deploy/lab/index.js";
 import { packagePath } from "../../lib/paths/package-path.js";
@@ -15,6 +15,17 @@ export function describeInLab(title, body) {
   const obstacle = whyLabCannotRun();
   if (obstacle) process.stderr.write(`Skipping "${title}", which needs the lab: ${obstacle}\n`);
   describe.skipIf(obstacle)(title, body);
+}
+
+/** Each test starts from where the one before it ended, so none can pass after one has failed. */
+export function inOrder() {
+  let brokenBy = "";
+  beforeEach(({ task, onTestFailed }) => {
+    if (brokenBy) throw new Error(`not run, because "${brokenBy}" failed`);
+    onTestFailed(() => {
+      brokenBy = task.name;
+    });
+  });
 }
 
 // Logs, and what systemd and sshd write on any host that boots or is logged in to, are left out.
@@ -92,7 +103,7 @@ export class RealLab {
 
   async stopDaemons() {
     for (const { child, ended } of this.daemons.splice(0).reverse()) {
-      child.kill("SIGTERM");
+      child.kill("SIGKILL");
       await ended;
     }
   }

@@ -1,0 +1,64 @@
+import { join } from "node:path";
+import { expect } from "vitest";
+import { labImage } from "../../deploy/lab/index.js";
+import { locateNatsServer } from "../../lib/nats-server/locate-nats-server.js";
+import { eventually, SLIPWAY } from "./real-lab.js";
+
+const range = (count) => Array.from({ length: count }, (_, index) => index);
+
+/** NATS and the services as processes of their own, inside the lab. Each is named by its kind and a number from 0. */
+export class LabServices {
+  processes = new Map();
+
+  constructor(lab, copies = {}) {
+    this.lab = lab;
+    this.copies = { "nats-server": 1, "host-agent": 1, registry: 1, kube: 1, orchestrator: 1, ...copies };
+    const addresses = (kind, port) => range(this.copies[kind]).map((copy) => `127.0.0.1:${port + copy}`);
+    this.nats = addresses("nats-server", 4222).map((address) => `nats://${address}`);
+    this.routes = addresses("nats-server", 6222).map((address) => `nats://${address}`);
+    this.servers = addresses("orchestrator", 7420);
+    this.flags = ["--server", this.servers.join()];
+  }
+
+  async up() {
+    this.natsProgram = await locateNatsServer("", () => undefined);
+    for (const [kind, count] of Object.entries(this.copies)) {
+      await Promise.all(range(count).map((copy) => this.start(kind, copy)));
+      if (kind === "nats-server" && count > 1) await this.natsHasLeader();
+    }
+    const { archive } = await labImage("1.34.3", () => undefined);
+    await this.lab.json(...this.flags, "image", "load", archive);
+    return this;
+  }
+
+  async start(kind, copy = 0) {
+    const daemon = this.lab.daemon(kind === "nats-server" ? this.natsCommand(copy) : this.serviceCommand(kind, copy));
+    this.processes.set(`${kind} ${copy}`, daemon);
+    await daemon.prints(kind === "nats-server" ? "Server is ready" : '"ready"');
+  }
+
+  get = (kind, copy = 0) => this.processes.get(`${kind} ${copy}`);
+
+  async kill(kind, copy = 0, signal = "SIGKILL") {
+    const { child, ended } = this.get(kind, copy);
+    child.kill(signal);
+    return (await ended)[0];
+  }
+
+  natsHasLeader() {
+    const logs = () => range(this.nats.length).map((copy) => this.get("nats-server", copy).stderr);
+    return eventually(() => expect(logs().join()).toContain("new metadata leader"));
+  }
+
+  natsCommand(copy) {
+    const alone = ["-a", "127.0.0.1", "-p", String(4222 + copy), "-js", "-sd", join(this.lab.home, `nats-${copy}`)];
+    const cluster = ["-n", `nats-${copy}`, "--cluster_name", "lab", "--cluster", this.routes[copy]];
+    return [this.natsProgram, ...alone, ...(this.nats.length > 1 ? [...cluster, "--routes", this.routes.join()] : [])];
+  }
+
+  serviceCommand(kind, copy) {
+    const nats = ["--nats-url", this.nats.join(), "--nats-replicas", String(this.nats.length)];
+    const listen = kind === "orchestrator" ? ["--listen", this.servers[copy]] : [];
+    return [...SLIPWAY, "serve", kind, ...nats, ...listen, "--home", join(this.lab.home, "services")];
+  }
+}
