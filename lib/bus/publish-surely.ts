@@ -1,6 +1,6 @@
 import { ErrorCode, type JetStreamPublishOptions, type PubAck } from "nats";
 import { codeOf, transient } from "../errors/slipway-error.js";
-import { waitFor } from "../steps/wait-for.js";
+import { waitFor } from "../waiting/wait-for.js";
 import { type Bus, LEASE_TTL_MS } from "./bus.js";
 
 const PASSING_FAULTS: unknown[] = [ErrorCode.Timeout, ErrorCode.NoResponders, ErrorCode.Disconnect];

@@ -1,9 +1,9 @@
-import type { ClusterLock } from "../contracts/types.js";
+import type { LockRecord } from "../contracts/types.js";
 import { refused, type SlipwayError } from "../errors/slipway-error.js";
 
 export const LOCK_LIFETIME_SECONDS = 30;
 
-export function lockedByAnother(cluster: string, host: string, lock: ClusterLock): SlipwayError {
+export function lockedByAnother(cluster: string, host: string, lock: LockRecord): SlipwayError {
   const { operation, orchestrator } = lock;
   return refused({
     code: "CLUSTER_BUSY",

@@ -5,7 +5,6 @@ export const adminKubeconfigCodec: Codec<v1.AdminKubeconfig> = codec("AdminKubec
 export const auditDataCodec: Codec<v1.AuditData> = codec("AuditData");
 export const cancelRecordCodec: Codec<v1.CancelRecord> = codec("CancelRecord");
 export const certificateAuthorityCodec: Codec<v1.CertificateAuthority> = codec("CertificateAuthority");
-export const clusterLockCodec: Codec<v1.ClusterLock> = codec("ClusterLock");
 export const clusterQueryCodec: Codec<v1.ClusterQuery> = codec("ClusterQuery");
 export const clusterRecordCodec: Codec<v1.ClusterRecord> = codec("ClusterRecord");
 export const clusterSpecCodec: Codec<v1.ClusterSpec> = codec("ClusterSpec");

@@ -29,7 +29,7 @@ remove_tree() {
 
 # claim GROUP PATH...: notes what is at each path now, so that `release GROUP` can put it back.
 claim() {
-  local group=$state/claims/$1 path note parent
+  local group=$state/claims/$1 path note parent made=()
   shift
   for path; do
     note=$group/$(printf '%s' "$path" | sha256sum | cut -c1-16)
@@ -46,8 +46,14 @@ claim() {
       printf '%s\0' "$parent" >>"$state/new-folders"
       parent=$(dirname -- "$parent")
     done
-    printf '%s' "$path" >"$note/path"
+    printf '%s' "$path" >"$note/path.new"
+    made+=("$note")
   done
+  [ ${#made[@]} -gt 0 ] || return 0
+  # A note that a power cut had emptied would pass the owner's files for ours.
+  flush
+  for note in "${made[@]}"; do mv -f "$note/path.new" "$note/path"; done
+  flush
 }
 
 # sweep NOTE PATH: removes what the note does not list as the owner's.
@@ -79,6 +85,22 @@ release() {
 
 is_owned_by() {
   grep -qsFx "id=$1" "$state/owner"
+}
+
+# is_fenced INSTALLATION EPOCH: whether a later holder of the cluster has been here.
+is_fenced() {
+  local installation epoch
+  [ -s "$state/fence" ] && read -r installation epoch <"$state/fence" || return 1
+  [ "$installation" = "$1" ] && [ "$epoch" -gt "$2" ]
+}
+
+# Makes what has been written outlast a power cut. Syncing every file system would hang on a dead network mount.
+flush() {
+  local path paths=()
+  for path in "$state" /etc /usr /opt /var/lib/kubelet "$(sed -n 's/^rootfs=//p' "$state/owner")"; do
+    [ ! -e "$path" ] || paths+=("$path")
+  done
+  sync -f -- "${paths[@]}" 2>/dev/null || sync
 }
 
 # put_file PATH MODE CONTENT: renaming last keeps the old file whole if the write is cut off.

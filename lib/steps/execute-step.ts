@@ -23,7 +23,10 @@ async function perform(step: Step, handler: StepHandler): Promise<StepOutputs> {
     await step.confirm();
     return (await handler(step)) ?? {};
   } catch (error) {
-    if (isCancelled()) await stop();
+    if (isCancelled()) {
+      await handler.onCancel?.(step);
+      await stop();
+    }
     throw step.signal.aborted && !hasProblem(error, "OUTCOME_UNKNOWN") ? step.signal.reason : error;
   }
 }
@@ -31,13 +34,13 @@ async function perform(step: Step, handler: StepHandler): Promise<StepOutputs> {
 /** Undefined if nobody waits for the result. */
 export async function executeStep(
   context: ServiceContext,
-  command: Command,
+  { command, delivery }: { command: Command; delivery: number },
   handler: StepHandler,
   runner: ScriptRunner,
 ): Promise<Result | undefined> {
   const { dispatch, deadlineSeconds, recipeRef } = command;
   const result = resultCodec.create({ version: FORMAT_VERSION, dispatch, worker: context.instance });
-  const mandate = new Mandate(context, command);
+  const mandate = new Mandate(context, command, delivery);
   let timer: NodeJS.Timeout | undefined;
   const overdue = new Promise<SlipwayError>((resolve) => {
     const message = `the step did not finish within ${deadlineSeconds} s`;

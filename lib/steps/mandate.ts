@@ -2,9 +2,9 @@ import { standingSubject } from "../bus/subjects.js";
 import { standingQueryCodec, standingReplyCodec } from "../contracts/codecs.js";
 import { FORMAT_VERSION } from "../contracts/format-version.js";
 import type { Command, Standing } from "../contracts/types.js";
-import { failed, type SlipwayError } from "../errors/slipway-error.js";
+import { failed, type SlipwayError, transient } from "../errors/slipway-error.js";
 import type { ServiceContext } from "../service/service-context.js";
-import { waitFor } from "./wait-for.js";
+import { waitFor } from "../waiting/wait-for.js";
 
 export const CANCELLED = "CANCELLED";
 export const WITHDRAWN = "WITHDRAWN";
@@ -20,11 +20,12 @@ export const cancelled = (): SlipwayError => failed({ code: CANCELLED, message: 
 export class Mandate {
   private readonly ending = new AbortController();
   private readonly timer: NodeJS.Timeout;
-  private asking: Promise<boolean> | undefined;
+  private asking: Promise<unknown> | undefined;
 
   constructor(
     private readonly context: ServiceContext,
     private readonly command: Command,
+    private readonly delivery: number,
   ) {
     this.timer = setInterval(() => {
       this.asking ??= this.check().finally(() => {
@@ -40,8 +41,16 @@ export class Mandate {
 
   /** Throws unless the step is wanted now. While nobody answers, it waits. */
   async confirm(): Promise<void> {
-    await waitFor(async () => this.signal.aborted || this.check(), { timeoutMs: Number.POSITIVE_INFINITY });
+    const patiently = { timeoutMs: Number.POSITIVE_INFINITY };
+    const standing = await waitFor<Standing | true>(async () => this.signal.aborted || this.check(), patiently);
     this.signal.throwIfAborted();
+    if (standing === "STANDING_WANTED") return;
+    const message = "no master can be reached over SSH to renew the cluster's lock";
+    throw transient({
+      code: "LOCK_UNCONFIRMED",
+      message,
+      next: "bring a master back, then run the same command again",
+    });
   }
 
   end(reason: SlipwayError): void {
@@ -53,19 +62,19 @@ export class Mandate {
     this.end(failed({ code: WITHDRAWN, message: "nobody waits for this step any more" }));
   }
 
-  /** Whether there was an answer. */
-  private async check(): Promise<boolean> {
+  /** Undefined if there was no answer. */
+  private async check(): Promise<Standing | undefined> {
     const standing = await this.ask().catch(() => undefined);
     if (standing === "STANDING_CANCELLED") this.end(cancelled());
     if (standing === "STANDING_WITHDRAWN") this.close();
-    return standing !== undefined;
+    return standing;
   }
 
   private async ask(): Promise<Standing> {
     const { bus, records } = this.context;
     const { cluster, pool, operation, epoch, dispatch } = this.command;
     if (bus.connection.isClosed() || (await records.leases.get(cluster))?.epoch !== epoch) return "STANDING_WITHDRAWN";
-    const query = standingQueryCodec.encode({ version: FORMAT_VERSION, dispatch });
+    const query = standingQueryCodec.encode({ version: FORMAT_VERSION, dispatch, delivery: this.delivery });
     const { data } = await bus.connection.request(standingSubject(pool, operation, epoch), query, { timeout: 10_000 });
     return standingReplyCodec.decode(data).standing;
   }

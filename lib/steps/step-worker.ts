@@ -102,8 +102,9 @@ export class StepWorker<S extends WorkerService> {
       return;
     }
     const { operation, phase, pool, version, dispatch } = command;
+    const delivery = message.info.deliveryCount;
     const handler = version === FORMAT_VERSION ? this.handlers.get(phase) : undefined;
-    if (!handler && message.info.deliveryCount <= DECLINES_AT_MOST) {
+    if (!handler && delivery <= DECLINES_AT_MOST) {
       context.log.warn({ operation, phase }, "left a command to a newer service");
       message.nak(DECLINED_RETRY_MS);
       return;
@@ -112,7 +113,7 @@ export class StepWorker<S extends WorkerService> {
       const text = `no ${service} service of the pool "${pool}" knows this step`;
       throw failed({ code: "UNKNOWN_PHASE", message: text, next: "run one release of Slipway in all services" });
     };
-    const result = await executeStep(context, command, handler ?? decline, this.runner);
+    const result = await executeStep(context, { command, delivery }, handler ?? decline, this.runner);
     const fields = { operation, phase, host: command.host?.address, error: result?.failure?.problems[0]?.message };
     context.log.info(fields, result ? `step ${result.failure ? "failed" : "done"}` : "step no longer wanted");
     if (result) {

@@ -12,7 +12,10 @@ import { checkExit, type Script } from "./script-outcome.js";
 export type ScriptRunner = (pool: string, request: RunRequest) => Promise<RunResponse>;
 export type StepOutputs = Record<string, string>;
 // biome-ignore lint/suspicious/noConfusingVoidType: most handlers return nothing
-export type StepHandler = (step: Step) => Promise<StepOutputs | void>;
+export type StepHandler = ((step: Step) => Promise<StepOutputs | void>) & {
+  /** Undoes what this or an earlier try has begun. */
+  onCancel?: (step: Step) => Promise<void>;
+};
 
 export type ChangeOptions = Partial<Pick<StepMarker, "name" | "lasting" | "atMostOnce">> & { host?: Host };
 
@@ -71,6 +74,11 @@ export class Step {
   async read(script: Script, host: Host = this.host): Promise<string> {
     await this.confirm();
     return (await this.run(script, host, undefined)).stdout;
+  }
+
+  /** For the scripts that make and remove the folder of the markers. They must guard and lock by themselves. */
+  async changeOwner(script: Script): Promise<void> {
+    await this.read(script);
   }
 
   /** Runs a script under the host's lock. A second delivery waits for the first and gets its result. */

@@ -11,7 +11,7 @@ import { readClusterState, saveClusterState } from "./cluster-state.js";
 import { EtcdClient } from "./etcd/etcd-client.js";
 import { checkRemovalIsSafe, leaveEtcd } from "./etcd/membership.js";
 import { initCluster, joinCluster, resetNode } from "./kubeadm/node-steps.js";
-import { drain } from "./nodes/drain.js";
+import { drain, undoCordon } from "./nodes/drain.js";
 import { awaitNodeReady, deleteNode, ensureNodeSettings } from "./nodes/node-lifecycle.js";
 import { listNodes } from "./nodes/read-nodes.js";
 
@@ -24,7 +24,7 @@ const handlers: StepHandlers<"kube"> = {
   "node-ready": usingApi(awaitNodeReady),
   "save-state": usingApi(saveClusterState),
   "safety-check": usingApi(checkRemovalIsSafe),
-  drain: usingApi(drain),
+  drain: Object.assign(usingApi(drain), { onCancel: usingApi(undoCordon) }),
   "leave-etcd": leaveEtcd,
   reset: resetNode,
   "delete-node": usingApi(deleteNode),

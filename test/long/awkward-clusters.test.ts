@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { describeInLab, inOrder, RealLab } from "../support/real-lab.js";
+import { describeInLab, eventually, inOrder, RealLab, SLIPWAY } from "../support/real-lab.js";
 
 describeInLab("failures and less usual settings, on real hosts", () => {
   let lab: RealLab;
@@ -85,9 +85,35 @@ describeInLab("failures and less usual settings, on real hosts", () => {
     await lab.expectEtcdMembers(1, 4);
   });
 
+  test("the removed master comes back, and joins with an etcd member of its own", async () => {
+    await lab.succeeds(lab.outside("lab", "start", "host3"));
+    await lab.json("scale-up", "--masters", lab.address(3), "--yes");
+    await lab.expectReadyNodes(1, 2, 3, 4);
+    await lab.expectEtcdMembers(1, 3, 4);
+  });
+
+  test("a drain that is cancelled, or that overruns its deadline, leaves the node in service", async () => {
+    await lab.kubectl("run", "pinned", "--image=hub.lab:5443/library/busybox:lab", "--", "sleep", "86400");
+    await lab.kubectl("wait", "--for=condition=Ready", "pod/pinned", "--timeout=3m");
+    await lab.kubectl("create", "pdb", "pinned", "--selector=run=pinned", "--min-available=1");
+    const isCordoned = async () => (await lab.nodes()).host2.spec.unschedulable ?? false;
+    const removal = ["scale-down", "--nodes", lab.address(2), "--yes"];
+    const { code, stderr } = await lab.slipway(...removal, "--deadline", "drain=3s");
+    expect([code, stderr, await isCordoned()]).toEqual([1, expect.stringContaining("default/pinned"), false]);
+
+    const killed = lab.daemon([...SLIPWAY, ...removal]);
+    await eventually(async () => expect(await isCordoned()).toBe(true));
+    await lab.stopDaemons();
+    const [, id] = /Operation (\w+)/.exec(killed.stderr);
+    await lab.json("op", "cancel", id);
+    expect([(await lab.json("op", "show", id)).state, await isCordoned()]).toEqual(["cancelled", false]);
+  });
+
   test("delete works with the API server down", async () => {
-    await lab.succeeds(lab.outside("lab", "stop", "host4"));
+    for (const host of ["host3", "host4"]) await lab.succeeds(lab.outside("lab", "stop", host));
+    await lab.onHost(1, "echo mine >/root/.kube/other-cluster");
     await lab.json("delete", "--yes");
+    expect(await lab.onHost(1, "cat /root/.kube/* && rm -r /root/.kube")).toBe("mine\n");
     await lab.expectAsBefore(1, 2);
   });
 });

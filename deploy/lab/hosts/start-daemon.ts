@@ -3,7 +3,7 @@ import { closeSync, openSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { failed } from "../../../lib/errors/slipway-error.js";
 import { packagePath } from "../../../lib/paths/package-path.js";
-import { waitFor } from "../../../lib/steps/wait-for.js";
+import { waitFor } from "../../../lib/waiting/wait-for.js";
 import { SYSTEM_PATH } from "../requirements.js";
 
 const START_TIMEOUT_MS = 90_000;

@@ -2,6 +2,8 @@
 is_owned_by "$cluster_id" || exit 0
 exec 9>>"$state/lock"
 flock 9
+if is_fenced "$installation" "$epoch"; then fail "a newer operation has taken over this host"; fi
+[ ! -e "$state/kube" ] || fail "this host is a node, and has not been reset"
 for group in "$state/claims"/*; do release "${group##*/}"; done
 # The owner file goes last, so that a cleanup that is cut off can be finished.
 for entry in "$state"/*; do

@@ -18,9 +18,7 @@ exec 9>>"$state/lock"
 flock -w "$deadline" 9 || verdict timed-out
 check_owner
 
-if [ -s "$state/fence" ] && read -r last_installation last_epoch <"$state/fence"; then
-  if [ "$last_installation" = "$installation" ] && [ "$last_epoch" -gt "$epoch" ]; then verdict fenced; fi
-fi
+if is_fenced "$installation" "$epoch"; then verdict fenced; fi
 grep -qsFx "$installation $epoch" "$state/fence" || put_file "$state/fence" 600 "$installation $epoch"$'\n'
 for earlier in "$state/steps"/*; do
   [ "$earlier" = "$state/steps/$operation" ] || rm -rf "$earlier"
@@ -43,7 +41,7 @@ if ! has_result; then
   printf '%200s\n' '' >"$marker/result.new"
   : >"$marker/started"
   if $at_most_once; then sync "$marker/started" "$marker" "${marker%/*}"; fi
-  setsid bash -c "$(declare -f script_processes stop_when_due supervise); supervise \"\$@\"" slipway-step \
+  setsid bash -c "$(declare -p state; declare -f flush script_processes stop_when_due supervise); supervise \"\$@\"" slipway-step \
     "$marker" "$((deadline > SECONDS ? deadline - SECONDS : 1))" "$cancel_file" "$attempt" \
     < <(printf '%s\0' "$body") >/dev/null 2>&1 || true
   has_result || ending=interrupted

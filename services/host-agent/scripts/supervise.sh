@@ -42,7 +42,6 @@ supervise() {
   if [ "$why" = ended ]; then kill -- "-$watcher"; else status=1 && wait "$watcher"; fi
   # A script that a shutdown broke has not failed.
   [ "$status" = 0 ] || [ "$(systemctl is-system-running)" != stopping ] || exit
-  # A step that is reported done must outlast a power cut.
-  sync -f "$1" /etc /usr || sync
+  flush
   echo "$status $why $4" | dd of="$1/result.new" conv=notrunc,fsync && mv "$1/result.new" "$1/result" && sync "$1"
 }

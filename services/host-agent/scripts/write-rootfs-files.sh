@@ -9,4 +9,3 @@ while [ $# -gt 0 ]; do
   shift 3
 done
 remove_tree "$incoming"
-sync -f "$rootfs" 2>/dev/null || sync

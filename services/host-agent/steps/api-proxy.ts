@@ -1,6 +1,6 @@
 import { API_NAME, endpointsDigest } from "../../../lib/cluster/endpoints.js";
-import { clusterEnv } from "../../../lib/host-script/image-env.js";
 import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
+import { clusterEnv } from "../../../lib/steps/image-env.js";
 import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { renderProxyConfig } from "./render-proxy-config.js";

@@ -1,5 +1,5 @@
-import { clusterEnv } from "../../../lib/host-script/image-env.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
+import { clusterEnv } from "../../../lib/steps/image-env.js";
 import type { Step } from "../../../lib/steps/step.js";
 
 function runtimeScript(step: Step, file: string): string {

@@ -1,6 +1,6 @@
 import { hooksFor } from "../../../lib/cluster/hooks-for.js";
-import { hookEnv } from "../../../lib/host-script/image-env.js";
 import { renderCode } from "../../../lib/host-script/render-script.js";
+import { hookEnv } from "../../../lib/steps/image-env.js";
 import type { Step } from "../../../lib/steps/step.js";
 
 // Every scale-up runs these again on the same master. The others happen once in a host's time in the cluster.

@@ -17,10 +17,15 @@ export async function preflight(step: Step, run: ScriptRunner): Promise<void> {
       .map(([name, value]) => `${name}=${value}\n`)
       .join(""),
   });
-  await step.read({ title: "marking the host", text });
+  await step.changeOwner({ title: "marking the host", text });
 }
 
 export async function releaseHost(step: Step): Promise<void> {
-  const text = renderScript("services/host-agent/scripts/release-host.sh", { cluster_id: step.command.clusterId });
-  await step.read({ title: "removing Slipway's state", text });
+  const { clusterId, installation, epoch } = step.command;
+  const text = renderScript("services/host-agent/scripts/release-host.sh", {
+    cluster_id: clusterId,
+    installation,
+    epoch,
+  });
+  await step.changeOwner({ title: "removing Slipway's state", text });
 }

@@ -22,6 +22,11 @@ export async function checkRemovalIsSafe(step: Step, api: ClusterApi): Promise<v
   if (danger) throw failed(danger);
 }
 
+export async function isVotingMember(step: Step): Promise<boolean> {
+  const { members } = await openEtcd(step);
+  return members.some(({ address, learner }) => address === step.host.address && !learner);
+}
+
 export async function leaveEtcd(step: Step): Promise<void> {
   const { etcd, members } = await openEtcd(step);
   const leaving = members.find(({ address }) => address === step.host.address);

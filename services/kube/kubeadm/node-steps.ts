@@ -1,12 +1,12 @@
 import { nodeNameOf } from "../../../lib/cluster/node-name.js";
 import { failed } from "../../../lib/errors/slipway-error.js";
-import { clusterEnv } from "../../../lib/host-script/image-env.js";
 import { renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
+import { clusterEnv } from "../../../lib/steps/image-env.js";
 import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { type ClusterApi, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
 import { readFiles } from "../access/gateway.js";
-import { leaveEtcd } from "../etcd/membership.js";
+import { isVotingMember, leaveEtcd } from "../etcd/membership.js";
 import { describeNode } from "../nodes/read-nodes.js";
 import { revokeJoinToken, tokenFor, withJoinToken } from "./bootstrap-token.js";
 import {
@@ -84,7 +84,9 @@ export async function joinCluster(step: Step, api: ClusterApi): Promise<StepOutp
       next: "give this host a name of its own",
     });
   }
-  if (joinedIn === step.command.operation || (joinedIn && registered)) {
+  const hasJoined = joinedIn === step.command.operation || (joinedIn && registered);
+  // A master that was removed while it was down registers its Node again, but never its etcd member.
+  if (hasJoined && (!asMaster || (await isVotingMember(step)))) {
     await revokeJoinToken(step, api);
     return { [OUTPUTS.nodeName]: name };
   }

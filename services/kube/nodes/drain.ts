@@ -1,8 +1,7 @@
 import type { V1Pod } from "@kubernetes/client-node";
-import { codeOf, failed, hasProblem } from "../../../lib/errors/slipway-error.js";
-import { CANCELLED } from "../../../lib/steps/mandate.js";
+import { codeOf, failed } from "../../../lib/errors/slipway-error.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { waitFor } from "../../../lib/steps/wait-for.js";
+import { waitFor } from "../../../lib/waiting/wait-for.js";
 import { type ClusterApi, NOT_FOUND, reasonOf, TOO_MANY_REQUESTS } from "../access/cluster-api.js";
 import { describeNode, findNode } from "./read-nodes.js";
 
@@ -31,17 +30,22 @@ async function evict({ core }: ClusterApi, { metadata }: V1Pod): Promise<string 
   }
 }
 
+async function setCordon({ core, mergePatch }: ClusterApi, name: string, on: boolean): Promise<void> {
+  const body = { metadata: { annotations: { [CORDONED_BY_US]: on ? "true" : null } }, spec: { unschedulable: on } };
+  await core.patchNode({ name, body }, mergePatch);
+}
+
+export async function undoCordon(step: Step, api: ClusterApi): Promise<void> {
+  const node = await findNode(step, api);
+  if (node?.metadata?.annotations?.[CORDONED_BY_US]) await setCordon(api, describeNode(node).name, false);
+}
+
 /** Evicts the node's pods within their disruption budgets. It forces nothing. */
 export async function drain(step: Step, api: ClusterApi): Promise<void> {
   const node = await findNode(step, api);
   if (!node) return;
   const { name } = describeNode(node);
-  const setCordon = (on: boolean): Promise<unknown> => {
-    const body = { metadata: { annotations: { [CORDONED_BY_US]: on ? "true" : null } }, spec: { unschedulable: on } };
-    return api.core.patchNode({ name, body }, api.mergePatch);
-  };
-  const cordonIsOurs = !node.spec?.unschedulable || node.metadata?.annotations?.[CORDONED_BY_US] !== undefined;
-  if (cordonIsOurs) await setCordon(true);
+  if (!node.spec?.unschedulable) await setCordon(api, name, true);
 
   let obstacles: string[] = [];
   const isEmpty = async (): Promise<boolean> => {
@@ -52,14 +56,8 @@ export async function drain(step: Step, api: ClusterApi): Promise<void> {
     obstacles = (await Promise.all(pods.map((pod) => evict(api, pod)))).filter((reason) => reason !== undefined);
     return obstacles.length === 0;
   };
-  const emptied = await waitFor(isEmpty, { timeoutMs: step.remainingMs, signal: step.signal }).catch(
-    async (error: unknown) => {
-      if (cordonIsOurs && hasProblem(step.signal.reason, CANCELLED)) await setCordon(false);
-      throw error;
-    },
-  );
-  if (emptied) return;
-  if (cordonIsOurs) await setCordon(false);
+  if (await waitFor(isEmpty, { timeoutMs: step.remainingMs, signal: step.signal })) return;
+  await undoCordon(step, api);
   throw failed({
     code: "DRAIN_TIMED_OUT",
     message: `${obstacles.length} pod(s) did not leave ${name} by the step's deadline; it stays in the cluster`,

@@ -5,7 +5,7 @@ import type { NodeRecord, Taint } from "../../../lib/contracts/types.js";
 import { failed, transient } from "../../../lib/errors/slipway-error.js";
 import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { waitFor } from "../../../lib/steps/wait-for.js";
+import { waitFor } from "../../../lib/waiting/wait-for.js";
 import { type ClusterApi, CONFLICT, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
 import { describeNode, findNode, RECORD_ANNOTATION } from "./read-nodes.js";
 

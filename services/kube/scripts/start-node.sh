@@ -1,10 +1,11 @@
 if [ -e "$state/kube" ]; then
   wipe_node
 fi
-claim kube /etc/kubernetes /var/lib/kubelet /etc/cni /var/lib/cni /usr/libexec/kubernetes /root/.kube
-if $as_master; then claim kube /var/lib/etcd; fi
+claim kube /etc/kubernetes /var/lib/kubelet /etc/cni /var/lib/cni /usr/libexec/kubernetes
+if $as_master; then claim kube /var/lib/etcd /root/.kube/{config,cache}; fi
 note_network
 touch "$state/kube"
+flush
 run_image_script init-kube.sh
 
 if $as_master && [ -e "$rootfs/statics/audit-policy.yml" ]; then
@@ -30,6 +31,7 @@ fi
 if $as_master && [ ! -e /root/.kube/config ]; then
   install -D -m 600 /etc/kubernetes/admin.conf /root/.kube/config
 fi
+flush
 # Without this marker, a later run would take the node for half-made and wipe it.
 put_file "$state/joined" 600 "$operation"
 sync "$state/joined" "$state"

@@ -12,6 +12,7 @@ import type { SeenHost } from "../observe/observed.js";
 import { Observer } from "../observe/observer.js";
 import { ChangeRequest } from "../operations/change-request.js";
 import type { Operations } from "../operations/operations.js";
+import { auditingRefusal } from "./audit-refusal.js";
 
 interface Found {
   spec: v1.ClusterSpec;
@@ -80,7 +81,8 @@ export function clusterService(context: ServiceContext, operations: Operations, 
 
     async forgetCluster({ cluster }): Promise<v1.ForgetClusterResponse> {
       const { name } = await findRecord(records, cluster);
-      await operations.exclusively(name, caller, () => records.clusters.delete(name));
+      const forgetting = operations.exclusively(name, caller, () => records.clusters.delete(name));
+      await auditingRefusal(bus, { cluster: name, workflow: "forget", caller }, forgetting);
       await publishAudit(bus, "cluster-forgotten", { cluster: name, caller });
       return { name };
     },

@@ -1,6 +1,7 @@
 import type * as v1 from "../../../lib/contracts/types.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Operations } from "../operations/operations.js";
+import { auditingRefusal } from "./audit-refusal.js";
 import { readAudit } from "./read-audit.js";
 import { watchOperation } from "./watch-operation.js";
 
@@ -14,7 +15,11 @@ export function operationService(
     getOperation: async ({ id }) => ({ operation: await operations.catalogue.get(id) }),
     listOperations: async ({ cluster }) => ({ operations: await operations.catalogue.list(cluster) }),
     cancelOperation: async ({ id }) => ({ operation: await operations.cancel(id, caller) }),
-    resumeOperation: async ({ id, deadlines }) => ({ operation: await operations.resume(id, caller, deadlines) }),
+    resumeOperation: async ({ id, deadlines }) => {
+      const { cluster } = await operations.catalogue.get(id);
+      const request = { cluster, workflow: "resume", target: id, caller };
+      return { operation: await auditingRefusal(bus, request, operations.resume(id, caller, deadlines)) };
+    },
 
     async *watchOperation({ id, afterSequence, noFollow }, signal): AsyncIterable<v1.WatchOperationResponse> {
       const { interrupted } = await operations.catalogue.get(id);

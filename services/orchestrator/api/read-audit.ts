@@ -5,7 +5,7 @@ import { auditSubject } from "../../../lib/bus/subjects.js";
 import { isClusterName } from "../../../lib/clusterfile/index.js";
 import type { ReadAuditRequest, ReadAuditResponse } from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors/slipway-error.js";
-import { isOperationId } from "../operations/journal.js";
+import { isOperationId } from "../journal/journal.js";
 
 export async function* readAudit(
   bus: Bus,

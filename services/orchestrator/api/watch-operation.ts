@@ -4,7 +4,7 @@ import { lastMessage, readStream } from "../../../lib/bus/read-stream.js";
 import { journalSubject, progressSubject } from "../../../lib/bus/subjects.js";
 import { transferCodec } from "../../../lib/contracts/codecs.js";
 import type { OperationEvent, WatchOperationResponse } from "../../../lib/contracts/types.js";
-import { decodePage } from "../operations/journal.js";
+import { decodePage } from "../journal/journal.js";
 
 const BUFFERED_AT_MOST = 256;
 

@@ -1,10 +1,10 @@
 import { LOCK_LIFETIME_SECONDS, lockedByAnother } from "../../../lib/cluster/cluster-lock.js";
 import { hostCodec } from "../../../lib/contracts/codecs.js";
-import type { ClusterLock } from "../../../lib/contracts/types.js";
+import type { LockRecord } from "../../../lib/contracts/types.js";
 import { observeHost } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { waitFor } from "../../../lib/steps/wait-for.js";
+import { waitFor } from "../../../lib/waiting/wait-for.js";
 import type { Intent } from "../intent/intent.js";
 import { observeFor } from "./observe-for.js";
 import { factsOf, type Observed } from "./observed.js";
@@ -21,7 +21,7 @@ export async function observeUnlocked(context: ServiceContext, intent: Intent, h
     const lock = locked && factsOf(locked)?.lock;
     if (!lock) return observed;
     const host = hostCodec.create({ address: locked.address, accessRef: locked.accessRef });
-    let latest: ClusterLock | undefined = lock;
+    let latest: LockRecord | undefined = lock;
     const hasChanged = async (): Promise<boolean> => {
       latest = (await callService(context, agentPool, observeHost, host)).facts?.lock;
       return latest?.expiry !== lock.expiry;

@@ -1,8 +1,8 @@
 import type { Operation } from "../../../lib/contracts/types.js";
 import { notFound } from "../../../lib/errors/slipway-error.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { Journal } from "../journal/journal.js";
 import { describeOperation } from "./describe-operation.js";
-import { Journal } from "./journal.js";
 
 /** Finds and describes operations. It changes nothing. */
 export class Catalogue {

@@ -1,8 +1,8 @@
 import { clusterSpecCodec } from "../../../lib/contracts/codecs.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import type { Journal } from "../journal/journal.js";
 import type { ClusterLease } from "./cluster-lease.js";
 import { hostOutcomes } from "./describe-operation.js";
-import type { Journal } from "./journal.js";
 
 const REMOVED_HOSTS_KEPT = 2_000;
 

@@ -1,7 +1,7 @@
 import type { HostOutcome, Operation, OperationState } from "../../../lib/contracts/types.js";
+import type { Journal } from "../journal/journal.js";
+import { stepId } from "../journal/progress.js";
 import { summarisePlan } from "../plan/make-plan.js";
-import type { Journal } from "./journal.js";
-import { stepId } from "./progress.js";
 
 export function hostOutcomes({ plan, progress }: Journal): HostOutcome[] {
   const isDone = new Map<string, boolean>();

@@ -2,12 +2,13 @@ import { operationCodec } from "../../../lib/contracts/codecs.js";
 import type { JournalEntry, Operation, Plan } from "../../../lib/contracts/types.js";
 import { hasProblem, messageOf, problem, toFailure, transient } from "../../../lib/errors/slipway-error.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { Journal } from "../journal/journal.js";
 import type { Catalogue } from "./catalogue.js";
 import { ClusterLease } from "./cluster-lease.js";
+import { ClusterLock, SUPERSEDED } from "./cluster-lock.js";
 import { describeOperation } from "./describe-operation.js";
-import { drive, end, index } from "./drive.js";
-import { Journal } from "./journal.js";
-import { MasterLock, SUPERSEDED } from "./master-lock.js";
+import { endOperation, indexOperation } from "./record-operation.js";
+import { runOperation } from "./run-operation.js";
 
 /** Keeps this orchestrator's operations going in the background, and takes over those that nobody does. */
 export class Driver {
@@ -24,13 +25,13 @@ export class Driver {
   /** Locks the masters, and drives the journal that `open` then gives. Once that has begun, it releases the lease. */
   async launch(lease: ClusterLease, plan: Plan, open: () => Promise<Journal>): Promise<Operation> {
     this.leaving.signal.throwIfAborted();
-    const lock = await MasterLock.take(this.context, plan, lease);
+    const lock = await ClusterLock.take(this.context, plan, lease);
     try {
       const journal = await open();
       const { id } = journal;
-      await index(this.context, journal);
+      await indexOperation(this.context, journal);
       this.dropped.delete(id);
-      const driven = drive(this.context, { journal, lease, lock }, this.leaving.signal)
+      const driven = runOperation(this.context, { journal, lease, lock }, this.leaving.signal)
         .catch(async (error: unknown) => {
           this.context.log.warn({ operation: id }, `interrupted: ${messageOf(error)}`);
           this.dropped.add(id);
@@ -59,12 +60,13 @@ export class Driver {
       return await this.launch(lease, journal.plan, async () => {
         await records.unfinished.put(journal.id, { operation: unfinishedEntry(journal.id, lease.cluster) });
         await journal.append({ type: "EVENT_TYPE_RESUMED", caller }, more);
+        if (more?.overridesCancel) await records.cancellations.delete(journal.id);
         return journal;
       });
     } catch (error) {
       if (hasProblem(error, SUPERSEDED) && !journal.progress.ending) {
         const { problems } = toFailure(error);
-        await end(this.context, journal, lease, { state: "OPERATION_STATE_CANCELLED", problems, caller });
+        await endOperation(this.context, journal, lease, { state: "OPERATION_STATE_CANCELLED", problems, caller });
       }
       throw error;
     }
@@ -86,7 +88,7 @@ export class Driver {
       const journal = cluster === lease.cluster && (await this.loadUnfinished(id));
       if (!journal) continue;
       const problems = [problem({ code: SUPERSEDED, message: `it was interrupted, and ${successor} took its place` })];
-      await end(this.context, journal, lease, { state: "OPERATION_STATE_CANCELLED", problems, caller });
+      await endOperation(this.context, journal, lease, { state: "OPERATION_STATE_CANCELLED", problems, caller });
     }
   }
 
@@ -105,7 +107,7 @@ export class Driver {
     const journal = await Journal.load(this.context, id);
     if (journal && !journal.progress.ending) return journal;
     await journal?.flush();
-    await (journal ? index(this.context, journal) : this.context.records.unfinished.delete(id));
+    await (journal ? indexOperation(this.context, journal) : this.context.records.unfinished.delete(id));
     return undefined;
   }
 }

@@ -6,18 +6,18 @@ import type { Operation, PlanSummary } from "../../../lib/contracts/types.js";
 import { badInput, hasProblem, messageOf, refused, toFailure, transient } from "../../../lib/errors/slipway-error.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { checkDeadlines, type Deadlines } from "../../../lib/steps/deadlines.js";
-import { waitFor } from "../../../lib/steps/wait-for.js";
+import { waitFor } from "../../../lib/waiting/wait-for.js";
 import type { Intent } from "../intent/intent.js";
 import { readIntent } from "../intent/read-intent.js";
+import { Journal } from "../journal/journal.js";
 import { observeFor } from "../observe/observe-for.js";
 import { observeUnlocked } from "../observe/observe-unlocked.js";
 import { makePlan, planDigest, summarisePlan } from "../plan/make-plan.js";
 import { Catalogue } from "./catalogue.js";
 import type { ChangeRequest } from "./change-request.js";
 import { ClusterLease } from "./cluster-lease.js";
+import { installationOf, SUPERSEDED } from "./cluster-lock.js";
 import { Driver, releasingOnError, unfinishedEntry } from "./driver.js";
-import { Journal } from "./journal.js";
-import { installationOf, SUPERSEDED } from "./master-lock.js";
 
 const SERVICES: WorkerService[] = ["host-agent", "registry", "kube"];
 // An operation's end is visible a moment before its lease is released.
@@ -80,9 +80,8 @@ export class Operations {
         const message = `the operation ${latest} has run since, so this one's plan is out of date`;
         throw refused({ code: SUPERSEDED, message, next: "run the command again for a new plan" });
       }
-      // Whoever resumes wants it done, whatever was asked of the interrupted run.
-      await this.context.records.cancellations.delete(id);
-      return this.driver.carryOn(lease, journal, caller, { deadlines });
+      const overridesCancel = (await this.context.records.cancellations.get(id)) !== undefined;
+      return this.driver.carryOn(lease, journal, caller, { deadlines, overridesCancel });
     });
   }
 

@@ -30,12 +30,13 @@ export function planDelete(intent: Intent, observed: Observed): Draft {
 
   const recipe = required(intent.recipe, "the recipe");
   const hosts = owned.map((host) => asPlanHost(host, false));
+  const joined = owned.filter((host) => factsOf(host)?.joined).map((host) => asPlanHost(host, false));
   const plan = {
     clusterId,
     changes: hosts.map(({ address, roles }) => ({ action: "delete", host: address, detail: roles.join(", ") })),
     warnings: findings.warnings,
     hosts: Object.fromEntries(hosts.map((host) => [host.address, host])),
-    stages: deleteCluster(recipe, hosts),
+    stages: deleteCluster(recipe, hosts, joined),
     rollback: [],
     revertibleHosts: [],
     leavingHosts: hosts.map(({ address }) => address),

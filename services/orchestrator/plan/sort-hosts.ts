@@ -39,7 +39,7 @@ export function asPlanHost({ address, spec, node, accessRef }: SeenHost, asListe
   };
 }
 
-function sortListed(host: SeenHost, { intent, clusterId, findings, sorted }: Sorting): void {
+function sortListed(host: SeenHost, { intent, observed, clusterId, findings, sorted }: Sorting): void {
   const { address, node, observation } = host;
   const facts = factsOf(host);
   const isOwned = facts?.owner?.clusterId === clusterId;
@@ -53,7 +53,8 @@ function sortListed(host: SeenHost, { intent, clusterId, findings, sorted }: Sor
     });
   }
   if (observation?.error) findings.cannotLogIn(observation.error);
-  if (node?.record && (!facts || (isOwned && facts.joined))) {
+  const isOutOfEtcd = wasMaster && !observed.live?.etcdMembers.some((member) => member.address === address);
+  if (node?.record && (!facts || (isOwned && facts.joined && !isOutOfEtcd))) {
     sorted.staying.push(host);
     return;
   }

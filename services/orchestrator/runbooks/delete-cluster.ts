@@ -3,11 +3,12 @@ import type { Host, Recipe, Stage } from "../../../lib/contracts/types.js";
 import { stagesFor } from "./stage.js";
 
 /** Needs no API server, so that a broken cluster can be deleted too. */
-export function deleteCluster(recipe: Recipe, hosts: Host[]): Stage[] {
+export function deleteCluster(recipe: Recipe, hosts: Host[], joined: Host[]): Stage[] {
   const { each, hostHooks, clusterHooks } = stagesFor(recipe, { masters: [], registryHosts: [], gateways: [] });
   const lead = hosts.find(isMaster);
   return [
-    clusterHooks("pre-uninstall", lead),
+    // It may need the cluster, and has had its turn if an earlier delete has reset the masters.
+    clusterHooks("pre-uninstall", joined.find(isMaster)),
     hostHooks("pre-clean-host", hosts),
     each("reset", hosts, { waitFor: ["pre-clean-host"] }),
     each("remove-registry", hosts),

@@ -18,7 +18,8 @@ export function removeHosts(recipe: Recipe, topology: Topology, { hosts, toUpdat
     // No capacity goes while that which was to replace it is missing.
     each("safety-check", hosts, { barrier: true, vital: true, needsCleanRun: true }),
     updateEndpoints(recipe, topology, toUpdate),
-    each("drain", hosts, { waitFor: ["api-proxy"] }),
+    // A host that could not be told might know only the masters that are leaving.
+    each("drain", hosts, { waitFor: ["api-proxy"], needsCleanRun: masters.length > 0 }),
     hostHooks("pre-clean-host", hosts),
     // A worker that is still draining may know only the masters that are leaving.
     each("leave-etcd", masters, { waitFor: ["drain"], atOnce: 1, vital: true }),

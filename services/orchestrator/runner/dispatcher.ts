@@ -7,7 +7,7 @@ import { publishSurely } from "../../../lib/bus/publish-surely.js";
 import { isMissingMessage, lastMessage, readStream } from "../../../lib/bus/read-stream.js";
 import { commandSubject, resultSubject, standingSubject, type WorkerService } from "../../../lib/bus/subjects.js";
 import * as codecs from "../../../lib/contracts/codecs.js";
-import type { Command, Result, Standing } from "../../../lib/contracts/types.js";
+import type { Command, Result, Standing, StandingQuery } from "../../../lib/contracts/types.js";
 import { type ProblemFields, toFailure, transient } from "../../../lib/errors/slipway-error.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { isPhase, PHASES } from "../../../lib/steps/phases.js";
@@ -24,8 +24,8 @@ export interface DispatchTerms {
   /** The dispatcher works until this aborts. */
   until: AbortSignal;
   cancelled: AbortSignal;
-  /** Awaited before any service is told to go on. */
-  confirm(): Promise<void>;
+  /** Asked before any service is told to go on. */
+  isLocked(): Promise<boolean>;
 }
 
 interface Pending {
@@ -34,6 +34,8 @@ interface Pending {
   position?: number;
   /** Since a service last asked about it. */
   silentLooks: number;
+  /** The latest that a service has asked about. */
+  delivery: number;
   settle(result: Result): void;
   abandon(reason: unknown): void;
 }
@@ -75,7 +77,7 @@ export class Dispatcher {
     if (this.endedBy) return Promise.reject(this.endedBy.reason);
     const dispatch = randomUUID();
     return new Promise<Result>((settle, abandon) => {
-      const pending: Pending = { service, command, silentLooks: 0, settle, abandon };
+      const pending: Pending = { service, command, silentLooks: 0, delivery: 0, settle, abandon };
       this.pending.set(dispatch, pending);
       const subject = commandSubject(service, this.terms.pool, command.phase);
       const payload = codecs.commandCodec.encode({ ...command, dispatch });
@@ -99,18 +101,19 @@ export class Dispatcher {
   }
 
   private async answer(message: Msg): Promise<void> {
-    const { dispatch } = codecs.standingQueryCodec.decode(message.data);
-    const asked = this.pending.get(dispatch);
-    if (asked) asked.silentLooks = 0;
-    await this.terms.confirm();
-    message.respond(codecs.standingReplyCodec.encode({ standing: this.standingOf(dispatch) }));
+    const query = codecs.standingQueryCodec.decode(message.data);
+    const asked = this.pending.get(query.dispatch);
+    if (asked && query.delivery >= asked.delivery) Object.assign(asked, { silentLooks: 0, delivery: query.delivery });
+    const isLocked = await this.terms.isLocked();
+    message.respond(codecs.standingReplyCodec.encode({ standing: this.standingOf(query, isLocked) }));
   }
 
-  private standingOf(dispatch: string): Standing {
-    const phase = this.pending.get(dispatch)?.command.phase;
-    if (!phase || this.terms.until.aborted) return "STANDING_WITHDRAWN";
-    const stops = this.terms.cancelled.aborted && isPhase(phase) && PHASES[phase].interruptible;
-    return stops ? "STANDING_CANCELLED" : "STANDING_WANTED";
+  private standingOf({ dispatch, delivery }: StandingQuery, isLocked: boolean): Standing {
+    const pending = this.pending.get(dispatch);
+    if (!pending || delivery < pending.delivery || this.terms.until.aborted) return "STANDING_WITHDRAWN";
+    const { phase } = pending.command;
+    if (this.terms.cancelled.aborted && isPhase(phase) && PHASES[phase].interruptible) return "STANDING_CANCELLED";
+    return isLocked ? "STANDING_WANTED" : "STANDING_UNLOCKED";
   }
 
   private async look(): Promise<void> {

@@ -1,6 +1,6 @@
 import type { OperationState, Stage } from "../../../lib/contracts/types.js";
-import type { Journal } from "../operations/journal.js";
-import { stepId } from "../operations/progress.js";
+import type { Journal } from "../journal/journal.js";
+import { stepId } from "../journal/progress.js";
 import { type Gate, gatesOf } from "./gates.js";
 import { StepRunner, type StepRunnerParts } from "./step-runner.js";
 
@@ -79,7 +79,7 @@ export class Saga {
 
   private mayStart({ needsCleanRun, followsThrough }: Stage): boolean {
     this.stopped ||= needsCleanRun && this.journal.progress.failures.size > 0;
-    return followsThrough || !(this.stopped || this.parts.cancelled.aborted);
+    return followsThrough || !(this.stopped || this.cutShort || this.parts.cancelled.aborted);
   }
 
   private hasFailed(host: string, { index }: Gate): boolean {

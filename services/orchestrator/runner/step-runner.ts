@@ -5,8 +5,8 @@ import type { Command, Host, Result, Stage } from "../../../lib/contracts/types.
 import { deadlineOf, parseDeadlines } from "../../../lib/steps/deadlines.js";
 import { CANCELLED } from "../../../lib/steps/mandate.js";
 import { isPhase, PHASES } from "../../../lib/steps/phases.js";
-import type { Journal } from "../operations/journal.js";
-import { stepId } from "../operations/progress.js";
+import type { Journal } from "../journal/journal.js";
+import { stepId } from "../journal/progress.js";
 import type { Dispatcher } from "./dispatcher.js";
 import { Retries } from "./retries.js";
 
@@ -67,6 +67,8 @@ export class StepRunner {
     const { service } = PHASES[phase];
     const where = { step, phase, host, rollback };
     const deadlineSeconds = deadlineOf(phase, progress.deadlines, parseDeadlines(settings.deadlines));
+    // A removal from etcd whose answer was lost may have happened, and must then be followed through.
+    const outlastsCancel = rollback || stage.followsThrough || phase === "leave-etcd";
     let retries: Retries | undefined;
     const tryOnce = async (): Promise<StepOutcome | "retried"> => {
       halted.throwIfAborted();
@@ -76,7 +78,7 @@ export class StepRunner {
         await journal.append({ ...where, type: "EVENT_TYPE_STEP_STARTED" });
       }
       // After a cancel, one more try finds the script that a broken connection may have left running.
-      const isLastTry = cancelled.aborted && !rollback;
+      const isLastTry = cancelled.aborted && !outlastsCancel;
       const command = { ...this.commandFor(place, step), deadlineSeconds: retries.beginTry() };
       const result = await dispatcher.send(service, command);
       const outcome = judge(result, retries.endTry(), isLastTry);
@@ -89,7 +91,7 @@ export class StepRunner {
     for (;;) {
       const outcome = await dispatcher.windows.within(service, tryOnce);
       if (outcome !== "retried") return outcome;
-      const signal = AbortSignal.any(rollback ? [halted] : [halted, cancelled]);
+      const signal = AbortSignal.any(outlastsCancel ? [halted] : [halted, cancelled]);
       await delay(retries?.pauseMs, undefined, { signal }).catch(() => undefined);
     }
   }

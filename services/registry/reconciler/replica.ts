@@ -1,6 +1,6 @@
 import { hash } from "bcryptjs";
-import { clusterEnv } from "../../../lib/host-script/image-env.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
+import { clusterEnv } from "../../../lib/steps/image-env.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { authorityOf } from "./authority.js";
 import { issueCertificate } from "./certificates.js";

@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { clusterSpecCodec, commandCodec, journalPageCodec } from "../../../lib/contracts/codecs.js";
 import { failed } from "../../../lib/errors/slipway-error.js";
 import { PHASES } from "../../../lib/steps/phases.js";
-import { Journal } from "../../../services/orchestrator/operations/journal.js";
+import { Journal } from "../../../services/orchestrator/journal/journal.js";
 import { Operations } from "../../../services/orchestrator/operations/operations.js";
 import { realNats } from "../../support/real-nats.js";
 import { seeded } from "../../support/seeded.js";

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
 import { transient } from "../../../lib/errors/slipway-error.js";
+import { cancelled } from "../../../lib/steps/mandate.js";
 import { at, ModelCluster, masters, workers } from "../../unit/services/orchestrator/plan/model-cluster.js";
 import { audited, BROKEN, failAt, HOSTS, pauseAt, stage, until } from "./staged-operation.js";
 
@@ -170,4 +171,37 @@ test("cancel does not leave a master that is out of etcd in the cluster", async 
   await operations.driver.drain();
   expect((await operations.catalogue.get("op")).state).toBe("OPERATION_STATE_CANCELLED");
   expect(on(3).slice(-3)).toEqual(["leave-etcd", "reset", "delete-node"]);
+});
+
+test("a resume that overtakes a cancel is a new attempt, which hosts do not take for the cancelled one", async () => {
+  const { finish, context, commands } = await stage(() => undefined);
+  await context.records.cancellations.put("op", { caller: "someone" });
+  expect((await finish()).state).toBe("succeeded");
+  expect(commands.get("rootfs 1").round).toBe(1);
+});
+
+test("no host is removed once a step of its replacement has come back as cancelled", async () => {
+  const model = new ModelCluster();
+  model.apply(HOSTS);
+  const act = (name) => (name === "rootfs 6" ? Promise.reject(cancelled()) : undefined);
+  const { on, finish } = await stage(act, { model, hosts: [...HOSTS.slice(0, 4), ...workers(6)] });
+  expect([(await finish()).state, on(5)]).toEqual(["cancelled", []]);
+});
+
+test("a master stays while a host could not be told of the others, and a resume replays no outdated list", async () => {
+  const model = new ModelCluster();
+  model.apply([...masters(1), ...workers(4)]);
+  let act = failAt("api-proxy 4");
+  const { steps, on, finish, commands } = await stage((name) => act(name), {
+    model,
+    hosts: [...masters(2), ...workers(4)],
+  });
+  await finish();
+  expect(on(1)).toEqual(["safety-check"]);
+  act = failAt("remove-rootfs 1");
+  await finish();
+  [act, steps.length] = [() => undefined, 0];
+  expect((await finish()).state).toBe("succeeded");
+  expect(on(2).filter((phase) => phase === "api-proxy")).toHaveLength(1);
+  expect(commands.get("api-proxy 2").masters).toEqual([at(2)]);
 });

@@ -1,9 +1,10 @@
 import { expect, test } from "vitest";
 import { AUDIT_STREAM, SET_ASIDE_STREAM, setAuditRetention } from "../../../lib/bus/bus.js";
+import { Mandate } from "../../../lib/steps/mandate.js";
 import { readAudit } from "../../../services/orchestrator/api/read-audit.js";
+import { Journal } from "../../../services/orchestrator/journal/journal.js";
 import { ClusterLease } from "../../../services/orchestrator/operations/cluster-lease.js";
 import { recordStart } from "../../../services/orchestrator/operations/cluster-record.js";
-import { Journal } from "../../../services/orchestrator/operations/journal.js";
 import { Operations } from "../../../services/orchestrator/operations/operations.js";
 import { ModelCluster, masters, workers } from "../../unit/services/orchestrator/plan/model-cluster.js";
 import { audited, expectWholeAudit, journalPlan, pauseAt, SERVICES, stage, until } from "./staged-operation.js";
@@ -176,4 +177,17 @@ test("the audit can be replayed from a position or a time, and its retention can
 
   await setAuditRetention(context.bus, 30);
   expect((await context.bus.manager.streams.info(AUDIT_STREAM)).config.max_age).toBe(30 * 86_400e9);
+});
+
+test("a later delivery of a command takes the step from an earlier one", async () => {
+  const pause = pauseAt("init 1");
+  const { steps, commands, finish, context } = await stage(pause.act);
+  const ending = finish();
+  await until(() => expect(steps).toContain("init 1"));
+  const [later, earlier] = [2, 1].map((delivery) => new Mandate(context, commands.get("init 1"), delivery));
+  await later.confirm();
+  await expect(earlier.confirm()).rejects.toThrow(/nobody waits/);
+  later.close();
+  pause.release();
+  await ending;
 });

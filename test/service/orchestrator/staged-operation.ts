@@ -5,8 +5,8 @@ import { clusterSpecCodec, planCodec, recipeCodec } from "../../../lib/contracts
 import { failed } from "../../../lib/errors/slipway-error.js";
 import { PHASES } from "../../../lib/steps/phases.js";
 import { StepWorker } from "../../../lib/steps/step-worker.js";
+import { Journal } from "../../../services/orchestrator/journal/journal.js";
 import { unfinishedEntry } from "../../../services/orchestrator/operations/driver.js";
-import { Journal } from "../../../services/orchestrator/operations/journal.js";
 import { Operations } from "../../../services/orchestrator/operations/operations.js";
 import { realNats } from "../../support/real-nats.js";
 import { ModelCluster, masters, workers } from "../../unit/services/orchestrator/plan/model-cluster.js";

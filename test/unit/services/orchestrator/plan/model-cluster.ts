@@ -155,7 +155,7 @@ export class ModelCluster {
 
   join(address, master) {
     const machine = this.machine(address);
-    if (machine.joined && this.nodes.has(address)) return;
+    if (machine.joined && this.nodes.has(address) && (!master || this.etcd.has(address))) return;
     Object.assign(machine, { joined: true, master });
     if (master) this.etcd.add(address);
     this.nodes.set(address, { name: machine.hostname, address, controlPlane: master, labels: {}, taints: [] });

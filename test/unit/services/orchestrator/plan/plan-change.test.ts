@@ -221,3 +221,19 @@ test("a file removes a scaled-up host only if that is allowed, or if an applied 
   model.machine(at(6)).down = true;
   expect(verdictOf(() => model.plan(USUAL))).toEqual(["REFUSED", "STALE_CLUSTERFILE"]);
 });
+
+test("a master that is out of etcd joins again", () => {
+  const model = installed();
+  model.etcd.delete(at(3));
+  expect(changesOf(model.apply(USUAL))).toEqual(["add-master 3"]);
+  expect(model.etcd).toEqual(new Set([1, 2, 3].map(at)));
+});
+
+test("a repeated delete does not run the hook that needs the cluster once the masters are reset", () => {
+  const model = installed();
+  model.recipe.hooks = [{ phase: "pre-uninstall", roles: [] }];
+  const phases = () => model.plan(USUAL, { workflow: "delete" }).plan.stages.map(({ phase }) => phase);
+  expect(phases()).toContain("pre-uninstall");
+  for (const number of [1, 2, 3]) model.machine(at(number)).joined = false;
+  expect(phases()).not.toContain("pre-uninstall");
+});

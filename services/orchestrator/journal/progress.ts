@@ -11,7 +11,7 @@ export const stepId = (stageIndex: number, host: string, rollback: boolean): str
 /** How far an operation has come: its journal, folded. */
 export class Progress {
   sequence = 0;
-  /** Grows when an operation that had ended is resumed. */
+  /** Grows when a user resumes an operation that had ended or was being cancelled. */
   round = 0;
   ending: OperationEvent | undefined;
   readonly succeeded = new Map<string, OperationEvent>();
@@ -76,7 +76,7 @@ export class Progress {
         this.ending = event;
         break;
       case "EVENT_TYPE_RESUMED":
-        if (this.ending) this.beginRound();
+        if (this.ending || entry.overridesCancel) this.beginRound();
         break;
     }
   }
@@ -86,9 +86,10 @@ export class Progress {
     this.ending = undefined;
     for (const host of this.rolledBack) this.forget(host);
     for (const host of this.rollingBack) this.halfRolledBack.add(host);
-    for (const [step, { phase }] of this.succeeded) {
-      if (this.failures.size > 0 && FOLLOWS_TOPOLOGY.includes(phase)) this.succeeded.delete(step);
-    }
+    // Only a host's latest: an earlier one may name masters that have left since.
+    const following = [...this.succeeded.values()].filter(({ phase }) => FOLLOWS_TOPOLOGY.includes(phase));
+    const latest = new Map(following.map(({ step, phase, host }) => [`${phase} ${host}`, step]));
+    if (this.failures.size > 0) for (const step of latest.values()) this.succeeded.delete(step);
     this.failures.clear();
     this.rolledBack.clear();
   }

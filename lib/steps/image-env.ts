@@ -1,6 +1,6 @@
 import { hostAccessCodec } from "../contracts/codecs.js";
 import type { Host } from "../contracts/types.js";
-import type { Step } from "../steps/step.js";
+import type { Step } from "./step.js";
 
 const SHELL_NAME = /^[A-Za-z_]\w*$/;
 

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { LOCK_LIFETIME_SECONDS, lockedByAnother } from "../../../lib/cluster/cluster-lock.js";
-import type { ClusterLock, LockRequest, Plan } from "../../../lib/contracts/types.js";
+import type { LockRecord, LockRequest, Plan } from "../../../lib/contracts/types.js";
 import { messageOf, refused } from "../../../lib/errors/slipway-error.js";
 import { lockMaster } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
@@ -17,7 +17,7 @@ export async function installationOf({ records }: ServiceContext): Promise<strin
 }
 
 /** The lease keeps out this installation's other orchestrators; this lock on the masters keeps out other installations. */
-export class MasterLock {
+export class ClusterLock {
   private readonly loss = new AbortController();
   private readonly renewals = new Map<string, Promise<void>>();
   private timer: NodeJS.Timeout | undefined;
@@ -27,13 +27,19 @@ export class MasterLock {
   private constructor(
     private readonly context: ServiceContext,
     private readonly plan: Plan,
-    private readonly lock: ClusterLock,
+    private readonly lock: LockRecord,
   ) {}
 
   /** Throws if another installation holds a master, or has changed the cluster since the plan was made. */
-  static async take(context: ServiceContext, plan: Plan, { epoch, operation }: ClusterLease): Promise<MasterLock> {
+  static async take(context: ServiceContext, plan: Plan, { epoch, operation }: ClusterLease): Promise<ClusterLock> {
     const holder = `${await installationOf(context)}/${plan.cluster}`;
-    const lock = new MasterLock(context, plan, { holder, epoch, operation, orchestrator: context.instance, expiry: 0 });
+    const lock = new ClusterLock(context, plan, {
+      holder,
+      epoch,
+      operation,
+      orchestrator: context.instance,
+      expiry: 0,
+    });
     // Everyone goes in one order, so that of two that start at once, one gets through.
     for (const address of plan.lockHosts.toSorted()) {
       await lock.renewOn(address);
@@ -49,9 +55,14 @@ export class MasterLock {
     return this.loss.signal;
   }
 
-  /** After a pause or an outage, looks at the masters again before anything is done. */
-  async confirm(): Promise<void> {
-    if (Date.now() - this.renewedAt > TRUSTED_MS) await this.renew();
+  /** After a pause or an outage, it asks the masters again. */
+  async isHeld(): Promise<boolean> {
+    const isFresh = (): boolean => this.plan.lockHosts.length === 0 || Date.now() - this.renewedAt <= TRUSTED_MS;
+    const answers = isFresh() || this.releasing ? [] : this.plan.lockHosts.map((address) => this.renewOn(address));
+    // A dead master takes long to give up on, and one that answers is enough.
+    const confirmed = answers.map((answer) => answer.then(async () => isFresh() || Promise.all(answers)));
+    if (confirmed.length > 0) await Promise.race(confirmed);
+    return isFresh();
   }
 
   /** A copy that cannot be reached expires by itself. */

@@ -78,7 +78,7 @@ export class Journal {
   append(fields: Partial<OperationEvent>, more: Partial<JournalEntry> = {}): Promise<void> {
     const sequence = this.progress.sequence + 1;
     const event = operationEventCodec.create({ ...fields, sequence, time: new Date().toISOString() });
-    const entry = { header: undefined, outputs: {}, deadlines: {}, ...more, event };
+    const entry = { header: undefined, outputs: {}, deadlines: {}, overridesCancel: false, ...more, event };
     this.remember(entry);
     this.unwritten.push(entry);
     return this.flush();

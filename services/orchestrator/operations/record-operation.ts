@@ -1,0 +1,26 @@
+import type { OperationEvent } from "../../../lib/contracts/types.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import type { Journal } from "../journal/journal.js";
+import type { ClusterLease } from "./cluster-lease.js";
+import { recordEnd } from "./cluster-record.js";
+import { briefOperation } from "./describe-operation.js";
+
+/** Brings the indexes into line with the journal. */
+export async function indexOperation({ records }: ServiceContext, journal: Journal): Promise<void> {
+  await records.operations.put(journal.id, { operation: briefOperation(journal) });
+  if (!journal.progress.ending) return;
+  await Promise.all([records.cancellations.delete(journal.id), records.unfinished.delete(journal.id)]);
+}
+
+export async function endOperation(
+  context: ServiceContext,
+  journal: Journal,
+  lease: ClusterLease,
+  ending: Partial<OperationEvent>,
+): Promise<void> {
+  // First, so that whoever sees the end finds the record up to date.
+  await recordEnd(context, journal, lease);
+  await journal.append({ ...ending, type: "EVENT_TYPE_ENDED" });
+  await lease.confirm();
+  await indexOperation(context, journal);
+}
