@@ -9,6 +9,7 @@ export class ClusterLease {
   private readonly timer: NodeJS.Timeout;
   private renewing: Promise<void> = Promise.resolve();
   private revision: number;
+  private renewedAt: number = performance.now();
 
   private constructor(
     private readonly leases: RecordSet<Lease>,
@@ -18,7 +19,7 @@ export class ClusterLease {
     readonly epoch: number,
   ) {
     this.revision = epoch;
-    this.timer = setInterval(() => void this.renew().catch(() => undefined), LEASE_TTL_MS / 5).unref();
+    this.timer = setInterval(() => this.keep(), LEASE_TTL_MS / 5).unref();
   }
 
   /** Undefined if someone holds it. */
@@ -51,6 +52,12 @@ export class ClusterLease {
     await this.leases.delete(this.cluster, this.revision).catch(() => undefined);
   }
 
+  private keep(): void {
+    // By now it has expired, even if NATS is not there to say so.
+    if (performance.now() - this.renewedAt > LEASE_TTL_MS) void this.release();
+    else this.renew().catch(() => undefined);
+  }
+
   private renew(): Promise<void> {
     const renewal = this.renewing.then(async () => {
       if (this.lost.aborted) return;
@@ -64,7 +71,7 @@ export class ClusterLease {
         if (found.record?.epoch === epoch) revision = await extend(found.revision);
       }
       if (revision === undefined) void this.release();
-      else this.revision = revision;
+      else [this.revision, this.renewedAt] = [revision, performance.now()];
     });
     this.renewing = renewal.catch(() => undefined);
     return renewal;
