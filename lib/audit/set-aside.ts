@@ -8,7 +8,10 @@ import { publishAudit } from "./publish-audit.js";
 const KEPT_BYTES: number = 64 * 1024;
 
 /** Keeps a message that cannot be read where an operator can look at it, and tells the auditors. */
-export async function setAside({ bus, log, instance }: ServiceContext, { subject, data }: JsMsg): Promise<void> {
+export async function setAside(
+  { bus, log, instance }: ServiceContext,
+  { subject, data }: Pick<JsMsg, "subject" | "data">,
+): Promise<void> {
   const { seq } = await bus.jetStream.publish(setAsideSubject(subject), data.subarray(0, KEPT_BYTES));
   const malformed = problem({
     code: "MALFORMED_MESSAGE",

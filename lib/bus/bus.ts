@@ -1,4 +1,3 @@
-import { setMaxListeners } from "node:events";
 import {
   connect,
   type JetStreamClient,
@@ -32,13 +31,15 @@ const streams: Partial<StreamConfig>[] = [
   { name: SET_ASIDE_STREAM, subjects: ["slipway.aside.>"], max_msgs: 1_000 },
 ];
 
+export type BucketName = "secrets" | "records" | "leases";
+
+export const bucketId = (name: BucketName): string => `slipway-${name}`;
+
 export interface Bus {
   connection: NatsConnection;
-  /** The client's consumers do not end with their connection by themselves. */
-  closed: AbortSignal;
   jetStream: JetStreamClient;
   manager: JetStreamManager;
-  buckets: Record<"secrets" | "records" | "leases", KV>;
+  buckets: Record<BucketName, KV>;
 }
 
 async function ensureStream(manager: JetStreamManager, config: Partial<StreamConfig>): Promise<void> {
@@ -61,22 +62,19 @@ export async function connectBus(settings: Settings, name: string): Promise<Bus>
   );
   try {
     const replicas = settings.natsReplicas;
-    const jetStream = connection.jetstream({ timeout: 20_000 });
-    const manager = await connection.jetstreamManager({ timeout: 20_000 });
+    const jetStream = connection.jetstream({ timeout: 10_000 });
+    const manager = await connection.jetstreamManager({ timeout: 10_000 });
     await Promise.all(streams.map((config) => ensureStream(manager, { ...config, num_replicas: replicas })));
     // Direct reads may come from a replica that lags, which would defeat compare-and-set.
-    const bucket = (bucketName: string, ttl?: number, client = jetStream): Promise<KV> =>
-      client.views.kv(`slipway-${bucketName}`, { replicas, ttl, allow_direct: false });
+    const bucket = (bucketName: BucketName, ttl?: number, client = jetStream): Promise<KV> =>
+      client.views.kv(bucketId(bucketName), { replicas, ttl, allow_direct: false });
     const [secrets, records, leases] = await Promise.all([
       bucket("secrets"),
       bucket("records"),
       // A renewal that a dying server swallowed must leave time for another.
       bucket("leases", LEASE_TTL_MS, connection.jetstream({ timeout: LEASE_TTL_MS / 3 })),
     ]);
-    const closing = new AbortController();
-    setMaxListeners(0, closing.signal);
-    void connection.closed().then(() => closing.abort());
-    return { connection, closed: closing.signal, jetStream, manager, buckets: { secrets, records, leases } };
+    return { connection, jetStream, manager, buckets: { secrets, records, leases } };
   } catch (error) {
     await connection.close();
     throw failed({

@@ -1,23 +1,31 @@
-import { type JsMsg, NatsError } from "nats";
-import { transient } from "../errors/slipway-error.js";
+import { type MsgRequest, NatsError, type StoredMsg } from "nats";
+import { toFailure } from "../errors/slipway-error.js";
 import type { Bus } from "./bus.js";
 
 const NO_MESSAGE_FOUND = 10037;
+const SHORTEST_PAUSE_MS = 1;
+const LONGEST_PAUSE_MS = 1_000;
 
 export const isMissingMessage = (error: unknown): boolean =>
   error instanceof NatsError && error.api_error?.err_code === NO_MESSAGE_FOUND;
 
-export async function lastMessage(
-  bus: Bus,
-  stream: string,
-  subject: string,
-): Promise<{ seq: number; data: Uint8Array } | undefined> {
+async function find(bus: Bus, stream: string, query: MsgRequest): Promise<StoredMsg | undefined> {
   try {
-    return await bus.manager.streams.getMessage(stream, { last_by_subj: subject });
+    return await bus.manager.streams.getMessage(stream, query);
   } catch (error) {
     if (isMissingMessage(error)) return undefined;
     throw error;
   }
+}
+
+export function lastMessage(bus: Bus, stream: string, subject: string): Promise<StoredMsg | undefined> {
+  return find(bus, stream, { last_by_subj: subject });
+}
+
+function nextMessage(bus: Bus, stream: string, subject: string, position: number): Promise<StoredMsg | undefined> {
+  // nats-server knows this field from 2.9 on, though the client's types lack it.
+  const query = { seq: position + 1, next_by_subj: subject };
+  return find(bus, stream, query);
 }
 
 export interface ReadOptions {
@@ -26,35 +34,61 @@ export interface ReadOptions {
   followUntil?: AbortSignal;
 }
 
-/** The stored messages on a subject, in order, across reconnections. */
+/**
+ * The stored messages on a subject, in order. Each is asked of the stream's leader: a temporary consumer would live
+ * on one server, and stall for good with it, or be placed on one that has just died.
+ */
 export async function* readStream(
   bus: Bus,
   stream: string,
   subject: string,
   { afterPosition = 0, followUntil }: ReadOptions = {},
-): AsyncGenerator<JsMsg> {
-  const lastPosition = followUntil ? Number.POSITIVE_INFINITY : ((await lastMessage(bus, stream, subject))?.seq ?? 0);
-  if (lastPosition <= afterPosition) return;
-  const consumer = await bus.jetStream.consumers.get(stream, {
-    filterSubjects: subject,
-    opt_start_seq: afterPosition + 1,
-    inactive_threshold: 30_000,
-  });
-  const messages = await consumer.consume();
-  const stop = (): void => messages.stop();
-  const signals = followUntil ? [followUntil, bus.closed] : [bus.closed];
-  for (const signal of signals) signal.addEventListener("abort", stop);
+): AsyncGenerator<StoredMsg> {
+  if (followUntil) return yield* follow(bus, stream, subject, afterPosition, followUntil);
+  const lastPosition = (await lastMessage(bus, stream, subject))?.seq ?? 0;
+  for (let position = afterPosition; position < lastPosition; ) {
+    const message = await nextMessage(bus, stream, subject, position);
+    if (!message) return;
+    position = message.seq;
+    yield message;
+  }
+}
+
+async function* follow(
+  bus: Bus,
+  stream: string,
+  subject: string,
+  afterPosition: number,
+  until: AbortSignal,
+): AsyncGenerator<StoredMsg> {
+  let pauseMs = LONGEST_PAUSE_MS;
+  let wake = (): void => undefined;
+  // A message is heard a moment before it is stored, and perhaps not at all, so it is only a hint to look.
+  const hint = (): void => {
+    pauseMs = SHORTEST_PAUSE_MS;
+    wake();
+  };
+  const hints = bus.connection.subscribe(subject, { callback: hint });
+  until.addEventListener("abort", hint);
+  const rideOut = (error: unknown): undefined => {
+    if (bus.connection.isClosed() || toFailure(error).kind !== "FAILURE_KIND_TRANSIENT") throw error;
+  };
   try {
-    if (signals.some(({ aborted }) => aborted)) stop();
-    for await (const message of messages) {
-      yield message;
-      if (message.seq >= lastPosition) return;
+    for (let position = afterPosition; !until.aborted; ) {
+      const message = await nextMessage(bus, stream, subject, position).catch(rideOut);
+      if (message) {
+        position = message.seq;
+        yield message;
+        continue;
+      }
+      await new Promise<void>((resolve) => {
+        wake = resolve;
+        setTimeout(resolve, pauseMs).unref();
+        pauseMs = Math.min(pauseMs * 3, LONGEST_PAUSE_MS);
+      });
     }
-    if (followUntil?.aborted) return;
-    // A journal that was read in part must not pass for the whole.
-    throw transient({ code: "NATS_FAULT", message: `NATS stopped sending ${subject}`, next: "check NATS" });
   } finally {
-    for (const signal of signals) signal.removeEventListener("abort", stop);
-    stop();
+    until.removeEventListener("abort", hint);
+    hints.unsubscribe();
   }
 }

@@ -1,5 +1,5 @@
 import type { KV, KvEntry } from "nats";
-import { isConflict } from "../bus/bus.js";
+import { type BucketName, type Bus, bucketId, isConflict } from "../bus/bus.js";
 import type { Codec } from "../contracts/codec.js";
 import { FORMAT_VERSION, readable } from "../contracts/format-version.js";
 
@@ -7,11 +7,20 @@ export type Unversioned<T> = Omit<T, "version">;
 
 /** Versioned records of one kind in a KV bucket, under names of any text. */
 export class RecordSet<T extends { version: number }> {
+  private readonly bucket: KV;
+  private readonly stream: string;
+  private readonly prefix: string;
+
   constructor(
-    private readonly bucket: KV,
+    private readonly bus: Bus,
+    bucket: BucketName,
     private readonly kind: string,
     private readonly codec: Codec<T>,
-  ) {}
+  ) {
+    this.bucket = bus.buckets[bucket];
+    this.stream = `KV_${bucketId(bucket)}`;
+    this.prefix = `$KV.${bucketId(bucket)}.`;
+  }
 
   get(name: string): Promise<T | undefined> {
     return this.read(this.keyOf(name));
@@ -61,6 +70,11 @@ export class RecordSet<T extends { version: number }> {
     return (await unlessConflict(deletion.then(() => true))) ?? false;
   }
 
+  /** Unlike `delete`, it leaves no tombstone for every later `list` to read. */
+  async erase(name: string): Promise<void> {
+    await this.bus.manager.streams.purge(this.stream, { filter: this.prefix + this.keyOf(name) });
+  }
+
   async list(): Promise<T[]> {
     const found = await Promise.all((await this.keys()).map((key) => this.read(key)));
     return found.flatMap((record) => (record ? [record] : []));
@@ -70,10 +84,11 @@ export class RecordSet<T extends { version: number }> {
     await Promise.all((await this.keys()).map((key) => this.bucket.delete(key)));
   }
 
+  // The client's own listing needs a temporary consumer, which may be placed on a server that has just died.
   private async keys(): Promise<string[]> {
-    const keys: string[] = [];
-    for await (const key of await this.bucket.keys(`${this.kind}.*`)) keys.push(key);
-    return keys;
+    const filter = { subjects_filter: `${this.prefix}${this.kind}.*` };
+    const { state } = await this.bus.manager.streams.info(this.stream, filter);
+    return Object.keys(state.subjects ?? {}).map((subject) => subject.slice(this.prefix.length));
   }
 
   private async read(key: string): Promise<T | undefined> {

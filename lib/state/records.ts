@@ -18,16 +18,16 @@ export interface Records {
   hostKeys(pool: string): RecordSet<v1.HostKey>;
 }
 
-export function openRecords({ buckets: { records, leases } }: Bus): Records {
+export function openRecords(bus: Bus): Records {
   return {
-    installation: new RecordSet(records, "installation", codecs.installationCodec),
-    clusters: new RecordSet(records, "cluster", codecs.clusterRecordCodec),
-    leases: new RecordSet(leases, "lease", codecs.leaseCodec),
-    operations: new RecordSet(records, "operation", codecs.operationRecordCodec),
-    unfinished: new RecordSet(records, "unfinished", codecs.operationRecordCodec),
-    cancellations: new RecordSet(records, "cancellation", codecs.cancelRecordCodec),
-    images: new RecordSet(records, "image", codecs.imageRecordCodec),
-    imageHolders: new RecordSet(records, "image-holder", codecs.imageHolderCodec),
-    hostKeys: (pool) => new RecordSet(records, `host-key.${pool}`, codecs.hostKeyCodec),
+    installation: new RecordSet(bus, "records", "installation", codecs.installationCodec),
+    clusters: new RecordSet(bus, "records", "cluster", codecs.clusterRecordCodec),
+    leases: new RecordSet(bus, "leases", "lease", codecs.leaseCodec),
+    operations: new RecordSet(bus, "records", "operation", codecs.operationRecordCodec),
+    unfinished: new RecordSet(bus, "records", "unfinished", codecs.operationRecordCodec),
+    cancellations: new RecordSet(bus, "records", "cancellation", codecs.cancelRecordCodec),
+    images: new RecordSet(bus, "records", "image", codecs.imageRecordCodec),
+    imageHolders: new RecordSet(bus, "records", "image-holder", codecs.imageHolderCodec),
+    hostKeys: (pool) => new RecordSet(bus, "records", `host-key.${pool}`, codecs.hostKeyCodec),
   };
 }

@@ -26,46 +26,6 @@ const smallDisk = (workflow) =>
  * A fault that `mayFail` the operation is followed by `clear`, and by the same command again.
  */
 export const FAULTS = {
-  "kill the orchestrator": killing("orchestrator"),
-  "kill the host agent": killing("host-agent"),
-  "kill the kube service": killing("kube", /init$|join|drain|etcd|reset|node/),
-  "kill the registry service": killing("registry", /^rootfs|registry/),
-  "kill nats-server": killing("nats-server"),
-  "kill the CLI": {
-    embedded: true,
-    killsCommand: true,
-    strike: async ({ command }) => command.child.kill("SIGKILL"),
-  },
-  "pause the orchestrator past its lease": {
-    async strike({ services }) {
-      const { child } = services.get("orchestrator");
-      child.kill("SIGSTOP");
-      await delay(30_000);
-      child.kill("SIGCONT");
-    },
-  },
-  "cut a host's network": {
-    mayFail: true,
-    async strike({ lab, host, random }) {
-      const port = (...words) => lab.succeeds(lab.inside("ip", "link", "set", `host${host}`, ...words));
-      await port("nomaster");
-      await delay(outageMs(random));
-      await port("master", "switch");
-    },
-  },
-  "reboot a host": {
-    mayFail: true,
-    async strike(scene) {
-      await scene.lab.onHost(scene.host, "touch /run/before-reboot; systemd-run --quiet --no-block systemctl reboot");
-      await comesBack(scene);
-    },
-  },
-  "cut a host's power": {
-    mayFail: true,
-    async strike({ lab, host }) {
-      for (const verb of ["stop", "start"]) await lab.succeeds(lab.outside("lab", verb, `host${host}`));
-    },
-  },
   "fill a host's disk": {
     mayFail: true,
     failsWith: "DISK_FULL",
@@ -88,6 +48,46 @@ export const FAULTS = {
         host,
         `kill $(cat /run/filler.pid); rm /run/filler.pid; until umount ${folder}; do sleep 0.1; done; rmdir ${folder}`,
       );
+    },
+  },
+  "reboot a host": {
+    mayFail: true,
+    async strike(scene) {
+      await scene.lab.onHost(scene.host, "touch /run/before-reboot; systemd-run --quiet --no-block systemctl reboot");
+      await comesBack(scene);
+    },
+  },
+  "cut a host's power": {
+    mayFail: true,
+    async strike({ lab, host }) {
+      for (const verb of ["stop", "start"]) await lab.succeeds(lab.outside("lab", verb, `host${host}`));
+    },
+  },
+  "cut a host's network": {
+    mayFail: true,
+    async strike({ lab, host, random }) {
+      const port = (...words) => lab.succeeds(lab.inside("ip", "link", "set", `host${host}`, ...words));
+      await port("nomaster");
+      await delay(outageMs(random));
+      await port("master", "switch");
+    },
+  },
+  "kill the orchestrator": killing("orchestrator"),
+  "kill the host agent": killing("host-agent"),
+  "kill the kube service": killing("kube", /init$|join|drain|etcd|reset|node/),
+  "kill the registry service": killing("registry", /^rootfs|registry/),
+  "kill nats-server": killing("nats-server"),
+  "kill the CLI": {
+    embedded: true,
+    killsCommand: true,
+    strike: async ({ command }) => command.child.kill("SIGKILL"),
+  },
+  "pause the orchestrator past its lease": {
+    async strike({ services }) {
+      const { child } = services.get("orchestrator");
+      child.kill("SIGSTOP");
+      await delay(30_000);
+      child.kill("SIGCONT");
     },
   },
 };

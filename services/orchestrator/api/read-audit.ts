@@ -29,7 +29,7 @@ export async function* readAudit(
   const subject = auditSubject(cluster || "*", operation || "*", "*");
   const options = { afterPosition, followUntil: follow ? signal : undefined };
   for await (const message of readStream(bus, AUDIT_STREAM, subject, options)) {
-    const isWanted = message.info.timestampNanos / 1e6 >= sinceMs && readAuditData(message.data);
+    const isWanted = message.time.getTime() >= sinceMs && readAuditData(message.data);
     if (isWanted) yield { position: message.seq, event: message.string() };
   }
 }

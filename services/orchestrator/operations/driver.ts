@@ -107,7 +107,7 @@ export class Driver {
     const journal = await Journal.load(this.context, id);
     if (journal && !journal.progress.ending) return journal;
     await journal?.flush();
-    await (journal ? indexOperation(this.context, journal) : this.context.records.unfinished.delete(id));
+    await (journal ? indexOperation(this.context, journal) : this.context.records.unfinished.erase(id));
     return undefined;
   }
 }

@@ -9,7 +9,7 @@ import { briefOperation } from "./describe-operation.js";
 export async function indexOperation({ records }: ServiceContext, journal: Journal): Promise<void> {
   await records.operations.put(journal.id, { operation: briefOperation(journal) });
   if (!journal.progress.ending) return;
-  await Promise.all([records.cancellations.delete(journal.id), records.unfinished.delete(journal.id)]);
+  await Promise.all([records.cancellations.delete(journal.id), records.unfinished.erase(journal.id)]);
 }
 
 export async function endOperation(

@@ -1,0 +1,71 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { AUDIT_STREAM, connectBus } from "../../../lib/bus/bus.js";
+import { publishSurely } from "../../../lib/bus/publish-surely.js";
+import { readStream } from "../../../lib/bus/read-stream.js";
+import { loadSettings } from "../../../lib/config/settings.js";
+import { locateNatsServer } from "../../../lib/nats-server/locate-nats-server.js";
+import { openRecords } from "../../../lib/state/records.js";
+import { temporaryFolder } from "../cli/slipway-process.js";
+
+const until = (check) => vi.waitFor(check, { timeout: 60_000, interval: 100 });
+
+async function freePorts(count) {
+  const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
+  await Promise.all(servers.map((server) => once(server, "listening")));
+  const ports = servers.map((server) => server.address().port);
+  await Promise.all(servers.map((server) => once(server.close(), "close")));
+  return ports;
+}
+
+async function threeServers() {
+  const program = await locateNatsServer("", () => undefined);
+  const ports = await freePorts(6);
+  const [clients, routes] = [ports.slice(0, 3), ports.slice(3)].map((some) =>
+    some.map((port) => `nats://127.0.0.1:${port}`),
+  );
+  let log = "";
+  const servers = [0, 1, 2].map((copy) => {
+    const alone = ["-a", "127.0.0.1", "-p", String(ports[copy]), "-js", "-sd", temporaryFolder(), "-n", String(copy)];
+    const server = spawn(program, [
+      ...alone,
+      "--cluster_name",
+      "c",
+      "--cluster",
+      routes[copy],
+      "--routes",
+      routes.join(),
+    ]);
+    server.stderr.on("data", (text) => (log += text));
+    const ended = once(server, "close");
+    onTestFinished(async () => void (server.kill("SIGKILL") && (await ended)));
+    return server;
+  });
+  await until(() => expect(log).toContain("new metadata leader"));
+  return { servers, natsUrl: clients.join() };
+}
+
+test("streams are followed and records are listed after the server that led them has died", async () => {
+  const { servers, natsUrl } = await threeServers();
+  const bus = await connectBus(loadSettings({ natsUrl, natsReplicas: "3" }), "test");
+  onTestFinished(() => bus.connection.close());
+  const { installation } = openRecords(bus);
+  await installation.put("this", { id: "one" });
+  const publish = (text) => publishSurely(bus, "slipway.audit.c.op.note", text, { msgID: text });
+  const readers = Array.from({ length: 8 }, () =>
+    readStream(bus, AUDIT_STREAM, "slipway.audit.>", { followUntil: AbortSignal.timeout(100_000) }),
+  );
+  const readByAll = () => Promise.all(readers.map(async (reader) => (await reader.next()).value?.string()));
+  await publish("before");
+  expect(await readByAll()).toEqual(Array(8).fill("before"));
+
+  const reading = readByAll();
+  const { cluster } = await bus.manager.streams.info(AUDIT_STREAM);
+  servers[Number(cluster.leader)].kill("SIGKILL");
+  await until(() => publish("after"));
+  expect(await reading).toEqual(Array(8).fill("after"));
+  await until(() => installation.list());
+  for (let count = 0; count < 10; count++) expect(await installation.list()).toMatchObject([{ id: "one" }]);
+});
