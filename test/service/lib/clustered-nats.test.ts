@@ -49,7 +49,8 @@ async function threeServers() {
 
 test("streams are followed and records are listed after the server that led them has died", async () => {
   const { servers, natsUrl } = await threeServers();
-  const bus = await connectBus(loadSettings({ natsUrl, natsReplicas: "3" }), "test");
+  // Three replicas can be placed only once the leader has heard from both other servers.
+  const bus = await until(() => connectBus(loadSettings({ natsUrl, natsReplicas: "3" }), "test"));
   onTestFinished(() => bus.connection.close());
   const { installation } = openRecords(bus);
   await installation.put("this", { id: "one" });
