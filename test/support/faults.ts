@@ -46,7 +46,7 @@ export const FAULTS = {
       const [folder] = smallDisk(workflow);
       await lab.onHost(
         host,
-        `kill $(cat /run/filler.pid); rm /run/filler.pid; until umount ${folder}; do sleep 0.1; done; rmdir ${folder}`,
+        `kill $(cat /run/filler.pid); rm /run/filler.pid; until umount ${folder}; do sleep 0.1; done; rmdir --ignore-fail-on-non-empty ${folder}`,
       );
     },
   },
