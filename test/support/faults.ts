@@ -17,6 +17,10 @@ const killing = (kind, phases) => ({
 const comesBack = ({ lab, host }) =>
   eventually(() => lab.onHost(host, "test ! -e /run/before-reboot && pgrep -x sshd"));
 
+async function cutPower({ lab, host }) {
+  for (const verb of ["stop", "start"]) await lab.succeeds(lab.outside("lab", verb, `host${host}`));
+}
+
 /** The folder that becomes a small disk: the image's for a host that joins, the markers' for one that leaves. */
 const smallDisk = (workflow) =>
   workflow === "scale-down" ? ["/var/lib/slipway/steps", "1m"] : ["/var/lib/sealer", "1g"];
@@ -57,10 +61,16 @@ export const FAULTS = {
       await comesBack(scene);
     },
   },
-  "cut a host's power": {
+  "cut a host's power": { mayFail: true, strike: cutPower },
+  "cut a master's power in mid-kubeadm": {
     mayFail: true,
-    async strike({ lab, host }) {
-      for (const verb of ["stop", "start"]) await lab.succeeds(lab.outside("lab", verb, `host${host}`));
+    phases: /^(init|join-master|leave-etcd)$/,
+    atOnce: true,
+    async strike({ lab, host, workflow }) {
+      // By then etcd knows of the member, and kubeadm has not finished.
+      const begun = "until test -d /var/lib/etcd/member; do sleep 0.05; done; test ! -e /var/lib/slipway/joined";
+      if (workflow !== "scale-down") await lab.onHost(host, begun);
+      await cutPower({ lab, host });
     },
   },
   "cut a host's network": {
