@@ -90,7 +90,9 @@ async function logs({ api, output }: Session, id: string): Promise<void> {
 async function cancel({ api, output }: Session, id: string): Promise<void> {
   const operation = required((await api.operations.cancelOperation({ id })).operation, "the operation");
   const pending = `Operation ${id} stops at the next safe point. Follow it with: slipway op watch ${id}`;
-  output.result(operationJson(operation), [isRunning(operation) ? pending : renderHeadline(operation)]);
+  output.result(operationJson(operation), [
+    isRunning(operation) ? pending : `${renderHeadline(operation)}; it is no longer running`,
+  ]);
 }
 
 function resume(session: Session, id: string, flags: ChangeFlags): Promise<void> {

@@ -59,6 +59,8 @@ in_lab apply -f "$SLIPWAY_HOME/Clusterfile" --yes
 heading "Adding a worker, and removing another"
 in_lab scale-up --nodes "${address[3]}" --yes
 in_lab scale-down --nodes "${address[1]}" --yes
+# Applied as it was, the file would undo both.
+sed -i "s/\[${address[1]}, ${address[2]}\]/[${address[2]}, ${address[3]}]/" "$SLIPWAY_HOME/Clusterfile"
 kube get nodes
 
 heading "Calling a pod on host3 from a pod on host4, by its Service's name"
@@ -70,9 +72,11 @@ kube exec caller -- wget -qO- http://hello
 if $keep; then
   heading "The cluster is still running. To play with it:"
   printf '  export SLIPWAY_HOME=%q\n' "$SLIPWAY_HOME"
-  printf '  node %q lab run -- %q --kubeconfig "$SLIPWAY_HOME/kubeconfig" get pods -A\n' "$main" "$kubectl"
-  printf '  node %q lab run -- node %q status\n' "$main" "$main"
-  printf '  node %q lab down\n' "$main"
+  printf '  slipway() { node %q lab run -- node %q "$@"; }\n' "$main" "$main"
+  printf '  kubectl() { node %q lab run -- %q --kubeconfig "$SLIPWAY_HOME/kubeconfig" "$@"; }\n' "$main" "$kubectl"
+  printf '  %s\n' 'kubectl get pods -A' 'slipway plan -f "$SLIPWAY_HOME/Clusterfile"' "slipway scale-up --nodes ${address[1]}"
+  heading "To remove it (the next demo does so too):"
+  printf '  node %q lab down && rm -rf --one-file-system %q\n' "$main" "$SLIPWAY_HOME"
 else
   heading "Deleting the cluster and the hosts"
   in_lab delete --yes

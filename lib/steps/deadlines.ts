@@ -15,7 +15,7 @@ export function checkDeadlines(deadlines: Deadlines): Deadlines {
       throw badInput({ code: CODE, message: `a deadline is set for ${phase}, which is not a phase`, next });
     }
     if (seconds < 1 || seconds > LONGEST_SECONDS) {
-      throw badInput({ code: CODE, message: `the deadline of ${phase} is ${seconds} s`, next: "give 1s to 168h" });
+      throw badInput({ code: CODE, message: `${seconds} s is out of range for a deadline`, next: "give 1s to 168h" });
     }
   }
   return deadlines;

@@ -27,6 +27,10 @@ export function operationService(
       yield* watchOperation(bus, id, afterSequence, follows ? signal : undefined);
     },
 
-    readAudit: (request, signal) => readAudit(bus, request, signal),
+    async *readAudit(request, signal): AsyncIterable<v1.ReadAuditResponse> {
+      // A mistyped id must not pass for an operation without events.
+      if (request.operation) await operations.catalogue.load(request.operation);
+      yield* readAudit(bus, request, signal);
+    },
   };
 }

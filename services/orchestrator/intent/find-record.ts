@@ -18,6 +18,6 @@ export async function findRecord(records: Records, name: string): Promise<Cluste
   throw notFound({
     code: "CLUSTER_NOT_FOUND",
     message: name ? `there is no record of a cluster named ${name}` : "there is no record of any cluster",
-    next: `${names.length > 0 ? `choose one of ${names.join(", ")}, or ` : ""}run \`slipway apply -f FILE\` first`,
+    next: `${names.length > 0 ? `choose one of ${names.join(", ")}, or ` : ""}give its Clusterfile with -f; \`slipway apply -f FILE\` makes the record`,
   });
 }

@@ -1,7 +1,9 @@
 import { randomBytes } from "node:crypto";
 import type { PlanRequest } from "../../../lib/contracts/types.js";
 import { digestOf, sha256 } from "../../../lib/digest/digest-of.js";
+import { badInput } from "../../../lib/errors/slipway-error.js";
 import type { Keyring } from "../../../lib/secrets/keyring.js";
+import { checkDeadlines } from "../../../lib/steps/deadlines.js";
 
 const ID_CHARACTERS = 16;
 
@@ -26,6 +28,14 @@ export class ChangeRequest {
     this.cluster = body?.cluster ?? "";
     this.keepFailedHosts = (apply ?? scaleUp)?.onFailure === "ON_FAILURE_KEEP";
     this.content = digestOf([[apply, scaleUp, scaleDown, deleteCluster].indexOf(body), wish]);
+  }
+
+  /** Throws if the terms of the request are malformed. */
+  check(): void {
+    checkDeadlines(this.deadlines);
+    if (/^(sha256:[0-9a-f]{64})?$/.test(this.expectedPlan)) return;
+    const next = "give the whole digest that `slipway plan` prints, from sha256: on";
+    throw badInput({ code: "INVALID_DIGEST", message: `${this.expectedPlan} is not a plan's digest`, next });
   }
 
   /** Keyed, since a request holds passwords. */

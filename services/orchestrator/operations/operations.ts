@@ -26,7 +26,7 @@ const PLANNING_PATIENCE_MS: number = 10 * 60_000;
 
 function checkExpected({ expectedPlan }: ChangeRequest, digest: string): void {
   if (!expectedPlan || expectedPlan === digest) return;
-  const message = "the plan is no longer the one that was approved, so nothing was done";
+  const message = `the plan is no longer the one that was approved (it is ${digest}), so nothing was done`;
   throw refused({ code: "PLAN_CHANGED", message, next: "look at the new plan, and confirm that one" });
 }
 
@@ -51,7 +51,7 @@ export class Operations {
   async start(request: ChangeRequest, workflow: string, caller: string): Promise<Operation> {
     let { cluster } = request;
     try {
-      checkDeadlines(request.deadlines);
+      request.check();
       const earlier = await this.repeated(request);
       if (earlier) return earlier;
       const intent = await readIntent(this.context, request.message);

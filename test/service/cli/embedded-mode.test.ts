@@ -111,3 +111,15 @@ test("serve all answers on its port and to guests, even in a home with a long an
   expect(processesOf(home)).toEqual([]);
   expect(await run(home, "op", "list", "--server", server.address)).toMatchObject({ code: 1 });
 });
+
+test("a mistyped operation, digest or deadline is bad input", async () => {
+  const home = temporaryFolder();
+  const removal = ["scale-down", "--nodes", "192.0.2.1"];
+  for (const [words, complaint] of [
+    [["audit", "--operation", "nope"], "there is no operation nope"],
+    [[...removal, "--plan-digest", "sha256:00"], "is not a plan's digest"],
+    [[...removal, "--yes", "--deadline", "drian=1m"], "drian, which is not a phase"],
+  ]) {
+    expect(await run(home, ...words)).toMatchObject({ code: 2, stderr: expect.stringContaining(complaint) });
+  }
+});
