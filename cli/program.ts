@@ -5,6 +5,8 @@ import { packagePath } from "../lib/paths/package-path.js";
 import { addGlobalOptions } from "./arguments/options.js";
 import { addApplyCommands } from "./commands/apply.js";
 import { addAuditCommand } from "./commands/audit.js";
+import { addBackupCommands } from "./commands/backup.js";
+import { addCertCommands } from "./commands/cert.js";
 import { addClusterCommands } from "./commands/cluster.js";
 import { addImageCommands } from "./commands/image.js";
 import { addLabCommands } from "./commands/lab.js";
@@ -19,6 +21,8 @@ const COMMAND_GROUPS: ((program: Command, output: Output) => void)[] = [
   addApplyCommands,
   addScaleCommands,
   addClusterCommands,
+  addBackupCommands,
+  addCertCommands,
   addOperationCommands,
   addAuditCommand,
   addImageCommands,

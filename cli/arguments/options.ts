@@ -73,6 +73,10 @@ export function addGlobalOptions(command: Command): Command {
     .option("--json", "print one JSON value on standard output");
 }
 
+export type FileFlags = GlobalFlags & { file?: string };
+
+export const UNRECORDED = "the Clusterfile of a cluster that this Slipway has no record of";
+
 export function addFileOption(command: Command, description: string): Command {
   return command
     .option("-f, --file <file>", description, notEmpty)

@@ -1,24 +1,22 @@
 import type { Command } from "commander";
-import type { GetClusterResponse } from "../../lib/contracts/types.js";
 import { loadOptionalClusterfile } from "../arguments/local-files.js";
-import { addFileOption, addYesOption, type GlobalFlags } from "../arguments/options.js";
+import { addFileOption, addYesOption, type FileFlags, type GlobalFlags, UNRECORDED } from "../arguments/options.js";
 import { parseHosts } from "../arguments/parse-hosts.js";
 import type { Output } from "../output/output.js";
-import { counted, table } from "../output/text.js";
+import { renderStatus, statusJson } from "../output/status.js";
+import { counted } from "../output/text.js";
 import { withSession } from "../session/session.js";
 
-type FileFlags = GlobalFlags & { file?: string };
-
-const UNRECORDED = "the Clusterfile of a cluster that this Slipway has no record of";
-
 export function addClusterCommands(program: Command, output: Output): void {
-  const status = program.command("status").description("show a cluster's hosts as they are now");
-  addFileOption(status, UNRECORDED).action(async () => {
+  const status = program
+    .command("status")
+    .description("show a cluster as it is now, and what to do about its problems");
+  addFileOption(status, "the Clusterfile to compare it with, instead of the one last applied").action(async () => {
     const flags = status.optsWithGlobals<FileFlags>();
     const clusterfile = await loadOptionalClusterfile(flags.file);
     await withSession(output, flags, async ({ api }) => {
       const cluster = await api.clusters.getCluster({ cluster: flags.cluster ?? "", clusterfile });
-      output.result(cluster, renderStatus(cluster));
+      output.result(statusJson(cluster), renderStatus(cluster));
     });
   });
 
@@ -56,28 +54,4 @@ export function addClusterCommands(program: Command, output: Output): void {
       output.result({ addresses }, [`Forgot the SSH host key of ${counted(addresses.length, "host")}.`]);
     });
   });
-}
-
-function renderStatus(cluster: GetClusterResponse): string[] {
-  const healthy = cluster.etcdMembers.filter((member) => member.healthy).length;
-  const hosts = cluster.hosts.map((host) => [
-    host.address,
-    host.name,
-    host.roles.join(","),
-    host.state,
-    host.kubeletVersion,
-    host.managed || host.state === "not-joined" ? "" : "not joined by Slipway",
-  ]);
-  const facts = [
-    ["Cluster", cluster.installed ? cluster.name : `${cluster.name} (the install has not finished)`],
-    ["Image", cluster.image],
-    ["etcd", `${healthy} of ${counted(cluster.etcdMembers.length, "member")} healthy`],
-    ["Registry", cluster.registryHosts.join(", ")],
-    ["Last operation", cluster.lastOperation],
-  ];
-  return [
-    ...table(facts.filter(([, value]) => value)),
-    "",
-    ...table([["ADDRESS", "NAME", "ROLES", "STATE", "VERSION"], ...hosts]),
-  ];
 }

@@ -46,6 +46,10 @@ export function addLabCommands(program: Command, output: Output): void {
     .usage("<host> -- <command...>");
   add("stop", "cut a host's power", stop).argument("<host>", "the host's name");
   add("start", "start a stopped host", start).argument("<host>", "the host's name");
+  add("wipe", "replace a host with a bare machine, which has a new SSH host key", wipe).argument(
+    "<host>",
+    "the host's name",
+  );
   add("down", "end the lab and delete its hosts", down);
   add("tools", "fetch kubectl and grpcurl, and print their paths", tools);
 }
@@ -99,6 +103,11 @@ async function stop({ lab, settings, output }: LabContext, [host = ""]: string[]
 async function start({ lab, settings, output }: LabContext, [host = ""]: string[]): Promise<void> {
   await lab.labStart(settings.home, host);
   output.result({ host, state: "running" }, [`${host} is up.`]);
+}
+
+async function wipe({ lab, settings, output }: LabContext, [host = ""]: string[]): Promise<void> {
+  await lab.labWipe(settings.home, host);
+  output.result({ host, state: "running" }, [`${host} is a new machine.`]);
 }
 
 async function down({ lab, settings, output }: LabContext): Promise<void> {

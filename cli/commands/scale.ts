@@ -10,6 +10,7 @@ import {
   type HostFlags,
   type LoginFlags,
   onFailureOf,
+  UNRECORDED,
 } from "../arguments/options.js";
 import { parseEnv } from "../arguments/parse-env.js";
 import { parseHosts } from "../arguments/parse-hosts.js";
@@ -26,7 +27,7 @@ export function addScaleCommands(program: Command, output: Output): void {
   addChangeOptions(addHostOptions(down)).action(() => scaleDown(output, down.optsWithGlobals()));
 
   const remove = program.command("delete").description("delete a cluster; with --masters or --nodes, only those hosts");
-  addFileOption(remove, "the Clusterfile of a cluster that this Slipway has no record of");
+  addFileOption(remove, UNRECORDED);
   remove.addOption(new Option("-a, --all").hideHelp().conflicts(["masters", "nodes"]));
   addChangeOptions(addHostOptions(remove)).action(async () => {
     const flags = remove.optsWithGlobals<ChangeFlags & HostFlags & { file?: string }>();

@@ -16,9 +16,15 @@ export async function fetchPlan(session: Session, request: PlanRequest): Promise
   return required((await session.api.clusters.plan(request)).plan, "the plan");
 }
 
-export function changeCluster(output: Output, flags: ChangeFlags, request: PlanRequest): Promise<void> {
+/** `wanted` may be a function, for a request that needs the server to be made. */
+export function changeCluster(
+  output: Output,
+  flags: ChangeFlags,
+  wanted: PlanRequest | ((session: Session) => Promise<PlanRequest>),
+): Promise<void> {
   const deadlines = deadlinesOf(flags);
   return withSession(output, flags, async (session) => {
+    const request = typeof wanted === "function" ? await wanted(session) : wanted;
     if (output.canRedraw) output.note("Looking at the hosts");
     const asks = !flags.yes && !flags.planDigest;
     const approved = asks ? await approvePlan(output, await fetchPlan(session, request)) : undefined;
@@ -34,13 +40,15 @@ export function changeCluster(output: Output, flags: ChangeFlags, request: PlanR
 
 function send(
   clusters: ClusterService,
-  { apply, scaleUp, scaleDown, deleteCluster }: PlanRequest,
+  { apply, scaleUp, scaleDown, deleteCluster, renewCertificates, restore }: PlanRequest,
   terms: Pick<ApplyRequest, "planDigest" | "deadlines">,
 ): Promise<{ operation: Operation | undefined }> {
   const call = { requestId: randomUUID(), ...terms };
   if (apply) return clusters.apply({ ...apply, ...call });
   if (scaleUp) return clusters.scaleUp({ ...scaleUp, ...call });
   if (scaleDown) return clusters.scaleDown({ ...scaleDown, ...call });
+  if (renewCertificates) return clusters.renewCertificates({ ...renewCertificates, ...call });
+  if (restore) return clusters.restore({ ...restore, ...call });
   return clusters.deleteCluster({ ...required(deleteCluster, "the request"), ...call });
 }
 

@@ -1,4 +1,4 @@
-import type { PlanSummary } from "../../lib/contracts/types.js";
+import type { Change, PlanSummary } from "../../lib/contracts/types.js";
 import { problemJson } from "./problems.js";
 import { counted, indented, table } from "./text.js";
 
@@ -6,14 +6,13 @@ const HOSTS_NAMED = 3;
 
 export const isEmptyPlan = (plan: PlanSummary): boolean => plan.changes.length + plan.steps.length === 0;
 
+export const planChangesJson = (changes: Change[]): object[] =>
+  changes.map(({ action, host, detail }) => ({ action, host: host || undefined, detail: detail || undefined }));
+
 export function planJson(plan: PlanSummary): object {
   return {
     ...plan,
-    changes: plan.changes.map(({ action, host, detail }) => ({
-      action,
-      host: host || undefined,
-      detail: detail || undefined,
-    })),
+    changes: planChangesJson(plan.changes),
     steps: plan.steps.map(({ phase, host }) => ({ phase, host: host || undefined })),
     warnings: plan.warnings.map(problemJson),
   };

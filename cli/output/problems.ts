@@ -16,7 +16,7 @@ export function outputLines(output: string): string[] {
   return lines.filter(Boolean).map((line) => `  | ${line}`);
 }
 
-export function renderProblem(problem: Problem, label: "error" | "warning"): string[] {
+export function renderProblem(problem: Problem, label: "error" | "warning" | "problem"): string[] {
   return [
     ...`${label}: ${summarise(asSeen(problem))}`.split("\n").map((line, index) => (index > 0 ? `  ${line}` : line)),
     ...outputLines(problem.output).slice(-OUTPUT_LINES),

@@ -6,7 +6,7 @@ import { badInput, refused } from "../../lib/errors/slipway-error.js";
 import { firstHosts, type LabHost, MAX_HOSTS } from "./hosts/addresses.js";
 import { baseSystem } from "./hosts/base-system.js";
 import { capCgroup, endCgroup, makeCgroup, placeCgroup } from "./hosts/cgroups.js";
-import { commandInHost, ensureHostRunning, type RunningLab, stopHost } from "./hosts/host.js";
+import { commandInHost, ensureHostRunning, type RunningLab, stopHost, wipeHost } from "./hosts/host.js";
 import { cgroupName, isForeign, labFolder, RECORD_FILE, readRecord, writeRecord } from "./hosts/lab-record.js";
 import { ensureLogin, type LabLogin } from "./hosts/login.js";
 import { passThrough, systemTool } from "./hosts/pass-through.js";
@@ -113,6 +113,13 @@ export async function labStart(home: string, name: string): Promise<void> {
   const host = hostNamed(folder, name);
   const base = await baseSystem(() => undefined);
   await exclusively(folder, () => ensureHostRunning(runningLab(folder), host, base));
+}
+
+/** Puts a bare machine, with a new SSH host key, at the host's address. */
+export async function labWipe(home: string, name: string): Promise<void> {
+  const { folder } = runningLab(labFolder(home));
+  await exclusively(folder, () => wipeHost(runningLab(folder), hostNamed(folder, name)));
+  await labStart(home, name);
 }
 
 /** Runs a command of this machine in the switch's network namespace, and changes nothing else about it. */

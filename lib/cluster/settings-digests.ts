@@ -2,19 +2,29 @@ import { required } from "../contracts/format-version.js";
 import type { Recipe } from "../contracts/types.js";
 import { digestOf, sha256 } from "../digest/digest-of.js";
 
+// Renewal brings these to a running cluster.
+const CERTIFICATE_SETTINGS: string[] = ["certSANs", "certificateValidityPeriod"];
+
+function withoutCertificateSettings(key: string, value: unknown): unknown {
+  const isEmptied = key === "apiServer" && JSON.stringify(value) === "{}";
+  return isEmptied || CERTIFICATE_SETTINGS.includes(key) ? undefined : value;
+}
+
 /**
- * What a cluster was installed with, to notice later edits. Clusters store these digests, so each spells out its
- * fields: a field that the recipe gains later must not make every cluster look changed.
+ * What a cluster was installed with and cannot be given later, to notice edits. Clusters store these digests, so each
+ * spells out its fields: a field that the recipe gains later must not make every cluster look changed.
  */
 export function settingsDigests(recipe: Recipe): Record<string, string> {
-  const registry = required(recipe.registry, "the recipe's registry");
-  const { domain, port, username, password, external, ha, insecure } = registry;
-  const certificate = [registry.certificateNames, registry.certificateAddresses];
+  const { domain, port, username, password, external, insecure, ca } = required(recipe.registry, "the registry");
+  const documents = Object.entries(recipe.kubeadmDocuments).map(([kind, json]) => [
+    kind,
+    JSON.parse(json, withoutCertificateSettings),
+  ]);
   return {
-    registry: digestOf([domain, port, username, password, external, ha, insecure, certificate]),
-    env: digestOf(recipe.env),
+    registry: digestOf([domain, port, username, password, external, insecure, ca]),
+    env: digestOf({ ...recipe.env, CertSANs: undefined }),
     Config: digestOf(recipe.files.map(({ path, content }) => [path, sha256(content)])),
-    kubeadm: digestOf(recipe.kubeadmDocuments),
+    kubeadm: digestOf(Object.fromEntries(documents)),
     apps: digestOf(recipe.apps.map(({ name }) => name)),
   };
 }

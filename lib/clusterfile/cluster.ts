@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { LIFETIME_ADVICE, parseLifetime } from "../certificates/lifetime.js";
 import type { ClusterSpec } from "../contracts/generated/slipway/v1/clusterfile.js";
 import { type LaunchOverrides, readLaunchOverrides } from "./application.js";
 import { openDocument } from "./documents.js";
@@ -30,6 +31,7 @@ const currentFields = [
   "dataRoot",
   "registry",
   "agentPool",
+  "certificates",
 ] as const;
 
 /** What to do in place of each field of an older generation. */
@@ -74,6 +76,7 @@ export function readCluster(document: Field): ClusterDocument | undefined {
     containerRuntime: readRuntime(fields.containerRuntime),
     dataRoot: readDataRoot(fields.dataRoot),
     registry: readRegistry(fields.registry),
+    certificateLifetimeSeconds: readLifetime(fields.certificates.section(["lifetime"]).lifetime),
   };
   return {
     settings,
@@ -134,4 +137,11 @@ function readDataRoot(field: Field): string {
     `write one such as ${fallback}`,
   );
   return fallback;
+}
+
+function readLifetime(field: Field): number {
+  const text = field.text(LIFETIME_ADVICE);
+  const seconds = parseLifetime(text);
+  if (text && !seconds) field.error("INVALID_LIFETIME", `${show(text)} is not a lifetime`, LIFETIME_ADVICE);
+  return seconds ?? 0;
 }

@@ -1,3 +1,4 @@
+import { X509Certificate } from "node:crypto";
 import type { RegistrySpec } from "../contracts/generated/slipway/v1/clusterfile.js";
 import { canonicalAddress } from "./addresses.js";
 import type { Field } from "./field.js";
@@ -32,11 +33,12 @@ function readLocal(field: Field): RegistrySpec {
     insecure,
     certificateNames: names.dnsNames.list().flatMap((name) => readHostName(name, { wildcard: true }) ?? []),
     certificateAddresses: names.ips.list().flatMap((address) => readAddress(address) ?? []),
+    ca: "",
   };
 }
 
 function readExternal(field: Field): RegistrySpec {
-  const external = field.section(["domain", "port", "username", "password"], { secret: true });
+  const external = field.section(["domain", "port", "username", "password", "insecure", "ca"], { secret: true });
   const { node } = external.domain;
   const address = node?.kind === "scalar" ? canonicalAddress(node.text) : undefined;
   return {
@@ -45,10 +47,23 @@ function readExternal(field: Field): RegistrySpec {
     ...readCredentials(external.username, external.password),
     external: true,
     ha: false,
-    insecure: false,
+    insecure: external.insecure.flag(false),
     certificateNames: [],
     certificateAddresses: [],
+    ca: readAuthority(external.ca),
   };
+}
+
+function readAuthority(field: Field): string {
+  const text = field.text().trim();
+  if (!text) return "";
+  try {
+    new X509Certificate(text);
+    return `${text}\n`;
+  } catch {
+    field.error("INVALID_CERTIFICATE", "is not a certificate", "paste the PEM text itself, in a block after `ca: |`");
+    return "";
+  }
 }
 
 /** To sealer a registry port of 0 means none. */

@@ -1,4 +1,5 @@
 export type * from "./generated/slipway/v1/audit.js";
+export type * from "./generated/slipway/v1/backup.js";
 export type * from "./generated/slipway/v1/bus.js";
 export type * from "./generated/slipway/v1/cluster_service.js";
 export type * from "./generated/slipway/v1/clusterfile.js";

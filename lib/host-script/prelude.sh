@@ -87,6 +87,30 @@ is_owned_by() {
   grep -qsFx "id=$1" "$state/owner"
 }
 
+cri_socket() {
+  local socket=/run/containerd/containerd.sock
+  if [ -s /etc/sealerio/cri/socket-path ]; then socket=$(</etc/sealerio/cri/socket-path); fi
+  echo "unix://${socket#unix://}"
+}
+
+# static_pod_flag POD FLAG: its value, or nothing.
+static_pod_flag() {
+  sed -n "s/^ *- --$2=//p" "/etc/kubernetes/manifests/$1.yaml" 2>/dev/null || true
+}
+
+# False for a node that has lost what only a new join can give it.
+has_node_files() {
+  local etcd_data
+  etcd_data=$(static_pod_flag etcd data-dir)
+  [ -s /etc/kubernetes/kubelet.conf ] && [ -s /etc/kubernetes/pki/ca.crt ] &&
+    { [ -z "$etcd_data" ] || [ -d "$etcd_data/member" ]; }
+}
+
+# listens ADDRESS PORT
+listens() {
+  timeout 3 bash -c ': <"/dev/tcp/$0/$1"' "$1" "$2" 2>/dev/null
+}
+
 # is_fenced INSTALLATION EPOCH: whether a later holder of the cluster has been here.
 is_fenced() {
   local installation epoch

@@ -1,6 +1,6 @@
 import { type IncomingMessage, request } from "node:http";
 import { Readable } from "node:stream";
-import { buffer } from "node:stream/consumers";
+import { buffer, text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { failureCodec, imageCodec } from "../contracts/codecs.js";
 import type { Image } from "../contracts/types.js";
@@ -58,4 +58,14 @@ export async function uploadArchive(
   const holder = await callService(context, pool, findImageHolder, {});
   const url = new URL(`/v1/images?${new URLSearchParams({ name })}`, holder.url);
   return imageCodec.decode(await buffer(await send(context, pool, "POST", url, archive)));
+}
+
+/** Leaves data with a registry service for a day, where `fetchBlob` finds it. */
+export async function stageBlob(
+  context: ServiceContext,
+  pool: string,
+  data: AsyncIterable<Uint8Array>,
+): Promise<{ holder: string; blob: string }> {
+  const { id, url } = await callService(context, pool, findImageHolder, {});
+  return { holder: id, blob: await text(await send(context, pool, "POST", new URL("/v1/staged", url), data)) };
 }

@@ -1,6 +1,7 @@
 import * as codecs from "../contracts/codecs.js";
 import type * as v1 from "../contracts/types.js";
 import type { LinkCall } from "./link-call.js";
+import type { LinkDownload } from "./link-download.js";
 import type { LinkAddress } from "./open-link.js";
 
 /** Opened with a TunnelRequest. */
@@ -46,4 +47,40 @@ export const lockMaster: LinkCall<v1.LockRequest, v1.LockResponse> = {
   method: "lock",
   request: codecs.lockRequestCodec,
   response: codecs.lockResponseCodec,
+};
+
+export const pipeScripts: LinkCall<v1.PipeRequest, v1.PipeResponse> = {
+  service: "host-agent",
+  method: "pipe",
+  request: codecs.pipeRequestCodec,
+  response: codecs.pipeResponseCodec,
+};
+
+export const observeReplica: LinkCall<v1.ReplicaQuery, v1.Replica> = {
+  service: "registry",
+  method: "observe",
+  request: codecs.replicaQueryCodec,
+  response: codecs.replicaCodec,
+};
+
+/** Empty if the host has none. */
+export const readRegistryAuthority: LinkCall<v1.ReplicaQuery, v1.CertificateAuthority> = {
+  service: "registry",
+  method: "authority",
+  request: codecs.replicaQueryCodec,
+  response: codecs.certificateAuthorityCodec,
+};
+
+export const readControlPlane: LinkCall<v1.ClusterQuery, v1.ControlPlaneBackup> = {
+  service: "kube",
+  method: "control-plane",
+  request: codecs.clusterQueryCodec,
+  response: codecs.controlPlaneBackupCodec,
+};
+
+/** The snapshot's size, in 8 bytes, and then the snapshot. */
+export const downloadSnapshot: LinkDownload<v1.ClusterQuery> = {
+  service: "kube",
+  method: "snapshot",
+  request: codecs.clusterQueryCodec,
 };

@@ -38,28 +38,37 @@ export async function callService<Request, Response>(
   }
 }
 
+/** Reads each caller's request, and leaves the stream to `answer`. */
+export function acceptRequests<Request>(
+  context: ServiceContext,
+  call: LinkAddress & { request: Codec<Request> },
+  answer: (pool: string, request: Request, stream: LinkStream) => Promise<void>,
+): void {
+  const { keyring, links, log, settings } = context;
+  for (const pool of settings.pools) {
+    acceptLinks(context, pool, call, (stream) => {
+      const answered = readToEnd(stream)
+        .then((sealed) => answer(pool, call.request.decode(keyring.open(pool, sealed)), stream))
+        .catch((error: unknown) => {
+          log.warn({ method: call.method }, messageOf(error));
+          stream.destroy();
+        });
+      links.track(answered);
+    });
+  }
+}
+
 export function answerCalls<Request, Response>(
   context: ServiceContext,
   call: LinkCall<Request, Response>,
   handle: (pool: string, request: Request) => Promise<Response>,
 ): void {
-  const { keyring, links, log, settings } = context;
-  const answer = async (pool: string, stream: LinkStream): Promise<void> => {
-    const request = call.request.decode(keyring.open(pool, await readToEnd(stream)));
+  acceptRequests(context, call, async (pool, request, stream) => {
     const reply: LinkReply = await handle(pool, request).then(
       (response) => ({ failure: undefined, body: call.response.encode(response) }),
       (error: unknown) => ({ failure: toFailure(error), body: new Uint8Array() }),
     );
-    stream.end(keyring.seal(pool, linkReplyCodec.encode(reply)));
+    stream.end(context.keyring.seal(pool, linkReplyCodec.encode(reply)));
     await finished(stream, { readable: false });
-  };
-  for (const pool of settings.pools) {
-    acceptLinks(context, pool, call, (stream) => {
-      const answered = answer(pool, stream).catch((error: unknown) => {
-        log.warn({ method: call.method }, messageOf(error));
-        stream.destroy();
-      });
-      links.track(answered);
-    });
-  }
+  });
 }

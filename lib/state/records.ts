@@ -14,6 +14,7 @@ export interface Records {
   cancellations: RecordSet<v1.CancelRecord>;
   images: RecordSet<v1.ImageRecord>;
   imageHolders: RecordSet<v1.ImageHolder>;
+  stagedBackups: RecordSet<v1.StagedBackup>;
   /** By address. Two sites may use the same addresses, so each pool has its own. */
   hostKeys(pool: string): RecordSet<v1.HostKey>;
 }
@@ -28,6 +29,7 @@ export function openRecords(bus: Bus): Records {
     cancellations: new RecordSet(bus, "records", "cancellation", codecs.cancelRecordCodec),
     images: new RecordSet(bus, "records", "image", codecs.imageRecordCodec),
     imageHolders: new RecordSet(bus, "records", "image-holder", codecs.imageHolderCodec),
+    stagedBackups: new RecordSet(bus, "records", "staged-backup", codecs.stagedBackupCodec),
     hostKeys: (pool) => new RecordSet(bus, "records", `host-key.${pool}`, codecs.hostKeyCodec),
   };
 }

@@ -5,6 +5,8 @@ interface PhaseTraits {
   deadlineSeconds: number;
   /** A cancel stops it in mid-step. The others are short, and would leave a host half-made. */
   interruptible: boolean;
+  /** A try whose answer was lost may have taken effect, so it is retried even after a cancel. */
+  outlastsCancel: boolean;
 }
 
 const on = <S extends WorkerService>(
@@ -15,6 +17,7 @@ const on = <S extends WorkerService>(
   service,
   deadlineSeconds: minutes * 60,
   interruptible,
+  outlastsCancel: false,
 });
 const INTERRUPTIBLE = true;
 
@@ -30,6 +33,8 @@ export const PHASES = {
   "remove-host-aliases": on("host-agent", 5),
   "remove-rootfs": on("host-agent", 15),
   "release-host": on("host-agent", 5),
+  "registry-files": on("host-agent", 120, INTERRUPTIBLE),
+  "send-snapshot": on("host-agent", 60, INTERRUPTIBLE),
   "save-logs": on("host-agent", 2),
 
   "pre-install": on("host-agent", 60, INTERRUPTIBLE),
@@ -44,6 +49,8 @@ export const PHASES = {
   "post-clean-host": on("host-agent", 60, INTERRUPTIBLE),
 
   "registry-authority": on("registry", 5),
+  "registry-sync": on("registry", 120, INTERRUPTIBLE),
+  "registry-push": on("registry", 120, INTERRUPTIBLE),
   registry: on("registry", 10),
   "registry-client": on("registry", 5),
   "remove-registry": on("registry", 5),
@@ -58,9 +65,18 @@ export const PHASES = {
   "save-state": on("kube", 5),
   "safety-check": on("kube", 5),
   drain: on("kube", 10, INTERRUPTIBLE),
-  "leave-etcd": on("kube", 5),
+  "leave-etcd": { ...on("kube", 5), outlastsCancel: true },
   reset: on("kube", 15),
   "delete-node": on("kube", 5),
+  "bar-node": on("kube", 5),
+  kubelet: on("kube", 5),
+  "renew-certificates": on("kube", 10),
+  "api-ready": on("kube", 10, INTERRUPTIBLE),
+  "save-certificate-settings": on("kube", 5),
+  "unpack-snapshot": on("kube", 30, INTERRUPTIBLE),
+  "stop-master": on("kube", 15),
+  restore: on("kube", 20),
+  "drop-lost-masters": on("kube", 5),
 } as const;
 
 export type Phase = keyof typeof PHASES;
@@ -77,4 +93,12 @@ export const OUTPUTS = {
   nodeName: "node-name",
   endpoints: "endpoints",
   registryAuthority: "registry-authority",
+} as const;
+
+/** The names under which a plan hands values to its steps. */
+export const INPUTS = {
+  backup: "backup",
+  /** With commas between them. */
+  certificateNames: "certificate-names",
+  certificateLifetimeSeconds: "certificate-lifetime-seconds",
 } as const;

@@ -70,15 +70,10 @@ export class Step {
     return this.mandate.confirm();
   }
 
-  /** Runs a script that leaves no marker and returns what it prints. */
+  /** Runs a script that leaves no marker, and returns what it prints. One that writes must guard and lock by itself. */
   async read(script: Script, host: Host = this.host): Promise<string> {
     await this.confirm();
     return (await this.run(script, host, undefined)).stdout;
-  }
-
-  /** For the scripts that make and remove the folder of the markers. They must guard and lock by themselves. */
-  async changeOwner(script: Script): Promise<void> {
-    await this.read(script);
   }
 
   /** Runs a script under the host's lock. A second delivery waits for the first and gets its result. */

@@ -1,5 +1,5 @@
 import { tunnelRequestCodec } from "../../lib/contracts/codecs.js";
-import { lockMaster, observeHost, runScript, tunnel } from "../../lib/link/calls.js";
+import { lockMaster, observeHost, pipeScripts, runScript, tunnel } from "../../lib/link/calls.js";
 import { answerCalls } from "../../lib/link/link-call.js";
 import { acceptLinks } from "../../lib/link/open-link.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
@@ -8,6 +8,7 @@ import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { lockMasterOverSsh } from "./cluster-lock.js";
 import { observeHostOverSsh } from "./observe-host.js";
 import { openTunnel } from "./open-tunnel.js";
+import { pipeScriptsOverSsh } from "./pipe-scripts.js";
 import { runScriptOverSsh } from "./run-script.js";
 import { ConnectionPool } from "./ssh/connection-pool.js";
 import { ensureApiProxy, removeApiProxy } from "./steps/api-proxy.js";
@@ -15,8 +16,9 @@ import { ensureContainerRuntime, removeContainerRuntime } from "./steps/containe
 import { runHooks } from "./steps/hooks.js";
 import { ensureHostAliases, removeHostAliases } from "./steps/host-aliases.js";
 import { preflight, releaseHost } from "./steps/ownership.js";
-import { ensureRootfs, removeRootfs } from "./steps/rootfs.js";
+import { ensureRootfs, removeRootfs, sendRegistryFiles } from "./steps/rootfs.js";
 import { saveLogs } from "./steps/save-logs.js";
+import { sendSnapshot } from "./steps/send-snapshot.js";
 
 export async function startHostAgent(context: ServiceContext): Promise<RunningService> {
   const connections = new ConnectionPool(context);
@@ -25,6 +27,8 @@ export async function startHostAgent(context: ServiceContext): Promise<RunningSe
     preflight: (step) => preflight(step, run),
     "host-aliases": ensureHostAliases,
     rootfs: (step) => ensureRootfs(step, connections),
+    "registry-files": (step) => sendRegistryFiles(step, connections),
+    "send-snapshot": (step) => sendSnapshot(step, connections),
     "container-runtime": ensureContainerRuntime,
     "api-proxy": ensureApiProxy,
     "remove-api-proxy": removeApiProxy,
@@ -46,6 +50,7 @@ export async function startHostAgent(context: ServiceContext): Promise<RunningSe
   };
 
   answerCalls(context, runScript, run);
+  answerCalls(context, pipeScripts, (pool, request) => pipeScriptsOverSsh(connections, pool, request));
   answerCalls(context, observeHost, (pool, host) => observeHostOverSsh(run, pool, host));
   answerCalls(context, lockMaster, (pool, request) => lockMasterOverSsh(run, pool, request));
   for (const pool of context.settings.pools) {

@@ -1,20 +1,23 @@
 import ipaddr from "ipaddr.js";
+import {
+  CERTIFICATES_SCRIPT,
+  describeCertificate,
+  parseCertificates,
+} from "../../lib/certificates/read-certificates.js";
+import { API_PROXY_PORT } from "../../lib/cluster/endpoints.js";
 import { readable } from "../../lib/contracts/format-version.js";
 import type { Host, HostFacts, HostObservation } from "../../lib/contracts/types.js";
 import { problem, SlipwayError } from "../../lib/errors/slipway-error.js";
 import { renderScript } from "../../lib/host-script/render-script.js";
+import { architectureOf } from "../../lib/images/architecture.js";
 import { checkExit } from "../../lib/steps/script-outcome.js";
 import type { ScriptRunner } from "../../lib/steps/step.js";
 import { parseLock, READ_LOCK_SCRIPT } from "./cluster-lock.js";
 import { HOST_UNREACHABLE } from "./ssh/connect-host.js";
 
-const ARCHITECTURES: Record<string, string> = { x86_64: "amd64", aarch64: "arm64", armv7l: "arm", armv6l: "arm" };
 const ATTEMPTS = 3;
 
-/** From the output of `uname -m` to an image's name for it. */
-export const architectureOf = (machine: string): string => ARCHITECTURES[machine] ?? machine;
-
-function parseFacts(output: string): HostFacts {
+function parseFacts(address: string, output: string): HostFacts {
   const lines = output.split("\n");
   const all = (name: string): string[] =>
     lines.filter((line) => line.startsWith(`${name}=`)).map((line) => line.slice(name.length + 1));
@@ -36,15 +39,21 @@ function parseFacts(output: string): HostFacts {
     joined: one("joined") !== "",
     hasAdminConfig: one("admin-config") !== "",
     kubernetesFiles: all("kubernetes-file"),
+    brokenParts: all("broken"),
+    certificates: parseCertificates(output).map((found) => describeCertificate(address, found)),
+    restoredAt: Number(one("restored-at")) || 0,
+    endpoints: one("endpoints"),
     ...parseLock(output),
   };
 }
 
 export async function readFacts(run: ScriptRunner, pool: string, host: Host): Promise<HostFacts> {
-  const text = renderScript([READ_LOCK_SCRIPT, "services/host-agent/scripts/facts.sh"]);
+  const text = renderScript([READ_LOCK_SCRIPT, CERTIFICATES_SCRIPT, "services/host-agent/scripts/facts.sh"], {
+    proxy_port: API_PROXY_PORT,
+  });
   const response = await run(pool, { host, script: text, deadlineSeconds: 40, marker: undefined, secrets: [] });
   checkExit(host, { title: "reading the host's facts", text }, response);
-  return parseFacts(response.stdout);
+  return parseFacts(host.address, response.stdout);
 }
 
 export async function observeHostOverSsh(run: ScriptRunner, pool: string, host: Host): Promise<HostObservation> {

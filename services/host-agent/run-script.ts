@@ -1,11 +1,10 @@
-import type { Readable } from "node:stream";
 import { required } from "../../lib/contracts/format-version.js";
 import type { RunRequest, RunResponse, StepMarker } from "../../lib/contracts/types.js";
 import { sha256 } from "../../lib/digest/digest-of.js";
 import { renderScript } from "../../lib/host-script/render-script.js";
 import { scrub, secretEnvValues } from "../../lib/secrets/scrub.js";
 import type { ConnectionPool } from "./ssh/connection-pool.js";
-import { execScript } from "./ssh/exec-script.js";
+import { execScript, type ScriptStreams } from "./ssh/exec-script.js";
 
 const LOG_CHARACTERS = 16_000;
 // The host's own time-out fires first, and ends the script's processes.
@@ -33,12 +32,12 @@ export function runScriptOverSsh(
   connections: ConnectionPool,
   pool: string,
   request: RunRequest,
-  input?: () => Promise<Readable>,
+  streams: ScriptStreams = {},
 ): Promise<RunResponse> {
   return connections.use(pool, required(request.host, "a script's host"), async (connection) => {
     const script = request.marker ? withMarker(request, request.marker) : request.script;
     const timeoutMs = (request.deadlineSeconds + GRACE_SECONDS) * 1000;
-    const { exitCode, stdout, stderr } = await execScript(connection, script, { input, timeoutMs });
+    const { exitCode, stdout, stderr } = await execScript(connection, script, { ...streams, timeoutMs });
     const { ssh, env } = connection.access;
     const secrets = [...request.secrets, ssh?.password ?? "", ssh?.keyPassphrase ?? "", ...secretEnvValues(env)];
     return { exitCode, stdout, log: scrub(stderr, secrets).slice(-LOG_CHARACTERS) };

@@ -1,19 +1,26 @@
 import type { LiveCluster } from "../../lib/contracts/types.js";
-import { observeCluster, readKubeconfig } from "../../lib/link/calls.js";
+import { downloadSnapshot, observeCluster, readControlPlane, readKubeconfig } from "../../lib/link/calls.js";
 import { answerCalls } from "../../lib/link/link-call.js";
+import { answerDownloads } from "../../lib/link/link-download.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
 import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { throughHostAgent } from "../../lib/steps/through-host-agent.js";
 import { type ClusterApi, usingApi, withClusterApi } from "./access/cluster-api.js";
 import { externalKubeconfig } from "./access/external-kubeconfig.js";
 import { launchApps } from "./apps.js";
+import { readControlPlaneBackup, streamSnapshot } from "./backup/read-control-plane.js";
+import { dropLostMasters, restoreFirstMaster, stopMaster, unpackSnapshot } from "./backup/restore.js";
+import { awaitApiReady, renewCertificates } from "./certificates/renew.js";
+import { saveCertificateSettings } from "./certificates/save-settings.js";
 import { readClusterState, saveClusterState } from "./cluster-state.js";
 import { EtcdClient } from "./etcd/etcd-client.js";
 import { checkRemovalIsSafe, leaveEtcd } from "./etcd/membership.js";
 import { initCluster, joinCluster, resetNode } from "./kubeadm/node-steps.js";
+import { listBars } from "./nodes/bars.js";
 import { drain, undoCordon } from "./nodes/drain.js";
-import { awaitNodeReady, deleteNode, ensureNodeSettings } from "./nodes/node-lifecycle.js";
+import { awaitNodeReady, deleteAndBarNode, deleteNode, ensureNodeSettings } from "./nodes/node-lifecycle.js";
 import { listNodes } from "./nodes/read-nodes.js";
+import { restartKubelet } from "./nodes/restart-kubelet.js";
 
 const handlers: StepHandlers<"kube"> = {
   init: initCluster,
@@ -28,15 +35,25 @@ const handlers: StepHandlers<"kube"> = {
   "leave-etcd": leaveEtcd,
   reset: resetNode,
   "delete-node": usingApi(deleteNode),
+  "bar-node": usingApi(deleteAndBarNode),
+  kubelet: usingApi(restartKubelet),
+  "renew-certificates": renewCertificates,
+  "api-ready": awaitApiReady,
+  "save-certificate-settings": usingApi(saveCertificateSettings),
+  "unpack-snapshot": unpackSnapshot,
+  "stop-master": stopMaster,
+  restore: restoreFirstMaster,
+  "drop-lost-masters": usingApi(dropLostMasters),
 };
 
 async function observe(api: ClusterApi): Promise<LiveCluster> {
-  const [nodes, state, etcdMembers] = await Promise.all([
+  const [nodes, state, barredNodes, etcdMembers] = await Promise.all([
     listNodes(api),
     readClusterState(api),
+    listBars(api),
     EtcdClient.open(api.gateway).then((etcd) => etcd.members()),
   ]);
-  return { nodes, state, etcdMembers };
+  return { nodes, state, barredNodes, etcdMembers };
 }
 
 export async function startKube(context: ServiceContext): Promise<RunningService> {
@@ -44,6 +61,13 @@ export async function startKube(context: ServiceContext): Promise<RunningService
   answerCalls(context, readKubeconfig, (pool, { gateways }) =>
     withClusterApi(context, pool, gateways, async (api) => ({ text: externalKubeconfig(api) })),
   );
+  answerCalls(context, readControlPlane, (pool, { gateways }) =>
+    withClusterApi(context, pool, gateways, readControlPlaneBackup),
+  );
+  answerDownloads(context, downloadSnapshot, async function* (pool, { gateways }) {
+    // A master whose API answers has a member that is in touch with the others.
+    yield* streamSnapshot(await withClusterApi(context, pool, gateways, async (api) => api.gateway));
+  });
   const worker = new StepWorker(context, "kube", handlers, throughHostAgent(context));
   await worker.start();
   return { drain: () => worker.drain(), close: async () => undefined };

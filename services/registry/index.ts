@@ -1,29 +1,35 @@
 import { join } from "node:path";
 import { FORMAT_VERSION } from "../../lib/contracts/format-version.js";
-import { findImageHolder } from "../../lib/link/calls.js";
+import { findImageHolder, observeReplica, readRegistryAuthority } from "../../lib/link/calls.js";
 import { answerCalls } from "../../lib/link/link-call.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
 import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { throughHostAgent } from "../../lib/steps/through-host-agent.js";
-import { findAuthority } from "./reconciler/authority.js";
+import { pushImages } from "./external/push.js";
+import { findAuthority, readAuthority } from "./reconciler/authority.js";
 import { ensureClient, removeClient } from "./reconciler/client.js";
-import { ensureReplica, removeReplica } from "./reconciler/replica.js";
+import { describeReplica, ensureReplica, removeReplica } from "./reconciler/replica.js";
+import { syncReplica } from "./reconciler/sync.js";
 import { serveImages } from "./store/image-server.js";
 import { ImageStore } from "./store/image-store.js";
-
-const handlers: StepHandlers<"registry"> = {
-  "registry-authority": findAuthority,
-  registry: ensureReplica,
-  "registry-client": ensureClient,
-  "remove-registry": removeReplica,
-  "remove-registry-client": removeClient,
-};
 
 export async function startRegistry(context: ServiceContext): Promise<RunningService> {
   const store = new ImageStore(join(context.settings.home, "images"), context.records.images);
   const { server, url } = await serveImages(context, store);
-  await context.records.imageHolders.put(store.holder, { url });
-  answerCalls(context, findImageHolder, async () => ({ version: FORMAT_VERSION, url }));
+  await context.records.imageHolders.put(store.holder, { url, id: store.holder });
+  answerCalls(context, findImageHolder, async () => ({ version: FORMAT_VERSION, url, id: store.holder }));
+  answerCalls(context, observeReplica, (pool, query) => describeReplica(context, pool, query));
+  answerCalls(context, readRegistryAuthority, (pool, query) => readAuthority(context, pool, query));
+  await store.removeOld();
+  const handlers: StepHandlers<"registry"> = {
+    "registry-authority": findAuthority,
+    "registry-sync": syncReplica,
+    "registry-push": (step) => pushImages(step, store),
+    registry: ensureReplica,
+    "registry-client": ensureClient,
+    "remove-registry": removeReplica,
+    "remove-registry-client": removeClient,
+  };
   const worker = new StepWorker(context, "registry", handlers, throughHostAgent(context));
   await worker.start();
   const drain = async (): Promise<void> => {

@@ -117,6 +117,26 @@ export class RealLab {
     return path;
   }
 
+  /** A file of these masters and workers, by their numbers. */
+  fileOf(masters, nodes, spec = {}, ...documents) {
+    const groups = Object.entries({ master: masters, node: nodes }).filter(([, numbers]) => numbers.length > 0);
+    const hosts = groups.map(([role, numbers]) => ({ ips: this.addresses(...numbers), roles: [role] }));
+    return this.clusterfile({ hosts, ...spec }, ...documents);
+  }
+
+  /** `action` is stop, start or wipe. */
+  async power(action, ...numbers) {
+    for (const number of numbers) await this.succeeds(this.outside("lab", action, `host${number}`));
+  }
+
+  /** Another operator's Slipway, which has the image and nothing else. */
+  async newcomer() {
+    const env = ["env", `SLIPWAY_HOME=${mkdtempSync(join(this.home, "newcomer-"))}`];
+    const slipway = (...args) => this.inside(...env, ...SLIPWAY, ...args);
+    await this.succeeds(slipway("lab", "image"));
+    return { slipway, json: async (...args) => JSON.parse(await this.succeeds(slipway(...args, "--json"))) };
+  }
+
   /** Takes the credentials from a master's own disk, so that no check depends on Slipway. */
   async useMaster(number) {
     const config = await this.onHost(number, "cat /etc/kubernetes/admin.conf");

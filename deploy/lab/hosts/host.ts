@@ -7,6 +7,7 @@ import { SYSTEM_PATH } from "../requirements.js";
 import { firstHosts, GATEWAY, type LabHost, MAX_HOSTS, macOf, PREFIX_LENGTH } from "./addresses.js";
 import { below, describeHierarchies, endCgroup, makeCgroup, processesIn } from "./cgroups.js";
 import { readPublicKey } from "./login.js";
+import { removeFolder } from "./remove-folder.js";
 import { labScript, startDaemon } from "./start-daemon.js";
 
 /** A lab whose switch runs. */
@@ -64,6 +65,12 @@ export async function stopHost(lab: RunningLab, host: LabHost): Promise<void> {
   await endCgroup(below(lab.cgroup, host.name));
   // The kernel removes a dead namespace's links only some time later. This fails if it already has.
   await succeedsInSwitch(lab, ["ip", "link", "delete", host.name]);
+}
+
+/** The next boot is that of a new machine. */
+export async function wipeHost(lab: RunningLab, host: LabHost): Promise<void> {
+  await stopHost(lab, host);
+  if (existsSync(folderOf(lab, host))) await removeFolder(folderOf(lab, host), "installed");
 }
 
 /** Makes the host if it is new, boots it unless it runs, and returns when it answers on port 22. */

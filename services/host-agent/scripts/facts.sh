@@ -19,3 +19,25 @@ for file in /etc/kubernetes/{kubelet.conf,admin.conf,pki/ca.crt} /etc/kubernetes
   [ ! -e "$file" ] || echo "kubernetes-file=$file"
 done
 print_cluster_lock
+print_certificates
+
+rootfs=$(sed -n 's/^rootfs=//p' "$state/owner" 2>/dev/null || true)
+if [ -n "$rootfs" ]; then
+  print_certificate registry-ca "$rootfs/certs/slipway-ca.crt"
+  [ ! -e "$state/registry" ] || print_certificate registry "$rootfs/certs/$(<"$state/registry").crt"
+fi
+
+[ -e "$state/joined" ] || exit 0
+echo "endpoints=$(cat "$state/endpoints" 2>/dev/null)"
+echo "restored-at=$(cat /etc/kubernetes/slipway-restored-at 2>/dev/null)"
+has_node_files || echo "broken=node-files"
+[ -d "$rootfs/scripts" ] || echo "broken=rootfs"
+socket=$(cri_socket)
+socket=${socket#unix://}
+# Only a listening socket has these flags. Its path may be spelled through /var/run.
+grep -q " 00010000 .*${socket#/var}\$" /proc/net/unix || echo "broken=container-runtime"
+api_address=$(awk '/ # slipway:api$/ { print $1; exit }' /etc/hosts)
+if [ -z "$api_address" ] || { [ "$api_address" = 127.0.0.1 ] && ! listens 127.0.0.1 "$proxy_port"; }; then
+  echo "broken=api-proxy"
+fi
+systemctl is-active --quiet kubelet || echo "broken=kubelet"

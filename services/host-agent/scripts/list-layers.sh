@@ -1,2 +1,3 @@
 uname -m
 for file in "$state/layers"/*.unpacked "$incoming"/*.layer; do echo "${file##*/}"; done
+[ ! -e "$state/registry" ] || echo replica

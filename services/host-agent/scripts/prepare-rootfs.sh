@@ -5,8 +5,8 @@ if ! grep -qsFx "$source_of_files" "$state/layers/source"; then
   if [ -e "$state/layers/source" ] && ! grep -q "^$image_digest " "$state/layers/source"; then remove_tree "$rootfs"; fi
   rm -rf "$state/layers"
 fi
+if [ -e "$state/joined" ] && [ ! -d "$rootfs/scripts" ]; then rm -rf "$state/layers"; fi
 mkdir -p -- "$rootfs" "$state/layers"
 # Configs and rendered templates may hold secrets.
 chmod 700 -- "$rootfs"
-(umask 077 && mkdir -p -- "$incoming")
 echo "$source_of_files" >"$state/layers/source"

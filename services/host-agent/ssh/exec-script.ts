@@ -1,4 +1,4 @@
-import { finished, type Readable } from "node:stream";
+import { finished, type Readable, type Writable } from "node:stream";
 import type { ClientChannel } from "ssh2";
 import { badInput, failed, messageOf, type SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
 import type { Connection } from "./connection-pool.js";
@@ -23,8 +23,8 @@ export function connectionLost(address: string, cause: string): SlipwayError {
 }
 
 function sourceLost({ message }: Error): SlipwayError {
-  const next = "check the registry service";
-  return transient({ code: "SOURCE_LOST", message: `the image stopped arriving: ${message}`, next });
+  const next = "check the service or host that sends it";
+  return transient({ code: "SOURCE_LOST", message: `the data stopped arriving: ${message}`, next });
 }
 
 function collect(stream: Readable): () => string {
@@ -52,11 +52,33 @@ function cannotBecomeRoot({ address, access }: Connection, output: string): Slip
   });
 }
 
-/** Runs bash as root. `input` follows the script on its standard input. */
+export interface ScriptStreams {
+  /** Follows the script on its standard input. */
+  input?: () => Promise<Readable>;
+  /** Takes its standard output, and is left open. */
+  output?: Writable;
+}
+
+/** Passes on what follows the start mark, and gives what came up to there. */
+function forward(channel: Readable, output: Writable): () => string {
+  let head = Buffer.alloc(0);
+  const findStart = (chunk: Buffer): void => {
+    head = Buffer.concat([head, chunk]);
+    const end = head.indexOf(START) + START.length;
+    if (end < START.length) return;
+    output.write(head.subarray(end));
+    head = head.subarray(0, end);
+    channel.off("data", findStart).pipe(output, { end: false });
+  };
+  channel.on("data", findStart);
+  return () => head.toString();
+}
+
+/** Runs bash as root. */
 export function execScript(
   connection: Connection,
   script: string,
-  { input, timeoutMs }: { input?: () => Promise<Readable>; timeoutMs: number },
+  { input, output, timeoutMs }: ScriptStreams & { timeoutMs: number },
 ): Promise<ExecResult> {
   const { address, client, access } = connection;
   const command = access.ssh?.user === "root" ? BOOTSTRAP : `sudo -n ${BOOTSTRAP}`;
@@ -64,7 +86,8 @@ export function execScript(
 
   const converse = (channel: ClientChannel, data: Readable | undefined): Promise<ExecResult> =>
     new Promise((resolve, reject) => {
-      const [stdout, stderr] = [collect(channel), collect(channel.stderr)];
+      const [stdout, stderr] = [output ? forward(channel, output) : collect(channel), collect(channel.stderr)];
+      output?.once("close", () => reject(connectionLost(address, "nobody reads the output any more")));
       const stderrEnded = new Promise((ended) => channel.stderr.once("end", ended));
       channel.on("error", (error: Error) => reject(connectionLost(address, error.message)));
       channel.on("close", async (exitCode: number | null | undefined) => {

@@ -11,7 +11,9 @@ export async function ensureApiProxy(step: Step): Promise<StepOutputs> {
   const { masters } = command;
   const registryHosts = command.registryHosts.map(({ address }) => address);
   const selfFirst = masters.toSorted((a, b) => Number(b === host.address) - Number(a === host.address));
+  const endpoints = endpointsDigest(masters, registryHosts, recipe.hostAliases);
   const text = renderScript("services/host-agent/scripts/ensure-api-proxy.sh", {
+    endpoints,
     ...clusterEnv(step),
     hosts_lines: (recipe.hasOptionalScripts ? ["127.0.0.1"] : selfFirst).map((address) => `${address} ${API_NAME}`),
     proxy_config: recipe.hasOptionalScripts
@@ -19,7 +21,7 @@ export async function ensureApiProxy(step: Step): Promise<StepOutputs> {
       : "",
   });
   await step.change({ title: "setting up the API endpoint", text });
-  return { [OUTPUTS.endpoints]: endpointsDigest(masters, registryHosts, recipe.hostAliases) };
+  return { [OUTPUTS.endpoints]: endpoints };
 }
 
 export async function removeApiProxy(step: Step): Promise<void> {

@@ -17,7 +17,7 @@ export async function preflight(step: Step, run: ScriptRunner): Promise<void> {
       .map(([name, value]) => `${name}=${value}\n`)
       .join(""),
   });
-  await step.changeOwner({ title: "marking the host", text });
+  await step.read({ title: "marking the host", text });
 }
 
 export async function releaseHost(step: Step): Promise<void> {
@@ -27,5 +27,5 @@ export async function releaseHost(step: Step): Promise<void> {
     installation,
     epoch,
   });
-  await step.changeOwner({ title: "removing Slipway's state", text });
+  await step.read({ title: "removing Slipway's state", text });
 }

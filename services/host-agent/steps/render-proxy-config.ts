@@ -1,5 +1,6 @@
 import { API_PROXY_PORT, API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
 import type { RegistrySpec } from "../../../lib/contracts/types.js";
+import { sha256 } from "../../../lib/digest/digest-of.js";
 
 interface Backend {
   name: string;
@@ -8,7 +9,15 @@ interface Backend {
   port: number;
   healthPath: string;
   tls: boolean;
+  /** All connections go to one server for as long as it is healthy. */
+  sticky: boolean;
 }
+
+// After a reload, the old process keeps its connections but checks no server, so it must not stay for good.
+const GLOBAL = `global
+  maxconn 4000
+  hard-stop-after 2m
+`;
 
 const DEFAULTS = `defaults
   mode tcp
@@ -21,11 +30,21 @@ const DEFAULTS = `defaults
   option tcpka
 `;
 
-function renderBackend({ name, listenPort, addresses, port, healthPath, tls }: Backend, self: string): string {
+/** Hosts differ in their first choice, which spreads the load. */
+function inOrderFor(self: string, addresses: string[]): string[] {
+  const rank = (address: string): string => (address === self ? "" : sha256(`${self} ${address}`));
+  return addresses.toSorted((a, b) => rank(a).localeCompare(rank(b)));
+}
+
+function renderBackend({ name, listenPort, addresses, port, healthPath, tls, sticky }: Backend, self: string): string {
   // A host uses its own server while that is healthy, so that another master's death does not disturb it.
-  const standby = (address: string): string => (addresses.includes(self) && address !== self ? " backup" : "");
+  const hasFirstChoice = sticky || addresses.includes(self);
   // HAProxy takes the port after the last colon, and no brackets.
-  const servers = addresses.map((address) => `  server ${address} ${address}:${port}${standby(address)}`);
+  const servers = inOrderFor(self, addresses).map(
+    (address, index) => `  server ${address} ${address}:${port}${hasFirstChoice && index > 0 ? " backup" : ""}`,
+  );
+  // Retries go to a backup only once the first choice is marked down.
+  const dropAtOnce = hasFirstChoice ? " observe layer4 error-limit 1 on-error mark-down" : "";
   // The check carries no secret, and clients verify the certificate themselves through the proxy.
   const checkOverTls = tls ? " check-ssl verify none" : "";
   return [
@@ -35,11 +54,11 @@ function renderBackend({ name, listenPort, addresses, port, healthPath, tls }: B
     "",
     `backend ${name}_servers`,
     "  balance leastconn",
-    "  option allbackups",
+    ...(sticky ? [] : ["  option allbackups"]),
     `  option httpchk GET ${healthPath}`,
     // An API server without anonymous access can only say 401.
     "  http-check expect rstatus ^(200|401)$",
-    `  default-server check${checkOverTls} inter 2s fastinter 1s downinter 500ms rise 1 fall 3 on-marked-down shutdown-sessions`,
+    `  default-server check${checkOverTls} inter 2s fastinter 1s downinter 500ms rise 1 fall 3 on-marked-down shutdown-sessions${dropAtOnce}`,
     ...servers,
     "",
   ].join("\n");
@@ -60,9 +79,19 @@ export function renderProxyConfig(
       port: API_SERVER_PORT,
       healthPath: "/readyz",
       tls: true,
+      sticky: false,
     },
-    { name: "registry", listenPort: port, addresses: registryHosts, port, healthPath: "/", tls: !insecure },
+    // A push takes several requests, and only the replica that began it can finish it.
+    {
+      name: "registry",
+      listenPort: port,
+      addresses: registryHosts,
+      port,
+      healthPath: "/",
+      tls: !insecure,
+      sticky: true,
+    },
   ];
   const sections = backends.filter(({ addresses }) => addresses.length > 0).map((each) => renderBackend(each, self));
-  return ["global\n  maxconn 4000\n", DEFAULTS, ...sections].join("\n");
+  return [GLOBAL, DEFAULTS, ...sections].join("\n");
 }

@@ -1,78 +1,62 @@
-import { posix } from "node:path";
-import { addAbortSignal, pipeline, type Readable, Transform } from "node:stream";
+import { besideRootfs } from "../../../lib/cluster/beside-rootfs.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type { ImageLayer } from "../../../lib/contracts/types.js";
 import { renderCode, renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
+import { architectureOf } from "../../../lib/images/architecture.js";
 import { fetchBlob } from "../../../lib/images/image-client.js";
-import { checkExit, type Script } from "../../../lib/steps/script-outcome.js";
+import type { Script } from "../../../lib/steps/script-outcome.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { architectureOf } from "../observe-host.js";
-import { runScriptOverSsh } from "../run-script.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
-
-const REPORT_EVERY_MS = 500;
+import { type Meter, sendTo, transferMeter } from "./transfer.js";
 
 const hexOf = (layer: ImageLayer): string => layer.digest.replace("sha256:", "");
 
 function script(step: Step, title: string, file: string, variables: ScriptVariables = {}): Script {
-  const { rootfs } = step.recipe;
-  const paths = { rootfs, incoming: posix.join(posix.dirname(rootfs), "incoming") };
+  const paths = { rootfs: step.recipe.rootfs, incoming: besideRootfs(step.recipe, "incoming") };
   const next = `check the free space under ${step.recipe.dataRoot} on the host, then run the same command again`;
   return { title, next, text: renderScript(`services/host-agent/scripts/${file}`, { ...paths, ...variables }) };
 }
 
-/** Counts bytes over all of a host's layers. Time left goes by the time spent sending, not unpacking. */
-function transferMeter(step: Step, totalBytes: number): (source: Readable) => Readable {
-  let sentBytes = 0;
-  let sendingMs = 0;
-  let reportedAt = 0;
-  return (source) => {
-    let lastChunkAt = Date.now();
-    const counter = new Transform({
-      transform(chunk: Buffer, _encoding, done) {
-        const now = Date.now();
-        sentBytes += chunk.length;
-        sendingMs += now - lastChunkAt;
-        lastChunkAt = now;
-        if (now - reportedAt >= REPORT_EVERY_MS || sentBytes === totalBytes) {
-          reportedAt = now;
-          step.reportTransfer(sentBytes, totalBytes, Math.ceil((sendingMs * (totalBytes / sentBytes - 1)) / 1000));
-        }
-        done(null, chunk);
-      },
-    });
-    // The reader of `counter` sees any error.
-    return pipeline(source, addAbortSignal(step.signal, counter), () => undefined);
-  };
+/** Puts a layer in the host's `incoming` folder. */
+function sendLayer(step: Step, connections: ConnectionPool, layer: ImageLayer, meter: Meter): Promise<void> {
+  const { command, context, recipe } = step;
+  const digest = hexOf(layer);
+  const receive = script(step, `sending layer ${digest.slice(0, 12)}`, "receive-file.sh", {
+    digest,
+    name: `${digest}.layer`,
+  });
+  return sendTo(step, connections, receive, () =>
+    fetchBlob(context, command.pool, recipe.imageHolders, layer.digest).then(meter),
+  );
 }
+
+async function listLayers(step: Step): Promise<{ layers: ImageLayer[]; present: string[] }> {
+  const [machine = "", ...present] = (await step.read(script(step, "listing layers", "list-layers.sh"))).split("\n");
+  return { present, ...required(step.recipe.layers[architectureOf(machine)], `the image for ${machine}`) };
+}
+
+const sizeOf = (layers: ImageLayer[]): number => layers.reduce((sum, layer) => sum + layer.sizeBytes, 0);
 
 /** Sends the layers that the host lacks, and registry data only to a registry host. */
 export async function ensureRootfs(step: Step, connections: ConnectionPool): Promise<void> {
-  const { command, context, host, recipe } = step;
-  const withRegistry = command.registryHosts.some(({ address }) => address === host.address);
-  const unpackedName = (layer: ImageLayer): string => `${hexOf(layer)}${withRegistry ? ".whole" : ""}.unpacked`;
-
+  const { command, host, recipe } = step;
   await step.change(script(step, "preparing the rootfs", "prepare-rootfs.sh", { image_digest: recipe.imageDigest }));
-  const [machine = "", ...present] = (await step.read(script(step, "listing layers", "list-layers.sh"))).split("\n");
-  const { layers } = required(recipe.layers[architectureOf(machine)], `the image for ${machine}`);
+  const { layers, present } = await listLayers(step);
+  // Unpacking over a replica would set back the tags that users have pushed.
+  const withRegistry =
+    command.registryHosts.some(({ address }) => address === host.address) && !present.includes("replica");
+  const unpackedName = (layer: ImageLayer, whole = withRegistry): string =>
+    `${hexOf(layer)}${whole ? ".whole" : ""}.unpacked`;
   const wanted = layers.filter((layer) => withRegistry || !layer.registryOnly);
-  const toUnpack = wanted.filter((layer) => !present.includes(unpackedName(layer)));
-  const toSend = toUnpack.filter((layer) => !present.includes(`${hexOf(layer)}.layer`));
-  const meter = transferMeter(
-    step,
-    toSend.reduce((sum, layer) => sum + layer.sizeBytes, 0),
+  const toUnpack = wanted.filter(
+    (layer) => !present.includes(unpackedName(layer)) && !present.includes(unpackedName(layer, true)),
   );
+  const toSend = toUnpack.filter((layer) => !present.includes(`${hexOf(layer)}.layer`));
+  const meter = transferMeter(step, sizeOf(toSend));
 
   for (const layer of toUnpack) {
     const digest = hexOf(layer);
-    if (toSend.includes(layer)) {
-      const receive = script(step, `sending layer ${digest.slice(0, 12)}`, "receive-layer.sh", { digest });
-      const deadlineSeconds = step.remainingSeconds;
-      const request = { host, script: receive.text, deadlineSeconds, marker: undefined, secrets: [] };
-      const blob = (): Promise<Readable> =>
-        fetchBlob(context, command.pool, recipe.imageHolders, layer.digest).then(meter);
-      checkExit(host, receive, await runScriptOverSsh(connections, command.pool, request, blob));
-    }
+    if (toSend.includes(layer)) await sendLayer(step, connections, layer, meter);
     const variables = {
       digest,
       gzip: layer.gzip,
@@ -90,6 +74,18 @@ export async function ensureRootfs(step: Step, connections: ConnectionPool): Pro
     Buffer.from(content).toString("base64"),
   ]);
   await step.change(script(step, "writing Configs and templates", "write-rootfs-files.sh", { files }));
+}
+
+/** Leaves the image's container images beside a replica's store, for `registry-sync` to merge into it. */
+export async function sendRegistryFiles(step: Step, connections: ConnectionPool): Promise<void> {
+  const layers = (await listLayers(step)).layers.filter((layer) => layer.hasRegistryFiles);
+  const meter = transferMeter(step, sizeOf(layers));
+  for (const layer of layers) {
+    const variables = { digest: hexOf(layer), gzip: layer.gzip };
+    const title = `unpacking the container images of layer ${variables.digest.slice(0, 12)}`;
+    await sendLayer(step, connections, layer, meter);
+    await step.change(script(step, title, "unpack-registry-files.sh", variables));
+  }
 }
 
 export async function removeRootfs(step: Step): Promise<void> {

@@ -1,16 +1,28 @@
-import type { AppsV1Api, ConfigurationOptions, CoreV1Api, RequestContext } from "@kubernetes/client-node";
+import { get } from "node:https";
+import type {
+  AdmissionregistrationV1Api,
+  AppsV1Api,
+  ConfigurationOptions,
+  CoordinationV1Api,
+  CoreV1Api,
+  RequestContext,
+} from "@kubernetes/client-node";
 import { API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
 import type { Host } from "../../../lib/contracts/types.js";
 import { codeOf, failed, messageOf, SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
+import { TunnelAgent } from "../../../lib/link/tunnel-agent.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { firstWorking, type Gateway, readFiles } from "./gateway.js";
-import { TunnelAgent } from "./tunnel-agent.js";
 
 export interface ClusterApi {
   gateway: Gateway;
   core: CoreV1Api;
   apps: AppsV1Api;
+  admission: AdmissionregistrationV1Api;
+  coordination: CoordinationV1Api;
+  /** Whether this API server passes the check by which the nodes' proxies choose it. */
+  isReady(): Promise<boolean>;
   /** Pass it to a patch call. */
   mergePatch: ConfigurationOptions;
   adminConfig: string;
@@ -60,6 +72,16 @@ function explain(error: unknown): unknown {
   });
 }
 
+function answersReady(agent: TunnelAgent): Promise<boolean> {
+  return new Promise((resolve) => {
+    const options = { agent, signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) };
+    const outgoing = get("https://kubernetes/readyz", options, (response) =>
+      resolve(response.resume().statusCode === 200),
+    );
+    outgoing.on("error", () => resolve(false));
+  });
+}
+
 async function open(gateway: Gateway): Promise<{ api: ClusterApi; agent: TunnelAgent }> {
   // Importing the client takes half a second and 115 MB, which most commands do not need.
   const [client, files] = await Promise.all([import("@kubernetes/client-node"), readFiles(gateway, [ADMIN_CONFIG])]);
@@ -92,6 +114,9 @@ async function open(gateway: Gateway): Promise<{ api: ClusterApi; agent: TunnelA
     gateway,
     core: new client.CoreV1Api(configuration),
     apps: new client.AppsV1Api(configuration),
+    admission: new client.AdmissionregistrationV1Api(configuration),
+    coordination: new client.CoordinationV1Api(configuration),
+    isReady: () => answersReady(agent),
     mergePatch: client.setHeaderOptions("Content-Type", client.PatchStrategy.MergePatch),
     adminConfig: files[ADMIN_CONFIG],
     caData: cluster?.caData ?? "",

@@ -1,9 +1,8 @@
 import type { Host } from "../../../lib/contracts/types.js";
 import { toFailure, transient } from "../../../lib/errors/slipway-error.js";
-import { renderCode } from "../../../lib/host-script/render-script.js";
+import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { checkExit } from "../../../lib/steps/script-outcome.js";
-import { throughHostAgent } from "../../../lib/steps/through-host-agent.js";
+import { readFromHost } from "../../../lib/steps/read-from-host.js";
 
 /** A master through which the cluster is reached. */
 export interface Gateway {
@@ -14,15 +13,19 @@ export interface Gateway {
 
 /** The text of each file, by its path. */
 export async function readFiles<Path extends string>(
-  { context, pool, host }: Gateway,
+  gateway: Gateway,
   paths: readonly Path[],
 ): Promise<Record<Path, string>> {
   const text = renderCode('for path in "${paths[@]}"; do cat -- "$path"; printf "\\0"; done', { paths });
-  const request = { host, script: text, deadlineSeconds: 30, marker: undefined, secrets: [] };
-  const response = await throughHostAgent(context)(pool, request);
-  checkExit(host, { title: "reading the cluster's credentials", text }, response);
-  const contents = response.stdout.split("\0");
+  const contents = (await readFromHost(gateway, { title: "reading the cluster's credentials", text })).split("\0");
   return Object.fromEntries(paths.map((path, index) => [path, contents[index] ?? ""])) as Record<Path, string>;
+}
+
+/** What every master must have a copy of, by path. */
+export async function readSharedFiles(gateway: Gateway): Promise<Record<string, string>> {
+  const text = renderScript("services/kube/scripts/read-shared-files.sh");
+  const output = await readFromHost(gateway, { title: "reading the cluster's keys", text });
+  return Object.fromEntries([...output.matchAll(/([^\0]+)\0([^\0]*)\0/g)].map(([, path, content]) => [path, content]));
 }
 
 /** No master is special: whichever works first serves. */
@@ -39,6 +42,6 @@ export async function firstWorking<T>(hosts: Host[], attempt: (host: Host) => Pr
     code: "API_UNREACHABLE",
     message: "the Kubernetes API answers on none of the masters",
     output: causes.join("\n"),
-    next: "bring a majority of the masters back (see `journalctl -u kubelet` on them), then run the command again",
+    next: "bring a majority of the masters back (see `journalctl -u kubelet` on them); if they are lost, run `slipway restore`",
   });
 }

@@ -1,15 +1,50 @@
+import type { IncomingMessage } from "node:http";
 import { request } from "node:https";
+import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import type { EtcdMember } from "../../../lib/contracts/types.js";
-import { messageOf, transient } from "../../../lib/errors/slipway-error.js";
+import { messageOf, type SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
+import { TunnelAgent } from "../../../lib/link/tunnel-agent.js";
 import { type Gateway, readFiles } from "../access/gateway.js";
-import { TunnelAgent } from "../access/tunnel-agent.js";
 
 const CA = "/etc/kubernetes/pki/etcd/ca.crt";
 const CERTIFICATE = "/etc/kubernetes/pki/etcd/healthcheck-client.crt";
 const KEY = "/etc/kubernetes/pki/etcd/healthcheck-client.key";
 const CLIENT_PORT = 2379;
+const CALL_TIMEOUT_MS = 20_000;
 const HEALTH_TIMEOUT_MS = 6_000;
+
+interface SnapshotLine {
+  result?: { blob?: string; remaining_bytes?: string };
+  error?: { message: string };
+}
+
+async function send(
+  agent: TunnelAgent,
+  host: string,
+  path: string,
+  body: object | undefined,
+  timeoutMs: number,
+): Promise<IncomingMessage> {
+  const response = await new Promise<IncomingMessage>((resolve, reject) => {
+    // A request that has no socket yet cannot be aborted.
+    setTimeout(reject, timeoutMs, new Error("no answer in time")).unref();
+    request({ agent, path, host, method: body ? "POST" : "GET" }, resolve)
+      .on("error", reject)
+      .end(body && JSON.stringify(body));
+  });
+  if (response.statusCode === 200) return response;
+  throw new Error((await text(response)).trim());
+}
+
+/** Even a refusal passes: etcd declines membership changes for 5 s after any member connects. */
+function etcdError(address: string, path: string, error: unknown): SlipwayError {
+  return transient({
+    code: "ETCD_ERROR",
+    message: `etcd on ${address} failed ${path}: ${messageOf(error)}`,
+    next: "check etcd's members with `slipway status`, then run the same command again",
+  });
+}
 
 /** etcd's JSON gateway, which needs no etcdctl and gives the 64-bit member ids as strings. */
 export class EtcdClient {
@@ -57,37 +92,44 @@ export class EtcdClient {
     );
   }
 
-  private async call<T>(address: string, path: string, body: object | undefined, timeoutMs = 20_000): Promise<T> {
-    const { context, pool, host } = this.gateway;
-    const agent = new TunnelAgent(
-      context,
-      pool,
-      { host, address, port: CLIENT_PORT },
-      { ...this.credentials, host: address },
-    );
-    const signal = AbortSignal.timeout(timeoutMs);
+  /** Its last piece is its SHA-256. The time limit is for the first answer only. */
+  async *snapshot(): AsyncGenerator<{ blob: Buffer; remainingBytes: number }> {
+    const [{ address }, path] = [this.gateway.host, "/v3/maintenance/snapshot"];
+    const agent = this.agentFor(address);
     try {
-      return await new Promise<T>((resolve, reject) => {
-        // A request that has no socket yet ignores its signal.
-        signal.addEventListener("abort", () => reject(new Error("no answer in time")));
-        const outgoing = request({ agent, signal, path, host: address, method: body ? "POST" : "GET" }, (response) => {
-          const parse = (answer: string): T => {
-            if (response.statusCode !== 200) throw new Error(answer.trim());
-            return JSON.parse(answer);
-          };
-          text(response).then(parse).then(resolve, reject);
-        });
-        outgoing.on("error", reject).end(body && JSON.stringify(body));
-      });
+      const response = await send(agent, address, path, {}, CALL_TIMEOUT_MS);
+      for await (const line of createInterface({ input: response })) {
+        const { result, error }: SnapshotLine = JSON.parse(line);
+        if (!result) throw new Error(error?.message ?? "an answer without data");
+        yield { blob: Buffer.from(result.blob ?? "", "base64"), remainingBytes: Number(result.remaining_bytes ?? 0) };
+      }
     } catch (error) {
-      // Even a refusal passes: etcd declines membership changes for 5 s after any member connects.
-      throw transient({
-        code: "ETCD_ERROR",
-        message: `etcd on ${address} failed ${path}: ${messageOf(error)}`,
-        next: "check etcd's members with `slipway status`, then run the same command again",
-      });
+      throw etcdError(address, path, error);
     } finally {
       agent.destroy();
     }
+  }
+
+  private async call<T>(
+    address: string,
+    path: string,
+    body: object | undefined,
+    timeoutMs = CALL_TIMEOUT_MS,
+  ): Promise<T> {
+    const agent = this.agentFor(address);
+    const timer = setTimeout(() => agent.destroy(), timeoutMs);
+    try {
+      return JSON.parse(await text(await send(agent, address, path, body, timeoutMs)));
+    } catch (error) {
+      throw etcdError(address, path, error);
+    } finally {
+      clearTimeout(timer);
+      agent.destroy();
+    }
+  }
+
+  private agentFor(address: string): TunnelAgent {
+    const { context, pool, host } = this.gateway;
+    return new TunnelAgent(context, pool, { host, address, port: CLIENT_PORT }, { ...this.credentials, host: address });
   }
 }

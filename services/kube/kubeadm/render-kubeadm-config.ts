@@ -1,7 +1,10 @@
 import { stringify } from "yaml";
+import { LONGEST_LIFETIME_SECONDS } from "../../../lib/certificates/lifetime.js";
+import { apiServerNames } from "../../../lib/certificates/names.js";
 import { API_NAME, API_SERVER_PORT, apiEndpoint, registryAddress } from "../../../lib/cluster/endpoints.js";
+import { readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
 import { required } from "../../../lib/contracts/format-version.js";
-import type { Recipe } from "../../../lib/contracts/types.js";
+import type { ControlPlaneBackup, Recipe } from "../../../lib/contracts/types.js";
 
 type Document = Record<string, unknown>;
 
@@ -14,7 +17,6 @@ export interface NodeIdentity {
 export const DISCOVERY_FILE = "/etc/kubernetes/slipway-discovery.conf";
 
 const DEFAULT_REPOSITORY = "sea.hub:5000";
-const FIRST_V1BETA4_MINOR = 31;
 
 const isDocument = (value: unknown): value is Document =>
   typeof value === "object" && value !== null && !Array.isArray(value);
@@ -23,6 +25,10 @@ const given = (recipe: Recipe, kind: string): Document => JSON.parse(recipe.kube
 
 export function podSubnetOf(recipe: Recipe): string {
   return String(part(given(recipe, "ClusterConfiguration"), "networking").podSubnet ?? "100.64.0.0/10");
+}
+
+export function etcdDataOf(recipe: Recipe): string {
+  return String(part(part(given(recipe, "ClusterConfiguration"), "etcd"), "local").dataDir || "/var/lib/etcd");
 }
 
 /** v1beta4 takes arguments as lists, and keeps its time-outs in one place. */
@@ -36,12 +42,8 @@ function asV1beta4(value: unknown): unknown {
   return Object.fromEntries(Object.entries(value).map(convert));
 }
 
-function isV1beta4({ kubernetesVersion }: Recipe): boolean {
-  return Number(kubernetesVersion.split(".")[1]) >= FIRST_V1BETA4_MINOR;
-}
-
 function kubeadmDocument(recipe: Recipe, kind: string, fields: Document): Document {
-  if (!isV1beta4(recipe)) return { apiVersion: "kubeadm.k8s.io/v1beta3", kind, ...fields };
+  if (!readsV1beta4(recipe)) return { apiVersion: "kubeadm.k8s.io/v1beta3", kind, ...fields };
   return { apiVersion: "kubeadm.k8s.io/v1beta4", kind, ...(asV1beta4(fields) as Document) };
 }
 
@@ -52,18 +54,31 @@ function nodeRegistration(document: Document, { name, address, criSocket }: Node
   return { ...registration, name, criSocket, kubeletExtraArgs };
 }
 
+function withLifetimes(recipe: Recipe, document: Document): Document {
+  const { certificateValidityPeriod: _leaves, caCertificateValidityPeriod, ...rest } = document;
+  const lifetime = `${recipe.certificateLifetimeSeconds}s`;
+  const controllerManager = part(document, "controllerManager");
+  // The kubelets' certificates, which would otherwise expire on a node that is off for some months.
+  const extraArgs = Array.isArray(controllerManager.extraArgs)
+    ? controllerManager.extraArgs
+    : { "cluster-signing-duration": lifetime, ...part(controllerManager, "extraArgs") };
+  const periods = {
+    certificateValidityPeriod: lifetime,
+    caCertificateValidityPeriod: caCertificateValidityPeriod ?? `${LONGEST_LIFETIME_SECONDS}s`,
+  };
+  return { ...rest, ...(readsV1beta4(recipe) && periods), controllerManager: { ...controllerManager, extraArgs } };
+}
+
 function clusterConfiguration(recipe: Recipe): Document {
   const document = given(recipe, "ClusterConfiguration");
   const registry = registryAddress(required(recipe.registry, "the recipe's registry"));
   const ownOr = (value: unknown, sealersDefault: string, ours: string): unknown =>
     typeof value === "string" && value !== "" && !value.startsWith(sealersDefault) ? value : ours;
   const { timeoutForControlPlane, ...apiServer } = part(document, "apiServer");
-  const extraNames = (recipe.env.CertSANs ?? "").split(",").map((name) => name.trim());
-  const certSANs = ["127.0.0.1", API_NAME, ...extraNames, ...((apiServer.certSANs as string[] | undefined) ?? [])];
   const dns = part(document, "dns");
   return {
     clusterName: recipe.cluster,
-    ...document,
+    ...withLifetimes(recipe, document),
     kubernetesVersion: recipe.kubernetesVersion,
     controlPlaneEndpoint: ownOr(document.controlPlaneEndpoint, `${API_NAME}:`, apiEndpoint(recipe)),
     imageRepository: ownOr(document.imageRepository, DEFAULT_REPOSITORY, registry),
@@ -71,14 +86,14 @@ function clusterConfiguration(recipe: Recipe): Document {
     networking: { serviceSubnet: "10.96.0.0/22", ...part(document, "networking"), podSubnet: podSubnetOf(recipe) },
     apiServer: {
       ...apiServer,
-      ...(isV1beta4(recipe) ? {} : { timeoutForControlPlane }),
-      certSANs: [...new Set(certSANs.filter(Boolean))],
+      ...(readsV1beta4(recipe) ? {} : { timeoutForControlPlane }),
+      certSANs: apiServerNames(recipe),
     },
   };
 }
 
 function withTimeout(recipe: Recipe, document: Document, name: string, value: unknown): Document {
-  if (!isV1beta4(recipe) || value === undefined) return document;
+  if (!readsV1beta4(recipe) || value === undefined) return document;
   return { ...document, timeouts: { [name]: value, ...part(document, "timeouts") } };
 }
 
@@ -86,17 +101,34 @@ function withTimeout(recipe: Recipe, document: Document, name: string, value: un
 const render = (documents: Document[]): string =>
   documents.map((document) => stringify(document, { version: "1.1", lineWidth: 0 })).join("---\n");
 
-export function renderInitConfig(recipe: Recipe, node: NodeIdentity, token: string): string {
+function initConfiguration(recipe: Recipe, node: NodeIdentity, token: string): Document {
   const init = given(recipe, "InitConfiguration");
   const { timeoutForControlPlane } = part(given(recipe, "ClusterConfiguration"), "apiServer");
+  return kubeadmDocument(recipe, "InitConfiguration", {
+    ...withTimeout(recipe, init, "controlPlaneComponentHealthCheck", timeoutForControlPlane),
+    // kubeadm insists on making a token. Joins make their own, so this one is left to expire at once.
+    bootstrapTokens: [{ token, ttl: "1s" }],
+    localAPIEndpoint: { advertiseAddress: node.address, bindPort: API_SERVER_PORT },
+    nodeRegistration: nodeRegistration(init, node),
+  });
+}
+
+/** With the settings that the cluster had, which the Clusterfile may no longer match. */
+export function renderRestoreConfig(
+  recipe: Recipe,
+  node: NodeIdentity,
+  token: string,
+  backup: ControlPlaneBackup,
+): string {
+  const own = render([initConfiguration(recipe, node, token)]);
+  return [own, backup.clusterConfiguration, backup.kubeletConfiguration]
+    .map((text) => `${text.trimEnd()}\n`)
+    .join("---\n");
+}
+
+export function renderInitConfig(recipe: Recipe, node: NodeIdentity, token: string): string {
   return render([
-    kubeadmDocument(recipe, "InitConfiguration", {
-      ...withTimeout(recipe, init, "controlPlaneComponentHealthCheck", timeoutForControlPlane),
-      // kubeadm insists on making a token. Joins make their own, so this one is left to expire at once.
-      bootstrapTokens: [{ token, ttl: "1s" }],
-      localAPIEndpoint: { advertiseAddress: node.address, bindPort: API_SERVER_PORT },
-      nodeRegistration: nodeRegistration(init, node),
-    }),
+    initConfiguration(recipe, node, token),
     kubeadmDocument(recipe, "ClusterConfiguration", clusterConfiguration(recipe)),
     {
       apiVersion: "kubelet.config.k8s.io/v1beta1",
@@ -123,7 +155,7 @@ export function renderJoinConfig(recipe: Recipe, node: NodeIdentity, token: stri
       discovery: {
         file: { kubeConfigPath: DISCOVERY_FILE },
         tlsBootstrapToken: token,
-        ...(isV1beta4(recipe) ? {} : { timeout }),
+        ...(readsV1beta4(recipe) ? {} : { timeout }),
       },
       controlPlane: asMaster ? { localAPIEndpoint } : undefined,
       nodeRegistration: nodeRegistration(join, node),

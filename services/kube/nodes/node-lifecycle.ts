@@ -7,6 +7,7 @@ import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
 import { type ClusterApi, CONFLICT, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
+import { barNode, liftBars } from "./bars.js";
 import { describeNode, findNode, RECORD_ANNOTATION } from "./read-nodes.js";
 
 function settingsPatch({ command, host }: Step, live: V1Node): object {
@@ -79,8 +80,16 @@ export async function awaitNodeReady(step: Step, api: ClusterApi): Promise<void>
   });
 }
 
+/** For a host that could not be reset. */
+export async function deleteAndBarNode(step: Step, api: ClusterApi): Promise<void> {
+  const node = await findNode(step, api);
+  await step.confirm();
+  if (node) await barNode(api, describeNode(node));
+}
+
 export async function deleteNode(step: Step, api: ClusterApi): Promise<void> {
   const name = (await findNode(step, api))?.metadata?.name;
   await step.confirm();
   if (name) await unlessStatus(NOT_FOUND, api.core.deleteNode({ name }));
+  await liftBars(api, { name: "", address: step.host.address });
 }

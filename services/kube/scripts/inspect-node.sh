@@ -2,4 +2,4 @@
 flock "$state/lock" true
 uname -n
 cri_socket
-cat "$state/joined" 2>/dev/null || true
+if has_node_files; then cat "$state/joined" 2>/dev/null || true; fi

@@ -2,7 +2,7 @@ if [ -e "$state/kube" ]; then
   wipe_node
 fi
 claim kube /etc/kubernetes /var/lib/kubelet /etc/cni /var/lib/cni /usr/libexec/kubernetes
-if $as_master; then claim kube /var/lib/etcd /root/.kube/{config,cache}; fi
+if $as_master; then claim kube "$etcd_data" /root/.kube/{config,cache}; fi
 note_network
 touch "$state/kube"
 flush
@@ -16,17 +16,21 @@ trap 'rm -f /etc/kubernetes/kubeadm.yaml /etc/kubernetes/slipway-discovery.conf'
 set -- "${files[@]}"
 while [ $# -gt 0 ]; do
   case $1 in
-    *.crt) put_file "$1" 644 "$2" ;;
-    *) put_file "$1" 600 "$2" ;;
+    /etc/kubernetes/*.crt) put_file "$1" 644 "$2" ;;
+    /etc/kubernetes/pki/*.key | /etc/kubernetes/pki/sa.pub | /etc/kubernetes/kubeadm.yaml | /etc/kubernetes/slipway-*)
+      put_file "$1" 600 "$2"
+      ;;
+    # An encryption configuration that the owner has put there may have newer keys.
+    *) [ -e "$1" ] || { claim kube "$1" && put_file "$1" 600 "$2"; } ;;
   esac
   shift 2
 done
 
-if [ "$verb" = init ]; then
-  kubeadm init --config /etc/kubernetes/kubeadm.yaml --skip-token-print
-else
-  kubeadm join --config /etc/kubernetes/kubeadm.yaml
+if [ -n "$etcd_seed" ]; then
+  (umask 077 && mkdir -p -- "$etcd_data")
+  cp -a -- "$etcd_seed/member" "$etcd_data"
 fi
+kubeadm "${arguments[@]}" --config /etc/kubernetes/kubeadm.yaml
 
 if $as_master && [ ! -e /root/.kube/config ]; then
   install -D -m 600 /etc/kubernetes/admin.conf /root/.kube/config

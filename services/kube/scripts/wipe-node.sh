@@ -1,15 +1,9 @@
-cri_socket() {
-  local socket=/run/containerd/containerd.sock
-  if [ -s /etc/sealerio/cri/socket-path ]; then socket=$(</etc/sealerio/cri/socket-path); fi
-  echo "unix://${socket#unix://}"
-}
-
 pod_processes() {
   grep -lsE ':/kubepods(\.slice)?/' /proc/[0-9]*/cgroup | cut -d/ -f3 || true
 }
 
-# Undoes kubeadm's work, and leaves the programs in place.
-wipe_node() {
+# Ends the kubelet and all pods. etcd's data stays.
+stop_node() {
   local mount processes
   rm -f "$state/joined"
   if systemctl cat kubelet >/dev/null 2>&1; then systemctl stop kubelet; fi
@@ -28,6 +22,11 @@ wipe_node() {
     kill -KILL $processes 2>/dev/null || true
     sleep 0.1
   done
+}
+
+# Undoes kubeadm's work, and leaves the programs in place.
+wipe_node() {
+  stop_node
   restore_network
   release kube
 }

@@ -1,50 +1,24 @@
 import { publishAudit } from "../../../lib/audit/publish-audit.js";
+import { DUE_DAYS } from "../../../lib/certificates/lifetime.js";
 import { parseAddresses } from "../../../lib/clusterfile/index.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import { badInput, failed, fromFailure } from "../../../lib/errors/slipway-error.js";
+import { badInput } from "../../../lib/errors/slipway-error.js";
 import { readKubeconfig } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { clusterNames, findRecord } from "../intent/find-record.js";
 import type { Workflow } from "../intent/intent.js";
-import { readTarget } from "../intent/read-intent.js";
-import type { SeenHost } from "../observe/observed.js";
+import { readTarget, wholeCluster } from "../intent/read-intent.js";
+import { observeFor } from "../observe/observe-for.js";
+import { certificatesOf, factsOf } from "../observe/observed.js";
 import { Observer } from "../observe/observer.js";
+import { requireLive } from "../observe/require-live.js";
 import { ChangeRequest } from "../operations/change-request.js";
 import type { Operations } from "../operations/operations.js";
+import { certificateProblems } from "../status/certificate-problems.js";
+import { describeCluster } from "../status/describe-cluster.js";
 import { auditingRefusal } from "./audit-refusal.js";
-
-interface Found {
-  spec: v1.ClusterSpec;
-  observer: Observer;
-  live: v1.LiveCluster;
-}
-
-async function findLive(context: ServiceContext, request: v1.GetClusterRequest): Promise<Found> {
-  const { spec } = await readTarget(context, request);
-  const observer = new Observer(context, spec);
-  await observer.findCluster();
-  const { live, apiProblems, hosts } = observer.observed;
-  if (live) return { spec, observer, live };
-  if (apiProblems.length > 0) throw fromFailure({ kind: "FAILURE_KIND_FAILED", problems: apiProblems });
-  const causes = [...hosts.values()].flatMap(({ observation }) => observation?.error ?? observation?.unreachable ?? []);
-  const next = "bring a master back or, if the cluster is not installed yet, run `slipway apply -f FILE`";
-  throw failed(
-    { code: "CLUSTER_UNOBSERVABLE", message: `no working master of ${spec.name} was found`, next },
-    ...causes,
-  );
-}
-
-function statusOf({ address, spec, node }: SeenHost): v1.HostStatus {
-  return {
-    address,
-    name: node?.name ?? "",
-    roles: node?.record?.roles ?? spec.roles,
-    state: node ? (node.ready ? "ready" : "not-ready") : "not-joined",
-    kubeletVersion: node?.kubeletVersion ?? "",
-    managed: node?.record !== undefined,
-  };
-}
+import { receiveBackup, streamBackup } from "./backup-calls.js";
 
 export function clusterService(context: ServiceContext, operations: Operations, caller: string): v1.ClusterService {
   const { bus, records } = context;
@@ -57,23 +31,40 @@ export function clusterService(context: ServiceContext, operations: Operations, 
     scaleUp: (scaleUp) => start("scale-up", { scaleUp }),
     scaleDown: (scaleDown) => start("scale-down", { scaleDown }),
     deleteCluster: (deleteCluster) => start("delete", { deleteCluster }),
+    renewCertificates: (renewCertificates) => start("cert-renew", { renewCertificates }),
+    restore: (restore) => start("restore", { restore }),
+    backup: (request) => streamBackup(context, request, caller),
+    uploadBackup: (pieces) => receiveBackup(context, pieces, caller),
     listClusters: async () => ({ names: await clusterNames(records) }),
 
     async getCluster(request): Promise<v1.GetClusterResponse> {
-      const { spec, observer, live } = await findLive(context, request);
-      return {
-        name: spec.name,
-        image: live.state?.image ?? spec.image,
-        installed: live.state !== undefined,
-        hosts: [...observer.observed.hosts.values()].map(statusOf),
-        etcdMembers: live.etcdMembers,
-        registryHosts: live.state?.registryHosts ?? [],
-        lastOperation: (await records.clusters.get(spec.name))?.lastOperation ?? "",
-      };
+      const intent = await wholeCluster(context, "apply", request);
+      // Without its image a Clusterfile still finds the cluster, and the missing image is among the problems.
+      if (request.clusterfile) await readTarget(context, request);
+      const observed = await observeFor(context, intent);
+      const { name } = intent.spec;
+      const lastOperation = (await records.clusters.get(name))?.lastOperation ?? "";
+      return { ...describeCluster(intent, observed, requireLive(name, observed)), lastOperation };
+    },
+
+    async checkCertificates(request): Promise<v1.CheckCertificatesResponse> {
+      const { spec } = await readTarget(context, request);
+      const observer = new Observer(context, spec);
+      await observer.findCluster();
+      await observer.lookAt(({ known, node }) => known || node?.record !== undefined);
+      const { observed } = observer;
+      const hosts = [...observed.hosts.values()];
+      const certificates = hosts.filter((host) => factsOf(host)?.owner?.cluster === spec.name).flatMap(certificatesOf);
+      if (certificates.length === 0) requireLive(spec.name, observed);
+      const silent = hosts.flatMap(({ observation }) => observation?.error ?? observation?.unreachable ?? []);
+      return { name: spec.name, certificates, problems: [...certificateProblems(observed, DUE_DAYS), ...silent] };
     },
 
     async getKubeconfig(request): Promise<v1.GetKubeconfigResponse> {
-      const { spec, observer } = await findLive(context, request);
+      const { spec } = await readTarget(context, request);
+      const observer = new Observer(context, spec);
+      await observer.findCluster();
+      requireLive(spec.name, observer.observed);
       const { text } = await callService(context, spec.agentPool, readKubeconfig, { gateways: observer.gateways });
       await publishAudit(bus, "kubeconfig-read", { cluster: spec.name, caller });
       return { kubeconfig: text };

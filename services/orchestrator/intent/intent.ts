@@ -1,6 +1,6 @@
-import type { ClusterSpec, HostSpec, Problem, Recipe } from "../../../lib/contracts/types.js";
+import type { BackupManifest, ClusterSpec, HostSpec, Problem, Recipe } from "../../../lib/contracts/types.js";
 
-export type Workflow = "apply" | "scale-up" | "scale-down" | "delete";
+export type Workflow = "apply" | "scale-up" | "scale-down" | "delete" | "restore" | "cert-renew";
 
 /** Where to look for a cluster, and how to log in there. */
 export interface Target {
@@ -22,6 +22,10 @@ export interface Intent extends Target {
   listedEarlier: string[];
   /** The hosts that a scale-down names. */
   unwanted: { address: string; master: boolean; removedEarlier: boolean }[];
+  /** Of a restore. */
+  backup?: { id: string; manifest: BackupManifest; registryAuthorityRef: string };
+  /** What a renewal asks for beyond the recipe. */
+  renewal?: { names: string[]; lifetimeSeconds: number };
   problems: Problem[];
   warnings: Problem[];
   /** For messages. */

@@ -1,5 +1,10 @@
+import { isIP } from "node:net";
+import { stagedBackup } from "../../../lib/backup/staged-backup.js";
+import { isLifetime, LIFETIME_ADVICE } from "../../../lib/certificates/lifetime.js";
 import { parseAddresses } from "../../../lib/clusterfile/index.js";
-import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
+import { isHostName } from "../../../lib/clusterfile/names.js";
+import { show } from "../../../lib/clusterfile/report.js";
+import { backupManifestCodec, clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput, problem } from "../../../lib/errors/slipway-error.js";
@@ -87,6 +92,44 @@ async function scaleDown(context: ServiceContext, request: v1.ScaleDownRequest):
   return { ...intent, spec: { ...intent.spec, hosts: [...intent.spec.hosts, ...returned] }, unwanted, problems };
 }
 
+/** The whole cluster, as the request's Clusterfile has it or else as it is on record. */
+export async function wholeCluster(
+  context: ServiceContext,
+  workflow: Workflow,
+  request: v1.GetClusterRequest,
+): Promise<Intent> {
+  if (request.clusterfile) return fromFile(context, workflow, request);
+  const intent = await fromRecord(context, workflow, await findRecord(context.records, request.cluster));
+  return { ...intent, listed: intent.spec.hosts, exact: true };
+}
+
+async function renewal(context: ServiceContext, request: v1.RenewCertificatesRequest): Promise<Intent> {
+  const { names, lifetimeSeconds } = request;
+  const intent = await wholeCluster(context, "cert-renew", request);
+  const isName = (name: string): boolean => isIP(name) > 0 || isHostName(name.replace(/^\*\./, ""));
+  for (const name of names.filter((each) => !isName(each))) {
+    const message = `${show(name)} is neither a host name nor an address`;
+    intent.problems.push(problem({ code: "INVALID_HOST_NAME", message, next: "give it with no scheme, port or path" }));
+  }
+  if (lifetimeSeconds && !isLifetime(lifetimeSeconds)) {
+    intent.problems.push(
+      problem({ code: "INVALID_LIFETIME", message: "the lifetime is out of range", next: LIFETIME_ADVICE }),
+    );
+  }
+  return { ...intent, renewal: { names, lifetimeSeconds } };
+}
+
+async function restore(context: ServiceContext, request: v1.RestoreRequest): Promise<Intent> {
+  const intent = await wholeCluster(context, "restore", request);
+  const { pool, manifestRef, registryAuthorityRef } = await stagedBackup(context, request.backup);
+  if (pool !== intent.spec.agentPool) {
+    const message = `the backup was uploaded for the agent pool ${pool}`;
+    throw badInput({ code: "WRONG_POOL", message, next: "upload it again, naming this cluster" });
+  }
+  const manifest = await context.vault.get(backupManifestCodec, manifestRef);
+  return { ...intent, backup: { id: request.backup, manifest, registryAuthorityRef } };
+}
+
 export async function readIntent(context: ServiceContext, request: v1.PlanRequest): Promise<Intent> {
   const { apply, deleteCluster } = request;
   if (apply) {
@@ -95,9 +138,10 @@ export async function readIntent(context: ServiceContext, request: v1.PlanReques
   }
   if (request.scaleUp) return scaleUp(context, request.scaleUp);
   if (request.scaleDown) return scaleDown(context, request.scaleDown);
-  if (deleteCluster?.clusterfile) return fromFile(context, "delete", deleteCluster);
-  if (deleteCluster) return fromRecord(context, "delete", await findRecord(context.records, deleteCluster.cluster));
-  const next = "set one of apply, scale_up, scale_down and delete_cluster";
+  if (deleteCluster) return wholeCluster(context, "delete", deleteCluster);
+  if (request.renewCertificates) return renewal(context, request.renewCertificates);
+  if (request.restore) return restore(context, request.restore);
+  const next = "set one of apply, scale_up, scale_down, delete_cluster, renew_certificates and restore";
   throw badInput({ code: "EMPTY_REQUEST", message: "the request asks for nothing", next });
 }
 

@@ -1,16 +1,18 @@
 import { endpointsDigest } from "../../../lib/cluster/endpoints.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import type { Intent } from "../intent/intent.js";
+import type { Intent, Workflow } from "../intent/intent.js";
 import type { Observed, SeenHost } from "./observed.js";
 import { Observer } from "./observer.js";
+
+const WHOLE_CLUSTER: Workflow[] = ["delete", "restore", "cert-renew"];
 
 /** The hosts whose own state the plan depends on. Adding one worker to a thousand logs in to few of them. */
 export function mattersTo(intent: Intent, { hosts, live }: Observed): (host: SeenHost) => boolean {
   const listed = new Set(intent.listed.map(({ address }) => address));
   const unwanted = new Set(intent.unwanted.map(({ address }) => address));
   const isOurs = ({ known, node }: SeenHost): boolean => known || node?.record !== undefined;
-  if (intent.workflow === "delete" || !live?.state) return isOurs;
+  if (WHOLE_CLUSTER.includes(intent.workflow) || !live?.state) return isOurs;
 
   const mayChange = ({ address, node }: SeenHost): boolean =>
     listed.has(address) ? !node?.record || !node.ready : intent.exact || unwanted.has(address);
@@ -18,15 +20,21 @@ export function mattersTo(intent: Intent, { hosts, live }: Observed): (host: See
   const all = [...hosts.values()];
   const mastersMayChange = all.some((host) => isOurs(host) && runsControlPlane(host) && mayChange(host));
   const masters = all.filter(({ node }) => node?.controlPlane).map(({ address }) => address);
-  const endpoints = endpointsDigest(masters, live.state.registryHosts, intent.spec.hostAliases);
+  const { registryHosts } = live.state;
+  const endpoints = endpointsDigest(masters, registryHosts, intent.spec.hostAliases);
+  const { ha, external } = intent.spec.registry ?? {};
+  const replicasMayChange = !external && registryHosts.length !== (ha ? masters.length : 1);
   const isStale = ({ node }: SeenHost): boolean =>
-    node?.record !== undefined && (mastersMayChange || node.record.endpoints !== endpoints);
+    node?.record !== undefined && (mastersMayChange || replicasMayChange || node.record.endpoints !== endpoints);
   return (host) => isOurs(host) && (runsControlPlane(host) || mayChange(host) || isStale(host));
 }
 
 export async function observeFor(context: ServiceContext, intent: Intent): Promise<Observed> {
   const observer = new Observer(context, intent.spec);
-  await observer.findCluster();
+  // What a restore is to replace has no say in it, and may take long to say nothing.
+  await (intent.workflow === "restore" ? observer.addKnownHosts() : observer.findCluster());
+  for (const host of intent.unwanted) await observer.addIfBarred(host);
   await observer.lookAt(mattersTo(intent, observer.observed));
+  if (intent.workflow !== "delete") await observer.lookAtReplicas();
   return observer.observed;
 }

@@ -1,4 +1,13 @@
-import type { HostFacts, HostObservation, HostSpec, LiveCluster, Node, Problem } from "../../../lib/contracts/types.js";
+import type {
+  Certificate,
+  HostFacts,
+  HostObservation,
+  HostSpec,
+  LiveCluster,
+  Node,
+  Problem,
+  Replica,
+} from "../../../lib/contracts/types.js";
 
 export interface SeenHost {
   address: string;
@@ -9,6 +18,8 @@ export interface SeenHost {
   node: Node | undefined;
   /** Absent if there was no need to log in. */
   observation: HostObservation | undefined;
+  /** Absent unless the host is a master of the cluster, and its replica was looked at. */
+  replica?: Replica;
 }
 
 export interface Observed {
@@ -21,12 +32,26 @@ export interface Observed {
 
 export const factsOf = (host: SeenHost): HostFacts | undefined => host.observation?.facts;
 
-/** The masters on which kubeadm has finished, those with a Ready Node first. */
+/** The masters on which kubeadm has finished, those with a Ready Node first. One that missed a restore is none. */
 export function gatewaysOf(cluster: string, { hosts }: Pick<Observed, "hosts">): SeenHost[] {
   const serves = (host: SeenHost): boolean => {
     const facts = factsOf(host);
     return facts?.owner?.cluster === cluster && facts.joined && facts.hasAdminConfig;
   };
   const rank = ({ node }: SeenHost): number => (node?.ready ? 0 : 1);
-  return [...hosts.values()].filter(serves).sort((a, b) => rank(a) - rank(b));
+  const masters = [...hosts.values()].filter(serves);
+  const restoredAt = (host: SeenHost): number => factsOf(host)?.restoredAt ?? 0;
+  const latest = Math.max(...masters.map(restoredAt));
+  return masters.filter((host) => restoredAt(host) === latest).sort((a, b) => rank(a) - rank(b));
+}
+
+export const certificatesOf = (host: SeenHost): Certificate[] => factsOf(host)?.certificates ?? [];
+
+export const certificateOf = (host: SeenHost, name: string): Certificate | undefined =>
+  certificatesOf(host).find((certificate) => certificate.name === name);
+
+/** The digest of the endpoints that the host knows. Undefined if it and its Node disagree. */
+export function endpointsOf(host: SeenHost): string | undefined {
+  const recorded = host.node?.record?.endpoints;
+  return (factsOf(host)?.endpoints ?? recorded) === recorded ? recorded : undefined;
 }

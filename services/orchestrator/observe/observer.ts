@@ -3,14 +3,14 @@ import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { hostAccessCodec, hostCodec } from "../../../lib/contracts/codecs.js";
 import type { ClusterSpec, Host, HostSpec, Node } from "../../../lib/contracts/types.js";
 import { toFailure } from "../../../lib/errors/slipway-error.js";
-import { observeCluster, observeHost } from "../../../lib/link/calls.js";
+import { observeCluster, observeHost, observeReplica } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { gatewaysOf, type Observed, type SeenHost } from "./observed.js";
+import { factsOf, gatewaysOf, type Observed, type SeenHost } from "./observed.js";
 
 const LOGINS_AT_ONCE = 64;
 
-const asHost = ({ address, accessRef }: SeenHost): Host => hostCodec.create({ address, accessRef });
+export const asHost = ({ address, accessRef }: SeenHost): Host => hostCodec.create({ address, accessRef });
 
 /** Reads a cluster from its hosts, logging in to each at most once. It changes nothing. */
 export class Observer {
@@ -26,10 +26,24 @@ export class Observer {
     return gatewaysOf(this.spec.name, this.observed).map(asHost);
   }
 
+  async addKnownHosts(): Promise<void> {
+    for (const host of this.spec.hosts) await this.add(host, true);
+  }
+
+  /** For a host that was removed while it was down, perhaps by another installation. */
+  async addIfBarred({ address, master }: { address: string; master: boolean }): Promise<void> {
+    const { hosts, live } = this.observed;
+    if (hosts.has(address) || !live?.barredNodes.some((barred) => barred.address === address)) return;
+    await this.add(
+      { address, roles: [master ? "master" : "node"], labels: {}, taints: [], env: {}, ssh: this.spec.ssh },
+      true,
+    );
+  }
+
   /** Looks at the masters and, through them, at the live cluster. */
   async findCluster(): Promise<void> {
     const { context, spec, observed } = this;
-    for (const host of spec.hosts) await this.add(host, true);
+    await this.addKnownHosts();
     await this.lookAt((host) => isMaster(host.spec));
     // The only way in may be a master that is listed with the wrong role.
     if (this.gateways.length === 0) await this.lookAt(() => true);
@@ -48,6 +62,17 @@ export class Observer {
       host.observation = await callService(this.context, this.spec.agentPool, observeHost, asHost(host));
     };
     await Promise.all(hosts.map((host) => this.login(look, host)));
+  }
+
+  async lookAtReplicas(): Promise<void> {
+    const { agentPool, name, registry } = this.spec;
+    const look = async (host: SeenHost): Promise<void> => {
+      const { owner, hasAdminConfig } = factsOf(host) ?? {};
+      if (owner?.cluster !== name || !registry || registry.external || !(hasAdminConfig || isMaster(host.spec))) return;
+      const query = { host: asHost(host), rootfs: owner.rootfs, port: registry.port };
+      host.replica = await callService(this.context, agentPool, observeReplica, query);
+    };
+    await Promise.all([...this.observed.hosts.values()].map(look));
   }
 
   private async addNode(node: Node): Promise<void> {

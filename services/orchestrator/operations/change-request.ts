@@ -19,15 +19,16 @@ export class ChangeRequest {
   private readonly content: string;
 
   constructor(readonly message: PlanRequest) {
-    const { apply, scaleUp, scaleDown, deleteCluster } = message;
-    const body = apply ?? scaleUp ?? scaleDown ?? deleteCluster;
+    const { apply, scaleUp, scaleDown, deleteCluster, renewCertificates, restore } = message;
+    const bodies = [apply, scaleUp, scaleDown, deleteCluster, renewCertificates, restore];
+    const body = bodies.find(Boolean);
     const { requestId = "", planDigest = "", deadlines = {}, ...wish } = body ?? {};
     this.operationId = sha256(requestId || randomBytes(32)).slice(0, ID_CHARACTERS);
     this.expectedPlan = planDigest;
     this.deadlines = deadlines;
     this.cluster = body?.cluster ?? "";
     this.keepFailedHosts = (apply ?? scaleUp)?.onFailure === "ON_FAILURE_KEEP";
-    this.content = digestOf([[apply, scaleUp, scaleDown, deleteCluster].indexOf(body), wish]);
+    this.content = digestOf([bodies.indexOf(body), wish]);
   }
 
   /** Throws if the terms of the request are malformed. */

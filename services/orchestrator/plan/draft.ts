@@ -5,7 +5,8 @@ export interface Draft {
   plan: Pick<
     Plan,
     "clusterId" | "changes" | "warnings" | "hosts" | "stages" | "rollback" | "revertibleHosts" | "leavingHosts"
-  >;
+  > &
+    Partial<Pick<Plan, "inputs">>;
   recipe: Recipe;
   /** Every host that holds a part of the cluster, or may come to. */
   hostsToRecord: HostSpec[];

@@ -32,6 +32,12 @@ export class Findings {
     else this.badInput(fields);
   }
 
+  /** For what `hostProblems` finds. */
+  unfit(fields: ProblemFields): void {
+    if (fields.code === "HOST_TAKEN" || fields.code === "FOREIGN_CLUSTER") this.refuse(fields);
+    else this.badInput(fields);
+  }
+
   warn(fields: ProblemFields): void {
     this.warnings.push(this.located(fields));
   }

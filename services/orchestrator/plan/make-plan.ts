@@ -4,14 +4,26 @@ import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type { Plan, PlanSummary } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest/digest-of.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import type { Intent } from "../intent/intent.js";
+import type { Intent, Workflow } from "../intent/intent.js";
 import { factsOf, type Observed } from "../observe/observed.js";
+import type { Draft } from "./draft.js";
 import { planChange } from "./plan-change.js";
 import { planDelete } from "./plan-delete.js";
+import { planRenewal } from "./plan-renewal.js";
+import { planRestore } from "./plan-restore.js";
+
+const PLANNERS: Partial<Record<Workflow, typeof planChange>> = {
+  delete: planDelete,
+  restore: planRestore,
+  "cert-renew": planRenewal,
+};
+
+export const draftPlan = (intent: Intent, observed: Observed): Draft =>
+  (PLANNERS[intent.workflow] ?? planChange)(intent, observed);
 
 export async function makePlan(context: ServiceContext, intent: Intent, observed: Observed): Promise<Plan> {
   const deletesCluster = intent.workflow === "delete";
-  const { plan, recipe, hostsToRecord } = (deletesCluster ? planDelete : planChange)(intent, observed);
+  const { plan, recipe, hostsToRecord } = draftPlan(intent, observed);
   const { name: cluster, agentPool: pool } = intent.spec;
   const isInvolved = new Set(hostsToRecord.map(({ address }) => address));
   const masters = [...observed.hosts.values()].filter(
@@ -35,13 +47,13 @@ export async function makePlan(context: ServiceContext, intent: Intent, observed
 }
 
 /** Of what the plan does. The wording of a warning, or which master answers first, may differ between two looks. */
-export function planDigest({ cluster, clusterId, recipeRef, changes, stages, hosts }: Plan): string {
+export function planDigest({ cluster, clusterId, recipeRef, changes, stages, hosts, inputs }: Plan): string {
   const work = stages.map(({ topology, hosts: addresses, ...rules }) => [
     rules,
     addresses.map((address) => hosts[address]),
     topology?.masters.toSorted(),
   ]);
-  return `sha256:${digestOf([cluster, clusterId, recipeRef, changes, work])}`;
+  return `sha256:${digestOf([cluster, clusterId, recipeRef, changes, work, inputs])}`;
 }
 
 export function summarisePlan(plan: Plan, digest: string): PlanSummary {

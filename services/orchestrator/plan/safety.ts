@@ -5,6 +5,7 @@ import type { ClusterState, EtcdMember, Recipe } from "../../../lib/contracts/ty
 import { whyMemberMustStay } from "../../../lib/etcd/quorum.js";
 import type { Intent } from "../intent/intent.js";
 import { factsOf, type Observed, type SeenHost } from "../observe/observed.js";
+import { certificateProblems } from "../status/certificate-problems.js";
 import type { Findings } from "./findings.js";
 import { asPlanHost, type SortedHosts } from "./sort-hosts.js";
 
@@ -13,6 +14,8 @@ const wasMaster = (host: SeenHost): boolean => isMaster(asPlanHost(host, false))
 /** A cluster that cannot be seen is never taken for one that does not exist. */
 export function checkObservable(intent: Intent, observed: Observed, findings: Findings): void {
   for (const each of observed.apiProblems) findings.cannotObserve(each);
+  if (observed.apiProblems.length > 0)
+    for (const each of certificateProblems(observed, 0)) findings.cannotObserve(each);
   if (observed.live || observed.apiProblems.length > 0) return;
   const { name } = intent.spec;
   const listed = new Set(intent.listed.map(({ address }) => address));
@@ -24,7 +27,7 @@ export function checkObservable(intent: Intent, observed: Observed, findings: Fi
     code: "CLUSTER_UNOBSERVABLE",
     message: `no working master of ${name} was found${member ? `, though ${member.address} is one of its nodes` : ""}`,
     output: silent.map((host) => `${host.address}: ${host.observation?.unreachable?.message ?? "no login"}`).join("\n"),
-    next: "bring a master back; if the cluster is gone for good, run `slipway delete` or `slipway forget`",
+    next: "bring a master back, or run `slipway restore`; to give the cluster up, run `slipway delete` or `slipway forget`",
   });
 }
 
@@ -40,12 +43,22 @@ export function checkSettings(recipe: Recipe, state: ClusterState, findings: Fin
   const changed = Object.entries(settingsDigests(recipe)).filter(([name, digest]) => state.settings[name] !== digest);
   for (const [name] of changed) {
     const message = `the ${name} settings differ from those that the cluster was installed with`;
-    if (name === "registry") findings.refuse({ code: "REGISTRY_CHANGED", message, next: "set spec.registry back" });
+    if (name === "registry")
+      findings.refuse({
+        code: "REGISTRY_CHANGED",
+        message,
+        next: "set spec.registry back; only ha and cert can change",
+      });
     else findings.warn({ code: "SETTING_NOT_APPLIED", message: `${message}; existing hosts and apps are not changed` });
   }
 }
 
-export function checkNodeNames(intent: Intent, observed: Observed, sorted: SortedHosts, findings: Findings): void {
+export function checkNodeNames(
+  intent: Intent,
+  observed: Observed,
+  sorted: Pick<SortedHosts, "dead" | "joining">,
+  findings: Findings,
+): void {
   const freed = new Set(sorted.dead.map(({ address }) => address));
   const nodes = (observed.live?.nodes ?? []).filter(({ address }) => !freed.has(address));
   const owners = new Map(nodes.map(({ name, address }) => [name, address]));
@@ -93,6 +106,8 @@ function checkQuorum(before: EtcdMember[], { dead, joining, leaving }: SortedHos
   };
   dead.forEach(remove);
   const newMasters = joining.filter(({ spec }) => isMaster(spec));
+  // A damaged master must leave etcd to join again, which it cannot if it is needed there.
+  newMasters.filter((host) => factsOf(host)?.brokenParts.includes("node-files")).forEach(remove);
   for (const { address } of newMasters) drop(address);
   const sick = members.find(({ healthy }) => !healthy);
   if (sick && newMasters.length > 0) {
@@ -110,7 +125,6 @@ function checkQuorum(before: EtcdMember[], { dead, joining, leaving }: SortedHos
 export function checkRemovals(intent: Intent, observed: Observed, sorted: SortedHosts, findings: Findings): void {
   const { live } = observed;
   if (!live) return;
-  const removed = [...sorted.dead, ...sorted.leaving];
   const joinedAlready = sorted.joining.filter((host) => factsOf(host)?.joined);
   if (intent.exact && sorted.staying.length + joinedAlready.length === 0) {
     findings.refuse({
@@ -126,13 +140,10 @@ export function checkRemovals(intent: Intent, observed: Observed, sorted: Sorted
     return;
   }
   checkQuorum(live.etcdMembers, sorted, findings);
-  const soleRegistry = intent.spec.registry?.ha ? undefined : live.state?.registryHosts[0];
-  if (removed.some(({ address }) => address === soleRegistry)) {
-    findings.refuse({
-      code: "ONLY_REGISTRY_HOST",
-      host: soleRegistry,
-      message: "this master runs the cluster's only registry (ha: false), and moving it is not supported yet",
-      next: "keep this master",
-    });
+  const replicas = live.state?.registryHosts ?? [];
+  const isLost = (address: string): boolean => sorted.dead.some((host) => host.address === address);
+  if (replicas.length > 0 && replicas.every(isLost)) {
+    const message = "the only registry was on this master, so a new one starts from the cluster image alone";
+    findings.warn({ code: "PUSHED_IMAGES_LOST", host: replicas[0], message, next: "push your own images again" });
   }
 }

@@ -1,6 +1,8 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { Host, Recipe, Topology } from "../../../lib/contracts/types.js";
 import { gatewaysOf, type Observed } from "../observe/observed.js";
+import { replicaHolders } from "./replicas.js";
+import { addressesOf } from "./work.js";
 
 export interface Membership {
   staying: Host[];
@@ -16,7 +18,6 @@ export interface Shapes {
   final: Topology;
 }
 
-const addressesOf = (hosts: Host[]): string[] => hosts.map(({ address }) => address);
 const union = (...lists: string[][]): string[] => [...new Set(lists.flat())];
 const without = (list: string[], removed: string[]): string[] => list.filter((address) => !removed.includes(address));
 
@@ -26,18 +27,33 @@ export function shapesOf(recipe: Recipe, observed: Observed, { staying, joining,
   const newMasters = addressesOf(joining.filter(isMaster));
   const members = addressesOf([...staying, ...leaving].filter((host) => isMaster(host) && host.nodeName));
   const reachable = gatewaysOf(recipe.cluster, observed).map(({ address }) => address);
-  const soleRegistry = observed.live?.state?.registryHosts ?? union(reachable, newMasters).slice(0, 1);
+  const registrySources = addressesOf(replicaHolders(observed));
+  const current = observed.live?.state?.registryHosts ?? [];
+
+  /** Under `ha: false`. The registry moves only when it must, and then to a master that stays. */
+  const soleRegistry = (candidates: string[]): string[] => {
+    const rank = (address: string): string =>
+      [
+        !current.includes(address),
+        !reachable.includes(address) && !newMasters.includes(address),
+        leavingMasters.includes(address),
+        !registrySources.includes(address),
+      ]
+        .map(Number)
+        .join();
+    return candidates.toSorted((a, b) => rank(a).localeCompare(rank(b))).slice(0, 1);
+  };
+  const first = soleRegistry(members.length > 0 ? members : newMasters);
 
   const shape = (added: string[], removed: string[]): Topology => {
-    const replicas = recipe.registry?.ha ? without(union(members, added), removed) : soleRegistry;
-    const present = without(
-      controlPlanes.map(({ address }) => address),
-      deadMasters,
-    );
+    const candidates = without(union(members, added), removed);
+    const stays = first.some((address) => candidates.includes(address));
+    const replicas = recipe.registry?.ha ? candidates : stays ? first : soleRegistry(candidates);
     return {
-      masters: without(union(present, added), removed),
+      masters: without(union(without(addressesOf(controlPlanes), deadMasters), added), removed),
       registryHosts: recipe.registry?.external ? [] : replicas,
       gateways: without(union(without(reachable, deadMasters), added), removed),
+      registrySources,
     };
   };
   return { withoutDead: shape([], []), grown: shape(newMasters, []), final: shape(newMasters, leavingMasters) };

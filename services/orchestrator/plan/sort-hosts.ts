@@ -1,5 +1,5 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import type { Host } from "../../../lib/contracts/types.js";
+import type { Host, HostFacts } from "../../../lib/contracts/types.js";
 import { hostProblems } from "../../../lib/preflight/host-problems.js";
 import type { Intent } from "../intent/intent.js";
 import { factsOf, type Observed, type SeenHost } from "../observe/observed.js";
@@ -23,6 +23,9 @@ interface Sorting {
   sorted: SortedHosts;
 }
 
+/** A node that has lost its keys or its etcd data has to join anew. */
+export const isWhole = ({ joined, brokenParts }: HostFacts): boolean => joined && !brokenParts.includes("node-files");
+
 const roleName = (master: boolean): string => (master ? "master" : "worker");
 
 /** With the roles, labels and taints that the Node has on record, unless the Clusterfile is to decide them. */
@@ -43,7 +46,7 @@ function sortListed(host: SeenHost, { intent, observed, clusterId, findings, sor
   const { address, node, observation } = host;
   const facts = factsOf(host);
   const isOwned = facts?.owner?.clusterId === clusterId;
-  const wasMaster = node?.record ? isMaster(node.record) : isOwned && facts.joined ? facts.hasAdminConfig : undefined;
+  const wasMaster = node?.record ? isMaster(node.record) : isOwned && isWhole(facts) ? facts.hasAdminConfig : undefined;
   if (wasMaster !== undefined && wasMaster !== isMaster(host.spec)) {
     findings.refuse({
       code: "ROLE_CHANGED",
@@ -54,15 +57,12 @@ function sortListed(host: SeenHost, { intent, observed, clusterId, findings, sor
   }
   if (observation?.error) findings.cannotLogIn(observation.error);
   const isOutOfEtcd = wasMaster && !observed.live?.etcdMembers.some((member) => member.address === address);
-  if (node?.record && (!facts || (isOwned && facts.joined && !isOutOfEtcd))) {
+  if (node?.record && (!facts || (isOwned && isWhole(facts) && !isOutOfEtcd))) {
     sorted.staying.push(host);
     return;
   }
   if (observation?.unreachable) findings.badInput(observation.unreachable);
-  for (const each of facts ? hostProblems(address, facts, intent.recipe, clusterId) : []) {
-    if (each.code === "HOST_TAKEN" || each.code === "FOREIGN_CLUSTER") findings.refuse(each);
-    else findings.badInput(each);
-  }
+  for (const each of facts ? hostProblems(address, facts, intent.recipe, clusterId) : []) findings.unfit(each);
   if (node?.record && !isOwned) sorted.dead.push(host);
   sorted.joining.push(host);
 }
@@ -71,8 +71,11 @@ function sortUnwanted(host: SeenHost, { observed, clusterId, findings, sorted }:
   const { address, node, observation } = host;
   const facts = factsOf(host);
   const isInCluster = node !== undefined || observed.live?.etcdMembers.some((member) => member.address === address);
+  // With another machine at its address, only the bar is left to remove.
+  const isBarred = observed.live?.barredNodes.some((barred) => barred.address === address);
   if (facts?.owner?.clusterId === clusterId) sorted.leaving.push(host);
   else if (observation?.error) findings.cannotLogIn(observation.error);
+  else if (isBarred && facts) sorted.dead.push(host);
   else if (!isInCluster) sorted.gone.push(host);
   else if (facts && facts.kubernetesFiles.length > 0 && !node?.record) reportUnmanaged(host, findings);
   else sorted.dead.push(host);
@@ -99,7 +102,9 @@ function checkNamedForRemoval({ intent, observed, findings, sorted }: Sorting): 
     if (host?.observation?.error) continue;
     if (!host || !removed.has(host)) {
       const message = `the host is not one that Slipway joined to ${intent.spec.name}`;
-      if (removedEarlier) findings.warn({ code: "ALREADY_REMOVED", host: address, message: "it is already removed" });
+      const isBarred = observed.live?.barredNodes.some((barred) => barred.address === address);
+      if (removedEarlier || isBarred)
+        findings.warn({ code: "ALREADY_REMOVED", host: address, message: "it is already removed" });
       else findings.badInput({ code: "NOT_A_MEMBER", host: address, message, next: "see `slipway status`" });
     } else if (isMaster(asPlanHost(host, false)) !== master) {
       const message = `the host is a ${roleName(!master)}, not a ${roleName(master)}`;

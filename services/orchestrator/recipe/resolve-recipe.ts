@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { DEFAULT_LIFETIME_SECONDS, parseLifetime } from "../../../lib/certificates/lifetime.js";
 import { isClusterName } from "../../../lib/clusterfile/index.js";
 import { show } from "../../../lib/clusterfile/report.js";
 import { required } from "../../../lib/contracts/format-version.js";
@@ -64,8 +65,14 @@ export async function resolveRecipe(
     hostAliases: spec.hostAliases,
     registry: spec.registry,
     ...resolved,
+    certificateLifetimeSeconds:
+      spec.certificateLifetimeSeconds || kubeadmLifetime(resolved) || DEFAULT_LIFETIME_SECONDS,
   };
   return { recipe, warnings: findings.warnings };
+}
+
+function kubeadmLifetime({ kubeadmDocuments }: Resolved): number | undefined {
+  return parseLifetime(String(JSON.parse(kubeadmDocuments.ClusterConfiguration ?? "{}").certificateValidityPeriod));
 }
 
 /** Hosts remove this folder in the end, so it is checked here too: not every spec comes from the parser. */

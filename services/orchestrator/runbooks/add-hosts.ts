@@ -1,6 +1,9 @@
+import { readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
 import type { Phase } from "../../../lib/steps/phases.js";
+import { prepareHosts } from "./prepare-hosts.js";
+import { renewOneByOne } from "./renew-certificates.js";
 import { stagesFor } from "./stage.js";
 
 export interface Addition {
@@ -8,35 +11,31 @@ export interface Addition {
   /** The master that runs cluster hooks and apps. It starts the cluster if there is none. */
   lead: Host;
   startsCluster: boolean;
+  toSeed: Host[];
   /** Set for an install: every host of the cluster, those that an earlier run joined included. */
   installing: Host[] | undefined;
 }
 
 /** Install and scale-up. */
 export function addHosts(recipe: Recipe, topology: Topology, addition: Addition): Stage[] {
-  const { each, once, hostHooks, clusterHooks } = stagesFor(recipe, topology);
-  const { hosts, lead, startsCluster, installing } = addition;
+  const { each, hostHooks, clusterHooks } = stagesFor(recipe, topology);
+  const { hosts, lead, startsCluster, installing, toSeed } = addition;
   const masters = hosts.filter(isMaster);
   const workers = hosts.filter((host) => !isMaster(host));
   const first = startsCluster ? [lead] : [];
   const joiningMasters = masters.filter((master) => !first.includes(master));
-  const joinAfter: Phase[] = ["init", "leave-etcd", "delete-node"];
+  const joinAfter: Phase[] = ["registry", "registry-push", "init", "leave-etcd", "delete-node", "bar-node"];
+  const clusterHook = clusterHooks(installing ? "pre-install" : "pre-scaleup", lead);
   const launcher = installing && recipe.apps.length > 0 ? [lead] : [];
   return [
-    each("preflight", hosts),
-    each("host-aliases", hosts),
-    each("rootfs", hosts),
-    clusterHooks(installing ? "pre-install" : "pre-scaleup", lead),
-    hostHooks("pre-init-host", hosts),
-    each("container-runtime", hosts),
-    once("registry-authority"),
-    each("registry", recipe.registry?.external ? [] : masters, { waitFor: ["registry-authority"] }),
-    each("registry-client", hosts, { waitFor: ["registry-authority"] }),
-    each("api-proxy", hosts),
+    prepareHosts(recipe, topology, { hosts, toSeed, clusterHook }),
+    each("registry-push", installing && recipe.registry?.external ? [lead] : [], { vital: true }),
     each("init", first, { vital: true, commits: true }),
     // etcd takes one new member at a time.
     each("join-master", joiningMasters, { waitFor: joinAfter, atOnce: 1, commits: true }),
     each("join-worker", workers, { waitFor: joinAfter, commits: true }),
+    // An older kubeadm gives every certificate one year.
+    readsV1beta4(recipe) ? [] : renewOneByOne(recipe, topology, masters, { vital: false }),
     hostHooks("post-init-host", hosts),
     clusterHooks(installing ? "post-install" : "post-scaleup", lead),
     each("node-settings", hosts),

@@ -1,6 +1,6 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
-import { stagesFor } from "./stage.js";
+import { NO_CLUSTER, stagesFor } from "./stage.js";
 import { updateEndpoints } from "./update-endpoints.js";
 
 export interface Removal {
@@ -9,8 +9,25 @@ export interface Removal {
   toUpdate: Host[];
 }
 
+/** What follows a node's reset. */
+export function cleanUpHosts(recipe: Recipe, hosts: Host[], clusterHook: Stage[]): Stage[] {
+  const { each, hostHooks } = stagesFor(recipe, NO_CLUSTER);
+  return [
+    each("remove-registry", hosts),
+    each("remove-registry-client", hosts),
+    each("remove-api-proxy", hosts),
+    each("remove-container-runtime", hosts),
+    hostHooks("post-clean-host", hosts),
+    clusterHook,
+    each("remove-host-aliases", hosts),
+    each("remove-rootfs", hosts),
+    each("release-host", hosts),
+  ].flat();
+}
+
 /** Scale-down of reachable hosts. */
-export function removeHosts(recipe: Recipe, topology: Topology, { hosts, toUpdate }: Removal): Stage[] {
+export function removeHosts(recipe: Recipe, topology: Topology, removal: Removal & { heirs: Host[] }): Stage[] {
+  const { hosts, toUpdate, heirs } = removal;
   const { each, hostHooks } = stagesFor(recipe, topology);
   const masters = hosts.filter(isMaster);
   const workers = hosts.filter((host) => !isMaster(host));
@@ -18,8 +35,9 @@ export function removeHosts(recipe: Recipe, topology: Topology, { hosts, toUpdat
     // No capacity goes while that which was to replace it is missing.
     each("safety-check", hosts, { barrier: true, vital: true, needsCleanRun: true }),
     updateEndpoints(recipe, topology, toUpdate),
+    handOverImages(recipe, topology, heirs),
     // A host that could not be told might know only the masters that are leaving.
-    each("drain", hosts, { waitFor: ["api-proxy"], needsCleanRun: masters.length > 0 }),
+    each("drain", hosts, { waitFor: ["api-proxy", "registry-sync"], needsCleanRun: masters.length > 0 }),
     hostHooks("pre-clean-host", hosts),
     // A worker that is still draining may know only the masters that are leaving.
     each("leave-etcd", masters, { waitFor: ["drain"], atOnce: 1, vital: true }),
@@ -27,24 +45,27 @@ export function removeHosts(recipe: Recipe, topology: Topology, { hosts, toUpdat
     each("reset", masters, { followsThrough: true }),
     each("reset", workers),
     each("delete-node", hosts, { followsThrough: true }),
-    each("remove-registry", masters),
-    each("remove-registry-client", hosts),
-    each("remove-api-proxy", hosts),
-    each("remove-container-runtime", hosts),
-    hostHooks("post-clean-host", hosts),
-    each("remove-host-aliases", hosts),
-    each("remove-rootfs", hosts),
-    each("release-host", hosts),
+    cleanUpHosts(recipe, hosts, []),
   ].flat();
 }
 
+/** Once no client uses the replicas that are to go, the others take what was pushed to them. */
+export function handOverImages(recipe: Recipe, topology: Topology, heirs: Host[]): Stage[] {
+  return stagesFor(recipe, topology).each("registry-sync", heirs, { waitFor: ["api-proxy"] });
+}
+
 /** Scale-down of dead or replaced machines. Nothing is run on them. */
-export function removeDeadHosts(recipe: Recipe, topology: Topology, { hosts, toUpdate }: Removal): Stage[] {
+export function removeDeadHosts(recipe: Recipe, topology: Topology, removal: Removal & { mayReturn: Host[] }): Stage[] {
+  const { hosts, toUpdate, mayReturn } = removal;
   const { each } = stagesFor(recipe, topology);
   return [
     each("safety-check", hosts, { barrier: true, vital: true }),
     updateEndpoints(recipe, topology, toUpdate),
     each("leave-etcd", hosts.filter(isMaster), { waitFor: ["api-proxy"], atOnce: 1, vital: true }),
-    each("delete-node", hosts),
+    each("bar-node", mayReturn),
+    each(
+      "delete-node",
+      hosts.filter((host) => !mayReturn.includes(host)),
+    ),
   ].flat();
 }

@@ -5,6 +5,8 @@ import type { Phase } from "../../../lib/steps/phases.js";
 
 type Rules = Partial<Omit<Stage, "phase" | "hosts" | "waitFor" | "undoes">> & { waitFor?: Phase[]; undoes?: Phase };
 
+export const NO_CLUSTER: Topology = { masters: [], registryHosts: [], gateways: [], registrySources: [] };
+
 /** What runbooks are written in. Each gives no stage if there is nothing for it to do. */
 export interface Stages {
   each(phase: Phase, hosts: Host[], rules?: Rules): Stage[];

@@ -67,8 +67,7 @@ export class StepRunner {
     const { service } = PHASES[phase];
     const where = { step, phase, host, rollback };
     const deadlineSeconds = deadlineOf(phase, progress.deadlines, parseDeadlines(settings.deadlines));
-    // A removal from etcd whose answer was lost may have happened, and must then be followed through.
-    const outlastsCancel = rollback || stage.followsThrough || phase === "leave-etcd";
+    const outlastsCancel = rollback || stage.followsThrough || PHASES[phase].outlastsCancel;
     let retries: Retries | undefined;
     const tryOnce = async (): Promise<StepOutcome | "retried"> => {
       halted.throwIfAborted();
@@ -117,7 +116,8 @@ export class StepRunner {
       masters: present(stage.topology?.masters),
       registryHosts: present(stage.topology?.registryHosts).map(hostAt),
       gateways: present(stage.topology?.gateways).map(hostAt),
-      inputs: progress.inputsOf(host),
+      registrySources: present(stage.topology?.registrySources).map(hostAt),
+      inputs: { ...plan.inputs, ...progress.inputsOf(host) },
     };
   }
 }

@@ -1,24 +1,33 @@
+import { hasOwnAuthority } from "../../../lib/certificates/names.js";
 import { certificateAuthorityCodec } from "../../../lib/contracts/codecs.js";
 import { required } from "../../../lib/contracts/format-version.js";
-import type { CertificateAuthority, Host, RegistrySpec } from "../../../lib/contracts/types.js";
+import type { CertificateAuthority, ReplicaQuery } from "../../../lib/contracts/types.js";
 import { failed } from "../../../lib/errors/slipway-error.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { OUTPUTS } from "../../../lib/steps/phases.js";
+import { readFromHost } from "../../../lib/steps/read-from-host.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { createAuthority } from "./certificates.js";
 
-const hasOwnAuthority = ({ external, insecure }: RegistrySpec): boolean => !external && !insecure;
-
-async function readAuthority(step: Step, host: Host): Promise<CertificateAuthority | undefined> {
-  const text = renderScript("services/registry/scripts/read-authority.sh", { rootfs: step.recipe.rootfs });
-  const [certificate, key] = (await step.read({ title: "reading the registry's CA", text }, host)).split("\0");
-  return certificate && key ? { certificate, key } : undefined;
+/** Its fields are empty if the host has none. */
+export async function readAuthority(
+  context: ServiceContext,
+  pool: string,
+  { host, rootfs }: Pick<ReplicaQuery, "host" | "rootfs">,
+): Promise<CertificateAuthority> {
+  const text = renderScript("services/registry/scripts/read-authority.sh", { rootfs });
+  const place = { context, pool, host: required(host, "the CA's host") };
+  const [certificate = "", key = ""] = (await readFromHost(place, { title: "reading the registry's CA", text })).split(
+    "\0",
+  );
+  return { certificate, key };
 }
 
 /** Every master keeps the registry's CA, so any one of them is enough to add a host. A new cluster gets a new one. */
 export async function findAuthority(step: Step): Promise<StepOutputs> {
-  if (!hasOwnAuthority(step.registry)) return {};
-  const { command, context } = step;
+  const { command, context, recipe } = step;
+  if (!hasOwnAuthority(step.registry) || command.inputs[OUTPUTS.registryAuthority]) return {};
   const remember = async (authority: CertificateAuthority): Promise<StepOutputs> => ({
     [OUTPUTS.registryAuthority]: await context.vault.put(command.pool, certificateAuthorityCodec, authority),
   });
@@ -26,8 +35,10 @@ export async function findAuthority(step: Step): Promise<StepOutputs> {
   let clusterExists = false;
   for (const host of command.gateways) {
     clusterExists ||= host.nodeName !== "";
-    const authority = await readAuthority(step, host).catch((error: unknown) => void errors.push(error));
-    if (authority) return remember(authority);
+    const authority = await readAuthority(context, command.pool, { host, rootfs: recipe.rootfs }).catch(
+      (error: unknown) => void errors.push(error),
+    );
+    if (authority?.key) return remember(authority);
   }
   if (errors.length > 0) throw errors[0];
   if (!clusterExists) return remember(await createAuthority(command.cluster));

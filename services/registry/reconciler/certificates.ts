@@ -1,28 +1,14 @@
-import { createPrivateKey, KeyObject, webcrypto } from "node:crypto";
-import { isIP } from "node:net";
+import { KeyObject, webcrypto } from "node:crypto";
+import { LONGEST_LIFETIME_SECONDS } from "../../../lib/certificates/lifetime.js";
+import { loadX509, namesExtension, signerOf, validFor } from "../../../lib/certificates/x509.js";
 import type { CertificateAuthority } from "../../../lib/contracts/types.js";
 
-type X509 = typeof import("@peculiar/x509");
-
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" } as const;
-const DAY_MS = 86_400_000;
-
-// Loaded late: most commands make no certificate.
-async function loadX509(): Promise<X509> {
-  await import("reflect-metadata");
-  return import("@peculiar/x509");
-}
 
 const newKeys = (): Promise<webcrypto.CryptoKeyPair> =>
   webcrypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]);
 const pemOf = (key: webcrypto.CryptoKey): string =>
   KeyObject.from(key).export({ type: "pkcs8", format: "pem" }).toString();
-
-// Backdated, for hosts whose clocks are behind ours.
-const validity = (): { notBefore: Date; notAfter: Date } => ({
-  notBefore: new Date(Date.now() - DAY_MS),
-  notAfter: new Date(Date.now() + 3650 * DAY_MS),
-});
 
 export async function createAuthority(cluster: string): Promise<CertificateAuthority> {
   const [x509, keys] = await Promise.all([loadX509(), newKeys()]);
@@ -30,7 +16,7 @@ export async function createAuthority(cluster: string): Promise<CertificateAutho
     name: [{ CN: ["Slipway registry CA"] }, { O: [cluster] }],
     keys,
     signingAlgorithm: ALGORITHM,
-    ...validity(),
+    ...validFor(LONGEST_LIFETIME_SECONDS),
     extensions: [
       new x509.BasicConstraintsExtension(true, 0, true),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign | x509.KeyUsageFlags.cRLSign, true),
@@ -44,21 +30,20 @@ export async function createAuthority(cluster: string): Promise<CertificateAutho
 export async function issueCertificate(
   authority: CertificateAuthority,
   names: string[],
+  lifetimeSeconds: number,
 ): Promise<{ certificate: string; key: string }> {
   const [x509, keys] = await Promise.all([loadX509(), newKeys()]);
   const issuer = new x509.X509Certificate(authority.certificate);
-  const issuerKey = createPrivateKey(authority.key).export({ type: "pkcs8", format: "der" });
   const certificate = await x509.X509CertificateGenerator.create({
     subject: [{ CN: ["Slipway registry"] }],
     issuer: issuer.subjectName,
     publicKey: keys.publicKey,
-    signingKey: await webcrypto.subtle.importKey("pkcs8", issuerKey, ALGORITHM, false, ["sign"]),
-    signingAlgorithm: ALGORITHM,
-    ...validity(),
+    ...(await signerOf(authority.key)),
+    ...validFor(lifetimeSeconds),
     extensions: [
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
       new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
-      new x509.SubjectAlternativeNameExtension(names.map((value) => ({ type: isIP(value) ? "ip" : "dns", value }))),
+      namesExtension(x509, names),
       await x509.AuthorityKeyIdentifierExtension.create(issuer.publicKey),
     ],
   });

@@ -10,7 +10,7 @@ export async function ensureClient(step: Step): Promise<void> {
     registry: step.registry,
     replicas: replicas.toSorted((a, b) => Number(b === self) - Number(a === self)),
     hasProxy: step.recipe.hasOptionalScripts,
-    caCertificate: (await authorityOf(step))?.certificate,
+    caCertificate: (await authorityOf(step))?.certificate ?? step.registry.ca,
   });
   const text = renderScript("services/registry/scripts/ensure-client.sh", {
     files: files.flatMap(({ path, mode, content }) => [path, mode, content]),

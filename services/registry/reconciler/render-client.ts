@@ -13,7 +13,8 @@ export interface ClientFacts {
   /** Nearest first. */
   replicas: string[];
   hasProxy: boolean;
-  caCertificate: string | undefined;
+  /** Empty for the host's own CAs alone. */
+  caCertificate: string;
 }
 
 const CERTS_FOLDER = "/etc/containerd/certs.d";
@@ -35,7 +36,8 @@ export function renderClient({ registry, replicas, hasProxy, caCertificate }: Cl
     // As a header, the password also serves the sandbox image, which is pulled without the kubelet's credentials.
     ...(authorization ? [`[host.${urlOf(endpoint)}.header]`, `authorization = "${authorization}"`] : []),
   ];
-  const endpoints = hasProxy || external ? [address] : replicas.map((replica) => hostPort(replica, port));
+  // Behind the proxy too: an image that a user has pushed is on one replica only, until the next reconcile.
+  const endpoints = [...(hasProxy || external ? [address] : []), ...replicas.map((replica) => hostPort(replica, port))];
   const server = [`server = ${urlOf(address)}`, ...(caCertificate ? [`ca = ${JSON.stringify(caPath)}`] : [])];
   const content = [...server, ...endpoints.flatMap(table), ""].join("\n");
 

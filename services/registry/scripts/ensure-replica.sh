@@ -9,5 +9,6 @@ if [ -n "$key" ]; then
 fi
 if [ -n "$htpasswd" ]; then put_file "$rootfs/etc/registry_htpasswd" 600 "$htpasswd"; fi
 mkdir -p -- "$rootfs/registry"
-touch "$state/registry"
+[ -e "$state/registry-files" ] || note_holdings
+put_file "$state/registry" 600 "$domain"
 run_image_script init-registry.sh "$port" "$rootfs/registry" "$domain"

@@ -5,4 +5,4 @@ elif command -v nerdctl >/dev/null && nerdctl inspect sealer-registry >/dev/null
   # sealer's images run the registry as a container of this name.
   nerdctl rm -f sealer-registry
 fi
-rm -f "$state/registry"
+rm -f "$state/registry" "$state/registry-files"

@@ -32,16 +32,23 @@ async function route(
   }
   const { pathname, searchParams } = new URL(request.url ?? "", "http://registry");
   const digest = pathname.replace("/v1/blobs/", "");
+  const holder = [store.blobs, store.staged].find((blobs) => blobs.has(digest));
   if (request.method === "POST" && pathname === "/v1/images") {
     // Through a copy, since a refused archive destroys its stream, and the refusal needs the socket.
     const archive = request.pipe(new PassThrough());
     request.once("error", (error) => archive.destroy(error));
     response.end(imageCodec.encode(await store.load(archive, searchParams.get("name") ?? "")));
-  } else if (request.method === "GET" && store.blobs.has(digest)) {
-    response.setHeader("content-length", await store.blobs.sizeOf(digest));
-    await pipeline(createReadStream(store.blobs.pathOf(digest), { highWaterMark: 1024 * 1024 }), response);
+  } else if (request.method === "POST" && pathname === "/v1/staged") {
+    response.end(await store.stage(request));
+  } else if (request.method === "GET" && holder) {
+    response.setHeader("content-length", await holder.sizeOf(digest));
+    await pipeline(createReadStream(holder.pathOf(digest), { highWaterMark: 1024 * 1024 }), response);
   } else {
-    throw notFound({ code: "BLOB_MISSING", message: `the store has no ${pathname}`, next: "load the image again" });
+    throw notFound({
+      code: "BLOB_MISSING",
+      message: `the store has no ${pathname}`,
+      next: "load the image or the backup again",
+    });
   }
 }
 

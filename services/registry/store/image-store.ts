@@ -9,13 +9,14 @@ import type { RecordSet } from "../../../lib/state/record-set.js";
 import { BlobStore } from "./blob-store.js";
 import { importArchive } from "./import-archive.js";
 
-const ABANDONED_AFTER_MS = 86_400_000;
+const KEPT_MS = 86_400_000;
 
 /** This service's blobs on disk, and the names on the bus that point to them. */
 export class ImageStore {
   /** Stays with the folder, whatever address the service has next time. */
   readonly holder: string;
   readonly blobs: BlobStore;
+  readonly staged: BlobStore;
 
   constructor(
     private readonly folder: string,
@@ -25,12 +26,11 @@ export class ImageStore {
     const text = readOrCreate(file, () => JSON.stringify({ version: FORMAT_VERSION, holder: randomUUID() }));
     this.holder = readable(file, JSON.parse(text) as { version: number; holder: string }).holder;
     this.blobs = new BlobStore(join(folder, "blobs", "sha256"));
+    this.staged = new BlobStore(join(folder, "staged"));
   }
 
-  async load(archive: AsyncIterable<Uint8Array>, name: string): Promise<Image> {
-    await this.removeAbandonedLoads();
-    const staging = new BlobStore(join(this.folder, `loading-${randomUUID()}`));
-    try {
+  load(archive: AsyncIterable<Uint8Array>, name: string): Promise<Image> {
+    return this.withScratch(async (staging) => {
       const { image, contentsDigest } = await importArchive(archive, name, staging);
       await this.blobs.takeAllFrom(staging);
       const earlier = await this.names.get(imageKey(image.name));
@@ -38,16 +38,35 @@ export class ImageStore {
       const holders = [...new Set([this.holder, ...others])];
       await this.names.put(imageKey(image.name), { image, contentsDigest, holders });
       return image;
+    });
+  }
+
+  /** Lends an empty store on the same disk. */
+  async withScratch<T>(work: (scratch: BlobStore) => Promise<T>): Promise<T> {
+    await this.removeOld();
+    const scratch = new BlobStore(join(this.folder, `loading-${randomUUID()}`));
+    try {
+      return await work(scratch);
     } finally {
-      await staging.destroy();
+      await scratch.destroy();
     }
   }
 
-  private async removeAbandonedLoads(): Promise<void> {
-    for (const name of await readdir(this.folder)) {
-      const path = join(this.folder, name);
-      const changedAt = name.startsWith("loading-") && (await stat(path).catch(() => undefined))?.mtimeMs;
-      if (changedAt && Date.now() - changedAt > ABANDONED_AFTER_MS) await rm(path, { recursive: true, force: true });
+  /** Keeps an encrypted snapshot for a day, and gives its digest. */
+  async stage(snapshot: AsyncIterable<Uint8Array>): Promise<string> {
+    await this.removeOld();
+    return this.staged.add(snapshot);
+  }
+
+  /** Staged snapshots, and the scratch stores of processes that were killed. */
+  async removeOld(): Promise<void> {
+    const pathsIn = async (folder: string, prefix: string): Promise<string[]> =>
+      (await readdir(folder).catch(() => []))
+        .filter((name) => name.startsWith(prefix))
+        .map((name) => join(folder, name));
+    for (const path of [...(await pathsIn(this.folder, "loading-")), ...(await pathsIn(this.staged.folder, ""))]) {
+      const changedAt = (await stat(path).catch(() => undefined))?.mtimeMs;
+      if (changedAt && Date.now() - changedAt > KEPT_MS) await rm(path, { recursive: true, force: true });
     }
   }
 }

@@ -30,6 +30,7 @@ async function indexLayer(blobs: BlobStore, digest: string, files: Files, links:
     unpackedBytes: 0,
     gzip: await isGzip(blobs.pathOf(digest)),
     registryOnly: true,
+    hasRegistryFiles: false,
     deletedPaths: [],
     emptiedPaths: [],
   };
@@ -43,6 +44,7 @@ async function indexLayer(blobs: BlobStore, digest: string, files: Files, links:
     links.delete(path);
     layer.unpackedBytes += header.size ?? 0;
     if (!isUnder(path, "registry")) layer.registryOnly = false;
+    else if (header.type === "file") layer.hasRegistryFiles = true;
 
     if (name === OPAQUE) layer.emptiedPaths.push(folder);
     else if (name.startsWith(WHITEOUT)) layer.deletedPaths.push(innerPath(`${folder}/${name.slice(WHITEOUT.length)}`));

@@ -1,0 +1,46 @@
+import { backupManifestCodec, certificateAuthorityCodec } from "../contracts/codecs.js";
+import { required } from "../contracts/format-version.js";
+import type { StagedBackup } from "../contracts/types.js";
+import { notFound } from "../errors/slipway-error.js";
+import { fetchBlob, stageBlob } from "../images/image-client.js";
+import { openFrames, sealFrames } from "../secrets/sealed-frames.js";
+import type { ServiceContext } from "../service/service-context.js";
+import { readBackup } from "./backup-file.js";
+
+const AGAIN = "run `slipway restore` again, which sends the file anew";
+
+/** Checks a backup file, keeps it encrypted where every service of the pool can get it, and gives its id. */
+export async function stageBackup(
+  context: ServiceContext,
+  pool: string,
+  file: AsyncIterable<Uint8Array>,
+): Promise<string> {
+  const { keyring, records, vault } = context;
+  let place: { holder: string; blob: string } | undefined;
+  const { id, manifest, ...snapshot } = await readBackup(file, async (data) => {
+    place = await stageBlob(context, pool, sealFrames(keyring, pool, data));
+  });
+  const { registryAuthority } = manifest;
+  await records.stagedBackups.put(id, {
+    ...required(place, "the backup's snapshot"),
+    ...snapshot,
+    pool,
+    manifestRef: await vault.put(pool, backupManifestCodec, manifest),
+    registryAuthorityRef: registryAuthority ? await vault.put(pool, certificateAuthorityCodec, registryAuthority) : "",
+  });
+  return id;
+}
+
+export async function stagedBackup({ records }: ServiceContext, id: string): Promise<StagedBackup> {
+  const staged = id ? await records.stagedBackups.get(id) : undefined;
+  if (staged) return staged;
+  throw notFound({ code: "BACKUP_NOT_FOUND", message: `no backup "${id}" has been uploaded`, next: AGAIN });
+}
+
+export async function fetchSnapshot(context: ServiceContext, staged: StagedBackup): Promise<AsyncIterable<Uint8Array>> {
+  const { pool, holder, blob } = staged;
+  const sealed = await fetchBlob(context, pool, [holder], blob).catch(() => {
+    throw notFound({ code: "BACKUP_NOT_FOUND", message: "the uploaded backup is no longer there", next: AGAIN });
+  });
+  return openFrames(context.keyring, pool, sealed);
+}

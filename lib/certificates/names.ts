@@ -1,0 +1,32 @@
+import type { X509Certificate } from "node:crypto";
+import { isIP } from "node:net";
+import ipaddr from "ipaddr.js";
+import { API_NAME } from "../cluster/endpoints.js";
+import type { Recipe, RegistrySpec } from "../contracts/types.js";
+
+const spelled = (name: string): string => (isIP(name) ? ipaddr.parse(name).toString() : name.toLowerCase());
+
+/** Each once, in one spelling. */
+export const distinctNames = (names: string[]): string[] => [...new Set(names.filter(Boolean).map(spelled))];
+
+export const namesMissingFrom = (present: string[], wanted: string[]): string[] =>
+  distinctNames(wanted).filter((name) => !distinctNames(present).includes(name));
+
+export function namesIn({ subjectAltName = "" }: X509Certificate): string[] {
+  return distinctNames(
+    subjectAltName.split(", ").flatMap((entry) => /^(?:DNS|IP Address):(.+)$/.exec(entry)?.[1] ?? []),
+  );
+}
+
+/** Those that every API server must answer to, beside the ones that kubeadm adds by itself. */
+export function apiServerNames({ env, kubeadmDocuments }: Recipe): string[] {
+  const { apiServer } = JSON.parse(kubeadmDocuments.ClusterConfiguration ?? "{}");
+  const given: unknown[] = [...(env.CertSANs ?? "").split(","), ...(apiServer?.certSANs ?? [])];
+  return distinctNames(["127.0.0.1", API_NAME, ...given.map((name) => String(name ?? "").trim())]);
+}
+
+export function replicaNames(registry: RegistrySpec, address: string): string[] {
+  return distinctNames([registry.domain, address, ...registry.certificateNames, ...registry.certificateAddresses]);
+}
+
+export const hasOwnAuthority = ({ external, insecure }: RegistrySpec): boolean => !external && !insecure;

@@ -1,6 +1,0 @@
-# The layer arrives on standard input, and gets its name only once its digest is right.
-partial=$(mktemp "$incoming/partial.XXXXXX")
-trap 'rm -f -- "$partial"' EXIT
-received=$(tee -- "$partial" | sha256sum)
-[ "${received%% *}" = "$digest" ] || fail "the layer arrived with the digest ${received%% *} instead of $digest"
-mv -f -- "$partial" "$incoming/$digest.layer"

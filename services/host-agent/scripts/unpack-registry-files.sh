@@ -1,0 +1,6 @@
+target=$rootfs/registry/.incoming/image
+mkdir -p -- "$target"
+options=(--no-same-owner --exclude='.wh.*' --no-anchored)
+if $gzip; then options+=(--gzip); fi
+tar --extract --directory "$target" "${options[@]}" registry/docker/registry/v2 <"$incoming/$digest.layer"
+rm -f -- "$incoming/$digest.layer"

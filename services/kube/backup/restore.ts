@@ -1,0 +1,72 @@
+import { stagedBackup } from "../../../lib/backup/staged-backup.js";
+import { besideRootfs } from "../../../lib/cluster/beside-rootfs.js";
+import { backupManifestCodec } from "../../../lib/contracts/codecs.js";
+import { required } from "../../../lib/contracts/format-version.js";
+import type { ControlPlaneBackup } from "../../../lib/contracts/types.js";
+import { hostPort } from "../../../lib/network/host-port.js";
+import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
+import type { Step, StepOutputs } from "../../../lib/steps/step.js";
+import { type ClusterApi, NOT_FOUND, unlessStatus, withClusterApi } from "../access/cluster-api.js";
+import { tokenFor } from "../kubeadm/bootstrap-token.js";
+import { CONFIG_FILE, inspectNode, kubeScript, runKubeadm } from "../kubeadm/node-scripts.js";
+import { etcdDataOf, renderRestoreConfig } from "../kubeadm/render-kubeadm-config.js";
+import { barNode, liftBars } from "../nodes/bars.js";
+import { listNodes } from "../nodes/read-nodes.js";
+
+const PEER_PORT = 2380;
+// Masters that join later copy it. One that was down during the restore has an older time, or none.
+const RESTORED_AT = "/etc/kubernetes/slipway-restored-at";
+
+async function backupOf({ context, command }: Step): Promise<ControlPlaneBackup> {
+  const { manifestRef } = await stagedBackup(context, required(command.inputs[INPUTS.backup], "the backup"));
+  return required((await context.vault.get(backupManifestCodec, manifestRef)).controlPlane, "the control plane");
+}
+
+/** Done before any master is stopped, since it is the proof that the snapshot can be used. */
+export async function unpackSnapshot(step: Step): Promise<void> {
+  const { node } = await inspectNode(step);
+  const text = kubeScript(step, "unpack-snapshot.sh", {
+    folder: besideRootfs(step.recipe, "restore"),
+    image: (await backupOf(step)).etcdImage,
+    name: node.name,
+    peer_url: `https://${hostPort(node.address, PEER_PORT)}`,
+  });
+  await step.change({ title: "unpacking etcd's snapshot", text });
+}
+
+export async function stopMaster(step: Step): Promise<void> {
+  const aside = besideRootfs(step.recipe, `etcd-before-${step.command.operation}`);
+  await step.change({ title: "stopping the master", text: kubeScript(step, "stop-master.sh", { aside }) });
+}
+
+/** Starts a one-master cluster on the backup's keys and data. */
+export async function restoreFirstMaster(step: Step): Promise<StepOutputs> {
+  const { command, context, host, recipe } = step;
+  const [{ node, joinedIn }, backup] = await Promise.all([inspectNode(step), backupOf(step)]);
+  const config = renderRestoreConfig(recipe, node, tokenFor(step), backup);
+  const folder = besideRootfs(recipe, "restore");
+  const flags = [
+    `--ignore-preflight-errors=DirAvailable-${etcdDataOf(recipe).replaceAll("/", "-")}`,
+    // The add-ons are in the snapshot. The others need the Node, which the snapshot may bar.
+    "--skip-phases=addon,upload-config,mark-control-plane",
+  ];
+  const files = { ...backup.files, [RESTORED_AT]: String(Math.floor(Date.now() / 1000)), [CONFIG_FILE]: config };
+  if (joinedIn !== command.operation) {
+    await runKubeadm(step, { verb: "init", flags, asMaster: true, files, etcdSeed: `${folder}/etcd` });
+  }
+  await withClusterApi(context, command.pool, [host], (api) => liftBars(api, node));
+  await step.change({ title: "marking the master", text: kubeScript(step, "mark-master.sh", { config, folder }) });
+  return { [OUTPUTS.nodeName]: node.name };
+}
+
+/** The snapshot's other masters are no longer in etcd. Those that are to join again get new Nodes. */
+export async function dropLostMasters(step: Step, api: ClusterApi): Promise<void> {
+  const { inputs, masters } = step.command;
+  for (const node of await listNodes(api)) {
+    const { name, address, controlPlane } = node;
+    const isTaken = masters.includes(address);
+    if (name === inputs[OUTPUTS.nodeName] || !(controlPlane || isTaken)) continue;
+    await step.confirm();
+    await (isTaken ? unlessStatus(NOT_FOUND, api.core.deleteNode({ name })) : barNode(api, node));
+  }
+}

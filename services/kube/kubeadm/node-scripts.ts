@@ -1,0 +1,54 @@
+import { nodeNameOf } from "../../../lib/cluster/node-name.js";
+import { renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
+import { clusterEnv } from "../../../lib/steps/image-env.js";
+import type { Step } from "../../../lib/steps/step.js";
+import { etcdDataOf, type NodeIdentity, podSubnetOf } from "./render-kubeadm-config.js";
+
+export const CONFIG_FILE = "/etc/kubernetes/kubeadm.yaml";
+
+export interface KubeadmRun {
+  verb: "init" | "join";
+  flags?: string[];
+  asMaster: boolean;
+  /** Written first, by path. */
+  files: Record<string, string>;
+  /** A data folder for etcd to start from. */
+  etcdSeed?: string;
+}
+
+const NEXT =
+  "mend the cause, then run the same command again; `--on-failure keep` leaves the host for `journalctl -u kubelet`";
+
+export function kubeScript(step: Step, file: string, variables: ScriptVariables = {}): string {
+  const files = ["node-network.sh", "wipe-node.sh", file].map((name) => `services/kube/scripts/${name}`);
+  return renderScript(files, {
+    ...clusterEnv(step),
+    pod_ranges: podSubnetOf(step.recipe).split(","),
+    etcd_data: etcdDataOf(step.recipe),
+    operation: step.command.operation,
+    ...variables,
+  });
+}
+
+/** `joinedIn` is the operation that joined the host, or empty. */
+export async function inspectNode(step: Step): Promise<{ node: NodeIdentity; joinedIn: string }> {
+  const text = kubeScript(step, "inspect-node.sh");
+  const [hostname = "", criSocket = "", joinedIn = ""] = (
+    await step.read({ title: "inspecting the host", text })
+  ).split("\n");
+  const { address } = step.host;
+  return { node: { name: nodeNameOf(step.recipe.env, address, hostname), address, criSocket }, joinedIn };
+}
+
+export async function runKubeadm(
+  step: Step,
+  { verb, flags = [], asMaster, files, etcdSeed = "" }: KubeadmRun,
+): Promise<void> {
+  const text = kubeScript(step, "start-node.sh", {
+    arguments: [verb, ...(verb === "init" ? ["--skip-token-print"] : []), ...flags],
+    as_master: asMaster,
+    files: Object.entries(files).flat(),
+    etcd_seed: etcdSeed,
+  });
+  await step.change({ title: `kubeadm ${verb}`, text, next: NEXT });
+}

@@ -1,0 +1,29 @@
+import { failed } from "../../../lib/errors/slipway-error.js";
+import { OUTPUTS } from "../../../lib/steps/phases.js";
+import type { Step, StepOutputs } from "../../../lib/steps/step.js";
+import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { type ClusterApi, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
+import { inspectNode, kubeScript } from "../kubeadm/node-scripts.js";
+import { liftBars } from "./bars.js";
+
+const PATIENCE_MS: number = 2 * 60_000;
+
+/** Waits for a fresh heartbeat, since a Node's status may be an old one, or a restored one. */
+export async function restartKubelet(step: Step, api: ClusterApi): Promise<StepOutputs> {
+  const { node } = await inspectNode(step);
+  const { name } = node;
+  const heartbeat = async (): Promise<string> => {
+    const lease = api.coordination.readNamespacedLease({ name, namespace: "kube-node-lease" });
+    return (await unlessStatus(NOT_FOUND, lease))?.metadata?.resourceVersion ?? "";
+  };
+  await liftBars(api, node);
+  const earlier = await heartbeat();
+  await step.change({ title: "restarting the kubelet", text: kubeScript(step, "restart-kubelet.sh") });
+  const terms = { timeoutMs: Math.min(PATIENCE_MS, step.remainingMs), signal: step.signal };
+  if (await waitFor(async () => (await heartbeat()) !== earlier, terms)) return { [OUTPUTS.nodeName]: name };
+  throw failed({
+    code: "KUBELET_SILENT",
+    message: "the kubelet was restarted, but does not report to the cluster",
+    next: "read `journalctl -u kubelet` on the host, mend the cause, then run the same command again",
+  });
+}

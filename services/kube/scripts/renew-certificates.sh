@@ -1,0 +1,52 @@
+# with_certificate KUBECONFIG PEM: prints the file with another client certificate.
+with_certificate() {
+  sed "s|^\( *client-certificate-data:\).*|\1 $(printf %s "$2" | base64 -w0)|" "$1"
+}
+
+is_copy_of() {
+  [ "$(grep -s client-key-data: "$1")" = "$(grep client-key-data: "$2")" ]
+}
+
+# Keys stay, so each file changes in one rename. $renewed holds a path and a certificate for each.
+set -- "${renewed[@]}"
+while [ $# -gt 0 ]; do
+  file=$(readlink -f -- "$1")
+  case $1 in
+    *.conf) content=$(with_certificate "$file" "$2") ;;
+    *) content=$2$(sed '/BEGIN CERTIFICATE/,/END CERTIFICATE/d' "$file") ;;
+  esac
+  put_file "$file" "$(stat -c %a -- "$file")" "${content%$'\n'}"$'\n'
+  if [ "$1" = /etc/kubernetes/admin.conf ] && is_copy_of /root/.kube/config "$file"; then
+    put_file "$(readlink -f /root/.kube/config)" 600 "$(with_certificate /root/.kube/config "$2")"$'\n'
+  fi
+  shift 2
+done
+flush
+$as_master || exit 0
+
+# With an expired certificate the kubelet does not even start, and it is what restarts the others.
+if $restart_kubelet; then systemctl restart kubelet; fi
+
+# component_process NAME: as a static pod, not as a user's own.
+component_process() {
+  local process
+  for process in $(grep -lsxF "${1:0:15}" /proc/[0-9]*/comm | cut -d/ -f3); do
+    if grep -qsaF /etc/kubernetes/ "/proc/$process/cmdline"; then echo "$process"; fi
+  done
+}
+
+# etcd reads its certificates at each connection, so it runs on and keeps its quorum.
+for component in kube-apiserver kube-controller-manager kube-scheduler; do
+  manifest=/etc/kubernetes/manifests/$component.yaml
+  staged=/etc/kubernetes/manifests/.slipway-new
+  old=$(component_process "$component")
+  # A changed manifest makes a new pod, which has no back-off to wait out. The kubelet skips names with a dot first.
+  cp -a "$manifest" "$staged"
+  sed -e '/^    slipway.io\/renewed:/d' -e "/^    tier: control-plane\$/a\\    slipway.io/renewed: at-$(date +%s%N)" \
+    "$manifest" >"$staged"
+  if cmp -s "$staged" "$manifest" && [ -n "$old" ]; then kill $old; fi
+  sync "$staged"
+  mv -f "$staged" "$manifest"
+  echo "restarting $component"
+  until [ -n "$(component_process "$component" | grep -vxF "${old:-none}")" ]; do sleep 0.2; done
+done

@@ -1,0 +1,81 @@
+import { DUE_DAYS } from "../../../lib/certificates/lifetime.js";
+import { hasOwnAuthority } from "../../../lib/certificates/names.js";
+import { required } from "../../../lib/contracts/format-version.js";
+import type { Host } from "../../../lib/contracts/types.js";
+import { INPUTS } from "../../../lib/steps/phases.js";
+import type { Intent } from "../intent/intent.js";
+import { certificatesOf, factsOf, gatewaysOf, type Observed, type SeenHost } from "../observe/observed.js";
+import { renewCertificates } from "../runbooks/renew-certificates.js";
+import type { Draft } from "./draft.js";
+import { Findings } from "./findings.js";
+import { identifyCluster } from "./identify-cluster.js";
+import { replicaHolders } from "./replicas.js";
+import { checkSettings } from "./safety.js";
+import { asPlanHost } from "./sort-hosts.js";
+import { addressesOf, change } from "./work.js";
+
+const expiresWithin = (host: SeenHost, days: number): boolean =>
+  certificatesOf(host).some(({ daysLeft, authority }) => !authority && daysLeft < days);
+
+/** Needs no API server: everything is known from the hosts. */
+export function planRenewal(intent: Intent, observed: Observed): Draft {
+  const findings = new Findings(intent);
+  const { live } = observed;
+  const clusterId = identifyCluster(intent, observed, findings);
+  const seen = [...observed.hosts.values()];
+  const isMember = (host: SeenHost): boolean => !live || host.node !== undefined;
+  const masters = gatewaysOf(intent.spec.name, observed).filter(isMember);
+  for (const { address, observation } of seen) {
+    if (observation?.error) findings.cannotLogIn(observation.error);
+    if (!observation?.unreachable) continue;
+    const next = "once it is back, run `slipway cert renew` again";
+    findings.warn({ code: "MEMBER_UNREACHABLE", host: address, message: observation.unreachable.message, next });
+  }
+  if (masters.length === 0) {
+    const message = `no master of ${intent.spec.name} was found`;
+    findings.cannotObserve({ code: "CLUSTER_UNOBSERVABLE", message, next: "bring a master back" });
+  }
+  if (intent.recipe && live?.state) checkSettings(intent.recipe, live.state, findings);
+  findings.throwIfAny();
+
+  const recipe = required(intent.recipe, "the recipe");
+  const { names, lifetimeSeconds } = required(intent.renewal, "the renewal");
+  const isWorker = (host: SeenHost): boolean => {
+    const facts = factsOf(host);
+    return facts?.owner?.clusterId === clusterId && facts.joined && !facts.hasAdminConfig && isMember(host);
+  };
+  const workers = seen.filter((host) => isWorker(host) && expiresWithin(host, DUE_DAYS));
+  const hasTls = recipe.registry && hasOwnAuthority(recipe.registry);
+  const replicas = hasTls ? replicaHolders(observed).filter((host) => masters.includes(host)) : [];
+  const planned = (hosts: SeenHost[]): Host[] => hosts.map((host) => asPlanHost(host, false));
+  const gateways = addressesOf(masters);
+  const topology = { masters: gateways, gateways, registryHosts: addressesOf(replicas), registrySources: [] };
+  const isWorking = live !== undefined && !masters.some((host) => expiresWithin(host, 0));
+  const added = names.length > 0 ? `, adding ${names.join(", ")}` : "";
+  const plan = {
+    clusterId,
+    changes: [
+      ...masters.map((host) =>
+        change("renew-certificates", host, `control plane${replicas.includes(host) ? " and registry" : ""}${added}`),
+      ),
+      ...workers.map((host) => change("renew-certificates", host, "kubelet")),
+    ],
+    warnings: findings.warnings,
+    hosts: Object.fromEntries(planned([...masters, ...workers]).map((host) => [host.address, host])),
+    stages: renewCertificates(recipe, topology, {
+      masters: planned(masters),
+      workers: planned(workers),
+      replicas: planned(replicas),
+      isWorking,
+    }),
+    inputs: { [INPUTS.certificateNames]: names.join(), [INPUTS.certificateLifetimeSeconds]: String(lifetimeSeconds) },
+    rollback: [],
+    revertibleHosts: [],
+    leavingHosts: [],
+  };
+  return {
+    plan,
+    recipe,
+    hostsToRecord: seen.filter((host) => host.known || host.node?.record).map(({ spec }) => spec),
+  };
+}

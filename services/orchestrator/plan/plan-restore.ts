@@ -1,0 +1,129 @@
+import { X509Certificate } from "node:crypto";
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { required } from "../../../lib/contracts/format-version.js";
+import type { BackupManifest, Host } from "../../../lib/contracts/types.js";
+import { hostProblems } from "../../../lib/preflight/host-problems.js";
+import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
+import type { Intent } from "../intent/intent.js";
+import { certificateOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";
+import { restoreCluster } from "../runbooks/restore-cluster.js";
+import type { Draft } from "./draft.js";
+import { Findings } from "./findings.js";
+import { Replicas, replicaHolders } from "./replicas.js";
+import { checkNodeNames, checkSettings } from "./safety.js";
+import { asPlanHost, isWhole } from "./sort-hosts.js";
+import { addressesOf, change } from "./work.js";
+
+interface Roles {
+  masters: SeenHost[];
+  workers: SeenHost[];
+  leaving: SeenHost[];
+}
+
+/** A backup goes only onto bare hosts, and onto those of the very cluster that it was taken from. */
+function checkBelonging({ spec }: Intent, observed: Observed, manifest: BackupManifest, findings: Findings): void {
+  const name = manifest.state?.cluster;
+  if (name !== spec.name) {
+    const message = `the backup is of the cluster ${name}, not of ${spec.name}`;
+    findings.badInput({ code: "WRONG_BACKUP", message, next: "choose another backup, or that cluster" });
+    return;
+  }
+  const { fingerprint256 } = new X509Certificate(manifest.controlPlane?.files["/etc/kubernetes/pki/ca.crt"] ?? "");
+  for (const host of observed.hosts.values()) {
+    const owner = factsOf(host)?.owner;
+    const isSameAuthority = (certificateOf(host, "ca")?.fingerprint ?? fingerprint256) === fingerprint256;
+    if (owner?.cluster !== name || (owner.clusterId === manifest.clusterId && isSameAuthority)) continue;
+    findings.refuse({
+      code: "WRONG_BACKUP",
+      host: host.address,
+      message: `the host belongs to a cluster named ${name}, but not to the one that the backup was taken from`,
+      next: "choose another backup or, to give that cluster up, run `slipway delete` first",
+    });
+  }
+}
+
+function sortByRole(intent: Intent, observed: Observed, clusterId: string, findings: Findings): Roles {
+  const roles: Roles = { masters: [], workers: [], leaving: [] };
+  const listed = new Set(addressesOf(intent.listed));
+  for (const host of observed.hosts.values()) {
+    const { address, observation, spec } = host;
+    const facts = factsOf(host);
+    const isOwned = facts?.owner?.clusterId === clusterId;
+    const leaveOut = (code: string, message: string, next: string): void =>
+      findings.warn({ code, host: address, message, next });
+    if (observation?.error) findings.cannotLogIn(observation.error);
+    else if (!facts && isMaster(spec)) {
+      const message = "this master does not answer, so the cluster is restored without it";
+      leaveOut("MASTER_LEFT_OUT", message, "keep it off until you add it again with `slipway apply`, or wipe it");
+    } else if (!facts)
+      leaveOut("MEMBER_UNREACHABLE", "this worker does not answer", "once it is back, run `slipway apply`");
+    else if (isMaster(spec) && listed.has(address)) {
+      roles.masters.push(host);
+      for (const each of hostProblems(address, facts, intent.recipe, clusterId)) findings.unfit(each);
+    } else if (isOwned && (isMaster(spec) || facts.hasAdminConfig)) roles.leaving.push(host);
+    else if (isOwned && isWhole(facts)) roles.workers.push(host);
+    else if (listed.has(address))
+      leaveOut("NOT_A_MEMBER", "this host has not joined", "add it afterwards with `slipway apply`");
+  }
+  return roles;
+}
+
+/** Goes by the hosts alone, since the cluster may be gone. */
+export function planRestore(intent: Intent, observed: Observed): Draft {
+  const findings = new Findings(intent);
+  const { id, manifest, registryAuthorityRef } = required(intent.backup, "the backup");
+  const { clusterId, createdAt } = manifest;
+  const state = required(manifest.state, "the backup's state");
+  checkBelonging(intent, observed, manifest, findings);
+  findings.throwIfAny();
+  const recipe = required(intent.recipe, "the recipe");
+  checkSettings(recipe, state, findings);
+  const roles = sortByRole(intent, observed, clusterId, findings);
+  checkNodeNames(intent, observed, { dead: [], joining: [...roles.masters, ...roles.workers] }, findings);
+  if (roles.masters.length === 0) {
+    const next = "bring one back, or give a Clusterfile with new masters: `slipway restore -f FILE`";
+    findings.cannotObserve({ code: "NO_MASTER", message: "no master answers, so there is none to restore onto", next });
+  }
+  findings.throwIfAny();
+
+  const planned = (hosts: SeenHost[]): Host[] => hosts.map((host) => asPlanHost(host, true));
+  // Under `ha: false`, the registry stays where it is if it can.
+  const holdsImages = (host: SeenHost): number => Number(host.replica?.installed ?? false);
+  const masters = planned(roles.masters.toSorted((a, b) => holdsImages(b) - holdsImages(a)));
+  const [workers, leaving] = [
+    planned(roles.workers),
+    planned(roles.leaving).map((host) => ({ ...host, roles: [...new Set([...host.roles, "master"])] })),
+  ];
+  const [lead, others] = [required(masters[0], "a master"), masters.slice(1)];
+  const addresses = addressesOf(masters);
+  const { external, ha } = required(recipe.registry, "the registry");
+  const topology = {
+    masters: addresses,
+    gateways: addresses,
+    registryHosts: external ? [] : addresses.slice(0, ha ? undefined : 1),
+    registrySources: addressesOf(replicaHolders(observed)),
+  };
+  const toSeed = new Replicas(recipe, observed, true).joining(topology, masters);
+  const seen = [...observed.hosts.values()];
+  const plan = {
+    clusterId,
+    changes: [
+      change("restore", lead, `the backup of ${createdAt}; all that the cluster has stored since is dropped`),
+      ...others.map((host) => change("add-master", host, "anew")),
+      ...workers.map((host) => change("reconnect", host)),
+      ...leaving.map((host) => change("remove-master", host, "stop and clean")),
+    ],
+    warnings: findings.warnings,
+    hosts: Object.fromEntries([...planned(seen), ...leaving].map((host) => [host.address, host])),
+    stages: restoreCluster(recipe, topology, { lead, others, leaving, workers, toSeed }),
+    inputs: { [INPUTS.backup]: id, [OUTPUTS.registryAuthority]: registryAuthorityRef },
+    rollback: [],
+    revertibleHosts: [],
+    leavingHosts: addressesOf(leaving),
+  };
+  const isKept = (host: SeenHost): boolean =>
+    intent.listed.some(({ address }) => address === host.address) ||
+    factsOf(host)?.owner?.clusterId === clusterId ||
+    (!factsOf(host) && !isMaster(host.spec));
+  return { plan, recipe, hostsToRecord: seen.filter(isKept).map(({ spec }) => spec) };
+}

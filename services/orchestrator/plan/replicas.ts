@@ -1,0 +1,114 @@
+import { hasOwnAuthority, namesMissingFrom, replicaNames } from "../../../lib/certificates/names.js";
+import type { Host, HostFacts, Recipe, Replica, Topology } from "../../../lib/contracts/types.js";
+import { certificateOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";
+import { handOverImages } from "../runbooks/remove-hosts.js";
+import { reconcileReplicas } from "../runbooks/repair.js";
+import { stagesFor } from "../runbooks/stage.js";
+import { change, type Work } from "./work.js";
+
+interface Need {
+  reason: string;
+  copies: boolean;
+  starts: boolean;
+}
+
+/** The reachable hosts that have a replica, in whatever state. */
+export const replicaHolders = ({ hosts }: Observed): SeenHost[] =>
+  [...hosts.values()].filter(({ replica }) => replica?.installed);
+
+/** Works out, shape by shape, what the registry's replicas need. It remembers what earlier shapes have mended. */
+export class Replicas {
+  private readonly mended = new Set<string>();
+  private readonly holders: SeenHost[];
+
+  constructor(
+    private readonly recipe: Recipe,
+    private readonly observed: Observed,
+    /** Without it, only replicas that are missing are made. */
+    private readonly repairs: boolean,
+  ) {
+    this.holders = replicaHolders(observed);
+  }
+
+  reconcile(topology: Topology, members: Host[]): Work {
+    const needs = members.flatMap((host) => {
+      const isOpen = topology.registryHosts.includes(host.address) && !this.mended.has(host.address);
+      const found = isOpen ? this.needsOf(host, topology) : [];
+      return found.length > 0 ? [{ host, found }] : [];
+    });
+    const having = (need: "copies" | "starts"): Host[] =>
+      needs.filter(({ found }) => found.some((each) => each[need])).map(({ host }) => host);
+    const toSync = having("copies");
+    const work = { toSeed: toSync.filter((host) => this.lacksSource(host)), toSync, toStart: having("starts") };
+    for (const { host } of needs) this.mended.add(host.address);
+    const changes = needs.map(({ host, found }) =>
+      change(
+        this.replicaOf(host)?.installed ? "repair-replica" : "add-replica",
+        host,
+        found.map(({ reason }) => reason).join(", "),
+      ),
+    );
+    return { stages: reconcileReplicas(this.recipe, topology, work), changes };
+  }
+
+  /** Joining hosts get their replicas with their rootfs. Gives those that have one already, and need it filled again. */
+  joining(topology: Topology, hosts: Host[]): Host[] {
+    const replicas = hosts.filter(({ address }) => topology.registryHosts.includes(address));
+    for (const { address } of replicas) this.mended.add(address);
+    return replicas.filter((host) => this.replicaOf(host)?.lostFiles && this.lacksSource(host));
+  }
+
+  /** The replicas that take over the images of those among `going`. */
+  heirsOf(going: Host[], topology: Topology, members: Host[]): Host[] {
+    if (!going.some((host) => this.replicaOf(host)?.installed)) return [];
+    return members.filter((host) => topology.registryHosts.includes(host.address) && this.factsOf(host));
+  }
+
+  /** Stops the replicas of masters that stay, once the registry is no longer on all of them. */
+  retire(topology: Topology, members: Host[]): Work {
+    const spare = members.filter(
+      (host) => this.replicaOf(host)?.installed && !topology.registryHosts.includes(host.address),
+    );
+    const stages = [
+      ...handOverImages(this.recipe, topology, this.heirsOf(spare, topology, members)),
+      ...stagesFor(this.recipe, topology).each("remove-registry", spare, { barrier: true, needsCleanRun: true }),
+    ];
+    return { stages, changes: spare.map((host) => change("remove-replica", host)) };
+  }
+
+  private needsOf(host: Host, { registryHosts }: Topology): Need[] {
+    const seen = this.observed.hosts.get(host.address);
+    if (!seen || !factsOf(seen)) return [];
+    const { replica } = seen;
+    if (!replica?.installed) return [{ reason: "", copies: true, starts: true }];
+    if (!this.repairs) return [];
+    const peers = this.alike(host).filter(({ address }) => registryHosts.includes(address));
+    const differs = peers.some((peer) => peer.replica?.contents !== replica.contents);
+    const { registry } = this.recipe;
+    const wanted = registry && hasOwnAuthority(registry) ? replicaNames(registry, host.address) : [];
+    const missing = namesMissingFrom(certificateOf(seen, "registry")?.names ?? [], wanted);
+    const contents = replica.lostFiles ? "it has lost files" : differs && "the replicas hold different images";
+    return [
+      { reason: replica.serving ? "" : "it is stopped", copies: false, starts: true },
+      { reason: contents || "", copies: true, starts: false },
+      { reason: missing.length > 0 ? `its certificate lacks ${missing.join(", ")}` : "", copies: false, starts: true },
+    ].filter(({ reason }) => reason);
+  }
+
+  private lacksSource(host: Host): boolean {
+    return this.alike(host).every(({ replica }) => replica?.lostFiles);
+  }
+
+  /** Each architecture has images of its own. */
+  private alike(host: Host): SeenHost[] {
+    return this.holders.filter((holder) => factsOf(holder)?.architecture === this.factsOf(host)?.architecture);
+  }
+
+  private factsOf({ address }: Host): HostFacts | undefined {
+    return this.observed.hosts.get(address)?.observation?.facts;
+  }
+
+  private replicaOf({ address }: Host): Replica | undefined {
+    return this.observed.hosts.get(address)?.replica;
+  }
+}

@@ -1,0 +1,180 @@
+import { apiServerNames, namesMissingFrom } from "../../../lib/certificates/names.js";
+import { endpointsDigest } from "../../../lib/cluster/endpoints.js";
+import { isMaster, isSettled } from "../../../lib/cluster/node-settings.js";
+import { required } from "../../../lib/contracts/format-version.js";
+import type { Host, HostFacts, Recipe, Topology } from "../../../lib/contracts/types.js";
+import type { Intent } from "../intent/intent.js";
+import { certificateOf, endpointsOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";
+import { addHosts } from "../runbooks/add-hosts.js";
+import { removeDeadHosts, removeHosts } from "../runbooks/remove-hosts.js";
+import { renewOneByOne } from "../runbooks/renew-certificates.js";
+import { repairNodes } from "../runbooks/repair.js";
+import { NO_CLUSTER, stagesFor } from "../runbooks/stage.js";
+import { updateEndpoints } from "../runbooks/update-endpoints.js";
+import { Replicas } from "./replicas.js";
+import type { Membership, Shapes } from "./shapes.js";
+import { change, inTurn, type Work } from "./work.js";
+
+const kindOf = (host: Host): string => (isMaster(host) ? "master" : "worker");
+
+/** Puts the runbooks of one plan in their order. */
+export class Sequence {
+  private readonly replicas: Replicas;
+  /** The endpoints that each member knows, as of the part of the plan made so far. */
+  private readonly told: Map<Host, string | undefined>;
+  private readonly updated = new Set<Host>();
+  /** Only `apply` mends what it was not asked about. */
+  private readonly mends: boolean;
+
+  constructor(
+    private readonly intent: Intent,
+    private readonly recipe: Recipe,
+    private readonly observed: Observed,
+    private readonly hosts: Membership,
+    private readonly shapes: Shapes,
+  ) {
+    this.mends = intent.workflow === "apply";
+    const mastersChange = [...hosts.joining, ...hosts.leaving, ...hosts.dead].some(isMaster);
+    this.replicas = new Replicas(recipe, observed, this.mends || mastersChange);
+    this.told = new Map(hosts.staying.map((host) => [host, endpointsOf(this.seen(host))]));
+  }
+
+  /**
+   * Dead machines go before any joins, since etcd takes no member while one is dead. Live ones go last, once replaced.
+   * Workers are repaired after that, so that one which stays broken holds nothing up.
+   */
+  plan(): Work {
+    const { staying, joining, leaving } = this.hosts;
+    const { withoutDead, final } = this.shapes;
+    const work = inTurn(
+      this.replaceRootfs(),
+      this.replicas.reconcile(withoutDead, [...staying, ...leaving]),
+      this.repair(staying.filter(isMaster), withoutDead),
+      this.removeDead(),
+      this.addNames(),
+      this.add(),
+      this.replicas.reconcile(final, [...staying, ...joining]),
+      this.removeLive(),
+      this.replicas.retire(final, [...staying, ...joining]),
+      this.repair(
+        staying.filter((host) => !isMaster(host)),
+        final,
+      ),
+      this.relabel(),
+      this.saveState(),
+    );
+    const updates = staying.filter((host) => this.updated.has(host)).map((host) => change("update-endpoints", host));
+    return { stages: work.stages, changes: [...work.changes, ...updates] };
+  }
+
+  private replaceRootfs(): Work {
+    const hosts = this.hosts.staying.filter((host) => this.brokenParts(host).includes("rootfs"));
+    return { stages: stagesFor(this.recipe, NO_CLUSTER).each("rootfs", hosts), changes: [] };
+  }
+
+  private repair(candidates: Host[], topology: Topology): Work {
+    const hosts = candidates.filter((host) => this.brokenParts(host).length > 0);
+    for (const host of hosts) this.told.set(host, this.digestOf(topology));
+    const changes = hosts.map((host) => change("repair", host, this.brokenParts(host).join(", ")));
+    return { stages: repairNodes(this.recipe, topology, hosts), changes };
+  }
+
+  private removeDead(): Work {
+    const { dead } = this.hosts;
+    const { withoutDead } = this.shapes;
+    const toUpdate = dead.some(isMaster) ? this.tell(withoutDead) : [];
+    const mayReturn = dead.filter((host) => !this.factsOf(host));
+    const changes = dead.map((host) => change(`remove-${kindOf(host)}`, host, "from the cluster only"));
+    return { stages: removeDeadHosts(this.recipe, withoutDead, { hosts: dead, toUpdate, mayReturn }), changes };
+  }
+
+  /** Before any master joins, so that it gets them from the cluster. */
+  private addNames(): Work {
+    const { recipe } = this;
+    const { withoutDead } = this.shapes;
+    const lacking = (host: Host): string[] => {
+      const certificate = certificateOf(this.seen(host), "apiserver");
+      return certificate && this.mends ? namesMissingFrom(certificate.names, apiServerNames(recipe)) : [];
+    };
+    const { staying, leaving } = this.hosts;
+    const isOutdated = [...staying, ...leaving].some((host) => lacking(host).length > 0);
+    const masters = staying.filter((host) => lacking(host).length > 0);
+    const saving = isOutdated
+      ? stagesFor(recipe, withoutDead).once("save-certificate-settings", { barrier: true })
+      : [];
+    const changes = masters.map((host) => change("renew-certificates", host, `to add ${lacking(host).join(", ")}`));
+    return { stages: [...saving, ...renewOneByOne(recipe, withoutDead, masters)], changes };
+  }
+
+  private add(): Work {
+    const { staying, joining, leaving } = this.hosts;
+    const { grown } = this.shapes;
+    const { live } = this.observed;
+    if (joining.length === 0 && live?.state) return inTurn();
+    const candidates = [...staying, ...joining, ...leaving];
+    const masters = grown.gateways.flatMap((gateway) => candidates.filter(({ address }) => address === gateway));
+    const stages = addHosts(this.recipe, grown, {
+      hosts: joining,
+      lead: required(masters[0], "a master to lead"),
+      startsCluster: !live,
+      installing: live?.state ? undefined : [...staying.filter((host) => this.factsOf(host)), ...joining],
+      toSeed: this.replicas.joining(grown, joining),
+    });
+    for (const host of joining) this.told.set(host, this.digestOf(grown));
+    const install = live?.state ? [] : [change("install", undefined, this.recipe.image)];
+    return { stages, changes: [...install, ...joining.map((host) => change(`add-${kindOf(host)}`, host))] };
+  }
+
+  private removeLive(): Work {
+    const { staying, joining, leaving } = this.hosts;
+    const { final } = this.shapes;
+    const toUpdate = this.tell(final);
+    if (leaving.length === 0) return { stages: updateEndpoints(this.recipe, final, toUpdate), changes: [] };
+    const heirs = this.replicas.heirsOf(leaving, final, [...staying, ...joining]);
+    const changes = leaving.map((host) => change(`remove-${kindOf(host)}`, host, "drain and clean"));
+    return { stages: removeHosts(this.recipe, final, { hosts: leaving, toUpdate, heirs }), changes };
+  }
+
+  private relabel(): Work {
+    const isUnsettled = (host: Host): boolean => {
+      const { node } = this.seen(host);
+      return node !== undefined && !isSettled(node, host);
+    };
+    const hosts = this.intent.exact ? this.hosts.staying.filter(isUnsettled) : [];
+    const stages = stagesFor(this.recipe, this.shapes.final).each("node-settings", hosts);
+    return { stages, changes: hosts.map((host) => change("relabel", host)) };
+  }
+
+  private saveState(): Work {
+    const { final } = this.shapes;
+    const saved = this.observed.live?.state?.registryHosts;
+    if (saved?.toSorted().join() === final.registryHosts.toSorted().join()) return inTurn();
+    const stages = stagesFor(this.recipe, final).once("save-state", { barrier: true });
+    return { stages, changes: saved ? [change("save-state", undefined, "the registry's hosts")] : [] };
+  }
+
+  /** The reachable members that do not know this shape yet. */
+  private tell(topology: Topology): Host[] {
+    const digest = this.digestOf(topology);
+    const stale = [...this.told].filter(([host, last]) => last !== digest && this.factsOf(host)).map(([host]) => host);
+    for (const host of stale) this.told.set(host, digest);
+    for (const host of stale) this.updated.add(host);
+    return stale;
+  }
+
+  private digestOf({ masters, registryHosts }: Topology): string {
+    return endpointsDigest(masters, registryHosts, this.recipe.hostAliases);
+  }
+
+  private brokenParts(host: Host): string[] {
+    return (this.mends && this.factsOf(host)?.brokenParts) || [];
+  }
+
+  private factsOf(host: Host): HostFacts | undefined {
+    return factsOf(this.seen(host));
+  }
+
+  private seen({ address }: Host): SeenHost {
+    return required(this.observed.hosts.get(address), address);
+  }
+}

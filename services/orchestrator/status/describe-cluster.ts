@@ -1,0 +1,112 @@
+import { DUE_DAYS } from "../../../lib/certificates/lifetime.js";
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import type * as v1 from "../../../lib/contracts/types.js";
+import { type ProblemFields, problem, SlipwayError } from "../../../lib/errors/slipway-error.js";
+import type { Intent } from "../intent/intent.js";
+import { certificatesOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";
+import { planChange } from "../plan/plan-change.js";
+import { certificateProblems } from "./certificate-problems.js";
+
+const DRIFT: Record<string, string> = {
+  install: "the install has not finished",
+  "add-master": "this master has not joined, or has to join anew",
+  "add-worker": "this worker has not joined, or has to join anew",
+  "remove-master": "the cluster has a master here that is not listed, or whose machine was replaced",
+  "remove-worker": "the cluster has a worker here that is not listed, or whose machine was replaced",
+  relabel: "its roles, labels or taints differ from the Clusterfile's",
+  "update-endpoints": "its list of masters, replicas or aliases is out of date",
+  repair: "parts of the node are stopped or missing",
+  "add-replica": "it should have a replica of the registry",
+  "repair-replica": "its replica of the registry needs repair",
+  "remove-replica": "it has a replica of the registry that is not wanted",
+  "renew-certificates": "its API server's certificate has to be renewed",
+};
+
+function hostStatus({ address, spec, node }: SeenHost): v1.HostStatus {
+  return {
+    address,
+    name: node?.name ?? "",
+    roles: node?.record?.roles ?? spec.roles,
+    state: node ? (node.ready ? "ready" : "not-ready") : "not-joined",
+    kubeletVersion: node?.kubeletVersion ?? "",
+    managed: node?.record !== undefined,
+  };
+}
+
+function replicaStatus(address: string, { hosts }: Observed): v1.ReplicaStatus {
+  const replica = hosts.get(address)?.replica;
+  if (!replica) return { address, state: "unreachable", tags: 0 };
+  return {
+    address,
+    tags: replica.tags,
+    state: !replica.serving ? "stopped" : replica.lostFiles ? "incomplete" : "serving",
+  };
+}
+
+/** What `apply` cannot mend. */
+function hostProblems(host: SeenHost, live: v1.LiveCluster): ProblemFields[] {
+  const { address, node, observation, spec } = host;
+  const found = (code: string, message: string, next: string): ProblemFields[] => [
+    { code, host: address, message, next },
+  ];
+  const flag = `--${isMaster(node?.record ?? spec) ? "masters" : "nodes"} ${address}`;
+  const isSick = live.etcdMembers.some((member) => member.address === address && !member.healthy);
+  if (observation?.unreachable && (node || isSick)) {
+    const next = `bring it back, or remove it with \`slipway scale-down ${flag}\`, or replace it in the Clusterfile and run \`slipway apply -f FILE\``;
+    return found("MEMBER_UNREACHABLE", observation.unreachable.message, next);
+  }
+  if ((factsOf(host)?.brokenParts.length ?? 0) > 0) return [];
+  const again = `to join it anew, run \`slipway scale-down ${flag}\`, then \`slipway scale-up ${flag}\``;
+  if (isSick)
+    return found("ETCD_UNHEALTHY", "its etcd member is unhealthy", `read etcd's log in /var/log/pods there; ${again}`);
+  if (node?.record && !node.ready)
+    return found("NODE_NOT_READY", "its Node is not Ready", `read \`journalctl -u kubelet\` there; ${again}`);
+  return [];
+}
+
+/** What `apply` would change, or why it would refuse. */
+function driftOf(intent: Intent, observed: Observed): { drift: v1.Change[]; problems: ProblemFields[] } {
+  try {
+    const { changes, warnings } = planChange(intent, observed).plan;
+    const problems = changes.flatMap(({ action, host, detail }) => {
+      const isExplained = detail && /repair|renew/.test(action);
+      const message = `${DRIFT[action]}${isExplained ? `: ${detail}` : ""}`;
+      return DRIFT[action] ? { code: "DRIFT", host, message, next: "run `slipway apply -f FILE`" } : [];
+    });
+    return {
+      drift: changes,
+      problems: [...problems, ...warnings.filter(({ code }) => code === "SETTING_NOT_APPLIED")],
+    };
+  } catch (error) {
+    if (!(error instanceof SlipwayError)) throw error;
+    return { drift: [], problems: error.problems };
+  }
+}
+
+/** Pure. */
+export function describeCluster(
+  intent: Intent,
+  observed: Observed,
+  live: v1.LiveCluster,
+): Omit<v1.GetClusterResponse, "lastOperation"> {
+  const hosts = [...observed.hosts.values()];
+  const registryHosts = live.state?.registryHosts ?? [];
+  const { drift, problems } = driftOf(intent, observed);
+  return {
+    name: intent.spec.name,
+    image: live.state?.image ?? intent.spec.image,
+    installed: live.state !== undefined,
+    hosts: hosts.map(hostStatus),
+    etcdMembers: live.etcdMembers,
+    registryHosts,
+    replicas: registryHosts.map((address) => replicaStatus(address, observed)),
+    certificates: hosts.flatMap(certificatesOf),
+    barredNodes: live.barredNodes,
+    drift,
+    problems: [
+      ...hosts.flatMap((host) => hostProblems(host, live)),
+      ...certificateProblems(observed, DUE_DAYS),
+      ...problems,
+    ].map(problem),
+  };
+}

@@ -1,0 +1,2 @@
+remove_tree "$arrivals"
+note_holdings

@@ -1,0 +1,2 @@
+uname -m
+list_store | gzip | base64 -w0
