@@ -19,7 +19,6 @@ export function parseListing(text: string): StoreListing {
 /** Every replica must judge alike, or they would never come to agree. */
 function beats(file: StoreFile, other: StoreFile | undefined): boolean {
   if (!other) return true;
-  if (file.value === other.value) return false;
   // A blob is named by its content, so the shorter of two was cut off.
   if (!file.value.startsWith("sha256:")) return Number(file.value) > Number(other.value);
   return file.changedAt === other.changedAt ? file.value > other.value : file.changedAt > other.changedAt;

@@ -7,6 +7,7 @@ import { failed } from "../../../lib/errors/slipway-error.js";
 import { PHASES } from "../../../lib/steps/phases.js";
 import { Journal } from "../../../services/orchestrator/journal/journal.js";
 import { Operations } from "../../../services/orchestrator/operations/operations.js";
+import { addressesOf } from "../../../services/orchestrator/plan/work.js";
 import { realNats } from "../../support/real-nats.js";
 import { seeded } from "../../support/seeded.js";
 import { at, ModelCluster, masters, workers } from "../../unit/services/orchestrator/plan/model-cluster.js";
@@ -19,6 +20,12 @@ const SCENARIOS = {
   "scale-down": { before: [...masters(1, 2), ...workers(4)], after: masters(1) },
   "removal of dead hosts": { before: [...masters(1, 2, 3), ...workers(4)], dead: [3, 4], after: masters(1, 2) },
   delete: { before: SMALL, after: SMALL, intent: { workflow: "delete" } },
+  "renewal of certificates": {
+    before: SMALL,
+    after: SMALL,
+    intent: { workflow: "cert-renew", renewal: { names: [] } },
+  },
+  restore: { before: SMALL, after: SMALL, restores: true },
   "rollback of a master": { before: masters(1), after: masters(1, 2), failing: "join-master 2", ends: "failed" },
   "rollback of an install": { after: SMALL, failing: "init 1", ends: "failed" },
 };
@@ -43,7 +50,7 @@ class Run {
 
   constructor(scenario, id) {
     this.model = modelFor(scenario);
-    this.draft = this.model.plan(scenario.after, scenario.intent);
+    this.draft = this.model.plan(scenario.after, scenario.restores ? this.model.backup() : scenario.intent);
     Object.assign(this, { id, failing: scenario.failing, random: seeded(id) });
   }
 
@@ -53,7 +60,8 @@ class Run {
     await delay(this.random.below(4));
     await step.confirm();
     if (!this.applied.has(command.step)) {
-      const topology = { masters: command.masters, registryHosts: command.registryHosts.map(({ address }) => address) };
+      const [registryHosts, registrySources] = [command.registryHosts, command.registrySources].map(addressesOf);
+      const topology = { masters: command.masters, registryHosts, registrySources };
       this.model.step({ phase: command.phase, topology }, command.host, this.draft.plan);
       this.applied.add(command.step);
     }

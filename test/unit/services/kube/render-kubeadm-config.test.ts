@@ -8,6 +8,7 @@ function clusterConfiguration(kubernetesVersion, given) {
     cluster: "c",
     kubernetesVersion,
     hasOptionalScripts: true,
+    certificateLifetimeSeconds: 3600,
     registry: { domain: "hub.example", port: 5443 },
     kubeadmDocuments: { ClusterConfiguration: JSON.stringify(given) },
   });
@@ -33,4 +34,21 @@ test("sealer's default addresses follow the cluster, and a user's own stay", () 
   });
   const own = { controlPlaneEndpoint: "api.example:443", imageRepository: "mirror.example/k8s" };
   expect(clusterConfiguration("v1.34.3", own)).toMatchObject(own);
+});
+
+test("kubeadm is told the certificates' lifetime only where it can read it", () => {
+  const signing = "cluster-signing-duration";
+  expect(clusterConfiguration("v1.31.4", {})).toMatchObject({
+    certificateValidityPeriod: "3600s",
+    caCertificateValidityPeriod: "3153600000s",
+    controllerManager: { extraArgs: [{ name: signing, value: "3600s" }] },
+  });
+  const older = clusterConfiguration("v1.30.3", {
+    certificateValidityPeriod: "1h",
+    controllerManager: { extraArgs: { [signing]: "2h" } },
+  });
+  expect([older.certificateValidityPeriod, older.controllerManager.extraArgs]).toEqual([
+    undefined,
+    { [signing]: "2h" },
+  ]);
 });

@@ -1,10 +1,12 @@
+import { X509Certificate } from "node:crypto";
+import { apiServerNames, replicaNames } from "../../../../../lib/certificates/names.js";
 import { endpointsDigest } from "../../../../../lib/cluster/endpoints.js";
 import { settleNode } from "../../../../../lib/cluster/node-settings.js";
 import { settingsDigests } from "../../../../../lib/cluster/settings-digests.js";
 import { clusterSpecCodec, recipeCodec } from "../../../../../lib/contracts/codecs.js";
 import { mattersTo } from "../../../../../services/orchestrator/observe/observe-for.js";
-import { planChange } from "../../../../../services/orchestrator/plan/plan-change.js";
-import { planDelete } from "../../../../../services/orchestrator/plan/plan-delete.js";
+import { draftPlan } from "../../../../../services/orchestrator/plan/make-plan.js";
+import { createAuthority } from "../../../../../services/registry/reconciler/certificates.js";
 
 export const at = (number) => `192.0.2.${number}`;
 export const host = (number, role, more = {}) => ({
@@ -18,6 +20,9 @@ export const host = (number, role, more = {}) => ({
 export const masters = (...numbers) => numbers.map((number) => host(number, "master"));
 export const workers = (...numbers) => numbers.map((number) => host(number, "node"));
 
+const CA = (await createAuthority("c")).certificate;
+const STEPS_IN_THE_CLUSTER = ["safety-check", "leave-etcd", "delete-node", "bar-node", "node-settings"];
+
 /** A stand-in for machines and a cluster, with just the state that the planner reads and that phases change. */
 export class ModelCluster {
   machines = new Map();
@@ -25,6 +30,8 @@ export class ModelCluster {
   etcd = new Set();
   state = undefined;
   recorded = [];
+  barred = new Set();
+  restores = 0;
 
   constructor(registry = {}) {
     this.recipe = recipeCodec.create({
@@ -32,7 +39,8 @@ export class ModelCluster {
       imageDigest: "sha256:1",
       rootfs: "/r",
       layers: { amd64: { layers: [] } },
-      registry: { ha: true, ...registry },
+      kubernetesVersion: "v1.34.3",
+      registry: { domain: "hub", ha: true, ...registry },
     });
   }
 
@@ -41,7 +49,27 @@ export class ModelCluster {
     return this.machines.get(address);
   }
 
-  plan(listed, more = {}) {
+  /** The images that each running replica holds, by host number. */
+  get replicas() {
+    const serving = [...this.machines].filter(([, { replica, down }]) => replica?.serving && !down);
+    return Object.fromEntries(serving.map(([address, { images }]) => [address.split(".")[3], images.toSorted()]));
+  }
+
+  /** What to plan with to restore the cluster as it is now. */
+  backup() {
+    const { clusterId } = [...this.machines.values()].find(({ joined }) => joined).owner;
+    const controlPlane = { files: { "/etc/kubernetes/pki/ca.crt": CA } };
+    const manifest = { clusterId, createdAt: "then", state: { ...this.state, cluster: "c" }, controlPlane };
+    this.snapshot = structuredClone(this.nodes);
+    return { workflow: "restore", backup: { id: "b", manifest, registryAuthorityRef: "" } };
+  }
+
+  plan(listed, more) {
+    const intent = this.intent(listed, more);
+    return draftPlan(intent, this.observe(intent));
+  }
+
+  intent(listed, more = {}) {
     const unlisted = this.recorded.filter(({ address }) => !listed.some((each) => each.address === address));
     const spec = clusterSpecCodec.create({
       name: "c",
@@ -56,8 +84,7 @@ export class ModelCluster {
       file: "Clusterfile",
       hostLines: new Map(),
     };
-    const intent = { workflow: "apply", spec, recipe: this.recipe, listed, exact: true, ...nothing, ...more };
-    return (intent.workflow === "delete" ? planDelete : planChange)(intent, this.observe(intent));
+    return { workflow: "apply", spec, recipe: this.recipe, listed, exact: true, ...nothing, ...more };
   }
 
   apply(listed, more) {
@@ -84,10 +111,13 @@ export class ModelCluster {
     for (const spec of intent.spec.hosts) add(spec, true);
     const observed = { hosts, live: undefined, apiProblems: [] };
     const lookAt = (wanted) => {
-      for (const seen of [...hosts.values()].filter(wanted)) seen.observation = this.observeHost(seen.address);
+      for (const seen of [...hosts.values()].filter(wanted)) {
+        seen.observation = this.observeHost(seen.address);
+        if (seen.observation.facts) seen.replica = this.observeReplica(seen.address);
+      }
     };
     lookAt(({ spec }) => spec.roles.includes("master"));
-    if (![...hosts.keys()].some(isServing)) {
+    if (intent.workflow === "restore" || ![...hosts.keys()].some(isServing)) {
       lookAt(() => true);
       return observed;
     }
@@ -96,10 +126,16 @@ export class ModelCluster {
     }
     const nodes = [...this.nodes.values()].map((node) => ({
       ...node,
-      ready: !!this.machine(node.address).joined && !this.machine(node.address).down,
+      ready:
+        !!this.machine(node.address).joined && !this.machine(node.address).down && !this.machine(node.address).broken,
     }));
     const etcdMembers = [...this.etcd].map((address) => ({ address, healthy: !!isServing(address), learner: false }));
-    observed.live = { nodes, etcdMembers, state: this.state };
+    observed.live = {
+      nodes,
+      etcdMembers,
+      state: this.state,
+      barredNodes: [...this.barred].map((address) => ({ address })),
+    };
     for (const node of nodes) {
       if (!hosts.has(node.address))
         add({ ...host(0, node.controlPlane ? "master" : "node"), address: node.address }, false);
@@ -115,16 +151,72 @@ export class ModelCluster {
     if (refuses) return { error: { code: "LOGIN_REFUSED", host: address, message: "refused" } };
     const usual = { architecture: "amd64", addresses: [address], missingTools: [], runsSystemd: true };
     const kubernetesFiles = joined || foreign ? ["/etc/kubernetes/kubelet.conf"] : [];
-    return { facts: { ...usual, hostname, owner, joined, hasAdminConfig: joined && !!master, kubernetesFiles } };
+    const { broken = [], endpoints, restoredAt = 0, replica, apiNames, daysLeft = 3650 } = this.machine(address);
+    const certificates = [
+      joined && { name: "ca", authority: true, daysLeft: 36_500, fingerprint: new X509Certificate(CA).fingerprint256 },
+      joined && { name: "kubelet" },
+      joined && master && { name: "apiserver", names: apiNames },
+      replica && { name: "registry", names: replica.names },
+    ].flatMap((each) => (each ? { host: address, daysLeft, expiresAt: "", ...each } : []));
+    const node = { joined, hasAdminConfig: joined && !!master, kubernetesFiles, certificates, endpoints, restoredAt };
+    return { facts: { ...usual, hostname, owner, ...node, brokenParts: broken } };
+  }
+
+  observeReplica(address) {
+    const { replica, images } = this.machine(address);
+    if (!replica) return { installed: false };
+    const lostFiles = replica.noted.some((image) => !images.includes(image));
+    return {
+      installed: true,
+      serving: replica.serving,
+      lostFiles,
+      contents: images.toSorted().join(),
+      tags: images.length,
+    };
+  }
+
+  registryStep(phase, machine, address, { registryHosts, registrySources }) {
+    const add = (images) => Object.assign(machine, { images: [...new Set([...(machine.images ?? []), ...images])] });
+    const isReplica = registryHosts.includes(address);
+    if ((phase === "rootfs" && isReplica && !machine.replica) || phase === "registry-files") add(["bundled"]);
+    if (phase === "registry-sync") {
+      for (const source of registrySources) add(this.machine(source).images ?? []);
+      if (machine.replica) machine.replica.noted = machine.images;
+    }
+    if (phase === "registry" && isReplica) {
+      if (!machine.images?.includes("bundled")) throw new Error(`${address} serves without the bundled images`);
+      const noted = machine.replica?.noted ?? machine.images;
+      machine.replica = { serving: true, noted, names: replicaNames(this.recipe.registry, address) };
+    }
+    if (phase === "remove-registry") machine.replica = undefined;
+  }
+
+  restoreStep(phase, machine, address) {
+    if (phase === "stop-master") machine.joined = false;
+    if (phase === "restore") {
+      if ([...this.etcd].some((each) => this.machine(each).joined && !this.machine(each).down)) {
+        throw new Error("an old master still runs");
+      }
+      Object.assign(this, { nodes: structuredClone(this.snapshot), etcd: new Set(), restores: this.restores + 1 });
+      this.join(address, true);
+    }
+    for (const [other, { controlPlane }] of phase === "drop-lost-masters" ? this.nodes : []) {
+      if (controlPlane && other !== address) this.nodes.delete(other);
+    }
   }
 
   step({ phase, topology }, planned, plan) {
     const address = planned?.address;
     const machine = address && this.machine(address);
-    const isClusterSide = ["safety-check", "leave-etcd", "delete-node", "node-settings"].includes(phase);
+    const isClusterSide = STEPS_IN_THE_CLUSTER.includes(phase);
     if (machine?.down && !isClusterSide) throw new Error(`${phase} on ${address}, which is down`);
     if (machine && !machine.owner && phase !== "preflight" && !isClusterSide)
       throw new Error(`${phase} on unmarked ${address}`);
+    this.registryStep(phase, machine, address, topology);
+    this.restoreStep(phase, machine, address);
+    if (phase === "kubelet") machine.broken = undefined;
+    if (phase === "renew-certificates")
+      Object.assign(machine, { daysLeft: 3650, apiNames: apiServerNames(this.recipe) });
     if (phase === "preflight") machine.owner = { cluster: "c", clusterId: plan.clusterId, rootfs: "/r" };
     if (phase === "api-proxy") machine.endpoints = endpointsDigest(topology.masters, topology.registryHosts, []);
     if (phase === "init" && this.etcd.size > 0) throw new Error("a second cluster was started");
@@ -149,14 +241,18 @@ export class ModelCluster {
       if (healthy.length * 2 <= this.etcd.size) throw new Error(`quorum was lost with ${address}`);
     }
     if (phase === "reset") machine.joined = false;
-    if (phase === "delete-node") this.nodes.delete(address);
+    if (phase === "delete-node" || phase === "bar-node") this.nodes.delete(address);
+    if (phase === "delete-node") this.barred.delete(address);
+    if (phase === "bar-node") this.barred.add(address);
     if (phase === "release-host") this.machines.delete(address);
   }
 
   join(address, master) {
     const machine = this.machine(address);
-    if (machine.joined && this.nodes.has(address) && (!master || this.etcd.has(address))) return;
-    Object.assign(machine, { joined: true, master });
+    if (machine.joined && !machine.broken && this.nodes.has(address) && (!master || this.etcd.has(address))) return;
+    Object.assign(machine, { joined: true, master, broken: undefined, apiNames: apiServerNames(this.recipe) });
+    if (master) machine.restoredAt = this.restores;
+    this.barred.delete(address);
     if (master) this.etcd.add(address);
     this.nodes.set(address, { name: machine.hostname, address, controlPlane: master, labels: {}, taints: [] });
   }

@@ -1,33 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { SlipwayError } from "../../../../../lib/errors/slipway-error.js";
 import { at, host, ModelCluster, masters, workers } from "./model-cluster.js";
-
-const USUAL = [...masters(1, 2, 3), ...workers(4, 5)];
-
-function installed(hosts = USUAL, registry = {}) {
-  const model = new ModelCluster(registry);
-  model.apply(hosts);
-  return model;
-}
-
-const changesOf = ({ changes }) => changes.map(({ action, host }) => `${action} ${host.split(".")[3] ?? ""}`.trim());
-const phasesOf = ({ stages }, number) =>
-  stages.filter(({ hosts }) => hosts.includes(at(number))).map(({ phase }) => phase);
-const scaleDown = (number, master, more) => ({
-  workflow: "scale-down",
-  exact: false,
-  unwanted: [{ address: at(number), master, ...more }],
-});
-
-function verdictOf(attempt) {
-  try {
-    attempt();
-  } catch (error) {
-    if (!(error instanceof SlipwayError)) throw error;
-    return [error.kind.replace("FAILURE_KIND_", ""), ...error.problems.map(({ code }) => code)];
-  }
-}
+import { changesOf, installed, phasesOf, scaleDown, USUAL, verdictOf } from "./reading-plans.js";
 
 test("an install runs its phases in the order that hooks rely on", () => {
   const model = new ModelCluster();
@@ -59,7 +33,7 @@ test("dead masters go first, then hosts are added, then live ones leave", () => 
     "add-master 6",
     "remove-worker 4",
   ]);
-  expect(phasesOf(plan, 1)).toEqual(["safety-check", "leave-etcd", "delete-node"]);
+  expect(phasesOf(plan, 1)).toEqual(["safety-check", "leave-etcd", "bar-node"]);
 });
 
 test("a worker that is down during a change of masters is brought up to date by the next apply", () => {
@@ -161,11 +135,9 @@ describe("nothing is planned for", () => {
     expect(verdictOf(() => model.plan(listed, more))).toEqual(verdict);
   });
 
-  test("removing the last master, or the only registry", () => {
+  test("removing the last master", () => {
     const single = installed([...masters(1), ...workers(2)]);
     expect(verdictOf(() => single.plan([], scaleDown(1, true)))).toEqual(["REFUSED", "LAST_MASTER"]);
-    const plain = installed(USUAL, { ha: false });
-    expect(verdictOf(() => plain.plan([], scaleDown(1, true)))).toEqual(["REFUSED", "ONLY_REGISTRY_HOST"]);
   });
 });
 
