@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { parse } from "yaml";
 import { packagePath } from "../../lib/paths/package-path.js";
+import { imagesServedBy, markOfImage, pushImage } from "../support/lab-registry.js";
 import { LabServices } from "../support/lab-services.js";
 import { describeInLab, eventually, hook, inOrder, RealLab } from "../support/real-lab.js";
 
@@ -17,7 +18,7 @@ describeInLab("a cluster on real hosts", () => {
   let lab: RealLab;
   beforeAll(async () => {
     lab = new RealLab();
-    await lab.up(7);
+    await lab.up(8);
   });
   afterAll(() => lab.down());
   inOrder();
@@ -34,12 +35,12 @@ describeInLab("a cluster on real hosts", () => {
       .trimEnd()
       .split("\n")
       .map((line) => line.trim());
-  const clusterfile = (...plainWorkers) =>
+  const fileOf = (masters, plainWorkers) =>
     lab.clusterfile(
       {
         hostAliases: [{ ip: "198.18.0.200", hostnames: ["nfs.lab"] }],
         hosts: [
-          { ips: [`${lab.address(1)}-${lab.address(3)}`], roles: ["master"] },
+          { ips: masters, roles: ["master"] },
           {
             ips: [lab.address(4)],
             roles: ["node", "db"],
@@ -53,6 +54,7 @@ describeInLab("a cluster on real hosts", () => {
       },
       ...hooks,
     );
+  const clusterfile = (...plainWorkers) => fileOf([`${lab.address(1)}-${lab.address(3)}`], plainWorkers);
   const serviceAnswers = () =>
     eventually(async () =>
       expect(await lab.kubectl("exec", "caller", "--", "wget", "-qO-", "-T", "3", "http://hello")).toBe(
@@ -175,29 +177,44 @@ describeInLab("a cluster on real hosts", () => {
     await lab.expectAsBefore(6);
   });
 
-  test("scale-down removes the first master, and scale-up adds it again", async () => {
-    await lab.json("scale-down", "--masters", lab.address(1), "--yes");
-    await lab.expectReadyNodes(2, 3, 4, 5, 7);
-    await lab.expectEtcdMembers(2, 3);
-    await lab.expectAsBefore(1);
-    await serviceAnswers();
-
-    await lab.json("scale-up", "--masters", lab.address(1), "--yes");
-    await lab.expectReadyNodes(1, 2, 3, 4, 5, 7);
-    await lab.expectEtcdMembers(1, 2, 3);
-    expect(await lab.json("plan", "-f", clusterfile(5, 7))).toMatchObject({ changes: [], steps: [] });
-  });
-
   test("removing every master is refused", async () => {
     const { code, stderr } = await lab.slipway("scale-down", "--masters", lab.addresses(1, 2, 3).join(), "--yes");
     expect([code, stderr]).toEqual([3, expect.stringContaining("without a master")]);
+  });
+
+  let images: Record<string, string>;
+  test("an image that is pushed to one replica can be pulled at once, and apply copies it to the others", async () => {
+    await pushImage(lab, 1, "team/early:v1", "early");
+    await pushImage(lab, 1, "team/late:v1", "late");
+    expect(await markOfImage(lab, 2, "team/early:v1")).toBe("early");
+
+    const { plan } = await lab.json("apply", "-f", clusterfile(5, 7), "--yes");
+    expect(plan.changes).toContainEqual(expect.objectContaining({ action: "repair-replica" }));
+    images = await imagesServedBy(lab, 1);
+    expect(Object.keys(images)).toEqual(expect.arrayContaining(["team/late:v1", "kube-apiserver:v1.34.3"]));
+  });
+
+  // These limits tell a fail-over from a time-out of 30 s or more. They are not a measure of speed.
+  test("with the first master dead, a worker reaches the API within 10 s, and pulls a new image within 15 s", async () => {
+    // One call for each master, since the proxy takes them in turn.
+    const calls =
+      "for _ in 1 2 3; do kubectl --kubeconfig /etc/kubernetes/kubelet.conf --request-timeout 3s get node host4 || exit; done";
+    await lab.power("stop", 1);
+    const stoppedAt = Date.now();
+    await eventually(() => lab.onHost(4, calls));
+    const reachedAt = Date.now();
+    expect(await markOfImage(lab, 4, "team/late:v1")).toBe("late");
+    const seconds = { api: (reachedAt - stoppedAt) / 1000, pod: (Date.now() - reachedAt) / 1000 };
+    console.info("seconds after the power cut", seconds);
+    expect(seconds.api).toBeLessThan(10);
+    expect(seconds.pod).toBeLessThan(15);
   });
 
   test("with four processes, grpcurl starts and follows a scale-up, and a NATS subscriber sees every step", async ({
     onTestFinished,
   }) => {
     onTestFinished(() => lab.stopDaemons());
-    // These services have never seen the cluster: the image and the Clusterfile must be enough.
+    // These services have never seen the cluster, and its first master is dead: the image and the Clusterfile must be enough.
     const services = await new LabServices(lab).up();
     const [[nats], [server]] = [services.nats, services.servers];
     expect(await lab.json("--server", server, "apply", "-f", clusterfile(5, 7), "--yes")).toMatchObject({ hosts: [] });
@@ -217,7 +234,9 @@ describeInLab("a cluster on real hosts", () => {
     expect(repeated.operation.id).toBe(operation.id);
     const updates = await grpcurl("slipway.v1.OperationService/WatchOperation", { id: operation.id });
     expect(updates.at(-1).event).toMatchObject({ type: "EVENT_TYPE_ENDED", state: "OPERATION_STATE_SUCCEEDED" });
-    await lab.expectReadyNodes(1, 2, 3, 4, 5, 6, 7);
+    expect((await lab.nodes()).host6.status.conditions).toContainEqual(
+      expect.objectContaining({ type: "Ready", status: "True" }),
+    );
 
     await auditor.prints(`slipway.audit.lab.${operation.id}.ended`);
     const heard = auditor.stdout
@@ -235,20 +254,55 @@ describeInLab("a cluster on real hosts", () => {
     expect(lab.daemons.map(({ stdout, stderr }) => stdout + stderr).join()).not.toContain(lab.ssh.passwd);
   });
 
-  test("a stopped worker is removed from the cluster, and cleaned once it is back", async () => {
-    await lab.succeeds(lab.outside("lab", "stop", "host7"));
-    await lab.json("apply", "-f", clusterfile(5, 6), "--yes");
-    await lab.expectReadyNodes(1, 2, 3, 4, 5, 6);
+  test("removing a healthy master is refused with the arithmetic, and changes nothing", async () => {
+    const look = async () => [
+      Object.keys(await lab.nodes()),
+      await lab.onHost(3, "ls -l /etc/kubernetes/* /opt/slipway-image/proxy"),
+      await lab.onHost(4, "cat /opt/slipway-image/proxy/haproxy.cfg"),
+    ];
+    const before = await look();
+    const { code, stderr } = await lab.slipway("scale-down", "--masters", lab.address(3), "--yes");
+    expect([code, stderr]).toEqual([3, expect.stringContaining("it would have 1 of 2, and quorum needs 2")]);
+    expect(await look()).toEqual(before);
+  });
 
-    await lab.succeeds(lab.outside("lab", "start", "host7"));
+  test("from an empty home, one apply replaces the dead master and removes a stopped worker", async () => {
+    expect((await lab.json("status")).problems).toContainEqual(
+      expect.objectContaining({ host: lab.address(1), next: expect.stringContaining("slipway scale-down --masters") }),
+    );
+    await lab.power("stop", 7);
+    const newcomer = await lab.newcomer();
+    await newcomer.json("apply", "-f", fileOf(lab.addresses(2, 3, 8), [5, 6]), "--yes");
+    await lab.expectReadyNodes(2, 3, 4, 5, 6, 8);
+    await lab.expectEtcdMembers(2, 3, 8);
+    for (const number of [2, 3, 8]) expect(await imagesServedBy(lab, number)).toEqual(images);
+    expect(await newcomer.json("status")).toMatchObject({ problems: [], drift: [] });
+  });
+
+  test("the worker is cleaned once it is back", async () => {
+    await lab.power("start", 7);
     await lab.json("scale-down", "--nodes", lab.address(7), "--yes");
-    await lab.expectReadyNodes(1, 2, 3, 4, 5, 6);
+    await lab.expectReadyNodes(2, 3, 4, 5, 6, 8);
     await lab.expectAsBefore(7);
+  });
+
+  test("scale-down removes a master, and scale-up adds the one that was dead again", async () => {
+    await lab.json("scale-down", "--masters", lab.address(8), "--yes");
+    await lab.expectReadyNodes(2, 3, 4, 5, 6);
+    await lab.expectEtcdMembers(2, 3);
+    await lab.expectAsBefore(8);
+    await serviceAnswers();
+
+    await lab.power("start", 1);
+    await lab.json("scale-up", "--masters", lab.address(1), "--yes");
+    await lab.expectReadyNodes(1, 2, 3, 4, 5, 6);
+    await lab.expectEtcdMembers(1, 2, 3);
+    expect(await lab.json("plan", "-f", clusterfile(5, 6))).toMatchObject({ changes: [], steps: [] });
   });
 
   test("delete leaves every host as it was", async () => {
     await lab.json("delete", "--yes");
-    await lab.expectAsBefore(1, 2, 3, 4, 5, 6, 7);
+    await lab.expectAsBefore(1, 2, 3, 4, 5, 6);
     expect((await hooksRun(5)).slice(-2)).toEqual(["pre-clean-host runtime", "post-clean-host"]);
     const everyHook = (await Promise.all([1, 2, 3].map(hooksRun))).flat().filter((line) => line.includes("uninstall"));
     expect(everyHook).toEqual(["pre-uninstall runtime", "post-uninstall"]);
