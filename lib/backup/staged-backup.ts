@@ -1,11 +1,13 @@
 import { backupManifestCodec, certificateAuthorityCodec } from "../contracts/codecs.js";
 import { required } from "../contracts/format-version.js";
-import type { StagedBackup } from "../contracts/types.js";
+import type { BackupManifest, StagedBackup } from "../contracts/types.js";
 import { notFound } from "../errors/slipway-error.js";
 import { fetchBlob, stageBlob } from "../images/image-client.js";
 import { openFrames, sealFrames } from "../secrets/sealed-frames.js";
 import type { ServiceContext } from "../service/service-context.js";
 import { readBackup } from "./backup-file.js";
+
+export const STAGED_SECONDS = 86_400;
 
 const AGAIN = "run `slipway restore` again, which sends the file anew";
 
@@ -25,7 +27,9 @@ export async function stageBackup(
     ...required(place, "the backup's snapshot"),
     ...snapshot,
     pool,
-    manifestRef: await vault.put(pool, backupManifestCodec, manifest),
+    id,
+    stagedAt: Math.floor(Date.now() / 1000),
+    sealedManifest: keyring.seal(pool, backupManifestCodec.encode(manifest)),
     registryAuthorityRef: registryAuthority ? await vault.put(pool, certificateAuthorityCodec, registryAuthority) : "",
   });
   return id;
@@ -43,4 +47,14 @@ export async function fetchSnapshot(context: ServiceContext, staged: StagedBacku
     throw notFound({ code: "BACKUP_NOT_FOUND", message: "the uploaded backup is no longer there", next: AGAIN });
   });
   return openFrames(context.keyring, pool, sealed);
+}
+
+export function manifestOf({ keyring }: ServiceContext, { pool, sealedManifest }: StagedBackup): BackupManifest {
+  return backupManifestCodec.decode(keyring.open(pool, sealedManifest));
+}
+
+export async function eraseOldStagedBackups({ records }: ServiceContext): Promise<void> {
+  for (const { id, stagedAt } of await records.stagedBackups.list()) {
+    if (Date.now() / 1000 - stagedAt > STAGED_SECONDS) await records.stagedBackups.erase(id);
+  }
 }

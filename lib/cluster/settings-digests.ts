@@ -28,3 +28,8 @@ export function settingsDigests(recipe: Recipe): Record<string, string> {
     apps: digestOf(recipe.apps.map(({ name }) => name)),
   };
 }
+
+/** Kept on each master, to tell a wrong Clusterfile while the API is down. */
+export function replicaSettings(recipe: Recipe): string {
+  return digestOf([recipe.imageDigest, settingsDigests(recipe).registry]);
+}

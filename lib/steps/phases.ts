@@ -74,6 +74,7 @@ export const PHASES = {
   "api-ready": on("kube", 10, INTERRUPTIBLE),
   "save-certificate-settings": on("kube", 5),
   "unpack-snapshot": on("kube", 30, INTERRUPTIBLE),
+  "check-restore-room": on("kube", 5),
   "stop-master": on("kube", 15),
   restore: on("kube", 20),
   "drop-lost-masters": on("kube", 5),

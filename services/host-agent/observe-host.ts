@@ -43,6 +43,7 @@ function parseFacts(address: string, output: string): HostFacts {
     certificates: parseCertificates(output).map((found) => describeCertificate(address, found)),
     restoredAt: Number(one("restored-at")) || 0,
     endpoints: one("endpoints"),
+    registrySettings: one("registry-settings"),
     ...parseLock(output),
   };
 }

@@ -9,9 +9,9 @@ import { type ClusterApi, usingApi, withClusterApi } from "./access/cluster-api.
 import { externalKubeconfig } from "./access/external-kubeconfig.js";
 import { launchApps } from "./apps.js";
 import { readControlPlaneBackup, streamSnapshot } from "./backup/read-control-plane.js";
-import { dropLostMasters, restoreFirstMaster, stopMaster, unpackSnapshot } from "./backup/restore.js";
+import { checkRestoreRoom, dropLostMasters, restoreFirstMaster, stopMaster, unpackSnapshot } from "./backup/restore.js";
 import { awaitApiReady, renewCertificates } from "./certificates/renew.js";
-import { saveCertificateSettings } from "./certificates/save-settings.js";
+import { readSavedNames, saveCertificateSettings } from "./certificates/save-settings.js";
 import { readClusterState, saveClusterState } from "./cluster-state.js";
 import { EtcdClient } from "./etcd/etcd-client.js";
 import { checkRemovalIsSafe, leaveEtcd } from "./etcd/membership.js";
@@ -41,19 +41,21 @@ const handlers: StepHandlers<"kube"> = {
   "api-ready": awaitApiReady,
   "save-certificate-settings": usingApi(saveCertificateSettings),
   "unpack-snapshot": unpackSnapshot,
+  "check-restore-room": checkRestoreRoom,
   "stop-master": stopMaster,
   restore: restoreFirstMaster,
   "drop-lost-masters": usingApi(dropLostMasters),
 };
 
 async function observe(api: ClusterApi): Promise<LiveCluster> {
-  const [nodes, state, barredNodes, etcdMembers] = await Promise.all([
+  const [nodes, state, barredNodes, apiServerNames, etcdMembers] = await Promise.all([
     listNodes(api),
     readClusterState(api),
     listBars(api),
+    readSavedNames(api),
     EtcdClient.open(api.gateway).then((etcd) => etcd.members()),
   ]);
-  return { nodes, state, barredNodes, etcdMembers };
+  return { nodes, state, barredNodes, apiServerNames, etcdMembers };
 }
 
 export async function startKube(context: ServiceContext): Promise<RunningService> {

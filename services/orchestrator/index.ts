@@ -1,3 +1,4 @@
+import { eraseOldStagedBackups } from "../../lib/backup/staged-backup.js";
 import { setAuditRetention } from "../../lib/bus/bus.js";
 import { messageOf } from "../../lib/errors/slipway-error.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
@@ -15,6 +16,7 @@ export interface OrchestratorOptions {
 }
 
 const TAKE_OVER_EVERY_MS = 2_000;
+const TIDY_EVERY_MS = 3_600_000;
 
 export async function startOrchestrator(
   context: ServiceContext,
@@ -34,6 +36,12 @@ export async function startOrchestrator(
       .catch((error: unknown) => context.log.warn(`cannot look for interrupted operations: ${messageOf(error)}`));
   };
   const timer = setInterval(takeOver, TAKE_OVER_EVERY_MS).unref();
+  const tidy = (): Promise<void> =>
+    eraseOldStagedBackups(context).catch((error: unknown) =>
+      context.log.warn(`cannot erase old uploaded backups: ${messageOf(error)}`),
+    );
+  await tidy();
+  const tidyTimer = setInterval(tidy, TIDY_EVERY_MS).unref();
   return {
     ports,
     async drain(): Promise<void> {
@@ -44,6 +52,7 @@ export async function startOrchestrator(
     },
     async close(): Promise<void> {
       clearInterval(timer);
+      clearInterval(tidyTimer);
       server.forceShutdown();
     },
   };

@@ -146,6 +146,17 @@ describeInLab("masters that come and go, on real hosts", () => {
     await expectNoProblems();
   });
 
+  test("the last master gets its Node and its rootfs back", async () => {
+    await lab.kubectl("delete", "node", "host3");
+    await apply([3], [4, 5], { ha: false });
+    expect((await lab.nodes()).host3.metadata.labels).toHaveProperty(["node-role.kubernetes.io/control-plane"]);
+    await lab.onHost(3, "rm -rf /var/lib/sealer/data/lab/rootfs");
+    await apply([3], [4, 5], { ha: false });
+    await lab.expectReadyNodes(3, 4, 5);
+    expect(await imagesServedBy(lab, 3)).toHaveProperty(["kube-apiserver:v1.34.3"]);
+    await expectNoProblems();
+  });
+
   test("the dead master comes back, stays out, and is cleaned by an installation that never knew it", async () => {
     await lab.power("start", 1);
     const newcomer = await lab.newcomer();

@@ -23,12 +23,13 @@ print_certificates
 
 rootfs=$(sed -n 's/^rootfs=//p' "$state/owner" 2>/dev/null || true)
 if [ -n "$rootfs" ]; then
-  print_certificate registry-ca "$rootfs/certs/slipway-ca.crt"
+  print_certificate registry-ca "$state/registry-ca.crt"
   [ ! -e "$state/registry" ] || print_certificate registry "$rootfs/certs/$(<"$state/registry").crt"
 fi
 
 [ -e "$state/joined" ] || exit 0
 echo "endpoints=$(cat "$state/endpoints" 2>/dev/null)"
+echo "registry-settings=$(cat "$state/registry-settings" 2>/dev/null)"
 echo "restored-at=$(cat /etc/kubernetes/slipway-restored-at 2>/dev/null)"
 has_node_files || echo "broken=node-files"
 [ -d "$rootfs/scripts" ] || echo "broken=rootfs"

@@ -1,12 +1,14 @@
 import { createHash } from "node:crypto";
 import { parse } from "yaml";
 import type { ControlPlaneBackup } from "../../../lib/contracts/types.js";
-import { transient } from "../../../lib/errors/slipway-error.js";
+import { refused, transient } from "../../../lib/errors/slipway-error.js";
 import { type ClusterApi, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
 import { type Gateway, readFiles, readSharedFiles } from "../access/gateway.js";
 import { EtcdClient } from "../etcd/etcd-client.js";
 
 const ETCD_MANIFEST = "/etc/kubernetes/manifests/etcd.yaml";
+const API_MANIFEST = "/etc/kubernetes/manifests/kube-apiserver.yaml";
+const ENCRYPTION_FLAG = "encryption-provider-config";
 const CHECKSUM_BYTES = 32;
 const namespace = "kube-system";
 
@@ -18,7 +20,16 @@ export async function readControlPlaneBackup({ core, gateway }: ClusterApi): Pro
     (await unlessStatus(NOT_FOUND, core.readNamespacedConfigMap({ name: "kubelet-config", namespace }))) ??
     // Its name before 1.24.
     (await core.readNamespacedConfigMap({ name: `kubelet-config-${minor}`, namespace }));
-  const etcd = parse((await readFiles(gateway, [ETCD_MANIFEST]))[ETCD_MANIFEST]);
+  const manifests = await readFiles(gateway, [ETCD_MANIFEST, API_MANIFEST]);
+  if (manifests[API_MANIFEST].includes(`--${ENCRYPTION_FLAG}=`) && !clusterConfiguration.includes(ENCRYPTION_FLAG)) {
+    throw refused({
+      code: "ENCRYPTION_UNRECORDED",
+      host: gateway.host.address,
+      message: `the API server has --${ENCRYPTION_FLAG}, but kubeadm's settings do not, so a restored cluster could not read its Secrets`,
+      next: "add the flag and its volume to apiServer with `kubectl -n kube-system edit configmap kubeadm-config`",
+    });
+  }
+  const etcd = parse(manifests[ETCD_MANIFEST]);
   return {
     files: await readSharedFiles(gateway),
     clusterConfiguration,

@@ -1,15 +1,15 @@
-import { stagedBackup } from "../../../lib/backup/staged-backup.js";
+import { manifestOf, stagedBackup } from "../../../lib/backup/staged-backup.js";
 import { besideRootfs } from "../../../lib/cluster/beside-rootfs.js";
-import { backupManifestCodec } from "../../../lib/contracts/codecs.js";
+import { etcdDataOf } from "../../../lib/cluster/etcd-data.js";
 import { required } from "../../../lib/contracts/format-version.js";
-import type { ControlPlaneBackup } from "../../../lib/contracts/types.js";
+import type { ControlPlaneBackup, StagedBackup } from "../../../lib/contracts/types.js";
 import { hostPort } from "../../../lib/network/host-port.js";
 import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { type ClusterApi, NOT_FOUND, unlessStatus, withClusterApi } from "../access/cluster-api.js";
 import { tokenFor } from "../kubeadm/bootstrap-token.js";
 import { CONFIG_FILE, inspectNode, kubeScript, runKubeadm } from "../kubeadm/node-scripts.js";
-import { etcdDataOf, renderRestoreConfig } from "../kubeadm/render-kubeadm-config.js";
+import { renderRestoreConfig } from "../kubeadm/render-kubeadm-config.js";
 import { barNode, liftBars } from "../nodes/bars.js";
 import { listNodes } from "../nodes/read-nodes.js";
 
@@ -17,9 +17,11 @@ const PEER_PORT = 2380;
 // Masters that join later copy it. One that was down during the restore has an older time, or none.
 const RESTORED_AT = "/etc/kubernetes/slipway-restored-at";
 
-async function backupOf({ context, command }: Step): Promise<ControlPlaneBackup> {
-  const { manifestRef } = await stagedBackup(context, required(command.inputs[INPUTS.backup], "the backup"));
-  return required((await context.vault.get(backupManifestCodec, manifestRef)).controlPlane, "the control plane");
+const stagedOf = ({ context, command }: Step): Promise<StagedBackup> =>
+  stagedBackup(context, required(command.inputs[INPUTS.backup], "the backup"));
+
+async function backupOf(step: Step): Promise<ControlPlaneBackup> {
+  return required(manifestOf(step.context, await stagedOf(step)).controlPlane, "the control plane");
 }
 
 /** Done before any master is stopped, since it is the proof that the snapshot can be used. */
@@ -32,6 +34,12 @@ export async function unpackSnapshot(step: Step): Promise<void> {
     peer_url: `https://${hostPort(node.address, PEER_PORT)}`,
   });
   await step.change({ title: "unpacking etcd's snapshot", text });
+}
+
+export async function checkRestoreRoom(step: Step): Promise<void> {
+  const { snapshotBytes } = await stagedOf(step);
+  const text = kubeScript(step, "check-restore-room.sh", { snapshot_bytes: snapshotBytes });
+  await step.read({ title: "checking the room for etcd's data", text });
 }
 
 export async function stopMaster(step: Step): Promise<void> {

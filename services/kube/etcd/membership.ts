@@ -22,8 +22,8 @@ export async function checkRemovalIsSafe(step: Step, api: ClusterApi): Promise<v
   if (danger) throw failed(danger);
 }
 
-export async function isVotingMember(step: Step): Promise<boolean> {
-  const { members } = await openEtcd(step);
+export async function isVotingMember(step: Step, api: ClusterApi): Promise<boolean> {
+  const members = await (await EtcdClient.open(api.gateway)).members();
   return members.some(({ address, learner }) => address === step.host.address && !learner);
 }
 

@@ -1,8 +1,9 @@
+import { etcdDataOf } from "../../../lib/cluster/etcd-data.js";
 import { nodeNameOf } from "../../../lib/cluster/node-name.js";
 import { renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { etcdDataOf, type NodeIdentity, podSubnetOf } from "./render-kubeadm-config.js";
+import { type NodeIdentity, podSubnetOf } from "./render-kubeadm-config.js";
 
 export const CONFIG_FILE = "/etc/kubernetes/kubeadm.yaml";
 

@@ -6,6 +6,7 @@ import { readSharedFiles } from "../access/gateway.js";
 import { isVotingMember, leaveEtcd } from "../etcd/membership.js";
 import { liftBars } from "../nodes/bars.js";
 import { describeNode } from "../nodes/read-nodes.js";
+import { registerMasterAgain } from "../nodes/restart-kubelet.js";
 import { revokeJoinToken, tokenFor, withJoinToken } from "./bootstrap-token.js";
 import { CONFIG_FILE, inspectNode, kubeScript, runKubeadm } from "./node-scripts.js";
 import { DISCOVERY_FILE, renderDiscovery, renderInitConfig, renderJoinConfig } from "./render-kubeadm-config.js";
@@ -29,8 +30,12 @@ export async function joinCluster(step: Step, api: ClusterApi): Promise<StepOutp
       next: "give this host a name of its own",
     });
   }
-  const hasJoined = joinedIn === step.command.operation || (joinedIn && registered);
-  if (hasJoined && (!asMaster || (await isVotingMember(step)))) {
+  const hasJoined = asMaster
+    ? joinedIn && (await isVotingMember(step, api))
+    : joinedIn === step.command.operation || (joinedIn && registered);
+  if (hasJoined) {
+    // Only its Node was deleted. To join anew it would have to leave etcd, which may need it.
+    if (asMaster && !(registered && describeNode(registered).controlPlane)) await registerMasterAgain(step, api, name);
     await revokeJoinToken(step, api);
     return { [OUTPUTS.nodeName]: name };
   }

@@ -27,10 +27,6 @@ export function podSubnetOf(recipe: Recipe): string {
   return String(part(given(recipe, "ClusterConfiguration"), "networking").podSubnet ?? "100.64.0.0/10");
 }
 
-export function etcdDataOf(recipe: Recipe): string {
-  return String(part(part(given(recipe, "ClusterConfiguration"), "etcd"), "local").dataDir || "/var/lib/etcd");
-}
-
 /** v1beta4 takes arguments as lists, and keeps its time-outs in one place. */
 function asV1beta4(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(asV1beta4);

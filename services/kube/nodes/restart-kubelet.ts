@@ -2,7 +2,7 @@ import { failed } from "../../../lib/errors/slipway-error.js";
 import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
-import { type ClusterApi, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
+import { type ClusterApi, CONFLICT, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
 import { inspectNode, kubeScript } from "../kubeadm/node-scripts.js";
 import { liftBars } from "./bars.js";
 
@@ -24,6 +24,26 @@ export async function restartKubelet(step: Step, api: ClusterApi): Promise<StepO
   throw failed({
     code: "KUBELET_SILENT",
     message: "the kubelet was restarted, but does not report to the cluster",
+    next: "read `journalctl -u kubelet` on the host, mend the cause, then run the same command again",
+  });
+}
+
+/** A kubelet makes its Node anew when it starts, but without the label and taint that kubeadm gave it. */
+export async function registerMasterAgain(step: Step, api: ClusterApi, name: string): Promise<void> {
+  await restartKubelet(step, api);
+  const key = "node-role.kubernetes.io/control-plane";
+  const mark = async (): Promise<object | undefined> => {
+    const node = await unlessStatus(NOT_FOUND, api.core.readNode({ name }));
+    if (!node) return undefined;
+    const labels = { [key]: "", "node.kubernetes.io/exclude-from-external-load-balancers": "" };
+    const taints = [...(node.spec?.taints ?? []).filter((taint) => taint.key !== key), { key, effect: "NoSchedule" }];
+    const body = { metadata: { resourceVersion: node.metadata?.resourceVersion, labels }, spec: { taints } };
+    return unlessStatus(CONFLICT, api.core.patchNode({ name, body }, api.mergePatch));
+  };
+  if (await waitFor(mark, { timeoutMs: PATIENCE_MS, signal: step.signal })) return;
+  throw failed({
+    code: "NODE_MISSING",
+    message: "the kubelet was restarted, but its Node has not come back",
     next: "read `journalctl -u kubelet` on the host, mend the cause, then run the same command again",
   });
 }

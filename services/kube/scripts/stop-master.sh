@@ -1,10 +1,20 @@
 [ -e "$state/kube" ] || exit 0
+(umask 077 && mkdir -p -- "$aside")
+# It may hold the only key to the Secrets in that data.
+if [ -d /etc/kubernetes ] && [ ! -e "$aside/kubernetes" ]; then
+  remove_tree "$aside/kubernetes.new"
+  cp -a /etc/kubernetes "$aside/kubernetes.new"
+  mv -T -- "$aside/kubernetes.new" "$aside/kubernetes"
+fi
 stop_node
 if [ -d "$etcd_data/member" ]; then
-  (umask 077 && mkdir -p -- "$aside")
   # A copy that was cut off.
   remove_tree "$aside/member"
-  cp -a -- "$etcd_data/member" "$aside"
+  # Links take no room, but work only within one file system.
+  if ! cp -al -- "$etcd_data/member" "$aside" 2>/dev/null; then
+    remove_tree "$aside/member"
+    cp -a -- "$etcd_data/member" "$aside" || { remove_tree "$aside/member" && fail "cannot copy etcd's data to $aside"; }
+  fi
   sync -f -- "$aside"
   mv -T -- "$etcd_data/member" "$etcd_data/member.copied"
   echo "etcd's earlier data is kept in $aside"

@@ -26,7 +26,7 @@ async function registryAuthorityOf(
     const authority = await callService(context, spec.agentPool, readRegistryAuthority, query);
     if (authority.key) return authority;
   }
-  const next = "restore slipway-ca.crt and slipway-ca.key in the rootfs's certs folder on one master";
+  const next = "put registry-ca.crt and registry-ca.key back in /var/lib/slipway on one master";
   throw failed({ code: "REGISTRY_CA_MISSING", message: "no master has the registry's CA", next });
 }
 
@@ -39,7 +39,7 @@ export async function* streamBackup(
   const { name, agentPool: pool } = spec;
   const observer = new Observer(context, spec);
   await observer.findCluster();
-  const { state } = requireLive(name, observer.observed);
+  const { state, nodes, etcdMembers } = requireLive(name, observer.observed);
   if (!state) {
     const message = "the cluster's install has not finished";
     throw refused({ code: "INSTALL_UNFINISHED", message, next: "finish it with `slipway apply -f FILE`" });
@@ -52,6 +52,8 @@ export async function* streamBackup(
     createdAt: new Date().toISOString(),
     clusterId: factsOf(required(masters[0], "a master"))?.owner?.clusterId ?? "",
     state,
+    masters: etcdMembers.map(({ address }) => address),
+    scaledUpHosts: nodes.filter(({ record }) => record?.scaledUp).map(({ address }) => address),
     controlPlane: await callService(context, pool, readControlPlane, query),
     registryAuthority: await registryAuthorityOf(context, spec, masters),
   };

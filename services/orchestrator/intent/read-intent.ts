@@ -1,10 +1,10 @@
 import { isIP } from "node:net";
-import { stagedBackup } from "../../../lib/backup/staged-backup.js";
+import { manifestOf, stagedBackup } from "../../../lib/backup/staged-backup.js";
 import { isLifetime, LIFETIME_ADVICE } from "../../../lib/certificates/lifetime.js";
 import { parseAddresses } from "../../../lib/clusterfile/index.js";
 import { isHostName } from "../../../lib/clusterfile/names.js";
 import { show } from "../../../lib/clusterfile/report.js";
-import { backupManifestCodec, clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
+import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput, problem } from "../../../lib/errors/slipway-error.js";
@@ -121,12 +121,13 @@ async function renewal(context: ServiceContext, request: v1.RenewCertificatesReq
 
 async function restore(context: ServiceContext, request: v1.RestoreRequest): Promise<Intent> {
   const intent = await wholeCluster(context, "restore", request);
-  const { pool, manifestRef, registryAuthorityRef } = await stagedBackup(context, request.backup);
+  const staged = await stagedBackup(context, request.backup);
+  const { pool, registryAuthorityRef } = staged;
   if (pool !== intent.spec.agentPool) {
     const message = `the backup was uploaded for the agent pool ${pool}`;
     throw badInput({ code: "WRONG_POOL", message, next: "upload it again, naming this cluster" });
   }
-  const manifest = await context.vault.get(backupManifestCodec, manifestRef);
+  const manifest = manifestOf(context, staged);
   return { ...intent, backup: { id: request.backup, manifest, registryAuthorityRef } };
 }
 

@@ -18,6 +18,10 @@ export function mattersTo(intent: Intent, { hosts, live }: Observed): (host: See
     listed.has(address) ? !node?.record || !node.ready : intent.exact || unwanted.has(address);
   const runsControlPlane = ({ spec, node }: SeenHost): boolean => isMaster(spec) || Boolean(node?.controlPlane);
   const all = [...hosts.values()];
+  const joinsOrLeaves = (host: SeenHost): boolean =>
+    isOurs(host) && listed.has(host.address) !== (host.node?.record !== undefined);
+  // With nobody to add or remove, the point is to find what needs mending.
+  if (intent.exact && !all.some(joinsOrLeaves)) return isOurs;
   const mastersMayChange = all.some((host) => isOurs(host) && runsControlPlane(host) && mayChange(host));
   const masters = all.filter(({ node }) => node?.controlPlane).map(({ address }) => address);
   const { registryHosts } = live.state;
@@ -33,6 +37,7 @@ export async function observeFor(context: ServiceContext, intent: Intent): Promi
   const observer = new Observer(context, intent.spec);
   // What a restore is to replace has no say in it, and may take long to say nothing.
   await (intent.workflow === "restore" ? observer.addKnownHosts() : observer.findCluster());
+  for (const address of intent.backup?.manifest.masters ?? []) await observer.addUnlisted(address, "master");
   for (const host of intent.unwanted) await observer.addIfBarred(host);
   await observer.lookAt(mattersTo(intent, observer.observed));
   if (intent.workflow !== "delete") await observer.lookAtReplicas();

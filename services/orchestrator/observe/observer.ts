@@ -32,12 +32,14 @@ export class Observer {
 
   /** For a host that was removed while it was down, perhaps by another installation. */
   async addIfBarred({ address, master }: { address: string; master: boolean }): Promise<void> {
-    const { hosts, live } = this.observed;
-    if (hosts.has(address) || !live?.barredNodes.some((barred) => barred.address === address)) return;
-    await this.add(
-      { address, roles: [master ? "master" : "node"], labels: {}, taints: [], env: {}, ssh: this.spec.ssh },
-      true,
-    );
+    const isBarred = this.observed.live?.barredNodes.some((barred) => barred.address === address);
+    if (isBarred) await this.addUnlisted(address, master ? "master" : "node");
+  }
+
+  /** For a host of the cluster that neither the Clusterfile, the record nor a Node tells of. */
+  async addUnlisted(address: string, role: string): Promise<void> {
+    if (this.observed.hosts.has(address)) return;
+    await this.add({ address, roles: [role], labels: {}, taints: [], env: {}, ssh: this.spec.ssh }, true);
   }
 
   /** Looks at the masters and, through them, at the live cluster. */
@@ -54,6 +56,9 @@ export class Observer {
       observed.apiProblems = toFailure(error).problems;
     }
     for (const node of observed.live?.nodes ?? []) await this.addNode(node);
+    for (const { address, healthy } of observed.live?.etcdMembers ?? []) {
+      if (address && !healthy) await this.addUnlisted(address, "master");
+    }
   }
 
   async lookAt(wanted: (host: SeenHost) => boolean): Promise<void> {

@@ -1,6 +1,6 @@
 import type { LiveCluster } from "../../../lib/contracts/types.js";
 import { failed } from "../../../lib/errors/slipway-error.js";
-import { certificateProblems } from "../status/certificate-problems.js";
+import { certificateProblems } from "./certificate-problems.js";
 import type { Observed } from "./observed.js";
 
 /** For calls that only look at a cluster. Throws what the hosts tell of why it does not answer. */

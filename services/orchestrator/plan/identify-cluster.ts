@@ -1,4 +1,5 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
+import type { Recipe } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest/digest-of.js";
 import type { Intent } from "../intent/intent.js";
 import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../observe/observed.js";
@@ -27,13 +28,16 @@ export function identifyCluster(intent: Intent, observed: Observed, findings: Fi
       next: `list one cluster's hosts only; \`slipway forget --cluster ${name}\` drops the hosts on record`,
     });
   }
-  const moved = witnesses.find((host) => intent.recipe && factsOf(host)?.owner?.rootfs !== intent.recipe.rootfs);
-  if (moved) {
-    findings.refuse({
-      code: "DATA_ROOT_CHANGED",
-      message: `the cluster's files are in ${factsOf(moved)?.owner?.rootfs}, not in ${intent.recipe?.rootfs}`,
-      next: "set dataRoot back to what the cluster was installed with",
-    });
-  }
+  if (intent.recipe) checkDataRoot(intent.recipe, witnesses, findings);
   return idOf(first);
+}
+
+export function checkDataRoot({ rootfs }: Recipe, owned: SeenHost[], findings: Findings): void {
+  const moved = owned.find((host) => factsOf(host)?.owner?.rootfs !== rootfs);
+  if (!moved) return;
+  findings.refuse({
+    code: "DATA_ROOT_CHANGED",
+    message: `the cluster's files are in ${factsOf(moved)?.owner?.rootfs}, not in ${rootfs}`,
+    next: "set dataRoot back to what the cluster was installed with",
+  });
 }

@@ -1,4 +1,5 @@
 import { required } from "../../../lib/contracts/format-version.js";
+import { INPUTS } from "../../../lib/steps/phases.js";
 import type { Intent } from "../intent/intent.js";
 import type { Observed, SeenHost } from "../observe/observed.js";
 import { rollBackHost } from "../runbooks/roll-back-host.js";
@@ -56,6 +57,7 @@ export function planChange(intent: Intent, observed: Observed): Draft {
   const recipe = required(intent.recipe, "the recipe");
   const shapes = shapesOf(recipe, observed, hosts);
   const { stages, changes } = new Sequence(intent, recipe, observed, hosts, shapes).plan();
+  const renews = stages.some(({ phase }) => phase === "renew-certificates");
   const bare = hosts.joining.filter(({ address }) => !observed.hosts.get(address)?.observation?.facts?.owner);
   const everyHost = [...[...observed.hosts.values()].map((host) => asPlanHost(host, false)), ...hosts.staying];
   const plan = {
@@ -64,6 +66,7 @@ export function planChange(intent: Intent, observed: Observed): Draft {
     warnings: findings.warnings,
     hosts: Object.fromEntries([...everyHost, ...hosts.joining].map((host) => [host.address, host])),
     stages,
+    inputs: { [INPUTS.certificateNames]: renews ? (observed.live?.apiServerNames ?? []).join() : "" },
     rollback: rollBackHost(recipe, shapes.grown, bare),
     revertibleHosts: bare.map(({ address }) => address),
     leavingHosts: [...sorted.dead.filter((host) => !sorted.joining.includes(host)), ...sorted.leaving].map(

@@ -1,7 +1,8 @@
 import { DUE_DAYS } from "../../../lib/certificates/lifetime.js";
 import { hasOwnAuthority } from "../../../lib/certificates/names.js";
+import { replicaSettings } from "../../../lib/cluster/settings-digests.js";
 import { required } from "../../../lib/contracts/format-version.js";
-import type { Host } from "../../../lib/contracts/types.js";
+import type { Host, Recipe } from "../../../lib/contracts/types.js";
 import { INPUTS } from "../../../lib/steps/phases.js";
 import type { Intent } from "../intent/intent.js";
 import { certificatesOf, factsOf, gatewaysOf, type Observed, type SeenHost } from "../observe/observed.js";
@@ -16,6 +17,19 @@ import { addressesOf, change } from "./work.js";
 
 const expiresWithin = (host: SeenHost, days: number): boolean =>
   certificatesOf(host).some(({ daysLeft, authority }) => !authority && daysLeft < days);
+
+const hasExpiredControlPlane = (host: SeenHost): boolean =>
+  certificatesOf(host).some(({ daysLeft, name }) => daysLeft < 0 && !/^(registry|kubelet)/.test(name));
+
+function checkSettingsOnMasters(recipe: Recipe, masters: SeenHost[], findings: Findings): void {
+  const wanted = replicaSettings(recipe);
+  if (masters.every((host) => (factsOf(host)?.registrySettings || wanted) === wanted)) return;
+  findings.refuse({
+    code: "REGISTRY_CHANGED",
+    message: "the image or the registry settings differ from those that the cluster was installed with",
+    next: "set spec.image and spec.registry back",
+  });
+}
 
 /** Needs no API server: everything is known from the hosts. */
 export function planRenewal(intent: Intent, observed: Observed): Draft {
@@ -36,6 +50,7 @@ export function planRenewal(intent: Intent, observed: Observed): Draft {
     findings.cannotObserve({ code: "CLUSTER_UNOBSERVABLE", message, next: "bring a master back" });
   }
   if (intent.recipe && live?.state) checkSettings(intent.recipe, live.state, findings);
+  else if (intent.recipe) checkSettingsOnMasters(intent.recipe, masters, findings);
   findings.throwIfAny();
 
   const recipe = required(intent.recipe, "the recipe");
@@ -50,7 +65,7 @@ export function planRenewal(intent: Intent, observed: Observed): Draft {
   const planned = (hosts: SeenHost[]): Host[] => hosts.map((host) => asPlanHost(host, false));
   const gateways = addressesOf(masters);
   const topology = { masters: gateways, gateways, registryHosts: addressesOf(replicas), registrySources: [] };
-  const isWorking = live !== undefined && !masters.some((host) => expiresWithin(host, 0));
+  const isWorking = live !== undefined && !masters.some(hasExpiredControlPlane);
   const added = names.length > 0 ? `, adding ${names.join(", ")}` : "";
   const plan = {
     clusterId,
@@ -68,7 +83,10 @@ export function planRenewal(intent: Intent, observed: Observed): Draft {
       replicas: planned(replicas),
       isWorking,
     }),
-    inputs: { [INPUTS.certificateNames]: names.join(), [INPUTS.certificateLifetimeSeconds]: String(lifetimeSeconds) },
+    inputs: {
+      [INPUTS.certificateNames]: [...names, ...(live?.apiServerNames ?? [])].join(),
+      [INPUTS.certificateLifetimeSeconds]: String(lifetimeSeconds),
+    },
     rollback: [],
     revertibleHosts: [],
     leavingHosts: [],

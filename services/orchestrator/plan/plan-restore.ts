@@ -1,7 +1,9 @@
 import { X509Certificate } from "node:crypto";
+import { parse } from "yaml";
+import { etcdDataIn, etcdDataOf } from "../../../lib/cluster/etcd-data.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { required } from "../../../lib/contracts/format-version.js";
-import type { BackupManifest, Host } from "../../../lib/contracts/types.js";
+import type { BackupManifest, Host, Recipe } from "../../../lib/contracts/types.js";
 import { hostProblems } from "../../../lib/preflight/host-problems.js";
 import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Intent } from "../intent/intent.js";
@@ -9,6 +11,7 @@ import { certificateOf, factsOf, type Observed, type SeenHost } from "../observe
 import { restoreCluster } from "../runbooks/restore-cluster.js";
 import type { Draft } from "./draft.js";
 import { Findings } from "./findings.js";
+import { checkDataRoot } from "./identify-cluster.js";
 import { Replicas, replicaHolders } from "./replicas.js";
 import { checkNodeNames, checkSettings } from "./safety.js";
 import { asPlanHost, isWhole } from "./sort-hosts.js";
@@ -42,6 +45,20 @@ function checkBelonging({ spec }: Intent, observed: Observed, manifest: BackupMa
   }
 }
 
+/** The snapshot is put where the Clusterfile says, and etcd looks where the backup says. */
+function checkFolders(recipe: Recipe, observed: Observed, manifest: BackupManifest, findings: Findings): void {
+  const folder = etcdDataIn(parse(manifest.controlPlane?.clusterConfiguration ?? ""));
+  if (folder !== etcdDataOf(recipe)) {
+    findings.refuse({
+      code: "ETCD_FOLDER_CHANGED",
+      message: `the cluster kept etcd's data in ${folder}, not in ${etcdDataOf(recipe)}`,
+      next: "set etcd.local.dataDir in the file's ClusterConfiguration to that folder",
+    });
+  }
+  const owned = [...observed.hosts.values()].filter((host) => factsOf(host)?.owner?.clusterId === manifest.clusterId);
+  checkDataRoot(recipe, owned, findings);
+}
+
 function sortByRole(intent: Intent, observed: Observed, clusterId: string, findings: Findings): Roles {
   const roles: Roles = { masters: [], workers: [], leaving: [] };
   const listed = new Set(addressesOf(intent.listed));
@@ -51,9 +68,9 @@ function sortByRole(intent: Intent, observed: Observed, clusterId: string, findi
     const isOwned = facts?.owner?.clusterId === clusterId;
     const leaveOut = (code: string, message: string, next: string): void =>
       findings.warn({ code, host: address, message, next });
-    if (observation?.error) findings.cannotLogIn(observation.error);
+    if (observation?.error && listed.has(address)) findings.cannotLogIn(observation.error);
     else if (!facts && isMaster(spec)) {
-      const message = "this master does not answer, so the cluster is restored without it";
+      const message = "this master does not answer or refuses the login, so the cluster is restored without it";
       leaveOut("MASTER_LEFT_OUT", message, "keep it off until you add it again with `slipway apply`, or wipe it");
     } else if (!facts)
       leaveOut("MEMBER_UNREACHABLE", "this worker does not answer", "once it is back, run `slipway apply`");
@@ -78,6 +95,7 @@ export function planRestore(intent: Intent, observed: Observed): Draft {
   findings.throwIfAny();
   const recipe = required(intent.recipe, "the recipe");
   checkSettings(recipe, state, findings);
+  checkFolders(recipe, observed, manifest, findings);
   const roles = sortByRole(intent, observed, clusterId, findings);
   checkNodeNames(intent, observed, { dead: [], joining: [...roles.masters, ...roles.workers] }, findings);
   if (roles.masters.length === 0) {
@@ -86,7 +104,9 @@ export function planRestore(intent: Intent, observed: Observed): Draft {
   }
   findings.throwIfAny();
 
-  const planned = (hosts: SeenHost[]): Host[] => hosts.map((host) => asPlanHost(host, true));
+  const scaledUp = new Set(manifest.scaledUpHosts);
+  const planned = (hosts: SeenHost[]): Host[] =>
+    hosts.map((host) => ({ ...asPlanHost(host, true), scaledUp: scaledUp.has(host.address) }));
   // Under `ha: false`, the registry stays where it is if it can.
   const holdsImages = (host: SeenHost): number => Number(host.replica?.installed ?? false);
   const masters = planned(roles.masters.toSorted((a, b) => holdsImages(b) - holdsImages(a)));

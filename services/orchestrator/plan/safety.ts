@@ -4,8 +4,8 @@ import { settingsDigests } from "../../../lib/cluster/settings-digests.js";
 import type { ClusterState, EtcdMember, Recipe } from "../../../lib/contracts/types.js";
 import { whyMemberMustStay } from "../../../lib/etcd/quorum.js";
 import type { Intent } from "../intent/intent.js";
+import { certificateProblems } from "../observe/certificate-problems.js";
 import { factsOf, type Observed, type SeenHost } from "../observe/observed.js";
-import { certificateProblems } from "../status/certificate-problems.js";
 import type { Findings } from "./findings.js";
 import { asPlanHost, type SortedHosts } from "./sort-hosts.js";
 
@@ -135,7 +135,7 @@ export function checkRemovals(intent: Intent, observed: Observed, sorted: Sorted
     return;
   }
   if (!sorted.staying.some(wasMaster) && !sorted.joining.some(({ spec }) => isMaster(spec))) {
-    const message = "the cluster would be left without a master";
+    const message = `the cluster would be left without a master: etcd would have 0 of ${live.etcdMembers.length} members, and needs 1`;
     findings.refuse({ code: "LAST_MASTER", message, next: "add another master first, or run `slipway delete`" });
     return;
   }

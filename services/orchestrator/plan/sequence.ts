@@ -47,7 +47,7 @@ export class Sequence {
     const { staying, joining, leaving } = this.hosts;
     const { withoutDead, final } = this.shapes;
     const work = inTurn(
-      this.replaceRootfs(),
+      this.replaceBasics(),
       this.replicas.reconcile(withoutDead, [...staying, ...leaving]),
       this.repair(staying.filter(isMaster), withoutDead),
       this.removeDead(),
@@ -67,9 +67,16 @@ export class Sequence {
     return { stages: work.stages, changes: [...work.changes, ...updates] };
   }
 
-  private replaceRootfs(): Work {
-    const hosts = this.hosts.staying.filter((host) => this.brokenParts(host).includes("rootfs"));
-    return { stages: stagesFor(this.recipe, NO_CLUSTER).each("rootfs", hosts), changes: [] };
+  /** What a replica stands on: an image may run its registry as a container. */
+  private replaceBasics(): Work {
+    const { each } = stagesFor(this.recipe, NO_CLUSTER);
+    const lacking = (part: string): Host[] =>
+      this.hosts.staying.filter((host) => this.brokenParts(host).includes(part));
+    const stages = [
+      ...each("rootfs", lacking("rootfs")),
+      ...each("container-runtime", lacking("container-runtime").filter(isMaster)),
+    ];
+    return { stages, changes: [] };
   }
 
   private repair(candidates: Host[], topology: Topology): Work {
@@ -92,9 +99,10 @@ export class Sequence {
   private addNames(): Work {
     const { recipe } = this;
     const { withoutDead } = this.shapes;
+    const wanted = [...apiServerNames(recipe), ...(this.observed.live?.apiServerNames ?? [])];
     const lacking = (host: Host): string[] => {
       const certificate = certificateOf(this.seen(host), "apiserver");
-      return certificate && this.mends ? namesMissingFrom(certificate.names, apiServerNames(recipe)) : [];
+      return certificate && this.mends ? namesMissingFrom(certificate.names, wanted) : [];
     };
     const { staying, leaving } = this.hosts;
     const isOutdated = [...staying, ...leaving].some((host) => lacking(host).length > 0);

@@ -24,7 +24,8 @@ export function restoreCluster(recipe: Recipe, topology: Topology, restoration: 
     prepareHosts(recipe, topology, { hosts: masters, toSeed, clusterHook: [] }),
     each("send-snapshot", [lead], { vital: true }),
     each("unpack-snapshot", [lead], { vital: true }),
-    // Up to here the cluster is as it was.
+    each("check-restore-room", [...masters, ...leaving], { vital: true }),
+    // Up to here the cluster runs on, with its data.
     each("stop-master", [...masters, ...leaving], { barrier: true, vital: true, needsCleanRun: true }),
     each("restore", [lead], { barrier: true, vital: true }),
     each("drop-lost-masters", [lead], { barrier: true, vital: true }),

@@ -3,9 +3,9 @@ import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { type ProblemFields, problem, SlipwayError } from "../../../lib/errors/slipway-error.js";
 import type { Intent } from "../intent/intent.js";
+import { certificateProblems } from "../observe/certificate-problems.js";
 import { certificatesOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";
 import { planChange } from "../plan/plan-change.js";
-import { certificateProblems } from "./certificate-problems.js";
 
 const DRIFT: Record<string, string> = {
   install: "the install has not finished",

@@ -14,9 +14,9 @@ import { createAuthority } from "./certificates.js";
 export async function readAuthority(
   context: ServiceContext,
   pool: string,
-  { host, rootfs }: Pick<ReplicaQuery, "host" | "rootfs">,
+  { host }: Pick<ReplicaQuery, "host">,
 ): Promise<CertificateAuthority> {
-  const text = renderScript("services/registry/scripts/read-authority.sh", { rootfs });
+  const text = renderScript("services/registry/scripts/read-authority.sh");
   const place = { context, pool, host: required(host, "the CA's host") };
   const [certificate = "", key = ""] = (await readFromHost(place, { title: "reading the registry's CA", text })).split(
     "\0",
@@ -26,7 +26,7 @@ export async function readAuthority(
 
 /** Every master keeps the registry's CA, so any one of them is enough to add a host. A new cluster gets a new one. */
 export async function findAuthority(step: Step): Promise<StepOutputs> {
-  const { command, context, recipe } = step;
+  const { command, context } = step;
   if (!hasOwnAuthority(step.registry) || command.inputs[OUTPUTS.registryAuthority]) return {};
   const remember = async (authority: CertificateAuthority): Promise<StepOutputs> => ({
     [OUTPUTS.registryAuthority]: await context.vault.put(command.pool, certificateAuthorityCodec, authority),
@@ -35,7 +35,7 @@ export async function findAuthority(step: Step): Promise<StepOutputs> {
   let clusterExists = false;
   for (const host of command.gateways) {
     clusterExists ||= host.nodeName !== "";
-    const authority = await readAuthority(context, command.pool, { host, rootfs: recipe.rootfs }).catch(
+    const authority = await readAuthority(context, command.pool, { host }).catch(
       (error: unknown) => void errors.push(error),
     );
     if (authority?.key) return remember(authority);
@@ -44,8 +44,8 @@ export async function findAuthority(step: Step): Promise<StepOutputs> {
   if (!clusterExists) return remember(await createAuthority(command.cluster));
   throw failed({
     code: "REGISTRY_CA_MISSING",
-    message: `no master has the registry's CA in ${step.recipe.rootfs}/certs`,
-    next: "restore slipway-ca.crt and slipway-ca.key there on one master",
+    message: "no master has the registry's CA",
+    next: "put registry-ca.crt and registry-ca.key back in /var/lib/slipway on one master",
   });
 }
 

@@ -1,5 +1,6 @@
 import { hash } from "bcryptjs";
 import { replicaNames } from "../../../lib/certificates/names.js";
+import { replicaSettings } from "../../../lib/cluster/settings-digests.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type { Replica, ReplicaQuery } from "../../../lib/contracts/types.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
@@ -25,6 +26,7 @@ export async function ensureReplica(step: Step): Promise<void> {
   const text = storeScript("ensure-replica.sh", {
     ...clusterEnv(step),
     serves,
+    settings: replicaSettings(step.recipe),
     domain,
     port,
     ca_certificate: authority?.certificate ?? "",

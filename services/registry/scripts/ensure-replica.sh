@@ -1,6 +1,8 @@
+put_file "$state/registry-settings" 600 "$settings"
 if [ -n "$ca_key" ]; then
   put_file "$rootfs/certs/slipway-ca.crt" 644 "$ca_certificate"
-  put_file "$rootfs/certs/slipway-ca.key" 600 "$ca_key"
+  put_file "$state/registry-ca.crt" 644 "$ca_certificate"
+  put_file "$state/registry-ca.key" 600 "$ca_key"
 fi
 $serves || exit 0
 if [ -n "$key" ]; then

@@ -1,5 +1,5 @@
-if [ -s "$rootfs/certs/slipway-ca.crt" ] && [ -s "$rootfs/certs/slipway-ca.key" ]; then
-  cat -- "$rootfs/certs/slipway-ca.crt"
+if [ -s "$state/registry-ca.crt" ] && [ -s "$state/registry-ca.key" ]; then
+  cat "$state/registry-ca.crt"
   printf '\0'
-  cat -- "$rootfs/certs/slipway-ca.key"
+  cat "$state/registry-ca.key"
 fi

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
+import { STAGED_SECONDS } from "../../../lib/backup/staged-backup.js";
 import { FORMAT_VERSION, readable } from "../../../lib/contracts/format-version.js";
 import type { Image, ImageRecord } from "../../../lib/contracts/types.js";
 import { readOrCreate } from "../../../lib/files/read-or-create.js";
@@ -9,7 +10,7 @@ import type { RecordSet } from "../../../lib/state/record-set.js";
 import { BlobStore } from "./blob-store.js";
 import { importArchive } from "./import-archive.js";
 
-const KEPT_MS = 86_400_000;
+const KEPT_MS: number = STAGED_SECONDS * 1000;
 
 /** This service's blobs on disk, and the names on the bus that point to them. */
 export class ImageStore {

@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
+import { replicaSettings } from "../../../../../lib/cluster/settings-digests.js";
+import { draftPlan } from "../../../../../services/orchestrator/plan/make-plan.js";
 import { at } from "./model-cluster.js";
-import { installed, stepsOf, USUAL } from "./reading-plans.js";
+import { installed, stepsOf, USUAL, verdictOf } from "./reading-plans.js";
 
 const RENEW = { workflow: "cert-renew", renewal: { names: [], lifetimeSeconds: 0 } };
 
@@ -22,4 +24,25 @@ test("once certificates have expired, no master is waited for until all are rene
     ...["registry 1 2 3", "renew-certificates 1 2 3", "api-ready 1 2 3"],
     ...["renew-certificates 5", "kubelet 5", "node-ready 5"],
   ]);
+});
+
+function withFacts(model, change, more = {}) {
+  const intent = model.intent(USUAL, RENEW);
+  const observed = { ...model.observe(intent), ...more };
+  change(observed.hosts.get(at(1)).observation.facts);
+  return () => draftPlan(intent, observed).plan;
+}
+
+test("while the API is down, a file with another registry password is still refused", () => {
+  const model = installed();
+  const registrySettings = replicaSettings(model.recipe);
+  const plan = withFacts(model, (facts) => Object.assign(facts, { registrySettings }), { live: undefined });
+  expect(verdictOf(plan)).toBeUndefined();
+  model.recipe.registry.password = "another";
+  expect(verdictOf(plan)).toEqual(["REFUSED", "REGISTRY_CHANGED"]);
+});
+
+test("an expired certificate of the registry alone does not restart the API servers together", () => {
+  const expire = ({ certificates }) => Object.assign(certificates.at(-1), { daysLeft: -1 });
+  expect(stepsOf(withFacts(installed(), expire)())).toContain("api-ready 1");
 });

@@ -6,8 +6,9 @@ test("no master is stopped before the snapshot has been unpacked, and none start
   const model = installed();
   const { stages } = model.plan(USUAL, model.backup()).plan;
   const from = stages.findIndex(({ phase }) => phase === "unpack-snapshot");
-  expect(stages.slice(from, from + 3)).toMatchObject([
+  expect(stages.slice(from, from + 4)).toMatchObject([
     { vital: true },
+    { phase: "check-restore-room", hosts: [1, 2, 3].map(at), vital: true },
     { phase: "stop-master", hosts: [1, 2, 3].map(at), barrier: true, needsCleanRun: true },
     { phase: "restore", hosts: [at(1)], barrier: true },
   ]);
@@ -52,10 +53,25 @@ test.each([
     "WRONG_BACKUP",
   ],
   ["another image", ({ manifest }) => Object.assign(manifest.state, { imageDigest: "x" }), "REFUSED", "IMAGE_CHANGED"],
+  [
+    "another folder for etcd",
+    ({ manifest }) => Object.assign(manifest.controlPlane, { clusterConfiguration: "etcd: {local: {dataDir: /d}}" }),
+    "REFUSED",
+    "ETCD_FOLDER_CHANGED",
+  ],
+  ["another data root", (_, model) => Object.assign(model.recipe, { rootfs: "/s" }), "REFUSED", "DATA_ROOT_CHANGED"],
   ["no master that answers", (_, model) => Object.assign(model.machine(at(1)), { down: true }), "FAILED", "NO_MASTER"],
 ])("a backup is refused for %s", (_title, spoil, ...verdict) => {
   const model = installed(masters(1));
   const request = model.backup();
   spoil(request.backup, model);
   expect(verdictOf(() => model.plan(masters(1), request))).toEqual(verdict);
+});
+
+test("a host that a scale-up added is still safe from an old Clusterfile after a restore", () => {
+  const model = installed();
+  const request = model.backup();
+  request.backup.manifest.scaledUpHosts = [at(5)];
+  model.apply(USUAL, request);
+  expect(verdictOf(() => model.plan(USUAL.slice(0, -1)))).toEqual(["REFUSED", "STALE_CLUSTERFILE"]);
 });

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { draftPlan } from "../../../../../services/orchestrator/plan/make-plan.js";
 import { describeCluster } from "../../../../../services/orchestrator/status/describe-cluster.js";
 import { at, masters, workers } from "./model-cluster.js";
 import { changesOf, installed, phasesOf, scaleDown, stepsOf, USUAL, verdictOf } from "./reading-plans.js";
@@ -138,4 +139,23 @@ test("whatever befalls the masters and their replicas, one apply keeps every ima
   );
   fc.assert(property, { seed: 20_261_225, numRuns: 1_500 });
   expect(planned).toBeGreaterThan(700);
+});
+
+test("a Ready worker that has lost its rootfs is found and mended", () => {
+  const model = installed();
+  const intent = model.intent(USUAL);
+  expect(model.observe(intent).hosts.get(at(4)).observation).toBeDefined();
+  model.machine(at(4)).broken = ["rootfs"];
+  expect(stepsOf(model.plan(USUAL).plan)).toContain("rootfs 4");
+});
+
+test("a master that missed a name which the cluster was given gets it from apply", () => {
+  const model = installed();
+  const intent = model.intent(USUAL);
+  const observed = model.observe(intent);
+  observed.live.apiServerNames = ["api.example.com"];
+  expect(draftPlan(intent, observed).plan).toMatchObject({
+    changes: Array(3).fill({ action: "renew-certificates", detail: "to add api.example.com" }),
+    inputs: { "certificate-names": "api.example.com" },
+  });
 });

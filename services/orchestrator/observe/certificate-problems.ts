@@ -1,6 +1,6 @@
 import type { Certificate, Problem } from "../../../lib/contracts/types.js";
 import { problem } from "../../../lib/errors/slipway-error.js";
-import { certificatesOf, type Observed } from "../observe/observed.js";
+import { certificatesOf, type Observed } from "./observed.js";
 
 function describe(certificates: Certificate[]): Problem[] {
   const [first] = certificates.toSorted((a, b) => a.expiresAt.localeCompare(b.expiresAt));
