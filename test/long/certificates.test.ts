@@ -22,7 +22,7 @@ const EXPIRE = `set -euo pipefail
     data=$(awk '/client-certificate-data/ { print $2 }' $file | base64 -d | expired ca | base64 -w0)
     sed -i "s|client-certificate-data: .*|client-certificate-data: $data|" $file
   done
-  rewrite ${CERTS}/slipway-ca ${CERTS}/sea.hub.crt
+  rewrite /var/lib/slipway/registry-ca ${CERTS}/sea.hub.crt
   cp ${CERTS}/sea.hub.crt /opt/slipway-image/registry/tls.crt`;
 
 describeInLab("certificates, on real hosts", () => {
