@@ -1,18 +1,12 @@
-import { existsSync } from "node:fs";
-import { homedir } from "node:os";
-import { join } from "node:path";
 import { stringify } from "yaml";
 import type { Clusterfile } from "../../lib/contracts/types.js";
 import { badInput } from "../../lib/errors/slipway-error.js";
 import { FLAGS_AS_FILE } from "../output/problems.js";
-import { readKey, withKeys } from "./local-files.js";
-import type { GlobalFlags, HostFlags, LoginFlags } from "./options.js";
+import { readLocalFile, withLocalInputs } from "./local-files.js";
+import { type LoginFlags, secretOf } from "./login-flags.js";
+import type { GlobalFlags, HostFlags } from "./options.js";
 import { parseEnv } from "./parse-env.js";
 import { parseHosts } from "./parse-hosts.js";
-
-function usualKey(): string | undefined {
-  return ["id_rsa", "id_ed25519", "id_ecdsa"].map((name) => join(homedir(), ".ssh", name)).find(existsSync);
-}
 
 export async function clusterfileFromFlags(
   image: string,
@@ -22,12 +16,16 @@ export async function clusterfileFromFlags(
     throw badInput({ code: "NO_MASTER", message: "no master is named", next: "name at least one with --masters" });
   }
   const { masters, nodes } = await parseHosts(flags);
-  const { user, passwd, pkPasswd, port } = flags;
+  const { user, pk, port, bastion, knownHosts, sshConfig: config } = flags;
+  const [passwd, pkPasswd, sudoPasswd] = (["passwd", "pkPasswd", "sudoPasswd"] as const).map((name) =>
+    secretOf(flags, name),
+  );
+  const inner = flags.privateIps && (await parseHosts({ nodes: flags.privateIps })).nodes;
   // With no password to fall back on, a mistyped path should not show up as a refused login.
-  if (flags.pk && !passwd) await readKey(flags.pk);
+  if (flags.pk && !passwd) readLocalFile(flags.pk);
   const hosts = [
-    { ips: masters, roles: ["master"] },
-    { ips: nodes, roles: ["node"] },
+    { ips: masters, privateIps: inner?.slice(0, nodes.length > 0 ? masters.length : undefined), roles: ["master"] },
+    { ips: nodes, privateIps: inner?.slice(masters.length), roles: ["node"] },
   ];
   const cluster = {
     apiVersion: "sealer.io/v2",
@@ -36,7 +34,7 @@ export async function clusterfileFromFlags(
     spec: {
       image,
       env: Object.entries(parseEnv(flags.env)).map(([name, value]) => `${name}=${value}`),
-      ssh: { user, passwd, pk: flags.pk ?? (passwd ? undefined : usualKey()), pkPasswd, port },
+      ssh: { user, passwd, pk, pkPasswd, sudoPasswd, port, bastion, knownHosts, config },
       hosts: hosts.filter(({ ips }) => ips.length > 0),
     },
   };
@@ -45,5 +43,5 @@ export async function clusterfileFromFlags(
     defaultKeyType: "PLAIN",
     doubleQuotedAsJSON: true,
   });
-  return withKeys(FLAGS_AS_FILE, Buffer.from(text));
+  return withLocalInputs(FLAGS_AS_FILE, Buffer.from(text));
 }

@@ -1,12 +1,11 @@
-import { createReadStream } from "node:fs";
-import { stat } from "node:fs/promises";
+import { createReadStream, readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { buffer } from "node:stream/consumers";
 import { maxFileBytes } from "../../lib/clusterfile/limits.js";
 import type { Clusterfile } from "../../lib/contracts/types.js";
 import { badInput, codeOf, messageOf, type SlipwayError } from "../../lib/errors/slipway-error.js";
+import { ClientSource } from "./client-source.js";
 
-const MAX_KEY_BYTES: number = 64 * 1024;
 const REASONS: Record<string, string> = {
   ENOENT: "there is no such file",
   EISDIR: "this is a folder, not a file",
@@ -24,32 +23,28 @@ export function readClusterfileBytes(file: string): Promise<Buffer> {
   return buffer(source).catch((error: unknown) => Promise.reject(unreadable(file, error)));
 }
 
-export async function readKey(path: string): Promise<string> {
+export function readLocalFile(path: string): string {
   const file = path.replace(/^~(?=\/)/, () => homedir());
   try {
-    if (!(await stat(file)).isFile()) throw new Error("this is not a regular file");
-    return (await buffer(createReadStream(file, { end: MAX_KEY_BYTES }))).toString("utf8");
+    // A pipe will do, as from `<(pass show ssh)`.
+    const stats = statSync(file);
+    if (stats.isCharacterDevice() || stats.size > maxFileBytes) throw new Error("this is a device, or too large");
+    return readFileSync(file, "utf8");
   } catch (error) {
     throw unreadable(path, error);
   }
 }
 
-/** Adds the keys that the text names. Its faults are left to the server, which reports them with those of the hosts. */
-export async function withKeys(name: string, content: Uint8Array): Promise<Clusterfile> {
+/** Adds what the text refers to. Its faults are left to the server, which reports them with those of the hosts. */
+export async function withLocalInputs(name: string, content: Uint8Array): Promise<Clusterfile> {
   const { parseClusterfile } = await import("../../lib/clusterfile/index.js");
-  const { spec } = parseClusterfile(name, content);
-  const logins = [spec?.ssh, ...(spec?.hosts ?? []).map((host) => host.ssh)];
-  const keys = new Map<string, string>();
-  for (const path of new Set(logins.flatMap((login) => login?.keyPath || []))) {
-    // Many of sealer's files name a key that does not exist, and log in by password.
-    const key = await readKey(path).catch(() => undefined);
-    if (key) keys.set(path, key);
-  }
-  return { name, content, keys: Object.fromEntries(keys) };
+  const source = new ClientSource(readLocalFile);
+  parseClusterfile(name, content, source);
+  return { name, content, local: source.inputs };
 }
 
 export async function loadClusterfile(file: string): Promise<Clusterfile> {
-  return withKeys(file, await readClusterfileBytes(file));
+  return withLocalInputs(file, await readClusterfileBytes(file));
 }
 
 export async function loadOptionalClusterfile(file: string | undefined): Promise<Clusterfile | undefined> {

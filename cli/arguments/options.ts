@@ -13,21 +13,13 @@ export interface ChangeFlags extends GlobalFlags {
   planDigest?: string;
   deadline?: string[];
   allowRemoval?: boolean;
+  waive?: string[];
   onFailure?: "rollback" | "keep";
 }
 
 export interface HostFlags {
   masters?: string[];
   nodes?: string[];
-}
-
-export interface LoginFlags {
-  user?: string;
-  passwd?: string;
-  pk?: string;
-  pkPasswd?: string;
-  port?: number;
-  env?: string[];
 }
 
 /** sealer's spelling of one of Slipway's flags. */
@@ -125,12 +117,10 @@ export function addHostOptions(command: Command): Command {
     .option("-n, --nodes <addresses>", "workers, as A,B or a range A-B", repeated);
 }
 
-export function addLoginOptions(command: Command): Command {
-  return command
-    .option("-u, --user <name>", "SSH user")
-    .option("-p, --passwd <password>", "SSH password")
-    .option("--pk <file>", "SSH private key")
-    .option("--pk-passwd <passphrase>", "the key's passphrase")
-    .option("--port <number>", "SSH port", wholeNumber(1, 65535))
-    .option("-e, --env <KEY=VALUE>", "an env entry; may be repeated", repeated);
+export function addWaiveOption(command: Command): Command {
+  return command.option("--waive <checks>", "preflight checks to waive, as clock,swap", repeated);
+}
+
+export function waiversOf({ waive = [] }: ChangeFlags): string[] {
+  return waive.flatMap((names) => names.split(","));
 }

@@ -3,10 +3,12 @@ import { loadOptionalClusterfile } from "../arguments/local-files.js";
 import {
   addChangeOptions,
   addFileOption,
+  addWaiveOption,
   type ChangeFlags,
   type FileFlags,
   notEmpty,
   UNRECORDED,
+  waiversOf,
 } from "../arguments/options.js";
 import { changeCluster, UNSENT } from "../operations/change-cluster.js";
 import type { Output } from "../output/output.js";
@@ -33,15 +35,20 @@ export function addBackupCommands(program: Command, output: Output): void {
     .command("restore")
     .description("put a cluster back as a backup has it, on the masters that answer")
     .requiredOption("--from <file>", "the backup", notEmpty);
-  addChangeOptions(addFileOption(restore, "a Clusterfile, for other masters or an unrecorded cluster")).action(
-    async () => {
-      const flags = restore.optsWithGlobals<ChangeFlags & FileFlags & { from: string }>();
-      const { checkBackupFile, uploadBackup } = await import("../operations/backup-files.js");
-      const target = { cluster: flags.cluster ?? "", clusterfile: await loadOptionalClusterfile(flags.file) };
-      await checkBackupFile(flags.from);
-      await changeCluster(output, flags, async ({ api }) => ({
-        restore: { ...UNSENT, ...target, backup: await uploadBackup(api, target, flags.from) },
-      }));
-    },
-  );
+  addChangeOptions(
+    addFileOption(addWaiveOption(restore), "a Clusterfile, for other masters or an unrecorded cluster"),
+  ).action(async () => {
+    const flags = restore.optsWithGlobals<ChangeFlags & FileFlags & { from: string }>();
+    const { checkBackupFile, uploadBackup } = await import("../operations/backup-files.js");
+    const target = { cluster: flags.cluster ?? "", clusterfile: await loadOptionalClusterfile(flags.file) };
+    await checkBackupFile(flags.from);
+    await changeCluster(output, flags, async ({ api }) => ({
+      restore: {
+        ...UNSENT,
+        ...target,
+        backup: await uploadBackup(api, target, flags.from),
+        waivedChecks: waiversOf(flags),
+      },
+    }));
+  });
 }

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
+import { badInput } from "../../lib/errors/slipway-error.js";
 import { loadOptionalClusterfile } from "../arguments/local-files.js";
 import { addFileOption, addYesOption, type FileFlags, type GlobalFlags, UNRECORDED } from "../arguments/options.js";
-import { parseHosts } from "../arguments/parse-hosts.js";
 import type { Output } from "../output/output.js";
 import { renderStatus, statusJson } from "../output/status.js";
 import { counted } from "../output/text.js";
@@ -44,11 +44,13 @@ export function addClusterCommands(program: Command, output: Output): void {
   const forgetKey = program
     .command("forget-host-key")
     .description("trust whichever SSH host key these hosts show next")
-    .argument("<address...>", "addresses or ranges")
+    .argument("<address...>", "addresses or ranges of hosts, or HOST:PORT of a bastion")
     .option("--pool <name>", "the hosts' agent pool", "default");
   forgetKey.action(async (given: string[]) => {
     const flags = forgetKey.optsWithGlobals<GlobalFlags & { pool: string }>();
-    const { nodes: addresses } = await parseHosts({ nodes: given });
+    const { hostKeyNames } = await import("../../lib/ssh/host-key-names.js");
+    const { names: addresses, problems } = hostKeyNames(given);
+    if (problems.length > 0) throw badInput(...problems);
     await withSession(output, flags, async ({ api }) => {
       await api.clusters.forgetHostKeys({ pool: flags.pool, addresses });
       output.result({ addresses }, [`Forgot the SSH host key of ${counted(addresses.length, "host")}.`]);

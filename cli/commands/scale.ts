@@ -1,16 +1,17 @@
 import { type Command, Option } from "commander";
-import { loadOptionalClusterfile, readKey } from "../arguments/local-files.js";
+import { loadOptionalClusterfile } from "../arguments/local-files.js";
+import { addLoginOptions, type LoginFlags } from "../arguments/login-flags.js";
 import {
   addChangeOptions,
   addFileOption,
   addHostOptions,
-  addLoginOptions,
   addOnFailureOption,
+  addWaiveOption,
   type ChangeFlags,
   type HostFlags,
-  type LoginFlags,
   onFailureOf,
   UNRECORDED,
+  waiversOf,
 } from "../arguments/options.js";
 import { parseEnv } from "../arguments/parse-env.js";
 import { parseHosts } from "../arguments/parse-hosts.js";
@@ -19,9 +20,8 @@ import type { Output } from "../output/output.js";
 
 export function addScaleCommands(program: Command, output: Output): void {
   const up = program.command("scale-up").alias("join").description("add hosts; SSH flags default to the cluster's");
-  addOnFailureOption(addChangeOptions(addLoginOptions(addHostOptions(up)))).action(() =>
-    scaleUp(output, up.optsWithGlobals()),
-  );
+  addLoginOptions(addHostOptions(up));
+  addOnFailureOption(addChangeOptions(addWaiveOption(up))).action(() => scaleUp(output, up.optsWithGlobals()));
 
   const down = program.command("scale-down").description("drain hosts, remove them and clean them");
   addChangeOptions(addHostOptions(down)).action(() => scaleDown(output, down.optsWithGlobals()));
@@ -43,15 +43,15 @@ export function addScaleCommands(program: Command, output: Output): void {
 
 async function scaleUp(output: Output, flags: ChangeFlags & HostFlags & LoginFlags): Promise<void> {
   const hosts = await parseHosts(flags);
-  const ssh = {
-    user: flags.user ?? "",
-    port: flags.port ?? 0,
-    password: flags.passwd ?? "",
-    privateKey: flags.pk ? await readKey(flags.pk) : "",
-    keyPassphrase: flags.pkPasswd ?? "",
+  const { loginFromFlags } = await import("../arguments/login-from-flags.js");
+  const login = loginFromFlags(flags, [...hosts.masters, ...hosts.nodes]);
+  const settings = {
+    cluster: flags.cluster ?? "",
+    env: parseEnv(flags.env),
+    onFailure: onFailureOf(flags),
+    waivedChecks: waiversOf(flags),
   };
-  const settings = { cluster: flags.cluster ?? "", env: parseEnv(flags.env), onFailure: onFailureOf(flags) };
-  await changeCluster(output, flags, { scaleUp: { ...UNSENT, ...hosts, ...settings, ssh } });
+  await changeCluster(output, flags, { scaleUp: { ...UNSENT, ...hosts, ...settings, ...login } });
 }
 
 async function scaleDown(output: Output, flags: ChangeFlags & HostFlags): Promise<void> {

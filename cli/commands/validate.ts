@@ -1,5 +1,8 @@
 import type { Command } from "commander";
+import { maxExpandedWeight } from "../../lib/clusterfile/limits.js";
 import { badInput } from "../../lib/errors/slipway-error.js";
+import { hostPort } from "../../lib/network/host-port.js";
+import { withoutSecrets } from "../../lib/secrets/scrub.js";
 import { readClusterfileBytes } from "../arguments/local-files.js";
 import { addFileOption, requireFile } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
@@ -17,13 +20,30 @@ async function validate(output: Output, file: string): Promise<void> {
   output.problems(warnings, "warning");
   if (!spec || problems.length > 0) throw badInput(...problems);
 
-  const hosts = spec.hosts.map(({ address, roles, labels, taints, env, ssh }) => ({
+  if (output.json && spec.hosts.length * JSON.stringify(spec.env).length > maxExpandedWeight) {
+    const message = "spec.env is too large to be listed once for each host";
+    throw badInput({
+      code: "YAML_TOO_LARGE",
+      file,
+      message,
+      next: "leave out --json, or move large values to a Config",
+    });
+  }
+  const hosts = spec.hosts.map(({ address, hostname, roles, labels, taints, env, ssh }) => ({
     address,
+    ...(hostname && { hostname }),
     roles,
     labels,
     taints: taints.map(formatTaint),
-    env: { ...spec.env, ...env },
-    ssh: { user: ssh?.user, port: ssh?.port },
+    env: output.json ? withoutSecrets({ ...spec.env, ...env }) : {},
+    ssh: {
+      user: ssh?.user,
+      port: ssh?.port,
+      ...(ssh?.address !== address && { address: ssh?.address }),
+      ...(ssh?.bastions.length && {
+        bastions: ssh.bastions.map((bastion) => `${bastion.user}@${hostPort(bastion.address, bastion.port)}`),
+      }),
+    },
   }));
   const masters = hosts.filter(({ roles }) => roles.includes("master")).length;
   const size = `${counted(masters, "master")} and ${counted(hosts.length - masters, "worker")}`;

@@ -1,5 +1,6 @@
 import type { FailureKind, Problem } from "../../lib/contracts/types.js";
 import { toFailure } from "../../lib/errors/slipway-error.js";
+import { renderPreflight } from "./preflight.js";
 import { problemJson, renderProblem } from "./problems.js";
 import { enumWord, printable } from "./text.js";
 
@@ -60,7 +61,9 @@ export class Output {
   }
 
   problems(problems: Problem[], label: "error" | "warning"): void {
-    this.notes(problems.flatMap((problem) => renderProblem(problem, label)));
+    const isRow = ({ check }: Problem): boolean => label === "error" && check !== "";
+    this.notes(problems.flatMap((problem) => (isRow(problem) ? [] : renderProblem(problem, label))));
+    this.notes(renderPreflight(problems.filter(isRow)));
   }
 
   fail(error: unknown): void {

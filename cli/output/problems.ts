@@ -6,7 +6,7 @@ export const FLAGS_AS_FILE = "(command line)";
 
 const OUTPUT_LINES = 15;
 
-function asSeen(problem: Problem): Problem {
+export function asSeen(problem: Problem): Problem {
   return problem.file === FLAGS_AS_FILE ? { ...problem, file: "", line: 0 } : problem;
 }
 

@@ -12,7 +12,7 @@ const ROLE_PREFIX = "node-role.kubernetes.io/";
 
 export const isMaster = (host: { roles: string[] }): boolean => host.roles.includes("master");
 
-function labelsOf({ roles, labels }: Wishes): Record<string, string> {
+export function labelsOf({ roles, labels }: Pick<Wishes, "roles" | "labels">): Record<string, string> {
   return { ...Object.fromEntries(roles.map((role) => [ROLE_PREFIX + role, ""])), ...labels };
 }
 

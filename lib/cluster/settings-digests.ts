@@ -1,6 +1,6 @@
 import { required } from "../contracts/format-version.js";
 import type { Recipe } from "../contracts/types.js";
-import { digestOf, sha256 } from "../digest/digest-of.js";
+import { digestOf } from "../digest/digest-of.js";
 
 // Renewal brings these to a running cluster.
 const CERTIFICATE_SETTINGS: string[] = ["certSANs", "certificateValidityPeriod"];
@@ -22,8 +22,6 @@ export function settingsDigests(recipe: Recipe): Record<string, string> {
   ]);
   return {
     registry: digestOf([domain, port, username, password, external, insecure, ca]),
-    env: digestOf({ ...recipe.env, CertSANs: undefined }),
-    Config: digestOf(recipe.files.map(({ path, content }) => [path, sha256(content)])),
     kubeadm: digestOf(Object.fromEntries(documents)),
     apps: digestOf(recipe.apps.map(({ name }) => name)),
   };

@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 import type { Problem } from "../contracts/generated/slipway/v1/problem.js";
-import { maxHosts } from "./limits.js";
+import { maxHostMentions, maxHosts } from "./limits.js";
 import { Report, show } from "./report.js";
 
 /** One spelling for each address. Forms that programs read differently, such as `010.0.0.1`, give undefined. */
@@ -32,7 +32,15 @@ export class HostAddresses {
   /** Counts repeats too, or overlapping ranges could take unbounded time. */
   #listed = 0;
 
-  constructor(private readonly report: Report) {}
+  /** Where addresses only refer to hosts, they `mayRepeat`. */
+  constructor(
+    private readonly report: Report,
+    private readonly mayRepeat = false,
+  ) {}
+
+  get #limit(): number {
+    return this.mayRepeat ? maxHostMentions : maxHosts;
+  }
 
   /** Takes addresses and ranges joined by commas, and returns those that are valid and new. */
   add(text: string, line: number): string[] {
@@ -50,7 +58,7 @@ export class HostAddresses {
       this.report.error(line, { code, message: `${show(item)} ${what}`, next });
       return [];
     };
-    if (this.#listed > maxHosts) return [];
+    if (this.#listed > this.#limit) return [];
     const ends = item.split("-", 3).map((end) => canonicalAddress(end.trim().replace(/^\[(.*:.*)\]$/, "$1")));
     const [first, last] = [ends[0], ends.at(-1)];
     if (!first || !last || ends.length > 2) {
@@ -77,10 +85,10 @@ export class HostAddresses {
       );
     }
     if (count <= maxHosts) this.#listed += count;
-    if (count > maxHosts || this.#listed > maxHosts) {
+    if (count > maxHosts || this.#listed > this.#limit) {
       return refuse(
         "TOO_MANY_HOSTS",
-        `makes more than ${maxHosts} hosts`,
+        `makes more than ${count > maxHosts ? maxHosts : this.#limit} hosts`,
         "check the ends of each range, or split the cluster",
       );
     }
@@ -88,6 +96,7 @@ export class HostAddresses {
   }
 
   #keepNew(addresses: string[], line: number): string[] {
+    if (this.mayRepeat) return addresses;
     const [sample] = addresses;
     const [reference] = this.lines.keys();
     if (sample && reference && isIpv6(sample) !== isIpv6(reference)) {

@@ -5,26 +5,33 @@ import { type LaunchOverrides, readLaunchOverrides } from "./application.js";
 import { openDocument } from "./documents.js";
 import { builtInEnvNames, readEnv } from "./env.js";
 import type { Field } from "./field.js";
-import { readHostAliases, readHosts } from "./hosts.js";
-import { defaultLogin, readLogin } from "./login.js";
+import { readHostAliases } from "./host-names.js";
+import { expandHosts, type Hosts, readHostGroups } from "./hosts.js";
+import type { LocalSource } from "./local-source.js";
 import { isClusterName, isPoolName } from "./names.js";
 import { findIgnoringCase, suggest } from "./near-miss.js";
 import { readRegistry } from "./registry.js";
 import { show } from "./report.js";
+import { Logins } from "./ssh/logins.js";
+import { readClusterLogin } from "./ssh/read-login.js";
+import { type KubeadmSettings, readKubeadmSettings, readV1HostGroups, v1Fields, warnOfProvider } from "./v1-cluster.js";
+import { readWaiver } from "./waivers.js";
 
-export interface ClusterDocument {
-  settings: Omit<ClusterSpec, "hooks" | "configs" | "application" | "kubeadmDocuments">;
+export interface ClusterDocument extends Omit<Hosts, "hosts"> {
+  settings: Omit<ClusterSpec, "hooks" | "configs" | "application" | "kubeadmDocuments" | "hostSettings">;
   launch: LaunchOverrides;
+  kubeadm: KubeadmSettings;
+  namesRegistry: boolean;
   imageLine: number;
-  hostLines: Map<string, number>;
 }
 
-const currentFields = [
+const clusterFields = [
   "image",
   "hosts",
   "ssh",
   "env",
   "cmd",
+  "cmd_args",
   "appNames",
   "hostAliases",
   "containerRuntime",
@@ -32,58 +39,72 @@ const currentFields = [
   "registry",
   "agentPool",
   "certificates",
+  "preflight",
+  ...v1Fields,
 ] as const;
 
-/** What to do in place of each field of an older generation. */
-const retiredFields = {
-  cmd_args: "write the values into spec.cmd",
-  provider: "remove it: the hosts must already exist",
-  network: "set networking.podSubnet and networking.serviceSubnet in a ClusterConfiguration document",
-  certSANS: "set apiServer.certSANs in a ClusterConfiguration document",
-};
-const retiredNames = Object.keys(retiredFields) as (keyof typeof retiredFields)[];
-
-export function readCluster(document: Field): ClusterDocument | undefined {
+/** Of either generation. The shape decides, since `apiVersion` is often wrong. */
+export function readCluster(document: Field, local: LocalSource | undefined): ClusterDocument | undefined {
   const { name, spec } = openDocument(document);
-  const older = [spec.peek("masters"), spec.peek("nodes")].find((field) => field.given);
-  if (older) {
-    older.error(
-      "UNSUPPORTED_CLUSTER",
-      "belongs to the older v1 Cluster, which is not supported yet",
-      "list existing machines under spec.hosts, as in `- {ips: [192.0.2.1], roles: [master]}`, and move network and certSANS to a ClusterConfiguration document",
-    );
-    return undefined;
-  }
-  const fields = spec.section([...currentFields, ...retiredNames]);
+  const fields = spec.section(clusterFields);
   if (spec.node?.kind !== "map") {
     if (!spec.given) spec.missing("add it, with at least image and hosts");
     return undefined;
   }
-  for (const retired of retiredNames) {
-    if (fields[retired].given)
-      fields[retired].warn("NO_EFFECT", "is from an older generation and has no effect", retiredFields[retired]);
+  const isV1 = fields.masters.given || fields.nodes.given;
+  if (isV1 && fields.hosts.given) {
+    fields.hosts.error("MIXED_GENERATIONS", "cannot go with spec.masters or spec.nodes", "list all hosts in one form");
   }
-  const ssh = readLogin(fields.ssh, defaultLogin);
-  const { hosts, hostLines } = readHosts(fields.hosts, ssh);
+  warnOfProvider(fields.provider);
+  if (fields.cmd_args.given) {
+    fields.cmd_args.warn(
+      "NO_EFFECT",
+      "is for images of sealer 0.8, and has no effect",
+      "write the values into spec.cmd",
+    );
+  }
+  const { login, configPath } = readClusterLogin(fields.ssh, local);
+  const logins = new Logins(local, configPath);
+  const groups = isV1 ? readV1HostGroups(fields, login) : readHostGroups(fields.hosts, login, local);
+  const { hosts, ...places } = expandHosts(groups, logins, document.report);
+  const sshAsWritten = logins.withFiles(login);
+  // The way to the first host is the best guess at the way to one that the file does not list.
+  const firstHost = places.privateAddresses.keys().next().value ?? hosts[0]?.address ?? "";
+  const ssh = logins.complete(login, firstHost, () => undefined);
   const settings = {
     name: readName(name),
     image: readImage(fields.image),
     agentPool: readPool(fields.agentPool),
     hosts,
-    ssh,
+    ssh: { ...ssh, address: "", knownHosts: sshAsWritten.knownHosts },
+    sshAsWritten,
+    sshConfigPath: configPath,
     env: readEnv(fields.env, builtInEnvNames),
     hostAliases: readHostAliases(fields.hostAliases),
     containerRuntime: readRuntime(fields.containerRuntime),
     dataRoot: readDataRoot(fields.dataRoot),
-    registry: readRegistry(fields.registry),
+    registry: readRegistry(fields.registry, local),
     certificateLifetimeSeconds: readLifetime(fields.certificates.section(["lifetime"]).lifetime),
+    waivedChecks: readWaivers(fields.preflight.section(["waive"]).waive),
   };
   return {
     settings,
     launch: readLaunchOverrides(fields.cmd, fields.appNames),
+    kubeadm: readKubeadmSettings(fields),
+    namesRegistry: fields.registry.given,
     imageLine: fields.image.line,
-    hostLines,
+    ...places,
   };
+}
+
+function readWaivers(field: Field): string[] {
+  const checks = field.list().flatMap((item) => {
+    const check = readWaiver(item.text());
+    if (typeof check === "string") return check;
+    item.report.error(item.line, check);
+    return [];
+  });
+  return [...new Set(checks)].sort();
 }
 
 function readName(field: Field): string {

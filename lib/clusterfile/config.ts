@@ -4,6 +4,7 @@ import type { Field } from "./field.js";
 import { appFolder, containedPath, isAppName } from "./names.js";
 import { findIgnoringCase, nearMiss, suggest } from "./near-miss.js";
 import { show } from "./report.js";
+import { renderYaml } from "./yaml/render-yaml.js";
 
 const processSteps = ["value", "toJson", "toBase64", "toSecret"];
 
@@ -13,13 +14,6 @@ export function readConfig(document: Field, clusterEnv: Record<string, string>):
   const process = readProcess(fields.process);
   const change = readFileChange(fields, app && appFolder(app));
   if (!change) return undefined;
-  if (change.path === "etc/registry.yml") {
-    fields.path.warn(
-      "NO_EFFECT",
-      "is where sealer 0.8 kept registry settings; the file is written but not read",
-      "set spec.registry.localRegistry in the Cluster",
-    );
-  }
   if (!change.path.endsWith(".tmpl")) warnOfTemplate(fields.data, change.data, clusterEnv);
   return { ...change, process };
 }
@@ -40,7 +34,9 @@ export function readFileChange(
     );
   }
   if (!fields.data.given) fields.data.missing("give the content after `data: |`");
-  const data = fields.data.text("write `data: |` and indent the content below it");
+  // sealer's own examples leave out the `|`.
+  const { node } = fields.data;
+  const data = node && node.kind !== "scalar" ? renderYaml(node) : fields.data.text();
   const merge = readStrategy(fields.strategy);
   return path ? { path: folder ? `${folder}/${path}` : path, data, merge, process: [] } : undefined;
 }
@@ -56,13 +52,13 @@ export function readAppName(field: Field): string {
   return "";
 }
 
-/** sealer's v0.8 rendered the Clusterfile itself. Other braces, such as Helm's, are just text. */
+/** Only a file of sealer 0.8 is rendered. Other braces, such as Helm's, are just text. */
 export function warnOfTemplate(field: Field, text: string, clusterEnv: Record<string, string>): void {
   for (const [, name = ""] of text.matchAll(/\{\{-? *\.(\w+)/g)) {
     if (!Object.hasOwn(clusterEnv, name)) continue;
     field.warn(
       "NOT_RENDERED",
-      `holds {{ .${name} }}, which stays as typed: a Clusterfile is not a template`,
+      `holds {{ .${name} }}, which stays as typed: a Clusterfile of this generation is not a template`,
       "write the value itself, or put the text in a Config whose path ends in .tmpl",
     );
     return;

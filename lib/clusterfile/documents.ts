@@ -24,6 +24,12 @@ export function sortByKind<Kind extends string>(
     const text = field.text();
     const kind = findIgnoringCase(text, kinds);
     if (kind) sorted.get(kind)?.push(document);
+    else if (text === "Infra")
+      field.warn(
+        "UNKNOWN_KIND",
+        "Infra asks a provider for machines, and Slipway creates none",
+        "list hosts that exist in the Cluster",
+      );
     else if (text)
       field.warn("UNKNOWN_KIND", `${show(text)} is unknown, so this document has no effect`, suggest(text, kinds));
     else document.warn("UNKNOWN_KIND", "has no `kind`, so it has no effect", "add one, or remove the `---` above it");

@@ -78,6 +78,19 @@ export class Field {
     return [];
   }
 
+  /** The lines of a text that are neither blank nor comments, each with its own place. */
+  lines(): [text: string, place: Field][] {
+    return this.requiredText("give the lines after `data: |`")
+      .split("\n")
+      .flatMap((line, index): [string, Field][] => {
+        const text = line.replace(/(^|\s)#.*/, "").trim();
+        const isBlock = this.node?.kind === "scalar" && this.node.text.includes("\n");
+        return text
+          ? [[text, new Field(this.report, this.path, undefined, this.line + (isBlock ? index + 1 : 0))]]
+          : [];
+      });
+  }
+
   /** A map whose keys the user chooses. */
   entries(): [key: string, value: Field][] {
     return this.#pairs().map(([key, value]) => [key.text, new Field(this.report, this.path, value, key.line)]);

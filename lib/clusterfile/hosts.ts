@@ -1,52 +1,89 @@
-import type { HostAlias, HostSpec, Login } from "../contracts/generated/slipway/v1/clusterfile.js";
-import { canonicalAddress, HostAddresses } from "./addresses.js";
+import type { HostSpec, Login } from "../contracts/generated/slipway/v1/clusterfile.js";
+import { HostAddresses } from "./addresses.js";
 import { readEnv } from "./env.js";
 import { type Field, parsePort } from "./field.js";
 import { maxExpandedWeight } from "./limits.js";
-import { readLogin } from "./login.js";
-import { isHostName, isLabelKey, isLabelName, isLabelValue, labelNameRule } from "./names.js";
+import type { LocalSource } from "./local-source.js";
+import { isLabelKey, isLabelName, isLabelValue, labelNameRule } from "./names.js";
 import { nearMiss } from "./near-miss.js";
-import { show } from "./report.js";
+import { type Finding, type Report, show } from "./report.js";
+import type { Logins } from "./ssh/logins.js";
+import { readHostLogin } from "./ssh/read-login.js";
 import { readTaints } from "./taints.js";
 
-export function readHosts(field: Field, clusterLogin: Login): { hosts: HostSpec[]; hostLines: Map<string, number> } {
-  const addresses = new HostAddresses(field.report);
-  const hosts: HostSpec[] = [];
-  const items = field.list();
-  let hasMaster = false;
-  let weight = 0;
-  for (const item of items) {
-    const entry = item.section(["ips", "roles", "ssh", "env", "labels", "taints"]);
-    const shared = {
+/** Hosts that share their settings. */
+export interface HostGroup extends Pick<HostSpec, "roles" | "labels" | "taints" | "env"> {
+  place: Field;
+  ips: Field[];
+  /** Absent if the hosts have no second address. */
+  privateIps?: Field | undefined;
+  login: Login;
+}
+
+export function readHostGroups(field: Field, clusterLogin: Login, local: LocalSource | undefined): HostGroup[] {
+  const groups = field.list().map((place): HostGroup => {
+    const entry = place.section(["ips", "privateIps", "roles", "ssh", "env", "labels", "taints"]);
+    const ips = entry.ips.list();
+    if (!entry.ips.given) entry.ips.missing("list the addresses, as in `ips: [192.0.2.1]`");
+    else if (ips.length === 0 && entry.ips.node?.kind === "list")
+      entry.ips.warn("NO_EFFECT", "is empty", "list addresses, or remove the entry");
+    return {
+      place,
+      ips,
+      privateIps: entry.privateIps.given ? entry.privateIps : undefined,
       roles: readRoles(entry.roles),
       labels: readLabels(entry.labels),
       taints: readTaints(entry.taints),
       env: readEnv(entry.env),
+      login: entry.ssh.given ? readHostLogin(entry.ssh, clusterLogin, local) : clusterLogin,
     };
-    const login = readLogin(entry.ssh, clusterLogin);
-    const listed = entry.ips.list();
-    if (!entry.ips.given) entry.ips.missing("list the addresses, as in `ips: [192.0.2.1]`");
-    else if (listed.length === 0 && entry.ips.node?.kind === "list")
-      entry.ips.warn("NO_EFFECT", "is empty", "list addresses, or remove the entry");
-    hasMaster ||= listed.length > 0 && shared.roles.includes("master");
-    const targets = listed.flatMap((ip) => readTargets(ip, addresses));
+  });
+  const next = "add an entry such as `- {ips: [192.0.2.1], roles: [master]}`";
+  if (!groups.some(({ ips, roles }) => ips.length > 0 && roles.includes("master")) && field.node?.kind !== "map")
+    field.error("NO_MASTER", groups.length > 0 ? "has no master" : "lists no hosts", next);
+  return groups;
+}
+
+export interface Hosts {
+  hosts: HostSpec[];
+  /** By the host's address. */
+  hostLines: Map<string, number>;
+  /** The address of each host that has a private one, by that in `ips`. */
+  privateAddresses: Map<string, string>;
+}
+
+export function expandHosts(groups: HostGroup[], logins: Logins, report: Report): Hosts {
+  const [addresses, outerAddresses] = [new HostAddresses(report), new HostAddresses(report, true)];
+  const result: Hosts = { hosts: [], hostLines: addresses.lines, privateAddresses: new Map() };
+  let weight = 0;
+  for (const { place, ips, privateIps, login, ...shared } of groups) {
+    const targets = ips.flatMap((ip) => readTargets(ip, privateIps ? outerAddresses : addresses));
+    const inner = privateIps?.list().flatMap((ip) => addresses.add(ip.requiredText("write an address"), ip.line));
+    if (inner && inner.length !== targets.length) {
+      const next = "give one private address for each of ips, in the same order";
+      privateIps?.error("INVALID_ADDRESS", `has ${inner.length} addresses for ${targets.length} hosts`, next);
+      continue;
+    }
     weight += targets.length * JSON.stringify([shared, login]).length;
     if (weight > maxExpandedWeight) {
-      item.error(
+      place.error(
         "YAML_TOO_LARGE",
         "makes the settings too large, counted once for each host",
         "move shared env to spec.env",
       );
-      return { hosts, hostLines: addresses.lines };
+      break;
     }
-    for (const { address, port } of targets) {
-      hosts.push({ address, ...structuredClone(shared), ssh: { ...login, port: port ?? login.port } });
+    const faults = new Map<string, Finding>();
+    for (const [index, target] of targets.entries()) {
+      const address = inner?.[index] ?? target.address;
+      const written = { ...login, port: target.port ?? login.port };
+      const ssh = logins.complete(written, target.address, (fault) => faults.set(fault.code, fault));
+      if (inner) result.privateAddresses.set(target.address, address);
+      result.hosts.push({ address, ...structuredClone(shared), ssh, hostname: "" });
     }
+    for (const fault of faults.values()) report.error(place.line, fault);
   }
-  const next = "add an entry such as `- {ips: [192.0.2.1], roles: [master]}`";
-  if (!hasMaster && field.node?.kind !== "map")
-    field.error("NO_MASTER", items.length > 0 ? "has no master" : "lists no hosts", next);
-  return { hosts, hostLines: addresses.lines };
+  return result;
 }
 
 /** An address may carry its SSH port, as in `192.0.2.1:2222` or `[fd00::5]:2222`. */
@@ -88,54 +125,21 @@ function readRoles(field: Field): string[] {
   return [...roles.add("node")];
 }
 
-function readLabels(field: Field): Record<string, string> {
-  const labels = new Map<string, string>();
-  for (const [key, place] of field.entries()) {
-    const value = place.text();
-    if (!isLabelKey(key)) {
-      place.error(
-        "INVALID_LABEL",
-        `has the invalid key ${show(key)}`,
-        `use ${labelNameRule}, after an optional lower-case prefix such as example.com/`,
-      );
-    } else if (!isLabelValue(value)) {
-      place.error("INVALID_LABEL", `gives ${key} the invalid value ${show(value)}`, `use ${labelNameRule}`);
-    } else {
-      labels.set(key, value);
-    }
+export function checkLabel(key: string, value: string, place: Field): boolean {
+  if (!isLabelKey(key)) {
+    const next = `use ${labelNameRule}, after an optional lower-case prefix such as example.com/`;
+    place.error("INVALID_LABEL", `has the invalid key ${show(key)}`, next);
+  } else if (!isLabelValue(value)) {
+    place.error("INVALID_LABEL", `gives ${key} the invalid value ${show(value)}`, `use ${labelNameRule}`);
   }
-  return Object.fromEntries(labels);
+  return isLabelKey(key) && isLabelValue(value);
 }
 
-export function readAddress(field: Field): string | undefined {
-  const text = field.requiredText("write an IP address");
-  const address = canonicalAddress(text);
-  if (text && !address)
-    field.error("INVALID_ADDRESS", `${show(text)} is not an IP address`, "write one such as 192.0.2.1");
-  return address;
-}
-
-export function readHostName(field: Field, { wildcard = false } = {}): string | undefined {
-  const text = field.requiredText("write a host name");
-  if (isHostName(wildcard ? text.replace(/^\*\./, "") : text)) return text;
-  // A URL in its place may carry a password.
-  const subject = text.includes("@") ? "" : `${show(text)} `;
-  if (text)
-    field.error(
-      "INVALID_HOST_NAME",
-      `${subject}is not a host name`,
-      "write one name of letters, digits, `-` and dots, with no scheme, port or path",
-    );
-  return undefined;
-}
-
-export function readHostAliases(field: Field): HostAlias[] {
-  return field.list().flatMap((item) => {
-    const alias = item.section(["ip", "hostnames"]);
-    const address = readAddress(alias.ip);
-    const listed = alias.hostnames.list();
-    if (listed.length === 0) alias.hostnames.missing("list the names for this address");
-    const names = [...new Set(listed.flatMap((name) => readHostName(name) ?? []))];
-    return address && names.length > 0 ? [{ address, names }] : [];
-  });
+function readLabels(field: Field): Record<string, string> {
+  return Object.fromEntries(
+    field.entries().flatMap(([key, place]) => {
+      const value = place.text();
+      return checkLabel(key, value, place) ? [[key, value]] : [];
+    }),
+  );
 }

@@ -1,5 +1,7 @@
 export const maxFileBytes = 10 * 1024 * 1024;
 export const maxHosts = 10_000;
+/** In all plugins together. */
+export const maxHostMentions = 200_000;
 export const maxNesting = 100;
 
 /** The YAML library keeps every token in memory, so a small file of tiny values can cost gigabytes. */

@@ -1,14 +1,18 @@
 import type { ClusterSpec } from "../contracts/generated/slipway/v1/clusterfile.js";
 import type { Problem } from "../contracts/generated/slipway/v1/problem.js";
 import { readApplication } from "./application.js";
-import { readCluster } from "./cluster.js";
+import { type ClusterDocument, readCluster } from "./cluster.js";
 import { readConfig } from "./config.js";
 import { decodeText } from "./decode-text.js";
 import { atMostOne, sortByKind } from "./documents.js";
-import { kubeadmKinds, readKubeadmDocuments } from "./kubeadm.js";
-import { readPlugin } from "./plugins.js";
+import type { Field } from "./field.js";
+import { kubeadmKinds, readKubeadmDocuments, withClusterSettings } from "./kubeadm.js";
+import type { LocalSource } from "./local-source.js";
+import { withHostSettings } from "./plugins/host-settings.js";
+import { readPlugins } from "./plugins/plugin-reader.js";
+import { readRegistryConfig } from "./registry-config.js";
 import { Report } from "./report.js";
-import { readYaml } from "./yaml/read-yaml.js";
+import { readTemplatedYaml } from "./templated-file.js";
 
 export interface ParsedClusterfile {
   /**
@@ -25,11 +29,12 @@ export interface ParsedClusterfile {
 
 const kinds = ["Cluster", "Application", "Config", "Plugin", ...kubeadmKinds] as const;
 
-/** Opens no file and throws nothing: every fault is among the problems. */
-export function parseClusterfile(fileName: string, content: Uint8Array): ParsedClusterfile {
+/** Every fault is among the problems. With no `local`, nothing that the file only names is looked up. */
+export function parseClusterfile(fileName: string, content: Uint8Array, local?: LocalSource): ParsedClusterfile {
   const report = new Report(fileName);
   const text = decodeText(content, report);
-  const { documents, complete } = text === undefined ? { documents: [], complete: false } : readYaml(text, report);
+  const { documents, complete } =
+    text === undefined ? { documents: [], complete: false } : readTemplatedYaml(text, report);
   const documentsOf = sortByKind(documents, kinds, report);
 
   const clusterDocument = atMostOne(documentsOf("Cluster"), "Cluster");
@@ -37,15 +42,20 @@ export function parseClusterfile(fileName: string, content: Uint8Array): ParsedC
     const next = "add a document with `kind: Cluster`, a name, an image and hosts";
     report.error(1, { code: "NO_CLUSTER", message: "the file has no Cluster document", next });
   }
-  const cluster = clusterDocument && readCluster(clusterDocument);
-  const env = cluster?.settings.env ?? {};
-  const context = cluster && { env, roles: new Set(cluster.settings.hosts.flatMap((host) => host.roles)) };
+  const cluster = clusterDocument && readCluster(clusterDocument, local);
+  const { env = {}, hosts = [] } = cluster?.settings ?? {};
+  const plugins = readPlugins(
+    documentsOf("Plugin"),
+    report,
+    cluster && { env, hosts, privateAddresses: cluster.privateAddresses },
+  );
   const overrides = cluster?.launch ?? { commands: [], launch: undefined };
   const rest = {
-    hooks: documentsOf("Plugin").flatMap((document) => readPlugin(document, context)),
-    configs: documentsOf("Config").flatMap((document) => readConfig(document, env) ?? []),
+    ...plugins,
+    ...readConfigs(documentsOf("Config"), cluster),
+    hosts: hosts.map((host) => withHostSettings(host, plugins.hostSettings)),
     application: readApplication(atMostOne(documentsOf("Application"), "Application"), overrides),
-    kubeadmDocuments: readKubeadmDocuments(documentsOf),
+    kubeadmDocuments: withClusterSettings(readKubeadmDocuments(documentsOf), cluster?.kubeadm),
   };
   return {
     spec: cluster && { ...cluster.settings, ...rest },
@@ -54,4 +64,20 @@ export function parseClusterfile(fileName: string, content: Uint8Array): ParsedC
     imageLine: cluster?.imageLine ?? 0,
     hostLines: cluster?.hostLines ?? new Map(),
   };
+}
+
+function readConfigs(
+  documents: Field[],
+  cluster: ClusterDocument | undefined,
+): Pick<ClusterSpec, "configs" | "registry"> {
+  let registry = cluster?.settings.registry;
+  const configs = documents.flatMap((document) => {
+    const settings = readRegistryConfig(document);
+    if (!settings) return readConfig(document, cluster?.settings.env ?? {}) ?? [];
+    if (cluster?.namesRegistry)
+      document.warn("NO_EFFECT", "is overridden by the Cluster's spec.registry", "keep one of them");
+    else registry = settings;
+    return [];
+  });
+  return { configs, registry };
 }

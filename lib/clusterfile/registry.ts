@@ -2,11 +2,15 @@ import { X509Certificate } from "node:crypto";
 import type { RegistrySpec } from "../contracts/generated/slipway/v1/clusterfile.js";
 import { canonicalAddress } from "./addresses.js";
 import type { Field } from "./field.js";
-import { readAddress, readHostName } from "./hosts.js";
+import { readAddress, readHostName } from "./host-names.js";
+import type { LocalSource } from "./local-source.js";
+import { readSecret } from "./secret.js";
 
-export function readRegistry(field: Field): RegistrySpec {
+const loginFields = ["username", "password", "passwordEnv", "passwordFile"] as const;
+
+export function readRegistry(field: Field, source: LocalSource | undefined): RegistrySpec {
   const { localRegistry, externalRegistry } = field.section(["localRegistry", "externalRegistry"]);
-  const local = readLocal(localRegistry);
+  const local = readLocalRegistry(localRegistry, source);
   if (!externalRegistry.given) return local;
   if (localRegistry.given)
     field.error(
@@ -14,11 +18,11 @@ export function readRegistry(field: Field): RegistrySpec {
       "has both a local and an external registry",
       "keep the one that hosts should pull from",
     );
-  return readExternal(externalRegistry);
+  return readExternal(externalRegistry, source);
 }
 
-function readLocal(field: Field): RegistrySpec {
-  const local = field.section(["domain", "port", "username", "password", "ha", "insecure", "cert"], { secret: true });
+export function readLocalRegistry(field: Field, source: LocalSource | undefined): RegistrySpec {
+  const local = field.section(["domain", "port", ...loginFields, "ha", "insecure", "cert"], { secret: true });
   const names = local.cert.section(["subjectAltName"]).subjectAltName.section(["dnsNames", "ips"]);
   const insecure = local.insecure.flag(false);
   if (insecure && (names.dnsNames.given || names.ips.given)) {
@@ -27,7 +31,7 @@ function readLocal(field: Field): RegistrySpec {
   return {
     domain: (local.domain.text() && readHostName(local.domain)?.toLowerCase()) || "sea.hub",
     port: readPort(local.port) ?? 5000,
-    ...readCredentials(local.username, local.password),
+    ...readCredentials(local, source),
     external: false,
     ha: local.ha.flag(true),
     insecure,
@@ -37,14 +41,14 @@ function readLocal(field: Field): RegistrySpec {
   };
 }
 
-function readExternal(field: Field): RegistrySpec {
-  const external = field.section(["domain", "port", "username", "password", "insecure", "ca"], { secret: true });
+function readExternal(field: Field, source: LocalSource | undefined): RegistrySpec {
+  const external = field.section(["domain", "port", ...loginFields, "insecure", "ca"], { secret: true });
   const { node } = external.domain;
   const address = node?.kind === "scalar" ? canonicalAddress(node.text) : undefined;
   return {
     domain: address ?? readHostName(external.domain)?.toLowerCase() ?? "",
     port: readPort(external.port) ?? 0,
-    ...readCredentials(external.username, external.password),
+    ...readCredentials(external, source),
     external: true,
     ha: false,
     insecure: external.insecure.flag(false),
@@ -71,15 +75,19 @@ function readPort(field: Field): number | undefined {
   return field.node?.kind === "scalar" && field.node.text === "0" ? undefined : field.port();
 }
 
-function readCredentials(userField: Field, passwordField: Field): { username: string; password: string } {
-  const [username, password] = [userField.text(), passwordField.text()];
+function readCredentials(
+  fields: Record<(typeof loginFields)[number], Field>,
+  source: LocalSource | undefined,
+): { username: string; password: string } {
+  const { username: userField, password: passwordField, passwordEnv: env, passwordFile: file } = fields;
+  const [username, password] = [userField.text(), readSecret({ text: passwordField, env, file }, source)];
   if (/[:\p{Cc}]/u.test(username))
     userField.error(
       "INVALID_USER",
       "holds a colon or a control character",
       "remove it: basic authentication cannot carry one",
     );
-  if (username && password) return { username, password };
+  if (username && (password || env.given || file.given)) return { username, password };
   if (username || password) {
     (username ? userField : passwordField).warn(
       "NO_EFFECT",

@@ -10,7 +10,9 @@ export function formatTaint({ key, value, effect, remove }: Taint): string {
   return `${key}${value && !remove ? `=${value}` : ""}${effect ? `:${effect}` : ""}${remove ? "-" : ""}`;
 }
 
-function parseTaint(text: string): Taint | undefined {
+export const TAINT_ADVICE = `write key=value:Effect or key:Effect, or key- or key:Effect- to remove; the effects are ${effects.join(", ")}`;
+
+export function parseTaint(text: string): Taint | undefined {
   const remove = text.endsWith("-");
   const [, key = "", value, written] =
     /^([^=:]*)(?:=([^:]*))?(?::(.*))?$/.exec(remove ? text.slice(0, -1) : text) ?? [];
@@ -23,12 +25,11 @@ function parseTaint(text: string): Taint | undefined {
 export function readTaints(field: Field): Taint[] {
   const byKey = new Map<string, Taint[]>();
   const taints: Taint[] = [];
-  const next = `write key=value:Effect or key:Effect, or key- or key:Effect- to remove; the effects are ${effects.join(", ")}`;
   for (const item of field.list()) {
-    const text = item.requiredText(next, next);
+    const text = item.requiredText(TAINT_ADVICE, TAINT_ADVICE);
     const taint = parseTaint(text);
     if (!taint) {
-      if (text) item.error("INVALID_TAINT", `${show(text)} is not a taint`, next);
+      if (text) item.error("INVALID_TAINT", `${show(text)} is not a taint`, TAINT_ADVICE);
       continue;
     }
     const earlier = byKey.get(taint.key) ?? [];
@@ -48,4 +49,14 @@ export function readTaints(field: Field): Taint[] {
 function contradict(one: Taint, other: Taint): boolean {
   if (one.remove && other.remove) return false;
   return one.effect === other.effect || one.effect === "" || other.effect === "";
+}
+
+/** Of two that repeat or contradict each other, the later stays. */
+export function withoutOverruled(taints: Taint[]): Taint[] {
+  const byKey = new Map<string, Taint[]>();
+  for (const taint of taints) {
+    const stays = (other: Taint): boolean => formatTaint(other) !== formatTaint(taint) && !contradict(taint, other);
+    byKey.set(taint.key, [...(byKey.get(taint.key) ?? []).filter(stays), taint]);
+  }
+  return [...byKey.values()].flat();
 }

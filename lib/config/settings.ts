@@ -16,6 +16,7 @@ export interface Settings {
   imageListen: string;
   pools: string[];
   slots: number;
+  sshAgent: string;
   /** As `parseDeadlines` reads them. */
   deadlines: string;
   retrySeconds: number;
@@ -72,6 +73,7 @@ const schema: convict.Schema<Settings> = {
   imageListen: { env: "SLIPWAY_IMAGE_LISTEN", format: "host-port", default: "127.0.0.1:0" },
   pools: { env: "SLIPWAY_POOLS", format: "pool-list", default: ["default"] },
   slots: { env: "SLIPWAY_SLOTS", format: "positive-integer", default: 32 },
+  sshAgent: { env: "SSH_AUTH_SOCK", format: String, default: "" },
   deadlines: { env: "SLIPWAY_DEADLINES", format: "deadlines", default: "" },
   retrySeconds: { env: "SLIPWAY_RETRY_SECONDS", format: "count", default: 300 },
   auditRetentionDays: { env: "SLIPWAY_AUDIT_RETENTION_DAYS", format: "count", nullable: true, default: null },

@@ -3,7 +3,7 @@ import type { Failure, FailureKind, Problem } from "../contracts/generated/slipw
 export type ProblemFields = Pick<Problem, "code" | "message"> & Partial<Problem>;
 
 export function problem(fields: ProblemFields): Problem {
-  return { next: "", file: "", line: 0, host: "", phase: "", output: "", ...fields };
+  return { next: "", file: "", line: 0, host: "", phase: "", output: "", check: "", ...fields };
 }
 
 /** Where and what, on one line. */

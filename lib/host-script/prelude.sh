@@ -3,6 +3,8 @@ set -euo pipefail
 shopt -s nullglob dotglob
 umask 022
 export PATH=/sbin:/bin:/usr/sbin:/usr/bin:/usr/local/bin
+# With these, each bash that we start could run the login's scripts again.
+unset SSH_CLIENT SSH2_CLIENT BASH_ENV
 state=/var/lib/slipway
 
 fail() {
@@ -156,6 +158,10 @@ set_hosts_lines() {
     mv -f "$staged" "$file" 2>/dev/null || cat "$staged" >"$file"
   fi
   rm -f "$staged"
+}
+
+set_running_name() {
+  if command -v hostname >/dev/null; then hostname "$1"; else echo "$1" >/proc/sys/kernel/hostname; fi
 }
 
 # Env goes through `export`, since arguments of `env` would show in the process list.

@@ -21,6 +21,13 @@ export const observeHost: LinkCall<v1.Host, v1.HostObservation> = {
   response: codecs.hostObservationCodec,
 };
 
+export const probeHost: LinkCall<v1.ProbeRequest, v1.Probe> = {
+  service: "host-agent",
+  method: "probe",
+  request: codecs.probeRequestCodec,
+  response: codecs.probeCodec,
+};
+
 export const observeCluster: LinkCall<v1.ClusterQuery, v1.LiveCluster> = {
   service: "kube",
   method: "observe",

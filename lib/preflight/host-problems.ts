@@ -1,5 +1,6 @@
 import type { HostFacts, Recipe } from "../contracts/types.js";
 import type { ProblemFields } from "../errors/slipway-error.js";
+import type { Check } from "./checks.js";
 
 /** Why this host cannot join the cluster. Without a recipe, the checks that need the image are left out. */
 export function hostProblems(
@@ -9,28 +10,43 @@ export function hostProblems(
   clusterId: string,
 ): ProblemFields[] {
   const problems: ProblemFields[] = [];
-  const add = (code: string, message: string, next: string): void =>
-    void problems.push({ code, host: address, message, next });
+  const add = (check: Check, code: string, message: string, next: string): void =>
+    void problems.push({ check, code, host: address, message, next });
 
   if (facts.owner && facts.owner.clusterId !== clusterId) {
     const message = `the host belongs to another cluster, named ${facts.owner.cluster}`;
-    add("HOST_TAKEN", message, "remove it from that cluster first, with `slipway scale-down` or `slipway delete`");
+    add(
+      "leftovers",
+      "HOST_TAKEN",
+      message,
+      "remove it from that cluster first, with `slipway scale-down` or `slipway delete`",
+    );
   }
   if (!facts.owner && facts.kubernetesFiles.length > 0) {
     const message = `the host holds a Kubernetes node that Slipway did not install (${facts.kubernetesFiles.join(", ")})`;
-    add("FOREIGN_CLUSTER", message, "use another host, or reset this one with the tool that installed it");
+    add("leftovers", "FOREIGN_CLUSTER", message, "use another host, or reset this one with the tool that installed it");
   }
-  if (!facts.runsSystemd) add("NO_SYSTEMD", "the host does not run systemd", "use a host that does");
+  if (!facts.runsSystemd) add("systemd", "NO_SYSTEMD", "the host does not run systemd", "use a host that does");
   if (facts.missingTools.length > 0) {
-    add("TOOLS_MISSING", `the host lacks ${facts.missingTools.join(", ")}`, "install them from its distribution");
+    add(
+      "tools",
+      "TOOLS_MISSING",
+      `the host lacks ${facts.missingTools.join(", ")}`,
+      "install them from its distribution",
+    );
   }
   if (facts.addresses.length > 0 && !facts.addresses.includes(address)) {
     const message = `the address is on none of the host's interfaces, which have ${facts.addresses.join(", ")}`;
-    add("ADDRESS_NOT_ON_HOST", message, "list the host by the address that the other hosts reach it on");
+    add(
+      "address",
+      "ADDRESS_NOT_ON_HOST",
+      message,
+      "give the address that the other hosts reach it on, in ips or in privateIps",
+    );
   }
   if (recipe && !Object.hasOwn(recipe.layers, facts.architecture)) {
     const message = `the host is ${facts.architecture}, and the image is for ${Object.keys(recipe.layers).join(", ")}`;
-    add("WRONG_ARCHITECTURE", message, "use an image that has the host's architecture");
+    add("architecture", "WRONG_ARCHITECTURE", message, "use an image that has the host's architecture");
   }
   return problems;
 }

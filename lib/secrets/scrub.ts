@@ -14,3 +14,10 @@ export function scrub(text: string, secrets: readonly string[]): string {
   const withoutKnown = literals.length > 0 ? text.replace(new RegExp(literals.join("|"), "g"), MASK) : text;
   return withoutKnown.replace(PRIVATE_KEY, MASK).replace(BOOTSTRAP_TOKEN, MASK);
 }
+
+/** For showing. It goes by a narrower rule than logs do, since a bare `key` is mostly no secret. */
+export function withoutSecrets(env: Record<string, string>): Record<string, string> {
+  const isSecret = (name: string): boolean =>
+    /passw|pass$|pwd|secret|token|credential|(api|access|private)[-_]?key/i.test(name);
+  return Object.fromEntries(Object.entries(env).map(([name, value]) => [name, isSecret(name) ? MASK : value]));
+}

@@ -26,6 +26,9 @@ export const PHASES = {
   preflight: on("host-agent", 5),
   "host-aliases": on("host-agent", 5),
   rootfs: on("host-agent", 120, INTERRUPTIBLE),
+  "rootfs-files": on("host-agent", 15),
+  hostname: on("host-agent", 5),
+  "check-name": on("host-agent", 5),
   "container-runtime": on("host-agent", 15),
   "api-proxy": on("host-agent", 5),
   "remove-api-proxy": on("host-agent", 5),
@@ -47,6 +50,11 @@ export const PHASES = {
   "post-init-host": on("host-agent", 60, INTERRUPTIBLE),
   "pre-clean-host": on("host-agent", 60, INTERRUPTIBLE),
   "post-clean-host": on("host-agent", 60, INTERRUPTIBLE),
+  "pre-rootfs-host": on("host-agent", 60, INTERRUPTIBLE),
+  "pre-kubeadm-init-host": on("host-agent", 60, INTERRUPTIBLE),
+  "pre-kubeadm-join-host": on("host-agent", 60, INTERRUPTIBLE),
+  "post-install-host": on("host-agent", 60, INTERRUPTIBLE),
+  "post-scaleup-host": on("host-agent", 60, INTERRUPTIBLE),
 
   "registry-authority": on("registry", 5),
   "registry-sync": on("registry", 120, INTERRUPTIBLE),
@@ -93,6 +101,7 @@ export function isPhase(name: string): name is Phase {
 export const OUTPUTS = {
   nodeName: "node-name",
   endpoints: "endpoints",
+  files: "files",
   registryAuthority: "registry-authority",
 } as const;
 
@@ -101,5 +110,7 @@ export const INPUTS = {
   backup: "backup",
   /** With commas between them. */
   certificateNames: "certificate-names",
+  /** With commas between them. */
+  waivedChecks: "waived-checks",
   certificateLifetimeSeconds: "certificate-lifetime-seconds",
 } as const;

@@ -1,13 +1,7 @@
 import { isUtf8 } from "node:buffer";
+import { print, printf } from "./printing.js";
 import { TemplateError } from "./template-error.js";
-
-/** A key that the env lacks: false in a condition, and an error wherever its text is needed. */
-export class Missing {
-  constructor(readonly key: string) {}
-}
-
-export type Env = ReadonlyMap<string, string>;
-export type Value = string | number | boolean | Env | Missing;
+import { checkLength, isTrue, lookUp, Missing, requireSet, requireText, textOf, type Value } from "./values.js";
 
 /** Evaluated on demand, because `and` and `or` stop at the first argument that decides. */
 export type Argument = () => Value;
@@ -18,37 +12,6 @@ export interface TemplateFunction {
   call(first: Value, others: Argument[], line: number): Value;
 }
 
-export function isTrue(value: Value): boolean {
-  if (value instanceof Missing) return false;
-  return typeof value === "object" ? value.size > 0 : Boolean(value);
-}
-
-export function requireSet(value: Value, line: number): Exclude<Value, Missing> {
-  if (!(value instanceof Missing)) return value;
-  throw new TemplateError(
-    line,
-    `env has no key ${value.key}`,
-    "add it to env in the Clusterfile, or give it a default with `or`",
-  );
-}
-
-/** `label` stands for the key in messages. */
-export function lookUp(container: Value, key: string, line: number, label = key): Value {
-  if (container instanceof Missing) return container;
-  if (typeof container === "object") return container.get(key) ?? new Missing(label);
-  throw new TemplateError(
-    line,
-    `${label} is looked up in a value that has no keys`,
-    "env is flat: write .Key, or $.Key inside `with`",
-  );
-}
-
-function requireText(value: Value, name: string, line: number): string {
-  const text = requireSet(value, line);
-  if (typeof text === "string") return text;
-  throw new TemplateError(line, `${name} needs text`, "give it a key or a quoted string");
-}
-
 function equal(left: Value, right: Value, line: number): boolean {
   if (left instanceof Missing || right instanceof Missing) return left instanceof Missing && right instanceof Missing;
   if (typeof left === typeof right && typeof left !== "object") return left === right;
@@ -57,6 +20,37 @@ function equal(left: Value, right: Value, line: number): boolean {
     "values of different types are compared",
     'env values are text, so quote the other side, as in "1" or "true"',
   );
+}
+
+/** Go orders text by its bytes. */
+function compare(left: Value, right: Value, line: number): number {
+  if (typeof left === "number" && typeof right === "number") return left - right;
+  const bytesOf = (value: Value): Buffer => Buffer.from(requireText(value, "a comparison with text", line));
+  return Buffer.compare(bytesOf(left), bytesOf(right));
+}
+
+function lengthOf(value: Value, line: number): number {
+  const set = requireSet(value, line);
+  return typeof set === "object" ? set.size : Buffer.byteLength(requireText(set, "len", line));
+}
+
+function slice(value: Value, ends: Value[], line: number): string {
+  const bytes = Buffer.from(requireText(value, "slice", line));
+  const [from = 0, to = bytes.length] = ends;
+  const isInside = typeof from === "number" && typeof to === "number" && from >= 0 && from <= to && to <= bytes.length;
+  if (isInside && isUtf8(bytes.subarray(from, to))) return bytes.toString("utf8", from, to);
+  throw new TemplateError(
+    line,
+    "slice is given positions outside the text, or inside a character",
+    "count bytes from 0",
+  );
+}
+
+function escapeQuery(text: string): string {
+  const escaped = (char: string): string => `%${char.charCodeAt(0).toString(16).toUpperCase()}`;
+  return encodeURIComponent(text)
+    .replace(/[!'()*]/g, escaped)
+    .replaceAll("%20", "+");
 }
 
 function firstThatIs(wanted: boolean, first: Value, others: Argument[]): Value {
@@ -80,23 +74,46 @@ const takes = (least: number, most: number, call: TemplateFunction["call"]): Tem
   call,
 });
 
+/** For a function that needs all its arguments. */
+const ofAll = (call: (values: Value[], line: number) => string): TemplateFunction =>
+  takes(1, many, (first, others, line) => {
+    const text = call([first, ...others.map((other) => other())], line);
+    checkLength(text.length, line);
+    return text;
+  });
+
+const ordering = (holds: (order: number) => boolean): TemplateFunction =>
+  takes(2, 2, (first, others, line) => others.every((other) => holds(compare(first, other(), line))));
+
 export const functions: ReadonlyMap<string, TemplateFunction> = new Map([
   ["and", takes(1, many, (first, others) => firstThatIs(false, first, others))],
   ["or", takes(1, many, (first, others) => firstThatIs(true, first, others))],
   ["not", takes(1, 1, (value) => !isTrue(value))],
   ["eq", takes(2, many, (first, others, line) => others.some((other) => equal(first, other(), line)))],
   ["ne", takes(2, 2, (first, others, line) => !others.some((other) => equal(first, other(), line)))],
+  ["lt", ordering((order) => order < 0)],
+  ["le", ordering((order) => order <= 0)],
+  ["gt", ordering((order) => order > 0)],
+  ["ge", ordering((order) => order >= 0)],
+  ["len", takes(1, 1, (value, _, line) => lengthOf(value, line))],
+  [
+    "slice",
+    takes(1, 3, (value, ends, line) =>
+      slice(
+        value,
+        ends.map((end) => end()),
+        line,
+      ),
+    ),
+  ],
+  ["print", ofAll(print)],
+  ["println", ofAll((values, line) => `${values.map((value) => textOf(value, line)).join(" ")}\n`)],
+  ["printf", ofAll(printf)],
+  ["urlquery", ofAll((values, line) => escapeQuery(print(values, line)))],
   ["index", takes(2, 2, (container, keys, line) => keys.reduce((value, key) => index(value, key(), line), container))],
   ["b64enc", takes(1, 1, (value, _, line) => encodeBase64(requireText(value, "b64enc", line), line))],
   ["b64dec", takes(1, 1, (value, _, line) => decodeBase64(requireText(value, "b64dec", line), line))],
 ]);
-
-export const maxOutputLength = 64 * 1024 * 1024;
-
-export function checkLength(length: number, line: number): void {
-  if (length > maxOutputLength)
-    throw new TemplateError(line, "the result is larger than 64 MB", "ship large content as a plain file of the image");
-}
 
 function encodeBase64(text: string, line: number): string {
   checkLength(text.length, line);

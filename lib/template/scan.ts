@@ -1,10 +1,17 @@
 import { TemplateError } from "./template-error.js";
 
+/** `variable` is empty for the dot, and has its `$` otherwise. */
+export interface Reference {
+  kind: "field";
+  variable: string;
+  names: string[];
+}
+
 export type Token =
-  | { kind: "literal"; value: string | number }
-  | { kind: "field"; fromRoot: boolean; names: string[] }
-  | { kind: "word"; name: string }
-  | { kind: "(" | ")" | "|" };
+  { kind: "literal"; value: string | number } | Reference | { kind: "word"; name: string } | { kind: Mark };
+
+const MARKS = ["(", ")", "|", ":=", "=", ","] as const;
+type Mark = (typeof MARKS)[number];
 
 export interface Action {
   tokens: Token[];
@@ -73,23 +80,26 @@ class Scanner {
       const token = this.#token();
       tokens.push(token);
       const next = this.source[this.#offset];
-      const separated = next === undefined || isSpace(next) || "|)}".includes(next);
-      if (!separated && token.kind !== "(" && token.kind !== "|") throw this.#unsupported();
+      const separated = next === undefined || isSpace(next) || "|)},:=".includes(next);
+      if (!separated && !["(", "|", ":=", "=", ","].includes(token.kind)) throw this.#unsupported();
     }
     return tokens;
   }
 
   #token(): Token {
-    const mark = this.#take(/[()|]/y);
-    if (mark === "(" || mark === ")" || mark === "|") return { kind: mark };
+    const taken = this.#take(/[()|=,]|:=/y);
+    const mark = MARKS.find((each) => each === taken);
+    if (mark) return { kind: mark };
     const raw = this.#take(/`[^`]*`/y);
     if (raw) return { kind: "literal", value: raw.slice(1, -1).replaceAll("\r", "") };
     if (this.source[this.#offset] === '"') return { kind: "literal", value: this.#quoted() };
     const number = this.#take(/[-+]?(0|[1-9]\d{0,14})(?![\w.])/y);
     if (number) return { kind: "literal", value: Number(number) };
-    const field = this.#take(/\$?(\.[\p{L}_][\p{L}\p{N}_]*)+|\.(?!\d)|\$(?![\p{L}\p{N}_])/uy);
-    if (field)
-      return { kind: "field", fromRoot: field.startsWith("$"), names: field.split(".").slice(1).filter(Boolean) };
+    const field = this.#take(/(\$[\p{L}\p{N}_]*)?(\.[\p{L}_][\p{L}\p{N}_]*)+|\.(?!\d)|\$[\p{L}\p{N}_]*/uy);
+    if (field) {
+      const [variable = "", ...names] = field.split(".");
+      return { kind: "field", variable, names: names.filter(Boolean) };
+    }
     const name = this.#take(/[\p{L}_][\p{L}\p{N}_]*/uy);
     if (name) return { kind: "word", name };
     throw this.#unsupported();
@@ -122,12 +132,6 @@ class Scanner {
 
   #unsupported(): TemplateError {
     const char = this.source[this.#offset];
-    if (char === "$")
-      return new TemplateError(
-        this.#line,
-        "variables are not supported",
-        "write the expression in its place, or use `with`",
-      );
     const next =
       char === "-"
         ? 'read a key with a hyphen as (index . "etcd-dir")'

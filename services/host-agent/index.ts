@@ -1,5 +1,5 @@
 import { tunnelRequestCodec } from "../../lib/contracts/codecs.js";
-import { lockMaster, observeHost, pipeScripts, runScript, tunnel } from "../../lib/link/calls.js";
+import { lockMaster, observeHost, pipeScripts, probeHost, runScript, tunnel } from "../../lib/link/calls.js";
 import { answerCalls } from "../../lib/link/link-call.js";
 import { acceptLinks } from "../../lib/link/open-link.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
@@ -9,14 +9,16 @@ import { lockMasterOverSsh } from "./cluster-lock.js";
 import { observeHostOverSsh } from "./observe-host.js";
 import { openTunnel } from "./open-tunnel.js";
 import { pipeScriptsOverSsh } from "./pipe-scripts.js";
+import { probeHostOverSsh } from "./probe-host.js";
 import { runScriptOverSsh } from "./run-script.js";
 import { ConnectionPool } from "./ssh/connection-pool.js";
 import { ensureApiProxy, removeApiProxy } from "./steps/api-proxy.js";
 import { ensureContainerRuntime, removeContainerRuntime } from "./steps/container-runtime.js";
 import { runHooks } from "./steps/hooks.js";
 import { ensureHostAliases, removeHostAliases } from "./steps/host-aliases.js";
+import { checkName, ensureHostname } from "./steps/host-name.js";
 import { preflight, releaseHost } from "./steps/ownership.js";
-import { ensureRootfs, removeRootfs, sendRegistryFiles } from "./steps/rootfs.js";
+import { ensureRootfs, removeRootfs, sendRegistryFiles, writeRootfsFiles } from "./steps/rootfs.js";
 import { saveLogs } from "./steps/save-logs.js";
 import { sendSnapshot } from "./steps/send-snapshot.js";
 
@@ -27,6 +29,9 @@ export async function startHostAgent(context: ServiceContext): Promise<RunningSe
     preflight: (step) => preflight(step, run),
     "host-aliases": ensureHostAliases,
     rootfs: (step) => ensureRootfs(step, connections),
+    "rootfs-files": writeRootfsFiles,
+    hostname: ensureHostname,
+    "check-name": checkName,
     "registry-files": (step) => sendRegistryFiles(step, connections),
     "send-snapshot": (step) => sendSnapshot(step, connections),
     "container-runtime": ensureContainerRuntime,
@@ -47,11 +52,17 @@ export async function startHostAgent(context: ServiceContext): Promise<RunningSe
     "post-init-host": runHooks,
     "pre-clean-host": runHooks,
     "post-clean-host": runHooks,
+    "pre-rootfs-host": runHooks,
+    "pre-kubeadm-init-host": runHooks,
+    "pre-kubeadm-join-host": runHooks,
+    "post-install-host": runHooks,
+    "post-scaleup-host": runHooks,
   };
 
   answerCalls(context, runScript, run);
   answerCalls(context, pipeScripts, (pool, request) => pipeScriptsOverSsh(connections, pool, request));
   answerCalls(context, observeHost, (pool, host) => observeHostOverSsh(run, pool, host));
+  answerCalls(context, probeHost, (pool, request) => probeHostOverSsh(run, pool, request));
   answerCalls(context, lockMaster, (pool, request) => lockMasterOverSsh(run, pool, request));
   for (const pool of context.settings.pools) {
     acceptLinks(context, pool, tunnel, (link, body) =>

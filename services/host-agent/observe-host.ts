@@ -13,11 +13,11 @@ import { architectureOf } from "../../lib/images/architecture.js";
 import { checkExit } from "../../lib/steps/script-outcome.js";
 import type { ScriptRunner } from "../../lib/steps/step.js";
 import { parseLock, READ_LOCK_SCRIPT } from "./cluster-lock.js";
-import { HOST_UNREACHABLE } from "./ssh/connect-host.js";
+import { HOST_UNREACHABLE } from "./ssh/dial.js";
 
 const ATTEMPTS = 3;
 
-function parseFacts(address: string, output: string): HostFacts {
+function parseFacts(address: string, output: string, askedAt: number, answeredAt: number): HostFacts {
   const lines = output.split("\n");
   const all = (name: string): string[] =>
     lines.filter((line) => line.startsWith(`${name}=`)).map((line) => line.slice(name.length + 1));
@@ -44,6 +44,15 @@ function parseFacts(address: string, output: string): HostFacts {
     restoredAt: Number(one("restored-at")) || 0,
     endpoints: one("endpoints"),
     registrySettings: one("registry-settings"),
+    // The host read its clock at some moment between the two.
+    clockOffsetMs: Number.parseFloat(one("clock")) * 1000 - (askedAt + answeredAt) / 2 || 0,
+    clockErrorMs: (answeredAt - askedAt) / 2,
+    memoryBytes: Number(one("memory-kib")) * 1024,
+    cpus: Number(one("cpus")),
+    hasSwap: one("swap") !== "",
+    listeningPorts: [...new Set(all("port").map(Number))],
+    cgroupVersion: Number(one("cgroup-version")),
+    cgroupControllers: [...new Set(all("controllers").flatMap((names) => names.split(" ")))],
     ...parseLock(output),
   };
 }
@@ -52,9 +61,10 @@ export async function readFacts(run: ScriptRunner, pool: string, host: Host): Pr
   const text = renderScript([READ_LOCK_SCRIPT, CERTIFICATES_SCRIPT, "services/host-agent/scripts/facts.sh"], {
     proxy_port: API_PROXY_PORT,
   });
+  const askedAt = Date.now();
   const response = await run(pool, { host, script: text, deadlineSeconds: 40, marker: undefined, secrets: [] });
   checkExit(host, { title: "reading the host's facts", text }, response);
-  return parseFacts(host.address, response.stdout);
+  return parseFacts(host.address, response.stdout, askedAt, Date.now());
 }
 
 export async function observeHostOverSsh(run: ScriptRunner, pool: string, host: Host): Promise<HostObservation> {
@@ -65,7 +75,7 @@ export async function observeHostOverSsh(run: ScriptRunner, pool: string, host: 
     } catch (error) {
       const cause = error instanceof SlipwayError ? error.problems[0] : undefined;
       if (!(error instanceof SlipwayError) || !cause) throw error;
-      const found = problem({ ...cause, host: host.address });
+      const found = problem({ ...cause, host: host.address, check: "login" });
       if (cause.code === HOST_UNREACHABLE) return { ...nothing, unreachable: found };
       // A pooled connection to a host that has just died breaks; only a fresh dial shows that it is dead.
       if (error.kind !== "FAILURE_KIND_TRANSIENT" || attempt === ATTEMPTS) return { ...nothing, error: found };

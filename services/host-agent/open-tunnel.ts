@@ -1,34 +1,71 @@
-import type { Duplex } from "node:stream";
-import type { ClientChannel } from "ssh2";
+import { type Duplex, PassThrough } from "node:stream";
 import { required } from "../../lib/contracts/format-version.js";
 import type { TunnelRequest } from "../../lib/contracts/types.js";
-import { messageOf, transient } from "../../lib/errors/slipway-error.js";
+import { messageOf, type SlipwayError, transient } from "../../lib/errors/slipway-error.js";
+import { renderScript } from "../../lib/host-script/render-script.js";
 import { hostPort } from "../../lib/network/host-port.js";
-import type { Connection, ConnectionPool } from "./ssh/connection-pool.js";
+import type { Connection } from "./ssh/connection.js";
+import type { ConnectionPool } from "./ssh/connection-pool.js";
+import { forward, isProhibited } from "./ssh/dial.js";
+import { execScript } from "./ssh/exec-script.js";
 
-const OPEN_TIMEOUT_MS = 10_000;
+const RELAY_OPEN_MS = 20_000;
 
-function forward(connection: Connection, { address, port }: TunnelRequest): Promise<ClientChannel> {
-  return new Promise<ClientChannel>((resolve, reject) => {
-    let late = false;
-    const timer = setTimeout(() => {
-      late = true;
-      reject(new Error("no answer"));
-    }, OPEN_TIMEOUT_MS).unref();
-    connection.client.forwardOut("127.0.0.1", 0, address, port, (error, channel) => {
-      clearTimeout(timer);
-      if (error) reject(error);
-      else if (late) channel.close();
-      else resolve(channel);
-    });
-  }).catch((error: unknown) => {
-    throw transient({
-      code: "TUNNEL_FAILED",
-      host: connection.address,
-      message: `cannot connect from the host to ${hostPort(address, port)}: ${messageOf(error)}`,
-      next: "check that the service on that port is running, and that sshd has AllowTcpForwarding on",
-    });
+interface Tunnel {
+  request: TunnelRequest;
+  link: Duplex;
+  opened(): void;
+}
+
+function tunnelFailed({ address }: Connection, request: TunnelRequest, cause: string): SlipwayError {
+  return transient({
+    code: "TUNNEL_FAILED",
+    host: address,
+    message: `cannot connect from the host to ${hostPort(request.address, request.port)}: ${cause}`,
+    next: "check that the service on that port is running",
   });
+}
+
+/** For a host with `AllowTcpForwarding no`. */
+async function relay(connection: Connection, { request, link, opened }: Tunnel): Promise<void> {
+  const [input, output] = [new PassThrough(), new PassThrough()];
+  const timer = setTimeout(() => output.destroy(), RELAY_OPEN_MS).unref();
+  let isOpen = false;
+  output.once("data", (first: Buffer) => {
+    clearTimeout(timer);
+    isOpen = true;
+    opened();
+    output.pause().unshift(first.subarray(1));
+    link.pipe(input);
+    output.pipe(link);
+  });
+  link.once("close", () => output.destroy());
+  const script = renderScript("services/host-agent/scripts/relay.sh", { address: request.address, port: request.port });
+  const cause = await execScript(connection, script, { input: async () => input, output }).then(
+    ({ stderr }) => stderr.trim().split(": ").at(-1) ?? "",
+    messageOf,
+  );
+  output.end();
+  if (!isOpen) throw tunnelFailed(connection, request, cause);
+}
+
+async function carry(connection: Connection, tunnel: Tunnel): Promise<void> {
+  const { request, link, opened } = tunnel;
+  const client = await connection.client();
+  const channel = await forward(client, request.address, request.port).catch((error: unknown) => {
+    if (isProhibited(error)) return "prohibited" as const;
+    throw tunnelFailed(connection, request, messageOf(error));
+  });
+  if (channel === "prohibited") return relay(connection, tunnel);
+  if (!channel) throw tunnelFailed(connection, request, "no answer");
+  const cut = (): void => void link.destroy();
+  client.once("error", cut).once("close", cut);
+  channel.on("error", cut);
+  link.pipe(channel).pipe(link);
+  opened();
+  if (!link.destroyed) await new Promise((closed) => link.once("close", closed));
+  client.off("error", cut).off("close", cut);
+  channel.close();
 }
 
 /** Resolves once the link is joined to a TCP connection made from the host. */
@@ -39,17 +76,7 @@ export function openTunnel(
   link: Duplex,
 ): Promise<void> {
   return new Promise((opened, reject) => {
-    const carry = async (connection: Connection): Promise<void> => {
-      const channel = await forward(connection, request);
-      const cut = (): void => void link.destroy();
-      connection.client.once("error", cut).once("close", cut);
-      channel.on("error", cut);
-      link.pipe(channel).pipe(link);
-      opened();
-      if (!link.destroyed) await new Promise((closed) => link.once("close", closed));
-      connection.client.off("error", cut).off("close", cut);
-      channel.close();
-    };
-    connections.use(pool, required(request.host, "a tunnel's host"), carry).catch(reject);
+    const host = required(request.host, "a tunnel's host");
+    connections.use(pool, host, (connection) => carry(connection, { request, link, opened })).catch(reject);
   });
 }

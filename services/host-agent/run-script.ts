@@ -37,9 +37,17 @@ export function runScriptOverSsh(
   return connections.use(pool, required(request.host, "a script's host"), async (connection) => {
     const script = request.marker ? withMarker(request, request.marker) : request.script;
     const timeoutMs = (request.deadlineSeconds + GRACE_SECONDS) * 1000;
-    const { exitCode, stdout, stderr } = await execScript(connection, script, { ...streams, timeoutMs });
+    const { exitCode, stdout, stderr } = await connection.commands(() =>
+      execScript(connection, script, { ...streams, timeoutMs }),
+    );
     const { ssh, env } = connection.access;
-    const secrets = [...request.secrets, ssh?.password ?? "", ssh?.keyPassphrase ?? "", ...secretEnvValues(env)];
+    const logins = ssh ? [ssh, ...ssh.bastions] : [];
+    const passwords = logins.flatMap(({ password, keyPassphrase, sudoPassword }) => [
+      password,
+      keyPassphrase,
+      sudoPassword,
+    ]);
+    const secrets = [...request.secrets, ...passwords, ...secretEnvValues(env)];
     return { exitCode, stdout, log: scrub(stderr, secrets).slice(-LOG_CHARACTERS) };
   });
 }

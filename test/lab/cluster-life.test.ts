@@ -76,7 +76,7 @@ describeInLab("a cluster on real hosts", () => {
     for (const fault of ["DUPLICATE_ADDRESS", "IMAGE_NOT_FOUND", "LOGIN_REFUSED", "HOST_UNREACHABLE"]) {
       expect(stdout).toContain(fault);
     }
-    expect(stderr).toMatch(/Clusterfile:\d+: 198\.18\.0\.250/);
+    expect(stderr).toMatch(/198\.18\.0\.250 +\d+ +login/);
     expect(stdout + stderr).not.toContain("wrong-password");
     await lab.expectAsBefore(1, 2);
   });

@@ -91,8 +91,8 @@ export class TreeBuilder {
       if (key.kind !== "scalar") {
         this.#fail(
           key.line,
-          "a key is a list or a map, as in an unquoted `{{ }}`; templates are not supported here yet",
-          "write the value itself",
+          "a key is a list or a map, as in an unquoted `{{ }}`",
+          "write the value itself; only a file of sealer 0.8 is a template, over the entries of its spec.env",
           "UNSUPPORTED_TEMPLATE",
         );
       } else if (key.plain && key.text === "<<") {

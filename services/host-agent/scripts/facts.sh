@@ -1,5 +1,6 @@
 # Prints NAME=VALUE lines, and changes nothing.
 echo "hostname=$(uname -n)"
+echo "clock=$(date +%s.%N)"
 echo "machine=$(uname -m)"
 echo "machine-id=$(cat /etc/machine-id 2>/dev/null)"
 [ ! -d /run/systemd/system ] || echo "systemd=yes"
@@ -8,6 +9,24 @@ for tool in tar gzip sha256sum base64 flock setsid timeout find xargs grep sed a
 done
 if command -v ip >/dev/null; then
   ip -o address show | while read -r _ _ _ address _; do echo "address=${address%/*}"; done
+fi
+while read -r name amount _; do
+  [ "$name" != MemTotal: ] || echo "memory-kib=$amount"
+done </proc/meminfo
+echo "cpus=$(nproc)"
+{ read -r _ && read -r _ && echo "swap=yes"; } </proc/swaps || true
+for table in /proc/net/tcp /proc/net/tcp6; do
+  [ -e "$table" ] || continue
+  { grep -F ' 0A ' "$table" || true; } | while read -r _ socket _; do echo "port=$((16#${socket#*:}))"; done
+done
+if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
+  echo "cgroup-version=2"
+  echo "controllers=$(</sys/fs/cgroup/cgroup.controllers)"
+else
+  echo "cgroup-version=1"
+  while read -r _ _ type options _; do
+    [ "$type" != cgroup ] || echo "controllers=${options//,/ }"
+  done </proc/self/mounts
 fi
 if [ -e "$state/owner" ]; then
   while IFS= read -r line; do echo "owner-$line"; done <"$state/owner"

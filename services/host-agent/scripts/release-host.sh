@@ -4,6 +4,10 @@ exec 9>>"$state/lock"
 flock 9
 if is_fenced "$installation" "$epoch"; then fail "a newer operation has taken over this host"; fi
 [ ! -e "$state/kube" ] || fail "this host is a node, and has not been reset"
+if [ -s "$state/hostname" ]; then
+  set_hosts_lines name
+  set_running_name "$(<"$state/hostname")"
+fi
 for group in "$state/claims"/*; do release "${group##*/}"; done
 # The owner file goes last, so that a cleanup that is cut off can be finished.
 for entry in "$state"/*; do

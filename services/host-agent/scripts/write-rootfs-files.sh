@@ -1,11 +1,31 @@
-# $files holds a path, a mode and base64 content for each file.
+# $files holds a path, a mode and base64 content for each file. $originals has a note on each file ever written.
+declare -A wanted=()
+(umask 077 && mkdir -p -- "$originals")
 set -- ${files[@]+"${files[@]}"}
 while [ $# -gt 0 ]; do
   target=$rootfs/$1
+  note=$originals/$(printf %s "$1" | sha256sum | cut -c1-32)
+  wanted[${note##*/}]=yes
+  if [ ! -s "$note/path" ]; then
+    mkdir -p -- "$note"
+    if [ -e "$target" ] || [ -L "$target" ]; then cp -aT -- "$target" "$note/file"; fi
+    put_file "$note/path" 600 "$1"
+  fi
   mkdir -p -- "$(dirname -- "$target")"
   (umask 077 && printf '%s' "$3" | base64 -d >"$target.slipway-new")
   chmod "$2" -- "$target.slipway-new"
   mv -fT -- "$target.slipway-new" "$target"
   shift 3
+done
+
+for note in "$originals"/*; do
+  [ -z "${wanted[${note##*/}]:-}" ] || continue
+  if [ -s "$note/path" ]; then
+    target=$rootfs/$(<"$note/path")
+    rm -f -- "$target"
+    if [ -e "$note/file" ] || [ -L "$note/file" ]; then cp -aT -- "$note/file" "$target"; fi
+    rm -- "$note/path"
+  fi
+  rm -rf -- "$note"
 done
 remove_tree "$incoming"

@@ -8,7 +8,7 @@ const PER_OPERATION: string[] = ["pre-scaleup", "post-scaleup"];
 
 export async function runHooks(step: Step): Promise<void> {
   const { phase } = step.command;
-  const env = await hookEnv(step);
+  const env = { ...(await hookEnv(step)), ...(phase === "pre-rootfs-host" && { rootfs: "/" }) };
   for (const [index, hook] of hooksFor(step.recipe, phase, step.host).entries()) {
     // An install that stopped early may have left no rootfs to clean up from.
     const guard = /clean|uninstall/.test(phase) ? '[ -d "$rootfs" ] || exit 0\n' : "";

@@ -3,12 +3,14 @@ import { failed } from "../../../lib/errors/slipway-error.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
 import { hostProblems } from "../../../lib/preflight/host-problems.js";
 import type { ScriptRunner, Step } from "../../../lib/steps/step.js";
+import { waivedIn } from "../../../lib/steps/waived-in.js";
 import { readFacts } from "../observe-host.js";
 
 /** Repeats the plan's checks, since time has passed, and marks the host as the cluster's. */
 export async function preflight(step: Step, run: ScriptRunner): Promise<void> {
   const { command, host, recipe } = step;
-  const problems = hostProblems(host.address, await readFacts(run, command.pool, host), recipe, command.clusterId);
+  const found = hostProblems(host.address, await readFacts(run, command.pool, host), recipe, command.clusterId);
+  const problems = found.filter(({ check }) => !waivedIn(step).some((waived) => waived === check));
   if (problems.length > 0) throw failed(...problems);
   const owner = { version: FORMAT_VERSION, cluster: command.cluster, id: command.clusterId, rootfs: recipe.rootfs };
   const text = renderScript("services/host-agent/scripts/claim-host.sh", {

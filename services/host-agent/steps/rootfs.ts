@@ -1,18 +1,27 @@
 import { besideRootfs } from "../../../lib/cluster/beside-rootfs.js";
+import { hostAccessCodec } from "../../../lib/contracts/codecs.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type { ImageLayer } from "../../../lib/contracts/types.js";
+import { failed } from "../../../lib/errors/slipway-error.js";
 import { renderCode, renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
 import { architectureOf } from "../../../lib/images/architecture.js";
 import { fetchBlob } from "../../../lib/images/image-client.js";
+import { Findings } from "../../../lib/rootfs/findings.js";
+import { HostFiles } from "../../../lib/rootfs/host-files.js";
+import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Script } from "../../../lib/steps/script-outcome.js";
-import type { Step } from "../../../lib/steps/step.js";
+import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
 import { type Meter, sendTo, transferMeter } from "./transfer.js";
 
 const hexOf = (layer: ImageLayer): string => layer.digest.replace("sha256:", "");
 
 function script(step: Step, title: string, file: string, variables: ScriptVariables = {}): Script {
-  const paths = { rootfs: step.recipe.rootfs, incoming: besideRootfs(step.recipe, "incoming") };
+  const paths = {
+    rootfs: step.recipe.rootfs,
+    incoming: besideRootfs(step.recipe, "incoming"),
+    originals: besideRootfs(step.recipe, "originals"),
+  };
   const next = `check the free space under ${step.recipe.dataRoot} on the host, then run the same command again`;
   return { title, next, text: renderScript(`services/host-agent/scripts/${file}`, { ...paths, ...variables }) };
 }
@@ -38,7 +47,7 @@ async function listLayers(step: Step): Promise<{ layers: ImageLayer[]; present: 
 const sizeOf = (layers: ImageLayer[]): number => layers.reduce((sum, layer) => sum + layer.sizeBytes, 0);
 
 /** Sends the layers that the host lacks, and registry data only to a registry host. */
-export async function ensureRootfs(step: Step, connections: ConnectionPool): Promise<void> {
+export async function ensureRootfs(step: Step, connections: ConnectionPool): Promise<StepOutputs> {
   const { command, host, recipe } = step;
   await step.change(script(step, "preparing the rootfs", "prepare-rootfs.sh", { image_digest: recipe.imageDigest }));
   const { layers, present } = await listLayers(step);
@@ -67,13 +76,19 @@ export async function ensureRootfs(step: Step, connections: ConnectionPool): Pro
     };
     await step.change(script(step, `unpacking layer ${digest.slice(0, 12)}`, "unpack-layer.sh", variables));
   }
+  return writeRootfsFiles(step);
+}
 
-  const files = recipe.files.flatMap(({ path, mode, content }) => [
-    path,
-    (mode & 0o7777).toString(8),
-    Buffer.from(content).toString("base64"),
-  ]);
+/** Writes the Configs and this host's rendered templates, and puts back the files that they no longer change. */
+export async function writeRootfsFiles(step: Step): Promise<StepOutputs> {
+  const { env } = await step.context.vault.get(hostAccessCodec, step.host.accessRef);
+  const [host, hostFiles, findings] = [{ address: step.host.address, env }, new HostFiles(step.recipe), new Findings()];
+  const files = hostFiles
+    .filesOf(host, findings)
+    .flatMap(({ path, mode, content }) => [path, (mode & 0o7777).toString(8), Buffer.from(content).toString("base64")]);
+  if (findings.problems.length > 0) throw failed(...findings.problems);
   await step.change(script(step, "writing Configs and templates", "write-rootfs-files.sh", { files }));
+  return { [OUTPUTS.files]: hostFiles.digestOf(host, findings) };
 }
 
 /** Leaves the image's container images beside a replica's store, for `registry-sync` to merge into it. */

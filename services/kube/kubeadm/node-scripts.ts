@@ -1,8 +1,10 @@
 import { etcdDataOf } from "../../../lib/cluster/etcd-data.js";
 import { nodeNameOf } from "../../../lib/cluster/node-name.js";
 import { renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
+import { WAIVABLE_CHECKS } from "../../../lib/preflight/checks.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";
 import type { Step } from "../../../lib/steps/step.js";
+import { waivedIn } from "../../../lib/steps/waived-in.js";
 import { type NodeIdentity, podSubnetOf } from "./render-kubeadm-config.js";
 
 export const CONFIG_FILE = "/etc/kubernetes/kubeadm.yaml";
@@ -33,20 +35,26 @@ export function kubeScript(step: Step, file: string, variables: ScriptVariables 
 
 /** `joinedIn` is the operation that joined the host, or empty. */
 export async function inspectNode(step: Step): Promise<{ node: NodeIdentity; joinedIn: string }> {
-  const text = kubeScript(step, "inspect-node.sh");
-  const [hostname = "", criSocket = "", joinedIn = ""] = (
+  const { address } = step.host;
+  const text = kubeScript(step, "inspect-node.sh", { address });
+  const [hostname = "", criSocket = "", secondAddress = "", joinedIn = ""] = (
     await step.read({ title: "inspecting the host", text })
   ).split("\n");
-  const { address } = step.host;
-  return { node: { name: nodeNameOf(step.recipe.env, address, hostname), address, criSocket }, joinedIn };
+  return {
+    node: { name: nodeNameOf(step.recipe.env, address, hostname), address, criSocket, secondAddress },
+    joinedIn,
+  };
 }
 
 export async function runKubeadm(
   step: Step,
   { verb, flags = [], asMaster, files, etcdSeed = "" }: KubeadmRun,
 ): Promise<void> {
+  const waivers = waivedIn(step).flatMap((check) =>
+    WAIVABLE_CHECKS[check].map((name) => `--ignore-preflight-errors=${name}`),
+  );
   const text = kubeScript(step, "start-node.sh", {
-    arguments: [verb, ...(verb === "init" ? ["--skip-token-print"] : []), ...flags],
+    arguments: [verb, ...(verb === "init" ? ["--skip-token-print"] : []), ...flags, ...waivers],
     as_master: asMaster,
     files: Object.entries(files).flat(),
     etcd_seed: etcdSeed,

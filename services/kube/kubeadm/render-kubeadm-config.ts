@@ -1,6 +1,7 @@
 import { stringify } from "yaml";
 import { LONGEST_LIFETIME_SECONDS } from "../../../lib/certificates/lifetime.js";
 import { apiServerNames } from "../../../lib/certificates/names.js";
+import { cgroupDriverOf } from "../../../lib/cluster/cgroup-driver.js";
 import { API_NAME, API_SERVER_PORT, apiEndpoint, registryAddress } from "../../../lib/cluster/endpoints.js";
 import { readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
 import { required } from "../../../lib/contracts/format-version.js";
@@ -12,6 +13,8 @@ export interface NodeIdentity {
   name: string;
   address: string;
   criSocket: string;
+  /** Of the other family, on the same interface. It may be empty. */
+  secondAddress: string;
 }
 
 export const DISCOVERY_FILE = "/etc/kubernetes/slipway-discovery.conf";
@@ -43,10 +46,12 @@ function kubeadmDocument(recipe: Recipe, kind: string, fields: Document): Docume
   return { apiVersion: "kubeadm.k8s.io/v1beta4", kind, ...(asV1beta4(fields) as Document) };
 }
 
-function nodeRegistration(document: Document, { name, address, criSocket }: NodeIdentity): Document {
+function nodeRegistration(recipe: Recipe, document: Document, node: NodeIdentity): Document {
+  const { name, address, criSocket, secondAddress } = node;
+  const addresses = secondAddress && podSubnetOf(recipe).includes(",") ? [address, secondAddress] : [address];
   const registration = part(document, "nodeRegistration");
   // Without node-ip, a host with several interfaces would advertise the one with the default route.
-  const kubeletExtraArgs = { ...part(registration, "kubeletExtraArgs"), "node-ip": address };
+  const kubeletExtraArgs = { ...part(registration, "kubeletExtraArgs"), "node-ip": addresses.join() };
   return { ...registration, name, criSocket, kubeletExtraArgs };
 }
 
@@ -105,7 +110,7 @@ function initConfiguration(recipe: Recipe, node: NodeIdentity, token: string): D
     // kubeadm insists on making a token. Joins make their own, so this one is left to expire at once.
     bootstrapTokens: [{ token, ttl: "1s" }],
     localAPIEndpoint: { advertiseAddress: node.address, bindPort: API_SERVER_PORT },
-    nodeRegistration: nodeRegistration(init, node),
+    nodeRegistration: nodeRegistration(recipe, init, node),
   });
 }
 
@@ -130,7 +135,7 @@ export function renderInitConfig(recipe: Recipe, node: NodeIdentity, token: stri
       apiVersion: "kubelet.config.k8s.io/v1beta1",
       kind: "KubeletConfiguration",
       ...given(recipe, "KubeletConfiguration"),
-      cgroupDriver: recipe.env.CgroupDriver ?? "systemd",
+      cgroupDriver: cgroupDriverOf(recipe.env),
     },
     {
       apiVersion: "kubeproxy.config.k8s.io/v1alpha1",
@@ -154,7 +159,7 @@ export function renderJoinConfig(recipe: Recipe, node: NodeIdentity, token: stri
         ...(readsV1beta4(recipe) ? {} : { timeout }),
       },
       controlPlane: asMaster ? { localAPIEndpoint } : undefined,
-      nodeRegistration: nodeRegistration(join, node),
+      nodeRegistration: nodeRegistration(recipe, join, node),
     }),
   ]);
 }

@@ -20,6 +20,7 @@ function settingsPatch({ command, host }: Step, live: V1Node): object {
     labels: host.labels,
     taints: host.taints,
     endpoints: command.inputs[OUTPUTS.endpoints] ?? node.record?.endpoints ?? "",
+    files: command.inputs[OUTPUTS.files] ?? node.record?.files ?? "",
     scaledUp: host.scaledUp,
   };
   // A taint that stays keeps its timeAdded, on which evictions depend.

@@ -1,11 +1,11 @@
 import { publishAudit } from "../../../lib/audit/publish-audit.js";
 import { DUE_DAYS } from "../../../lib/certificates/lifetime.js";
-import { parseAddresses } from "../../../lib/clusterfile/index.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors/slipway-error.js";
 import { readKubeconfig } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { hostKeyNames } from "../../../lib/ssh/host-key-names.js";
 import { clusterNames, findRecord } from "../intent/find-record.js";
 import type { Workflow } from "../intent/intent.js";
 import { readTarget, wholeCluster } from "../intent/read-intent.js";
@@ -80,10 +80,10 @@ export function clusterService(context: ServiceContext, operations: Operations, 
 
     async forgetHostKeys(request): Promise<v1.ForgetHostKeysResponse> {
       const pool = request.pool || "default";
-      const { addresses, problems } = parseAddresses(request.addresses);
+      const { names, problems } = hostKeyNames(request.addresses);
       if (problems.length > 0) throw badInput(...problems);
       if (!/^[\w-]+$/.test(pool)) throw badInput({ code: "INVALID_POOL", message: `${pool} is not a pool's name` });
-      for (const host of addresses) {
+      for (const host of names) {
         if (!(await records.hostKeys(pool).get(host))) continue;
         await records.hostKeys(pool).delete(host);
         await publishAudit(bus, "host-key-forgotten", { host, caller });

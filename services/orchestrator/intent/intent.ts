@@ -26,6 +26,8 @@ export interface Intent extends Target {
   backup?: { id: string; manifest: BackupManifest; registryAuthorityRef: string };
   /** What a renewal asks for beyond the recipe. */
   renewal?: { names: string[]; lifetimeSeconds: number };
+  /** Names of preflight checks. */
+  waivedChecks: string[];
   problems: Problem[];
   warnings: Problem[];
   /** For messages. */

@@ -1,4 +1,5 @@
 import { type ParsedClusterfile, parseClusterfile } from "../../../lib/clusterfile/index.js";
+import { sourceOf } from "../../../lib/clusterfile/local-source.js";
 import { clusterSpecCodec } from "../../../lib/contracts/codecs.js";
 import type { Clusterfile, ClusterSpec, HostSpec, Login } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest/digest-of.js";
@@ -10,13 +11,6 @@ export interface ReadClusterfile extends ParsedClusterfile {
   /** With the recorded hosts that the file does not list. */
   spec: ClusterSpec;
   listed: HostSpec[];
-}
-
-function withKeys(spec: ClusterSpec, keys: Record<string, string>): ClusterSpec {
-  const keyAt = new Map(Object.entries(keys));
-  const withKey = (login: Login | undefined): Login | undefined =>
-    login && { ...login, privateKey: keyAt.get(login.keyPath) ?? "" };
-  return { ...spec, ssh: withKey(spec.ssh), hosts: spec.hosts.map((host) => ({ ...host, ssh: withKey(host.ssh) })) };
 }
 
 async function unlistedHosts({ records, vault }: ServiceContext, spec: ClusterSpec): Promise<HostSpec[]> {
@@ -31,12 +25,26 @@ async function unlistedHosts({ records, vault }: ServiceContext, spec: ClusterSp
   }
   const earlier = await vault.get(clusterSpecCodec, record.specRef);
   const listed = new Set(spec.hosts.map(({ address }) => address));
-  const hasSharedLogin = Boolean(spec.ssh?.password || spec.ssh?.privateKey);
-  // A host that had no login of its own follows the cluster's, which may have changed since.
-  const follows = (host: HostSpec): boolean => hasSharedLogin && digestOf(host.ssh) === digestOf(earlier.ssh);
   return earlier.hosts
     .filter(({ address }) => !listed.has(address))
-    .map((host) => (follows(host) ? { ...host, ssh: spec.ssh } : host));
+    .map((host) => ({ ...host, ssh: host.ssh && withNewCredentials(host.ssh, earlier.ssh, spec.ssh) }));
+}
+
+function credentialsOf({ user, password, privateKey, keyPassphrase, otherKeys, sudoPassword }: Login): Partial<Login> {
+  return { user, password, privateKey, keyPassphrase, otherKeys, sudoPassword };
+}
+
+/** A host that had no login of its own follows the cluster's, which may have changed since. */
+function withNewCredentials(own: Login, earlier: Login | undefined, current: Login | undefined): Login {
+  if (!earlier || !current || !(current.password || current.privateKey)) return own;
+  const follows = (part: (login: Login) => Partial<Login>): Partial<Login> =>
+    digestOf(part(own)) === digestOf(part(earlier)) ? part(current) : {};
+  return {
+    ...own,
+    ...follows(credentialsOf),
+    ...follows(({ bastions }) => ({ bastions })),
+    ...follows(({ port }) => ({ port })),
+  };
 }
 
 /** Throws only if the file is too broken for anything else to be checked. */
@@ -49,9 +57,13 @@ export async function readClusterfile(
     throw badInput({ code: "NO_CLUSTERFILE", message: "the request has no Clusterfile", next: "set clusterfile.text" });
   }
   const file = clusterfile.name || "Clusterfile";
-  const parsed = parseClusterfile(file, clusterfile.content ?? Buffer.from(clusterfile.text ?? ""));
+  const parsed = parseClusterfile(
+    file,
+    clusterfile.content ?? Buffer.from(clusterfile.text ?? ""),
+    sourceOf(clusterfile.local),
+  );
   if (!parsed.spec?.name) throw badInput(...parsed.problems);
-  const spec = withKeys(parsed.spec, clusterfile.keys);
+  const { spec } = parsed;
   if (expectedName && expectedName !== spec.name) {
     const message = `the file describes the cluster ${spec.name}, not ${expectedName}`;
     throw badInput(...parsed.problems, { code: "WRONG_CLUSTER", file, message, next: "correct --cluster or -f" });

@@ -1,23 +1,21 @@
 import { isIP } from "node:net";
 import { manifestOf, stagedBackup } from "../../../lib/backup/staged-backup.js";
 import { isLifetime, LIFETIME_ADVICE } from "../../../lib/certificates/lifetime.js";
-import { parseAddresses } from "../../../lib/clusterfile/index.js";
+import { withHostSettings } from "../../../lib/clusterfile/index.js";
 import { isHostName } from "../../../lib/clusterfile/names.js";
 import { show } from "../../../lib/clusterfile/report.js";
+import { readWaiver } from "../../../lib/clusterfile/waivers.js";
 import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput, problem } from "../../../lib/errors/slipway-error.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { addedHosts } from "./added-hosts.js";
 import { findRecord } from "./find-record.js";
 import type { Intent, Target, Workflow } from "./intent.js";
 import { loadRecipe } from "./load-recipe.js";
+import { namedHosts, ownAddressOf, plainHost } from "./named-hosts.js";
 import { readClusterfile } from "./read-clusterfile.js";
-
-interface Named {
-  hosts: { address: string; master: boolean }[];
-  problems: v1.Problem[];
-}
 
 async function fromFile(
   context: ServiceContext,
@@ -25,68 +23,68 @@ async function fromFile(
   request: { cluster: string; clusterfile: v1.Clusterfile | undefined },
 ): Promise<Intent> {
   const clusterfile = await readClusterfile(context, request.clusterfile, request.cluster);
-  const { spec, listed, file, hostLines } = clusterfile;
+  const { file, hostLines } = clusterfile;
   const loaded = await loadRecipe(context, clusterfile);
+  // The image's plugins may have a say too.
+  const listed = clusterfile.listed.map((host) => withHostSettings(host, loaded.recipe?.hostSettings ?? {}));
+  const spec = { ...clusterfile.spec, hosts: [...listed, ...clusterfile.spec.hosts.slice(listed.length)] };
   const problems = [...clusterfile.problems, ...loaded.problems];
   const warnings = [...clusterfile.warnings, ...loaded.warnings];
   const { recipe } = loaded;
   const listedEarlier = (await context.records.clusters.get(spec.name))?.listedHosts ?? [];
   const membership = { listed, listedEarlier, exact: true, allowRemoval: false, unwanted: [] };
-  return { workflow, spec, recipe, ...membership, problems, warnings, file, hostLines };
+  return {
+    workflow,
+    spec,
+    recipe,
+    ...membership,
+    waivedChecks: spec.waivedChecks,
+    problems,
+    warnings,
+    file,
+    hostLines,
+  };
 }
 
 async function fromRecord({ vault }: ServiceContext, workflow: Workflow, record: v1.ClusterRecord): Promise<Intent> {
   const spec = await vault.get(clusterSpecCodec, record.specRef);
   const recipe = await vault.get(recipeCodec, record.recipeRef);
   const nothing = { listed: [], listedEarlier: [], unwanted: [], problems: [], warnings: [], file: "" };
-  return { workflow, spec, recipe, exact: false, allowRemoval: false, hostLines: new Map(), ...nothing };
+  return {
+    workflow,
+    spec,
+    recipe,
+    exact: false,
+    allowRemoval: false,
+    waivedChecks: spec.waivedChecks,
+    hostLines: new Map(),
+    ...nothing,
+  };
 }
 
-function namedHosts(request: { masters: string[]; nodes: string[] }): Named {
-  const masters = new Set(parseAddresses(request.masters).addresses);
-  const { addresses, problems } = parseAddresses([...request.masters, ...request.nodes]);
-  if (addresses.length + problems.length === 0) {
-    problems.push(problem({ code: "NO_HOSTS", message: "no host is named", next: "give --masters or --nodes" }));
-  }
-  return { hosts: addresses.map((address) => ({ address, master: masters.has(address) })), problems };
-}
-
-function plainHost(
-  { address, master }: Named["hosts"][number],
-  ssh: v1.Login | undefined,
-  env: Record<string, string>,
-): v1.HostSpec {
-  return { address, roles: [master ? "master" : "node"], labels: {}, taints: [], env, ssh };
-}
-
-function overridden(login: v1.Login, override: v1.LoginOverride | undefined): v1.Login {
-  const given = Object.entries(override ?? {}).filter(([, value]) => Boolean(value));
-  return { ...login, ...Object.fromEntries(given) };
+/** Adds the checks that the request waives to the Clusterfile's. */
+function waiving(intent: Intent, names: string[]): Intent {
+  const read = names.map(readWaiver);
+  const problems = [...intent.problems, ...read.flatMap((each) => (typeof each === "string" ? [] : problem(each)))];
+  const waivedChecks = new Set([...intent.waivedChecks, ...read.filter((each) => typeof each === "string")]);
+  return { ...intent, problems, waivedChecks: [...waivedChecks].sort() };
 }
 
 async function scaleUp(context: ServiceContext, request: v1.ScaleUpRequest): Promise<Intent> {
   const intent = await fromRecord(context, "scale-up", await findRecord(context.records, request.cluster));
-  const { hosts, problems } = namedHosts(request);
-  if ((request.ssh?.port ?? 0) > 65_535) {
-    throw badInput(...problems, { code: "INVALID_PORT", message: "the SSH port is over 65535", next: "correct it" });
-  }
-  const known = new Map(intent.spec.hosts.map((host) => [host.address, host]));
-  const listed = hosts.map(({ address, master }): v1.HostSpec => {
-    const earlier = known.get(address);
-    const ssh = overridden(required(earlier?.ssh ?? intent.spec.ssh, "the cluster's login"), request.ssh);
-    const env = { ...earlier?.env, ...request.env };
-    if (earlier && earlier.roles.includes("master") === master) return { ...earlier, ssh, env };
-    return plainHost({ address, master }, ssh, env);
-  });
-  for (const host of listed) known.set(host.address, host);
-  return { ...intent, spec: { ...intent.spec, hosts: [...known.values()] }, listed, problems };
+  const { listed, problems } = addedHosts(intent.spec, required(intent.recipe, "the recipe"), request);
+  const hosts = new Map([...intent.spec.hosts, ...listed].map((host) => [host.address, host]));
+  return { ...intent, spec: { ...intent.spec, hosts: [...hosts.values()] }, listed, problems };
 }
 
 async function scaleDown(context: ServiceContext, request: v1.ScaleDownRequest): Promise<Intent> {
   const record = await findRecord(context.records, request.cluster);
   const { hosts, problems } = namedHosts(request);
-  const unwanted = hosts.map((host) => ({ ...host, removedEarlier: record.removedHosts.includes(host.address) }));
   const intent = await fromRecord(context, "scale-down", record);
+  const unwanted = hosts.map(({ address: named, master }) => {
+    const address = ownAddressOf(named, intent.spec.hosts);
+    return { address, master, removedEarlier: record.removedHosts.includes(address) };
+  });
   // One that was removed while it was down may be back, and can be cleaned now.
   const returned = unwanted.filter((host) => host.removedEarlier).map((host) => plainHost(host, intent.spec.ssh, {}));
   return { ...intent, spec: { ...intent.spec, hosts: [...intent.spec.hosts, ...returned] }, unwanted, problems };
@@ -135,13 +133,17 @@ export async function readIntent(context: ServiceContext, request: v1.PlanReques
   const { apply, deleteCluster } = request;
   if (apply) {
     const { keepUnlisted, allowRemoval } = apply;
-    return { ...(await fromFile(context, "apply", apply)), exact: !keepUnlisted, allowRemoval };
+    return {
+      ...waiving(await fromFile(context, "apply", apply), apply.waivedChecks),
+      exact: !keepUnlisted,
+      allowRemoval,
+    };
   }
-  if (request.scaleUp) return scaleUp(context, request.scaleUp);
+  if (request.scaleUp) return waiving(await scaleUp(context, request.scaleUp), request.scaleUp.waivedChecks);
   if (request.scaleDown) return scaleDown(context, request.scaleDown);
   if (deleteCluster) return wholeCluster(context, "delete", deleteCluster);
   if (request.renewCertificates) return renewal(context, request.renewCertificates);
-  if (request.restore) return restore(context, request.restore);
+  if (request.restore) return waiving(await restore(context, request.restore), request.restore.waivedChecks);
   const next = "set one of apply, scale_up, scale_down, delete_cluster, renew_certificates and restore";
   throw badInput({ code: "EMPTY_REQUEST", message: "the request asks for nothing", next });
 }

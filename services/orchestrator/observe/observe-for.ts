@@ -2,13 +2,17 @@ import { endpointsDigest } from "../../../lib/cluster/endpoints.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Intent, Workflow } from "../intent/intent.js";
+import { probeNewHosts } from "../preflight/probe-new-hosts.js";
 import type { Observed, SeenHost } from "./observed.js";
 import { Observer } from "./observer.js";
+import { outdatedFiles } from "./outdated-files.js";
 
 const WHOLE_CLUSTER: Workflow[] = ["delete", "restore", "cert-renew"];
+const ADDS_HOSTS: Workflow[] = ["apply", "scale-up", "restore"];
 
 /** The hosts whose own state the plan depends on. Adding one worker to a thousand logs in to few of them. */
-export function mattersTo(intent: Intent, { hosts, live }: Observed): (host: SeenHost) => boolean {
+export function mattersTo(intent: Intent, observed: Observed): (host: SeenHost) => boolean {
+  const { hosts, live } = observed;
   const listed = new Set(intent.listed.map(({ address }) => address));
   const unwanted = new Set(intent.unwanted.map(({ address }) => address));
   const isOurs = ({ known, node }: SeenHost): boolean => known || node?.record !== undefined;
@@ -30,7 +34,9 @@ export function mattersTo(intent: Intent, { hosts, live }: Observed): (host: See
   const replicasMayChange = !external && registryHosts.length !== (ha ? masters.length : 1);
   const isStale = ({ node }: SeenHost): boolean =>
     node?.record !== undefined && (mastersMayChange || replicasMayChange || node.record.endpoints !== endpoints);
-  return (host) => isOurs(host) && (runsControlPlane(host) || mayChange(host) || isStale(host));
+  const outdated = outdatedFiles(intent, observed).addresses;
+  return (host) =>
+    isOurs(host) && (runsControlPlane(host) || mayChange(host) || isStale(host) || outdated.has(host.address));
 }
 
 export async function observeFor(context: ServiceContext, intent: Intent): Promise<Observed> {
@@ -41,5 +47,6 @@ export async function observeFor(context: ServiceContext, intent: Intent): Promi
   for (const host of intent.unwanted) await observer.addIfBarred(host);
   await observer.lookAt(mattersTo(intent, observer.observed));
   if (intent.workflow !== "delete") await observer.lookAtReplicas();
+  if (ADDS_HOSTS.includes(intent.workflow)) await probeNewHosts(context, intent, observer.observed);
   return observer.observed;
 }

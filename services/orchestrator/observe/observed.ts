@@ -5,6 +5,7 @@ import type {
   HostSpec,
   LiveCluster,
   Node,
+  Probe,
   Problem,
   Replica,
 } from "../../../lib/contracts/types.js";
@@ -20,6 +21,8 @@ export interface SeenHost {
   observation: HostObservation | undefined;
   /** Absent unless the host is a master of the cluster, and its replica was looked at. */
   replica?: Replica;
+  /** Absent unless hosts are to join. */
+  probe?: Probe;
 }
 
 export interface Observed {

@@ -39,7 +39,7 @@ export class Observer {
   /** For a host of the cluster that neither the Clusterfile, the record nor a Node tells of. */
   async addUnlisted(address: string, role: string): Promise<void> {
     if (this.observed.hosts.has(address)) return;
-    await this.add({ address, roles: [role], labels: {}, taints: [], env: {}, ssh: this.spec.ssh }, true);
+    await this.add({ address, roles: [role], labels: {}, taints: [], env: {}, hostname: "", ssh: this.spec.ssh }, true);
   }
 
   /** Looks at the masters and, through them, at the live cluster. */
@@ -84,7 +84,7 @@ export class Observer {
     const { address, record } = node;
     if (!address) return;
     const { roles = [node.controlPlane ? "master" : "node"], labels = {}, taints = [] } = record ?? {};
-    const spec = { address, roles, labels, taints, env: {}, ssh: this.spec.ssh };
+    const spec = { address, roles, labels, taints, env: {}, hostname: "", ssh: this.spec.ssh };
     const host = this.observed.hosts.get(address) ?? (await this.add(spec, false));
     if (!host.node?.record) host.node = node;
   }

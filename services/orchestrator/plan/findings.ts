@@ -1,15 +1,18 @@
 import type { Problem } from "../../../lib/contracts/types.js";
 import { badInput, failed, type ProblemFields, problem, refused } from "../../../lib/errors/slipway-error.js";
+import { waivedForKubeadm } from "../../../lib/preflight/checks.js";
 import type { Intent } from "../intent/intent.js";
 
 /** Collects everything that is wrong with a request, so that it is reported at once. */
 export class Findings {
   readonly warnings: Problem[];
   private readonly input: Problem[];
+  private readonly waived: ReadonlySet<string>;
   private readonly refusals: Problem[] = [];
   private readonly failures: Problem[] = [];
 
   constructor(private readonly intent: Intent) {
+    this.waived = new Set([...intent.waivedChecks, ...waivedForKubeadm(intent.recipe?.kubeadmDocuments ?? {})]);
     this.input = [...intent.problems];
     this.warnings = [...intent.warnings];
   }
@@ -28,13 +31,15 @@ export class Findings {
 
   /** For a host that answers, but that Slipway cannot work on. */
   cannotLogIn(fields: ProblemFields): void {
-    if (fields.code === "HOST_KEY_CHANGED") this.refuse(fields);
+    if (fields.code.startsWith("HOST_KEY_")) this.refuse(fields);
     else this.badInput(fields);
   }
 
-  /** For what `hostProblems` finds. */
+  /** For what a preflight check finds. */
   unfit(fields: ProblemFields): void {
-    if (fields.code === "HOST_TAKEN" || fields.code === "FOREIGN_CLUSTER") this.refuse(fields);
+    if (this.waived.has(fields.check ?? ""))
+      this.warnings.push(this.located({ ...fields, message: `${fields.message} (waived)` }));
+    else if (fields.check === "leftovers") this.refuse(fields);
     else this.badInput(fields);
   }
 

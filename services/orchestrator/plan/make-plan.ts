@@ -4,6 +4,7 @@ import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type { Plan, PlanSummary } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest/digest-of.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { INPUTS } from "../../../lib/steps/phases.js";
 import type { Intent, Workflow } from "../intent/intent.js";
 import { factsOf, type Observed } from "../observe/observed.js";
 import type { Draft } from "./draft.js";
@@ -31,6 +32,7 @@ export async function makePlan(context: ServiceContext, intent: Intent, observed
   );
   return planCodec.create({
     ...plan,
+    inputs: { ...plan.inputs, [INPUTS.waivedChecks]: intent.waivedChecks.join() },
     version: FORMAT_VERSION,
     cluster,
     pool,

@@ -2,11 +2,14 @@ import { required } from "../../../lib/contracts/format-version.js";
 import { INPUTS } from "../../../lib/steps/phases.js";
 import type { Intent } from "../intent/intent.js";
 import type { Observed, SeenHost } from "../observe/observed.js";
+import { outdatedFiles } from "../observe/outdated-files.js";
+import { checkFitness } from "../preflight/check-fitness.js";
+import { checkNodeNames } from "../preflight/check-names.js";
 import { rollBackHost } from "../runbooks/roll-back-host.js";
 import type { Draft } from "./draft.js";
 import { Findings } from "./findings.js";
 import { identifyCluster } from "./identify-cluster.js";
-import { checkFileIsCurrent, checkNodeNames, checkObservable, checkRemovals, checkSettings } from "./safety.js";
+import { checkFileIsCurrent, checkObservable, checkRemovals, checkSettings } from "./safety.js";
 import { Sequence } from "./sequence.js";
 import { type Membership, shapesOf } from "./shapes.js";
 import { asPlanHost, type SortedHosts, sortHosts } from "./sort-hosts.js";
@@ -44,6 +47,9 @@ export function planChange(intent: Intent, observed: Observed): Draft {
   const sorted = sortHosts(intent, observed, clusterId, findings);
   const hosts = membershipOf(intent, observed, sorted);
   checkNodeNames(intent, observed, sorted, findings);
+  checkFitness(intent, observed, sorted.joining, findings);
+  const outdated = outdatedFiles(intent, observed);
+  for (const each of outdated.problems) findings.badInput(each);
   if (intent.problems.length === 0) checkRemovals(intent, observed, sorted, findings);
   checkFileIsCurrent(intent, sorted, findings);
   if (intent.recipe && observed.live?.state) checkSettings(intent.recipe, observed.live.state, findings);
@@ -56,7 +62,7 @@ export function planChange(intent: Intent, observed: Observed): Draft {
 
   const recipe = required(intent.recipe, "the recipe");
   const shapes = shapesOf(recipe, observed, hosts);
-  const { stages, changes } = new Sequence(intent, recipe, observed, hosts, shapes).plan();
+  const { stages, changes } = new Sequence(intent, recipe, observed, hosts, shapes).plan(outdated.addresses);
   const renews = stages.some(({ phase }) => phase === "renew-certificates");
   const bare = hosts.joining.filter(({ address }) => !observed.hosts.get(address)?.observation?.facts?.owner);
   const everyHost = [...[...observed.hosts.values()].map((host) => asPlanHost(host, false)), ...hosts.staying];

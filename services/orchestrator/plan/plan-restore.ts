@@ -8,12 +8,14 @@ import { hostProblems } from "../../../lib/preflight/host-problems.js";
 import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Intent } from "../intent/intent.js";
 import { certificateOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";
+import { checkFitness } from "../preflight/check-fitness.js";
+import { checkNodeNames } from "../preflight/check-names.js";
 import { restoreCluster } from "../runbooks/restore-cluster.js";
 import type { Draft } from "./draft.js";
 import { Findings } from "./findings.js";
 import { checkDataRoot } from "./identify-cluster.js";
 import { Replicas, replicaHolders } from "./replicas.js";
-import { checkNodeNames, checkSettings } from "./safety.js";
+import { checkSettings } from "./safety.js";
 import { asPlanHost, isWhole } from "./sort-hosts.js";
 import { addressesOf, change } from "./work.js";
 
@@ -98,6 +100,7 @@ export function planRestore(intent: Intent, observed: Observed): Draft {
   checkFolders(recipe, observed, manifest, findings);
   const roles = sortByRole(intent, observed, clusterId, findings);
   checkNodeNames(intent, observed, { dead: [], joining: [...roles.masters, ...roles.workers] }, findings);
+  checkFitness(intent, observed, roles.masters, findings);
   if (roles.masters.length === 0) {
     const next = "bring one back, or give a Clusterfile with new masters: `slipway restore -f FILE`";
     findings.cannotObserve({ code: "NO_MASTER", message: "no master answers, so there is none to restore onto", next });

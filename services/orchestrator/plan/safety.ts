@@ -1,4 +1,3 @@
-import { nodeNameOf } from "../../../lib/cluster/node-name.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { settingsDigests } from "../../../lib/cluster/settings-digests.js";
 import type { ClusterState, EtcdMember, Recipe } from "../../../lib/contracts/types.js";
@@ -50,31 +49,6 @@ export function checkSettings(recipe: Recipe, state: ClusterState, findings: Fin
         next: "set spec.registry back; only ha and cert can change",
       });
     else findings.warn({ code: "SETTING_NOT_APPLIED", message: `${message}; existing hosts and apps are not changed` });
-  }
-}
-
-export function checkNodeNames(
-  intent: Intent,
-  observed: Observed,
-  sorted: Pick<SortedHosts, "dead" | "joining">,
-  findings: Findings,
-): void {
-  const freed = new Set(sorted.dead.map(({ address }) => address));
-  const nodes = (observed.live?.nodes ?? []).filter(({ address }) => !freed.has(address));
-  const owners = new Map(nodes.map(({ name, address }) => [name, address]));
-  for (const host of sorted.joining) {
-    const hostname = factsOf(host)?.hostname;
-    if (hostname === undefined) continue;
-    const name = nodeNameOf(intent.recipe?.env ?? intent.spec.env, host.address, hostname);
-    const owner = owners.get(name) ?? host.address;
-    owners.set(name, owner);
-    const next = "give the host another name, or set the env entry UseIPasNodeName=true";
-    const report = (code: string, message: string): void =>
-      findings.badInput({ code, host: host.address, message, next });
-    if (owner !== host.address) report("DUPLICATE_NODE_NAME", `${owner} has the same host name, ${name}`);
-    else if (!/^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$/.test(name)) {
-      report("INVALID_NODE_NAME", `the host name ${name} cannot be a Node's name`);
-    }
   }
 }
 

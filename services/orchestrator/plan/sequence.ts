@@ -43,7 +43,7 @@ export class Sequence {
    * Dead machines go before any joins, since etcd takes no member while one is dead. Live ones go last, once replaced.
    * Workers are repaired after that, so that one which stays broken holds nothing up.
    */
-  plan(): Work {
+  plan(outdatedFiles: ReadonlySet<string>): Work {
     const { staying, joining, leaving } = this.hosts;
     const { withoutDead, final } = this.shapes;
     const work = inTurn(
@@ -52,6 +52,7 @@ export class Sequence {
       this.repair(staying.filter(isMaster), withoutDead),
       this.removeDead(),
       this.addNames(),
+      this.updateFiles(staying.filter(({ address }) => outdatedFiles.has(address))),
       this.add(),
       this.replicas.reconcile(final, [...staying, ...joining]),
       this.removeLive(),
@@ -112,6 +113,15 @@ export class Sequence {
       : [];
     const changes = masters.map((host) => change("renew-certificates", host, `to add ${lacking(host).join(", ")}`));
     return { stages: [...saving, ...renewOneByOne(recipe, withoutDead, masters)], changes };
+  }
+
+  /** Before any host joins, so that cluster hooks read the new files. */
+  private updateFiles(outdated: Host[]): Work {
+    const { each } = stagesFor(this.recipe, this.shapes.withoutDead);
+    const hosts = outdated.filter((host) => this.factsOf(host));
+    const detail = "Configs and templates; no script, hook or app runs again";
+    const stages = [...each("rootfs-files", hosts), ...each("node-settings", hosts)];
+    return { stages, changes: hosts.map((host) => change("update-files", host, detail)) };
   }
 
   private add(): Work {

@@ -29,7 +29,8 @@ export const isWhole = ({ joined, brokenParts }: HostFacts): boolean => joined &
 const roleName = (master: boolean): string => (master ? "master" : "worker");
 
 /** With the roles, labels and taints that the Node has on record, unless the Clusterfile is to decide them. */
-export function asPlanHost({ address, spec, node, accessRef }: SeenHost, asListed: boolean): Host {
+export function asPlanHost(host: SeenHost, asListed: boolean): Host {
+  const { address, spec, node, accessRef } = host;
   const { roles, labels, taints } = (asListed ? undefined : node?.record) ?? spec;
   return {
     address,
@@ -37,6 +38,7 @@ export function asPlanHost({ address, spec, node, accessRef }: SeenHost, asListe
     labels,
     taints,
     accessRef,
+    hostname: factsOf(host)?.joined ? "" : spec.hostname,
     nodeName: node?.name ?? "",
     scaledUp: node?.record?.scaledUp ?? false,
   };

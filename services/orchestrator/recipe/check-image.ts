@@ -1,6 +1,6 @@
 import { show } from "../../../lib/clusterfile/report.js";
 import type { ClusterSpec, Recipe } from "../../../lib/contracts/types.js";
-import type { Findings } from "./findings.js";
+import type { Findings } from "../../../lib/rootfs/findings.js";
 import type { Extension } from "./read-extension.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
 

@@ -1,6 +1,6 @@
 import { isEnvName } from "../../../lib/clusterfile/env.js";
 import { isAppName } from "../../../lib/clusterfile/names.js";
-import type { Findings } from "./findings.js";
+import type { Findings } from "../../../lib/rootfs/findings.js";
 
 export interface ImageApp {
   name: string;

@@ -1,12 +1,12 @@
 import { appFolder } from "../../../lib/clusterfile/names.js";
 import { show } from "../../../lib/clusterfile/report.js";
 import type { AppLaunch, ApplicationSpec } from "../../../lib/contracts/types.js";
+import type { Findings } from "../../../lib/rootfs/findings.js";
+import { renderedName } from "../../../lib/rootfs/host-files.js";
 import { quote } from "../../../lib/shell/quote.js";
-import type { Findings } from "./findings.js";
 import type { Extension } from "./read-extension.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
 import type { SelectedApp } from "./select-apps.js";
-import { renderedName } from "./write-files.js";
 
 /** Raw commands if there are any, else the apps. Each is a launch of its own, so a second run skips those that ended. */
 export function renderLaunches(

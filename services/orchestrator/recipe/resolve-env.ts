@@ -3,7 +3,7 @@ import { addressToNumber, canonicalAddress, isIpv6, numberToAddress } from "../.
 import { builtInEnvNames } from "../../../lib/clusterfile/env.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type { ClusterSpec, RegistrySpec } from "../../../lib/contracts/types.js";
-import type { Findings } from "./findings.js";
+import type { Findings } from "../../../lib/rootfs/findings.js";
 import { sortedRecord } from "./sorted.js";
 
 export type Env = Record<string, string>;

@@ -1,11 +1,12 @@
+import { cgroupDriverOf } from "../../../lib/cluster/cgroup-driver.js";
+import { FIRST_V1BETA4_MINOR } from "../../../lib/cluster/kubernetes-version.js";
 import { kubeadmKinds, parseKubeadmFile } from "../../../lib/clusterfile/kubeadm.js";
 import { show } from "../../../lib/clusterfile/report.js";
 import type { ClusterSpec, Recipe } from "../../../lib/contracts/types.js";
-import { type Findings, inImage } from "./findings.js";
+import { type Findings, inImage } from "../../../lib/rootfs/findings.js";
+import { chooseRanges, type Document, dropOutdated, isDocument } from "./fit-kubeadm.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
 import { sortedRecord } from "./sorted.js";
-
-type Document = Record<string, unknown>;
 
 const KUBEADM_FILE = "etc/kubeadm.yml";
 const VERSION_LABEL = "cluster.alpha.sealer.io/cluster-runtime-version";
@@ -14,6 +15,7 @@ const OLDEST_MINOR = 22;
 
 export async function resolveKubeadm(
   spec: ClusterSpec,
+  env: Record<string, string>,
   labels: Record<string, string>,
   rootfs: RootfsDraft,
   findings: Findings,
@@ -27,11 +29,22 @@ export async function resolveKubeadm(
   const isBroken = findings.problems.some(({ file }) => file.startsWith(inImage(KUBEADM_FILE)));
   const kubernetesVersion = isBroken ? "" : chooseVersion(shipped, versionIn(spec.kubeadmDocuments), findings);
 
+  const { cgroupDriver = cgroupDriverOf(env) } = JSON.parse(spec.kubeadmDocuments.KubeletConfiguration ?? "{}");
+  if (cgroupDriver && cgroupDriver !== cgroupDriverOf(env)) {
+    const message = `the kubelet's cgroupDriver has no effect: it follows the container runtime's, ${cgroupDriverOf(env)}`;
+    findings.warn({ code: "NO_EFFECT", message, next: "set the env entry CgroupDriver, which decides both" });
+  }
+  const minor = Number(kubernetesVersion.split(".")[1]);
   const merged = kubeadmKinds.flatMap((kind): [string, string][] => {
     const layers = [fromImage[kind], spec.kubeadmDocuments[kind]].filter((json) => json !== undefined);
-    if (layers.length === 0) return [];
-    const document = layers.map((json) => readDocument(kind, json, findings)).reduce(mergeDocuments, {});
-    return [[kind, JSON.stringify(kind === "ClusterConfiguration" ? { ...document, kubernetesVersion } : document)]];
+    if (layers.length === 0 && kind !== "ClusterConfiguration") return [];
+    const documents = layers.map((json) => readDocument(kind, json, minor, findings));
+    for (const layer of documents) dropOutdated(layer, minor, findings);
+    const document = documents.reduce(mergeDocuments, {});
+    if (kind !== "ClusterConfiguration") return [[kind, JSON.stringify(document)]];
+    return [
+      [kind, JSON.stringify({ ...document, networking: chooseRanges(spec, document, findings), kubernetesVersion })],
+    ];
   });
   return { kubeadmDocuments: sortedRecord(merged), kubernetesVersion };
 }
@@ -59,11 +72,8 @@ function chooseVersion(shipped: unknown, asked: unknown, findings: Findings): st
   return version;
 }
 
-const isDocument = (value: unknown): value is Document =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
-
 /** Without its header, since the Kubernetes version decides the apiVersion, and with arguments as maps. */
-function readDocument(kind: string, json: string, findings: Findings): Document {
+function readDocument(kind: string, json: string, minor: number, findings: Findings): Document {
   const document: Document = JSON.parse(json, (key: string, value: unknown): unknown => {
     const refuse = (what: string, next: string): undefined => {
       findings.error({ code: "INVALID_KUBEADM_DOCUMENT", message: `${key} in the ${kind} ${what}`, next });
@@ -78,7 +88,9 @@ function readDocument(kind: string, json: string, findings: Findings): Document 
     const named = new Map(value.map((item): [string, unknown] => [item.name, item.value ?? ""]));
     if (named.size === value.length) return Object.fromEntries(named);
     // Only a list can repeat an argument, and Slipway adds to the kubelet's as a map.
-    return key === "extraArgs" ? value : refuse("repeats an argument", "give each once");
+    return key === "extraArgs" && minor >= FIRST_V1BETA4_MINOR
+      ? value
+      : refuse("repeats an argument", "give each once");
   });
   return Object.fromEntries(Object.entries(document).filter(([key]) => !/^(apiVersion|kind)$/i.test(key)));
 }

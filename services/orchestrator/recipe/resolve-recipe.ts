@@ -1,5 +1,6 @@
 import { posix } from "node:path";
 import { DEFAULT_LIFETIME_SECONDS, parseLifetime } from "../../../lib/certificates/lifetime.js";
+import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { isClusterName } from "../../../lib/clusterfile/index.js";
 import { show } from "../../../lib/clusterfile/report.js";
 import { required } from "../../../lib/contracts/format-version.js";
@@ -13,13 +14,13 @@ import type {
 } from "../../../lib/contracts/types.js";
 import { digestOf, sha256 } from "../../../lib/digest/digest-of.js";
 import { badInput } from "../../../lib/errors/slipway-error.js";
+import { Findings } from "../../../lib/rootfs/findings.js";
 import { checkAbilities, installsKubeadm } from "./check-image.js";
-import { Findings } from "./findings.js";
 import { readExtension } from "./read-extension.js";
 import { renderLaunches } from "./render-launches.js";
 import { resolveEnv } from "./resolve-env.js";
-import { resolveHooks } from "./resolve-hooks.js";
 import { resolveKubeadm } from "./resolve-kubeadm.js";
+import { resolvePlugins } from "./resolve-plugins.js";
 import { type ReadBlob, RootfsDraft } from "./rootfs-draft.js";
 import { selectApps } from "./select-apps.js";
 import { compareText, sortedRecord } from "./sorted.js";
@@ -38,7 +39,10 @@ type Resolved = Pick<
   | "containerRuntime"
   | "hasOptionalScripts"
   | "hooks"
+  | "hostSettings"
+  | "turnsSwapOff"
   | "files"
+  | "templates"
   | "kubeadmDocuments"
   | "kubernetesVersion"
   | "apps"
@@ -130,14 +134,15 @@ async function resolvePlatform(
   const rootfs = new RootfsDraft(files, readBlob, findings);
   const env = resolveEnv(spec, extension.env, findings);
   const apps = selectApps(spec, extension, env, findings);
+  const firstMaster = spec.hosts.find(isMaster) ?? { address: "", env: {} };
   // All that follows reads the rootfs, and must see the Configs in it.
-  await writeFiles({ configs: spec.configs, apps, env }, rootfs, findings);
+  const written = await writeFiles({ configs: spec.configs, apps, env, firstMaster }, rootfs, findings);
   return {
     env,
-    files: rootfs.written,
+    ...written,
     ...checkAbilities(spec, labels, rootfs, findings),
-    hooks: await resolveHooks(spec.hooks, rootfs, findings),
-    ...(await resolveKubeadm(spec, labels, rootfs, findings)),
+    ...(await resolvePlugins(spec, firstMaster.address, rootfs, findings)),
+    ...(await resolveKubeadm(spec, env, labels, rootfs, findings)),
     apps: renderLaunches({ application: spec.application, extension, apps }, rootfs, findings),
   };
 }

@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import { containedPath } from "../../../lib/clusterfile/names.js";
 import { show } from "../../../lib/clusterfile/report.js";
 import type { ImageFile, RootfsFile } from "../../../lib/contracts/types.js";
-import { type Findings, inImage } from "./findings.js";
+import { type Findings, inImage } from "../../../lib/rootfs/findings.js";
 import { compareText } from "./sorted.js";
 
 export type ReadBlob = (digest: string) => Promise<Uint8Array>;
@@ -14,6 +14,7 @@ const NEW_FILE_MODE = 0o644;
 export class RootfsDraft {
   readonly #image: Map<string, ImageFile>;
   readonly #written = new Map<string, RootfsFile>();
+  readonly #folders = new Set<string>();
 
   constructor(
     files: Record<string, ImageFile>,
@@ -21,6 +22,7 @@ export class RootfsDraft {
     private readonly findings: Findings,
   ) {
     this.#image = new Map(Object.entries(files));
+    for (const path of this.#image.keys()) this.#noteFolders(path);
   }
 
   get written(): RootfsFile[] {
@@ -63,12 +65,19 @@ export class RootfsDraft {
       this.findings.error({ code: "INVALID_PATH", message: `${show(path)} cannot be written: ${obstacle}`, next });
     } else {
       this.#written.set(path, { path, mode, content: Buffer.from(text) });
+      this.#noteFolders(path);
+    }
+  }
+
+  #noteFolders(path: string): void {
+    for (let parent = posix.dirname(path); !this.#folders.has(parent); parent = posix.dirname(parent)) {
+      this.#folders.add(parent);
     }
   }
 
   #obstacleTo(path: string): string | undefined {
     if (containedPath(path) !== path) return "it is not a file inside the rootfs";
-    if (this.pathsUnder(path).length > 0) return "it is a folder";
+    if (this.#folders.has(path)) return "it is a folder";
     for (let parent = posix.dirname(path); parent !== "."; parent = posix.dirname(parent)) {
       if (this.has(parent)) return `${show(parent)} is a file`;
     }

@@ -1,48 +1,65 @@
 import { appFolder } from "../../../lib/clusterfile/names.js";
-import type { ConfigSpec } from "../../../lib/contracts/types.js";
-import { renderTemplate, TemplateError } from "../../../lib/template/index.js";
-import { applyConfig } from "./apply-config.js";
-import { type Findings, inImage } from "./findings.js";
+import type { ConfigSpec, Recipe, RootfsTemplate } from "../../../lib/contracts/types.js";
+import { applyConfig, needsOriginal } from "../../../lib/rootfs/apply-config.js";
+import type { Findings } from "../../../lib/rootfs/findings.js";
+import { type FileHost, hostEnvOf, isTemplate, renderedName, renderFile } from "../../../lib/rootfs/host-files.js";
 import type { Env } from "./resolve-env.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
 import type { SelectedApp } from "./select-apps.js";
 
 const TEMPLATE_FOLDERS: string[] = ["etc", "charts", "manifests"];
-const TEMPLATE_SUFFIX: RegExp = /(?<=[^/])\.tmpl$/;
 
-const isTemplate = (path: string): boolean => TEMPLATE_SUFFIX.test(path);
+interface Sources {
+  configs: ConfigSpec[];
+  apps: SelectedApp[];
+  env: Env;
+  /** The draft gets this host's files, since kubeadm's settings and the plugins are read once for all. */
+  firstMaster: FileHost;
+}
 
-export function renderedName(path: string): string {
-  return path.replace(TEMPLATE_SUFFIX, "");
+async function change(config: ConfigSpec, rootfs: RootfsDraft, findings: Findings): Promise<void> {
+  const isRead = needsOriginal(config) && rootfs.has(config.path);
+  const original = isRead ? await rootfs.readText(config.path) : undefined;
+  const text = isRead && original === undefined ? undefined : applyConfig(config, original, findings);
+  if (text !== undefined) rootfs.write(config.path, text);
+}
+
+async function findTemplates({ apps, env }: Sources, rootfs: RootfsDraft): Promise<Map<string, RootfsTemplate>> {
+  const templates = new Map<string, RootfsTemplate>();
+  const add = async (paths: string[], own: Env): Promise<void> => {
+    for (const path of paths.filter(isTemplate)) {
+      const source = await rootfs.readText(path);
+      const mode = rootfs.modeOf(path) ?? 0;
+      if (source !== undefined) templates.set(renderedName(path), { path, mode, source, env: own, changes: [] });
+    }
+  };
+  for (const folder of TEMPLATE_FOLDERS) await add(rootfs.pathsUnder(folder), {});
+  for (const app of apps) {
+    const own = Object.entries(app.env).filter(
+      ([name, value]) => env[name] !== value || app.settings?.env[name] === value,
+    );
+    await add(app.hasEnv ? rootfs.pathsUnder(appFolder(app.name)) : app.paths, Object.fromEntries(own));
+  }
+  return templates;
 }
 
 /** Changes to templates come before rendering and all others after it, so that rendering undoes none. */
 export async function writeFiles(
-  { configs, apps, env }: { configs: ConfigSpec[]; apps: SelectedApp[]; env: Env },
+  sources: Sources,
   rootfs: RootfsDraft,
   findings: Findings,
-): Promise<void> {
-  const changes = [...apps.flatMap((app) => app.settings?.files ?? []), ...configs];
-  const render = async (paths: string[], data: Env): Promise<void> => {
-    for (const path of paths.filter(isTemplate)) await renderFile(path, data, rootfs, findings);
-  };
-  for (const change of changes) if (isTemplate(change.path)) await applyConfig(change, rootfs, findings);
-  for (const folder of TEMPLATE_FOLDERS) await render(rootfs.pathsUnder(folder), env);
-  for (const app of apps) await render(app.hasEnv ? rootfs.pathsUnder(appFolder(app.name)) : app.paths, app.env);
-  for (const change of changes) if (!isTemplate(change.path)) await applyConfig(change, rootfs, findings);
-}
-
-async function renderFile(path: string, env: Env, rootfs: RootfsDraft, findings: Findings): Promise<void> {
-  const source = await rootfs.readText(path);
-  if (source === undefined) return;
-  let text = "";
-  try {
-    text = renderTemplate(source, env);
-  } catch (error) {
-    if (!(error instanceof TemplateError)) throw error;
-    const { line, message, next } = error;
-    findings.error({ code: "INVALID_TEMPLATE", file: inImage(path), line, message, next });
+): Promise<Pick<Recipe, "files" | "templates">> {
+  const changes = [...sources.apps.flatMap((app) => app.settings?.files ?? []), ...sources.configs];
+  for (const config of changes) if (isTemplate(config.path)) await change(config, rootfs, findings);
+  const templates = await findTemplates(sources, rootfs);
+  for (const config of changes.filter(({ path }) => !isTemplate(path))) {
+    const template = templates.get(config.path);
+    if (template) template.changes.push(config);
+    else await change(config, rootfs, findings);
   }
+  const files = rootfs.written;
+  const env = hostEnvOf(sources.env, sources.firstMaster);
   // Even after a fault, or the file's absence would be reported too.
-  rootfs.write(renderedName(path), text, rootfs.modeOf(path));
+  for (const [path, template] of templates) rootfs.write(path, renderFile(template, env, findings), template.mode);
+  return { files, templates: [...templates.values()] };
 }

@@ -26,9 +26,10 @@ export function addHosts(recipe: Recipe, topology: Topology, addition: Addition)
   const joiningMasters = masters.filter((master) => !first.includes(master));
   const joinAfter: Phase[] = ["registry", "registry-push", "init", "leave-etcd", "delete-node", "bar-node"];
   const clusterHook = clusterHooks(installing ? "pre-install" : "pre-scaleup", lead);
+  const lastHooks = installing ? "pre-kubeadm-init-host" : "pre-kubeadm-join-host";
   const launcher = installing && recipe.apps.length > 0 ? [lead] : [];
   return [
-    prepareHosts(recipe, topology, { hosts, toSeed, clusterHook }),
+    prepareHosts(recipe, topology, { hosts, toSeed, clusterHook, lastHooks }),
     each("registry-push", installing && recipe.registry?.external ? [lead] : [], { vital: true }),
     each("init", first, { vital: true, commits: true }),
     // etcd takes one new member at a time.
@@ -41,5 +42,6 @@ export function addHosts(recipe: Recipe, topology: Topology, addition: Addition)
     each("node-settings", hosts),
     each("apps", launcher, { waitFor: ["node-settings"], vital: true }),
     each("node-ready", installing ?? hosts, { waitFor: ["apps"] }),
+    hostHooks(installing ? "post-install-host" : "post-scaleup-host", installing ?? hosts),
   ].flat();
 }

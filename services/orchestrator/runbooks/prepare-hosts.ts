@@ -8,18 +8,33 @@ export interface Preparation {
   clusterHook: Stage[];
   /** Hosts with a replica from an earlier life, which needs the image's files again. */
   toSeed: Host[];
+  /** sealer 0.8's PreInit or PreJoin. */
+  lastHooks: "pre-kubeadm-init-host" | "pre-kubeadm-join-host";
 }
 
 /** All that a host needs before kubeadm. A replica has every image before it serves. */
-export function prepareHosts(recipe: Recipe, topology: Topology, { hosts, clusterHook, toSeed }: Preparation): Stage[] {
+export function prepareHosts(recipe: Recipe, topology: Topology, preparation: Preparation): Stage[] {
+  const { hosts, clusterHook, toSeed, lastHooks } = preparation;
   const { each, once, hostHooks } = stagesFor(recipe, topology);
   const replicas = hosts.filter(({ address }) => topology.registryHosts.includes(address));
+  const thenCheckNames = (...hooks: Stage[][]): Stage[] => each("check-name", hooks.flat().length > 0 ? hosts : []);
+  const [first, middle, last] = [
+    hostHooks("pre-rootfs-host", hosts),
+    hostHooks("pre-init-host", hosts),
+    hostHooks(lastHooks, hosts),
+  ];
   return [
     each("preflight", hosts),
     each("host-aliases", hosts),
+    each(
+      "hostname",
+      hosts.filter(({ hostname }) => hostname),
+    ),
+    first,
     each("rootfs", hosts),
     clusterHook,
-    hostHooks("pre-init-host", hosts),
+    middle,
+    thenCheckNames(first, clusterHook, middle),
     each("container-runtime", hosts),
     once("registry-authority"),
     each("registry-files", toSeed),
@@ -27,5 +42,7 @@ export function prepareHosts(recipe: Recipe, topology: Topology, { hosts, cluste
     each("registry", recipe.registry?.external ? [] : hosts.filter(isMaster), { waitFor: ["registry-authority"] }),
     each("registry-client", hosts, { waitFor: ["registry-authority"] }),
     each("api-proxy", hosts),
+    last,
+    thenCheckNames(last),
   ].flat();
 }

@@ -21,7 +21,7 @@ export function restoreCluster(recipe: Recipe, topology: Topology, restoration: 
   const masters = [lead, ...others];
   const members = [...masters, ...workers];
   return [
-    prepareHosts(recipe, topology, { hosts: masters, toSeed, clusterHook: [] }),
+    prepareHosts(recipe, topology, { hosts: masters, toSeed, clusterHook: [], lastHooks: "pre-kubeadm-init-host" }),
     each("send-snapshot", [lead], { vital: true }),
     each("unpack-snapshot", [lead], { vital: true }),
     each("check-restore-room", [...masters, ...leaving], { vital: true }),

@@ -14,6 +14,7 @@ const DRIFT: Record<string, string> = {
   "remove-master": "the cluster has a master here that is not listed, or whose machine was replaced",
   "remove-worker": "the cluster has a worker here that is not listed, or whose machine was replaced",
   relabel: "its roles, labels or taints differ from the Clusterfile's",
+  "update-files": "its Configs or rendered templates differ from the Clusterfile's",
   "update-endpoints": "its list of masters, replicas or aliases is out of date",
   repair: "parts of the node are stopped or missing",
   "add-replica": "it should have a replica of the registry",

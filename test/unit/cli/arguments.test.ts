@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { withKeys } from "../../../cli/arguments/local-files.js";
+import { withLocalInputs } from "../../../cli/arguments/local-files.js";
 import { parseEnv } from "../../../cli/arguments/parse-env.js";
 import { parseHosts } from "../../../cli/arguments/parse-hosts.js";
 
@@ -31,5 +31,5 @@ test("a host's own key is sent, and an unreadable one is left out", async () => 
   const hosts = [key, folder].map((pk, index) => ({ ips: [`192.0.2.${index + 1}`], roles: ["master"], ssh: { pk } }));
   const spec = { image: "a:1", ssh: { pk: join(folder, "missing") }, hosts };
   const text = JSON.stringify({ apiVersion: "sealer.io/v2", kind: "Cluster", metadata: { name: "a" }, spec });
-  expect((await withKeys("Clusterfile", Buffer.from(text))).keys).toEqual({ [key]: "the key" });
+  expect((await withLocalInputs("Clusterfile", Buffer.from(text))).local.files).toEqual({ [key]: "the key" });
 });

@@ -56,7 +56,9 @@ test("decrypts the cluster's password and leaves a host's own plain", () => {
 });
 
 test("the manual's examples are a valid Clusterfile", () => {
-  const manual = readFileSync(new URL("../../../../docs/clusterfile.md", import.meta.url), "utf8");
+  const manual = ["clusterfile", "plugins"]
+    .map((page) => readFileSync(new URL(`../../../../docs/${page}.md`, import.meta.url), "utf8"))
+    .join("");
   const examples = [...manual.matchAll(/^```yaml\n(.*?)^```/gms)].map(([, example]) => example);
   expect(parse(examples.join("---\n"))).toMatchObject({ problems: [], warnings: [] });
 });
@@ -91,8 +93,8 @@ describe("faults", () => {
     ["a mistyped phase", "pre-init-host", "pre-init-hots", "44 UNKNOWN_PHASE"],
     ["a host hook without scope", "  scope: db\n", "", "42 MISSING_SCOPE"],
     ["a mistyped strategy", "merge", "mrege", "56 INVALID_STRATEGY"],
-    ["an old plugin", "SHELL", "LABEL", "43 UNSUPPORTED_PLUGIN"],
-    ["an old Cluster", "  hosts:", "  masters:", "26 UNSUPPORTED_CLUSTER"],
+    ["a compiled plugin", "SHELL", "MY_SO", "43 UNSUPPORTED_PLUGIN"],
+    ["two generations", "  hosts:", "  masters: {ipList: [192.0.2.9]}\n  hosts:", "27 MIXED_GENERATIONS"],
     ["a NUL", "harbour", "har\0bour", "4 NUL_IN_TEXT"],
   ])("%s is reported on its line, without a secret", (_, from, to, expected) => {
     const { problems, warnings } = parse(edited([from, to]));

@@ -22,6 +22,13 @@ test.each([
   ["{{if .None}}1{{else if .Empty}}2{{else if .Word}}3{{else}}4{{end}}", "3"],
   ['{{eq .A "b" "a"}} {{ne .A "a"}} {{not .None}} {{eq .None "a"}}', "true false true false"],
   ["{{with .A}}{{.}}{{$.Word}}{{end}}{{with .None}}x{{else}}{{.A}}{{end}}", "afalsea"],
+  ['{{ $x := .A }}{{ if .A }}{{ $x = "b" }}{{ $x := "c" }}{{ $x }}{{ end }}{{ $x }}', "cb"],
+  ["{{ with $x := .A }}{{ $x }}{{ end }}{{ $all := . }}{{ $all.A }}", "aa"],
+  ['{{ range $k, $v := . }}{{ if lt $k "F" }}{{ $k }}={{ . }};{{ end }}{{ end }}', "A=a;Empty=;"],
+  ["{{ range .None }}x{{ else }}none{{ end }}", "none"],
+  ['{{ printf "%s:%d %q %v%%" .A 80 "é\\n\\"" true }}', 'a:80 "é\\n\\"" true%'],
+  ['{{ print .A 1 2 "b" }}|{{ println .A 1 }}', "a1 2b|a 1\n"],
+  ['{{ len "é" }} {{ slice .Word 1 3 }} {{ ge 2 10 }} {{ urlquery "a b&(é" }}', "2 al false a+b%26%28%C3%A9"],
   ["a \n{{- .A -}}\r\n b {{-3}}", "aab -3"],
   ["a {{- /* }} */ -}} b{{/* c */}}", "ab"],
   ['{{"\\t\\"\\x41\\u00e9\\101"}}', '\t"AéA'],
@@ -44,8 +51,11 @@ test.each(
     ["{{ .A", 1, "not closed"],
     ["{{ end }}", 1, "closes nothing"],
     ["{{ if .None }}\n{{ upper .A }}{{ end }}", 2, "upper is not supported"],
-    ["{{ range .A }}{{ end }}", 1, "range is not supported"],
-    ["{{ $x := .A }}", 1, "variables"],
+    ["{{ range .A }}{{ end }}", 1, "not a list"],
+    ["{{ if .A }}{{ $x := 1 }}{{ end }}\n{{ $x }}", 2, "$x is not set"],
+    ['\n{{ define "x" }}{{ end }}', 2, "define is not supported"],
+    ['{{ printf "%5d" .Password }}', 1, "format"],
+    [`${"{{ range $ }}".repeat(20)}${"{{ end }}".repeat(20)}`, 1, "repeats too much"],
     ["{{ .etcd-dir }}", 1, "unsupported syntax"],
     ["{{ if .A }}".repeat(5000), 1, "too deeply"],
   ].map(([source, line, words]) => [words, source, line]),
@@ -62,7 +72,8 @@ test("any value arrives unchanged, and is never rendered in its turn", () => {
 });
 
 test("any template renders, or fails with a line and without a value", () => {
-  const words = 'if else end with or and not eq index b64dec . $ .A .None .Password .A.B ( ) | " "x" 1 - /* */ \n';
+  const words =
+    'range $x := = , printf slice len lt if else end with or and not eq index b64dec . $ .A .None .Password .A.B ( ) | " "x" 1 - /* */ \n';
   const action = fc
     .array(fc.constantFrom(...words.split(" ")), { maxLength: 5 })
     .map((parts) => `{{${parts.join(" ")}}}`);

@@ -4,6 +4,8 @@ import { endpointsDigest } from "../../../../../lib/cluster/endpoints.js";
 import { settleNode } from "../../../../../lib/cluster/node-settings.js";
 import { settingsDigests } from "../../../../../lib/cluster/settings-digests.js";
 import { clusterSpecCodec, recipeCodec } from "../../../../../lib/contracts/codecs.js";
+import { Findings } from "../../../../../lib/rootfs/findings.js";
+import { HostFiles } from "../../../../../lib/rootfs/host-files.js";
 import { mattersTo } from "../../../../../services/orchestrator/observe/observe-for.js";
 import { draftPlan } from "../../../../../services/orchestrator/plan/make-plan.js";
 import { createAuthority } from "../../../../../services/registry/reconciler/certificates.js";
@@ -15,12 +17,22 @@ export const host = (number, role, more = {}) => ({
   labels: {},
   taints: [],
   env: {},
+  hostname: "",
   ...more,
 });
 export const masters = (...numbers) => numbers.map((number) => host(number, "master"));
 export const workers = (...numbers) => numbers.map((number) => host(number, "node"));
 
 const CA = (await createAuthority("c")).certificate;
+const FIT = {
+  clockOffsetMs: 0,
+  clockErrorMs: 0,
+  memoryBytes: 2 ** 32,
+  cpus: 2,
+  listeningPorts: [],
+  cgroupVersion: 2,
+  cgroupControllers: ["cpu", "cpuset", "memory", "pids"],
+};
 const STEPS_IN_THE_CLUSTER = ["safety-check", "leave-etcd", "delete-node", "bar-node", "node-settings"];
 
 /** A stand-in for machines and a cluster, with just the state that the planner reads and that phases change. */
@@ -78,6 +90,7 @@ export class ModelCluster {
     });
     const nothing = {
       unwanted: [],
+      waivedChecks: [],
       listedEarlier: [],
       problems: [],
       warnings: [],
@@ -113,6 +126,7 @@ export class ModelCluster {
     const lookAt = (wanted) => {
       for (const seen of [...hosts.values()].filter(wanted)) {
         seen.observation = this.observeHost(seen.address);
+        seen.probe = this.machine(seen.address).probe;
         if (seen.observation.facts) seen.replica = this.observeReplica(seen.address);
       }
     };
@@ -149,7 +163,7 @@ export class ModelCluster {
     const { down, refuses, hostname, owner, joined = false, master, foreign } = this.machine(address);
     if (down) return { unreachable: { code: "HOST_UNREACHABLE", host: address, message: "no answer" } };
     if (refuses) return { error: { code: "LOGIN_REFUSED", host: address, message: "refused" } };
-    const usual = { architecture: "amd64", addresses: [address], missingTools: [], runsSystemd: true };
+    const usual = { architecture: "amd64", addresses: [address], missingTools: [], runsSystemd: true, ...FIT };
     const kubernetesFiles = joined || foreign ? ["/etc/kubernetes/kubelet.conf"] : [];
     const { broken = [], endpoints, restoredAt = 0, replica, apiNames, daysLeft = 3650 } = this.machine(address);
     const certificates = [
@@ -159,7 +173,7 @@ export class ModelCluster {
       replica && { name: "registry", names: replica.names },
     ].flatMap((each) => (each ? { host: address, daysLeft, expiresAt: "", ...each } : []));
     const node = { joined, hasAdminConfig: joined && !!master, kubernetesFiles, certificates, endpoints, restoredAt };
-    return { facts: { ...usual, hostname, owner, ...node, brokenParts: broken } };
+    return { facts: { ...usual, hostname, owner, ...node, brokenParts: broken, ...this.machine(address).facts } };
   }
 
   observeReplica(address) {
@@ -218,6 +232,11 @@ export class ModelCluster {
     if (phase === "renew-certificates")
       Object.assign(machine, { daysLeft: 3650, apiNames: apiServerNames(this.recipe) });
     if (phase === "preflight") machine.owner = { cluster: "c", clusterId: plan.clusterId, rootfs: "/r" };
+    if (phase === "hostname") machine.hostname = planned.hostname;
+    if (phase === "rootfs" || phase === "rootfs-files") {
+      const spec = this.recorded.find((each) => each.address === address);
+      machine.files = new HostFiles(this.recipe).digestOf(spec, new Findings());
+    }
     if (phase === "api-proxy") machine.endpoints = endpointsDigest(topology.masters, topology.registryHosts, []);
     if (phase === "init" && this.etcd.size > 0) throw new Error("a second cluster was started");
     if (phase === "init" || phase.startsWith("join-")) this.join(address, phase !== "join-worker");
@@ -225,7 +244,7 @@ export class ModelCluster {
       const node = this.nodes.get(address);
       const { roles, labels, taints, scaledUp } = planned;
       Object.assign(node, settleNode(node, planned), {
-        record: { roles, labels, taints, scaledUp, endpoints: machine.endpoints },
+        record: { roles, labels, taints, scaledUp, endpoints: machine.endpoints, files: machine.files },
       });
     }
     if (phase === "save-state") {

@@ -6,15 +6,15 @@ import { changesOf, installed, phasesOf, scaleDown, USUAL, verdictOf } from "./r
 test("an install runs its phases in the order that hooks rely on", () => {
   const model = new ModelCluster();
   const phases = ["pre-install", "pre-init-host", "post-init-host", "post-install"];
-  model.recipe.hooks = phases.map((phase) => ({ phase, roles: ["master"] }));
+  model.recipe.hooks = phases.map((phase) => ({ phase, roles: ["master"], addresses: [] }));
   model.recipe.apps = [{ name: "network" }];
   const { plan } = model.plan(USUAL);
   expect(phasesOf(plan, 1).join(" ")).toBe(
-    "preflight host-aliases rootfs pre-install pre-init-host container-runtime registry registry-client api-proxy " +
+    "preflight host-aliases rootfs pre-install pre-init-host check-name container-runtime registry registry-client api-proxy " +
       "init post-init-host post-install node-settings apps node-ready",
   );
   expect(phasesOf(plan, 4).join(" ")).toBe(
-    "preflight host-aliases rootfs container-runtime registry-client api-proxy join-worker node-settings node-ready",
+    "preflight host-aliases rootfs check-name container-runtime registry-client api-proxy join-worker node-settings node-ready",
   );
   expect(plan.stages.at(-1).phase).toBe("save-state");
 });

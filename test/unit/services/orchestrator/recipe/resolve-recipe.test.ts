@@ -13,6 +13,7 @@ import {
   resolve,
   stream,
   VERSION,
+  writtenOn,
 } from "./stand-in-image.js";
 
 test("pins the image and places the rootfs", async () => {
@@ -99,9 +100,11 @@ test("hooks are sorted by name, the image's first among equals", async () => {
 describe("files", () => {
   test("templates are rendered only in sealer's folders, and keep their mode", async () => {
     const paths = ["etc/a.tmpl", "charts/x/b.tmpl", "manifests/c.tmpl", "scripts/d.tmpl", "etcetera/e.tmpl"];
-    const { files } = await recipeOf({ files: Object.fromEntries(paths.map((path) => [path, "{{.RegistryPort}}"])) });
+    const files = writtenOn(
+      await recipeOf({ files: Object.fromEntries(paths.map((path) => [path, "{{.RegistryPort}}"])) }),
+    );
     const rendered = (path) => ({ path, mode: 0o750, content: Buffer.from("5000") });
-    expect(files).toEqual(["charts/x/b", "etc/a", "manifests/c"].map(rendered));
+    expect(files).toEqual(["etc/a", "charts/x/b", "manifests/c"].map(rendered));
   });
 
   test("a Config may replace a template, or change what one renders", async () => {
@@ -165,6 +168,7 @@ describe("kubeadm documents", () => {
     expect(JSON.parse(kubeadmDocuments.ClusterConfiguration)).toEqual({
       kubernetesVersion: "v1.33.1",
       imageRepository: "sea.hub:5000",
+      networking: { podSubnet: "100.64.0.0/10", serviceSubnet: "10.96.0.0/22" },
       featureGates: { A: false, B: true },
       apiServer: { certSANs: ["own", "image"], extraArgs: { a: "1", b: "2" }, extraVolumes: [{ name: "own" }] },
     });
@@ -229,4 +233,79 @@ describe("refusals", () => {
       { code: "INVALID_YAML", file: "image:plugins/p.yaml", line: 1 },
     ]);
   });
+});
+
+test("a template is rendered with each host's env and address, and a Config changes every result", async () => {
+  const input = {
+    cluster: { env: ["Rack=1"] },
+    files: { "etc/a.tmpl": "at: {{.HostIP}}-{{.Rack}}" },
+    documents: [config("etc/a", "own: 1", { strategy: "merge" })],
+  };
+  expect(await filesOf(input)).toEqual({ "etc/a": "at: 192.0.2.1-1\nown: 1\n" });
+  expect(await filesOf(input, { address: "192.0.2.7", env: { Rack: "7" } })).toEqual({
+    "etc/a": "at: 192.0.2.7-7\nown: 1\n",
+  });
+});
+
+test("a Config of etc/kubeadm.yml takes effect although the image has a template of it", async () => {
+  const files = { "etc/kubeadm.yml.tmpl": "kind: KubeletConfiguration\nmaxPods: 1" };
+  const documents = [config("etc/kubeadm.yml", "kind: KubeletConfiguration\nmaxPods: 2")];
+  expect((await recipeOf({ files, documents })).kubeadmDocuments.KubeletConfiguration).toBe('{"maxPods":2}');
+});
+
+test("hooks of sealer 0.8 keep their order, the file's first, and the image's plugins set labels too", async () => {
+  const old = (name, more) => ({
+    kind: "Plugin",
+    metadata: { name },
+    spec: { type: "SHELL", action: "PreInit", data: name, ...more },
+  });
+  const files = { "plugins/a.yaml": stream(old("a"), old("l", { type: "LABEL", data: "192.0.2.1 a=image,b=image" })) };
+  const documents = [old("z", { on: "master0" }), old("b"), old("l", { type: "LABEL", data: "192.0.2.1 a=own" })];
+  expect(await recipeOf({ files, documents })).toMatchObject({
+    hooks: [{ name: "z", addresses: ["192.0.2.1"] }, { name: "b" }, { name: "a" }],
+    hostSettings: { "192.0.2.1": { labels: { a: "own", b: "image" } } },
+  });
+});
+
+describe("kubeadm's settings suit the cluster", () => {
+  const settingsOf = ({ recipe }) => JSON.parse(recipe.kubeadmDocuments.ClusterConfiguration);
+  const own = (fields) => [{ kind: "ClusterConfiguration", ...fields }];
+
+  test.each([
+    ["v1.22.4", "TTLAfterFinished=true,EphemeralContainers=true,Mine=false"],
+    ["v1.25.3", "EphemeralContainers=true,Mine=false"],
+    ["v1.100.0", "Mine=false"],
+  ])("on %s, sealer's old gates and flags become %s", async (version, gates) => {
+    const extraArgs = {
+      "feature-gates": "TTLAfterFinished=true,EphemeralContainers=true,Mine=false",
+      "experimental-cluster-signing-duration": "10h",
+    };
+    const documents = own({ controllerManager: { extraArgs }, apiServer: { extraArgs: { "etcd-servers": "stale" } } });
+    const { controllerManager, apiServer } = settingsOf(await resolve({ labels: { [VERSION]: version }, documents }));
+    expect([controllerManager.extraArgs, apiServer.extraArgs]).toEqual([
+      { "feature-gates": gates, "cluster-signing-duration": "10h" },
+      {},
+    ]);
+  });
+
+  test("IPv6 hosts get IPv6 ranges, unless the file names its own", async () => {
+    const cluster = { hosts: [{ ips: ["[fd00::5]:2222"], roles: ["master"] }] };
+    expect(settingsOf(await resolve({ cluster })).networking).toEqual({
+      podSubnet: "fd00:100:64::/48",
+      serviceSubnet: "fd00:10:96::/112",
+    });
+    const podSubnet = "fd01::/48,100.64.0.0/10";
+    expect(
+      settingsOf(await resolve({ cluster, documents: own({ networking: { podSubnet } }) })).networking,
+    ).toMatchObject({ podSubnet });
+  });
+
+  test.each(["10.96.0.0", "fd01::/112", "10.1.0.0/16,10.2.0.0/16"])(
+    "the range %s is refused",
+    async (serviceSubnet) => {
+      expect(await problemsOf({ documents: own({ networking: { serviceSubnet } }) })).toMatchObject([
+        { code: "INVALID_RANGE" },
+      ]);
+    },
+  );
 });

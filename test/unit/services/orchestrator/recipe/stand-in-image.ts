@@ -1,5 +1,7 @@
 import { expect } from "vitest";
 import { parseClusterfile } from "../../../../../lib/clusterfile/index.js";
+import { Findings } from "../../../../../lib/rootfs/findings.js";
+import { HostFiles } from "../../../../../lib/rootfs/host-files.js";
 import { resolveRecipe } from "../../../../../services/orchestrator/recipe/resolve-recipe.js";
 
 export const RUNTIME = "cluster.alpha.sealer.io/container-runtime-type";
@@ -53,8 +55,12 @@ export function resolve({
 }
 
 export const recipeOf = async (input) => (await resolve(input)).recipe;
-export const filesOf = async (input) =>
-  Object.fromEntries((await recipeOf(input)).files.map(({ path, content }) => [path, Buffer.from(content).toString()]));
+export const writtenOn = (recipe, host = { address: "192.0.2.1", env: {} }) =>
+  new HostFiles(recipe).filesOf(host, new Findings());
+export const filesOf = async (input, host) =>
+  Object.fromEntries(
+    writtenOn(await recipeOf(input), host).map(({ path, content }) => [path, Buffer.from(content).toString()]),
+  );
 
 export async function problemsOf(input) {
   const error = await resolve(input).catch((thrown) => thrown);

@@ -1,18 +1,19 @@
-import { readYaml } from "../../../lib/clusterfile/yaml/read-yaml.js";
-import { renderJson } from "../../../lib/clusterfile/yaml/render-json.js";
-import { renderYaml } from "../../../lib/clusterfile/yaml/render-yaml.js";
-import { mapNode, scalarNode, type YamlMap, type YamlNode } from "../../../lib/clusterfile/yaml/tree.js";
-import type { ConfigSpec } from "../../../lib/contracts/types.js";
+import { readYaml } from "../clusterfile/yaml/read-yaml.js";
+import { renderJson } from "../clusterfile/yaml/render-json.js";
+import { renderYaml } from "../clusterfile/yaml/render-yaml.js";
+import { mapNode, scalarNode, type YamlMap, type YamlNode } from "../clusterfile/yaml/tree.js";
+import type { ConfigSpec } from "../contracts/types.js";
 import { type Findings, inImage } from "./findings.js";
-import type { RootfsDraft } from "./rootfs-draft.js";
 
-/** Carries out one Config, or one entry of an app's `files`. */
-export async function applyConfig(config: ConfigSpec, rootfs: RootfsDraft, findings: Findings): Promise<void> {
+export const needsOriginal = ({ merge, process }: ConfigSpec): boolean => merge || process.includes("toSecret");
+
+/** A file's text after one Config, or one entry of an app's `files`. Undefined once reported. */
+export function applyConfig(config: ConfigSpec, original: string | undefined, findings: Findings): string | undefined {
   const { path } = config;
   const data = processData(config, findings);
-  if (data === undefined) return;
+  if (data === undefined) return undefined;
   const toSecret = config.process.includes("toSecret");
-  if (toSecret && !rootfs.has(path)) {
+  if (toSecret && original === undefined) {
     findings.warn({
       code: "NO_EFFECT",
       file: dataOf(config),
@@ -20,18 +21,14 @@ export async function applyConfig(config: ConfigSpec, rootfs: RootfsDraft, findi
       next: "give the path of a Secret manifest in the image",
     });
   }
-  if (!(config.merge || toSecret) || !rootfs.has(path)) {
-    rootfs.write(path, data);
-    return;
-  }
+  if (!needsOriginal(config) || original === undefined) return data;
   const changes = readOneMap(data, config, findings);
-  const original = await rootfs.readText(path);
-  const documents = original === undefined ? undefined : readMaps(original, inImage(path), findings);
-  if (!changes || !documents) return;
+  const documents = readMaps(original, inImage(path), findings);
+  if (!changes || !documents) return undefined;
   const changed = toSecret
     ? fillSecrets(documents, changes, path, findings)
     : (documents.length > 0 ? documents : [mapNode([])]).map((document) => merge(document, changes));
-  rootfs.write(path, changed.map((document) => renderFor(path, document)).join("---\n"));
+  return changed.map((document) => renderFor(path, document)).join("---\n");
 }
 
 /** Lines in problems count from the start of `data`. */

@@ -1,6 +1,6 @@
-import { Report } from "../../../lib/clusterfile/report.js";
-import type { Problem } from "../../../lib/contracts/types.js";
-import { type ProblemFields, problem } from "../../../lib/errors/slipway-error.js";
+import { Report } from "../clusterfile/report.js";
+import type { Problem } from "../contracts/types.js";
+import { type ProblemFields, problem } from "../errors/slipway-error.js";
 
 /** Everything wrong with a Clusterfile and its image, each once, though every architecture reports it. */
 export class Findings {

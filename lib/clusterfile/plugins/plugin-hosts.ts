@@ -1,0 +1,40 @@
+import type { HostSpec } from "../../contracts/generated/slipway/v1/clusterfile.js";
+import { HostAddresses } from "../addresses.js";
+import type { Field } from "../field.js";
+import type { Report } from "../report.js";
+
+/** What is known of the cluster that plugins are for. */
+export interface PluginContext {
+  hosts: HostSpec[];
+  privateAddresses: ReadonlyMap<string, string>;
+  env: Record<string, string>;
+}
+
+/** The hosts that the plugins of one file refer to. An image's plugins have no context. */
+export class PluginHosts {
+  readonly roles: ReadonlySet<string>;
+  readonly #listed: ReadonlySet<string>;
+  readonly #addresses: HostAddresses;
+
+  constructor(
+    report: Report,
+    readonly context: PluginContext | undefined,
+  ) {
+    this.roles = new Set(["master", "node", ...(context?.hosts ?? []).flatMap(({ roles }) => roles)]);
+    this.#listed = new Set(context?.hosts.map(({ address }) => address));
+    this.#addresses = new HostAddresses(report, true);
+  }
+
+  /** Addresses and ranges, with commas between them. */
+  read(text: string, place: Field): string[] {
+    const addresses = this.#addresses
+      .add(text, place.line)
+      .map((address) => this.context?.privateAddresses.get(address) ?? address);
+    const [stranger, ...more] = addresses.filter((address) => this.context && !this.#listed.has(address));
+    if (stranger) {
+      const what = `names ${stranger}${more.length > 0 ? ` and ${more.length} more` : ""}, which the Cluster does not list`;
+      place.warn("NO_EFFECT", what, "correct it, unless the host is to be added later");
+    }
+    return addresses;
+  }
+}

@@ -1,0 +1,77 @@
+import { isInScope } from "../../cluster/hooks-for.js";
+import { parseSelector } from "../../cluster/label-selector.js";
+import type { Hook } from "../../contracts/generated/slipway/v1/clusterfile.js";
+import { readBarList } from "../config.js";
+import type { Field } from "../field.js";
+import { checkRole } from "../hosts.js";
+import { nearMiss } from "../near-miss.js";
+import { show } from "../report.js";
+import { type HookPhase, isHostPhase } from "./phases.js";
+import type { PluginHosts } from "./plugin-hosts.js";
+
+export type Scope = Pick<Hook, "roles" | "addresses" | "selector" | "onFirstMaster">;
+
+export const noScope = (): Scope => ({ roles: [], addresses: [], selector: "", onFirstMaster: false });
+
+function readRoles(words: string[], field: Field, hosts: PluginHosts): Scope {
+  const roles = [...new Set(words.flatMap((word) => checkRole(word, field) ?? []))];
+  for (const role of roles.filter((each) => hosts.context && !hosts.roles.has(each))) {
+    const meant = nearMiss(role, hosts.roles);
+    const next = meant ? `write ${meant} if that is what you meant` : "give a host that role, or remove it";
+    field.warn("NO_EFFECT", `names the role ${role}, which no host has`, next);
+  }
+  return { ...noScope(), roles };
+}
+
+function readSelector(selector: string, field: Field, { context }: PluginHosts): Scope {
+  const scope = { ...noScope(), selector };
+  if (!parseSelector(selector)) {
+    const next = "write terms such as disk=ssd or zone!=a, with commas between them";
+    field.error("INVALID_SELECTOR", `${show(selector)} is not a selector of labels`, next);
+  } else if (context && !context.hosts.some((host) => isInScope(scope, host))) {
+    const next = "give a host that label in this file; labels that were set elsewhere do not count";
+    field.warn("NO_EFFECT", `${show(selector)} selects no host`, next);
+  }
+  return scope;
+}
+
+/** sealer 0.8's way to choose hosts. */
+function readOn(field: Field, hosts: PluginHosts): Scope {
+  const text = field.text().trim();
+  if (text.includes("=")) return readSelector(text, field, hosts);
+  if (text.toLowerCase() === "master0") return { ...noScope(), onFirstMaster: true };
+  if (/^\d+\.|:/.test(text)) return { ...noScope(), addresses: [...new Set(hosts.read(text, field))] };
+  return readRoles(
+    text.split(/[|,]/).map((word) => word.trim()),
+    field,
+    hosts,
+  );
+}
+
+/** Where the host phases of a plugin run. */
+export function readScope(
+  { scope, on }: Record<"scope" | "on", Field>,
+  phases: HookPhase[],
+  hosts: PluginHosts,
+): Scope {
+  const words = readBarList(scope);
+  const hasOn = on.node !== undefined && (on.node.kind !== "scalar" || on.node.text.trim() !== "");
+  if (words.length > 0 && hasOn) on.error("DUPLICATE_KEY", "chooses hosts, as scope does", "keep one of them");
+  const chosen = hasOn ? readOn(on, hosts) : readRoles(words, scope, hosts);
+  const hostPhases = phases.filter(({ phase }) => isHostPhase(phase));
+  if (hostPhases.length === 0) {
+    const [first] = phases;
+    if (first && (chosen.roles.some((role) => role !== "master") || chosen.selector || chosen.addresses.length > 0)) {
+      const next = "remove it, or use a host phase such as post-init-host";
+      (hasOn ? on : scope).warn("NO_EFFECT", `has no effect: ${first.phase} runs once, on one master`, next);
+    }
+    return chosen;
+  }
+  if (hasOn || words.length > 0) return chosen;
+  const current = hostPhases.find(({ isOlder }) => !isOlder);
+  if (current) {
+    const next = "name the roles, as in `scope: master|node`";
+    scope.error("MISSING_SCOPE", `is missing, so this ${current.phase} hook would run on no host`, next);
+  }
+  return { ...chosen, roles: ["master", "node"] };
+}

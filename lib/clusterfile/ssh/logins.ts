@@ -1,0 +1,105 @@
+import type { Login, SshHostConfig } from "../../contracts/generated/slipway/v1/clusterfile.js";
+import { knownKeysOf } from "../../ssh/known-hosts.js";
+import type { LocalSource } from "../local-source.js";
+import { type Finding, show } from "../report.js";
+import { parseJump } from "./jump.js";
+import { maxBastions } from "./read-login.js";
+
+const USUAL_KNOWN_HOSTS = "~/.ssh/known_hosts";
+
+const hasCredentials = ({ password, keyPath, privateKey }: Login): boolean =>
+  Boolean(password || keyPath || privateKey);
+
+/** Fills in what a login leaves out: from the client's files, its SSH configuration, and the defaults. */
+export class Logins {
+  constructor(
+    private readonly local: LocalSource | undefined,
+    private readonly configPath: string,
+  ) {}
+
+  /** `sshHost` is the address as written, at which SSH answers unless the configuration says otherwise. */
+  complete(written: Login, sshHost: string, report: (finding: Finding) => void): Login {
+    const target = this.#endpoint({ ...written, address: sshHost }, "root", report);
+    const hops = written.direct || written.bastions.length > 0 ? written.bastions : this.#jumpsTo(sshHost, [], report);
+    const bastions = hops.map((hop) => {
+      // The hosts' key is harmless to offer. Their password is not the bastion's to see.
+      const shared = !hasCredentials(hop) && { keyPassphrase: hop.keyPassphrase || target.keyPassphrase };
+      const { strictHostKeys, knownHostsPath, knownHosts } = written;
+      const bastion = this.#endpoint(
+        { ...hop, ...shared, strictHostKeys, knownHostsPath, knownHosts },
+        target.user,
+        report,
+      );
+      return { ...bastion, privateKey: shared ? target.privateKey : bastion.privateKey };
+    });
+    return { ...target, bastions };
+  }
+
+  /** With the files that it names, for hosts that are not known yet. */
+  withFiles(written: Login): Login {
+    const withKey = (login: Login): Login => ({ ...login, privateKey: this.#keyOf(login) });
+    const knownHosts = written.strictHostKeys ? this.#knownHosts(written, undefined) : "";
+    return { ...withKey(written), bastions: written.bastions.map(withKey), knownHosts };
+  }
+
+  #entry(host: string): SshHostConfig | undefined {
+    return host && this.configPath !== "none" ? this.local?.sshConfig(host, this.configPath) : undefined;
+  }
+
+  /** Many of sealer's files name a key that does not exist, and log in by password. */
+  #keyOf({ privateKey, keyPath }: Login): string {
+    return privateKey || (keyPath && this.local?.file(keyPath)) || "";
+  }
+
+  #knownHosts({ knownHostsPath, knownHosts }: Login, entry: SshHostConfig | undefined): string {
+    const paths = knownHostsPath ? [knownHostsPath] : (entry?.knownHostsPaths ?? [USUAL_KNOWN_HOSTS]);
+    return [knownHosts, ...paths.map((path) => this.local?.file(path))].filter(Boolean).join("\n");
+  }
+
+  #endpoint(written: Login, defaultUser: string, report: (finding: Finding) => void): Login {
+    const entry = this.#entry(written.address);
+    // A sealer file with a password and no user means root, whoever the operator usually is.
+    const identity = hasCredentials(written) ? undefined : entry;
+    const [address, port] = [entry?.address || written.address, written.port || entry?.port || 22];
+    const strictHostKeys = written.strictHostKeys || Boolean(entry?.strictHostKeys);
+    const known = strictHostKeys ? knownKeysOf(this.#knownHosts(written, entry), address, port) : [];
+    if (
+      this.local &&
+      written.knownHostsPath &&
+      !written.knownHosts &&
+      this.local.file(written.knownHostsPath) === undefined
+    ) {
+      const message = `${show(written.knownHostsPath)}, named by ssh.knownHosts, cannot be read`;
+      report({ code: "FILE_UNREADABLE", message, next: "check the path and its permissions" });
+    }
+    return {
+      ...written,
+      address,
+      port,
+      user: written.user || identity?.user || defaultUser,
+      privateKey: this.#keyOf(written),
+      otherKeys: identity?.keyPaths.flatMap((path) => this.local?.file(path) || []) ?? [],
+      strictHostKeys,
+      knownHosts: [...new Set(known.map(({ line }) => line))].join("\n"),
+    };
+  }
+
+  /** As with ssh, the first jump may have jumps of its own. */
+  #jumpsTo(host: string, passed: string[], report: (finding: Finding) => void): Login[] {
+    const entry = this.#entry(host);
+    const jumps = (entry?.jumps ?? []).map(parseJump);
+    const usable = jumps.filter((jump) => jump !== undefined);
+    if (entry?.hasProxyCommand || usable.length < jumps.length || passed.length > maxBastions) {
+      report({
+        code: "UNSUPPORTED_SSH_CONFIG",
+        message: `the SSH configuration reaches ${host} by a ProxyCommand or ProxyJump that Slipway cannot follow`,
+        next: "name the way in ssh.bastion, or write `ssh.config: none`",
+      });
+      return [];
+    }
+    const [first] = usable;
+    // `Host *` with a ProxyJump also covers the bastion.
+    if (!first || [...passed, host].includes(first.address)) return [];
+    return [...this.#jumpsTo(first.address, [...passed, host], report), ...usable];
+  }
+}

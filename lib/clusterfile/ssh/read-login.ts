@@ -1,0 +1,110 @@
+import type { Login } from "../../contracts/generated/slipway/v1/clusterfile.js";
+import type { Field } from "../field.js";
+import type { LocalSource } from "../local-source.js";
+import { findIgnoringCase, suggest } from "../near-miss.js";
+import { show } from "../report.js";
+import { readPath, readSecret } from "../secret.js";
+import { emptyLogin, JUMP_ADVICE, parseJump } from "./jump.js";
+import { plainPassword } from "./sealer-password.js";
+
+export const maxBastions = 8;
+
+const credentialFields = [
+  "user",
+  "port",
+  "passwd",
+  "passwdEnv",
+  "passwdFile",
+  "encrypted",
+  "pk",
+  "pkEnv",
+  "pkPasswd",
+  "pkPasswdEnv",
+  "pkPasswdFile",
+] as const;
+const hostFields = ["sudoPasswd", "sudoPasswdEnv", "sudoPasswdFile", "bastion", "hostKeyPolicy", "knownHosts"] as const;
+
+type Fields<Names extends readonly string[]> = Record<Names[number], Field>;
+
+/** Each empty field inherits. `encrypted` speaks only for the password beside it. */
+function readCredentials(
+  ssh: Fields<typeof credentialFields>,
+  inherited: Login,
+  local: LocalSource | undefined,
+): Login {
+  const user = ssh.user.text();
+  if (/^-|[\s:\p{C}]/u.test(user)) {
+    ssh.user.error("INVALID_USER", "is not a user name", "write it without spaces, colons or a leading `-`");
+  }
+  const password = readSecret({ text: ssh.passwd, env: ssh.passwdEnv, file: ssh.passwdFile }, local);
+  const passphrase = readSecret({ text: ssh.pkPasswd, env: ssh.pkPasswdEnv, file: ssh.pkPasswdFile }, local);
+  const key = ssh.pkEnv.given
+    ? { keyPath: "", privateKey: readSecret({ text: ssh.pk, env: ssh.pkEnv }, local) }
+    : { keyPath: readPath(ssh.pk), privateKey: "" };
+  return {
+    ...inherited,
+    ...((key.keyPath || key.privateKey) && key),
+    user: user || inherited.user,
+    port: ssh.port.port() ?? inherited.port,
+    password: plainPassword(password, ssh.encrypted.flag(false), ssh.passwd) || inherited.password,
+    keyPassphrase: passphrase || inherited.keyPassphrase,
+  };
+}
+
+function readJump(field: Field): Login | undefined {
+  const text = field.requiredText(JUMP_ADVICE);
+  const jump = parseJump(text);
+  // It is not quoted, since a password may stand before an `@`.
+  if (text && !jump) field.error("INVALID_BASTION", "is not a host", JUMP_ADVICE);
+  return jump;
+}
+
+function readBastions(field: Field, local: LocalSource | undefined): Pick<Login, "bastions" | "direct"> {
+  if (field.node?.kind === "scalar" && field.node.text === "none") return { bastions: [], direct: true };
+  const items = field.node?.kind === "map" ? [field] : field.list();
+  if (items.length > maxBastions) field.error("INVALID_BASTION", `has more than ${maxBastions}`, "use fewer");
+  const bastions = items.slice(0, maxBastions).flatMap((item) => {
+    if (item.node?.kind !== "map") return readJump(item) ?? [];
+    const fields = item.section(["host", ...credentialFields], { secret: true });
+    return readCredentials(fields, readJump(fields.host) ?? emptyLogin(), local);
+  });
+  return { bastions, direct: bastions.length === 0 };
+}
+
+function readStrictness(field: Field): boolean | undefined {
+  const policies = ["trust-on-first-use", "strict"];
+  const text = field.text();
+  const policy = findIgnoringCase(text, policies);
+  if (text && !policy) field.error("INVALID_HOST_KEY_POLICY", `${show(text)} is unknown`, suggest(text, policies));
+  return policy ? policy === "strict" : undefined;
+}
+
+function readFields(
+  ssh: Fields<typeof credentialFields> & Fields<typeof hostFields>,
+  inherited: Login,
+  local: LocalSource | undefined,
+): Login {
+  const sudoPassword = readSecret({ text: ssh.sudoPasswd, env: ssh.sudoPasswdEnv, file: ssh.sudoPasswdFile }, local);
+  const knownHostsPath = readPath(ssh.knownHosts);
+  const strictHostKeys = readStrictness(ssh.hostKeyPolicy) ?? (knownHostsPath !== "" || inherited.strictHostKeys);
+  if (knownHostsPath && !strictHostKeys) {
+    ssh.knownHosts.warn("NO_EFFECT", "has no effect with trust on first use", "write `hostKeyPolicy: strict`");
+  }
+  return {
+    ...readCredentials(ssh, inherited, local),
+    ...(ssh.bastion.given && readBastions(ssh.bastion, local)),
+    sudoPassword: sudoPassword || inherited.sudoPassword,
+    strictHostKeys,
+    knownHostsPath: knownHostsPath || inherited.knownHostsPath,
+  };
+}
+
+/** As written: what the file leaves out stays empty. */
+export function readHostLogin(field: Field, inherited: Login, local: LocalSource | undefined): Login {
+  return readFields(field.section([...credentialFields, ...hostFields], { secret: true }), inherited, local);
+}
+
+export function readClusterLogin(field: Field, local: LocalSource | undefined): { login: Login; configPath: string } {
+  const ssh = field.section([...credentialFields, ...hostFields, "config"], { secret: true });
+  return { login: readFields(ssh, emptyLogin(), local), configPath: readPath(ssh.config) };
+}

@@ -1,0 +1,86 @@
+import { renderTemplate, TemplateError } from "../template/index.js";
+import { readEnv } from "./env.js";
+import { Field } from "./field.js";
+import { maxExpandedWeight } from "./limits.js";
+import { Report } from "./report.js";
+import { readYaml, type YamlStream } from "./yaml/read-yaml.js";
+import { listNode, mapNode, scalarNode, type YamlNode, type YamlScalar } from "./yaml/tree.js";
+
+// Private-use characters, which YAML takes for letters.
+const ACTION_OR_MARK = /\{\{[^{}\n]*\}\}|\uE000/g;
+const MARK = /\uE000(\d+)\uE001/g;
+
+const textAt = (node: YamlNode, ...path: string[]): string => {
+  const found = path.reduce((field, name) => field.peek(name), new Field(new Report(""), "", node, 0)).node;
+  return found?.kind === "scalar" ? found.text : "";
+};
+
+const isCluster = (document: YamlNode): boolean => textAt(document, "kind").toLowerCase() === "cluster";
+
+function mapScalars(node: YamlNode, change: (scalar: YamlScalar) => YamlScalar): YamlNode {
+  if (node.kind === "scalar") return change(node);
+  if (node.kind === "list")
+    return listNode(
+      node.items.map((item) => mapScalars(item, change)),
+      node.line,
+    );
+  const entries = [...node.entries.values()];
+  return mapNode(
+    entries.map(({ key, value }) => ({ key: change(key), value: mapScalars(value, change) })),
+    node.line,
+  );
+}
+
+/** The env to render with, if the Cluster is of sealer 0.8 or older and the file uses one of its entries. */
+function envToRender(cluster: YamlNode | undefined, actions: string[]): Record<string, string> | undefined {
+  if (!cluster || !/^(sealer\.cloud|(sealer|zlink)\.aliyun\.com)\//.test(textAt(cluster, "apiVersion")))
+    return undefined;
+  const env = readEnv(new Field(new Report(""), "", cluster, 0).peek("spec").peek("env"));
+  const keys = actions.flatMap((action) => [...action.matchAll(/\.(\w+)/g)].map(([, key = ""]) => key));
+  return keys.some((key) => Object.hasOwn(env, key)) ? env : undefined;
+}
+
+/**
+ * sealer 0.8 rendered a Clusterfile with its own env. Here each value is rendered by itself after the YAML is read,
+ * so that no env value can change the file's structure.
+ */
+export function readTemplatedYaml(text: string, report: Report): YamlStream {
+  const actions: string[] = [];
+  const masked = text.includes("{{")
+    ? text.replace(ACTION_OR_MARK, (action) => `\uE000${actions.push(action) - 1}\uE001`)
+    : "";
+  if (actions.length === 0) return readYaml(text, report);
+  const unmask = (scalar: YamlScalar): YamlScalar =>
+    scalarNode(
+      scalar.text.replace(MARK, (mark, index) => actions[Number(index)] ?? mark),
+      scalar.plain,
+      scalar.line,
+    );
+  const maskedReport = new Report(report.file);
+  const stream = readYaml(masked, maskedReport);
+  const documents = stream.documents.map((document) => mapScalars(document, unmask));
+  const env = envToRender(documents.find(isCluster), actions);
+  if (!env) return readYaml(text, report);
+  for (const problem of maskedReport.problems) report.error(problem.line, problem);
+
+  let weightLeft = maxExpandedWeight;
+  const render = (scalar: YamlScalar): YamlScalar => {
+    if (!scalar.text.includes("{{") || weightLeft < 0) return scalar;
+    try {
+      const rendered = renderTemplate(scalar.text, env);
+      weightLeft -= rendered.length;
+      if (weightLeft < 0)
+        throw new TemplateError(1, "the rendered file is too large", "use its env entries less often");
+      return scalarNode(rendered, scalar.plain, scalar.line);
+    } catch (error) {
+      if (!(error instanceof TemplateError)) throw error;
+      const line = scalar.line + (scalar.text.includes("\n") ? error.line : 0);
+      report.error(line, { code: "INVALID_TEMPLATE", message: error.message, next: error.next });
+      return scalar;
+    }
+  };
+  // A Config of a template is rendered later, for each host.
+  const staysAsItIs = (document: YamlNode): boolean =>
+    isCluster(document) || textAt(document, "spec", "path").endsWith(".tmpl");
+  return { ...stream, documents: documents.map((each) => (staysAsItIs(each) ? each : mapScalars(each, render))) };
+}

@@ -1,0 +1,8 @@
+import { type WaivableCheck, waivableNames } from "../preflight/checks.js";
+import { INPUTS } from "./phases.js";
+import type { Step } from "./step.js";
+
+export function waivedIn({ command }: Step): WaivableCheck[] {
+  const names = (command.inputs[INPUTS.waivedChecks] ?? "").split(",");
+  return waivableNames.filter((name) => names.includes(name));
+}

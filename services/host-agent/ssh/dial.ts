@@ -1,0 +1,97 @@
+import { connect } from "node:net";
+import type { Duplex } from "node:stream";
+import type { Client, ClientChannel } from "ssh2";
+import { badInput, codeOf, messageOf, type SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
+
+/** The code of the one fault that lets a host be taken for dead. */
+export const HOST_UNREACHABLE = "HOST_UNREACHABLE";
+export const SSH_FAULT = "SSH_FAULT";
+
+const DIAL_TIMEOUT_MS = 8_000;
+const SILENCE = `no answer in ${DIAL_TIMEOUT_MS / 1000} s`;
+const NETWORK_FAULTS: Record<string, string> = {
+  ECONNREFUSED: "the connection was refused",
+  EHOSTUNREACH: "there is no route to the host",
+  EHOSTDOWN: "the host is down",
+  ENETUNREACH: "there is no route to its network",
+  ETIMEDOUT: "the connection timed out",
+};
+const PROHIBITED = 1;
+
+function cannotReach(code: string, port: number, cause: string): SlipwayError {
+  const next = "check the address and the SSH port, and that the host is up";
+  return transient({ code, message: `cannot reach SSH on port ${port}: ${cause}`, next });
+}
+
+export function dial(host: string, port: number): Promise<Duplex> {
+  return new Promise((resolve, reject) => {
+    const socket = connect({ host, port, noDelay: true, timeout: DIAL_TIMEOUT_MS });
+    const giveUp = (code: string, cause: string): void => {
+      socket.destroy();
+      reject(cannotReach(code, port, cause));
+    };
+    const onTimeout = (): void => giveUp(HOST_UNREACHABLE, SILENCE);
+    // A fault of our own, such as too many open files, says nothing about the host.
+    const onError = (error: Error): void => {
+      const fault = NETWORK_FAULTS[String(codeOf(error))];
+      giveUp(fault ? HOST_UNREACHABLE : SSH_FAULT, fault ?? error.message);
+    };
+    socket.once("timeout", onTimeout).once("error", onError);
+    socket.once("connect", () => resolve(socket.setTimeout(0).off("timeout", onTimeout).off("error", onError)));
+  });
+}
+
+/** Why the server would not open a channel, as SSH numbers it. Undefined for any other fault. */
+export function refusalOf(error: unknown): number | undefined {
+  return error instanceof Error && "reason" in error && typeof error.reason === "number" ? error.reason : undefined;
+}
+
+export const isProhibited = (error: unknown): boolean => refusalOf(error) === PROHIBITED;
+
+/** A TCP connection made from the client's host. Undefined if nothing answers in time. */
+export function forward(client: Client, host: string, port: number): Promise<ClientChannel | undefined> {
+  return new Promise((resolve, reject) => {
+    let late = false;
+    client.forwardOut("127.0.0.1", 0, host, port, (error, channel) => {
+      clearTimeout(timer);
+      if (error) reject(error);
+      else if (late) channel.close();
+      else resolve(channel);
+    });
+    const timer = setTimeout(() => {
+      late = true;
+      resolve(undefined);
+    }, DIAL_TIMEOUT_MS).unref();
+  });
+}
+
+/** Cancels a forwarding that was never asked for, which every server answers. A dead one is found by the keep-alive. */
+function roundTrip(client: Client): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const onLost = (): void => reject(new Error("the connection was lost"));
+    client.unforwardIn("127.0.0.1", 1, (error) => {
+      client.off("error", onLost).off("close", onLost);
+      if (error?.message.startsWith("Unable to unbind") === false) onLost();
+      else resolve();
+    });
+    client.once("error", onLost).once("close", onLost);
+  });
+}
+
+/** A host counts as unreachable only on the word of a bastion that still answers. */
+export async function dialThrough(bastion: Client, host: string, port: number): Promise<Duplex> {
+  try {
+    const channel = await forward(bastion, host, port);
+    if (channel) return channel;
+    await roundTrip(bastion);
+  } catch (error) {
+    if (isProhibited(error)) {
+      const next = "allow it with AllowTcpForwarding and PermitOpen in the bastion's sshd_config";
+      throw badInput({ code: "BASTION_REFUSES", message: `the bastion does not forward to port ${port} there`, next });
+    }
+    const isDown =
+      refusalOf(error) !== undefined && /refused|no route|unreachable|timed out|is down/i.test(messageOf(error));
+    throw cannotReach(isDown ? HOST_UNREACHABLE : SSH_FAULT, port, `from the bastion: ${messageOf(error)}`);
+  }
+  throw cannotReach(HOST_UNREACHABLE, port, `from the bastion: ${SILENCE}`);
+}

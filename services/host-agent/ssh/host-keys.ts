@@ -1,0 +1,65 @@
+import { createHash } from "node:crypto";
+import type { ServerHostKeyAlgorithm } from "ssh2";
+import type { HostKey, Login } from "../../../lib/contracts/types.js";
+import { refused } from "../../../lib/errors/slipway-error.js";
+import { knownHostsName, knownKeysOf } from "../../../lib/ssh/known-hosts.js";
+import type { RecordSet } from "../../../lib/state/record-set.js";
+
+const ALGORITHMS: ServerHostKeyAlgorithm[] = [
+  ...(["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521"] as const),
+  ...(["rsa-sha2-512", "rsa-sha2-256", "ssh-rsa"] as const),
+];
+
+export interface HostKeyCheck {
+  /** Best first. */
+  algorithms: ServerHostKeyAlgorithm[];
+  /** Throws unless the key is to be trusted. */
+  verify(key: Buffer): Promise<void>;
+}
+
+function fingerprintOf(key: Buffer): string {
+  return `SHA256:${createHash("sha256").update(key).digest("base64").replace(/=+$/, "")}`;
+}
+
+function byKnownHosts({ knownHosts, knownHostsPath, address, port }: Login): HostKeyCheck {
+  const known = knownKeysOf(knownHosts, address, port);
+  const trusted = known.filter(({ revoked }) => !revoked);
+  const isKnown = (algorithm: string): boolean =>
+    trusted.some(({ type }) => type === algorithm.replace(/^rsa-.*/, "ssh-rsa"));
+  const [name, file] = [knownHostsName(address, port), knownHostsPath || "known_hosts"];
+  return {
+    algorithms: ALGORITHMS.toSorted((a, b) => Number(isKnown(b)) - Number(isKnown(a))),
+    async verify(shown): Promise<void> {
+      const matches = known.filter(({ key }) => key === shown.toString("base64"));
+      if (matches.length > 0 && !matches.some(({ revoked }) => revoked)) return;
+      const fault =
+        matches.length > 0 ? `is revoked in ${file}` : `is not ${trusted.length > 0 ? "the one " : ""}in ${file}`;
+      throw refused({
+        code: trusted.length > 0 ? "HOST_KEY_CHANGED" : "HOST_KEY_UNKNOWN",
+        message: `the SSH host key ${fingerprintOf(shown)} ${fault}`,
+        next: `if that is the machine's key, put it in ${file} for ${name}, then run the command with -f FILE`,
+      });
+    },
+  };
+}
+
+function byFirstUse(name: string, hostKeys: RecordSet<HostKey>): HostKeyCheck {
+  return {
+    algorithms: ALGORITHMS,
+    async verify(key): Promise<void> {
+      const shown = fingerprintOf(key);
+      const { fingerprint } = await hostKeys.getOrCreate(name, { fingerprint: shown });
+      if (fingerprint === shown) return;
+      throw refused({
+        code: "HOST_KEY_CHANGED",
+        message: `the SSH host key has changed from ${fingerprint} to ${shown}`,
+        next: `if the machine was reinstalled, run \`slipway forget-host-key ${name}\``,
+      });
+    },
+  };
+}
+
+/** `name` is what the first key seen is stored under. */
+export function hostKeyCheck(login: Login, name: string, hostKeys: RecordSet<HostKey>): HostKeyCheck {
+  return login.strictHostKeys ? byKnownHosts(login) : byFirstUse(name, hostKeys);
+}

@@ -1,0 +1,90 @@
+import type { Readable } from "node:stream";
+import type { ClientChannel } from "ssh2";
+import { required } from "../../../lib/contracts/format-version.js";
+import { badInput, type SlipwayError } from "../../../lib/errors/slipway-error.js";
+import { scrub } from "../../../lib/secrets/scrub.js";
+import { type Connection, connectionLost } from "./connection.js";
+
+// Neither mark stands whole in the command, which a login script may well print.
+const START = "--slipway-starts-here--\n";
+const SAY_START = 'echo --slipway-""starts-here--';
+const SUDO_PROMPT = "slipway%sudo%asks";
+const SUDO = `sudo -H -S -p ${SUDO_PROMPT.replaceAll("%", "%%")}`;
+
+// The script comes on standard input, so that no secret is on a command line and a cut-off one never runs. Every
+// login shell reads this line alike, csh and fish too.
+const BASH = `bash --norc -c '${SAY_START}; ${SAY_START} >&2; IFS= read -r -d "" script && eval "$script"'`;
+
+const NOISE_BYTES = 4096;
+
+export const rootCommand = ({ access }: Connection): string => (access.ssh?.user === "root" ? BASH : `${SUDO} ${BASH}`);
+
+/** Reads up to the start mark, and leaves the stream paused there. */
+function skipNoise(stream: Readable, onNoise: (text: string) => void): { started: Promise<void>; noise: () => string } {
+  let seen = Buffer.alloc(0);
+  const started = new Promise<void>((resolve) => {
+    const look = (chunk: Buffer): void => {
+      seen = Buffer.concat([seen.subarray(-NOISE_BYTES), chunk]);
+      const at = seen.indexOf(START);
+      if (at < 0) {
+        onNoise(seen.toString());
+        return;
+      }
+      stream.off("data", look).pause();
+      if (at + START.length < seen.length) stream.unshift(seen.subarray(at + START.length));
+      resolve();
+    };
+    stream.on("data", look);
+  });
+  return { started, noise: () => seen.toString() };
+}
+
+/** Resolves once bash runs as root and waits for its script. Sudo gets the password only if it asks, and only once. */
+export function awaitRootShell({ address, access }: Connection, channel: ClientChannel): Promise<void> {
+  const { user, password: loginPassword, sudoPassword } = required(access.ssh, "a login");
+  const password = sudoPassword || loginPassword;
+  const cannotBecomeRoot = (why: string, next: string, output = ""): SlipwayError =>
+    badInput({
+      code: "CANNOT_BECOME_ROOT",
+      host: address,
+      message: `${user} cannot run bash as root${why}`,
+      output,
+      next,
+    });
+
+  return new Promise((resolve, reject) => {
+    let answered = false;
+    const answerSudo = (text: string): void => {
+      const prompts = text.split(SUDO_PROMPT).length - 1;
+      const next = "give the user's password in ssh.sudoPasswd, or let its sudo ask for none";
+      if (prompts > 1) reject(cannotBecomeRoot(": sudo refused the password", next));
+      if (prompts !== 1 || answered) return;
+      answered = true;
+      // What followed a line break would be taken for the script.
+      if (!password || /[\r\n]/.test(password))
+        reject(cannotBecomeRoot(": sudo asks for a password, and there is none of one line", next));
+      else channel.write(`${password}\n`);
+    };
+    const [stdout, stderr] = [skipNoise(channel, () => undefined), skipNoise(channel.stderr, answerSudo)];
+    const stderrEnded = new Promise((ended) => channel.stderr.once("end", ended));
+    const onClose = async (exitCode: unknown): Promise<void> => {
+      if (typeof exitCode !== "number") return reject(connectionLost(address, "the login ended with no status"));
+      await stderrEnded;
+      const output = scrub(stdout.noise() + stderr.noise(), [password])
+        .replaceAll(SUDO_PROMPT, "")
+        .trim();
+      reject(
+        cannotBecomeRoot(
+          "",
+          "install bash, and log in as root or as a user who may run it by sudo with no terminal",
+          output,
+        ),
+      );
+    };
+    channel.once("close", onClose);
+    Promise.all([stdout.started, stderr.started]).then(() => {
+      channel.off("close", onClose);
+      resolve();
+    }, reject);
+  });
+}

@@ -1,0 +1,153 @@
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import type { HostFacts, Probe, Recipe } from "../../../lib/contracts/types.js";
+import type { ProblemFields } from "../../../lib/errors/slipway-error.js";
+import type { WaivableCheck } from "../../../lib/preflight/checks.js";
+import type { Intent } from "../intent/intent.js";
+import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../observe/observed.js";
+import type { Findings } from "../plan/findings.js";
+import { MIB, portsListenedOn, roomNeeded } from "./needs.js";
+
+type Fault = Required<Pick<ProblemFields, "code" | "message" | "next">> & { check: WaivableCheck };
+
+const CLOCK_LIMIT_SECONDS = 30;
+// A master's are kubeadm's own limits.
+const MEMORY_MIB = { master: 1700, worker: 512 };
+const MASTER_CPUS = 2;
+const CONTROLLERS: Record<number, string[]> = {
+  1: ["cpu", "cpuacct", "cpuset", "memory", "pids", "devices", "freezer"],
+  2: ["cpu", "cpuset", "memory", "pids"],
+};
+const FIRST_MINOR_WITHOUT_CGROUP_V1 = 35;
+
+const documentOf = (recipe: Recipe, kind: string): Record<string, unknown> =>
+  JSON.parse(recipe.kubeadmDocuments[kind] ?? "{}");
+
+/** Against a master if the cluster has one, since it is with the cluster that the host must agree. */
+function clockFaults(facts: HostFacts, master: SeenHost | undefined): Fault[] {
+  const reference = (master && factsOf(master)) ?? { clockOffsetMs: 0, clockErrorMs: 0 };
+  const seconds = (facts.clockOffsetMs - reference.clockOffsetMs) / 1000;
+  const error = (facts.clockErrorMs + reference.clockErrorMs) / 1000;
+  if (!(Math.abs(seconds) - error > CLOCK_LIMIT_SECONDS)) return [];
+  const offset = `${Math.round(Math.abs(seconds))} s ${seconds > 0 ? "ahead of" : "behind"}`;
+  const message = `the clock is ${offset} ${master ? `the master ${master.address}` : "Slipway's"}, and the limit is ${CLOCK_LIMIT_SECONDS} s`;
+  return [{ check: "clock", code: "CLOCK_SKEW", message, next: "set the clock, and keep it right with NTP" }];
+}
+
+function sizeFaults({ memoryBytes, cpus }: HostFacts, master: boolean): Fault[] {
+  const [has, needs] = [Math.floor(memoryBytes / MIB), MEMORY_MIB[master ? "master" : "worker"]];
+  const next = "use a larger machine";
+  const faults: Fault[] = [];
+  if (has < needs)
+    faults.push({
+      check: "memory",
+      code: "TOO_LITTLE_MEMORY",
+      message: `it has ${has} MiB of memory, and needs ${needs}`,
+      next,
+    });
+  if (master && cpus < MASTER_CPUS)
+    faults.push({
+      check: "cpus",
+      code: "TOO_FEW_CPUS",
+      message: `it has ${cpus} CPU, and a master needs ${MASTER_CPUS}`,
+      next,
+    });
+  return faults;
+}
+
+function cgroupFaults({ cgroupVersion, cgroupControllers }: HostFacts, recipe: Recipe | undefined): Fault[] {
+  const fault = (message: string, next: string): Fault[] => [
+    { check: "cgroups", code: "CGROUPS_UNFIT", message, next },
+  ];
+  const missing = (CONTROLLERS[cgroupVersion] ?? []).filter((name) => !cgroupControllers.includes(name));
+  if (missing.length > 0) {
+    return fault(
+      `it lacks the cgroup controllers ${missing.join(", ")}`,
+      "enable them on the kernel's command line, and reboot",
+    );
+  }
+  const needsV2 =
+    recipe &&
+    Number(recipe.kubernetesVersion.split(".")[1]) >= FIRST_MINOR_WITHOUT_CGROUP_V1 &&
+    documentOf(recipe, "KubeletConfiguration").failCgroupV1 !== false;
+  if (!needsV2 || cgroupVersion !== 1) return [];
+  return fault(
+    `it has cgroup v1, which Kubernetes ${recipe.kubernetesVersion} refuses`,
+    "boot it with systemd.unified_cgroup_hierarchy=1",
+  );
+}
+
+function portFaults({ listeningPorts }: HostFacts, recipe: Recipe, master: boolean): Fault[] {
+  const taken = portsListenedOn(recipe, master).filter((port) => listeningPorts.includes(port));
+  if (taken.length === 0) return [];
+  const next = "stop what listens there; `ss -ltnp` names it";
+  return [
+    { check: "ports", code: "PORT_IN_USE", message: `ports that it needs are in use: ${taken.join(", ")}`, next },
+  ];
+}
+
+function diskFaults({ disks }: Probe, room: [string, number][]): Fault[] {
+  return [...new Set(disks.map(({ device }) => device))].flatMap((device): Fault[] => {
+    const together = disks.filter((disk) => disk.device === device);
+    const folders = together.map(({ folder }) => folder);
+    const needed = room.reduce((sum, [folder, bytes]) => sum + (folders.includes(folder) ? bytes : 0), 0);
+    const free = together[0]?.freeBytes ?? 0;
+    if (free >= needed) return [];
+    const spelled = (bytes: number): string => `${bytes} bytes (${Math.round(bytes / MIB)} MiB)`;
+    const message = `${spelled(needed)} are needed for ${folders.join(" and ")}, and ${spelled(free)} are free`;
+    return [
+      {
+        check: "disk",
+        code: "DISK_TOO_SMALL",
+        message,
+        next: "free some space, or move spec.dataRoot to a larger disk",
+      },
+    ];
+  });
+}
+
+function firewallFaults({ blocked }: Probe): Fault[] {
+  const ports = new Map<string, number[]>();
+  for (const { address, port } of blocked) ports.set(address, [...(ports.get(address) ?? []), port]);
+  const next = "open these TCP ports between the hosts";
+  return [...ports].sort().map(([address, list]) => ({
+    check: "firewall",
+    code: "PORT_BLOCKED",
+    message: `it cannot reach ${address} on ${list.sort((a, b) => a - b).join(", ")}`,
+    next,
+  }));
+}
+
+function checkSwap({ address }: SeenHost, recipe: Recipe, findings: Findings): void {
+  if (recipe.turnsSwapOff) return;
+  const fault = {
+    check: "swap",
+    code: "SWAP_ON",
+    host: address,
+    next: "run `swapoff -a`, and take swap out of /etc/fstab",
+  };
+  if (documentOf(recipe, "KubeletConfiguration").failSwapOn === false) {
+    findings.warn({ ...fault, message: "swap is on, which the kubelet's failSwapOn: false allows" });
+  } else {
+    findings.unfit({ ...fault, message: "swap is on, and the kubelet would not start" });
+  }
+}
+
+/** Whether the hosts that are to join can carry a node. Pure. */
+export function checkFitness(intent: Intent, observed: Observed, joining: SeenHost[], findings: Findings): void {
+  const { recipe } = intent;
+  const [gateway] = gatewaysOf(intent.spec.name, observed);
+  const report = ({ address }: SeenHost, faults: Fault[]): void => {
+    for (const fault of faults) findings.unfit({ ...fault, host: address });
+  };
+  for (const host of joining) {
+    const [facts, master] = [factsOf(host), isMaster(host.spec)];
+    if (!facts || facts.joined) continue;
+    report(host, [...clockFaults(facts, gateway), ...sizeFaults(facts, master), ...cgroupFaults(facts, recipe)]);
+    if (recipe && facts.hasSwap) checkSwap(host, recipe, findings);
+    // On a host where an earlier run got under way, the ports and the room are taken by that.
+    if (!recipe || facts.owner) continue;
+    report(host, portFaults(facts, recipe, master));
+    if (host.probe) report(host, diskFaults(host.probe, roomNeeded(recipe, facts.architecture, master)));
+  }
+  for (const host of observed.hosts.values()) if (host.probe) report(host, firewallFaults(host.probe));
+}

@@ -1,0 +1,50 @@
+import pLimit from "p-limit";
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import type { Endpoint, Recipe } from "../../../lib/contracts/types.js";
+import { probeHost } from "../../../lib/link/calls.js";
+import { callService } from "../../../lib/link/link-call.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import type { Intent } from "../intent/intent.js";
+import { factsOf, type Observed, type SeenHost } from "../observe/observed.js";
+import { asHost } from "../observe/observer.js";
+import { KUBELET_PORT, portsCalledOnMaster, roomNeeded } from "./needs.js";
+
+const PROBES_AT_ONCE = 32;
+const TARGETS_PER_PROBE = 100;
+
+const endpointsOf = (hosts: SeenHost[], ports: number[]): Endpoint[] =>
+  hosts.flatMap(({ address }) => ports.map((port) => ({ address, port })));
+
+/** Every new host calls every master, and masters call the new hosts. Workers that have joined are left alone. */
+function targetsOf(recipe: Recipe, host: SeenHost, masters: SeenHost[], fresh: Set<SeenHost>): Endpoint[] {
+  const called = masters.filter((master) => master !== host && (fresh.has(host) || fresh.has(master)));
+  const workers = host === masters[0] ? [...fresh].filter(({ spec }) => !isMaster(spec)) : [];
+  return [
+    ...endpointsOf(called, portsCalledOnMaster(recipe, isMaster(host.spec))),
+    ...endpointsOf(workers, [KUBELET_PORT]),
+  ];
+}
+
+/** Measures the disks of hosts that are to join, and the ways between them and the masters. */
+export async function probeNewHosts(context: ServiceContext, intent: Intent, { hosts }: Observed): Promise<void> {
+  const { recipe, spec, waivedChecks } = intent;
+  const listed = new Set(intent.listed.map(({ address }) => address));
+  const answering = [...hosts.values()].filter((host) => factsOf(host)?.missingTools.length === 0);
+  const fresh = new Set(answering.filter((host) => listed.has(host.address) && !factsOf(host)?.joined));
+  if (!recipe || fresh.size === 0) return;
+  const masters = answering.filter((host) => isMaster(host.spec) && (fresh.has(host) || factsOf(host)?.joined));
+  const probe = async (host: SeenHost): Promise<void> => {
+    const room = fresh.has(host) ? roomNeeded(recipe, factsOf(host)?.architecture ?? "", isMaster(host.spec)) : [];
+    const folders = room.map(([folder]) => folder);
+    const targets = waivedChecks.includes("firewall") ? [] : targetsOf(recipe, host, masters, fresh);
+    host.probe = { disks: [], blocked: [] };
+    while (folders.length + targets.length > 0) {
+      const request = { host: asHost(host), folders: folders.splice(0), targets: targets.splice(0, TARGETS_PER_PROBE) };
+      const { disks, blocked } = await callService(context, spec.agentPool, probeHost, request);
+      host.probe.disks.push(...disks);
+      host.probe.blocked.push(...blocked);
+    }
+  };
+  const limit = pLimit(PROBES_AT_ONCE);
+  await Promise.all([...new Set([...fresh, ...masters])].map((host) => limit(probe, host)));
+}
