@@ -25,10 +25,13 @@ describeInLab("a cluster behind a bastion, as a user whose sudo asks for a passw
     await lab.onHost(1, `iptables -A INPUT -s 198.18.0.1 -p tcp --dport 22 -j ACCEPT; ${SHUT_OUT_SLIPWAY}`);
     await configureSshd(lab, 1, "MaxSessions 0");
     for (const number of [2, 3, 4]) {
-      const atBoot = `ip address add ${inner(number)}/24 dev eth0; ${SHUT_OUT_SLIPWAY}`;
+      const atBoot = `ip address add ${inner(number)}/24 dev eth0`;
       const unit = `[Service]\nType=oneshot\nExecStart=sh -c "${atBoot}"\n[Install]\nWantedBy=multi-user.target`;
       await lab.onHost(number, `echo '${unit}' >/etc/systemd/system/site.service; systemctl enable --now site`);
-      await lab.onHost(number, `hostname localhost; ${addSudoUser("ops", PASSWORD)}; ${makeAwkward("ops")}`);
+      await lab.onHost(
+        number,
+        `hostname localhost; ${SHUT_OUT_SLIPWAY}; ${addSudoUser("ops", PASSWORD)}; ${makeAwkward("ops")}`,
+      );
       await configureSshd(lab, number, "PermitRootLogin no", "MaxSessions 2", "AllowTcpForwarding no");
     }
     writeFileSync(join(lab.home, "password"), `${PASSWORD}\n`);
@@ -148,6 +151,7 @@ describeInLab("a cluster behind a bastion, as a user whose sudo asks for a passw
     ]);
     await lab.power("stop", 4);
     await lab.power("start", 4);
+    await lab.onHost(4, SHUT_OUT_SLIPWAY);
     await eventually(() =>
       lab.onHost(4, "kubectl --kubeconfig /etc/kubernetes/kubelet.conf get node $(uname -n | tr A-Z a-z)"),
     );
