@@ -5,7 +5,6 @@ import { join, resolve } from "node:path";
 import type { SshHostConfig } from "../../lib/contracts/types.js";
 import { badInput } from "../../lib/errors/slipway-error.js";
 
-const USUAL_KEYS: string[] = ["~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"];
 const USUAL_KNOWN_HOSTS = "~/.ssh/known_hosts";
 const UNSET = "slipway-unset";
 
@@ -70,7 +69,7 @@ export function readSshConfig(host: string, path: string): SshHostConfig {
     address: one("hostname"),
     user: one("user"),
     port: Number(one("port")),
-    keyPaths: keyPaths.length > 0 ? keyPaths : USUAL_KEYS,
+    keyPaths,
     jumps: jump ? jump.split(",") : [],
     hasProxyCommand: !jump && one("proxycommand") !== "",
     strictHostKeys: one("stricthostkeychecking") === "true",

@@ -48,8 +48,8 @@ export interface Hosts {
   hosts: HostSpec[];
   /** By the host's address. */
   hostLines: Map<string, number>;
-  /** The address of each host that has a private one, by that in `ips`. */
-  privateAddresses: Map<string, string>;
+  /** By the address in `ips`. Null if several hosts share that. */
+  privateAddresses: Map<string, string | null>;
 }
 
 export function expandHosts(groups: HostGroup[], logins: Logins, report: Report): Hosts {
@@ -78,7 +78,8 @@ export function expandHosts(groups: HostGroup[], logins: Logins, report: Report)
       const address = inner?.[index] ?? target.address;
       const written = { ...login, port: target.port ?? login.port };
       const ssh = logins.complete(written, target.address, (fault) => faults.set(fault.code, fault));
-      if (inner) result.privateAddresses.set(target.address, address);
+      if (inner)
+        result.privateAddresses.set(target.address, result.privateAddresses.has(target.address) ? null : address);
       result.hosts.push({ address, ...structuredClone(shared), ssh, hostname: "" });
     }
     for (const fault of faults.values()) report.error(place.line, fault);

@@ -16,8 +16,11 @@ export function readRegistryConfig(document: Field): RegistrySpec | undefined {
   if (path?.kind !== "scalar" || !/^(\.\/)?etc\/registry\.yml$/.test(path.text) || data.node?.kind !== "scalar") {
     return undefined;
   }
+  if (["appName", "process"].some((name) => document.peek("spec").peek(name).given)) return undefined;
+  const inner = new Report("");
   // Blank lines in front keep the lines in messages those of the file.
-  const [settings] = readYaml("\n".repeat(data.line) + data.node.text, new Report("")).documents;
+  const [settings] = readYaml("\n".repeat(data.line) + data.node.text, inner).documents;
+  for (const problem of inner.problems) document.report.error(problem.line, problem);
   if (settings?.kind !== "map" || ![...settings.entries.keys()].some((key) => SETTINGS.includes(key))) return undefined;
   const registry = new Field(document.report, data.path, settings, data.line);
   if (registry.peek("ip").given) {

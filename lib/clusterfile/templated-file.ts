@@ -6,9 +6,9 @@ import { Report } from "./report.js";
 import { readYaml, type YamlStream } from "./yaml/read-yaml.js";
 import { listNode, mapNode, scalarNode, type YamlNode, type YamlScalar } from "./yaml/tree.js";
 
-// Private-use characters, which YAML takes for letters.
-const ACTION_OR_MARK = /\{\{[^{}\n]*\}\}|\uE000/g;
-const MARK = /\uE000(\d+)\uE001/g;
+const ACTION = /\{\{([^{}\n]*)\}\}/g;
+// Noncharacters, which YAML takes for letters.
+const [OPEN, CLOSE] = ["\uFDD0", "\uFDD1"];
 
 const textAt = (node: YamlNode, ...path: string[]): string => {
   const found = path.reduce((field, name) => field.peek(name), new Field(new Report(""), "", node, 0)).node;
@@ -32,12 +32,12 @@ function mapScalars(node: YamlNode, change: (scalar: YamlScalar) => YamlScalar):
 }
 
 /** The env to render with, if the Cluster is of sealer 0.8 or older and the file uses one of its entries. */
-function envToRender(cluster: YamlNode | undefined, actions: string[]): Record<string, string> | undefined {
+function envToRender(cluster: YamlNode | undefined, actions: string[]): Map<string, string> | undefined {
   if (!cluster || !/^(sealer\.cloud|(sealer|zlink)\.aliyun\.com)\//.test(textAt(cluster, "apiVersion")))
     return undefined;
   const env = readEnv(new Field(new Report(""), "", cluster, 0).peek("spec").peek("env"));
   const keys = actions.flatMap((action) => [...action.matchAll(/\.(\w+)/g)].map(([, key = ""]) => key));
-  return keys.some((key) => Object.hasOwn(env, key)) ? env : undefined;
+  return keys.some((key) => Object.hasOwn(env, key)) ? new Map(Object.entries(env)) : undefined;
 }
 
 /**
@@ -45,17 +45,11 @@ function envToRender(cluster: YamlNode | undefined, actions: string[]): Record<s
  * so that no env value can change the file's structure.
  */
 export function readTemplatedYaml(text: string, report: Report): YamlStream {
-  const actions: string[] = [];
-  const masked = text.includes("{{")
-    ? text.replace(ACTION_OR_MARK, (action) => `\uE000${actions.push(action) - 1}\uE001`)
-    : "";
-  if (actions.length === 0) return readYaml(text, report);
+  const actions = text.match(ACTION);
+  if (!actions || text.includes(OPEN) || text.includes(CLOSE)) return readYaml(text, report);
+  const masked = text.replace(ACTION, `${OPEN}$1${CLOSE}`);
   const unmask = (scalar: YamlScalar): YamlScalar =>
-    scalarNode(
-      scalar.text.replace(MARK, (mark, index) => actions[Number(index)] ?? mark),
-      scalar.plain,
-      scalar.line,
-    );
+    scalarNode(scalar.text.replaceAll(OPEN, "{{").replaceAll(CLOSE, "}}"), scalar.plain, scalar.line);
   const maskedReport = new Report(report.file);
   const stream = readYaml(masked, maskedReport);
   const documents = stream.documents.map((document) => mapScalars(document, unmask));

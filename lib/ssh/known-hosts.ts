@@ -25,12 +25,27 @@ function matchesHosts(hosts: string, name: string): boolean {
   return matching.length > 0 && !matching.some((pattern) => pattern.startsWith("!"));
 }
 
-/** The entries of a known_hosts file for one host. Those of certificate authorities are left out. */
-export function knownKeysOf(text: string, host: string, port: number): KnownKey[] {
-  const name = knownHostsName(host.toLowerCase(), port);
-  return text.split(/\r?\n/).flatMap((line) => {
-    const [, marker, hosts, type = "", key = ""] = /^\s*(@\S+\s+)?([^\s#@]\S*)\s+(\S+)\s+(\S+)/.exec(line) ?? [];
-    const revoked = marker?.trim() === "@revoked";
-    return hosts && (revoked || !marker) && matchesHosts(hosts, name) ? [{ type, key, revoked, line }] : [];
-  });
+/** A known_hosts file, without its certificate authorities. Only patterns and hashed names are tried one by one. */
+export class KnownHosts {
+  readonly #byName = new Map<string, KnownKey[]>();
+  readonly #others: { hosts: string; known: KnownKey }[] = [];
+
+  constructor(text: string) {
+    for (const line of text.split(/\r?\n/)) {
+      const [, marker, hosts, type = "", key = ""] = /^\s*(@\S+\s+)?([^\s#@]\S*)\s+(\S+)\s+(\S+)/.exec(line) ?? [];
+      const known = { type, key, revoked: marker?.trim() === "@revoked", line };
+      if (!hosts || (marker && !known.revoked)) continue;
+      const isPlain = !/[*?!|]/.test(hosts);
+      if (!isPlain) this.#others.push({ hosts, known });
+      for (const name of isPlain ? hosts.toLowerCase().split(",") : []) {
+        this.#byName.set(name, [...(this.#byName.get(name) ?? []), known]);
+      }
+    }
+  }
+
+  keysOf(host: string, port: number): KnownKey[] {
+    const name = knownHostsName(host.toLowerCase(), port);
+    const others = this.#others.filter(({ hosts }) => matchesHosts(hosts, name)).map(({ known }) => known);
+    return [...(this.#byName.get(name) ?? []), ...others];
+  }
 }

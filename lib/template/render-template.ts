@@ -2,7 +2,7 @@ import type { Expression } from "./expression.js";
 import { type Branch, type Choice, type Pipeline, parse, type Statement } from "./parse.js";
 import { scan } from "./scan.js";
 import { TemplateError } from "./template-error.js";
-import { checkLength, isTrue, lookUp, Missing, textOf, type Value } from "./values.js";
+import { checkLength, type Env, isTrue, lookUp, Missing, textOf, type Value } from "./values.js";
 
 const MAX_REPEATED_STATEMENTS = 1_000_000;
 
@@ -15,8 +15,8 @@ interface Scope {
 }
 
 /** Renders the part of Go's text/template that suits a flat env of strings. Throws a TemplateError for the rest. */
-export function renderTemplate(source: string, env: Readonly<Record<string, string>>): string {
-  const root = new Map(Object.entries(env));
+export function renderTemplate(source: string, env: Env | Readonly<Record<string, string>>): string {
+  const root: Env = env instanceof Map ? env : new Map(Object.entries(env));
   const pieces = scan(source);
   const budget = { statements: pieces.length + MAX_REPEATED_STATEMENTS };
   return render(parse(pieces), { dot: root, variables: new Map([["$", root]]), outer: undefined, budget });

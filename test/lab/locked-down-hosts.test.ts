@@ -5,6 +5,7 @@ import fc from "fast-check";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { cached, cacheRoot } from "../../lib/cache/cached.js";
 import { unpackPackages } from "../../lib/debian/unpack-packages.js";
+import { renderCode } from "../../lib/host-script/render-script.js";
 import { packagePath } from "../../lib/paths/package-path.js";
 import { addSudoUser, authorize, configureSshd, makeAwkward, NOISE, SHUT_OUT_SLIPWAY } from "../support/lock-down.js";
 import { describeInLab, eventually, hook, RealLab, SLIPWAY } from "../support/real-lab.js";
@@ -200,6 +201,16 @@ describeInLab("real, locked-down hosts", () => {
         expect(await lab.onHost(number, "ls / /var/lib")).not.toMatch(/pwned|slipway/);
       }
     });
+  });
+
+  test("the owner's lines in /etc/hosts stay byte for byte, and three runs leave one of Slipway's", async () => {
+    const own = "127.0.0.1 localhost\n198.18.0.200\tmine  # ours";
+    const setLines = (...lines) =>
+      lab.onHost(5, `${renderCode('set_hosts_lines alias "${lines[@]}"', { lines })}cat /etc/hosts`);
+    await lab.onHost(5, `mkdir /var/lib/slipway; printf %s '${own}' >/etc/hosts`);
+    for (const _ of [1, 2, 3])
+      expect(await setLines("198.18.0.200 nfs")).toBe(`${own}\n198.18.0.200 nfs # slipway:alias\n`);
+    expect(await setLines()).toBe(own);
   });
 
   describe("preflight", () => {

@@ -3,10 +3,12 @@ import { HostAddresses } from "../addresses.js";
 import type { Field } from "../field.js";
 import type { Report } from "../report.js";
 
+const MAX_ADVICE = 20;
+
 /** What is known of the cluster that plugins are for. */
 export interface PluginContext {
   hosts: HostSpec[];
-  privateAddresses: ReadonlyMap<string, string>;
+  privateAddresses: ReadonlyMap<string, string | null>;
   env: Record<string, string>;
 }
 
@@ -15,6 +17,7 @@ export class PluginHosts {
   readonly roles: ReadonlySet<string>;
   readonly #listed: ReadonlySet<string>;
   readonly #addresses: HostAddresses;
+  #adviceGiven = 0;
 
   constructor(
     report: Report,
@@ -25,11 +28,19 @@ export class PluginHosts {
     this.#addresses = new HostAddresses(report, true);
   }
 
+  /** Advice takes a look at every host, so only so much is given. */
+  mayAdvise(): boolean {
+    return this.#adviceGiven++ < MAX_ADVICE;
+  }
+
   /** Addresses and ranges, with commas between them. */
   read(text: string, place: Field): string[] {
-    const addresses = this.#addresses
-      .add(text, place.line)
-      .map((address) => this.context?.privateAddresses.get(address) ?? address);
+    const addresses = this.#addresses.add(text, place.line).flatMap((address) => {
+      const inner = this.context?.privateAddresses.get(address);
+      if (inner !== null) return inner ?? address;
+      place.error("INVALID_ADDRESS", `names ${address}, which several hosts share`, "use their private addresses");
+      return [];
+    });
     const [stranger, ...more] = addresses.filter((address) => this.context && !this.#listed.has(address));
     if (stranger) {
       const what = `names ${stranger}${more.length > 0 ? ` and ${more.length} more` : ""}, which the Cluster does not list`;

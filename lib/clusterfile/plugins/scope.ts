@@ -16,19 +16,20 @@ export const noScope = (): Scope => ({ roles: [], addresses: [], selector: "", o
 function readRoles(words: string[], field: Field, hosts: PluginHosts): Scope {
   const roles = [...new Set(words.flatMap((word) => checkRole(word, field) ?? []))];
   for (const role of roles.filter((each) => hosts.context && !hosts.roles.has(each))) {
-    const meant = nearMiss(role, hosts.roles);
+    const meant = hosts.mayAdvise() && nearMiss(role, hosts.roles);
     const next = meant ? `write ${meant} if that is what you meant` : "give a host that role, or remove it";
     field.warn("NO_EFFECT", `names the role ${role}, which no host has`, next);
   }
   return { ...noScope(), roles };
 }
 
-function readSelector(selector: string, field: Field, { context }: PluginHosts): Scope {
+function readSelector(selector: string, field: Field, hosts: PluginHosts): Scope {
+  const { context } = hosts;
   const scope = { ...noScope(), selector };
   if (!parseSelector(selector)) {
     const next = "write terms such as disk=ssd or zone!=a, with commas between them";
     field.error("INVALID_SELECTOR", `${show(selector)} is not a selector of labels`, next);
-  } else if (context && !context.hosts.some((host) => isInScope(scope, host))) {
+  } else if (context && hosts.mayAdvise() && !context.hosts.some((host) => isInScope(scope, host))) {
     const next = "give a host that label in this file; labels that were set elsewhere do not count";
     field.warn("NO_EFFECT", `${show(selector)} selects no host`, next);
   }

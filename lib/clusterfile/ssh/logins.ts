@@ -1,10 +1,11 @@
 import type { Login, SshHostConfig } from "../../contracts/generated/slipway/v1/clusterfile.js";
-import { knownKeysOf } from "../../ssh/known-hosts.js";
+import { KnownHosts } from "../../ssh/known-hosts.js";
 import type { LocalSource } from "../local-source.js";
 import { type Finding, show } from "../report.js";
 import { parseJump } from "./jump.js";
 import { maxBastions } from "./read-login.js";
 
+const USUAL_KEYS: string[] = ["~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"];
 const USUAL_KNOWN_HOSTS = "~/.ssh/known_hosts";
 
 const hasCredentials = ({ password, keyPath, privateKey }: Login): boolean =>
@@ -12,6 +13,9 @@ const hasCredentials = ({ password, keyPath, privateKey }: Login): boolean =>
 
 /** Fills in what a login leaves out: from the client's files, its SSH configuration, and the defaults. */
 export class Logins {
+  readonly #parsed = new Map<string, KnownHosts>();
+  readonly #bastions = new Map<string, Login>();
+
   constructor(
     private readonly local: LocalSource | undefined,
     private readonly configPath: string,
@@ -21,24 +25,17 @@ export class Logins {
   complete(written: Login, sshHost: string, report: (finding: Finding) => void): Login {
     const target = this.#endpoint({ ...written, address: sshHost }, "root", report);
     const hops = written.direct || written.bastions.length > 0 ? written.bastions : this.#jumpsTo(sshHost, [], report);
-    const bastions = hops.map((hop) => {
-      // The hosts' key is harmless to offer. Their password is not the bastion's to see.
-      const shared = !hasCredentials(hop) && { keyPassphrase: hop.keyPassphrase || target.keyPassphrase };
-      const { strictHostKeys, knownHostsPath, knownHosts } = written;
-      const bastion = this.#endpoint(
-        { ...hop, ...shared, strictHostKeys, knownHostsPath, knownHosts },
-        target.user,
-        report,
-      );
-      return { ...bastion, privateKey: shared ? target.privateKey : bastion.privateKey };
-    });
+    const { strictHostKeys, knownHostsPath, knownHosts } = written;
+    const bastions = hops.map((hop) =>
+      this.#bastion({ ...hop, strictHostKeys, knownHostsPath, knownHosts }, target, report),
+    );
     return { ...target, bastions };
   }
 
   /** With the files that it names, for hosts that are not known yet. */
   withFiles(written: Login): Login {
     const withKey = (login: Login): Login => ({ ...login, privateKey: this.#keyOf(login) });
-    const knownHosts = written.strictHostKeys ? this.#knownHosts(written, undefined) : "";
+    const knownHosts = written.strictHostKeys ? this.#knownHosts(written, undefined).join("\n") : "";
     return { ...withKey(written), bastions: written.bastions.map(withKey), knownHosts };
   }
 
@@ -51,18 +48,39 @@ export class Logins {
     return privateKey || (keyPath && this.local?.file(keyPath)) || "";
   }
 
-  #knownHosts({ knownHostsPath, knownHosts }: Login, entry: SshHostConfig | undefined): string {
+  #knownHosts({ knownHostsPath, knownHosts }: Login, entry: SshHostConfig | undefined): string[] {
     const paths = knownHostsPath ? [knownHostsPath] : (entry?.knownHostsPaths ?? [USUAL_KNOWN_HOSTS]);
-    return [knownHosts, ...paths.map((path) => this.local?.file(path))].filter(Boolean).join("\n");
+    return [knownHosts, ...paths.map((path) => this.local?.file(path) ?? "")].filter(Boolean);
   }
 
-  #endpoint(written: Login, defaultUser: string, report: (finding: Finding) => void): Login {
+  #knownLines(text: string, address: string, port: number): string[] {
+    const parsed = this.#parsed.get(text) ?? new KnownHosts(text);
+    this.#parsed.set(text, parsed);
+    return parsed.keysOf(address, port).map(({ line }) => line);
+  }
+
+  /** The hosts' key is harmless to offer. Their password is not the bastion's to see. */
+  #bastion(hop: Login, { user, privateKey, keyPassphrase }: Login, report: (finding: Finding) => void): Login {
+    const lent = hasCredentials(hop) ? {} : { privateKey, keyPassphrase: hop.keyPassphrase || keyPassphrase };
+    const key = JSON.stringify([{ ...hop, knownHosts: hop.knownHosts.length }, user, lent]);
+    const bastion = this.#bastions.get(key) ?? {
+      ...this.#endpoint(hop, user, report, privateKey ? [] : USUAL_KEYS),
+      ...lent,
+    };
+    this.#bastions.set(key, bastion);
+    return bastion;
+  }
+
+  #endpoint(written: Login, defaultUser: string, report: (finding: Finding) => void, usualKeys = USUAL_KEYS): Login {
     const entry = this.#entry(written.address);
     // A sealer file with a password and no user means root, whoever the operator usually is.
     const identity = hasCredentials(written) ? undefined : entry;
+    const keyPaths = hasCredentials(written) ? [] : entry?.keyPaths.length ? entry.keyPaths : usualKeys;
     const [address, port] = [entry?.address || written.address, written.port || entry?.port || 22];
     const strictHostKeys = written.strictHostKeys || Boolean(entry?.strictHostKeys);
-    const known = strictHostKeys ? knownKeysOf(this.#knownHosts(written, entry), address, port) : [];
+    const known = strictHostKeys
+      ? this.#knownHosts(written, entry).flatMap((text) => this.#knownLines(text, address, port))
+      : [];
     if (
       this.local &&
       written.knownHostsPath &&
@@ -78,9 +96,9 @@ export class Logins {
       port,
       user: written.user || identity?.user || defaultUser,
       privateKey: this.#keyOf(written),
-      otherKeys: identity?.keyPaths.flatMap((path) => this.local?.file(path) || []) ?? [],
+      otherKeys: keyPaths.flatMap((path) => this.local?.file(path) || []),
       strictHostKeys,
-      knownHosts: [...new Set(known.map(({ line }) => line))].join("\n"),
+      knownHosts: [...new Set(known)].join("\n"),
     };
   }
 

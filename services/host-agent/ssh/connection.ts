@@ -39,6 +39,7 @@ export class Connection {
   readonly commands: LimitFunction = pLimit(COMMANDS_AT_ONCE);
   private readonly lines = new Set<Line>();
   private opening: Promise<Line> | undefined;
+  private isClosed = false;
   private sessionsPerLine = COMMANDS_AT_ONCE;
 
   constructor(
@@ -70,6 +71,7 @@ export class Connection {
   }
 
   close(): void {
+    this.isClosed = true;
     for (const { client } of this.lines) client.end();
   }
 
@@ -88,6 +90,10 @@ export class Connection {
   private open(): Promise<Line> {
     this.opening ??= this.connect()
       .then((client) => {
+        if (this.isClosed) {
+          client.end();
+          throw connectionLost(this.address, "it was no longer wanted");
+        }
         const line = { client, sessions: 0 };
         const drop = (): void => void this.lines.delete(line);
         client.once("close", drop).once("error", drop);

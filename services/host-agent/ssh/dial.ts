@@ -1,5 +1,6 @@
 import { connect } from "node:net";
 import type { Duplex } from "node:stream";
+import { setTimeout as delay } from "node:timers/promises";
 import type { Client, ClientChannel } from "ssh2";
 import { badInput, codeOf, messageOf, type SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
 
@@ -48,21 +49,32 @@ export function refusalOf(error: unknown): number | undefined {
 
 export const isProhibited = (error: unknown): boolean => refusalOf(error) === PROHIBITED;
 
-/** A TCP connection made from the client's host. Undefined if nothing answers in time. */
-export function forward(client: Client, host: string, port: number): Promise<ClientChannel | undefined> {
+/** A TCP connection made from the client's host. Undefined if nothing has answered once `patience` has run out. */
+export function forward(
+  client: Client,
+  host: string,
+  port: number,
+  patience: (answered: AbortSignal) => Promise<void> = pause,
+): Promise<ClientChannel | undefined> {
   return new Promise((resolve, reject) => {
+    const answered = new AbortController();
     let late = false;
     client.forwardOut("127.0.0.1", 0, host, port, (error, channel) => {
-      clearTimeout(timer);
+      answered.abort();
       if (error) reject(error);
       else if (late) channel.close();
       else resolve(channel);
     });
-    const timer = setTimeout(() => {
+    const giveUp = (): void => {
       late = true;
       resolve(undefined);
-    }, DIAL_TIMEOUT_MS).unref();
+    };
+    patience(answered.signal).catch(reject).then(giveUp, reject);
   });
+}
+
+function pause(signal: AbortSignal): Promise<void> {
+  return delay(DIAL_TIMEOUT_MS, undefined, { signal, ref: false });
 }
 
 /** Cancels a forwarding that was never asked for, which every server answers. A dead one is found by the keep-alive. */
@@ -81,9 +93,13 @@ function roundTrip(client: Client): Promise<void> {
 /** A host counts as unreachable only on the word of a bastion that still answers. */
 export async function dialThrough(bastion: Client, host: string, port: number): Promise<Duplex> {
   try {
-    const channel = await forward(bastion, host, port);
+    // The time counts from when the bastion has the request, and its answer may be queued behind others' data.
+    const channel = await forward(bastion, host, port, async (answered) => {
+      await roundTrip(bastion);
+      await pause(answered);
+      await roundTrip(bastion);
+    });
     if (channel) return channel;
-    await roundTrip(bastion);
   } catch (error) {
     if (isProhibited(error)) {
       const next = "allow it with AllowTcpForwarding and PermitOpen in the bastion's sshd_config";

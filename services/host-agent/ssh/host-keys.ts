@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { ServerHostKeyAlgorithm } from "ssh2";
 import type { HostKey, Login } from "../../../lib/contracts/types.js";
 import { refused } from "../../../lib/errors/slipway-error.js";
-import { knownHostsName, knownKeysOf } from "../../../lib/ssh/known-hosts.js";
+import { KnownHosts, knownHostsName } from "../../../lib/ssh/known-hosts.js";
 import type { RecordSet } from "../../../lib/state/record-set.js";
 
 const ALGORITHMS: ServerHostKeyAlgorithm[] = [
@@ -22,7 +22,7 @@ function fingerprintOf(key: Buffer): string {
 }
 
 function byKnownHosts({ knownHosts, knownHostsPath, address, port }: Login): HostKeyCheck {
-  const known = knownKeysOf(knownHosts, address, port);
+  const known = new KnownHosts(knownHosts).keysOf(address, port);
   const trusted = known.filter(({ revoked }) => !revoked);
   const isKnown = (algorithm: string): boolean =>
     trusted.some(({ type }) => type === algorithm.replace(/^rsa-.*/, "ssh-rsa"));

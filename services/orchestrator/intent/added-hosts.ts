@@ -36,9 +36,11 @@ export function addedHosts(
   }
   const override = readOverride(request.ssh);
   const shared = required(spec.ssh, "the cluster's login");
-  // Another configuration than the cluster's, or none, could lead another way or nowhere.
-  const hasConfig = request.local?.sshConfigPath === spec.sshConfigPath && spec.sshConfigPath !== "none";
-  const logins = new Logins(sourceOf(request.local), hasConfig ? spec.sshConfigPath : "none");
+  // The client's usual configuration says nothing about a cluster that has one of its own.
+  const sent = request.local?.sshConfigPath;
+  const configPath = sent || (sent === spec.sshConfigPath ? sent : undefined);
+  const hasConfig = configPath !== undefined;
+  const logins = new Logins(sourceOf(request.local), configPath ?? "none");
   const known = new Map(spec.hosts.map((host) => [host.address, host]));
   const listed = hosts.map(({ address: sshHost, master }, index): v1.HostSpec => {
     const address = inner.addresses[index] ?? sshHost;

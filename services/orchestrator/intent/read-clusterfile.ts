@@ -1,10 +1,10 @@
 import { type ParsedClusterfile, parseClusterfile } from "../../../lib/clusterfile/index.js";
 import { sourceOf } from "../../../lib/clusterfile/local-source.js";
 import { clusterSpecCodec } from "../../../lib/contracts/codecs.js";
-import type { Clusterfile, ClusterSpec, HostSpec, Login } from "../../../lib/contracts/types.js";
-import { digestOf } from "../../../lib/digest/digest-of.js";
+import type { Clusterfile, ClusterSpec, HostSpec } from "../../../lib/contracts/types.js";
 import { badInput, refused } from "../../../lib/errors/slipway-error.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { followedLogin } from "./followed-login.js";
 
 export interface ReadClusterfile extends ParsedClusterfile {
   file: string;
@@ -27,24 +27,7 @@ async function unlistedHosts({ records, vault }: ServiceContext, spec: ClusterSp
   const listed = new Set(spec.hosts.map(({ address }) => address));
   return earlier.hosts
     .filter(({ address }) => !listed.has(address))
-    .map((host) => ({ ...host, ssh: host.ssh && withNewCredentials(host.ssh, earlier.ssh, spec.ssh) }));
-}
-
-function credentialsOf({ user, password, privateKey, keyPassphrase, otherKeys, sudoPassword }: Login): Partial<Login> {
-  return { user, password, privateKey, keyPassphrase, otherKeys, sudoPassword };
-}
-
-/** A host that had no login of its own follows the cluster's, which may have changed since. */
-function withNewCredentials(own: Login, earlier: Login | undefined, current: Login | undefined): Login {
-  if (!earlier || !current || !(current.password || current.privateKey)) return own;
-  const follows = (part: (login: Login) => Partial<Login>): Partial<Login> =>
-    digestOf(part(own)) === digestOf(part(earlier)) ? part(current) : {};
-  return {
-    ...own,
-    ...follows(credentialsOf),
-    ...follows(({ bastions }) => ({ bastions })),
-    ...follows(({ port }) => ({ port })),
-  };
+    .map((host) => ({ ...host, ssh: host.ssh && followedLogin(host.ssh, earlier, spec) }));
 }
 
 /** Throws only if the file is too broken for anything else to be checked. */

@@ -5,7 +5,7 @@ import { withHostSettings } from "../../../lib/clusterfile/index.js";
 import { isHostName } from "../../../lib/clusterfile/names.js";
 import { show } from "../../../lib/clusterfile/report.js";
 import { readWaiver } from "../../../lib/clusterfile/waivers.js";
-import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
+import { clusterSpecCodec, hostAccessCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput, problem } from "../../../lib/errors/slipway-error.js";
@@ -14,7 +14,7 @@ import { addedHosts } from "./added-hosts.js";
 import { findRecord } from "./find-record.js";
 import type { Intent, Target, Workflow } from "./intent.js";
 import { loadRecipe } from "./load-recipe.js";
-import { namedHosts, ownAddressOf, plainHost } from "./named-hosts.js";
+import { type NamedHost, namedHosts, ownAddressOf, plainHost } from "./named-hosts.js";
 import { readClusterfile } from "./read-clusterfile.js";
 
 async function fromFile(
@@ -86,7 +86,14 @@ async function scaleDown(context: ServiceContext, request: v1.ScaleDownRequest):
     return { address, master, removedEarlier: record.removedHosts.includes(address) };
   });
   // One that was removed while it was down may be back, and can be cleaned now.
-  const returned = unwanted.filter((host) => host.removedEarlier).map((host) => plainHost(host, intent.spec.ssh, {}));
+  const asItWas = async (host: NamedHost): Promise<v1.HostSpec> => {
+    const accessRef = record.removedAccess[host.address];
+    const { ssh, env } = accessRef
+      ? await context.vault.get(hostAccessCodec, accessRef)
+      : { ssh: intent.spec.ssh, env: {} };
+    return plainHost(host, ssh, env);
+  };
+  const returned = await Promise.all(unwanted.filter((host) => host.removedEarlier).map(asItWas));
   return { ...intent, spec: { ...intent.spec, hosts: [...intent.spec.hosts, ...returned] }, unwanted, problems };
 }
 

@@ -23,6 +23,7 @@ export interface SeenHost {
   replica?: Replica;
   /** Absent unless hosts are to join. */
   probe?: Probe;
+  probeFailure?: Problem | undefined;
 }
 
 export interface Observed {

@@ -26,9 +26,12 @@ async function write(
     if (hosts.length === 0) return undefined;
     const removed = new Set([...(earlier?.removedHosts ?? []), ...departed]);
     const removedHosts = [...removed].filter((address) => !isMember.has(address)).slice(-REMOVED_HOSTS_KEPT);
+    const accessOf = (address: string): string =>
+      plan.hosts[address]?.accessRef ?? earlier?.removedAccess[address] ?? "";
+    const removedAccess = Object.fromEntries(removedHosts.map((address) => [address, accessOf(address)]));
     const listed = new Set([...(earlier?.listedHosts ?? []), ...plan.listedHosts]);
     const listedHosts = [...listed].filter((address) => isMember.has(address));
-    return { name, pool, specRef, recipeRef, removedHosts, listedHosts, lastOperation };
+    return { name, pool, specRef, recipeRef, removedHosts, removedAccess, listedHosts, lastOperation };
   });
 }
 

@@ -149,5 +149,8 @@ export function checkFitness(intent: Intent, observed: Observed, joining: SeenHo
     report(host, portFaults(facts, recipe, master));
     if (host.probe) report(host, diskFaults(host.probe, roomNeeded(recipe, facts.architecture, master)));
   }
-  for (const host of observed.hosts.values()) if (host.probe) report(host, firewallFaults(host.probe));
+  for (const host of observed.hosts.values()) {
+    if (host.probe) report(host, firewallFaults(host.probe));
+    if (host.probeFailure) findings.cannotObserve({ ...host.probeFailure, host: host.address, check: "login" });
+  }
 }

@@ -1,6 +1,7 @@
 import pLimit from "p-limit";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { Endpoint, Recipe } from "../../../lib/contracts/types.js";
+import { toFailure } from "../../../lib/errors/slipway-error.js";
 import { probeHost } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
@@ -25,6 +26,11 @@ function targetsOf(recipe: Recipe, host: SeenHost, masters: SeenHost[], fresh: S
   ];
 }
 
+/** So that the other hosts' problems are still reported. */
+function noteFailure(host: SeenHost, error: unknown): void {
+  host.probeFailure = toFailure(error).problems[0];
+}
+
 /** Measures the disks of hosts that are to join, and the ways between them and the masters. */
 export async function probeNewHosts(context: ServiceContext, intent: Intent, { hosts }: Observed): Promise<void> {
   const { recipe, spec, waivedChecks } = intent;
@@ -46,5 +52,9 @@ export async function probeNewHosts(context: ServiceContext, intent: Intent, { h
     }
   };
   const limit = pLimit(PROBES_AT_ONCE);
-  await Promise.all([...new Set([...fresh, ...masters])].map((host) => limit(probe, host)));
+  await Promise.all(
+    [...new Set([...fresh, ...masters])].map((host) =>
+      limit(probe, host).catch((error: unknown) => noteFailure(host, error)),
+    ),
+  );
 }

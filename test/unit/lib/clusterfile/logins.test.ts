@@ -8,8 +8,9 @@ import { loginFromFlags } from "../../../../cli/arguments/login-from-flags.js";
 import { parseClusterfile } from "../../../../lib/clusterfile/index.js";
 import { sourceOf } from "../../../../lib/clusterfile/local-source.js";
 import { recipeCodec } from "../../../../lib/contracts/codecs.js";
-import { knownKeysOf } from "../../../../lib/ssh/known-hosts.js";
+import { KnownHosts } from "../../../../lib/ssh/known-hosts.js";
 import { addedHosts } from "../../../../services/orchestrator/intent/added-hosts.js";
+import { followedLogin } from "../../../../services/orchestrator/intent/followed-login.js";
 
 let home: string;
 beforeEach(() => {
@@ -91,7 +92,9 @@ test("a ProxyCommand that is more than a jump is refused, not bypassed", async (
 test("a bastion is offered the hosts' key, but never their password", async () => {
   write("key", "hosts' key");
   const { login } = await read({ passwd: "s3cret", pk: "~/key", bastion: "[fd00::9]:2200" });
-  expect(login.bastions).toMatchObject([{ address: "fd00::9", port: 2200, password: "", privateKey: "hosts' key" }]);
+  expect(login.bastions).toMatchObject([
+    { address: "fd00::9", port: 2200, password: "", privateKey: "hosts' key", otherKeys: [] },
+  ]);
 });
 
 test("hosts behind one outer address are told apart by their private ones", async () => {
@@ -125,10 +128,30 @@ test("known_hosts is matched as ssh matches it", () => {
   write("hashed", `[192.0.2.1]:2222 ${key}\n`);
   execFileSync("ssh-keygen", ["-H", "-f", join(home, "hashed")], { stdio: "ignore" });
   const text = `${readFileSync(join(home, "hashed"))}# 192.0.2.1 a b\r\n192.0.2.?,!192.0.2.3 t K\r\n@revoked * t R\n@cert-authority * t C`;
-  const keysOf = (...host) => knownKeysOf(text, ...host).map((known) => known.key);
+  const keysOf = (...host) => new KnownHosts(text).keysOf(...host).map((known) => known.key);
   expect([keysOf("192.0.2.1", 2222), keysOf("192.0.2.1", 22), keysOf("192.0.2.3", 22)]).toEqual([
     [key.split(" ")[1], "R"],
     ["K", "R"],
     ["R"],
   ]);
+});
+
+test("a scale-up follows the SSH configuration that it is given", async () => {
+  write("site2", "Port 2200\n");
+  const { spec } = await read({ passwd: "x" });
+  const request = {
+    masters: [],
+    nodes: ["192.0.2.7"],
+    env: {},
+    ...loginFromFlags({ sshConfig: "~/site2" }, ["192.0.2.7"]),
+  };
+  expect(addedHosts(spec, recipeCodec.create({}), request).listed[0].ssh).toMatchObject({ port: 2200, password: "x" });
+});
+
+test("a host that leaves the file keeps its own way in, and follows a new password", async () => {
+  write(".ssh/config", "Host 192.0.2.1\n Port 2222\n ProxyJump gate\n");
+  const group = (...ips) => [{ ips, roles: ["master"] }];
+  const earlier = await read({ passwd: "old" }, group("192.0.2.1", "192.0.2.2"));
+  const current = await read({ passwd: "new" }, group("192.0.2.2"));
+  expect(followedLogin(earlier.login, earlier.spec, current.spec)).toEqual({ ...earlier.login, password: "new" });
 });

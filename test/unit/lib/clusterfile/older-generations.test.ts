@@ -165,3 +165,23 @@ test("a Config's data may be written as YAML itself", () => {
     /^pin: ["']01["']\n$/,
   );
 });
+
+test("a fault in sealer 0.8's registry settings is reported, so that the registry is not left open", () => {
+  const text = `${V08}---\nkind: Config\nspec:\n  path: etc/registry.yml\n  data: |\n    username: u\n    password: *abc`;
+  expect(places(parse(text).problems)).toEqual(["14 INVALID_YAML"]);
+});
+
+test("a plugin cannot name an address that hosts share", () => {
+  const shared = V08.replace(
+    "ips: [192.0.2.2-192.0.2.3]",
+    "ips: ['192.0.2.9:1', '192.0.2.9:2'], privateIps: [192.0.2.2-192.0.2.3]",
+  );
+  expect(places(parse(shared + plugin("type: LABEL\ndata: 192.0.2.9 a=b")).problems)).toEqual(["13 INVALID_ADDRESS"]);
+});
+
+test("YAML's escapes hold inside braces too", () => {
+  const { spec } = parse(
+    `${V08.replace("env: [", "env: ['B={{it''s}}', ")}---\nkind: Config\nspec: {path: a, data: "{{ or .no \\"x\\" .pods }}"}`,
+  );
+  expect([spec.env.B, spec.configs[0].data]).toEqual(["{{it's}}", "x"]);
+});
