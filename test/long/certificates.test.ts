@@ -8,8 +8,15 @@ const CERTS = "/var/lib/sealer/data/lab/rootfs/certs";
 
 /** Signs every leaf certificate of a host again, to end now. The CA comes in variables, for a worker has no key. */
 const EXPIRE = `set -euo pipefail
-  expired() { openssl x509 -CA "$1.crt" -CAkey "$1.key" -set_serial "$RANDOM" -days 0 2>/dev/null; }
-  rewrite() { local new; new=$(expired "$1" <"$2"; sed '/BEGIN CERTIFICATE/,/END CERTIFICATE/d' "$2"); echo "$new" >"$2"; }
+  expired() {
+    local old
+    old=$(cat)
+    # openssl signs only a request, and makes one only with the key. The CA's stands in until the last step.
+    openssl x509 -key "$1.key" <<<"$old" | openssl x509 -x509toreq -copy_extensions copyall -key "$1.key" |
+      openssl x509 -req -CA "$1.crt" -CAkey "$1.key" -copy_extensions copyall -set_serial "$RANDOM" -days 0 \\
+        -force_pubkey <(openssl x509 -pubkey -noout <<<"$old")
+  }
+  rewrite() { local new; new=$(expired "$1" <"$2" && sed '/BEGIN CERTIFICATE/,/END CERTIFICATE/d' "$2"); echo "$new" >"$2"; }
   echo "$CA_CRT" >/run/ca.crt; echo "$CA_KEY" >/run/ca.key
   systemctl stop kubelet
   rewrite /run/ca /var/lib/kubelet/pki/kubelet-client-current.pem
