@@ -3,12 +3,16 @@ import { defineConfig } from "vitest/config";
 const minutes = (count: number): number => count * 60_000;
 
 // One machine carries one real cluster at a time, so lab files run one by one, after the rest.
-const realHosts = { fileParallelism: false, testTimeout: minutes(10), hookTimeout: minutes(15) };
+// The tests of `hosts` install none. They run beside the rest, and build the lab's caches meanwhile.
+const patience = { testTimeout: minutes(10), hookTimeout: minutes(15) };
+const realHosts = { fileParallelism: false, ...patience };
 
 export default defineConfig({
   test: {
     reporters: ["verbose"],
+    maxWorkers: 2,
     projects: [
+      { test: { name: "hosts", include: ["test/hosts/**/*.test.ts"], ...patience } },
       { test: { name: "unit", include: ["test/unit/**/*.test.ts"], testTimeout: minutes(1) } },
       {
         test: {

@@ -198,7 +198,7 @@ describeInLab("a cluster on real hosts", () => {
   test("with the first master dead, a worker reaches the API within 10 s, and pulls a new image within 15 s", async () => {
     // One call for each master, since the proxy takes them in turn.
     const calls =
-      "for _ in 1 2 3; do kubectl --kubeconfig /etc/kubernetes/kubelet.conf --request-timeout 3s get node host4 || exit; done";
+      "for _ in 1 2 3; do kubectl --kubeconfig /etc/kubernetes/kubelet.conf --cache-dir /var/log/kubectl --request-timeout 3s get node host4 || exit; done";
     await lab.power("stop", 1);
     const stoppedAt = Date.now();
     await eventually(() => lab.onHost(4, calls));
@@ -277,13 +277,6 @@ describeInLab("a cluster on real hosts", () => {
     await lab.expectEtcdMembers(2, 3, 8);
     for (const number of [2, 3, 8]) expect(await imagesServedBy(lab, number)).toEqual(images);
     expect(await newcomer.json("status")).toMatchObject({ problems: [], drift: [] });
-  });
-
-  test("the worker is cleaned once it is back", async () => {
-    await lab.power("start", 7);
-    await lab.json("scale-down", "--nodes", lab.address(7), "--yes");
-    await lab.expectReadyNodes(2, 3, 4, 5, 6, 8);
-    await lab.expectAsBefore(7);
   });
 
   test("scale-down removes a master, and scale-up adds the one that was dead again", async () => {

@@ -24,7 +24,12 @@ export function addHosts(recipe: Recipe, topology: Topology, addition: Addition)
   const workers = hosts.filter((host) => !isMaster(host));
   const first = startsCluster ? [lead] : [];
   const joiningMasters = masters.filter((master) => !first.includes(master));
-  const joinAfter: Phase[] = ["registry", "registry-push", "init", "leave-etcd", "delete-node", "bar-node"];
+  // One replica is enough to pull from, so a slow new master holds nobody up unless it has the only one.
+  const hasReplica = topology.registryHosts.some(
+    (address) => !joiningMasters.some((master) => master.address === address),
+  );
+  const joinAfter: Phase[] = ["registry-push", "init", "leave-etcd", "delete-node", "bar-node"];
+  if (!hasReplica) joinAfter.push("registry");
   const clusterHook = clusterHooks(installing ? "pre-install" : "pre-scaleup", lead);
   const lastHooks = installing ? "pre-kubeadm-init-host" : "pre-kubeadm-join-host";
   const launcher = installing && recipe.apps.length > 0 ? [lead] : [];

@@ -146,9 +146,9 @@ test("run sends its flags as a Clusterfile, byte for byte, with the key", async 
   await start("run", "example/kubernetes:v1", ...hosts, ...login, "-e", "CertSANs=a,b", "-c", "dock", "-y").ended;
 
   const [request = {}] = server.requestsTo("apply");
-  const { content = new Uint8Array(), keys } = request.clusterfile as Clusterfile;
+  const { content = new Uint8Array(), local } = request.clusterfile as Clusterfile;
   const { spec, problems } = parseClusterfile("sent", content);
-  expect([request.keepUnlisted, keys, problems]).toEqual([true, { "~/key": "the key" }, []]);
+  expect([request.keepUnlisted, local.files, problems]).toEqual([true, { "~/key": "the key" }, []]);
   expect(spec).toMatchObject({ name: "dock", env: { CertSANs: "a,b" }, ssh: { user: "ops", password, port: 2222 } });
   expect(spec?.hosts.map(({ address, roles }) => `${address} ${roles}`)).toEqual([
     "192.0.2.1 master",
