@@ -24,9 +24,6 @@ done
 flush
 $as_master || exit 0
 
-# With an expired certificate the kubelet does not even start, and it is what restarts the others.
-if $restart_kubelet; then systemctl restart kubelet; fi
-
 # component_process NAME: as a static pod, not as a user's own.
 component_process() {
   local process
@@ -36,17 +33,42 @@ component_process() {
 }
 
 # etcd reads its certificates at each connection, so it runs on and keeps its quorum.
-for component in kube-apiserver kube-controller-manager kube-scheduler; do
+components=(kube-apiserver kube-controller-manager kube-scheduler)
+old=$(for component in "${components[@]}"; do component_process "$component"; done)
+for component in "${components[@]}"; do
   manifest=/etc/kubernetes/manifests/$component.yaml
   staged=/etc/kubernetes/manifests/.slipway-new
-  old=$(component_process "$component")
   # A changed manifest makes a new pod, which has no back-off to wait out. The kubelet skips names with a dot first.
   cp -a "$manifest" "$staged"
   sed -e '/^    slipway.io\/renewed:/d' -e "/^    tier: control-plane\$/a\\    slipway.io/renewed: at-$(date +%s%N)" \
     "$manifest" >"$staged"
-  if cmp -s "$staged" "$manifest" && [ -n "$old" ]; then kill $old; fi
   sync "$staged"
   mv -f "$staged" "$manifest"
+done
+# With an expired certificate the kubelet does not even start, and it is what restarts the others.
+if $restart_kubelet; then systemctl restart kubelet; fi
+
+is_replaced() {
+  local processes
+  processes=$(component_process "$1")
+  [ -n "$processes" ] && ! grep -qxF "${old:-none}" <<<"$processes"
+}
+
+# A kubelet that has not reached the API since it started ends no pod, so the old ones would stay for good.
+force_restart() {
+  local component process
+  for component in "${components[@]}"; do
+    for process in $(component_process "$component" | grep -xF "${old:-none}" || true); do kill -KILL "$process" || true; done
+  done
+  systemctl restart kubelet
+}
+
+patience=45
+SECONDS=0
+for component in "${components[@]}"; do
   echo "restarting $component"
-  until [ -n "$(component_process "$component" | grep -vxF "${old:-none}")" ]; do sleep 0.2; done
+  until is_replaced "$component"; do
+    if [ "$SECONDS" -ge "$patience" ]; then force_restart && patience=$((SECONDS + 120)); fi
+    sleep 0.2
+  done
 done
