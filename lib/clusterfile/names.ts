@@ -1,3 +1,4 @@
+import { isIP } from "node:net";
 import { posix } from "node:path";
 
 /** It becomes a folder name, a KV key and part of a NATS subject. */
@@ -49,4 +50,9 @@ export function containedPath(path: string): string | undefined {
 
 export function appFolder(name: string): string {
   return `application/apps/${name}`;
+}
+
+/** For a certificate: an address, or a host name that may start with `*.`. */
+export function isCertificateName(name: string): boolean {
+  return isIP(name) > 0 || isHostName(name.replace(/^\*\./, ""));
 }

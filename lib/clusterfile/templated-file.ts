@@ -70,7 +70,8 @@ export function readTemplatedYaml(text: string, report: Report): YamlStream {
       if (!(error instanceof TemplateError)) throw error;
       const line = scalar.line + (scalar.text.includes("\n") ? error.line : 0);
       report.error(line, { code: "INVALID_TEMPLATE", message: error.message, next: error.next });
-      return scalar;
+      // Without its braces, or it would be reported once more as a template that was not rendered.
+      return scalarNode(scalar.text.replaceAll("{{", "  "), scalar.plain, scalar.line);
     }
   };
   // A Config of a template is rendered later, for each host.

@@ -33,7 +33,11 @@ export function readV1HostGroups({ masters, nodes, provider }: V1Fields, login: 
     } else {
       const sizing = sizingFields.filter((name) => fields[name].given);
       if (sizing.length > 0)
-        place.warn("NO_EFFECT", `has ${sizing.join(", ")}, which only a provider reads`, "remove them; ipList decides");
+        place.warn(
+          "NO_EFFECT",
+          `has ${sizing.join(", ")}, which only a provider reads`,
+          "keep only ipList, which decides",
+        );
     }
     return { place, ips, login, roles: [isMasters ? "master" : "node"], labels: {}, taints: [], env: {} };
   });

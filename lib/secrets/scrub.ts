@@ -19,5 +19,10 @@ export function scrub(text: string, secrets: readonly string[]): string {
 export function withoutSecrets(env: Record<string, string>): Record<string, string> {
   const isSecret = (name: string): boolean =>
     /passw|pass$|pwd|secret|token|credential|(api|access|private)[-_]?key/i.test(name);
-  return Object.fromEntries(Object.entries(env).map(([name, value]) => [name, isSecret(name) ? MASK : value]));
+  return Object.fromEntries(
+    Object.entries(env).map(([name, value]) => [
+      name,
+      isSecret(name) ? MASK : value.replace(/(:\/\/[^\s/:@]*:)[^\s/]+@/g, `$1${MASK}@`),
+    ]),
+  );
 }

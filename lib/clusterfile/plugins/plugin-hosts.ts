@@ -15,6 +15,8 @@ export interface PluginContext {
 /** The hosts that the plugins of one file refer to. An image's plugins have no context. */
 export class PluginHosts {
   readonly roles: ReadonlySet<string>;
+  /** Run once all plugins are read, since a later one may add labels. */
+  readonly finalChecks: ((hosts: HostSpec[]) => void)[] = [];
   readonly #listed: ReadonlySet<string>;
   readonly #addresses: HostAddresses;
   #adviceGiven = 0;

@@ -7,7 +7,7 @@ import { findIgnoringCase, nearMiss } from "../near-miss.js";
 import { Report, show } from "../report.js";
 import { readYaml } from "../yaml/read-yaml.js";
 import { clusterCheckHook, etcdHooks } from "./built-in-hooks.js";
-import { HostSettingsReader } from "./host-settings.js";
+import { HostSettingsReader, withHostSettings } from "./host-settings.js";
 import { isHostPhase, readPhases } from "./phases.js";
 import { type PluginContext, PluginHosts } from "./plugin-hosts.js";
 import { noScope, readScope } from "./scope.js";
@@ -77,6 +77,8 @@ export function readPlugins(documents: Field[], report: Report, context?: Plugin
     reader.read(type, fields.data);
     return [];
   });
+  const labelled = context?.hosts.map((host) => withHostSettings(host, reader.settings)) ?? [];
+  for (const check of hosts.finalChecks) check(labelled);
   return { hooks, hostSettings: reader.settings };
 }
 

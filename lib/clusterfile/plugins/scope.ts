@@ -24,14 +24,16 @@ function readRoles(words: string[], field: Field, hosts: PluginHosts): Scope {
 }
 
 function readSelector(selector: string, field: Field, hosts: PluginHosts): Scope {
-  const { context } = hosts;
   const scope = { ...noScope(), selector };
   if (!parseSelector(selector)) {
     const next = "write terms such as disk=ssd or zone!=a, with commas between them";
     field.error("INVALID_SELECTOR", `${show(selector)} is not a selector of labels`, next);
-  } else if (context && hosts.mayAdvise() && !context.hosts.some((host) => isInScope(scope, host))) {
+  } else if (hosts.context && hosts.mayAdvise()) {
     const next = "give a host that label in this file; labels that were set elsewhere do not count";
-    field.warn("NO_EFFECT", `${show(selector)} selects no host`, next);
+    hosts.finalChecks.push((labelled) => {
+      if (!labelled.some((host) => isInScope(scope, host)))
+        field.warn("NO_EFFECT", `${show(selector)} selects no host`, next);
+    });
   }
   return scope;
 }

@@ -1,8 +1,7 @@
-import { isIP } from "node:net";
 import { manifestOf, stagedBackup } from "../../../lib/backup/staged-backup.js";
 import { isLifetime, LIFETIME_ADVICE } from "../../../lib/certificates/lifetime.js";
 import { withHostSettings } from "../../../lib/clusterfile/index.js";
-import { isHostName } from "../../../lib/clusterfile/names.js";
+import { isCertificateName } from "../../../lib/clusterfile/names.js";
 import { show } from "../../../lib/clusterfile/report.js";
 import { readWaiver } from "../../../lib/clusterfile/waivers.js";
 import { clusterSpecCodec, hostAccessCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
@@ -111,8 +110,7 @@ export async function wholeCluster(
 async function renewal(context: ServiceContext, request: v1.RenewCertificatesRequest): Promise<Intent> {
   const { names, lifetimeSeconds } = request;
   const intent = await wholeCluster(context, "cert-renew", request);
-  const isName = (name: string): boolean => isIP(name) > 0 || isHostName(name.replace(/^\*\./, ""));
-  for (const name of names.filter((each) => !isName(each))) {
+  for (const name of names.filter((each) => !isCertificateName(each))) {
     const message = `${show(name)} is neither a host name nor an address`;
     intent.problems.push(problem({ code: "INVALID_HOST_NAME", message, next: "give it with no scheme, port or path" }));
   }

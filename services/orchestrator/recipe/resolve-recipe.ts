@@ -1,7 +1,9 @@
 import { posix } from "node:path";
 import { DEFAULT_LIFETIME_SECONDS, parseLifetime } from "../../../lib/certificates/lifetime.js";
+import { apiServerNames } from "../../../lib/certificates/names.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { isClusterName } from "../../../lib/clusterfile/index.js";
+import { isCertificateName } from "../../../lib/clusterfile/names.js";
 import { show } from "../../../lib/clusterfile/report.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type {
@@ -72,7 +74,20 @@ export async function resolveRecipe(
     certificateLifetimeSeconds:
       spec.certificateLifetimeSeconds || kubeadmLifetime(resolved) || DEFAULT_LIFETIME_SECONDS,
   };
+  checkCertificateNames(recipe);
   return { recipe, warnings: findings.warnings };
+}
+
+/** A name that a certificate has got is never taken out again. */
+function checkCertificateNames(recipe: Recipe): void {
+  const problems = apiServerNames(recipe)
+    .filter((name) => !isCertificateName(name))
+    .map((name) => ({
+      code: "INVALID_HOST_NAME",
+      message: `${name.includes("@") ? "a name" : show(name)} in certSANs is neither a host name nor an address`,
+      next: "give it with no scheme, port or path",
+    }));
+  if (problems.length > 0) throw badInput(...problems);
 }
 
 function kubeadmLifetime({ kubeadmDocuments }: Resolved): number | undefined {

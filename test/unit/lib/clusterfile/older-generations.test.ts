@@ -185,3 +185,14 @@ test("YAML's escapes hold inside braces too", () => {
   );
   expect([spec.env.B, spec.configs[0].data]).toEqual(["{{it's}}", "x"]);
 });
+
+test("a selector sees the labels of a later LABEL plugin, and one that finds no host is reported", () => {
+  const text = V08 + plugin("type: SHELL\naction: PostInstall\ndata: id\non: ssd=true");
+  expect(places(parse(text).warnings)).toEqual(["15 NO_EFFECT"]);
+  expect(parse(text + plugin("type: LABEL\ndata: 192.0.2.2 ssd=true")).warnings).toEqual([]);
+});
+
+test("a template with a fault gets one message", () => {
+  const { problems, warnings } = parse(V08 + plugin("type: SHELL\naction: PreInit\ndata: echo {{ .pods }} {{ .no }}"));
+  expect(places([...problems, ...warnings])).toEqual(["14 INVALID_TEMPLATE"]);
+});

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { parseClusterfile } from "../../../../lib/clusterfile/index.js";
+import { clusterSpecCodec } from "../../../../lib/contracts/codecs.js";
 
 const full = readFileSync(new URL("../../../fixtures/clusterfiles/full.yaml", import.meta.url), "utf8");
 const parse = (content) => parseClusterfile("Clusterfile", Buffer.from(content));
@@ -200,4 +201,14 @@ describe("for any input", () => {
     };
     fc.assert(fc.property(value, check), { ...options, numRuns: 100 });
   });
+});
+
+test("only the exact names of built-in env entries are reserved", () => {
+  const { spec, warnings } = parse(edited(["Site=Zürich", "RegistryURLMirror=mine"]));
+  expect([spec.env.RegistryURLMirror, warnings]).toEqual(["mine", []]);
+});
+
+test("a file's model reads back from storage unchanged", () => {
+  const { spec } = parse(full);
+  expect(clusterSpecCodec.decode(clusterSpecCodec.encode(spec))).toEqual(spec);
 });

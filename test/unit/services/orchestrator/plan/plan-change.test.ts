@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { namedHosts } from "../../../../../services/orchestrator/intent/named-hosts.js";
 import { at, host, ModelCluster, masters, workers } from "./model-cluster.js";
 import { changesOf, installed, phasesOf, scaleDown, USUAL, verdictOf } from "./reading-plans.js";
 
@@ -208,4 +209,16 @@ test("a repeated delete does not run the hook that needs the cluster once the ma
   expect(phases()).toContain("pre-uninstall");
   for (const number of [1, 2, 3]) model.machine(at(number)).joined = false;
   expect(phases()).not.toContain("pre-uninstall");
+});
+
+test("a host that is both master and node joins once, as a master", () => {
+  const both = host(2, "master", { roles: ["master", "node"] });
+  const phases = phasesOf(installed(masters(1)).plan([...masters(1), both]).plan, 2);
+  expect(phases.filter((phase) => phase.startsWith("join"))).toEqual(["join-master"]);
+});
+
+test("a scale-down that names no host is bad input, not the whole cluster", () => {
+  const { problems } = namedHosts({ masters: [], nodes: [] });
+  const request = { workflow: "scale-down", exact: false, problems };
+  expect(verdictOf(() => installed().plan([], request))).toEqual(["INPUT", "NO_HOSTS"]);
 });

@@ -309,3 +309,10 @@ describe("kubeadm's settings suit the cluster", () => {
     },
   );
 });
+
+test.each([
+  { documents: [{ kind: "ClusterConfiguration", apiServer: { certSANs: ["https://a.example.com"] } }] },
+  { cluster: { env: ["CertSANs=ok.example,me:s3cret@a.example"] } },
+])("a name that no certificate can hold is refused (%#)", async (input) => {
+  expect(await problemsOf(input)).toMatchObject([{ code: "INVALID_HOST_NAME" }]);
+});
