@@ -17,6 +17,17 @@ const textAt = (node: YamlNode, ...path: string[]): string => {
 
 const isCluster = (document: YamlNode): boolean => textAt(document, "kind").toLowerCase() === "cluster";
 
+/** A Config of a template is rendered later, for each host. */
+const staysAsItIs = (document: YamlNode): boolean =>
+  isCluster(document) || textAt(document, "spec", "path").endsWith(".tmpl");
+
+function actionsIn(node: YamlNode): string[] {
+  if (node.kind === "scalar") return node.text.match(ACTION) ?? [];
+  return (
+    node.kind === "list" ? node.items : [...node.entries.values()].flatMap(({ key, value }) => [key, value])
+  ).flatMap(actionsIn);
+}
+
 function mapScalars(node: YamlNode, change: (scalar: YamlScalar) => YamlScalar): YamlNode {
   if (node.kind === "scalar") return change(node);
   if (node.kind === "list")
@@ -45,15 +56,14 @@ function envToRender(cluster: YamlNode | undefined, actions: string[]): Map<stri
  * so that no env value can change the file's structure.
  */
 export function readTemplatedYaml(text: string, report: Report): YamlStream {
-  const actions = text.match(ACTION);
-  if (!actions || text.includes(OPEN) || text.includes(CLOSE)) return readYaml(text, report);
+  if (text.search(ACTION) < 0 || text.includes(OPEN) || text.includes(CLOSE)) return readYaml(text, report);
   const masked = text.replace(ACTION, `${OPEN}$1${CLOSE}`);
   const unmask = (scalar: YamlScalar): YamlScalar =>
     scalarNode(scalar.text.replaceAll(OPEN, "{{").replaceAll(CLOSE, "}}"), scalar.plain, scalar.line);
   const maskedReport = new Report(report.file);
   const stream = readYaml(masked, maskedReport);
   const documents = stream.documents.map((document) => mapScalars(document, unmask));
-  const env = envToRender(documents.find(isCluster), actions);
+  const env = envToRender(documents.find(isCluster), documents.filter((each) => !staysAsItIs(each)).flatMap(actionsIn));
   if (!env) return readYaml(text, report);
   for (const problem of maskedReport.problems) report.error(problem.line, problem);
 
@@ -74,8 +84,5 @@ export function readTemplatedYaml(text: string, report: Report): YamlStream {
       return scalarNode(scalar.text.replaceAll("{{", "  "), scalar.plain, scalar.line);
     }
   };
-  // A Config of a template is rendered later, for each host.
-  const staysAsItIs = (document: YamlNode): boolean =>
-    isCluster(document) || textAt(document, "spec", "path").endsWith(".tmpl");
   return { ...stream, documents: documents.map((each) => (staysAsItIs(each) ? each : mapScalars(each, render))) };
 }

@@ -149,7 +149,10 @@ spec:
 
   test("leaves braces alone that use none of its env, and those of a later file", () => {
     const config = (text) => `---\nkind: Config\nspec: {path: a, data: '${text}'}`;
-    expect(parse(V08 + config("{{ .Values.a }}")).spec.configs[0].data).toBe("{{ .Values.a }}");
+    expect(parse(V08 + config("{{ .Values.a }}"))).toMatchObject({
+      problems: [],
+      spec: { configs: [{ data: "{{ .Values.a }}" }] },
+    });
     const { spec, warnings } = parse(V08.replace("sealer.cloud", "sealer.io") + config("{{ .pods }}"));
     expect([spec.configs[0].data, places(warnings)]).toEqual(["{{ .pods }}", ["10 NOT_RENDERED"]]);
   });
