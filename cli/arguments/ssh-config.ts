@@ -4,8 +4,8 @@ import { homedir, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import type { SshHostConfig } from "../../lib/contracts/types.js";
 import { badInput } from "../../lib/errors/slipway-error.js";
+import { USUAL_KNOWN_HOSTS } from "../../lib/ssh/known-hosts.js";
 
-const USUAL_KNOWN_HOSTS = "~/.ssh/known_hosts";
 const UNSET = "slipway-unset";
 
 /** OpenSSH itself evaluates the file, with its Match, Include and tokens. `-G` opens no connection. */

@@ -1,5 +1,7 @@
 import { createHmac } from "node:crypto";
 
+export const USUAL_KNOWN_HOSTS = "~/.ssh/known_hosts";
+
 export interface KnownKey {
   /** Such as ssh-ed25519. */
   type: string;

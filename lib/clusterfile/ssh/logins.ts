@@ -1,12 +1,11 @@
 import type { Login, SshHostConfig } from "../../contracts/generated/slipway/v1/clusterfile.js";
-import { KnownHosts } from "../../ssh/known-hosts.js";
+import { KnownHosts, USUAL_KNOWN_HOSTS } from "../../ssh/known-hosts.js";
 import type { LocalSource } from "../local-source.js";
 import { type Finding, show } from "../report.js";
 import { parseJump } from "./jump.js";
 import { maxBastions } from "./read-login.js";
 
 const USUAL_KEYS: string[] = ["~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"];
-const USUAL_KNOWN_HOSTS = "~/.ssh/known_hosts";
 
 const hasCredentials = ({ password, keyPath, privateKey }: Login): boolean =>
   Boolean(password || keyPath || privateKey);

@@ -3,11 +3,10 @@ import { LONGEST_LIFETIME_SECONDS } from "../../../lib/certificates/lifetime.js"
 import { apiServerNames } from "../../../lib/certificates/names.js";
 import { cgroupDriverOf } from "../../../lib/cluster/cgroup-driver.js";
 import { API_NAME, API_SERVER_PORT, apiEndpoint, registryAddress } from "../../../lib/cluster/endpoints.js";
+import { type Document, documentOf, isDocument, part } from "../../../lib/cluster/kubeadm-document.js";
 import { readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type { ControlPlaneBackup, Recipe } from "../../../lib/contracts/types.js";
-
-type Document = Record<string, unknown>;
 
 export interface NodeIdentity {
   name: string;
@@ -21,13 +20,8 @@ export const DISCOVERY_FILE = "/etc/kubernetes/slipway-discovery.conf";
 
 const DEFAULT_REPOSITORY = "sea.hub:5000";
 
-const isDocument = (value: unknown): value is Document =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
-const part = (document: Document, key: string): Document => (isDocument(document[key]) ? document[key] : {});
-const given = (recipe: Recipe, kind: string): Document => JSON.parse(recipe.kubeadmDocuments[kind] ?? "{}");
-
 export function podSubnetOf(recipe: Recipe): string {
-  return String(part(given(recipe, "ClusterConfiguration"), "networking").podSubnet ?? "100.64.0.0/10");
+  return String(part(documentOf(recipe, "ClusterConfiguration"), "networking").podSubnet ?? "100.64.0.0/10");
 }
 
 /** v1beta4 takes arguments as lists, and keeps its time-outs in one place. */
@@ -71,7 +65,7 @@ function withLifetimes(recipe: Recipe, document: Document): Document {
 }
 
 function clusterConfiguration(recipe: Recipe): Document {
-  const document = given(recipe, "ClusterConfiguration");
+  const document = documentOf(recipe, "ClusterConfiguration");
   const registry = registryAddress(required(recipe.registry, "the recipe's registry"));
   const ownOr = (value: unknown, sealersDefault: string, ours: string): unknown =>
     typeof value === "string" && value !== "" && !value.startsWith(sealersDefault) ? value : ours;
@@ -103,8 +97,8 @@ const render = (documents: Document[]): string =>
   documents.map((document) => stringify(document, { version: "1.1", lineWidth: 0 })).join("---\n");
 
 function initConfiguration(recipe: Recipe, node: NodeIdentity, token: string): Document {
-  const init = given(recipe, "InitConfiguration");
-  const { timeoutForControlPlane } = part(given(recipe, "ClusterConfiguration"), "apiServer");
+  const init = documentOf(recipe, "InitConfiguration");
+  const { timeoutForControlPlane } = part(documentOf(recipe, "ClusterConfiguration"), "apiServer");
   return kubeadmDocument(recipe, "InitConfiguration", {
     ...withTimeout(recipe, init, "controlPlaneComponentHealthCheck", timeoutForControlPlane),
     // kubeadm insists on making a token. Joins make their own, so this one is left to expire at once.
@@ -134,19 +128,19 @@ export function renderInitConfig(recipe: Recipe, node: NodeIdentity, token: stri
     {
       apiVersion: "kubelet.config.k8s.io/v1beta1",
       kind: "KubeletConfiguration",
-      ...given(recipe, "KubeletConfiguration"),
+      ...documentOf(recipe, "KubeletConfiguration"),
       cgroupDriver: cgroupDriverOf(recipe.env),
     },
     {
       apiVersion: "kubeproxy.config.k8s.io/v1alpha1",
       kind: "KubeProxyConfiguration",
-      ...given(recipe, "KubeProxyConfiguration"),
+      ...documentOf(recipe, "KubeProxyConfiguration"),
     },
   ]);
 }
 
 export function renderJoinConfig(recipe: Recipe, node: NodeIdentity, token: string, asMaster: boolean): string {
-  const join = given(recipe, "JoinConfiguration");
+  const join = documentOf(recipe, "JoinConfiguration");
   const { timeout } = part(join, "discovery");
   const localAPIEndpoint = { advertiseAddress: node.address, bindPort: API_SERVER_PORT };
   return render([

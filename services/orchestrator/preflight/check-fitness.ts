@@ -1,3 +1,5 @@
+import { documentOf } from "../../../lib/cluster/kubeadm-document.js";
+import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { HostFacts, Probe, Recipe } from "../../../lib/contracts/types.js";
 import type { ProblemFields } from "../../../lib/errors/slipway-error.js";
@@ -18,9 +20,6 @@ const CONTROLLERS: Record<number, string[]> = {
   2: ["cpu", "cpuset", "memory", "pids"],
 };
 const FIRST_MINOR_WITHOUT_CGROUP_V1 = 35;
-
-const documentOf = (recipe: Recipe, kind: string): Record<string, unknown> =>
-  JSON.parse(recipe.kubeadmDocuments[kind] ?? "{}");
 
 /** Against a master if the cluster has one, since it is with the cluster that the host must agree. */
 function clockFaults(facts: HostFacts, master: SeenHost | undefined): Fault[] {
@@ -67,7 +66,7 @@ function cgroupFaults({ cgroupVersion, cgroupControllers }: HostFacts, recipe: R
   }
   const needsV2 =
     recipe &&
-    Number(recipe.kubernetesVersion.split(".")[1]) >= FIRST_MINOR_WITHOUT_CGROUP_V1 &&
+    minorOf(recipe.kubernetesVersion) >= FIRST_MINOR_WITHOUT_CGROUP_V1 &&
     documentOf(recipe, "KubeletConfiguration").failCgroupV1 !== false;
   if (!needsV2 || cgroupVersion !== 1) return [];
   return fault(

@@ -1,15 +1,9 @@
+import { type Document, documentOf, part } from "../../../lib/cluster/kubeadm-document.js";
 import { isIpv6 } from "../../../lib/clusterfile/addresses.js";
 import { show } from "../../../lib/clusterfile/report.js";
 import type { ClusterSpec } from "../../../lib/contracts/types.js";
 import { parseRanges, RANGES_ADVICE } from "../../../lib/network/ranges.js";
 import type { Findings } from "../../../lib/rootfs/findings.js";
-
-export type Document = Record<string, unknown>;
-
-export const isDocument = (value: unknown): value is Document =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
-
-const part = (document: Document, key: string): Document => (isDocument(document[key]) ? document[key] : {});
 
 /** Gates that sealer's defaults and examples set, by the minor version that no longer starts with them. */
 const REMOVED_GATES: Record<string, number> = { IPv6DualStack: 24, TTLAfterFinished: 25, EphemeralContainers: 27 };
@@ -49,9 +43,10 @@ export function dropOutdated(document: Document, minor: number, findings: Findin
 }
 
 /** The pod and service ranges. Left alone, a wrong one shows only as an API server that never starts. */
-export function chooseRanges({ hosts, kubeadmDocuments }: ClusterSpec, merged: Document, findings: Findings): Document {
+export function chooseRanges(spec: ClusterSpec, merged: Document, findings: Findings): Document {
+  const { hosts } = spec;
   const ipv6 = hosts.some(({ address }) => isIpv6(address));
-  const own = part(JSON.parse(kubeadmDocuments.ClusterConfiguration ?? "{}"), "networking");
+  const own = part(documentOf(spec, "ClusterConfiguration"), "networking");
   const networking = { ...part(merged, "networking") };
   for (const [name, defaults] of Object.entries(DEFAULT_RANGES)) {
     const given = String(networking[name] || defaults.ipv4);

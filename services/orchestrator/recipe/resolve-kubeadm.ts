@@ -1,10 +1,11 @@
 import { cgroupDriverOf } from "../../../lib/cluster/cgroup-driver.js";
-import { FIRST_V1BETA4_MINOR } from "../../../lib/cluster/kubernetes-version.js";
+import { type Document, documentOf, isDocument } from "../../../lib/cluster/kubeadm-document.js";
+import { FIRST_V1BETA4_MINOR, minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { kubeadmKinds, parseKubeadmFile } from "../../../lib/clusterfile/kubeadm.js";
 import { show } from "../../../lib/clusterfile/report.js";
 import type { ClusterSpec, Recipe } from "../../../lib/contracts/types.js";
 import { type Findings, inImage } from "../../../lib/rootfs/findings.js";
-import { chooseRanges, type Document, dropOutdated, isDocument } from "./fit-kubeadm.js";
+import { chooseRanges, dropOutdated } from "./fit-kubeadm.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
 import { sortedRecord } from "./sorted.js";
 
@@ -29,12 +30,12 @@ export async function resolveKubeadm(
   const isBroken = findings.problems.some(({ file }) => file.startsWith(inImage(KUBEADM_FILE)));
   const kubernetesVersion = isBroken ? "" : chooseVersion(shipped, versionIn(spec.kubeadmDocuments), findings);
 
-  const { cgroupDriver = cgroupDriverOf(env) } = JSON.parse(spec.kubeadmDocuments.KubeletConfiguration ?? "{}");
+  const { cgroupDriver = cgroupDriverOf(env) } = documentOf(spec, "KubeletConfiguration");
   if (cgroupDriver && cgroupDriver !== cgroupDriverOf(env)) {
     const message = `the kubelet's cgroupDriver has no effect: it follows the container runtime's, ${cgroupDriverOf(env)}`;
     findings.warn({ code: "NO_EFFECT", message, next: "set the env entry CgroupDriver, which decides both" });
   }
-  const minor = Number(kubernetesVersion.split(".")[1]);
+  const minor = minorOf(kubernetesVersion);
   const merged = kubeadmKinds.flatMap((kind): [string, string][] => {
     const layers = [fromImage[kind], spec.kubeadmDocuments[kind]].filter((json) => json !== undefined);
     if (layers.length === 0 && kind !== "ClusterConfiguration") return [];
