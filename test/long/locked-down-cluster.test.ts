@@ -15,7 +15,7 @@ const LABELS = Object.fromEntries(
     .map((value, index) => [`example.com/l${index}`, value]),
 );
 
-// host1 is the bastion. The others have a second address, on a network with no default route.
+// host1 is the bastion. Each host has a second interface, with no default route. The master is listed by that one.
 describeInLab("a cluster behind a bastion, as a user whose sudo asks for a password", () => {
   let lab: RealLab;
   const inner = (number) => `198.19.0.${number}`;
@@ -24,10 +24,16 @@ describeInLab("a cluster behind a bastion, as a user whose sudo asks for a passw
     await lab.up(4);
     await lab.onHost(1, `iptables -A INPUT -s 198.18.0.1 -p tcp --dport 22 -j ACCEPT; ${SHUT_OUT_SLIPWAY}`);
     await configureSshd(lab, 1, "MaxSessions 0");
-    for (const number of [2, 3, 4]) {
-      const atBoot = `ip address add ${inner(number)}/24 dev eth0`;
+    for (const number of [1, 2, 3, 4]) {
+      const atBoot = [
+        "ip link add eth1 type vxlan id 7 group 239.0.0.7 dev eth0 dstport 4790",
+        `ip address add ${inner(number)}/24 dev eth1`,
+        "ip link set eth1 up",
+      ].join(" && ");
       const unit = `[Service]\nType=oneshot\nExecStart=sh -c "${atBoot}"\n[Install]\nWantedBy=multi-user.target`;
       await lab.onHost(number, `echo '${unit}' >/etc/systemd/system/site.service; systemctl enable --now site`);
+    }
+    for (const number of [2, 3, 4]) {
       await lab.onHost(
         number,
         `hostname localhost; ${SHUT_OUT_SLIPWAY}; ${addSudoUser("ops", PASSWORD)}; ${makeAwkward("ops")}`,
@@ -58,13 +64,13 @@ describeInLab("a cluster behind a bastion, as a user whose sudo asks for a passw
           bastion: { host: `root@${lab.address(1)}`, pk: lab.ssh.pk },
         },
         hosts: [
-          { ips: [lab.address(2)], privateIps: [inner(2)], roles: ["master"] },
+          { ips: [inner(2)], roles: ["master"] },
           { ips: [lab.address(3)], privateIps: [inner(3)], env: [`Rack=${rack}`], labels: LABELS, taints },
         ],
       },
-      plugin("HOSTNAME", `${lab.address(2)} Boss\n${lab.address(3)} Web-A1\n${inner(4)} Web-A2`),
+      plugin("HOSTNAME", `${inner(2)} Boss\n${lab.address(3)} Web-A1\n${inner(4)} Web-A2`),
       plugin("LABEL", `${lab.address(3)} ssd=true\n${inner(4)} ssd=false`),
-      plugin("TAINT", `${lab.address(2)} node-role.kubernetes.io/control-plane:NoSchedule-`),
+      plugin("TAINT", `${inner(2)} node-role.kubernetes.io/control-plane:NoSchedule-`),
       plugin("CLUSTERCHECK"),
       plugin("ETCD", undefined, { action: "PostInstall", on: "/var/backups/my etcd.db" }),
       ...["Originally", "PreInit", "PreJoin", "PreGuest", "PostJoin"].map((phase) => noting(phase)),
@@ -104,6 +110,8 @@ describeInLab("a cluster behind a bastion, as a user whose sudo asks for a passw
     expect(web.status.conditions).toContainEqual(expect.objectContaining({ type: "Ready", status: "True" }));
     expect(web.metadata.labels).toMatchObject({ ...LABELS, ssd: "true" });
     expect(boss.spec.taints ?? []).toEqual([]);
+    expect(boss.status.addresses).toContainEqual({ type: "InternalIP", address: inner(2) });
+    expect(await lab.onHost(2, "ip route show default")).toMatch(/^default via \S+ dev eth0 *\n$/);
     const manifests = await lab.onHost(2, "cat /etc/kubernetes/manifests/*");
     for (const flag of [
       "event-ttl=2h",
