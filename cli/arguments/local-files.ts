@@ -50,3 +50,11 @@ export async function loadClusterfile(file: string): Promise<Clusterfile> {
 export async function loadOptionalClusterfile(file: string | undefined): Promise<Clusterfile | undefined> {
   return file === undefined ? undefined : loadClusterfile(file);
 }
+
+/** Empty if the file has faults, so that nothing is pulled for it. */
+export async function imageNamedIn({ name, content, local }: Clusterfile): Promise<string> {
+  const { parseClusterfile } = await import("../../lib/clusterfile/index.js");
+  const { sourceOf } = await import("../../lib/clusterfile/local-source.js");
+  const { spec, problems } = parseClusterfile(name, content ?? new Uint8Array(), sourceOf(local));
+  return problems.length === 0 ? (spec?.image ?? "") : "";
+}

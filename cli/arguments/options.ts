@@ -124,3 +124,12 @@ export function addWaiveOption(command: Command): Command {
 export function waiversOf({ waive = [] }: ChangeFlags): string[] {
   return waive.flatMap((names) => names.split(","));
 }
+
+export function addInsecureOption(command: Command): Command {
+  return command.option("--insecure", "accept a registry on plain HTTP, or with an unknown certificate");
+}
+
+export function addMirrorOption(command: Command): Command {
+  const description = "download from URL/<site>/... or, given as SITE=URL, one site from URL/...; may be repeated";
+  return command.option("--mirror <url>", description, repeated);
+}

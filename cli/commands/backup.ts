@@ -10,6 +10,7 @@ import {
   UNRECORDED,
   waiversOf,
 } from "../arguments/options.js";
+import { checkDestination } from "../files/replace-file.js";
 import { changeCluster, UNSENT } from "../operations/change-cluster.js";
 import type { Output } from "../output/output.js";
 import { formatBytes } from "../output/text.js";
@@ -22,7 +23,7 @@ export function addBackupCommands(program: Command, output: Output): void {
     .requiredOption("--to <file>", "the file to write; only you may read it", notEmpty);
   addFileOption(backup, UNRECORDED).action(async () => {
     const flags = backup.optsWithGlobals<FileFlags & { to: string }>();
-    const { checkDestination, saveBackup } = await import("../operations/backup-files.js");
+    const { saveBackup } = await import("../operations/backup-files.js");
     const request = { cluster: flags.cluster ?? "", clusterfile: await loadOptionalClusterfile(flags.file) };
     await checkDestination(flags.to);
     await withSession(output, flags, async ({ api }) => {

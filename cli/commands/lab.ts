@@ -2,16 +2,23 @@ import type { Command } from "commander";
 import type * as LabModule from "../../deploy/lab/index.js";
 import type { Settings } from "../../lib/config/settings.js";
 import { messageOf } from "../../lib/errors/slipway-error.js";
-import { type GlobalFlags, wholeNumber } from "../arguments/options.js";
-import { openArchive, uploadImage } from "../operations/upload-image.js";
+import { addMirrorOption, type GlobalFlags, wholeNumber } from "../arguments/options.js";
+import { addToStore } from "../images/store.js";
 import type { Output } from "../output/output.js";
 import { table } from "../output/text.js";
+import { downloadBars } from "../progress/byte-bar.js";
 import { withSession } from "../session/session.js";
 
 interface LabContext {
   lab: typeof LabModule;
   settings: Settings;
-  flags: GlobalFlags & { hosts: number; kubernetes?: string; anyNetworkNamespace: true };
+  flags: GlobalFlags & {
+    hosts: number;
+    kubernetes?: string;
+    docker?: boolean;
+    mirror?: string[];
+    anyNetworkNamespace: true;
+  };
   output: Output;
 }
 
@@ -33,10 +40,9 @@ export function addLabCommands(program: Command, output: Output): void {
     "how many hosts",
     wholeNumber(1, 10_000),
   );
-  add("image", "make a cluster image and add it to the store", image).option(
-    "--kubernetes <version>",
-    "the Kubernetes version",
-  );
+  addMirrorOption(add("image", "make a cluster image and add it to the store", image))
+    .option("--kubernetes <version>", "the Kubernetes version")
+    .option("--docker", "with Docker instead of containerd, for Kubernetes up to 1.23");
   add("run", "run a command of this machine where it can reach the hosts", run)
     .argument("<command...>")
     .usage("-- <command...>");
@@ -77,9 +83,16 @@ async function up(context: LabContext): Promise<void> {
 }
 
 async function image({ lab, flags, output }: LabContext): Promise<void> {
-  const { name, archive } = await lab.labImage(flags.kubernetes ?? lab.DEFAULT_KUBERNETES, output.note);
+  const { Downloads } = await import("../../lib/download/downloads.js");
+  const downloads = new Downloads({ mirrors: flags.mirror, progress: downloadBars(output) });
+  const request = {
+    kubernetesVersion: flags.kubernetes ?? lab.DEFAULT_KUBERNETES,
+    docker: flags.docker ?? false,
+    downloads,
+  };
+  const { name, source } = await lab.labImage(request, output.note);
   await withSession(output, flags, async (session) => {
-    const stored = await uploadImage(session, await openArchive(archive), name);
+    const stored = await addToStore(session, name, source);
     output.result({ image: stored.name }, [stored.name]);
   });
 }

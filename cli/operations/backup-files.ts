@@ -1,13 +1,9 @@
-import { randomBytes } from "node:crypto";
-import { createWriteStream, rmSync } from "node:fs";
-import { access, constants, open, rename, stat } from "node:fs/promises";
-import { dirname } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { type CheckedBackup, readBackup } from "../../lib/backup/backup-file.js";
 import type { BackupRequest, BackupResponse, UploadBackupRequest } from "../../lib/contracts/types.js";
-import { badInput, failed, messageOf, SlipwayError } from "../../lib/errors/slipway-error.js";
+import { SlipwayError } from "../../lib/errors/slipway-error.js";
 import type { Api } from "../../lib/grpc/connect-api.js";
-import { openArchive } from "./upload-image.js";
+import { openArchive } from "../files/open-archive.js";
+import { replaceFile } from "../files/replace-file.js";
 
 export interface SavedBackup {
   file: string;
@@ -16,10 +12,8 @@ export interface SavedBackup {
   sizeBytes: number;
 }
 
-const CHUNK_BYTES: number = 1024 * 1024;
-
 async function chunksOf(file: string): Promise<AsyncIterable<Uint8Array>> {
-  return (await openArchive(file)).createReadStream({ highWaterMark: CHUNK_BYTES });
+  return (await openArchive(file)).content;
 }
 
 async function discard(data: AsyncIterable<Uint8Array>): Promise<void> {
@@ -38,42 +32,22 @@ export async function checkBackupFile(file: string): Promise<CheckedBackup> {
   }
 }
 
-export async function checkDestination(file: string): Promise<void> {
-  const refuse = (message: string): SlipwayError =>
-    badInput({ code: "FILE_UNWRITABLE", file, message, next: "name a file in a folder that you may write to" });
-  if ((await stat(file).catch(() => undefined))?.isFile() === false) throw refuse("this is not a regular file");
-  await access(dirname(file), constants.W_OK).catch(() => Promise.reject(refuse("its folder is missing or read-only")));
-}
-
 /** An earlier file of that name is replaced only by a backup that has been read back and found whole. */
 export async function saveBackup(pieces: AsyncIterable<BackupResponse>, file: string): Promise<SavedBackup> {
-  const partial = `${file}.partial-${randomBytes(4).toString("hex")}`;
   async function* chunks(): AsyncGenerator<Uint8Array> {
     for await (const { chunk } of pieces) yield chunk;
   }
-  // Also after Ctrl-C.
-  process.once("exit", () => rmSync(partial, { force: true }));
-  try {
-    await pipeline(chunks, createWriteStream(partial, { flags: "wx", mode: 0o600, flush: true }));
-    const { manifest } = await checkBackupFile(partial);
-    await rename(partial, file);
-    const folder = await open(dirname(file));
-    await folder.sync().finally(() => folder.close());
-    return {
-      file,
-      cluster: manifest.state?.cluster ?? "",
-      createdAt: manifest.createdAt,
-      sizeBytes: (await stat(file)).size,
-    };
-  } catch (error) {
-    if (error instanceof SlipwayError) throw error;
-    throw failed({
-      code: "FILE_UNWRITABLE",
-      file,
-      message: messageOf(error),
-      next: "check the disk, then run the command again",
-    });
-  }
+  let checked: CheckedBackup | undefined;
+  const check = async (partial: string): Promise<void> => {
+    checked = await checkBackupFile(partial);
+  };
+  const sizeBytes = await replaceFile(file, chunks(), { mode: 0o600, check });
+  return {
+    file,
+    cluster: checked?.manifest.state?.cluster ?? "",
+    createdAt: checked?.manifest.createdAt ?? "",
+    sizeBytes,
+  };
 }
 
 export async function uploadBackup(api: Api, target: BackupRequest, file: string): Promise<string> {

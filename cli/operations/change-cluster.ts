@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { createInterface } from "node:readline";
 import { required } from "../../lib/contracts/format-version.js";
 import type { ApplyRequest, ClusterService, Operation, PlanRequest, PlanSummary } from "../../lib/contracts/types.js";
 import { refused } from "../../lib/errors/slipway-error.js";
 import { type ChangeFlags, deadlinesOf } from "../arguments/options.js";
+import { ask } from "../output/ask.js";
 import type { Output } from "../output/output.js";
 import { isEmptyPlan, renderPlan } from "../output/plan.js";
 import { type Session, withSession } from "../session/session.js";
@@ -40,11 +40,12 @@ export function changeCluster(
 
 function send(
   clusters: ClusterService,
-  { apply, scaleUp, scaleDown, deleteCluster, renewCertificates, restore }: PlanRequest,
+  { apply, launchApps, scaleUp, scaleDown, deleteCluster, renewCertificates, restore }: PlanRequest,
   terms: Pick<ApplyRequest, "planDigest" | "deadlines">,
 ): Promise<{ operation: Operation | undefined }> {
   const call = { requestId: randomUUID(), ...terms };
   if (apply) return clusters.apply({ ...apply, ...call });
+  if (launchApps) return clusters.launchApps({ ...launchApps, ...call });
   if (scaleUp) return clusters.scaleUp({ ...scaleUp, ...call });
   if (scaleDown) return clusters.scaleDown({ ...scaleDown, ...call });
   if (renewCertificates) return clusters.renewCertificates({ ...renewCertificates, ...call });
@@ -68,16 +69,4 @@ async function approvePlan(output: Output, plan: PlanSummary): Promise<PlanSumma
   if (!output.json && !process.stdout.isTTY) output.notes(renderPlan(plan));
   if (/^y(es)?$/i.test(await ask("Go ahead? [y/N] "))) return plan;
   throw refused({ code: "NOT_CONFIRMED", message: "the plan was not confirmed, so nothing was changed" });
-}
-
-/** Ctrl-C and Ctrl-D give an empty answer. */
-function ask(question: string): Promise<string> {
-  return new Promise((resolve) => {
-    const terminal = createInterface({ input: process.stdin, output: process.stderr });
-    terminal.once("close", () => resolve(""));
-    terminal.question(question, (answer) => {
-      resolve(answer.trim());
-      terminal.close();
-    });
-  });
 }

@@ -39,6 +39,7 @@ export function renderStatus(cluster: GetClusterResponse): string[] {
     ["Image", cluster.image],
     ["etcd", `${healthy} of ${counted(etcdMembers.length, "member")} healthy`],
     ["Registry", replicas.length > 0 ? `${serving} of ${counted(replicas.length, "replica")} serving` : ""],
+    ...cluster.apps.map(({ name, image, state }) => ["App", `${name}, ${state}, from ${image}`]),
     ["Removed while down", cluster.barredNodes.map(({ name, address }) => `${address} (${name})`).join(", ")],
     ["Last operation", cluster.lastOperation],
   ];

@@ -2,6 +2,8 @@ import type { HostAlias, Recipe, RegistrySpec } from "../contracts/types.js";
 import { digestOf } from "../digest/digest-of.js";
 
 export const API_NAME = "apiserver.cluster.local";
+/** Images name their container images under this, wherever the registry really is. */
+export const DEFAULT_REGISTRY_ADDRESS = "sea.hub:5000";
 export const API_SERVER_PORT = 6443;
 // A master's API server takes 6443 on every address, so the node-local proxy needs another port.
 export const API_PROXY_PORT = 7443;

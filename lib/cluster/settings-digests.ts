@@ -23,7 +23,6 @@ export function settingsDigests(recipe: Recipe): Record<string, string> {
   return {
     registry: digestOf([domain, port, username, password, external, insecure, ca]),
     kubeadm: digestOf(Object.fromEntries(documents)),
-    apps: digestOf(recipe.apps.map(({ name }) => name)),
   };
 }
 

@@ -22,6 +22,7 @@ export const imageContentsCodec: Codec<v1.ImageContents> = codec("ImageContents"
 export const imageHolderCodec: Codec<v1.ImageHolder> = codec("ImageHolder");
 export const imageRecordCodec: Codec<v1.ImageRecord> = codec("ImageRecord");
 export const installationCodec: Codec<v1.Installation> = codec("Installation");
+export const installedAppsCodec: Codec<v1.InstalledApps> = codec("InstalledApps");
 export const journalPageCodec: Codec<v1.JournalPage> = codec("JournalPage");
 export const leaseCodec: Codec<v1.Lease> = codec("Lease");
 export const linkOpenCodec: Codec<v1.LinkOpen> = codec("LinkOpen");

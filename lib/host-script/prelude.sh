@@ -29,12 +29,17 @@ remove_tree() {
   rm -rf --one-file-system -- "$1"
 }
 
+# claim_note GROUP PATH
+claim_note() {
+  echo "$state/claims/$1/$(printf '%s' "$2" | sha256sum | cut -c1-16)"
+}
+
 # claim GROUP PATH...: notes what is at each path now, so that `release GROUP` can put it back.
 claim() {
-  local group=$state/claims/$1 path note parent made=()
+  local group=$1 path note parent made=()
   shift
   for path; do
-    note=$group/$(printf '%s' "$path" | sha256sum | cut -c1-16)
+    note=$(claim_note "$group" "$path")
     [ ! -e "$note/path" ] || continue
     mkdir -p "$note"
     : >"$note/existing"
@@ -92,7 +97,13 @@ is_owned_by() {
 cri_socket() {
   local socket=/run/containerd/containerd.sock
   if [ -s /etc/sealerio/cri/socket-path ]; then socket=$(</etc/sealerio/cri/socket-path); fi
-  echo "unix://${socket#unix://}"
+  # kubeadm takes any other spelling of this one for a remote runtime.
+  if [[ $socket == */dockershim.sock ]]; then echo /var/run/dockershim.sock; else echo "unix://${socket#unix://}"; fi
+}
+
+# Prints controller or worker on a node of k0s, and nothing on any other.
+k0s_role() {
+  cat "$state/k0s" 2>/dev/null || true
 }
 
 # static_pod_flag POD FLAG: its value, or nothing.
@@ -103,6 +114,10 @@ static_pod_flag() {
 # False for a node that has lost what only a new join can give it.
 has_node_files() {
   local etcd_data
+  case $(k0s_role) in
+    controller) [ -s /var/lib/k0s/kubelet.conf ] && [ -d /var/lib/k0s/etcd/member ] && return 0 || return 1 ;;
+    worker) [ -s /var/lib/k0s/kubelet.conf ] && return 0 || return 1 ;;
+  esac
   etcd_data=$(static_pod_flag etcd data-dir)
   [ -s /etc/kubernetes/kubelet.conf ] && [ -s /etc/kubernetes/pki/ca.crt ] &&
     { [ -z "$etcd_data" ] || [ -d "$etcd_data/member" ]; }

@@ -69,3 +69,15 @@ export async function stageBlob(
   const { id, url } = await callService(context, pool, findImageHolder, {});
   return { holder: id, blob: await text(await send(context, pool, "POST", new URL("/v1/staged", url), data)) };
 }
+
+/** Has a registry service delete the blobs that no name needs, but for those in `pinned`. */
+export async function sweepHolder(
+  context: ServiceContext,
+  pool: string,
+  holder: string,
+  pinned: string[],
+): Promise<void> {
+  const url = (await context.records.imageHolders.get(holder))?.url;
+  const body = Readable.from([Buffer.from(pinned.join("\n"))]);
+  if (url) await text(await send(context, pool, "POST", new URL("/v1/sweep", url), body));
+}

@@ -37,6 +37,7 @@ export const PHASES = {
   "remove-rootfs": on("host-agent", 15),
   "release-host": on("host-agent", 5),
   "registry-files": on("host-agent", 120, INTERRUPTIBLE),
+  "app-files": on("host-agent", 120, INTERRUPTIBLE),
   "send-snapshot": on("host-agent", 60, INTERRUPTIBLE),
   "save-logs": on("host-agent", 2),
 
@@ -108,6 +109,8 @@ export const OUTPUTS = {
 /** The names under which a plan hands values to its steps. */
 export const INPUTS = {
   backup: "backup",
+  /** The keys of the apps to launch, each on a line. */
+  apps: "apps",
   /** With commas between them. */
   certificateNames: "certificate-names",
   /** With commas between them. */

@@ -13,6 +13,7 @@ import { probeHostOverSsh } from "./probe-host.js";
 import { runScriptOverSsh } from "./run-script.js";
 import { ConnectionPool } from "./ssh/connection-pool.js";
 import { ensureApiProxy, removeApiProxy } from "./steps/api-proxy.js";
+import { sendAppFiles } from "./steps/app-files.js";
 import { ensureContainerRuntime, removeContainerRuntime } from "./steps/container-runtime.js";
 import { runHooks } from "./steps/hooks.js";
 import { ensureHostAliases, removeHostAliases } from "./steps/host-aliases.js";
@@ -29,7 +30,8 @@ export async function startHostAgent(context: ServiceContext): Promise<RunningSe
     preflight: (step) => preflight(step, run),
     "host-aliases": ensureHostAliases,
     rootfs: (step) => ensureRootfs(step, connections),
-    "rootfs-files": writeRootfsFiles,
+    "rootfs-files": (step) => writeRootfsFiles(step),
+    "app-files": (step) => sendAppFiles(step, connections),
     hostname: ensureHostname,
     "check-name": checkName,
     "registry-files": (step) => sendRegistryFiles(step, connections),

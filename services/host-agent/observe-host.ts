@@ -50,6 +50,7 @@ function parseFacts(address: string, output: string, askedAt: number, answeredAt
     memoryBytes: Number(one("memory-kib")) * 1024,
     cpus: Number(one("cpus")),
     hasSwap: one("swap") !== "",
+    activeSettings: all("setting"),
     listeningPorts: [...new Set(all("port").map(Number))],
     cgroupVersion: Number(one("cgroup-version")),
     cgroupControllers: [...new Set(all("controllers").flatMap((names) => names.split(" ")))],

@@ -5,17 +5,15 @@ import { FORMAT_VERSION, readable } from "../../lib/contracts/format-version.js"
 import type { ClusterState, RegistrySpec } from "../../lib/contracts/types.js";
 import type { Step } from "../../lib/steps/step.js";
 import { type ClusterApi, NOT_FOUND, unlessStatus } from "./access/cluster-api.js";
+import { readSecret, writeSecret } from "./access/own-secrets.js";
 
 const namespace = "kube-system";
-// A Secret, because a digest of the settings would let a weak password among them be guessed.
 const STATE_SECRET = "slipway-state";
 const REGISTRY_CONFIG_MAP = "sealer-registry";
 
-export async function readClusterState({ core }: ClusterApi): Promise<ClusterState | undefined> {
-  const secret = await unlessStatus(NOT_FOUND, core.readNamespacedSecret({ name: STATE_SECRET, namespace }));
-  if (!secret) return undefined;
-  const text = Buffer.from(secret.data?.state ?? "", "base64").toString();
-  return readable(`the Secret ${namespace}/${STATE_SECRET}`, clusterStateCodec.create(JSON.parse(text)));
+export async function readClusterState(api: ClusterApi): Promise<ClusterState | undefined> {
+  const stored = await readSecret(api, STATE_SECRET);
+  return stored && readable(`the Secret ${namespace}/${STATE_SECRET}`, clusterStateCodec.create(stored));
 }
 
 /** In sealer's shape, for the programs that read it, but never with the password. */
@@ -51,7 +49,5 @@ export async function saveClusterState(step: Step, api: ClusterApi): Promise<voi
     registryHosts,
     settings: earlier?.settings ?? settingsDigests(recipe),
   };
-  const body = { metadata: { name: STATE_SECRET }, stringData: { state: JSON.stringify(state) } };
-  const secret = { name: STATE_SECRET, namespace, body };
-  await (earlier ? core.replaceNamespacedSecret(secret) : core.createNamespacedSecret(secret));
+  await writeSecret(api, STATE_SECRET, state);
 }

@@ -7,20 +7,20 @@ import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { throughHostAgent } from "../../lib/steps/through-host-agent.js";
 import { type ClusterApi, usingApi, withClusterApi } from "./access/cluster-api.js";
 import { externalKubeconfig } from "./access/external-kubeconfig.js";
-import { launchApps } from "./apps.js";
+import { launchApps, readInstalledApps } from "./apps.js";
 import { readControlPlaneBackup, streamSnapshot } from "./backup/read-control-plane.js";
 import { checkRestoreRoom, dropLostMasters, restoreFirstMaster, stopMaster, unpackSnapshot } from "./backup/restore.js";
 import { awaitApiReady, renewCertificates } from "./certificates/renew.js";
 import { readSavedNames, saveCertificateSettings } from "./certificates/save-settings.js";
 import { readClusterState, saveClusterState } from "./cluster-state.js";
-import { EtcdClient } from "./etcd/etcd-client.js";
 import { checkRemovalIsSafe, leaveEtcd } from "./etcd/membership.js";
-import { initCluster, joinCluster, resetNode } from "./kubeadm/node-steps.js";
 import { listBars } from "./nodes/bars.js";
 import { drain, undoCordon } from "./nodes/drain.js";
 import { awaitNodeReady, deleteAndBarNode, deleteNode, ensureNodeSettings } from "./nodes/node-lifecycle.js";
+import { initCluster, joinCluster, resetNode } from "./nodes/node-steps.js";
 import { listNodes } from "./nodes/read-nodes.js";
 import { restartKubelet } from "./nodes/restart-kubelet.js";
+import { etcdThrough, refuseBackupOfK0s } from "./runtimes/choose-runtime.js";
 
 const handlers: StepHandlers<"kube"> = {
   init: initCluster,
@@ -48,14 +48,15 @@ const handlers: StepHandlers<"kube"> = {
 };
 
 async function observe(api: ClusterApi): Promise<LiveCluster> {
-  const [nodes, state, barredNodes, apiServerNames, etcdMembers] = await Promise.all([
+  const [nodes, state, barredNodes, apiServerNames, etcdMembers, apps] = await Promise.all([
     listNodes(api),
     readClusterState(api),
     listBars(api),
     readSavedNames(api),
-    EtcdClient.open(api.gateway).then((etcd) => etcd.members()),
+    etcdThrough(api.gateway).then((etcd) => etcd.members()),
+    readInstalledApps(api),
   ]);
-  return { nodes, state, barredNodes, apiServerNames, etcdMembers };
+  return { nodes, state, barredNodes, apiServerNames, etcdMembers, apps };
 }
 
 export async function startKube(context: ServiceContext): Promise<RunningService> {
@@ -64,7 +65,9 @@ export async function startKube(context: ServiceContext): Promise<RunningService
     withClusterApi(context, pool, gateways, async (api) => ({ text: externalKubeconfig(api) })),
   );
   answerCalls(context, readControlPlane, (pool, { gateways }) =>
-    withClusterApi(context, pool, gateways, readControlPlaneBackup),
+    withClusterApi(context, pool, gateways, (api) =>
+      refuseBackupOfK0s(api.gateway).then(() => readControlPlaneBackup(api)),
+    ),
   );
   answerDownloads(context, downloadSnapshot, async function* (pool, { gateways }) {
     // A master whose API answers has a member that is in touch with the others.

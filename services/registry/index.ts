@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { FORMAT_VERSION } from "../../lib/contracts/format-version.js";
+import { fetchBlob } from "../../lib/images/image-client.js";
 import { findImageHolder, observeReplica, readRegistryAuthority } from "../../lib/link/calls.js";
 import { answerCalls } from "../../lib/link/link-call.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
@@ -14,7 +15,10 @@ import { serveImages } from "./store/image-server.js";
 import { ImageStore } from "./store/image-store.js";
 
 export async function startRegistry(context: ServiceContext): Promise<RunningService> {
-  const store = new ImageStore(join(context.settings.home, "images"), context.records.images);
+  const { home, pools } = context.settings;
+  const store = new ImageStore(join(home, "images"), context.records.images, (holders, digest) =>
+    fetchBlob(context, pools[0] ?? "default", holders, digest),
+  );
   const { server, url } = await serveImages(context, store);
   await context.records.imageHolders.put(store.holder, { url, id: store.holder });
   answerCalls(context, findImageHolder, async () => ({ version: FORMAT_VERSION, url, id: store.holder }));

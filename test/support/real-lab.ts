@@ -7,6 +7,7 @@ import { beforeEach, describe, expect, vi } from "vitest";
 import { stringify } from "yaml";
 import { whyLabCannotRun } from "../../deploy/lab/index.js";
 import { packagePath } from "../../lib/paths/package-path.js";
+import { writeFiles } from "./write-files.js";
 
 export const SLIPWAY = [process.execPath, packagePath("dist/cli/main.js")];
 export const eventually = (check) => vi.waitFor(check, { timeout: 180_000, interval: 500 });
@@ -39,7 +40,7 @@ systemctl list-units --type service,socket,timer,mount --no-legend --no-pager --
 awk '$2 !~ /^.run.user/ { print "mount", $2, $3 }' /proc/self/mounts | sort
 ip -o link | awk '{ sub(/@.*/, "", $2); print "link", $2 }'
 ip route | sed 's/^/route /'
-{ iptables-save; ip6tables-save; } | grep -E '^(-A|:)' | grep -vE '^:(INPUT|OUTPUT|FORWARD|PREROUTING|POSTROUTING) ACCEPT' | sed 's/^/firewall /'
+{ iptables-save; ip6tables-save; } 2>/dev/null | grep -E '^(-A|:)' | grep -vE '^:(INPUT|OUTPUT|FORWARD|PREROUTING|POSTROUTING) ACCEPT' | sed 's/^/firewall /'
 ss -Hltn | awk '{ print "listening", $4 }' | sort
 sed 's/^/hosts /' /etc/hosts
 `;
@@ -54,10 +55,26 @@ export class RealLab {
   daemons = [];
 
   async up(count, imageFlags = []) {
-    const json = async (...args) => JSON.parse(await this.succeeds(this.outside("lab", ...args, "--json")));
+    const json = (...args) => this.outsideJson("lab", ...args);
     Object.assign(this, await json("up", "--hosts", String(count)), await json("image", ...imageFlags));
     this.tools = await json("tools");
+    await this.takeAsBare();
+  }
+
+  async takeAsBare() {
     this.bare = await Promise.all(this.hosts.map((_, index) => this.snapshot(index + 1)));
+  }
+
+  /** Builds an image of these files, one of which is its Kubefile. */
+  build(name, files, ...flags) {
+    return this.outsideJson(
+      "image",
+      "build",
+      "-t",
+      name,
+      writeFiles(mkdtempSync(join(this.home, "build-")), files),
+      ...flags,
+    );
   }
 
   async down() {
@@ -78,6 +95,7 @@ export class RealLab {
     });
   }
 
+  outsideJson = async (...args) => JSON.parse(await this.succeeds(this.outside(...args, "--json")));
   inside = (...argv) => this.outside("lab", "run", "--", ...argv);
   slipway = (...args) => this.inside(...SLIPWAY, ...args);
   json = async (...args) => JSON.parse(await this.succeeds(this.slipway(...args, "--json")));
@@ -175,6 +193,28 @@ export class RealLab {
     for (const { clientURLs } of members) {
       expect(JSON.parse(await this.onHost(this.master, `${curl} ${clientURLs[0]}/health`)).health).toBe("true");
     }
+  }
+
+  /** A pod on that host calls the cluster's DNS through its Service. */
+  async expectPodNetwork(number, image = "sea.hub:5000/library/busybox:lab") {
+    const name = `lookup-${Date.now()}`;
+    const overrides = JSON.stringify({ spec: { nodeName: `host${number}`, tolerations: [{ operator: "Exists" }] } });
+    const command = "until nslookup kubernetes.default.svc.cluster.local; do sleep 1; done";
+    await eventually(() => this.kubectl("get", "serviceaccount", "default"));
+    await this.kubectl(
+      "run",
+      name,
+      `--image=${image}`,
+      "--restart=Never",
+      `--overrides=${overrides}`,
+      "--command",
+      "--",
+      "sh",
+      "-c",
+      command,
+    );
+    await eventually(async () => expect(await this.kubectl("logs", name)).toContain("10.96.0.1\n"));
+    await this.kubectl("delete", "pod", name);
   }
 
   async expectAsBefore(...numbers) {

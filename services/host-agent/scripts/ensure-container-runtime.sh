@@ -4,3 +4,4 @@ if [ ! -e "$state/runtime" ]; then
 fi
 claim runtime /etc/sealerio/cri/socket-path
 run_image_script "$runtime.sh"
+[ -s /etc/sealerio/cri/socket-path ] || put_file /etc/sealerio/cri/socket-path 644 "$socket"

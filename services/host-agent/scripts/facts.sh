@@ -15,6 +15,10 @@ while read -r name amount _; do
 done </proc/meminfo
 echo "cpus=$(nproc)"
 { read -r _ && read -r _ && echo "swap=yes"; } </proc/swaps || true
+[ "$(getenforce 2>/dev/null)" != Enforcing ] || echo "setting=selinux"
+for unit in firewalld NetworkManager; do
+  if systemctl is-active --quiet "$unit" 2>/dev/null; then echo "setting=${unit,,}"; fi
+done
 for table in /proc/net/tcp /proc/net/tcp6; do
   [ -e "$table" ] || continue
   { grep -F ' 0A ' "$table" || true; } | while read -r _ socket _; do echo "port=$((16#${socket#*:}))"; done
@@ -54,10 +58,14 @@ has_node_files || echo "broken=node-files"
 [ -d "$rootfs/scripts" ] || echo "broken=rootfs"
 socket=$(cri_socket)
 socket=${socket#unix://}
+# The shim is a part of the kubelet.
+socket=${socket/dockershim/docker}
 # Only a listening socket has these flags. Its path may be spelled through /var/run.
 grep -q " 00010000 .*${socket#/var}\$" /proc/net/unix || echo "broken=container-runtime"
 api_address=$(awk '/ # slipway:api$/ { print $1; exit }' /etc/hosts)
 if [ -z "$api_address" ] || { [ "$api_address" = 127.0.0.1 ] && ! listens 127.0.0.1 "$proxy_port"; }; then
   echo "broken=api-proxy"
 fi
-systemctl is-active --quiet kubelet || echo "broken=kubelet"
+role=$(k0s_role)
+if [ -n "$role" ]; then unit=k0s$role; else unit=kubelet; fi
+systemctl is-active --quiet "$unit" || echo "broken=kubelet"

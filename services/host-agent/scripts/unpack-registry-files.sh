@@ -1,6 +1,8 @@
 target=$rootfs/registry/.incoming/image
 mkdir -p -- "$target"
 options=(--no-same-owner --exclude='.wh.*' --no-anchored)
+# Of two tags the newer wins.
+if $moves_tags; then options+=(--touch); fi
 if $gzip; then options+=(--gzip); fi
 tar --extract --directory "$target" "${options[@]}" registry/docker/registry/v2 <"$incoming/$digest.layer"
 rm -f -- "$incoming/$digest.layer"

@@ -1,11 +1,12 @@
 import { API_NAME, endpointsDigest } from "../../../lib/cluster/endpoints.js";
 import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
+import { runsK0s } from "../../../lib/runtimes/index.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";
 import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { renderProxyConfig } from "./render-proxy-config.js";
 
-/** Points the API's name at the node-local proxy or, for an image without one, at every master. */
+/** Points the API's name at the node-local proxy or, for k0s and an image without one, at every master. */
 export async function ensureApiProxy(step: Step): Promise<StepOutputs> {
   const { command, host, recipe } = step;
   const { masters } = command;
@@ -15,7 +16,9 @@ export async function ensureApiProxy(step: Step): Promise<StepOutputs> {
   const text = renderScript("services/host-agent/scripts/ensure-api-proxy.sh", {
     endpoints,
     ...clusterEnv(step),
-    hosts_lines: (recipe.hasOptionalScripts ? ["127.0.0.1"] : selfFirst).map((address) => `${address} ${API_NAME}`),
+    hosts_lines: (recipe.hasOptionalScripts && !runsK0s(recipe) ? ["127.0.0.1"] : selfFirst).map(
+      (address) => `${address} ${API_NAME}`,
+    ),
     proxy_config: recipe.hasOptionalScripts
       ? renderProxyConfig(host.address, masters, registryHosts, step.registry)
       : "",

@@ -1,10 +1,13 @@
+import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
+import { containerRuntimeOf } from "../../../lib/runtimes/index.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";
 import type { Step } from "../../../lib/steps/step.js";
 
 function runtimeScript(step: Step, file: string): string {
   const { containerRuntime: runtime, hasOptionalScripts } = step.recipe;
-  const variables = { ...clusterEnv(step), runtime, has_optional_scripts: hasOptionalScripts };
+  const socket = containerRuntimeOf(step.recipe).socket(minorOf(step.recipe.kubernetesVersion));
+  const variables = { ...clusterEnv(step), runtime, socket, has_optional_scripts: hasOptionalScripts };
   return renderScript(`services/host-agent/scripts/${file}`, variables);
 }
 

@@ -1,105 +1,70 @@
-import { besideRootfs } from "../../../lib/cluster/beside-rootfs.js";
 import { hostAccessCodec } from "../../../lib/contracts/codecs.js";
 import { required } from "../../../lib/contracts/format-version.js";
-import type { ImageLayer } from "../../../lib/contracts/types.js";
+import { hexOf } from "../../../lib/digest/verify.js";
 import { failed } from "../../../lib/errors/slipway-error.js";
-import { renderCode, renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
-import { architectureOf } from "../../../lib/images/architecture.js";
-import { fetchBlob } from "../../../lib/images/image-client.js";
+import { renderCode, type ScriptVariables } from "../../../lib/host-script/render-script.js";
+import { registryLayers } from "../../../lib/images/registry-layers.js";
 import { Findings } from "../../../lib/rootfs/findings.js";
 import { HostFiles } from "../../../lib/rootfs/host-files.js";
 import { OUTPUTS } from "../../../lib/steps/phases.js";
-import type { Script } from "../../../lib/steps/script-outcome.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
-import { type Meter, sendTo, transferMeter } from "./transfer.js";
+import { filesScript, listLayers, sendLayer, shortName, sizeOf, type Unpacking, unpackLayer } from "./layers.js";
+import { transferMeter } from "./transfer.js";
 
-const hexOf = (layer: ImageLayer): string => layer.digest.replace("sha256:", "");
-
-function script(step: Step, title: string, file: string, variables: ScriptVariables = {}): Script {
-  const paths = {
-    rootfs: step.recipe.rootfs,
-    incoming: besideRootfs(step.recipe, "incoming"),
-    originals: besideRootfs(step.recipe, "originals"),
-  };
-  const next = `check the free space under ${step.recipe.dataRoot} on the host, then run the same command again`;
-  return { title, next, text: renderScript(`services/host-agent/scripts/${file}`, { ...paths, ...variables }) };
-}
-
-/** Puts a layer in the host's `incoming` folder. */
-function sendLayer(step: Step, connections: ConnectionPool, layer: ImageLayer, meter: Meter): Promise<void> {
-  const { command, context, recipe } = step;
-  const digest = hexOf(layer);
-  const receive = script(step, `sending layer ${digest.slice(0, 12)}`, "receive-file.sh", {
-    digest,
-    name: `${digest}.layer`,
-  });
-  return sendTo(step, connections, receive, () =>
-    fetchBlob(context, command.pool, recipe.imageHolders, layer.digest).then(meter),
-  );
-}
-
-async function listLayers(step: Step): Promise<{ layers: ImageLayer[]; present: string[] }> {
-  const [machine = "", ...present] = (await step.read(script(step, "listing layers", "list-layers.sh"))).split("\n");
-  return { present, ...required(step.recipe.layers[architectureOf(machine)], `the image for ${machine}`) };
-}
-
-const sizeOf = (layers: ImageLayer[]): number => layers.reduce((sum, layer) => sum + layer.sizeBytes, 0);
-
-/** Sends the layers that the host lacks, and registry data only to a registry host. */
+/** Sends the layers that the host lacks. Only a registry host gets container images, and those of every architecture. */
 export async function ensureRootfs(step: Step, connections: ConnectionPool): Promise<StepOutputs> {
   const { command, host, recipe } = step;
-  await step.change(script(step, "preparing the rootfs", "prepare-rootfs.sh", { image_digest: recipe.imageDigest }));
-  const { layers, present } = await listLayers(step);
+  await step.change(
+    filesScript(step, "preparing the rootfs", "prepare-rootfs.sh", { image_digest: recipe.imageDigest }),
+  );
+  const { architecture, present } = await listLayers(step);
+  const own = required(recipe.layers[architecture], `the image for ${architecture}`).layers;
   // Unpacking over a replica would set back the tags that users have pushed.
   const withRegistry =
     command.registryHosts.some(({ address }) => address === host.address) && !present.includes("replica");
-  const unpackedName = (layer: ImageLayer, whole = withRegistry): string =>
-    `${hexOf(layer)}${whole ? ".whole" : ""}.unpacked`;
-  const wanted = layers.filter((layer) => withRegistry || !layer.registryOnly);
-  const toUnpack = wanted.filter(
-    (layer) => !present.includes(unpackedName(layer)) && !present.includes(unpackedName(layer, true)),
+  const foreign = withRegistry ? registryLayers(recipe, architecture).filter((layer) => !own.includes(layer)) : [];
+  const noteOf = (position: number, part: Unpacking["part"]): string => `${position}.${part}.unpacked`;
+  const due = [...own, ...foreign]
+    .map((layer, position) => {
+      const part = position >= own.length ? "registry" : withRegistry ? "whole" : "files";
+      return { layer, position, part, note: noteOf(position, part) } as const;
+    })
+    .filter(({ layer }) => withRegistry || !layer.registryOnly)
+    .filter(({ note, position }) => !present.includes(note) && !present.includes(noteOf(position, "whole")));
+  const arrived = new Set(present);
+  const meter = transferMeter(
+    step,
+    sizeOf(due.map(({ layer }) => layer).filter(({ digest }) => !arrived.has(`${hexOf(digest)}.layer`))),
   );
-  const toSend = toUnpack.filter((layer) => !present.includes(`${hexOf(layer)}.layer`));
-  const meter = transferMeter(step, sizeOf(toSend));
-
-  for (const layer of toUnpack) {
-    const digest = hexOf(layer);
-    if (toSend.includes(layer)) await sendLayer(step, connections, layer, meter);
-    const variables = {
-      digest,
-      gzip: layer.gzip,
-      deleted: layer.deletedPaths,
-      emptied: layer.emptiedPaths,
-      with_registry: withRegistry,
-      unpacked_name: unpackedName(layer),
-    };
-    await step.change(script(step, `unpacking layer ${digest.slice(0, 12)}`, "unpack-layer.sh", variables));
+  for (const { layer, ...unpacking } of due) {
+    if (!arrived.delete(`${hexOf(layer.digest)}.layer`)) await sendLayer(step, connections, layer, meter);
+    await unpackLayer(step, layer, { ...unpacking, rootfs: recipe.rootfs });
   }
   return writeRootfsFiles(step);
 }
 
 /** Writes the Configs and this host's rendered templates, and puts back the files that they no longer change. */
-export async function writeRootfsFiles(step: Step): Promise<StepOutputs> {
+export async function writeRootfsFiles(step: Step, folders: ScriptVariables = {}): Promise<StepOutputs> {
   const { env } = await step.context.vault.get(hostAccessCodec, step.host.accessRef);
   const [host, hostFiles, findings] = [{ address: step.host.address, env }, new HostFiles(step.recipe), new Findings()];
   const files = hostFiles
     .filesOf(host, findings)
     .flatMap(({ path, mode, content }) => [path, (mode & 0o7777).toString(8), Buffer.from(content).toString("base64")]);
   if (findings.problems.length > 0) throw failed(...findings.problems);
-  await step.change(script(step, "writing Configs and templates", "write-rootfs-files.sh", { files }));
+  await step.change(filesScript(step, "writing Configs and templates", "write-rootfs-files.sh", { files, ...folders }));
   return { [OUTPUTS.files]: hostFiles.digestOf(host, findings) };
 }
 
 /** Leaves the image's container images beside a replica's store, for `registry-sync` to merge into it. */
 export async function sendRegistryFiles(step: Step, connections: ConnectionPool): Promise<void> {
-  const layers = (await listLayers(step)).layers.filter((layer) => layer.hasRegistryFiles);
+  const layers = registryLayers(step.recipe, (await listLayers(step)).architecture);
   const meter = transferMeter(step, sizeOf(layers));
   for (const layer of layers) {
-    const variables = { digest: hexOf(layer), gzip: layer.gzip };
-    const title = `unpacking the container images of layer ${variables.digest.slice(0, 12)}`;
+    const variables = { digest: hexOf(layer.digest), gzip: layer.gzip, moves_tags: step.recipe.isAppImage };
+    const title = `unpacking the container images of layer ${shortName(layer)}`;
     await sendLayer(step, connections, layer, meter);
-    await step.change(script(step, title, "unpack-registry-files.sh", variables));
+    await step.change(filesScript(step, title, "unpack-registry-files.sh", variables));
   }
 }
 

@@ -7,7 +7,7 @@ import type { ClusterApi } from "./cluster-api.js";
 export function externalKubeconfig({ adminConfig, gateway }: ClusterApi): string {
   const config: { clusters: { cluster: { server: string } }[] } = parse(adminConfig);
   for (const { cluster } of config.clusters) {
-    if (new URL(cluster.server).hostname !== API_NAME) continue;
+    if (![API_NAME, "localhost"].includes(new URL(cluster.server).hostname)) continue;
     cluster.server = `https://${hostPort(gateway.host.address, API_SERVER_PORT)}`;
   }
   return stringify(config, { lineWidth: 0 });

@@ -8,9 +8,10 @@ import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { type ClusterApi, NOT_FOUND, unlessStatus, withClusterApi } from "../access/cluster-api.js";
 import { tokenFor } from "../kubeadm/bootstrap-token.js";
-import { CONFIG_FILE, inspectNode, kubeScript, runKubeadm } from "../kubeadm/node-scripts.js";
+import { CONFIG_FILE, kubeScript, runKubeadm } from "../kubeadm/node-scripts.js";
 import { renderRestoreConfig } from "../kubeadm/render-kubeadm-config.js";
 import { barNode, liftBars } from "../nodes/bars.js";
+import { inspectNode } from "../nodes/inspect-node.js";
 import { listNodes } from "../nodes/read-nodes.js";
 
 const PEER_PORT = 2380;

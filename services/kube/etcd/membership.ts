@@ -4,13 +4,14 @@ import { whyMemberMustStay } from "../../../lib/etcd/quorum.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { firstWorking } from "../access/gateway.js";
-import { EtcdClient } from "./etcd-client.js";
+import { etcdThrough } from "../runtimes/choose-runtime.js";
+import type { EtcdMembership } from "../runtimes/cluster-runtime.js";
 
 /** Through etcd alone: the API may be down while a member that never started is listed. */
-function openEtcd({ context, command, host }: Step): Promise<{ etcd: EtcdClient; members: EtcdMember[] }> {
+function openEtcd({ context, command, host }: Step): Promise<{ etcd: EtcdMembership; members: EtcdMember[] }> {
   const others = command.gateways.filter(({ address }) => address !== host.address);
   return firstWorking(others, async (gateway) => {
-    const etcd = await EtcdClient.open({ context, pool: command.pool, host: gateway });
+    const etcd = await etcdThrough({ context, pool: command.pool, host: gateway });
     return { etcd, members: await etcd.members() };
   });
 }
@@ -18,12 +19,12 @@ function openEtcd({ context, command, host }: Step): Promise<{ etcd: EtcdClient;
 /** Judges the removal again just before it begins, since members may have failed since the plan was made. */
 export async function checkRemovalIsSafe(step: Step, api: ClusterApi): Promise<void> {
   if (!step.host.roles.includes("master")) return;
-  const danger = whyMemberMustStay(await (await EtcdClient.open(api.gateway)).members(), step.host.address);
+  const danger = whyMemberMustStay(await (await etcdThrough(api.gateway)).members(), step.host.address);
   if (danger) throw failed(danger);
 }
 
 export async function isVotingMember(step: Step, api: ClusterApi): Promise<boolean> {
-  const members = await (await EtcdClient.open(api.gateway)).members();
+  const members = await (await etcdThrough(api.gateway)).members();
   return members.some(({ address, learner }) => address === step.host.address && !learner);
 }
 
@@ -34,12 +35,5 @@ export async function leaveEtcd(step: Step): Promise<void> {
   const danger = whyMemberMustStay(members, leaving.address);
   // Members look unhealthy for a moment after the previous removal, so this is worth asking again.
   if (danger) throw transient(danger);
-  const successor = members.find((member) => member !== leaving && member.healthy && !member.learner);
-  if (successor && leaving.healthy && (await etcd.leaderId()) === leaving.id) {
-    await etcd.moveLeadership(leaving, successor);
-    step.note(`moved etcd's leadership to ${successor.address}`);
-  }
-  await step.confirm();
-  await etcd.remove(leaving);
-  step.note(`removed etcd member ${BigInt(leaving.id).toString(16)}`);
+  await etcd.remove(step, leaving, members);
 }

@@ -1,11 +1,11 @@
 import { etcdDataOf } from "../../../lib/cluster/etcd-data.js";
-import { nodeNameOf } from "../../../lib/cluster/node-name.js";
 import { renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
 import { WAIVABLE_CHECKS } from "../../../lib/preflight/checks.js";
+import { containerRuntimeOf } from "../../../lib/runtimes/index.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waivedIn } from "../../../lib/steps/waived-in.js";
-import { type NodeIdentity, podSubnetOf } from "./render-kubeadm-config.js";
+import { podSubnetOf } from "./render-kubeadm-config.js";
 
 export const CONFIG_FILE = "/etc/kubernetes/kubeadm.yaml";
 
@@ -24,26 +24,13 @@ const NEXT =
 
 export function kubeScript(step: Step, file: string, variables: ScriptVariables = {}): string {
   const files = ["node-network.sh", "wipe-node.sh", file].map((name) => `services/kube/scripts/${name}`);
-  return renderScript(files, {
+  return renderScript([containerRuntimeOf(step.recipe).shellFunctions, ...files], {
     ...clusterEnv(step),
     pod_ranges: podSubnetOf(step.recipe).split(","),
     etcd_data: etcdDataOf(step.recipe),
     operation: step.command.operation,
     ...variables,
   });
-}
-
-/** `joinedIn` is the operation that joined the host, or empty. */
-export async function inspectNode(step: Step): Promise<{ node: NodeIdentity; joinedIn: string }> {
-  const { address } = step.host;
-  const text = kubeScript(step, "inspect-node.sh", { address });
-  const [hostname = "", criSocket = "", secondAddress = "", joinedIn = ""] = (
-    await step.read({ title: "inspecting the host", text })
-  ).split("\n");
-  return {
-    node: { name: nodeNameOf(step.recipe.env, address, hostname), address, criSocket, secondAddress },
-    joinedIn,
-  };
 }
 
 export async function runKubeadm(

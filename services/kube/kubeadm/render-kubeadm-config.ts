@@ -2,23 +2,20 @@ import { stringify } from "yaml";
 import { LONGEST_LIFETIME_SECONDS } from "../../../lib/certificates/lifetime.js";
 import { apiServerNames } from "../../../lib/certificates/names.js";
 import { cgroupDriverOf } from "../../../lib/cluster/cgroup-driver.js";
-import { API_NAME, API_SERVER_PORT, apiEndpoint, registryAddress } from "../../../lib/cluster/endpoints.js";
+import {
+  API_NAME,
+  API_SERVER_PORT,
+  apiEndpoint,
+  DEFAULT_REGISTRY_ADDRESS,
+  registryAddress,
+} from "../../../lib/cluster/endpoints.js";
 import { type Document, documentOf, isDocument, part } from "../../../lib/cluster/kubeadm-document.js";
 import { readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type { ControlPlaneBackup, Recipe } from "../../../lib/contracts/types.js";
-
-export interface NodeIdentity {
-  name: string;
-  address: string;
-  criSocket: string;
-  /** Of the other family, on the same interface. It may be empty. */
-  secondAddress: string;
-}
+import type { NodeIdentity } from "../nodes/inspect-node.js";
 
 export const DISCOVERY_FILE = "/etc/kubernetes/slipway-discovery.conf";
-
-const DEFAULT_REPOSITORY = "sea.hub:5000";
 
 export function podSubnetOf(recipe: Recipe): string {
   return String(part(documentOf(recipe, "ClusterConfiguration"), "networking").podSubnet ?? "100.64.0.0/10");
@@ -76,8 +73,8 @@ function clusterConfiguration(recipe: Recipe): Document {
     ...withLifetimes(recipe, document),
     kubernetesVersion: recipe.kubernetesVersion,
     controlPlaneEndpoint: ownOr(document.controlPlaneEndpoint, `${API_NAME}:`, apiEndpoint(recipe)),
-    imageRepository: ownOr(document.imageRepository, DEFAULT_REPOSITORY, registry),
-    dns: { ...dns, imageRepository: ownOr(dns.imageRepository, DEFAULT_REPOSITORY, `${registry}/coredns`) },
+    imageRepository: ownOr(document.imageRepository, DEFAULT_REGISTRY_ADDRESS, registry),
+    dns: { ...dns, imageRepository: ownOr(dns.imageRepository, DEFAULT_REGISTRY_ADDRESS, `${registry}/coredns`) },
     networking: { serviceSubnet: "10.96.0.0/22", ...part(document, "networking"), podSubnet: podSubnetOf(recipe) },
     apiServer: {
       ...apiServer,

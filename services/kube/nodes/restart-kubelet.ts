@@ -3,8 +3,9 @@ import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
 import { type ClusterApi, CONFLICT, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
-import { inspectNode, kubeScript } from "../kubeadm/node-scripts.js";
+import { runtimeOf } from "../runtimes/choose-runtime.js";
 import { liftBars } from "./bars.js";
+import { inspectNode } from "./inspect-node.js";
 
 const PATIENCE_MS: number = 2 * 60_000;
 
@@ -18,7 +19,7 @@ export async function restartKubelet(step: Step, api: ClusterApi): Promise<StepO
   };
   await liftBars(api, node);
   const earlier = await heartbeat();
-  await step.change({ title: "restarting the kubelet", text: kubeScript(step, "restart-kubelet.sh") });
+  await step.change(runtimeOf(step.recipe).restartKubelet(step));
   const terms = { timeoutMs: Math.min(PATIENCE_MS, step.remainingMs), signal: step.signal };
   if (await waitFor(async () => (await heartbeat()) !== earlier, terms)) return { [OUTPUTS.nodeName]: name };
   throw failed({

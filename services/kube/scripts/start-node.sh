@@ -30,7 +30,8 @@ if [ -n "$etcd_seed" ]; then
   (umask 077 && mkdir -p -- "$etcd_data")
   cp -a -- "$etcd_seed/member" "$etcd_data"
 fi
-kubeadm "${arguments[@]}" --config /etc/kubernetes/kubeadm.yaml
+# kubeadm pulls through Docker's own client, if that is the runtime.
+DOCKER_CONFIG=/.docker kubeadm "${arguments[@]}" --config /etc/kubernetes/kubeadm.yaml
 
 if $as_master && [ ! -e /root/.kube/config ]; then
   install -D -m 600 /etc/kubernetes/admin.conf /root/.kube/config

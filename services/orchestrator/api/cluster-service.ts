@@ -28,6 +28,7 @@ export function clusterService(context: ServiceContext, operations: Operations, 
   return {
     plan: async (request) => ({ plan: await operations.plan(new ChangeRequest(request)) }),
     apply: (apply) => start("apply", { apply }),
+    launchApps: (launchApps) => start("launch-apps", { launchApps }),
     scaleUp: (scaleUp) => start("scale-up", { scaleUp }),
     scaleDown: (scaleDown) => start("scale-down", { scaleDown }),
     deleteCluster: (deleteCluster) => start("delete", { deleteCluster }),

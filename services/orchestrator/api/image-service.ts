@@ -1,12 +1,26 @@
 import { publishAudit } from "../../../lib/audit/publish-audit.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import { badInput, notFound } from "../../../lib/errors/slipway-error.js";
-import { uploadArchive } from "../../../lib/images/image-client.js";
+import { DIGEST } from "../../../lib/digest/verify.js";
+import { badInput } from "../../../lib/errors/slipway-error.js";
+import { fetchBlob, uploadArchive } from "../../../lib/images/image-client.js";
 import { imageKey } from "../../../lib/images/image-name.js";
+import { type ImageSource, readImage } from "../../../lib/oci/read-image.js";
+import { writeArchive } from "../../../lib/oci/write-archive.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { findImage, freeSpace, removeImage, type StoredImage, storePool, tagImage } from "../images/image-names.js";
 
 export function imageService(context: ServiceContext, caller: string): v1.ImageService {
-  const { bus, records, settings } = context;
+  const { bus, records } = context;
+  const pool = storePool(context);
+  const audited = async (event: string, action: string, image: v1.Image): Promise<{ image: v1.Image }> => {
+    const changes = [{ action, host: "", detail: image.name }];
+    await publishAudit(bus, event, { caller, imageDigest: image.digest, changes });
+    return { image };
+  };
+  const sourceOf = ({ image, holders }: StoredImage): ImageSource => ({
+    digest: image.digest,
+    open: (digest) => fetchBlob(context, pool, holders, digest),
+  });
   return {
     async loadImage(pieces): Promise<v1.LoadImageResponse> {
       const rest = pieces[Symbol.asyncIterator]();
@@ -15,22 +29,36 @@ export function imageService(context: ServiceContext, caller: string): v1.ImageS
       async function* archive(): AsyncGenerator<Uint8Array> {
         for (let piece = first; !piece.done; piece = await rest.next()) yield piece.value.chunk;
       }
-      const image = await uploadArchive(context, settings.pools[0] ?? "default", first.value.name, archive());
-      const changes = [{ action: "load-image", host: "", detail: image.name }];
-      await publishAudit(bus, "image-loaded", { caller, imageDigest: image.digest, changes });
-      return { image };
+      const before = await records.images.list();
+      const image = await uploadArchive(context, pool, first.value.name, archive());
+      const earlier = before.find((record) => imageKey(record.image?.name ?? "") === imageKey(image.name));
+      if (earlier && earlier.image?.digest !== image.digest) await freeSpace(context, earlier.holders);
+      return audited("image-loaded", "load-image", image);
     },
 
-    async getImage({ name }): Promise<v1.GetImageResponse> {
-      const record = await records.images.get(imageKey(name));
-      if (record) return { image: record.image };
-      const message = `the image ${name} is not in the image store`;
-      throw notFound({ code: "IMAGE_NOT_FOUND", message, next: "see `slipway image ls`" });
-    },
+    getImage: async ({ name }) => ({ image: (await findImage(context, name)).image }),
 
     async listImages(): Promise<v1.ListImagesResponse> {
       const images = (await records.images.list()).flatMap(({ image }) => image ?? []);
       return { images: images.sort((a, b) => a.name.localeCompare(b.name)) };
     },
+
+    async *saveImage({ name, since }): AsyncGenerator<v1.SaveImageResponse> {
+      const stored = await findImage(context, name);
+      const older = since ? (await findImage(context, since)).image.layers : [];
+      const omitted = new Set(older.map(({ digest }) => digest));
+      const { content, sizeBytes } = writeArchive(stored.image.name, await readImage(sourceOf(stored)), omitted);
+      for await (const chunk of content) yield { chunk, totalBytes: sizeBytes };
+    },
+
+    async *readBlob({ name, digest }): AsyncGenerator<v1.ReadBlobResponse> {
+      if (!DIGEST.test(digest)) throw badInput({ code: "INVALID_DIGEST", message: "the digest is not sha256:<hex>" });
+      for await (const chunk of await sourceOf(await findImage(context, name)).open(digest, "blobs")) yield { chunk };
+    },
+
+    tagImage: async ({ name, newName }) => audited("image-tagged", "tag-image", await tagImage(context, name, newName)),
+
+    removeImage: async ({ name, force }) =>
+      audited("image-removed", "remove-image", await removeImage(context, name, force)),
   };
 }

@@ -1,6 +1,6 @@
 import type { BackupManifest, ClusterSpec, HostSpec, Problem, Recipe } from "../../../lib/contracts/types.js";
 
-export type Workflow = "apply" | "scale-up" | "scale-down" | "delete" | "restore" | "cert-renew";
+export type Workflow = "apply" | "launch-apps" | "scale-up" | "scale-down" | "delete" | "restore" | "cert-renew";
 
 /** Where to look for a cluster, and how to log in there. */
 export interface Target {
@@ -26,6 +26,8 @@ export interface Intent extends Target {
   backup?: { id: string; manifest: BackupManifest; registryAuthorityRef: string };
   /** What a renewal asks for beyond the recipe. */
   renewal?: { names: string[]; lifetimeSeconds: number };
+  /** Also the apps that the cluster has as they are. */
+  relaunch?: boolean;
   /** Names of preflight checks. */
   waivedChecks: string[];
   problems: Problem[];

@@ -16,13 +16,16 @@ export interface LoadedRecipe {
 }
 
 /** Bad input comes back as problems, to be reported together with what the hosts show. */
-export async function loadRecipe(context: ServiceContext, clusterfile: ReadClusterfile): Promise<LoadedRecipe> {
+export async function loadRecipe(
+  context: ServiceContext,
+  clusterfile: Pick<ReadClusterfile, "spec" | "listed" | "file" | "imageLine">,
+): Promise<LoadedRecipe> {
   const { spec, listed, file, imageLine: line } = clusterfile;
   if (!spec.image) return { recipe: undefined, problems: [], warnings: [] };
   const record = await context.records.images.get(imageKey(spec.image));
   if (!record) {
     const message = `the image ${spec.image} is not in the image store`;
-    const next = "load it with `slipway image load FILE`; `slipway image ls` shows what is there";
+    const next = "get it with `slipway image create`, `load` or `pull`; `slipway image ls` shows what is there";
     return {
       recipe: undefined,
       problems: [problem({ code: "IMAGE_NOT_FOUND", file, line, message, next })],

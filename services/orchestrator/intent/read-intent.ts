@@ -10,6 +10,7 @@ import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput, problem } from "../../../lib/errors/slipway-error.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { addedHosts } from "./added-hosts.js";
+import { appsFromFile, appsFromRequest, isAppImage } from "./app-image.js";
 import { findRecord } from "./find-record.js";
 import type { Intent, Target, Workflow } from "./intent.js";
 import { loadRecipe } from "./load-recipe.js";
@@ -22,7 +23,12 @@ async function fromFile(
   request: { cluster: string; clusterfile: v1.Clusterfile | undefined },
 ): Promise<Intent> {
   const clusterfile = await readClusterfile(context, request.clusterfile, request.cluster);
-  const { file, hostLines } = clusterfile;
+  const { file, hostLines, imageLine: line } = clusterfile;
+  if (await isAppImage(context, clusterfile.spec.image)) {
+    if (workflow === "apply") return appsFromFile(context, clusterfile);
+    const message = `${clusterfile.spec.image} is an app image`;
+    throw badInput({ code: "APP_IMAGE", file, line, message, next: "name the image that installed the cluster" });
+  }
   const loaded = await loadRecipe(context, clusterfile);
   // The image's plugins may have a say too.
   const listed = clusterfile.listed.map((host) => withHostSettings(host, loaded.recipe?.hostSettings ?? {}));
@@ -137,19 +143,17 @@ async function restore(context: ServiceContext, request: v1.RestoreRequest): Pro
 export async function readIntent(context: ServiceContext, request: v1.PlanRequest): Promise<Intent> {
   const { apply, deleteCluster } = request;
   if (apply) {
-    const { keepUnlisted, allowRemoval } = apply;
-    return {
-      ...waiving(await fromFile(context, "apply", apply), apply.waivedChecks),
-      exact: !keepUnlisted,
-      allowRemoval,
-    };
+    const { keepUnlisted, allowRemoval, relaunch } = apply;
+    const intent = waiving(await fromFile(context, "apply", apply), apply.waivedChecks);
+    return { ...intent, exact: intent.exact && !keepUnlisted, allowRemoval, relaunch };
   }
+  if (request.launchApps) return appsFromRequest(context, request.launchApps);
   if (request.scaleUp) return waiving(await scaleUp(context, request.scaleUp), request.scaleUp.waivedChecks);
   if (request.scaleDown) return scaleDown(context, request.scaleDown);
   if (deleteCluster) return wholeCluster(context, "delete", deleteCluster);
   if (request.renewCertificates) return renewal(context, request.renewCertificates);
   if (request.restore) return waiving(await restore(context, request.restore), request.restore.waivedChecks);
-  const next = "set one of apply, scale_up, scale_down, delete_cluster, renew_certificates and restore";
+  const next = "set one of apply, launch_apps, scale_up, scale_down, delete_cluster, renew_certificates and restore";
   throw badInput({ code: "EMPTY_REQUEST", message: "the request asks for nothing", next });
 }
 

@@ -16,6 +16,7 @@ export function mattersTo(intent: Intent, observed: Observed): (host: SeenHost) 
   const listed = new Set(intent.listed.map(({ address }) => address));
   const unwanted = new Set(intent.unwanted.map(({ address }) => address));
   const isOurs = ({ known, node }: SeenHost): boolean => known || node?.record !== undefined;
+  if (intent.workflow === "launch-apps") return ({ node }) => Boolean(node?.controlPlane);
   if (WHOLE_CLUSTER.includes(intent.workflow) || !live?.state) return isOurs;
 
   const mayChange = ({ address, node }: SeenHost): boolean =>

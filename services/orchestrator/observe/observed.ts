@@ -59,3 +59,7 @@ export function endpointsOf(host: SeenHost): string | undefined {
   const recorded = host.node?.record?.endpoints;
   return (factsOf(host)?.endpoints ?? recorded) === recorded ? recorded : undefined;
 }
+
+export function architecturesOf(live: LiveCluster | undefined): string[] {
+  return [...new Set(live?.nodes.flatMap(({ labels }) => labels["kubernetes.io/arch"] ?? []))].sort();
+}

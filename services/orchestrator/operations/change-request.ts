@@ -19,8 +19,8 @@ export class ChangeRequest {
   private readonly content: string;
 
   constructor(readonly message: PlanRequest) {
-    const { apply, scaleUp, scaleDown, deleteCluster, renewCertificates, restore } = message;
-    const bodies = [apply, scaleUp, scaleDown, deleteCluster, renewCertificates, restore];
+    const { apply, scaleUp, scaleDown, deleteCluster, renewCertificates, restore, launchApps } = message;
+    const bodies = [apply, scaleUp, scaleDown, deleteCluster, renewCertificates, restore, launchApps];
     const body = bodies.find(Boolean);
     const { requestId = "", planDigest = "", deadlines = {}, ...wish } = body ?? {};
     this.operationId = sha256(requestId || randomBytes(32)).slice(0, ID_CHARACTERS);

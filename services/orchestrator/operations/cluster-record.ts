@@ -23,6 +23,7 @@ async function write(
   await records.clusters.update(name, async (earlier) => {
     // Between the read and the write, so that a successor's write either comes later or makes this one fail.
     await lease.confirm();
+    if (plan.onlyLaunchesApps) return earlier && { ...earlier, lastOperation };
     if (hosts.length === 0) return undefined;
     const removed = new Set([...(earlier?.removedHosts ?? []), ...departed]);
     const removedHosts = [...removed].filter((address) => !isMember.has(address)).slice(-REMOVED_HOSTS_KEPT);

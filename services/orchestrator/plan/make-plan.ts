@@ -3,11 +3,14 @@ import { clusterSpecCodec, planCodec, recipeCodec } from "../../../lib/contracts
 import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type { Plan, PlanSummary } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest/digest-of.js";
+import { badInput } from "../../../lib/errors/slipway-error.js";
+import { runsK0s } from "../../../lib/runtimes/index.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { INPUTS } from "../../../lib/steps/phases.js";
 import type { Intent, Workflow } from "../intent/intent.js";
 import { factsOf, type Observed } from "../observe/observed.js";
 import type { Draft } from "./draft.js";
+import { planApps } from "./plan-apps.js";
 import { planChange } from "./plan-change.js";
 import { planDelete } from "./plan-delete.js";
 import { planRenewal } from "./plan-renewal.js";
@@ -15,12 +18,23 @@ import { planRestore } from "./plan-restore.js";
 
 const PLANNERS: Partial<Record<Workflow, typeof planChange>> = {
   delete: planDelete,
+  "launch-apps": planApps,
   restore: planRestore,
   "cert-renew": planRenewal,
 };
 
-export const draftPlan = (intent: Intent, observed: Observed): Draft =>
-  (PLANNERS[intent.workflow] ?? planChange)(intent, observed);
+const ONLY_WITH_KUBEADM: Partial<Record<Workflow, string>> = {
+  restore: "use `k0s backup` and `k0s restore` on a controller",
+  "cert-renew": "restart k0s on each controller, which renews its certificates",
+};
+
+export function draftPlan(intent: Intent, observed: Observed): Draft {
+  const { workflow, recipe } = intent;
+  const next = ONLY_WITH_KUBEADM[workflow];
+  if (next && recipe && runsK0s(recipe))
+    throw badInput({ code: "NOT_FOR_K0S", message: `${workflow} is not supported on k0s`, next });
+  return (PLANNERS[workflow] ?? planChange)(intent, observed);
+}
 
 export async function makePlan(context: ServiceContext, intent: Intent, observed: Observed): Promise<Plan> {
   const deletesCluster = intent.workflow === "delete";
@@ -37,6 +51,7 @@ export async function makePlan(context: ServiceContext, intent: Intent, observed
     cluster,
     pool,
     deletesCluster,
+    onlyLaunchesApps: recipe.isAppImage,
     // A plan that does nothing leaves no trace on any host.
     lockHosts: plan.stages.length > 0 ? masters.map(({ address }) => address) : [],
     knownChanges: [...new Set(masters.map((host) => factsOf(host)?.lastChange ?? ""))],

@@ -7,9 +7,10 @@ import { checkFitness } from "../preflight/check-fitness.js";
 import { checkNodeNames } from "../preflight/check-names.js";
 import { rollBackHost } from "../runbooks/roll-back-host.js";
 import type { Draft } from "./draft.js";
+import { dueApps } from "./due-apps.js";
 import { Findings } from "./findings.js";
 import { identifyCluster } from "./identify-cluster.js";
-import { checkFileIsCurrent, checkObservable, checkRemovals, checkSettings } from "./safety.js";
+import { checkArchitectures, checkFileIsCurrent, checkObservable, checkRemovals, checkSettings } from "./safety.js";
 import { Sequence } from "./sequence.js";
 import { type Membership, shapesOf } from "./shapes.js";
 import { asPlanHost, type SortedHosts, sortHosts } from "./sort-hosts.js";
@@ -48,6 +49,7 @@ export function planChange(intent: Intent, observed: Observed): Draft {
   const hosts = membershipOf(intent, observed, sorted);
   checkNodeNames(intent, observed, sorted, findings);
   checkFitness(intent, observed, sorted.joining, findings);
+  if (intent.recipe) checkArchitectures(intent.recipe, observed, sorted.joining, findings);
   const outdated = outdatedFiles(intent, observed);
   for (const each of outdated.problems) findings.badInput(each);
   if (intent.problems.length === 0) checkRemovals(intent, observed, sorted, findings);
@@ -62,7 +64,11 @@ export function planChange(intent: Intent, observed: Observed): Draft {
 
   const recipe = required(intent.recipe, "the recipe");
   const shapes = shapesOf(recipe, observed, hosts);
-  const { stages, changes } = new Sequence(intent, recipe, observed, hosts, shapes).plan(outdated.addresses);
+  const apps = dueApps(intent, recipe, observed.live);
+  const { stages, changes } = new Sequence(intent, recipe, observed, hosts, shapes).plan(
+    outdated.addresses,
+    apps.changes,
+  );
   const renews = stages.some(({ phase }) => phase === "renew-certificates");
   const bare = hosts.joining.filter(({ address }) => !observed.hosts.get(address)?.observation?.facts?.owner);
   const everyHost = [...[...observed.hosts.values()].map((host) => asPlanHost(host, false)), ...hosts.staying];
@@ -72,7 +78,7 @@ export function planChange(intent: Intent, observed: Observed): Draft {
     warnings: findings.warnings,
     hosts: Object.fromEntries([...everyHost, ...hosts.joining].map((host) => [host.address, host])),
     stages,
-    inputs: { [INPUTS.certificateNames]: renews ? (observed.live?.apiServerNames ?? []).join() : "" },
+    inputs: { ...apps.inputs, [INPUTS.certificateNames]: renews ? (observed.live?.apiServerNames ?? []).join() : "" },
     rollback: rollBackHost(recipe, shapes.grown, bare),
     revertibleHosts: bare.map(({ address }) => address),
     leavingHosts: [...sorted.dead.filter((host) => !sorted.joining.includes(host)), ...sorted.leaving].map(

@@ -39,7 +39,7 @@ export class Replicas {
     const having = (need: "copies" | "starts"): Host[] =>
       needs.filter(({ found }) => found.some((each) => each[need])).map(({ host }) => host);
     const toSync = having("copies");
-    const work = { toSeed: toSync.filter((host) => this.lacksSource(host)), toSync, toStart: having("starts") };
+    const work = { toSeed: this.lacksSource ? toSync : [], toSync, toStart: having("starts") };
     for (const { host } of needs) this.mended.add(host.address);
     const changes = needs.map(({ host, found }) =>
       change(
@@ -55,7 +55,7 @@ export class Replicas {
   joining(topology: Topology, hosts: Host[]): Host[] {
     const replicas = hosts.filter(({ address }) => topology.registryHosts.includes(address));
     for (const { address } of replicas) this.mended.add(address);
-    return replicas.filter((host) => this.replicaOf(host)?.lostFiles && this.lacksSource(host));
+    return replicas.filter((host) => this.replicaOf(host)?.lostFiles && this.lacksSource);
   }
 
   /** The replicas that take over the images of those among `going`. */
@@ -82,7 +82,7 @@ export class Replicas {
     const { replica } = seen;
     if (!replica?.installed) return [{ reason: "", copies: true, starts: true }];
     if (!this.repairs) return [];
-    const peers = this.alike(host).filter(({ address }) => registryHosts.includes(address));
+    const peers = this.holders.filter(({ address }) => registryHosts.includes(address));
     const differs = peers.some((peer) => peer.replica?.contents !== replica.contents);
     const { registry } = this.recipe;
     const wanted = registry && hasOwnAuthority(registry) ? replicaNames(registry, host.address) : [];
@@ -95,13 +95,8 @@ export class Replicas {
     ].filter(({ reason }) => reason);
   }
 
-  private lacksSource(host: Host): boolean {
-    return this.alike(host).every(({ replica }) => replica?.lostFiles);
-  }
-
-  /** Each architecture has images of its own. */
-  private alike(host: Host): SeenHost[] {
-    return this.holders.filter((holder) => factsOf(holder)?.architecture === this.factsOf(host)?.architecture);
+  private get lacksSource(): boolean {
+    return this.holders.every(({ replica }) => replica?.lostFiles);
   }
 
   private factsOf({ address }: Host): HostFacts | undefined {

@@ -4,9 +4,11 @@ import type { ClusterState, EtcdMember, Recipe } from "../../../lib/contracts/ty
 import { whyMemberMustStay } from "../../../lib/etcd/quorum.js";
 import type { Intent } from "../intent/intent.js";
 import { certificateProblems } from "../observe/certificate-problems.js";
-import { factsOf, type Observed, type SeenHost } from "../observe/observed.js";
+import { architecturesOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";
 import type { Findings } from "./findings.js";
 import { asPlanHost, type SortedHosts } from "./sort-hosts.js";
+
+const SETTINGS_DIFFER = "settings differ from those that the cluster was installed with";
 
 const wasMaster = (host: SeenHost): boolean => isMaster(asPlanHost(host, false));
 
@@ -39,17 +41,30 @@ export function checkSettings(recipe: Recipe, state: ClusterState, findings: Fin
     });
     return;
   }
-  const changed = Object.entries(settingsDigests(recipe)).filter(([name, digest]) => state.settings[name] !== digest);
-  for (const [name] of changed) {
-    const message = `the ${name} settings differ from those that the cluster was installed with`;
-    if (name === "registry")
-      findings.refuse({
-        code: "REGISTRY_CHANGED",
-        message,
-        next: "set spec.registry back; only ha and cert can change",
-      });
-    else findings.warn({ code: "SETTING_NOT_APPLIED", message: `${message}; existing hosts and apps are not changed` });
+  checkRegistryIsSame(recipe, state, findings);
+  if (state.settings.kubeadm !== settingsDigests(recipe).kubeadm) {
+    const message = `the kubeadm ${SETTINGS_DIFFER}; existing hosts are not changed`;
+    findings.warn({ code: "SETTING_NOT_APPLIED", message });
   }
+}
+
+export function checkRegistryIsSame(recipe: Recipe, state: ClusterState, findings: Findings): void {
+  if (state.settings.registry === settingsDigests(recipe).registry) return;
+  const next = "set spec.registry back; only ha and cert can change";
+  findings.refuse({ code: "REGISTRY_CHANGED", message: `the registry ${SETTINGS_DIFFER}`, next });
+}
+
+export function checkArchitectures(recipe: Recipe, observed: Observed, joining: SeenHost[], findings: Findings): void {
+  const all = new Set([
+    ...architecturesOf(observed.live),
+    ...joining.flatMap((host) => factsOf(host)?.architecture ?? []),
+  ]);
+  if (recipe.mixesArchitectures || all.size < 2) return;
+  findings.badInput({
+    code: "ARCHITECTURES_DIFFER",
+    message: `the hosts are ${[...all].sort().join(" and ")}, and the image's architectures have different container images under one tag`,
+    next: "build the image from container images that have an index for all platforms, or use hosts of one architecture",
+  });
 }
 
 /** A file that never knew of a host says nothing about wanting it gone. */

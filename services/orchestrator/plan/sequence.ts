@@ -2,7 +2,8 @@ import { apiServerNames, namesMissingFrom } from "../../../lib/certificates/name
 import { endpointsDigest } from "../../../lib/cluster/endpoints.js";
 import { isMaster, isSettled } from "../../../lib/cluster/node-settings.js";
 import { required } from "../../../lib/contracts/format-version.js";
-import type { Host, HostFacts, Recipe, Topology } from "../../../lib/contracts/types.js";
+import type { Change, Host, HostFacts, Recipe, Topology } from "../../../lib/contracts/types.js";
+import { HOST_CHANGES, hostChangesOn } from "../../../lib/preflight/host-changes.js";
 import type { Intent } from "../intent/intent.js";
 import { certificateOf, endpointsOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";
 import { addHosts } from "../runbooks/add-hosts.js";
@@ -43,7 +44,7 @@ export class Sequence {
    * Dead machines go before any joins, since etcd takes no member while one is dead. Live ones go last, once replaced.
    * Workers are repaired after that, so that one which stays broken holds nothing up.
    */
-  plan(outdatedFiles: ReadonlySet<string>): Work {
+  plan(outdatedFiles: ReadonlySet<string>, dueApps: Change[]): Work {
     const { staying, joining, leaving } = this.hosts;
     const { withoutDead, final } = this.shapes;
     const work = inTurn(
@@ -62,6 +63,7 @@ export class Sequence {
         final,
       ),
       this.relabel(),
+      this.relaunch(dueApps),
       this.saveState(),
     );
     const updates = staying.filter((host) => this.updated.has(host)).map((host) => change("update-endpoints", host));
@@ -119,7 +121,7 @@ export class Sequence {
   private updateFiles(outdated: Host[]): Work {
     const { each } = stagesFor(this.recipe, this.shapes.withoutDead);
     const hosts = outdated.filter((host) => this.factsOf(host));
-    const detail = "Configs and templates; no script, hook or app runs again";
+    const detail = "Configs and templates; no script or hook runs again";
     const stages = [...each("rootfs-files", hosts), ...each("node-settings", hosts)];
     return { stages, changes: hosts.map((host) => change("update-files", host, detail)) };
   }
@@ -140,7 +142,21 @@ export class Sequence {
     });
     for (const host of joining) this.told.set(host, this.digestOf(grown));
     const install = live?.state ? [] : [change("install", undefined, this.recipe.image)];
-    return { stages, changes: [...install, ...joining.map((host) => change(`add-${kindOf(host)}`, host))] };
+    const additions = joining.map((host) => change(`add-${kindOf(host)}`, host));
+    const preparations = joining.flatMap((host) =>
+      hostChangesOn(this.factsOf(host), this.recipe).map((name) =>
+        change("prepare-host", host, `${HOST_CHANGES[name]}, until the host leaves`),
+      ),
+    );
+    return { stages, changes: [...install, ...additions, ...preparations] };
+  }
+
+  /** An install launches its apps by itself. */
+  private relaunch(changes: Change[]): Work {
+    if (!this.mends || !this.observed.live?.state || changes.length === 0) return inTurn();
+    const { final } = this.shapes;
+    const lead = [...this.hosts.staying, ...this.hosts.joining].filter(({ address }) => address === final.gateways[0]);
+    return { stages: stagesFor(this.recipe, final).each("apps", lead, { barrier: true }), changes };
   }
 
   private removeLive(): Work {

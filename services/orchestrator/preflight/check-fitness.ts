@@ -117,7 +117,7 @@ function firewallFaults({ blocked }: Probe): Fault[] {
 }
 
 function checkSwap({ address }: SeenHost, recipe: Recipe, findings: Findings): void {
-  if (recipe.turnsSwapOff) return;
+  if (recipe.turnsSwapOff || recipe.hostChanges.includes("swap")) return;
   const fault = {
     check: "swap",
     code: "SWAP_ON",

@@ -4,6 +4,7 @@ import type { Endpoint, Recipe } from "../../../lib/contracts/types.js";
 import { toFailure } from "../../../lib/errors/slipway-error.js";
 import { probeHost } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
+import { hostChangesOn } from "../../../lib/preflight/host-changes.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Intent } from "../intent/intent.js";
 import { factsOf, type Observed, type SeenHost } from "../observe/observed.js";
@@ -20,9 +21,11 @@ const endpointsOf = (hosts: SeenHost[], ports: number[]): Endpoint[] =>
 function targetsOf(recipe: Recipe, host: SeenHost, masters: SeenHost[], fresh: Set<SeenHost>): Endpoint[] {
   const called = masters.filter((master) => master !== host && (fresh.has(host) || fresh.has(master)));
   const workers = host === masters[0] ? [...fresh].filter(({ spec }) => !isMaster(spec)) : [];
+  const keepsFirewall = (target: SeenHost): boolean =>
+    !fresh.has(target) || !hostChangesOn(factsOf(target), recipe).includes("firewalld");
   return [
-    ...endpointsOf(called, portsCalledOnMaster(recipe, isMaster(host.spec))),
-    ...endpointsOf(workers, [KUBELET_PORT]),
+    ...endpointsOf(called.filter(keepsFirewall), portsCalledOnMaster(recipe, isMaster(host.spec))),
+    ...endpointsOf(workers.filter(keepsFirewall), [KUBELET_PORT]),
   ];
 }
 

@@ -1,56 +1,77 @@
+import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
+import { suggest } from "../../../lib/clusterfile/near-miss.js";
 import { show } from "../../../lib/clusterfile/report.js";
 import type { ClusterSpec, Recipe } from "../../../lib/contracts/types.js";
+import type { Extension } from "../../../lib/images/extension.js";
+import { APP_INSTALLER, KUBE_INSTALLER, LABELS } from "../../../lib/images/labels.js";
+import { HOST_CHANGES, KEEP_HOST_SETTINGS } from "../../../lib/preflight/host-changes.js";
 import type { Findings } from "../../../lib/rootfs/findings.js";
-import type { Extension } from "./read-extension.js";
+import { CONTAINER_RUNTIMES, K0S, KUBEADM } from "../../../lib/runtimes/index.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
 
 type Labels = Record<string, string>;
-type Abilities = Pick<Recipe, "containerRuntime" | "hasOptionalScripts">;
+type Abilities = Pick<Recipe, "containerRuntime" | "hasOptionalScripts" | "hostChanges">;
 
-const CLUSTER_RUNTIME_LABEL = "cluster.alpha.sealer.io/cluster-runtime-type";
-const CONTAINER_RUNTIME_LABEL = "cluster.alpha.sealer.io/container-runtime-type";
-const OPTIONAL_SCRIPTS_LABEL = "slipway.io/optional-scripts";
+export const clusterRuntimeIn = (labels: Labels): string => labels[LABELS.clusterRuntime] || KUBEADM;
 
 /** False once reported. Other faults of such an image would be noise. */
-export function installsKubeadm(extension: Extension, labels: Labels, findings: Findings): boolean {
-  if (extension.type && extension.type !== "kube-installer") {
-    findings.error({
-      code: "UNSUPPORTED_IMAGE_TYPE",
-      message: `the image is of type ${show(extension.type)}; only kube-installer images are supported yet`,
-      next: "build its apps into an image that installs Kubernetes, and name that one",
-    });
+export function isKnownKind({ type }: Extension, labels: Labels, findings: Findings): boolean {
+  if (type === APP_INSTALLER) return true;
+  if (type !== KUBE_INSTALLER) {
+    const message = `the image is of type ${show(type)}, and not ${KUBE_INSTALLER} or ${APP_INSTALLER}`;
+    findings.error({ code: "UNSUPPORTED_IMAGE_TYPE", message, next: "build it again with one of those" });
     return false;
   }
-  const runtime = labels[CLUSTER_RUNTIME_LABEL] || "kubernetes";
-  if (runtime === "kubernetes") return true;
+  if ([KUBEADM, K0S].includes(clusterRuntimeIn(labels))) return true;
+  const message = `the image installs ${show(clusterRuntimeIn(labels))}, which is not supported`;
   findings.error({
     code: "UNSUPPORTED_CLUSTER_RUNTIME",
-    message: `the image installs ${show(runtime)}, which is not supported yet`,
-    next: "use an image that installs Kubernetes with kubeadm",
+    message,
+    next: "use an image that installs kubeadm's Kubernetes, or k0s",
   });
   return false;
 }
 
+/** As in sealer: the Clusterfile's, else the image's, else Docker. Empty once reported. */
+function chooseContainerRuntime(
+  spec: ClusterSpec,
+  labels: Labels,
+  version: string,
+  rootfs: RootfsDraft,
+  findings: Findings,
+): string {
+  const name = spec.containerRuntime || labels[LABELS.containerRuntime] || "docker";
+  const driver = CONTAINER_RUNTIMES.get(name);
+  const reason = !driver
+    ? "only containerd and Docker are supported"
+    : clusterRuntimeIn(labels) === K0S && name !== "containerd"
+      ? "k0s is supported on containerd only"
+      : driver.whyUnfit(minorOf(version), rootfs.paths);
+  if (!reason) return name;
+  findings.error({
+    code: "UNSUPPORTED_CONTAINER_RUNTIME",
+    message: `${spec.containerRuntime ? "the Clusterfile asks for" : "the image defaults to"} the container runtime ${show(name)}, but ${reason}`,
+    next: rootfs.has("scripts/containerd.sh")
+      ? "set spec.containerRuntime.type to containerd"
+      : "use an image that has scripts/containerd.sh, with spec.containerRuntime.type set to containerd",
+  });
+  return "";
+}
+
 /** What the image will be asked to do, after checking that it has the scripts for it. */
-export function checkAbilities(spec: ClusterSpec, labels: Labels, rootfs: RootfsDraft, findings: Findings): Abilities {
-  const containerRuntime = spec.containerRuntime || labels[CONTAINER_RUNTIME_LABEL] || "docker";
-  const isSupported = containerRuntime === "containerd";
-  if (!isSupported) {
-    const chooser = spec.containerRuntime ? "the Clusterfile asks for" : "the image defaults to";
-    findings.error({
-      code: "UNSUPPORTED_CONTAINER_RUNTIME",
-      message: `${chooser} the container runtime ${show(containerRuntime)}; only containerd is supported yet`,
-      next: rootfs.has("scripts/containerd.sh")
-        ? "set spec.containerRuntime.type to containerd"
-        : "use an image that has scripts/containerd.sh, with spec.containerRuntime.type set to containerd",
-    });
-  }
-  const hasOptionalScripts = readOptionalScripts(labels, findings);
+export function checkAbilities(
+  spec: ClusterSpec,
+  { labels, env, kubernetesVersion }: { labels: Labels } & Pick<Recipe, "env" | "kubernetesVersion">,
+  rootfs: RootfsDraft,
+  findings: Findings,
+): Abilities {
+  const containerRuntime = chooseContainerRuntime(spec, labels, kubernetesVersion, rootfs, findings);
+  const hasOptionalScripts = promises(labels, LABELS.optionalScripts, findings);
   const scripts: [name: string, isNeeded: boolean, job: string][] = [
-    ["containerd.sh", isSupported, "installs the container runtime"],
-    ["init-kube.sh", true, "installs kubeadm and the kubelet"],
+    [`${containerRuntime}.sh`, containerRuntime !== "", "installs the container runtime"],
+    ["init-kube.sh", true, "installs Kubernetes' programs"],
     ["init-registry.sh", !spec.registry?.external, "starts the registry"],
-    ["init-proxy.sh", hasOptionalScripts, `its label ${OPTIONAL_SCRIPTS_LABEL} promises`],
+    ["init-proxy.sh", hasOptionalScripts, `its label ${LABELS.optionalScripts} promises`],
   ];
   for (const [name, isNeeded, job] of scripts) {
     if (!isNeeded || rootfs.has(`scripts/${name}`)) continue;
@@ -60,15 +81,25 @@ export function checkAbilities(spec: ClusterSpec, labels: Labels, rootfs: Rootfs
       next: "add it to the image as a regular file, or supply it with a Config",
     });
   }
-  return { containerRuntime, hasOptionalScripts };
+  const hostChanges = promises(labels, LABELS.hostChanges, findings) ? allowedHostChanges(env, findings) : [];
+  return { containerRuntime, hasOptionalScripts, hostChanges };
 }
 
-function readOptionalScripts(labels: Labels, findings: Findings): boolean {
-  const version = labels[OPTIONAL_SCRIPTS_LABEL];
+function allowedHostChanges(env: Record<string, string>, findings: Findings): string[] {
+  const [known, kept] = [Object.keys(HOST_CHANGES), (env[KEEP_HOST_SETTINGS] ?? "").split(",").filter(Boolean)];
+  for (const name of kept.filter((each) => !known.includes(each))) {
+    const message = `${show(name)} in the env entry ${KEEP_HOST_SETTINGS} is no setting that the image changes`;
+    findings.error({ code: "INVALID_ENV", message, next: suggest(name, known) });
+  }
+  return known.filter((name) => !kept.includes(name));
+}
+
+function promises(labels: Labels, label: string, findings: Findings): boolean {
+  const version = labels[label];
   if (version && version !== "v1") {
     findings.error({
       code: "UNSUPPORTED_IMAGE_SCRIPTS",
-      message: `the image's label ${OPTIONAL_SCRIPTS_LABEL} is ${show(version)}, and this Slipway knows only v1`,
+      message: `the image's label ${label} is ${show(version)}, and this Slipway knows only v1`,
       next: "use a newer Slipway, or an image made for this one",
     });
   }

@@ -1,27 +1,34 @@
 import { appFolder } from "../../../lib/clusterfile/names.js";
 import { show } from "../../../lib/clusterfile/report.js";
-import type { AppLaunch, ApplicationSpec } from "../../../lib/contracts/types.js";
+import type { AppLaunch, ClusterSpec } from "../../../lib/contracts/types.js";
+import { digestOf, sha256 } from "../../../lib/digest/digest-of.js";
+import type { Extension } from "../../../lib/images/extension.js";
+import { repositoryOf } from "../../../lib/images/image-name.js";
+import { APP_INSTALLER } from "../../../lib/images/labels.js";
+import { isUnder } from "../../../lib/oci/file-tree.js";
 import type { Findings } from "../../../lib/rootfs/findings.js";
 import { renderedName } from "../../../lib/rootfs/host-files.js";
 import { quote } from "../../../lib/shell/quote.js";
-import type { Extension } from "./read-extension.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
 import type { SelectedApp } from "./select-apps.js";
 
+interface Launching {
+  spec: ClusterSpec;
+  imageDigest: string;
+  extension: Extension;
+  apps: SelectedApp[];
+}
+
 /** Raw commands if there are any, else the apps. Each is a launch of its own, so a second run skips those that ended. */
 export function renderLaunches(
-  {
-    application,
-    extension,
-    apps,
-  }: { application: ApplicationSpec | undefined; extension: Extension; apps: SelectedApp[] },
+  { spec, imageDigest, extension, apps }: Launching,
   rootfs: RootfsDraft,
   findings: Findings,
 ): AppLaunch[] {
-  const own = application?.commands ?? [];
+  const own = spec.application?.commands ?? [];
   const commands = own.length > 0 ? own : extension.launchCommands;
-  if (commands.length === 0) return apps.map((app) => ({ name: app.name, script: renderApp(app, rootfs, findings) }));
-  if (apps.length > 0) {
+  const launchesApps = commands.length === 0 || extension.appsFirst;
+  if (!launchesApps && apps.length > 0) {
     const whose = own.length > 0 ? "the Clusterfile's" : "the image's";
     findings.warn({
       code: "APPS_NOT_LAUNCHED",
@@ -29,7 +36,18 @@ export function renderLaunches(
       next: "make sure that the commands install all that the cluster needs, its pod network included",
     });
   }
-  return commands.map((script, index) => ({ name: `command-${index + 1}`, script }));
+  const isAppImage = extension.type === APP_INSTALLER;
+  const launch = (name: string, script: string): AppLaunch => {
+    const read = rootfs.written.filter(({ path }) => isUnder(path, appFolder(name)) || script.includes(path));
+    const digest = digestOf([imageDigest, script, read.map(({ path, content }) => [path, sha256(content)])]);
+    return { name, script, key: `${isAppImage ? "app" : "base"}/${name}`, digest };
+  };
+  // Every image has a first command, so only the image tells them apart.
+  const prefix = isAppImage ? `${repositoryOf(spec.image)}/` : "";
+  return [
+    ...(launchesApps ? apps : []).map((app) => launch(app.name, renderApp(app, rootfs, findings))),
+    ...commands.map((script, index) => launch(`${prefix}command-${index + 1}`, script)),
+  ];
 }
 
 function renderApp(app: SelectedApp, rootfs: RootfsDraft, findings: Findings): string {

@@ -1,18 +1,20 @@
 import { cgroupDriverOf } from "../../../lib/cluster/cgroup-driver.js";
 import { type Document, documentOf, isDocument } from "../../../lib/cluster/kubeadm-document.js";
 import { FIRST_V1BETA4_MINOR, minorOf } from "../../../lib/cluster/kubernetes-version.js";
+import { isIpv6 } from "../../../lib/clusterfile/addresses.js";
 import { kubeadmKinds, parseKubeadmFile } from "../../../lib/clusterfile/kubeadm.js";
 import { show } from "../../../lib/clusterfile/report.js";
 import type { ClusterSpec, Recipe } from "../../../lib/contracts/types.js";
+import { LABELS } from "../../../lib/images/labels.js";
 import { type Findings, inImage } from "../../../lib/rootfs/findings.js";
 import { chooseRanges, dropOutdated } from "./fit-kubeadm.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
 import { sortedRecord } from "./sorted.js";
 
 const KUBEADM_FILE = "etc/kubeadm.yml";
-const VERSION_LABEL = "cluster.alpha.sealer.io/cluster-runtime-version";
 // The first whose kubeadm reads v1beta3, the oldest form that Slipway writes.
 const OLDEST_MINOR = 22;
+const K0S_POD_RANGE = "10.244.0.0/16";
 
 export async function resolveKubeadm(
   spec: ClusterSpec,
@@ -25,7 +27,7 @@ export async function resolveKubeadm(
   const fromImage = findings.read(inImage(KUBEADM_FILE), (report) => parseKubeadmFile(text, report)) ?? {};
   const versionIn = (documents: Record<string, string>): unknown =>
     JSON.parse(documents.ClusterConfiguration ?? "{}").kubernetesVersion;
-  const shipped = versionIn(fromImage) || labels[VERSION_LABEL];
+  const shipped = versionIn(fromImage) || labels[LABELS.clusterRuntimeVersion];
   // A file that could not be rendered or read may well name the version.
   const isBroken = findings.problems.some(({ file }) => file.startsWith(inImage(KUBEADM_FILE)));
   const kubernetesVersion = isBroken ? "" : chooseVersion(shipped, versionIn(spec.kubeadmDocuments), findings);
@@ -50,6 +52,28 @@ export async function resolveKubeadm(
   return { kubeadmDocuments: sortedRecord(merged), kubernetesVersion };
 }
 
+/** k0s reads no kubeadm document. The one that is left says which pod range to clean up after. */
+export function resolveK0s(
+  spec: ClusterSpec,
+  labels: Record<string, string>,
+  findings: Findings,
+): Pick<Recipe, "kubeadmDocuments" | "kubernetesVersion"> {
+  if (Object.keys(spec.kubeadmDocuments).length > 0) {
+    findings.warn({ code: "NO_EFFECT", message: "kubeadm's documents have no effect on k0s", next: "remove them" });
+  }
+  if (spec.hosts.some(({ address }) => isIpv6(address))) {
+    findings.error({
+      code: "UNSUPPORTED_CLUSTER_RUNTIME",
+      message: "k0s is not supported on IPv6 hosts",
+      next: "use an image with kubeadm",
+    });
+  }
+  return {
+    kubeadmDocuments: { ClusterConfiguration: JSON.stringify({ networking: { podSubnet: K0S_POD_RANGE } }) },
+    kubernetesVersion: chooseVersion(labels[LABELS.clusterRuntimeVersion], undefined, findings),
+  };
+}
+
 /** The image holds the binaries and container images of one version, so no other could be installed offline. */
 function chooseVersion(shipped: unknown, asked: unknown, findings: Findings): string {
   const spell = (version: unknown): string => (version ? String(version).replace(/^v?(?=\d)/, "v") : "");
@@ -61,7 +85,7 @@ function chooseVersion(shipped: unknown, asked: unknown, findings: Findings): st
       message: version
         ? `${show(version)} is not a full Kubernetes version, such as v1.34.3`
         : "the image does not say which Kubernetes version it holds",
-      next: `set kubernetesVersion in the ClusterConfiguration of the image's ${KUBEADM_FILE}`,
+      next: `set kubernetesVersion in the image's ${KUBEADM_FILE}, or its label ${LABELS.clusterRuntimeVersion}`,
     });
   } else if (Number(minor) < OLDEST_MINOR) {
     const message = `the image holds Kubernetes ${version}, and the oldest supported is v1.${OLDEST_MINOR}`;

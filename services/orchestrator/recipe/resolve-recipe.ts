@@ -1,7 +1,6 @@
 import { posix } from "node:path";
 import { DEFAULT_LIFETIME_SECONDS, parseLifetime } from "../../../lib/certificates/lifetime.js";
 import { apiServerNames } from "../../../lib/certificates/names.js";
-import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { isClusterName } from "../../../lib/clusterfile/index.js";
 import { isCertificateName } from "../../../lib/clusterfile/names.js";
 import { show } from "../../../lib/clusterfile/report.js";
@@ -17,38 +16,15 @@ import type {
 import { digestOf, sha256 } from "../../../lib/digest/digest-of.js";
 import { badInput } from "../../../lib/errors/slipway-error.js";
 import { Findings } from "../../../lib/rootfs/findings.js";
-import { checkAbilities, installsKubeadm } from "./check-image.js";
-import { readExtension } from "./read-extension.js";
-import { renderLaunches } from "./render-launches.js";
-import { resolveEnv } from "./resolve-env.js";
-import { resolveKubeadm } from "./resolve-kubeadm.js";
-import { resolvePlugins } from "./resolve-plugins.js";
-import { type ReadBlob, RootfsDraft } from "./rootfs-draft.js";
-import { selectApps } from "./select-apps.js";
+import { resolvePlatform } from "./resolve-platform.js";
+import type { ReadBlob } from "./rootfs-draft.js";
 import { compareText, sortedRecord } from "./sorted.js";
-import { writeFiles } from "./write-files.js";
 
 export interface RecipeImage {
   record: ImageRecord;
   contents: ImageContents;
   readBlob: ReadBlob;
 }
-
-/** The part of a recipe that comes of reading one architecture's files. */
-type Resolved = Pick<
-  Recipe,
-  | "env"
-  | "containerRuntime"
-  | "hasOptionalScripts"
-  | "hooks"
-  | "hostSettings"
-  | "turnsSwapOff"
-  | "files"
-  | "templates"
-  | "kubeadmDocuments"
-  | "kubernetesVersion"
-  | "apps"
->;
 
 /** The same input gives the same bytes. Throws one bad-input error with every problem found. */
 export async function resolveRecipe(
@@ -58,24 +34,32 @@ export async function resolveRecipe(
   const findings = new Findings();
   const rootfs = rootfsOf(spec, findings);
   const platforms = contents.platforms.toSorted((a, b) => compareText(a.architecture, b.architecture));
-  const resolved = await resolvePlatforms(spec, platforms, readBlob, findings);
+  const imageDigest = required(record.image, "the record's image").digest;
+  const resolved = await resolvePlatforms(spec, platforms, { readBlob, imageDigest }, findings);
   if (!resolved || findings.problems.length > 0) throw badInput(...findings.problems);
   const recipe: Recipe = {
+    ...resolved,
     cluster: spec.name,
     image: spec.image,
-    imageDigest: required(record.image, "the record's image").digest,
+    imageDigest,
     imageHolders: record.holders.toSorted(compareText),
     layers: sortedRecord(platforms.map(({ architecture, layers }) => [architecture, { layers }])),
     dataRoot: spec.dataRoot,
     rootfs,
     hostAliases: spec.hostAliases,
     registry: spec.registry,
-    ...resolved,
+    mixesArchitectures: agreeOnTags(platforms),
     certificateLifetimeSeconds:
       spec.certificateLifetimeSeconds || kubeadmLifetime(resolved) || DEFAULT_LIFETIME_SECONDS,
   };
   checkCertificateNames(recipe);
   return { recipe, warnings: findings.warnings };
+}
+
+function agreeOnTags(platforms: ImagePlatform[]): boolean {
+  const tags = platforms.flatMap(({ containerImages }) => Object.entries(containerImages));
+  const digests = new Map(tags);
+  return tags.every(([tag, digest]) => digests.get(tag) === digest);
 }
 
 /** A name that a certificate has got is never taken out again. */
@@ -90,7 +74,7 @@ function checkCertificateNames(recipe: Recipe): void {
   if (problems.length > 0) throw badInput(...problems);
 }
 
-function kubeadmLifetime({ kubeadmDocuments }: Resolved): number | undefined {
+function kubeadmLifetime({ kubeadmDocuments }: Recipe): number | undefined {
   return parseLifetime(String(JSON.parse(kubeadmDocuments.ClusterConfiguration ?? "{}").certificateValidityPeriod));
 }
 
@@ -108,15 +92,15 @@ function rootfsOf({ dataRoot, name }: ClusterSpec, findings: Findings): string {
 async function resolvePlatforms(
   spec: ClusterSpec,
   platforms: ImagePlatform[],
-  readBlob: ReadBlob,
+  image: { readBlob: ReadBlob; imageDigest: string },
   findings: Findings,
-): Promise<Resolved | undefined> {
+): Promise<Recipe | undefined> {
   if (platforms.length === 0) {
     const message = "the image has no content for any architecture";
     findings.error({ code: "NOT_A_CLUSTER_IMAGE", message, next: "load the image again" });
   }
-  const results: (Resolved | undefined)[] = [];
-  for (const platform of platforms) results.push(await resolvePlatform(spec, platform, readBlob, findings));
+  const results: (Recipe | undefined)[] = [];
+  for (const platform of platforms) results.push(await resolvePlatform(spec, platform, image, findings));
   const [first, ...others] = results;
   if (!first || findings.problems.length > 0) return undefined;
   const differing = new Set(others.flatMap((other) => (other ? differences(first, other) : [])));
@@ -130,34 +114,10 @@ async function resolvePlatforms(
   return first;
 }
 
-function differences(one: Resolved, other: Resolved): string[] {
-  const digestAt = (resolved: Resolved, key: keyof Resolved): string =>
+function differences(one: Recipe, other: Recipe): string[] {
+  const digestAt = (resolved: Recipe, key: keyof Recipe): string =>
     digestOf(
       key === "files" ? resolved.files.map((file) => ({ ...file, content: sha256(file.content) })) : resolved[key],
     );
-  return (Object.keys(one) as (keyof Resolved)[]).filter((key) => digestAt(one, key) !== digestAt(other, key));
-}
-
-async function resolvePlatform(
-  spec: ClusterSpec,
-  { extension: json, labels, files }: ImagePlatform,
-  readBlob: ReadBlob,
-  findings: Findings,
-): Promise<Resolved | undefined> {
-  const extension = readExtension(json, findings);
-  if (!extension || !installsKubeadm(extension, labels, findings)) return undefined;
-  const rootfs = new RootfsDraft(files, readBlob, findings);
-  const env = resolveEnv(spec, extension.env, findings);
-  const apps = selectApps(spec, extension, env, findings);
-  const firstMaster = spec.hosts.find(isMaster) ?? { address: "", env: {} };
-  // All that follows reads the rootfs, and must see the Configs in it.
-  const written = await writeFiles({ configs: spec.configs, apps, env, firstMaster }, rootfs, findings);
-  return {
-    env,
-    ...written,
-    ...checkAbilities(spec, labels, rootfs, findings),
-    ...(await resolvePlugins(spec, firstMaster.address, rootfs, findings)),
-    ...(await resolveKubeadm(spec, env, labels, rootfs, findings)),
-    apps: renderLaunches({ application: spec.application, extension, apps }, rootfs, findings),
-  };
+  return (Object.keys(one) as (keyof Recipe)[]).filter((key) => digestAt(one, key) !== digestAt(other, key));
 }

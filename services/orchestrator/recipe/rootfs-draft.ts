@@ -37,10 +37,13 @@ export class RootfsDraft {
     return (this.#written.get(path) ?? this.#image.get(path))?.mode;
   }
 
+  get paths(): string[] {
+    return [...new Set([...this.#image.keys(), ...this.#written.keys()])];
+  }
+
   /** At any depth, sorted. */
   pathsUnder(folder: string): string[] {
-    const paths = [...this.#image.keys(), ...this.#written.keys()].filter((path) => path.startsWith(`${folder}/`));
-    return [...new Set(paths)].sort(compareText);
+    return this.paths.filter((path) => path.startsWith(`${folder}/`)).sort(compareText);
   }
 
   /** Undefined if the file is absent, or unreadable, which is reported. */

@@ -1,6 +1,7 @@
 import { readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
+import { runsK0s } from "../../../lib/runtimes/index.js";
 import type { Phase } from "../../../lib/steps/phases.js";
 import { prepareHosts } from "./prepare-hosts.js";
 import { renewOneByOne } from "./renew-certificates.js";
@@ -41,7 +42,7 @@ export function addHosts(recipe: Recipe, topology: Topology, addition: Addition)
     each("join-master", joiningMasters, { waitFor: joinAfter, atOnce: 1, commits: true }),
     each("join-worker", workers, { waitFor: joinAfter, commits: true }),
     // An older kubeadm gives every certificate one year.
-    readsV1beta4(recipe) ? [] : renewOneByOne(recipe, topology, masters, { vital: false }),
+    readsV1beta4(recipe) || runsK0s(recipe) ? [] : renewOneByOne(recipe, topology, masters, { vital: false }),
     hostHooks("post-init-host", hosts),
     clusterHooks(installing ? "post-install" : "post-scaleup", lead),
     each("node-settings", hosts),

@@ -5,7 +5,7 @@ import { type ProblemFields, problem, SlipwayError } from "../../../lib/errors/s
 import type { Intent } from "../intent/intent.js";
 import { certificateProblems } from "../observe/certificate-problems.js";
 import { certificatesOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";
-import { planChange } from "../plan/plan-change.js";
+import { draftPlan } from "../plan/make-plan.js";
 
 const DRIFT: Record<string, string> = {
   install: "the install has not finished",
@@ -20,6 +20,7 @@ const DRIFT: Record<string, string> = {
   "add-replica": "it should have a replica of the registry",
   "repair-replica": "its replica of the registry needs repair",
   "remove-replica": "it has a replica of the registry that is not wanted",
+  "launch-app": "an app has to be launched",
   "renew-certificates": "its API server's certificate has to be renewed",
 };
 
@@ -68,9 +69,9 @@ function hostProblems(host: SeenHost, live: v1.LiveCluster): ProblemFields[] {
 /** What `apply` would change, or why it would refuse. */
 function driftOf(intent: Intent, observed: Observed): { drift: v1.Change[]; problems: ProblemFields[] } {
   try {
-    const { changes, warnings } = planChange(intent, observed).plan;
+    const { changes, warnings } = draftPlan(intent, observed).plan;
     const problems = changes.flatMap(({ action, host, detail }) => {
-      const isExplained = detail && /repair|renew/.test(action);
+      const isExplained = detail && /repair|renew|launch/.test(action);
       const message = `${DRIFT[action]}${isExplained ? `: ${detail}` : ""}`;
       return DRIFT[action] ? { code: "DRIFT", host, message, next: "run `slipway apply -f FILE`" } : [];
     });
@@ -103,8 +104,17 @@ export function describeCluster(
     replicas: registryHosts.map((address) => replicaStatus(address, observed)),
     certificates: hosts.flatMap(certificatesOf),
     barredNodes: live.barredNodes,
+    // A launch's digest would let a weak password among its settings be guessed.
+    apps: live.apps.map((app) => ({ ...app, digest: "" })),
     drift,
     problems: [
+      ...live.apps
+        .filter(({ key, digest }) => key.startsWith("app/") && !digest)
+        .map(({ name, image }) => ({
+          code: "APP_FAILED",
+          message: `the last launch of the app ${name} failed`,
+          next: `mend the cause, then launch ${image} again`,
+        })),
       ...hosts.flatMap((host) => hostProblems(host, live)),
       ...certificateProblems(observed, DUE_DAYS),
       ...problems,

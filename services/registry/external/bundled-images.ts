@@ -1,9 +1,9 @@
-import { pipeline, type Readable } from "node:stream";
+import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { createGunzip } from "node:zlib";
 import type { ImageLayer } from "../../../lib/contracts/types.js";
-import type { BlobStore } from "../store/blob-store.js";
-import { readTar } from "../store/read-tar.js";
+import type { BlobStore } from "../../../lib/oci/blob-store.js";
+import { BLOB_PATH, MANIFEST_LINK_PATH } from "../../../lib/oci/registry-files.js";
+import { readTar } from "../../../lib/tar/read-tar.js";
 
 export interface BundledImage {
   repository: string;
@@ -12,12 +12,6 @@ export interface BundledImage {
   digest: string;
 }
 
-const STORE = "^registry/docker/registry/v2";
-const BLOB = new RegExp(`${STORE}/blobs/sha256/../[0-9a-f]{64}/data$`);
-const LINK = new RegExp(
-  `${STORE}/repositories/([\\w./-]+)/_manifests/(?:tags/([\\w.-]+)/current|revisions/sha256/\\w+)/link$`,
-);
-
 /** Unpacks the container images of a cluster image into `blobs`, and lists them. */
 export async function unpackBundledImages(
   layers: ImageLayer[],
@@ -25,20 +19,15 @@ export async function unpackBundledImages(
   blobs: BlobStore,
 ): Promise<BundledImage[]> {
   const images = new Map<string, BundledImage>();
-  for (const { digest: layer, gzip } of layers.filter(({ hasRegistryFiles }) => hasRegistryFiles)) {
-    const packed = await openLayer(layer);
-    // The reader of the pipeline's end sees any error.
-    await readTar(
-      gzip ? pipeline(packed, createGunzip(), () => undefined) : packed,
-      async ({ header, path, content }) => {
-        if (header.type !== "file") return;
-        if (BLOB.test(path)) await blobs.add(content);
-        const [, repository, tag] = LINK.exec(path) ?? [];
-        if (!repository) return;
-        const digest = (await text(content)).trim();
-        images.set(path, { repository, reference: tag ?? digest, digest });
-      },
-    );
+  for (const layer of layers) {
+    await readTar(await openLayer(layer.digest), async ({ header, path, content }) => {
+      if (header.type !== "file") return;
+      if (BLOB_PATH.test(path)) await blobs.add(content);
+      const [, repository, tag] = MANIFEST_LINK_PATH.exec(path) ?? [];
+      if (!repository) return;
+      const digest = (await text(content)).trim();
+      images.set(path, { repository, reference: tag ?? digest, digest });
+    });
   }
   const all = [...images.values()];
   const isTagged = ({ repository, digest }: BundledImage): boolean =>

@@ -11,12 +11,10 @@ import { storeScript } from "./store-script.js";
 // Where `registry-files` leaves them.
 const FROM_THE_IMAGE = "image/registry/docker/registry/v2";
 
-async function list(step: Step, host: Host): Promise<{ machine: string; files: StoreListing }> {
+async function list(step: Step, host: Host): Promise<StoreListing> {
   const text = storeScript("list-replica.sh", { rootfs: step.recipe.rootfs });
-  const [machine = "", packed = ""] = (await step.read({ title: "listing the registry's files", text }, host)).split(
-    "\n",
-  );
-  return { machine, files: parseListing(gunzipSync(Buffer.from(packed, "base64")).toString()) };
+  const packed = await step.read({ title: "listing the registry's files", text }, host);
+  return parseListing(gunzipSync(Buffer.from(packed, "base64")).toString());
 }
 
 function merge(step: Step, arrival: string, origin: string): Promise<void> {
@@ -62,8 +60,7 @@ export async function syncReplica(step: Step): Promise<void> {
   await merge(step, FROM_THE_IMAGE, "the cluster image");
   for (const source of command.registrySources.filter(({ address }) => address !== host.address)) {
     const [theirs, ours] = await Promise.all([list(step, source), list(step, host)]);
-    // Each architecture has images of its own under the same tags.
-    const paths = theirs.machine === ours.machine ? pathsToCopy(theirs.files, ours.files) : [];
+    const paths = pathsToCopy(theirs, ours);
     if (paths.length > 0) await copy(step, source, paths);
   }
   await step.change({

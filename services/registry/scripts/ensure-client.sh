@@ -1,8 +1,10 @@
-# $files holds a path, a mode and the content for each file.
-set -- "${files[@]}"
+# $files holds a path, a mode, the content, and whether it yields to the owner's, for each file.
+set -- ${files[@]+"${files[@]}"}
 while [ $# -gt 0 ]; do
-  claim registry-client "$1"
-  put_file "$1" "$2" "$3"
-  shift 3
+  if ! $4 || [ ! -e "$1" ] || [ -e "$(claim_note registry-client "$1")" ]; then
+    claim registry-client "$1"
+    put_file "$1" "$2" "$3"
+  fi
+  shift 4
 done
 set_hosts_lines registry ${hosts_lines[@]+"${hosts_lines[@]}"}

@@ -1,2 +1,1 @@
-uname -m
 list_store | gzip | base64 -w0

@@ -1,11 +1,12 @@
 import { once } from "node:events";
-import { createReadStream } from "node:fs";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { PassThrough } from "node:stream";
+import { text } from "node:stream/consumers";
 import { finished, pipeline } from "node:stream/promises";
 import { failureCodec, imageCodec } from "../../../lib/contracts/codecs.js";
 import { badInput, messageOf, notFound, refused, toFailure } from "../../../lib/errors/slipway-error.js";
+import { readChunks } from "../../../lib/files/chunks.js";
 import { isImageToken } from "../../../lib/images/image-token.js";
 import { hostPort } from "../../../lib/network/host-port.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
@@ -40,9 +41,12 @@ async function route(
     response.end(imageCodec.encode(await store.load(archive, searchParams.get("name") ?? "")));
   } else if (request.method === "POST" && pathname === "/v1/staged") {
     response.end(await store.stage(request));
+  } else if (request.method === "POST" && pathname === "/v1/sweep") {
+    await store.sweep((await text(request)).split("\n"));
+    response.end();
   } else if (request.method === "GET" && holder) {
     response.setHeader("content-length", await holder.sizeOf(digest));
-    await pipeline(createReadStream(holder.pathOf(digest), { highWaterMark: 1024 * 1024 }), response);
+    await pipeline(readChunks(holder.pathOf(digest)), response);
   } else {
     throw notFound({
       code: "BLOB_MISSING",

@@ -1,14 +1,18 @@
 import { randomUUID } from "node:crypto";
 import { readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
+import pLimit, { type LimitFunction } from "p-limit";
 import { STAGED_SECONDS } from "../../../lib/backup/staged-backup.js";
+import { imageContentsCodec } from "../../../lib/contracts/codecs.js";
 import { FORMAT_VERSION, readable } from "../../../lib/contracts/format-version.js";
 import type { Image, ImageRecord } from "../../../lib/contracts/types.js";
 import { readOrCreate } from "../../../lib/files/read-or-create.js";
 import { imageKey } from "../../../lib/images/image-name.js";
+import { BlobStore } from "../../../lib/oci/blob-store.js";
+import { documentsOf, layersOf, readImage } from "../../../lib/oci/read-image.js";
 import type { RecordSet } from "../../../lib/state/record-set.js";
-import { BlobStore } from "./blob-store.js";
 import { importArchive } from "./import-archive.js";
+import { storedSource } from "./stored-source.js";
 
 const KEPT_MS: number = STAGED_SECONDS * 1000;
 
@@ -18,10 +22,13 @@ export class ImageStore {
   readonly holder: string;
   readonly blobs: BlobStore;
   readonly staged: BlobStore;
+  /** A sweep must not come between a load's blobs and its name. */
+  private readonly alone: LimitFunction = pLimit(1);
 
   constructor(
     private readonly folder: string,
     private readonly names: RecordSet<ImageRecord>,
+    private readonly fetchFrom: (holders: string[], digest: string) => Promise<AsyncIterable<Uint8Array>>,
   ) {
     const file = join(folder, "store.json");
     const text = readOrCreate(file, () => JSON.stringify({ version: FORMAT_VERSION, holder: randomUUID() }));
@@ -32,14 +39,49 @@ export class ImageStore {
 
   load(archive: AsyncIterable<Uint8Array>, name: string): Promise<Image> {
     return this.withScratch(async (staging) => {
-      const { image, contentsDigest } = await importArchive(archive, name, staging);
-      await this.blobs.takeAllFrom(staging);
-      const earlier = await this.names.get(imageKey(image.name));
-      const others = earlier?.contentsDigest === contentsDigest ? earlier.holders : [];
-      const holders = [...new Set([this.holder, ...others])];
-      await this.names.put(imageKey(image.name), { image, contentsDigest, holders });
+      const borrow = (digest: string): Promise<boolean> => this.borrow(digest, staging);
+      const { image, contentsDigest } = await importArchive(archive, name, staging, borrow);
+      await this.alone(async () => {
+        await this.blobs.takeAllFrom(staging);
+        await this.names.update(imageKey(image.name), async (earlier) => {
+          const others = earlier?.contentsDigest === contentsDigest ? earlier.holders : [];
+          return { image, contentsDigest, holders: [...new Set([this.holder, ...others])] };
+        });
+      });
       return image;
     });
+  }
+
+  /** Deletes the blobs that no name needs, but for those in `pinned`. */
+  sweep(pinned: string[]): Promise<void> {
+    return this.alone(async () => {
+      const kept = new Set(pinned);
+      for (const record of await this.names.list()) {
+        if (record.holders.includes(this.holder)) for (const digest of await this.blobsOf(record)) kept.add(digest);
+      }
+      for (const digest of await this.blobs.digests()) if (!kept.has(digest)) await rm(this.blobs.pathOf(digest));
+    });
+  }
+
+  private async blobsOf({ image, contentsDigest }: ImageRecord): Promise<string[]> {
+    const read = await readImage(storedSource(this.blobs, image?.digest ?? ""));
+    const { platforms } = readable(
+      "an image's index",
+      imageContentsCodec.decode(await this.blobs.read(contentsDigest)),
+    );
+    const files = platforms.flatMap((platform) => Object.values(platform.files));
+    const documents = documentsOf(read).map(({ descriptor }) => descriptor);
+    return [contentsDigest, ...[...documents, ...layersOf(read), ...files].map(({ digest }) => digest)];
+  }
+
+  private async borrow(digest: string, staging: BlobStore): Promise<boolean> {
+    if (await staging.linkFrom(this.blobs, digest)) return true;
+    const having = (await this.names.list()).filter(({ image }) =>
+      image?.layers.some((each) => each.digest === digest),
+    );
+    const holders = [...new Set(having.flatMap((record) => record.holders))];
+    const content = await this.fetchFrom(holders, digest).catch(() => undefined);
+    return content !== undefined && (await staging.add(content)) === digest;
   }
 
   /** Lends an empty store on the same disk. */

@@ -2,93 +2,86 @@ import { imageContentsCodec } from "../../../lib/contracts/codecs.js";
 import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type { Image, ImagePlatform } from "../../../lib/contracts/types.js";
 import { badInput, codeOf, messageOf, SlipwayError } from "../../../lib/errors/slipway-error.js";
-import { isImageName } from "../../../lib/images/image-name.js";
-import type { BlobStore } from "./blob-store.js";
+import { readExtension } from "../../../lib/images/extension.js";
+import { checkImageName } from "../../../lib/images/image-name.js";
+import { EXTENSION_ANNOTATION } from "../../../lib/images/labels.js";
+import { refuseOldImage } from "../../../lib/images/sealer-0.8.js";
+import type { BlobStore } from "../../../lib/oci/blob-store.js";
+import { isAttestation } from "../../../lib/oci/documents.js";
+import { layersOf, type ReadImage, readImage } from "../../../lib/oci/read-image.js";
+import { Findings } from "../../../lib/rootfs/findings.js";
+import { badArchive } from "../../../lib/tar/read-tar.js";
 import { indexLayers } from "./index-layers.js";
-import { badArchive, readTar } from "./read-tar.js";
+import { storedSource } from "./stored-source.js";
+import { unpackArchive } from "./unpack-archive.js";
 
-interface Descriptor {
-  digest: string;
-  annotations?: Record<string, string>;
+/** Adds a layer of an image that is in the store already. False if none has it. */
+export type Borrow = (digest: string) => Promise<boolean>;
+
+async function completeLayers(image: ReadImage, blobs: BlobStore, borrow: Borrow): Promise<void> {
+  for (const { digest, size } of layersOf(image)) {
+    if (!blobs.has(digest) && !(await borrow(digest))) {
+      throw badInput({
+        code: "LAYER_MISSING",
+        message: `the layer ${digest} is neither in the archive nor in the store`,
+        next: "if it was saved with --since, load that older image first; otherwise save it again",
+      });
+    }
+    if ((await blobs.sizeOf(digest)) !== size) throw badArchive(`the layer ${digest} does not have its stated size`);
+  }
 }
 
-/** The fields that we read of an OCI index, manifest or config. */
-interface OciDocument {
-  manifests?: Descriptor[];
-  layers?: Descriptor[];
-  annotations?: Record<string, string>;
-  architecture?: string;
-  config?: Partial<Descriptor> & { Labels?: Record<string, string> };
+async function indexPlatforms(image: ReadImage, blobs: BlobStore): Promise<ImagePlatform[]> {
+  const platforms: ImagePlatform[] = [];
+  for (const { manifest, config, layers, architecture } of image.platforms) {
+    if (isAttestation(manifest.descriptor)) continue;
+    platforms.push({
+      architecture,
+      labels: config.value.config?.Labels ?? {},
+      extension: manifest.value.annotations?.[EXTENSION_ANNOTATION] ?? "",
+      ...(await indexLayers(
+        blobs,
+        layers.map(({ digest }) => digest),
+      )),
+    });
+  }
+  return platforms;
 }
 
-const DOCUMENT_LIMIT_BYTES: number = 8 * 1024 * 1024;
-
-async function readDocument(blobs: BlobStore, digest: string | undefined): Promise<OciDocument> {
-  if (!digest || !blobs.has(digest)) throw badArchive(`the blob ${digest} is missing`);
-  if ((await blobs.sizeOf(digest)) > DOCUMENT_LIMIT_BYTES) throw badArchive(`${digest} is too large for a manifest`);
-  return JSON.parse((await blobs.read(digest)).toString()) as OciDocument;
-}
-
-async function readPlatform(blobs: BlobStore, manifest: OciDocument): Promise<ImagePlatform> {
-  const config = await readDocument(blobs, manifest.config?.digest);
-  const digests = (manifest.layers ?? []).map((layer) => layer.digest);
-  const missing = digests.find((digest) => !blobs.has(digest));
-  if (missing) throw badArchive(`the layer ${missing} is missing`);
+function summarise(name: string, digest: string, platforms: ImagePlatform[]): Image {
+  const layers = [...new Map(platforms.flatMap((each) => each.layers).map((layer) => [layer.digest, layer])).values()];
+  // What is wrong with it is reported when it is used.
+  const extension = readExtension(platforms[0]?.extension ?? "", new Findings());
   return {
-    architecture: config.architecture ?? "amd64",
-    labels: config.config?.Labels ?? {},
-    extension: manifest.annotations?.["sealer.image.extension"] ?? "",
-    ...(await indexLayers(blobs, digests)),
+    name,
+    digest,
+    sizeBytes: layers.reduce((sum, layer) => sum + layer.sizeBytes, 0),
+    architectures: platforms.map(({ architecture }) => architecture),
+    labels: platforms[0]?.labels ?? {},
+    type: extension?.type ?? "",
+    apps: [...(extension?.apps.keys() ?? [])],
+    containerImages: [...new Set(platforms.flatMap(({ containerImages }) => Object.keys(containerImages)))].sort(),
+    layers,
   };
 }
 
-async function storeBlobs(archive: AsyncIterable<Uint8Array>, blobs: BlobStore): Promise<Descriptor> {
-  let indexDigest: string | undefined;
-  await readTar(archive, async ({ header, path, content }) => {
-    if (header.type !== "file") return;
-    if (path === "Metadata") throw badArchive("sealer's multi-platform and v0.8 archives are not supported yet");
-    if (path === "index.json") indexDigest = await blobs.add(content);
-    if (!path.startsWith("blobs/sha256/")) return;
-    const [expected, actual] = [path.replace("blobs/sha256/", "sha256:"), await blobs.add(content)];
-    if (expected !== actual) throw badArchive(`the blob ${expected} was altered: its digest is ${actual}`);
-  });
-  if (!indexDigest) throw badArchive("it has no index.json");
-  const [top, ...others] = (await readDocument(blobs, indexDigest)).manifests ?? [];
-  if (!top || others.length > 0) throw badArchive("it must hold exactly one image");
-  return top;
-}
-
-function chooseName(given: string, top: Descriptor): string {
-  const { annotations = {} } = top;
-  const name = given || annotations["io.containerd.image.name"] || annotations["org.opencontainers.image.ref.name"];
-  if (name && isImageName(name)) return name;
-  const message = name ? `${JSON.stringify(name)} is not an image name` : "the archive does not name its image";
-  throw badInput({ code: "BAD_IMAGE_NAME", message, next: "give a name such as kubernetes:v1.34.3 with --name" });
-}
-
-/** Verifies an OCI archive into `blobs`, which the caller keeps only if this succeeds. */
+/** Verifies an archive into `blobs`, which the caller keeps only if this succeeds. */
 export async function importArchive(
   archive: AsyncIterable<Uint8Array>,
   givenName: string,
   blobs: BlobStore,
+  borrow: Borrow,
 ): Promise<{ image: Image; contentsDigest: string }> {
   try {
-    const top = await storeBlobs(archive, blobs);
-    const name = chooseName(givenName, top);
-    const document = await readDocument(blobs, top.digest);
-    const platforms: ImagePlatform[] = [];
-    for (const { digest } of document.manifests ?? [top]) {
-      platforms.push(await readPlatform(blobs, await readDocument(blobs, digest)));
-    }
-    const image: Image = {
-      name,
-      digest: top.digest,
-      sizeBytes: platforms.flatMap(({ layers }) => layers).reduce((sum, layer) => sum + layer.sizeBytes, 0),
-      architectures: platforms.map(({ architecture }) => architecture),
-      labels: platforms[0]?.labels ?? {},
-    };
+    if (givenName) checkImageName(givenName);
+    const { digest, name } = await unpackArchive(archive, blobs);
+    const read = await readImage(storedSource(blobs, digest));
+    refuseOldImage(read);
+    if (!givenName) checkImageName(name, "give a name such as kubernetes:v1.34.3 with --name");
+    await completeLayers(read, blobs, borrow);
+    const platforms = await indexPlatforms(read, blobs);
     return {
-      image,
+      image: summarise(givenName || name, digest, platforms),
       contentsDigest: await blobs.add([imageContentsCodec.encode({ version: FORMAT_VERSION, platforms })]),
     };
   } catch (error) {

@@ -1,29 +1,31 @@
-import { createReadStream } from "node:fs";
 import { open } from "node:fs/promises";
 import { posix } from "node:path";
-import { pipeline, type Readable } from "node:stream";
-import { createGunzip } from "node:zlib";
 import type { ImageFile, ImageLayer, ImagePlatform } from "../../../lib/contracts/types.js";
-import type { BlobStore } from "./blob-store.js";
-import { badArchive, innerPath, readTar, type TarEntry } from "./read-tar.js";
+import { readChunks } from "../../../lib/files/chunks.js";
+import type { BlobStore } from "../../../lib/oci/blob-store.js";
+import { isUnder } from "../../../lib/oci/file-tree.js";
+import { OPAQUE, WHITEOUT } from "../../../lib/oci/layer.js";
+import { readDocumentBytes } from "../../../lib/oci/read-image.js";
+import { MANIFEST_LINK_PATH, REGISTRY_FOLDER } from "../../../lib/oci/registry-files.js";
+import { badArchive, innerPath, readTar, type TarEntry } from "../../../lib/tar/read-tar.js";
 
-type Files = Map<string, ImageFile>;
+/** The rootfs, as of the layers read so far. */
+interface Seen {
+  files: Map<string, ImageFile>;
+  links: Set<string>;
+  containerImages: Map<string, string>;
+}
 
 const SMALL_FILE_BYTES: number = 4 * 1024 * 1024;
-const WHITEOUT = ".wh.";
-const OPAQUE = ".wh..wh..opq";
-
-const isUnder = (path: string, folder: string): boolean =>
-  folder === "" || path === folder || path.startsWith(`${folder}/`);
 
 async function isGzip(path: string): Promise<boolean> {
   const file = await open(path);
   const { buffer } = await file.read(Buffer.alloc(4), 0, 4, 0).finally(() => file.close());
-  if (buffer.readUInt32BE() === 0x28b52ffd) throw badArchive("zstd layers are not supported; use gzip");
   return buffer.readUInt16BE() === 0x1f8b;
 }
 
-async function indexLayer(blobs: BlobStore, digest: string, files: Files, links: Set<string>): Promise<ImageLayer> {
+async function indexLayer(blobs: BlobStore, digest: string, seen: Seen): Promise<ImageLayer> {
+  const { files, links, containerImages } = seen;
   const layer: ImageLayer = {
     digest,
     sizeBytes: await blobs.sizeOf(digest),
@@ -34,7 +36,7 @@ async function indexLayer(blobs: BlobStore, digest: string, files: Files, links:
     deletedPaths: [],
     emptiedPaths: [],
   };
-  const added: Files = new Map();
+  const added = new Map<string, ImageFile>();
 
   const visit = async ({ header, path, content }: TarEntry): Promise<void> => {
     if (path === "") return;
@@ -43,29 +45,26 @@ async function indexLayer(blobs: BlobStore, digest: string, files: Files, links:
     if (through) throw badArchive(`${path} would be written through the symbolic link ${through}`);
     links.delete(path);
     layer.unpackedBytes += header.size ?? 0;
-    if (!isUnder(path, "registry")) layer.registryOnly = false;
+    if (!isUnder(path, REGISTRY_FOLDER)) layer.registryOnly = false;
     else if (header.type === "file") layer.hasRegistryFiles = true;
 
-    if (name === OPAQUE) layer.emptiedPaths.push(folder);
+    const [, repository, tag] = MANIFEST_LINK_PATH.exec(path) ?? [];
+    if (tag) containerImages.set(`${repository}:${tag}`, String(await readDocumentBytes(content)).trim());
+    else if (name === OPAQUE) layer.emptiedPaths.push(folder);
     else if (name.startsWith(WHITEOUT)) layer.deletedPaths.push(innerPath(`${folder}/${name.slice(WHITEOUT.length)}`));
     else if (header.type === "symlink") links.add(path);
     else if (header.type === "link") {
       const target = innerPath(header.linkname ?? "");
       const file = added.get(target) ?? files.get(target);
       if (file) added.set(path, file);
-    } else if (header.type === "file" && !isUnder(path, "registry")) {
+    } else if (header.type === "file" && !isUnder(path, REGISTRY_FOLDER)) {
       const sizeBytes = header.size ?? 0;
       const fileDigest = sizeBytes <= SMALL_FILE_BYTES ? await blobs.add(content) : "";
       added.set(path, { mode: (header.mode ?? 0o644) & 0o7777, sizeBytes, digest: fileDigest });
     }
   };
 
-  const packed = createReadStream(blobs.pathOf(digest), { highWaterMark: 1024 * 1024 });
-  // The reader of the pipeline's end sees any error.
-  const unpacked: Readable = layer.gzip
-    ? pipeline(packed, createGunzip({ chunkSize: 1024 * 1024 }), () => undefined)
-    : packed;
-  await readTar(unpacked, visit);
+  await readTar(readChunks(blobs.pathOf(digest)), visit);
 
   const gone = [...layer.deletedPaths, ...layer.emptiedPaths];
   for (const known of [files, links]) {
@@ -79,10 +78,9 @@ async function indexLayer(blobs: BlobStore, digest: string, files: Files, links:
 export async function indexLayers(
   blobs: BlobStore,
   digests: string[],
-): Promise<Pick<ImagePlatform, "layers" | "files">> {
-  const files: Files = new Map();
-  const links = new Set<string>();
+): Promise<Pick<ImagePlatform, "layers" | "files" | "containerImages">> {
+  const seen: Seen = { files: new Map(), links: new Set(), containerImages: new Map() };
   const layers: ImageLayer[] = [];
-  for (const digest of digests) layers.push(await indexLayer(blobs, digest, files, links));
-  return { layers, files: Object.fromEntries(files) };
+  for (const digest of digests) layers.push(await indexLayer(blobs, digest, seen));
+  return { layers, files: Object.fromEntries(seen.files), containerImages: Object.fromEntries(seen.containerImages) };
 }

@@ -18,15 +18,9 @@ fi
 name=$(<"$ledger/name")
 socket=/run/$name/containerd.sock
 
-"$rootfs/cri/bin/containerd" --version >/dev/null || fail "this image's containerd needs glibc 2.36 or newer"
-"$rootfs/cri/bin/runc" --version >/dev/null || fail "this image's runc needs libseccomp; install it"
-
-# What containerd and the CNI plugins write by themselves.
-note "/var/lib/$name" "/run/$name" /run/xtables.lock
-note_shared /etc/cni/net.d /var/lib/cni /run/netns /run/containerd/s
-
-for program in "$rootfs/cri/bin"/*; do place "$program" "$home/bin/${program##*/}" 755; done
-for plugin in "$rootfs/cri/cni"/*; do place "$plugin" "/opt/cni/bin/${plugin##*/}" 755; done
+# What containerd writes by itself.
+note "/var/lib/$name" "/run/$name"
+. "$rootfs/scripts/runtime-files.sh"
 if [ "$name" = containerd ]; then
   for program in containerd ctr; do
     note "/usr/bin/$program"

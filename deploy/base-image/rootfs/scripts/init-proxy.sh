@@ -8,11 +8,10 @@ part=proxy
 config=$1 unit=slipway-proxy
 
 # Checked first, so that a bad file never replaces a working one.
-problems=$(LD_LIBRARY_PATH=$rootfs/libexec/haproxy-lib "$rootfs/libexec/haproxy" -c -f "$config" 2>&1) ||
+problems=$("$rootfs/libexec/proxy/haproxy" -c -f "$config" 2>&1) ||
   fail "HAProxy refuses $config: $problems"
 
-place "$rootfs/libexec/haproxy" "$home/haproxy" 755
-for library in "$rootfs/libexec/haproxy-lib"/*; do place "$library" "$home/lib/${library##*/}" 644; done
+place_folder "$rootfs/libexec/proxy"
 place "$config" "$home/haproxy.cfg" 644
 fill "$rootfs/etc/proxy.service" "HOME=$home" | install_unit "$unit"
 mapfile -t addresses < <(awk '$1 == "bind" { print $2 }' "$config")

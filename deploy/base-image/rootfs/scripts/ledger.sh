@@ -1,4 +1,4 @@
-# Sourced by every script here, once it has set `part` to containerd, kube, registry or proxy.
+# Sourced by every script here, once it has set `part` to a name such as containerd or kube.
 # Whatever a part changes is first noted in its ledger, and `restore_*` puts back exactly that.
 set -euo pipefail
 shopt -s nullglob dotglob
@@ -51,13 +51,25 @@ note() {
   done
 }
 
+is_same() {
+  [ -f "$2" ] || return 1
+  # A minimal Red Hat host has no cmp.
+  if command -v cmp >/dev/null; then cmp -s -- "$1" "$2"; else [ "$(sha256sum <"$1")" = "$(sha256sum <"$2")" ]; fi
+}
+
 # place SOURCE TARGET MODE: renaming last leaves a running program, or a cut-off copy, harmless.
 place() {
   if [[ $2 == "$home"/* ]]; then note "$home"; else note "$2"; fi
-  if cmp -s -- "$1" "$2"; then return; fi
+  if is_same "$1" "$2"; then return; fi
   mkdir -p -- "$(dirname -- "$2")"
   install -m "$3" -- "$1" "$2.slipway-new"
   mv -fT -- "$2.slipway-new" "$2"
+}
+
+# place_folder FOLDER: copies a folder of programs into the part's home.
+place_folder() {
+  local file
+  while IFS= read -r file; do place "$1/$file" "$home/$file" 755; done < <(find "$1" -type f -printf '%P\n')
 }
 
 # place_text TARGET MODE: the same, from standard input.

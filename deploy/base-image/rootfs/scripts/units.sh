@@ -66,6 +66,18 @@ stop_unit() {
   systemctl reset-failed "$unit" 2>/dev/null || true
 }
 
+# end_leftovers UNIT: the shims, which are made to outlive their runtime.
+end_leftovers() {
+  have_ended() {
+    local left
+    left=$(grep -lsE ":/system\.slice/$1\.service\$" /proc/[0-9]*/cgroup | cut -d/ -f3 || true)
+    [ -n "$left" ] || return 0
+    kill -KILL $left 2>/dev/null
+    return 1
+  }
+  within 30 have_ended "$1" || fail "the shims of $1 did not end"
+}
+
 # Ends a part: its unit stops, everything noted is put back, and a unit of the owner's that ran before runs again.
 uninstall_part() {
   local unit= state=

@@ -1,0 +1,97 @@
+import { readdir, readFile, realpath } from "node:fs/promises";
+import { join, posix } from "node:path";
+import picomatch from "picomatch";
+import { show } from "../../lib/clusterfile/report.js";
+import type { Downloads } from "../../lib/download/downloads.js";
+import { InstructionError } from "../../lib/kubefile/instruction.js";
+import { isUrl } from "../../lib/kubefile/read-action.js";
+import { entryAt, isUnder, readFolder } from "../../lib/oci/file-tree.js";
+import type { Entries, Entry } from "../../lib/tar/write-tar.js";
+import { unreadable } from "../arguments/local-files.js";
+
+/** A file, or a folder with its `content`. */
+export interface Source {
+  name: string;
+  entry: Entry;
+  content?: Entries;
+}
+
+/** sealer 0.8's list of images with their registries' passwords. It never enters an image. */
+export const LOGINS_FILE = "imageListWithAuth.yaml";
+
+const matcher = (pattern: string): ((path: string) => boolean) =>
+  picomatch(pattern, { dot: true, noextglob: true, nobrace: true });
+
+/** The folder that a build may read from. */
+export class BuildContext {
+  private constructor(
+    readonly folder: string,
+    private readonly rules: { keeps: boolean; matches(path: string): boolean }[],
+    private readonly downloads: Downloads,
+  ) {}
+
+  static async open(given: string, downloads: Downloads): Promise<BuildContext> {
+    const folder = await realpath(`${given}/.`).catch((error: unknown) => Promise.reject(unreadable(given, error)));
+    const text = await readFile(join(folder, ".dockerignore"), "utf8").catch(() => "");
+    const lines = [...text.split("\n"), LOGINS_FILE]
+      .map((line) => line.trim())
+      .filter((line) => /^(?!#|!$)./.test(line));
+    const rules = lines.map((line) => {
+      const pattern = posix.join("/", line.replace(/^!/, "")).replace(/^\/|\/$/g, "") || "**";
+      const [itself, inside] = [matcher(pattern), matcher(`${pattern}/**`)];
+      return { keeps: line.startsWith("!"), matches: (path: string) => itself(path) || inside(path) };
+    });
+    return new BuildContext(folder, rules, downloads);
+  }
+
+  /** What an address, a path or a wildcard names. */
+  async read(source: string): Promise<Source[]> {
+    if (isUrl(source)) {
+      const name = posix.basename(new URL(source).pathname) || "index.html";
+      return [{ name, entry: { ...(await this.downloads.file(source)), mode: 0o644 } }];
+    }
+    const path = posix.normalize(source.replace(/^\/+/, "")).replace(/\/$/, "");
+    if (isUnder(path, "..")) throw this.#outside(source);
+    const found: Source[] = [];
+    for (const each of await this.#matching(path)) found.push(...(await this.#sourceAt(each)));
+    if (found.length > 0) return found;
+    throw new InstructionError(
+      `${show(source)} matches nothing in ${this.folder}`,
+      "check the path, and .dockerignore",
+    );
+  }
+
+  async #matching(pattern: string): Promise<string[]> {
+    let paths = ["."];
+    for (const part of pattern.split("/")) {
+      const within = async (parent: string): Promise<string[]> => {
+        const names = /[*?[]/.test(part) ? await readdir(join(this.folder, parent)).catch(() => []) : [part];
+        return names
+          .filter((name) => name === part || matcher(part)(name))
+          .sort()
+          .map((name) => posix.join(parent, name));
+      };
+      paths = (await Promise.all(paths.map(within))).flat();
+    }
+    return paths;
+  }
+
+  async #sourceAt(path: string): Promise<Source[]> {
+    const real = await realpath(join(this.folder, path)).catch(() => undefined);
+    if (!real || !this.#isKept(path)) return [];
+    if (!isUnder(real, this.folder.replace(/\/$/, ""))) throw this.#outside(path);
+    const entry = await entryAt(real);
+    if (!entry) return [];
+    const content =
+      "folder" in entry ? await readFolder(real, (inner) => this.#isKept(posix.join(path, inner))) : undefined;
+    return [{ name: posix.basename(path), entry, content }];
+  }
+
+  #isKept(path: string): boolean {
+    return path === "." || (this.rules.findLast(({ matches }) => matches(path))?.keeps ?? true);
+  }
+
+  #outside(source: string): InstructionError {
+    return new InstructionError(`${show(source)} leads out of ${this.folder}`, "copy it into the build's folder");
+  }
+}

@@ -1,0 +1,48 @@
+import { posix } from "node:path";
+import { show } from "../../lib/clusterfile/report.js";
+import { readChunks } from "../../lib/files/chunks.js";
+import { type Dialect, InstructionError } from "../../lib/kubefile/instruction.js";
+import type { BlobStore } from "../../lib/oci/blob-store.js";
+import { FileTree, isUnder } from "../../lib/oci/file-tree.js";
+import { type Entries, moved } from "../../lib/tar/write-tar.js";
+import type { Source } from "./build-context.js";
+
+/** As `ADD` does with a local archive. */
+export async function unpacked(source: Source, scratch: BlobStore): Promise<Source> {
+  const { name, entry } = source;
+  if (!("file" in entry) || !/\.(tar|tar\.gz|tgz)$/.test(name)) return source;
+  return { name: ".", entry, content: (await new FileTree().unpack(readChunks(entry.file), scratch)).under("") };
+}
+
+/** Since 0.9 as in a Dockerfile. In 0.8 the target is always a folder, and a copied folder keeps its name. */
+export function placeSources(sources: Source[], target: string, rootfs: FileTree, dialect: Dialect): Entries {
+  const top = posix.normalize(target.replace(/^\/+/, ""));
+  if (isUnder(top, "..")) throw new InstructionError(`${show(target)} leads out of the image`, "name a path inside it");
+  const intoFolder = dialect === "0.8" || sources.length > 1 || /(^|\/)\.?$/.test(target) || rootfs.isFolder(top);
+  const placed: Entries = {};
+  for (const { name, entry, content } of sources) {
+    const path = posix.join(top, (content ? dialect === "0.8" : intoFolder) ? name : "");
+    const entries = content ? { [path]: { folder: 0o755 }, ...moved(content, path) } : { [path]: entry };
+    for (const [each, file] of Object.entries(entries)) {
+      // A host refuses to write through a link, so the layer names the real place.
+      const real =
+        "folder" in file ? rootfs.resolve(each) : posix.join(rootfs.resolve(posix.dirname(each)), posix.basename(each));
+      if (real && !("folder" in file && rootfs.isFolder(real))) placed[real] = file;
+    }
+  }
+  for (const path of Object.keys(placed)) checkRoomFor(path, placed, rootfs);
+  return placed;
+}
+
+function checkRoomFor(path: string, placed: Entries, rootfs: FileTree): void {
+  const isFolder = "folder" in (placed[path] ?? {});
+  const clashes = rootfs.entries.has(path) && rootfs.isFolder(path) !== isFolder;
+  const parents = path
+    .split("/")
+    .slice(0, -1)
+    .map((_, index, parts) => parts.slice(0, index + 1).join("/"));
+  const blocker = clashes ? path : parents.find((parent) => rootfs.entries.has(parent) && !rootfs.isFolder(parent));
+  if (!blocker) return;
+  const next = "end a target that is a folder with /, here and in earlier lines";
+  throw new InstructionError(`${show(blocker)} would be both a file and a folder`, next);
+}

@@ -1,0 +1,73 @@
+import { join, posix } from "node:path";
+import { runTool } from "../../lib/cache/run-tool.js";
+import { badInput, SlipwayError } from "../../lib/errors/slipway-error.js";
+import type { BlobStore } from "../../lib/oci/blob-store.js";
+import { type FileTree, isUnder } from "../../lib/oci/file-tree.js";
+import { inImage } from "../../lib/rootfs/findings.js";
+import { isPackedChart } from "./describe-app.js";
+import { listedImages, type Mention } from "./image-lists.js";
+import { writeFolder } from "./write-folder.js";
+
+export interface Search {
+  rootfs: FileTree;
+  /** Only these are searched: a base has its own images already. */
+  changedPaths: ReadonlySet<string>;
+  helm(): Promise<string>;
+  /** A chart may ask for one. Empty for Helm's own guess. */
+  kubernetesVersion: string;
+  scratch: BlobStore;
+}
+
+const SEARCHED: RegExp = /^(manifests|charts|application\/apps)\//;
+const IMAGE_FIELD: RegExp =
+  /(?:^|[\s{,])["']?[\w.-]{0,60}image["']?[ \t]*:[ \t]*["']?((?:\{\{.*?\}\}|[^\s"',{}[\]|>&*])+)/g;
+
+/** By line, since templates are not YAML, and since manifests hold manifests as text. */
+export function imagesIn(text: string, file: string): Mention[] {
+  return text.split(/\r?\n/).flatMap((whole, index) => {
+    const names = [...whole.replace(/(^|\s)#.*/, "").matchAll(IMAGE_FIELD)].map(([, name = ""]) => name);
+    return names.filter((name) => !/^(null|true|false|~)$/.test(name)).map((name) => ({ name, file, line: index + 1 }));
+  });
+}
+
+async function renderChart(path: string, { rootfs, scratch, helm, kubernetesVersion }: Search): Promise<string> {
+  const entry = rootfs.get(path);
+  const isPacked = entry !== undefined && "file" in entry;
+  const folder = await writeFolder(isPacked ? { "chart.tgz": entry } : rootfs.under(path), scratch);
+  const args = ["template", "dryrun", isPacked ? join(folder, "chart.tgz") : folder];
+  const program = await helm();
+  try {
+    return await runTool(program, kubernetesVersion ? [...args, "--kube-version", kubernetesVersion] : args);
+  } catch (error) {
+    throw badInput({
+      code: "CHART_NOT_RENDERED",
+      file: inImage(path),
+      message: "Helm cannot render the chart with its default values, so its container images are unknown",
+      output: error instanceof SlipwayError ? (error.problems[0]?.output ?? "") : "",
+      next: "mend the chart's values.yaml, or name all images with --image-list and give --no-scan",
+    });
+  }
+}
+
+/** The container images that manifests, charts and the image list name. */
+export async function findImages(search: Search): Promise<Mention[]> {
+  const { rootfs, changedPaths } = search;
+  const folders = [...rootfs.entries.keys()]
+    .filter((path) => SEARCHED.test(path) && path.endsWith("/Chart.yaml"))
+    .map(posix.dirname);
+  const charts = new Set<string>();
+  const found: Mention[] = [];
+  for (const path of [...changedPaths].filter((each) => SEARCHED.test(each)).sort()) {
+    const [outermost] = folders.filter((folder) => isUnder(path, folder)).sort();
+    const text = async (): Promise<string> => String((await rootfs.read(path)) ?? "");
+    if (outermost || (await isPackedChart(path, rootfs.get(path)))) charts.add(outermost ?? path);
+    else if (path === "manifests/imageList") found.push(...listedImages(await text(), inImage(path)));
+    else if (/\.(ya?ml|tmpl)$/.test(path)) found.push(...imagesIn(await text(), inImage(path)));
+  }
+  for (const chart of charts) {
+    found.push(
+      ...imagesIn(await renderChart(chart, search), inImage(chart)).map((mention) => ({ ...mention, line: 0 })),
+    );
+  }
+  return found;
+}

@@ -1,0 +1,67 @@
+import { show } from "../../lib/clusterfile/report.js";
+import type { Extension, ImageApp } from "../../lib/images/extension.js";
+import { APP_INSTALLER, LABELS } from "../../lib/images/labels.js";
+import { type Action, InstructionError } from "../../lib/kubefile/instruction.js";
+import type { Findings } from "../../lib/rootfs/findings.js";
+
+/** An image's env, apps and launch, as the instructions change its base's. */
+export class LaunchSettings {
+  readonly env: Record<string, string>;
+  readonly apps: Map<string, ImageApp>;
+  #chosen: { launchApps: string[]; launchCommands: string[] } | undefined;
+  readonly #added: string[] = [];
+
+  constructor(private readonly base: Extension | undefined) {
+    this.env = { ...base?.env };
+    this.apps = new Map(structuredClone([...(base?.apps ?? [])]));
+  }
+
+  app(name: string): ImageApp {
+    const app = this.apps.get(name);
+    if (app) return app;
+    throw new InstructionError(`there is no app ${show(name)}`, "declare it on an earlier line with APP");
+  }
+
+  launch(action: Extract<Action, { kind: "launch" | "cmd" | "cmds" }>): void {
+    if (action.kind === "launch")
+      this.#chosen = { launchApps: action.names.map((name) => this.app(name).name), launchCommands: [] };
+    else if (action.kind === "cmds") this.#chosen = { launchApps: [], launchCommands: action.commands };
+    else this.#added.push(...action.commands);
+  }
+
+  /** Without LAUNCH or CMDS, an image that installs Kubernetes launches what its base does, and then its own CMDs. */
+  extension(type: string): Extension {
+    const { env, apps } = this;
+    if (this.#chosen) return { type, env, apps, ...this.#chosen, appsFirst: false };
+    const { launchApps = [], launchCommands = [], appsFirst } = (type !== APP_INSTALLER && this.base) || {};
+    const commands = [...launchCommands, ...this.#added];
+    const isAppsFirst = launchApps.length > 0 && commands.length > 0 && (appsFirst || launchCommands.length === 0);
+    return { type, env, apps, launchApps, launchCommands: commands, appsFirst: isAppsFirst };
+  }
+
+  warnOfGaps(
+    { type, launchApps, launchCommands }: Extension,
+    labels: Record<string, string>,
+    findings: Findings,
+  ): void {
+    const warn = (message: string, next: string): void => findings.warn({ code: "NOT_LAUNCHED", message, next });
+    const networks = [...this.apps.keys()].filter((name) => labels[LABELS.cniPrefix + name]);
+    if (type !== APP_INSTALLER && networks.length > 0 && !networks.some((name) => launchApps.includes(name))) {
+      warn(
+        `the pod network ${networks.join(", ")} is not launched`,
+        "name it first in LAUNCH, unless a command installs one",
+      );
+    }
+    if (type === APP_INSTALLER && launchApps.length + launchCommands.length === 0) {
+      warn("the image launches nothing", "end the Kubefile with LAUNCH, or name its apps in an Application document");
+    }
+    for (const { name } of launchApps
+      .flatMap((each) => this.apps.get(each) ?? [])
+      .filter((app) => !app.type && app.commands.length === 0)) {
+      warn(
+        `the files of the app ${name} are not all manifests, all scripts or a chart`,
+        "say how to launch it with APPCMDS",
+      );
+    }
+  }
+}

@@ -1,0 +1,36 @@
+import { randomBytes } from "node:crypto";
+import { createWriteStream, rmSync } from "node:fs";
+import { access, constants, open, rename, stat } from "node:fs/promises";
+import { dirname } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { badInput, failed, messageOf, SlipwayError } from "../../lib/errors/slipway-error.js";
+
+export async function checkDestination(file: string): Promise<void> {
+  const refuse = (message: string): SlipwayError =>
+    badInput({ code: "FILE_UNWRITABLE", file, message, next: "name a file in a folder that you may write to" });
+  if ((await stat(file).catch(() => undefined))?.isFile() === false) throw refuse("this is not a regular file");
+  await access(dirname(file), constants.W_OK).catch(() => Promise.reject(refuse("its folder is missing or read-only")));
+}
+
+/** An earlier file of that name is replaced only by one that is whole, and that `check` accepts. Gives its size. */
+export async function replaceFile(
+  file: string,
+  content: AsyncIterable<Uint8Array>,
+  { mode, check }: { mode: number; check?: (partial: string) => Promise<void> },
+): Promise<number> {
+  const partial = `${file}.partial-${randomBytes(4).toString("hex")}`;
+  // Also after Ctrl-C.
+  process.once("exit", () => rmSync(partial, { force: true }));
+  try {
+    await pipeline(content, createWriteStream(partial, { flags: "wx", mode, flush: true }));
+    await check?.(partial);
+    await rename(partial, file);
+    const folder = await open(dirname(file));
+    await folder.sync().finally(() => folder.close());
+    return (await stat(file)).size;
+  } catch (error) {
+    if (error instanceof SlipwayError) throw error;
+    const next = "check the disk, then run the command again";
+    throw failed({ code: "FILE_UNWRITABLE", file, message: messageOf(error), next });
+  }
+}

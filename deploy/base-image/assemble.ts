@@ -1,0 +1,104 @@
+import { readdir, readFile } from "node:fs/promises";
+import { join, relative } from "node:path";
+import { appFolder } from "../../lib/clusterfile/names.js";
+import { EXTENSION_ANNOTATION, KUBE_INSTALLER, LABELS } from "../../lib/images/labels.js";
+import type { ImageSpec } from "../../lib/oci/compose-image.js";
+import type { FileTree } from "../../lib/oci/file-tree.js";
+import { makeLayer } from "../../lib/oci/layer.js";
+import { packagePath } from "../../lib/paths/package-path.js";
+import { type Entries, type Entry, moved } from "../../lib/tar/write-tar.js";
+import { portableHostTools, portableProxy } from "./portable-programs.js";
+import type { Versions } from "./versions.js";
+
+/** What a base image is made of, for one architecture, from whichever source. */
+export interface Parts {
+  architecture: string;
+  runtime: { name: string; version: string; programs: Entries };
+  cniPlugins: Entries;
+  /** kubeadm, kubelet, kubectl and crictl. */
+  nodePrograms: Entries;
+  helm: Entry;
+  registry: Entry;
+  /** File systems that hold HAProxy, and iptables, with their libraries. */
+  proxySystem: FileTree;
+  firewallSystem: FileTree;
+  /** The files under registry/, layer by layer. */
+  containerImages: Entries[];
+  podNetwork: { name: string; type: "kube" | "shell"; launched: string; files: Entries };
+  /** Further text files of the rootfs. */
+  files?: Entries;
+}
+
+/** Changes to text files of the rootfs, by path. */
+export type Edits = Record<string, (text: string) => string>;
+
+/** The files of a folder of the package. Scripts are executable. */
+export async function packagedFiles(...folder: string[]): Promise<Record<string, { text: string; mode: number }>> {
+  const top = packagePath(...folder);
+  const files: Record<string, { text: string; mode: number }> = {};
+  for (const item of await readdir(top, { recursive: true, withFileTypes: true })) {
+    const file = join(item.parentPath, item.name);
+    const text = item.isFile() ? await readFile(file, "utf8") : undefined;
+    if (text !== undefined) files[relative(top, file)] = { text, mode: text.startsWith("#!") ? 0o755 : 0o644 };
+  }
+  return files;
+}
+
+async function textFiles(versions: Versions, edits: Edits): Promise<Entries> {
+  const files = await packagedFiles("deploy", "base-image", "rootfs");
+  for (const [path, file] of Object.entries(files)) {
+    // The scripts fill the other @NAME@ marks on each host.
+    const text = file.text
+      .replaceAll("@KUBERNETES_VERSION@", `v${versions.kubernetes}`)
+      .replaceAll("@ETCD_TAG@", versions.etcd)
+      .replaceAll("@COREDNS_TAG@", versions.coredns)
+      .replaceAll("@PAUSE_TAG@", versions.pause);
+    file.text = edits[path]?.(text) ?? text;
+  }
+  return files;
+}
+
+/** What changes least comes first, in layers of its own, so that images of different versions share them. */
+export async function assemble(parts: Parts, versions: Versions, edits: Edits = {}): Promise<ImageSpec> {
+  const { architecture, runtime, podNetwork } = parts;
+  const layers = await Promise.all([
+    makeLayer({
+      ...moved(runtime.programs, "cri/bin"),
+      ...moved(parts.cniPlugins, "cri/cni"),
+      ...moved(await portableProxy(parts.proxySystem), "libexec/proxy"),
+      "libexec/registry": parts.registry,
+      "bin/helm": parts.helm,
+    }),
+    makeLayer({
+      ...moved(parts.nodePrograms, "bin"),
+      ...moved(await portableHostTools(parts.firewallSystem), "libexec/host-tools"),
+    }),
+    ...parts.containerImages.map((files) => makeLayer(files, 0)),
+    makeLayer({
+      ...(await textFiles(versions, edits)),
+      ...parts.files,
+      ...moved(podNetwork.files, appFolder(podNetwork.name)),
+    }),
+  ]);
+  const Labels = {
+    [LABELS.clusterRuntime]: "kubernetes",
+    [LABELS.clusterRuntimeVersion]: `v${versions.kubernetes}`,
+    [LABELS.containerRuntime]: runtime.name,
+    [LABELS.containerRuntimeVersion]: runtime.version,
+    [LABELS.cniPrefix + podNetwork.name]: "true",
+    [LABELS.optionalScripts]: "v1",
+    [LABELS.hostChanges]: "v1",
+  };
+  const extension = {
+    schemaVersion: "v1alpha1",
+    type: KUBE_INSTALLER,
+    applications: [{ name: podNetwork.name, type: podNetwork.type, files: [podNetwork.launched], version: "v1" }],
+    launch: { app_names: [podNetwork.name] },
+  };
+  return {
+    architecture,
+    layers,
+    config: { Labels },
+    annotations: { [EXTENSION_ANNOTATION]: JSON.stringify(extension) },
+  };
+}

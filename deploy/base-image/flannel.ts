@@ -1,0 +1,47 @@
+import { parseAllDocuments, stringify } from "yaml";
+import { DEFAULT_REGISTRY_ADDRESS } from "../../lib/cluster/endpoints.js";
+import { failed } from "../../lib/errors/slipway-error.js";
+import { checkImageName } from "../../lib/images/image-name.js";
+import type { Reference } from "../../lib/oci/reference.js";
+import { type Parts, packagedFiles } from "./assemble.js";
+
+interface Container {
+  name: string;
+  image: string;
+  args?: string[];
+  env?: object[];
+}
+
+type Resource = { spec?: { template?: { spec?: { containers?: Container[]; initContainers?: Container[] } } } } | null;
+
+// install.sh puts the cluster's own ranges in its place.
+const MAKERS_RANGE = '"Network": "10.244.0.0/16"';
+
+/** The makers' manifest as an app that pulls from the cluster's registry, and the images that it names. */
+export async function flannelApp(manifest: string): Promise<{ app: Parts["podNetwork"]; images: Reference[] }> {
+  const resources = parseAllDocuments(manifest).map((document) => document.toJS() as Resource);
+  const pods = resources.flatMap((resource) => resource?.spec?.template?.spec ?? []);
+  const containers = pods.flatMap(({ initContainers = [], containers: own = [] }) => [...initContainers, ...own]);
+  const daemon = containers.find(({ name }) => name === "kube-flannel");
+  if (!daemon || !manifest.includes(MAKERS_RANGE)) {
+    const message = "Flannel's manifest lacks its container kube-flannel, or its usual network";
+    throw failed({ code: "UNEXPECTED_MANIFEST", message, next: "choose another version with --with flannel=VERSION" });
+  }
+  // Otherwise it takes the interface of the default route, which may be the wrong one or, offline, none.
+  daemon.args = [...(daemon.args ?? []), "--iface=$(NODE_ADDRESS)"];
+  daemon.env = [
+    ...(daemon.env ?? []),
+    { name: "NODE_ADDRESS", valueFrom: { fieldRef: { fieldPath: "status.hostIP" } } },
+  ];
+  const images = containers.map((container) => {
+    const reference = checkImageName(container.image);
+    container.image = `${DEFAULT_REGISTRY_ADDRESS}/${reference.repository}:${reference.tag}`;
+    return reference;
+  });
+  const documents = resources.filter(Boolean).map((resource) => stringify(resource, { version: "1.1", lineWidth: 0 }));
+  const files = {
+    ...(await packagedFiles("deploy", "base-image", "flannel")),
+    "kube-flannel.yml": { text: documents.join("---\n") },
+  };
+  return { app: { name: "flannel", type: "shell", launched: "install.sh", files }, images };
+}

@@ -1,0 +1,1 @@
+export { createBaseImage, upstreamHelm } from "./upstream.js";

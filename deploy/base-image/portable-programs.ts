@@ -1,0 +1,80 @@
+import { posix } from "node:path";
+import { failed } from "../../lib/errors/slipway-error.js";
+import type { FileTree } from "../../lib/oci/file-tree.js";
+import { type Entries, type FileEntry, moved } from "../../lib/tar/write-tar.js";
+import { needsOf } from "./elf.js";
+
+const PROGRAM_FOLDERS: string[] = ["usr/local/sbin", "usr/local/bin", "usr/sbin", "usr/bin", "sbin", "bin"];
+const LIBRARY_FOLDERS: string[] = ["usr/local/lib", "usr/lib", "lib", "usr/lib64", "lib64"].flatMap((folder) => [
+  ...["x86_64", "aarch64"].map((machine) => `${folder}/${machine}-linux-gnu`),
+  folder,
+]);
+// glibc loads it when a thread ends, though no program names it.
+const UNWINDER = "libgcc_s.so.1";
+
+const find = (tree: FileTree, folders: string[], name: string): string | undefined =>
+  folders.map((folder) => `${folder}/${name}`).find((path) => tree.get(path));
+
+export const findProgram = (tree: FileTree, name: string): string | undefined => find(tree, PROGRAM_FOLDERS, name);
+
+export function partOf(tree: FileTree, path: string | undefined, what: string): FileEntry {
+  const entry = path === undefined ? undefined : tree.get(path);
+  if (entry && "file" in entry) return { ...entry, mode: 0o755 };
+  const next = "choose another version of that part with --with";
+  throw failed({ code: "PART_MISSING", message: `the downloads do not hold ${what}`, next });
+}
+
+/** The libraries that these files load, by the names that they are loaded under. */
+export async function librariesOf(tree: FileTree, paths: string[]): Promise<Entries> {
+  const found: Entries = {};
+  const ahead = [...paths];
+  for (const path of ahead) {
+    for (const name of needsOf((await tree.read(path)) ?? Buffer.alloc(0)).libraries) {
+      if (found[name]) continue;
+      const library = find(tree, LIBRARY_FOLDERS, name);
+      found[name] = partOf(tree, library, `${name}, which ${path} loads`);
+      if (library) ahead.push(library);
+    }
+  }
+  return found;
+}
+
+/** iptables' extensions, by their paths in the tree. */
+export function firewallExtensions(tree: FileTree): Entries {
+  const folder = find(tree, LIBRARY_FOLDERS, "xtables") ?? "";
+  const paths = folder ? Object.keys(tree.under(folder)).map((name) => `${folder}/${name}`) : [];
+  return Object.fromEntries(paths.map((path) => [path, partOf(tree, path, path)]));
+}
+
+/** Each program becomes a script that starts it through its own loader and libraries, so that any host can run it. */
+async function portable(tree: FileTree, names: string[], plugins: string[], loaderFlags = ""): Promise<Entries> {
+  const entries: Entries = {};
+  const unwinder = find(tree, LIBRARY_FOLDERS, UNWINDER);
+  if (unwinder) entries[`lib/${UNWINDER}`] = partOf(tree, unwinder, UNWINDER);
+  for (const name of names) {
+    const path = findProgram(tree, name) ?? name;
+    entries[`lib/${name}.bin`] = partOf(tree, path, name);
+    const { loader } = needsOf((await tree.read(path)) ?? Buffer.alloc(0));
+    // The process is named after its loader's file.
+    if (loader) entries[`lib/${name}`] = partOf(tree, loader, loader);
+    const start = loader ? `"$here/lib/${name}" --library-path "$here/lib" ${loaderFlags}` : "";
+    const text = `#!/bin/sh\nhere=\${0%/*}\nXTABLES_LIBDIR=$here/xtables exec ${start} "$here/lib/${name}.bin" "$@"\n`;
+    Object.assign(entries, moved(await librariesOf(tree, [path, ...plugins]), "lib"), {
+      [name]: { text, mode: 0o755 },
+    });
+  }
+  return entries;
+}
+
+/** HAProxy reloads by starting its first argument again. */
+export const portableProxy = (tree: FileTree): Promise<Entries> => portable(tree, ["haproxy"], [], '--argv0 "$0"');
+
+/** What a minimal host lacks. kube-proxy's image has conntrack for as long as kubeadm asks for it. */
+export async function portableHostTools(tree: FileTree): Promise<Entries> {
+  const optional = ["xtables-nft-multi", "conntrack"].filter((name) => findProgram(tree, name));
+  const extensions = firewallExtensions(tree);
+  return {
+    ...(await portable(tree, ["xtables-legacy-multi", ...optional], Object.keys(extensions))),
+    ...Object.fromEntries(Object.entries(extensions).map(([path, file]) => [`xtables/${posix.basename(path)}`, file])),
+  };
+}

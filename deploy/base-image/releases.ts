@@ -1,0 +1,56 @@
+import { HELM_VERSION, type Versions } from "./versions.js";
+
+/** A file, and where its makers publish its SHA-256. */
+export type Release = [url: string, checksums: string];
+
+const github = (project: string, version: string): string =>
+  `https://github.com/${project}/releases/download/v${version}`;
+const beside = (url: string, suffix: string): Release => [url, `${url}.${suffix}`];
+
+export const kubernetesRelease = (program: string, version: string, architecture: string): Release =>
+  beside(`https://dl.k8s.io/release/v${version}/bin/linux/${architecture}/${program}`, "sha256");
+
+/** `platform` is such as linux-amd64. */
+export const helmRelease = (platform: string, version: string = HELM_VERSION): Release =>
+  beside(`https://get.helm.sh/helm-v${version}-${platform}.tar.gz`, "sha256sum");
+
+/** It has no published checksum. */
+export const flannelManifest = ({ flannel }: Versions): string =>
+  `${github("flannel-io/flannel", flannel)}/kube-flannel.yml`;
+
+export function releasesOf(
+  { containerd, runc, cni, crictl, registry, helm }: Versions,
+  architecture: string,
+): Record<"containerd" | "runc" | "cni" | "crictl" | "registry" | "helm", Release> {
+  const platform = `linux-${architecture}`;
+  const runcFolder = github("opencontainers/runc", runc);
+  return {
+    // The static build, since the other needs a newer glibc than RHEL 8, Kylin and openEuler have.
+    containerd: beside(
+      `${github("containerd/containerd", containerd)}/containerd-static-${containerd}-${platform}.tar.gz`,
+      "sha256sum",
+    ),
+    runc: [`${runcFolder}/runc.${architecture}`, `${runcFolder}/runc.sha256sum`],
+    cni: beside(`${github("containernetworking/plugins", cni)}/cni-plugins-${platform}-v${cni}.tgz`, "sha256"),
+    crictl: beside(`${github("kubernetes-sigs/cri-tools", crictl)}/crictl-v${crictl}-${platform}.tar.gz`, "sha256"),
+    registry: beside(
+      `${github("distribution/distribution", registry)}/registry_${registry}_linux_${architecture}.tar.gz`,
+      "sha256",
+    ),
+    helm: helmRelease(platform, helm),
+  };
+}
+
+/** HAProxy's makers publish only its source, so it comes from Docker's official image. */
+export const proxyImage = ({ haproxy }: Versions): string => `docker.io/library/haproxy:${haproxy}`;
+
+export const kubeProxyImage = ({ kubernetes }: Versions): string => `registry.k8s.io/kube-proxy:v${kubernetes}`;
+
+export function controlPlaneImages(versions: Versions): string[] {
+  const { kubernetes, pause, coredns, etcd } = versions;
+  const components = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"].map(
+    (name) => `${name}:v${kubernetes}`,
+  );
+  const names = [`pause:${pause}`, `coredns/coredns:${coredns}`, `etcd:${etcd}`, ...components];
+  return [...names.map((name) => `registry.k8s.io/${name}`), kubeProxyImage(versions)];
+}

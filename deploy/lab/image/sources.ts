@@ -1,0 +1,86 @@
+import { readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { cached } from "../../../lib/cache/cached.js";
+import { runTool } from "../../../lib/cache/run-tool.js";
+import type { Suite } from "../../../lib/debian/debian-mirror.js";
+import { unpackPackages } from "../../../lib/debian/unpack-packages.js";
+import { badInput, SlipwayError } from "../../../lib/errors/slipway-error.js";
+import type { Report } from "../report.js";
+import { condaPrograms } from "./conda.js";
+
+export const CONTROL_PLANE: string[] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+export const NODE_PROGRAMS: string[] = ["kubeadm", "kubelet", "kubectl"];
+export const CNI_PLUGINS: string[] = ["bridge", "host-local", "loopback", "portmap"];
+
+const KNOWN_VERSIONS = "1.34.3, 1.33.4, 1.32.3, 1.31.4, 1.30.3, 1.29.4, 1.25.3, 1.24.3, 1.23.6 or 1.22.4";
+
+// Bookworm's are too old, and its busybox crashes on `wget -T`. These builds run on its glibc, which trixie's runc does not.
+const TRIXIE: string[] = ["containerd", "docker-registry", "etcd-server", "etcd-client", "busybox-static"];
+const BOOKWORM: string[] = [
+  ...["runc", "libc6"],
+  ...["iptables", "libxtables12", "libip4tc2", "libip6tc2"],
+  ...["conntrack", "libnetfilter-conntrack3", "libnfnetlink0", "libmnl0"],
+  ...["haproxy", "libcrypt1", "liblua5.3-0", "libpcre2-8-0", "libssl3", "libgcc-s1", "libstdc++6"],
+  ...["libopentracing-c-wrapper0", "libopentracing1"],
+  ...["libsystemd0", "libcap2", "libgcrypt20", "libgpg-error0", "liblz4-1", "liblzma5", "libzstd1"],
+];
+
+/** Folders of programs. The Debian ones are laid out as a root file system. */
+export interface Sources {
+  kubernetes: string;
+  addons: string;
+  bookworm: string;
+  trixie: string;
+}
+
+export async function kubernetesPrograms(version: string, report: Report): Promise<string> {
+  const packages = ["server", "node", "client"].map((part) => `kubernetes-${part}==${version}`);
+  const files = [...CONTROL_PLANE, ...NODE_PROGRAMS, "kube-proxy"].map((name) => `bin/${name}`);
+  try {
+    return await condaPrograms(`kubernetes-${version}`, packages, files, () =>
+      report(`fetching Kubernetes ${version}`),
+    );
+  } catch (error) {
+    const output = error instanceof SlipwayError ? (error.problems[0]?.output ?? "") : "";
+    if (!/does not exist|nothing provides/.test(output)) throw error;
+    const message = `conda-forge has no Kubernetes ${version}`;
+    throw badInput({ code: "BAD_KUBERNETES_VERSION", message, next: `choose ${KNOWN_VERSIONS}` });
+  }
+}
+
+/** CoreDNS, the CNI plugins, Helm and grpcurl. One request, because each reads the channel's whole index. */
+export function addonPrograms(report: Report): Promise<string> {
+  const files = ["bin/coredns", "bin/grpcurl", "bin/helm", ...CNI_PLUGINS.map((name) => `lib/cni/${name}`)];
+  return condaPrograms("addons", ["coredns", "grpcurl", "cni-plugins", "kubernetes-helm<4"], files, () =>
+    report("fetching CoreDNS, the CNI plugins, Helm and grpcurl"),
+  );
+}
+
+export function debianTree(suite: Suite, packages: string[], report: Report): Promise<string> {
+  return cached(`debian-${suite}`, packages, async (folder) => {
+    report(`fetching ${packages.length} packages of Debian ${suite}`);
+    const unpacked = join(folder, ".packages");
+    await writeFile(join(folder, "versions.json"), JSON.stringify(await unpackPackages(suite, packages, unpacked)));
+    for (const name of await readdir(unpacked)) await runTool("cp", ["-alT", join(unpacked, name), folder]);
+    await rm(unpacked, { recursive: true });
+  });
+}
+
+/** The makers' version of a package in a Debian folder, such as 3.5.16. */
+export async function upstreamVersion(tree: string, name: string): Promise<string> {
+  const versions = JSON.parse(await readFile(join(tree, "versions.json"), "utf8")) as Record<string, string>;
+  return /\d+\.\d+\.\d+/.exec(versions[name] ?? "")?.[0] ?? "";
+}
+
+export async function fetchSources(version: string, report: Report): Promise<Sources> {
+  const fetches = [
+    kubernetesPrograms(version, report),
+    addonPrograms(report),
+    debianTree("bookworm", BOOKWORM, report),
+    debianTree("trixie", TRIXIE, report),
+  ] as const;
+  // No download is left running behind an error.
+  await Promise.allSettled(fetches);
+  const [kubernetes, addons, bookworm, trixie] = await Promise.all(fetches);
+  return { kubernetes, addons, bookworm, trixie };
+}

@@ -1,0 +1,121 @@
+import { readFile } from "node:fs/promises";
+import type { IncomingMessage } from "node:http";
+import { posix } from "node:path";
+import { required } from "../contracts/format-version.js";
+import { sha256 } from "../digest/digest-of.js";
+import { badInput, failed, transient } from "../errors/slipway-error.js";
+import { readChunks } from "../files/chunks.js";
+import { send, shown } from "../http/send.js";
+import { connectRegistry } from "../oci/connect-registry.js";
+import type { Descriptor } from "../oci/documents.js";
+import { layersOf, readImage } from "../oci/read-image.js";
+import { formatReference, type Reference } from "../oci/reference.js";
+import type { Login, RegistryClient } from "../oci/registry-client.js";
+import type { ContainerImage } from "../oci/registry-files.js";
+import { type Downloaded, download, type Progress, readDownloaded, type Wanted } from "./download-folder.js";
+import { Mirrors } from "./mirrors.js";
+
+export interface DownloadOptions {
+  mirrors?: string[];
+  /** A folder to read from, instead of the network. */
+  from?: string;
+  insecure?: boolean;
+  /** By registry, instead of the saved ones. */
+  logins?: Map<string, Login>;
+  progress?: Progress;
+}
+
+export interface DownloadedImage extends ContainerImage {
+  layers: Downloaded[];
+}
+
+const RANGE_STATUSES: number[] = [200, 206, 416];
+
+/** From a file with one checksum, or with a line for each of several files. */
+export function checksumIn(text: string, name: string): string | undefined {
+  const lines = [...text.matchAll(/^([0-9a-f]{64})(?:[ \t]+\*?(\S+))?\s*$/gim)];
+  const own = lines.find(([, , file]) => (file ? posix.basename(file) === name : lines.length === 1));
+  return own && `sha256:${own[1]?.toLowerCase()}`;
+}
+
+/** Files and container images from other sites, by way of mirrors, proxies or a folder. */
+export class Downloads {
+  readonly #mirrors: Mirrors;
+  readonly #registries = new Map<string, Promise<RegistryClient>>();
+
+  constructor(private readonly options: DownloadOptions = {}) {
+    this.#mirrors = new Mirrors(options.mirrors ?? []);
+  }
+
+  /** `checksums` is the address of the file in which its makers publish its checksum. */
+  async file(address: string, checksums?: string): Promise<Downloaded> {
+    const url = new URL(address);
+    const digest = checksums && checksumIn(await this.text(checksums), posix.basename(url.pathname));
+    if (checksums && !digest) {
+      const message = `${checksums} has no checksum for ${shown(url)}`;
+      throw failed({ code: "CHECKSUM_MISSING", message, next: "check that the mirror serves the makers' own file" });
+    }
+    const query = url.search && `-${sha256(url.search).slice(0, 16)}`;
+    const path = url.host + url.pathname.replace(/\/$/, "/index") + query;
+    return this.#get({ path, digest, request: (headers) => this.#request(this.#mirrors.rewrite(url), headers) });
+  }
+
+  async text(address: string): Promise<string> {
+    return readFile((await this.file(address)).file, "utf8");
+  }
+
+  /** Its tag keeps the makers' index, so the images of several architectures merge into one. */
+  async image(reference: Reference, architecture: string): Promise<DownloadedImage> {
+    const { registry, repository, tag } = reference;
+    const fetched = { manifests: {} as Record<string, Downloaded>, blobs: {} as Record<string, Downloaded> };
+    const get = async (kind: keyof typeof fetched, name: string): Promise<Downloaded> => {
+      const request: Wanted["request"] = async (headers) =>
+        (await this.#registry(registry)).open("GET", `./${repository}/${kind}/${name}`, RANGE_STATUSES, { headers });
+      const path = `${registry}/v2/${repository}/${kind}/${name}`;
+      const got = fetched[kind][name] ?? (await this.#get({ path, digest: name === tag ? undefined : name, request }));
+      fetched[kind][got.digest] = got;
+      return got;
+    };
+    const { digest } = await get("manifests", reference.digest || tag);
+    const fits = ({ platform }: Descriptor): boolean =>
+      platform?.os === "linux" && platform.architecture === architecture;
+    const source = {
+      digest,
+      open: async (name: string, kind: keyof typeof fetched) => readChunks((await get(kind, name)).file),
+    };
+    const image = await readImage(source, (entries) => entries.filter(fits));
+    const [platform] = image.platforms;
+    if (platform?.architecture !== architecture) {
+      const message = `${formatReference(reference)} has no image for ${architecture}`;
+      throw badInput({ code: "NO_SUCH_PLATFORM", message, next: "choose another image, or another --platform" });
+    }
+    // An index may have several variants of one architecture, and a host may pick any.
+    for (const layer of layersOf(image)) await get("blobs", layer.digest);
+    const layers = platform.layers.map((layer) => required(fetched.blobs[layer.digest], "a layer"));
+    return { repository, tag, digest, ...fetched, layers };
+  }
+
+  #get(wanted: Wanted): Promise<Downloaded> {
+    const { from, progress = (_title, content) => content } = this.options;
+    return from ? readDownloaded(wanted, from) : download(wanted, progress);
+  }
+
+  #registry(name: string): Promise<RegistryClient> {
+    const { insecure, logins } = this.options;
+    const client =
+      this.#registries.get(name) ??
+      connectRegistry(name, { insecure, login: logins?.get(name) }, this.#mirrors.of(name));
+    this.#registries.set(name, client);
+    return client;
+  }
+
+  async #request(url: URL, headers: Parameters<Wanted["request"]>[0]): Promise<IncomingMessage> {
+    const response = await send(url, { headers });
+    const { statusCode: status = 0 } = response;
+    if (RANGE_STATUSES.includes(status)) return response;
+    response.destroy();
+    const message = `${shown(url)} answered with status ${status}`;
+    const next = "check the version or the address, and that the mirror has the file";
+    throw (status >= 500 || status === 429 ? transient : failed)({ code: "DOWNLOAD_FAILED", message, next });
+  }
+}

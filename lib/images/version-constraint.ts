@@ -1,0 +1,30 @@
+import semver from "semver";
+
+interface Term {
+  range: string;
+  isNegated: boolean;
+}
+
+const TERM: RegExp = /v?[\dxX*][\w.*+-]*\s+-\s+v?[\dxX*][\w.*+-]*|(?:[<>=!~^]+\s*)?[^\s,]+/g;
+
+/** Alternatives, each of terms that must all hold. It is npm's syntax, with commas and `!=`. */
+function parse(constraint: string): Term[][] | undefined {
+  const alternatives = constraint.split("||").map((alternative) =>
+    (alternative.match(TERM) ?? []).map((term) => ({
+      range: term.replace(/^!=/, "").replace(/^=([<>])/, "$1="),
+      isNegated: term.startsWith("!="),
+    })),
+  );
+  const isSound = (terms: Term[]): boolean => terms.length > 0 && terms.every(({ range }) => semver.validRange(range));
+  return alternatives.every(isSound) ? alternatives : undefined;
+}
+
+export const isConstraint = (text: string): boolean => parse(text) !== undefined;
+
+/** An empty constraint allows every version, and a malformed one none. */
+export function meetsConstraint(version: string, constraint: string): boolean {
+  if (constraint.trim() === "") return true;
+  const holds = ({ range, isNegated }: Term): boolean =>
+    semver.satisfies(version, range, { includePrerelease: /\d-\w/.test(range) }) !== isNegated;
+  return parse(constraint)?.some((terms) => terms.every(holds)) ?? false;
+}

@@ -1,0 +1,51 @@
+import { show } from "../clusterfile/report.js";
+import { InstructionError, type Pairs } from "./instruction.js";
+
+const WORD: RegExp = /(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\s"'])+/gu;
+
+/** Split at spaces outside quotes, up to a comment. */
+export function wordsOf(text: string): string[] {
+  const all = [...text.matchAll(WORD)];
+  const comment = all.find(([word]) => word.startsWith("#"))?.index ?? text.length;
+  if (/["']/.test(text.slice(0, comment).replace(WORD, ""))) {
+    throw new InstructionError("a quote is not closed", "close it, or put the whole value in the other kind of quotes");
+  }
+  const unquoted = (word: string): string =>
+    word.replace(
+      /"((?:[^"\\]|\\.)*)"|'([^']*)'/gu,
+      (_all, double?: string, single = "") => double?.replace(/\\(["\\])/g, "$1") ?? single,
+    );
+  return all.filter(({ index }) => index < comment).map(([word]) => unquoted(word));
+}
+
+/** Undefined unless the text is a JSON list of strings. */
+export function jsonList(text: string): string[] | undefined {
+  try {
+    const list: unknown = JSON.parse(text);
+    return Array.isArray(list) && list.every((item) => typeof item === "string") ? list : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function pairsOf(words: string[], isName: (name: string) => boolean): Pairs {
+  if (words.length === 0) throw new InstructionError("it has no entry", "write NAME=VALUE");
+  return words.map((word, index) => {
+    const [, name = "", value = ""] = /^([^=]+)=(.*)$/s.exec(word) ?? [];
+    if (isName(name)) return [name, value];
+    // A word without = may be the rest of a password.
+    const which = name ? show(name) : `word ${index + 1}`;
+    throw new InstructionError(
+      `${which} is not a name followed by = and a value`,
+      "write NAME=VALUE, with quotes around a value that has spaces",
+    );
+  });
+}
+
+/** Fills in $NAME, ${NAME} and ${NAME:-default}. An unknown name stays, since a shell may know it later. */
+export function expand(text: string, values: ReadonlyMap<string, string>): string {
+  return text.replace(/\$(?:(\w+)|\{(\w+)(?::-([^}]*))?\})/g, (all, bare?: string, braced = "", fallback?: string) => {
+    const value = values.get(bare ?? braced);
+    return value === undefined ? all : value || (fallback ?? "");
+  });
+}

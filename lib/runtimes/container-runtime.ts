@@ -1,0 +1,31 @@
+import type { RegistrySpec } from "../contracts/types.js";
+
+export interface ClientFacts {
+  registry: RegistrySpec;
+  /** Nearest first. */
+  replicas: string[];
+  hasProxy: boolean;
+  /** Empty for the host's own CAs alone. */
+  caCertificate: string;
+}
+
+export interface ClientFile {
+  path: string;
+  mode: string;
+  content: string;
+  /** A file of the host's owner at that path stays. */
+  yields?: boolean;
+}
+
+/** All that Slipway knows of a container runtime. The image's `scripts/<name>.sh` installs it. */
+export interface ContainerRuntime {
+  dataFolder: string;
+  /** Defines `run_in_image IMAGE FOLDER COMMAND...`, which sees the folder as /work. */
+  shellFunctions: string;
+  /** Where the kubelet finds it, unless the image's script says otherwise. */
+  socket(kubernetesMinor: number): string;
+  /** Why it cannot carry this Kubernetes, given the paths of the image's files. */
+  whyUnfit(kubernetesMinor: number, paths: string[]): string | undefined;
+  /** What lets it pull from the cluster's registry. */
+  clientFiles(facts: ClientFacts): ClientFile[];
+}

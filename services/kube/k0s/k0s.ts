@@ -1,0 +1,87 @@
+import { gunzipSync } from "node:zlib";
+import { stringify } from "yaml";
+import { cgroupDriverOf } from "../../../lib/cluster/cgroup-driver.js";
+import { API_NAME, registryAddress } from "../../../lib/cluster/endpoints.js";
+import { renderCode, renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
+import { clusterEnv } from "../../../lib/steps/image-env.js";
+import { readFromHost } from "../../../lib/steps/read-from-host.js";
+import type { Step } from "../../../lib/steps/step.js";
+import type { Gateway } from "../access/gateway.js";
+import { podSubnetOf } from "../kubeadm/render-kubeadm-config.js";
+import type { NodeIdentity } from "../nodes/inspect-node.js";
+import type { ClusterRuntime } from "../runtimes/cluster-runtime.js";
+import { k0sEtcd } from "./k0s-etcd.js";
+
+const SPARE_TOKEN_SECONDS = 300;
+
+function k0sScript(step: Step, file: string, variables: ScriptVariables = {}): string {
+  const files = ["scripts/node-network.sh", "k0s/wipe.sh", `k0s/${file}`].map((name) => `services/kube/${name}`);
+  return renderScript(files, { ...clusterEnv(step), pod_ranges: [podSubnetOf(step.recipe)], ...variables });
+}
+
+/** k0s fills in the rest. The API's name lists every master in each host's /etc/hosts. */
+function renderConfig(step: Step, { address }: NodeIdentity): string {
+  const spec = {
+    api: { address, externalAddress: API_NAME, sans: [address, API_NAME] },
+    storage: { type: "etcd", etcd: { peerAddress: address } },
+    network: { podCIDR: podSubnetOf(step.recipe) },
+    images: { repository: registryAddress(step.registry) },
+    telemetry: { enabled: false },
+  };
+  return stringify({ apiVersion: "k0s.k0sproject.io/v1beta1", kind: "ClusterConfig", metadata: { name: "k0s" }, spec });
+}
+
+async function install(step: Step, node: NodeIdentity, asMaster: boolean, token: string): Promise<void> {
+  const role = asMaster ? "controller" : "worker";
+  const kubelet = [
+    `--node-ip=${node.address}`,
+    `--hostname-override=${node.name}`,
+    `--cgroup-driver=${cgroupDriverOf(step.recipe.env)}`,
+  ];
+  // A master is a Node, as with kubeadm, and so reaches pods without konnectivity, whose agents could not resolve the API's name.
+  const controller = ["--config=/etc/k0s/k0s.yaml", "--enable-worker", "--disable-components=konnectivity-server"];
+  const text = k0sScript(step, "start.sh", {
+    role,
+    token,
+    config: asMaster ? renderConfig(step, node) : "",
+    operation: step.command.operation,
+    flags: [
+      ...(asMaster ? controller : []),
+      `--cri-socket=remote:${node.criSocket}`,
+      `--kubelet-extra-args=${kubelet.join(" ")}`,
+    ],
+  });
+  await step.change({
+    title: `k0s install ${role}`,
+    text,
+    next: `mend the cause (see \`journalctl -u k0s${role}\`), then run the same command again`,
+  });
+}
+
+/** A token is a packed kubeconfig, whose own token starts with the id. */
+async function invalidate(gateway: Gateway, token: string): Promise<void> {
+  const [, id = ""] = /token: *([a-z0-9]{6})\./.exec(gunzipSync(Buffer.from(token, "base64")).toString()) ?? [];
+  await readFromHost(gateway, {
+    title: "k0s token invalidate",
+    text: renderCode('k0s token invalidate "$id"', { id }),
+  });
+}
+
+export const k0s: ClusterRuntime = {
+  start: (step, node) => install(step, node, true, ""),
+
+  async join(step, { gateway }, node, asMaster): Promise<void> {
+    const terms = { role: asMaster ? "controller" : "worker", seconds: step.remainingSeconds + SPARE_TOKEN_SECONDS };
+    const text = renderCode('k0s token create "--role=$role" "--expiry=${seconds}s"', terms);
+    const token = (await readFromHost(gateway, { title: "k0s token create", text })).trim();
+    await install(step, node, asMaster, token);
+    // The join's own outcome matters more, and the token expires anyway.
+    await invalidate(gateway, token).catch(() => step.note("could not invalidate the join token"));
+  },
+
+  // Its tokens cannot be found again, and expire with the step.
+  tidyAfterJoin: async () => undefined,
+  reset: (step) => ({ title: "k0s reset", text: k0sScript(step, "reset.sh") }),
+  restartKubelet: () => ({ title: "restarting k0s", text: renderCode('systemctl restart "k0s$(k0s_role)"') }),
+  etcd: async (gateway) => k0sEtcd(gateway),
+};

@@ -1,0 +1,5 @@
+[ -e "$state/kube" ] || exit 0
+wipe_k0s
+run_image_script_if_present uninstall-kube.sh
+release k0s
+rm -rf "$state/network" "$state/k0s" "$state/kube"

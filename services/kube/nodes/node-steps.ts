@@ -1,0 +1,51 @@
+import { failed } from "../../../lib/errors/slipway-error.js";
+import { OUTPUTS } from "../../../lib/steps/phases.js";
+import type { Step, StepOutputs } from "../../../lib/steps/step.js";
+import { type ClusterApi, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
+import { isVotingMember, leaveEtcd } from "../etcd/membership.js";
+import { runtimeOf } from "../runtimes/choose-runtime.js";
+import { liftBars } from "./bars.js";
+import { inspectNode } from "./inspect-node.js";
+import { describeNode } from "./read-nodes.js";
+import { registerMasterAgain } from "./restart-kubelet.js";
+
+export async function initCluster(step: Step): Promise<StepOutputs> {
+  const { node, joinedIn } = await inspectNode(step);
+  if (!joinedIn) await runtimeOf(step.recipe).start(step, node);
+  return { [OUTPUTS.nodeName]: node.name };
+}
+
+export async function joinCluster(step: Step, api: ClusterApi): Promise<StepOutputs> {
+  const asMaster = step.command.phase === "join-master";
+  const { node, joinedIn } = await inspectNode(step);
+  const { name } = node;
+  const registered = await unlessStatus(NOT_FOUND, api.core.readNode({ name }));
+  if (registered && describeNode(registered).address !== node.address) {
+    throw failed({
+      code: "DUPLICATE_NODE_NAME",
+      message: `the cluster already has a node named ${name}, at ${describeNode(registered).address}`,
+      next: "give this host a name of its own",
+    });
+  }
+  const hasJoined = asMaster
+    ? joinedIn && (await isVotingMember(step, api))
+    : joinedIn === step.command.operation || (joinedIn && registered);
+  if (hasJoined) {
+    // Only its Node was deleted. To join anew it would have to leave etcd, which may need it.
+    if (asMaster && !(registered && describeNode(registered).controlPlane)) await registerMasterAgain(step, api, name);
+    await runtimeOf(step.recipe).tidyAfterJoin(step, api);
+    return { [OUTPUTS.nodeName]: name };
+  }
+
+  // What an earlier attempt left in the cluster would block this one.
+  if (asMaster) await leaveEtcd(step);
+  await step.confirm();
+  if (registered) await unlessStatus(NOT_FOUND, api.core.deleteNode({ name }));
+  await liftBars(api, node);
+  await runtimeOf(step.recipe).join(step, api, node, asMaster);
+  return { [OUTPUTS.nodeName]: name };
+}
+
+export async function resetNode(step: Step): Promise<void> {
+  await step.change(runtimeOf(step.recipe).reset(step));
+}

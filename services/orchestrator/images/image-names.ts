@@ -1,0 +1,61 @@
+import { recipeCodec } from "../../../lib/contracts/codecs.js";
+import { required } from "../../../lib/contracts/format-version.js";
+import type { Image, ImageRecord, Recipe } from "../../../lib/contracts/types.js";
+import { messageOf, notFound, refused } from "../../../lib/errors/slipway-error.js";
+import { sweepHolder } from "../../../lib/images/image-client.js";
+import { checkImageName, imageKey } from "../../../lib/images/image-name.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+
+export type StoredImage = ImageRecord & { image: Image };
+
+/** The pool whose registry services take uploads. */
+export const storePool = ({ settings }: ServiceContext): string => settings.pools[0] ?? "default";
+
+export async function findImage({ records }: ServiceContext, name: string): Promise<StoredImage> {
+  const record = await records.images.get(imageKey(name));
+  if (record) return { ...record, image: required(record.image, "the record's image") };
+  const message = `the image ${name} is not in the image store`;
+  throw notFound({ code: "IMAGE_NOT_FOUND", message, next: "see `slipway image ls`" });
+}
+
+async function clusterRecipes({ records, vault }: ServiceContext): Promise<Recipe[]> {
+  return Promise.all((await records.clusters.list()).map(({ recipeRef }) => vault.get(recipeCodec, recipeRef)));
+}
+
+/** After a name has gone or moved. A cluster is pinned to its layers, whatever becomes of their name. */
+export async function freeSpace(context: ServiceContext, holders: string[]): Promise<void> {
+  const sweep = async (holder: string): Promise<void> => {
+    const lists = (await clusterRecipes(context)).flatMap(({ layers }) => Object.values(layers));
+    const pinned = lists.flatMap(({ layers }) => layers.map(({ digest }) => digest));
+    await sweepHolder(context, storePool(context), holder, pinned);
+  };
+  // The next sweep frees what this one leaves.
+  for (const holder of holders)
+    await sweep(holder).catch((error: unknown) => context.log.warn({ holder }, messageOf(error)));
+}
+
+export async function tagImage(context: ServiceContext, name: string, newName: string): Promise<Image> {
+  checkImageName(newName);
+  const record = await findImage(context, name);
+  const replaced = await context.records.images.get(imageKey(newName));
+  const image = { ...record.image, name: newName };
+  await context.records.images.put(imageKey(newName), { ...record, image });
+  await freeSpace(context, replaced?.holders ?? []);
+  return image;
+}
+
+export async function removeImage(context: ServiceContext, name: string, force: boolean): Promise<Image> {
+  const { image, holders } = await findImage(context, name);
+  const names = (await context.records.images.list()).filter((record) => record.image?.digest === image.digest);
+  const users = (await clusterRecipes(context)).filter(({ imageDigest }) => imageDigest === image.digest);
+  if (users.length > 0 && names.length === 1 && !force) {
+    throw refused({
+      code: "IMAGE_IN_USE",
+      message: `${name} is the image of the cluster ${users.map(({ cluster }) => cluster).join(", ")}`,
+      next: "give --force to remove the name all the same; `apply` needs it, and scaling does not",
+    });
+  }
+  await context.records.images.delete(imageKey(name));
+  await freeSpace(context, holders);
+  return image;
+}

@@ -1,0 +1,75 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { packagePath } from "../../lib/paths/package-path.js";
+import { labSources } from "../support/lab-sources.js";
+import { describeInLab, inOrder, RealLab } from "../support/real-lab.js";
+
+const KUBEFILE = `
+FROM slipway-lab/kubernetes:v1.34.3
+LABEL cluster.alpha.sealer.io/cluster-runtime-type=k0s cluster.alpha.sealer.io/cluster-runtime-version=v1.34.3+k0s.0
+COPY --chmod=755 k0s etcd etcdctl kube-apiserver libexec/k0s/
+COPY init-kube.sh scripts/
+APP greeting local://greeting.yaml
+LAUNCH greeting`;
+
+describeInLab("the k0s driver over real SSH, against a stand-in for k0s", () => {
+  let lab: RealLab;
+  beforeAll(async () => {
+    lab = new RealLab();
+    await lab.up(4);
+    const { kubernetes, trixie } = (await labSources("1.34.3")).sources;
+    const from = (folder, ...names) =>
+      Object.fromEntries(names.map((name) => [name, readFileSync(join(folder, name))]));
+    const files = {
+      ...from(packagePath("test/support/k0s-stand-in"), "k0s", "init-kube.sh"),
+      ...from(join(trixie, "usr/bin"), "etcd", "etcdctl"),
+      ...from(kubernetes, "kube-apiserver"),
+      "greeting.yaml": "{ apiVersion: v1, kind: ConfigMap, metadata: { name: greeting } }",
+      Kubefile: KUBEFILE,
+    };
+    lab.image = (await lab.build("k0s:v1", files)).name;
+  });
+  afterAll(() => lab.down());
+  inOrder();
+
+  const members = async (number) =>
+    Object.keys(JSON.parse(await lab.onHost(number, "k0s etcd member-list")).members).sort();
+
+  test("it installs, launches apps, and leaves no usable token", async () => {
+    const file = lab.fileOf([1, 2], [3]);
+    await lab.json("apply", "-f", file, "--yes");
+    expect(await lab.onHost(2, "k0s kubectl get nodes -o name")).toBe("node/host1\nnode/host2\nnode/host3\n");
+    expect(await members(1)).toEqual(["host1", "host2"]);
+    const maps = await lab.onHost(1, "k0s kubectl get configmaps -A -o name");
+    expect([maps.includes("/greeting"), maps.includes("/token-")]).toEqual([true, false]);
+    expect(await lab.onHost(3, "cat /etc/k0s/token")).toBe("# used");
+    expect(await lab.onHost(1, "grep repository /etc/k0s/k0s.yaml")).toContain("sea.hub:5000");
+    expect(await lab.json("plan", "-f", file)).toMatchObject({ steps: [] });
+    expect(await lab.succeeds(lab.slipway("kubeconfig"))).toMatch(/https:..198.18.0.1[12]:6443/);
+  });
+
+  test("what only kubeadm's clusters have is refused with the way to do it", async () => {
+    for (const command of [
+      ["backup", "--to", join(lab.home, "backup")],
+      ["cert", "renew", "--yes"],
+    ]) {
+      expect(await lab.slipway(...command)).toMatchObject({
+        code: 2,
+        stderr: expect.stringContaining("not supported on k0s"),
+      });
+    }
+  });
+
+  test("a controller replaces the first, which leaves etcd, and a worker goes", async () => {
+    await lab.json("apply", "-f", lab.fileOf([2, 4], []), "--yes");
+    expect(await members(4)).toEqual(["host2", "host4"]);
+    expect(await lab.onHost(4, "k0s kubectl get nodes -o name")).toBe("node/host2\nnode/host4\n");
+    await lab.expectAsBefore(1, 3);
+  });
+
+  test("delete leaves the hosts as they were", async () => {
+    await lab.json("delete", "--yes");
+    await lab.expectAsBefore(2, 4);
+  });
+});

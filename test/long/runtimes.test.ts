@@ -1,0 +1,54 @@
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { describeInLab, inOrder, RealLab } from "../support/real-lab.js";
+
+// test/lab/cluster-life has the newest Kubernetes.
+describeInLab("other container runtimes, and the oldest Kubernetes", () => {
+  describe.each([
+    ["docker", "1.23.6", ["--docker"]],
+    ["containerd", "1.22.4", []],
+  ])("%s with %s", (runtime, version, flags) => {
+    let lab: RealLab;
+    beforeAll(async () => {
+      lab = new RealLab();
+      await lab.up(3, ["--kubernetes", version, ...flags]);
+    });
+    afterAll(() => lab.down());
+    inOrder();
+
+    test("it installs, pulling from a registry with a password", async () => {
+      const registry = { localRegistry: { username: "ops", password: "s3cret: $x" } };
+      await lab.json("apply", "-f", lab.fileOf([1], [2], { registry }), "--yes");
+      await lab.useMaster(1);
+      await lab.expectReadyNodes(1, 2);
+      expect((await lab.nodes()).host2.status.nodeInfo).toMatchObject({
+        kubeletVersion: `v${version}`,
+        containerRuntimeVersion: expect.stringMatching(`^${runtime}://`),
+      });
+      await lab.expectPodNetwork(2);
+      expect(await lab.json("status")).toMatchObject({ problems: [], drift: [] });
+    });
+
+    test("a master is added and a worker removed", async () => {
+      await lab.json("scale-up", "--masters", lab.address(3), "--yes");
+      await lab.expectEtcdMembers(1, 3);
+      await lab.json("scale-down", "--nodes", lab.address(2), "--yes");
+      await lab.expectReadyNodes(1, 3);
+      await lab.expectAsBefore(2);
+    });
+
+    test("a backup is restored", async () => {
+      await lab.json("scale-down", "--masters", lab.address(3), "--yes");
+      await lab.json("backup", "--to", join(lab.home, "backup"));
+      await lab.kubectl("create", "namespace", "later");
+      await lab.json("restore", "--from", join(lab.home, "backup"), "--yes");
+      await lab.useMaster(1);
+      expect(await lab.kubectl("get", "namespaces")).not.toContain("later");
+    });
+
+    test("delete leaves the hosts as they were", async () => {
+      await lab.json("delete", "--yes");
+      await lab.expectAsBefore(1, 2, 3);
+    });
+  });
+});
