@@ -41,6 +41,7 @@ export function resolve({
     labels: { [RUNTIME]: "containerd", [VERSION]: "v1.34.3", ...labels },
     extension: typeof extension === "string" ? extension : JSON.stringify(extension),
     layers: [{ digest: `sha256:${architecture}` }],
+    containerImages: {},
     files: Object.fromEntries(
       Object.entries({ ...scripts, ...files, ...own })
         .filter(([, content]) => content !== undefined)
