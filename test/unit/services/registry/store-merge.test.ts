@@ -25,7 +25,7 @@ function replica() {
     utimesSync(fileAt(path), time, time);
   };
   const list = () =>
-    parseListing(gunzipSync(Buffer.from(run("list-replica.sh").stdout.toString().split("\n")[1], "base64")).toString());
+    parseListing(gunzipSync(Buffer.from(run("list-replica.sh").stdout.toString(), "base64")).toString());
   return {
     write,
     list,

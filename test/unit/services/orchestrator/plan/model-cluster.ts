@@ -30,6 +30,7 @@ const FIT = {
   memoryBytes: 2 ** 32,
   cpus: 2,
   listeningPorts: [],
+  activeSettings: [],
   cgroupVersion: 2,
   cgroupControllers: ["cpu", "cpuset", "memory", "pids"],
 };
@@ -52,6 +53,7 @@ export class ModelCluster {
       rootfs: "/r",
       layers: { amd64: { layers: [] } },
       kubernetesVersion: "v1.34.3",
+      containerRuntime: "containerd",
       registry: { domain: "hub", ha: true, ...registry },
     });
   }
@@ -147,6 +149,7 @@ export class ModelCluster {
     observed.live = {
       nodes,
       etcdMembers,
+      apps: [],
       state: this.state,
       barredNodes: [...this.barred].map((address) => ({ address })),
     };
@@ -273,6 +276,13 @@ export class ModelCluster {
     if (master) machine.restoredAt = this.restores;
     this.barred.delete(address);
     if (master) this.etcd.add(address);
-    this.nodes.set(address, { name: machine.hostname, address, controlPlane: master, labels: {}, taints: [] });
+    this.nodes.set(address, {
+      name: machine.hostname,
+      address,
+      controlPlane: master,
+      kubeletVersion: this.recipe.kubernetesVersion,
+      labels: {},
+      taints: [],
+    });
   }
 }

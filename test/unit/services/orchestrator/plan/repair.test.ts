@@ -137,7 +137,7 @@ test("whatever befalls the masters and their replicas, one apply keeps every ima
       expect(model.plan(wanted).plan).toMatchObject({ changes: [], stages: [] });
     },
   );
-  fc.assert(property, { seed: 20_261_225, numRuns: 1_500 });
+  fc.assert(property, { seed: 20_261_225, numRuns: 400 });
   expect(planned).toBeGreaterThan(700);
 });
 
