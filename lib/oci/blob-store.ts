@@ -77,6 +77,7 @@ export class BlobStore {
   }
 
   async destroy(): Promise<void> {
-    await rm(this.folder, { recursive: true, force: true });
+    // A write that was cut off may still be creating its file.
+    await rm(this.folder, { recursive: true, force: true, maxRetries: 3 });
   }
 }

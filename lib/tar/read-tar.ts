@@ -51,15 +51,14 @@ export async function readTar(
   visit: (entry: TarEntry) => Promise<void>,
 ): Promise<void> {
   const entries = extract();
-  const visitAll = async (): Promise<void> => {
-    for await (const entry of entries) {
-      const content = entry as AsyncIterable<Uint8Array>;
-      await visit({ header: entry.header, path: innerPath(entry.header.name), content });
-      entry.resume();
-    }
-  };
-  await Promise.all([
-    visitAll(),
-    pipeline(Readable.from(unzipped(source), { highWaterMark: 1 }), entries as unknown as NodeJS.WritableStream),
-  ]);
+  const input = Readable.from(unzipped(source), { highWaterMark: 1 });
+  const feeding = pipeline(input, entries as unknown as NodeJS.WritableStream);
+  // A fault is thrown only once `visit` has ended, or the caller would clean up while that still writes.
+  feeding.catch(() => undefined);
+  for await (const entry of entries) {
+    const content = entry as AsyncIterable<Uint8Array>;
+    await visit({ header: entry.header, path: innerPath(entry.header.name), content });
+    entry.resume();
+  }
+  await feeding;
 }

@@ -45,6 +45,7 @@ async function indexPlatforms(image: ReadImage, blobs: BlobStore): Promise<Image
       )),
     });
   }
+  if (platforms.length === 0) throw badArchive("its index names no platform");
   return platforms;
 }
 

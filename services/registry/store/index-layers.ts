@@ -36,28 +36,38 @@ async function indexLayer(blobs: BlobStore, digest: string, seen: Seen): Promise
     deletedPaths: [],
     emptiedPaths: [],
   };
-  const added = new Map<string, ImageFile>();
+  // A layer's whiteouts hide only what lies below it.
+  const [added, addedLinks] = [new Map<string, ImageFile>(), new Set<string>()];
+
+  const refuseLinkAbove = (path: string): void => {
+    for (let up = posix.dirname(path); up !== "."; up = posix.dirname(up)) {
+      if (links.has(up) || addedLinks.has(up)) throw badArchive(`${path} is reached through the symbolic link ${up}`);
+    }
+  };
+
+  const addHardLink = (path: string, target: string): void => {
+    refuseLinkAbove(target);
+    if (links.has(target) || addedLinks.has(target)) addedLinks.add(path);
+    const file = added.get(target) ?? files.get(target);
+    if (file) added.set(path, file);
+  };
 
   const visit = async ({ header, path, content }: TarEntry): Promise<void> => {
     if (path === "") return;
     const [folder, name] = [innerPath(posix.dirname(path)), posix.basename(path)];
-    const through = [...links].find((link) => isUnder(folder, link));
-    if (through) throw badArchive(`${path} would be written through the symbolic link ${through}`);
-    links.delete(path);
+    refuseLinkAbove(path);
+    for (const known of [links, addedLinks, files, added]) known.delete(path);
     layer.unpackedBytes += header.size ?? 0;
     if (!isUnder(path, REGISTRY_FOLDER)) layer.registryOnly = false;
     else if (header.type === "file") layer.hasRegistryFiles = true;
 
     const [, repository, tag] = MANIFEST_LINK_PATH.exec(path) ?? [];
+    if (header.type === "symlink") addedLinks.add(path);
+    if (header.type === "link") addHardLink(path, innerPath(header.linkname ?? ""));
     if (tag) containerImages.set(`${repository}:${tag}`, String(await readDocumentBytes(content)).trim());
     else if (name === OPAQUE) layer.emptiedPaths.push(folder);
     else if (name.startsWith(WHITEOUT)) layer.deletedPaths.push(innerPath(`${folder}/${name.slice(WHITEOUT.length)}`));
-    else if (header.type === "symlink") links.add(path);
-    else if (header.type === "link") {
-      const target = innerPath(header.linkname ?? "");
-      const file = added.get(target) ?? files.get(target);
-      if (file) added.set(path, file);
-    } else if (header.type === "file" && !isUnder(path, REGISTRY_FOLDER)) {
+    else if (header.type === "file" && !isUnder(path, REGISTRY_FOLDER)) {
       const sizeBytes = header.size ?? 0;
       const fileDigest = sizeBytes <= SMALL_FILE_BYTES ? await blobs.add(content) : "";
       added.set(path, { mode: (header.mode ?? 0o644) & 0o7777, sizeBytes, digest: fileDigest });
@@ -71,6 +81,7 @@ async function indexLayer(blobs: BlobStore, digest: string, seen: Seen): Promise
     for (const path of known.keys()) if (gone.some((folder) => isUnder(path, folder))) known.delete(path);
   }
   for (const [path, file] of added) files.set(path, file);
+  for (const path of addedLinks) links.add(path);
   return layer;
 }
 

@@ -1,91 +1,118 @@
 import { randomBytes } from "node:crypto";
-import { readdirSync } from "node:fs";
+import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
-import { pack } from "tar-stream";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { sha256 } from "../../../lib/digest/digest-of.js";
-import { connectApi } from "../../../lib/grpc/connect-api.js";
 import { fetchBlob } from "../../../lib/images/image-client.js";
-import { startOrchestrator } from "../../../services/orchestrator/index.js";
-import { startRegistry } from "../../../services/registry/index.js";
-import { realNats } from "../../support/real-nats.js";
-
-function tar(entries) {
-  const archive = pack();
-  for (const [header, content = ""] of entries) archive.entry(header, content);
-  archive.finalize();
-  return buffer(archive);
-}
-
-async function ociArchive(layerEntries, alter = (layer) => layer) {
-  const layer = gzipSync(await tar(layerEntries));
-  const descriptor = (content) => ({ digest: `sha256:${sha256(content)}` });
-  const config = JSON.stringify({ architecture: "amd64" });
-  const manifest = JSON.stringify({ config: descriptor(config), layers: [descriptor(layer)] });
-  const annotations = { "org.opencontainers.image.ref.name": "docker.io/library/k:1" };
-  const blob = (content, stored = content) => [{ name: `blobs/sha256/${sha256(content)}` }, stored];
-  const index = JSON.stringify({ manifests: [{ ...descriptor(manifest), annotations }] });
-  const bytes = await tar([blob(layer, alter(layer)), blob(config), blob(manifest), [{ name: "index.json" }, index]]);
-  return { bytes, layer };
-}
-
-async function startStore() {
-  const connect = await realNats();
-  const context = await connect("orchestrator");
-  const registry = await startRegistry(await connect("registry"));
-  const orchestrator = await startOrchestrator(context, { addresses: ["127.0.0.1:0"], mode: "server" });
-  const api = connectApi(`127.0.0.1:${orchestrator.ports[0]}`, "tester");
-  onTestFinished(async () => {
-    api.close();
-    await Promise.all([orchestrator.close(), registry.close()]);
-  });
-  async function* pieces(bytes) {
-    for (let start = 0; start < bytes.length; start += 65_536)
-      yield { name: "", chunk: bytes.subarray(start, start + 65_536) };
-  }
-  return { api, context, load: (bytes) => api.images.loadImage(pieces(bytes)) };
-}
+import { imageBench, ociArchive, tar, untar } from "../images/image-bench.js";
 
 const FILES = [[{ name: "bin/tool" }, randomBytes(3_000_000)]];
+const file = (name) => [{ name }, "x"];
+const symlink = (name, linkname) => [{ name, type: "symlink", linkname }];
+const hardLink = (name, linkname) => [{ name, type: "link", linkname }];
+const archiveOf = async (...layers) => (await ociArchive(layers)).bytes;
 
 test("a loaded image is found by its short name, and its layers are given only to holders of a pool's key", async () => {
-  const { api, context, load } = await startStore();
-  const { bytes, layer } = await ociArchive(FILES);
-  const { image } = await load(bytes);
-  expect(await api.images.getImage({ name: "k:1" })).toEqual({ image });
+  const { context, image, fileOf } = await imageBench();
+  const { bytes, layers } = await ociArchive([FILES]);
+  const loaded = await image("load", fileOf(gzipSync(bytes, { level: 0 })));
+  expect(await image("inspect", "k:1")).toEqual(loaded);
 
-  const digest = `sha256:${sha256(layer)}`;
+  const digest = `sha256:${sha256(layers[0])}`;
   const { holders } = await context.records.images.get("k:1");
-  expect(sha256(await buffer(await fetchBlob(context, "default", holders, digest)))).toBe(sha256(layer));
+  expect(sha256(await buffer(await fetchBlob(context, "default", holders, digest)))).toBe(sha256(layers[0]));
   const { url } = await context.records.imageHolders.get(holders[0]);
   const response = await fetch(new URL(`/v1/blobs/${digest}`, url));
   expect([response.ok, (await response.arrayBuffer()).byteLength < 1_000]).toEqual([false, true]);
 });
 
-test.each([
-  ["an altered layer", async () => (await ociArchive(FILES, (layer) => layer.subarray(1))).bytes, /was altered/],
-  ["a copy that was cut short", async () => (await ociArchive(FILES)).bytes.subarray(0, 2_000_000), /cannot be loaded/],
-  ["a large file that is no archive", async () => Buffer.alloc(30_000_000, "x"), /cannot be loaded/],
-  [
-    "a path outside the rootfs",
-    async () => (await ociArchive([[{ name: "../etc/passwd" }]])).bytes,
-    /leaves its folder/,
-  ],
-  [
-    "a file behind a symbolic link",
-    async () =>
-      (await ociArchive([[{ name: "etc", type: "symlink", linkname: "/etc" }], [{ name: "etc/passwd" }]])).bytes,
-    /through the symbolic link/,
-  ],
-])("%s is bad input, and nothing of it is kept", async (_title, make, cause) => {
-  const { api, context, load } = await startStore();
-  await expect(load(await make())).rejects.toMatchObject({
-    kind: "FAILURE_KIND_INPUT",
-    message: expect.stringMatching(cause),
+test("a damaged, escaping or foreign archive is bad input, and leaves the store as it was", async () => {
+  const { attempt, image, fileOf, storedFiles } = await imageBench();
+  const kept = await image("load", fileOf(await archiveOf([file("old")])));
+  const before = storedFiles();
+  const [whole, out] = [await archiveOf(FILES), symlink("etc", "/etc")];
+  const rebuild = /sealer 0\.8.*slipway image build/s;
+  const cases = {
+    "an altered layer": [(await ociArchive([FILES], { alter: (layer) => layer.subarray(1) })).bytes, /was altered/],
+    "cut in a layer": [whole.subarray(0, 2_000_000), /cannot be loaded/],
+    "cut before its index": [whole.subarray(0, whole.indexOf("index.json")), /no index.json/],
+    "cut in its gzip": [gzipSync(whole, { level: 0 }).subarray(0, -4), /cannot be loaded/],
+    empty: ["", /no index.json/],
+    "a large file that is no archive": [Buffer.alloc(30_000_000, "x"), /cannot be loaded/],
+    zstd: [Buffer.from("28b52ffd0000", "hex"), /zstd/],
+    "Docker's format": [await tar([file("manifest.json")]), /Docker's format/],
+    "an index of nothing": [(await ociArchive([], { index: { manifests: [] } })).bytes, /no platform/],
+    "a path outside the archive": [await tar([file("blobs/../../x")]), /leaves its folder/],
+    "a path outside the rootfs": [await archiveOf([file("../etc/passwd")]), /leaves its folder/],
+    "a whiteout of the folder above": [await archiveOf([file(".wh...")]), /leaves its folder/],
+    "a hard link to outside": [await archiveOf([hardLink("a", "../b")]), /leaves its folder/],
+    "a file behind a link": [await archiveOf([out, file("etc/passwd")]), /through the symbolic link/],
+    "behind a lower layer's link": [await archiveOf([out], [file("etc/passwd")]), /through the symbolic link/],
+    "behind a link that replaces a whiteout": [await archiveOf([file(".wh.etc"), out], [file("etc/a")]), /through/],
+    "behind a hard link to a link": [await archiveOf([out, hardLink("b", "etc"), file("b/passwd")]), /through/],
+    "a hard link through a link": [await archiveOf([out, hardLink("b", "etc/passwd")]), /through/],
+    "sealer 0.8's archive": [await tar([[{ name: "Metadata" }, '{"k:1":{"manifests":[]}}'], file("a/b")]), rebuild],
+    "sealer 0.8's config": [(await ociArchive([[file("a")]], { config: { kind: "Image" } })).bytes, rebuild],
+  };
+  for (const [title, [bytes, cause]] of Object.entries(cases)) {
+    const { exitCode, said } = await attempt("load", fileOf(bytes));
+    expect.soft([exitCode, said], title).toEqual([2, expect.stringMatching(cause)]);
+  }
+  expect([await image("ls"), storedFiles()]).toEqual([[kept], before]);
+});
+
+test("sealer's archive of several platforms becomes one image, whatever their order", async () => {
+  const { image, fileOf } = await imageBench();
+  const part = async (architecture) => [
+    { name: `${sha256(architecture)}.tar` },
+    (await ociArchive([[file(architecture)]], { config: { architecture } })).bytes,
+  ];
+  const entries = [await part("arm64"), await part("amd64"), [{ name: "Metadata" }, "docker.io/sealerio/k:v1"]];
+  const loaded = await image("load", "-i", fileOf(await tar(entries)));
+  expect(loaded).toMatchObject({ name: "docker.io/sealerio/k:v1", architectures: ["amd64", "arm64"] });
+  expect(await image("load", fileOf(await tar(entries.toReversed())))).toEqual(loaded);
+});
+
+test("an archive saved --since has only the new layers, and needs the older image; blobs go with their last name", async () => {
+  const { attempt, image, fileOf, folder, storedFiles } = await imageBench();
+  const [older, update] = [fileOf(await archiveOf(FILES)), join(folder, "update.tar")];
+  await image("load", older, "--name", "k:old");
+  const ofOlder = storedFiles();
+  const { digest } = await image("load", fileOf(await archiveOf(FILES, [file("new")])), "--name", "k:new");
+  await image("save", "k:new", "--since", "k:old", "--to", update);
+  expect(statSync(update).size).toBeLessThan(20_000);
+
+  const ofBoth = storedFiles();
+  await image("tag", "k:new", "other");
+  await image("rm", "k:new");
+  expect(storedFiles()).toEqual(ofBoth);
+  expect(await attempt("rm", "other", "absent")).toMatchObject({ exitCode: 2, code: "IMAGE_NOT_FOUND" });
+  expect(await attempt("tag", "other", "Not A Name")).toMatchObject({ exitCode: 2, code: "BAD_IMAGE_NAME" });
+  await image("tag", "k:old", "other:latest");
+  expect(storedFiles()).toEqual(ofOlder);
+  await image("rm", "k:old", "other");
+  expect(await attempt("load", update)).toMatchObject({
+    code: "LAYER_MISSING",
+    next: expect.stringMatching(/--since/),
   });
-  expect(await api.images.listImages({})).toEqual({ images: [] });
-  const kept = readdirSync(join(context.settings.home, "images"), { recursive: true, withFileTypes: true });
-  expect(kept.filter((entry) => entry.isFile()).map(({ name }) => name)).toEqual(["store.json"]);
+  expect(storedFiles()).toEqual(["store.json"]);
+
+  await image("load", older);
+  expect(await image("load", update)).toMatchObject({ name: "k:new", digest });
+  await image("rm", "k:1");
+  await image("save", "k:new", "--to", update);
+  expect(Object.keys(await untar(readFileSync(update))).filter((path) => path.startsWith("blobs/"))).toHaveLength(4);
+});
+
+test("a layer that has rotted in the store is not saved, an earlier archive stays, and loading again mends it", async () => {
+  const { attempt, context, image, fileOf } = await imageBench();
+  const { bytes, layers } = await ociArchive([FILES]);
+  const archive = fileOf(bytes);
+  await image("load", archive);
+  writeFileSync(join(context.settings.home, "images/blobs/sha256", sha256(layers[0])), randomBytes(layers[0].length));
+  expect(await attempt("save", "k:1", "--to", archive)).toMatchObject({ exitCode: 1, code: "DIGEST_MISMATCH" });
+  await image("load", archive);
+  await image("save", "k:1", "--to", archive);
 });
