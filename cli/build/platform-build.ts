@@ -55,9 +55,7 @@ export class PlatformBuild {
       case "app":
         return this.#addApp(action);
       case "arg":
-        for (const [name, value] of action.pairs)
-          this.#args.set(name, this.terms.buildArgs[name] ?? this.#expand(value));
-        return;
+        return this.#declare(action.pairs);
       case "env":
         return void Object.assign(settings.env, this.#expandAll(action.pairs));
       case "label":
@@ -68,7 +66,10 @@ export class PlatformBuild {
         settings.app(action.name).commands = action.commands;
         return;
       case "cmd":
-        return settings.launch({ ...action, commands: action.commands.map((command) => expand(command, this.#args)) });
+        return settings.launch({
+          ...action,
+          commands: action.commands.map((command) => expand(command, this.#args, "stays")),
+        });
       default:
         return settings.launch(action);
     }
@@ -79,7 +80,15 @@ export class PlatformBuild {
   }
 
   #expand(text: string): string {
-    return expand(text, this.#variables);
+    return expand(text, this.#variables, "defaults");
+  }
+
+  /** Declared again without a value, a name keeps the one that it has. */
+  #declare(pairs: Pairs): void {
+    const given = new Map(Object.entries(this.terms.buildArgs));
+    for (const [name, value] of pairs) {
+      this.#args.set(name, given.get(name) ?? (value ? this.#expand(value) : (this.#variables.get(name) ?? "")));
+    }
   }
 
   #expandAll(pairs: Pairs): Record<string, string> {

@@ -1,11 +1,11 @@
 import { show } from "../clusterfile/report.js";
 import { badInput } from "../errors/slipway-error.js";
-import { parseReference, type Reference } from "../oci/reference.js";
+import { formatReference, parseReference, type Reference } from "../oci/reference.js";
 
 /** One spelling for an image, so that `kubernetes:v1` finds what was saved as `docker.io/library/kubernetes:v1`. */
 export function imageKey(name: string): string {
-  const short = name.replace(/^(docker\.io\/(library\/)?|localhost\/)/, "");
-  return /[:@][^/]*$/.test(short) ? short : `${short}:latest`;
+  const reference = parseReference(name.replace(/^localhost\//, ""));
+  return reference ? formatReference(reference).replace(/^docker\.io\/(library\/(?!.*\/))?/, "") : name;
 }
 
 export function checkImageName(

@@ -15,7 +15,8 @@ function parse(constraint: string): Term[][] | undefined {
       isNegated: term.startsWith("!="),
     })),
   );
-  const isSound = (terms: Term[]): boolean => terms.length > 0 && terms.every(({ range }) => semver.validRange(range));
+  const isSound = (terms: Term[]): boolean =>
+    terms.length > 0 && terms.every(({ range }) => range && semver.validRange(range));
   return alternatives.every(isSound) ? alternatives : undefined;
 }
 
@@ -24,6 +25,7 @@ export const isConstraint = (text: string): boolean => parse(text) !== undefined
 /** An empty constraint allows every version, and a malformed one none. */
 export function meetsConstraint(version: string, constraint: string): boolean {
   if (constraint.trim() === "") return true;
+  if (!semver.valid(version)) return false;
   const holds = ({ range, isNegated }: Term): boolean =>
     semver.satisfies(version, range, { includePrerelease: /\d-\w/.test(range) }) !== isNegated;
   return parse(constraint)?.some((terms) => terms.every(holds)) ?? false;

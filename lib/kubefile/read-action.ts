@@ -30,6 +30,11 @@ function from(text: string): Action {
   throw new InstructionError(`${show(image)} is not an image name`, "write one such as kubernetes:v1.34.3, or scratch");
 }
 
+function refuseGit(sources: string[]): void {
+  if (!sources.some((source) => /^git[@:]/.test(source) || (isUrl(source) && /\.git(#.*)?$/.test(source)))) return;
+  throw new InstructionError("Git sources are not supported", "clone it into the build's folder, and copy from there");
+}
+
 function copy(text: string, { warn }: Reading, unpacks: boolean): Action {
   const [, flags = "", rest = ""] = /^((?:--\S+\s+)*)(.*)$/s.exec(text) ?? [];
   let mode: number | undefined;
@@ -46,12 +51,7 @@ function copy(text: string, { warn }: Reading, unpacks: boolean): Action {
   const target = sources.pop();
   if (!target || sources.length === 0)
     throw new InstructionError("it needs a source and a target", "write COPY app.yaml manifests/");
-  if (sources.some((source) => /^git[@:]/.test(source) || (isUrl(source) && /\.git(#.*)?$/.test(source)))) {
-    throw new InstructionError(
-      "Git sources are not supported",
-      "clone it into the build's folder, and copy from there",
-    );
-  }
+  refuseGit(sources);
   return { kind: "copy", sources, target, unpacks, mode };
 }
 
@@ -62,6 +62,7 @@ function appName(name: string): string {
 
 function app(text: string, labelPrefix = ""): Action {
   const [name = "", ...sources] = wordsOf(text);
+  refuseGit(sources);
   const odd = sources.find((source) => !isUrl(source) && !/^local:\/\/./.test(source));
   if (sources.length === 0 || odd !== undefined) {
     const message = odd === undefined ? "it needs a name and a source" : `${show(odd)} is not a source`;
@@ -88,6 +89,7 @@ function cmd(text: string, { dialect, warn }: Reading): Action {
   if (!bracketed && dialect !== "0.8") return { kind: "cmd", commands: [text] };
   const pieces = (bracketed ?? text).match(/(?:"[^"]*"|'[^']*'|\s#.*|,(?=[\w.\\/[\]-]+=)|[^,])+/gs) ?? [];
   const commands = pieces.map((piece) => piece.trim()).filter(Boolean);
+  if (commands.length === 0) throw new InstructionError("it has no command", "complete the line, or remove it");
   if (commands.length > 1)
     warn(
       `its commas make it ${commands.length} commands, as in sealer 0.8`,

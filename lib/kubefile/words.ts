@@ -2,6 +2,8 @@ import { show } from "../clusterfile/report.js";
 import { InstructionError, type Pairs } from "./instruction.js";
 
 const WORD: RegExp = /(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\s"'])+/gu;
+// Unlike the shell's `[ "$a" = b ]`.
+const LIST_START: RegExp = /^\[(?:["'“]|\s+["'“][^"'”]*["'”]\s*,)/;
 
 /** Split at spaces outside quotes, up to a comment. */
 export function wordsOf(text: string): string[] {
@@ -18,14 +20,21 @@ export function wordsOf(text: string): string[] {
   return all.filter(({ index }) => index < comment).map(([word]) => unquoted(word));
 }
 
-/** Undefined unless the text is a JSON list of strings. */
-export function jsonList(text: string): string[] | undefined {
+function parsed(text: string): unknown {
   try {
-    const list: unknown = JSON.parse(text);
-    return Array.isArray(list) && list.every((item) => typeof item === "string") ? list : undefined;
+    return JSON.parse(text);
   } catch {
     return undefined;
   }
+}
+
+/** Undefined unless the text is a JSON list of strings. A mistyped list must not pass for a command or a path. */
+export function jsonList(text: string): string[] | undefined {
+  const list = parsed(text);
+  if (Array.isArray(list) && list.every((item) => typeof item === "string" && !item.includes("\0"))) return list;
+  if (!LIST_START.test(text)) return undefined;
+  const next = 'write ["a", "b"], with straight double quotes, no last comma and nothing after it';
+  throw new InstructionError("it is not a well-formed JSON list", next);
 }
 
 export function pairsOf(words: string[], isName: (name: string) => boolean): Pairs {
@@ -42,10 +51,14 @@ export function pairsOf(words: string[], isName: (name: string) => boolean): Pai
   });
 }
 
-/** Fills in $NAME, ${NAME} and ${NAME:-default}. An unknown name stays, since a shell may know it later. */
-export function expand(text: string, values: ReadonlyMap<string, string>): string {
+/**
+ * Fills in $NAME, ${NAME} and ${NAME:-default}. An unknown name stays, since a shell may know it later.
+ * Where none will, its default is taken.
+ */
+export function expand(text: string, values: ReadonlyMap<string, string>, unknown: "stays" | "defaults"): string {
   return text.replace(/\$(?:(\w+)|\{(\w+)(?::-([^}]*))?\})/g, (all, bare?: string, braced = "", fallback?: string) => {
     const value = values.get(bare ?? braced);
-    return value === undefined ? all : value || (fallback ?? "");
+    if (value === undefined) return unknown === "defaults" ? (fallback ?? all) : all;
+    return value || (fallback ?? "");
   });
 }
