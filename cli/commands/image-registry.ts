@@ -39,6 +39,10 @@ function push(command: Command, output: Output): void {
         const next = `add a target, as in \`slipway image push ${name} registry.example.com/${target}\``;
         throw badInput({ code: "NO_REGISTRY", message: `${target} names no registry`, next });
       }
+      if (reference.digest && reference.digest !== image.digest) {
+        const message = `${name} has the digest ${image.digest}, and not the one in ${target}`;
+        throw badInput({ code: "BAD_IMAGE_NAME", message, next: "name the target by a tag" });
+      }
       const registry = await connectRegistry(reference.registry, { insecure });
       const bar = byteBar(output, target, () => image.sizeBytes);
       await pushImage(registry, reference, await readImage(storedSource(session, image)), bar);

@@ -20,11 +20,13 @@ export async function replaceFile(
 ): Promise<number> {
   const partial = `${file}.partial-${randomBytes(4).toString("hex")}`;
   // Also after Ctrl-C.
-  process.once("exit", () => rmSync(partial, { force: true }));
+  const remove = (): void => rmSync(partial, { force: true });
+  process.once("exit", remove);
   try {
     await pipeline(content, createWriteStream(partial, { flags: "wx", mode, flush: true }));
     await check?.(partial);
     await rename(partial, file);
+    process.off("exit", remove);
     const folder = await open(dirname(file));
     await folder.sync().finally(() => folder.close());
     return (await stat(file)).size;

@@ -2,12 +2,12 @@ import { spawnSync } from "node:child_process";
 import { mkdir, readFile, realpath, rename, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
-import { badInput, codeOf, failed } from "../errors/slipway-error.js";
+import { badInput, codeOf, failed, type SlipwayError } from "../errors/slipway-error.js";
 import { canonicalRegistry, DOCKER_HUB } from "./reference.js";
-import { encodeLogin, type Login } from "./registry-client.js";
+import { encodeLogin, type Login, TOKEN_USER } from "./registry-client.js";
 
 interface DockerConfig {
-  auths?: Record<string, { auth?: string } & Partial<Login>>;
+  auths?: Record<string, { auth?: string; identitytoken?: string } & Partial<Login>>;
   credHelpers?: Record<string, string>;
   credsStore?: string;
 }
@@ -39,28 +39,42 @@ async function readConfig(): Promise<DockerConfig> {
   }
 }
 
-function helperOf({ credHelpers = {}, credsStore }: DockerConfig, registry: string): string | undefined {
-  const name = Object.entries(credHelpers).find(([key]) => registryOf(key) === registry)?.[1] ?? credsStore;
+function helperOf({ credHelpers, credsStore }: DockerConfig, registry: string): string | undefined {
+  const name = Object.entries(credHelpers ?? {}).find(([key]) => registryOf(key) === registry)?.[1] ?? credsStore;
   return name ? `docker-credential-${name}` : undefined;
+}
+
+function helperFailed(helper: string, verb: string, cause: string): SlipwayError {
+  const next = `mend it, or take it out of ${dockerConfigPath()}`;
+  return failed({ code: "CREDENTIAL_HELPER_FAILED", message: `${helper} ${verb} failed: ${cause}`, next });
 }
 
 function runHelper(helper: string, verb: string, input: string): string {
   const { status, stdout, error } = spawnSync(helper, [verb], { input, encoding: "utf8", timeout: HELPER_TIMEOUT_MS });
   if (status === 0) return stdout;
   if (verb !== "store" && stdout?.includes("credentials not found")) return "";
-  const message = `${helper} ${verb} failed: ${error?.message ?? `exit code ${status}`}`;
-  throw failed({ code: "CREDENTIAL_HELPER_FAILED", message, next: `mend it, or take it out of ${dockerConfigPath()}` });
+  throw helperFailed(helper, verb, error?.message ?? `exit code ${status}`);
+}
+
+function loginFromHelper(helper: string, registry: string): Login | undefined {
+  const answer = runHelper(helper, "get", keyOf(registry));
+  try {
+    const { Username: username = "", Secret: password }: Record<string, string> = JSON.parse(answer || "{}");
+    // Some helpers answer with empty fields for a registry that they do not know.
+    return password ? { username, password } : undefined;
+  } catch {
+    // The parser's message would quote the answer.
+    throw helperFailed(helper, "get", "its answer is not JSON");
+  }
 }
 
 export async function savedLogin(registry: string): Promise<Login | undefined> {
   const config = await readConfig();
   const helper = helperOf(config, registry);
-  const found = helper && runHelper(helper, "get", keyOf(registry));
-  if (found) {
-    const { Username: username = "", Secret: password = "" }: Record<string, string> = JSON.parse(found);
-    return { username, password };
-  }
+  const found = helper && loginFromHelper(helper, registry);
+  if (found) return found;
   const entry = Object.entries(config.auths ?? {}).find(([key]) => registryOf(key) === registry)?.[1];
+  if (entry?.identitytoken) return { username: TOKEN_USER, password: entry.identitytoken };
   const decoded = Buffer.from(entry?.auth ?? "", "base64").toString();
   const [, username = entry?.username, password = entry?.password] = /^([^:]*):(.*)$/s.exec(decoded) ?? [];
   return username && password ? { username, password } : undefined;

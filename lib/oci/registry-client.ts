@@ -1,4 +1,5 @@
 import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
+import { Readable } from "node:stream";
 import { codeOf, failed, messageOf, notFound, SlipwayError, transient } from "../errors/slipway-error.js";
 import { type HttpRequest, send } from "../http/send.js";
 import type { StreamEntry } from "../tar/write-tar.js";
@@ -30,8 +31,13 @@ const MANIFEST_TYPES: string = [
   "application/vnd.docker.distribution.manifest.v2+json",
 ].join(", ");
 
+/** Docker's user name for a login whose password is an OAuth refresh token. */
+export const TOKEN_USER = "<token>";
+
 export const encodeLogin = ({ username, password }: Login): string =>
   Buffer.from(`${username}:${password}`).toString("base64");
+
+const basicOf = (login: Login | undefined): string => (login ? `Basic ${encodeLogin(login)}` : "");
 
 /** The Distribution API, with basic and token authentication. */
 export class RegistryClient {
@@ -83,27 +89,39 @@ export class RegistryClient {
   /** False if there is nothing to answer the challenge with. */
   async #answer(challenge: string): Promise<boolean> {
     const login = await this.access.login();
-    const basic = login ? `Basic ${encodeLogin(login)}` : "";
-    this.#authorization = /^bearer /i.test(challenge) ? await this.#fetchToken(challenge, basic) : basic;
+    this.#authorization = /^bearer /i.test(challenge) ? await this.#fetchToken(challenge, login) : basicOf(login);
     return this.#authorization !== "";
   }
 
-  async #fetchToken(challenge: string, basic: string): Promise<string> {
+  async #fetchToken(challenge: string, login: Login | undefined): Promise<string> {
     const terms = [...challenge.matchAll(/(\w+)="([^"]*)"/g)].map(([, name, value]) => [name, value]);
     const { realm = "", service, scope }: Record<string, string> = Object.fromEntries(terms);
     const url = URL.canParse(realm) ? new URL(realm) : undefined;
     if (!url || ![this.base.protocol, "https:"].includes(url.protocol)) return "";
     if (service) url.searchParams.set("service", service);
     for (const each of scope?.split(" ") ?? []) url.searchParams.append("scope", each);
-    const response = await this.#send("GET", url, basic, {});
+    const response = await (login?.username === TOKEN_USER
+      ? this.#refresh(url, login.password)
+      : this.#send("GET", url, basicOf(login), {}));
     if (response.statusCode !== 200) throw await this.#refusal("the request for a token", response);
     try {
       const { token, access_token }: Record<string, string> = JSON.parse(String(await readDocumentBytes(response)));
-      return `Bearer ${token ?? access_token}`;
+      return `Bearer ${token || access_token}`;
     } catch {
       // The parser's message would quote the token.
       return "";
     }
+  }
+
+  #refresh(url: URL, token: string): Promise<IncomingMessage> {
+    const form = new URLSearchParams({
+      ...{ grant_type: "refresh_token", refresh_token: token, client_id: "slipway" },
+      ...{ service: url.searchParams.get("service") ?? "", scope: url.searchParams.getAll("scope").join(" ") },
+    });
+    const bytes = Buffer.from(String(form));
+    return this.#send("POST", new URL(url.pathname, url), "", {
+      content: { type: "application/x-www-form-urlencoded", size: bytes.length, open: () => Readable.from([bytes]) },
+    });
   }
 
   async #send(method: string, url: URL, authorization: string, options: CallOptions): Promise<IncomingMessage> {
