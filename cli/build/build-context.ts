@@ -1,5 +1,5 @@
 import { readdir, readFile, realpath } from "node:fs/promises";
-import { join, posix } from "node:path";
+import { join, posix, relative } from "node:path";
 import picomatch from "picomatch";
 import { show } from "../../lib/clusterfile/report.js";
 import type { Downloads } from "../../lib/download/downloads.js";
@@ -47,6 +47,7 @@ export class BuildContext {
   /** What an address, a path or a wildcard names. */
   async read(source: string): Promise<Source[]> {
     if (isUrl(source)) {
+      if (!URL.canParse(source)) throw new InstructionError("a source is not an address", "check its host and port");
       const name = posix.basename(new URL(source).pathname) || "index.html";
       return [{ name, entry: { ...(await this.downloads.file(source)), mode: 0o644 } }];
     }
@@ -80,11 +81,18 @@ export class BuildContext {
     const real = await realpath(join(this.folder, path)).catch(() => undefined);
     if (!real || !this.#isKept(path)) return [];
     if (!isUnder(real, this.folder.replace(/\/$/, ""))) throw this.#outside(path);
-    const entry = await entryAt(real);
+    // A link must not be a way around .dockerignore.
+    const isKept = (inner: string): boolean =>
+      [path, relative(this.folder, real)].every((top) => this.#isKept(posix.join(top, inner)));
+    const entry = isKept(".") && (await entryAt(real));
     if (!entry) return [];
-    const content =
-      "folder" in entry ? await readFolder(real, (inner) => this.#isKept(posix.join(path, inner))) : undefined;
+    const content = "folder" in entry ? await readFolder(real, isKept, this.#hasExceptions) : undefined;
     return [{ name: posix.basename(path), entry, content }];
+  }
+
+  /** Only then can an ignored folder hold something that is kept. */
+  get #hasExceptions(): boolean {
+    return this.rules.some(({ keeps }) => keeps);
   }
 
   #isKept(path: string): boolean {

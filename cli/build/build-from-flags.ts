@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { upstreamHelm } from "../../deploy/base-image/index.js";
 import { findTool } from "../../lib/cache/run-tool.js";
+import { show } from "../../lib/clusterfile/report.js";
 import { Downloads } from "../../lib/download/downloads.js";
 import { badInput, hasProblem, refused } from "../../lib/errors/slipway-error.js";
 import { checkImageName } from "../../lib/images/image-name.js";
@@ -52,14 +53,22 @@ function requireConsent({ file, instructions }: Kubefile): void {
     throw refused(...runs.map(({ line }) => ({ code: "RUN_NOT_ALLOWED", file, line, message, next })));
 }
 
+function warnOfUnusedArgs({ file, instructions }: Kubefile, given: Record<string, string>, findings: Findings): void {
+  const declared = instructions.flatMap((each) => (each.kind === "arg" ? each.pairs.map(([name]) => name) : []));
+  for (const name of Object.keys(given).filter((each) => !declared.includes(each))) {
+    const next = `check the --build-arg, or add the line ARG ${name}`;
+    findings.warn({ code: "UNUSED_BUILD_ARG", file, message: `no ARG declares ${show(name)}`, next });
+  }
+}
+
 async function findBase(session: Session, kubefile: Kubefile, flags: BuildFlags): Promise<StoredBase | undefined> {
   const from = fromOf(kubefile);
   const earlier = kubefile.instructions.flatMap((each) =>
     each.kind === "arg" && each.line < from.line ? each.pairs : [],
   );
-  const name = expand(from.image, new Map([...earlier, ...Object.entries(parseEnv(flags.buildArg))]));
+  const name = expand(from.image, new Map([...earlier, ...Object.entries(parseEnv(flags.buildArg))]), "defaults");
   if (name === "scratch") return undefined;
-  await pullIfMissing(session, name, flags.insecure);
+  await pullIfMissing(session, name, flags.insecure, flags.mirror);
   try {
     const image = await getImage(session, name);
     return { image, source: storedSource(session, image) };
@@ -112,10 +121,12 @@ export async function buildFromFlags(folder: string, flags: BuildFlags, output: 
   const images = { listed, ignored: listIn(flags.ignoredImageList), scans: flags.scan && flags.buildMode !== "lite" };
   await withSession(output, flags, async (session) => {
     const [base, findings] = [await findBase(session, kubefile, flags), new Findings()];
+    warnOfUnusedArgs(kubefile, buildArgs, findings);
+    const { architecture } = fromOf(kubefile);
     const source = await buildImage({
       ...{ kubefile, base, context, buildArgs, images, downloads, findings },
       keepsBase: flags.base !== "false",
-      architectures: flags.platform ?? base?.image.architectures ?? ["amd64"],
+      architectures: flags.platform ?? (architecture ? [architecture] : (base?.image.architectures ?? ["amd64"])),
       type: flags.type ?? "",
       noCache: !flags.cache,
       helm: () => locateHelm(downloads, output),

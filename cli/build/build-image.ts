@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { required } from "../../lib/contracts/format-version.js";
 import type { Downloads } from "../../lib/download/downloads.js";
-import { badInput } from "../../lib/errors/slipway-error.js";
+import { badInput, SlipwayError, toFailure } from "../../lib/errors/slipway-error.js";
 import { writeExtension } from "../../lib/images/extension.js";
 import * as sealer from "../../lib/images/labels.js";
 import { type Instruction, InstructionError, type Kubefile } from "../../lib/kubefile/instruction.js";
@@ -37,8 +37,15 @@ async function atLine<T>({ file }: Kubefile, { line }: Instruction, work: Promis
   try {
     return await work;
   } catch (error) {
-    if (!(error instanceof InstructionError)) throw error;
-    throw badInput({ code: "BUILD_FAILED", file, line, message: error.message, next: error.next });
+    if (error instanceof InstructionError) {
+      throw badInput({ code: "BUILD_FAILED", file, line, message: error.message, next: error.next });
+    }
+    const { kind, problems } = toFailure(error);
+    throw new SlipwayError(
+      kind,
+      problems.map((each) => (each.file ? each : { ...each, file, line })),
+      { cause: error },
+    );
   }
 }
 

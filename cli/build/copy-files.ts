@@ -1,5 +1,6 @@
 import { posix } from "node:path";
 import { show } from "../../lib/clusterfile/report.js";
+import { messageOf } from "../../lib/errors/slipway-error.js";
 import { readChunks } from "../../lib/files/chunks.js";
 import { type Dialect, InstructionError } from "../../lib/kubefile/instruction.js";
 import type { BlobStore } from "../../lib/oci/blob-store.js";
@@ -7,18 +8,31 @@ import { FileTree, isUnder } from "../../lib/oci/file-tree.js";
 import { type Entries, moved } from "../../lib/tar/write-tar.js";
 import type { Source } from "./build-context.js";
 
+// Kubefiles say `COPY imageList manifests`, counting on folders that sealer's bases have and others may lack.
+const USUAL_FOLDERS: string[] = ["bin", "charts", "etc", "manifests", "plugin", "plugins", "scripts", "statics"];
+
 /** As `ADD` does with a local archive. */
 export async function unpacked(source: Source, scratch: BlobStore): Promise<Source> {
   const { name, entry } = source;
   if (!("file" in entry) || !/\.(tar|tar\.gz|tgz)$/.test(name)) return source;
-  return { name: ".", entry, content: (await new FileTree().unpack(readChunks(entry.file), scratch)).under("") };
+  try {
+    return { name: ".", entry, content: (await new FileTree().unpack(readChunks(entry.file), scratch)).under("") };
+  } catch (error) {
+    const next = "check the archive, or take it as it is with COPY";
+    throw new InstructionError(`${show(name)} cannot be unpacked: ${messageOf(error)}`, next);
+  }
 }
 
 /** Since 0.9 as in a Dockerfile. In 0.8 the target is always a folder, and a copied folder keeps its name. */
 export function placeSources(sources: Source[], target: string, rootfs: FileTree, dialect: Dialect): Entries {
   const top = posix.normalize(target.replace(/^\/+/, ""));
   if (isUnder(top, "..")) throw new InstructionError(`${show(target)} leads out of the image`, "name a path inside it");
-  const intoFolder = dialect === "0.8" || sources.length > 1 || /(^|\/)\.?$/.test(target) || rootfs.isFolder(top);
+  const intoFolder =
+    dialect === "0.8" ||
+    sources.length > 1 ||
+    /(^|\/)\.?$/.test(target) ||
+    rootfs.isFolder(top) ||
+    USUAL_FOLDERS.includes(top);
   const placed: Entries = {};
   for (const { name, entry, content } of sources) {
     const path = posix.join(top, (content ? dialect === "0.8" : intoFolder) ? name : "");

@@ -20,12 +20,18 @@ export interface Search {
 
 const SEARCHED: RegExp = /^(manifests|charts|application\/apps)\//;
 const IMAGE_FIELD: RegExp =
-  /(?:^|[\s{,])["']?[\w.-]{0,60}image["']?[ \t]*:[ \t]*["']?((?:\{\{.*?\}\}|[^\s"',{}[\]|>&*])+)/g;
+  /(?:^|[\s{,])["']?[\w.-]{0,60}image["']?[ \t]*:[ \t]*(?:&\S+[ \t]+)?["']?((?:\{\{.*?\}\}|[^\s"',{}[\]|>&*])+)/g;
 
 /** By line, since templates are not YAML, and since manifests hold manifests as text. */
 export function imagesIn(text: string, file: string): Mention[] {
-  return text.split(/\r?\n/).flatMap((whole, index) => {
-    const names = [...whole.replace(/(^|\s)#.*/, "").matchAll(IMAGE_FIELD)].map(([, name = ""]) => name);
+  const lines = text.split(/\r?\n/).map((line) => line.replace(/(^|\s)#.*/, ""));
+  return lines.flatMap((line, index) => {
+    // YAML writers fold a long name onto the next line.
+    const unfolded = line.replace(
+      /:\s+[>|]-?\s*$/,
+      () => `: ${/^\s*(\S+)\s*$/.exec(lines[index + 1] ?? "")?.[1] ?? ""}`,
+    );
+    const names = [...unfolded.matchAll(IMAGE_FIELD)].map(([, name = ""]) => name);
     return names.filter((name) => !/^(null|true|false|~)$/.test(name)).map((name) => ({ name, file, line: index + 1 }));
   });
 }

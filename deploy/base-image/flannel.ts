@@ -2,7 +2,7 @@ import { parseAllDocuments, stringify } from "yaml";
 import { DEFAULT_REGISTRY_ADDRESS } from "../../lib/cluster/endpoints.js";
 import { failed } from "../../lib/errors/slipway-error.js";
 import { checkImageName } from "../../lib/images/image-name.js";
-import type { Reference } from "../../lib/oci/reference.js";
+import { formatReference, type Reference } from "../../lib/oci/reference.js";
 import { type Parts, packagedFiles } from "./assemble.js";
 
 interface Container {
@@ -35,7 +35,7 @@ export async function flannelApp(manifest: string): Promise<{ app: Parts["podNet
   ];
   const images = containers.map((container) => {
     const reference = checkImageName(container.image);
-    container.image = `${DEFAULT_REGISTRY_ADDRESS}/${reference.repository}:${reference.tag}`;
+    container.image = formatReference({ ...reference, registry: DEFAULT_REGISTRY_ADDRESS });
     return reference;
   });
   const documents = resources.filter(Boolean).map((resource) => stringify(resource, { version: "1.1", lineWidth: 0 }));

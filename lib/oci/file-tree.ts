@@ -105,14 +105,18 @@ export async function entryAt(file: string): Promise<Entry | undefined> {
 }
 
 /** What a folder of this machine holds. No link is followed. */
-export async function readFolder(top: string, isWanted: (path: string) => boolean = () => true): Promise<Entries> {
+export async function readFolder(
+  top: string,
+  isWanted: (path: string) => boolean = () => true,
+  entersUnwanted = true,
+): Promise<Entries> {
   const found: [string, Entry][] = [];
   const visit = async (folder: string): Promise<void> => {
     for (const item of await readdir(join(top, folder), { withFileTypes: true })) {
       const path = posix.join(folder, item.name);
       const entry = isWanted(path) ? await entryAt(join(top, path)) : undefined;
       if (entry) found.push([path, entry]);
-      if (item.isDirectory()) await visit(path);
+      if (item.isDirectory() && (entry || entersUnwanted)) await visit(path);
     }
   };
   await visit("");

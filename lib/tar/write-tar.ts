@@ -3,6 +3,8 @@ import { join, posix } from "node:path";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { type Pack, pack } from "tar-stream";
+import { verified } from "../digest/verify.js";
+import { failed, hasProblem } from "../errors/slipway-error.js";
 import { readChunks } from "../files/chunks.js";
 
 /** A `file` without a digest lies in the cache, whose paths stand for their content. */
@@ -13,6 +15,21 @@ export type Entries = Record<string, Entry>;
 export interface StreamEntry {
   size: number;
   open(): AsyncIterable<Uint8Array>;
+}
+
+/** A layer is cached under its files' digests, so one that is edited meanwhile must not get in. */
+async function* contentOf({ file, digest }: FileEntry): AsyncGenerator<Uint8Array> {
+  try {
+    yield* digest ? verified(readChunks(file), digest) : readChunks(file);
+  } catch (error) {
+    if (!hasProblem(error, "DIGEST_MISMATCH")) throw error;
+    throw failed({
+      code: "FILE_CHANGED",
+      file,
+      message: "it changed while it was read",
+      next: "run the command again",
+    });
+  }
 }
 
 async function addEntries(archive: Pack, entries: Record<string, Entry | StreamEntry>): Promise<void> {
@@ -32,7 +49,7 @@ async function addEntries(archive: Pack, entries: Record<string, Entry | StreamE
     else if ("open" in entry) await stream(entry.open(), entry.size, 0o644);
     else {
       const { size } = await stat(entry.file);
-      await stream(readChunks(entry.file), size, entry.mode ?? 0o755);
+      await stream(contentOf(entry), size, entry.mode ?? 0o755);
     }
   }
   archive.finalize();

@@ -1,0 +1,126 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { parseAllDocuments } from "yaml";
+import { writeFiles } from "../../support/write-files.js";
+import { temporaryFolder } from "../cli/slipway-process.js";
+import { imageBench, startMirror } from "./image-bench.js";
+import { savedImage } from "./saved-image.js";
+import { addSmallImage } from "./small-image.js";
+
+const BOTH = ["amd64", "arm64"];
+const KUBELET = "dl.k8s.io/release/v1.34.3/bin/linux/amd64/kubelet";
+const PROGRAMS = `kubeadm kubelet kubectl runc containerd containerd-shim-runc-v2 ctr bridge host-local loopback portmap
+  crictl registry helm`.split(/\s+/);
+const CONTROL_PLANE = [
+  ...["coredns/coredns:v1.12.1", "etcd:3.6.5-0", "pause:3.10.1"],
+  ...["apiserver", "controller-manager", "proxy", "scheduler"].map((name) => `kube-${name}:v1.34.3`),
+];
+const FLANNEL_IMAGES = ["flannel-io/flannel:v0.27.4", "flannel-io/flannel-cni-plugin:v1.8.0-flannel1"];
+const FLANNEL = `kind: ConfigMap
+data:
+  net-conf.json: |
+    {
+      "Network": "10.244.0.0/16",
+      "EnableNFTables": false
+    }
+---
+kind: DaemonSet
+spec:
+  template:
+    spec:
+      initContainers: [{ name: install-cni-plugin, image: "ghcr.io/${FLANNEL_IMAGES[1]}" }]
+      containers:
+      - { name: kube-flannel, image: "ghcr.io/${FLANNEL_IMAGES[0]}", args: [--ip-masq], env: [{ name: A, value: "no" }] }
+`;
+
+async function creating() {
+  const [bench, mirror] = [await imageBench(), await startMirror()];
+  const programsFor = (arch) => Object.fromEntries(PROGRAMS.map((name) => [name, { text: `${name} for ${arch}` }]));
+  await mirror.addReleases("1.34.3", BOTH, {}, programsFor);
+  mirror.addFlannelManifest(FLANNEL);
+  const tools = { "usr/sbin/xtables-legacy-multi": { text: "iptables" }, "usr/sbin/conntrack": { text: "conntrack" } };
+  for (const name of CONTROL_PLANE) await addSmallImage(mirror, `registry.k8s.io/${name}`, BOTH, tools);
+  for (const name of FLANNEL_IMAGES) await addSmallImage(mirror, `ghcr.io/${name}`, BOTH);
+  await addSmallImage(mirror, "docker.io/library/haproxy:3.0", BOTH, { "usr/local/sbin/haproxy": { text: "proxy" } });
+  return { bench, mirror, create: (...flags) => bench.attempt("create", "--kubernetes", "v1.34.3", ...flags) };
+}
+
+test("a base is made for two architectures from a mirror, and again from the cache's folder with no network", async () => {
+  const { bench, mirror, create } = await creating();
+  const { value: image, said } = await create("--platform", "amd64,arm64", "--mirror", mirror.url);
+  expect(image, said).toMatchObject({
+    name: "kubernetes:v1.34.3",
+    type: "kube-installer",
+    architectures: BOTH,
+    containerImages: [...CONTROL_PLANE, ...FLANNEL_IMAGES].sort(),
+  });
+  const { files, modes } = await savedImage(bench, image.name, "arm64");
+  for (const path of ["bin/kubelet", "bin/helm", "bin/crictl", "cri/bin/runc", "cri/cni/bridge", "libexec/registry"]) {
+    expect.soft([files[path], modes[path]]).toEqual([`${path.split("/").at(-1)} for arm64`, 0o755]);
+  }
+  expect(files["libexec/host-tools/lib/conntrack.bin"]).toBe("conntrack");
+  expect(files["etc/kubeadm.yml"]).toMatch(/v1\.34\.3/);
+
+  const app = writeFiles(temporaryFolder(), {
+    "install.sh": files["application/apps/flannel/install.sh"],
+    "kube-flannel.yml": files["application/apps/flannel/kube-flannel.yml"],
+    kubectl: '#!/bin/sh\n[ $1 = apply ] && cat || echo "  podSubnet: 10.9.0.0/16,fd00::/48"',
+  });
+  const applied = execFileSync(join(app, "install.sh"), { env: { PATH: `${app}:${process.env.PATH}` } });
+  const [settings, daemon] = parseAllDocuments(String(applied), { version: "1.1" }).map((each) => each.toJS());
+  expect(JSON.parse(settings.data["net-conf.json"])).toMatchObject({
+    Network: "10.9.0.0/16",
+    IPv6Network: "fd00::/48",
+  });
+  expect(daemon.spec.template.spec).toMatchObject({
+    initContainers: [{ image: `sea.hub:5000/${FLANNEL_IMAGES[1]}` }],
+    containers: [{ args: ["--ip-masq", "--iface=$(NODE_ADDRESS)"], env: [{ value: "no" }, { name: "NODE_ADDRESS" }] }],
+  });
+
+  const downloads = join(bench.env.SLIPWAY_CACHE, "downloads");
+  bench.env.SLIPWAY_CACHE = temporaryFolder();
+  expect((await create("--platform", "arm64,amd64", "--from", downloads)).value).toEqual(image);
+  writeFiles(downloads, { [KUBELET]: "altered" });
+  expect(await create("--from", downloads)).toMatchObject({ code: "CHECKSUM_MISMATCH" });
+  rmSync(join(downloads, KUBELET));
+  expect(await create("--from", downloads)).toMatchObject({ code: "NOT_DOWNLOADED" });
+});
+
+test("an altered download is refused, and a broken one resumes, through the proxy", async () => {
+  const { bench, mirror, create } = await creating();
+  const genuine = readFileSync(join(mirror.folder, KUBELET));
+  mirror.write(KUBELET, "altered");
+  expect(await create("--mirror", mirror.url)).toMatchObject({
+    exitCode: 1,
+    code: "CHECKSUM_MISMATCH",
+    message: expect.stringContaining(KUBELET),
+  });
+  expect(await bench.image("ls")).toEqual([]);
+
+  mirror.write(KUBELET, genuine);
+  mirror.breaking.add(KUBELET);
+  mirror.requests.length = 0;
+  // The same loopback socket, under a spelling that is not exempt from proxies. A proxy is sent whole addresses.
+  const site = mirror.url.replace("127.0.0.1", "[::ffff:7f00:1]");
+  Object.assign(bench.env, { http_proxy: mirror.url, no_proxy: "", NO_PROXY: "" });
+  const { exitCode, said } = await create("--mirror", site);
+  expect(exitCode, said).toBe(0);
+  expect(mirror.requests).toContain(`${site}/${KUBELET} bytes=8-`);
+  expect(mirror.requests.filter((request) => !request.startsWith(site))).toEqual([]);
+
+  for (const [flags, code] of [
+    [["--with", "runc=v9.9.9"], "DOWNLOAD_FAILED"],
+    [["--with", "rnuc=1"], "BAD_PART"],
+    [["--kubernetes", "1.34"], "BAD_KUBERNETES_VERSION"],
+    [["--kubernetes", "1.21.0"], "BAD_KUBERNETES_VERSION"],
+    [["--kubernetes", "1.99.0"], "BAD_KUBERNETES_VERSION"],
+    [["--mirror", "127.0.0.1"], "BAD_MIRROR"],
+    [["--platform", "s390x"], "USAGE"],
+  ]) {
+    expect.soft(await create("--mirror", mirror.url, ...flags), flags.join(" ")).toMatchObject({ code });
+  }
+  mirror.addFlannelManifest("<html>Sign in</html>");
+  expect(await create("--mirror", mirror.url)).toMatchObject({ code: "UNEXPECTED_MANIFEST" });
+});
