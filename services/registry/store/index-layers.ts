@@ -36,6 +36,7 @@ async function indexLayer(blobs: BlobStore, digest: string, seen: Seen): Promise
     deletedPaths: [],
     emptiedPaths: [],
   };
+  const lowerLinks = [...links];
   // A layer's whiteouts hide only what lies below it.
   const [added, addedLinks] = [new Map<string, ImageFile>(), new Set<string>()];
 
@@ -75,6 +76,11 @@ async function indexLayer(blobs: BlobStore, digest: string, seen: Seen): Promise
   };
 
   await readTar(readChunks(blobs.pathOf(digest)), visit);
+
+  // A host deletes before it unpacks, when a link that this layer turns into a folder still leads elsewhere.
+  const isBehindNoLink = (folder: string): boolean => !lowerLinks.some((link) => isUnder(folder, link));
+  layer.deletedPaths = layer.deletedPaths.filter((path) => isBehindNoLink(posix.dirname(path)));
+  layer.emptiedPaths = layer.emptiedPaths.filter(isBehindNoLink);
 
   const gone = [...layer.deletedPaths, ...layer.emptiedPaths];
   for (const known of [files, links]) {

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
+import { recipeCodec } from "../../../lib/contracts/codecs.js";
 import { sha256 } from "../../../lib/digest/digest-of.js";
 import { fetchBlob } from "../../../lib/images/image-client.js";
 import { imageBench, ociArchive, tar, untar } from "../images/image-bench.js";
@@ -63,6 +64,14 @@ test("a damaged, escaping or foreign archive is bad input, and leaves the store 
   expect([await image("ls"), storedFiles()]).toEqual([[kept], before]);
 });
 
+test("whiteouts under a link that their layer replaces are dropped, so that no host deletes through it", async () => {
+  const { image, fileOf } = await imageBench();
+  const whiteouts = ["etc/.wh.passwd", "etc/.wh..wh..opq", "own/.wh.a", "own/.wh..wh..opq"].map(file);
+  const archive = await archiveOf([symlink("etc", "/etc")], [[{ name: "etc", type: "directory" }], ...whiteouts]);
+  const { layers } = await image("load", fileOf(archive));
+  expect(layers[1]).toMatchObject({ deletedPaths: ["own/a"], emptiedPaths: ["own"] });
+});
+
 test("sealer's archive of several platforms becomes one image, whatever their order", async () => {
   const { image, fileOf } = await imageBench();
   const part = async (architecture) => [
@@ -115,4 +124,16 @@ test("a layer that has rotted in the store is not saved, an earlier archive stay
   expect(await attempt("save", "k:1", "--to", archive)).toMatchObject({ exitCode: 1, code: "DIGEST_MISMATCH" });
   await image("load", archive);
   await image("save", "k:1", "--to", archive);
+});
+
+test("the last name of a cluster's image goes only with --force, and the cluster keeps its layers", async () => {
+  const { attempt, context, image, fileOf, storedFiles } = await imageBench();
+  const { digest, layers } = await image("load", fileOf(await archiveOf([file("a")])));
+  const recipe = { cluster: "shop", imageDigest: digest, layers: { amd64: { layers } } };
+  await context.records.clusters.put("shop", { recipeRef: await context.vault.put("default", recipeCodec, recipe) });
+  await image("tag", "k:1", "other");
+  await image("rm", "other");
+  expect(await attempt("rm", "k:1")).toMatchObject({ exitCode: 3, code: "IMAGE_IN_USE" });
+  await image("rm", "k:1", "--force");
+  expect(storedFiles()).toEqual([layers[0].digest.slice("sha256:".length), "store.json"]);
 });
