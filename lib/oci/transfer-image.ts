@@ -1,5 +1,6 @@
 import { Readable } from "node:stream";
 import { sha256 } from "../digest/digest-of.js";
+import { messageOf, transient } from "../errors/slipway-error.js";
 import type { StreamEntry } from "../tar/write-tar.js";
 import { type Document, encodeDocument } from "./documents.js";
 import { type ImageSource, layersOf, type ReadImage, readDocumentBytes, readLayer } from "./read-image.js";
@@ -9,9 +10,19 @@ import type { RegistryClient } from "./registry-client.js";
 /** Passes a blob's chunks on, and counts them. */
 export type Watch = (content: AsyncIterable<Uint8Array>) => AsyncIterable<Uint8Array>;
 
+async function* bodyOf(response: AsyncIterable<Uint8Array>, host: string): AsyncGenerator<Uint8Array> {
+  try {
+    yield* response;
+  } catch (error) {
+    const message = `the download from ${host} broke off: ${messageOf(error)}`;
+    throw transient({ code: "REGISTRY_ERROR", message, next: "run the same command again" });
+  }
+}
+
 export async function registrySource(registry: RegistryClient, reference: Reference): Promise<ImageSource> {
   const { repository, tag } = reference;
-  const open: ImageSource["open"] = (name, kind) => registry.open("GET", `./${repository}/${kind}/${name}`, [200]);
+  const open: ImageSource["open"] = async (name, kind) =>
+    bodyOf(await registry.open("GET", `./${repository}/${kind}/${name}`, [200]), registry.base.host);
   const digest = reference.digest || `sha256:${sha256(await readDocumentBytes(await open(tag, "manifests")))}`;
   return { digest, open };
 }

@@ -1,16 +1,21 @@
 import { execFileSync } from "node:child_process";
 import { createSign, randomBytes, X509Certificate } from "node:crypto";
 import { once } from "node:events";
-import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { connect } from "node:net";
 import { join } from "node:path";
+import { pipeline } from "node:stream";
+import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { sha256 } from "../../../lib/digest/digest-of.js";
+import { send } from "../../../lib/http/send.js";
 import { locateNatsServer } from "../../../lib/nats-server/locate-nats-server.js";
 import { realRegistry, skopeo } from "../../support/real-registry.js";
 import { writeFiles } from "../../support/write-files.js";
-import { SLIPWAY, startProcess, temporaryFolder } from "../cli/slipway-process.js";
-import { imageBench, ociArchive } from "./image-bench.js";
+import { eventually, SLIPWAY, startProcess, temporaryFolder } from "../cli/slipway-process.js";
+import { imageBench, ociArchive, startMirror } from "./image-bench.js";
+import { addSmallImage } from "./small-image.js";
 
 const LOGIN = { username: "ann", password: "pass: wörd" };
 const CREDENTIALS = `${LOGIN.username}:${LOGIN.password}`;
@@ -33,10 +38,17 @@ function certificate() {
   return { certificate, key };
 }
 
+async function listening(answer) {
+  const server = createServer(answer);
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => server.close().closeAllConnections());
+  return Object.assign(server, { url: `http://127.0.0.1:${server.address().port}` });
+}
+
 /** Lets anyone pull from public/, and gives ann all that she asks for, by password or by refresh token. */
 async function tokenServer() {
   const signer = certificate();
-  const server = createServer(async (request, response) => {
+  const { url } = await listening(async (request, response) => {
     const terms = new URLSearchParams(request.url.split("?")[1] ?? String(Buffer.concat(await request.toArray())));
     const given = terms.get("refresh_token") ?? request.headers.authorization;
     const known = ["refresh-me", `Basic ${Buffer.from(CREDENTIALS).toString("base64")}`];
@@ -56,10 +68,7 @@ async function tokenServer() {
     const token = [...body, createSign("sha256").update(body.join(".")).sign(key, "base64url")].join(".");
     response.end(JSON.stringify(request.method === "POST" ? { access_token: token } : { token }));
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  onTestFinished(() => server.close().closeAllConnections());
-  const realm = `http://127.0.0.1:${server.address().port}/token`;
-  return { token: { realm, service: "registry", issuer: "test", rootcertbundle: signer.certificate } };
+  return { token: { realm: `${url}/token`, service: "registry", issuer: "test", rootcertbundle: signer.certificate } };
 }
 
 test("an image keeps its digest from build through save, load, push and pull, and skopeo reads it at each stage", async () => {
@@ -166,7 +175,7 @@ test("logins come from Docker's file and helpers, and saving one keeps the rest 
   expect(await attempt("push", name)).toMatchObject({ code: "REGISTRY_LOGIN_REFUSED" });
 });
 
-test("an unknown certificate needs --insecure, a missing base is pulled, and altered or 0.8 images are not", async () => {
+test("an unknown certificate needs --insecure, a missing base is pulled, and altered, cut-off or 0.8 images are not", async () => {
   const { address, folder } = await realRegistry({}, { tls: certificate() });
   const { attempt, build, image, fileOf, storedFiles } = await imageBench();
   const name = `${address}/shop:v1`;
@@ -184,5 +193,36 @@ test("an unknown certificate needs --insecure, a missing base is pulled, and alt
   const { bytes } = await ociArchive([[[{ name: "a" }]]], { config: { kind: "Image" } });
   await skopeo("copy", "--dest-tls-verify=false", `oci-archive:${fileOf(bytes)}`, `docker://${address}/old:v1`);
   expect(await attempt("pull", `${address}/old:v1`, "--insecure")).toMatchObject({ code: "OLD_IMAGE_FORMAT" });
-  expect(storedFiles()).toEqual(["store.json"]);
+
+  const mirror = await startMirror();
+  await addSmallImage(mirror, "top/cut:v1");
+  for (const each of readdirSync(join(mirror.folder, "top/v2/cut/blobs"))) mirror.breaking.add(`v2/cut/blobs/${each}`);
+  renameSync(join(mirror.folder, "top/v2"), join(mirror.folder, "v2"));
+  for (const _configThenLayer of [1, 2]) {
+    const { message } = await attempt("pull", `${new URL(mirror.url).host}/cut:v1`);
+    expect(message).toMatch(/download from .* broke off/);
+  }
+  await eventually(() => expect(storedFiles()).toEqual(["store.json"]));
+});
+
+test("HTTPS goes through the proxy's tunnel, and a login does not follow a redirect to another site", async () => {
+  const { address } = await realRegistry({}, { tls: certificate() });
+  const { build, image, env } = await imageBench();
+  const seen = [];
+  const proxy = await listening((request, response) => response.end(request.headers.authorization ?? "no login"));
+  proxy.on("connect", (request, socket) => {
+    seen.push(request.url);
+    socket.write("HTTP/1.1 200 OK\r\n\r\n");
+    pipeline(socket, connect(address.split(":")[1], "127.0.0.1"), socket, () => undefined);
+  });
+  Object.assign(env, { https_proxy: proxy.url, no_proxy: "", NO_PROXY: "" });
+  // The registry's own loopback socket, under a spelling that is not exempt from proxies.
+  const site = address.replace("127.0.0.1", "[::ffff:7f00:1]");
+  await build("shop", { Kubefile: "FROM scratch\nCOPY Kubefile ." });
+  await image("push", "shop", `${site}/shop`, "--insecure");
+  expect(new Set(seen)).toEqual(new Set([site]));
+
+  const first = await listening((_request, response) => response.writeHead(307, { location: proxy.url }).end());
+  const answerAt = async ({ url }) => text(await send(new URL(url), { headers: { authorization: "mine" } }));
+  expect([await answerAt(proxy), await answerAt(first)]).toEqual(["mine", "no login"]);
 });
