@@ -3,6 +3,7 @@ import { Command, CommanderError } from "commander";
 import { badInput } from "../lib/errors/slipway-error.js";
 import { packagePath } from "../lib/paths/package-path.js";
 import { addGlobalOptions } from "./arguments/options.js";
+import { addAdoptCommand } from "./commands/adopt.js";
 import { addApplyCommands } from "./commands/apply.js";
 import { addAuditCommand } from "./commands/audit.js";
 import { addBackupCommands } from "./commands/backup.js";
@@ -13,6 +14,8 @@ import { addLabCommands } from "./commands/lab.js";
 import { addOperationCommands } from "./commands/operation.js";
 import { addScaleCommands } from "./commands/scale.js";
 import { addServeCommand } from "./commands/serve.js";
+import { addSurgeCommands } from "./commands/surge.js";
+import { addUpgradeCommands } from "./commands/upgrade.js";
 import { addValidateCommand } from "./commands/validate.js";
 import type { Output } from "./output/output.js";
 
@@ -20,6 +23,9 @@ const COMMAND_GROUPS: ((program: Command, output: Output) => void)[] = [
   addValidateCommand,
   addApplyCommands,
   addScaleCommands,
+  addUpgradeCommands,
+  addSurgeCommands,
+  addAdoptCommand,
   addClusterCommands,
   addBackupCommands,
   addCertCommands,
@@ -34,7 +40,7 @@ export async function runProgram(args: string[], output: Output): Promise<void> 
   const { version } = JSON.parse(readFileSync(packagePath("package.json"), "utf8")) as { version: string };
   let printed = "";
   const program = new Command("slipway")
-    .description("Installs, scales and deletes Kubernetes clusters over SSH, from one offline cluster image.")
+    .description("Installs, scales, upgrades and deletes Kubernetes clusters over SSH, from one offline cluster image.")
     .version(version)
     .enablePositionalOptions()
     .exitOverride()

@@ -15,6 +15,8 @@ import {
 } from "../arguments/options.js";
 import { parseEnv } from "../arguments/parse-env.js";
 import { parseHosts } from "../arguments/parse-hosts.js";
+import type { PolicyFlags } from "../arguments/policy-flags.js";
+import { addDrainOptions, drainFrom } from "../arguments/policy-flags.js";
 import { changeCluster, UNSENT } from "../operations/change-cluster.js";
 import type { Output } from "../output/output.js";
 
@@ -24,7 +26,7 @@ export function addScaleCommands(program: Command, output: Output): void {
   addOnFailureOption(addChangeOptions(addWaiveOption(up))).action(() => scaleUp(output, up.optsWithGlobals()));
 
   const down = program.command("scale-down").description("drain hosts, remove them and clean them");
-  addChangeOptions(addHostOptions(down)).action(() => scaleDown(output, down.optsWithGlobals()));
+  addChangeOptions(addDrainOptions(addHostOptions(down))).action(() => scaleDown(output, down.optsWithGlobals()));
 
   const remove = program.command("delete").description("delete a cluster; with --masters or --nodes, only those hosts");
   addFileOption(remove, UNRECORDED);
@@ -54,7 +56,9 @@ async function scaleUp(output: Output, flags: ChangeFlags & HostFlags & LoginFla
   await changeCluster(output, flags, { scaleUp: { ...UNSENT, ...hosts, ...settings, ...login } });
 }
 
-async function scaleDown(output: Output, flags: ChangeFlags & HostFlags): Promise<void> {
+async function scaleDown(output: Output, flags: ChangeFlags & HostFlags & PolicyFlags): Promise<void> {
   const hosts = await parseHosts(flags);
-  await changeCluster(output, flags, { scaleDown: { ...UNSENT, ...hosts, cluster: flags.cluster ?? "" } });
+  await changeCluster(output, flags, {
+    scaleDown: { ...UNSENT, ...hosts, cluster: flags.cluster ?? "", drain: drainFrom(flags) },
+  });
 }

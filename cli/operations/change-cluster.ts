@@ -40,7 +40,18 @@ export function changeCluster(
 
 function send(
   clusters: ClusterService,
-  { apply, launchApps, scaleUp, scaleDown, deleteCluster, renewCertificates, restore }: PlanRequest,
+  {
+    apply,
+    launchApps,
+    scaleUp,
+    scaleDown,
+    deleteCluster,
+    renewCertificates,
+    restore,
+    upgrade,
+    surge,
+    adopt,
+  }: PlanRequest,
   terms: Pick<ApplyRequest, "planDigest" | "deadlines">,
 ): Promise<{ operation: Operation | undefined }> {
   const call = { requestId: randomUUID(), ...terms };
@@ -49,6 +60,9 @@ function send(
   if (scaleUp) return clusters.scaleUp({ ...scaleUp, ...call });
   if (scaleDown) return clusters.scaleDown({ ...scaleDown, ...call });
   if (renewCertificates) return clusters.renewCertificates({ ...renewCertificates, ...call });
+  if (upgrade) return clusters.upgrade({ ...upgrade, ...call });
+  if (surge) return clusters.surge({ ...surge, ...call });
+  if (adopt) return clusters.adopt({ ...adopt, ...call });
   if (restore) return clusters.restore({ ...restore, ...call });
   return clusters.deleteCluster({ ...required(deleteCluster, "the request"), ...call });
 }

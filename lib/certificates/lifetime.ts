@@ -1,4 +1,4 @@
-const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3_600, d: 86_400, y: 365 * 86_400 };
+import { parseDuration } from "../time/duration.js";
 
 export const DEFAULT_LIFETIME_SECONDS: number = 10 * 365 * 86_400;
 /** A CA cannot be renewed in place, so it gets the longest lifetime there is. */
@@ -15,8 +15,6 @@ export const isLifetime = (seconds: number): boolean =>
 
 /** Seconds. It also reads kubeadm's form, such as 8760h0m0s. */
 export function parseLifetime(text: string): number | undefined {
-  if (!/^(\d+[smhdy])+$/.test(text)) return undefined;
-  const parts = [...text.matchAll(/(\d+)(\D)/g)];
-  const seconds = parts.reduce((sum, [, count, unit = ""]) => sum + Number(count) * (UNIT_SECONDS[unit] ?? 0), 0);
+  const seconds = parseDuration(text) ?? 0;
   return isLifetime(seconds) ? seconds : undefined;
 }

@@ -8,3 +8,8 @@ export const minorOf = (version: string): number => Number(version.split(".")[1]
 export function readsV1beta4({ kubernetesVersion }: Recipe): boolean {
   return minorOf(kubernetesVersion) >= FIRST_V1BETA4_MINOR;
 }
+
+const patchOf = (version: string): number => Number.parseInt(version.split(".")[2] ?? "", 10);
+
+/** Negative if `a` is older. A vendor's suffix counts for nothing, since kubelets spell it their own way. */
+export const compareVersions = (a: string, b: string): number => minorOf(a) - minorOf(b) || patchOf(a) - patchOf(b);

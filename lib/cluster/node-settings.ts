@@ -12,6 +12,9 @@ const ROLE_PREFIX = "node-role.kubernetes.io/";
 
 export const isMaster = (host: { roles: string[] }): boolean => host.roles.includes("master");
 
+/** It is a member only while it lends its capacity. */
+export const isSpare = (host: { roles: string[] }): boolean => host.roles.includes("spare");
+
 export function labelsOf({ roles, labels }: Pick<Wishes, "roles" | "labels">): Record<string, string> {
   return { ...Object.fromEntries(roles.map((role) => [ROLE_PREFIX + role, ""])), ...labels };
 }

@@ -12,6 +12,7 @@ import { isClusterName, isPoolName } from "./names.js";
 import { findIgnoringCase, suggest } from "./near-miss.js";
 import { readRegistry } from "./registry.js";
 import { show } from "./report.js";
+import { readRolloutPolicy } from "./rollout-policy.js";
 import { Logins } from "./ssh/logins.js";
 import { readClusterLogin } from "./ssh/read-login.js";
 import { type KubeadmSettings, readKubeadmSettings, readV1HostGroups, v1Fields, warnOfProvider } from "./v1-cluster.js";
@@ -40,6 +41,9 @@ const clusterFields = [
   "agentPool",
   "certificates",
   "preflight",
+  "upgrade",
+  "drain",
+  "surge",
   ...v1Fields,
 ] as const;
 
@@ -85,6 +89,7 @@ export function readCluster(document: Field, local: LocalSource | undefined): Cl
     dataRoot: readDataRoot(fields.dataRoot),
     registry: readRegistry(fields.registry, local),
     certificateLifetimeSeconds: readLifetime(fields.certificates.section(["lifetime"]).lifetime),
+    policy: readRolloutPolicy(fields),
     waivedChecks: readWaivers(fields.preflight.section(["waive"]).waive),
   };
   return {

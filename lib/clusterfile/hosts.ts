@@ -114,6 +114,8 @@ function readRoles(field: Field): string[] {
     const role = text && checkRole(text, item);
     if (role) roles.add(role);
   }
+  if (roles.has("master") && roles.has("spare"))
+    field.error("INVALID_ROLE", "has both master and spare", "keep one: a spare host joins as a worker");
   if (roles.has("master")) return [...roles];
   const doubtful = [...roles].find((role) => nearMiss(role, ["master", "control-plane"]));
   if (doubtful) {

@@ -91,3 +91,10 @@ export const downloadSnapshot: LinkDownload<v1.ClusterQuery> = {
   method: "snapshot",
   request: codecs.clusterQueryCodec,
 };
+
+export const surveyMachines: LinkCall<v1.MachineQuery, v1.MachineSurvey> = {
+  service: "kube",
+  method: "machines",
+  request: codecs.machineQueryCodec,
+  response: codecs.machineSurveyCodec,
+};

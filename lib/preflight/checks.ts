@@ -12,6 +12,7 @@ export const WAIVABLE_CHECKS = {
   tools: [],
   systemd: [],
   address: [],
+  "manifest-edits": [],
 } as const;
 
 export type WaivableCheck = keyof typeof WAIVABLE_CHECKS;

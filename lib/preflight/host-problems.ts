@@ -24,7 +24,12 @@ export function hostProblems(
   }
   if (!facts.owner && facts.kubernetesFiles.length > 0) {
     const message = `the host holds a Kubernetes node that Slipway did not install (${facts.kubernetesFiles.join(", ")})`;
-    add("leftovers", "FOREIGN_CLUSTER", message, "use another host, or reset this one with the tool that installed it");
+    add(
+      "leftovers",
+      "FOREIGN_CLUSTER",
+      message,
+      "take that cluster over with `slipway adopt`, use another host, or reset this one with the tool that installed it",
+    );
   }
   if (!facts.runsSystemd) add("systemd", "NO_SYSTEMD", "the host does not run systemd", "use a host that does");
   if (facts.missingTools.length > 0) {

@@ -2,7 +2,7 @@ import { registryAddress } from "../cluster/endpoints.js";
 import { encodeLogin } from "../oci/registry-client.js";
 import type { ClientFacts, ClientFile, ContainerRuntime } from "./container-runtime.js";
 
-const LAST_MINOR_WITH_SHIM = 23;
+export const LAST_MINOR_WITH_SHIM = 23;
 
 function clientFiles({ registry, caCertificate }: ClientFacts): ClientFile[] {
   const address = registryAddress(registry);

@@ -39,6 +39,8 @@ export const PHASES = {
   "registry-files": on("host-agent", 120, INTERRUPTIBLE),
   "app-files": on("host-agent", 120, INTERRUPTIBLE),
   "send-snapshot": on("host-agent", 60, INTERRUPTIBLE),
+  backup: on("host-agent", 60, INTERRUPTIBLE),
+  "mark-host": on("host-agent", 5),
   "save-logs": on("host-agent", 2),
 
   "pre-install": on("host-agent", 60, INTERRUPTIBLE),
@@ -56,6 +58,9 @@ export const PHASES = {
   "pre-kubeadm-join-host": on("host-agent", 60, INTERRUPTIBLE),
   "post-install-host": on("host-agent", 60, INTERRUPTIBLE),
   "post-scaleup-host": on("host-agent", 60, INTERRUPTIBLE),
+  "upgrade-host": on("host-agent", 60, INTERRUPTIBLE),
+  upgrade: on("host-agent", 60, INTERRUPTIBLE),
+  rollback: on("host-agent", 60, INTERRUPTIBLE),
 
   "registry-authority": on("registry", 5),
   "registry-sync": on("registry", 120, INTERRUPTIBLE),
@@ -87,6 +92,21 @@ export const PHASES = {
   "stop-master": on("kube", 15),
   restore: on("kube", 20),
   "drop-lost-masters": on("kube", 5),
+  "upgrade-check": on("kube", 5),
+  "begin-upgrade": on("kube", 5),
+  "pull-images": on("kube", 30, INTERRUPTIBLE),
+  "update-settings": on("kube", 30),
+  "begin-turn": on("kube", 10, INTERRUPTIBLE),
+  "upgrade-control-plane": on("kube", 30),
+  "control-plane-gate": on("kube", 10, INTERRUPTIBLE),
+  "upgrade-node": on("kube", 15),
+  "node-gate": on("kube", 10, INTERRUPTIBLE),
+  "end-turn": on("kube", 5),
+  "end-upgrade": on("kube", 5),
+  "reserve-machines": on("kube", 35, INTERRUPTIBLE),
+  "check-capacity": on("kube", 5),
+  "release-machines": on("kube", 30, INTERRUPTIBLE),
+  "adopt-node": on("kube", 5),
 } as const;
 
 export type Phase = keyof typeof PHASES;
@@ -103,6 +123,8 @@ export const OUTPUTS = {
   nodeName: "node-name",
   endpoints: "endpoints",
   files: "files",
+  kubelet: "kubelet",
+  controlPlane: "control-plane",
   registryAuthority: "registry-authority",
 } as const;
 
@@ -116,4 +138,22 @@ export const INPUTS = {
   /** With commas between them. */
   waivedChecks: "waived-checks",
   certificateLifetimeSeconds: "certificate-lifetime-seconds",
+  /** An encrypted RolloutPolicy. */
+  policy: "policy",
+  /** The controlPlaneEndpoint of a cluster that exists. */
+  apiEndpoint: "api-endpoint",
+  /** The master that runs `kubeadm upgrade apply`. Empty once one has. */
+  upgradeLead: "upgrade-lead",
+  /** As ADDRESS:PATH. */
+  upgradeBackup: "upgrade-backup",
+  /** What extra machines are for, so that those of an earlier upgrade are not taken for them. */
+  reservation: "reservation",
+  // Each of the rest is `true` or absent.
+  movesTags: "moves-tags",
+  renewsCertificates: "renews-certificates",
+  adopts: "adopts",
 } as const;
+
+export function isInterruptible({ phase, followsThrough }: { phase: string; followsThrough: boolean }): boolean {
+  return isPhase(phase) && PHASES[phase].interruptible && !followsThrough;
+}

@@ -6,7 +6,7 @@ import { renderScript } from "../host-script/render-script.js";
 import { secretEnvValues } from "../secrets/scrub.js";
 import type { ServiceContext } from "../service/service-context.js";
 import type { Mandate } from "./mandate.js";
-import { isPhase, PHASES } from "./phases.js";
+import { isInterruptible } from "./phases.js";
 import { checkExit, type Script } from "./script-outcome.js";
 
 export type ScriptRunner = (pool: string, request: RunRequest) => Promise<RunResponse>;
@@ -78,9 +78,9 @@ export class Step {
 
   /** Runs a script under the host's lock. A second delivery waits for the first and gets its result. */
   async change(script: Script, options: ChangeOptions = {}): Promise<void> {
-    const { installation, clusterId, operation, epoch, round, step, phase, dispatch } = this.command;
+    const { installation, clusterId, operation, epoch, round, step, dispatch } = this.command;
     const { name = `${step} ${script.title}`, lasting = false, atMostOnce = false } = options;
-    const interruptible = isPhase(phase) && PHASES[phase].interruptible;
+    const interruptible = isInterruptible(this.command);
     const attempt = { installation, clusterId, operation, epoch, round, dispatch };
     await this.confirm();
     await this.run(script, options.host ?? this.host, { ...attempt, name, lasting, atMostOnce, interruptible });

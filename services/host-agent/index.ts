@@ -18,8 +18,9 @@ import { ensureContainerRuntime, removeContainerRuntime } from "./steps/containe
 import { runHooks } from "./steps/hooks.js";
 import { ensureHostAliases, removeHostAliases } from "./steps/host-aliases.js";
 import { checkName, ensureHostname } from "./steps/host-name.js";
-import { preflight, releaseHost } from "./steps/ownership.js";
+import { markHost, preflight, releaseHost } from "./steps/ownership.js";
 import { ensureRootfs, removeRootfs, sendRegistryFiles, writeRootfsFiles } from "./steps/rootfs.js";
+import { saveBackup } from "./steps/save-backup.js";
 import { saveLogs } from "./steps/save-logs.js";
 import { sendSnapshot } from "./steps/send-snapshot.js";
 
@@ -43,6 +44,8 @@ export async function startHostAgent(context: ServiceContext): Promise<RunningSe
     "remove-host-aliases": removeHostAliases,
     "remove-rootfs": removeRootfs,
     "release-host": releaseHost,
+    backup: (step) => saveBackup(step, connections),
+    "mark-host": markHost,
     "save-logs": saveLogs,
     "pre-install": runHooks,
     "post-install": runHooks,
@@ -59,6 +62,9 @@ export async function startHostAgent(context: ServiceContext): Promise<RunningSe
     "pre-kubeadm-join-host": runHooks,
     "post-install-host": runHooks,
     "post-scaleup-host": runHooks,
+    "upgrade-host": runHooks,
+    upgrade: runHooks,
+    rollback: runHooks,
   };
 
   answerCalls(context, runScript, run);

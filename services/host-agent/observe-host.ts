@@ -43,6 +43,9 @@ function parseFacts(address: string, output: string, askedAt: number, answeredAt
     certificates: parseCertificates(output).map((found) => describeCertificate(address, found)),
     restoredAt: Number(one("restored-at")) || 0,
     endpoints: one("endpoints"),
+    imageDigest: one("image"),
+    apiServerVersion: one("api-server-version"),
+    etcdVersion: one("etcd-version"),
     registrySettings: one("registry-settings"),
     // The host read its clock at some moment between the two.
     clockOffsetMs: Number.parseFloat(one("clock")) * 1000 - (askedAt + answeredAt) / 2 || 0,

@@ -1,10 +1,12 @@
 import { stringify } from "yaml";
 import { settingsDigests } from "../../lib/cluster/settings-digests.js";
 import { clusterStateCodec } from "../../lib/contracts/codecs.js";
-import { FORMAT_VERSION, readable } from "../../lib/contracts/format-version.js";
+import { FORMAT_VERSION, readable, required } from "../../lib/contracts/format-version.js";
 import type { ClusterState, RegistrySpec } from "../../lib/contracts/types.js";
+import { INPUTS } from "../../lib/steps/phases.js";
 import type { Step } from "../../lib/steps/step.js";
-import { type ClusterApi, NOT_FOUND, unlessStatus } from "./access/cluster-api.js";
+import type { ClusterApi } from "./access/cluster-api.js";
+import { NOT_FOUND, unlessStatus } from "./access/kubernetes-api.js";
 import { readSecret, writeSecret } from "./access/own-secrets.js";
 
 const namespace = "kube-system";
@@ -41,13 +43,31 @@ export async function saveClusterState(step: Step, api: ClusterApi): Promise<voi
 
   // Written last: its presence is what says that the install has finished.
   const earlier = await readClusterState(api);
-  const state: ClusterState = {
-    version: FORMAT_VERSION,
-    cluster: recipe.cluster,
-    image: recipe.image,
-    imageDigest: recipe.imageDigest,
-    registryHosts,
-    settings: earlier?.settings ?? settingsDigests(recipe),
+  const { cluster, image, imageDigest, kubeadmDocuments } = recipe;
+  const adopted = Boolean(command.inputs[INPUTS.adopts]);
+  const first = {
+    image,
+    imageDigest,
+    kubeadmDocuments,
+    adopted,
+    settings: settingsDigests(recipe),
+    upgrade: undefined,
   };
-  await writeSecret(api, STATE_SECRET, state);
+  const restored = command.inputs[INPUTS.backup] ? { image, imageDigest, upgrade: undefined } : {};
+  await writeSecret(api, STATE_SECRET, {
+    version: FORMAT_VERSION,
+    ...first,
+    ...earlier,
+    ...restored,
+    cluster,
+    registryHosts,
+  });
+}
+
+export async function changeClusterState(
+  api: ClusterApi,
+  change: (state: ClusterState) => Partial<ClusterState>,
+): Promise<void> {
+  const state = required(await readClusterState(api), "the cluster's state");
+  await writeSecret(api, STATE_SECRET, { ...state, ...change(state) });
 }

@@ -1,26 +1,41 @@
 import type { LiveCluster } from "../../lib/contracts/types.js";
-import { downloadSnapshot, observeCluster, readControlPlane, readKubeconfig } from "../../lib/link/calls.js";
+import {
+  downloadSnapshot,
+  observeCluster,
+  readControlPlane,
+  readKubeconfig,
+  surveyMachines,
+} from "../../lib/link/calls.js";
 import { answerCalls } from "../../lib/link/link-call.js";
 import { answerDownloads } from "../../lib/link/link-download.js";
+import { policyOf } from "../../lib/rollout/policy.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
 import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { throughHostAgent } from "../../lib/steps/through-host-agent.js";
-import { type ClusterApi, usingApi, withClusterApi } from "./access/cluster-api.js";
+import { type ClusterApi, usingApi, withAnyApi, withClusterApi } from "./access/cluster-api.js";
 import { externalKubeconfig } from "./access/external-kubeconfig.js";
 import { launchApps, readInstalledApps } from "./apps.js";
 import { readControlPlaneBackup, streamSnapshot } from "./backup/read-control-plane.js";
 import { checkRestoreRoom, dropLostMasters, restoreFirstMaster, stopMaster, unpackSnapshot } from "./backup/restore.js";
 import { awaitApiReady, renewCertificates } from "./certificates/renew.js";
-import { readSavedNames, saveCertificateSettings } from "./certificates/save-settings.js";
+import { saveCertificateSettings, savedNamesIn } from "./certificates/save-settings.js";
 import { readClusterState, saveClusterState } from "./cluster-state.js";
+import { drainHost, undoCordon } from "./drain/drain-host.js";
 import { checkRemovalIsSafe, leaveEtcd } from "./etcd/membership.js";
+import { adoptNode } from "./kubeadm/adopt-node.js";
+import { checkManifests } from "./kubeadm/check-manifests.js";
+import { clusterSettings, kubeletSettings } from "./kubeadm/live-settings.js";
+import { updateSettings } from "./kubeadm/update-settings.js";
+import { pullImages, upgradeControlPlane } from "./kubeadm/upgrade.js";
 import { listBars } from "./nodes/bars.js";
-import { drain, undoCordon } from "./nodes/drain.js";
 import { awaitNodeReady, deleteAndBarNode, deleteNode, ensureNodeSettings } from "./nodes/node-lifecycle.js";
 import { initCluster, joinCluster, resetNode } from "./nodes/node-steps.js";
 import { listNodes } from "./nodes/read-nodes.js";
 import { restartKubelet } from "./nodes/restart-kubelet.js";
-import { etcdThrough, refuseBackupOfK0s } from "./runtimes/choose-runtime.js";
+import { etcdThrough, refuseBackupOfK0s, runtimeOf } from "./runtimes/choose-runtime.js";
+import { checkCapacity, releaseMachines, reserveMachines, survey, usingMachines } from "./surge/surge-steps.js";
+import { beginTurn, controlPlaneGate, endTurn, nodeGate } from "./upgrade/turns.js";
+import { beginUpgrade, endUpgrade } from "./upgrade/upgrade-state.js";
 
 const handlers: StepHandlers<"kube"> = {
   init: initCluster,
@@ -31,7 +46,7 @@ const handlers: StepHandlers<"kube"> = {
   "node-ready": usingApi(awaitNodeReady),
   "save-state": usingApi(saveClusterState),
   "safety-check": usingApi(checkRemovalIsSafe),
-  drain: Object.assign(usingApi(drain), { onCancel: usingApi(undoCordon) }),
+  drain: Object.assign(usingApi(drainHost), { onCancel: usingApi(undoCordon) }),
   "leave-etcd": leaveEtcd,
   reset: resetNode,
   "delete-node": usingApi(deleteNode),
@@ -45,18 +60,39 @@ const handlers: StepHandlers<"kube"> = {
   "stop-master": stopMaster,
   restore: restoreFirstMaster,
   "drop-lost-masters": usingApi(dropLostMasters),
+  "upgrade-check": usingApi(checkManifests),
+  "begin-upgrade": usingApi(beginUpgrade),
+  "pull-images": pullImages,
+  "update-settings": usingApi(updateSettings),
+  "begin-turn": beginTurn,
+  "upgrade-control-plane": upgradeControlPlane,
+  "control-plane-gate": controlPlaneGate,
+  "upgrade-node": (step) => runtimeOf(step.recipe).upgrade(step),
+  "node-gate": nodeGate,
+  "end-turn": usingApi(endTurn),
+  "end-upgrade": usingApi(endUpgrade),
+  "reserve-machines": usingMachines(reserveMachines),
+  "check-capacity": usingMachines(checkCapacity),
+  "release-machines": usingMachines(releaseMachines),
+  "adopt-node": usingApi(adoptNode),
 };
 
 async function observe(api: ClusterApi): Promise<LiveCluster> {
-  const [nodes, state, barredNodes, apiServerNames, etcdMembers, apps] = await Promise.all([
+  const [nodes, state, barredNodes, kubeadm, kubelet, etcdMembers, apps] = await Promise.all([
     listNodes(api),
     readClusterState(api),
     listBars(api),
-    readSavedNames(api),
+    clusterSettings(api),
+    kubeletSettings(api),
     etcdThrough(api.gateway).then((etcd) => etcd.members()),
     readInstalledApps(api),
   ]);
-  return { nodes, state, barredNodes, apiServerNames, etcdMembers, apps };
+  return {
+    ...{ nodes, state, barredNodes, etcdMembers, apps },
+    apiServerNames: savedNamesIn(kubeadm?.document ?? {}),
+    clusterConfiguration: kubeadm ? JSON.stringify(kubeadm.document) : "",
+    cgroupDriver: String(kubelet?.document.cgroupDriver ?? ""),
+  };
 }
 
 export async function startKube(context: ServiceContext): Promise<RunningService> {
@@ -69,6 +105,10 @@ export async function startKube(context: ServiceContext): Promise<RunningService
       refuseBackupOfK0s(api.gateway).then(() => readControlPlaneBackup(api)),
     ),
   );
+  answerCalls(context, surveyMachines, (pool, { gateways, surge: asked }) => {
+    const { surge } = policyOf({ surge: asked });
+    return withAnyApi(context, { pool, gateways, kubeconfig: surge.kubeconfig }, (api) => survey(api, surge));
+  });
   answerDownloads(context, downloadSnapshot, async function* (pool, { gateways }) {
     // A master whose API answers has a member that is in touch with the others.
     yield* streamSnapshot(await withClusterApi(context, pool, gateways, async (api) => api.gateway));

@@ -2,6 +2,8 @@
 if [ ! -e "$state/runtime" ]; then
   if command -v "$runtime" >/dev/null; then put_file "$state/runtime" 600 owner; else put_file "$state/runtime" 600 image; fi
 fi
+# An adopted host keeps the runtime that it came with.
+if [ "$(<"$state/runtime")" = adopted ]; then exec systemctl start "$runtime"; fi
 claim runtime /etc/sealerio/cri/socket-path
 run_image_script "$runtime.sh"
 [ -s /etc/sealerio/cri/socket-path ] || put_file /etc/sealerio/cri/socket-path 644 "$socket"

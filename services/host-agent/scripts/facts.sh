@@ -50,6 +50,12 @@ if [ -n "$rootfs" ]; then
   [ ! -e "$state/registry" ] || print_certificate registry "$rootfs/certs/$(<"$state/registry").crt"
 fi
 
+tag_of() {
+  sed -n 's/^ *image: [^@]*:\([^:@]*\)\(@.*\)\{0,1\}$/\1/p' "/etc/kubernetes/manifests/$1.yaml" 2>/dev/null || true
+}
+echo "api-server-version=$(tag_of kube-apiserver)"
+echo "etcd-version=$(tag_of etcd)"
+echo "image=$(cat "$state/image" 2>/dev/null)"
 [ -e "$state/joined" ] || exit 0
 echo "endpoints=$(cat "$state/endpoints" 2>/dev/null)"
 echo "registry-settings=$(cat "$state/registry-settings" 2>/dev/null)"

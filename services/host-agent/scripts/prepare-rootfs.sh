@@ -3,7 +3,14 @@ claim rootfs "$(dirname -- "$rootfs")"
 source_of_files="$image_digest $(</proc/sys/kernel/random/boot_id)"
 if ! grep -qsFx "$source_of_files" "$state/layers/source"; then
   if [ -e "$state/layers/source" ] && ! grep -q "^$image_digest " "$state/layers/source"; then
-    remove_tree "$rootfs"
+    rm -f "$state/image"
+    for entry in "$rootfs"/* "$rootfs"/etc/*; do
+      case ${entry#"$rootfs"/} in
+        # What runs is served from these, and a host must be able to leave even if the new files never arrive.
+        registry | certs | scripts | etc | etc/registry_htpasswd | etc/slipway-proxy.cfg) [ ! -e "$state/kube" ] || continue ;;
+      esac
+      remove_tree "$entry"
+    done
     remove_tree "$originals"
   fi
   rm -rf "$state/layers"

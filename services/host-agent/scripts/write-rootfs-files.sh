@@ -29,3 +29,4 @@ for note in "$originals"/*; do
   rm -rf -- "$note"
 done
 remove_tree "$incoming"
+[ -z "$image_digest" ] || { flush && put_file "$state/image" 600 "$image_digest"; }

@@ -3,8 +3,8 @@ import { renderCode } from "../../../lib/host-script/render-script.js";
 import { hookEnv } from "../../../lib/steps/image-env.js";
 import type { Step } from "../../../lib/steps/step.js";
 
-// Every scale-up runs these again on the same master. The others happen once in a host's time in the cluster.
-const PER_OPERATION: string[] = ["pre-scaleup", "post-scaleup"];
+// Every scale-up or upgrade runs these again. The others happen once in a host's time in the cluster.
+const PER_OPERATION: string[] = ["pre-scaleup", "post-scaleup", "upgrade-host", "upgrade", "rollback"];
 
 export async function runHooks(step: Step): Promise<void> {
   const { phase } = step.command;

@@ -12,6 +12,11 @@ export async function preflight(step: Step, run: ScriptRunner): Promise<void> {
   const found = hostProblems(host.address, await readFacts(run, command.pool, host), recipe, command.clusterId);
   const problems = found.filter(({ check }) => !waivedIn(step).some((waived) => waived === check));
   if (problems.length > 0) throw failed(...problems);
+  await markHost(step);
+}
+
+export async function markHost(step: Step): Promise<void> {
+  const { command, recipe } = step;
   const owner = { version: FORMAT_VERSION, cluster: command.cluster, id: command.clusterId, rootfs: recipe.rootfs };
   const text = renderScript("services/host-agent/scripts/claim-host.sh", {
     cluster_id: command.clusterId,

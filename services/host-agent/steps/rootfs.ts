@@ -6,7 +6,7 @@ import { renderCode, type ScriptVariables } from "../../../lib/host-script/rende
 import { registryLayers } from "../../../lib/images/registry-layers.js";
 import { Findings } from "../../../lib/rootfs/findings.js";
 import { HostFiles } from "../../../lib/rootfs/host-files.js";
-import { OUTPUTS } from "../../../lib/steps/phases.js";
+import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
 import { filesScript, listLayers, sendLayer, shortName, sizeOf, type Unpacking, unpackLayer } from "./layers.js";
@@ -41,18 +41,24 @@ export async function ensureRootfs(step: Step, connections: ConnectionPool): Pro
     if (!arrived.delete(`${hexOf(layer.digest)}.layer`)) await sendLayer(step, connections, layer, meter);
     await unpackLayer(step, layer, { ...unpacking, rootfs: recipe.rootfs });
   }
-  return writeRootfsFiles(step);
+  return writeRootfsFiles(step, { image_digest: recipe.imageDigest });
 }
 
 /** Writes the Configs and this host's rendered templates, and puts back the files that they no longer change. */
-export async function writeRootfsFiles(step: Step, folders: ScriptVariables = {}): Promise<StepOutputs> {
+export async function writeRootfsFiles(step: Step, variables: ScriptVariables = {}): Promise<StepOutputs> {
   const { env } = await step.context.vault.get(hostAccessCodec, step.host.accessRef);
   const [host, hostFiles, findings] = [{ address: step.host.address, env }, new HostFiles(step.recipe), new Findings()];
   const files = hostFiles
     .filesOf(host, findings)
     .flatMap(({ path, mode, content }) => [path, (mode & 0o7777).toString(8), Buffer.from(content).toString("base64")]);
   if (findings.problems.length > 0) throw failed(...findings.problems);
-  await step.change(filesScript(step, "writing Configs and templates", "write-rootfs-files.sh", { files, ...folders }));
+  await step.change(
+    filesScript(step, "writing Configs and templates", "write-rootfs-files.sh", {
+      files,
+      image_digest: "",
+      ...variables,
+    }),
+  );
   return { [OUTPUTS.files]: hostFiles.digestOf(host, findings) };
 }
 
@@ -60,8 +66,9 @@ export async function writeRootfsFiles(step: Step, folders: ScriptVariables = {}
 export async function sendRegistryFiles(step: Step, connections: ConnectionPool): Promise<void> {
   const layers = registryLayers(step.recipe, (await listLayers(step)).architecture);
   const meter = transferMeter(step, sizeOf(layers));
+  const movesTags = step.recipe.isAppImage || Boolean(step.command.inputs[INPUTS.movesTags]);
   for (const layer of layers) {
-    const variables = { digest: hexOf(layer.digest), gzip: layer.gzip, moves_tags: step.recipe.isAppImage };
+    const variables = { digest: hexOf(layer.digest), gzip: layer.gzip, moves_tags: movesTags };
     const title = `unpacking the container images of layer ${shortName(layer)}`;
     await sendLayer(step, connections, layer, meter);
     await step.change(filesScript(step, title, "unpack-registry-files.sh", variables));
@@ -69,5 +76,8 @@ export async function sendRegistryFiles(step: Step, connections: ConnectionPool)
 }
 
 export async function removeRootfs(step: Step): Promise<void> {
-  await step.change({ title: "removing the rootfs", text: renderCode('rm -rf "$state/layers"; release rootfs') });
+  await step.change({
+    title: "removing the rootfs",
+    text: renderCode('rm -rf "$state"/{layers,image}; release rootfs'),
+  });
 }

@@ -1,4 +1,5 @@
-import { type ClusterApi, NOT_FOUND, unlessStatus } from "./cluster-api.js";
+import type { ClusterApi } from "./cluster-api.js";
+import { NOT_FOUND, unlessStatus } from "./kubernetes-api.js";
 
 const namespace = "kube-system";
 

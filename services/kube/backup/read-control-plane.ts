@@ -1,25 +1,21 @@
 import { createHash } from "node:crypto";
 import { parse } from "yaml";
+import { required } from "../../../lib/contracts/format-version.js";
 import type { ControlPlaneBackup } from "../../../lib/contracts/types.js";
 import { refused, transient } from "../../../lib/errors/slipway-error.js";
-import { type ClusterApi, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
+import type { ClusterApi } from "../access/cluster-api.js";
 import { type Gateway, readFiles, readSharedFiles } from "../access/gateway.js";
 import { EtcdClient } from "../etcd/etcd-client.js";
+import { clusterSettings, kubeletSettings } from "../kubeadm/live-settings.js";
 
 const ETCD_MANIFEST = "/etc/kubernetes/manifests/etcd.yaml";
 const API_MANIFEST = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 const ENCRYPTION_FLAG = "encryption-provider-config";
 const CHECKSUM_BYTES = 32;
-const namespace = "kube-system";
 
-export async function readControlPlaneBackup({ core, gateway }: ClusterApi): Promise<ControlPlaneBackup> {
-  const kubeadm = await core.readNamespacedConfigMap({ name: "kubeadm-config", namespace });
-  const clusterConfiguration = kubeadm.data?.ClusterConfiguration ?? "";
-  const [, minor] = /^kubernetesVersion: v(\d+\.\d+)/m.exec(clusterConfiguration) ?? [];
-  const kubelet =
-    (await unlessStatus(NOT_FOUND, core.readNamespacedConfigMap({ name: "kubelet-config", namespace }))) ??
-    // Its name before 1.24.
-    (await core.readNamespacedConfigMap({ name: `kubelet-config-${minor}`, namespace }));
+export async function readControlPlaneBackup(api: ClusterApi): Promise<ControlPlaneBackup> {
+  const { gateway } = api;
+  const clusterConfiguration = required(await clusterSettings(api), "kubeadm's settings").text;
   const manifests = await readFiles(gateway, [ETCD_MANIFEST, API_MANIFEST]);
   if (manifests[API_MANIFEST].includes(`--${ENCRYPTION_FLAG}=`) && !clusterConfiguration.includes(ENCRYPTION_FLAG)) {
     throw refused({
@@ -33,7 +29,7 @@ export async function readControlPlaneBackup({ core, gateway }: ClusterApi): Pro
   return {
     files: await readSharedFiles(gateway),
     clusterConfiguration,
-    kubeletConfiguration: kubelet.data?.kubelet ?? "",
+    kubeletConfiguration: required(await kubeletSettings(api), "the kubelet's settings").text,
     etcdImage: etcd.spec.containers[0].image,
   };
 }

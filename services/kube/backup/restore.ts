@@ -6,7 +6,8 @@ import type { ControlPlaneBackup, StagedBackup } from "../../../lib/contracts/ty
 import { hostPort } from "../../../lib/network/host-port.js";
 import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
-import { type ClusterApi, NOT_FOUND, unlessStatus, withClusterApi } from "../access/cluster-api.js";
+import { type ClusterApi, withClusterApi } from "../access/cluster-api.js";
+import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { tokenFor } from "../kubeadm/bootstrap-token.js";
 import { CONFIG_FILE, kubeScript, runKubeadm } from "../kubeadm/node-scripts.js";
 import { renderRestoreConfig } from "../kubeadm/render-kubeadm-config.js";

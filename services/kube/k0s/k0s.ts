@@ -83,5 +83,6 @@ export const k0s: ClusterRuntime = {
   tidyAfterJoin: async () => undefined,
   reset: (step) => ({ title: "k0s reset", text: k0sScript(step, "reset.sh") }),
   restartKubelet: () => ({ title: "restarting k0s", text: renderCode('systemctl restart "k0s$(k0s_role)"') }),
+  upgrade: (step) => step.change({ title: "replacing k0s", text: k0sScript(step, "upgrade.sh") }),
   etcd: async (gateway) => k0sEtcd(gateway),
 };

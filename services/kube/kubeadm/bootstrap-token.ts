@@ -1,6 +1,7 @@
 import { toFailure } from "../../../lib/errors/slipway-error.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { type ClusterApi, CONFLICT, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import { CONFLICT, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 
 const namespace = "kube-system";
 const SPARE_LIFETIME_MS: number = 5 * 60_000;

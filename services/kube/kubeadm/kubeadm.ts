@@ -4,6 +4,7 @@ import type { ClusterRuntime, EtcdMembership } from "../runtimes/cluster-runtime
 import { revokeJoinToken, tokenFor, withJoinToken } from "./bootstrap-token.js";
 import { CONFIG_FILE, kubeScript, runKubeadm } from "./node-scripts.js";
 import { DISCOVERY_FILE, renderDiscovery, renderInitConfig, renderJoinConfig } from "./render-kubeadm-config.js";
+import { upgradeKubelet } from "./upgrade.js";
 
 async function etcd(gateway: Gateway): Promise<EtcdMembership> {
   const client = await EtcdClient.open(gateway);
@@ -43,5 +44,6 @@ export const kubeadm: ClusterRuntime = {
   tidyAfterJoin: revokeJoinToken,
   reset: (step) => ({ title: "resetting the node", text: kubeScript(step, "reset-node.sh") }),
   restartKubelet: (step) => ({ title: "restarting the kubelet", text: kubeScript(step, "restart-kubelet.sh") }),
+  upgrade: upgradeKubelet,
   etcd,
 };

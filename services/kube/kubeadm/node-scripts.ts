@@ -1,6 +1,7 @@
 import { etcdDataOf } from "../../../lib/cluster/etcd-data.js";
 import { renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
 import { WAIVABLE_CHECKS } from "../../../lib/preflight/checks.js";
+import { kubeletArgumentsOf } from "../../../lib/rollout/node-digests.js";
 import { containerRuntimeOf } from "../../../lib/runtimes/index.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";
 import type { Step } from "../../../lib/steps/step.js";
@@ -22,8 +23,8 @@ export interface KubeadmRun {
 const NEXT =
   "mend the cause, then run the same command again; `--on-failure keep` leaves the host for `journalctl -u kubelet`";
 
-export function kubeScript(step: Step, file: string, variables: ScriptVariables = {}): string {
-  const files = ["node-network.sh", "wipe-node.sh", file].map((name) => `services/kube/scripts/${name}`);
+export function kubeScript(step: Step, file: string | string[], variables: ScriptVariables = {}): string {
+  const files = ["node-network.sh", "wipe-node.sh", file].flat().map((name) => `services/kube/scripts/${name}`);
   return renderScript([containerRuntimeOf(step.recipe).shellFunctions, ...files], {
     ...clusterEnv(step),
     pod_ranges: podSubnetOf(step.recipe).split(","),
@@ -45,6 +46,7 @@ export async function runKubeadm(
     as_master: asMaster,
     files: Object.entries(files).flat(),
     etcd_seed: etcdSeed,
+    kubelet_arguments: JSON.stringify(kubeletArgumentsOf(step.recipe, step.host)),
   });
   await step.change({ title: `kubeadm ${verb}`, text, next: NEXT });
 }

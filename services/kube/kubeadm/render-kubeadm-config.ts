@@ -1,4 +1,3 @@
-import { stringify } from "yaml";
 import { LONGEST_LIFETIME_SECONDS } from "../../../lib/certificates/lifetime.js";
 import { apiServerNames } from "../../../lib/certificates/names.js";
 import { cgroupDriverOf } from "../../../lib/cluster/cgroup-driver.js";
@@ -14,6 +13,7 @@ import { readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type { ControlPlaneBackup, Recipe } from "../../../lib/contracts/types.js";
 import type { NodeIdentity } from "../nodes/inspect-node.js";
+import { renderSettings } from "./live-settings.js";
 
 export const DISCOVERY_FILE = "/etc/kubernetes/slipway-discovery.conf";
 
@@ -61,7 +61,7 @@ function withLifetimes(recipe: Recipe, document: Document): Document {
   return { ...rest, ...(readsV1beta4(recipe) && periods), controllerManager: { ...controllerManager, extraArgs } };
 }
 
-function clusterConfiguration(recipe: Recipe): Document {
+export function clusterConfiguration(recipe: Recipe): Document {
   const document = documentOf(recipe, "ClusterConfiguration");
   const registry = registryAddress(required(recipe.registry, "the recipe's registry"));
   const ownOr = (value: unknown, sealersDefault: string, ours: string): unknown =>
@@ -89,9 +89,7 @@ function withTimeout(recipe: Recipe, document: Document, name: string, value: un
   return { ...document, timeouts: { [name]: value, ...part(document, "timeouts") } };
 }
 
-// Kubernetes reads YAML 1.1, in which a bare `on` or `0123` is not a string.
-const render = (documents: Document[]): string =>
-  documents.map((document) => stringify(document, { version: "1.1", lineWidth: 0 })).join("---\n");
+const render = (documents: Document[]): string => documents.map(renderSettings).join("---\n");
 
 function initConfiguration(recipe: Recipe, node: NodeIdentity, token: string): Document {
   const init = documentOf(recipe, "InitConfiguration");
@@ -134,6 +132,11 @@ export function renderInitConfig(recipe: Recipe, node: NodeIdentity, token: stri
       ...documentOf(recipe, "KubeProxyConfiguration"),
     },
   ]);
+}
+
+/** Enough for kubeadm to name the container images. */
+export function renderImagesConfig(recipe: Recipe): string {
+  return render([kubeadmDocument(recipe, "ClusterConfiguration", clusterConfiguration(recipe))]);
 }
 
 export function renderJoinConfig(recipe: Recipe, node: NodeIdentity, token: string, asMaster: boolean): string {

@@ -1,7 +1,8 @@
 import type { V1ValidatingWebhook } from "@kubernetes/client-node";
 import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type { BarredNode } from "../../../lib/contracts/types.js";
-import { type ClusterApi, CONFLICT, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import { CONFLICT, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 
 const PREFIX = "slipway-barred-";
 // Its value is the format's version.

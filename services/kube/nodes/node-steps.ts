@@ -1,7 +1,8 @@
 import { failed } from "../../../lib/errors/slipway-error.js";
 import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
-import { type ClusterApi, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { isVotingMember, leaveEtcd } from "../etcd/membership.js";
 import { runtimeOf } from "../runtimes/choose-runtime.js";
 import { liftBars } from "./bars.js";

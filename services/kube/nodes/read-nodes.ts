@@ -5,9 +5,12 @@ import type { Node, NodeRecord } from "../../../lib/contracts/types.js";
 import { failed } from "../../../lib/errors/slipway-error.js";
 import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { type ClusterApi, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import type { KubernetesApi } from "../access/kubernetes-api.js";
+import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 
 export const RECORD_ANNOTATION = "slipway.io/host";
+export const TURN_ANNOTATION = "slipway.io/upgrading";
 
 function recordOf({ metadata }: V1Node): NodeRecord | undefined {
   const text = metadata?.annotations?.[RECORD_ANNOTATION];
@@ -26,6 +29,9 @@ function recordOf({ metadata }: V1Node): NodeRecord | undefined {
   return readable(what, record);
 }
 
+export const isNodeReady = (node: V1Node): boolean =>
+  node.status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false;
+
 export function describeNode(node: V1Node): Node {
   const { metadata, spec, status } = node;
   const labels = metadata?.labels ?? {};
@@ -33,15 +39,17 @@ export function describeNode(node: V1Node): Node {
     name: metadata?.name ?? "",
     address: status?.addresses?.find(({ type }) => type === "InternalIP")?.address ?? "",
     controlPlane: Object.hasOwn(labels, "node-role.kubernetes.io/control-plane"),
-    ready: status?.conditions?.some(({ type, status: value }) => type === "Ready" && value === "True") ?? false,
+    ready: isNodeReady(node),
     kubeletVersion: status?.nodeInfo?.kubeletVersion ?? "",
     labels,
     taints: (spec?.taints ?? []).map(({ key, value = "", effect }) => ({ key, value, effect, remove: false })),
     record: recordOf(node),
+    containerRuntime: status?.nodeInfo?.containerRuntimeVersion.split(":")[0] ?? "",
+    inTurn: metadata?.annotations?.[TURN_ANNOTATION] !== undefined,
   };
 }
 
-export async function listNodes({ core }: ClusterApi): Promise<Node[]> {
+export async function listNodes({ core }: KubernetesApi): Promise<Node[]> {
   const nodes: Node[] = [];
   let next: string | undefined;
   do {

@@ -2,26 +2,29 @@ import { failed } from "../../../lib/errors/slipway-error.js";
 import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
-import { type ClusterApi, CONFLICT, NOT_FOUND, unlessStatus } from "../access/cluster-api.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import { CONFLICT, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { runtimeOf } from "../runtimes/choose-runtime.js";
 import { liftBars } from "./bars.js";
 import { inspectNode } from "./inspect-node.js";
 
 const PATIENCE_MS: number = 2 * 60_000;
 
+/** It changes whenever the kubelet renews its lease. */
+export async function heartbeatOf({ coordination }: ClusterApi, name: string): Promise<string> {
+  const lease = coordination.readNamespacedLease({ name, namespace: "kube-node-lease" });
+  return (await unlessStatus(NOT_FOUND, lease))?.metadata?.resourceVersion ?? "";
+}
+
 /** Waits for a fresh heartbeat, since a Node's status may be an old one, or a restored one. */
 export async function restartKubelet(step: Step, api: ClusterApi): Promise<StepOutputs> {
   const { node } = await inspectNode(step);
   const { name } = node;
-  const heartbeat = async (): Promise<string> => {
-    const lease = api.coordination.readNamespacedLease({ name, namespace: "kube-node-lease" });
-    return (await unlessStatus(NOT_FOUND, lease))?.metadata?.resourceVersion ?? "";
-  };
   await liftBars(api, node);
-  const earlier = await heartbeat();
+  const earlier = await heartbeatOf(api, name);
   await step.change(runtimeOf(step.recipe).restartKubelet(step));
   const terms = { timeoutMs: Math.min(PATIENCE_MS, step.remainingMs), signal: step.signal };
-  if (await waitFor(async () => (await heartbeat()) !== earlier, terms)) return { [OUTPUTS.nodeName]: name };
+  if (await waitFor(async () => (await heartbeatOf(api, name)) !== earlier, terms)) return { [OUTPUTS.nodeName]: name };
   throw failed({
     code: "KUBELET_SILENT",
     message: "the kubelet was restarted, but does not report to the cluster",

@@ -20,5 +20,7 @@ export interface ClusterRuntime {
   tidyAfterJoin(step: Step, api: ClusterApi): Promise<void>;
   reset(step: Step): Script;
   restartKubelet(step: Step): Script;
+  /** From the new rootfs, on a drained node. Every API server is upgraded by then, unless this does that too. */
+  upgrade(step: Step): Promise<void>;
   etcd(gateway: Gateway): Promise<EtcdMembership>;
 }

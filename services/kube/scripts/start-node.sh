@@ -36,6 +36,9 @@ DOCKER_CONFIG=/.docker kubeadm "${arguments[@]}" --config /etc/kubernetes/kubead
 if $as_master && [ ! -e /root/.kube/config ]; then
   install -D -m 600 /etc/kubernetes/admin.conf /root/.kube/config
 fi
+cp /var/lib/kubelet/config.yaml "$state/kubelet-config"
+put_file "$state/kubelet-arguments" 600 "$kubelet_arguments"
+rm -f "$state/kubelet-config.edited"
 flush
 # Without this marker, a later run would take the node for half-made and wipe it.
 put_file "$state/joined" 600 "$operation"

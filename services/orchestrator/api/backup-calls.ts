@@ -1,13 +1,12 @@
 import { publishAudit } from "../../../lib/audit/publish-audit.js";
-import { writeBackup } from "../../../lib/backup/backup-file.js";
 import { stageBackup } from "../../../lib/backup/staged-backup.js";
+import { takeBackup } from "../../../lib/backup/take-backup.js";
 import { hasOwnAuthority } from "../../../lib/certificates/names.js";
-import { FORMAT_VERSION, required } from "../../../lib/contracts/format-version.js";
+import { required } from "../../../lib/contracts/format-version.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput, failed, refused } from "../../../lib/errors/slipway-error.js";
-import { downloadSnapshot, readControlPlane, readRegistryAuthority } from "../../../lib/link/calls.js";
+import { readRegistryAuthority } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
-import { downloadFrom } from "../../../lib/link/link-download.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { readTarget } from "../intent/read-intent.js";
 import { certificateOf, factsOf, gatewaysOf, type SeenHost } from "../observe/observed.js";
@@ -39,31 +38,20 @@ export async function* streamBackup(
   const { name, agentPool: pool } = spec;
   const observer = new Observer(context, spec);
   await observer.findCluster();
-  const { state, nodes, etcdMembers } = requireLive(name, observer.observed);
-  if (!state) {
+  const live = requireLive(name, observer.observed);
+  if (!live.state) {
     const message = "the cluster's install has not finished";
     throw refused({ code: "INSTALL_UNFINISHED", message, next: "finish it with `slipway apply -f FILE`" });
   }
   const masters = gatewaysOf(name, observer.observed);
-  const query = { gateways: observer.gateways };
   await publishAudit(context.bus, "backup-read", { cluster: name, caller });
-  const manifest = {
-    version: FORMAT_VERSION,
-    createdAt: new Date().toISOString(),
+  const source = {
     clusterId: factsOf(required(masters[0], "a master"))?.owner?.clusterId ?? "",
-    state,
-    masters: etcdMembers.map(({ address }) => address),
-    scaledUpHosts: nodes.filter(({ record }) => record?.scaledUp).map(({ address }) => address),
-    controlPlane: await callService(context, pool, readControlPlane, query),
+    gateways: observer.gateways,
+    live,
     registryAuthority: await registryAuthorityOf(context, spec, masters),
   };
-  const snapshot = downloadFrom(context, pool, downloadSnapshot, query);
-  try {
-    const size = Buffer.from((await snapshot.next()).value).readBigUInt64BE();
-    for await (const chunk of writeBackup(manifest, Number(size), snapshot)) yield { chunk };
-  } finally {
-    await snapshot.return(undefined);
-  }
+  for await (const chunk of takeBackup(context, pool, source)) yield { chunk };
 }
 
 export async function receiveBackup(

@@ -1,5 +1,6 @@
 import { publishAudit } from "../../../lib/audit/publish-audit.js";
 import { DUE_DAYS } from "../../../lib/certificates/lifetime.js";
+import { isSpare } from "../../../lib/cluster/node-settings.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors/slipway-error.js";
 import { readKubeconfig } from "../../../lib/link/calls.js";
@@ -8,7 +9,9 @@ import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { hostKeyNames } from "../../../lib/ssh/host-key-names.js";
 import { clusterNames, findRecord } from "../intent/find-record.js";
 import type { Workflow } from "../intent/intent.js";
-import { readTarget, wholeCluster } from "../intent/read-intent.js";
+import { readTarget } from "../intent/read-intent.js";
+import { surgeIntent } from "../intent/rollout-intents.js";
+import { wholeCluster } from "../intent/whole-cluster.js";
 import { certificateProblems } from "../observe/certificate-problems.js";
 import { observeFor } from "../observe/observe-for.js";
 import { certificatesOf, factsOf } from "../observe/observed.js";
@@ -17,6 +20,7 @@ import { requireLive } from "../observe/require-live.js";
 import { ChangeRequest } from "../operations/change-request.js";
 import type { Operations } from "../operations/operations.js";
 import { describeCluster } from "../status/describe-cluster.js";
+import { describeSurge } from "../status/describe-surge.js";
 import { auditingRefusal } from "./audit-refusal.js";
 import { receiveBackup, streamBackup } from "./backup-calls.js";
 
@@ -31,6 +35,9 @@ export function clusterService(context: ServiceContext, operations: Operations, 
     launchApps: (launchApps) => start("launch-apps", { launchApps }),
     scaleUp: (scaleUp) => start("scale-up", { scaleUp }),
     scaleDown: (scaleDown) => start("scale-down", { scaleDown }),
+    upgrade: (upgrade) => start(upgrade.rollback ? "rollback" : "upgrade", { upgrade }),
+    surge: (surge) => start(surge.release ? "surge-down" : "surge-up", { surge }),
+    adopt: (adopt) => start("adopt", { adopt }),
     deleteCluster: (deleteCluster) => start("delete", { deleteCluster }),
     renewCertificates: (renewCertificates) => start("cert-renew", { renewCertificates }),
     restore: (restore) => start("restore", { restore }),
@@ -48,11 +55,19 @@ export function clusterService(context: ServiceContext, operations: Operations, 
       return { ...describeCluster(intent, observed, requireLive(name, observed)), lastOperation };
     },
 
+    async checkSurge({ surge, ...target }): Promise<v1.CheckSurgeResponse> {
+      const intent = await surgeIntent(context, { ...target, policy: { surge }, release: false, evenIfNeeded: false });
+      if (intent.problems.length > 0) throw badInput(...intent.problems);
+      const observed = await observeFor(context, intent);
+      if (!surge?.kubeconfig) requireLive(intent.spec.name, observed);
+      return describeSurge(intent, observed);
+    },
+
     async checkCertificates(request): Promise<v1.CheckCertificatesResponse> {
       const { spec } = await readTarget(context, request);
       const observer = new Observer(context, spec);
       await observer.findCluster();
-      await observer.lookAt(({ known, node }) => known || node?.record !== undefined);
+      await observer.lookAt(({ known, node, spec }) => (known && !isSpare(spec)) || node?.record !== undefined);
       const { observed } = observer;
       const hosts = [...observed.hosts.values()];
       const certificates = hosts.filter((host) => factsOf(host)?.owner?.cluster === spec.name).flatMap(certificatesOf);

@@ -1,3 +1,4 @@
+import { isSpare } from "../../../lib/cluster/node-settings.js";
 import { parseAddresses, withHostSettings } from "../../../lib/clusterfile/index.js";
 import { sourceOf } from "../../../lib/clusterfile/local-source.js";
 import { JUMP_ADVICE, parseJump } from "../../../lib/clusterfile/ssh/jump.js";
@@ -56,7 +57,7 @@ export function addedHosts(
       each.password || each.otherKeys.length > 0 ? each : { ...each, otherKeys: keysFor(each, shared) };
     const ssh = { ...withKeys(login), bastions: login.bastions.map(withKeys) };
     const env = { ...earlier?.env, ...request.env };
-    if (earlier && earlier.roles.includes("master") === master) return { ...earlier, ssh, env };
+    if (earlier && !isSpare(earlier) && earlier.roles.includes("master") === master) return { ...earlier, ssh, env };
     return withHostSettings(plainHost({ address, master }, ssh, env), recipe.hostSettings);
   });
   return { listed, problems };

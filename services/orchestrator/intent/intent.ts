@@ -1,6 +1,27 @@
-import type { BackupManifest, ClusterSpec, HostSpec, Problem, Recipe } from "../../../lib/contracts/types.js";
+import type {
+  BackupManifest,
+  ClusterSpec,
+  HostSpec,
+  Problem,
+  Recipe,
+  RolloutPolicy,
+} from "../../../lib/contracts/types.js";
+import type { Policy } from "../../../lib/rollout/policy.js";
+import { policyOf } from "../../../lib/rollout/policy.js";
 
-export type Workflow = "apply" | "launch-apps" | "scale-up" | "scale-down" | "delete" | "restore" | "cert-renew";
+export type Workflow =
+  | "apply"
+  | "launch-apps"
+  | "scale-up"
+  | "scale-down"
+  | "upgrade"
+  | "rollback"
+  | "surge-up"
+  | "surge-down"
+  | "adopt"
+  | "delete"
+  | "restore"
+  | "cert-renew";
 
 /** Where to look for a cluster, and how to log in there. */
 export interface Target {
@@ -15,6 +36,8 @@ export interface Intent extends Target {
   recipe: Recipe | undefined;
   /** The hosts that must be members afterwards. */
   listed: HostSpec[];
+  /** Those that may be borrowed. None of them is in `listed`. */
+  spares?: HostSpec[];
   /** `listed` is the whole cluster: other members leave, and labels and taints follow it. */
   exact: boolean;
   /** Without it, an exact request may not remove a scaled-up host, unless that is among `listedEarlier`. */
@@ -28,6 +51,10 @@ export interface Intent extends Target {
   renewal?: { names: string[]; lifetimeSeconds: number };
   /** Also the apps that the cluster has as they are. */
   relaunch?: boolean;
+  /** Over the Clusterfile's. */
+  policy?: Partial<RolloutPolicy> | undefined;
+  /** Release extra capacity even if its pods have nowhere else to run. */
+  evenIfNeeded?: boolean;
   /** Names of preflight checks. */
   waivedChecks: string[];
   problems: Problem[];
@@ -36,3 +63,8 @@ export interface Intent extends Target {
   file: string;
   hostLines: Map<string, number>;
 }
+
+export const policyFor = ({ spec, policy }: Intent): Policy => policyOf(spec.policy, policy);
+
+export const isListedSpare = ({ spares = [] }: Intent, host: { address: string }): boolean =>
+  spares.some(({ address }) => address === host.address);

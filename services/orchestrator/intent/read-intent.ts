@@ -1,71 +1,21 @@
 import { manifestOf, stagedBackup } from "../../../lib/backup/staged-backup.js";
 import { isLifetime, LIFETIME_ADVICE } from "../../../lib/certificates/lifetime.js";
-import { withHostSettings } from "../../../lib/clusterfile/index.js";
 import { isCertificateName } from "../../../lib/clusterfile/names.js";
 import { show } from "../../../lib/clusterfile/report.js";
 import { readWaiver } from "../../../lib/clusterfile/waivers.js";
-import { clusterSpecCodec, hostAccessCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
+import { clusterSpecCodec, hostAccessCodec } from "../../../lib/contracts/codecs.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput, problem } from "../../../lib/errors/slipway-error.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { addedHosts } from "./added-hosts.js";
-import { appsFromFile, appsFromRequest, isAppImage } from "./app-image.js";
+import { appsFromRequest } from "./app-image.js";
 import { findRecord } from "./find-record.js";
-import type { Intent, Target, Workflow } from "./intent.js";
-import { loadRecipe } from "./load-recipe.js";
+import type { Intent, Target } from "./intent.js";
 import { type NamedHost, namedHosts, ownAddressOf, plainHost } from "./named-hosts.js";
 import { readClusterfile } from "./read-clusterfile.js";
-
-async function fromFile(
-  context: ServiceContext,
-  workflow: Workflow,
-  request: { cluster: string; clusterfile: v1.Clusterfile | undefined },
-): Promise<Intent> {
-  const clusterfile = await readClusterfile(context, request.clusterfile, request.cluster);
-  const { file, hostLines, imageLine: line } = clusterfile;
-  if (await isAppImage(context, clusterfile.spec.image)) {
-    if (workflow === "apply") return appsFromFile(context, clusterfile);
-    const message = `${clusterfile.spec.image} is an app image`;
-    throw badInput({ code: "APP_IMAGE", file, line, message, next: "name the image that installed the cluster" });
-  }
-  const loaded = await loadRecipe(context, clusterfile);
-  // The image's plugins may have a say too.
-  const listed = clusterfile.listed.map((host) => withHostSettings(host, loaded.recipe?.hostSettings ?? {}));
-  const spec = { ...clusterfile.spec, hosts: [...listed, ...clusterfile.spec.hosts.slice(listed.length)] };
-  const problems = [...clusterfile.problems, ...loaded.problems];
-  const warnings = [...clusterfile.warnings, ...loaded.warnings];
-  const { recipe } = loaded;
-  const listedEarlier = (await context.records.clusters.get(spec.name))?.listedHosts ?? [];
-  const membership = { listed, listedEarlier, exact: true, allowRemoval: false, unwanted: [] };
-  return {
-    workflow,
-    spec,
-    recipe,
-    ...membership,
-    waivedChecks: spec.waivedChecks,
-    problems,
-    warnings,
-    file,
-    hostLines,
-  };
-}
-
-async function fromRecord({ vault }: ServiceContext, workflow: Workflow, record: v1.ClusterRecord): Promise<Intent> {
-  const spec = await vault.get(clusterSpecCodec, record.specRef);
-  const recipe = await vault.get(recipeCodec, record.recipeRef);
-  const nothing = { listed: [], listedEarlier: [], unwanted: [], problems: [], warnings: [], file: "" };
-  return {
-    workflow,
-    spec,
-    recipe,
-    exact: false,
-    allowRemoval: false,
-    waivedChecks: spec.waivedChecks,
-    hostLines: new Map(),
-    ...nothing,
-  };
-}
+import { overriding, surgeIntent, upgradeIntent } from "./rollout-intents.js";
+import { fromFile, fromRecord, onImage, wholeCluster } from "./whole-cluster.js";
 
 /** Adds the checks that the request waives to the Clusterfile's. */
 function waiving(intent: Intent, names: string[]): Intent {
@@ -102,17 +52,6 @@ async function scaleDown(context: ServiceContext, request: v1.ScaleDownRequest):
   return { ...intent, spec: { ...intent.spec, hosts: [...intent.spec.hosts, ...returned] }, unwanted, problems };
 }
 
-/** The whole cluster, as the request's Clusterfile has it or else as it is on record. */
-export async function wholeCluster(
-  context: ServiceContext,
-  workflow: Workflow,
-  request: v1.GetClusterRequest,
-): Promise<Intent> {
-  if (request.clusterfile) return fromFile(context, workflow, request);
-  const intent = await fromRecord(context, workflow, await findRecord(context.records, request.cluster));
-  return { ...intent, listed: intent.spec.hosts, exact: true };
-}
-
 async function renewal(context: ServiceContext, request: v1.RenewCertificatesRequest): Promise<Intent> {
   const { names, lifetimeSeconds } = request;
   const intent = await wholeCluster(context, "cert-renew", request);
@@ -129,19 +68,23 @@ async function renewal(context: ServiceContext, request: v1.RenewCertificatesReq
 }
 
 async function restore(context: ServiceContext, request: v1.RestoreRequest): Promise<Intent> {
-  const intent = await wholeCluster(context, "restore", request);
+  const found = await wholeCluster(context, "restore", request);
   const staged = await stagedBackup(context, request.backup);
   const { pool, registryAuthorityRef } = staged;
-  if (pool !== intent.spec.agentPool) {
+  if (pool !== found.spec.agentPool) {
     const message = `the backup was uploaded for the agent pool ${pool}`;
     throw badInput({ code: "WRONG_POOL", message, next: "upload it again, naming this cluster" });
   }
   const manifest = manifestOf(context, staged);
+  const { image = "", imageDigest } = manifest.state ?? {};
+  const predatesUpgrade =
+    !request.clusterfile && manifest.state?.cluster === found.spec.name && imageDigest !== found.recipe?.imageDigest;
+  const intent = predatesUpgrade ? await onImage(context, found, image) : found;
   return { ...intent, backup: { id: request.backup, manifest, registryAuthorityRef } };
 }
 
 export async function readIntent(context: ServiceContext, request: v1.PlanRequest): Promise<Intent> {
-  const { apply, deleteCluster } = request;
+  const { apply, deleteCluster, upgrade, surge, adopt } = request;
   if (apply) {
     const { keepUnlisted, allowRemoval, relaunch } = apply;
     const intent = waiving(await fromFile(context, "apply", apply), apply.waivedChecks);
@@ -149,11 +92,15 @@ export async function readIntent(context: ServiceContext, request: v1.PlanReques
   }
   if (request.launchApps) return appsFromRequest(context, request.launchApps);
   if (request.scaleUp) return waiving(await scaleUp(context, request.scaleUp), request.scaleUp.waivedChecks);
-  if (request.scaleDown) return scaleDown(context, request.scaleDown);
+  if (request.scaleDown)
+    return overriding(await scaleDown(context, request.scaleDown), { drain: request.scaleDown.drain });
+  if (upgrade) return waiving(await upgradeIntent(context, upgrade), upgrade.waivedChecks);
+  if (surge) return waiving(await surgeIntent(context, surge), surge.waivedChecks);
+  if (adopt) return waiving(await fromFile(context, "adopt", adopt), adopt.waivedChecks);
   if (deleteCluster) return wholeCluster(context, "delete", deleteCluster);
   if (request.renewCertificates) return renewal(context, request.renewCertificates);
   if (request.restore) return waiving(await restore(context, request.restore), request.restore.waivedChecks);
-  const next = "set one of apply, launch_apps, scale_up, scale_down, delete_cluster, renew_certificates and restore";
+  const next = "set one of its fields, such as apply";
   throw badInput({ code: "EMPTY_REQUEST", message: "the request asks for nothing", next });
 }
 

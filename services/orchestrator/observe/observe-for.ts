@@ -1,21 +1,33 @@
 import { endpointsDigest } from "../../../lib/cluster/endpoints.js";
-import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
+import { surveyMachines } from "../../../lib/link/calls.js";
+import { callService } from "../../../lib/link/link-call.js";
+import { SPARE_HOSTS } from "../../../lib/rollout/policy.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Intent, Workflow } from "../intent/intent.js";
-import { probeNewHosts } from "../preflight/probe-new-hosts.js";
+import { isListedSpare, policyFor } from "../intent/intent.js";
+import { providerOf } from "../plan/surge/provider.js";
+import { probeHosts } from "../preflight/probe-hosts.js";
+import { isRolloutDue } from "./is-rollout-due.js";
 import type { Observed, SeenHost } from "./observed.js";
 import { Observer } from "./observer.js";
 import { outdatedFiles } from "./outdated-files.js";
 
-const WHOLE_CLUSTER: Workflow[] = ["delete", "restore", "cert-renew"];
+const WHOLE_CLUSTER: Workflow[] = ["delete", "restore", "cert-renew", "adopt"];
 const ADDS_HOSTS: Workflow[] = ["apply", "scale-up", "restore"];
+const SURGES: Workflow[] = ["surge-up", "surge-down"];
 
 /** The hosts whose own state the plan depends on. Adding one worker to a thousand logs in to few of them. */
 export function mattersTo(intent: Intent, observed: Observed): (host: SeenHost) => boolean {
   const { hosts, live } = observed;
   const listed = new Set(intent.listed.map(({ address }) => address));
   const unwanted = new Set(intent.unwanted.map(({ address }) => address));
-  const isOurs = ({ known, node }: SeenHost): boolean => known || node?.record !== undefined;
+  const isIdle = (host: SeenHost): boolean =>
+    isListedSpare(intent, host) && !listed.has(host.address) && intent.workflow !== "delete";
+  const isOurs = (host: SeenHost): boolean => (host.known && !isIdle(host)) || host.node?.record !== undefined;
+  if (SURGES.includes(intent.workflow))
+    return ({ node, spec }) => Boolean(node?.controlPlane) || isSpare(node?.record ?? spec);
+  if (isRolloutDue(intent, observed)) return (host) => isOurs(host) || isIdle(host);
   if (intent.workflow === "launch-apps") return ({ node }) => Boolean(node?.controlPlane);
   if (WHOLE_CLUSTER.includes(intent.workflow) || !live?.state) return isOurs;
 
@@ -24,7 +36,7 @@ export function mattersTo(intent: Intent, observed: Observed): (host: SeenHost) 
   const runsControlPlane = ({ spec, node }: SeenHost): boolean => isMaster(spec) || Boolean(node?.controlPlane);
   const all = [...hosts.values()];
   const joinsOrLeaves = (host: SeenHost): boolean =>
-    isOurs(host) && listed.has(host.address) !== (host.node?.record !== undefined);
+    isOurs(host) && !isIdle(host) && listed.has(host.address) !== (host.node?.record !== undefined);
   // With nobody to add or remove, the point is to find what needs mending.
   if (intent.exact && !all.some(joinsOrLeaves)) return isOurs;
   const mastersMayChange = all.some((host) => isOurs(host) && runsControlPlane(host) && mayChange(host));
@@ -42,12 +54,27 @@ export function mattersTo(intent: Intent, observed: Observed): (host: SeenHost) 
 
 export async function observeFor(context: ServiceContext, intent: Intent): Promise<Observed> {
   const observer = new Observer(context, intent.spec);
+  observer.observed.adopting = intent.workflow === "adopt";
   // What a restore is to replace has no say in it, and may take long to say nothing.
   await (intent.workflow === "restore" ? observer.addKnownHosts() : observer.findCluster());
   for (const address of intent.backup?.manifest.masters ?? []) await observer.addUnlisted(address, "master");
   for (const host of intent.unwanted) await observer.addIfBarred(host);
   await observer.lookAt(mattersTo(intent, observer.observed));
   if (intent.workflow !== "delete") await observer.lookAtReplicas();
-  if (ADDS_HOSTS.includes(intent.workflow)) await probeNewHosts(context, intent, observer.observed);
-  return observer.observed;
+  const { observed, gateways } = observer;
+  const rollsOut = isRolloutDue(intent, observed);
+  const { surge } = policyFor(intent);
+  if (
+    (rollsOut || SURGES.includes(intent.workflow)) &&
+    (observed.live || surge.kubeconfig) &&
+    intent.problems.length === 0
+  )
+    observed.machines = await callService(context, intent.spec.agentPool, surveyMachines, { gateways, surge });
+  const borrows = (rollsOut || intent.workflow === "surge-up") && providerOf(intent, observed) === SPARE_HOSTS;
+  const joining = [
+    ...(ADDS_HOSTS.includes(intent.workflow) ? intent.listed : []),
+    ...((borrows && intent.spares) || []),
+  ];
+  await probeHosts(context, intent, observed, { joining, staging: rollsOut || intent.workflow === "adopt" });
+  return observed;
 }

@@ -4,6 +4,7 @@ import type {
   HostObservation,
   HostSpec,
   LiveCluster,
+  MachineSurvey,
   Node,
   Probe,
   Problem,
@@ -32,14 +33,19 @@ export interface Observed {
   /** Absent if no master of the cluster was found, or if `apiProblems` says why not. */
   live: LiveCluster | undefined;
   apiProblems: Problem[];
+  /** Absent unless the plan may reserve or release capacity. */
+  machines?: MachineSurvey;
+  /** Masters that belong to no cluster of Slipway's count too. */
+  adopting?: boolean;
 }
 
 export const factsOf = (host: SeenHost): HostFacts | undefined => host.observation?.facts;
 
 /** The masters on which kubeadm has finished, those with a Ready Node first. One that missed a restore is none. */
-export function gatewaysOf(cluster: string, { hosts }: Pick<Observed, "hosts">): SeenHost[] {
+export function gatewaysOf(cluster: string, { hosts, adopting }: Pick<Observed, "hosts" | "adopting">): SeenHost[] {
   const serves = (host: SeenHost): boolean => {
     const facts = factsOf(host);
+    if (adopting && facts?.hasAdminConfig) return (facts.owner?.cluster ?? cluster) === cluster;
     return facts?.owner?.cluster === cluster && facts.joined && facts.hasAdminConfig;
   };
   const rank = ({ node }: SeenHost): number => (node?.ready ? 0 : 1);

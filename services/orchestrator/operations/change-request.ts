@@ -19,8 +19,20 @@ export class ChangeRequest {
   private readonly content: string;
 
   constructor(readonly message: PlanRequest) {
-    const { apply, scaleUp, scaleDown, deleteCluster, renewCertificates, restore, launchApps } = message;
-    const bodies = [apply, scaleUp, scaleDown, deleteCluster, renewCertificates, restore, launchApps];
+    const { apply, scaleUp, scaleDown, deleteCluster, renewCertificates, restore, launchApps, upgrade, surge, adopt } =
+      message;
+    const bodies = [
+      apply,
+      scaleUp,
+      scaleDown,
+      deleteCluster,
+      renewCertificates,
+      restore,
+      launchApps,
+      upgrade,
+      surge,
+      adopt,
+    ];
     const body = bodies.find(Boolean);
     const { requestId = "", planDigest = "", deadlines = {}, ...wish } = body ?? {};
     this.operationId = sha256(requestId || randomBytes(32)).slice(0, ID_CHARACTERS);

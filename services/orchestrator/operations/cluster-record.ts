@@ -1,10 +1,18 @@
-import { clusterSpecCodec } from "../../../lib/contracts/codecs.js";
+import { isSpare } from "../../../lib/cluster/node-settings.js";
+import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Journal } from "../journal/journal.js";
+import { stepId } from "../journal/progress.js";
 import type { ClusterLease } from "./cluster-lease.js";
 import { hostOutcomes } from "./describe-operation.js";
 
 const REMOVED_HOSTS_KEPT = 2_000;
+
+const upgradeEndIn = ({ plan }: Journal): number => plan.stages.findIndex(({ phase }) => phase === "end-upgrade");
+
+/** The record names the new image only once the cluster does. */
+const isUpgrading = (journal: Journal): boolean =>
+  upgradeEndIn(journal) >= 0 && !journal.progress.succeeded.has(stepId(upgradeEndIn(journal), "", false));
 
 async function write(
   context: ServiceContext,
@@ -14,16 +22,18 @@ async function write(
 ): Promise<void> {
   const { records, vault } = context;
   const { id: lastOperation, plan } = journal;
-  const { cluster: name, pool, recipeRef } = plan;
+  const { cluster: name, pool } = plan;
   const spec = await vault.get(clusterSpecCodec, plan.specRef);
   const isDeparted = new Set(departed);
   const hosts = spec.hosts.filter(({ address }) => !isDeparted.has(address));
   const isMember = new Set(hosts.map(({ address }) => address));
-  const specRef = await vault.put(pool, clusterSpecCodec, { ...spec, hosts });
   await records.clusters.update(name, async (earlier) => {
+    const recipeRef = earlier && isUpgrading(journal) ? earlier.recipeRef : plan.recipeRef;
+    const { image } = await vault.get(recipeCodec, recipeRef);
+    const specRef = await vault.put(pool, clusterSpecCodec, { ...spec, image, hosts });
     // Between the read and the write, so that a successor's write either comes later or makes this one fail.
     await lease.confirm();
-    if (plan.onlyLaunchesApps) return earlier && { ...earlier, lastOperation };
+    if (plan.keepsRecord) return earlier && { ...earlier, lastOperation };
     if (hosts.length === 0) return undefined;
     const removed = new Set([...(earlier?.removedHosts ?? []), ...departed]);
     const removedHosts = [...removed].filter((address) => !isMember.has(address)).slice(-REMOVED_HOSTS_KEPT);
@@ -47,8 +57,15 @@ export async function recordEnd(context: ServiceContext, journal: Journal, lease
   const departed = hostOutcomes(journal)
     .filter(({ address, state, rolledBack }) => rolledBack || (leaving.has(address) && state.endsWith("SUCCEEDED")))
     .map(({ address }) => address);
-  if (departed.length === 0) return;
-  await write(context, journal, lease, departed);
+  if (departed.length === 0 && upgradeEndIn(journal) < 0) return;
+  const staysOnRecord = (address: string): boolean =>
+    !leaving.has(address) && isSpare(plan.hosts[address] ?? { roles: [] });
+  await write(
+    context,
+    journal,
+    lease,
+    departed.filter((address) => !staysOnRecord(address)),
+  );
   // The next machine at such an address may well be another one.
   await Promise.all(departed.map((address) => context.records.hostKeys(plan.pool).delete(address)));
 }

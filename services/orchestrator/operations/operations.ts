@@ -80,6 +80,10 @@ export class Operations {
         const message = `the operation ${latest} has run since, so this one's plan is out of date`;
         throw refused({ code: SUPERSEDED, message, next: "run the command again for a new plan" });
       }
+      if (ending && journal.plan.runsOnce) {
+        const message = "the operation has ended, and the extra capacity that its plan counts on may be gone";
+        throw refused({ code: SUPERSEDED, message, next: "run the command again for a new plan" });
+      }
       const overridesCancel = (await this.context.records.cancellations.get(id)) !== undefined;
       return this.driver.carryOn(lease, journal, caller, { deadlines, overridesCancel });
     });

@@ -6,7 +6,7 @@ export interface Draft {
     Plan,
     "clusterId" | "changes" | "warnings" | "hosts" | "stages" | "rollback" | "revertibleHosts" | "leavingHosts"
   > &
-    Partial<Pick<Plan, "inputs">>;
+    Partial<Pick<Plan, "inputs" | "keepsRecord" | "runsOnce">>;
   recipe: Recipe;
   /** Every host that holds a part of the cluster, or may come to. */
   hostsToRecord: HostSpec[];

@@ -10,7 +10,7 @@ export interface DueApps {
 }
 
 /** The apps that the cluster does not have as the recipe has them, in their order. */
-export function dueApps({ relaunch }: Intent, recipe: Recipe, live: LiveCluster | undefined): DueApps {
+export function dueApps({ relaunch, spec }: Intent, recipe: Recipe, live: LiveCluster | undefined): DueApps {
   const reasonFor = ({ key, digest }: AppLaunch): string => {
     const installed = live?.apps.find((app) => app.key === key);
     if (!installed) return "new";
@@ -20,7 +20,10 @@ export function dueApps({ relaunch }: Intent, recipe: Recipe, live: LiveCluster 
       ? "its settings have changed"
       : `replaces that of ${installed.image}`;
   };
-  const due = recipe.apps.filter(reasonFor);
+  // An adopted cluster has a pod network of its own, and must not get the image's unasked.
+  const isAsked =
+    recipe.isAppImage || !live?.state?.adopted || spec.application?.launch || spec.application?.commands.length;
+  const due = isAsked ? recipe.apps.filter(reasonFor) : [];
   return {
     changes: due.map((app) => change("launch-app", undefined, `${app.name}: ${reasonFor(app)}`)),
     inputs: { [INPUTS.apps]: due.map(({ key }) => key).join("\n") },

@@ -47,8 +47,12 @@ export class Findings {
     this.warnings.push(this.located(fields));
   }
 
+  get errors(): Problem[] {
+    return [...this.input, ...this.refusals, ...this.failures];
+  }
+
   throwIfAny(): void {
-    const all = [...this.input, ...this.refusals, ...this.failures];
+    const all = this.errors;
     if (this.input.length > 0) throw badInput(...all);
     if (this.refusals.length > 0) throw refused(...all);
     if (this.failures.length > 0) throw failed(...all);

@@ -1,5 +1,5 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { clusterSpecCodec, planCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
+import { clusterSpecCodec, planCodec, recipeCodec, rolloutPolicyCodec } from "../../../lib/contracts/codecs.js";
 import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type { Plan, PlanSummary } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest/digest-of.js";
@@ -8,22 +8,30 @@ import { runsK0s } from "../../../lib/runtimes/index.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { INPUTS } from "../../../lib/steps/phases.js";
 import type { Intent, Workflow } from "../intent/intent.js";
+import { policyFor } from "../intent/intent.js";
 import { factsOf, type Observed } from "../observe/observed.js";
 import type { Draft } from "./draft.js";
+import { planAdoption } from "./plan-adoption.js";
 import { planApps } from "./plan-apps.js";
 import { planChange } from "./plan-change.js";
 import { planDelete } from "./plan-delete.js";
 import { planRenewal } from "./plan-renewal.js";
 import { planRestore } from "./plan-restore.js";
+import { planSurge } from "./plan-surge.js";
+import { liveSettingsOf } from "./rollout/check-rollout.js";
 
 const PLANNERS: Partial<Record<Workflow, typeof planChange>> = {
   delete: planDelete,
   "launch-apps": planApps,
   restore: planRestore,
+  "surge-up": planSurge,
+  "surge-down": planSurge,
+  adopt: planAdoption,
   "cert-renew": planRenewal,
 };
 
 const ONLY_WITH_KUBEADM: Partial<Record<Workflow, string>> = {
+  adopt: "only a cluster of kubeadm's can be adopted",
   restore: "use `k0s backup` and `k0s restore` on a controller",
   "cert-renew": "restart k0s on each controller, which renews its certificates",
 };
@@ -46,12 +54,17 @@ export async function makePlan(context: ServiceContext, intent: Intent, observed
   );
   return planCodec.create({
     ...plan,
-    inputs: { ...plan.inputs, [INPUTS.waivedChecks]: intent.waivedChecks.join() },
+    inputs: {
+      [INPUTS.apiEndpoint]: String((observed.live && liveSettingsOf(observed.live).controlPlaneEndpoint) ?? ""),
+      ...plan.inputs,
+      [INPUTS.waivedChecks]: intent.waivedChecks.join(),
+      [INPUTS.policy]: await context.vault.put(pool, rolloutPolicyCodec, policyFor(intent)),
+    },
     version: FORMAT_VERSION,
     cluster,
     pool,
     deletesCluster,
-    onlyLaunchesApps: recipe.isAppImage,
+    keepsRecord: plan.keepsRecord || recipe.isAppImage,
     // A plan that does nothing leaves no trace on any host.
     lockHosts: plan.stages.length > 0 ? masters.map(({ address }) => address) : [],
     knownChanges: [...new Set(masters.map((host) => factsOf(host)?.lastChange ?? ""))],

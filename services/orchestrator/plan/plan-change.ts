@@ -1,6 +1,9 @@
+import { isSpare } from "../../../lib/cluster/node-settings.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import { INPUTS } from "../../../lib/steps/phases.js";
 import type { Intent } from "../intent/intent.js";
+import { isListedSpare } from "../intent/intent.js";
+import { isRolloutDue } from "../observe/is-rollout-due.js";
 import type { Observed, SeenHost } from "../observe/observed.js";
 import { outdatedFiles } from "../observe/outdated-files.js";
 import { checkFitness } from "../preflight/check-fitness.js";
@@ -10,7 +13,18 @@ import type { Draft } from "./draft.js";
 import { dueApps } from "./due-apps.js";
 import { Findings } from "./findings.js";
 import { identifyCluster } from "./identify-cluster.js";
-import { checkArchitectures, checkFileIsCurrent, checkObservable, checkRemovals, checkSettings } from "./safety.js";
+import { Rollout } from "./rollout/rollout.js";
+import {
+  checkArchitectures,
+  checkFileIsCurrent,
+  checkMastersCanJoin,
+  checkNoUpgrade,
+  checkObservable,
+  checkRegistryIsSame,
+  checkRemovals,
+  checkSettings,
+  INSTALL_UNFINISHED,
+} from "./safety.js";
 import { Sequence } from "./sequence.js";
 import { type Membership, shapesOf } from "./shapes.js";
 import { asPlanHost, type SortedHosts, sortHosts } from "./sort-hosts.js";
@@ -22,6 +36,14 @@ function warnOfSilentMembers({ staying }: SortedHosts, findings: Findings): void
     const next = "once it is back, `slipway apply` brings it up to date";
     findings.warn({ code: "MEMBER_UNREACHABLE", host: address, message: cause.message, next });
   }
+}
+
+function checkState({ workflow, recipe }: Intent, { live }: Observed, rollsOut: boolean, findings: Findings): void {
+  if (live && !live.state && workflow !== "apply" && workflow !== "scale-down") findings.refuse(INSTALL_UNFINISHED);
+  if (!recipe || !live?.state) return;
+  if (rollsOut) checkRegistryIsSame(recipe, live.state, findings);
+  else checkSettings(recipe, live.state, findings);
+  if (workflow === "scale-up") checkNoUpgrade(live.state, findings);
 }
 
 function membershipOf(intent: Intent, observed: Observed, sorted: SortedHosts): Membership {
@@ -54,23 +76,29 @@ export function planChange(intent: Intent, observed: Observed): Draft {
   for (const each of outdated.problems) findings.badInput(each);
   if (intent.problems.length === 0) checkRemovals(intent, observed, sorted, findings);
   checkFileIsCurrent(intent, sorted, findings);
-  if (intent.recipe && observed.live?.state) checkSettings(intent.recipe, observed.live.state, findings);
-  if (observed.live && !observed.live.state && intent.workflow === "scale-up") {
-    const message = "the cluster's install has not finished";
-    findings.refuse({ code: "INSTALL_UNFINISHED", message, next: "finish it with `slipway apply -f FILE`" });
-  }
+  checkMastersCanJoin(observed, sorted.joining, findings);
+  const rollout =
+    intent.recipe && isRolloutDue(intent, observed)
+      ? new Rollout(intent, intent.recipe, observed, { sorted, clusterId }, findings)
+      : undefined;
+  checkState(intent, observed, rollout !== undefined, findings);
   warnOfSilentMembers(sorted, findings);
   findings.throwIfAny();
 
   const recipe = required(intent.recipe, "the recipe");
+  // The rollout gives them back.
+  if (rollout) hosts.staying = hosts.staying.filter((host) => !isSpare(host));
   const shapes = shapesOf(recipe, observed, hosts);
   const apps = dueApps(intent, recipe, observed.live);
-  const { stages, changes } = new Sequence(intent, recipe, observed, hosts, shapes).plan(
+  const { stages, changes } = new Sequence(intent, recipe, observed, hosts, shapes, rollout).plan(
     outdated.addresses,
     apps.changes,
   );
   const renews = stages.some(({ phase }) => phase === "renew-certificates");
-  const bare = hosts.joining.filter(({ address }) => !observed.hosts.get(address)?.observation?.facts?.owner);
+  const bare = [
+    ...hosts.joining.filter(({ address }) => !observed.hosts.get(address)?.observation?.facts?.owner),
+    ...(rollout?.surge.bare ?? []),
+  ];
   const everyHost = [...[...observed.hosts.values()].map((host) => asPlanHost(host, false)), ...hosts.staying];
   const plan = {
     clusterId,
@@ -78,12 +106,17 @@ export function planChange(intent: Intent, observed: Observed): Draft {
     warnings: findings.warnings,
     hosts: Object.fromEntries([...everyHost, ...hosts.joining].map((host) => [host.address, host])),
     stages,
-    inputs: { ...apps.inputs, [INPUTS.certificateNames]: renews ? (observed.live?.apiServerNames ?? []).join() : "" },
+    runsOnce: stages.some(({ cleansUp }) => cleansUp),
+    inputs: {
+      ...apps.inputs,
+      ...rollout?.inputs(shapes.withoutDead),
+      [INPUTS.certificateNames]: renews ? (observed.live?.apiServerNames ?? []).join() : "",
+    },
     rollback: rollBackHost(recipe, shapes.grown, bare),
     revertibleHosts: bare.map(({ address }) => address),
-    leavingHosts: [...sorted.dead.filter((host) => !sorted.joining.includes(host)), ...sorted.leaving].map(
-      ({ address }) => address,
-    ),
+    leavingHosts: [...sorted.dead.filter((host) => !sorted.joining.includes(host)), ...sorted.leaving]
+      .filter((host) => !intent.exact || !isListedSpare(intent, host))
+      .map(({ address }) => address),
   };
   const recorded = [...observed.hosts.values()].filter((host) => host.known || host.node?.record);
   const hostsToRecord = recorded.filter((host) => !sorted.gone.includes(host)).map(({ spec }) => spec);

@@ -70,6 +70,7 @@ function sortByRole(intent: Intent, observed: Observed, clusterId: string, findi
     const isOwned = facts?.owner?.clusterId === clusterId;
     const leaveOut = (code: string, message: string, next: string): void =>
       findings.warn({ code, host: address, message, next });
+    if (!observation) continue;
     if (observation?.error && listed.has(address)) findings.cannotLogIn(observation.error);
     else if (!facts && isMaster(spec)) {
       const message = "this master does not answer or refuses the login, so the cluster is restored without it";
@@ -127,6 +128,7 @@ export function planRestore(intent: Intent, observed: Observed): Draft {
     registrySources: addressesOf(replicaHolders(observed)),
   };
   const toSeed = new Replicas(recipe, observed, true).joining(topology, masters);
+  const toStage = planned(roles.workers.filter((host) => factsOf(host)?.imageDigest !== recipe.imageDigest));
   const seen = [...observed.hosts.values()];
   const plan = {
     clusterId,
@@ -138,8 +140,12 @@ export function planRestore(intent: Intent, observed: Observed): Draft {
     ],
     warnings: findings.warnings,
     hosts: Object.fromEntries([...planned(seen), ...leaving].map((host) => [host.address, host])),
-    stages: restoreCluster(recipe, topology, { lead, others, leaving, workers, toSeed }),
-    inputs: { [INPUTS.backup]: id, [OUTPUTS.registryAuthority]: registryAuthorityRef },
+    stages: restoreCluster(recipe, topology, { lead, others, leaving, workers, toSeed, toStage }),
+    inputs: {
+      [INPUTS.backup]: id,
+      [OUTPUTS.registryAuthority]: registryAuthorityRef,
+      [INPUTS.apiEndpoint]: parse(manifest.controlPlane?.clusterConfiguration ?? "")?.controlPlaneEndpoint ?? "",
+    },
     rollback: [],
     revertibleHosts: [],
     leavingHosts: addressesOf(leaving),

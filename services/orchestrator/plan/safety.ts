@@ -1,11 +1,13 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { settingsDigests } from "../../../lib/cluster/settings-digests.js";
-import type { ClusterState, EtcdMember, Recipe } from "../../../lib/contracts/types.js";
+import type { ClusterState, EtcdMember, Recipe, UnfinishedUpgrade } from "../../../lib/contracts/types.js";
+import type { ProblemFields } from "../../../lib/errors/slipway-error.js";
 import { whyMemberMustStay } from "../../../lib/etcd/quorum.js";
 import type { Intent } from "../intent/intent.js";
 import { certificateProblems } from "../observe/certificate-problems.js";
 import { architecturesOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";
 import type { Findings } from "./findings.js";
+import { liveSettingsOf } from "./rollout/check-rollout.js";
 import { asPlanHost, type SortedHosts } from "./sort-hosts.js";
 
 const SETTINGS_DIFFER = "settings differ from those that the cluster was installed with";
@@ -32,20 +34,57 @@ export function checkObservable(intent: Intent, observed: Observed, findings: Fi
   });
 }
 
+export const INSTALL_UNFINISHED: ProblemFields = {
+  code: "INSTALL_UNFINISHED",
+  message: "the cluster's install has not finished",
+  next: "finish it with `slipway apply -f FILE`",
+};
+
+export function unfinishedUpgrade({ image, imageDigest }: ClusterState, upgrade: UnfinishedUpgrade): ProblemFields {
+  const code = "UPGRADE_UNFINISHED";
+  if (upgrade.imageDigest === imageDigest)
+    return {
+      code,
+      message: "a rollout has not finished",
+      next: "run `slipway apply -f FILE`, with the new settings or the old",
+    };
+  const back = `to go back, try \`slipway rollback ${image}\`, or else \`slipway restore\` with the backup ${upgrade.backup}`;
+  return {
+    code,
+    message: `the upgrade to ${upgrade.image} has not finished`,
+    next: `run \`slipway upgrade ${upgrade.image}\`; ${back}`,
+  };
+}
+
+/** A host that joined now could get either version. */
+export function checkNoUpgrade(state: ClusterState, findings: Findings): void {
+  if (state.upgrade) findings.refuse(unfinishedUpgrade(state, state.upgrade));
+}
+
+/** For the workflows that bring no other image. */
 export function checkSettings(recipe: Recipe, state: ClusterState, findings: Findings): void {
-  if (recipe.imageDigest !== state.imageDigest) {
-    findings.refuse({
-      code: "IMAGE_CHANGED",
-      message: `the cluster runs ${state.image} (${state.imageDigest}), not ${recipe.image} (${recipe.imageDigest})`,
-      next: "use the image that the cluster was installed with; upgrades are not supported yet",
-    });
+  if ([state.imageDigest, state.upgrade?.imageDigest].includes(recipe.imageDigest)) {
+    checkRegistryIsSame(recipe, state, findings);
     return;
   }
-  checkRegistryIsSame(recipe, state, findings);
-  if (state.settings.kubeadm !== settingsDigests(recipe).kubeadm) {
-    const message = `the kubeadm ${SETTINGS_DIFFER}; existing hosts are not changed`;
-    findings.warn({ code: "SETTING_NOT_APPLIED", message });
-  }
+  findings.refuse({
+    code: "IMAGE_CHANGED",
+    message: `the cluster runs ${state.image} (${state.imageDigest}), not ${recipe.image} (${recipe.imageDigest})`,
+    next: `use a Clusterfile that names ${state.image}; \`slipway apply -f FILE\` also brings Slipway's record up to date`,
+  });
+}
+
+/** kubeadm lets no master join a cluster whose nodes know just one master's address. */
+export function checkMastersCanJoin({ live }: Observed, joining: SeenHost[], findings: Findings): void {
+  const master = joining.find(({ spec }) => isMaster(spec));
+  if (!master || !live?.clusterConfiguration || liveSettingsOf(live).controlPlaneEndpoint) return;
+  const message = "the cluster was made without a controlPlaneEndpoint, so no other master can join it";
+  findings.refuse({
+    code: "NO_API_ENDPOINT",
+    host: master.address,
+    message,
+    next: "add workers only, or install a new cluster",
+  });
 }
 
 export function checkRegistryIsSame(recipe: Recipe, state: ClusterState, findings: Findings): void {

@@ -5,6 +5,7 @@ import { required } from "../../../lib/contracts/format-version.js";
 import type { Change, Host, HostFacts, Recipe, Topology } from "../../../lib/contracts/types.js";
 import { HOST_CHANGES, hostChangesOn } from "../../../lib/preflight/host-changes.js";
 import type { Intent } from "../intent/intent.js";
+import { policyFor } from "../intent/intent.js";
 import { certificateOf, endpointsOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";
 import { addHosts } from "../runbooks/add-hosts.js";
 import { removeDeadHosts, removeHosts } from "../runbooks/remove-hosts.js";
@@ -13,6 +14,7 @@ import { repairNodes } from "../runbooks/repair.js";
 import { NO_CLUSTER, stagesFor } from "../runbooks/stage.js";
 import { updateEndpoints } from "../runbooks/update-endpoints.js";
 import { Replicas } from "./replicas.js";
+import type { Rollout } from "./rollout/rollout.js";
 import type { Membership, Shapes } from "./shapes.js";
 import { change, inTurn, type Work } from "./work.js";
 
@@ -33,6 +35,7 @@ export class Sequence {
     private readonly observed: Observed,
     private readonly hosts: Membership,
     private readonly shapes: Shapes,
+    private readonly rollout: Rollout | undefined,
   ) {
     this.mends = intent.workflow === "apply";
     const mastersChange = [...hosts.joining, ...hosts.leaving, ...hosts.dead].some(isMaster);
@@ -47,13 +50,15 @@ export class Sequence {
   plan(outdatedFiles: ReadonlySet<string>, dueApps: Change[]): Work {
     const { staying, joining, leaving } = this.hosts;
     const { withoutDead, final } = this.shapes;
+    const staged = new Set(this.rollout?.toStage);
     const work = inTurn(
       this.replaceBasics(),
       this.replicas.reconcile(withoutDead, [...staying, ...leaving]),
       this.repair(staying.filter(isMaster), withoutDead),
       this.removeDead(),
       this.addNames(),
-      this.updateFiles(staying.filter(({ address }) => outdatedFiles.has(address))),
+      this.rollOut(dueApps),
+      this.updateFiles(staying.filter((host) => outdatedFiles.has(host.address) && !staged.has(this.seen(host)))),
       this.add(),
       this.replicas.reconcile(final, [...staying, ...joining]),
       this.removeLive(),
@@ -117,6 +122,17 @@ export class Sequence {
     return { stages: [...saving, ...renewOneByOne(recipe, withoutDead, masters)], changes };
   }
 
+  /** Before any host joins, so that it joins with the new version. */
+  private rollOut(dueApps: Change[]): Work {
+    const { rollout, hosts, shapes } = this;
+    if (!rollout) return inTurn();
+    const byAddress = new Map([...hosts.staying, ...hosts.leaving].map((host) => [host.address, host]));
+    const planned = ({ address }: SeenHost): Host => required(byAddress.get(address), address);
+    for (const host of rollout.toStage.map(planned))
+      if (this.told.has(host)) this.told.set(host, this.digestOf(shapes.withoutDead));
+    return rollout.plan(shapes.withoutDead, planned, dueApps);
+  }
+
   /** Before any host joins, so that cluster hooks read the new files. */
   private updateFiles(outdated: Host[]): Work {
     const { each } = stagesFor(this.recipe, this.shapes.withoutDead);
@@ -151,9 +167,9 @@ export class Sequence {
     return { stages, changes: [...install, ...additions, ...preparations] };
   }
 
-  /** An install launches its apps by itself. */
+  /** An install and a rollout launch their apps by themselves. */
   private relaunch(changes: Change[]): Work {
-    if (!this.mends || !this.observed.live?.state || changes.length === 0) return inTurn();
+    if (!this.mends || this.rollout || !this.observed.live?.state || changes.length === 0) return inTurn();
     const { final } = this.shapes;
     const lead = [...this.hosts.staying, ...this.hosts.joining].filter(({ address }) => address === final.gateways[0]);
     return { stages: stagesFor(this.recipe, final).each("apps", lead, { barrier: true }), changes };
@@ -166,7 +182,10 @@ export class Sequence {
     if (leaving.length === 0) return { stages: updateEndpoints(this.recipe, final, toUpdate), changes: [] };
     const heirs = this.replicas.heirsOf(leaving, final, [...staying, ...joining]);
     const changes = leaving.map((host) => change(`remove-${kindOf(host)}`, host, "drain and clean"));
-    return { stages: removeHosts(this.recipe, final, { hosts: leaving, toUpdate, heirs }), changes };
+    return {
+      stages: removeHosts(this.recipe, final, { hosts: leaving, toUpdate, heirs, drain: policyFor(this.intent).drain }),
+      changes,
+    };
   }
 
   private relabel(): Work {
@@ -201,7 +220,7 @@ export class Sequence {
   }
 
   private brokenParts(host: Host): string[] {
-    return (this.mends && this.factsOf(host)?.brokenParts) || [];
+    return (this.mends && !this.rollout && this.factsOf(host)?.brokenParts) || [];
   }
 
   private factsOf(host: Host): HostFacts | undefined {

@@ -1,7 +1,8 @@
-import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
 import type { Host, HostFacts } from "../../../lib/contracts/types.js";
 import { hostProblems } from "../../../lib/preflight/host-problems.js";
 import type { Intent } from "../intent/intent.js";
+import { isListedSpare } from "../intent/intent.js";
 import { factsOf, type Observed, type SeenHost } from "../observe/observed.js";
 import type { Findings } from "./findings.js";
 
@@ -122,7 +123,9 @@ export function sortHosts(intent: Intent, observed: Observed, clusterId: string,
   const unwanted = new Set(intent.unwanted.map(({ address }) => address));
   for (const host of observed.hosts.values()) {
     if (listed.has(host.address)) sortListed(host, sorting);
-    else if (!host.known && !host.node?.record) reportUnmanaged(host, findings);
+    else if (isListedSpare(intent, host) && !unwanted.has(host.address) && isSpare(host.node?.record ?? host.spec)) {
+      if (host.node?.record) sorted.staying.push(host);
+    } else if (!host.known && !host.node?.record) reportUnmanaged(host, findings);
     else if (intent.exact || unwanted.has(host.address)) sortUnwanted(host, sorting);
     else if (host.node?.record) sorted.staying.push(host);
   }

@@ -4,6 +4,7 @@ import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { HostFacts, Probe, Recipe } from "../../../lib/contracts/types.js";
 import type { ProblemFields } from "../../../lib/errors/slipway-error.js";
 import type { WaivableCheck } from "../../../lib/preflight/checks.js";
+import { hostProblems } from "../../../lib/preflight/host-problems.js";
 import type { Intent } from "../intent/intent.js";
 import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../observe/observed.js";
 import type { Findings } from "../plan/findings.js";
@@ -152,4 +153,16 @@ export function checkFitness(intent: Intent, observed: Observed, joining: SeenHo
     if (host.probe) report(host, firewallFaults(host.probe));
     if (host.probeFailure) findings.cannotObserve({ ...host.probeFailure, host: host.address, check: "login" });
   }
+}
+
+/** Whether a running node can take another image. */
+export function checkFitnessForImage(recipe: Recipe, host: SeenHost, findings: Findings): void {
+  const { address, probe, spec } = host;
+  const facts = factsOf(host);
+  if (!facts) return;
+  const room = probe ? diskFaults(probe, roomNeeded(recipe, facts.architecture, isMaster(spec))) : [];
+  const unfit = hostProblems(address, facts, recipe, "").filter(
+    ({ check }) => check !== "leftovers" && check !== "address",
+  );
+  for (const fault of [...unfit, ...cgroupFaults(facts, recipe), ...room]) findings.unfit({ ...fault, host: address });
 }

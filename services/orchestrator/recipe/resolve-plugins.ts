@@ -23,7 +23,7 @@ export async function resolvePlugins(
   firstMaster: string,
   rootfs: RootfsDraft,
   findings: Findings,
-): Promise<Pick<Recipe, "hooks" | "hostSettings" | "turnsSwapOff">> {
+): Promise<Pick<Recipe, "hooks" | "hostSettings" | "turnsSwapOff" | "upgradesItself">> {
   const shipped = [];
   for (const path of rootfs.pathsUnder("plugins")) {
     if (!/^plugins\/[^/]+\.ya?ml$/.test(path)) continue;
@@ -41,6 +41,7 @@ export async function resolvePlugins(
   return {
     hooks,
     hostSettings: mergeSettings([...shipped.map(({ hostSettings }) => hostSettings), spec.hostSettings]),
+    upgradesItself: imageHooks.some(({ phase }) => phase === "upgrade"),
     turnsSwapOff: scripts.some((script) => /\bswapoff\b/.test(script)),
   };
 }

@@ -48,12 +48,27 @@ export async function resolveRecipe(
     rootfs,
     hostAliases: spec.hostAliases,
     registry: spec.registry,
+    nodeFiles: digestOfNodeFiles(platforms),
     mixesArchitectures: agreeOnTags(platforms),
     certificateLifetimeSeconds:
       spec.certificateLifetimeSeconds || kubeadmLifetime(resolved) || DEFAULT_LIFETIME_SECONDS,
   };
   checkCertificateNames(recipe);
   return { recipe, warnings: findings.warnings };
+}
+
+const NOT_FOR_NODES: RegExp =
+  /^((application|manifests|charts|plugins)\/|(Kubefile|Metadata|README.md|imageList|etc\/kubeadm.yml(.tmpl)?)$)/;
+
+function digestOfNodeFiles(platforms: ImagePlatform[]): string {
+  return digestOf(
+    platforms.map(({ files }) =>
+      Object.entries(files)
+        .filter(([path]) => !NOT_FOR_NODES.test(path))
+        .sort(([a], [b]) => compareText(a, b))
+        .map(([path, { mode, digest, layer }]) => [path, mode, digest || layer]),
+    ),
+  );
 }
 
 function agreeOnTags(platforms: ImagePlatform[]): boolean {

@@ -1,6 +1,6 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
-import { NO_CLUSTER, stagesFor } from "./stage.js";
+import type { DrainSettings, Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
+import { drainRules, NO_CLUSTER, stagesFor } from "./stage.js";
 import { updateEndpoints } from "./update-endpoints.js";
 
 export interface Removal {
@@ -26,8 +26,12 @@ export function cleanUpHosts(recipe: Recipe, hosts: Host[], clusterHook: Stage[]
 }
 
 /** Scale-down of reachable hosts. */
-export function removeHosts(recipe: Recipe, topology: Topology, removal: Removal & { heirs: Host[] }): Stage[] {
-  const { hosts, toUpdate, heirs } = removal;
+export function removeHosts(
+  recipe: Recipe,
+  topology: Topology,
+  removal: Removal & { heirs: Host[]; drain: DrainSettings },
+): Stage[] {
+  const { hosts, toUpdate, heirs, drain } = removal;
   const { each, hostHooks } = stagesFor(recipe, topology);
   const masters = hosts.filter(isMaster);
   const workers = hosts.filter((host) => !isMaster(host));
@@ -37,7 +41,11 @@ export function removeHosts(recipe: Recipe, topology: Topology, removal: Removal
     updateEndpoints(recipe, topology, toUpdate),
     handOverImages(recipe, topology, heirs),
     // A host that could not be told might know only the masters that are leaving.
-    each("drain", hosts, { waitFor: ["api-proxy", "registry-sync"], needsCleanRun: masters.length > 0 }),
+    each("drain", hosts, {
+      ...drainRules(drain),
+      waitFor: ["api-proxy", "registry-sync"],
+      needsCleanRun: masters.length > 0,
+    }),
     hostHooks("pre-clean-host", hosts),
     // A worker that is still draining may know only the masters that are leaving.
     each("leave-etcd", masters, { waitFor: ["drain"], atOnce: 1, vital: true }),

@@ -13,11 +13,13 @@ export interface Restoration {
   leaving: Host[];
   workers: Host[];
   toSeed: Host[];
+  /** Workers that have been upgraded since the backup. */
+  toStage: Host[];
 }
 
 export function restoreCluster(recipe: Recipe, topology: Topology, restoration: Restoration): Stage[] {
   const { each, once, hostHooks } = stagesFor(recipe, topology);
-  const { lead, others, leaving, workers, toSeed } = restoration;
+  const { lead, others, leaving, workers, toSeed, toStage } = restoration;
   const masters = [lead, ...others];
   const members = [...masters, ...workers];
   return [
@@ -30,6 +32,7 @@ export function restoreCluster(recipe: Recipe, topology: Topology, restoration: 
     each("restore", [lead], { barrier: true, vital: true }),
     each("drop-lost-masters", [lead], { barrier: true, vital: true }),
     each("join-master", others, { atOnce: 1, commits: true }),
+    each("rootfs", toStage),
     each("host-aliases", workers),
     each("registry-client", workers),
     each("api-proxy", workers),

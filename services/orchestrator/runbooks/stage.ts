@@ -1,9 +1,13 @@
 import { hooksFor } from "../../../lib/cluster/hooks-for.js";
 import { stageCodec } from "../../../lib/contracts/codecs.js";
-import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
+import type { DrainSettings, Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
+import { longestDrainSeconds } from "../../../lib/rollout/policy.js";
 import type { Phase } from "../../../lib/steps/phases.js";
 
-type Rules = Partial<Omit<Stage, "phase" | "hosts" | "waitFor" | "undoes">> & { waitFor?: Phase[]; undoes?: Phase };
+export type Rules = Partial<Omit<Stage, "phase" | "hosts" | "waitFor" | "undoes">> & {
+  waitFor?: Phase[];
+  undoes?: Phase;
+};
 
 export const NO_CLUSTER: Topology = { masters: [], registryHosts: [], gateways: [], registrySources: [] };
 
@@ -12,7 +16,7 @@ export interface Stages {
   each(phase: Phase, hosts: Host[], rules?: Rules): Stage[];
   /** One step for the whole cluster, which the operation cannot do without. */
   once(phase: Phase, rules?: Rules): Stage[];
-  hostHooks(phase: Phase, hosts: Host[]): Stage[];
+  hostHooks(phase: Phase, hosts: Host[], rules?: Rules): Stage[];
   clusterHooks(phase: Phase, master: Host | undefined): Stage[];
 }
 
@@ -25,7 +29,19 @@ export function stagesFor(recipe: Recipe, topology: Topology): Stages {
   return {
     each,
     once: (phase, rules) => [stage(phase, [], { vital: true, ...rules })],
-    hostHooks: (phase, hosts) => each(phase, hooked(phase, hosts)),
+    hostHooks: (phase, hosts, rules) => each(phase, hooked(phase, hosts), rules),
     clusterHooks: (phase, master) => each(phase, hooked(phase, master ? [master] : []), { barrier: true, vital: true }),
   };
+}
+
+/** The first of them starts only when all before it have ended. */
+export const afterTheRest = (stages: Stage[]): Stage[] =>
+  stages.map((stage, index) => (index === 0 ? { ...stage, barrier: true } : stage));
+
+// The drain's own rules must end it before the step's deadline does.
+const DRAIN_MARGIN_SECONDS = 60;
+
+export function drainRules(drain: DrainSettings): Rules {
+  const seconds = longestDrainSeconds(drain);
+  return { deadlineSeconds: seconds && seconds + DRAIN_MARGIN_SECONDS };
 }

@@ -10,7 +10,7 @@ import * as codecs from "../../../lib/contracts/codecs.js";
 import type { Command, Result, Standing, StandingQuery } from "../../../lib/contracts/types.js";
 import { type ProblemFields, toFailure, transient } from "../../../lib/errors/slipway-error.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { isPhase, PHASES } from "../../../lib/steps/phases.js";
+import { isInterruptible } from "../../../lib/steps/phases.js";
 import { Windows } from "./windows.js";
 
 const LOOK_EVERY_MS = 2_500;
@@ -111,8 +111,7 @@ export class Dispatcher {
   private standingOf({ dispatch, delivery }: StandingQuery, isLocked: boolean): Standing {
     const pending = this.pending.get(dispatch);
     if (!pending || delivery < pending.delivery || this.terms.until.aborted) return "STANDING_WITHDRAWN";
-    const { phase } = pending.command;
-    if (this.terms.cancelled.aborted && isPhase(phase) && PHASES[phase].interruptible) return "STANDING_CANCELLED";
+    if (this.terms.cancelled.aborted && isInterruptible(pending.command)) return "STANDING_CANCELLED";
     return isLocked ? "STANDING_WANTED" : "STANDING_UNLOCKED";
   }
 

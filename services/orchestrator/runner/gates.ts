@@ -28,6 +28,8 @@ export function gatesOf(stages: Stage[]): Gate[] {
       markPassed = resolve;
     });
     // A lane that has failed passes early, and must not thereby let others overtake what this stage waits for.
+    // Whoever waits for a barrier has waited for all before it, and an upgrade has one for every batch.
+    if (stage.barrier) earlier.length = 0;
     earlier.push({ stage, passed: open.then(() => allThrough) });
     const pass = (): void => {
       if (--toCome === 0) markPassed();

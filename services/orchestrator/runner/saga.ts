@@ -36,7 +36,8 @@ export class Saga {
       if (failedAt >= 0) this.noteFailure(host, gates.slice(failedAt));
     }
     await this.together([...this.lanes.keys()], (host) => this.runLane(host));
-    if (this.stopped) await this.together(plan.revertibleHosts, (host) => this.rollBack(host));
+    if (this.stopped || (this.cutShort && plan.runsOnce))
+      await this.together(plan.revertibleHosts, (host) => this.rollBack(host));
     if (progress.failures.size > 0) return "OPERATION_STATE_FAILED";
     return this.cutShort ? "OPERATION_STATE_CANCELLED" : "OPERATION_STATE_SUCCEEDED";
   }
@@ -49,16 +50,19 @@ export class Saga {
 
   private async runLane(host: string): Promise<void> {
     const gates = this.lanes.get(host) ?? [];
-    let going = true;
+    let [going, cleaning] = [true, true];
     for (const [position, gate] of gates.entries()) {
-      if (going) {
+      const { cleansUp } = gate.stage;
+      if (going || (cleansUp && cleaning && !this.isRevertible(host))) {
         await gate.open;
         // Noted before the slot or the gate lets any other lane through.
         const breakDown = (error: unknown): boolean => {
           this.breakdown.abort(error);
           return false;
         };
-        going = await gate.slot(() => this.runStep(host, gate, gates.slice(position)).catch(breakDown));
+        const isDone = await gate.slot(() => this.runStep(host, gate, gates.slice(position)).catch(breakDown));
+        going &&= isDone;
+        cleaning &&= isDone || !cleansUp;
       }
       gate.pass();
     }
@@ -92,14 +96,18 @@ export class Saga {
     if (remaining.some(({ stage }) => stage.commits)) this.absent.add(host);
   }
 
-  /** A cancel does not stop it: a host that is half put back is in no safe state. */
-  private async rollBack(host: string): Promise<void> {
-    const { plan, progress, header } = this.journal;
+  private isRevertible(host: string): boolean {
+    const { plan, progress } = this.journal;
     const isCommitted = (this.lanes.get(host) ?? []).some(
       ({ stage, index }) => stage.commits && progress.succeeded.has(stepId(index, host, false)),
     );
-    const isWanted = !header.keepFailedHosts && plan.revertibleHosts.includes(host);
-    if (!isWanted || isCommitted || progress.rolledBack.has(host)) return;
+    return plan.revertibleHosts.includes(host) && !isCommitted;
+  }
+
+  /** A cancel does not stop it: a host that is half put back is in no safe state. */
+  private async rollBack(host: string): Promise<void> {
+    const { plan, progress, header } = this.journal;
+    if (header.keepFailedHosts || !this.isRevertible(host) || progress.rolledBack.has(host)) return;
     let isWhole = true;
     for (const [index, stage] of plan.rollback.entries()) {
       if (!progress.hasStarted(host, stage.undoes) || !(isWhole || stage.followsThrough)) continue;

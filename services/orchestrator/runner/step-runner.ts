@@ -2,6 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { Settings } from "../../../lib/config/settings.js";
 import { FORMAT_VERSION, required } from "../../../lib/contracts/format-version.js";
 import type { Command, Host, Result, Stage } from "../../../lib/contracts/types.js";
+import type { Deadlines } from "../../../lib/steps/deadlines.js";
 import { deadlineOf, parseDeadlines } from "../../../lib/steps/deadlines.js";
 import { CANCELLED } from "../../../lib/steps/mandate.js";
 import { isPhase, PHASES } from "../../../lib/steps/phases.js";
@@ -66,7 +67,8 @@ export class StepRunner {
 
     const { service } = PHASES[phase];
     const where = { step, phase, host, rollback };
-    const deadlineSeconds = deadlineOf(phase, progress.deadlines, parseDeadlines(settings.deadlines));
+    const planned: Deadlines = stage.deadlineSeconds ? { all: stage.deadlineSeconds } : {};
+    const deadlineSeconds = deadlineOf(phase, progress.deadlines, planned, parseDeadlines(settings.deadlines));
     const outlastsCancel = rollback || stage.followsThrough || PHASES[phase].outlastsCancel;
     let retries: Retries | undefined;
     const tryOnce = async (): Promise<StepOutcome | "retried"> => {
@@ -108,6 +110,7 @@ export class StepRunner {
       // Hosts name their completion markers after this, and a new round must not find those of the last.
       step: `${progress.round}/${step}`,
       phase: stage.phase,
+      followsThrough: stage.followsThrough,
       pool: plan.pool,
       cluster: plan.cluster,
       clusterId: plan.clusterId,

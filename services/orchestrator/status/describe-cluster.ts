@@ -1,11 +1,12 @@
 import { DUE_DAYS } from "../../../lib/certificates/lifetime.js";
-import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { type ProblemFields, problem, SlipwayError } from "../../../lib/errors/slipway-error.js";
 import type { Intent } from "../intent/intent.js";
 import { certificateProblems } from "../observe/certificate-problems.js";
 import { certificatesOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";
 import { draftPlan } from "../plan/make-plan.js";
+import { unfinishedUpgrade } from "../plan/safety.js";
 
 const DRIFT: Record<string, string> = {
   install: "the install has not finished",
@@ -20,6 +21,10 @@ const DRIFT: Record<string, string> = {
   "add-replica": "it should have a replica of the registry",
   "repair-replica": "its replica of the registry needs repair",
   "remove-replica": "it has a replica of the registry that is not wanted",
+  upgrade: "the cluster runs another image than the Clusterfile's",
+  "update-settings": "the cluster has other settings for Kubernetes than the Clusterfile's",
+  "upgrade-control-plane": "its control plane has another version or other settings",
+  "upgrade-node": "its kubelet has another version, other files or other settings",
   "launch-app": "an app has to be launched",
   "renew-certificates": "its API server's certificate has to be renewed",
 };
@@ -57,6 +62,8 @@ function hostProblems(host: SeenHost, live: v1.LiveCluster): ProblemFields[] {
     const next = `bring it back, or remove it with \`slipway scale-down ${flag}\`, or replace it in the Clusterfile and run \`slipway apply -f FILE\``;
     return found("MEMBER_UNREACHABLE", observation.unreachable.message, next);
   }
+  if (node?.record && isSpare(node.record))
+    return found("SURGE_HELD", "this spare host has not been given back", "run `slipway surge down`");
   if ((factsOf(host)?.brokenParts.length ?? 0) > 0) return [];
   const again = `to join it anew, run \`slipway scale-down ${flag}\`, then \`slipway scale-up ${flag}\``;
   if (isSick)
@@ -68,17 +75,16 @@ function hostProblems(host: SeenHost, live: v1.LiveCluster): ProblemFields[] {
 
 /** What `apply` would change, or why it would refuse. */
 function driftOf(intent: Intent, observed: Observed): { drift: v1.Change[]; problems: ProblemFields[] } {
+  const state = observed.live?.state;
+  if (state?.upgrade) return { drift: [], problems: [unfinishedUpgrade(state, state.upgrade)] };
   try {
-    const { changes, warnings } = draftPlan(intent, observed).plan;
+    const { changes } = draftPlan(intent, observed).plan;
     const problems = changes.flatMap(({ action, host, detail }) => {
       const isExplained = detail && /repair|renew|launch/.test(action);
       const message = `${DRIFT[action]}${isExplained ? `: ${detail}` : ""}`;
       return DRIFT[action] ? { code: "DRIFT", host, message, next: "run `slipway apply -f FILE`" } : [];
     });
-    return {
-      drift: changes,
-      problems: [...problems, ...warnings.filter(({ code }) => code === "SETTING_NOT_APPLIED")],
-    };
+    return { drift: changes, problems };
   } catch (error) {
     if (!(error instanceof SlipwayError)) throw error;
     return { drift: [], problems: error.problems };

@@ -5,7 +5,7 @@ import type { CertificateAuthority, ReplicaQuery } from "../../../lib/contracts/
 import { failed } from "../../../lib/errors/slipway-error.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { OUTPUTS } from "../../../lib/steps/phases.js";
+import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
 import { readFromHost } from "../../../lib/steps/read-from-host.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { createAuthority } from "./certificates.js";
@@ -41,7 +41,7 @@ export async function findAuthority(step: Step): Promise<StepOutputs> {
     if (authority?.key) return remember(authority);
   }
   if (errors.length > 0) throw errors[0];
-  if (!clusterExists) return remember(await createAuthority(command.cluster));
+  if (!clusterExists || command.inputs[INPUTS.adopts]) return remember(await createAuthority(command.cluster));
   throw failed({
     code: "REGISTRY_CA_MISSING",
     message: "no master has the registry's CA",

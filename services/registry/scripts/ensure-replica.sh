@@ -13,4 +13,10 @@ if [ -n "$htpasswd" ]; then put_file "$rootfs/etc/registry_htpasswd" 600 "$htpas
 mkdir -p -- "$rootfs/registry"
 [ -e "$state/registry-files" ] || note_holdings
 put_file "$state/registry" 600 "$domain"
+# sealer's images run the registry as a container, which would hold the port against an image that does not.
+if [ -e "$rootfs/scripts/uninstall-registry.sh" ]; then
+  for client in docker nerdctl; do
+    if "$client" inspect sealer-registry >/dev/null 2>&1; then "$client" rm -f sealer-registry; fi
+  done
+fi
 run_image_script init-registry.sh "$port" "$rootfs/registry" "$domain"

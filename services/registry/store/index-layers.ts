@@ -71,7 +71,12 @@ async function indexLayer(blobs: BlobStore, digest: string, seen: Seen): Promise
     else if (header.type === "file" && !isUnder(path, REGISTRY_FOLDER)) {
       const sizeBytes = header.size ?? 0;
       const fileDigest = sizeBytes <= SMALL_FILE_BYTES ? await blobs.add(content) : "";
-      added.set(path, { mode: (header.mode ?? 0o644) & 0o7777, sizeBytes, digest: fileDigest });
+      added.set(path, {
+        mode: (header.mode ?? 0o644) & 0o7777,
+        sizeBytes,
+        digest: fileDigest,
+        layer: fileDigest ? "" : digest,
+      });
     }
   };
 

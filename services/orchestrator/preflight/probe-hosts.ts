@@ -1,6 +1,6 @@
 import pLimit from "p-limit";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import type { Endpoint, Recipe } from "../../../lib/contracts/types.js";
+import type { Endpoint, HostSpec, Recipe } from "../../../lib/contracts/types.js";
 import { toFailure } from "../../../lib/errors/slipway-error.js";
 import { probeHost } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
@@ -34,18 +34,30 @@ function noteFailure(host: SeenHost, error: unknown): void {
   host.probeFailure = toFailure(error).problems[0];
 }
 
-/** Measures the disks of hosts that are to join, and the ways between them and the masters. */
-export async function probeNewHosts(context: ServiceContext, intent: Intent, { hosts }: Observed): Promise<void> {
+/** Measures the disks of hosts that are to get the image, and the ways between new hosts and the masters. */
+export async function probeHosts(
+  context: ServiceContext,
+  intent: Intent,
+  { hosts }: Observed,
+  { joining, staging }: { joining: HostSpec[]; staging: boolean },
+): Promise<void> {
   const { recipe, spec, waivedChecks } = intent;
-  const listed = new Set(intent.listed.map(({ address }) => address));
+  const listed = new Set(joining.map(({ address }) => address));
   const answering = [...hosts.values()].filter((host) => factsOf(host)?.missingTools.length === 0);
   const fresh = new Set(answering.filter((host) => listed.has(host.address) && !factsOf(host)?.joined));
-  if (!recipe || fresh.size === 0) return;
+  const getsImage = new Set([
+    ...fresh,
+    ...answering.filter((host) => staging && host.node && factsOf(host)?.imageDigest !== recipe?.imageDigest),
+  ]);
+  if (!recipe || getsImage.size === 0) return;
   const masters = answering.filter((host) => isMaster(host.spec) && (fresh.has(host) || factsOf(host)?.joined));
   const probe = async (host: SeenHost): Promise<void> => {
-    const room = fresh.has(host) ? roomNeeded(recipe, factsOf(host)?.architecture ?? "", isMaster(host.spec)) : [];
+    const room = getsImage.has(host) ? roomNeeded(recipe, factsOf(host)?.architecture ?? "", isMaster(host.spec)) : [];
     const folders = room.map(([folder]) => folder);
-    const targets = waivedChecks.includes("firewall") ? [] : targetsOf(recipe, host, masters, fresh);
+    const targets =
+      waivedChecks.includes("firewall") || !(fresh.has(host) || masters.includes(host))
+        ? []
+        : targetsOf(recipe, host, masters, fresh);
     host.probe = { disks: [], blocked: [] };
     while (folders.length + targets.length > 0) {
       const request = { host: asHost(host), folders: folders.splice(0), targets: targets.splice(0, TARGETS_PER_PROBE) };
@@ -56,7 +68,7 @@ export async function probeNewHosts(context: ServiceContext, intent: Intent, { h
   };
   const limit = pLimit(PROBES_AT_ONCE);
   await Promise.all(
-    [...new Set([...fresh, ...masters])].map((host) =>
+    [...new Set([...getsImage, ...masters])].map((host) =>
       limit(probe, host).catch((error: unknown) => noteFailure(host, error)),
     ),
   );

@@ -1,0 +1,4 @@
+umask 077
+mkdir -p -- "${path%/*}"
+cat >"$partial"
+gzip --test <"$partial"

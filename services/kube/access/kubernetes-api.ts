@@ -1,0 +1,89 @@
+import type * as Client from "@kubernetes/client-node";
+import { selfContained } from "../../../lib/cluster/kubeconfig.js";
+import { codeOf, failed, messageOf, SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
+
+/** Any cluster's API, however it is reached. */
+export interface KubernetesApi {
+  core: Client.CoreV1Api;
+  apps: Client.AppsV1Api;
+  policy: Client.PolicyV1Api;
+  custom: Client.CustomObjectsApi;
+  admission: Client.AdmissionregistrationV1Api;
+  coordination: Client.CoordinationV1Api;
+  /** Pass it to a patch call. */
+  mergePatch: Client.ConfigurationOptions;
+}
+
+export const FORBIDDEN = 403;
+export const NOT_FOUND = 404;
+export const CONFLICT = 409;
+export const TOO_MANY_REQUESTS = 429;
+export const SERVER_ERROR = 500;
+export const REQUEST_TIMEOUT_MS = 30_000;
+
+// Importing the client takes half a second and 115 MB, which most commands do not need.
+export const loadClient = (): Promise<typeof Client> => import("@kubernetes/client-node");
+
+export async function connect(
+  server: string,
+  authorise: (request: Client.RequestContext) => unknown,
+): Promise<KubernetesApi> {
+  const client = await loadClient();
+  const applySecurityAuthentication = async (request: Client.RequestContext): Promise<void> => {
+    await authorise(request);
+    request.setSignal(AbortSignal.timeout(REQUEST_TIMEOUT_MS));
+  };
+  const configuration = client.createConfiguration({
+    baseServer: new client.ServerConfiguration(server, {}),
+    authMethods: { default: { getName: () => "slipway", applySecurityAuthentication } },
+  });
+  return {
+    core: new client.CoreV1Api(configuration),
+    apps: new client.AppsV1Api(configuration),
+    policy: new client.PolicyV1Api(configuration),
+    custom: new client.CustomObjectsApi(configuration),
+    admission: new client.AdmissionregistrationV1Api(configuration),
+    coordination: new client.CoordinationV1Api(configuration),
+    mergePatch: client.setHeaderOptions("Content-Type", client.PatchStrategy.MergePatch),
+  };
+}
+
+/** Straight from this service, for a cluster whose hosts Slipway does not know. */
+export async function connectByKubeconfig(text: string): Promise<KubernetesApi> {
+  const config = new (await loadClient()).KubeConfig();
+  config.loadFromString(selfContained(text).text);
+  return connect(config.getCurrentCluster()?.server ?? "", (request) => config.applySecurityAuthentication(request));
+}
+
+/** Gives undefined when the API answers with this status. */
+export function unlessStatus<T>(status: number, call: Promise<T>): Promise<T | undefined> {
+  return call.catch((error: unknown) => {
+    if (codeOf(error) === status) return undefined;
+    throw error;
+  });
+}
+
+/** The API's own reason. The client's message would add the headers and the whole body. */
+export function reasonOf(error: unknown): string {
+  if (typeof codeOf(error) !== "number") return messageOf(error);
+  try {
+    const status: { message: string; details?: { causes?: { message: string }[] } } = JSON.parse(
+      (error as { body: string }).body,
+    );
+    return [status.message, ...(status.details?.causes ?? []).map(({ message }) => message)].join(" ");
+  } catch {
+    return `status ${codeOf(error)}`;
+  }
+}
+
+export function explain(error: unknown): unknown {
+  const status = codeOf(error);
+  const isNetworkFault = error instanceof Error && ["FetchError", "AbortError"].includes(error.name);
+  if (error instanceof SlipwayError || (typeof status !== "number" && !isNetworkFault)) return error;
+  const passing = isNetworkFault || status === CONFLICT || status === TOO_MANY_REQUESTS || Number(status) >= 500;
+  return (passing ? transient : failed)({
+    code: "KUBERNETES_API_ERROR",
+    message: `a call to the Kubernetes API failed: ${reasonOf(error)}`,
+    next: "check the cluster with `slipway status`, then run the same command again",
+  });
+}

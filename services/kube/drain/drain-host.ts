@@ -1,0 +1,36 @@
+import { failed } from "../../../lib/errors/slipway-error.js";
+import { policyIn } from "../../../lib/steps/policy-in.js";
+import type { Step } from "../../../lib/steps/step.js";
+import { waitFor } from "../../../lib/waiting/wait-for.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import { describeNode, findNode } from "../nodes/read-nodes.js";
+import { DRAIN_CLOCK } from "./drain-clock.js";
+import type { DrainState } from "./node-drain.js";
+import { NodeDrain } from "./node-drain.js";
+
+// Tells our cordon from the user's, also when the step is delivered again.
+const CORDONED_BY_US = "slipway.io/cordoned";
+
+/** A Node that was cordoned before the drain stays so. */
+export async function undoCordon(step: Step, api: ClusterApi): Promise<void> {
+  const { name, annotations = {} } = (await findNode(step, api))?.metadata ?? {};
+  if (!name || !(annotations[CORDONED_BY_US] || annotations[DRAIN_CLOCK])) return;
+  const metadata = { annotations: { [CORDONED_BY_US]: null, [DRAIN_CLOCK]: null } };
+  const spec = annotations[CORDONED_BY_US] ? { unschedulable: null } : {};
+  await api.core.patchNode({ name, body: { metadata, spec } }, api.mergePatch);
+}
+
+export async function drainHost(step: Step, api: ClusterApi): Promise<void> {
+  const node = await findNode(step, api);
+  if (!node) return;
+  if (!node.spec?.unschedulable) {
+    const body = { metadata: { annotations: { [CORDONED_BY_US]: "true" } }, spec: { unschedulable: true } };
+    await api.core.patchNode({ name: describeNode(node).name, body }, api.mergePatch);
+  }
+  const drain = new NodeDrain(step, api, node, { settings: (await policyIn(step)).drain, evicts: true });
+  const hasEnded = async (): Promise<DrainState | false> => drain.pass().then((state) => state !== "draining" && state);
+  if ((await waitFor(hasEnded, { timeoutMs: step.remainingMs, signal: step.signal })) === "empty") return;
+  const problem = await drain.problem();
+  await undoCordon(step, api);
+  throw failed(problem);
+}

@@ -1,0 +1,153 @@
+import type { V1Node, V1Pod } from "@kubernetes/client-node";
+import pLimit from "p-limit";
+import type { DrainSettings } from "../../../lib/contracts/types.js";
+import type { ProblemFields } from "../../../lib/errors/slipway-error.js";
+import { codeOf } from "../../../lib/errors/slipway-error.js";
+import type { Step } from "../../../lib/steps/step.js";
+import type { KubernetesApi } from "../access/kubernetes-api.js";
+import { NOT_FOUND, reasonOf, SERVER_ERROR, TOO_MANY_REQUESTS, unlessStatus } from "../access/kubernetes-api.js";
+import { isNodeReady } from "../nodes/read-nodes.js";
+import { explainBudget, selects } from "./budgets.js";
+import { DrainClock } from "./drain-clock.js";
+import { isPodReady, isTerminating, mustLeave, nameOf, placeOf, podsOn } from "./pods.js";
+import type { Resident } from "./strategies.js";
+import { applyStrategy, dueStrategies, forcedAfter, isOverdue } from "./strategies.js";
+
+export interface DrainTerms {
+  settings: DrainSettings;
+  /** False where a machine controller evicts, which has hooks of its own to wait for. */
+  evicts: boolean;
+}
+
+export type DrainState = "empty" | "draining" | "stuck";
+
+const CALLS_AT_ONCE = 16;
+const PODS_NAMED = 15;
+const DNS_PATIENCE_SECONDS = 60;
+const DNS = { namespace: "kube-system", labelSelector: "k8s-app=kube-dns" };
+
+const isDns = ({ metadata }: V1Pod): boolean =>
+  metadata?.namespace === DNS.namespace && metadata.labels?.["k8s-app"] === "kube-dns";
+
+/** The one drain, of upgrades, scale-downs and surge. Each pass starts from a fresh list of the node's pods. */
+export class NodeDrain {
+  private readonly name: string;
+  private readonly clock: DrainClock;
+  private residents: Resident[] = [];
+  /** The API's last refusal, by the pod's UID. */
+  private readonly refusals = new Map<string | undefined, { status: unknown; reason: string }>();
+
+  constructor(
+    private readonly step: Pick<Step, "command" | "note" | "confirm">,
+    private readonly api: KubernetesApi,
+    node: V1Node,
+    private readonly terms: DrainTerms,
+  ) {
+    this.name = node.metadata?.name ?? "";
+    this.clock = new DrainClock(api, node, `${step.command.operation}.${step.command.round}`);
+  }
+
+  async pass(): Promise<DrainState> {
+    const { settings, evicts } = this.terms;
+    this.residents = await this.findResidents();
+    if (this.residents.length === 0) return "empty";
+    const seconds = await this.clock.read();
+    const isHopeless = (resident: Resident): boolean =>
+      this.hasOverlap(resident) && forcedAfter(resident, settings) === undefined;
+    if (isOverdue(this.residents, settings, seconds) || this.residents.every(isHopeless)) return "stuck";
+    const held = evicts && seconds < DNS_PATIENCE_SECONDS ? await this.neededDnsPods() : [];
+    const press = async (resident: Resident): Promise<void> => {
+      const { pod } = resident;
+      for (const strategy of dueStrategies(resident, settings, seconds)) {
+        await this.step.confirm();
+        if (await this.attempt(pod, applyStrategy(this.api, pod, strategy)))
+          this.step.note(`${strategy}: ${nameOf(pod)}`);
+      }
+      if (evicts && !isTerminating(pod) && !held.includes(pod) && !this.hasOverlap(resident)) await this.evict(pod);
+    };
+    const limit = pLimit(CALLS_AT_ONCE);
+    await Promise.all(this.residents.map((resident) => limit(press, resident)));
+    return "draining";
+  }
+
+  /** Names the pods that are left, and what holds each. */
+  async problem(): Promise<ProblemFields> {
+    const { residents, name } = this;
+    const lines = await Promise.all(
+      residents.slice(0, PODS_NAMED).map(async (each) => `${nameOf(each.pod)}: ${await this.obstacleOf(each)}`),
+    );
+    const output = lines.join("\n");
+    if (residents.every((resident) => this.hasOverlap(resident))) {
+      const message = `Kubernetes cannot evict ${residents.length} pod(s) from ${name}, since several budgets select each`;
+      return {
+        code: "BUDGETS_OVERLAP",
+        message,
+        output,
+        next: "leave each pod one budget, then run the same command again",
+      };
+    }
+    const moreTime = this.terms.settings.timeoutSeconds
+      ? "a longer drain timeout"
+      : `\`--deadline ${this.step.command.phase}=1h\``;
+    return {
+      code: "DRAIN_TIMED_OUT",
+      message: `${residents.length} pod(s) did not leave ${name} in time; it stays in the cluster`,
+      output,
+      next: `make room for them, as with a spare host, relax their budget or give ${moreTime}; then run the same command again`,
+    };
+  }
+
+  private async findResidents(): Promise<Resident[]> {
+    const { api, name } = this;
+    const node = await unlessStatus(NOT_FOUND, api.core.readNode({ name }));
+    if (!node) return [];
+    // Without a working kubelet, an evicted pod stays Terminating until its Node is deleted.
+    const isAwaited = (pod: V1Pod): boolean => isNodeReady(node) || !isTerminating(pod) || !this.terms.evicts;
+    const pods = (await podsOn(api, name)).filter((pod) => mustLeave(pod) && isAwaited(pod));
+    const { items = [] } = pods.length > 0 ? await api.policy.listPodDisruptionBudgetForAllNamespaces() : {};
+    return pods.map((pod) => ({ pod, budgets: items.filter((budget) => selects(budget, pod)) }));
+  }
+
+  /** kubeadm gives DNS no budget, and both its pods often share a node. One stays until another is ready. */
+  private async neededDnsPods(): Promise<V1Pod[]> {
+    const here = this.residents.map(({ pod }) => pod).filter((pod) => isDns(pod) && isPodReady(pod));
+    if (here.length === 0) return [];
+    const all = (await this.api.core.listNamespacedPod(DNS)).items;
+    const isServedElsewhere = all.some((pod) => pod.spec?.nodeName !== this.name && isPodReady(pod));
+    return isServedElsewhere || all.length === 1 ? [] : here.slice(0, 1);
+  }
+
+  private async evict(pod: V1Pod): Promise<void> {
+    const deleteOptions = { preconditions: { uid: pod.metadata?.uid } };
+    const body = { apiVersion: "policy/v1", kind: "Eviction", metadata: placeOf(pod), deleteOptions };
+    await this.attempt(pod, this.api.core.createNamespacedPodEviction({ ...placeOf(pod), body }));
+  }
+
+  /** One pod's refusal holds up no other. */
+  private async attempt({ metadata }: V1Pod, call: Promise<unknown>): Promise<boolean> {
+    try {
+      await call;
+      this.refusals.delete(metadata?.uid);
+      return true;
+    } catch (error) {
+      if (typeof codeOf(error) !== "number") throw error;
+      this.refusals.set(metadata?.uid, { status: codeOf(error), reason: reasonOf(error) });
+      return false;
+    }
+  }
+
+  private hasOverlap({ pod, budgets }: Resident): boolean {
+    return budgets.length > 1 && !isTerminating(pod) && this.refusals.get(pod.metadata?.uid)?.status === SERVER_ERROR;
+  }
+
+  private async obstacleOf({ pod, budgets }: Resident): Promise<string> {
+    const { finalizers = [], uid } = pod.metadata ?? {};
+    if (isTerminating(pod))
+      return `it is still terminating${finalizers.length > 0 ? `, with the finalizers ${finalizers.join(", ")}` : ""}`;
+    const refusal = this.refusals.get(uid);
+    const [budget, another] = budgets;
+    if (another) return `the budgets ${budgets.map(nameOf).join(", ")} all select it`;
+    if (budget && (refusal?.status ?? TOO_MANY_REQUESTS) === TOO_MANY_REQUESTS) return explainBudget(this.api, budget);
+    return refusal?.reason ?? "it has not been evicted";
+  }
+}

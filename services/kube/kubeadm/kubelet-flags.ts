@@ -1,0 +1,35 @@
+import type { Document } from "../../../lib/cluster/kubeadm-document.js";
+
+/** By the first minor version whose kubelet does not start with them. */
+const REMOVED_FLAGS: Record<number, string[]> = {
+  24: [
+    "network-plugin",
+    "cni-bin-dir",
+    "cni-cache-dir",
+    "cni-conf-dir",
+    "docker-endpoint",
+    "image-pull-progress-deadline",
+  ],
+  26: ["log-dir", "log-file", "log-file-max-size", "logtostderr", "alsologtostderr", "stderrthreshold"],
+  27: ["container-runtime"],
+  35: ["pod-infra-container-image"],
+};
+
+const LINE: RegExp = /^KUBELET_KUBEADM_ARGS="(.*)"$/m;
+
+/** The text of kubeadm-flags.env, with the Clusterfile's changes, and without what this version would refuse. */
+export function updateKubeletFlags(file: string, minor: number, earlier: Document, wanted: Document): string {
+  const removed = Object.entries(REMOVED_FLAGS).flatMap(([since, names]) => (minor >= Number(since) ? names : []));
+  // The host's own address is Slipway's to set.
+  const changed = Object.keys({ ...earlier, ...wanted }).filter(
+    (name) => name !== "node-ip" && earlier[name] !== wanted[name],
+  );
+  const flags = LINE.exec(file)?.[1]?.split(/ +(?=--)/) ?? [];
+  const nameIn = (flag: string): string => /^--([^= ]*)/.exec(flag)?.[1] ?? "";
+  const updated = [
+    ...flags.filter((flag) => flag && !changed.includes(nameIn(flag))),
+    ...changed.filter((name) => wanted[name] !== undefined).map((name) => `--${name}=${wanted[name]}`),
+  ];
+  const line = `KUBELET_KUBEADM_ARGS="${updated.filter((flag) => !removed.includes(nameIn(flag))).join(" ")}"`;
+  return LINE.test(file) ? file.replace(LINE, () => line) : `${file}${line}\n`;
+}

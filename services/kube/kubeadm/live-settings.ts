@@ -1,0 +1,46 @@
+import { parse, stringify } from "yaml";
+import type { Document } from "../../../lib/cluster/kubeadm-document.js";
+import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
+import type { KubernetesApi } from "../access/kubernetes-api.js";
+import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+
+const namespace = "kube-system";
+
+// Kubernetes reads YAML 1.1, in which a bare `on` or `0123` is not a string.
+export const readSettings = (text: string): Document => parse(text, { version: "1.1" }) ?? {};
+export const renderSettings = (document: Document): string => stringify(document, { version: "1.1", lineWidth: 0 });
+
+/** One of the documents that kubeadm keeps in a ConfigMap. */
+export interface LiveSettings {
+  text: string;
+  document: Document;
+  /** Fails if someone has changed it since it was read. */
+  replace(document: Document): Promise<void>;
+}
+
+async function readFrom({ core }: KubernetesApi, name: string, key: string): Promise<LiveSettings | undefined> {
+  const map = await unlessStatus(NOT_FOUND, core.readNamespacedConfigMap({ name, namespace }));
+  const text = map?.data?.[key];
+  if (!map || text === undefined) return undefined;
+  const replace = async (document: Document): Promise<void> => {
+    await core.replaceNamespacedConfigMap({
+      name,
+      namespace,
+      body: { ...map, data: { ...map.data, [key]: renderSettings(document) } },
+    });
+  };
+  return { text, document: readSettings(text), replace };
+}
+
+export const clusterSettings = (api: KubernetesApi): Promise<LiveSettings | undefined> =>
+  readFrom(api, "kubeadm-config", "ClusterConfiguration");
+
+export const proxySettings = (api: KubernetesApi): Promise<LiveSettings | undefined> =>
+  readFrom(api, "kube-proxy", "config.conf");
+
+export async function kubeletSettings(api: KubernetesApi): Promise<LiveSettings | undefined> {
+  const current = await readFrom(api, "kubelet-config", "kubelet");
+  // Before 1.24, its name has the version.
+  const version = current ? undefined : (await clusterSettings(api))?.document.kubernetesVersion;
+  return version ? readFrom(api, `kubelet-config-1.${minorOf(String(version))}`, "kubelet") : current;
+}

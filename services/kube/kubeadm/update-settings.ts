@@ -1,0 +1,80 @@
+import type { Document } from "../../../lib/cluster/kubeadm-document.js";
+import { documentOf } from "../../../lib/cluster/kubeadm-document.js";
+import { required } from "../../../lib/contracts/format-version.js";
+import type { ClusterState, Recipe } from "../../../lib/contracts/types.js";
+import { digestOf } from "../../../lib/digest/digest-of.js";
+import { failed } from "../../../lib/errors/slipway-error.js";
+import type { Step } from "../../../lib/steps/step.js";
+import { waitFor } from "../../../lib/waiting/wait-for.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { changeClusterState, readClusterState } from "../cluster-state.js";
+import type { LiveSettings } from "./live-settings.js";
+import { clusterSettings, kubeletSettings, proxySettings } from "./live-settings.js";
+import { imageSettingsOf, mergeChanges, mergeClusterSettings } from "./merge-settings.js";
+import { clusterConfiguration } from "./render-kubeadm-config.js";
+
+const PROXY = { name: "kube-proxy", namespace: "kube-system" };
+
+/** What kubeadm's ClusterConfiguration is to become. */
+export function nextClusterSettings(recipe: Recipe, state: ClusterState, live: Document): Document {
+  const wanted = clusterConfiguration(recipe);
+  const merged = mergeClusterSettings(
+    live,
+    clusterConfiguration({ ...recipe, kubeadmDocuments: state.kubeadmDocuments }),
+    wanted,
+  );
+  // An adopted cluster names another registry, which has no newer images for hosts without a route out.
+  const needsNewImages = live.kubernetesVersion !== recipe.kubernetesVersion;
+  return needsNewImages ? mergeChanges(merged, imageSettingsOf(merged), imageSettingsOf(wanted)) : merged;
+}
+
+/** kube-proxy's own DaemonSet takes one node at a time, and a node's rules stay meanwhile. */
+async function restartProxy({ recipe }: Step, { apps, mergePatch }: ClusterApi): Promise<boolean> {
+  const annotations = { "slipway.io/settings": digestOf(documentOf(recipe, "KubeProxyConfiguration")).slice(0, 8) };
+  const body = { spec: { template: { metadata: { annotations } } } };
+  return Boolean(await unlessStatus(NOT_FOUND, apps.patchNamespacedDaemonSet({ ...PROXY, body }, mergePatch)));
+}
+
+async function awaitProxy(step: Step, { apps }: ClusterApi): Promise<void> {
+  const isRolledOut = async (): Promise<boolean> => {
+    const { metadata, status } = await apps.readNamespacedDaemonSet(PROXY);
+    const {
+      observedGeneration,
+      desiredNumberScheduled: wanted,
+      updatedNumberScheduled,
+      numberAvailable,
+    } = status ?? {};
+    return (
+      observedGeneration === metadata?.generation && updatedNumberScheduled === wanted && numberAvailable === wanted
+    );
+  };
+  if (await waitFor(isRolledOut, { timeoutMs: step.remainingMs, signal: step.signal })) return;
+  const next = "read its pods' logs, correct the KubeProxyConfiguration, then run the same command again";
+  throw failed({ code: "HEALTH_GATE_FAILED", message: "kube-proxy is not ready with its new settings", next });
+}
+
+/** Brings what has changed in the Clusterfile and the image to kubeadm's ConfigMaps, from which each node then takes it. */
+export async function updateSettings(step: Step, api: ClusterApi): Promise<void> {
+  const { recipe } = step;
+  const state = required(await readClusterState(api), "the cluster's state");
+  const cluster = required(await clusterSettings(api), "kubeadm's settings");
+  await step.confirm();
+  await cluster.replace(nextClusterSettings(recipe, state, cluster.document));
+  const update = async (kind: string, live: LiveSettings | undefined): Promise<boolean> => {
+    // The kubelet's follows the container runtime's, whatever a document says.
+    const [earlier = {}, wanted = {}] = [state, recipe].map((source) => ({
+      ...documentOf(source, kind),
+      cgroupDriver: undefined,
+    }));
+    if (!live || digestOf(earlier) === digestOf(wanted)) return false;
+    await live.replace(mergeChanges(live.document, earlier, wanted));
+    return true;
+  };
+  await update("KubeletConfiguration", await kubeletSettings(api));
+  const proxyRestarts =
+    (await update("KubeProxyConfiguration", await proxySettings(api))) && (await restartProxy(step, api));
+  // Before the wait, so that settings which break kube-proxy are taken out again by a file without them.
+  await changeClusterState(api, () => ({ kubeadmDocuments: recipe.kubeadmDocuments }));
+  if (proxyRestarts) await awaitProxy(step, api);
+}

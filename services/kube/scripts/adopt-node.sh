@@ -1,0 +1,40 @@
+# Gives the host the notes that a join would have left. It changes nothing that runs.
+[ ! -e "$state/joined" ] || exit 0
+
+setting() {
+  { grep -ohsP -- "$1" "${@:2}" || true; } | sed -n 1p
+}
+socket=$(setting '--container-runtime-endpoint[= ]\K[^ "]+' /var/lib/kubelet/kubeadm-flags.env /etc/{default,sysconfig}/kubelet)
+socket=${socket:-$(setting '^"?containerRuntimeEndpoint"?: "?\K[^ "]+' /var/lib/kubelet/{instance-config,config}.yaml)}
+claim runtime /etc/sealerio/cri/socket-path
+put_file /etc/sealerio/cri/socket-path 644 "${socket:-$usual_socket}"
+put_file "$state/runtime" 600 adopted
+
+# These folders are the node's, so all that is in them goes when it leaves.
+folders=(/etc/kubernetes /var/lib/kubelet /etc/cni/net.d /var/lib/cni)
+if $as_master; then folders+=("$etcd_data"); fi
+claim kube "${folders[@]}"
+for folder in "${folders[@]}"; do
+  if [ -e "$folder" ]; then printf '%s\0' "$folder" "$folder/lost+found" >"$(claim_note kube "$folder")/existing"; fi
+done
+
+# So are its chains and links. Routes stay, since the pod range may not be the Clusterfile's.
+note_network
+for note in "${firewalls[@]}" links; do : >"$state/network/$note"; done
+sed -i '\|/netns/cni-|d' "$state/network/mounts"
+
+# sealer's registry has a certificate that signs itself, and that every node trusts.
+if $keeps_replica; then
+  [ -d "$rootfs/registry/docker" ] || fail "port $port is in use, and not by a registry in $rootfs/registry; correct spec.dataRoot or the registry's port"
+  if [ -e "$rootfs/certs/$domain.key" ]; then
+    put_file "$state/registry-ca.crt" 644 "$(<"$rootfs/certs/$domain.crt")"$'\n'
+    put_file "$state/registry-ca.key" 600 "$(<"$rootfs/certs/$domain.key")"$'\n'
+  fi
+  put_file "$state/registry" 600 "$domain"
+fi
+
+put_file "$state/kubelet-config" 600 "$kubelet_config"
+put_file "$state/kubelet-arguments" 600 "$kubelet_arguments"
+touch "$state/kube"
+flush
+put_file "$state/joined" 600 "$operation"

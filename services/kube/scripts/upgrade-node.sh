@@ -1,0 +1,2 @@
+run_image_script init-kube.sh
+with_new_kubeadm upgrade node "${arguments[@]}"

@@ -1,0 +1,95 @@
+import type { V1Container, V1Node, V1Pod, V1Taint } from "@kubernetes/client-node";
+import { failed } from "../../../lib/errors/slipway-error.js";
+import type { KubernetesApi } from "../access/kubernetes-api.js";
+import { meets } from "../drain/budgets.js";
+import { isFinished, isTerminating, mustLeave, nameOf, podsOn } from "../drain/pods.js";
+import { isNodeReady } from "../nodes/read-nodes.js";
+
+type Amounts = Record<string, number>;
+
+const DECIMAL: Record<string, number> = { n: -3, u: -2, m: -1, k: 1, M: 2, G: 3, T: 4, P: 5, E: 6 };
+
+export function parseQuantity(text: string): number {
+  const [, number = text, unit = "", binary] = /^(.*?)([numkKMGTPE])(i?)$/.exec(text) ?? [];
+  return Number(number) * (binary ? 1024 ** ("KMGTPE".indexOf(unit) + 1) : 1000 ** (DECIMAL[unit] ?? 0));
+}
+
+const amountsOf = (quantities: Record<string, string> = {}): Amounts =>
+  Object.fromEntries(Object.entries(quantities).map(([name, text]) => [name, parseQuantity(text)]));
+
+function requestsOf({ spec }: V1Pod): Amounts {
+  const total: Amounts = { pods: 1 };
+  const add = (containers: V1Container[], combine: (sum: number, amount: number) => number): void => {
+    for (const { resources } of containers) {
+      for (const [name, amount] of Object.entries(amountsOf(resources?.requests)))
+        total[name] = combine(total[name] ?? 0, amount);
+    }
+  };
+  const { containers = [], initContainers = [] } = spec ?? {};
+  add([...containers, ...initContainers.filter(({ restartPolicy }) => restartPolicy)], (sum, amount) => sum + amount);
+  add(initContainers, Math.max);
+  return total;
+}
+
+function admits({ metadata, spec }: V1Node, { spec: wishes }: V1Pod): boolean {
+  const labels = metadata?.labels ?? {};
+  const isTolerated = (taint: V1Taint): boolean =>
+    taint.effect === "PreferNoSchedule" ||
+    (wishes?.tolerations ?? []).some(
+      ({ key, operator, value = "", effect }) =>
+        (!effect || effect === taint.effect) &&
+        (!key || key === taint.key) &&
+        (operator === "Exists" || value === (taint.value ?? "")),
+    );
+  const terms = wishes?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
+  return (
+    (spec?.taints ?? []).every(isTolerated) &&
+    Object.entries(wishes?.nodeSelector ?? {}).every(([key, value]) => labels[key] === value) &&
+    (terms?.some(({ matchExpressions = [] }) => matchExpressions.every((each) => meets(labels, each))) ?? true)
+  );
+}
+
+/** Packs them, largest first, by requests, taints and node selectors. It knows nothing of volumes or of affinity between pods. */
+export function podsWithoutRoom(moving: V1Pod[], staying: { node: V1Node; pods: V1Pod[] }[]): V1Pod[] {
+  const take = (free: Amounts, pod: V1Pod): void => {
+    for (const [name, amount] of Object.entries(requestsOf(pod))) free[name] = (free[name] ?? 0) - amount;
+  };
+  const rooms = staying.map(({ node, pods }) => {
+    const free = amountsOf(node.status?.allocatable);
+    for (const pod of pods) if (!isFinished(pod) && !isTerminating(pod)) take(free, pod);
+    return { node, free };
+  });
+  const size = (pod: V1Pod, name: string): number => requestsOf(pod)[name] ?? 0;
+  return moving
+    .toSorted((a, b) => size(b, "cpu") - size(a, "cpu") || size(b, "memory") - size(a, "memory"))
+    .filter((pod) => {
+      // With a little slack, since thousandths do not add up exactly.
+      const fits = (free: Amounts): boolean =>
+        Object.entries(requestsOf(pod)).every(([name, amount]) => amount <= (free[name] ?? 0) + 1e-6);
+      const room = rooms.find(({ node, free }) => admits(node, pod) && fits(free));
+      if (room) take(room.free, pod);
+      return !room;
+    });
+}
+
+/** Throws if the pods on these nodes would have nowhere to run without them. */
+export async function requireRoomWithout(api: KubernetesApi, names: string[]): Promise<void> {
+  const moving = (await Promise.all(names.map((name) => podsOn(api, name))))
+    .flat()
+    .filter((pod) => mustLeave(pod) && !isTerminating(pod));
+  const staying: { node: V1Node; pods: V1Pod[] }[] = [];
+  let homeless = moving;
+  for (const node of moving.length > 0 ? (await api.core.listNode()).items : []) {
+    const name = node.metadata?.name ?? "";
+    if (homeless.length === 0 || names.includes(name) || !isNodeReady(node) || node.spec?.unschedulable) continue;
+    staying.push({ node, pods: await podsOn(api, name) });
+    homeless = podsWithoutRoom(moving, staying);
+  }
+  if (homeless.length === 0) return;
+  throw failed({
+    code: "SURGE_STILL_NEEDED",
+    message: `the extra capacity (${names.join(", ")}) stays, since ${homeless.length} pod(s) would have nowhere else to run`,
+    output: homeless.slice(0, 15).map(nameOf).join("\n"),
+    next: "make room for them and run `slipway surge down`, or give that --even-if-needed",
+  });
+}

@@ -1,0 +1,146 @@
+import type { V1Node } from "@kubernetes/client-node";
+import { required } from "../../../lib/contracts/format-version.js";
+import type { ExtraCapacity, SurgeSettings } from "../../../lib/contracts/types.js";
+import { badInput } from "../../../lib/errors/slipway-error.js";
+import type { KubernetesApi } from "../access/kubernetes-api.js";
+import { CONFLICT, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { isTerminating } from "../drain/pods.js";
+import { isNodeReady } from "../nodes/read-nodes.js";
+import { clusterApi } from "./cluster-api.js";
+import { extraGroup, noteOn, OWNER_LABEL } from "./extra-groups.js";
+import type { Machine, MachineApi, MachineGroup } from "./machine-api.js";
+import { openshift } from "./openshift.js";
+
+const MACHINE_APIS: MachineApi[] = [openshift, clusterApi];
+
+export interface Inventory {
+  all: MachineGroup[];
+  sources: MachineGroup[];
+  extras: MachineGroup[];
+  /** The extra ones. */
+  machines: Machine[];
+}
+
+/** Undefined if the API is not served. Any other failure is an error, and never means "none". */
+async function list<T>(
+  { custom }: KubernetesApi,
+  kind: MachineApi,
+  plural: string,
+  labelSelector?: string,
+): Promise<T[] | undefined> {
+  const { group, version, namespace } = kind;
+  const query = { group, version, plural, labelSelector };
+  const listing = namespace
+    ? custom.listNamespacedCustomObject({ ...query, namespace })
+    : custom.listClusterCustomObject(query);
+  return (await unlessStatus<{ items: T[] }>(NOT_FOUND, listing))?.items;
+}
+
+const identityOf = async ({ core }: KubernetesApi): Promise<string> =>
+  (await core.readNamespace({ name: "kube-system" })).metadata?.uid ?? "";
+
+function chooseCluster(kind: MachineApi, groups: MachineGroup[], { machineCluster }: SurgeSettings): string {
+  const clusters = [...new Set(groups.map(kind.clusterOf))].filter(Boolean).sort();
+  if (clusters.length === 0 || clusters.includes(machineCluster)) return clusters.length === 0 ? "" : machineCluster;
+  if (clusters.length === 1 && !machineCluster) return clusters[0] ?? "";
+  const message = `there are MachineDeployments of ${clusters.join(", ")}${machineCluster && `, and none of ${machineCluster}`}`;
+  throw badInput({
+    code: "MACHINE_CLUSTER_UNCLEAR",
+    message,
+    next: "choose one with --machine-cluster or spec.surge.cluster",
+  });
+}
+
+/** One cluster's machines, in one machine API. */
+export class MachinePool {
+  private constructor(
+    readonly kind: MachineApi,
+    private readonly management: KubernetesApi,
+    readonly workload: KubernetesApi,
+    private readonly scope: { cluster: string; owner: string; settings: SurgeSettings },
+  ) {}
+
+  /** Where no machine provider is asked for, it finds only one that has extra machines left to release. */
+  static async find(api: KubernetesApi, settings: SurgeSettings): Promise<MachinePool | undefined> {
+    const named = MACHINE_APIS.filter(({ provider }) => provider === settings.provider);
+    const leftoversOnly = named.length === 0 && !settings.kubeconfig;
+    for (const kind of named.length > 0 ? named : MACHINE_APIS) {
+      const own = leftoversOnly ? `${OWNER_LABEL}=${await identityOf(api)}` : undefined;
+      const groups = await list<MachineGroup>(api, kind, kind.plural, own);
+      if (!groups || (own && groups.length === 0 && !(await list(api, kind, "machines", own))?.length)) continue;
+      const cluster = chooseCluster(kind, groups, settings);
+      const workload = cluster && !own ? await kind.workloadApi(api, cluster) : api;
+      return new MachinePool(kind, api, workload, { cluster, settings, owner: await identityOf(workload) });
+    }
+    return undefined;
+  }
+
+  async look(): Promise<Inventory> {
+    const { kind, management } = this;
+    const { cluster, owner, settings } = this.scope;
+    const all = required(await list<MachineGroup>(management, kind, kind.plural), `the list of ${kind.plural}`);
+    const ownerOf = ({ metadata }: MachineGroup): string | undefined => metadata.labels?.[OWNER_LABEL];
+    const isSource = (group: MachineGroup): boolean =>
+      !ownerOf(group) && !isTerminating(group) && kind.clusterOf(group) === cluster && kind.isSource(group, settings);
+    return {
+      all,
+      sources: all.filter(isSource),
+      extras: all.filter((group) => ownerOf(group) === owner),
+      machines: required(
+        await list<Machine>(management, kind, "machines", `${OWNER_LABEL}=${owner}`),
+        "the list of machines",
+      ),
+    };
+  }
+
+  async createExtra(source: MachineGroup, name: string, reservation: string): Promise<void> {
+    const { group, version, plural } = this.kind;
+    const body = extraGroup(this.kind, source, { name, reservation, owner: this.scope.owner });
+    const place = { group, version, plural, namespace: source.metadata.namespace };
+    await unlessStatus(CONFLICT, this.management.custom.createNamespacedCustomObject({ ...place, body }));
+  }
+
+  async deleteExtra({ metadata: { name, namespace, uid } }: MachineGroup): Promise<void> {
+    const { group, version, plural } = this.kind;
+    const body = { preconditions: { uid }, propagationPolicy: "Background" };
+    await unlessStatus(
+      NOT_FOUND,
+      this.management.custom.deleteNamespacedCustomObject({ group, version, plural, namespace, name, body }),
+    );
+  }
+
+  machinesOf({ metadata }: MachineGroup, { machines }: Inventory): Machine[] {
+    return machines.filter(
+      (machine) => machine.metadata.labels?.[this.kind.nameLabel] === metadata.name && !isTerminating(machine),
+    );
+  }
+
+  async nodeOf({ status }: Machine): Promise<V1Node | undefined> {
+    const name = status?.nodeRef?.name;
+    return name ? unlessStatus(NOT_FOUND, this.workload.core.readNode({ name })) : undefined;
+  }
+
+  /** By the Node itself: a group's own counts say 0 of 0 for a while. */
+  async describe(extra: MachineGroup, inventory: Inventory): Promise<ExtraCapacity> {
+    const verdict = (detail: string, ready = false): ExtraCapacity => ({
+      name: extra.metadata.name,
+      source: noteOn(extra).source ?? "",
+      ready,
+      detail,
+    });
+    const machines = this.machinesOf(extra, inventory);
+    const [machine] = machines;
+    if (isTerminating(extra)) return verdict("it is being deleted");
+    if (!machine) return verdict("it has no Machine");
+    if (machines.length > 1)
+      return verdict(`it has several Machines: ${machines.map(({ metadata }) => metadata.name).join(", ")}`);
+    const [{ name }, { phase = "new", nodeRef }] = [machine.metadata, machine.status ?? {}];
+    if (!nodeRef?.name) return verdict(`its Machine ${name} (${phase}) has no Node`);
+    const node = await this.nodeOf(machine);
+    const isReady = node !== undefined && isNodeReady(node);
+    return verdict(
+      `its Machine ${name} has the Node ${nodeRef.name}${isReady ? "" : node ? ", which is not Ready" : ", which does not exist"}`,
+      isReady,
+    );
+  }
+}

@@ -1,0 +1,132 @@
+import type { V1Node } from "@kubernetes/client-node";
+import { compareVersions } from "../../../lib/cluster/kubernetes-version.js";
+import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
+import { FORMAT_VERSION, readable } from "../../../lib/contracts/format-version.js";
+import type { Node } from "../../../lib/contracts/types.js";
+import { failed } from "../../../lib/errors/slipway-error.js";
+import { controlPlaneDigest, kubeletDigest } from "../../../lib/rollout/node-digests.js";
+import { runsK0s } from "../../../lib/runtimes/index.js";
+import { OUTPUTS } from "../../../lib/steps/phases.js";
+import type { Step, StepOutputs } from "../../../lib/steps/step.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { undoCordon } from "../drain/drain-host.js";
+import { ensureNodeSettings } from "../nodes/node-lifecycle.js";
+import { describeNode, findNode, isNodeReady, listNodes, TURN_ANNOTATION } from "../nodes/read-nodes.js";
+import { heartbeatOf } from "../nodes/restart-kubelet.js";
+import type { Look } from "./health.js";
+import { awaitHealth, etcdFaults, unreadyDaemons } from "./health.js";
+
+interface Turn {
+  version: number;
+  /** The daemons that were not ready before, and so do not count against the upgrade. */
+  excused: string[];
+}
+
+function turnOf({ metadata }: V1Node): Turn | undefined {
+  const text = metadata?.annotations?.[TURN_ANNOTATION];
+  return text === undefined ? undefined : readable<Turn>(`the annotation ${TURN_ANNOTATION}`, JSON.parse(text));
+}
+
+async function setTurn(api: ClusterApi, { metadata }: V1Node, turn: Turn | undefined): Promise<void> {
+  const body = { metadata: { annotations: { [TURN_ANNOTATION]: turn ? JSON.stringify(turn) : null } } };
+  await api.core.patchNode({ name: metadata?.name ?? "", body }, api.mergePatch);
+}
+
+async function ownNode(step: Step, api: ClusterApi): Promise<V1Node> {
+  const node = await findNode(step, api);
+  if (node) return node;
+  throw failed({ code: "NODE_MISSING", message: "its Node is gone", next: "run `slipway apply -f FILE`" });
+}
+
+function stopIfAny(faults: string[], message: string): void {
+  if (faults.length === 0) return;
+  const next = "mend the cause, then run the same command again; `slipway status` names the ways back";
+  throw failed({ code: "HEALTH_GATE_FAILED", message, output: faults.join("\n"), next });
+}
+
+/** Waits until the cluster can spare the node, and marks it, so that a later plan starts with it. */
+export async function beginTurn(step: Step): Promise<void> {
+  const look: Look = async (api) => {
+    const node = await ownNode(step, api);
+    if (turnOf(node)) return [];
+    const others = (await listNodes(api)).filter(
+      ({ record, ready, inTurn }) => record && !isSpare(record) && !ready && !inTurn,
+    );
+    const faults = [
+      ...others.map(({ name }) => `${name} is not Ready`),
+      ...(isMaster(step.host) ? await etcdFaults(api) : []),
+    ];
+    if (faults.length > 0) return faults;
+    await setTurn(api, node, { version: FORMAT_VERSION, excused: await unreadyDaemons(api, describeNode(node).name) });
+    return [];
+  };
+  stopIfAny(
+    await awaitHealth(step, step.command.gateways, look, { steady: false }),
+    "the cluster is too unwell to spare this node",
+  );
+}
+
+async function nodeFaults(step: Step, api: ClusterApi, node: V1Node): Promise<string[]> {
+  const excused = turnOf(node)?.excused ?? [];
+  const daemons = (await unreadyDaemons(api, describeNode(node).name)).filter((name) => !excused.includes(name));
+  return [
+    ...(isNodeReady(node) ? [] : ["the Node is not Ready"]),
+    ...daemons.map((name) => `${name} is not ready here`),
+    ...(isMaster(step.host) ? await etcdFaults(api) : []),
+    ...(isMaster(step.host) && !(await api.isReady()) ? ["its API server is not ready"] : []),
+  ];
+}
+
+async function gate(
+  step: Step,
+  versionOf: (api: ClusterApi, node: Node) => Promise<string>,
+  what: string,
+): Promise<void> {
+  const { command, host, recipe } = step;
+  const look: Look = async (api) => {
+    const node = await ownNode(step, api);
+    const version = await versionOf(api, describeNode(node));
+    const isNew = compareVersions(version, recipe.kubernetesVersion) === 0;
+    return [
+      ...(isNew ? [] : [`its ${what} is ${version}, not ${recipe.kubernetesVersion}`]),
+      ...(await nodeFaults(step, api, node)),
+    ];
+  };
+  const faults = await awaitHealth(step, isMaster(host) ? [host] : command.gateways, look, { steady: true });
+  stopIfAny(faults, "the node is not healthy after its upgrade, so the rollout has stopped");
+}
+
+async function apiServerVersion({ core }: ClusterApi, { name }: Node): Promise<string> {
+  const pod = await unlessStatus(
+    NOT_FOUND,
+    core.readNamespacedPod({ name: `kube-apiserver-${name}`, namespace: "kube-system" }),
+  );
+  return /:(v[^:@]+)/.exec(pod?.spec?.containers[0]?.image ?? "")?.[1] ?? "missing";
+}
+
+export async function controlPlaneGate(step: Step): Promise<StepOutputs> {
+  await gate(step, apiServerVersion, "API server");
+  return { [OUTPUTS.controlPlane]: controlPlaneDigest(step.recipe, step.host) };
+}
+
+export async function nodeGate(step: Step): Promise<StepOutputs> {
+  const { host, recipe } = step;
+  // Until the kubelet has renewed its lease, the Node's status may be that of the one before it.
+  let earlierBeat: string | undefined;
+  const kubeletVersion = async (api: ClusterApi, node: Node): Promise<string> => {
+    const beat = await heartbeatOf(api, node.name);
+    earlierBeat ??= beat;
+    return beat === earlierBeat ? "silent" : node.kubeletVersion;
+  };
+  await gate(step, kubeletVersion, "kubelet");
+  const both = runsK0s(recipe) && { [OUTPUTS.controlPlane]: controlPlaneDigest(recipe, host) };
+  return { [OUTPUTS.kubelet]: kubeletDigest(recipe, host), ...both };
+}
+
+/** Records what passed the gate, and gives the node back. */
+export async function endTurn(step: Step, api: ClusterApi): Promise<void> {
+  await undoCordon(step, api);
+  await ensureNodeSettings(step, api);
+  await setTurn(api, await ownNode(step, api), undefined);
+}

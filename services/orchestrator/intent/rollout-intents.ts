@@ -1,0 +1,89 @@
+import { selfContained } from "../../../lib/cluster/kubeconfig.js";
+import { isClusterName } from "../../../lib/clusterfile/names.js";
+import { show } from "../../../lib/clusterfile/report.js";
+import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
+import type { Hook, RolloutPolicy, SurgeRequest, UpgradeRequest } from "../../../lib/contracts/types.js";
+import { badInput, problem } from "../../../lib/errors/slipway-error.js";
+import { policyFaults, policyOf } from "../../../lib/rollout/policy.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import type { Intent, Workflow } from "./intent.js";
+import { onImage, wholeCluster } from "./whole-cluster.js";
+
+/** Only the members that there are take part. */
+const asItStands = (intent: Intent): Intent => ({ ...intent, listed: [], exact: false });
+
+/** Adds the request's settings to the Clusterfile's. */
+export function overriding(intent: Intent, policy: Partial<RolloutPolicy> | undefined): Intent {
+  const faults = intent.problems.length > 0 ? [] : policyFaults(policyOf(intent.spec.policy, policy));
+  const problems = faults.map(({ field, what, next }) =>
+    problem({ code: "INVALID_POLICY", message: `${field} ${what}`, next }),
+  );
+  return { ...intent, policy, problems: [...intent.problems, ...problems] };
+}
+
+/** As in sealer, the hooks of a rollback are those of the image that is being left. */
+async function withRollbackHooks(context: ServiceContext, intent: Intent): Promise<Intent> {
+  const record = await context.records.clusters.get(intent.spec.name);
+  const { recipe } = intent;
+  if (!record || !recipe) return intent;
+  const left = await context.vault.get(recipeCodec, record.recipeRef);
+  const isRollback = ({ phase }: Hook): boolean => phase === "rollback";
+  const isNew = (hook: Hook): boolean => !left.hooks.some(({ name }) => name === hook.name);
+  const hooks = [...recipe.hooks.filter((hook) => !isRollback(hook) || isNew(hook)), ...left.hooks.filter(isRollback)];
+  return { ...intent, recipe: { ...recipe, hooks } };
+}
+
+export async function upgradeIntent(context: ServiceContext, request: UpgradeRequest): Promise<Intent> {
+  const { clusterfile, image, rollback, policy } = request;
+  if (policy?.surge?.kubeconfig)
+    throw badInput({ code: "INVALID_POLICY", message: "an upgrade takes no kubeconfig", next: "leave it out" });
+  if (!clusterfile && !image)
+    throw badInput({
+      code: "NO_IMAGE",
+      message: "the request names no image",
+      next: "give an image, or a Clusterfile",
+    });
+  const found = await wholeCluster(context, rollback ? "rollback" : "upgrade", request);
+  const intent = asItStands(clusterfile ? found : await onImage(context, found, image));
+  return overriding(rollback ? await withRollbackHooks(context, intent) : intent, policy);
+}
+
+/** A cluster that Slipway did not install has no hosts, no image and no record. */
+function byKubeconfig(workflow: Workflow, cluster: string, kubeconfig: string): Intent {
+  const spelled = selfContained(kubeconfig)
+    .name.replace(/[^\w-]+/g, "-")
+    .slice(0, 63);
+  const name = cluster || spelled;
+  if (!isClusterName(name))
+    throw badInput({
+      code: "INVALID_CLUSTER_NAME",
+      message: `${show(name)} is not a cluster name`,
+      next: "give one with --cluster",
+    });
+  return {
+    ...{
+      workflow,
+      spec: clusterSpecCodec.create({ name, agentPool: "default" }),
+      recipe: recipeCodec.create({ cluster: name }),
+    },
+    ...{ listed: [], listedEarlier: [], unwanted: [], waivedChecks: [], problems: [], warnings: [] },
+    ...{ exact: false, allowRemoval: false, file: "", hostLines: new Map() },
+  };
+}
+
+export async function surgeIntent(
+  context: ServiceContext,
+  request: Pick<SurgeRequest, "cluster" | "clusterfile" | "release" | "evenIfNeeded"> & {
+    policy: Partial<RolloutPolicy> | undefined;
+  },
+): Promise<Intent> {
+  const { cluster, release, evenIfNeeded, policy } = request;
+  const workflow = release ? "surge-down" : "surge-up";
+  const kubeconfig = policy?.surge?.kubeconfig;
+  const intent = kubeconfig
+    ? byKubeconfig(workflow, cluster, kubeconfig)
+    : asItStands(await wholeCluster(context, workflow, request));
+  // Only an upgrade has anything to go on with.
+  const surge = { ...policyOf(intent.spec.policy, policy).surge, onTimeout: "stop" };
+  return overriding({ ...intent, evenIfNeeded }, { ...policy, surge });
+}

@@ -1,0 +1,97 @@
+import { isSpare } from "../../../lib/cluster/node-settings.js";
+import { withHostSettings } from "../../../lib/clusterfile/index.js";
+import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
+import type * as v1 from "../../../lib/contracts/types.js";
+import { badInput } from "../../../lib/errors/slipway-error.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { appsFromFile, isAppImage } from "./app-image.js";
+import { findRecord } from "./find-record.js";
+import type { Intent, Workflow } from "./intent.js";
+import { loadRecipe } from "./load-recipe.js";
+import { readClusterfile } from "./read-clusterfile.js";
+
+export async function fromFile(
+  context: ServiceContext,
+  workflow: Workflow,
+  request: { cluster: string; clusterfile: v1.Clusterfile | undefined; image?: string },
+): Promise<Intent> {
+  const read = await readClusterfile(context, request.clusterfile, request.cluster);
+  const clusterfile = request.image ? { ...read, imageLine: 0, spec: { ...read.spec, image: request.image } } : read;
+  const { file, hostLines, imageLine: line } = clusterfile;
+  if (await isAppImage(context, clusterfile.spec.image)) {
+    if (workflow === "apply") return appsFromFile(context, clusterfile);
+    const message = `${clusterfile.spec.image} is an app image`;
+    throw badInput({ code: "APP_IMAGE", file, line, message, next: "name an image that holds Kubernetes" });
+  }
+  const loaded = await loadRecipe(context, clusterfile);
+  // The image's plugins may have a say too.
+  const listed = clusterfile.listed.map((host) => withHostSettings(host, loaded.recipe?.hostSettings ?? {}));
+  const spec = { ...clusterfile.spec, hosts: [...listed, ...clusterfile.spec.hosts.slice(listed.length)] };
+  const problems = [...clusterfile.problems, ...loaded.problems];
+  const warnings = [...clusterfile.warnings, ...loaded.warnings];
+  const { recipe } = loaded;
+  const listedEarlier = (await context.records.clusters.get(spec.name))?.listedHosts ?? [];
+  const membership = {
+    listed: listed.filter((host) => !isSpare(host)),
+    spares: listed.filter(isSpare),
+    listedEarlier,
+    exact: true,
+    allowRemoval: false,
+    unwanted: [],
+  };
+  return {
+    workflow,
+    spec,
+    recipe,
+    ...membership,
+    waivedChecks: spec.waivedChecks,
+    problems,
+    warnings,
+    file,
+    hostLines,
+  };
+}
+
+export async function fromRecord(
+  { vault }: ServiceContext,
+  workflow: Workflow,
+  record: v1.ClusterRecord,
+): Promise<Intent> {
+  const spec = await vault.get(clusterSpecCodec, record.specRef);
+  const recipe = await vault.get(recipeCodec, record.recipeRef);
+  const nothing = { listed: [], listedEarlier: [], unwanted: [], problems: [], warnings: [], file: "" };
+  return {
+    workflow,
+    spec,
+    recipe,
+    spares: spec.hosts.filter(isSpare),
+    exact: false,
+    allowRemoval: false,
+    waivedChecks: spec.waivedChecks,
+    hostLines: new Map(),
+    ...nothing,
+  };
+}
+
+/** The whole cluster, as the request's Clusterfile has it or else as it is on record. */
+export async function wholeCluster(
+  context: ServiceContext,
+  workflow: Workflow,
+  request: v1.GetClusterRequest,
+): Promise<Intent> {
+  if (request.clusterfile) return fromFile(context, workflow, request);
+  const intent = await fromRecord(context, workflow, await findRecord(context.records, request.cluster));
+  return { ...intent, listed: intent.spec.hosts.filter((host) => !isSpare(host)), exact: true };
+}
+
+/** The cluster on record, with its Configs, plugins and settings, on another image. */
+export async function onImage(context: ServiceContext, intent: Intent, image: string): Promise<Intent> {
+  const spec = { ...intent.spec, image };
+  const loaded = await loadRecipe(context, { spec, listed: spec.hosts, file: "", imageLine: 0 });
+  if (!loaded.recipe?.isAppImage) return { ...intent, spec, ...loaded };
+  throw badInput({
+    code: "APP_IMAGE",
+    message: `${image} is an app image`,
+    next: `launch it with \`slipway run ${image}\``,
+  });
+}

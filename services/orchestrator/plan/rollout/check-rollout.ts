@@ -1,0 +1,176 @@
+import type { Document } from "../../../../lib/cluster/kubeadm-document.js";
+import { documentOf, isDocument } from "../../../../lib/cluster/kubeadm-document.js";
+import { compareVersions, minorOf } from "../../../../lib/cluster/kubernetes-version.js";
+import { settingsDigests } from "../../../../lib/cluster/settings-digests.js";
+import { required } from "../../../../lib/contracts/format-version.js";
+import type { ClusterState, LiveCluster, Recipe } from "../../../../lib/contracts/types.js";
+import { LAST_MINOR_WITH_SHIM } from "../../../../lib/runtimes/docker.js";
+import type { Intent } from "../../intent/intent.js";
+import type { SeenHost } from "../../observe/observed.js";
+import { factsOf } from "../../observe/observed.js";
+import { checkFitnessForImage } from "../../preflight/check-fitness.js";
+import type { Findings } from "../findings.js";
+
+// Kubernetes allows three from 1.28 on, and two before.
+const KUBELET_LAG_MINORS = 2;
+const FIRST_MINOR_WITH_ETCD_36 = 34;
+const OLDEST_ETCD_35_FOR_36 = 20;
+const FIXED_SETTINGS: string[] = [
+  ...["networking.podSubnet", "networking.serviceSubnet", "networking.dnsDomain"],
+  ...["controlPlaneEndpoint", "certificatesDir", "etcd.local.dataDir", "etcd.external"],
+];
+
+/** By its static pod, since its kubelet follows later. */
+export function controlPlaneVersionOf(host: SeenHost): string {
+  const tag = factsOf(host)?.apiServerVersion ?? "";
+  return /^v1\.\d+\.\d+/.test(tag) ? tag : (host.node?.kubeletVersion ?? "");
+}
+
+export const liveSettingsOf = ({ clusterConfiguration }: LiveCluster): Document =>
+  JSON.parse(clusterConfiguration || "{}");
+
+export const settingAt = (document: Document, path: string): unknown =>
+  path.split(".").reduce<unknown>((value, key) => (isDocument(value) ? value[key] : undefined), document);
+
+function checkVersions(
+  { workflow }: Intent,
+  recipe: Recipe,
+  live: LiveCluster,
+  members: SeenHost[],
+  findings: Findings,
+): void {
+  const target = recipe.kubernetesVersion;
+  const versions = members
+    .filter(({ node }) => node?.controlPlane)
+    .map(controlPlaneVersionOf)
+    .sort(compareVersions);
+  const [oldest = target, newest = target] = [versions[0], versions.at(-1)];
+  const refuse = (code: string, what: string, next: string): void =>
+    findings.refuse({ code, message: `${recipe.image} holds Kubernetes ${target}, ${what}`, next });
+  if (minorOf(target) < minorOf(newest)) {
+    const backup = live.state?.upgrade?.backup || `backups/ beside the rootfs, on a master`;
+    const next = `use an image of ${newest} or, to go back, run \`slipway restore\` with a backup from before the upgrade (see ${backup})`;
+    refuse("DOWNGRADE", `and a control plane that has run ${newest} cannot safely go back a minor version`, next);
+  } else if (compareVersions(target, newest) < 0 && workflow !== "rollback") {
+    refuse("DOWNGRADE", `and the cluster runs ${newest}`, `to go back, run \`slipway rollback ${recipe.image}\``);
+  } else if (compareVersions(target, newest) > 0 && workflow === "rollback") {
+    refuse("NOT_A_ROLLBACK", `which is newer than the cluster's ${newest}`, "use `slipway upgrade`");
+  } else if (minorOf(target) > minorOf(oldest) + 1) {
+    refuse(
+      "SKIPPED_MINOR",
+      `and the cluster runs ${oldest}`,
+      `upgrade to 1.${minorOf(oldest) + 1} first: no minor version can be skipped`,
+    );
+  }
+  if (
+    recipe.containerRuntime === "docker" &&
+    minorOf(oldest) <= LAST_MINOR_WITH_SHIM &&
+    minorOf(target) > LAST_MINOR_WITH_SHIM
+  )
+    refuse(
+      "RUNTIME_CHANGED",
+      "and Slipway cannot move nodes from dockershim to cri-dockerd",
+      "install a new cluster on containerd",
+    );
+  const upgraded = new Set(members.map(({ node }) => node));
+  for (const node of findings.errors.length > 0 ? [] : live.nodes) {
+    const { address: host, kubeletVersion, controlPlane } = node;
+    if (controlPlane && !node.record) {
+      findings.refuse({
+        code: "UNMANAGED_NODE",
+        host,
+        message: "Slipway did not join this master, and so cannot upgrade it",
+        next: "take it over with `slipway adopt`",
+      });
+    } else if (
+      minorOf(target) - minorOf(kubeletVersion) > (upgraded.has(node) ? 1 : KUBELET_LAG_MINORS) &&
+      minorOf(target) > minorOf(oldest)
+    ) {
+      findings.refuse({
+        code: "KUBELET_TOO_OLD",
+        host,
+        message: `its kubelet is ${kubeletVersion}, too far behind ${target}`,
+        next: `bring it to ${oldest} first`,
+      });
+    }
+  }
+}
+
+/** etcd 3.6 does not start on what the first releases of 3.5 leave of a promoted learner. */
+function checkEtcd(recipe: Recipe, members: SeenHost[], findings: Findings): void {
+  const pinned = settingAt(documentOf(recipe, "ClusterConfiguration"), "etcd.local.imageTag");
+  const gets36 = pinned
+    ? /^v?3\.[6-9]\./.test(String(pinned))
+    : minorOf(recipe.kubernetesVersion) >= FIRST_MINOR_WITH_ETCD_36;
+  const old = members.find(
+    (host) => compareVersions(factsOf(host)?.etcdVersion ?? "", `3.5.${OLDEST_ETCD_35_FOR_36}`) < 0,
+  );
+  if (!gets36 || !old) return;
+  findings.refuse({
+    code: "ETCD_TOO_OLD",
+    host: old.address,
+    message: `its etcd is ${factsOf(old)?.etcdVersion}, and the image's 3.6 needs 3.5.${OLDEST_ETCD_35_FOR_36} or newer to start from`,
+    next: "first upgrade to an image of the present Kubernetes, made with `--with etcd=3.5.24-0`",
+  });
+}
+
+function checkFixedSettings(recipe: Recipe, live: LiveCluster, state: ClusterState, findings: Findings): void {
+  const refuse = (name: string, value: unknown): void =>
+    findings.refuse({
+      code: "SETTING_FIXED",
+      message: `${name} cannot change in a running cluster, which has ${JSON.stringify(value) ?? "none"}`,
+      next: "set it to that in the Clusterfile, or use an image that has it",
+    });
+  const wanted = settingsDigests(recipe);
+  for (const name of ["containerRuntime", "clusterRuntime", "CgroupDriver"])
+    if (wanted[name] !== state.settings[name]) refuse(name, state.settings[name]);
+  for (const path of FIXED_SETTINGS) {
+    const documents = [
+      documentOf(recipe, "ClusterConfiguration"),
+      documentOf(state, "ClusterConfiguration"),
+      liveSettingsOf(live),
+    ];
+    const [next, ...present] = documents.map((document) => settingAt(document, path));
+    if (present.every((value) => JSON.stringify(value) !== JSON.stringify(next))) refuse(path, present[1]);
+  }
+}
+
+/** A node in mid-turn is excused: finishing its turn is what mends it. */
+function checkHealth(live: LiveCluster, members: SeenHost[], findings: Findings): void {
+  for (const host of members) {
+    const { address, node, observation } = host;
+    const broken = factsOf(host)?.brokenParts.filter((name) => name !== "rootfs") ?? [];
+    const faults = [
+      ...(node?.ready ? [] : ["its Node is not Ready"]),
+      ...(live.etcdMembers.some((member) => member.address === address && !member.healthy)
+        ? ["its etcd member is unhealthy"]
+        : []),
+      ...(broken.length > 0 ? [`it lacks ${broken.join(", ")}`] : []),
+    ];
+    const fault = (observation?.unreachable ?? observation?.error)?.message ?? (node?.inTurn ? "" : faults.join(", "));
+    const next = "see `slipway status`; mend the host with the image and settings that the cluster has, or remove it";
+    if (fault)
+      findings.refuse({
+        code: "CLUSTER_UNHEALTHY",
+        host: address,
+        message: `no rollout starts on an unhealthy cluster: ${fault}`,
+        next,
+      });
+  }
+}
+
+export function checkRollout(
+  intent: Intent,
+  recipe: Recipe,
+  live: LiveCluster,
+  members: SeenHost[],
+  findings: Findings,
+): void {
+  const state = required(live.state, "the cluster's state");
+  checkVersions(intent, recipe, live, members, findings);
+  checkEtcd(recipe, members, findings);
+  checkFixedSettings(recipe, live, state, findings);
+  checkHealth(live, members, findings);
+  for (const host of members)
+    if (factsOf(host)?.imageDigest !== recipe.imageDigest) checkFitnessForImage(recipe, host, findings);
+}

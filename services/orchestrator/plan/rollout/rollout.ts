@@ -1,0 +1,214 @@
+import { besideRootfs } from "../../../../lib/cluster/beside-rootfs.js";
+import { compareVersions, readsV1beta4 } from "../../../../lib/cluster/kubernetes-version.js";
+import { isMaster } from "../../../../lib/cluster/node-settings.js";
+import { required } from "../../../../lib/contracts/format-version.js";
+import type { Change, ClusterState, Host, LiveCluster, Recipe, Topology } from "../../../../lib/contracts/types.js";
+import { batchSize } from "../../../../lib/rollout/policy.js";
+import { runsK0s } from "../../../../lib/runtimes/index.js";
+import { INPUTS } from "../../../../lib/steps/phases.js";
+import type { Intent } from "../../intent/intent.js";
+import { policyFor } from "../../intent/intent.js";
+import {
+  changesSettings,
+  isUpgradable,
+  needsControlPlaneTurn,
+  needsKubeletTurn,
+} from "../../observe/is-rollout-due.js";
+import type { Observed, SeenHost } from "../../observe/observed.js";
+import { certificatesOf, factsOf } from "../../observe/observed.js";
+import type { Upgrade } from "../../runbooks/upgrade-cluster.js";
+import { upgradeCluster } from "../../runbooks/upgrade-cluster.js";
+import type { Findings } from "../findings.js";
+import type { SortedHosts } from "../sort-hosts.js";
+import { Surge } from "../surge/surge.js";
+import type { Work } from "../work.js";
+import { change } from "../work.js";
+import { checkRollout, controlPlaneVersionOf, liveSettingsOf } from "./check-rollout.js";
+
+// What kubeadm gives them, where it is left to.
+const RENEWED_DAYS = 365;
+
+function inBatches<T>(items: T[], size: number): T[][] {
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
+    items.slice(index * size, (index + 1) * size),
+  );
+}
+
+/** Brings the members to the recipe's image and settings, each judged by what it has itself. */
+export class Rollout {
+  readonly surge: Surge;
+  readonly members: SeenHost[];
+  private readonly live: LiveCluster;
+  private readonly state: ClusterState;
+  private readonly byHook: boolean;
+  private readonly controlPlanes: SeenHost[];
+  private readonly nodes: SeenHost[];
+
+  constructor(
+    private readonly intent: Intent,
+    private readonly recipe: Recipe,
+    private readonly observed: Observed,
+    { sorted, clusterId }: { sorted: SortedHosts; clusterId: string },
+    findings: Findings,
+  ) {
+    this.live = required(observed.live, "the cluster");
+    this.state = required(this.live.state, "the cluster's state");
+    // A master that is to leave goes last, and until then no kubelet may be newer than it.
+    const members = [...sorted.staying, ...sorted.leaving.filter(({ node }) => node?.controlPlane)];
+    this.members = members
+      .filter(({ node }) => isUpgradable(node))
+      .sort((a, b) => Number(b.node?.inTurn) - Number(a.node?.inTurn));
+    this.byHook = recipe.upgradesItself && this.state.imageDigest !== recipe.imageDigest;
+    const isBehind = (host: SeenHost): boolean =>
+      isMaster(host.spec) && compareVersions(controlPlaneVersionOf(host), recipe.kubernetesVersion) !== 0;
+    this.controlPlanes = this.members.filter(
+      (host) => !runsK0s(recipe) && host.node && (isBehind(host) || needsControlPlaneTurn(recipe, host.node)),
+    );
+    this.nodes = this.members.filter(({ node }) => node && needsKubeletTurn(recipe, node));
+    checkRollout(intent, recipe, this.live, this.members, findings);
+    for (const { address: host } of sorted.joining.filter(
+      (each) => each.node?.controlPlane && !sorted.dead.includes(each),
+    )) {
+      const next = "run `slipway apply` with the image and settings that the cluster has, or remove the host";
+      findings.refuse({
+        code: "CLUSTER_UNHEALTHY",
+        host,
+        message: "no rollout starts while this master has to join anew",
+        next,
+      });
+    }
+    this.surge = new Surge(intent, observed, { clusterId, reserves: this.nodes.length > 0 && !this.byHook }, findings);
+  }
+
+  get toStage(): SeenHost[] {
+    return this.members.filter(
+      (host) => factsOf(host)?.imageDigest !== this.recipe.imageDigest || factsOf(host)?.brokenParts.includes("rootfs"),
+    );
+  }
+
+  inputs(topology: Topology): Record<string, string> {
+    const { recipe, state, members } = this;
+    const target = recipe.kubernetesVersion;
+    const masters = members.filter(({ spec }) => isMaster(spec));
+    const hasLed = masters.some(({ node }) => node && !needsControlPlaneTurn(recipe, node));
+    const isBehind = members.some(({ node }) => compareVersions(node?.kubeletVersion ?? "", target) !== 0);
+    const needsLead = liveSettingsOf(this.live).kubernetesVersion !== target || (isBehind && !hasLed);
+    const expiresSoon = masters
+      .flatMap(certificatesOf)
+      .some(({ name, daysLeft }) => name === "apiserver" && daysLeft < RENEWED_DAYS);
+    const file = besideRootfs(recipe, `backups/${this.oldestVersion}-${state.imageDigest.slice(-8)}.tar.gz`);
+    return {
+      [INPUTS.upgradeLead]: (needsLead && this.controlPlanes[0]?.address) || "",
+      [INPUTS.upgradeBackup]: this.isResumed ? (state.upgrade?.backup ?? "") : `${topology.gateways[0]}:${file}`,
+      [INPUTS.reservation]: `upgrade ${state.imageDigest.slice(-12)} ${recipe.imageDigest.slice(-12)}`,
+      [INPUTS.movesTags]: "true",
+      [INPUTS.renewsCertificates]: expiresSoon ? "true" : "",
+    };
+  }
+
+  plan(topology: Topology, planned: (host: SeenHost) => Host, dueApps: Change[]): Work {
+    const { intent, recipe, state, byHook, toStage } = this;
+    const policy = policyFor(intent);
+    const { early, late, release } = this.surge.plan(recipe, topology);
+    const [nodes, controlPlanes] = [this.nodes.map(planned), this.controlPlanes.map(planned)];
+    const size = batchSize(policy, this.members.filter(({ spec }) => !isMaster(spec)).length);
+    const batches = [
+      ...inBatches(nodes.filter(isMaster), 1),
+      ...inBatches(
+        nodes.filter((host) => !isMaster(host)),
+        size,
+      ),
+    ];
+    const checks = !byHook && !state.upgrade && !intent.waivedChecks.includes("manifest-edits");
+    const hasNewImages = controlPlanes.length > 0 && state.imageDigest !== recipe.imageDigest;
+    const upgrade: Upgrade = {
+      isRollback: intent.workflow === "rollback",
+      lead: planned(required(this.observed.hosts.get(topology.gateways[0] ?? ""), "a master")),
+      members: this.members.map(planned),
+      toCheck: checks ? controlPlanes : [],
+      backsUp: !this.isResumed,
+      toStage: toStage.map(planned),
+      toPull: hasNewImages && !byHook ? this.members.map(planned) : [],
+      controlPlanes,
+      batches,
+      drain: this.live.nodes.length + early.changes.length + late.changes.length > 1 ? policy.drain : undefined,
+      launchesApps: dueApps.length > 0,
+      savesCertificateSettings:
+        !runsK0s(recipe) &&
+        readsV1beta4(recipe) &&
+        !state.adopted &&
+        !liveSettingsOf(this.live).certificateValidityPeriod,
+      surge: {
+        early: early.stages,
+        late: late.stages,
+        release: release.stages,
+        isRequired: policy.surge.onTimeout === "stop",
+      },
+    };
+    const turns = [
+      ...this.controlPlanes.map((host) =>
+        change("upgrade-control-plane", host, this.moveFrom(controlPlaneVersionOf(host))),
+      ),
+      ...late.changes,
+      ...batches
+        .flat()
+        .map((host) =>
+          change(
+            "upgrade-node",
+            host,
+            `${upgrade.drain ? "drain; " : ""}${this.moveFrom(this.observed.hosts.get(host.address)?.node?.kubeletVersion ?? "")}`,
+          ),
+        ),
+    ];
+    const changes = [
+      ...this.headline(),
+      ...early.changes,
+      ...toStage
+        .filter((host) => byHook || !this.nodes.includes(host))
+        .map((host) => change("update-files", host, "the new image's")),
+      ...(byHook ? [] : turns),
+      ...dueApps,
+      ...release.changes,
+    ];
+    return { stages: upgradeCluster(recipe, topology, upgrade, byHook), changes };
+  }
+
+  private headline(): Change[] {
+    const { intent, recipe, state } = this;
+    const how = this.byHook ? ", by the image's own hooks: Slipway drains no node, and upgrades none" : "";
+    const action = intent.workflow === "rollback" ? "rollback" : "upgrade";
+    const from = state.imageDigest === recipe.imageDigest ? state.upgrade?.image : state.image;
+    const moves =
+      state.imageDigest !== recipe.imageDigest || (state.upgrade && state.upgrade.imageDigest !== recipe.imageDigest);
+    return [
+      ...(moves ? [change(action, undefined, `from ${from} to ${recipe.image}${how}`)] : []),
+      ...(!moves && (state.upgrade || changesSettings(recipe, state))
+        ? [change("update-settings", undefined, "kubeadm's, the kubelet's or kube-proxy's")]
+        : []),
+    ];
+  }
+
+  private moveFrom(version: string): string {
+    const target = this.recipe.kubernetesVersion;
+    return compareVersions(version, target) === 0 ? "new files or settings" : `${version} to ${target}`;
+  }
+
+  private get oldestVersion(): string {
+    return (
+      this.members
+        .filter(({ spec }) => isMaster(spec))
+        .map(controlPlaneVersionOf)
+        .sort(compareVersions)[0] ?? ""
+    );
+  }
+
+  /** The backup from before it began is the one to keep. */
+  private get isResumed(): boolean {
+    const { upgrade, imageDigest } = this.state;
+    return (
+      upgrade !== undefined &&
+      ([upgrade.imageDigest, imageDigest].includes(this.recipe.imageDigest) ||
+        this.members.some(({ node }) => node?.inTurn))
+    );
+  }
+}

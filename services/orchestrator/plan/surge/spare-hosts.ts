@@ -1,0 +1,89 @@
+import { isSpare } from "../../../../lib/cluster/node-settings.js";
+import { required } from "../../../../lib/contracts/format-version.js";
+import type { Host, Recipe } from "../../../../lib/contracts/types.js";
+import { hostProblems } from "../../../../lib/preflight/host-problems.js";
+import type { Intent } from "../../intent/intent.js";
+import { isListedSpare, policyFor } from "../../intent/intent.js";
+import type { Observed, SeenHost } from "../../observe/observed.js";
+import { factsOf, gatewaysOf } from "../../observe/observed.js";
+import { checkFitness } from "../../preflight/check-fitness.js";
+import { checkNodeNames } from "../../preflight/check-names.js";
+import { joinSpares, releaseSpares } from "../../runbooks/surge.js";
+import { Findings } from "../findings.js";
+import { asPlanHost } from "../sort-hosts.js";
+import type { Work } from "../work.js";
+import { change } from "../work.js";
+import type { SurgeProvider } from "./provider.js";
+import { releaseOf } from "./provider.js";
+
+export interface Spares {
+  /** They carry the cluster's mark. */
+  held: SeenHost[];
+  /** They can join, and have not finished joining. */
+  joining: SeenHost[];
+}
+
+export function heldSpares(intent: Intent, { hosts }: Observed, clusterId: string): SeenHost[] {
+  const isHeld = (host: SeenHost): boolean =>
+    factsOf(host)?.owner?.clusterId === clusterId &&
+    isSpare(host.node?.record ?? host.spec) &&
+    (isListedSpare(intent, host) || !intent.exact);
+  return [...hosts.values()].filter(isHeld);
+}
+
+/** Reports those that cannot join: as errors, unless the user chose to go on without them. */
+export function fitSpares(intent: Intent, observed: Observed, clusterId: string, findings: Findings): SeenHost[] {
+  const idle = [...observed.hosts.values()].filter((host) => isListedSpare(intent, host) && !host.node?.record);
+  const isOptional = policyFor(intent).surge.onTimeout === "continue";
+  const check = (joining: SeenHost[], into: Findings): void => {
+    for (const host of joining) {
+      const { facts, error, unreachable } = host.observation ?? {};
+      if (error) into.cannotLogIn(error);
+      if (unreachable)
+        into.refuse({ ...unreachable, next: "bring the spare host back, or give `--on-surge-timeout continue`" });
+      for (const each of facts ? hostProblems(host.address, facts, intent.recipe, clusterId) : []) into.unfit(each);
+    }
+    checkNodeNames(intent, { ...observed, hosts: new Map() }, { dead: [], joining }, into);
+    checkFitness(
+      intent,
+      {
+        ...observed,
+        hosts: new Map([...gatewaysOf(intent.spec.name, observed), ...joining].map((host) => [host.address, host])),
+      },
+      joining,
+      into,
+    );
+  };
+  if (!isOptional) check(idle, findings);
+  return idle.filter((host) => {
+    const own = new Findings({ ...intent, problems: [], warnings: [] });
+    if (isOptional) check([host], own);
+    for (const { message } of own.errors)
+      findings.warn({ code: "SURGE_SKIPPED", host: host.address, message: `this spare host is left out: ${message}` });
+    return own.errors.length === 0;
+  });
+}
+
+export function spareProvider(
+  intent: Intent,
+  recipe: Recipe,
+  observed: Observed,
+  { held, joining }: Spares,
+): SurgeProvider {
+  const planned = (hosts: SeenHost[]): Host[] => hosts.map((host) => asPlanHost(host, false));
+  return {
+    needsControlPlane: true,
+    reserve(topology): Work {
+      const lead = asPlanHost(required(observed.hosts.get(topology.gateways[0] ?? ""), "a master"), false);
+      const stages = joinSpares(recipe, topology, planned(joining), lead, policyFor(intent).surge);
+      return { stages, changes: joining.map((host) => change("surge-up", host, "join as a worker")) };
+    },
+    release(topology, reserved): Work {
+      const hosts = planned([...new Set([...held, ...(reserved ? joining : [])])]);
+      return {
+        stages: releaseSpares(recipe, topology, hosts, releaseOf(intent)),
+        changes: hosts.map((host) => change("surge-down", host, "drain and clean")),
+      };
+    },
+  };
+}
