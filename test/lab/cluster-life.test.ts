@@ -301,10 +301,27 @@ describeInLab("a cluster on real hosts", () => {
     expect(everyHook).toEqual(["pre-uninstall runtime", "post-uninstall"]);
   });
 
-  test("the hosts can be installed again, in other roles", async () => {
+  test("the hosts can be installed again, in other roles and with an older image", async () => {
+    const { image } = await lab.outsideJson("lab", "image", "--kubernetes", "1.33.4");
     const flags = ["--masters", lab.address(5), "--nodes", lab.address(1), "--passwd", lab.ssh.passwd];
-    await lab.json("run", lab.image, ...flags, "--yes");
+    await lab.json("run", image, ...flags, "--yes");
     await lab.useMaster(5);
     await lab.expectReadyNodes(1, 5);
+  });
+
+  test("an upgrade keeps a cordon, and settings that were made in the cluster and on a host", async () => {
+    await lab.kubectl("cordon", "host1");
+    await lab.onHost(1, "echo 'maxPods: 55' >>/var/lib/kubelet/config.yaml");
+    const edit = "s/^    apiServer:$/&\\n      extraArgs: [{name: event-ttl, value: 2h}]/";
+    await lab.onHost(5, `kubectl -n kube-system get cm kubeadm-config -o yaml | sed '${edit}' | kubectl replace -f -`);
+
+    await lab.json("upgrade", lab.image, "--yes");
+
+    expect(await lab.versions()).toEqual({ host1: "v1.34.3 cordoned", host5: "v1.34.3" });
+    expect((await lab.nodes()).host1.status.capacity.pods).toBe("55");
+    expect(await lab.onHost(5, "pgrep -a kube-apiserver; kubectl version")).toMatch(
+      /--event-ttl=2h.*Server Version: v1.34.3/s,
+    );
+    expect(await lab.json("status")).toMatchObject({ image: lab.image, problems: [], drift: [] });
   });
 });

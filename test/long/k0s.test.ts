@@ -29,6 +29,11 @@ describeInLab("the k0s driver over real SSH, against a stand-in for k0s", () => 
       Kubefile: KUBEFILE,
     };
     lab.image = (await lab.build("k0s:v1", files)).name;
+    await lab.build("k0s:v2", {
+      Kubefile:
+        "FROM k0s:v1\nLABEL cluster.alpha.sealer.io/cluster-runtime-version=v1.34.4+k0s.0\nCOPY --chmod=755 k0s libexec/k0s/",
+      k0s: String(files.k0s).replace("v1.34.3", "v1.34.4"),
+    });
   });
   afterAll(() => lab.down());
   inOrder();
@@ -59,6 +64,16 @@ describeInLab("the k0s driver over real SSH, against a stand-in for k0s", () => 
         stderr: expect.stringContaining("not supported on k0s"),
       });
     }
+  });
+
+  test("an upgrade backs up, and replaces k0s on the controllers before the worker", async () => {
+    const { plan } = await lab.json("upgrade", "k0s:v2", "--yes");
+    lab.image = "k0s:v2";
+    expect(plan.steps.filter(({ phase }) => phase === "upgrade-node").map(({ host }) => host)).toEqual(
+      lab.addresses(1, 2, 3),
+    );
+    expect(await lab.onHost(2, "k0s kubectl get nodes --no-headers | grep -c ' Ready .*v1.34.4'")).toBe("3\n");
+    expect(await lab.onHost(1, "tar -tf /var/lib/sealer/data/lab/backups/*")).toContain("pki/ca.crt");
   });
 
   test("a controller replaces the first, which leaves etcd, and a worker goes", async () => {

@@ -175,6 +175,27 @@ export class RealLab {
     return Object.fromEntries(items.map((node) => [node.metadata.name, node]));
   }
 
+  /** Applies these objects. */
+  create(...objects) {
+    const file = join(this.home, "objects.json");
+    writeFileSync(file, JSON.stringify({ apiVersion: "v1", kind: "List", items: objects }));
+    return this.kubectl("apply", "-f", file);
+  }
+
+  async pods(...filter) {
+    return JSON.parse(await this.kubectl("get", "pods", ...filter, "-o", "json")).items;
+  }
+
+  /** By each Node's name: its kubelet's version, and whether it is cordoned. */
+  async versions() {
+    const describe = ({ status, spec }) => `${status.nodeInfo.kubeletVersion}${spec.unschedulable ? " cordoned" : ""}`;
+    return Object.fromEntries(Object.entries(await this.nodes()).map(([name, node]) => [name, describe(node)]));
+  }
+
+  /** It changes if a container, the container runtime or the kubelet restarts. */
+  processes = (number) =>
+    this.onHost(number, "pgrep -a '^(kubelet|containerd|etcd|kube-.*|coredns|pause)$' | cut -d' ' -f1,2");
+
   async expectReadyNodes(...numbers) {
     const isReady = (node) => node.status.conditions.find(({ type }) => type === "Ready").status;
     const found = Object.entries(await this.nodes()).map(([name, node]) => [name, isReady(node)]);

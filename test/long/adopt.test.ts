@@ -1,0 +1,70 @@
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { installByHand } from "../support/by-hand.js";
+import { describeInLab, inOrder, RealLab } from "../support/real-lab.js";
+
+describeInLab("a cluster that was made by hand with kubeadm", () => {
+  let lab: RealLab;
+  let newer: string;
+  beforeAll(async () => {
+    lab = new RealLab();
+    await lab.up(3, ["--kubernetes", "1.33.4"]);
+    newer = (await lab.outsideJson("lab", "image")).image;
+    await installByHand(lab, 1, [2]);
+    await lab.useMaster(1);
+    await lab.kubectl("wait", "--for=condition=Ready", "-A", "pod", "--all", "--timeout=3m");
+  });
+  afterAll(() => lab.down());
+  inOrder();
+
+  const file = (spec = {}, masters = [1], nodes = [2]) =>
+    lab.fileOf(masters, nodes, spec, { kind: "ClusterConfiguration", networking: { podSubnet: "10.244.0.0/16" } });
+
+  test.each([
+    ["apply", () => file(), 3, "slipway adopt"],
+    ["adopt", () => file({ image: newer }), 3, "it runs Kubernetes v1.33.4"],
+    ["adopt", () => file({}, [1, 2], [3]), 2, /the host is a worker.*no Node of kubeadm's/s],
+  ])("%s refuses what it must, and marks no host", async (command, makeFile, code, words) => {
+    expect(await lab.slipway(command, "-f", makeFile(), "--yes")).toMatchObject({
+      code,
+      stderr: expect.stringMatching(words),
+    });
+    await lab.onHost(1, "test ! -e /var/lib/slipway");
+  });
+
+  test("it is adopted with nothing restarted, and nothing left to do", async () => {
+    const before = await Promise.all([1, 2].map(lab.processes));
+    expect(before[0]).toContain("kube-apiserver");
+    await lab.json("adopt", "-f", file(), "--yes");
+    expect(await Promise.all([1, 2].map(lab.processes))).toEqual(before);
+    expect(await lab.json("status")).toMatchObject({ installed: true, problems: [], drift: [], apps: [] });
+    expect((await lab.json("adopt", "-f", file(), "--yes")).plan.steps).toEqual([]);
+  });
+
+  test("it gains a worker, though no master, having no common endpoint", async () => {
+    expect((await lab.slipway("scale-up", "--masters", lab.address(3), "--yes")).stderr).toContain(
+      "without a controlPlaneEndpoint",
+    );
+    await lab.json("scale-up", "--nodes", lab.address(3), "--yes");
+    await lab.expectReadyNodes(1, 2, 3);
+    await lab.expectPodNetwork(3);
+  });
+
+  test("it is upgraded, two workers at once, and keeps its own settings and its own containerd", async () => {
+    const containerd = await lab.onHost(2, "pgrep -x containerd");
+    await lab.json("upgrade", newer, "--max-unavailable", "100%", "--yes");
+    expect(Object.values(await lab.versions())).toEqual(Array(3).fill("v1.34.3"));
+    expect(Object.values(await lab.nodes()).map(({ status }) => status.capacity.pods)).toEqual(["99", "99", "99"]);
+    expect(await lab.onHost(1, "pgrep -a kube-apiserver")).toMatch(/--event-ttl=2h.*10.96.0.0\/12/);
+    expect(await lab.onHost(2, "pgrep -x containerd")).toBe(containerd);
+    await lab.expectPodNetwork(2);
+    expect(await lab.json("status")).toMatchObject({ image: newer, problems: [], drift: [], apps: [] });
+  });
+
+  test("delete resets the nodes, and leaves their owner's programs", async () => {
+    await lab.json("delete", "--yes");
+    await lab.expectAsBefore(3);
+    const left =
+      "kubelet --version; systemctl is-active containerd; find /etc/kubernetes /var/lib/{etcd,slipway} -type f; pgrep '^(etcd|kube-)'; iptables-save | grep KUBE; true";
+    expect(await lab.onHost(1, left)).toBe("Kubernetes v1.33.4\nactive\n");
+  });
+});
