@@ -1,9 +1,10 @@
 import { X509Certificate } from "node:crypto";
 import { apiServerNames, replicaNames } from "../../../../../lib/certificates/names.js";
 import { endpointsDigest } from "../../../../../lib/cluster/endpoints.js";
-import { settleNode } from "../../../../../lib/cluster/node-settings.js";
+import { isSpare, settleNode } from "../../../../../lib/cluster/node-settings.js";
 import { settingsDigests } from "../../../../../lib/cluster/settings-digests.js";
 import { clusterSpecCodec, recipeCodec } from "../../../../../lib/contracts/codecs.js";
+import { controlPlaneDigest, kubeletDigest } from "../../../../../lib/rollout/node-digests.js";
 import { Findings } from "../../../../../lib/rootfs/findings.js";
 import { HostFiles } from "../../../../../lib/rootfs/host-files.js";
 import { mattersTo } from "../../../../../services/orchestrator/observe/observe-for.js";
@@ -54,6 +55,7 @@ export class ModelCluster {
       layers: { amd64: { layers: [] } },
       kubernetesVersion: "v1.34.3",
       containerRuntime: "containerd",
+      clusterRuntime: "kubernetes",
       registry: { domain: "hub", ha: true, ...registry },
     });
   }
@@ -99,7 +101,16 @@ export class ModelCluster {
       file: "Clusterfile",
       hostLines: new Map(),
     };
-    return { workflow: "apply", spec, recipe: this.recipe, listed, exact: true, ...nothing, ...more };
+    return {
+      workflow: "apply",
+      spec,
+      recipe: this.recipe,
+      listed: listed.filter((each) => !isSpare(each)),
+      spares: listed.filter(isSpare),
+      exact: true,
+      ...nothing,
+      ...more,
+    };
   }
 
   apply(listed, more) {
@@ -124,7 +135,7 @@ export class ModelCluster {
     const hosts = new Map();
     const add = (spec, known) => hosts.set(spec.address, { address: spec.address, spec, accessRef: "", known });
     for (const spec of intent.spec.hosts) add(spec, true);
-    const observed = { hosts, live: undefined, apiProblems: [] };
+    const observed = { hosts, machines: this.survey, live: undefined, apiProblems: [] };
     const lookAt = (wanted) => {
       for (const seen of [...hosts.values()].filter(wanted)) {
         seen.observation = this.observeHost(seen.address);
@@ -150,6 +161,11 @@ export class ModelCluster {
       nodes,
       etcdMembers,
       apps: [],
+      clusterConfiguration: JSON.stringify({
+        controlPlaneEndpoint: "api",
+        certificateValidityPeriod: "1h",
+        kubernetesVersion: this.version,
+      }),
       state: this.state,
       barredNodes: [...this.barred].map((address) => ({ address })),
     };
@@ -175,7 +191,17 @@ export class ModelCluster {
       joined && master && { name: "apiserver", names: apiNames },
       replica && { name: "registry", names: replica.names },
     ].flatMap((each) => (each ? { host: address, daysLeft, expiresAt: "", ...each } : []));
-    const node = { joined, hasAdminConfig: joined && !!master, kubernetesFiles, certificates, endpoints, restoredAt };
+    const { imageDigest, apiServerVersion } = this.machine(address);
+    const node = {
+      imageDigest,
+      apiServerVersion,
+      joined,
+      hasAdminConfig: joined && !!master,
+      kubernetesFiles,
+      certificates,
+      endpoints,
+      restoredAt,
+    };
     return { facts: { ...usual, hostname, owner, ...node, brokenParts: broken, ...this.machine(address).facts } };
   }
 
@@ -222,6 +248,27 @@ export class ModelCluster {
     }
   }
 
+  upgradeStep(phase, machine, planned, { inputs }) {
+    const { recipe } = this;
+    const { image, imageDigest, kubernetesVersion, kubeadmDocuments } = recipe;
+    const node = this.nodes.get(planned?.address);
+    if (phase === "rootfs") machine.imageDigest = imageDigest;
+    if (phase === "begin-upgrade")
+      this.state.upgrade = { image, imageDigest, kubernetesVersion, backup: inputs["upgrade-backup"] };
+    if (phase === "update-settings") Object.assign(this.state, { kubeadmDocuments });
+    if (phase === "begin-turn") node.inTurn = true;
+    if (phase === "init" || (inputs?.["upgrade-lead"] === planned?.address && phase === "upgrade-control-plane"))
+      this.version = kubernetesVersion;
+    if (/^upgrade-(control-plane|node)$/.test(phase) && machine.imageDigest !== imageDigest)
+      throw new Error(`${phase} without the image`);
+    if (phase === "upgrade-control-plane") machine.apiServerVersion = this.version;
+    if (phase === "upgrade-node") node.kubeletVersion = kubernetesVersion;
+    if (phase === "control-plane-gate") machine.passed = { controlPlane: controlPlaneDigest(recipe, planned) };
+    if (phase === "node-gate") machine.passed = { kubelet: kubeletDigest(recipe, planned) };
+    if (phase === "end-turn") Object.assign(node, { inTurn: false, record: { ...node.record, ...machine.passed } });
+    if (phase === "end-upgrade") Object.assign(this.state, { image, imageDigest, upgrade: undefined });
+  }
+
   step({ phase, topology }, planned, plan) {
     const address = planned?.address;
     const machine = address && this.machine(address);
@@ -231,6 +278,7 @@ export class ModelCluster {
       throw new Error(`${phase} on unmarked ${address}`);
     this.registryStep(phase, machine, address, topology);
     this.restoreStep(phase, machine, address);
+    this.upgradeStep(phase, machine, planned, plan);
     if (phase === "kubelet") machine.broken = undefined;
     if (phase === "renew-certificates")
       Object.assign(machine, { daysLeft: 3650, apiNames: apiServerNames(this.recipe) });
@@ -247,14 +295,26 @@ export class ModelCluster {
       const node = this.nodes.get(address);
       const { roles, labels, taints, scaledUp } = planned;
       Object.assign(node, settleNode(node, planned), {
-        record: { roles, labels, taints, scaledUp, endpoints: machine.endpoints, files: machine.files },
+        record: {
+          kubelet: kubeletDigest(this.recipe, planned),
+          controlPlane: controlPlaneDigest(this.recipe, planned),
+          ...node.record,
+          roles,
+          labels,
+          taints,
+          scaledUp,
+          endpoints: machine.endpoints,
+          files: machine.files,
+        },
       });
     }
     if (phase === "save-state") {
       this.state = {
-        imageDigest: "sha256:1",
-        registryHosts: topology.registryHosts,
+        imageDigest: this.recipe.imageDigest,
+        kubeadmDocuments: this.recipe.kubeadmDocuments,
         settings: settingsDigests(this.recipe),
+        ...this.state,
+        registryHosts: topology.registryHosts,
       };
     }
     if (phase === "leave-etcd") {
@@ -273,13 +333,14 @@ export class ModelCluster {
     const machine = this.machine(address);
     if (machine.joined && !machine.broken && this.nodes.has(address) && (!master || this.etcd.has(address))) return;
     Object.assign(machine, { joined: true, master, broken: undefined, apiNames: apiServerNames(this.recipe) });
-    if (master) machine.restoredAt = this.restores;
+    if (master) Object.assign(machine, { restoredAt: this.restores, apiServerVersion: this.recipe.kubernetesVersion });
     this.barred.delete(address);
     if (master) this.etcd.add(address);
     this.nodes.set(address, {
       name: machine.hostname,
       address,
       controlPlane: master,
+      inTurn: false,
       kubeletVersion: this.recipe.kubernetesVersion,
       labels: {},
       taints: [],

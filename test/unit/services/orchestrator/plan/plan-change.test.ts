@@ -117,10 +117,10 @@ describe("nothing is planned for", () => {
     ["a mistyped address", nothing, [], scaleDown(50, false), ["INPUT", "NOT_A_MEMBER"]],
     ["a master named as a worker", nothing, [], scaleDown(1, false), ["INPUT", "WRONG_ROLE"]],
     [
-      "another image",
+      "a scale-up with another image than the cluster's",
       (model) => Object.assign(model.recipe, { imageDigest: "x" }),
-      USUAL,
-      {},
+      workers(6),
+      { workflow: "scale-up", exact: false },
       ["REFUSED", "IMAGE_CHANGED"],
     ],
     [

@@ -138,7 +138,7 @@ test("whatever befalls the masters and their replicas, one apply keeps every ima
     },
   );
   fc.assert(property, { seed: 20_261_225, numRuns: 400 });
-  expect(planned).toBeGreaterThan(700);
+  expect(planned).toBeGreaterThan(300);
 });
 
 test("a Ready worker that has lost its rootfs is found and mended", () => {

@@ -1,0 +1,167 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { compareVersions } from "../../../../../lib/cluster/kubernetes-version.js";
+import { at, host, masters, workers } from "./model-cluster.js";
+import { changesOf, installed, stepsOf, USUAL, verdictOf } from "./reading-plans.js";
+
+const NEXT = { imageDigest: "sha256:2", kubernetesVersion: "v1.35.0", nodeFiles: "2" };
+const SPARE = host(9, "node", { roles: ["spare", "node"] });
+const documents = (kind, document) => ({ kubeadmDocuments: { [kind]: JSON.stringify(document) } });
+
+function moving(changes, hosts = USUAL) {
+  const model = installed(hosts);
+  Object.assign(model.recipe, changes);
+  return model;
+}
+const only = (plan, pattern) => stepsOf(plan).filter((step) => pattern.test(step));
+
+test("all is staged before any node is touched, and every API server goes before any kubelet", () => {
+  expect(only(moving(NEXT).plan(USUAL).plan, /^(upgrade-|backup|rootfs|pull|drain|\w+-upgrade)/)).toEqual([
+    ...["upgrade-check 1 2 3", "backup 1", "begin-upgrade", "rootfs 1 2 3 4 5", "pull-images 1 2 3 4 5"],
+    ...[1, 2, 3].map((number) => `upgrade-control-plane ${number}`),
+    ...[1, 2, 3, 4, 5].flatMap((number) => [`drain ${number}`, `upgrade-node ${number}`]),
+    "end-upgrade",
+  ]);
+});
+
+test.each([
+  ["2", ["4 5", "6 7", "8"]],
+  ["60%", ["4 5 6", "7 8"]],
+  ["1%", ["4", "5", "6", "7", "8"]],
+])("maxUnavailable %s gives the batches %j", (maxUnavailable, batches) => {
+  const hosts = [...masters(1), ...workers(4, 5, 6, 7, 8)];
+  const { plan } = moving(NEXT, hosts).plan(hosts, { policy: { maxUnavailable } });
+  expect(only(plan, /^drain/)).toEqual(["1", ...batches].map((batch) => `drain ${batch}`));
+});
+
+test.each([
+  ["the same image", {}, [], []],
+  ["other apps only", { imageDigest: "sha256:2" }, [], []],
+  ["other programs", { imageDigest: "sha256:2", nodeFiles: "2" }, [], [1, 2, 3, 4, 5]],
+  ["a kubelet setting", documents("KubeletConfiguration", { maxPods: 9 }), [], [1, 2, 3, 4, 5]],
+  [
+    "a control plane setting",
+    documents("ClusterConfiguration", { scheduler: { extraArgs: { v: "2" } } }),
+    [1, 2, 3],
+    [],
+  ],
+  [
+    "a kubelet flag of masters",
+    documents("InitConfiguration", { nodeRegistration: { kubeletExtraArgs: { v: "2" } } }),
+    [],
+    [1, 2, 3],
+  ],
+])("%s disturbs only what differs", (_, changes, controlPlanes, nodes) => {
+  const model = moving(changes);
+  expect(only(model.apply(USUAL), /^upgrade-(control|node)/)).toEqual([
+    ...controlPlanes.map((number) => `upgrade-control-plane ${number}`),
+    ...nodes.map((number) => `upgrade-node ${number}`),
+  ]);
+  expect(model.plan(USUAL).plan.stages).toEqual([]);
+});
+
+const version = (kubernetesVersion) => ({ ...NEXT, kubernetesVersion });
+test.each([
+  ["an older minor version", version("v1.33.9"), {}, {}, "DOWNGRADE"],
+  ["a rollback to an older minor version", version("v1.33.9"), {}, { workflow: "rollback" }, "DOWNGRADE"],
+  ["an older patch release", version("v1.34.1"), {}, {}, "DOWNGRADE"],
+  ["a rollback to an older patch release", version("v1.34.1"), {}, { workflow: "rollback" }, undefined],
+  ["a rollback to a newer version", NEXT, {}, { workflow: "rollback" }, "NOT_A_ROLLBACK"],
+  ["a skipped minor version", version("v1.36.0"), {}, {}, "SKIPPED_MINOR"],
+  ["a worker that is down", NEXT, { 4: { down: true } }, {}, "CLUSTER_UNHEALTHY"],
+  ["a broken master", NEXT, { 2: { broken: ["kubelet"] } }, {}, "CLUSTER_UNHEALTHY"],
+  ["an etcd too old for 3.6", NEXT, { 2: { facts: { etcdVersion: "3.5.16-0" } } }, {}, "ETCD_TOO_OLD"],
+  ["another container runtime", { ...NEXT, containerRuntime: "docker" }, {}, {}, "SETTING_FIXED"],
+  [
+    "another pod range",
+    documents("ClusterConfiguration", { networking: { podSubnet: "10.1.0.0/16" } }),
+    {},
+    {},
+    "SETTING_FIXED",
+  ],
+])("the verdict on %s", (_, changes, machines, request, code) => {
+  const model = moving(changes);
+  for (const [number, state] of Object.entries(machines)) Object.assign(model.machine(at(number)), state);
+  expect(verdictOf(() => model.plan(USUAL, request))).toEqual(code && ["REFUSED", code]);
+});
+
+test("a node that failed its gate is excused from the health check, and goes first", () => {
+  const model = moving(NEXT);
+  model.apply(USUAL);
+  model.nodes.get(at(4)).kubeletVersion = "v1.34.3";
+  Object.assign(model.nodes.get(at(5)), { inTurn: true });
+  model.machine(at(5)).broken = ["kubelet"];
+  expect(only(model.plan(USUAL).plan, /^(drain|kubelet)/)).toEqual(["drain 5", "drain 4"]);
+});
+
+test("a spare joins after the control plane and before the first drain, and stays on record", () => {
+  const model = moving(NEXT, [...USUAL, SPARE]);
+  expect(model.nodes.has(at(9))).toBe(false);
+  expect(
+    only(model.apply([...USUAL, SPARE]), /^(upgrade-control-plane 3|join|drain [159]|end-upgrade|release)/),
+  ).toEqual([
+    ...["upgrade-control-plane 3", "join-worker 9", "drain 1", "drain 5", "end-upgrade", "drain 9", "release-host 9"],
+  ]);
+  expect([model.nodes.has(at(9)), model.recorded.at(-1)]).toEqual([false, SPARE]);
+});
+
+test("a spare that is down stops the upgrade, unless the user chose to go on", () => {
+  const model = moving(NEXT);
+  model.machine(at(9)).down = true;
+  expect(verdictOf(() => model.plan([...USUAL, SPARE]))).toEqual(["REFUSED", "HOST_UNREACHABLE"]);
+  const { plan } = model.plan([...USUAL, SPARE], { policy: { surge: { onTimeout: "continue" } } });
+  expect([plan.warnings, only(plan, / 9$/)]).toMatchObject([[{ code: "SURGE_SKIPPED" }], []]);
+});
+
+test("what is held is released even if surge is now off", () => {
+  const model = installed();
+  model.apply([...USUAL, SPARE], { workflow: "surge-up", exact: false, listed: [] });
+  Object.assign(model.recipe, NEXT);
+  model.survey = { provider: "openshift", sources: [], extras: [{ name: "a-upgrade" }] };
+  const { plan } = model.plan([...USUAL, SPARE], { policy: { surge: { provider: "none" } } });
+  expect(changesOf(plan).slice(-2)).toEqual(["surge-down 9", "surge-down"]);
+});
+
+test("machines are reserved before anything changes", () => {
+  const model = moving(NEXT);
+  model.survey = { provider: "openshift", sources: ["a"], extras: [] };
+  const { plan } = model.plan(USUAL, { policy: { surge: { provider: "openshift" } } });
+  expect(only(plan, /machines|-upgrade|capacity/)).toEqual([
+    "reserve-machines",
+    "begin-upgrade",
+    "end-upgrade",
+    "check-capacity",
+    "release-machines",
+  ]);
+});
+
+test("wherever it is cut off, the next plan finishes it, keeps the skew and repeats no finished node", () => {
+  const property = fc.property(
+    fc.array(fc.nat(90), { maxLength: 3 }),
+    fc.integer({ min: 1, max: 3 }),
+    fc.boolean(),
+    (cuts, size, borrows) => {
+      const hosts = borrows ? [...USUAL, SPARE] : USUAL;
+      const model = moving(NEXT);
+      const request = { policy: { maxUnavailable: String(size) } };
+      for (const cut of [...cuts, undefined]) {
+        const nodes = () => [...model.nodes.values()];
+        const finished = nodes().filter(
+          ({ kubeletVersion, inTurn, address }) => kubeletVersion === "v1.35.0" && !inTurn && address !== at(9),
+        );
+        const draft = model.plan(hosts, request);
+        const touched = draft.plan.stages
+          .filter(({ phase }) => /^(drain|upgrade-node)$/.test(phase))
+          .flatMap((stage) => stage.hosts);
+        expect(finished.filter(({ address }) => touched.includes(address))).toEqual([]);
+        model.run(draft, cut);
+        const oldest = [1, 2, 3].map((number) => model.machine(at(number)).apiServerVersion).sort(compareVersions)[0];
+        expect(nodes().filter(({ kubeletVersion }) => compareVersions(kubeletVersion, oldest) > 0)).toEqual([]);
+      }
+      if (model.machine(at(9)).owner) model.apply(hosts, { workflow: "surge-down", exact: false, listed: [] });
+      expect([...model.nodes.values()].map(({ kubeletVersion }) => kubeletVersion)).toEqual(Array(5).fill("v1.35.0"));
+      expect(model.plan(hosts).plan.stages).toEqual([]);
+    },
+  );
+  fc.assert(property, { seed: 20_261_225, numRuns: 150 });
+});
