@@ -66,7 +66,11 @@ async function findBase(session: Session, kubefile: Kubefile, flags: BuildFlags)
   const earlier = kubefile.instructions.flatMap((each) =>
     each.kind === "arg" && each.line < from.line ? each.pairs : [],
   );
-  const name = expand(from.image, new Map([...earlier, ...Object.entries(parseEnv(flags.buildArg))]), "defaults");
+  const name = expand(
+    from.image,
+    new Map([...earlier, ...Object.entries(parseEnv(flags.buildArg, "--build-arg"))]),
+    "defaults",
+  );
   if (name === "scratch") return undefined;
   await pullIfMissing(session, name, flags.insecure, flags.mirror);
   try {
@@ -106,7 +110,7 @@ export async function buildFromFlags(folder: string, flags: BuildFlags, output: 
   const name = flags.tag ?? "";
   checkImageName(name, "give a name such as shop:v1 with -t");
   if (!flags.allowRun) requireConsent(kubefile);
-  const buildArgs = parseEnv(flags.buildArg);
+  const buildArgs = parseEnv(flags.buildArg, "--build-arg");
   const loginsFile = flags.imageListWithAuth ?? [join(folder, LOGINS_FILE)].find(existsSync);
   const { images: withLogins = [], logins } =
     (loginsFile && listedWithLogins(readLocalFile(loginsFile), loginsFile)) || {};
