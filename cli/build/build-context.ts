@@ -30,10 +30,10 @@ export class BuildContext {
     private readonly downloads: Downloads,
   ) {}
 
-  static async open(given: string, downloads: Downloads): Promise<BuildContext> {
+  static async open(given: string, downloads: Downloads, loginsFile?: string): Promise<BuildContext> {
     const folder = await realpath(`${given}/.`).catch((error: unknown) => Promise.reject(unreadable(given, error)));
     const text = await readFile(join(folder, ".dockerignore"), "utf8").catch(() => "");
-    const lines = [...text.split("\n"), LOGINS_FILE]
+    const lines = [...text.split("\n"), `**/${LOGINS_FILE}`]
       .map((line) => line.trim())
       .filter((line) => /^(?!#|!$)./.test(line));
     const rules = lines.map((line) => {
@@ -41,6 +41,8 @@ export class BuildContext {
       const [itself, inside] = [matcher(pattern), matcher(`${pattern}/**`)];
       return { keeps: line.startsWith("!"), matches: (path: string) => itself(path) || inside(path) };
     });
+    const secret = loginsFile && relative(folder, await realpath(loginsFile).catch(() => ""));
+    if (secret) rules.push({ keeps: false, matches: (path) => path === secret });
     return new BuildContext(folder, rules, downloads);
   }
 

@@ -120,7 +120,7 @@ export async function buildFromFlags(folder: string, flags: BuildFlags, output: 
     logins,
     progress: downloadBars(output),
   });
-  const context = await BuildContext.open(folder, downloads);
+  const context = await BuildContext.open(folder, downloads, loginsFile);
   const listed = [...listIn(flags.imageList), ...withLogins];
   const images = { listed, ignored: listIn(flags.ignoredImageList), scans: flags.scan && flags.buildMode !== "lite" };
   await withSession(output, flags, async (session) => {

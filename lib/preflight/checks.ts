@@ -12,6 +12,7 @@ export const WAIVABLE_CHECKS = {
   tools: [],
   systemd: [],
   address: [],
+  route: [],
   "manifest-edits": [],
 } as const;
 

@@ -22,7 +22,7 @@ export function hostProblems(
       "remove it from that cluster first, with `slipway scale-down` or `slipway delete`",
     );
   }
-  if (!facts.owner && facts.kubernetesFiles.length > 0) {
+  if ((!facts.owner || facts.adopting) && facts.kubernetesFiles.length > 0) {
     const message = `the host holds a Kubernetes node that Slipway did not install (${facts.kubernetesFiles.join(", ")})`;
     add(
       "leftovers",

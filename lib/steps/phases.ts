@@ -96,6 +96,7 @@ export const PHASES = {
   "begin-upgrade": on("kube", 5),
   "pull-images": on("kube", 30, INTERRUPTIBLE),
   "update-settings": on("kube", 30),
+  "begin-master-turn": on("kube", 10, INTERRUPTIBLE),
   "begin-turn": on("kube", 10, INTERRUPTIBLE),
   "upgrade-control-plane": on("kube", 30),
   "control-plane-gate": on("kube", 10, INTERRUPTIBLE),
@@ -123,6 +124,7 @@ export const OUTPUTS = {
   nodeName: "node-name",
   endpoints: "endpoints",
   files: "files",
+  image: "image",
   kubelet: "kubelet",
   controlPlane: "control-plane",
   registryAuthority: "registry-authority",
@@ -144,11 +146,14 @@ export const INPUTS = {
   apiEndpoint: "api-endpoint",
   /** The master that runs `kubeadm upgrade apply`. Empty once one has. */
   upgradeLead: "upgrade-lead",
+  /** The members that a rollout does not wait for, with commas between them. */
+  bystanders: "bystanders",
   /** As ADDRESS:PATH. */
   upgradeBackup: "upgrade-backup",
   /** What extra machines are for, so that those of an earlier upgrade are not taken for them. */
   reservation: "reservation",
   // Each of the rest is `true` or absent.
+  relaunch: "relaunch",
   movesTags: "moves-tags",
   renewsCertificates: "renews-certificates",
   adopts: "adopts",

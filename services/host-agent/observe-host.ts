@@ -36,6 +36,8 @@ function parseFacts(address: string, output: string, askedAt: number, answeredAt
     missingTools: all("missing"),
     runsSystemd: one("systemd") !== "",
     owner: one("owner-version") ? readable("/var/lib/slipway/owner", owner) : undefined,
+    adopting: one("adopting") !== "",
+    routes: all("route"),
     joined: one("joined") !== "",
     hasAdminConfig: one("admin-config") !== "",
     kubernetesFiles: all("kubernetes-file"),

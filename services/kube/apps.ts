@@ -1,7 +1,8 @@
 import { launchFolder } from "../../lib/cluster/beside-rootfs.js";
 import { installedAppsCodec } from "../../lib/contracts/codecs.js";
 import { FORMAT_VERSION, readable } from "../../lib/contracts/format-version.js";
-import type { InstalledApp } from "../../lib/contracts/types.js";
+import type { AppLaunch, InstalledApp } from "../../lib/contracts/types.js";
+import { failed } from "../../lib/errors/slipway-error.js";
 import { renderScript } from "../../lib/host-script/render-script.js";
 import { INPUTS } from "../../lib/steps/phases.js";
 import type { Step } from "../../lib/steps/step.js";
@@ -20,12 +21,34 @@ async function record(api: ClusterApi, app: InstalledApp): Promise<void> {
   await writeSecret(api, APPS_SECRET, { version: FORMAT_VERSION, apps: [...apps.values()] });
 }
 
+/** `helm upgrade` would delete what a stranger's release has, and does not go on from one that was cut off. */
+async function prepareRelease(step: Step, api: ClusterApi, { name, key }: AppLaunch): Promise<void> {
+  const namespace = "default";
+  const { items } = await api.core.listNamespacedSecret({ namespace, labelSelector: `owner=helm,name=${name}` });
+  const earlier = (await readInstalledApps(api)).find((app) => app.key === key);
+  if (items.length > 0 && !earlier && !step.command.inputs[INPUTS.relaunch]) {
+    const message = `the cluster has a Helm release named ${name} that this app did not make`;
+    throw failed({
+      code: "RELEASE_EXISTS",
+      message,
+      next: "rename the app or, to take the release over, give --relaunch",
+    });
+  }
+  if (!earlier || earlier.digest) return;
+  // Under the host's lock, so an earlier delivery's Helm has ended.
+  await step.change({ title: `waiting for ${name}`, text: "true" }, { name: `${step.command.dispatch} ${name}` });
+  const pending = `owner=helm,name=${name},status in (pending-install,pending-upgrade)`;
+  await api.core.deleteCollectionNamespacedSecret({ namespace, labelSelector: pending });
+}
+
 /** Launches the plan's apps in order, on the step's master. The first that fails holds up the rest. */
 export async function launchApps(step: Step): Promise<void> {
   const { recipe, command } = step;
   const due = command.inputs[INPUTS.apps]?.split("\n") ?? [];
   const variables = { rootfs: launchFolder(recipe), is_app_image: recipe.isAppImage };
-  for (const { name, script, key, digest } of recipe.apps.filter((app) => due.includes(app.key))) {
+  for (const launch of recipe.apps.filter((app) => due.includes(app.key))) {
+    const { name, script, key, digest } = launch;
+    if (launch.isRelease) await usingApi((_step, api) => prepareRelease(step, api, launch))(step);
     const app = { key, name, image: recipe.image, imageDigest: recipe.imageDigest };
     // Each time on a new connection, since an app may take long, or restart the API.
     const note = (fields: Pick<InstalledApp, "digest" | "state">): Promise<void> =>

@@ -20,7 +20,7 @@ import { checkRestoreRoom, dropLostMasters, restoreFirstMaster, stopMaster, unpa
 import { awaitApiReady, renewCertificates } from "./certificates/renew.js";
 import { saveCertificateSettings, savedNamesIn } from "./certificates/save-settings.js";
 import { readClusterState, saveClusterState } from "./cluster-state.js";
-import { drainHost, undoCordon } from "./drain/drain-host.js";
+import { abandonDrain, drainHost } from "./drain/drain-host.js";
 import { checkRemovalIsSafe, leaveEtcd } from "./etcd/membership.js";
 import { adoptNode } from "./kubeadm/adopt-node.js";
 import { checkManifests } from "./kubeadm/check-manifests.js";
@@ -46,7 +46,7 @@ const handlers: StepHandlers<"kube"> = {
   "node-ready": usingApi(awaitNodeReady),
   "save-state": usingApi(saveClusterState),
   "safety-check": usingApi(checkRemovalIsSafe),
-  drain: Object.assign(usingApi(drainHost), { onCancel: usingApi(undoCordon) }),
+  drain: Object.assign(usingApi(drainHost), { onCancel: usingApi(abandonDrain) }),
   "leave-etcd": leaveEtcd,
   reset: resetNode,
   "delete-node": usingApi(deleteNode),
@@ -64,7 +64,8 @@ const handlers: StepHandlers<"kube"> = {
   "begin-upgrade": usingApi(beginUpgrade),
   "pull-images": pullImages,
   "update-settings": usingApi(updateSettings),
-  "begin-turn": beginTurn,
+  "begin-master-turn": (step) => beginTurn(step, "control-plane"),
+  "begin-turn": (step) => beginTurn(step, "kubelet"),
   "upgrade-control-plane": upgradeControlPlane,
   "control-plane-gate": controlPlaneGate,
   "upgrade-node": (step) => runtimeOf(step.recipe).upgrade(step),

@@ -85,8 +85,20 @@ describeInLab("app images, on a cluster with no route out", () => {
     ).not.toMatch(/apps|shop/);
   });
 
-  test("a manifest, a chart and a script launch in order, and only what failed launches again", async () => {
+  test("a Helm release that is not the app's own is left alone", async () => {
     await build("shop:v1", shop(1));
+    await lab.onHost(
+      1,
+      "cd /var/log; mkdir own; echo '{apiVersion: v2, name: own, version: 1.0.0}' >own/Chart.yaml; helm install db own",
+    );
+    expect(await lab.slipway("run", "shop:v1", "--apps", "db", "--yes")).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("did not make"),
+    });
+    expect(await lab.onHost(1, "helm list | grep -c own-1.0.0; helm uninstall db")).toMatch(/^1\n/);
+  });
+
+  test("a manifest, a chart and a script launch in order, and only what failed launches again", async () => {
     await onMasters("touch /var/log/refuse");
     expect((await lab.slipway("run", "shop:v1", "--yes")).code).toBe(1);
     await says("web", "red 1");

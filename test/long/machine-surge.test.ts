@@ -176,11 +176,32 @@ describeInLab("surge by a machine API, with a stand-in for its controller", () =
       ]);
     });
 
+    test("a machine stays for a pod whose volume is on it", async () => {
+      await controller.addSource("a");
+      await surge(0, "up");
+      const [nodeName] = await machineNames();
+      const [metadata, size, accessModes] = [{ name: provider }, { storage: "1Gi" }, ["ReadWriteOnce"]];
+      const nodeAffinity = {
+        required: {
+          nodeSelectorTerms: [{ matchFields: [{ key: "metadata.name", operator: "In", values: [nodeName] }] }],
+        },
+      };
+      await workload.call("POST", "/api/v1/persistentvolumes", {
+        metadata,
+        spec: { capacity: size, accessModes, local: { path: "/data" }, nodeAffinity },
+      });
+      const spec = { accessModes, resources: { requests: size }, volumeName: provider };
+      await workload.call("POST", "/api/v1/namespaces/default/persistentvolumeclaims", { metadata, spec });
+      await addPod("db", { nodeName, volumes: [{ name: "data", persistentVolumeClaim: { claimName: provider } }] });
+      expect((await surge(1, "down")).problems).toMatchObject([{ code: "SURGE_STILL_NEEDED", output: "default/db" }]);
+    });
+
     test("strategies go by this drain's clock, by true selectors and by UID, and one pod's error stops no other", async () => {
       await Promise.all(["a", "b"].map((name) => controller.addSource(name)));
       await surge(0, "up");
       const [nodeName] = await machineNames();
       controller.fates["b-upgrade"] = "undeletable";
+      await workload.call("DELETE", `/api/v1/nodes/${(await machineNames())[1]}`);
       const taints = [
         { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule", timeAdded: "2020-01-01T00:00:00Z" },
       ];

@@ -3,6 +3,8 @@
 exec 9>>"$state/lock"
 flock 9
 if [ ! -e "$state/owner" ]; then
+  # Until this is gone, a running node must not be taken for one that has half joined.
+  if $adopts; then touch "$state/adopting"; fi
   put_file "$state/owner" 600 "$owner"
   sync "$state/owner" "$state"
 fi

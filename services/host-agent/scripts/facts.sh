@@ -9,6 +9,8 @@ for tool in tar gzip sha256sum base64 flock setsid timeout find xargs grep sed a
 done
 if command -v ip >/dev/null; then
   ip -o address show | while read -r _ _ _ address _; do echo "address=${address%/*}"; done
+  { for family in -4 -6; do ip "$family" route show table all default || true; done; ip -4 route; ip -6 route; } 2>/dev/null |
+    sed -n '1,200s/^\(default\|[0-9a-f.:]*\/[0-9]*\) .*/route=\1/p' || true
 fi
 while read -r name amount _; do
   [ "$name" != MemTotal: ] || echo "memory-kib=$amount"
@@ -36,6 +38,7 @@ if [ -e "$state/owner" ]; then
   while IFS= read -r line; do echo "owner-$line"; done <"$state/owner"
 fi
 [ ! -e "$state/joined" ] || echo "joined=yes"
+[ ! -e "$state/adopting" ] || echo "adopting=yes"
 [ ! -s /etc/kubernetes/admin.conf ] || echo "admin-config=yes"
 for file in /etc/kubernetes/{kubelet.conf,admin.conf,pki/ca.crt} /etc/kubernetes/manifests/*.yaml \
   /var/lib/kubelet/config.yaml /var/lib/etcd/member /var/lib/k0s/pki /var/lib/rancher/{k3s,rke2}/agent; do

@@ -7,7 +7,10 @@ import { writeRootfsFiles } from "./rootfs.js";
 import { transferMeter } from "./transfer.js";
 
 // Configs and rendered templates may hold secrets.
-const START_AFRESH = 'remove_tree "$rootfs"; remove_tree "$originals"; (umask 077 && mkdir -p -- "$rootfs")';
+const PREPARE = `
+  grep -qsxF "$image_digest" "$rootfs.image" || { remove_tree "$rootfs" && remove_tree "$originals"; }
+  (umask 077 && mkdir -p -- "$rootfs")
+  put_file "$rootfs.image" 600 "$image_digest"`;
 
 /** Unpacks an app image in a folder of its own, so that it cannot change the files that the cluster runs on. */
 export async function sendAppFiles(step: Step, connections: ConnectionPool): Promise<void> {
@@ -18,7 +21,10 @@ export async function sendAppFiles(step: Step, connections: ConnectionPool): Pro
   const { layers: all = [] } =
     byArchitecture[(await listLayers(step)).architecture] ?? Object.values(byArchitecture)[0] ?? {};
   const layers = all.filter(({ registryOnly }) => !registryOnly);
-  await step.change({ title: "preparing the app's folder", text: renderCode(START_AFRESH, folders) });
+  await step.change({
+    title: "preparing the app's folder",
+    text: renderCode(PREPARE, { ...folders, image_digest: step.recipe.imageDigest }),
+  });
   const meter = transferMeter(step, sizeOf(layers));
   for (const [position, layer] of layers.entries()) {
     await sendLayer(step, connections, layer, meter);

@@ -20,6 +20,7 @@ export async function markHost(step: Step): Promise<void> {
   const owner = { version: FORMAT_VERSION, cluster: command.cluster, id: command.clusterId, rootfs: recipe.rootfs };
   const text = renderScript("services/host-agent/scripts/claim-host.sh", {
     cluster_id: command.clusterId,
+    adopts: command.phase === "mark-host",
     owner: Object.entries(owner)
       .map(([name, value]) => `${name}=${value}\n`)
       .join(""),

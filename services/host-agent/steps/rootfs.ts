@@ -41,7 +41,10 @@ export async function ensureRootfs(step: Step, connections: ConnectionPool): Pro
     if (!arrived.delete(`${hexOf(layer.digest)}.layer`)) await sendLayer(step, connections, layer, meter);
     await unpackLayer(step, layer, { ...unpacking, rootfs: recipe.rootfs });
   }
-  return writeRootfsFiles(step, { image_digest: recipe.imageDigest });
+  return {
+    ...(await writeRootfsFiles(step, { image_digest: recipe.imageDigest })),
+    [OUTPUTS.image]: recipe.imageDigest,
+  };
 }
 
 /** Writes the Configs and this host's rendered templates, and puts back the files that they no longer change. */

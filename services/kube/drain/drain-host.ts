@@ -4,6 +4,7 @@ import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { describeNode, findNode } from "../nodes/read-nodes.js";
+import { attemptOf, setTurn, turnOf } from "../nodes/turn-mark.js";
 import { DRAIN_CLOCK } from "./drain-clock.js";
 import type { DrainState } from "./node-drain.js";
 import { NodeDrain } from "./node-drain.js";
@@ -20,6 +21,13 @@ export async function undoCordon(step: Step, api: ClusterApi): Promise<void> {
   await api.core.patchNode({ name, body: { metadata, spec } }, api.mergePatch);
 }
 
+/** A turn that got no further than its drain has changed nothing, so a later plan need not finish it. */
+export async function abandonDrain(step: Step, api: ClusterApi): Promise<void> {
+  await undoCordon(step, api);
+  const node = await findNode(step, api);
+  if (node && turnOf(node)?.begunBy === attemptOf(step)) await setTurn(api, node, undefined);
+}
+
 export async function drainHost(step: Step, api: ClusterApi): Promise<void> {
   const node = await findNode(step, api);
   if (!node) return;
@@ -31,6 +39,6 @@ export async function drainHost(step: Step, api: ClusterApi): Promise<void> {
   const hasEnded = async (): Promise<DrainState | false> => drain.pass().then((state) => state !== "draining" && state);
   if ((await waitFor(hasEnded, { timeoutMs: step.remainingMs, signal: step.signal })) === "empty") return;
   const problem = await drain.problem();
-  await undoCordon(step, api);
+  await abandonDrain(step, api);
   throw failed(problem);
 }

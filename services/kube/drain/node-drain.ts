@@ -7,6 +7,7 @@ import type { Step } from "../../../lib/steps/step.js";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
 import { NOT_FOUND, reasonOf, SERVER_ERROR, TOO_MANY_REQUESTS, unlessStatus } from "../access/kubernetes-api.js";
 import { isNodeReady } from "../nodes/read-nodes.js";
+import { attemptOf } from "../nodes/turn-mark.js";
 import { explainBudget, selects } from "./budgets.js";
 import { DrainClock } from "./drain-clock.js";
 import { isPodReady, isTerminating, mustLeave, nameOf, placeOf, podsOn } from "./pods.js";
@@ -44,7 +45,7 @@ export class NodeDrain {
     private readonly terms: DrainTerms,
   ) {
     this.name = node.metadata?.name ?? "";
-    this.clock = new DrainClock(api, node, `${step.command.operation}.${step.command.round}`);
+    this.clock = new DrainClock(api, node, attemptOf(step));
   }
 
   async pass(): Promise<DrainState> {
@@ -113,8 +114,13 @@ export class NodeDrain {
     const here = this.residents.map(({ pod }) => pod).filter((pod) => isDns(pod) && isPodReady(pod));
     if (here.length === 0) return [];
     const all = (await this.api.core.listNamespacedPod(DNS)).items;
-    const isServedElsewhere = all.some((pod) => pod.spec?.nodeName !== this.name && isPodReady(pod));
-    return isServedElsewhere || all.length === 1 ? [] : here.slice(0, 1);
+    const ready = all.filter(isPodReady).sort((a, b) => nameOf(a).localeCompare(nameOf(b)));
+    // Another node of this batch may be giving up its own at this moment.
+    const nodes = await Promise.all(
+      ready.map(({ spec }) => unlessStatus(NOT_FOUND, this.api.core.readNode({ name: spec?.nodeName ?? "" }))),
+    );
+    if (all.length === 1 || nodes.some((node) => node && !node.spec?.unschedulable)) return [];
+    return here.filter((pod) => ready[0] && nameOf(pod) === nameOf(ready[0]));
   }
 
   private async evict(pod: V1Pod): Promise<void> {

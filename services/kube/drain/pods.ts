@@ -17,7 +17,9 @@ export const isStatic = ({ metadata }: V1Pod): boolean =>
 export const daemonSetOf = ({ metadata }: V1Pod): string | undefined =>
   metadata?.ownerReferences?.find(({ kind }) => kind === "DaemonSet")?.name;
 
-export const mustLeave = (pod: V1Pod): boolean => !isStatic(pod) && !daemonSetOf(pod) && !isFinished(pod);
+/** A pod that a finalizer holds counts even once it has ended, since a StatefulSet makes no new one meanwhile. */
+export const mustLeave = (pod: V1Pod): boolean =>
+  !isStatic(pod) && !daemonSetOf(pod) && (isTerminating(pod) || !isFinished(pod));
 
 export async function podsOn({ core }: KubernetesApi, node: string): Promise<V1Pod[]> {
   return (await core.listPodForAllNamespaces({ fieldSelector: `spec.nodeName=${node}` })).items;

@@ -2,6 +2,7 @@ import { gunzipSync } from "node:zlib";
 import { stringify } from "yaml";
 import { cgroupDriverOf } from "../../../lib/cluster/cgroup-driver.js";
 import { API_NAME, registryAddress } from "../../../lib/cluster/endpoints.js";
+import { toFailure } from "../../../lib/errors/slipway-error.js";
 import { renderCode, renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";
 import { readFromHost } from "../../../lib/steps/read-from-host.js";
@@ -59,12 +60,11 @@ async function install(step: Step, node: NodeIdentity, asMaster: boolean, token:
 }
 
 /** A token is a packed kubeconfig, whose own token starts with the id. */
-async function invalidate(gateway: Gateway, token: string): Promise<void> {
+async function invalidate(step: Step, gateway: Gateway, token: string): Promise<void> {
   const [, id = ""] = /token: *([a-z0-9]{6})\./.exec(gunzipSync(Buffer.from(token, "base64")).toString()) ?? [];
-  await readFromHost(gateway, {
-    title: "k0s token invalidate",
-    text: renderCode('k0s token invalidate "$id"', { id }),
-  });
+  const script = { title: "k0s token invalidate", text: renderCode('k0s token invalidate "$id"', { id }) };
+  // The join's own outcome matters more, and the token expires anyway.
+  await readFromHost(gateway, script).catch(() => step.note("could not invalidate the join token"));
 }
 
 export const k0s: ClusterRuntime = {
@@ -74,9 +74,15 @@ export const k0s: ClusterRuntime = {
     const terms = { role: asMaster ? "controller" : "worker", seconds: step.remainingSeconds + SPARE_TOKEN_SECONDS };
     const text = renderCode('k0s token create "--role=$role" "--expiry=${seconds}s"', terms);
     const token = (await readFromHost(gateway, { title: "k0s token create", text })).trim();
-    await install(step, node, asMaster, token);
-    // The join's own outcome matters more, and the token expires anyway.
-    await invalidate(gateway, token).catch(() => step.note("could not invalidate the join token"));
+    try {
+      await install(step, node, asMaster, token);
+    } catch (error) {
+      // Otherwise k0s may still be joining, for this delivery or for another.
+      if (toFailure(error).kind === "FAILURE_KIND_FAILED" && !step.signal.aborted)
+        await invalidate(step, gateway, token);
+      throw error;
+    }
+    await invalidate(step, gateway, token);
   },
 
   // Its tokens cannot be found again, and expire with the step.

@@ -9,12 +9,14 @@ import { waitFor } from "../../../lib/waiting/wait-for.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { changeClusterState, readClusterState } from "../cluster-state.js";
+import { listNodes } from "../nodes/read-nodes.js";
 import type { LiveSettings } from "./live-settings.js";
 import { clusterSettings, kubeletSettings, proxySettings } from "./live-settings.js";
 import { imageSettingsOf, mergeChanges, mergeClusterSettings } from "./merge-settings.js";
 import { clusterConfiguration } from "./render-kubeadm-config.js";
 
 const PROXY = { name: "kube-proxy", namespace: "kube-system" };
+const PROXY_SETTINGS = "slipway.io/settings";
 
 /** What kubeadm's ClusterConfiguration is to become. */
 export function nextClusterSettings(recipe: Recipe, state: ClusterState, live: Document): Document {
@@ -30,23 +32,29 @@ export function nextClusterSettings(recipe: Recipe, state: ClusterState, live: D
 }
 
 /** kube-proxy's own DaemonSet takes one node at a time, and a node's rules stay meanwhile. */
-async function restartProxy({ recipe }: Step, { apps, mergePatch }: ClusterApi): Promise<boolean> {
-  const annotations = { "slipway.io/settings": digestOf(documentOf(recipe, "KubeProxyConfiguration")).slice(0, 8) };
+async function restartProxy({ recipe }: Step, { apps, mergePatch }: ClusterApi): Promise<void> {
+  const annotations = { [PROXY_SETTINGS]: digestOf(documentOf(recipe, "KubeProxyConfiguration")).slice(0, 8) };
   const body = { spec: { template: { metadata: { annotations } } } };
-  return Boolean(await unlessStatus(NOT_FOUND, apps.patchNamespacedDaemonSet({ ...PROXY, body }, mergePatch)));
+  await unlessStatus(NOT_FOUND, apps.patchNamespacedDaemonSet({ ...PROXY, body }, mergePatch));
 }
 
-async function awaitProxy(step: Step, { apps }: ClusterApi): Promise<void> {
+/** Also after an earlier run's restart, which may be what stopped that run. */
+async function awaitProxy(step: Step, api: ClusterApi): Promise<void> {
   const isRolledOut = async (): Promise<boolean> => {
-    const { metadata, status } = await apps.readNamespacedDaemonSet(PROXY);
+    const { metadata, spec, status } = (await unlessStatus(NOT_FOUND, api.apps.readNamespacedDaemonSet(PROXY))) ?? {};
+    if (!spec?.template.metadata?.annotations?.[PROXY_SETTINGS]) return true;
     const {
       observedGeneration,
-      desiredNumberScheduled: wanted,
-      updatedNumberScheduled,
-      numberAvailable,
+      desiredNumberScheduled = 0,
+      updatedNumberScheduled = 0,
+      numberUnavailable = 0,
     } = status ?? {};
+    // A node that is down in mid-turn holds the DaemonSet up, and only the rest of the rollout can mend it.
+    const down = (await listNodes(api)).filter(({ ready }) => !ready).length;
     return (
-      observedGeneration === metadata?.generation && updatedNumberScheduled === wanted && numberAvailable === wanted
+      observedGeneration === metadata?.generation &&
+      numberUnavailable <= down &&
+      (down > 0 || updatedNumberScheduled >= desiredNumberScheduled)
     );
   };
   if (await waitFor(isRolledOut, { timeoutMs: step.remainingMs, signal: step.signal })) return;
@@ -72,9 +80,8 @@ export async function updateSettings(step: Step, api: ClusterApi): Promise<void>
     return true;
   };
   await update("KubeletConfiguration", await kubeletSettings(api));
-  const proxyRestarts =
-    (await update("KubeProxyConfiguration", await proxySettings(api))) && (await restartProxy(step, api));
+  if (await update("KubeProxyConfiguration", await proxySettings(api))) await restartProxy(step, api);
   // Before the wait, so that settings which break kube-proxy are taken out again by a file without them.
   await changeClusterState(api, () => ({ kubeadmDocuments: recipe.kubeadmDocuments }));
-  if (proxyRestarts) await awaitProxy(step, api);
+  await awaitProxy(step, api);
 }

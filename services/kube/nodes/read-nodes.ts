@@ -8,9 +8,9 @@ import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { turnOf } from "./turn-mark.js";
 
 export const RECORD_ANNOTATION = "slipway.io/host";
-export const TURN_ANNOTATION = "slipway.io/upgrading";
 
 function recordOf({ metadata }: V1Node): NodeRecord | undefined {
   const text = metadata?.annotations?.[RECORD_ANNOTATION];
@@ -45,7 +45,8 @@ export function describeNode(node: V1Node): Node {
     taints: (spec?.taints ?? []).map(({ key, value = "", effect }) => ({ key, value, effect, remove: false })),
     record: recordOf(node),
     containerRuntime: status?.nodeInfo?.containerRuntimeVersion.split(":")[0] ?? "",
-    inTurn: metadata?.annotations?.[TURN_ANNOTATION] !== undefined,
+    inTurn: turnOf(node) !== undefined,
+    inKubeletTurn: turnOf(node)?.of === "kubelet",
   };
 }
 

@@ -1,5 +1,5 @@
 # Gives the host the notes that a join would have left. It changes nothing that runs.
-[ ! -e "$state/joined" ] || exit 0
+[ ! -e "$state/joined" ] || exec rm -f "$state/adopting"
 
 setting() {
   { grep -ohsP -- "$1" "${@:2}" || true; } | sed -n 1p
@@ -38,3 +38,5 @@ put_file "$state/kubelet-arguments" 600 "$kubelet_arguments"
 touch "$state/kube"
 flush
 put_file "$state/joined" 600 "$operation"
+sync "$state/joined" "$state"
+rm -f "$state/adopting"

@@ -1,8 +1,9 @@
-import type { V1Container, V1Node, V1Pod, V1Taint } from "@kubernetes/client-node";
+import type { V1Container, V1Node, V1NodeSelector, V1Pod, V1Taint } from "@kubernetes/client-node";
 import { failed } from "../../../lib/errors/slipway-error.js";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
+import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { meets } from "../drain/budgets.js";
-import { isFinished, isTerminating, mustLeave, nameOf, podsOn } from "../drain/pods.js";
+import { isFinished, isTerminating, mustLeave, nameOf, placeOf, podsOn } from "../drain/pods.js";
 import { isNodeReady } from "../nodes/read-nodes.js";
 
 type Amounts = Record<string, number>;
@@ -31,8 +32,17 @@ function requestsOf({ spec }: V1Pod): Amounts {
   return total;
 }
 
-function admits({ metadata, spec }: V1Node, { spec: wishes }: V1Pod): boolean {
+/** With the places that its volumes are tied to. */
+export type MovingPod = V1Pod & { volumeAffinities?: V1NodeSelector[] };
+
+function admits({ metadata, spec }: V1Node, { spec: wishes, volumeAffinities = [] }: MovingPod): boolean {
   const labels = metadata?.labels ?? {};
+  const isSelected = ({ nodeSelectorTerms }: V1NodeSelector): boolean =>
+    nodeSelectorTerms.some(
+      ({ matchExpressions = [], matchFields = [] }) =>
+        matchExpressions.every((each) => meets(labels, each)) &&
+        matchFields.every((each) => meets({ "metadata.name": metadata?.name ?? "" }, each)),
+    );
   const isTolerated = (taint: V1Taint): boolean =>
     taint.effect === "PreferNoSchedule" ||
     (wishes?.tolerations ?? []).some(
@@ -41,16 +51,16 @@ function admits({ metadata, spec }: V1Node, { spec: wishes }: V1Pod): boolean {
         (!key || key === taint.key) &&
         (operator === "Exists" || value === (taint.value ?? "")),
     );
-  const terms = wishes?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution?.nodeSelectorTerms;
+  const affinity = wishes?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
   return (
     (spec?.taints ?? []).every(isTolerated) &&
     Object.entries(wishes?.nodeSelector ?? {}).every(([key, value]) => labels[key] === value) &&
-    (terms?.some(({ matchExpressions = [] }) => matchExpressions.every((each) => meets(labels, each))) ?? true)
+    [affinity ?? [], volumeAffinities].flat().every(isSelected)
   );
 }
 
-/** Packs them, largest first, by requests, taints and node selectors. It knows nothing of volumes or of affinity between pods. */
-export function podsWithoutRoom(moving: V1Pod[], staying: { node: V1Node; pods: V1Pod[] }[]): V1Pod[] {
+/** Packs them, largest first, by requests, taints, node selectors and volumes. It knows nothing of affinity between pods. */
+export function podsWithoutRoom(moving: MovingPod[], staying: { node: V1Node; pods: V1Pod[] }[]): V1Pod[] {
   const take = (free: Amounts, pod: V1Pod): void => {
     for (const [name, amount] of Object.entries(requestsOf(pod))) free[name] = (free[name] ?? 0) - amount;
   };
@@ -72,11 +82,25 @@ export function podsWithoutRoom(moving: V1Pod[], staying: { node: V1Node; pods: 
     });
 }
 
+async function withVolumes({ core }: KubernetesApi, pod: V1Pod): Promise<MovingPod> {
+  const affinityOf = async (name: string): Promise<V1NodeSelector | undefined> => {
+    const claim = await unlessStatus(NOT_FOUND, core.readNamespacedPersistentVolumeClaim({ ...placeOf(pod), name }));
+    const volume = claim?.spec?.volumeName;
+    return volume
+      ? (await unlessStatus(NOT_FOUND, core.readPersistentVolume({ name: volume })))?.spec?.nodeAffinity?.required
+      : undefined;
+  };
+  const claims =
+    pod.spec?.volumes?.flatMap(({ persistentVolumeClaim }) => persistentVolumeClaim?.claimName ?? []) ?? [];
+  return { ...pod, volumeAffinities: (await Promise.all(claims.map(affinityOf))).filter((each) => each !== undefined) };
+}
+
 /** Throws if the pods on these nodes would have nowhere to run without them. */
 export async function requireRoomWithout(api: KubernetesApi, names: string[]): Promise<void> {
-  const moving = (await Promise.all(names.map((name) => podsOn(api, name))))
-    .flat()
-    .filter((pod) => mustLeave(pod) && !isTerminating(pod));
+  const pods = (await Promise.all(names.map((name) => podsOn(api, name)))).flat();
+  const moving = await Promise.all(
+    pods.filter((pod) => mustLeave(pod) && !isTerminating(pod)).map((pod) => withVolumes(api, pod)),
+  );
   const staying: { node: V1Node; pods: V1Pod[] }[] = [];
   let homeless = moving;
   for (const node of moving.length > 0 ? (await api.core.listNode()).items : []) {

@@ -70,7 +70,16 @@ export class MachinePool {
       if (!groups || (own && groups.length === 0 && !(await list(api, kind, "machines", own))?.length)) continue;
       const cluster = chooseCluster(kind, groups, settings);
       const workload = cluster && !own ? await kind.workloadApi(api, cluster) : api;
-      return new MachinePool(kind, api, workload, { cluster, settings, owner: await identityOf(workload) });
+      const owner = await identityOf(workload);
+      if (!settings.kubeconfig && owner !== (await identityOf(api))) {
+        const message = `the MachineDeployments of ${cluster} make the nodes of another cluster`;
+        throw badInput({
+          code: "MACHINE_CLUSTER_UNCLEAR",
+          message,
+          next: "name this one with --machine-cluster, or reach that one with --kubeconfig",
+        });
+      }
+      return new MachinePool(kind, api, workload, { cluster, settings, owner });
     }
     return undefined;
   }

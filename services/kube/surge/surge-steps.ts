@@ -127,8 +127,11 @@ export async function releaseMachines(step: Step, policy: Policy, pool: MachineP
       await step.confirm().then(() => pool.deleteExtra(extra));
     left = [...extras, ...machines].map(({ metadata }) => metadata.name);
     unfinished = [];
+    // For the machine controller to get to a node.
+    let isWaiting = false;
     for (const machine of machines) {
       const node = await pool.nodeOf(machine);
+      isWaiting ||= node !== undefined && !node.spec?.unschedulable;
       if (!node?.spec?.unschedulable) continue;
       const drain =
         drains.get(node.metadata?.uid) ??
@@ -137,7 +140,9 @@ export async function releaseMachines(step: Step, policy: Policy, pool: MachineP
       const state = await drain.pass();
       if (state !== "empty") unfinished.push({ drain, state });
     }
-    return left.length === 0 || (unfinished.length > 0 && unfinished.every(({ state }) => state === "stuck"));
+    return (
+      left.length === 0 || (!isWaiting && unfinished.length > 0 && unfinished.every(({ state }) => state === "stuck"))
+    );
   };
   await waitFor(hasEnded, { timeoutMs: step.remainingMs, signal: step.signal });
   if (left.length === 0) return;

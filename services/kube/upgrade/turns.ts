@@ -1,37 +1,23 @@
 import type { V1Node } from "@kubernetes/client-node";
 import { compareVersions } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
-import { FORMAT_VERSION, readable } from "../../../lib/contracts/format-version.js";
+import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type { Node } from "../../../lib/contracts/types.js";
 import { failed } from "../../../lib/errors/slipway-error.js";
 import { controlPlaneDigest, kubeletDigest } from "../../../lib/rollout/node-digests.js";
 import { runsK0s } from "../../../lib/runtimes/index.js";
-import { OUTPUTS } from "../../../lib/steps/phases.js";
+import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { undoCordon } from "../drain/drain-host.js";
 import { ensureNodeSettings } from "../nodes/node-lifecycle.js";
-import { describeNode, findNode, isNodeReady, listNodes, TURN_ANNOTATION } from "../nodes/read-nodes.js";
+import { describeNode, findNode, isNodeReady, listNodes } from "../nodes/read-nodes.js";
 import { heartbeatOf } from "../nodes/restart-kubelet.js";
+import type { Turn } from "../nodes/turn-mark.js";
+import { attemptOf, setTurn, turnOf } from "../nodes/turn-mark.js";
 import type { Look } from "./health.js";
 import { awaitHealth, etcdFaults, unreadyDaemons } from "./health.js";
-
-interface Turn {
-  version: number;
-  /** The daemons that were not ready before, and so do not count against the upgrade. */
-  excused: string[];
-}
-
-function turnOf({ metadata }: V1Node): Turn | undefined {
-  const text = metadata?.annotations?.[TURN_ANNOTATION];
-  return text === undefined ? undefined : readable<Turn>(`the annotation ${TURN_ANNOTATION}`, JSON.parse(text));
-}
-
-async function setTurn(api: ClusterApi, { metadata }: V1Node, turn: Turn | undefined): Promise<void> {
-  const body = { metadata: { annotations: { [TURN_ANNOTATION]: turn ? JSON.stringify(turn) : null } } };
-  await api.core.patchNode({ name: metadata?.name ?? "", body }, api.mergePatch);
-}
 
 async function ownNode(step: Step, api: ClusterApi): Promise<V1Node> {
   const node = await findNode(step, api);
@@ -46,19 +32,26 @@ function stopIfAny(faults: string[], message: string): void {
 }
 
 /** Waits until the cluster can spare the node, and marks it, so that a later plan starts with it. */
-export async function beginTurn(step: Step): Promise<void> {
+export async function beginTurn(step: Step, of: Turn["of"]): Promise<void> {
+  const bystanders = step.command.inputs[INPUTS.bystanders]?.split(",") ?? [];
   const look: Look = async (api) => {
     const node = await ownNode(step, api);
     if (turnOf(node)) return [];
     const others = (await listNodes(api)).filter(
-      ({ record, ready, inTurn }) => record && !isSpare(record) && !ready && !inTurn,
+      ({ record, ready, inTurn, address }) =>
+        record && !isSpare(record) && !ready && !inTurn && !bystanders.includes(address),
     );
     const faults = [
       ...others.map(({ name }) => `${name} is not Ready`),
       ...(isMaster(step.host) ? await etcdFaults(api) : []),
     ];
     if (faults.length > 0) return faults;
-    await setTurn(api, node, { version: FORMAT_VERSION, excused: await unreadyDaemons(api, describeNode(node).name) });
+    await setTurn(api, node, {
+      version: FORMAT_VERSION,
+      of,
+      begunBy: attemptOf(step),
+      excused: await unreadyDaemons(api, describeNode(node).name),
+    });
     return [];
   };
   stopIfAny(

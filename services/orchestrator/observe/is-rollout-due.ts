@@ -10,17 +10,19 @@ const ROLLS_OUT: Workflow[] = ["apply", "upgrade", "rollback"];
 /** A spare host is given back, not upgraded. */
 export const isUpgradable = (node: Node | undefined): boolean => Boolean(node?.record && !isSpare(node.record));
 
-export function needsKubeletTurn(recipe: Recipe, { record, inTurn, kubeletVersion }: Node): boolean {
+export function needsKubeletTurn(recipe: Recipe, { record, inKubeletTurn, kubeletVersion }: Node): boolean {
   return (
-    inTurn ||
+    inKubeletTurn ||
     record?.kubelet !== kubeletDigest(recipe, record ?? { roles: [] }) ||
     compareVersions(kubeletVersion, recipe.kubernetesVersion) !== 0
   );
 }
 
-export function needsControlPlaneTurn(recipe: Recipe, { record, inTurn }: Node): boolean {
+export function needsControlPlaneTurn(recipe: Recipe, { record, inTurn, inKubeletTurn }: Node): boolean {
   return (
-    record !== undefined && isMaster(record) && (inTurn || record.controlPlane !== controlPlaneDigest(recipe, record))
+    record !== undefined &&
+    isMaster(record) &&
+    ((inTurn && !inKubeletTurn) || record.controlPlane !== controlPlaneDigest(recipe, record))
   );
 }
 

@@ -26,6 +26,9 @@ export function dueApps({ relaunch, spec }: Intent, recipe: Recipe, live: LiveCl
   const due = isAsked ? recipe.apps.filter(reasonFor) : [];
   return {
     changes: due.map((app) => change("launch-app", undefined, `${app.name}: ${reasonFor(app)}`)),
-    inputs: { [INPUTS.apps]: due.map(({ key }) => key).join("\n") },
+    inputs: {
+      [INPUTS.apps]: due.map(({ key }) => key).join("\n"),
+      [INPUTS.relaunch]: relaunch || (live?.state?.adopted && !recipe.isAppImage) ? "true" : "",
+    },
   };
 }

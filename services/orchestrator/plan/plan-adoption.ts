@@ -184,7 +184,7 @@ export function planAdoption(intent: Intent, observed: Observed): Draft {
     hosts: Object.fromEntries(
       [...seen.map((host) => asPlanHost(host, false)), ...hosts].map((host) => [host.address, host]),
     ),
-    stages: hosts.length > 0 ? adoptCluster(recipe, topology, hosts, !live.state) : [],
+    stages: hosts.length > 0 ? adoptCluster(recipe, topology, hosts) : [],
     inputs: { [INPUTS.adopts]: !live.state || live.state.adopted ? "true" : "" },
   };
   return {

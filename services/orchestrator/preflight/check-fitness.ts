@@ -1,8 +1,9 @@
-import { documentOf } from "../../../lib/cluster/kubeadm-document.js";
+import { documentOf, part } from "../../../lib/cluster/kubeadm-document.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { HostFacts, Probe, Recipe } from "../../../lib/contracts/types.js";
 import type { ProblemFields } from "../../../lib/errors/slipway-error.js";
+import { parseRanges } from "../../../lib/network/ranges.js";
 import type { WaivableCheck } from "../../../lib/preflight/checks.js";
 import { hostProblems } from "../../../lib/preflight/host-problems.js";
 import type { Intent } from "../intent/intent.js";
@@ -117,6 +118,20 @@ function firewallFaults({ blocked }: Probe): Fault[] {
   }));
 }
 
+/** The kernel looks for a route before kube-proxy's rules see a packet, so Flannel could not reach the API. */
+function routeFaults({ routes, missingTools }: HostFacts, recipe: Recipe): Fault[] {
+  const [range = ""] = String(part(documentOf(recipe, "ClusterConfiguration"), "networking").serviceSubnet ?? "").split(
+    ",",
+  );
+  const covers = (route: string): boolean =>
+    route === "default" || Boolean(parseRanges(route)?.[0]?.contains(range.split("/")[0] ?? ""));
+  if (!range || missingTools.includes("ip") || routes.some(covers)) return [];
+  const next = `add a default route, or a lasting one like \`ip route add ${range} dev INTERFACE\`; it need lead nowhere`;
+  return [
+    { check: "route", code: "NO_SERVICE_ROUTE", message: `it has no route for the Services' range ${range}`, next },
+  ];
+}
+
 function checkSwap({ address }: SeenHost, recipe: Recipe, findings: Findings): void {
   if (recipe.turnsSwapOff || recipe.hostChanges.includes("swap")) return;
   const fault = {
@@ -143,6 +158,7 @@ export function checkFitness(intent: Intent, observed: Observed, joining: SeenHo
     const [facts, master] = [factsOf(host), isMaster(host.spec)];
     if (!facts || facts.joined) continue;
     report(host, [...clockFaults(facts, gateway), ...sizeFaults(facts, master), ...cgroupFaults(facts, recipe)]);
+    if (recipe) report(host, routeFaults(facts, recipe));
     if (recipe && facts.hasSwap) checkSwap(host, recipe, findings);
     // On a host where an earlier run got under way, the ports and the room are taken by that.
     if (!recipe || facts.owner) continue;

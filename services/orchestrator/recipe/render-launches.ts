@@ -40,7 +40,10 @@ export function renderLaunches(
   const launch = (name: string, script: string): AppLaunch => {
     const read = rootfs.written.filter(({ path }) => isUnder(path, appFolder(name)) || script.includes(path));
     const digest = digestOf([imageDigest, script, read.map(({ path, content }) => [path, sha256(content)])]);
-    return { name, script, key: `${isAppImage ? "app" : "base"}/${name}`, digest };
+    const isRelease =
+      script.includes("helm upgrade --install") &&
+      apps.some((app) => app.name === name && !app.settings?.commands.length);
+    return { name, script, key: `${isAppImage ? "app" : "base"}/${name}`, digest, isRelease };
   };
   // Every image has a first command, so only the image tells them apart.
   const prefix = isAppImage ? `${repositoryOf(spec.image)}/` : "";

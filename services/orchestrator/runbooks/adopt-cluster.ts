@@ -3,7 +3,7 @@ import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types
 import { stagesFor } from "./stage.js";
 
 /** Restarts nothing. `registrySources` are the masters on which sealer's registry runs already. */
-export function adoptCluster(recipe: Recipe, topology: Topology, hosts: Host[], isFirst: boolean): Stage[] {
+export function adoptCluster(recipe: Recipe, topology: Topology, hosts: Host[]): Stage[] {
   const { each, once } = stagesFor(recipe, topology);
   const { registryHosts, registrySources } = topology;
   const masters = hosts.filter((host) => isMaster(host) && !registrySources.includes(host.address));
@@ -19,7 +19,7 @@ export function adoptCluster(recipe: Recipe, topology: Topology, hosts: Host[], 
     once("registry-authority", { waitFor: ["adopt-node"] }),
     each("registry-sync", registrySources.length > 0 ? replicas : []),
     each("registry", isExternal ? [] : masters, { waitFor: ["registry-authority"] }),
-    each("registry-push", isExternal && isFirst ? masters.slice(0, 1) : []),
+    each("registry-push", isExternal ? masters.slice(0, 1) : []),
     each("registry-client", hosts, { waitFor: ["registry-authority"] }),
     each("api-proxy", hosts),
     each("node-settings", hosts),

@@ -13,6 +13,8 @@ export interface Upgrade {
   backsUp: boolean;
   toStage: Host[];
   toPull: Host[];
+  /** Those whose kubelet an earlier run left in mid-turn. Until they are Ready, no other gate can pass. */
+  unfinished: Host[][];
   controlPlanes: Host[];
   /** Of masters, one each, and then of workers. */
   batches: Host[][];
@@ -55,7 +57,7 @@ function around(topology: Topology, hosts: Host[]): Topology {
 function controlPlaneTurn(recipe: Recipe, topology: Topology, master: Host): Stage[] {
   const { each } = stagesFor(recipe, around(topology, [master]));
   return [
-    each("begin-turn", [master], ALONE),
+    each("begin-master-turn", [master], ALONE),
     each("upgrade-control-plane", [master], VITAL),
     each("control-plane-gate", [master], VITAL),
     each("end-turn", [master], TO_THE_END),
@@ -78,9 +80,10 @@ function nodeTurn(recipe: Recipe, topology: Topology, batch: Host[], { drain, su
 /** Every API server goes before any kubelet, which may not be newer than one of them. */
 function inTurns(recipe: Recipe, topology: Topology, upgrade: Upgrade): Stage[] {
   const { hostHooks, clusterHooks } = stagesFor(recipe, topology);
-  const { controlPlanes, batches, toStage, lead, surge, isRollback } = upgrade;
-  const undisturbed = toStage.filter((host) => !batches.some((batch) => batch.includes(host)));
+  const { unfinished, controlPlanes, batches, toStage, lead, surge, isRollback } = upgrade;
+  const undisturbed = toStage.filter((host) => ![...unfinished, ...batches].some((batch) => batch.includes(host)));
   return [
+    unfinished.flatMap((batch) => nodeTurn(recipe, topology, batch, upgrade)),
     controlPlanes.flatMap((master) => controlPlaneTurn(recipe, topology, master)),
     surge.late,
     batches.flatMap((batch) => nodeTurn(recipe, topology, batch, upgrade)),

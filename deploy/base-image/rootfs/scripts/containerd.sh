@@ -10,9 +10,10 @@ owner_has_containerd() {
 }
 
 # The owner's containerd is left alone: ours then runs beside it, with a unit, socket and folders of its own.
-if [ ! -e "$ledger/name" ]; then
+if [ ! -s "$ledger/name" ]; then
   mkdir -p "$ledger"
   if owner_has_containerd; then echo slipway-containerd; else echo containerd; fi >"$ledger/name.new"
+  sync "$ledger/name.new"
   mv "$ledger/name.new" "$ledger/name"
 fi
 name=$(<"$ledger/name")

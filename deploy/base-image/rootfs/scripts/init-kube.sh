@@ -15,7 +15,8 @@ switched_on=(net/ipv4/ip_forward net/bridge/bridge-nf-call-iptables)
 if [ "${HostIPFamily:-4}" = 6 ]; then switched_on+=(net/ipv6/conf/all/forwarding net/bridge/bridge-nf-call-ip6tables); fi
 note_settings "${switched_on[@]}"
 for setting in "${switched_on[@]}"; do echo 1 >"/proc/sys/$setting"; done
-printf '%s = 1\n' "${switched_on[@]}" | place_text /etc/sysctl.d/99-slipway-kubernetes.conf 644
+# Named to come after 99-sysctl.conf, in which Kylin and openEuler turn forwarding off.
+printf '%s = 1\n' "${switched_on[@]}" | place_text /etc/sysctl.d/99-zz-slipway-kubernetes.conf 644
 # The kubelet and kube-proxy change these by themselves.
 note_settings vm/{overcommit_memory,panic_on_oom} kernel/{panic,panic_on_oops,keys/root_maxkeys,keys/root_maxbytes} \
   net/ipv4/conf/all/route_localnet net/netfilter/nf_conntrack_{max,tcp_timeout_established,tcp_timeout_close_wait}

@@ -37,7 +37,7 @@ note() {
   local path entry
   for path; do
     entry=$ledger/paths/${path//\//%}
-    [ ! -e "$entry/path" ] || continue
+    [ ! -s "$entry/path" ] || continue
     rm -rf "$entry"
     mkdir -p "$entry"
     if [ -d "$path" ]; then
@@ -47,7 +47,11 @@ note() {
     fi
     note_shared "$(dirname -- "$path")"
     echo "$path" >"$entry/path.new"
+    # A note that a power cut had emptied would pass the owner's files for ours.
+    sync -- "$entry"/{path.new,name[s]} "$entry"
+    if [ -f "$entry/original" ]; then sync -- "$entry/original"; fi
     mv "$entry/path.new" "$entry/path"
+    sync -- "$entry" "$ledger/paths"
   done
 }
 
@@ -106,8 +110,9 @@ remove() {
 restore_paths() {
   local entry path child
   for entry in "$ledger/paths"/*; do
-    [ -e "$entry/path" ] || continue
+    [ -s "$entry/path" ] || continue
     path=$(<"$entry/path")
+    [[ $path == /?*[!/] ]] || fail "$entry/path is damaged; remove that folder, and undo by hand what its name says"
     if [ -e "$entry/names" ]; then
       for child in "$path"/*; do grep -qxF -- "${child##*/}" "$entry/names" || remove "$child"; done
     else

@@ -9,6 +9,9 @@ part=containerd
 # Containers and their shims are made to outlive containerd, so stopping it is not enough.
 if [ -e "$ledger/unit" ]; then
   name=$(<"$ledger/name")
+  if [ "$name" = containerd ] && [ -d /var/lib/containerd/io.containerd.runtime.v2.task/moby ]; then
+    fail "Docker has since come to use this containerd, and would lose its data; uninstall Docker and remove /var/lib/containerd/io.containerd.runtime.v2.task/moby first"
+  fi
   stop_unit
   for state in "/run/$name/runc"/*/*/; do
     "$home/bin/runc" --root "$(dirname -- "$state")" delete --force "$(basename -- "$state")" || true

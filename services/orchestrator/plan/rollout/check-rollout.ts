@@ -72,6 +72,8 @@ function checkVersions(
       "and Slipway cannot move nodes from dockershim to cri-dockerd",
       "install a new cluster on containerd",
     );
+  if (minorOf(target) > minorOf(oldest) && live.nodes.some(({ inKubeletTurn }) => inKubeletTurn))
+    refuse("UPGRADE_UNFINISHED", "and a node is in the middle of an earlier rollout", "finish that one first");
   const upgraded = new Set(members.map(({ node }) => node));
   for (const node of findings.errors.length > 0 ? [] : live.nodes) {
     const { address: host, kubeletVersion, controlPlane } = node;
@@ -135,11 +137,13 @@ function checkFixedSettings(recipe: Recipe, live: LiveCluster, state: ClusterSta
   }
 }
 
+export const isMendedByStaging = (brokenPart: string): boolean => ["rootfs", "api-proxy"].includes(brokenPart);
+
 /** A node in mid-turn is excused: finishing its turn is what mends it. */
-function checkHealth(live: LiveCluster, members: SeenHost[], findings: Findings): void {
+export function checkHealth(live: LiveCluster, members: SeenHost[], excusesAll: boolean, findings: Findings): void {
   for (const host of members) {
     const { address, node, observation } = host;
-    const broken = factsOf(host)?.brokenParts.filter((name) => name !== "rootfs") ?? [];
+    const broken = factsOf(host)?.brokenParts.filter((name) => !isMendedByStaging(name)) ?? [];
     const faults = [
       ...(node?.ready ? [] : ["its Node is not Ready"]),
       ...(live.etcdMembers.some((member) => member.address === address && !member.healthy)
@@ -147,8 +151,12 @@ function checkHealth(live: LiveCluster, members: SeenHost[], findings: Findings)
         : []),
       ...(broken.length > 0 ? [`it lacks ${broken.join(", ")}`] : []),
     ];
-    const fault = (observation?.unreachable ?? observation?.error)?.message ?? (node?.inTurn ? "" : faults.join(", "));
-    const next = "see `slipway status`; mend the host with the image and settings that the cluster has, or remove it";
+    const fault =
+      (observation?.unreachable ?? observation?.error)?.message ??
+      (node?.inTurn || excusesAll ? "" : faults.join(", "));
+    const next = live.state?.upgrade
+      ? "start what is stopped on the host by hand, or remove it with `slipway scale-down`"
+      : "see `slipway status`; `slipway apply` with the cluster's present image and settings mends most faults";
     if (fault)
       findings.refuse({
         code: "CLUSTER_UNHEALTHY",
@@ -170,7 +178,6 @@ export function checkRollout(
   checkVersions(intent, recipe, live, members, findings);
   checkEtcd(recipe, members, findings);
   checkFixedSettings(recipe, live, state, findings);
-  checkHealth(live, members, findings);
   for (const host of members)
     if (factsOf(host)?.imageDigest !== recipe.imageDigest) checkFitnessForImage(recipe, host, findings);
 }

@@ -3,6 +3,7 @@ import { compareVersions, readsV1beta4 } from "../../../../lib/cluster/kubernete
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
 import { required } from "../../../../lib/contracts/format-version.js";
 import type { Change, ClusterState, Host, LiveCluster, Recipe, Topology } from "../../../../lib/contracts/types.js";
+import { digestOf } from "../../../../lib/digest/digest-of.js";
 import { batchSize } from "../../../../lib/rollout/policy.js";
 import { runsK0s } from "../../../../lib/runtimes/index.js";
 import { INPUTS } from "../../../../lib/steps/phases.js";
@@ -22,8 +23,14 @@ import type { Findings } from "../findings.js";
 import type { SortedHosts } from "../sort-hosts.js";
 import { Surge } from "../surge/surge.js";
 import type { Work } from "../work.js";
-import { change } from "../work.js";
-import { checkRollout, controlPlaneVersionOf, liveSettingsOf } from "./check-rollout.js";
+import { addressesOf, change } from "../work.js";
+import {
+  checkHealth,
+  checkRollout,
+  controlPlaneVersionOf,
+  isMendedByStaging,
+  liveSettingsOf,
+} from "./check-rollout.js";
 
 // What kubeadm gives them, where it is left to.
 const RENEWED_DAYS = 365;
@@ -43,6 +50,7 @@ export class Rollout {
   private readonly byHook: boolean;
   private readonly controlPlanes: SeenHost[];
   private readonly nodes: SeenHost[];
+  private readonly leaving: SeenHost[];
 
   constructor(
     private readonly intent: Intent,
@@ -58,6 +66,7 @@ export class Rollout {
     this.members = members
       .filter(({ node }) => isUpgradable(node))
       .sort((a, b) => Number(b.node?.inTurn) - Number(a.node?.inTurn));
+    this.leaving = sorted.leaving;
     this.byHook = recipe.upgradesItself && this.state.imageDigest !== recipe.imageDigest;
     const isBehind = (host: SeenHost): boolean =>
       isMaster(host.spec) && compareVersions(controlPlaneVersionOf(host), recipe.kubernetesVersion) !== 0;
@@ -66,6 +75,8 @@ export class Rollout {
     );
     this.nodes = this.members.filter(({ node }) => node && needsKubeletTurn(recipe, node));
     checkRollout(intent, recipe, this.live, this.members, findings);
+    // Hooks mark no turns, so any node may be one that they have left half-done.
+    checkHealth(this.live, this.members, this.byHook && this.state.upgrade !== undefined, findings);
     for (const { address: host } of sorted.joining.filter(
       (each) => each.node?.controlPlane && !sorted.dead.includes(each),
     )) {
@@ -80,14 +91,22 @@ export class Rollout {
     this.surge = new Surge(intent, observed, { clusterId, reserves: this.nodes.length > 0 && !this.byHook }, findings);
   }
 
+  /** The Node's record tells that the registry and the proxy have followed the files. */
   get toStage(): SeenHost[] {
-    return this.members.filter(
-      (host) => factsOf(host)?.imageDigest !== this.recipe.imageDigest || factsOf(host)?.brokenParts.includes("rootfs"),
-    );
+    const { imageDigest } = this.recipe;
+    return this.members.filter((host) => {
+      const facts = factsOf(host);
+      return (
+        facts?.imageDigest !== imageDigest ||
+        host.node?.record?.image !== imageDigest ||
+        facts.brokenParts.some(isMendedByStaging)
+      );
+    });
   }
 
   inputs(topology: Topology): Record<string, string> {
     const { recipe, state, members } = this;
+    const addresses = new Set(addressesOf(members));
     const target = recipe.kubernetesVersion;
     const masters = members.filter(({ spec }) => isMaster(spec));
     const hasLed = masters.some(({ node }) => node && !needsControlPlaneTurn(recipe, node));
@@ -96,11 +115,15 @@ export class Rollout {
     const expiresSoon = masters
       .flatMap(certificatesOf)
       .some(({ name, daysLeft }) => name === "apiserver" && daysLeft < RENEWED_DAYS);
-    const file = besideRootfs(recipe, `backups/${this.oldestVersion}-${state.imageDigest.slice(-8)}.tar.gz`);
+    const file = besideRootfs(
+      recipe,
+      `backups/${this.oldestVersion}-${state.imageDigest.slice(-8)}${state.upgrade ? "-later" : ""}.tar.gz`,
+    );
     return {
       [INPUTS.upgradeLead]: (needsLead && this.controlPlanes[0]?.address) || "",
-      [INPUTS.upgradeBackup]: this.isResumed ? (state.upgrade?.backup ?? "") : `${topology.gateways[0]}:${file}`,
-      [INPUTS.reservation]: `upgrade ${state.imageDigest.slice(-12)} ${recipe.imageDigest.slice(-12)}`,
+      [INPUTS.upgradeBackup]: this.backsUp ? `${this.leadIn(topology).address}:${file}` : (state.upgrade?.backup ?? ""),
+      [INPUTS.reservation]: `upgrade ${digestOf([state.imageDigest, recipe.imageDigest, recipe.kubeadmDocuments]).slice(0, 8)}`,
+      [INPUTS.bystanders]: addressesOf(this.live.nodes.filter(({ address }) => !addresses.has(address))).join(),
       [INPUTS.movesTags]: "true",
       [INPUTS.renewsCertificates]: expiresSoon ? "true" : "",
     };
@@ -110,23 +133,32 @@ export class Rollout {
     const { intent, recipe, state, byHook, toStage } = this;
     const policy = policyFor(intent);
     const { early, late, release } = this.surge.plan(recipe, topology);
-    const [nodes, controlPlanes] = [this.nodes.map(planned), this.controlPlanes.map(planned)];
+    const controlPlanes = this.controlPlanes.map(planned);
     const size = batchSize(policy, this.members.filter(({ spec }) => !isMaster(spec)).length);
-    const batches = [
-      ...inBatches(nodes.filter(isMaster), 1),
-      ...inBatches(
-        nodes.filter((host) => !isMaster(host)),
-        size,
-      ),
-    ];
-    const checks = !byHook && !state.upgrade && !intent.waivedChecks.includes("manifest-edits");
+    const batchesOf = (areUnfinished: boolean): Host[][] => {
+      const nodes = this.nodes.filter(({ node }) => Boolean(node?.inKubeletTurn) === areUnfinished).map(planned);
+      return [
+        ...inBatches(nodes.filter(isMaster), 1),
+        ...inBatches(
+          nodes.filter((host) => !isMaster(host)),
+          size,
+        ),
+      ];
+    };
+    const [unfinished, batches] = [batchesOf(true), batchesOf(false)];
+    // Once kubeadm's settings have changed, every manifest differs from them.
+    const checks =
+      !byHook &&
+      (!state.upgrade || (this.backsUp && this.isThirdImage)) &&
+      !intent.waivedChecks.includes("manifest-edits");
     const hasNewImages = controlPlanes.length > 0 && state.imageDigest !== recipe.imageDigest;
     const upgrade: Upgrade = {
       isRollback: intent.workflow === "rollback",
-      lead: planned(required(this.observed.hosts.get(topology.gateways[0] ?? ""), "a master")),
+      lead: planned(this.leadIn(topology)),
       members: this.members.map(planned),
       toCheck: checks ? controlPlanes : [],
-      backsUp: !this.isResumed,
+      backsUp: this.backsUp,
+      unfinished,
       toStage: toStage.map(planned),
       toPull: hasNewImages && !byHook ? this.members.map(planned) : [],
       controlPlanes,
@@ -150,7 +182,7 @@ export class Rollout {
         change("upgrade-control-plane", host, this.moveFrom(controlPlaneVersionOf(host))),
       ),
       ...late.changes,
-      ...batches
+      ...[...unfinished, ...batches]
         .flat()
         .map((host) =>
           change(
@@ -202,13 +234,23 @@ export class Rollout {
     );
   }
 
-  /** The backup from before it began is the one to keep. */
-  private get isResumed(): boolean {
-    const { upgrade, imageDigest } = this.state;
-    return (
-      upgrade !== undefined &&
-      ([upgrade.imageDigest, imageDigest].includes(this.recipe.imageDigest) ||
-        this.members.some(({ node }) => node?.inTurn))
-    );
+  /** It keeps the backup, so it had better stay. */
+  private leadIn({ gateways }: Topology): SeenHost {
+    const masters = gateways.flatMap((address) => this.members.filter((host) => host.address === address));
+    return required(masters.find((host) => !this.leaving.includes(host)) ?? masters[0], "a master");
+  }
+
+  /** Neither the one that an unfinished upgrade comes from, nor the one that it goes to. */
+  private get isThirdImage(): boolean {
+    return ![this.state.imageDigest, this.state.upgrade?.imageDigest].includes(this.recipe.imageDigest);
+  }
+
+  /** Once a master has moved, only the backup from before that is a way back. */
+  private get backsUp(): boolean {
+    const { upgrade } = this.state;
+    if (!upgrade) return true;
+    const hasMoved = (host: SeenHost): boolean =>
+      isMaster(host.spec) && compareVersions(controlPlaneVersionOf(host), upgrade.kubernetesVersion) === 0;
+    return !this.members.some(({ node }) => node?.inTurn) && (this.isThirdImage || !this.members.some(hasMoved));
   }
 }

@@ -32,6 +32,7 @@ const FIT = {
   cpus: 2,
   listeningPorts: [],
   activeSettings: [],
+  routes: ["default"],
   cgroupVersion: 2,
   cgroupControllers: ["cpu", "cpuset", "memory", "pids"],
 };
@@ -256,7 +257,7 @@ export class ModelCluster {
     if (phase === "begin-upgrade")
       this.state.upgrade = { image, imageDigest, kubernetesVersion, backup: inputs["upgrade-backup"] };
     if (phase === "update-settings") Object.assign(this.state, { kubeadmDocuments });
-    if (phase === "begin-turn") node.inTurn = true;
+    if (/^begin-.*turn$/.test(phase)) Object.assign(node, { inTurn: true, inKubeletTurn: phase === "begin-turn" });
     if (phase === "init" || (inputs?.["upgrade-lead"] === planned?.address && phase === "upgrade-control-plane"))
       this.version = kubernetesVersion;
     if (/^upgrade-(control-plane|node)$/.test(phase) && machine.imageDigest !== imageDigest)
@@ -265,7 +266,8 @@ export class ModelCluster {
     if (phase === "upgrade-node") node.kubeletVersion = kubernetesVersion;
     if (phase === "control-plane-gate") machine.passed = { controlPlane: controlPlaneDigest(recipe, planned) };
     if (phase === "node-gate") machine.passed = { kubelet: kubeletDigest(recipe, planned) };
-    if (phase === "end-turn") Object.assign(node, { inTurn: false, record: { ...node.record, ...machine.passed } });
+    if (phase === "end-turn")
+      Object.assign(node, { inTurn: false, inKubeletTurn: false, record: { ...node.record, ...machine.passed } });
     if (phase === "end-upgrade") Object.assign(this.state, { image, imageDigest, upgrade: undefined });
   }
 
@@ -299,6 +301,7 @@ export class ModelCluster {
           kubelet: kubeletDigest(this.recipe, planned),
           controlPlane: controlPlaneDigest(this.recipe, planned),
           ...node.record,
+          image: machine.imageDigest,
           roles,
           labels,
           taints,

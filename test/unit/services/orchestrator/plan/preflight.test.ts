@@ -46,6 +46,15 @@ test("what the image or the kubeadm documents see to is not held against a host"
   expect(verdictOf(() => model.plan(PAIR))).toBeUndefined();
 });
 
+test.each([
+  [["192.0.2.0/24"], ["INPUT", "NO_SERVICE_ROUTE"]],
+  [["fe80::/64", "10.0.0.0/8"], undefined],
+])("a host with just the routes %j gives %j", (routes, verdict) => {
+  const model = withFacts(4, { routes });
+  model.recipe.kubeadmDocuments.ClusterConfiguration = '{"networking":{"serviceSubnet":"10.96.0.0/22"}}';
+  expect(verdictOf(() => model.plan(PAIR))).toEqual(verdict);
+});
+
 test("folders on one disk add up", () => {
   const model = new ModelCluster();
   model.recipe.layers.amd64.layers = [{ sizeBytes: 2 ** 27, unpackedBytes: 2 ** 28 }];

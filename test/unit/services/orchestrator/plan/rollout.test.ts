@@ -89,9 +89,51 @@ test("a node that failed its gate is excused from the health check, and goes fir
   const model = moving(NEXT);
   model.apply(USUAL);
   model.nodes.get(at(4)).kubeletVersion = "v1.34.3";
-  Object.assign(model.nodes.get(at(5)), { inTurn: true });
+  Object.assign(model.nodes.get(at(5)), { inTurn: true, inKubeletTurn: true });
   model.machine(at(5)).broken = ["kubelet"];
   expect(only(model.plan(USUAL).plan, /^(drain|kubelet)/)).toEqual(["drain 5", "drain 4"]);
+});
+
+function cutOff(model, phase, hosts = USUAL) {
+  const draft = model.plan(hosts);
+  model.run(
+    draft,
+    draft.plan.stages
+      .flatMap((stage) => (stage.hosts.length ? stage.hosts : [""]).map(() => stage.phase))
+      .indexOf(phase),
+  );
+}
+
+test("a master that a bad kubelet setting broke gets its kubelet back before anything waits for it", () => {
+  const model = moving(documents("KubeletConfiguration", { maxPods: -1 }));
+  cutOff(model, "node-gate");
+  model.machine(at(1)).broken = ["kubelet"];
+  Object.assign(model.recipe, documents("ClusterConfiguration", { scheduler: { extraArgs: { v: "2" } } }));
+  expect(only(model.plan(USUAL).plan, /^upgrade-(control|node)/).slice(0, 2)).toEqual([
+    "upgrade-node 1",
+    "upgrade-control-plane 1",
+  ]);
+});
+
+test.each([
+  ["registry-files", ["backup 1", "registry-files 1 2 3"]],
+  ["control-plane-gate", []],
+  ["drain", []],
+])("cut off before %s, the next run repeats %j", (phase, steps) => {
+  const model = moving(NEXT);
+  cutOff(model, phase);
+  expect(only(model.plan(USUAL).plan, /^(backup|registry-files)/)).toEqual(steps);
+});
+
+test("the backup is left on a master that stays, and a leaving worker holds no turn up", () => {
+  const { plan } = moving(NEXT).plan([...masters(2, 3), ...workers(4)]);
+  expect([only(plan, /^backup/), plan.inputs.bystanders]).toEqual([["backup 2"], at(5)]);
+});
+
+test("apply does not take a half-adopted host for one that has half joined", () => {
+  const model = installed();
+  Object.assign(model.machine(at(6)), { owner: model.machine(at(1)).owner, foreign: true, facts: { adopting: true } });
+  expect(verdictOf(() => model.plan([...USUAL, ...workers(6)]))).toEqual(["REFUSED", "FOREIGN_CLUSTER"]);
 });
 
 test("a spare joins after the control plane and before the first drain, and stays on record", () => {
