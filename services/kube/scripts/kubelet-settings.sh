@@ -7,10 +7,17 @@ copy_file() {
   cp -- "$1" "$2.new" && sync -- "$2.new" && mv -f -- "$2.new" "$2"
 }
 
-# with_new_kubeadm ARGUMENT...: whatever becomes of it, the running kubelet keeps its file.
+put_back() {
+  copy_file "$state/kubelet-flags.edited" "$kubelet_flags" && copy_file "$edited" "$kubelet_config" && rm "$edited"
+}
+
+# with_new_kubeadm ARGUMENT...: whatever becomes of it, the running kubelet keeps its files, which only work as a pair.
 with_new_kubeadm() (
-  [ -e "$edited" ] || copy_file "$kubelet_config" "$edited"
-  trap 'copy_file "$edited" "$kubelet_config" && rm "$edited"' EXIT
+  if [ -e "$edited" ]; then put_back; fi
+  copy_file "$kubelet_flags" "$state/kubelet-flags.edited"
+  copy_file "$kubelet_config" "$edited"
+  trap put_back EXIT
   PATH=$rootfs/bin:$PATH DOCKER_CONFIG=/.docker kubeadm "$@"
+  copy_file "$kubelet_flags" "$state/kubelet-flags.fresh"
   copy_file "$kubelet_config" "$fresh"
 )

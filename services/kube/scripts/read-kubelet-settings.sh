@@ -1,4 +1,4 @@
-for file in "$written" "$kubelet_config" "$fresh" "$state/kubelet-arguments" "$kubelet_flags"; do
+for file in "$written" "$kubelet_config" "$fresh" "$state/kubelet-arguments" "$state/kubelet-flags.fresh"; do
   [ ! -e "$file" ] || cat "$file"
   printf '\0'
 done
