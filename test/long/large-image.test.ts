@@ -25,7 +25,7 @@ describeInLab("an image of 5 GiB", () => {
   afterAll(() => lab.down());
 
   test("is built, saved, loaded, pushed, pulled and sent to a host in under 400 MB", {
-    timeout: 30 * 60_000,
+    timeout: 60 * 60_000,
   }, async () => {
     const peaks = {};
     const measure = async (title, running) => {

@@ -70,7 +70,7 @@ export class BareApiServer {
     const isUp = async () => {
       this.ca = readFileSync(join(this.folder, "apiserver.crt"));
       await this.call("GET", "/api/v1/namespaces/default");
-      expect((await this.send("GET", "/readyz")).status).toBe(200);
+      expect((await this.send("GET", "/readyz", undefined, { authorization: `Bearer ${TOKEN}` })).status).toBe(200);
     };
     await vi.waitFor(isUp, { timeout: 180_000, interval: 250 });
     await this.startFront();

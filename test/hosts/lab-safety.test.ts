@@ -14,6 +14,7 @@ import {
   labUp,
   whyLabCannotRun,
 } from "../../deploy/lab/index.js";
+import { readImage } from "../../lib/oci/read-image.js";
 
 const reason: string | undefined = whyLabCannotRun();
 if (reason) console.warn(`Skipping the lab's safety tests: ${reason}.`);
@@ -177,11 +178,16 @@ describe.skipIf(reason)("the lab", () => {
     expect(read(notes)).toBe("mine");
   });
 
+  test.each(["1.34.3", "1.33.4"])("makes an image of Kubernetes %s", async (kubernetesVersion) => {
+    const { source } = await labImage({ kubernetesVersion }, quietly);
+    expect(JSON.stringify(await readImage(source))).toContain(`"v${kubernetesVersion}"`);
+  });
+
   test("refuses a host, a count or a version that cannot be", async () => {
     const badInput = { kind: "FAILURE_KIND_INPUT" };
     await expect(labStop(home, "../switch")).rejects.toMatchObject(badInput);
     await expect(labUp(home, 0, quietly)).rejects.toMatchObject(badInput);
-    await expect(labImage("latest", quietly)).rejects.toMatchObject(badInput);
+    await expect(labImage({ kubernetesVersion: "latest" }, quietly)).rejects.toMatchObject(badInput);
   });
 
   test("lab down after a crash ends every process, and deletes nothing across a mount", async () => {
