@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { Readable } from "node:stream";
 import { expect } from "vitest";
+import { parse, stringify } from "yaml";
 import { packagePath } from "../../lib/paths/package-path.js";
 import { tarOf } from "../../lib/tar/write-tar.js";
 import { labSources } from "./lab-sources.js";
@@ -51,7 +52,9 @@ const FILES = {
        evictionHard: { nodefs.available: 0% }, imageGCHighThresholdPercent: 100 }`,
     `{ apiVersion: kubeproxy.config.k8s.io/v1alpha1, kind: KubeProxyConfiguration,
        conntrack: { maxPerCore: 0, tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s } }`,
-  ].join("\n---\n"),
+  ]
+    .map((text) => stringify(parse(text)))
+    .join("---\n"),
   "root/pod-network.yaml": readFileSync(packagePath("deploy/lab/image/pod-network/pod-network.yaml"), "utf8").replace(
     "sea.hub:5000",
     "registry.k8s.io",
