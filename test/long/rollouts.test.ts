@@ -202,6 +202,8 @@ describeInLab("drains, a spare host and the ways back, on one master and two wor
     await lab.useMaster(1);
     await eventually(async () => expect(Object.values(await lab.versions())).toEqual(Array(3).fill("v1.33.4")));
     await lab.expectPodNetwork(2);
-    expect(await lab.json("status")).toMatchObject({ image: older, problems: [] });
+    // The Clusterfile's later settings are not in the backup.
+    const { image, problems } = await lab.json("status");
+    expect([image, new Set(problems.map(({ code }) => code))]).toEqual([older, new Set(["DRIFT"])]);
   });
 });
