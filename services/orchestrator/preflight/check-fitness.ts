@@ -160,8 +160,8 @@ export function checkFitness(intent: Intent, observed: Observed, joining: SeenHo
     report(host, [...clockFaults(facts, gateway), ...sizeFaults(facts, master), ...cgroupFaults(facts, recipe)]);
     if (recipe) report(host, routeFaults(facts, recipe));
     if (recipe && facts.hasSwap) checkSwap(host, recipe, findings);
-    // On a host where an earlier run got under way, the ports and the room are taken by that.
-    if (!recipe || facts.owner) continue;
+    // An earlier run or another cluster, which is reported as such, has taken the ports and the room.
+    if (!recipe || facts.owner || facts.kubernetesFiles.length > 0) continue;
     report(host, portFaults(facts, recipe, master));
     if (host.probe) report(host, diskFaults(host.probe, roomNeeded(recipe, facts.architecture, master)));
   }
