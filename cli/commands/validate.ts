@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { isSpare } from "../../lib/cluster/node-settings.js";
 import { maxExpandedWeight } from "../../lib/clusterfile/limits.js";
 import { badInput } from "../../lib/errors/slipway-error.js";
 import { hostPort } from "../../lib/network/host-port.js";
@@ -46,7 +47,8 @@ async function validate(output: Output, file: string): Promise<void> {
     },
   }));
   const masters = hosts.filter(({ roles }) => roles.includes("master")).length;
-  const size = `${counted(masters, "master")} and ${counted(hosts.length - masters, "worker")}`;
+  const spares = hosts.filter(isSpare).length;
+  const size = `${counted(masters, "master")} and ${counted(hosts.length - masters - spares, "worker")}${spares > 0 ? `, and ${counted(spares, "spare")}` : ""}`;
   output.result({ name: spec.name, image: spec.image, hosts, warnings: warnings.map(problemJson) }, [
     `${file} is valid: the cluster ${spec.name}, from ${spec.image}, with ${size}.`,
   ]);

@@ -18,12 +18,16 @@ export function namesIn({ subjectAltName = "" }: X509Certificate): string[] {
   );
 }
 
-/** Those that every API server must answer to, beside the ones that kubeadm adds by itself. */
-export function apiServerNames({ env, kubeadmDocuments }: Recipe): string[] {
+/** Those that the Clusterfile and the image ask for. */
+export function requestedNames({ env, kubeadmDocuments }: Recipe): string[] {
   const { apiServer } = JSON.parse(kubeadmDocuments.ClusterConfiguration ?? "{}");
   const given: unknown[] = [...(env.CertSANs ?? "").split(","), ...(apiServer?.certSANs ?? [])];
-  return distinctNames(["127.0.0.1", API_NAME, ...given.map((name) => String(name ?? "").trim())]);
+  return distinctNames(given.map((name) => String(name ?? "").trim()));
 }
+
+/** Those that every API server must answer to, beside the ones that kubeadm adds by itself. */
+export const apiServerNames = (recipe: Recipe): string[] =>
+  distinctNames(["127.0.0.1", API_NAME, ...requestedNames(recipe)]);
 
 export function replicaNames(registry: RegistrySpec, address: string): string[] {
   return distinctNames([registry.domain, address, ...registry.certificateNames, ...registry.certificateAddresses]);

@@ -16,18 +16,21 @@ const unusable = (what: string, next: string): SlipwayError =>
 function readDocument(text: string): Document {
   try {
     const document: unknown = parse(text);
-    if (isDocument(document)) return document;
+    if (isDocument(document) && Array.isArray(document.clusters)) return document;
   } catch {
     // The parser's own message could quote a key.
   }
-  throw unusable("cannot be read as YAML", "check it with `kubectl config view`");
+  throw unusable(
+    "is not one: it is not YAML, or lists no clusters",
+    "check the path, or see `kubectl --kubeconfig FILE config view`",
+  );
 }
 
 function entryOf(config: Document, kind: string, name: unknown): Document {
   const entries = config[`${kind}s`];
   const entry = Array.isArray(entries) && entries.find((each) => isDocument(each) && each.name === name);
   if (entry) return part(entry, kind);
-  throw unusable(`has no current ${kind}`, "choose one with `kubectl config use-context`");
+  throw unusable(`has no current ${kind}`, "choose one with `kubectl --kubeconfig FILE config use-context`");
 }
 
 /**
@@ -44,7 +47,10 @@ export function selfContained(text: string, readFile?: (path: string) => string)
       throw unusable(`has \`${unsupported}\`, which is not supported`, "use one with a token or a client certificate");
     for (const key of FILES.filter((each) => fields[each])) {
       if (!readFile)
-        throw unusable(`names a file in \`${key}\``, "inline it with `kubectl config view --flatten --minify`");
+        throw unusable(
+          `names a file in \`${key}\``,
+          "inline it with `kubectl --kubeconfig FILE config view --flatten --minify`",
+        );
       const content = readFile(String(fields[key]));
       if (key === "tokenFile") fields.token = content.trim();
       else fields[`${key}-data`] ||= Buffer.from(content).toString("base64");

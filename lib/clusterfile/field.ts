@@ -6,6 +6,8 @@ import { booleanOf, isNull, type YamlNode, type YamlScalar } from "./yaml/tree.j
 interface SectionOptions {
   /** It holds a password, of which a stray key may be a piece. */
   secret?: boolean;
+  /** A mistyped key would switch a protection off, so it is an error. */
+  strict?: boolean;
 }
 
 /** One place in a document. Reading it as the wrong shape reports the fault and gives an empty value. */
@@ -137,7 +139,7 @@ export class Field {
     return [];
   }
 
-  #reportUnknown(key: YamlScalar, value: YamlNode, names: readonly string[], { secret }: SectionOptions): void {
+  #reportUnknown(key: YamlScalar, value: YamlNode, names: readonly string[], { secret, strict }: SectionOptions): void {
     const place = new Field(this.report, this.path, undefined, key.line);
     if (lookAlikes.test(key.text)) {
       place.error(
@@ -153,7 +155,7 @@ export class Field {
       );
     } else {
       const nameable = /^[\w.-]+$/.test(key.text) && (!secret || !isNull(value));
-      place.warn(
+      place[strict ? "error" : "warn"](
         "UNKNOWN_FIELD",
         `has an unknown field${nameable ? ` ${show(key.text)}` : ""}, which has no effect`,
         suggest(key.text, names),

@@ -1,4 +1,5 @@
 import type { RolloutPolicy } from "../contracts/types.js";
+import type { PolicyFault } from "../rollout/policy.js";
 import { LONGEST_WAIT_SECONDS, policyFaults, policyOf, WAIT_ADVICE } from "../rollout/policy.js";
 import { parseDuration } from "../time/duration.js";
 import type { Field } from "./field.js";
@@ -16,7 +17,9 @@ const readWords = (field: Field): string[] => field.list().map((item) => item.te
 
 export function readRolloutPolicy(fields: Record<"upgrade" | "drain" | "surge", Field>): RolloutPolicy {
   const { maxUnavailable } = fields.upgrade.section(["maxUnavailable"]);
-  const drain = fields.drain.section(["timeout", "force", "budgetTimeout", "expectedTime", "ignoredNamespaces"]);
+  const drain = fields.drain.section(["timeout", "force", "budgetTimeout", "expectedTime", "ignoredNamespaces"], {
+    strict: true,
+  });
   const surge = fields.surge.section(["provider", "timeout", "onTimeout", "extraMachinePools", "cluster"]);
   const policy = policyOf({
     maxUnavailable: maxUnavailable.text(),
@@ -37,6 +40,9 @@ export function readRolloutPolicy(fields: Record<"upgrade" | "drain" | "surge", 
     },
   });
   const places = { maxUnavailable, ...surge, ...drain };
-  for (const { field, what, next } of policyFaults(policy)) places[field].error("INVALID_POLICY", what, next);
+  const isReported = ({ field }: PolicyFault): boolean =>
+    field === "force" && drain.timeout.given && !policy.drain.timeoutSeconds;
+  for (const { field, what, next } of policyFaults(policy).filter((fault) => !isReported(fault)))
+    places[field].error("INVALID_POLICY", what, next);
   return policy;
 }

@@ -3,7 +3,8 @@ import { isClusterName } from "../../../lib/clusterfile/names.js";
 import { show } from "../../../lib/clusterfile/report.js";
 import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
 import type { Hook, RolloutPolicy, SurgeRequest, UpgradeRequest } from "../../../lib/contracts/types.js";
-import { badInput, problem } from "../../../lib/errors/slipway-error.js";
+import { badInput } from "../../../lib/errors/slipway-error.js";
+import type { PolicyFault } from "../../../lib/rollout/policy.js";
 import { policyFaults, policyOf } from "../../../lib/rollout/policy.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Intent, Workflow } from "./intent.js";
@@ -12,13 +13,28 @@ import { onImage, wholeCluster } from "./whole-cluster.js";
 /** Only the members that there are take part. */
 const asItStands = (intent: Intent): Intent => ({ ...intent, listed: [], exact: false });
 
-/** Adds the request's settings to the Clusterfile's. */
+const FLAGS: Record<PolicyFault["field"], string> = {
+  maxUnavailable: "--max-unavailable",
+  timeout: "--drain-timeout",
+  force: "--drain-force",
+  budgetTimeout: "--drain-budget-timeout",
+  ignoredNamespaces: "--drain-ignore-namespace",
+  provider: "--provider",
+  onTimeout: "--on-surge-timeout",
+  cluster: "--machine-cluster",
+};
+
+/** Adds the request's settings to the Clusterfile's. Their faults need no look at any host. */
 export function overriding(intent: Intent, policy: Partial<RolloutPolicy> | undefined): Intent {
   const faults = intent.problems.length > 0 ? [] : policyFaults(policyOf(intent.spec.policy, policy));
-  const problems = faults.map(({ field, what, next }) =>
-    problem({ code: "INVALID_POLICY", message: `${field} ${what}`, next }),
+  if (faults.length === 0) return { ...intent, policy };
+  throw badInput(
+    ...faults.map(({ field, what, next }) => ({
+      code: "INVALID_POLICY",
+      message: `${field} (${FLAGS[field]}) ${what}`,
+      next,
+    })),
   );
-  return { ...intent, policy, problems: [...intent.problems, ...problems] };
 }
 
 /** As in sealer, the hooks of a rollback are those of the image that is being left. */

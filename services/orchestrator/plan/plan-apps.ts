@@ -1,3 +1,4 @@
+import { isSpare } from "../../../lib/cluster/node-settings.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type { LiveCluster, Recipe } from "../../../lib/contracts/types.js";
 import { meetsConstraint } from "../../../lib/images/version-constraint.js";
@@ -67,8 +68,8 @@ export function planApps(intent: Intent, observed: Observed): Draft {
       findings.refuse({ ...fields, next: "bring it back, or repair it with the cluster's own Clusterfile" });
     else findings.warn({ ...fields, next: "once it is back, applying the cluster's own Clusterfile fills it" });
   }
-  for (const { address: host, known, node } of observed.hosts.values()) {
-    if (known && !node)
+  for (const { address: host, known, node, spec } of observed.hosts.values()) {
+    if (known && !node && !isSpare(spec))
       findings.warn({ code: "NO_EFFECT", host, message: "it is no member, and an app image adds no host" });
   }
   findings.throwIfAny();

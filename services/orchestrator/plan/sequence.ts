@@ -1,4 +1,4 @@
-import { apiServerNames, namesMissingFrom } from "../../../lib/certificates/names.js";
+import { apiServerNames, namesMissingFrom, requestedNames } from "../../../lib/certificates/names.js";
 import { endpointsDigest } from "../../../lib/cluster/endpoints.js";
 import { isMaster, isSettled } from "../../../lib/cluster/node-settings.js";
 import { required } from "../../../lib/contracts/format-version.js";
@@ -14,6 +14,7 @@ import { repairNodes } from "../runbooks/repair.js";
 import { NO_CLUSTER, stagesFor } from "../runbooks/stage.js";
 import { updateEndpoints } from "../runbooks/update-endpoints.js";
 import { Replicas } from "./replicas.js";
+import { describeDrain } from "./rollout/describe-changes.js";
 import type { Rollout } from "./rollout/rollout.js";
 import type { Membership, Shapes } from "./shapes.js";
 import { change, inTurn, type Work } from "./work.js";
@@ -107,7 +108,9 @@ export class Sequence {
   private addNames(): Work {
     const { recipe } = this;
     const { withoutDead } = this.shapes;
-    const wanted = [...apiServerNames(recipe), ...(this.observed.live?.apiServerNames ?? [])];
+    // An adopted cluster keeps its own endpoint, and so needs no name for the proxy.
+    const own = this.observed.live?.state?.adopted ? requestedNames(recipe) : apiServerNames(recipe);
+    const wanted = [...own, ...(this.observed.live?.apiServerNames ?? [])];
     const lacking = (host: Host): string[] => {
       const certificate = certificateOf(this.seen(host), "apiserver");
       return certificate && this.mends ? namesMissingFrom(certificate.names, wanted) : [];
@@ -181,9 +184,10 @@ export class Sequence {
     const toUpdate = this.tell(final);
     if (leaving.length === 0) return { stages: updateEndpoints(this.recipe, final, toUpdate), changes: [] };
     const heirs = this.replicas.heirsOf(leaving, final, [...staying, ...joining]);
-    const changes = leaving.map((host) => change(`remove-${kindOf(host)}`, host, "drain and clean"));
+    const { drain } = policyFor(this.intent);
+    const changes = leaving.map((host) => change(`remove-${kindOf(host)}`, host, `${describeDrain(drain)} and clean`));
     return {
-      stages: removeHosts(this.recipe, final, { hosts: leaving, toUpdate, heirs, drain: policyFor(this.intent).drain }),
+      stages: removeHosts(this.recipe, final, { hosts: leaving, toUpdate, heirs, drain }),
       changes,
     };
   }

@@ -9,12 +9,7 @@ import { runsK0s } from "../../../../lib/runtimes/index.js";
 import { INPUTS } from "../../../../lib/steps/phases.js";
 import type { Intent } from "../../intent/intent.js";
 import { policyFor } from "../../intent/intent.js";
-import {
-  changesSettings,
-  isUpgradable,
-  needsControlPlaneTurn,
-  needsKubeletTurn,
-} from "../../observe/is-rollout-due.js";
+import { isUpgradable, needsControlPlaneTurn, needsKubeletTurn } from "../../observe/is-rollout-due.js";
 import type { Observed, SeenHost } from "../../observe/observed.js";
 import { certificatesOf, factsOf } from "../../observe/observed.js";
 import type { Upgrade } from "../../runbooks/upgrade-cluster.js";
@@ -31,6 +26,7 @@ import {
   isMendedByStaging,
   liveSettingsOf,
 } from "./check-rollout.js";
+import { describeDrain, describeSettings } from "./describe-changes.js";
 
 // What kubeadm gives them, where it is left to.
 const RENEWED_DAYS = 365;
@@ -188,7 +184,7 @@ export class Rollout {
           change(
             "upgrade-node",
             host,
-            `${upgrade.drain ? "drain; " : ""}${this.moveFrom(this.observed.hosts.get(host.address)?.node?.kubeletVersion ?? "")}`,
+            `${upgrade.drain ? `${describeDrain(upgrade.drain)}; ` : ""}${this.moveFrom(this.observed.hosts.get(host.address)?.node?.kubeletVersion ?? "")}`,
           ),
         ),
     ];
@@ -207,6 +203,7 @@ export class Rollout {
 
   private headline(): Change[] {
     const { intent, recipe, state } = this;
+    const settings = describeSettings(recipe, state);
     const how = this.byHook ? ", by the image's own hooks: Slipway drains no node, and upgrades none" : "";
     const action = intent.workflow === "rollback" ? "rollback" : "upgrade";
     const from = state.imageDigest === recipe.imageDigest ? state.upgrade?.image : state.image;
@@ -214,8 +211,9 @@ export class Rollout {
       state.imageDigest !== recipe.imageDigest || (state.upgrade && state.upgrade.imageDigest !== recipe.imageDigest);
     return [
       ...(moves ? [change(action, undefined, `from ${from} to ${recipe.image}${how}`)] : []),
-      ...(!moves && (state.upgrade || changesSettings(recipe, state))
-        ? [change("update-settings", undefined, "kubeadm's, the kubelet's or kube-proxy's")]
+      ...settings.map((detail) => change("update-settings", undefined, detail)),
+      ...(!moves && state.upgrade && settings.length === 0
+        ? [change("update-settings", undefined, "finish an earlier rollout")]
         : []),
     ];
   }

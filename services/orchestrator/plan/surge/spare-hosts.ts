@@ -10,6 +10,7 @@ import { checkFitness } from "../../preflight/check-fitness.js";
 import { checkNodeNames } from "../../preflight/check-names.js";
 import { joinSpares, releaseSpares } from "../../runbooks/surge.js";
 import { Findings } from "../findings.js";
+import { describeDrain } from "../rollout/describe-changes.js";
 import { asPlanHost } from "../sort-hosts.js";
 import type { Work } from "../work.js";
 import { change } from "../work.js";
@@ -82,7 +83,7 @@ export function spareProvider(
       const hosts = planned([...new Set([...held, ...(reserved ? joining : [])])]);
       return {
         stages: releaseSpares(recipe, topology, hosts, releaseOf(intent)),
-        changes: hosts.map((host) => change("surge-down", host, "drain and clean")),
+        changes: hosts.map((host) => change("surge-down", host, `${describeDrain(policyFor(intent).drain)} and clean`)),
       };
     },
   };

@@ -31,7 +31,11 @@ export class Surge {
     const sources = this.provider === SPARE_HOSTS ? intent.spares : observed.machines?.sources;
     if (this.provider && !sources?.length) {
       const what =
-        this.provider === SPARE_HOSTS ? "no host has the role spare" : `${this.provider} has no workers to copy`;
+        this.provider === SPARE_HOSTS
+          ? "no host has the role spare"
+          : observed.machines?.provider
+            ? `${this.provider} has no workers to copy`
+            : `the cluster does not serve the machine API of ${this.provider}`;
       findings.warn({ code: "SURGE_SKIPPED", message: `no extra capacity is reserved: ${what}` });
     }
     for (const { address: host, node, observation } of observed.hosts.values()) {

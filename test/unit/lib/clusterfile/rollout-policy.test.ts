@@ -41,6 +41,11 @@ test.each([
   expect(read(lines).problems).toMatchObject([{ code: "INVALID_POLICY", line: 6 }]);
 });
 
+test("a mistyped protection is an error, and a bad time is reported once", () => {
+  expect(read("drain: {ignoredNamespace: [db]}").problems).toMatchObject([{ code: "UNKNOWN_FIELD" }]);
+  expect(read("drain: {timeout: 45, force: [delete-pods]}").problems).toHaveLength(1);
+});
+
 const kubeconfig = (user) =>
   JSON.stringify({
     "current-context": "b",

@@ -28,7 +28,8 @@ test.each(["Cluster", "Application", "Config", "Plugin"])(
   (kind) => {
     for (const [fields, place] of mapsOf(schema.definitions[kind], (spec) => ({ kind, spec }))) {
       const text = JSON.stringify(place({ "no-such-field-at-all": 1 }));
-      const { next } = parseClusterfile("f", Buffer.from(text)).warnings.find(({ code }) => code === "UNKNOWN_FIELD");
+      const { warnings, problems } = parseClusterfile("f", Buffer.from(text));
+      const { next } = [...warnings, ...problems].find(({ code }) => code === "UNKNOWN_FIELD");
       expect(fields.toSorted(), text).toEqual(next.replace("use one of: ", "").split(", ").sort());
     }
   },

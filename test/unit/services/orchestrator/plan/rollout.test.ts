@@ -130,6 +130,24 @@ test("the backup is left on a master that stays, and a leaving worker holds no t
   expect([only(plan, /^backup/), plan.inputs.bystanders]).toEqual([["backup 2"], at(5)]);
 });
 
+test("an adopted cluster is given neither the proxy's names nor the image's apps", () => {
+  const model = installed();
+  model.machine(at(1)).apiNames = ["kubernetes"];
+  model.recipe.apps = [{ name: "flannel", key: "base/flannel", digest: "1" }];
+  expect(changesOf(model.plan(USUAL).plan)).toEqual(["renew-certificates 1", "launch-app"]);
+  model.state.adopted = true;
+  expect(model.plan(USUAL).plan.changes).toEqual([]);
+});
+
+test("the plan names the settings that change, and what a drain will force", () => {
+  const model = moving(documents("KubeletConfiguration", { maxPods: 9, logging: { verbosity: 2 } }));
+  const { changes } = model.plan(USUAL, { policy: { drain: { timeoutSeconds: 300, force: ["delete-pods"] } } }).plan;
+  expect(changes.slice(0, 2).map(({ detail }) => detail)).toEqual([
+    "KubeletConfiguration: maxPods, logging.verbosity",
+    "drain, with delete-pods after 5m; new files or settings",
+  ]);
+});
+
 test("apply does not take a half-adopted host for one that has half joined", () => {
   const model = installed();
   Object.assign(model.machine(at(6)), { owner: model.machine(at(1)).owner, foreign: true, facts: { adopting: true } });
