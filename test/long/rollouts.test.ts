@@ -118,17 +118,15 @@ describeInLab("drains, a spare host and the ways back, on one master and two wor
   });
 
   test("with full workers the upgrade stops and says why, and leaves the worker schedulable", async () => {
-    // More than half of a worker each.
-    const cpu = Number.parseInt((await lab.nodes()).host2.status.allocatable.cpu, 10) * 0.6;
-    await lab.create(...web({ resources: { requests: { cpu } }, lifecycle: undefined }));
+    // Two of them fill a worker, and the budget spares one of the four.
+    const cpu = Number.parseInt((await lab.nodes()).host2.status.allocatable.cpu, 10) * 0.4;
+    const [deployment, service] = web({ resources: { requests: { cpu } }, lifecycle: undefined });
+    await lab.create({ ...deployment, spec: { ...deployment.spec, replicas: 4 } }, service, budget("web", "web", 3));
     await lab.kubectl("rollout", "status", "deployment/web", "--timeout=3m");
-    // A third replica has no room, so the budget cannot spare either of the others.
-    await lab.kubectl("patch", "pdb", "web", "--type=merge", "-p", '{"spec": {"minAvailable": 2}}');
-    await lab.kubectl("scale", "deployment/web", "--replicas=3");
-    const [problem] = await fails("upgrade", newer, "--provider", "none", "--drain-timeout", "90s");
+    const [problem] = await fails("upgrade", newer, "--provider", "none", "--drain-timeout", "60s");
     expect(problem).toMatchObject({ code: "DRAIN_TIMED_OUT", host: lab.address(2) });
     expect(problem.output).toMatch(
-      /default.web-\S+ the budget default.web needs 2 .* cannot be scheduled: .*Insufficient cpu/,
+      /default.web-\S+ the budget default.web needs 3 .* cannot be scheduled: .*Insufficient cpu/,
     );
     expect(await lab.versions()).toEqual({ host1: "v1.34.3", host2: "v1.33.4", host3: "v1.33.4" });
   });
@@ -144,15 +142,14 @@ describeInLab("drains, a spare host and the ways back, on one master and two wor
     );
   });
 
-  test("with a spare it succeeds, and the spare stays while pods need it", async () => {
+  test("with a spare it succeeds, repeats no finished node, and leaves the spare clean", async () => {
     const master = await lab.processes(1);
-    const [problem] = await fails("upgrade", newer);
-    expect(problem).toMatchObject({ code: "SURGE_STILL_NEEDED", output: expect.stringMatching(/^default.web-/) });
-    expect(Object.values(await lab.versions())).toEqual(Array(4).fill("v1.34.3"));
+    await lab.json("apply", "-f", withSpare(newer), "--yes");
+    expect(await lab.versions()).toEqual({ host1: "v1.34.3", host2: "v1.34.3", host3: "v1.34.3" });
     expect(await lab.processes(1)).toBe(master);
-    expect(await lab.json("status")).toMatchObject({ image: newer, problems: [{ code: "SURGE_HELD" }] });
-    await lab.kubectl("patch", "pdb", "web", "--type=merge", "-p", '{"spec": {"minAvailable": 1}}');
-    await lab.kubectl("scale", "deployment/web", "--replicas=2");
+    await lab.expectAsBefore(4);
+    await lab.kubectl("rollout", "status", "deployment/web", "--timeout=2m");
+    expect(await lab.json("status")).toMatchObject({ image: newer, problems: [] });
   });
 
   test("a changed setting rolls out in the same way, after which the spare is clean", async () => {

@@ -56,7 +56,9 @@ export class NodeDrain {
     const isHopeless = (resident: Resident): boolean =>
       this.hasOverlap(resident) && forcedAfter(resident, settings) === undefined;
     if (isOverdue(this.residents, settings, seconds) || this.residents.every(isHopeless)) return "stuck";
-    const held = evicts && seconds < DNS_PATIENCE_SECONDS ? await this.neededDnsPods() : [];
+    // Waiting for DNS must not be what makes a drain fail, or gets DNS forced.
+    const dnsPatience = Math.min(DNS_PATIENCE_SECONDS, settings.timeoutSeconds / 2 || Number.POSITIVE_INFINITY);
+    const held = evicts && seconds < dnsPatience ? await this.neededDnsPods() : [];
     const press = async (resident: Resident): Promise<void> => {
       const { pod } = resident;
       for (const strategy of dueStrategies(resident, settings, seconds)) {
