@@ -53,7 +53,8 @@ function renderBackend({ name, listenPort, addresses, port, healthPath, tls, sti
     `  default_backend ${name}_servers`,
     "",
     `backend ${name}_servers`,
-    "  balance leastconn",
+    // A server that has just come back has the fewest connections, and may still be too slow to take them all.
+    "  balance roundrobin",
     ...(sticky ? [] : ["  option allbackups"]),
     `  option httpchk GET ${healthPath}`,
     // An API server without anonymous access can only say 401.
