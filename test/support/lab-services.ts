@@ -1,6 +1,5 @@
 import { join } from "node:path";
 import { expect } from "vitest";
-import { labImage } from "../../deploy/lab/index.js";
 import { locateNatsServer } from "../../lib/nats-server/locate-nats-server.js";
 import { eventually, SLIPWAY } from "./real-lab.js";
 
@@ -26,8 +25,7 @@ export class LabServices {
       await Promise.all(range(count).map((copy) => this.start(kind, copy)));
       if (kind === "nats-server" && count > 1) await this.natsHasLeader();
     }
-    const { archive } = await labImage("1.34.3", () => undefined);
-    await this.lab.json(...this.flags, "image", "load", archive);
+    await this.lab.json(...this.flags, "lab", "image");
     return this;
   }
 

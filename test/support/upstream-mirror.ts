@@ -15,6 +15,8 @@ export class UpstreamMirror {
   requests: string[] = [];
   /** Paths whose next download breaks off halfway. */
   breaking = new Set();
+  /** Awaited before such a break. A client may discard what arrives together with it. */
+  beforeBreak = async () => undefined;
 
   constructor(readonly folder) {}
 
@@ -112,7 +114,9 @@ export class UpstreamMirror {
       const [size, start] = [statSync(file).size, Number(/\d+/.exec(request.headers.range ?? "0")[0])];
       response.writeHead(start ? 206 : 200, { "content-length": size - start });
       if (!this.breaking.delete(path)) return createReadStream(file, { start }).pipe(response);
-      response.write(readFileSync(file).subarray(start, size / 2), () => request.socket.end());
+      response.write(readFileSync(file).subarray(start, size / 2), () =>
+        this.beforeBreak().finally(() => request.socket.end()),
+      );
     });
     await once(server.listen(0, "127.0.0.1"), "listening");
     this.url = `http://127.0.0.1:${server.address().port}`;

@@ -1,10 +1,11 @@
 import { execFileSync } from "node:child_process";
-import { readFileSync, rmSync } from "node:fs";
+import { readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
+import { sha256 } from "../../../lib/digest/digest-of.js";
 import { writeFiles } from "../../support/write-files.js";
-import { temporaryFolder } from "../cli/slipway-process.js";
+import { eventually, temporaryFolder } from "../cli/slipway-process.js";
 import { imageBench, startMirror } from "./image-bench.js";
 import { savedImage } from "./saved-image.js";
 import { addSmallImage } from "./small-image.js";
@@ -101,6 +102,8 @@ test("an altered download is refused, and a broken one resumes, through the prox
 
   mirror.write(KUBELET, genuine);
   mirror.breaking.add(KUBELET);
+  const partial = join(bench.env.SLIPWAY_CACHE, "unfinished", `download-${sha256(KUBELET).slice(0, 32)}`);
+  mirror.beforeBreak = () => eventually(() => expect(statSync(partial).size).toBe(8));
   mirror.requests.length = 0;
   // The same loopback socket, under a spelling that is not exempt from proxies. A proxy is sent whole addresses.
   const site = mirror.url.replace("127.0.0.1", "[::ffff:7f00:1]");
