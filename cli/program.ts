@@ -14,6 +14,7 @@ import { addLabCommands } from "./commands/lab.js";
 import { addOperationCommands } from "./commands/operation.js";
 import { addScaleCommands } from "./commands/scale.js";
 import { addServeCommand } from "./commands/serve.js";
+import { addStorageCommands } from "./commands/storage.js";
 import { addSurgeCommands } from "./commands/surge.js";
 import { addUpgradeCommands } from "./commands/upgrade.js";
 import { addValidateCommand } from "./commands/validate.js";
@@ -26,6 +27,7 @@ const COMMAND_GROUPS: ((program: Command, output: Output) => void)[] = [
   addUpgradeCommands,
   addSurgeCommands,
   addAdoptCommand,
+  addStorageCommands,
   addClusterCommands,
   addBackupCommands,
   addCertCommands,

@@ -13,6 +13,7 @@ export interface ChangeFlags extends GlobalFlags {
   planDigest?: string;
   deadline?: string[];
   allowRemoval?: boolean;
+  abandonVolumes?: boolean;
   waive?: string[];
   onFailure?: "rollback" | "keep";
 }
@@ -98,8 +99,15 @@ export function addChangeOptions(command: Command): Command {
   return addDeadlineOption(addYesOption(command).option("--plan-digest <digest>", description, notEmpty));
 }
 
-export function addAllowRemovalOption(command: Command): Command {
-  return command.option("--allow-removal", "also remove hosts that scale-up added and that the file does not list");
+export function addAbandonOption(command: Command): Command {
+  return command.option("--abandon-volumes", "remove hosts even if pods keep data in local volumes there");
+}
+
+export function addRemovalOptions(command: Command): Command {
+  return addAbandonOption(command).option(
+    "--allow-removal",
+    "also remove hosts that scale-up added and that the file does not list",
+  );
 }
 
 export function addOnFailureOption(command: Command): Command {

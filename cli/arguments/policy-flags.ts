@@ -18,7 +18,7 @@ export interface PolicyFlags {
   machineCluster?: string;
 }
 
-const wait =
+export const waitOfAtLeast =
   (shortest: number) =>
   (text: string): number => {
     const seconds = parseDuration(text) ?? -1;
@@ -28,14 +28,14 @@ const wait =
 
 export function addDrainOptions(command: Command): Command {
   return command
-    .option("--drain-timeout <time>", "when a drain gives up or, with --drain-force, starts to force", wait(1))
+    .option("--drain-timeout <time>", "when a drain gives up or, with --drain-force, starts to force", waitOfAtLeast(1))
     .option("--drain-force <strategies>", `some of ${STRATEGIES.join(", ")}`, repeated)
     .option(
       "--drain-budget-timeout <time>",
       "force pods under a disruption budget too, after this and the expected time",
-      wait(0),
+      waitOfAtLeast(0),
     )
-    .option("--drain-expected-time <time>", "how long forced pods may take to go; by default 8m", wait(1))
+    .option("--drain-expected-time <time>", "how long forced pods may take to go; by default 8m", waitOfAtLeast(1))
     .option("--drain-ignore-namespace <pattern>", "never force pods there; may be repeated", repeated);
 }
 
@@ -47,7 +47,11 @@ export function addProviderOptions(command: Command): Command {
 }
 
 export function addSurgeTimeoutOption(command: Command): Command {
-  return command.option("--surge-timeout <time>", "how long to wait for extra capacity; by default 30m", wait(1));
+  return command.option(
+    "--surge-timeout <time>",
+    "how long to wait for extra capacity; by default 30m",
+    waitOfAtLeast(1),
+  );
 }
 
 export function drainFrom(flags: PolicyFlags): DrainSettings {

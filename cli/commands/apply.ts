@@ -3,12 +3,12 @@ import type { Clusterfile, PlanRequest } from "../../lib/contracts/types.js";
 import { imageNamedIn, loadClusterfile } from "../arguments/local-files.js";
 import { addLoginOptions, type LoginFlags } from "../arguments/login-flags.js";
 import {
-  addAllowRemovalOption,
   addChangeOptions,
   addFileOption,
   addHostOptions,
   addInsecureOption,
   addOnFailureOption,
+  addRemovalOptions,
   addWaiveOption,
   type ChangeFlags,
   type HostFlags,
@@ -29,8 +29,15 @@ type RunFlags = ApplyFlags & HostFlags & LoginFlags & { file?: string; apps?: st
 type Request = (session: Session) => Promise<PlanRequest>;
 
 function applyRequest(flags: ApplyFlags, clusterfile: Clusterfile, keepUnlisted = false): Request {
-  const { cluster = "", allowRemoval = false, relaunch = false } = flags;
-  const terms = { cluster, allowRemoval, relaunch, onFailure: onFailureOf(flags), waivedChecks: waiversOf(flags) };
+  const { cluster = "", allowRemoval = false, abandonVolumes = false, relaunch = false } = flags;
+  const terms = {
+    cluster,
+    allowRemoval,
+    abandonVolumes,
+    relaunch,
+    onFailure: onFailureOf(flags),
+    waivedChecks: waiversOf(flags),
+  };
   return async (session) => {
     await pullIfMissing(session, await imageNamedIn(clusterfile), flags.insecure);
     return { apply: { ...UNSENT, clusterfile, keepUnlisted, ...terms } };
@@ -55,7 +62,7 @@ function addImageOptions(command: Command): Command {
 
 export function addApplyCommands(program: Command, output: Output): void {
   const plan = program.command("plan").description("show what apply would do, and change nothing");
-  addAllowRemovalOption(addFileOption(addImageOptions(plan), "the Clusterfile")).action(async () => {
+  addRemovalOptions(addFileOption(addImageOptions(plan), "the Clusterfile")).action(async () => {
     const flags = plan.optsWithGlobals<ApplyFlags>();
     const request = applyRequest(flags, await loadClusterfile(requireFile(plan)));
     await withSession(output, flags, async (session) => {
@@ -69,7 +76,7 @@ export function addApplyCommands(program: Command, output: Output): void {
     .command("apply")
     .description("install a cluster, make it match its Clusterfile, or launch an app image");
   addOnFailureOption(
-    addChangeOptions(addAllowRemovalOption(addFileOption(addImageOptions(apply), "the Clusterfile"))),
+    addChangeOptions(addRemovalOptions(addFileOption(addImageOptions(apply), "the Clusterfile"))),
   ).action(async () => {
     const flags = apply.optsWithGlobals<ApplyFlags>();
     await changeCluster(output, flags, applyRequest(flags, await loadClusterfile(requireFile(apply))));

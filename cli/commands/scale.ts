@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { loadOptionalClusterfile } from "../arguments/local-files.js";
 import { addLoginOptions, type LoginFlags } from "../arguments/login-flags.js";
 import {
+  addAbandonOption,
   addChangeOptions,
   addFileOption,
   addHostOptions,
@@ -26,12 +27,14 @@ export function addScaleCommands(program: Command, output: Output): void {
   addOnFailureOption(addChangeOptions(addWaiveOption(up))).action(() => scaleUp(output, up.optsWithGlobals()));
 
   const down = program.command("scale-down").description("drain hosts, remove them and clean them");
-  addChangeOptions(addDrainOptions(addHostOptions(down))).action(() => scaleDown(output, down.optsWithGlobals()));
+  addChangeOptions(addAbandonOption(addDrainOptions(addHostOptions(down)))).action(() =>
+    scaleDown(output, down.optsWithGlobals()),
+  );
 
   const remove = program.command("delete").description("delete a cluster; with --masters or --nodes, only those hosts");
   addFileOption(remove, UNRECORDED);
   remove.addOption(new Option("-a, --all").hideHelp().conflicts(["masters", "nodes"]));
-  addChangeOptions(addHostOptions(remove)).action(async () => {
+  addChangeOptions(addAbandonOption(addHostOptions(remove))).action(async () => {
     const flags = remove.optsWithGlobals<ChangeFlags & HostFlags & { file?: string }>();
     // Even an empty --nodes, as from an unset shell variable, must never mean the whole cluster.
     if (flags.masters || flags.nodes) {
@@ -59,6 +62,12 @@ async function scaleUp(output: Output, flags: ChangeFlags & HostFlags & LoginFla
 async function scaleDown(output: Output, flags: ChangeFlags & HostFlags & PolicyFlags): Promise<void> {
   const hosts = await parseHosts(flags);
   await changeCluster(output, flags, {
-    scaleDown: { ...UNSENT, ...hosts, cluster: flags.cluster ?? "", drain: drainFrom(flags) },
+    scaleDown: {
+      ...UNSENT,
+      ...hosts,
+      cluster: flags.cluster ?? "",
+      drain: drainFrom(flags),
+      abandonVolumes: flags.abandonVolumes ?? false,
+    },
   });
 }

@@ -1,9 +1,9 @@
-import { dirname, resolve } from "node:path";
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import type { CheckSurgeResponse, SurgeRequest } from "../../lib/contracts/types.js";
-import { loadOptionalClusterfile, readLocalFile } from "../arguments/local-files.js";
+import { addKubeconfigOption, loadKubeconfig } from "../arguments/kubeconfig-flag.js";
+import { loadOptionalClusterfile } from "../arguments/local-files.js";
 import type { ChangeFlags, FileFlags } from "../arguments/options.js";
-import { addChangeOptions, addFileOption, addWaiveOption, notEmpty, waiversOf } from "../arguments/options.js";
+import { addChangeOptions, addFileOption, addWaiveOption, waiversOf } from "../arguments/options.js";
 import type { PolicyFlags } from "../arguments/policy-flags.js";
 import { addDrainOptions, addProviderOptions, addSurgeTimeoutOption, policyFrom } from "../arguments/policy-flags.js";
 import { changeCluster, UNSENT } from "../operations/change-cluster.js";
@@ -16,10 +16,7 @@ import { withSession } from "../session/session.js";
 type SurgeFlags = ChangeFlags & FileFlags & PolicyFlags & { kubeconfig?: string; evenIfNeeded?: boolean };
 
 async function targetOf(flags: SurgeFlags): Promise<Pick<SurgeRequest, "cluster" | "clusterfile" | "policy">> {
-  const { kubeconfig: path, cluster = "" } = flags;
-  const { selfContained } = await import("../../lib/cluster/kubeconfig.js");
-  const kubeconfig =
-    path && selfContained(readLocalFile(path), (file) => readLocalFile(resolve(dirname(path), file))).text;
+  const [{ cluster = "" }, kubeconfig] = [flags, await loadKubeconfig(flags.kubeconfig)];
   return { cluster, clusterfile: await loadOptionalClusterfile(flags.file), policy: policyFrom(flags, kubeconfig) };
 }
 
@@ -35,12 +32,10 @@ function renderCheck({ provider, available, sources, extras, problems }: CheckSu
 export function addSurgeCommands(program: Command, output: Output): void {
   const group = program.command("surge").description("borrow extra capacity, and give it back");
   const add = (name: string, description: string): Command =>
-    addProviderOptions(
-      addFileOption(group.command(name).description(description), "a Clusterfile, instead of the settings on record"),
-    ).addOption(
-      new Option("--kubeconfig <file>", "of a cluster that Slipway did not install")
-        .argParser(notEmpty)
-        .conflicts("file"),
+    addKubeconfigOption(
+      addProviderOptions(
+        addFileOption(group.command(name).description(description), "a Clusterfile, instead of the settings on record"),
+      ),
     );
 
   const check = add("check", "show what can be reserved, and what is");

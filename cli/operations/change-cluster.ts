@@ -51,6 +51,7 @@ function send(
     upgrade,
     surge,
     adopt,
+    scaleStorage,
   }: PlanRequest,
   terms: Pick<ApplyRequest, "planDigest" | "deadlines">,
 ): Promise<{ operation: Operation | undefined }> {
@@ -63,6 +64,7 @@ function send(
   if (upgrade) return clusters.upgrade({ ...upgrade, ...call });
   if (surge) return clusters.surge({ ...surge, ...call });
   if (adopt) return clusters.adopt({ ...adopt, ...call });
+  if (scaleStorage) return clusters.scaleStorage({ ...scaleStorage, ...call });
   if (restore) return clusters.restore({ ...restore, ...call });
   return clusters.deleteCluster({ ...required(deleteCluster, "the request"), ...call });
 }

@@ -13,7 +13,11 @@ export function planJson(plan: PlanSummary): object {
   return {
     ...plan,
     changes: planChangesJson(plan.changes),
-    steps: plan.steps.map(({ phase, host }) => ({ phase, host: host || undefined })),
+    steps: plan.steps.map(({ phase, host, subject }) => ({
+      phase,
+      host: host || undefined,
+      subject: subject || undefined,
+    })),
     warnings: plan.warnings.map(problemJson),
   };
 }
@@ -21,18 +25,18 @@ export function planJson(plan: PlanSummary): object {
 /** Every change is listed; steps are folded into one line for each run of a phase. */
 export function renderPlan(plan: PlanSummary): string[] {
   if (isEmptyPlan(plan)) return [`Nothing to do for the cluster ${plan.cluster}.`];
-  const phases: { phase: string; hosts: string[] }[] = [];
-  for (const { phase, host } of plan.steps) {
-    if (phases.at(-1)?.phase !== phase) phases.push({ phase, hosts: [] });
-    if (host) phases.at(-1)?.hosts.push(host);
+  const phases: { phase: string; places: string[]; noun: string }[] = [];
+  for (const { phase, host, subject } of plan.steps) {
+    if (phases.at(-1)?.phase !== phase) phases.push({ phase, places: [], noun: host ? "host" : "space" });
+    if (host || subject) phases.at(-1)?.places.push(host || subject);
   }
-  const where = (hosts: string[]): string =>
-    hosts.length > HOSTS_NAMED ? counted(hosts.length, "host") : hosts.join(", ") || "cluster";
+  const where = (places: string[], noun: string): string =>
+    places.length > HOSTS_NAMED ? counted(places.length, noun) : places.join(", ") || "cluster";
   return [
     `Plan for the cluster ${plan.cluster}${plan.image && ` (${plan.image})`}:`,
     ...indented(table(plan.changes.map(({ action, host, detail }) => [action, host, detail]))),
     `In ${counted(plan.steps.length, "step")}:`,
-    ...indented(table(phases.map(({ phase, hosts }) => [phase, where(hosts)]))),
+    ...indented(table(phases.map(({ phase, places, noun }) => [phase, where(places, noun)]))),
     `Digest: ${plan.digest}`,
   ];
 }

@@ -4,6 +4,7 @@ import { describeEvent, describeTransfer } from "./event-line.js";
 
 interface RunningStep {
   host: string;
+  label: string;
   startedAt: number;
   transfer?: Transfer;
 }
@@ -37,7 +38,11 @@ export class Board {
     const time = Date.parse(event.time);
     phase.startedAt ??= time;
     if (event.type === "EVENT_TYPE_STEP_STARTED") {
-      phase.running.set(event.step, { host: event.host, startedAt: time });
+      phase.running.set(event.step, {
+        host: event.host,
+        label: event.host || event.subject || "cluster",
+        startedAt: time,
+      });
       return [];
     }
     if (event.type === "EVENT_TYPE_STEP_RETRIED") return [`! ${describeEvent(event)}`];
@@ -84,11 +89,11 @@ export class Board {
 function renderSteps({ running }: PhaseProgress, rows: number, now: number): string[] {
   if (rows < 1) return [];
   const shown = [...running.values()].slice(0, running.size > rows ? Math.max(1, rows - 1) : rows);
-  const width = Math.max(...shown.map(({ host }) => host.length));
-  const lines = shown.map(({ host, startedAt, transfer }) => {
-    const sending = transfer && transfer.sentBytes < transfer.totalBytes;
+  const width = Math.max(...shown.map(({ label }) => label.length));
+  const lines = shown.map(({ label, startedAt, transfer }) => {
+    const sending = transfer && (transfer.status || transfer.sentBytes < transfer.totalBytes);
     const detail = sending ? describeTransfer(transfer) : formatDuration(now - startedAt);
-    return `    ${(host || "cluster").padEnd(width)}  ${detail}`;
+    return `    ${label.padEnd(width)}  ${detail}`;
   });
   if (shown.length < running.size) lines.push(`    and ${running.size - shown.length} more`);
   return lines.slice(0, rows);

@@ -2,7 +2,9 @@ import type { OperationEvent, Transfer } from "../../lib/contracts/types.js";
 import { enumWord, formatBytes, formatDuration } from "../output/text.js";
 
 export function describeEvent(event: OperationEvent): string {
-  const step = [event.host || "cluster", event.rollback && "rollback", event.phase].filter(Boolean).join(" ");
+  const step = [event.host || event.subject || "cluster", event.rollback && "rollback", event.phase]
+    .filter(Boolean)
+    .join(" ");
   const cause = event.problems.map(({ message }) => message).join("; ");
   const took = formatDuration(event.durationMs);
   switch (event.type) {
@@ -33,7 +35,8 @@ export function eventLine(event: OperationEvent): string {
   return `${timeStamp(event.time)} ${describeEvent(event)}`;
 }
 
-export function describeTransfer({ sentBytes, totalBytes, secondsLeft }: Transfer): string {
+export function describeTransfer({ sentBytes, totalBytes, secondsLeft, status }: Transfer): string {
+  if (status) return status;
   const left = secondsLeft > 0 ? `, ${formatDuration(secondsLeft * 1000)} left` : "";
   return `${formatBytes(sentBytes)} of ${formatBytes(totalBytes)}${left}`;
 }

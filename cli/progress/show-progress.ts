@@ -42,7 +42,7 @@ function plainProgress(output: Output): Progress {
       if (!transfer || Date.now() - (lastLineAt.get(transfer.host) ?? 0) < TRANSFER_LINE_INTERVAL_MS) return;
       lastLineAt.set(transfer.host, Date.now());
       const time = timeStamp(new Date().toISOString());
-      output.note(`${time} ${transfer.host} ${transfer.phase}: ${describeTransfer(transfer)}`);
+      output.note(`${time} ${transfer.host || "cluster"} ${transfer.phase}: ${describeTransfer(transfer)}`);
     },
     end: () => undefined,
   };

@@ -13,3 +13,4 @@ export type * from "./generated/slipway/v1/plan.js";
 export type * from "./generated/slipway/v1/problem.js";
 export type * from "./generated/slipway/v1/recipe.js";
 export type * from "./generated/slipway/v1/rollout.js";
+export type * from "./generated/slipway/v1/storage.js";

@@ -98,3 +98,17 @@ export const surveyMachines: LinkCall<v1.MachineQuery, v1.MachineSurvey> = {
   request: codecs.machineQueryCodec,
   response: codecs.machineSurveyCodec,
 };
+
+export const surveyStorage: LinkCall<v1.StorageQuery, v1.StorageSurvey> = {
+  service: "kube",
+  method: "storage",
+  request: codecs.storageQueryCodec,
+  response: codecs.storageSurveyCodec,
+};
+
+export const surveyVolumes: LinkCall<v1.VolumeQuery, v1.VolumeSurvey> = {
+  service: "kube",
+  method: "volumes",
+  request: codecs.volumeQueryCodec,
+  response: codecs.volumeSurveyCodec,
+};

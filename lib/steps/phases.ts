@@ -20,6 +20,8 @@ const on = <S extends WorkerService>(
   outlastsCancel: false,
 });
 const INTERRUPTIBLE = true;
+// Moving data takes as long as it takes. Such a step ends by itself once it makes no progress.
+const A_WEEK: number = 7 * 24 * 60;
 
 /** Who runs each phase, and for how long at most. Journals store these names, so renaming one is a migration. */
 export const PHASES = {
@@ -108,6 +110,19 @@ export const PHASES = {
   "check-capacity": on("kube", 5),
   "release-machines": on("kube", 30, INTERRUPTIBLE),
   "adopt-node": on("kube", 5),
+  "storage-begin": on("kube", 5),
+  "storage-grow": on("kube", 5),
+  "storage-ready": on("kube", 15, INTERRUPTIBLE),
+  "storage-drain": on("kube", A_WEEK, INTERRUPTIBLE),
+  "storage-prove": on("kube", A_WEEK, INTERRUPTIBLE),
+  "storage-drop": { ...on("kube", 5), outlastsCancel: true },
+  "storage-shrink": on("kube", 15),
+  "storage-balance": on("kube", A_WEEK, INTERRUPTIBLE),
+  "storage-leaders": on("kube", A_WEEK, INTERRUPTIBLE),
+  "storage-claims": on("kube", 10),
+  "storage-delegate": on("kube", 5),
+  "storage-follow": on("kube", A_WEEK, INTERRUPTIBLE),
+  "storage-verify": on("kube", A_WEEK, INTERRUPTIBLE),
 } as const;
 
 export type Phase = keyof typeof PHASES;
@@ -152,6 +167,12 @@ export const INPUTS = {
   upgradeBackup: "upgrade-backup",
   /** What extra machines are for, so that those of an earlier upgrade are not taken for them. */
   reservation: "reservation",
+  /** An encrypted StorageAccess. */
+  storageAccess: "storage-access",
+  /** A StorageTask, as JSON. */
+  storageTask: "storage-task",
+  /** The id of the space that a step works on. */
+  space: "space",
   // Each of the rest is `true` or absent.
   relaunch: "relaunch",
   movesTags: "moves-tags",

@@ -1,7 +1,16 @@
 import { progressSubject } from "../bus/subjects.js";
 import { transferCodec } from "../contracts/codecs.js";
 import { required } from "../contracts/format-version.js";
-import type { Command, Host, Recipe, RegistrySpec, RunRequest, RunResponse, StepMarker } from "../contracts/types.js";
+import type {
+  Command,
+  Host,
+  Recipe,
+  RegistrySpec,
+  RunRequest,
+  RunResponse,
+  StepMarker,
+  Transfer,
+} from "../contracts/types.js";
 import { renderScript } from "../host-script/render-script.js";
 import { secretEnvValues } from "../secrets/scrub.js";
 import type { ServiceContext } from "../service/service-context.js";
@@ -60,8 +69,13 @@ export class Step {
   }
 
   reportTransfer(sentBytes: number, totalBytes: number, secondsLeft: number): void {
-    const { pool, operation, phase } = this.command;
-    const transfer = { phase, host: this.host.address, sentBytes, totalBytes, secondsLeft };
+    this.report({ sentBytes, totalBytes, secondsLeft });
+  }
+
+  /** For those who watch. It is not stored. */
+  report(progress: Partial<Transfer>): void {
+    const { pool, operation, phase, host } = this.command;
+    const transfer = transferCodec.create({ ...progress, phase, host: host?.address ?? "" });
     this.context.bus.connection.publish(progressSubject(pool, operation), transferCodec.encode(transfer));
   }
 

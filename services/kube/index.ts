@@ -1,3 +1,4 @@
+import { storageAccessCodec, storageGoalCodec } from "../../lib/contracts/codecs.js";
 import type { LiveCluster } from "../../lib/contracts/types.js";
 import {
   downloadSnapshot,
@@ -5,6 +6,8 @@ import {
   readControlPlane,
   readKubeconfig,
   surveyMachines,
+  surveyStorage,
+  surveyVolumes,
 } from "../../lib/link/calls.js";
 import { answerCalls } from "../../lib/link/link-call.js";
 import { answerDownloads } from "../../lib/link/link-download.js";
@@ -33,6 +36,10 @@ import { initCluster, joinCluster, resetNode } from "./nodes/node-steps.js";
 import { listNodes } from "./nodes/read-nodes.js";
 import { restartKubelet } from "./nodes/restart-kubelet.js";
 import { etcdThrough, refuseBackupOfK0s, runtimeOf } from "./runtimes/choose-runtime.js";
+import { withDatabase } from "./storage/databases.js";
+import { describeVolumes } from "./storage/local-volumes.js";
+import { storageHandlers } from "./storage/steps/index.js";
+import { describeStorage } from "./storage/survey-storage.js";
 import { checkCapacity, releaseMachines, reserveMachines, survey, usingMachines } from "./surge/surge-steps.js";
 import { beginTurn, controlPlaneGate, endTurn, nodeGate } from "./upgrade/turns.js";
 import { beginUpgrade, endUpgrade } from "./upgrade/upgrade-state.js";
@@ -76,6 +83,7 @@ const handlers: StepHandlers<"kube"> = {
   "check-capacity": usingMachines(checkCapacity),
   "release-machines": usingMachines(releaseMachines),
   "adopt-node": usingApi(adoptNode),
+  ...storageHandlers,
 };
 
 async function observe(api: ClusterApi): Promise<LiveCluster> {
@@ -110,6 +118,15 @@ export async function startKube(context: ServiceContext): Promise<RunningService
     const { surge } = policyOf({ surge: asked });
     return withAnyApi(context, { pool, gateways, kubeconfig: surge.kubeconfig }, (api) => survey(api, surge));
   });
+  answerCalls(context, surveyStorage, (pool, { gateways, holder, goal: asked, access: given }) => {
+    const [goal, access] = [storageGoalCodec.create(asked), storageAccessCodec.create(given)];
+    return withAnyApi(context, { pool, gateways, kubeconfig: access.kubeconfig }, (api) =>
+      withDatabase(api, goal.workload, access, (opened) => describeStorage(opened, goal, holder)),
+    );
+  });
+  answerCalls(context, surveyVolumes, (pool, query) =>
+    withClusterApi(context, pool, query.gateways, (api) => describeVolumes(api, query)),
+  );
   answerDownloads(context, downloadSnapshot, async function* (pool, { gateways }) {
     // A master whose API answers has a member that is in touch with the others.
     yield* streamSnapshot(await withClusterApi(context, pool, gateways, async (api) => api.gateway));

@@ -1,6 +1,9 @@
 import { get } from "node:https";
 import { API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
+import { tunnelRequestCodec } from "../../../lib/contracts/codecs.js";
 import type { Host } from "../../../lib/contracts/types.js";
+import { tunnel } from "../../../lib/link/calls.js";
+import { openLink } from "../../../lib/link/open-link.js";
 import { TunnelAgent } from "../../../lib/link/tunnel-agent.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Step } from "../../../lib/steps/step.js";
@@ -52,7 +55,13 @@ async function open(gateway: Gateway): Promise<{ api: ClusterApi; agent: TunnelA
   const { context, pool, host } = gateway;
   const agent = new TunnelAgent(context, pool, { host, address: host.address, port: API_SERVER_PORT }, tls);
   const api: ClusterApi = {
-    ...(await connect("https://kubernetes", (request) => request.setAgent(agent))),
+    ...(await connect(
+      "https://kubernetes",
+      (request) => request.setAgent(agent),
+      async () => ({ agent }),
+    )),
+    dialFromMaster: (address, port) =>
+      openLink(context, pool, tunnel, tunnelRequestCodec.encode({ host, address, port })),
     gateway,
     isReady: () => answersReady(agent),
     adminConfig: files[ADMIN_CONFIG],

@@ -1,6 +1,9 @@
+import type { RequestOptions } from "node:https";
+import type { Duplex } from "node:stream";
 import type * as Client from "@kubernetes/client-node";
 import { selfContained } from "../../../lib/cluster/kubeconfig.js";
 import { codeOf, failed, messageOf, SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
+import { forwardPort } from "./port-forward.js";
 
 /** Any cluster's API, however it is reached. */
 export interface KubernetesApi {
@@ -12,6 +15,10 @@ export interface KubernetesApi {
   coordination: Client.CoordinationV1Api;
   /** Pass it to a patch call. */
   mergePatch: Client.ConfigurationOptions;
+  /** A connection to a pod's port, through the API server. */
+  forward(namespace: string, pod: string, port: number): Promise<Duplex>;
+  /** A connection made from a master. Absent for a cluster whose hosts Slipway does not know. */
+  dialFromMaster?(address: string, port: number): Promise<Duplex>;
 }
 
 export const FORBIDDEN = 403;
@@ -27,6 +34,7 @@ export const loadClient = (): Promise<typeof Client> => import("@kubernetes/clie
 export async function connect(
   server: string,
   authorise: (request: Client.RequestContext) => unknown,
+  socketOptions: () => Promise<RequestOptions>,
 ): Promise<KubernetesApi> {
   const client = await loadClient();
   const applySecurityAuthentication = async (request: Client.RequestContext): Promise<void> => {
@@ -45,6 +53,7 @@ export async function connect(
     admission: new client.AdmissionregistrationV1Api(configuration),
     coordination: new client.CoordinationV1Api(configuration),
     mergePatch: client.setHeaderOptions("Content-Type", client.PatchStrategy.MergePatch),
+    forward: async (namespace, pod, port) => forwardPort(server, await socketOptions(), { namespace, pod, port }),
   };
 }
 
@@ -52,7 +61,13 @@ export async function connect(
 export async function connectByKubeconfig(text: string): Promise<KubernetesApi> {
   const config = new (await loadClient()).KubeConfig();
   config.loadFromString(selfContained(text).text);
-  return connect(config.getCurrentCluster()?.server ?? "", (request) => config.applySecurityAuthentication(request));
+  const socketOptions = async (): Promise<RequestOptions> => {
+    const options = {};
+    await config.applyToHTTPSOptions(options);
+    return options;
+  };
+  const server = config.getCurrentCluster()?.server ?? "";
+  return connect(server, (request) => config.applySecurityAuthentication(request), socketOptions);
 }
 
 /** Gives undefined when the API answers with this status. */

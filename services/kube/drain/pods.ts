@@ -2,7 +2,7 @@ import type { V1ObjectMeta, V1Pod } from "@kubernetes/client-node";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
 
 export const nameOf = ({ metadata }: { metadata?: V1ObjectMeta }): string => `${metadata?.namespace}/${metadata?.name}`;
-export const placeOf = ({ metadata }: V1Pod): { name: string; namespace: string } => ({
+export const placeOf = ({ metadata }: { metadata?: V1ObjectMeta }): { name: string; namespace: string } => ({
   name: metadata?.name ?? "",
   namespace: metadata?.namespace ?? "",
 });

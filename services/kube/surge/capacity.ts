@@ -2,9 +2,9 @@ import type { V1Container, V1Node, V1NodeSelector, V1Pod, V1Taint } from "@kuber
 import { failed } from "../../../lib/errors/slipway-error.js";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
-import { meets } from "../drain/budgets.js";
 import { isFinished, isTerminating, mustLeave, nameOf, placeOf, podsOn } from "../drain/pods.js";
 import { isNodeReady } from "../nodes/read-nodes.js";
+import { selectsNode } from "../nodes/selects-node.js";
 
 type Amounts = Record<string, number>;
 
@@ -35,14 +35,8 @@ function requestsOf({ spec }: V1Pod): Amounts {
 /** With the places that its volumes are tied to. */
 export type MovingPod = V1Pod & { volumeAffinities?: V1NodeSelector[] };
 
-function admits({ metadata, spec }: V1Node, { spec: wishes, volumeAffinities = [] }: MovingPod): boolean {
-  const labels = metadata?.labels ?? {};
-  const isSelected = ({ nodeSelectorTerms }: V1NodeSelector): boolean =>
-    nodeSelectorTerms.some(
-      ({ matchExpressions = [], matchFields = [] }) =>
-        matchExpressions.every((each) => meets(labels, each)) &&
-        matchFields.every((each) => meets({ "metadata.name": metadata?.name ?? "" }, each)),
-    );
+function admits(node: V1Node, { spec: wishes, volumeAffinities = [] }: MovingPod): boolean {
+  const labels = node.metadata?.labels ?? {};
   const isTolerated = (taint: V1Taint): boolean =>
     taint.effect === "PreferNoSchedule" ||
     (wishes?.tolerations ?? []).some(
@@ -53,9 +47,9 @@ function admits({ metadata, spec }: V1Node, { spec: wishes, volumeAffinities = [
     );
   const affinity = wishes?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
   return (
-    (spec?.taints ?? []).every(isTolerated) &&
+    (node.spec?.taints ?? []).every(isTolerated) &&
     Object.entries(wishes?.nodeSelector ?? {}).every(([key, value]) => labels[key] === value) &&
-    [affinity ?? [], volumeAffinities].flat().every(isSelected)
+    [affinity ?? [], volumeAffinities].flat().every((selector) => selectsNode(selector, node))
   );
 }
 

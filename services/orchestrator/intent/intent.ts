@@ -5,6 +5,8 @@ import type {
   Problem,
   Recipe,
   RolloutPolicy,
+  StorageAccess,
+  StorageGoal,
 } from "../../../lib/contracts/types.js";
 import type { Policy } from "../../../lib/rollout/policy.js";
 import { policyOf } from "../../../lib/rollout/policy.js";
@@ -19,6 +21,7 @@ export type Workflow =
   | "surge-up"
   | "surge-down"
   | "adopt"
+  | "storage-scale"
   | "delete"
   | "restore"
   | "cert-renew";
@@ -55,6 +58,9 @@ export interface Intent extends Target {
   policy?: Partial<RolloutPolicy> | undefined;
   /** Release extra capacity even if its pods have nowhere else to run. */
   evenIfNeeded?: boolean;
+  storage?: { goal: StorageGoal; access: StorageAccess };
+  /** Remove hosts even if data goes with them. */
+  abandonVolumes?: boolean;
   /** Names of preflight checks. */
   waivedChecks: string[];
   problems: Problem[];

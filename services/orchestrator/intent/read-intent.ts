@@ -15,6 +15,7 @@ import type { Intent, Target } from "./intent.js";
 import { type NamedHost, namedHosts, ownAddressOf, plainHost } from "./named-hosts.js";
 import { readClusterfile } from "./read-clusterfile.js";
 import { overriding, surgeIntent, upgradeIntent } from "./rollout-intents.js";
+import { storageIntent } from "./storage-intent.js";
 import { fromFile, fromRecord, onImage, wholeCluster } from "./whole-cluster.js";
 
 /** Adds the checks that the request waives to the Clusterfile's. */
@@ -49,7 +50,8 @@ async function scaleDown(context: ServiceContext, request: v1.ScaleDownRequest):
     return plainHost(host, ssh, env);
   };
   const returned = await Promise.all(unwanted.filter((host) => host.removedEarlier).map(asItWas));
-  return { ...intent, spec: { ...intent.spec, hosts: [...intent.spec.hosts, ...returned] }, unwanted, problems };
+  const spec = { ...intent.spec, hosts: [...intent.spec.hosts, ...returned] };
+  return { ...intent, spec, unwanted, problems, abandonVolumes: request.abandonVolumes };
 }
 
 async function renewal(context: ServiceContext, request: v1.RenewCertificatesRequest): Promise<Intent> {
@@ -86,9 +88,9 @@ async function restore(context: ServiceContext, request: v1.RestoreRequest): Pro
 export async function readIntent(context: ServiceContext, request: v1.PlanRequest): Promise<Intent> {
   const { apply, deleteCluster, upgrade, surge, adopt } = request;
   if (apply) {
-    const { keepUnlisted, allowRemoval, relaunch } = apply;
+    const { keepUnlisted, allowRemoval, relaunch, abandonVolumes } = apply;
     const intent = waiving(await fromFile(context, "apply", apply), apply.waivedChecks);
-    return { ...intent, exact: intent.exact && !keepUnlisted, allowRemoval, relaunch };
+    return { ...intent, exact: intent.exact && !keepUnlisted, allowRemoval, relaunch, abandonVolumes };
   }
   if (request.launchApps) return appsFromRequest(context, request.launchApps);
   if (request.scaleUp) return waiving(await scaleUp(context, request.scaleUp), request.scaleUp.waivedChecks);
@@ -97,6 +99,7 @@ export async function readIntent(context: ServiceContext, request: v1.PlanReques
   if (upgrade) return waiving(await upgradeIntent(context, upgrade), upgrade.waivedChecks);
   if (surge) return waiving(await surgeIntent(context, surge), surge.waivedChecks);
   if (adopt) return waiving(await fromFile(context, "adopt", adopt), adopt.waivedChecks);
+  if (request.scaleStorage) return storageIntent(context, request.scaleStorage);
   if (deleteCluster) return wholeCluster(context, "delete", deleteCluster);
   if (request.renewCertificates) return renewal(context, request.renewCertificates);
   if (request.restore) return waiving(await restore(context, request.restore), request.restore.waivedChecks);

@@ -1,17 +1,12 @@
-import { selfContained } from "../../../lib/cluster/kubeconfig.js";
-import { isClusterName } from "../../../lib/clusterfile/names.js";
-import { show } from "../../../lib/clusterfile/report.js";
-import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
+import { recipeCodec } from "../../../lib/contracts/codecs.js";
 import type { Hook, RolloutPolicy, SurgeRequest, UpgradeRequest } from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors/slipway-error.js";
 import type { PolicyFault } from "../../../lib/rollout/policy.js";
 import { policyFaults, policyOf } from "../../../lib/rollout/policy.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import type { Intent, Workflow } from "./intent.js";
-import { onImage, wholeCluster } from "./whole-cluster.js";
-
-/** Only the members that there are take part. */
-const asItStands = (intent: Intent): Intent => ({ ...intent, listed: [], exact: false });
+import { byKubeconfig } from "./by-kubeconfig.js";
+import type { Intent } from "./intent.js";
+import { asItStands, onImage, wholeCluster } from "./whole-cluster.js";
 
 const FLAGS: Record<PolicyFault["field"], string> = {
   maxUnavailable: "--max-unavailable",
@@ -62,29 +57,6 @@ export async function upgradeIntent(context: ServiceContext, request: UpgradeReq
   const found = await wholeCluster(context, rollback ? "rollback" : "upgrade", request);
   const intent = asItStands(clusterfile ? found : await onImage(context, found, image));
   return overriding(rollback ? await withRollbackHooks(context, intent) : intent, policy);
-}
-
-/** A cluster that Slipway did not install has no hosts, no image and no record. */
-function byKubeconfig(workflow: Workflow, cluster: string, kubeconfig: string): Intent {
-  const spelled = selfContained(kubeconfig)
-    .name.replace(/[^\w-]+/g, "-")
-    .slice(0, 63);
-  const name = cluster || spelled;
-  if (!isClusterName(name))
-    throw badInput({
-      code: "INVALID_CLUSTER_NAME",
-      message: `${show(name)} is not a cluster name`,
-      next: "give one with --cluster",
-    });
-  return {
-    ...{
-      workflow,
-      spec: clusterSpecCodec.create({ name, agentPool: "default" }),
-      recipe: recipeCodec.create({ cluster: name }),
-    },
-    ...{ listed: [], listedEarlier: [], unwanted: [], waivedChecks: [], problems: [], warnings: [] },
-    ...{ exact: false, allowRemoval: false, file: "", hostLines: new Map() },
-  };
 }
 
 export async function surgeIntent(

@@ -95,3 +95,6 @@ export async function onImage(context: ServiceContext, intent: Intent, image: st
     next: `launch it with \`slipway run ${image}\``,
   });
 }
+
+/** Only the members that there are take part. */
+export const asItStands = (intent: Intent): Intent => ({ ...intent, listed: [], exact: false });

@@ -18,13 +18,13 @@ export function auditEvent(
   { id, header, plan }: { id: string; header: OperationHeader; plan: Plan },
   event: OperationEvent,
 ): Promise<void> {
-  const { type, time, sequence, caller, phase, host, rollback, durationMs, worker, problems } = event;
+  const { type, time, sequence, caller, phase, host, subject, rollback, durationMs, worker, problems } = event;
   const outcome = type === "EVENT_TYPE_ENDED" ? lowerName(event.state, "OPERATION_STATE_") : STEP_OUTCOMES[type];
   const { cluster, workflow, planDigest } = header;
   const phases = plan.stages.map((stage) => stage.phase);
   const fields = {
     ...{ cluster, operation: id, workflow, sequence, caller },
-    ...{ phase, host, rollback, durationMs, worker, problems, outcome },
+    ...{ phase, host, subject, rollback, durationMs, worker, problems, outcome },
     ...(type === "EVENT_TYPE_PLANNED" && { planDigest, imageDigest: plan.imageDigest, changes: plan.changes, phases }),
   };
   return publishAudit(bus, lowerName(type, "EVENT_TYPE_"), fields, { id: `${id}-${sequence}`, time });

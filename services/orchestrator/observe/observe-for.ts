@@ -9,6 +9,7 @@ import { isListedSpare, policyFor } from "../intent/intent.js";
 import { providerOf } from "../plan/surge/provider.js";
 import { probeHosts } from "../preflight/probe-hosts.js";
 import { isRolloutDue } from "./is-rollout-due.js";
+import { observeData } from "./observe-data.js";
 import type { Observed, SeenHost } from "./observed.js";
 import { Observer } from "./observer.js";
 import { outdatedFiles } from "./outdated-files.js";
@@ -28,7 +29,7 @@ export function mattersTo(intent: Intent, observed: Observed): (host: SeenHost) 
   if (SURGES.includes(intent.workflow))
     return ({ node, spec }) => Boolean(node?.controlPlane) || isSpare(node?.record ?? spec);
   if (isRolloutDue(intent, observed)) return (host) => isOurs(host) || isIdle(host);
-  if (intent.workflow === "launch-apps") return ({ node }) => Boolean(node?.controlPlane);
+  if (intent.workflow === "launch-apps" || intent.storage) return ({ node }) => Boolean(node?.controlPlane);
   if (WHOLE_CLUSTER.includes(intent.workflow) || !live?.state) return isOurs;
 
   const mayChange = ({ address, node }: SeenHost): boolean =>
@@ -70,6 +71,7 @@ export async function observeFor(context: ServiceContext, intent: Intent): Promi
     intent.problems.length === 0
   )
     observed.machines = await callService(context, intent.spec.agentPool, surveyMachines, { gateways, surge });
+  await observeData(context, intent, observer);
   const borrows = (rollsOut || intent.workflow === "surge-up") && providerOf(intent, observed) === SPARE_HOSTS;
   const joining = [
     ...(ADDS_HOSTS.includes(intent.workflow) ? intent.listed : []),

@@ -9,6 +9,8 @@ import type {
   Probe,
   Problem,
   Replica,
+  StorageSurvey,
+  VolumeSurvey,
 } from "../../../lib/contracts/types.js";
 
 export interface SeenHost {
@@ -35,6 +37,10 @@ export interface Observed {
   apiProblems: Problem[];
   /** Absent unless the plan may reserve or release capacity. */
   machines?: MachineSurvey;
+  /** Absent unless a database is to be scaled. */
+  storage?: StorageSurvey;
+  /** Absent unless Nodes may be removed. */
+  volumes?: VolumeSurvey;
   /** Masters that belong to no cluster of Slipway's count too. */
   adopting?: boolean;
 }

@@ -7,6 +7,8 @@ import { checkDeadlines } from "../../../lib/steps/deadlines.js";
 
 const ID_CHARACTERS = 16;
 
+type Body = NonNullable<PlanRequest[keyof PlanRequest]>;
+
 /** What the changing calls have in common. */
 export class ChangeRequest {
   /** Follows from the request's id, so that a repeated call finds its operation. */
@@ -19,28 +21,14 @@ export class ChangeRequest {
   private readonly content: string;
 
   constructor(readonly message: PlanRequest) {
-    const { apply, scaleUp, scaleDown, deleteCluster, renewCertificates, restore, launchApps, upgrade, surge, adopt } =
-      message;
-    const bodies = [
-      apply,
-      scaleUp,
-      scaleDown,
-      deleteCluster,
-      renewCertificates,
-      restore,
-      launchApps,
-      upgrade,
-      surge,
-      adopt,
-    ];
-    const body = bodies.find(Boolean);
+    const [kind, body] = (Object.entries(message).find(([, value]) => value) as [string, Body] | undefined) ?? [];
     const { requestId = "", planDigest = "", deadlines = {}, ...wish } = body ?? {};
     this.operationId = sha256(requestId || randomBytes(32)).slice(0, ID_CHARACTERS);
     this.expectedPlan = planDigest;
     this.deadlines = deadlines;
     this.cluster = body?.cluster ?? "";
-    this.keepFailedHosts = (apply ?? scaleUp)?.onFailure === "ON_FAILURE_KEEP";
-    this.content = digestOf([bodies.indexOf(body), wish]);
+    this.keepFailedHosts = (message.apply ?? message.scaleUp)?.onFailure === "ON_FAILURE_KEEP";
+    this.content = digestOf([kind, wish]);
   }
 
   /** Throws if the terms of the request are malformed. */

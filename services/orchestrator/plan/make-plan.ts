@@ -1,5 +1,11 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { clusterSpecCodec, planCodec, recipeCodec, rolloutPolicyCodec } from "../../../lib/contracts/codecs.js";
+import {
+  clusterSpecCodec,
+  planCodec,
+  recipeCodec,
+  rolloutPolicyCodec,
+  storageAccessCodec,
+} from "../../../lib/contracts/codecs.js";
 import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type { Plan, PlanSummary } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest/digest-of.js";
@@ -19,6 +25,7 @@ import { planRenewal } from "./plan-renewal.js";
 import { planRestore } from "./plan-restore.js";
 import { planSurge } from "./plan-surge.js";
 import { liveSettingsOf } from "./rollout/check-rollout.js";
+import { planStorage } from "./storage/plan-storage.js";
 
 const PLANNERS: Partial<Record<Workflow, typeof planChange>> = {
   delete: planDelete,
@@ -27,6 +34,7 @@ const PLANNERS: Partial<Record<Workflow, typeof planChange>> = {
   "surge-up": planSurge,
   "surge-down": planSurge,
   adopt: planAdoption,
+  "storage-scale": planStorage,
   "cert-renew": planRenewal,
 };
 
@@ -59,6 +67,9 @@ export async function makePlan(context: ServiceContext, intent: Intent, observed
       ...plan.inputs,
       [INPUTS.waivedChecks]: intent.waivedChecks.join(),
       [INPUTS.policy]: await context.vault.put(pool, rolloutPolicyCodec, policyFor(intent)),
+      ...(intent.storage && {
+        [INPUTS.storageAccess]: await context.vault.put(pool, storageAccessCodec, intent.storage.access),
+      }),
     },
     version: FORMAT_VERSION,
     cluster,
@@ -88,8 +99,8 @@ export function planDigest({ cluster, clusterId, recipeRef, changes, stages, hos
 
 export function summarisePlan(plan: Plan, digest: string): PlanSummary {
   const { cluster, image, imageDigest, changes, warnings } = plan;
-  const steps = plan.stages.flatMap(({ phase, hosts }) =>
-    (hosts.length > 0 ? hosts : [""]).map((host) => ({ phase, host })),
+  const steps = plan.stages.flatMap(({ phase, hosts, subject }) =>
+    (hosts.length > 0 ? hosts : [""]).map((host) => ({ phase, host, subject })),
   );
   return { cluster, digest, image, imageDigest, changes, steps, warnings };
 }

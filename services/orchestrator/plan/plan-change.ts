@@ -28,6 +28,7 @@ import {
 import { Sequence } from "./sequence.js";
 import { type Membership, shapesOf } from "./shapes.js";
 import { asPlanHost, type SortedHosts, sortHosts } from "./sort-hosts.js";
+import { DataOnHosts } from "./storage/data-on-hosts.js";
 
 function warnOfSilentMembers({ staying }: SortedHosts, findings: Findings): void {
   for (const { address, observation } of staying) {
@@ -83,6 +84,7 @@ export function planChange(intent: Intent, observed: Observed): Draft {
       : undefined;
   checkState(intent, observed, rollout !== undefined, findings);
   warnOfSilentMembers(sorted, findings);
+  const data = new DataOnHosts(intent, observed, sorted, findings);
   findings.throwIfAny();
 
   const recipe = required(intent.recipe, "the recipe");
@@ -93,6 +95,7 @@ export function planChange(intent: Intent, observed: Observed): Draft {
   const { stages, changes } = new Sequence(intent, recipe, observed, hosts, shapes, rollout).plan(
     outdated.addresses,
     apps.changes,
+    data,
   );
   const renews = stages.some(({ phase }) => phase === "renew-certificates");
   const bare = [

@@ -17,6 +17,7 @@ import { Replicas } from "./replicas.js";
 import { describeDrain } from "./rollout/describe-changes.js";
 import type { Rollout } from "./rollout/rollout.js";
 import type { Membership, Shapes } from "./shapes.js";
+import type { DataOnHosts } from "./storage/data-on-hosts.js";
 import { change, inTurn, type Work } from "./work.js";
 
 const kindOf = (host: Host): string => (isMaster(host) ? "master" : "worker");
@@ -48,20 +49,22 @@ export class Sequence {
    * Dead machines go before any joins, since etcd takes no member while one is dead. Live ones go last, once replaced.
    * Workers are repaired after that, so that one which stays broken holds nothing up.
    */
-  plan(outdatedFiles: ReadonlySet<string>, dueApps: Change[]): Work {
+  plan(outdatedFiles: ReadonlySet<string>, dueApps: Change[], data: DataOnHosts): Work {
     const { staying, joining, leaving } = this.hosts;
-    const { withoutDead, final } = this.shapes;
+    const { withoutDead, grown, final } = this.shapes;
     const staged = new Set(this.rollout?.toStage);
     const work = inTurn(
       this.replaceBasics(),
       this.replicas.reconcile(withoutDead, [...staying, ...leaving]),
       this.repair(staying.filter(isMaster), withoutDead),
+      data.before("dead", this.recipe, withoutDead),
       this.removeDead(),
       this.addNames(),
       this.rollOut(dueApps),
       this.updateFiles(staying.filter((host) => outdatedFiles.has(host.address) && !staged.has(this.seen(host)))),
       this.add(),
       this.replicas.reconcile(final, [...staying, ...joining]),
+      data.before("live", this.recipe, grown),
       this.removeLive(),
       this.replicas.retire(final, [...staying, ...joining]),
       this.repair(

@@ -66,7 +66,7 @@ export class StepRunner {
     if (!isPhase(phase)) throw new Error(`the plan has the phase ${phase}, which this Slipway does not know`);
 
     const { service } = PHASES[phase];
-    const where = { step, phase, host, rollback };
+    const where = { step, phase, host, rollback, subject: stage.subject };
     const planned: Deadlines = stage.deadlineSeconds ? { all: stage.deadlineSeconds } : {};
     const deadlineSeconds = deadlineOf(phase, progress.deadlines, planned, parseDeadlines(settings.deadlines));
     const outlastsCancel = rollback || stage.followsThrough || PHASES[phase].outlastsCancel;
@@ -120,7 +120,7 @@ export class StepRunner {
       registryHosts: present(stage.topology?.registryHosts).map(hostAt),
       gateways: present(stage.topology?.gateways).map(hostAt),
       registrySources: present(stage.topology?.registrySources).map(hostAt),
-      inputs: { ...plan.inputs, ...progress.inputsOf(host) },
+      inputs: { ...plan.inputs, ...stage.inputs, ...progress.inputsOf(host) },
     };
   }
 }

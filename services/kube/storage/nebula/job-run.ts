@@ -1,0 +1,171 @@
+import { failed, hasProblem, type SlipwayError } from "../../../../lib/errors/slipway-error.js";
+import { MORE_TIME } from "../../../../lib/steps/script-outcome.js";
+import { spellDuration } from "../../../../lib/time/duration.js";
+import { waitFor } from "../../../../lib/waiting/wait-for.js";
+import type { Job, Supervisor } from "../database.js";
+import { describeCode } from "./error-codes.js";
+import type { MetadJob } from "./jobs.js";
+import { isActive, type Jobs, movesData, workOf } from "./jobs.js";
+import { JOB_STATUS } from "./protocol.js";
+
+const RECOVERIES_OF_ONE_JOB = 2;
+const SUBMISSIONS_AT_MOST = 2;
+const ORPHANS_AT_MOST = 3;
+// A new leader of metad does not pick up the jobs of the last.
+const ORPHAN_PATIENCE_MS = 30_000;
+const MOVES_NAMED = 10;
+
+/** Sees one piece of work through: at most one job of ours is ever queued or running for it. */
+export class JobRun {
+  private readonly work: string;
+
+  constructor(
+    private readonly jobs: Jobs,
+    private readonly job: Job,
+    private readonly order: { type: number; parameters: string[] },
+    private readonly supervisor: Supervisor,
+  ) {
+    this.work = workOf(order.type, order.parameters);
+  }
+
+  /** Whether the job on record is for this work. */
+  get isRemembered(): boolean {
+    const { space, work } = this.supervisor.lastJob ?? {};
+    return space === this.jobs.space && work === this.work;
+  }
+
+  async run(): Promise<void> {
+    const { jobs, supervisor } = this;
+    const earlier = this.isRemembered && supervisor.lastJob ? await jobs.find(supervisor.lastJob) : undefined;
+    // One that was stopped before this run, as by a cancel, is over.
+    let id = earlier && earlier.status <= JOB_STATUS.failed ? earlier.id : await this.submit();
+    let [recoveries, submissions, orphans] = [0, 1, 0];
+    for (;;) {
+      const job = await this.watch(id, true);
+      if (job.status === JOB_STATUS.finished)
+        return supervisor.note(`job ${id} finished${movesData(job) ? `, with ${job.moves.length} moves` : ""}`);
+      if (isActive(job) ? ++orphans > ORPHANS_AT_MOST : job.status !== JOB_STATUS.failed) throw this.ended(job);
+      supervisor.note(`job ${id} ${isActive(job) ? "was left behind by metad's last leader" : "failed"}`);
+      // Recovery replays a job's plan, so it cannot help one that has none.
+      const mayRecover = !isActive(job) && job.moves.length > 0 && ++recoveries <= RECOVERIES_OF_ONE_JOB;
+      if (mayRecover && (await this.recover(id))) continue;
+      if (!isActive(job) && ++submissions > SUBMISSIONS_AT_MOST) throw this.ended(job);
+      await supervisor.confirm();
+      if (isActive(job) || movesData(job)) await jobs.stop(id);
+      if (isActive(job) && isActive(await jobs.show(id))) throw this.ended(job);
+      [id, recoveries] = [await this.submit(), 0];
+    }
+  }
+
+  private async recover(id: number): Promise<boolean> {
+    const { jobs, supervisor, work } = this;
+    await supervisor.clear(this.job);
+    await supervisor.remember({ space: jobs.space, work, after: id - 1, driver: jobs.metad.leader });
+    await supervisor.confirm();
+    return jobs.recover(id);
+  }
+
+  private async submit(): Promise<number> {
+    const { jobs, supervisor, work, order } = this;
+    const isRival = (job: MetadJob): boolean => (movesData(order) ? movesData(job) : job.type === order.type);
+    let [given, since] = [0, Date.now()];
+    const attempt = async (): Promise<number | undefined> => {
+      const known = await jobs.list();
+      const rival = known.find((job) => isRival(job) && isActive(job));
+      if (rival) {
+        supervisor.note(`waiting for job ${rival.id}, which is not this operation's`);
+        await this.watch(rival.id, false);
+        since = Date.now();
+        return undefined;
+      }
+      await supervisor.clear(this.job);
+      const after = known[0]?.id ?? 0;
+      await supervisor.remember({ space: jobs.space, work, after, driver: jobs.metad.leader });
+      await supervisor.confirm();
+      given = await jobs.add(order.type, order.parameters).catch((error: unknown) => this.explainRefusal(error));
+      // metad answers with a job that is under way, or is stopped and still moving, instead of making a new one.
+      const job = await jobs.show(given);
+      if (given > after && job.work === work) return given;
+      supervisor.report(`waiting for the moves of job ${given} to end`);
+      if (Date.now() - since > supervisor.stallMs) throw this.stalled(job);
+      return undefined;
+    };
+    const id = await waitFor(attempt, { timeoutMs: supervisor.remainingMs, signal: supervisor.signal });
+    if (!id) throw this.failure("STORAGE_JOB_STALLED", "got no job by the step's deadline", MORE_TIME);
+    supervisor.note(`submitted job ${id}`);
+    return id;
+  }
+
+  private async explainRefusal(error: unknown): Promise<never> {
+    if (!hasProblem(error, "METAD_JOB_NEED_RECOVER")) throw error;
+    const id = (await this.jobs.list()).find((job) => movesData(job) && job.status === JOB_STATUS.failed)?.id;
+    throw this.failure(
+      "STORAGE_JOB_BLOCKED",
+      `takes no data job while its job ${id} stands as failed`,
+      `run STOP JOB ${id} or RECOVER JOB ${id} in that space, then the same command again`,
+    );
+  }
+
+  /** Gives the job once it has ended, or as it stands if it is ours and nothing drives it any more. */
+  private async watch(id: number, isOurs: boolean): Promise<MetadJob> {
+    const { jobs, supervisor } = this;
+    let [latest, since] = ["", Date.now()];
+    const look = async (): Promise<MetadJob | undefined> => {
+      const job = await jobs.show(id);
+      if (!isActive(job)) return job;
+      const ended = job.moves.filter(({ hasEnded }) => hasEnded).length;
+      const status =
+        job.moves.length > 0
+          ? `${ended} of ${job.moves.length} partitions moved`
+          : job.status === JOB_STATUS.queued
+            ? "queued"
+            : "running";
+      supervisor.report(`${this.job.space.name}: job ${id}: ${status}`);
+      if (status !== latest) [latest, since] = [status, Date.now()];
+      const quietMs = Date.now() - since;
+      const hasNewLeader = isOurs && supervisor.lastJob?.driver !== jobs.metad.leader;
+      if (hasNewLeader && quietMs > Math.min(ORPHAN_PATIENCE_MS, supervisor.stallMs)) return job;
+      if (quietMs > supervisor.stallMs) throw this.stalled(job);
+      return undefined;
+    };
+    const job = await waitFor(look, { timeoutMs: supervisor.remainingMs, signal: supervisor.signal });
+    if (job) return job;
+    throw this.failure("STORAGE_JOB_STALLED", `still has its job ${id} under way at the step's deadline`, MORE_TIME);
+  }
+
+  private stalled({ id }: MetadJob): SlipwayError {
+    const what = `has a job, ${id}, that has made no progress for ${spellDuration(this.supervisor.stallMs / 1000)}`;
+    return this.failure(
+      "STORAGE_JOB_STALLED",
+      what,
+      `see SHOW JOB ${id}; stop it or raise --stall-timeout, then run the same command again`,
+    );
+  }
+
+  private ended(job: MetadJob): SlipwayError {
+    const { id, status, moves, code } = job;
+    const again = "run the same command again";
+    if (isActive(job))
+      return this.failure(
+        "STORAGE_JOB_STALLED",
+        `has a job, ${id}, that no leader of metad drives`,
+        `restart metad's leader, then ${again}`,
+      );
+    if (status === JOB_STATUS.stopped)
+      return this.failure("STORAGE_JOB_STOPPED", `had its job ${id} stopped by someone else`, again);
+    if (status !== JOB_STATUS.failed)
+      return this.failure("STORAGE_JOB_INVALID", `has a job, ${id}, that metad calls invalid`, again);
+    const unmoved = moves.filter(({ hasSucceeded }) => !hasSucceeded).map(({ description }) => description);
+    const why = unmoved.length > 0 ? `${unmoved.length} partitions did not move` : describeCode(code);
+    return this.failure(
+      "STORAGE_JOB_FAILED",
+      `had its job ${id} fail, however often it was tried: ${why}`,
+      `read the logs of metad and storaged, then ${again}`,
+      unmoved.slice(0, MOVES_NAMED).join("\n"),
+    );
+  }
+
+  private failure(code: string, what: string, next: string, output = ""): SlipwayError {
+    return failed({ code, message: `the space ${this.job.space.name} ${what}`, next, output });
+  }
+}

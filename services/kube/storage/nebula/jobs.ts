@@ -1,0 +1,84 @@
+import { required } from "../../../../lib/contracts/format-version.js";
+import type { StorageJob } from "../../../../lib/contracts/types.js";
+import { readCompactStruct } from "../../../../lib/thrift/compact.js";
+import { unlessMetad } from "./error-codes.js";
+import type { MetadClient } from "./metad-client.js";
+import { JOB_OP, JOB_STATUS, JOB_TYPE, type JobDesc, runAdminJob } from "./protocol.js";
+
+const MOVE = { id: 1, route: 2, result: 3 };
+const [MOVED, MOVING] = [0, 2];
+
+export interface Move {
+  /** Its partition, and from where to where. */
+  description: string;
+  hasEnded: boolean;
+  hasSucceeded: boolean;
+}
+
+export interface MetadJob extends Omit<JobDesc, "paras"> {
+  /** Its type and parameters. */
+  work: string;
+  moves: Move[];
+}
+
+export const workOf = (type: number, parameters: string[]): string => [type, ...parameters.toSorted()].join(" ");
+export const movesData = ({ type }: { type: number }): boolean =>
+  type === JOB_TYPE.withinZones || type === JOB_TYPE.acrossZones;
+export const isActive = ({ status }: MetadJob): boolean =>
+  status === JOB_STATUS.queued || status === JOB_STATUS.running;
+
+function readMove(blob: Buffer): Move {
+  const fields = readCompactStruct(blob);
+  const result = fields.get(MOVE.result) ?? MOVED;
+  const description = `partition ${String(fields.get(MOVE.id)).split(":").at(-1)}: ${fields.get(MOVE.route)}`;
+  return { description, hasEnded: result !== MOVING, hasSucceeded: result === MOVED };
+}
+
+/** Shown by itself, a data job has its moves after its parameters, and then the number of parameters. */
+function readJob({ paras, ...job }: JobDesc, isShown: boolean): MetadJob {
+  const count = isShown && movesData(job) ? Number(String(paras.at(-1))) : Number.NaN;
+  const [own, moves] = count < paras.length ? [paras.slice(0, count), paras.slice(count, -1)] : [paras, []];
+  return { ...job, work: workOf(job.type, own.map(String)), moves: moves.map(readMove) };
+}
+
+/** The jobs of one space. */
+export class Jobs {
+  constructor(
+    readonly metad: MetadClient,
+    readonly space: number,
+  ) {}
+
+  /** Newest first. */
+  async list(): Promise<MetadJob[]> {
+    const { result } = await this.metad.read(runAdminJob, this.request(JOB_OP.showAll, []));
+    return result.jobs.map((job) => readJob(job, false)).sort((a, b) => b.id - a.id);
+  }
+
+  /** The one that was submitted after this was written. */
+  async find({ work, after }: StorageJob): Promise<MetadJob | undefined> {
+    return (await this.list()).find((job) => job.id > after && job.work === work);
+  }
+
+  async show(id: number): Promise<MetadJob> {
+    const { result } = await this.metad.read(runAdminJob, this.request(JOB_OP.show, [String(id)]));
+    return readJob(required(result.jobs[0], `metad's job ${id}`), true);
+  }
+
+  /** The id may be that of another job, which is under way. */
+  async add(type: number, parameters: string[]): Promise<number> {
+    return (await this.metad.write(runAdminJob, this.request(JOB_OP.add, parameters, type))).result.id;
+  }
+
+  async stop(id: number): Promise<boolean> {
+    const stopping = this.metad.write(runAdminJob, this.request(JOB_OP.stop, [String(id)]));
+    return (await unlessMetad(["JOB_ALREADY_FINISH", "JOB_NOT_STOPPABLE"], stopping)) !== undefined;
+  }
+
+  async recover(id: number): Promise<boolean> {
+    return (await this.metad.write(runAdminJob, this.request(JOB_OP.recover, [String(id)]))).result.recovered > 0;
+  }
+
+  private request(op: number, paras: string[], type = 0): { space: number; op: number; type: number; paras: string[] } {
+    return { space: this.space, op, type, paras };
+  }
+}

@@ -1,0 +1,146 @@
+import type { SpaceSurvey, StorageGoal, StorageRecord, StorageSurvey } from "../../../lib/contracts/types.js";
+import type { ProblemFields } from "../../../lib/errors/slipway-error.js";
+import { problem } from "../../../lib/errors/slipway-error.js";
+import { isTerminating } from "../drain/pods.js";
+import {
+  copiesFrom,
+  copiesOn,
+  healthFaults,
+  hostsByZone,
+  isEven,
+  ordinalsFrom,
+  sizeFaults,
+} from "./check-placement.js";
+import type { Placement, Space } from "./database.js";
+import type { OpenDatabase } from "./databases.js";
+import { readRecord } from "./ledger.js";
+import { isSpent } from "./steps/claims.js";
+import type { Claim } from "./workload.js";
+import { ordinalsBelow } from "./workload.js";
+
+interface Seen extends OpenDatabase {
+  goal: StorageGoal;
+  placement: Placement;
+  claims: Claim[];
+  record: StorageRecord | undefined;
+}
+
+/** The ordinals that stay and are not at work yet: new, unregistered, or registered and never started. */
+function joiningOf({ workload, goal, placement: { members, spaces } }: Seen): number[] {
+  return ordinalsBelow(goal.replicas).filter((ordinal) => {
+    const member = members.find((each) => each.ordinal === ordinal);
+    const isEmpty = spaces.every((space) => copiesOn(space, ordinal) === 0);
+    return ordinal >= workload.replicas || !member || (!member.online && isEmpty);
+  });
+}
+
+function surveySpace(
+  space: Space,
+  { goal, record }: Seen,
+  { grows, changes }: { grows: boolean; changes: boolean },
+): SpaceSurvey {
+  const { id, name } = space;
+  const done = record?.target === goal.replicas ? record : undefined;
+  const copiesToMove = copiesFrom(space, goal.replicas);
+  const hasJob = done?.job?.space === id && !done.balanced.includes(id);
+  const isLeft = ordinalsFrom(space.eligible, goal.replicas).length > 0;
+  const needsBalance = goal.balance && !isLeft && !done?.balanced.includes(id) && (grows || hasJob || !isEven(space));
+  return {
+    ...{ id, name, copiesToMove, needsBalance },
+    needsDrain: copiesToMove > 0 || (hasJob && isLeft),
+    needsLeaders: (changes || needsBalance) && !done?.led.includes(id),
+  };
+}
+
+function workloadFaults({ workload, goal, claims }: Seen, joining: number[]): ProblemFields[] {
+  const { ordinals, persistentVolumeClaimRetentionPolicy: retention } = workload.set.spec ?? {};
+  const faults: ProblemFields[] = [];
+  if (ordinals?.start) {
+    const message = `the ordinals of ${workload.title} start at ${ordinals.start}`;
+    faults.push({ code: "ORDINALS_UNSUPPORTED", message, next: "only a StatefulSet that counts from 0 can be scaled" });
+  }
+  if (goal.replicas < workload.replicas && retention?.whenScaled === "Delete" && !goal.deleteClaims) {
+    faults.push({
+      code: "CLAIMS_WOULD_GO",
+      message: `Kubernetes deletes the volume claims of replicas that leave ${workload.title}`,
+      next: "add --delete-claims, or set its persistentVolumeClaimRetentionPolicy.whenScaled to Retain",
+    });
+  }
+  for (const { name } of claims.filter((claim) => joining.includes(claim.ordinal) && isTerminating(claim)))
+    faults.push({
+      code: "CLAIM_TERMINATING",
+      message: `the volume claim ${name} is being deleted`,
+      next: "wait until it is gone",
+    });
+  return faults;
+}
+
+function dataFaults({ workload, goal, placement }: Seen, moving: Space[], joining: number[]): ProblemFields[] {
+  const target = goal.replicas;
+  const shrinks = target < workload.replicas || ordinalsFrom(placement.members, target).length > 0;
+  const faults = [
+    ...(shrinks ? placement.spaces.flatMap((space) => sizeFaults(space, target)) : []),
+    ...moving.flatMap((space) => healthFaults(workload, placement, space, { target, excused: joining })),
+  ];
+  return [...new Map(faults.map((fault) => [fault.message, fault])).values()];
+}
+
+function cautions({ workload, goal, claims, operator }: Seen, joining: number[]): ProblemFields[] {
+  const reused = claims.filter(({ ordinal }) => ordinal >= workload.replicas && joining.includes(ordinal));
+  const warnings = reused.map(({ name }) => ({
+    code: "CLAIM_REUSED",
+    message: `a new replica gets the volume claim ${name}, which an earlier one left`,
+    next: "delete it first if its volume is gone, or is to start empty",
+  }));
+  if (goal.replicas === workload.replicas) return warnings;
+  const message = `whatever made ${operator?.resource ?? workload.title}, such as a Helm chart, may set its replicas back${operator ? "" : " without moving any data"}`;
+  return [...warnings, { code: "SOURCE_MUST_FOLLOW", message, next: `set the replicas to ${goal.replicas} there too` }];
+}
+
+/** It changes nothing. */
+export async function describeStorage(
+  opened: OpenDatabase,
+  asked: StorageGoal,
+  holder: string,
+): Promise<StorageSurvey> {
+  const { workload, store, operator, database } = opened;
+  const record = await readRecord(workload, holder);
+  await workload.refresh();
+  const [placement, claims] = [await store.read(), await workload.claims()];
+  const state = await operator?.look(placement);
+  const target = asked.replicas;
+  // An operator balances only when it scales out, and then also unasked.
+  const balance = state ? target > workload.replicas && (asked.balance || state.balances) : asked.balance;
+  const goal = { ...asked, balance, workload: workload.title };
+  const seen = { ...opened, goal, placement, claims, record };
+
+  const [joining, leaving] = [joiningOf(seen), ordinalsFrom(placement.members, target)];
+  const unfinished =
+    record !== undefined || (state !== undefined && (!state.isIdle || state.replicas !== workload.replicas));
+  const changes = unfinished || target !== workload.replicas || joining.length + leaving.length > 0;
+  const spaces = placement.spaces.map((space) => surveySpace(space, seen, { grows: joining.length > 0, changes }));
+  const moving = placement.spaces.filter((_, index) => spaces[index]?.needsDrain || spaces[index]?.needsBalance);
+  const peak = Math.max(workload.replicas, record?.peak ?? 0, ...leaving.map((ordinal) => ordinal + 1));
+  const isDue = (claim: Claim): boolean =>
+    claim.ordinal >= target && (claim.ordinal < peak || (goal.deleteClaims && !operator && isSpent(claim)));
+  // What an operator has been asked for already cannot be refused any more, only followed.
+  const isUnderWay = state?.replicas === target && unfinished;
+  const obstacles = [
+    ...workloadFaults(seen, joining),
+    ...dataFaults(seen, moving, joining),
+    ...((await operator?.obstacles(asked, placement)) ?? []),
+  ];
+  return {
+    task: {
+      goal,
+      joining,
+      uid: workload.set.metadata?.uid ?? "",
+      replicas: workload.replicas,
+      claims: claims.filter(isDue).map(({ name }) => name),
+    },
+    ...{ database: database.name, operator: operator?.resource ?? "", unfinished, leaving, spaces },
+    obstacles: isUnderWay ? [] : obstacles.map(problem),
+    warnings: [...cautions(seen, joining), ...(isUnderWay ? dataFaults(seen, moving, joining) : [])].map(problem),
+    zones: leaving.length > 0 ? hostsByZone(placement, target) : [],
+  };
+}

@@ -1,0 +1,63 @@
+import { X509Certificate } from "node:crypto";
+import { createSecureContext } from "node:tls";
+import { show } from "../../../lib/clusterfile/report.js";
+import { storageAccessCodec, storageGoalCodec } from "../../../lib/contracts/codecs.js";
+import type { MetadTls, ScaleStorageRequest, StorageAccess, StorageGoal } from "../../../lib/contracts/types.js";
+import type { ProblemFields } from "../../../lib/errors/slipway-error.js";
+import { badInput, messageOf } from "../../../lib/errors/slipway-error.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { MOST_REPLICAS, parseMetadAddress, parseWorkload } from "../../../lib/storage/goal.js";
+import { byKubeconfig } from "./by-kubeconfig.js";
+import type { Intent } from "./intent.js";
+import { asItStands, wholeCluster } from "./whole-cluster.js";
+
+function tlsFault({ ca, certificate, key }: MetadTls): string | undefined {
+  if (Boolean(certificate) !== Boolean(key)) return "a client certificate and its key go together";
+  try {
+    if (ca) new X509Certificate(ca);
+    if (certificate) createSecureContext({ cert: certificate, key });
+    return undefined;
+  } catch (error) {
+    return messageOf(error);
+  }
+}
+
+function faultsOf({ workload, replicas }: StorageGoal, { metad, metadTls }: StorageAccess): ProblemFields[] {
+  const faults: ProblemFields[] = [];
+  if (!parseWorkload(workload))
+    faults.push({
+      code: "INVALID_WORKLOAD",
+      message: `${show(workload)} is not NAMESPACE/NAME`,
+      next: "write it as nebula/nebula-storaged",
+    });
+  if (replicas < 1 || replicas > MOST_REPLICAS)
+    faults.push({
+      code: "INVALID_REPLICAS",
+      message: `${replicas} replicas are out of range`,
+      next: `give 1 to ${MOST_REPLICAS}`,
+    });
+  for (const address of metad.filter((each) => !parseMetadAddress(each)))
+    faults.push({
+      code: "INVALID_METAD",
+      message: `${show(address)} is not an address of metad`,
+      next: "write it as HOST or HOST:PORT",
+    });
+  const fault = metadTls && tlsFault(metadTls);
+  if (fault)
+    faults.push({
+      code: "INVALID_TLS",
+      message: `the TLS settings for metad cannot be used: ${fault}`,
+      next: "give PEM files, and a key with no passphrase",
+    });
+  return faults;
+}
+
+export async function storageIntent(context: ServiceContext, request: ScaleStorageRequest): Promise<Intent> {
+  const [goal, access] = [storageGoalCodec.create(request.goal), storageAccessCodec.create(request.access)];
+  const faults = faultsOf(goal, access);
+  if (faults.length > 0) throw badInput(...faults);
+  const intent = access.kubeconfig
+    ? byKubeconfig("storage-scale", request.cluster, access.kubeconfig)
+    : asItStands(await wholeCluster(context, "storage-scale", request));
+  return { ...intent, storage: { goal, access } };
+}

@@ -1,0 +1,40 @@
+import { required } from "../../../lib/contracts/format-version.js";
+import type { Recipe, SpaceSurvey, Stage, StorageSurvey, Topology } from "../../../lib/contracts/types.js";
+import type { Phase } from "../../../lib/steps/phases.js";
+import { INPUTS } from "../../../lib/steps/phases.js";
+import type { Rules } from "./stage.js";
+import { stagesFor } from "./stage.js";
+
+/** Takes a database from where the survey found it to its goal. Empty if it is there. */
+export function scaleStorage(recipe: Recipe, topology: Topology, survey: StorageSurvey): Stage[] {
+  const { spaces, leaving, unfinished, operator } = survey;
+  const task = required(survey.task, "the task");
+  const { workload, replicas: target } = required(task.goal, "the goal");
+  const step = (phase: Phase, isDue: boolean, rules: Rules = {}): Stage[] => {
+    const inputs = { ...rules.inputs, [INPUTS.storageTask]: JSON.stringify(task) };
+    return isDue ? stagesFor(recipe, topology).once(phase, { barrier: true, subject: workload, ...rules, inputs }) : [];
+  };
+  const eachSpace = (phase: Phase, isDue: (space: SpaceSurvey) => boolean): Stage[] =>
+    spaces.flatMap((space) =>
+      step(phase, isDue(space), { subject: `${workload} ${space.name}`, inputs: { [INPUTS.space]: String(space.id) } }),
+    );
+  const [grows, drops, resizes] = [task.joining.length > 0, leaving.length > 0, target !== task.replicas];
+
+  const byOperator = [step("storage-delegate", resizes || unfinished), step("storage-follow", resizes || unfinished)];
+  const bySlipway = [
+    step("storage-grow", grows),
+    step("storage-ready", grows),
+    eachSpace("storage-drain", ({ needsDrain }) => needsDrain),
+    step("storage-prove", drops),
+    step("storage-drop", drops),
+    // A pod that metad has dropped serves nothing, so that is no place to stop.
+    step("storage-shrink", target < task.replicas || (!grows && task.claims.length > 0), { followsThrough: drops }),
+    eachSpace("storage-balance", ({ needsBalance }) => needsBalance),
+    eachSpace("storage-leaders", ({ needsLeaders }) => needsLeaders),
+    step("storage-claims", task.claims.length > 0),
+  ];
+  const work = (operator ? byOperator : bySlipway).flat();
+  const isDue = work.length > 0 || unfinished;
+  // No replica goes while a host that was to join is missing.
+  return [step("storage-begin", isDue, { needsCleanRun: true }), work, step("storage-verify", isDue)].flat();
+}
