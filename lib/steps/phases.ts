@@ -178,6 +178,7 @@ export const INPUTS = {
   movesTags: "moves-tags",
   renewsCertificates: "renews-certificates",
   adopts: "adopts",
+  leavesForGood: "leaves-for-good",
 } as const;
 
 export function isInterruptible({ phase, followsThrough }: { phase: string; followsThrough: boolean }): boolean {

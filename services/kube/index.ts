@@ -37,9 +37,10 @@ import { listNodes } from "./nodes/read-nodes.js";
 import { restartKubelet } from "./nodes/restart-kubelet.js";
 import { etcdThrough, refuseBackupOfK0s, runtimeOf } from "./runtimes/choose-runtime.js";
 import { withDatabase } from "./storage/databases.js";
-import { describeVolumes } from "./storage/local-volumes.js";
+import { requireNoReplica } from "./storage/local-volumes.js";
 import { storageHandlers } from "./storage/steps/index.js";
 import { describeStorage } from "./storage/survey-storage.js";
+import { describeVolumes } from "./storage/survey-volumes.js";
 import { checkCapacity, releaseMachines, reserveMachines, survey, usingMachines } from "./surge/surge-steps.js";
 import { beginTurn, controlPlaneGate, endTurn, nodeGate } from "./upgrade/turns.js";
 import { beginUpgrade, endUpgrade } from "./upgrade/upgrade-state.js";
@@ -53,7 +54,10 @@ const handlers: StepHandlers<"kube"> = {
   "node-ready": usingApi(awaitNodeReady),
   "save-state": usingApi(saveClusterState),
   "safety-check": usingApi(checkRemovalIsSafe),
-  drain: Object.assign(usingApi(drainHost), { onCancel: usingApi(abandonDrain) }),
+  drain: Object.assign(
+    usingApi((step, api) => requireNoReplica(step, api).then(() => drainHost(step, api))),
+    { onCancel: usingApi(abandonDrain) },
+  ),
   "leave-etcd": leaveEtcd,
   reset: resetNode,
   "delete-node": usingApi(deleteNode),

@@ -1,8 +1,11 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { connectByKubeconfig } from "../../services/kube/access/kubernetes-api.js";
+import { findVolumes } from "../../services/kube/storage/local-volumes.js";
 import { eventually, run, temporaryFolder } from "../service/cli/slipway-process.js";
 import { BareApiServer } from "../support/bare-api-server.js";
 import { BareStoraged } from "../support/nebula/bare-storaged.js";
+import { localVolume } from "../support/nebula/lab-storaged.js";
 import {
   ACROSS_ZONES,
   FAILED,
@@ -13,8 +16,9 @@ import {
   WITHIN_ZONES,
 } from "../support/nebula/meta-model.js";
 import { holdJob, release, testMishaps } from "../support/nebula/mishaps.js";
-import { range, SET } from "../support/nebula/storaged.js";
+import { range, SET, statefulSet } from "../support/nebula/storaged.js";
 import { describeInLab } from "../support/real-lab.js";
+import { pod } from "../support/workloads.js";
 
 const QUICK = ["--stall-timeout", "2s"];
 const quoted = (hosts) => hosts.map((host) => host.replace(/(.*):/, '"$1":'));
@@ -25,7 +29,11 @@ describeInLab("scaling storaged on a real API server, with stand-ins for metad a
     api = await new BareApiServer().start();
     for (const zone of ["a", "b", "c"])
       await api.call("POST", "/api/v1/nodes", {
-        metadata: { name: `node-${zone}`, labels: { "topology.kubernetes.io/zone": zone } },
+        status: { conditions: [{ type: "Ready", status: "True" }] },
+        metadata: {
+          name: `node-${zone}`,
+          labels: { "topology.kubernetes.io/zone": zone, "kubernetes.io/hostname": `node-${zone}` },
+        },
       });
   });
   afterAll(() => api.stop());
@@ -208,7 +216,7 @@ describeInLab("scaling storaged on a real API server, with stand-ins for metad a
     const storaged = await storagedOf(5);
     const { metad } = storaged;
     metad.failsMove = (move, job) => move === job.moves.at(-1);
-    expect(await storaged.fails(1, 3)).toMatchObject({
+    expect(await storaged.fails(1, 3, ...QUICK)).toMatchObject({
       code: "STORAGE_JOB_FAILED",
       output: expect.stringMatching(/^partition \d+: graph-storaged-\d.*->/),
     });
@@ -220,13 +228,15 @@ describeInLab("scaling storaged on a real API server, with stand-ins for metad a
     metad.failsMove = () => false;
     metad.recoverJobs = () => 0;
     metad.failsPlan = (job) => job.space === metad.spaces[1].id;
-    expect(await storaged.fails(1, 3)).toMatchObject({ message: expect.stringContaining("E_BALANCER_FAILURE") });
+    expect(await storaged.fails(1, 3, ...QUICK)).toMatchObject({
+      message: expect.stringContaining("E_BALANCER_FAILURE"),
+    });
     expect(metad.jobs.map(({ status }) => status)).toEqual([STOPPED, STOPPED, FINISHED, STOPPED, FAILED]);
     expect(metad.writes.filter((write) => write.startsWith("recover")).length).toBe(5);
 
     metad.failsPlan = () => false;
     const foreign = Object.assign(metad.addJob(metad.spaces[2].id, WITHIN_ZONES), { status: FAILED });
-    expect(await storaged.fails(1, 3)).toMatchObject({
+    expect(await storaged.fails(1, 3, ...QUICK)).toMatchObject({
       code: "STORAGE_JOB_BLOCKED",
       next: expect.stringContaining(`STOP JOB ${foreign.id}`),
     });
@@ -392,5 +402,80 @@ describeInLab("scaling storaged on a real API server, with stand-ins for metad a
     await storaged.ends(running);
     await eventually(() => storaged.expectBalanced(3));
     expect(await leases()).toEqual([]);
+  });
+
+  test("settling for fewer new replicas still balances those that came", async () => {
+    const storaged = await storagedOf(3);
+    storaged.fates = { 4: "pending" };
+    await storaged.fails(1, 5, "--balance", "--deadline", "storage-ready=2s");
+    await storaged.scale(4, "--balance");
+    await storaged.expectBalanced(4);
+  });
+
+  test("a cancel during the drop follows through to the shrink, which no pod of an ordered StatefulSet holds up", async () => {
+    const storaged = await storagedOf(5, { edit: ({ spec }) => (spec.podManagementPolicy = "OrderedReady") });
+    storaged.fates = { 3: "lingering", 4: "lingering" };
+    storaged.metad.after = async ({ write }) => {
+      if (write !== "dropHosts") return;
+      const [, id] = /Operation (\w+)/.exec(running.printed.stderr);
+      await run(storaged.home, "op", "cancel", id);
+    };
+    const running = storaged.begin(3);
+    const terminating = async () =>
+      (await api.list(storaged.core("pods"))).filter(({ metadata }) => metadata.deletionTimestamp);
+    await eventually(async () => expect((await terminating()).length).toBe(2));
+    storaged.fates = {};
+    expect([(await storaged.ends(running, 1)).state, await storaged.replicas()]).toEqual(["cancelled", 3]);
+    await storaged.scale(3);
+    await storaged.expectBalanced(3);
+  });
+
+  test("a host's data is what pods write to its folders, and claims that reach no other node", async () => {
+    const { namespace, core } = new BareStoraged(api);
+    const set = statefulSet(namespace, 9, { volumeMounts: [] });
+    await api.call("POST", "/api/v1/namespaces", { metadata: { name: namespace } });
+    await api.call("POST", `/apis/apps/v1/namespaces/${namespace}/statefulsets`, {
+      ...set,
+      spec: { ...set.spec, volumeClaimTemplates: [] },
+    });
+    const folder = (name, path, mount = {}, metadata = {}) => {
+      const made = pod(
+        name,
+        { nodeName: "node-c", volumes: [{ name: "v", ...(path ? { hostPath: { path } } : { emptyDir: {} }) }] },
+        metadata,
+      );
+      made.spec.containers[0].volumeMounts = [{ name: "v", mountPath: "/v", ...mount }];
+      return api.call("POST", core("pods"), made);
+    };
+    const ownedBy = (kind) => ({ ownerReferences: [{ apiVersion: "v1", kind, name: "owner", uid: "1" }] });
+    const claim = async (name, node, metadata = {}) => {
+      const volume = await api.call("POST", "/api/v1/persistentvolumes", localVolume(name, node, { namespace, name }));
+      const spec = {
+        volumeName: name,
+        accessModes: volume.spec.accessModes,
+        resources: { requests: volume.spec.capacity },
+      };
+      await api.call("POST", core("persistentvolumeclaims"), { metadata: { name, ...metadata }, spec });
+    };
+    await Promise.all([
+      folder("search", "/usr/share/search/data"),
+      folder("logs", "/var/log/pods"),
+      folder("modules", "/usr/lib/modules"),
+      folder("reader", "/srv", { readOnly: true }),
+      folder("scratch", ""),
+      folder("agent", "/srv", {}, ownedBy("DaemonSet")),
+      claim("unused", "node-c"),
+      claim("elsewhere", "node-b"),
+      claim("ephemeral", "node-c", ownedBy("Pod")),
+      folder(`${SET}-7`, "/usr/lib/nebula"),
+      folder(`${SET}-8`, ""),
+    ]);
+    const found = await findVolumes(await connectByKubeconfig(api.kubeconfig), ["node-c"]);
+    expect(found.map(({ description }) => description).filter((each) => each.includes(namespace))).toEqual([
+      `the volume unused (claim ${namespace}/unused)`,
+      `the folder /usr/lib/nebula (pod ${namespace}/${SET}-7)`,
+      `the folder v (pod ${namespace}/${SET}-8)`,
+      `the folder /usr/share/search/data (pod ${namespace}/search)`,
+    ]);
   });
 });

@@ -2,6 +2,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { eventually } from "../service/cli/slipway-process.js";
 import { BareApiServer } from "../support/bare-api-server.js";
 import { BareStoraged } from "../support/nebula/bare-storaged.js";
+import { ACROSS_ZONES, FAILED } from "../support/nebula/meta-model.js";
 import { holdJob, release } from "../support/nebula/mishaps.js";
 import { installCrd, StandInOperator } from "../support/nebula/stand-in-operator.js";
 import { SET } from "../support/nebula/storaged.js";
@@ -67,6 +68,10 @@ describeInLab("a NebulaCluster on a real API server, with a stand-in for its ope
     const refusal = async (...args) => (await storaged.refuses(3, ...args)).code;
     expect(await refusal(2, "--delete-claims")).toBe("BELOW_REPLICA_FACTOR");
     expect(await refusal(4)).toBe("CLAIMS_WOULD_GO");
+    const job = Object.assign(storaged.metad.addJob(1, ACROSS_ZONES), { status: FAILED });
+    expect(await storaged.refuses(3, 4, "--delete-claims")).toMatchObject({
+      message: `the space people has the data job ${job.id}, which has failed`,
+    });
     for (const name of ["people", "città", "roads"]) storaged.metad.dropSpace(name);
     await storaged.suffer({ 4: "missing" });
     expect(await refusal(4, "--delete-claims")).toBe("OPERATOR_WOULD_SKIP");
@@ -84,12 +89,12 @@ describeInLab("a NebulaCluster on a real API server, with a stand-in for its ope
     expect(await refusal(7)).toBe("STORAGE_HOSTS_DIFFER");
   });
 
-  test("an operator at work is never given another target, but is followed after a kill", async () => {
+  test("an operator at work is never given another target, but is followed after a cancel", async () => {
     const { storaged } = await operated(5);
     const [holding, running] = [holdJob(storaged, 1), storaged.begin(3, "--delete-claims")];
     await holding;
-    running.child.kill("SIGKILL");
-    await running.ended;
+    running.pressCtrlC();
+    expect([(await storaged.ends(running, 1)).state, storaged.metad.writes]).toEqual(["cancelled", []]);
     expect(await storaged.refuses(3, 6)).toMatchObject({
       code: "OPERATOR_BUSY",
       message: expect.stringContaining("drained people"),
@@ -119,5 +124,17 @@ describeInLab("a NebulaCluster on a real API server, with a stand-in for its ope
       phase: "storage-verify",
       message: `the database still has ${SET}-3`,
     });
+  });
+
+  test("an operator whose CRD has no record of drained spaces is refused", async () => {
+    const { storaged } = await operated(4);
+    const path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nebulaclusters.apps.nebula-graph.io";
+    const crd = await api.call("GET", path);
+    const object = (properties) => ({ type: "object", "x-kubernetes-preserve-unknown-fields": true, properties });
+    crd.spec.versions[0].schema.openAPIV3Schema = object({
+      status: object({ storaged: object({ phase: { type: "string" } }) }),
+    });
+    await api.call("PUT", path, crd);
+    expect(await storaged.refuses(3, 3, "--delete-claims")).toMatchObject({ code: "OPERATOR_TOO_OLD" });
   });
 });

@@ -4,7 +4,7 @@ import { LabStoraged, localVolume } from "../support/nebula/lab-storaged.js";
 import { holdJob, release, testMishaps } from "../support/nebula/mishaps.js";
 import { SET } from "../support/nebula/storaged.js";
 import { describeInLab, inOrder, RealLab } from "../support/real-lab.js";
-import { pod } from "../support/workloads.js";
+import { budget, pod } from "../support/workloads.js";
 
 describeInLab("storaged on a real cluster, with a stand-in for metad", () => {
   let [lab, storaged] = [];
@@ -54,6 +54,19 @@ describeInLab("storaged on a real cluster, with a stand-in for metad", () => {
     await storaged.expectBalanced(5);
   });
 
+  test("a removal that is resumed finds a replica that has come since its plan", async () => {
+    await storaged.scale(4);
+    await lab.create(pod("pinned", { nodeName: "host4" }), budget("pinned", "pinned"));
+    await lab.kubectl("wait", "--for=condition=Ready", "pod/pinned", "--timeout=3m");
+    const { id } = await storaged.ends(scaleDown(4, "--drain-timeout", "2s"), 1);
+    await lab.kubectl("delete", "pod/pinned", "pdb/pinned");
+    await storaged.scale(5, "--balance", "--kubeconfig", join(lab.home, "kubeconfig"), "--cluster", "by-another-name");
+    expect((await storaged.ends(storaged.start("op", "resume", id, "--json"), 1)).problems).toMatchObject([
+      { code: "HOST_HOLDS_DATA", phase: "drain" },
+    ]);
+    await storaged.expectBalanced(5);
+  });
+
   test("any other local volume needs the flag, and a replica's partitions move before its host is drained", async () => {
     const spec = {
       accessModes: ["ReadWriteOnce"],
@@ -69,7 +82,10 @@ describeInLab("storaged on a real cluster, with a stand-in for metad", () => {
     const volume = "the volume notes (claim default/notes, pod wiki)";
     expect((await storaged.ends(scaleDown(4), 3)).said).toContain(`${volume} is on this host alone`);
 
-    const [holding, running] = [holdJob(storaged), scaleDown(4, "--abandon-volumes")];
+    const [holding, running] = [
+      holdJob(storaged),
+      storaged.start("apply", "-f", lab.fileOf([1], [2, 3]), "--abandon-volumes", "--yes", "--json"),
+    ];
     await holding;
     expect(await lab.versions()).toMatchObject({ host4: "v1.34.3" });
     release(storaged);

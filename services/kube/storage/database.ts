@@ -46,11 +46,11 @@ export interface Supervisor {
   readonly stallMs: number;
   readonly remainingMs: number;
   readonly lastJob: StorageJob | undefined;
-  remember(job: StorageJob | undefined): Promise<void>;
+  remember(job: StorageJob): Promise<void>;
   /** Call it before each write. */
   confirm(): Promise<void>;
   /** Call it before each start of a job. It throws unless the job is safe. */
-  clear(job: Job): Promise<void>;
+  requireSafe(job: Job): Promise<void>;
   /** For those who watch. */
   report(status: string): void;
   /** For the step's log. */
@@ -70,6 +70,8 @@ export interface Store {
   abandon(supervisor: Supervisor): Promise<void>;
   /** Whether a job of anyone's may still change where the space's partitions are. */
   mayMove(space: Space): Promise<boolean>;
+  /** In words: a data job of the space that is under way or has failed. */
+  openJob(space: Space): Promise<string | undefined>;
   close(): void;
 }
 
@@ -95,6 +97,8 @@ export interface Operator {
 /** All that Slipway knows of one kind of database. Each has a folder beside this file. */
 export interface Database {
   name: string;
+  /** For a user who named a StatefulSet that it does not recognise. */
+  advice: string;
   /** Annotations with which others mark a volume claim for deletion. */
   deletionMarks: string[];
   /** The StatefulSet of the operator's resource with this name. */

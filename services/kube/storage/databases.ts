@@ -25,7 +25,7 @@ async function findWorkload(api: KubernetesApi, spelled: string): Promise<Worklo
   }
   throw badInput({
     code: "WORKLOAD_NOT_FOUND",
-    message: `there is no StatefulSet ${spelled}, and none of a NebulaCluster with that name`,
+    message: `there is no StatefulSet ${spelled}, and none of an operator's resource with that name`,
     next: `see \`kubectl -n ${namespace} get statefulsets.apps\``,
   });
 }
@@ -39,11 +39,11 @@ export async function withDatabase<T>(
   const workload = await findWorkload(api, spelled);
   const database = DATABASES.find((each) => each.runsIn(workload.set, access));
   if (!database) {
-    const message = `${workload.title} does not seem to run NebulaGraph's storaged`;
+    const message = `${workload.title} runs no database that Slipway recognises`;
     throw badInput({
       code: "UNKNOWN_DATABASE",
       message,
-      next: "name storaged's StatefulSet; if this is it, add --metad",
+      next: DATABASES.map(({ advice }) => advice).join("; "),
     });
   }
   const opened = { database, workload, ...(await database.open(workload, access)) };

@@ -57,7 +57,7 @@ export class Ledger {
 
   private constructor(
     private readonly workload: Workload,
-    private readonly holder: string,
+    readonly holder: string,
     public record: StorageRecord,
   ) {
     const renew = (): unknown => this.inTurn.activeCount > 0 || this.save({}).catch(() => undefined);
@@ -80,8 +80,10 @@ export class Ledger {
   /** Throws unless the lock is still ours. */
   save(change: Partial<StorageRecord>): Promise<void> {
     return this.inTurn(async () => {
-      const record = { ...this.record, ...change };
-      await write(this.workload, await this.ownLease(), this.holder, record);
+      const lease = await this.ownLease();
+      // Onto what is stored, lest a superseded delivery's renewal undo its successor's progress.
+      const record = { ...(recordIn(lease) ?? this.record), ...change };
+      await write(this.workload, lease, this.holder, record);
       this.record = record;
     });
   }

@@ -51,7 +51,7 @@ export class Scaling implements Supervisor {
     return this.ledger.record.job;
   }
 
-  remember(job: StorageJob | undefined): Promise<void> {
+  remember(job: StorageJob): Promise<void> {
     return this.ledger.save({ job });
   }
 
@@ -74,7 +74,7 @@ export class Scaling implements Supervisor {
       throw changedMeanwhile(`someone has set the replicas of ${workload.title} to ${workload.replicas} meanwhile`);
   }
 
-  async clear({ kind, space: { id } }: Job): Promise<void> {
+  async requireSafe({ kind, space: { id } }: Job): Promise<void> {
     if (kind === "leaders") return;
     let faults: ProblemFields[] = [];
     const isHealthy = async (): Promise<boolean> => {

@@ -14,9 +14,8 @@ import {
 import type { Placement, Space } from "./database.js";
 import type { OpenDatabase } from "./databases.js";
 import { readRecord } from "./ledger.js";
-import { isSpent } from "./steps/claims.js";
 import type { Claim } from "./workload.js";
-import { ordinalsBelow } from "./workload.js";
+import { isSpent, ordinalsBelow } from "./workload.js";
 
 interface Seen extends OpenDatabase {
   goal: StorageGoal;
@@ -44,11 +43,12 @@ function surveySpace(
   const copiesToMove = copiesFrom(space, goal.replicas);
   const hasJob = done?.job?.space === id && !done.balanced.includes(id);
   const isLeft = ordinalsFrom(space.eligible, goal.replicas).length > 0;
-  const needsBalance = goal.balance && !isLeft && !done?.balanced.includes(id) && (grows || hasJob || !isEven(space));
+  const needsDrain = copiesToMove > 0 || (hasJob && isLeft);
+  const needsBalance =
+    goal.balance && !needsDrain && !done?.balanced.includes(id) && (grows || hasJob || !isEven(space));
   return {
-    ...{ id, name, copiesToMove, needsBalance },
-    needsDrain: copiesToMove > 0 || (hasJob && isLeft),
-    needsLeaders: (changes || needsBalance) && !done?.led.includes(id),
+    ...{ id, name, copiesToMove, needsDrain, needsBalance },
+    needsLeaders: needsBalance || needsDrain || (changes && !done?.led.includes(id)),
   };
 }
 
@@ -83,6 +83,21 @@ function dataFaults({ workload, goal, placement }: Seen, moving: Space[], joinin
     ...moving.flatMap((space) => healthFaults(workload, placement, space, { target, excused: joining })),
   ];
   return [...new Map(faults.map((fault) => [fault.message, fault])).values()];
+}
+
+/** An operator would take another's job for its own, or never get past it. */
+async function jobFaults({ store, placement }: Seen): Promise<ProblemFields[]> {
+  const faults: ProblemFields[] = [];
+  for (const space of placement.spaces) {
+    const job = await store.openJob(space);
+    if (job)
+      faults.push({
+        code: "STORAGE_JOB_BLOCKED",
+        message: `the space ${space.name} has ${job}`,
+        next: "let it finish, or stop it",
+      });
+  }
+  return faults;
 }
 
 function cautions({ workload, goal, claims, operator }: Seen, joining: number[]): ProblemFields[] {
@@ -128,6 +143,7 @@ export async function describeStorage(
   const obstacles = [
     ...workloadFaults(seen, joining),
     ...dataFaults(seen, moving, joining),
+    ...(operator && (balance || target < workload.replicas) ? await jobFaults(seen) : []),
     ...((await operator?.obstacles(asked, placement)) ?? []),
   ];
   return {

@@ -61,6 +61,11 @@ export class Workload {
     );
   }
 
+  async deletePod(pod: V1Pod): Promise<void> {
+    const body = { preconditions: { uid: pod.metadata?.uid } };
+    await unlessStatus(NOT_FOUND, this.api.core.deleteNamespacedPod({ ...placeOf(pod), body }));
+  }
+
   async nodeOf({ spec }: V1Pod): Promise<V1Node | undefined> {
     return spec?.nodeName ? unlessStatus(NOT_FOUND, this.api.core.readNode({ name: spec.nodeName })) : undefined;
   }
@@ -86,3 +91,9 @@ export interface Claim {
   ordinal: number;
   metadata: V1ObjectMeta;
 }
+
+export const SPENT = "slipway.io/storage-removed";
+
+/** Its replica was emptied and dropped, and has not come back. */
+export const isSpent = ({ metadata }: { metadata?: V1ObjectMeta }): boolean =>
+  metadata?.annotations?.[SPENT] !== undefined;

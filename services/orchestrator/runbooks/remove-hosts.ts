@@ -1,5 +1,6 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { DrainSettings, Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
+import { INPUTS } from "../../../lib/steps/phases.js";
 import { drainRules, NO_CLUSTER, stagesFor } from "./stage.js";
 import { updateEndpoints } from "./update-endpoints.js";
 
@@ -43,6 +44,7 @@ export function removeHosts(
     // A host that could not be told might know only the masters that are leaving.
     each("drain", hosts, {
       ...drainRules(drain),
+      inputs: { [INPUTS.leavesForGood]: "true" },
       waitFor: ["api-proxy", "registry-sync"],
       needsCleanRun: masters.length > 0,
     }),

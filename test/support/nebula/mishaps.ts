@@ -81,14 +81,15 @@ export function testMishaps(storagedOfThree) {
   );
 
   thereAndBack(
-    "when metad's leader changes in mid-job, the job that it leaves behind is replaced",
+    "when metad's leader changes in mid-job, the job that it leaves behind is recovered",
     async (storaged, { replicas, flags }) => {
       const { metad } = storaged;
       const [holding, running] = [holdJob(storaged, 1), storaged.begin(replicas, ...flags, "--stall-timeout", "10s")];
       const job = await holding;
       metad.elect((metad.leader + 1) % 3);
+      release(storaged);
       await storaged.ends(running);
-      expect(job.status).toBe(STOPPED);
+      expect(job).toMatchObject({ status: FINISHED, recoveries: 1 });
     },
   );
 

@@ -25,6 +25,7 @@ const CODES: Record<number, [name: string, meaning: string, next: string, passin
   ],
   [-2016]: ["RELATED_SPACE_EXISTS", "a host still holds partitions", AGAIN],
   [-2044]: ["ADD_JOB_FAILURE", "it could not store the job", SEE_LOG],
+  [-2046]: ["SAVE_JOB_FAILURE", "it could not change the job's state", SEE_LOG],
   [-2047]: ["BALANCER_FAILURE", "its balancer could not make a plan", SEE_LOG],
   [-2050]: ["JOB_NOT_IN_SPACE", "the space has no such job", AGAIN],
   [-2051]: ["JOB_NEED_RECOVER", "an earlier data job of the space has failed", "recover or stop that job"],

@@ -35,6 +35,7 @@ async function termsFor(
 
 export const nebulaGraph: Database = {
   name: "NebulaGraph",
+  advice: "for NebulaGraph, name storaged's StatefulSet, and if this is it, add --metad",
   deletionMarks: [DELETION_MARK],
   statefulSetOf: (resource) => `${resource}-storaged`,
 

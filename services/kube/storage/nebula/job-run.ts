@@ -1,3 +1,4 @@
+import { setTimeout as delay } from "node:timers/promises";
 import { failed, hasProblem, type SlipwayError } from "../../../../lib/errors/slipway-error.js";
 import { MORE_TIME } from "../../../../lib/steps/script-outcome.js";
 import { spellDuration } from "../../../../lib/time/duration.js";
@@ -13,11 +14,14 @@ const SUBMISSIONS_AT_MOST = 2;
 const ORPHANS_AT_MOST = 3;
 // A new leader of metad does not pick up the jobs of the last.
 const ORPHAN_PATIENCE_MS = 30_000;
+// Doubled after each failure, so that all tries together outlast the restart of a replica.
+const FIRST_PAUSE_MS = 2_000;
 const MOVES_NAMED = 10;
 
 /** Sees one piece of work through: at most one job of ours is ever queued or running for it. */
 export class JobRun {
   private readonly work: string;
+  private readonly counts = { failures: 0, recoveries: 0, submissions: 1, orphans: 0 };
 
   constructor(
     private readonly jobs: Jobs,
@@ -39,27 +43,47 @@ export class JobRun {
     const earlier = this.isRemembered && supervisor.lastJob ? await jobs.find(supervisor.lastJob) : undefined;
     // One that was stopped before this run, as by a cancel, is over.
     let id = earlier && earlier.status <= JOB_STATUS.failed ? earlier.id : await this.submit();
-    let [recoveries, submissions, orphans] = [0, 1, 0];
     for (;;) {
       const job = await this.watch(id, true);
       if (job.status === JOB_STATUS.finished)
         return supervisor.note(`job ${id} finished${movesData(job) ? `, with ${job.moves.length} moves` : ""}`);
-      if (isActive(job) ? ++orphans > ORPHANS_AT_MOST : job.status !== JOB_STATUS.failed) throw this.ended(job);
-      supervisor.note(`job ${id} ${isActive(job) ? "was left behind by metad's last leader" : "failed"}`);
-      // Recovery replays a job's plan, so it cannot help one that has none.
-      const mayRecover = !isActive(job) && job.moves.length > 0 && ++recoveries <= RECOVERIES_OF_ONE_JOB;
-      if (mayRecover && (await this.recover(id))) continue;
-      if (!isActive(job) && ++submissions > SUBMISSIONS_AT_MOST) throw this.ended(job);
-      await supervisor.confirm();
-      if (isActive(job) || movesData(job)) await jobs.stop(id);
-      if (isActive(job) && isActive(await jobs.show(id))) throw this.ended(job);
-      [id, recoveries] = [await this.submit(), 0];
+      if (!isActive(job) && job.status !== JOB_STATUS.failed) throw this.ended(job);
+      id = await (isActive(job) ? this.afterOrphaning(job) : this.afterFailure(job));
     }
+  }
+
+  /** Gives the job that carries on. Recovery takes each move up where it was, which a new plan would not. */
+  private async afterOrphaning(job: MetadJob): Promise<number> {
+    const { jobs, supervisor } = this;
+    if (++this.counts.orphans > ORPHANS_AT_MOST) throw this.ended(job);
+    supervisor.note(`job ${job.id} was left behind by metad's last leader`);
+    await supervisor.confirm();
+    if (!(await jobs.stop(job.id))) {
+      if (isActive(await jobs.show(job.id))) throw this.ended(job);
+      return job.id;
+    }
+    return job.moves.length > 0 && (await this.recover(job.id)) ? job.id : this.submit();
+  }
+
+  /** Gives the job that carries on. Recovery replays a job's plan, so it cannot help one that has none. */
+  private async afterFailure(job: MetadJob): Promise<number> {
+    const { jobs, supervisor, counts } = this;
+    const mayRecover = job.moves.length > 0 && ++counts.recoveries <= RECOVERIES_OF_ONE_JOB;
+    if (!mayRecover && counts.submissions === SUBMISSIONS_AT_MOST) throw this.ended(job);
+    supervisor.note(`job ${job.id} failed`);
+    const pauseMs = Math.min(FIRST_PAUSE_MS * 2 ** counts.failures++, supervisor.stallMs);
+    await delay(pauseMs, undefined, { signal: supervisor.signal });
+    if (mayRecover && (await this.recover(job.id))) return job.id;
+    if (++counts.submissions > SUBMISSIONS_AT_MOST) throw this.ended(job);
+    counts.recoveries = 0;
+    await supervisor.confirm();
+    if (movesData(job)) await jobs.stop(job.id);
+    return this.submit();
   }
 
   private async recover(id: number): Promise<boolean> {
     const { jobs, supervisor, work } = this;
-    await supervisor.clear(this.job);
+    await supervisor.requireSafe(this.job);
     await supervisor.remember({ space: jobs.space, work, after: id - 1, driver: jobs.metad.leader });
     await supervisor.confirm();
     return jobs.recover(id);
@@ -78,7 +102,7 @@ export class JobRun {
         since = Date.now();
         return undefined;
       }
-      await supervisor.clear(this.job);
+      await supervisor.requireSafe(this.job);
       const after = known[0]?.id ?? 0;
       await supervisor.remember({ space: jobs.space, work, after, driver: jobs.metad.leader });
       await supervisor.confirm();
@@ -87,8 +111,9 @@ export class JobRun {
       const job = await jobs.show(given);
       if (given > after && job.work === work) return given;
       supervisor.report(`waiting for the moves of job ${given} to end`);
-      if (Date.now() - since > supervisor.stallMs) throw this.stalled(job);
-      return undefined;
+      if (Date.now() - since <= supervisor.stallMs) return undefined;
+      const next = "once no partition is moving, restart metad's leader, and run the same command again";
+      throw this.failure("STORAGE_JOB_STALLED", `gets no new job, since metad still works on its job ${given}`, next);
     };
     const id = await waitFor(attempt, { timeoutMs: supervisor.remainingMs, signal: supervisor.signal });
     if (!id) throw this.failure("STORAGE_JOB_STALLED", "got no job by the step's deadline", MORE_TIME);

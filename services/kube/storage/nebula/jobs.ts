@@ -27,6 +27,9 @@ export const movesData = ({ type }: { type: number }): boolean =>
 export const isActive = ({ status }: MetadJob): boolean =>
   status === JOB_STATUS.queued || status === JOB_STATUS.running;
 
+/** A failed data job blocks every later one. */
+export const isOpen = (job: MetadJob): boolean => movesData(job) && (isActive(job) || job.status === JOB_STATUS.failed);
+
 function readMove(blob: Buffer): Move {
   const fields = readCompactStruct(blob);
   const result = fields.get(MOVE.result) ?? MOVED;
@@ -54,9 +57,9 @@ export class Jobs {
     return result.jobs.map((job) => readJob(job, false)).sort((a, b) => b.id - a.id);
   }
 
-  /** The one that was submitted after this was written. */
+  /** The first that was submitted after this was written. */
   async find({ work, after }: StorageJob): Promise<MetadJob | undefined> {
-    return (await this.list()).find((job) => job.id > after && job.work === work);
+    return (await this.list()).findLast((job) => job.id > after && job.work === work);
   }
 
   async show(id: number): Promise<MetadJob> {
@@ -71,7 +74,7 @@ export class Jobs {
 
   async stop(id: number): Promise<boolean> {
     const stopping = this.metad.write(runAdminJob, this.request(JOB_OP.stop, [String(id)]));
-    return (await unlessMetad(["JOB_ALREADY_FINISH", "JOB_NOT_STOPPABLE"], stopping)) !== undefined;
+    return (await unlessMetad(["JOB_ALREADY_FINISH", "JOB_NOT_STOPPABLE", "SAVE_JOB_FAILURE"], stopping)) !== undefined;
   }
 
   async recover(id: number): Promise<boolean> {

@@ -1,7 +1,8 @@
-import type { V1ObjectMeta } from "@kubernetes/client-node";
+import type { V1CustomResourceDefinition, V1ObjectMeta } from "@kubernetes/client-node";
 import type { MetadTls, StorageGoal } from "../../../../lib/contracts/types.js";
 import type { ProblemFields } from "../../../../lib/errors/slipway-error.js";
 import { refused, transient } from "../../../../lib/errors/slipway-error.js";
+import { FORBIDDEN, unlessStatus } from "../../access/kubernetes-api.js";
 import { isEven, ordinalsFrom } from "../check-placement.js";
 import type { Operator, OperatorState, Placement } from "../database.js";
 import { ordinalsBelow, type Workload } from "../workload.js";
@@ -88,6 +89,12 @@ export class NebulaCluster implements Operator {
     const refuseIf = (isSo: boolean | undefined, code: string, what: string, next: string): void => {
       if (isSo) faults.push({ code, message: `${this.resource}: ${what}`, next });
     };
+    refuseIf(
+      await this.isTooOld(),
+      "OPERATOR_TOO_OLD",
+      "its operator records no drained spaces, and such a one may remove replicas undrained",
+      "upgrade nebula-operator",
+    );
     const isBusy = !state.isIdle || state.replicas !== workload.replicas;
     refuseIf(resource.spec.suspend, "OPERATOR_SUSPENDED", "it is suspended", "unset spec.suspend");
     refuseIf(
@@ -175,6 +182,23 @@ export class NebulaCluster implements Operator {
       serverName: sslCerts.serverName ?? "",
       insecure: sslCerts.insecureSkipVerify ?? false,
     };
+  }
+
+  /** By its CRD, if the caller may read that. */
+  private async isTooOld(): Promise<boolean> {
+    const crd = {
+      group: "apiextensions.k8s.io",
+      version: "v1",
+      plural: "customresourcedefinitions",
+      name: `${API.plural}.${API.group}`,
+    };
+    const found: V1CustomResourceDefinition | undefined = await unlessStatus(
+      FORBIDDEN,
+      this.workload.api.custom.getClusterCustomObject(crd),
+    );
+    const schema = found?.spec.versions.find(({ name }) => name === API.version)?.schema?.openAPIV3Schema;
+    const fields = schema?.properties?.status?.properties?.storaged?.properties;
+    return fields !== undefined && !fields.removedSpaces;
   }
 
   private read(): Promise<Resource> {

@@ -5,7 +5,7 @@ import type { Job, Member, Placement, Space, Store, Supervisor } from "../databa
 import { ordinalIn, type Workload } from "../workload.js";
 import { unlessMetad } from "./error-codes.js";
 import { JobRun } from "./job-run.js";
-import { isActive, Jobs, movesData } from "./jobs.js";
+import { isActive, isOpen, Jobs, movesData } from "./jobs.js";
 import { type MetadClient, tooOld } from "./metad-client.js";
 import * as metadCalls from "./protocol.js";
 import { HOST_LIST, type HostAddr, JOB_STATUS, JOB_TYPE, ONLINE } from "./protocol.js";
@@ -104,15 +104,18 @@ export class NebulaStore implements Store {
     if (!lastJob) return;
     const jobs = new Jobs(this.metad, lastJob.space);
     const job = await unlessMetad(GONE, jobs.find(lastJob));
-    // A failed data job would block every later one.
-    const isOpen = job && movesData(job) && (isActive(job) || job.status === JOB_STATUS.failed);
-    if (isOpen && (await unlessMetad(GONE, jobs.stop(job.id)))) supervisor.note(`stopped job ${job.id}`);
+    if (job && isOpen(job) && (await unlessMetad(GONE, jobs.stop(job.id)))) supervisor.note(`stopped job ${job.id}`);
   }
 
   /** The moves of a stopped job go on, and only metad's taking a new one shows that they have ended. */
   async mayMove({ id }: Space): Promise<boolean> {
     const jobs = ((await unlessMetad(GONE, new Jobs(this.metad, id).list())) ?? []).filter(movesData);
     return jobs.some(isActive) || jobs[0]?.status === JOB_STATUS.stopped;
+  }
+
+  async openJob({ id }: Space): Promise<string | undefined> {
+    const job = ((await unlessMetad(GONE, new Jobs(this.metad, id).list())) ?? []).find(isOpen);
+    return job && `the data job ${job.id}, which ${isActive(job) ? "is under way" : "has failed"}`;
   }
 
   close(): void {

@@ -1,15 +1,9 @@
-import type { V1ObjectMeta } from "@kubernetes/client-node";
 import { failed } from "../../../../lib/errors/slipway-error.js";
 import { NOT_FOUND, unlessStatus } from "../../access/kubernetes-api.js";
 import { changedMeanwhile, type Scaling } from "../scaling.js";
 import type { Claim, Workload } from "../workload.js";
-import { requireDropped } from "./resize.js";
-
-const SPENT = "slipway.io/storage-removed";
-
-/** Its replica was emptied and dropped, and has not come back. */
-export const isSpent = ({ metadata }: { metadata?: V1ObjectMeta }): boolean =>
-  metadata?.annotations?.[SPENT] !== undefined;
+import { isSpent, SPENT } from "../workload.js";
+import { requireDropped } from "./move-data.js";
 
 async function annotate(
   { api, namespace }: Workload,

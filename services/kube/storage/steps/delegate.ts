@@ -1,9 +1,10 @@
 import { digestOf } from "../../../../lib/digest/digest-of.js";
 import { failed } from "../../../../lib/errors/slipway-error.js";
 import { isPodReady } from "../../drain/pods.js";
-import { copiesFrom, healthFaults, sizeFaults } from "../check-placement.js";
+import { copiesFrom } from "../check-placement.js";
 import type { Operator } from "../database.js";
 import { changedMeanwhile, type Scaling } from "../scaling.js";
+import { describeStorage } from "../survey-storage.js";
 
 const operatorOf = ({ opened, workload }: Scaling): Operator => {
   if (!opened.operator) throw changedMeanwhile(`no operator runs ${workload.title} any more`);
@@ -12,14 +13,10 @@ const operatorOf = ({ opened, workload }: Scaling): Operator => {
 
 /** The operator checks nothing, so the plan's checks are made again just before it is asked. */
 export async function delegate(scaling: Scaling): Promise<void> {
-  const { store, goal, target, workload, task } = scaling;
-  const [operator, placement] = [operatorOf(scaling), await store.read()];
-  if ((await operator.look(placement)).replicas === target) return;
-  const faults = [...(await operator.obstacles(goal, placement))];
-  for (const space of placement.spaces) {
-    if (target < task.replicas) faults.push(...sizeFaults(space, target));
-    if (target < task.replicas || goal.balance) faults.push(...healthFaults(workload, placement, space, scaling));
-  }
+  const { store, goal, target, opened, ledger } = scaling;
+  const operator = operatorOf(scaling);
+  if ((await operator.look(await store.read())).replicas === target) return;
+  const { obstacles: faults } = await describeStorage(opened, goal, ledger.holder);
   if (faults.length > 0) throw failed(...faults);
   await scaling.confirm();
   await operator.request(goal);

@@ -5,8 +5,15 @@ import { changedMeanwhile, type Scaling, usingStorage } from "../scaling.js";
 import { ordinalsBelow } from "../workload.js";
 import { settleClaims } from "./claims.js";
 import { delegate, follow } from "./delegate.js";
-import { balanceLatecomers, balanceLeaders, balanceSpace, drainSpace, proveEmpty } from "./move-data.js";
-import { awaitReplicas, dropHosts, grow, requireDropped, shrink } from "./resize.js";
+import {
+  balanceLatecomers,
+  balanceLeaders,
+  balanceSpace,
+  drainSpace,
+  proveEmpty,
+  requireDropped,
+} from "./move-data.js";
+import { awaitReplicas, dropHosts, grow, shrink } from "./resize.js";
 
 /** A job that was for another target is stopped, and none of that progress counts. */
 async function begin(scaling: Scaling): Promise<void> {

@@ -3,6 +3,7 @@ import { INPUTS } from "../../../../lib/steps/phases.js";
 import { copiesFrom, isEven, ordinalsFrom } from "../check-placement.js";
 import type { Space } from "../database.js";
 import type { Scaling } from "../scaling.js";
+import { changedMeanwhile } from "../scaling.js";
 
 const DRAINS_AT_MOST = 3;
 
@@ -44,6 +45,14 @@ export async function requireEmpty(scaling: Scaling): Promise<void> {
   if (unclear) throw notEmpty(unclear.why);
 }
 
+/** Throws unless a fresh read shows that the database has no use for the replicas from the target on. */
+export async function requireDropped({ store, workload, target }: Scaling): Promise<void> {
+  const { members, spaces } = await store.read();
+  const holders = spaces.flatMap(({ partitions }) => partitions.flatMap((partition) => partition.holders));
+  const used = [...new Set([...ordinalsFrom(members, target), ...holders.filter((ordinal) => ordinal >= target)])];
+  if (used.length > 0) throw changedMeanwhile(`the database still has ${workload.podNames(used)}`);
+}
+
 async function drain(scaling: Scaling, id: number): Promise<void> {
   for (let drains = 0; ; drains++) {
     const space = await spaceOf(scaling, id);
@@ -54,7 +63,7 @@ async function drain(scaling: Scaling, id: number): Promise<void> {
     // With no host named, a drain would be a plain balance.
     if (drains === DRAINS_AT_MOST || leaving.length === 0) throw notEmpty(why ?? "");
     await scaling.store.run({ kind: "drain", space, leaving }, scaling);
-    await scaling.remember(undefined);
+    await scaling.ledger.save({ job: undefined, led: scaling.ledger.record.led.filter((each) => each !== id) });
   }
 }
 
@@ -80,7 +89,13 @@ async function once(scaling: Scaling, kind: "balance" | "leaders", id: number): 
   const space = !ledger.record[list].includes(id) && (await spaceOf(scaling, id));
   if (!space) return;
   await store.run({ kind, space, leaving: [] }, scaling);
-  await ledger.save({ job: undefined, [list]: [...ledger.record[list], id] });
+  const { balanced, led } = ledger.record;
+  // Moving data moves leaders too.
+  const done =
+    kind === "balance"
+      ? { balanced: [...balanced, id], led: led.filter((each) => each !== id) }
+      : { led: [...led, id] };
+  await ledger.save({ ...done, job: undefined });
 }
 
 export const balanceSpace = (scaling: Scaling): Promise<void> => once(scaling, "balance", plannedSpace(scaling));

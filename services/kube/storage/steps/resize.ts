@@ -7,7 +7,7 @@ import type { Member, Placement } from "../database.js";
 import { changedMeanwhile, type Scaling } from "../scaling.js";
 import { ordinalsBelow } from "../workload.js";
 import { unmarkClaims } from "./claims.js";
-import { requireEmpty } from "./move-data.js";
+import { requireDropped, requireEmpty } from "./move-data.js";
 
 const ZONE_LABEL = "topology.kubernetes.io/zone";
 
@@ -89,14 +89,6 @@ export async function dropHosts(scaling: Scaling): Promise<void> {
   scaling.note(`dropped ${workload.podNames(leaving)}`);
 }
 
-/** Throws unless a fresh read shows that the database has no use for the replicas from the target on. */
-export async function requireDropped({ store, workload, target }: Scaling): Promise<void> {
-  const { members, spaces } = await store.read();
-  const holders = spaces.flatMap(({ partitions }) => partitions.flatMap((partition) => partition.holders));
-  const used = [...new Set([...ordinalsFrom(members, target), ...holders.filter((ordinal) => ordinal >= target)])];
-  if (used.length > 0) throw changedMeanwhile(`the database still has ${workload.podNames(used)}`);
-}
-
 export async function shrink(scaling: Scaling): Promise<void> {
   const { workload, target } = scaling;
   await scaling.confirm();
@@ -105,8 +97,13 @@ export async function shrink(scaling: Scaling): Promise<void> {
   let left: number[] = [];
   const areGone = async (): Promise<boolean> => {
     left = [];
+    await scaling.confirm();
+    if (workload.replicas !== target)
+      throw changedMeanwhile(`someone has raised the replicas of ${workload.title} again`);
     for (const [ordinal, pod] of await workload.pods()) {
       if (ordinal < target) continue;
+      // In order, the controller would wait for good on a higher pod that cannot end.
+      if (workload.set.spec?.podManagementPolicy !== "Parallel" && !isTerminating(pod)) await workload.deletePod(pod);
       // A pod on a dead node goes only with its Node.
       const node = isTerminating(pod) && (await workload.nodeOf(pod));
       if (!node || isNodeReady(node)) left.push(ordinal);
