@@ -1,4 +1,5 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { setTimeout as delay } from "node:timers/promises";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { packagePath } from "../../lib/paths/package-path.js";
 import { describeInLab, eventually, hook, inOrder, RealLab, SLIPWAY } from "../support/real-lab.js";
 import { web } from "../support/workloads.js";
@@ -61,8 +62,17 @@ describeInLab("an upgrade of three masters and three workers, under load", () =>
     };
 
     await killAt(`${lab.address(1)} end-turn: done`);
-    // From here on the first master's API server stays up.
-    const cordons = lab.daemon(watch);
+    // The first master's API server restarts once more, with its new kubelet.
+    const watches = [];
+    let isWatching = true;
+    onTestFinished(() => {
+      isWatching = false;
+    });
+    const keepWatching = () => {
+      watches.push(lab.daemon(watch));
+      watches.at(-1).ended.then(() => delay(2_000).then(() => isWatching && keepWatching()));
+    };
+    keepWatching();
     await killAt(`${lab.address(Number(carrier.at(-1)))} drain: started`, () =>
       eventually(async () =>
         expect((await lab.pods("-l", "app=web")).some(({ metadata }) => metadata.deletionTimestamp)).toBe(true),
@@ -82,13 +92,13 @@ describeInLab("an upgrade of three masters and three workers, under load", () =>
     expect(outcomes.length).toBeGreaterThan(2_000);
     expect(longestGap).toBeLessThanOrEqual(5);
     expect(Object.values(await lab.versions())).toEqual(ALL.map(() => "v1.34.3"));
-    const cordoned = new Set();
-    for (const line of cordons.stdout.trim().split("\n")) {
+    const [cordoned, cordons] = [new Set(), watches.map(({ stdout }) => stdout).join("")];
+    for (const line of cordons.trim().split("\n")) {
       const [name, isCordoned] = line.split(" ");
       cordoned[isCordoned ? "add" : "delete"](name);
       expect(cordoned.size).toBeLessThanOrEqual(1);
     }
-    expect(new Set(cordons.stdout.match(/host\d true/g)).size).toBe(6);
+    expect(new Set(cordons.match(/host\d true/g)).size).toBe(6);
   });
 
   test("every component is new, each hook has run once, and nothing is left to do", async () => {

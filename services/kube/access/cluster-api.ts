@@ -85,7 +85,7 @@ export async function withClusterApi<T>(
   try {
     return await work(api);
   } catch (error) {
-    throw explain(error);
+    throw explain(error, { isAdmin: true });
   } finally {
     agent.destroy();
   }

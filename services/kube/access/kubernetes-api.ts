@@ -91,11 +91,14 @@ export function reasonOf(error: unknown): string {
   }
 }
 
-export function explain(error: unknown): unknown {
+export function explain(error: unknown, { isAdmin = false } = {}): unknown {
   const status = codeOf(error);
   const isNetworkFault = error instanceof Error && ["FetchError", "AbortError"].includes(error.name);
   if (error instanceof SlipwayError || (typeof status !== "number" && !isNetworkFault)) return error;
-  const passing = isNetworkFault || status === CONFLICT || status === TOO_MANY_REQUESTS || Number(status) >= 500;
+  // An API server that has just started denies everyone, until it has read the roles.
+  const isStarting = isAdmin && status === FORBIDDEN && /User "[^"]*" cannot /.test(reasonOf(error));
+  const passing =
+    isNetworkFault || isStarting || status === CONFLICT || status === TOO_MANY_REQUESTS || Number(status) >= 500;
   return (passing ? transient : failed)({
     code: "KUBERNETES_API_ERROR",
     message: `a call to the Kubernetes API failed: ${reasonOf(error)}`,
