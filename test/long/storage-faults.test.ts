@@ -200,7 +200,8 @@ describeInLab("scaling storaged on a real API server, with stand-ins for metad a
     await holding;
     const { home, metad, namespace } = storaged;
     const terms = ["--kubeconfig", join(home, "kubeconfig"), "--metad", metad.members[0].name, "--yes"];
-    const other = (elsewhere) => run(elsewhere, "storage", "scale", `${namespace}/${SET}`, "--replicas", "4", ...terms);
+    const other = (elsewhere) =>
+      run(elsewhere, "storage", "scale", `${namespace}/${SET}`, "--replicas", "4", "--balance", ...terms);
     expect(await other(temporaryFolder())).toMatchObject({
       code: 3,
       stderr: expect.stringContaining("another Slipway"),

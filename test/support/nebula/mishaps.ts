@@ -73,7 +73,7 @@ export function testMishaps(storagedOfThree) {
   thereAndBack(
     "a job whose move fails once is recovered without a person",
     async (storaged, { replicas, flags, jobs }) => {
-      storaged.metad.failsMove = (move, job) => job.recoveries === 0 && move === job.moves[0];
+      storaged.metad.failsMove = (move, job) => job.recoveries === 0 && move === job.moves.at(-1);
       await storaged.scale(replicas, ...flags);
       storaged.metad.failsMove = () => false;
       expect(jobs().map(({ recoveries }) => recoveries)).toEqual([1, 1, 1, 0, 0, 0]);
@@ -131,7 +131,7 @@ export function testMishaps(storagedOfThree) {
       await storaged.ends(running);
       await storaged.expectBalanced(replicas);
     };
-    await takeOver(await interrupt(5, "--balance"), 4);
+    await takeOver(await interrupt(5, "--balance"), 4, "--balance");
     await takeOver(await interrupt(3), 5, "--balance");
     await storaged.scale(3);
     await storaged.expectBalanced(3);
