@@ -125,7 +125,7 @@ export function testMishaps(storagedOfThree) {
       const running = storaged.begin(replicas, ...flags);
       await until(() => job.status === STOPPED);
       // The stopped job's last move is still under way, and may be to a host that is now to leave.
-      await until(() => storaged.metad.writes.at(-1).startsWith("add "));
+      await until(() => /^add\b/.test(storaged.metad.writes.at(-1)));
       expect(storaged.metad.jobs.at(-1)).toBe(job);
       release(storaged);
       await storaged.ends(running);
