@@ -3,24 +3,29 @@ import { Command, CommanderError } from "commander";
 import { badInput } from "../lib/errors/slipway-error.js";
 import { packagePath } from "../lib/paths/package-path.js";
 import { addGlobalOptions } from "./arguments/options.js";
+import { addAccessCommands } from "./commands/access.js";
 import { addAdoptCommand } from "./commands/adopt.js";
 import { addApplyCommands } from "./commands/apply.js";
 import { addAuditCommand } from "./commands/audit.js";
 import { addBackupCommands } from "./commands/backup.js";
 import { addCertCommands } from "./commands/cert.js";
 import { addClusterCommands } from "./commands/cluster.js";
+import { addCompletionCommands } from "./commands/completion.js";
+import { addCredentialsCommand } from "./commands/credentials.js";
 import { addImageCommands } from "./commands/image.js";
 import { addLabCommands } from "./commands/lab.js";
 import { addOperationCommands } from "./commands/operation.js";
 import { addScaleCommands } from "./commands/scale.js";
 import { addServeCommand } from "./commands/serve.js";
+import { addStateCommands } from "./commands/state.js";
 import { addStorageCommands } from "./commands/storage.js";
 import { addSurgeCommands } from "./commands/surge.js";
 import { addUpgradeCommands } from "./commands/upgrade.js";
 import { addValidateCommand } from "./commands/validate.js";
+import { EXAMPLES } from "./help/examples.js";
 import type { Output } from "./output/output.js";
 
-const COMMAND_GROUPS: ((program: Command, output: Output) => void)[] = [
+export const COMMAND_GROUPS: ((program: Command, output: Output) => void)[] = [
   addValidateCommand,
   addApplyCommands,
   addScaleCommands,
@@ -35,7 +40,11 @@ const COMMAND_GROUPS: ((program: Command, output: Output) => void)[] = [
   addAuditCommand,
   addImageCommands,
   addServeCommand,
+  addCredentialsCommand,
+  addAccessCommands,
+  addStateCommands,
   addLabCommands,
+  addCompletionCommands,
 ];
 
 export async function runProgram(args: string[], output: Output): Promise<void> {
@@ -55,6 +64,8 @@ export async function runProgram(args: string[], output: Output): Promise<void> 
     addGlobalOptions(command).hook("preSubcommand", (_parent, subcommand) => {
       reached = subcommand;
     });
+    const example = EXAMPLES[pathOf(command).replace("slipway ", "")];
+    if (example !== undefined) command.addHelpText("after", `\nExample:\n  ${pathOf(command)} ${example}`);
     command.commands.forEach(prepare);
   };
   prepare(program);

@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { OnFailure } from "../../lib/contracts/types.js";
 import { type Deadlines, parseDeadlines } from "../../lib/steps/deadlines.js";
+import { parseDuration } from "../../lib/time/duration.js";
 
 export interface GlobalFlags {
   cluster?: string;
@@ -140,4 +141,21 @@ export function addInsecureOption(command: Command): Command {
 export function addMirrorOption(command: Command): Command {
   const description = "download from URL/<site>/... or, given as SITE=URL, one site from URL/...; may be repeated";
   return command.option("--mirror <url>", description, repeated);
+}
+
+/** For a list with commas, which may also be repeated. */
+export function listOf(
+  isValid: (item: string) => boolean,
+  what: string,
+): (text: string, earlier?: string[]) => string[] {
+  return (text, earlier = []) => {
+    if (text.split(",").every(isValid)) return [...earlier, ...text.split(",")];
+    throw new InvalidArgumentError(`It must be ${what}, joined by commas.`);
+  };
+}
+
+export function lifetime(text: string): number {
+  const seconds = parseDuration(text);
+  if (seconds && seconds <= 100 * 365 * 86_400) return seconds;
+  throw new InvalidArgumentError("It must be a time such as 12h, 90d or 1y.");
 }

@@ -47,12 +47,12 @@ async function followAudit(session: Session, request: ReadAuditRequest): Promise
   session.onInterrupt = () => stop.abort();
   output.readerGone.addEventListener("abort", () => stop.abort());
   // A wrong address should fail now, and not after minutes of reconnecting.
-  await session.api.clusters.listClusters({});
+  await session.api.clusters.listClusters({ pageSize: 1, pageToken: "" });
   let { afterPosition } = request;
   await session.reconnecting(async (heard) => {
     if (stop.signal.aborted) return;
     try {
-      await session.api.clusters.listClusters({});
+      await session.api.clusters.listClusters({ pageSize: 1, pageToken: "" });
       heard();
       for await (const entry of session.api.operations.readAudit({ ...request, afterPosition }, stop.signal)) {
         afterPosition = entry.position;

@@ -4,7 +4,7 @@ import type { Image } from "../../lib/contracts/types.js";
 import { aliasOf, type GlobalFlags, notEmpty } from "../arguments/options.js";
 import { openArchive } from "../files/open-archive.js";
 import { checkDestination, replaceFile } from "../files/replace-file.js";
-import { getImage, loadArchive } from "../images/store.js";
+import { getImage, loadArchive, storedImages } from "../images/store.js";
 import { renderImage, renderImages, reportImage } from "../output/image.js";
 import type { Output } from "../output/output.js";
 import { formatBytes } from "../output/text.js";
@@ -16,7 +16,7 @@ export type DefineCommand = (command: Command, output: Output) => void;
 function ls(command: Command, output: Output): void {
   command.description("list the images in the store").action(() =>
     withSession(output, command.optsWithGlobals(), async ({ api }) => {
-      const { images } = await api.images.listImages({});
+      const images = await storedImages(api);
       output.result(images, renderImages(images));
     }),
   );

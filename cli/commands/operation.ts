@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { required } from "../../lib/contracts/format-version.js";
+import { everyPage } from "../../lib/grpc/every-page.js";
 import {
   addDeadlineOption,
   addYesOption,
@@ -45,7 +46,8 @@ export function addOperationCommands(program: Command, output: Output): void {
 }
 
 async function listOperations({ api, output }: Session, cluster: string): Promise<void> {
-  const { operations } = await api.operations.listOperations({ cluster });
+  const pages = await everyPage((page) => api.operations.listOperations({ ...page, cluster }));
+  const operations = pages.flatMap((page) => page.operations);
   const rows = operations.map((operation) => {
     const { id, workflow, startedAt, caller } = operation;
     return [id, operation.cluster, workflow, stateOf(operation), timeStamp(startedAt), caller];

@@ -1,6 +1,8 @@
 import { required } from "../../lib/contracts/format-version.js";
 import type { Image, LoadImageRequest } from "../../lib/contracts/types.js";
 import { hasProblem } from "../../lib/errors/slipway-error.js";
+import type { Api } from "../../lib/grpc/connect-api.js";
+import { everyPage } from "../../lib/grpc/every-page.js";
 import { refuseOldImage } from "../../lib/images/sealer-0.8.js";
 import { type ImageSource, readImage } from "../../lib/oci/read-image.js";
 import { writeArchive } from "../../lib/oci/write-archive.js";
@@ -25,11 +27,15 @@ export async function loadArchive(
   }
 }
 
+export async function storedImages(api: Api): Promise<Image[]> {
+  return (await everyPage((page) => api.images.listImages(page))).flatMap(({ images }) => images);
+}
+
 /** Reads and sends only the layers that the store lacks. */
 export async function addToStore(session: Session, name: string, source: ImageSource): Promise<Image> {
   const image = await readImage(source);
   refuseOldImage(image);
-  const { images } = await session.api.images.listImages({});
+  const images = await storedImages(session.api);
   const stored = new Set(images.flatMap(({ layers }) => layers.map(({ digest }) => digest)));
   try {
     return await loadArchive(session, name, writeArchive(name, image, stored));

@@ -3,6 +3,7 @@ import { hostname, userInfo } from "node:os";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Settings } from "../../lib/config/settings.js";
+import { readTlsFiles } from "../../lib/config/tls-files.js";
 import { refused, type SlipwayError } from "../../lib/errors/slipway-error.js";
 import { type Api, connectApi } from "../../lib/grpc/connect-api.js";
 import { isRunning } from "../output/operation.js";
@@ -46,7 +47,7 @@ export async function openConnection(
   report: Report,
 ): Promise<Connection> {
   if (settings.server) {
-    const api = connectApi(settings.server, caller());
+    const api = connectApi(settings.server, { ...readTlsFiles(settings), token: settings.token });
     return { api, embedded: false, close: async () => api.close() };
   }
   const home = new Home(settings.home);
@@ -69,7 +70,7 @@ function connectAsGuest(home: Home, { greeting, leave }: Visit, options: Connect
     });
   }
   if (options.endless) leave();
-  const api = connectApi(`unix:${home.socket("api")}`, caller());
+  const api = connectApi(`unix:${home.socket("api")}`, { caller: caller() });
   const close = async (): Promise<void> => {
     api.close();
     leave();
@@ -85,7 +86,7 @@ async function connectAsHolder(home: Home, settings: Settings, report: Report): 
   if ((statSync(logFile, { throwIfNoEntry: false })?.size ?? 0) > MAX_LOG_BYTES) renameSync(logFile, `${logFile}.1`);
   const log = createLogger(settings.logLevel, logFile);
   const server = await startHomeServer(home, settings, { mode: "embedded", addresses: [], log, report });
-  const api = connectApi(`unix:${home.socket("api")}`, caller());
+  const api = connectApi(`unix:${home.socket("api")}`, { caller: caller() });
   const close = async (): Promise<void> => {
     try {
       await Promise.race([serveGuests(server.guests, api, report), server.crashed]);
@@ -104,7 +105,7 @@ async function serveGuests(guests: Guests, api: Api, report: Report): Promise<vo
   try {
     for (;;) {
       await guests.allLeft();
-      const { operations } = await api.operations.listOperations({ cluster: "" });
+      const { operations } = await api.operations.listOperations({ cluster: "", pageSize: 0, pageToken: "" });
       if (operations.some((operation) => isRunning(operation) && !operation.interrupted)) await delay(500);
       else if (guests.count === 0) return;
     }

@@ -15,6 +15,7 @@ export interface HomeServer {
   /** One for each of `addresses`. */
   ports: number[];
   crashed: Promise<SlipwayError>;
+  isConnected(): Promise<boolean>;
   /** Admits no more guests, waits for those it has and for running operations, and stops. */
   stop(): Promise<void>;
 }
@@ -34,7 +35,14 @@ export async function startHomeServer(home: Home, settings: Settings, options: H
   const program = await locateNatsServer(settings.natsServer, report);
   const nats = await startNatsServer(program, join(home.path, "nats"), home.lockDescriptor);
   try {
-    const own = { ...settings, natsUrl: nats.url, natsToken: nats.token, natsReplicas: 1 };
+    const own = {
+      ...settings,
+      natsUrl: nats.url,
+      natsToken: nats.token,
+      natsUser: "",
+      natsStoreUser: "",
+      natsReplicas: 1,
+    };
     const listening = { mode, addresses: [...addresses, `unix:${home.socket("api")}`] };
     const services = await startServices(SERVICE_NAMES, own, log, listening);
     const guests = new Guests(mode);
@@ -49,6 +57,7 @@ export async function startHomeServer(home: Home, settings: Settings, options: H
       guests,
       ports: services.ports.slice(0, addresses.length),
       crashed: nats.crashed,
+      isConnected: services.isConnected,
       async stop(): Promise<void> {
         // Without NATS the services could never finish.
         await Promise.race([windDown(), nats.crashed]).finally(nats.stop);

@@ -1,3 +1,4 @@
+import type { AddressInfo } from "node:net";
 import { constants } from "node:os";
 import type { Settings } from "../../lib/config/settings.js";
 import { badInput, refused, type SlipwayError } from "../../lib/errors/slipway-error.js";
@@ -12,13 +13,14 @@ import { startServices } from "./start-services.js";
 interface Server {
   ports: number[];
   crashed?: Promise<SlipwayError>;
+  isConnected(): Promise<boolean>;
   stop(): Promise<void>;
 }
 
 const DEFAULT_LISTEN = "127.0.0.1:7420";
 
 /** The first SIGTERM or SIGINT lets running work finish; the second leaves it to be resumed. */
-export async function runServer(output: Output, service: ServiceName | "all", settings: Settings): Promise<void> {
+export async function runServer(output: Output, names: ServiceName[], settings: Settings): Promise<void> {
   const log = createLogger(settings.logLevel);
   let stopping = false;
   const stopAsked = new Promise<undefined>((resolve) => {
@@ -32,10 +34,17 @@ export async function runServer(output: Output, service: ServiceName | "all", se
   });
 
   const addresses = [settings.listen || DEFAULT_LISTEN];
-  const server = settings.natsUrl
-    ? await startOnSharedNats(service, settings, addresses, log)
-    : await startOnOwnNats(service, settings, addresses, log);
-  const ready = { service, port: server.ports[0] };
+  let server: Server | undefined;
+  const whyNotReady = async (): Promise<string | undefined> => {
+    if (!server || stopping) return stopping ? "stopping" : "starting";
+    return (await server.isConnected()) ? undefined : "NATS does not answer, or gives no commands";
+  };
+  const status = settings.statusListen
+    ? await (await import("../../lib/metrics/status-server.js")).serveStatus(settings.statusListen, whyNotReady)
+    : undefined;
+  server = await (settings.natsUrl ? startOnSharedNats : startOnOwnNats)(names, settings, addresses, log);
+  const service = names.length === SERVICE_NAMES.length ? "all" : names.join();
+  const ready = { service, port: server.ports[0], statusPort: (status?.address() as AddressInfo | undefined)?.port };
   log.info(ready, "ready");
   output.result(ready, []);
 
@@ -46,27 +55,26 @@ export async function runServer(output: Output, service: ServiceName | "all", se
 }
 
 async function startOnSharedNats(
-  service: ServiceName | "all",
+  names: ServiceName[],
   settings: Settings,
   addresses: string[],
   log: Logger,
 ): Promise<Server> {
-  const names = service === "all" ? SERVICE_NAMES : [service];
   const services = await startServices(names, settings, log, { addresses, mode: "server" });
-  return { ports: services.ports, stop: () => services.drain().finally(services.close) };
+  return { ...services, stop: () => services.drain().finally(services.close) };
 }
 
 async function startOnOwnNats(
-  service: ServiceName | "all",
+  names: ServiceName[],
   settings: Settings,
   addresses: string[],
   log: Logger,
 ): Promise<Server> {
-  if (service !== "all") {
+  if (names.length < SERVICE_NAMES.length) {
     const next = "give --nats-url or SLIPWAY_NATS_URL, or run `slipway serve all`";
     throw badInput({
       code: "BAD_SETTING",
-      message: `the ${service} service needs a NATS server to meet the others on`,
+      message: `the ${names[0]} service needs a NATS server to meet the others on`,
       next,
     });
   }

@@ -1,4 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
+import { connectAgentBus } from "../../lib/bus/agent-bus.js";
+import { connectBus } from "../../lib/bus/bus.js";
 import type { Settings } from "../../lib/config/settings.js";
 import type { Logger } from "../../lib/logging/logger.js";
 import { openServiceContext, type RunningService, type ServiceContext } from "../../lib/service/service-context.js";
@@ -12,6 +14,8 @@ export interface Listening {
 export interface Services extends RunningService {
   /** The orchestrator's, one for each address. */
   ports: number[];
+  /** Whether NATS answers each of them now, and they can take their commands. */
+  isConnected(): Promise<boolean>;
 }
 
 const FLUSH_MS = 2_000;
@@ -36,16 +40,32 @@ export async function startServices(
 ): Promise<Services> {
   const contexts: ServiceContext[] = [];
   const started: Started[] = [];
+  const isConnected = (): Promise<boolean> => {
+    const flushed = Promise.all(
+      contexts.map(({ bus }) => Promise.all([bus.connection.flush(), bus.storeConnection.flush()])),
+    );
+    return Promise.race([
+      flushed.then(
+        () => started.every((service) => service.isReady?.() ?? true),
+        () => false,
+      ),
+      delay(FLUSH_MS, false, { ref: false }),
+    ]);
+  };
   const close = async (): Promise<void> => {
     for (const service of started.toReversed()) await service.close();
     // The last answers may not have left yet; without NATS they never will.
-    const flushed = Promise.allSettled(contexts.map(({ bus }) => bus.connection.flush()));
-    await Promise.race([flushed, delay(FLUSH_MS, undefined, { ref: false })]);
+    await isConnected();
     await Promise.all(contexts.map(({ bus }) => bus.connection.close()));
   };
   try {
     for (const name of names) {
-      const context = await openServiceContext(name, settings, log);
+      const context = await openServiceContext(
+        name,
+        settings,
+        log,
+        names.join() === "host-agent" ? connectAgentBus : connectBus,
+      );
       contexts.push(context);
       started.push(await STARTERS[name](context, listening));
     }
@@ -58,5 +78,5 @@ export async function startServices(
     for (const service of started.toReversed()) await service.drain();
     await Promise.all(contexts.map(({ links }) => links.drain()));
   };
-  return { ports: started.flatMap(({ ports }) => ports ?? []), drain, close };
+  return { ports: started.flatMap(({ ports }) => ports ?? []), drain, close, isConnected };
 }

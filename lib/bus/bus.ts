@@ -1,8 +1,9 @@
 import {
-  connect,
+  AckPolicy,
   type JetStreamClient,
   type JetStreamManager,
   type KV,
+  type KvEntry,
   type NatsConnection,
   NatsError,
   nanos,
@@ -10,13 +11,17 @@ import {
   type StreamConfig,
 } from "nats";
 import type { Settings } from "../config/settings.js";
-import { failed, messageOf } from "../errors/slipway-error.js";
+import { failed, messageOf, SlipwayError } from "../errors/slipway-error.js";
+import { connectNats } from "./connect-nats.js";
+import type { WorkerService } from "./subjects.js";
+import { commandSubject, consumerName } from "./subjects.js";
 
 export const COMMAND_STREAM = "SLIPWAY_COMMANDS";
 export const RESULT_STREAM = "SLIPWAY_RESULTS";
 export const JOURNAL_STREAM = "SLIPWAY_JOURNAL";
 export const AUDIT_STREAM = "SLIPWAY_AUDIT";
 export const SET_ASIDE_STREAM = "SLIPWAY_SET_ASIDE";
+export const ACK_WAIT_MS = 15_000;
 export const LEASE_TTL_MS = 20_000;
 
 const DAY_MS = 86_400_000;
@@ -35,11 +40,23 @@ export type BucketName = "secrets" | "records" | "leases";
 
 export const bucketId = (name: BucketName): string => `slipway-${name}`;
 
+export interface Bucket {
+  get(key: string): Promise<Pick<KvEntry, "operation" | "value" | "revision"> | null>;
+  put(key: string, value: Uint8Array, options?: { previousSeq: number }): Promise<number>;
+  create(key: string, value: Uint8Array): Promise<number>;
+  delete(key: string, options?: { previousSeq: number }): Promise<void>;
+}
+
 export interface Bus {
+  /** For what is not stored. Closing it closes the other too. */
   connection: NatsConnection;
+  /** Where the streams are. The same, unless agents are kept in an account of their own. */
+  storeConnection: NatsConnection;
   jetStream: JetStreamClient;
   manager: JetStreamManager;
-  buckets: Record<BucketName, KV>;
+  buckets: Record<BucketName, Bucket>;
+  /** Makes the durable consumer of a service's commands, unless it is there. */
+  ensureConsumer(service: WorkerService, pool: string): Promise<unknown>;
 }
 
 async function ensureStream(manager: JetStreamManager, config: Partial<StreamConfig>): Promise<void> {
@@ -49,21 +66,14 @@ async function ensureStream(manager: JetStreamManager, config: Partial<StreamCon
 
 /** Connects, and makes the streams and buckets that are missing. */
 export async function connectBus(settings: Settings, name: string): Promise<Bus> {
-  const servers = settings.natsUrl.split(",");
-  const token = settings.natsToken || undefined;
-  const connection = await connect({ servers, token, name, maxReconnectAttempts: -1, reconnectTimeWait: 500 }).catch(
-    (error: unknown) => {
-      throw failed({
-        code: "NATS_UNREACHABLE",
-        message: `cannot connect to NATS: ${messageOf(error)}`,
-        next: "check SLIPWAY_NATS_URL and SLIPWAY_NATS_TOKEN, and that nats-server is running",
-      });
-    },
-  );
+  const connection = await connectNats(settings, name);
   try {
+    const { natsStoreUser: natsUser } = settings;
+    const storeConnection = natsUser ? await connectNats({ ...settings, natsUser }, name) : connection;
+    void connection.closed().then(() => storeConnection.close());
     const replicas = settings.natsReplicas;
-    const jetStream = connection.jetstream({ timeout: 10_000 });
-    const manager = await connection.jetstreamManager({ timeout: 10_000 });
+    const jetStream = storeConnection.jetstream({ timeout: 10_000 });
+    const manager = await storeConnection.jetstreamManager({ timeout: 10_000 });
     await Promise.all(streams.map((config) => ensureStream(manager, { ...config, num_replicas: replicas })));
     // Direct reads may come from a replica that lags, which would defeat compare-and-set.
     const bucket = (bucketName: BucketName, ttl?: number, client = jetStream): Promise<KV> =>
@@ -72,11 +82,20 @@ export async function connectBus(settings: Settings, name: string): Promise<Bus>
       bucket("secrets"),
       bucket("records"),
       // A renewal that a dying server swallowed must leave time for another.
-      bucket("leases", LEASE_TTL_MS, connection.jetstream({ timeout: LEASE_TTL_MS / 3 })),
+      bucket("leases", LEASE_TTL_MS, storeConnection.jetstream({ timeout: LEASE_TTL_MS / 3 })),
     ]);
-    return { connection, jetStream, manager, buckets: { secrets, records, leases } };
+    const ensureConsumer: Bus["ensureConsumer"] = (service, pool) =>
+      manager.consumers.add(COMMAND_STREAM, {
+        durable_name: consumerName(service, pool),
+        filter_subject: commandSubject(service, pool, "*"),
+        ack_policy: AckPolicy.Explicit,
+        ack_wait: nanos(ACK_WAIT_MS),
+        max_ack_pending: -1,
+      });
+    return { connection, storeConnection, jetStream, manager, ensureConsumer, buckets: { secrets, records, leases } };
   } catch (error) {
     await connection.close();
+    if (error instanceof SlipwayError) throw error;
     throw failed({
       code: "JETSTREAM_UNAVAILABLE",
       message: `cannot set up JetStream: ${messageOf(error)}`,
@@ -91,7 +110,10 @@ export async function setAuditRetention({ manager }: Bus, days: number): Promise
   await manager.streams.update(AUDIT_STREAM, limits);
 }
 
+/** As `isConflict`, but told by another service. */
+export class Conflict extends Error {}
+
 /** Someone else wrote first. */
 export function isConflict(error: unknown): boolean {
-  return error instanceof NatsError && error.api_error?.err_code === WRONG_LAST_SEQUENCE;
+  return error instanceof Conflict || (error instanceof NatsError && error.api_error?.err_code === WRONG_LAST_SEQUENCE);
 }

@@ -3,11 +3,12 @@ import { presenceCodec } from "../contracts/codecs.js";
 import type { Presence } from "../contracts/types.js";
 import { codeOf, type ProblemFields } from "../errors/slipway-error.js";
 import type { Bus } from "./bus.js";
+import { respond } from "./respond.js";
 import { presenceSubject, type WorkerService } from "./subjects.js";
 
 export function announcePresence(bus: Bus, service: WorkerService, pool: string, presence: Presence): Subscription {
   return bus.connection.subscribe(presenceSubject(pool, service), {
-    callback: (error, message) => error ?? message.respond(presenceCodec.encode(presence)),
+    callback: (error, message) => error ?? respond(message, presenceCodec.encode(presence)),
   });
 }
 

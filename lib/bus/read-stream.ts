@@ -68,7 +68,7 @@ async function* follow(
     pauseMs = SHORTEST_PAUSE_MS;
     wake();
   };
-  const hints = bus.connection.subscribe(subject, { callback: hint });
+  const hints = bus.storeConnection.subscribe(subject, { callback: hint });
   until.addEventListener("abort", hint);
   const rideOut = (error: unknown): undefined => {
     if (bus.connection.isClosed() || toFailure(error).kind !== "FAILURE_KIND_TRANSIENT") throw error;

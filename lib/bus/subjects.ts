@@ -16,6 +16,8 @@ export const linkStreamSubject = (pool: string, stream: string, to: "caller" | "
   `slipway.link.${pool}.stream.${stream}.${to}`;
 export const presenceSubject = (pool: string, service: WorkerService): string =>
   `slipway.link.${pool}.presence.${service}`;
+export const storeSubject = (pool: string): string => `slipway.link.${pool}.store`;
+export const consumerName = (service: WorkerService, pool: string): string => `${service}_${pool}`;
 export const standingSubject = (pool: string, operation: string, epoch: number): string =>
   `slipway.link.${pool}.standing.${operation}.${epoch}`;
 export const setAsideSubject = (original: string): string => original.replace("slipway.", "slipway.aside.");

@@ -7,7 +7,8 @@ export function isClusterName(name: string): boolean {
 }
 
 export function isPoolName(name: string): boolean {
-  return /^[\w-]{1,63}$/.test(name);
+  // Keys that are no pool's have names that start with _.
+  return /^(?!_)[\w-]{1,63}$/.test(name);
 }
 
 /** One folder name, which no command can take for an option. */

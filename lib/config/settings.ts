@@ -1,6 +1,8 @@
+import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import convict from "convict";
+import { isPoolName } from "../clusterfile/names.js";
 import { badInput, messageOf } from "../errors/slipway-error.js";
 import { parseDeadlines } from "../steps/deadlines.js";
 
@@ -10,10 +12,26 @@ export interface Settings {
   logLevel: string;
   natsUrl: string;
   natsToken: string;
+  natsUser: string;
+  natsPassword: string;
+  /** The user for JetStream, if that is in another account. It has the same password. */
+  natsStoreUser: string;
+  /** Under which a host agent's account imports JetStream's API. */
+  natsApiPrefix: string;
   natsServer: string;
   natsReplicas: number;
   listen: string;
   imageListen: string;
+  /** Where others reach that, if it is not the same. */
+  imageUrl: string;
+  statusListen: string;
+  token: string;
+  tlsCa: string;
+  tlsCert: string;
+  tlsKey: string;
+  accessFile: string;
+  keysFolder: string;
+  apiRate: number;
   pools: string[];
   slots: number;
   sshAgent: string;
@@ -28,8 +46,8 @@ convict.addFormat({
   name: "pool-list",
   coerce: (text: string) => text.split(",").map((pool) => pool.trim()),
   validate(pools: unknown) {
-    if (!Array.isArray(pools) || pools.length === 0 || !pools.every((pool) => /^[\w-]{1,63}$/.test(String(pool)))) {
-      throw new Error("must be pool names of letters, digits, - and _, separated by commas");
+    if (!Array.isArray(pools) || pools.length === 0 || !pools.every((pool) => isPoolName(String(pool)))) {
+      throw new Error("must be pool names of letters, digits, - and _ that do not start with _, separated by commas");
     }
   },
 });
@@ -61,16 +79,58 @@ convict.addFormat({
   },
 });
 
+convict.addFormat({
+  name: "https-origin",
+  validate(value: unknown) {
+    if (!/^(|https:\/\/[^\s/@]+)$/.test(String(value))) throw new Error("must be https://HOST:PORT");
+  },
+});
+
+convict.addFormat({
+  name: "token",
+  validate(value: unknown) {
+    if (!/^[\w-]*$/.test(String(value))) throw new Error("must be a token as `slipway access add` prints it");
+  },
+});
+
+const PATHS = ["tlsCa", "tlsCert", "tlsKey", "accessFile", "keysFolder"] as const;
+
+/** Its paths are relative to its own folder, so that the folder can be copied anywhere. */
+function readSettingsFile(file: string): Partial<Settings> {
+  let settings: Partial<Settings>;
+  try {
+    settings = { ...JSON.parse(readFileSync(file, "utf8")) };
+  } catch (error) {
+    // The parser's own message could quote a password.
+    throw error instanceof SyntaxError ? new Error(`${file} is not JSON`) : error;
+  }
+  for (const name of PATHS) if (settings[name]) settings[name] = resolve(dirname(file), settings[name]);
+  return settings;
+}
+
 const schema: convict.Schema<Settings> = {
   home: { env: "SLIPWAY_HOME", format: String, default: "" },
   server: { env: "SLIPWAY_SERVER", format: String, default: "" },
   logLevel: { env: "SLIPWAY_LOG_LEVEL", format: ["debug", "info", "warn", "error", "silent"], default: "info" },
   natsUrl: { env: "SLIPWAY_NATS_URL", format: String, default: "" },
   natsToken: { env: "SLIPWAY_NATS_TOKEN", format: String, default: "", sensitive: true },
+  natsUser: { env: "SLIPWAY_NATS_USER", format: String, default: "" },
+  natsPassword: { env: "SLIPWAY_NATS_PASSWORD", format: String, default: "", sensitive: true },
+  natsStoreUser: { format: String, default: "" },
+  natsApiPrefix: { format: String, default: "" },
   natsServer: { env: "SLIPWAY_NATS_SERVER", format: String, default: "" },
   natsReplicas: { env: "SLIPWAY_NATS_REPLICAS", format: "positive-integer", default: 1 },
   listen: { env: "SLIPWAY_LISTEN", format: "host-port", default: "" },
   imageListen: { env: "SLIPWAY_IMAGE_LISTEN", format: "host-port", default: "127.0.0.1:0" },
+  imageUrl: { env: "SLIPWAY_IMAGE_URL", format: "https-origin", default: "" },
+  statusListen: { env: "SLIPWAY_STATUS_LISTEN", format: "host-port", default: "" },
+  token: { env: "SLIPWAY_TOKEN", format: "token", default: "", sensitive: true },
+  tlsCa: { env: "SLIPWAY_TLS_CA", format: String, default: "" },
+  tlsCert: { env: "SLIPWAY_TLS_CERT", format: String, default: "" },
+  tlsKey: { env: "SLIPWAY_TLS_KEY", format: String, default: "" },
+  accessFile: { env: "SLIPWAY_ACCESS_FILE", format: String, default: "" },
+  keysFolder: { env: "SLIPWAY_KEYS_FOLDER", format: String, default: "" },
+  apiRate: { env: "SLIPWAY_API_RATE", format: "positive-integer", default: 100 },
   pools: { env: "SLIPWAY_POOLS", format: "pool-list", default: ["default"] },
   slots: { env: "SLIPWAY_SLOTS", format: "positive-integer", default: 32 },
   sshAgent: { env: "SSH_AUTH_SOCK", format: String, default: "" },
@@ -80,15 +140,26 @@ const schema: convict.Schema<Settings> = {
 };
 
 /** Flags beat the environment, which beats the JSON file. */
-export function loadSettings(flags: Partial<Record<keyof Settings, string>> = {}, file?: string): Settings {
+export function loadSettings(
+  flags: Partial<Record<keyof Settings, string>> = {},
+  file = process.env.SLIPWAY_CONFIG,
+): Settings {
   try {
     const config = convict(schema, { args: [] });
-    if (file) config.loadFile(file);
+    if (file) config.load(readSettingsFile(file));
     for (const [name, value] of Object.entries(flags)) {
       if (value !== undefined) config.set(name, value);
     }
     const settings = config.validate({ allowed: "strict" }).getProperties();
-    return { ...settings, home: resolve(settings.home || join(homedir(), ".slipway")) };
+    if (Boolean(settings.tlsCert) !== Boolean(settings.tlsKey)) throw new Error("tlsCert and tlsKey go together");
+    const home = resolve(settings.home || join(homedir(), ".slipway"));
+    const { accessFile, keysFolder } = settings;
+    return {
+      ...settings,
+      home,
+      accessFile: accessFile || join(home, "access.json"),
+      keysFolder: keysFolder || join(home, "keys"),
+    };
   } catch (error) {
     throw badInput({
       code: "BAD_SETTING",

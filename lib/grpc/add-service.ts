@@ -1,10 +1,12 @@
 import { once } from "node:events";
 import type {
+  Metadata,
   MethodDefinition,
   Server,
   ServerReadableStream,
   ServerUnaryCall,
   ServerWritableStream,
+  StatusObject,
   sendUnaryData,
   UntypedHandleCall,
 } from "@grpc/grpc-js";
@@ -14,25 +16,29 @@ import { type ApiServices, CALLER_METADATA, serviceDefinition } from "./service-
 type Call = ServerUnaryCall<object, object> | ServerReadableStream<object, object>;
 type Handler = (request: object, signal: AbortSignal) => unknown;
 
-function callerOf(call: Call): string {
-  const [given] = call.metadata.get(CALLER_METADATA);
-  const name = given?.toString().replace(/\p{C}/gu, "").slice(0, 200);
-  return name || `anonymous (${call.getPeer()})`;
-}
+type FailureHook = (metadata: Metadata, error: unknown) => Promise<void>;
 
-function adapt(method: MethodDefinition<object, object>, handlerFor: (caller: string) => Handler): UntypedHandleCall {
+function adapt(
+  method: MethodDefinition<object, object>,
+  handlerFor: (metadata: Metadata) => Handler,
+  onFailure: FailureHook,
+): UntypedHandleCall {
+  const statusOf = async ({ metadata }: Call, error: unknown): Promise<StatusObject> => {
+    await onFailure(metadata, error);
+    return toStatus(error, { isOwnClient: metadata.get(CALLER_METADATA).length > 0 });
+  };
   const start = (call: Call): { answer: Promise<unknown>; signal: AbortSignal } => {
     const cancelled = new AbortController();
     call.on("cancelled", () => cancelled.abort());
     const request = "request" in call ? call.request : call.iterator({ destroyOnReturn: false });
-    const answer = Promise.resolve().then(() => handlerFor(callerOf(call))(request, cancelled.signal));
+    const answer = Promise.resolve().then(() => handlerFor(call.metadata)(request, cancelled.signal));
     return { answer, signal: cancelled.signal };
   };
   if (!method.responseStream) {
     return (call: Call, respond: sendUnaryData<unknown>): void => {
       start(call).answer.then(
         (response) => respond(null, response),
-        (error: unknown) => respond(toStatus(error)),
+        async (error: unknown) => respond(await statusOf(call, error)),
       );
     };
   }
@@ -44,21 +50,22 @@ function adapt(method: MethodDefinition<object, object>, handlerFor: (caller: st
       }
       call.end();
     } catch (error) {
-      if (!signal.aborted) call.emit("error", toStatus(error));
+      if (!signal.aborted) call.emit("error", await statusOf(call, error));
     }
   };
 }
 
-/** `implement` is asked for the service anew for each call, with the name that the caller gave. */
+/** `implement` is asked for the service anew for each call, whose failure waits for `onFailure`. */
 export function addService<Name extends keyof ApiServices>(
   server: Server,
   service: Name,
-  implement: (caller: string) => ApiServices[Name],
+  implement: (metadata: Metadata) => ApiServices[Name],
+  onFailure: FailureHook = async () => undefined,
 ): void {
   const definition = serviceDefinition(service);
   const handlers = Object.entries(definition).map(([name, method]) => [
     name,
-    adapt(method, (caller) => Reflect.get(implement(caller), name) as Handler),
+    adapt(method, (metadata) => Reflect.get(implement(metadata), name) as Handler, onFailure),
   ]);
   server.addService(definition, Object.fromEntries(handlers));
 }

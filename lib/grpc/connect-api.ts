@@ -1,7 +1,19 @@
+import { isIP } from "node:net";
 import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { Client, type ClientUnaryCall, credentials, Metadata, type MethodDefinition } from "@grpc/grpc-js";
+import { checkServerIdentity } from "node:tls";
+import type { VerifyOptions } from "@grpc/grpc-js";
+import {
+  type ChannelCredentials,
+  Client,
+  type ClientUnaryCall,
+  credentials,
+  Metadata,
+  type MethodDefinition,
+} from "@grpc/grpc-js";
+import type { TlsFiles } from "../config/tls-files.js";
 import type { ClusterService, ImageService, OperationService } from "../contracts/types.js";
+import { isLoopback, splitHostPort } from "../network/host-port.js";
 import { fromStatus } from "./failure-status.js";
 import { type ApiServices, CALLER_METADATA, MAX_MESSAGE_BYTES, serviceDefinition } from "./service-definition.js";
 
@@ -71,18 +83,38 @@ async function* follow(channel: Channel, method: Method, request: object, signal
   }
 }
 
+export interface ApiCredentials extends TlsFiles {
+  token?: string | undefined;
+  /** For the audit trail, on a home's own socket. Elsewhere the credentials name the caller. */
+  caller?: string;
+}
+
+/** TLS, unless the server is on this machine and no authority is given. */
+function security(first: string, { ca, cert, key }: ApiCredentials): ChannelCredentials {
+  const { host } = splitHostPort(first);
+  const byAddress: VerifyOptions = { checkServerIdentity: (_name, shown) => checkServerIdentity(host, shown) };
+  if (first.startsWith("unix:") || (!ca && isLoopback(host))) return credentials.createInsecure();
+  const [roots = null, privateKey = null, chain = null] = [ca, key, cert].map((pem) => (pem ? Buffer.from(pem) : null));
+  return credentials.createSsl(roots, privateKey, chain, isIP(host) ? byAddress : {});
+}
+
 /** Failed calls throw a SlipwayError. A stream whose signal aborts just ends. */
-export function connectApi(address: string, caller: string): Api {
+export function connectApi(address: string, given: ApiCredentials): Api {
+  const isList = /^[\d.:]+(,[\d.:]+)+$/.test(address);
+  const first = isList ? (address.split(",")[0] ?? "") : address;
   // gRPC's own spelling of a list, of which it uses the first that answers.
-  const target = /^[\d.:]+(,[\d.:]+)+$/.test(address) ? `ipv4:${address}` : address;
-  const client = new Client(target, credentials.createInsecure(), {
+  const client = new Client(isList ? `ipv4:${address}` : address, security(first, given), {
+    ...(isList && { "grpc.default_authority": first }),
+    // TLS takes no address as the server's name.
+    ...(isIP(splitHostPort(first).host) && { "grpc.ssl_target_name_override": "slipway" }),
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
     "grpc.max_reconnect_backoff_ms": 2_000,
     // Requests hold SSH passwords, which an HTTP proxy from the environment must not see.
     "grpc.enable_http_proxy": 0,
   });
   const metadata = new Metadata();
-  metadata.set(CALLER_METADATA, Buffer.from(caller));
+  metadata.set(CALLER_METADATA, Buffer.from(given.caller ?? ""));
+  if (given.token) metadata.set("authorization", `Bearer ${given.token}`);
   const channel = { client, address, metadata };
   const bind = <Name extends keyof ApiServices>(service: Name): ApiServices[Name] => {
     const methods = Object.entries(serviceDefinition(service)).map(([name, method]) => [

@@ -9,7 +9,7 @@ export interface ApiServices {
   ImageService: ImageService;
 }
 
-/** Request metadata that says who is calling, for the audit trail. */
+/** Request metadata that says who is calling, for the audit trail. Only the owner's socket believes it. */
 export const CALLER_METADATA = "slipway-caller-bin";
 
 export const MAX_MESSAGE_BYTES: number = 64 * 1024 * 1024;

@@ -1,25 +1,37 @@
 import { type IncomingMessage, request } from "node:http";
+import { request as requestSecurely } from "node:https";
 import { Readable } from "node:stream";
 import { buffer, text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
+import { readTlsFiles } from "../config/tls-files.js";
 import { failureCodec, imageCodec } from "../contracts/codecs.js";
 import type { Image } from "../contracts/types.js";
 import { fromFailure, messageOf, transient } from "../errors/slipway-error.js";
 import { findImageHolder } from "../link/calls.js";
 import { callService } from "../link/link-call.js";
+import { STORE_KEY } from "../secrets/key-file.js";
 import type { ServiceContext } from "../service/service-context.js";
 import { imageToken } from "./image-token.js";
 
 async function send(
-  { keyring }: ServiceContext,
+  { keyring, settings }: ServiceContext,
   pool: string,
   method: "GET" | "POST",
   url: URL,
   body: AsyncIterable<Uint8Array> = Readable.from([]),
 ): Promise<IncomingMessage> {
-  const authorization = imageToken(keyring, pool, `${method} ${url.pathname}${url.search}`);
+  const authorization = imageToken(
+    keyring,
+    method === "GET" ? pool : STORE_KEY,
+    `${method} ${url.pathname}${url.search}`,
+  );
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    const outgoing = request(url, { method, headers: { authorization }, agent: false }, resolve).on("error", reject);
+    const options = { method, headers: { authorization }, agent: false };
+    const outgoing = (
+      url.protocol === "https:"
+        ? requestSecurely(url, { ...options, ca: readTlsFiles(settings).ca }, resolve)
+        : request(url, options, resolve)
+    ).on("error", reject);
     pipeline(body, outgoing).catch(reject);
   });
   if (response.statusCode === 200) return response;

@@ -11,6 +11,9 @@ export function imageToken(keyring: Keyring, pool: string, action: string, expir
 export function isImageToken(keyring: Keyring, pools: string[], action: string, header: string): boolean {
   const [, pool = "", expiry] = /^Bearer ([\w-]+)\.(\d+)\./.exec(header) ?? [];
   if (!pools.includes(pool) || Number(expiry) < Date.now()) return false;
-  const [given, expected] = [Buffer.from(header), Buffer.from(imageToken(keyring, pool, action, Number(expiry)))];
-  return given.length === expected.length && timingSafeEqual(given, expected);
+  const given = Buffer.from(header);
+  return keyring.signatures(pool, "image", `${expiry} ${action}`).some((signature) => {
+    const expected = Buffer.from(`Bearer ${pool}.${expiry}.${signature}`);
+    return given.length === expected.length && timingSafeEqual(given, expected);
+  });
 }

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { ErrorCode, type Msg } from "nats";
 import { missingService } from "../bus/presence.js";
+import { respond } from "../bus/respond.js";
 import { linkOpenSubject, linkStreamSubject, type WorkerService } from "../bus/subjects.js";
 import { linkOpenCodec, linkReplyCodec } from "../contracts/codecs.js";
 import { FORMAT_VERSION, readable } from "../contracts/format-version.js";
@@ -57,13 +58,15 @@ export function acceptLinks(
     let stream: LinkStream | undefined;
     try {
       const { stream: id, body } = readable("a link request", linkOpenCodec.decode(keyring.open(pool, message.data)));
+      // The client writes subjects to the wire as they are.
+      if (!/^[\w-]{1,64}$/.test(id)) throw new TypeError("a link request has a malformed id");
       const [inbox, outbox] = [linkStreamSubject(pool, id, "callee"), linkStreamSubject(pool, id, "caller")];
       stream = new LinkStream(bus.connection, inbox, outbox);
       await accept(stream, body);
-      message.respond(EMPTY);
+      respond(message, EMPTY);
     } catch (error) {
       // Not sealed: the fault may be that the two sides have different keys.
-      message.respond(linkReplyCodec.encode({ failure: toFailure(error), body: EMPTY }));
+      respond(message, linkReplyCodec.encode({ failure: toFailure(error), body: EMPTY }));
       stream?.destroy();
     }
   };

@@ -99,3 +99,9 @@ async function explain(message: string, logFile: string): Promise<SlipwayError> 
   const output = log.trim().split("\n").slice(-8).join("\n");
   return failed({ code: "NATS_SERVER_FAILED", message, output, next: `read ${logFile}, then run the command again` });
 }
+
+/** The way into the server that another process runs in `folder`. Only the folder's owner can read it. */
+export async function runningNatsServer(folder: string): Promise<Pick<NatsServer, "url" | "token">> {
+  const [, token = ""] = /token: "(\w+)"/.exec(await readFile(join(folder, "server.conf"), "utf8")) ?? [];
+  return { url: (await readUrl(join(folder, "ports"))) ?? "", token };
+}

@@ -8,8 +8,17 @@ export function secretEnvValues(env: Record<string, string>): string[] {
   return Object.entries(env).flatMap(([name, value]) => (SECRET_NAME.test(name) ? [value] : []));
 }
 
+/** Also as `base64` prints it, with and without the line's end. A short one would match by chance. */
+function spellingsOf(secret: string): string[] {
+  const encoded = [secret, `${secret}\n`].map((text) => Buffer.from(text).toString("base64").replace(/=+$/, ""));
+  return [secret, ...(secret.length >= 6 ? encoded : [])];
+}
+
 export function scrub(text: string, secrets: readonly string[]): string {
-  const longestFirst = secrets.filter(Boolean).sort((a, b) => b.length - a.length);
+  const longestFirst = secrets
+    .filter(Boolean)
+    .flatMap(spellingsOf)
+    .sort((a, b) => b.length - a.length);
   const literals = longestFirst.map((secret) => secret.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
   const withoutKnown = literals.length > 0 ? text.replace(new RegExp(literals.join("|"), "g"), MASK) : text;
   return withoutKnown.replace(PRIVATE_KEY, MASK).replace(BOOTSTRAP_TOKEN, MASK);

@@ -1,11 +1,18 @@
-import type { KV } from "nats";
+import type { Bucket } from "../bus/bus.js";
 import type { Codec } from "../contracts/codec.js";
-import { failed } from "../errors/slipway-error.js";
+import { failed, type SlipwayError } from "../errors/slipway-error.js";
 import type { Keyring } from "./keyring.js";
 
 // NATS payloads end at 1 MiB.
 const CHUNK_BYTES: number = 512 * 1024;
 const CACHED_VALUES = 128;
+
+const missing = (reference: string): SlipwayError =>
+  failed({
+    code: "SECRET_MISSING",
+    message: `the stored secret ${reference} is gone`,
+    next: "run `slipway apply -f FILE`, which stores it again",
+  });
 
 /**
  * Turns values of any size into references, `<pool>.<keyed digest>.<chunks>`, and back.
@@ -15,9 +22,16 @@ export class Vault {
   private readonly recent = new Map<string, Promise<Uint8Array>>();
 
   constructor(
-    private readonly bucket: KV,
+    private readonly bucket: Bucket,
     private readonly keyring: Keyring,
   ) {}
+
+  /** A step's inputs may come from an agent, and must not lead to another pool's secrets. */
+  within(pool: string): Vault {
+    const get: Vault["get"] = (codec, reference) =>
+      reference.startsWith(`${pool}.`) ? this.get(codec, reference) : Promise.reject(missing(reference));
+    return Object.assign(Object.create(this), { get });
+  }
 
   async put<T>(pool: string, codec: Codec<T>, value: T): Promise<string> {
     const plain = codec.encode(value);
@@ -42,13 +56,7 @@ export class Vault {
     const chunks: Buffer[] = [];
     do {
       const entry = await this.bucket.get(`${reference}.${chunks.length}`);
-      if (entry?.operation !== "PUT") {
-        throw failed({
-          code: "SECRET_MISSING",
-          message: `the stored secret ${reference} is gone`,
-          next: "run `slipway apply -f FILE`, which stores it again",
-        });
-      }
+      if (entry?.operation !== "PUT") throw missing(reference);
       chunks.push(this.keyring.open(pool, entry.value));
     } while (chunks.length < Number(chunkCount));
     return Buffer.concat(chunks);

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
-import { join } from "node:path";
+import { Reach } from "../access/reach.js";
 import { type Bus, connectBus } from "../bus/bus.js";
 import type { Settings } from "../config/settings.js";
 import { LinkDesk } from "../link/link-desk.js";
@@ -20,18 +20,26 @@ export interface ServiceContext {
   vault: Vault;
   records: Records;
   links: LinkDesk;
+  /** What may be seen and touched. Narrower than everything only while a caller's request is read. */
+  reach: Reach;
 }
 
 export interface RunningService {
   /** Takes no more work and finishes what it has. */
   drain(): Promise<void>;
   close(): Promise<void>;
+  isReady?(): boolean;
 }
 
-export async function openServiceContext(service: string, settings: Settings, log: Logger): Promise<ServiceContext> {
+export async function openServiceContext(
+  service: string,
+  settings: Settings,
+  log: Logger,
+  connect = connectBus,
+): Promise<ServiceContext> {
   const instance = `${service}@${hostname()}/${randomBytes(3).toString("hex")}`;
-  const bus = await connectBus(settings, instance);
-  const keyring = new Keyring(join(settings.home, "keys"));
+  const bus = await connect(settings, instance);
+  const keyring = new Keyring(settings.keysFolder);
   const vault = new Vault(bus.buckets.secrets, keyring);
   return {
     instance,
@@ -42,5 +50,6 @@ export async function openServiceContext(service: string, settings: Settings, lo
     vault,
     records: openRecords(bus),
     links: new LinkDesk(),
+    reach: new Reach({}),
   };
 }

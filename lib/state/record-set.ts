@@ -1,4 +1,5 @@
-import type { KV, KvEntry } from "nats";
+import { bucketKeys } from "../bus/bucket-keys.js";
+import type { Bucket } from "../bus/bus.js";
 import { type BucketName, type Bus, bucketId, isConflict } from "../bus/bus.js";
 import type { Codec } from "../contracts/codec.js";
 import { FORMAT_VERSION, readable } from "../contracts/format-version.js";
@@ -7,19 +8,19 @@ export type Unversioned<T> = Omit<T, "version">;
 
 /** Versioned records of one kind in a KV bucket, under names of any text. */
 export class RecordSet<T extends { version: number }> {
-  private readonly bucket: KV;
+  private readonly bucket: Bucket;
   private readonly stream: string;
   private readonly prefix: string;
 
   constructor(
     private readonly bus: Bus,
-    bucket: BucketName,
+    private readonly bucketName: BucketName,
     private readonly kind: string,
     private readonly codec: Codec<T>,
   ) {
-    this.bucket = bus.buckets[bucket];
-    this.stream = `KV_${bucketId(bucket)}`;
-    this.prefix = `$KV.${bucketId(bucket)}.`;
+    this.bucket = bus.buckets[bucketName];
+    this.stream = `KV_${bucketId(bucketName)}`;
+    this.prefix = `$KV.${bucketId(bucketName)}.`;
   }
 
   get(name: string): Promise<T | undefined> {
@@ -84,18 +85,15 @@ export class RecordSet<T extends { version: number }> {
     await Promise.all((await this.keys()).map((key) => this.bucket.delete(key)));
   }
 
-  // The client's own listing needs a temporary consumer, which may be placed on a server that has just died.
-  private async keys(): Promise<string[]> {
-    const filter = { subjects_filter: `${this.prefix}${this.kind}.*` };
-    const { state } = await this.bus.manager.streams.info(this.stream, filter);
-    return Object.keys(state.subjects ?? {}).map((subject) => subject.slice(this.prefix.length));
+  private keys(): Promise<string[]> {
+    return bucketKeys(this.bus, this.bucketName, `${this.kind}.*`);
   }
 
   private async read(key: string): Promise<T | undefined> {
     return this.decode(await this.bucket.get(key));
   }
 
-  private decode(entry: KvEntry | null): T | undefined {
+  private decode(entry: Awaited<ReturnType<Bucket["get"]>>): T | undefined {
     if (entry?.operation !== "PUT") return undefined;
     return readable(`a stored ${this.kind} record`, this.codec.decode(entry.value));
   }

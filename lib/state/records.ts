@@ -15,7 +15,7 @@ export interface Records {
   images: RecordSet<v1.ImageRecord>;
   imageHolders: RecordSet<v1.ImageHolder>;
   stagedBackups: RecordSet<v1.StagedBackup>;
-  nodeNames: RecordSet<v1.NodeNameClaim>;
+  nodeNames(pool: string): RecordSet<v1.NodeNameClaim>;
   /** By address. Two sites may use the same addresses, so each pool has its own. */
   hostKeys(pool: string): RecordSet<v1.HostKey>;
 }
@@ -31,7 +31,7 @@ export function openRecords(bus: Bus): Records {
     images: new RecordSet(bus, "records", "image", codecs.imageRecordCodec),
     imageHolders: new RecordSet(bus, "records", "image-holder", codecs.imageHolderCodec),
     stagedBackups: new RecordSet(bus, "records", "staged-backup", codecs.stagedBackupCodec),
-    nodeNames: new RecordSet(bus, "records", "node-name", codecs.nodeNameClaimCodec),
+    nodeNames: (pool) => new RecordSet(bus, "records", `node-name.${pool}`, codecs.nodeNameClaimCodec),
     hostKeys: (pool) => new RecordSet(bus, "records", `host-key.${pool}`, codecs.hostKeyCodec),
   };
 }

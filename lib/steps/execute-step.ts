@@ -49,7 +49,8 @@ export async function executeStep(
   });
   let step: Step | undefined;
   try {
-    step = new Step(context, command, await context.vault.get(recipeCodec, recipeRef), runner, mandate);
+    const vault = context.vault.within(command.pool);
+    step = new Step({ ...context, vault }, command, await vault.get(recipeCodec, recipeRef), runner, mandate);
     result.outputs = await Promise.race([perform(step, handler), overdue.then((error) => Promise.reject(error))]);
   } catch (error) {
     if (hasProblem(error, WITHDRAWN)) return undefined;

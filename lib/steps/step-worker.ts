@@ -1,14 +1,15 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { AckPolicy, type Consumer, type ConsumerMessages, type JsMsg, nanos, type Subscription } from "nats";
+import type { Consumer, ConsumerMessages, JsMsg, Subscription } from "nats";
 import { setAside } from "../audit/set-aside.js";
-import { COMMAND_STREAM } from "../bus/bus.js";
+import { ACK_WAIT_MS, COMMAND_STREAM } from "../bus/bus.js";
 import { announcePresence } from "../bus/presence.js";
 import { publishSurely } from "../bus/publish-surely.js";
-import { commandSubject, resultSubject, type WorkerService } from "../bus/subjects.js";
+import { commandSubject, consumerName, resultSubject, type WorkerService } from "../bus/subjects.js";
 import { commandCodec, resultCodec } from "../contracts/codecs.js";
 import { FORMAT_VERSION } from "../contracts/format-version.js";
 import type { Command } from "../contracts/types.js";
 import { failed, messageOf } from "../errors/slipway-error.js";
+import { measure } from "../metrics/measure.js";
 import type { ServiceContext } from "../service/service-context.js";
 import { executeStep } from "./execute-step.js";
 import type { PhaseOf } from "./phases.js";
@@ -16,7 +17,6 @@ import type { ScriptRunner, StepHandler } from "./step.js";
 
 export type StepHandlers<S extends WorkerService> = Record<PhaseOf<S>, StepHandler>;
 
-const ACK_WAIT_MS = 15_000;
 const DECLINED_RETRY_MS = 2_000;
 const DECLINES_AT_MOST = 15;
 
@@ -25,6 +25,7 @@ export class StepWorker<S extends WorkerService> {
   private readonly running = new Set<Promise<void>>();
   private readonly handlers: Map<string, StepHandler>;
   private readonly announcements: Subscription[] = [];
+  private readonly servedPools = new Set<string>();
   private draining = false;
 
   constructor(
@@ -39,19 +40,15 @@ export class StepWorker<S extends WorkerService> {
   async start(): Promise<void> {
     const { bus, instance, settings } = this.context;
     for (const pool of settings.pools) {
-      const name = `${this.service}_${pool}`;
-      await bus.manager.consumers.add(COMMAND_STREAM, {
-        durable_name: name,
-        filter_subject: commandSubject(this.service, pool, "*"),
-        ack_policy: AckPolicy.Explicit,
-        ack_wait: nanos(ACK_WAIT_MS),
-        max_ack_pending: -1,
-      });
-      void this.pull(await bus.jetStream.consumers.get(COMMAND_STREAM, name));
+      // A host agent may start before any orchestrator or stream is there, and then keeps trying.
+      void this.pull(pool, this.service === "host-agent" ? undefined : await this.openConsumer(pool));
       this.announcements.push(announcePresence(bus, this.service, pool, { instance, slots: settings.slots }));
     }
     await bus.connection.flush();
   }
+
+  /** Whether it can take the commands of all its pools. */
+  readonly isReady = (): boolean => this.context.settings.pools.every((pool) => this.servedPools.has(pool));
 
   async drain(): Promise<void> {
     this.draining = true;
@@ -59,14 +56,24 @@ export class StepWorker<S extends WorkerService> {
     await Promise.all(this.running);
   }
 
+  private async openConsumer(pool: string): Promise<Consumer> {
+    const { bus } = this.context;
+    await bus.ensureConsumer(this.service, pool);
+    const consumer = await bus.jetStream.consumers.get(COMMAND_STREAM, consumerName(this.service, pool));
+    this.servedPools.add(pool);
+    return consumer;
+  }
+
   // One message per free slot: prefetching would starve the other copies of this service.
-  private async pull(consumer: Consumer): Promise<void> {
+  private async pull(pool: string, opened: Consumer | undefined): Promise<void> {
+    let consumer = opened;
     const { bus, log, settings } = this.context;
     let batch: ConsumerMessages | undefined;
     // Left waiting on a closed connection, the client keeps a timer and prints complaints.
     void bus.connection.closed().then(() => batch?.stop());
     while (!this.draining && !bus.connection.isClosed()) {
       try {
+        consumer ??= await this.openConsumer(pool);
         while (this.running.size >= settings.slots) await Promise.race(this.running);
         batch = await consumer.fetch({ max_messages: 1, expires: 5_000 });
         for await (const message of batch) {
@@ -75,6 +82,8 @@ export class StepWorker<S extends WorkerService> {
           else this.track(message);
         }
       } catch (error) {
+        consumer = undefined;
+        this.servedPools.delete(pool);
         if (!bus.connection.isClosed()) log.warn(`cannot take commands: ${messageOf(error)}`);
         await delay(1_000, undefined, { ref: false });
       }
@@ -113,7 +122,18 @@ export class StepWorker<S extends WorkerService> {
       const text = `no ${service} service of the pool "${pool}" knows this step`;
       throw failed({ code: "UNKNOWN_PHASE", message: text, next: "run one release of Slipway in all services" });
     };
+    const startedAt = performance.now();
+    measure({ of: "step-start", service });
     const result = await executeStep(context, { command, delivery }, handler ?? decline, this.runner);
+    const outcome = result ? (result.failure ? "failed" : "succeeded") : "withdrawn";
+    measure({
+      of: "step-end",
+      service,
+      pool,
+      phase: handler ? phase : "unknown",
+      outcome,
+      seconds: (performance.now() - startedAt) / 1000,
+    });
     const fields = { operation, phase, host: command.host?.address, error: result?.failure?.problems[0]?.message };
     context.log.info(fields, result ? `step ${result.failure ? "failed" : "done"}` : "step no longer wanted");
     if (result) {

@@ -79,5 +79,5 @@ export async function startHostAgent(context: ServiceContext): Promise<RunningSe
   }
   const worker = new StepWorker(context, "host-agent", handlers, run);
   await worker.start();
-  return { drain: () => worker.drain(), close: async () => connections.close() };
+  return { isReady: worker.isReady, drain: () => worker.drain(), close: async () => connections.close() };
 }

@@ -137,5 +137,5 @@ export async function startKube(context: ServiceContext): Promise<RunningService
   });
   const worker = new StepWorker(context, "kube", handlers, throughHostAgent(context));
   await worker.start();
-  return { drain: () => worker.drain(), close: async () => undefined };
+  return { isReady: worker.isReady, drain: () => worker.drain(), close: async () => undefined };
 }

@@ -2,11 +2,13 @@ import { eraseOldStagedBackups } from "../../lib/backup/staged-backup.js";
 import { setAuditRetention } from "../../lib/bus/bus.js";
 import { messageOf } from "../../lib/errors/slipway-error.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
+import { requireWholeState } from "../../lib/state/save-and-restore.js";
+import { serveAgentStore } from "./agent-store.js";
 import { serveApi } from "./api/serve-api.js";
 import { Operations } from "./operations/operations.js";
 
 export interface OrchestratorOptions {
-  /** gRPC bind targets: unix sockets or loopback addresses. */
+  /** gRPC bind targets: unix sockets, or HOST:PORT. */
   addresses: string[];
   /**
    * Only a `server` may share NATS with other orchestrators; the others know that any lease they find is stale.
@@ -22,12 +24,14 @@ export async function startOrchestrator(
   context: ServiceContext,
   { addresses, mode }: OrchestratorOptions,
 ): Promise<RunningService & { ports: number[] }> {
+  await requireWholeState(context.bus);
   if (mode !== "server") await context.records.leases.clear();
   const { auditRetentionDays } = context.settings;
   if (auditRetentionDays !== null) await setAuditRetention(context.bus, auditRetentionDays);
   const operations = new Operations(context);
   const resumesByItself = mode !== "embedded";
-  const { server, health, ports } = await serveApi(context, operations, { addresses, resumesByItself });
+  serveAgentStore(context);
+  const api = await serveApi(context, operations, { addresses, resumesByItself });
   const takeOver = (): void => {
     const { dropped } = operations.driver;
     if (!resumesByItself && dropped.size === 0) return;
@@ -43,17 +47,17 @@ export async function startOrchestrator(
   await tidy();
   const tidyTimer = setInterval(tidy, TIDY_EVERY_MS).unref();
   return {
-    ports,
+    ports: api.ports,
     async drain(): Promise<void> {
       clearInterval(timer);
-      health.setStatus("", "NOT_SERVING");
+      api.stopServing();
       if (mode === "server") operations.driver.handOver();
       await operations.driver.drain();
     },
     async close(): Promise<void> {
       clearInterval(timer);
       clearInterval(tidyTimer);
-      server.forceShutdown();
+      api.close();
     },
   };
 }

@@ -41,5 +41,5 @@ export async function startRegistry(context: ServiceContext): Promise<RunningSer
     // Closing waits for the transfers that have begun.
     await new Promise((closed) => server.close(closed));
   };
-  return { drain, close: async () => server.close().closeAllConnections() };
+  return { isReady: worker.isReady, drain, close: async () => server.close().closeAllConnections() };
 }

@@ -223,7 +223,16 @@ describeInLab("a cluster on real hosts", () => {
     await auditor.prints("subscribed");
     const grpcurl = async (method, request) => {
       const printed = await lab.succeeds(
-        lab.inside(lab.tools.grpcurl, "-plaintext", "-d", JSON.stringify(request), server, method),
+        lab.inside(
+          lab.tools.grpcurl,
+          "-plaintext",
+          "-H",
+          `authorization: Bearer ${lab.env.SLIPWAY_TOKEN}`,
+          "-d",
+          JSON.stringify(request),
+          server,
+          method,
+        ),
       );
       return JSON.parse(`[${printed.replaceAll("\n}\n{", "\n},{")}]`);
     };

@@ -3,6 +3,7 @@ import { expect } from "vitest";
 import { locateNatsServer } from "../../lib/nats-server/locate-nats-server.js";
 import { eventually, SLIPWAY } from "./real-lab.js";
 
+const NATS_TOKEN = "lab-nats-token";
 const range = (count) => Array.from({ length: count }, (_, index) => index);
 
 /** NATS and the services as processes of their own, inside the lab. Each is named by its kind and a number from 0. */
@@ -20,6 +21,12 @@ export class LabServices {
   }
 
   async up() {
+    const { lab } = this;
+    const home = `SLIPWAY_HOME=${join(lab.home, "services")}`;
+    const token = await lab.succeeds(
+      lab.inside("env", home, ...SLIPWAY, "access", "add", "tester", "--role", "administer"),
+    );
+    Object.assign(lab.env, { SLIPWAY_TOKEN: token.trim(), SLIPWAY_NATS_TOKEN: NATS_TOKEN });
     this.natsProgram = await locateNatsServer("", () => undefined);
     for (const [kind, count] of Object.entries(this.copies)) {
       await Promise.all(range(count).map((copy) => this.start(kind, copy)));
@@ -51,7 +58,13 @@ export class LabServices {
   natsCommand(copy) {
     const alone = ["-a", "127.0.0.1", "-p", String(4222 + copy), "-js", "-sd", join(this.lab.home, `nats-${copy}`)];
     const cluster = ["-n", `nats-${copy}`, "--cluster_name", "lab", "--cluster", this.routes[copy]];
-    return [this.natsProgram, ...alone, ...(this.nats.length > 1 ? [...cluster, "--routes", this.routes.join()] : [])];
+    return [
+      this.natsProgram,
+      "--auth",
+      NATS_TOKEN,
+      ...alone,
+      ...(this.nats.length > 1 ? [...cluster, "--routes", this.routes.join()] : []),
+    ];
   }
 
   serviceCommand(kind, copy) {

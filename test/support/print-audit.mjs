@@ -1,7 +1,7 @@
 // An auditor that knows nothing of Slipway but its subjects.
 import { connect } from "nats";
 
-const connection = await connect({ servers: process.argv[2] });
+const connection = await connect({ servers: process.argv[2], token: process.env.SLIPWAY_NATS_TOKEN });
 const events = connection.subscribe("slipway.audit.>");
 await connection.flush();
 console.error("subscribed");

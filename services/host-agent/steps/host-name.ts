@@ -25,7 +25,7 @@ export async function checkName(step: Step): Promise<void> {
   }
   const own = { address: host.address, attempt: `${command.operation}.${command.round}` };
   let owner = own.address;
-  await context.records.nodeNames.update(`${command.clusterId} ${name}`, async (claim) => {
+  await context.records.nodeNames(command.pool).update(`${command.clusterId} ${name}`, async (claim) => {
     const kept = claim?.attempt === own.attempt ? claim : own;
     owner = kept.address;
     return kept;

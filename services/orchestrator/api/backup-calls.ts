@@ -8,11 +8,11 @@ import { badInput, failed, refused } from "../../../lib/errors/slipway-error.js"
 import { readRegistryAuthority } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { auditingRefusal } from "../access/audit-refusal.js";
 import { readTarget } from "../intent/read-intent.js";
 import { certificateOf, factsOf, gatewaysOf, type SeenHost } from "../observe/observed.js";
 import { asHost, Observer } from "../observe/observer.js";
 import { requireLive } from "../observe/require-live.js";
-import { auditingRefusal } from "./audit-refusal.js";
 
 async function registryAuthorityOf(
   context: ServiceContext,
@@ -44,7 +44,7 @@ export async function* streamBackup(
     throw refused({ code: "INSTALL_UNFINISHED", message, next: "finish it with `slipway apply -f FILE`" });
   }
   const masters = gatewaysOf(name, observer.observed);
-  await publishAudit(context.bus, "backup-read", { cluster: name, caller });
+  await publishAudit(context.bus, "backup-read", { cluster: name, pool, caller });
   const source = {
     clusterId: factsOf(required(masters[0], "a master"))?.owner?.clusterId ?? "",
     gateways: observer.gateways,
@@ -66,7 +66,7 @@ export async function receiveBackup(
   async function* file(): AsyncGenerator<Uint8Array> {
     for (let piece = first; !piece.done; piece = await rest.next()) yield piece.value.chunk;
   }
-  const fields = { cluster: spec.name, caller };
+  const fields = { cluster: spec.name, pool: spec.agentPool, caller };
   const backup = await auditingRefusal(
     context.bus,
     { ...fields, workflow: "restore" },

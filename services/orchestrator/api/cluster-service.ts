@@ -1,12 +1,17 @@
+import { notPermitted } from "../../../lib/access/reach.js";
 import { publishAudit } from "../../../lib/audit/publish-audit.js";
 import { DUE_DAYS } from "../../../lib/certificates/lifetime.js";
 import { isSpare } from "../../../lib/cluster/node-settings.js";
+import { isPoolName } from "../../../lib/clusterfile/names.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors/slipway-error.js";
 import { readKubeconfig } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { hostKeyNames } from "../../../lib/ssh/host-key-names.js";
+import { auditingRefusal } from "../access/audit-refusal.js";
+import type { Caller } from "../access/caller.js";
+import { requireRole } from "../access/roles.js";
 import { clusterNames, findRecord } from "../intent/find-record.js";
 import type { Workflow } from "../intent/intent.js";
 import { readTarget } from "../intent/read-intent.js";
@@ -21,16 +26,24 @@ import { ChangeRequest } from "../operations/change-request.js";
 import type { Operations } from "../operations/operations.js";
 import { describeCluster } from "../status/describe-cluster.js";
 import { describeSurge } from "../status/describe-surge.js";
-import { auditingRefusal } from "./audit-refusal.js";
 import { receiveBackup, streamBackup } from "./backup-calls.js";
+import { pageOf } from "./paging.js";
 
-export function clusterService(context: ServiceContext, operations: Operations, caller: string): v1.ClusterService {
-  const { bus, records } = context;
+export function clusterService(context: ServiceContext, operations: Operations, asker: Caller): v1.ClusterService {
+  const { bus, records, reach } = context;
+  const caller = asker.name;
+  // Such a request makes Slipway log in to, or call, whatever it names.
+  const checkOwnTarget = (isGiven: unknown): void => {
+    if (isGiven) requireRole(asker, "operate", "give a Clusterfile or a kubeconfig");
+  };
   const start = async (workflow: Workflow, request: v1.PlanRequest): Promise<{ operation: v1.Operation }> => ({
-    operation: await operations.start(new ChangeRequest(request), workflow, caller),
+    operation: await operations.start(new ChangeRequest(request, asker), workflow),
   });
   return {
-    plan: async (request) => ({ plan: await operations.plan(new ChangeRequest(request)) }),
+    async plan(request): Promise<v1.PlanResponse> {
+      if (request.restore) requireRole(asker, "administer", "plan a restore");
+      return { plan: await operations.plan(new ChangeRequest(request, asker)) };
+    },
     apply: (apply) => start("apply", { apply }),
     launchApps: (launchApps) => start("launch-apps", { launchApps }),
     scaleUp: (scaleUp) => start("scale-up", { scaleUp }),
@@ -44,9 +57,14 @@ export function clusterService(context: ServiceContext, operations: Operations, 
     restore: (restore) => start("restore", { restore }),
     backup: (request) => streamBackup(context, request, caller),
     uploadBackup: (pieces) => receiveBackup(context, pieces, caller),
-    listClusters: async () => ({ names: await clusterNames(records) }),
+
+    async listClusters(request): Promise<v1.ListClustersResponse> {
+      const { page: names, nextPageToken } = pageOf(await clusterNames(context), request, (name) => name);
+      return { names, nextPageToken };
+    },
 
     async getCluster(request): Promise<v1.GetClusterResponse> {
+      checkOwnTarget(request.clusterfile);
       const intent = await wholeCluster(context, "apply", request);
       // Without its image a Clusterfile still finds the cluster, and the missing image is among the problems.
       if (request.clusterfile) await readTarget(context, request);
@@ -57,6 +75,7 @@ export function clusterService(context: ServiceContext, operations: Operations, 
     },
 
     async checkSurge({ surge, ...target }): Promise<v1.CheckSurgeResponse> {
+      checkOwnTarget(target.clusterfile || surge?.kubeconfig);
       const intent = await surgeIntent(context, { ...target, policy: { surge }, release: false, evenIfNeeded: false });
       if (intent.problems.length > 0) throw badInput(...intent.problems);
       const observed = await observeFor(context, intent);
@@ -65,6 +84,7 @@ export function clusterService(context: ServiceContext, operations: Operations, 
     },
 
     async checkCertificates(request): Promise<v1.CheckCertificatesResponse> {
+      checkOwnTarget(request.clusterfile);
       const { spec } = await readTarget(context, request);
       const observer = new Observer(context, spec);
       await observer.findCluster();
@@ -83,15 +103,15 @@ export function clusterService(context: ServiceContext, operations: Operations, 
       await observer.findCluster();
       requireLive(spec.name, observer.observed);
       const { text } = await callService(context, spec.agentPool, readKubeconfig, { gateways: observer.gateways });
-      await publishAudit(bus, "kubeconfig-read", { cluster: spec.name, caller });
+      await publishAudit(bus, "kubeconfig-read", { cluster: spec.name, pool: spec.agentPool, caller });
       return { kubeconfig: text };
     },
 
     async forgetCluster({ cluster }): Promise<v1.ForgetClusterResponse> {
-      const { name } = await findRecord(records, cluster);
+      const { name, pool } = await findRecord(context, cluster);
       const forgetting = operations.exclusively(name, caller, () => records.clusters.delete(name));
-      await auditingRefusal(bus, { cluster: name, workflow: "forget", caller }, forgetting);
-      await publishAudit(bus, "cluster-forgotten", { cluster: name, caller });
+      await auditingRefusal(bus, { cluster: name, pool, workflow: "forget", caller }, forgetting);
+      await publishAudit(bus, "cluster-forgotten", { cluster: name, pool, caller });
       return { name };
     },
 
@@ -99,11 +119,12 @@ export function clusterService(context: ServiceContext, operations: Operations, 
       const pool = request.pool || "default";
       const { names, problems } = hostKeyNames(request.addresses);
       if (problems.length > 0) throw badInput(...problems);
-      if (!/^[\w-]+$/.test(pool)) throw badInput({ code: "INVALID_POOL", message: `${pool} is not a pool's name` });
+      if (!isPoolName(pool)) throw badInput({ code: "INVALID_POOL", message: `${pool} is not a pool's name` });
+      if (!reach.hasPool(pool)) throw notPermitted(`forget host keys, which all clusters of the pool ${pool} share`);
       for (const host of names) {
         if (!(await records.hostKeys(pool).get(host))) continue;
         await records.hostKeys(pool).delete(host);
-        await publishAudit(bus, "host-key-forgotten", { host, caller });
+        await publishAudit(bus, "host-key-forgotten", { host, pool, caller });
       }
       return {};
     },

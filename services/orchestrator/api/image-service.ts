@@ -1,16 +1,31 @@
+import { notPermitted } from "../../../lib/access/reach.js";
 import { publishAudit } from "../../../lib/audit/publish-audit.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { DIGEST } from "../../../lib/digest/verify.js";
 import { badInput } from "../../../lib/errors/slipway-error.js";
 import { fetchBlob, uploadArchive } from "../../../lib/images/image-client.js";
 import { imageKey } from "../../../lib/images/image-name.js";
-import { type ImageSource, readImage } from "../../../lib/oci/read-image.js";
+import { type ImageSource, layersOf, readImage } from "../../../lib/oci/read-image.js";
 import { writeArchive } from "../../../lib/oci/write-archive.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { findImage, freeSpace, removeImage, type StoredImage, storePool, tagImage } from "../images/image-names.js";
+import { pageOf } from "./paging.js";
+
+/** The digests that reading the image asks for, and those of its layers. */
+async function blobsOf({ digest, open }: ImageSource): Promise<Set<string>> {
+  const opened = new Set<string>();
+  const image = await readImage({
+    digest,
+    open: (each, kind) => {
+      opened.add(each);
+      return open(each, kind);
+    },
+  });
+  return new Set([...opened, ...layersOf(image).map((layer) => layer.digest)]);
+}
 
 export function imageService(context: ServiceContext, caller: string): v1.ImageService {
-  const { bus, records } = context;
+  const { bus, records, reach } = context;
   const pool = storePool(context);
   const audited = async (event: string, action: string, image: v1.Image): Promise<{ image: v1.Image }> => {
     const changes = [{ action, host: "", detail: image.name }];
@@ -26,6 +41,7 @@ export function imageService(context: ServiceContext, caller: string): v1.ImageS
       const rest = pieces[Symbol.asyncIterator]();
       const first = await rest.next();
       if (first.done) throw badInput({ code: "EMPTY_ARCHIVE", message: "the archive is empty", next: "send an image" });
+      reach.requireOwnImage(first.value.name);
       async function* archive(): AsyncGenerator<Uint8Array> {
         for (let piece = first; !piece.done; piece = await rest.next()) yield piece.value.chunk;
       }
@@ -38,9 +54,12 @@ export function imageService(context: ServiceContext, caller: string): v1.ImageS
 
     getImage: async ({ name }) => ({ image: (await findImage(context, name)).image }),
 
-    async listImages(): Promise<v1.ListImagesResponse> {
-      const images = (await records.images.list()).flatMap(({ image }) => image ?? []);
-      return { images: images.sort((a, b) => a.name.localeCompare(b.name)) };
+    async listImages(request): Promise<v1.ListImagesResponse> {
+      const visible = (await records.images.list()).flatMap(({ image }) =>
+        image && reach.hasImage(image.name) ? image : [],
+      );
+      const { page: images, nextPageToken } = pageOf(visible, request, ({ name }) => name);
+      return { images, nextPageToken };
     },
 
     async *saveImage({ name, since }): AsyncGenerator<v1.SaveImageResponse> {
@@ -53,7 +72,10 @@ export function imageService(context: ServiceContext, caller: string): v1.ImageS
 
     async *readBlob({ name, digest }): AsyncGenerator<v1.ReadBlobResponse> {
       if (!DIGEST.test(digest)) throw badInput({ code: "INVALID_DIGEST", message: "the digest is not sha256:<hex>" });
-      for await (const chunk of await sourceOf(await findImage(context, name)).open(digest, "blobs")) yield { chunk };
+      const source = sourceOf(await findImage(context, name));
+      if (!reach.isWhole && !(await blobsOf(source)).has(digest))
+        throw notPermitted("read a blob that is not the image's");
+      for await (const chunk of await source.open(digest, "blobs")) yield { chunk };
     },
 
     tagImage: async ({ name, newName }) => audited("image-tagged", "tag-image", await tagImage(context, name, newName)),

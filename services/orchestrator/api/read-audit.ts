@@ -3,12 +3,21 @@ import { AUDIT_STREAM, type Bus } from "../../../lib/bus/bus.js";
 import { readStream } from "../../../lib/bus/read-stream.js";
 import { auditSubject } from "../../../lib/bus/subjects.js";
 import { isClusterName } from "../../../lib/clusterfile/index.js";
-import type { ReadAuditRequest, ReadAuditResponse } from "../../../lib/contracts/types.js";
+import type { AuditData, ReadAuditRequest, ReadAuditResponse } from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors/slipway-error.js";
+import type { Caller } from "../access/caller.js";
 import { isOperationId } from "../journal/journal.js";
+
+/** With limits, a caller sees its own doings outside operations, and everything about the clusters within its reach. */
+function isVisible({ name, reach }: Caller, { caller, operation, cluster, pool }: Partial<AuditData>): boolean {
+  return (
+    reach.isWhole || (caller === name && !operation) || Boolean(cluster && pool && reach.hasCluster(cluster, pool))
+  );
+}
 
 export async function* readAudit(
   bus: Bus,
+  asker: Caller,
   { cluster, operation, since, afterPosition, follow }: ReadAuditRequest,
   signal: AbortSignal | undefined,
 ): AsyncGenerator<ReadAuditResponse> {
@@ -29,7 +38,15 @@ export async function* readAudit(
   const subject = auditSubject(cluster || "*", operation || "*", "*");
   const options = { afterPosition, followUntil: follow ? signal : undefined };
   for await (const message of readStream(bus, AUDIT_STREAM, subject, options)) {
-    const isWanted = message.time.getTime() >= sinceMs && readAuditData(message.data);
-    if (isWanted) yield { position: message.seq, event: message.string() };
+    const data = readAuditData(message.data);
+    // A restored event is stored long after its own time.
+    const time = data ? Date.parse(message.json<{ time: string }>().time) : 0;
+    // Agents can publish on this one subject, and must not pass anything else off there.
+    const isForged =
+      message.subject.endsWith(".message-set-aside") &&
+      data &&
+      (data.cluster || data.caller || message.json<{ type: string }>().type !== "io.slipway.message-set-aside");
+    if (data && !isForged && !(time < sinceMs) && isVisible(asker, data))
+      yield { position: message.seq, event: message.string() };
   }
 }

@@ -1,24 +1,44 @@
 import { readFileSync } from "node:fs";
-import { Server, ServerCredentials } from "@grpc/grpc-js";
+import { type Metadata, Server, ServerCredentials } from "@grpc/grpc-js";
 import { ReflectionService } from "@grpc/reflection";
 import { HealthImplementation } from "grpc-health-check";
 import protobuf from "protobufjs";
-import { badInput, failed } from "../../../lib/errors/slipway-error.js";
+import type { TlsFiles } from "../../../lib/config/tls-files.js";
+import { needsTls, readTlsFiles } from "../../../lib/config/tls-files.js";
+import { failed } from "../../../lib/errors/slipway-error.js";
 import { addService } from "../../../lib/grpc/add-service.js";
+import type { ApiServices } from "../../../lib/grpc/service-definition.js";
 import { MAX_MESSAGE_BYTES } from "../../../lib/grpc/service-definition.js";
+import { isLoopback, splitHostPort } from "../../../lib/network/host-port.js";
 import { packagePath } from "../../../lib/paths/package-path.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { Authenticator } from "../access/authenticator.js";
+import type { Caller } from "../access/caller.js";
+import { Guard } from "../access/guard.js";
 import type { Operations } from "../operations/operations.js";
 import { clusterService } from "./cluster-service.js";
 import { imageService } from "./image-service.js";
 import { operationService } from "./operation-service.js";
 
-const LOCAL_ADDRESS = /^(unix:|(127(\.\d{1,3}){3}|localhost|\[::1\]):\d+$)/;
+const STREAMS_OF_A_CONNECTION = 256;
 
 export interface ApiServer {
-  server: Server;
-  health: HealthImplementation;
+  /** One for each address. */
   ports: number[];
+  stopServing(): void;
+  close(): void;
+}
+
+/** It asks for a client certificate, but lets the guard judge: a token will do too, and a refusal is to be audited. */
+class OptionalClientCertificate extends ServerCredentials {
+  constructor({ ca, cert, key }: TlsFiles) {
+    // Without an authority of the user's, the system's would vouch for callers.
+    super({ requestCert: ca !== undefined, rejectUnauthorized: false }, { ca, cert, key, minVersion: "TLSv1.2" });
+  }
+
+  override _equals(other: ServerCredentials): boolean {
+    return this === other;
+  }
 }
 
 /**
@@ -35,9 +55,9 @@ function reflection(): ReflectionService {
   return new ReflectionService({ slipway: { fileDescriptorProtos } } as never);
 }
 
-function bind(server: Server, address: string): Promise<number> {
+function bind(server: Server, address: string, credentials: ServerCredentials): Promise<number> {
   return new Promise((resolve, reject) => {
-    server.bindAsync(address, ServerCredentials.createInsecure(), (error, port) => {
+    server.bindAsync(address, credentials, (error, port) => {
       if (!error) return resolve(port);
       const message = `cannot listen on ${address}: ${error.message}`;
       reject(failed({ code: "CANNOT_LISTEN", message, next: "choose another address with --listen" }));
@@ -45,33 +65,63 @@ function bind(server: Server, address: string): Promise<number> {
   });
 }
 
+function credentialsFor({ settings }: ServiceContext, address: string): ServerCredentials {
+  if (address.startsWith("unix:")) return ServerCredentials.createInsecure();
+  const tls = readTlsFiles(settings);
+  if (tls.cert) return new OptionalClientCertificate(tls);
+  if (!isLoopback(splitHostPort(address).host)) throw needsTls(`the API's address ${address}`);
+  return ServerCredentials.createInsecure();
+}
+
+function serverBehind(guard: Guard, context: ServiceContext, operations: Operations, resumesByItself: boolean): Server {
+  const server = new Server({
+    "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+    "grpc.max_concurrent_streams": STREAMS_OF_A_CONNECTION,
+    interceptors: [guard.intercept],
+  });
+  const add = <Name extends keyof ApiServices>(
+    name: Name,
+    implement: (own: ServiceContext, caller: Caller) => ApiServices[Name],
+  ): void => {
+    const forCall = (metadata: Metadata): ApiServices[Name] => {
+      const caller = guard.callerOf(metadata);
+      return implement({ ...context, reach: caller.reach }, caller);
+    };
+    addService(server, name, forCall, (metadata, error) => guard.noteFailure(metadata, error));
+  };
+  add("ClusterService", (own, caller) => clusterService(own, operations, caller));
+  add("OperationService", (own, asker) => operationService(own, operations, { asker, resumesByItself }));
+  add("ImageService", (own, { name }) => imageService(own, name));
+  reflection().addToServer(server);
+  return server;
+}
+
+/** A unix socket must lie in a folder that only its owner can enter. Every other address asks who is calling. */
 export async function serveApi(
   context: ServiceContext,
   operations: Operations,
   { addresses, resumesByItself }: { addresses: string[]; resumesByItself: boolean },
 ): Promise<ApiServer> {
-  const exposed = addresses.find((address) => !LOCAL_ADDRESS.test(address));
-  if (exposed) {
-    throw badInput({
-      code: "ADDRESS_NOT_LOCAL",
-      message: `the API has no authentication yet, so it will not listen on ${exposed}`,
-      next: "listen on 127.0.0.1, and reach it through SSH or an authenticating proxy",
-    });
-  }
-  const server = new Server({ "grpc.max_receive_message_length": MAX_MESSAGE_BYTES });
-  addService(server, "ClusterService", (caller) => clusterService(context, operations, caller));
-  addService(server, "OperationService", (caller) =>
-    operationService(context, operations, { caller, resumesByItself }),
-  );
-  addService(server, "ImageService", (caller) => imageService(context, caller));
   const names = ["", "slipway.v1.ClusterService", "slipway.v1.OperationService", "slipway.v1.ImageService"];
   const health = new HealthImplementation(Object.fromEntries(names.map((name) => [name, "SERVING"])));
-  health.addToServer(server);
-  reflection().addToServer(server);
+  const [servers, ports]: [Server[], number[]] = [[], []];
+  const close = (): void => {
+    for (const server of servers) server.forceShutdown();
+  };
   try {
-    return { server, health, ports: await Promise.all(addresses.map((address) => bind(server, address))) };
+    for (const address of addresses) {
+      const credentials = credentialsFor(context, address);
+      const authenticator = address.startsWith("unix:")
+        ? undefined
+        : new Authenticator(context.settings.accessFile, context.log);
+      const server = serverBehind(new Guard(context, authenticator), context, operations, resumesByItself);
+      servers.push(server);
+      health.addToServer(server);
+      ports.push(await bind(server, address, credentials));
+    }
   } catch (error) {
-    server.forceShutdown();
+    close();
     throw error;
   }
+  return { ports, close, stopServing: () => health.setStatus("", "NOT_SERVING") };
 }

@@ -5,14 +5,15 @@ import { messageOf, notFound, refused } from "../../../lib/errors/slipway-error.
 import { sweepHolder } from "../../../lib/images/image-client.js";
 import { checkImageName, imageKey } from "../../../lib/images/image-name.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { clusterNames } from "../intent/find-record.js";
 
 export type StoredImage = ImageRecord & { image: Image };
 
 /** The pool whose registry services take uploads. */
 export const storePool = ({ settings }: ServiceContext): string => settings.pools[0] ?? "default";
 
-export async function findImage({ records }: ServiceContext, name: string): Promise<StoredImage> {
-  const record = await records.images.get(imageKey(name));
+export async function findImage({ records, reach }: ServiceContext, name: string): Promise<StoredImage> {
+  const record = reach.hasImage(name) && (await records.images.get(imageKey(name)));
   if (record) return { ...record, image: required(record.image, "the record's image") };
   const message = `the image ${name} is not in the image store`;
   throw notFound({ code: "IMAGE_NOT_FOUND", message, next: "see `slipway image ls`" });
@@ -36,6 +37,7 @@ export async function freeSpace(context: ServiceContext, holders: string[]): Pro
 
 export async function tagImage(context: ServiceContext, name: string, newName: string): Promise<Image> {
   checkImageName(newName);
+  context.reach.requireOwnImage(newName);
   const record = await findImage(context, name);
   const replaced = await context.records.images.get(imageKey(newName));
   const image = { ...record.image, name: newName };
@@ -46,12 +48,15 @@ export async function tagImage(context: ServiceContext, name: string, newName: s
 
 export async function removeImage(context: ServiceContext, name: string, force: boolean): Promise<Image> {
   const { image, holders } = await findImage(context, name);
+  context.reach.requireOwnImage(name);
   const names = (await context.records.images.list()).filter((record) => record.image?.digest === image.digest);
   const users = (await clusterRecipes(context)).filter(({ imageDigest }) => imageDigest === image.digest);
   if (users.length > 0 && names.length === 1 && !force) {
+    const visible = await clusterNames(context);
+    const named = users.map(({ cluster }) => cluster).filter((cluster) => visible.includes(cluster));
     throw refused({
       code: "IMAGE_IN_USE",
-      message: `${name} is the image of the cluster ${users.map(({ cluster }) => cluster).join(", ")}`,
+      message: `${name} is the image of ${named.length > 0 ? `the cluster ${named.join(", ")}` : "a cluster"}`,
       next: "give --force to remove the name all the same; `apply` needs it, and scaling does not",
     });
   }

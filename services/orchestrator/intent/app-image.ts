@@ -12,7 +12,8 @@ import type { Intent } from "./intent.js";
 import { loadRecipe } from "./load-recipe.js";
 import type { ReadClusterfile } from "./read-clusterfile.js";
 
-export async function isAppImage({ records }: ServiceContext, name: string): Promise<boolean> {
+export async function isAppImage({ records, reach }: ServiceContext, name: string): Promise<boolean> {
+  if (name) reach.requireImage(name);
   return name !== "" && (await records.images.get(imageKey(name)))?.image?.type === APP_INSTALLER;
 }
 
@@ -43,10 +44,7 @@ export async function appsFromRequest(context: ServiceContext, request: LaunchAp
   }
   const odd = Object.keys(env).find((name) => !isEnvName(name));
   if (odd !== undefined) throw badInput({ code: "INVALID_ENV", message: `${show(odd)} cannot name an env entry` });
-  const recorded = await context.vault.get(
-    clusterSpecCodec,
-    (await findRecord(context.records, request.cluster)).specRef,
-  );
+  const recorded = await context.vault.get(clusterSpecCodec, (await findRecord(context, request.cluster)).specRef);
   const application = { commands: [], launch: names.length > 0 ? { names } : undefined, apps: [] };
   const spec: ClusterSpec = { ...recorded, image, env: { ...recorded.env, ...env }, configs: [], application };
   const nothing = { file: "", imageLine: 0, hostLines: new Map(), problems: [], warnings: [] };

@@ -3,10 +3,17 @@ import { isClusterName } from "../../../lib/clusterfile/names.js";
 import { show } from "../../../lib/clusterfile/report.js";
 import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
 import { badInput } from "../../../lib/errors/slipway-error.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { requireCluster } from "../access/require-cluster.js";
 import type { Intent, Workflow } from "./intent.js";
 
 /** A cluster that Slipway did not install has no hosts, no image and no record. */
-export function byKubeconfig(workflow: Workflow, cluster: string, kubeconfig: string): Intent {
+export async function byKubeconfig(
+  context: ServiceContext,
+  workflow: Workflow,
+  cluster: string,
+  kubeconfig: string,
+): Promise<Intent> {
   const spelled = selfContained(kubeconfig)
     .name.replace(/[^\w-]+/g, "-")
     .slice(0, 63);
@@ -17,6 +24,7 @@ export function byKubeconfig(workflow: Workflow, cluster: string, kubeconfig: st
       message: `${show(name)} is not a cluster name`,
       next: "give one with --cluster",
     });
+  await requireCluster(context, name, "default");
   return {
     ...{
       workflow,

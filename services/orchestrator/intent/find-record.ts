@@ -1,20 +1,21 @@
 import type { ClusterRecord } from "../../../lib/contracts/types.js";
 import { badInput, notFound } from "../../../lib/errors/slipway-error.js";
-import type { Records } from "../../../lib/state/records.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
 
-export async function clusterNames(records: Records): Promise<string[]> {
-  return (await records.clusters.list()).map(({ name }) => name).sort();
+export async function clusterNames({ records, reach }: ServiceContext): Promise<string[]> {
+  const visible = (await records.clusters.list()).filter(({ name, pool }) => reach.hasCluster(name, pool));
+  return visible.map(({ name }) => name).sort();
 }
 
-/** An empty name means the only cluster. */
-export async function findRecord(records: Records, name: string): Promise<ClusterRecord> {
-  const names = await clusterNames(records);
+/** An empty name means the only cluster. One that is out of reach looks as if it were not there. */
+export async function findRecord(context: ServiceContext, name: string): Promise<ClusterRecord> {
+  const names = await clusterNames(context);
   if (!name && names.length > 1) {
     const message = `there are several clusters: ${names.join(", ")}`;
     throw badInput({ code: "CLUSTER_NOT_NAMED", message, next: "choose one with --cluster" });
   }
-  const record = await records.clusters.get(name || (names[0] ?? ""));
-  if (record) return record;
+  const record = await context.records.clusters.get(name || (names[0] ?? ""));
+  if (record && context.reach.hasCluster(record.name, record.pool)) return record;
   throw notFound({
     code: "CLUSTER_NOT_FOUND",
     message: name ? `there is no record of a cluster named ${name}` : "there is no record of any cluster",

@@ -22,6 +22,7 @@ export async function loadRecipe(
 ): Promise<LoadedRecipe> {
   const { spec, listed, file, imageLine: line } = clusterfile;
   if (!spec.image) return { recipe: undefined, problems: [], warnings: [] };
+  context.reach.requireImage(spec.image);
   const record = await context.records.images.get(imageKey(spec.image));
   if (!record) {
     const message = `the image ${spec.image} is not in the image store`;

@@ -4,6 +4,7 @@ import { clusterSpecCodec } from "../../../lib/contracts/codecs.js";
 import type { Clusterfile, ClusterSpec, HostSpec } from "../../../lib/contracts/types.js";
 import { badInput, refused } from "../../../lib/errors/slipway-error.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { requireCluster } from "../access/require-cluster.js";
 import { followedLogin } from "./followed-login.js";
 
 export interface ReadClusterfile extends ParsedClusterfile {
@@ -51,6 +52,7 @@ export async function readClusterfile(
     const message = `the file describes the cluster ${spec.name}, not ${expectedName}`;
     throw badInput(...parsed.problems, { code: "WRONG_CLUSTER", file, message, next: "correct --cluster or -f" });
   }
+  await requireCluster(context, spec.name, spec.agentPool);
   const hosts = [...spec.hosts, ...(await unlistedHosts(context, spec))];
   return { ...parsed, file, spec: { ...spec, hosts }, listed: spec.hosts };
 }

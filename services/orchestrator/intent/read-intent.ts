@@ -27,14 +27,14 @@ function waiving(intent: Intent, names: string[]): Intent {
 }
 
 async function scaleUp(context: ServiceContext, request: v1.ScaleUpRequest): Promise<Intent> {
-  const intent = await fromRecord(context, "scale-up", await findRecord(context.records, request.cluster));
+  const intent = await fromRecord(context, "scale-up", await findRecord(context, request.cluster));
   const { listed, problems } = addedHosts(intent.spec, required(intent.recipe, "the recipe"), request);
   const hosts = new Map([...intent.spec.hosts, ...listed].map((host) => [host.address, host]));
   return { ...intent, spec: { ...intent.spec, hosts: [...hosts.values()] }, listed, problems };
 }
 
 async function scaleDown(context: ServiceContext, request: v1.ScaleDownRequest): Promise<Intent> {
-  const record = await findRecord(context.records, request.cluster);
+  const record = await findRecord(context, request.cluster);
   const { hosts, problems } = namedHosts(request);
   const intent = await fromRecord(context, "scale-down", record);
   const unwanted = hosts.map(({ address: named, master }) => {
@@ -110,7 +110,7 @@ export async function readIntent(context: ServiceContext, request: v1.PlanReques
 /** For calls that only look at a cluster, and so need no image. */
 export async function readTarget(context: ServiceContext, request: v1.GetClusterRequest): Promise<Target> {
   if (!request.clusterfile) {
-    const record = await findRecord(context.records, request.cluster);
+    const record = await findRecord(context, request.cluster);
     return { spec: await context.vault.get(clusterSpecCodec, record.specRef) };
   }
   const { spec, problems } = await readClusterfile(context, request.clusterfile, request.cluster);

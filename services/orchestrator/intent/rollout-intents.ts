@@ -69,7 +69,7 @@ export async function surgeIntent(
   const workflow = release ? "surge-down" : "surge-up";
   const kubeconfig = policy?.surge?.kubeconfig;
   const intent = kubeconfig
-    ? byKubeconfig(workflow, cluster, kubeconfig)
+    ? await byKubeconfig(context, workflow, cluster, kubeconfig)
     : asItStands(await wholeCluster(context, workflow, request));
   // Only an upgrade has anything to go on with.
   const surge = { ...policyOf(intent.spec.policy, policy).surge, onTimeout: "stop" };

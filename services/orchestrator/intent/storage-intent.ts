@@ -57,7 +57,7 @@ export async function storageIntent(context: ServiceContext, request: ScaleStora
   const faults = faultsOf(goal, access);
   if (faults.length > 0) throw badInput(...faults);
   const intent = access.kubeconfig
-    ? byKubeconfig("storage-scale", request.cluster, access.kubeconfig)
+    ? await byKubeconfig(context, "storage-scale", request.cluster, access.kubeconfig)
     : asItStands(await wholeCluster(context, "storage-scale", request));
   return { ...intent, storage: { goal, access } };
 }

@@ -80,7 +80,7 @@ export async function wholeCluster(
   request: v1.GetClusterRequest,
 ): Promise<Intent> {
   if (request.clusterfile) return fromFile(context, workflow, request);
-  const intent = await fromRecord(context, workflow, await findRecord(context.records, request.cluster));
+  const intent = await fromRecord(context, workflow, await findRecord(context, request.cluster));
   return { ...intent, listed: intent.spec.hosts.filter((host) => !isSpare(host)), exact: true };
 }
 

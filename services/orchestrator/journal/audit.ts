@@ -3,6 +3,7 @@ import { AUDIT_STREAM, type Bus } from "../../../lib/bus/bus.js";
 import { lastMessage, readStream } from "../../../lib/bus/read-stream.js";
 import { auditSubject } from "../../../lib/bus/subjects.js";
 import type { EventType, OperationEvent, OperationHeader, Plan } from "../../../lib/contracts/types.js";
+import type { Progress } from "./progress.js";
 
 const STEP_OUTCOMES: Partial<Record<EventType, string>> = {
   EVENT_TYPE_STEP_SUCCEEDED: "succeeded",
@@ -15,15 +16,16 @@ const lowerName = (value: string, prefix: string): string =>
 
 export function auditEvent(
   bus: Bus,
-  { id, header, plan }: { id: string; header: OperationHeader; plan: Plan },
+  { id, header, plan, progress }: { id: string; header: OperationHeader; plan: Plan; progress: Progress },
   event: OperationEvent,
 ): Promise<void> {
-  const { type, time, sequence, caller, phase, host, subject, rollback, durationMs, worker, problems } = event;
+  const { type, time, sequence, phase, host, subject, rollback, durationMs, worker, problems } = event;
+  const caller = event.caller || progress.request.caller;
   const outcome = type === "EVENT_TYPE_ENDED" ? lowerName(event.state, "OPERATION_STATE_") : STEP_OUTCOMES[type];
-  const { cluster, workflow, planDigest } = header;
+  const { cluster, pool, workflow, planDigest } = header;
   const phases = plan.stages.map((stage) => stage.phase);
   const fields = {
-    ...{ cluster, operation: id, workflow, sequence, caller },
+    ...{ cluster, pool, operation: id, workflow, sequence, caller },
     ...{ phase, host, subject, rollback, durationMs, worker, problems, outcome },
     ...(type === "EVENT_TYPE_PLANNED" && { planDigest, imageDigest: plan.imageDigest, changes: plan.changes, phases }),
   };

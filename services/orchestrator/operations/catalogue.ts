@@ -1,8 +1,11 @@
 import type { Operation } from "../../../lib/contracts/types.js";
-import { notFound } from "../../../lib/errors/slipway-error.js";
+import { notFound, type SlipwayError } from "../../../lib/errors/slipway-error.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { Journal } from "../journal/journal.js";
 import { describeOperation } from "./describe-operation.js";
+
+export const noSuchOperation = (id: string): SlipwayError =>
+  notFound({ code: "OPERATION_NOT_FOUND", message: `there is no operation ${id}`, next: "see `slipway op list`" });
 
 /** Finds and describes operations. It changes nothing. */
 export class Catalogue {
@@ -45,7 +48,6 @@ export class Catalogue {
   async load(id: string): Promise<Journal> {
     const journal = await Journal.load(this.context, id);
     if (journal) return journal;
-    const next = "see `slipway op list`";
-    throw notFound({ code: "OPERATION_NOT_FOUND", message: `there is no operation ${id}`, next });
+    throw noSuchOperation(id);
   }
 }

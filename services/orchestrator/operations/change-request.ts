@@ -4,6 +4,7 @@ import { digestOf, sha256 } from "../../../lib/digest/digest-of.js";
 import { badInput } from "../../../lib/errors/slipway-error.js";
 import type { Keyring } from "../../../lib/secrets/keyring.js";
 import { checkDeadlines } from "../../../lib/steps/deadlines.js";
+import type { Caller } from "../access/caller.js";
 
 const ID_CHARACTERS = 16;
 
@@ -20,10 +21,13 @@ export class ChangeRequest {
   readonly deadlines: Record<string, number>;
   private readonly content: string;
 
-  constructor(readonly message: PlanRequest) {
+  constructor(
+    readonly message: PlanRequest,
+    readonly caller: Caller,
+  ) {
     const [kind, body] = (Object.entries(message).find(([, value]) => value) as [string, Body] | undefined) ?? [];
     const { requestId = "", planDigest = "", deadlines = {}, ...wish } = body ?? {};
-    this.operationId = sha256(requestId || randomBytes(32)).slice(0, ID_CHARACTERS);
+    this.operationId = sha256(requestId ? caller.requestSpace + requestId : randomBytes(32)).slice(0, ID_CHARACTERS);
     this.expectedPlan = planDigest;
     this.deadlines = deadlines;
     this.cluster = body?.cluster ?? "";
@@ -37,6 +41,11 @@ export class ChangeRequest {
     if (/^(sha256:[0-9a-f]{64})?$/.test(this.expectedPlan)) return;
     const next = "give the whole digest that `slipway plan` prints, from sha256: on";
     throw badInput({ code: "INVALID_DIGEST", message: `${this.expectedPlan} is not a plan's digest`, next });
+  }
+
+  /** Under any of the pool's keys, since they may be in mid-rotation. */
+  hasDigest(keyring: Keyring, pool: string, digest: string): boolean {
+    return keyring.signatures(pool, "request", this.content).includes(digest);
   }
 
   /** Keyed, since a request holds passwords. */

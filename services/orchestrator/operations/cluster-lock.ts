@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { LOCK_LIFETIME_SECONDS, lockedByAnother } from "../../../lib/cluster/cluster-lock.js";
-import type { LockRecord, LockRequest, Plan } from "../../../lib/contracts/types.js";
+import type { Installation, LockRecord, LockRequest, Plan } from "../../../lib/contracts/types.js";
 import { messageOf, refused } from "../../../lib/errors/slipway-error.js";
 import { lockMaster } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
@@ -12,8 +12,11 @@ export const SUPERSEDED = "OPERATION_SUPERSEDED";
 const RENEW_EVERY_MS = 5_000;
 const TRUSTED_MS: number = (LOCK_LIFETIME_SECONDS * 1000) / 2;
 
-export async function installationOf({ records }: ServiceContext): Promise<string> {
-  return (await records.installation.getOrCreate("this", { id: randomUUID() })).id;
+const ownRecord = ({ records }: ServiceContext): Promise<Installation> =>
+  records.installation.getOrCreate("this", { id: randomUUID(), earlier: [] });
+
+export async function installationOf(context: ServiceContext): Promise<string> {
+  return (await ownRecord(context)).id;
 }
 
 /** The lease keeps out this installation's other orchestrators; this lock on the masters keeps out other installations. */
@@ -32,14 +35,23 @@ export class ClusterLock {
 
   /** Throws if another installation holds a master, or has changed the cluster since the plan was made. */
   static async take(context: ServiceContext, plan: Plan, { epoch, operation }: ClusterLease): Promise<ClusterLock> {
-    const holder = `${await installationOf(context)}/${plan.cluster}`;
-    const lock = new ClusterLock(context, plan, {
-      holder,
-      epoch,
-      operation,
-      orchestrator: context.instance,
-      expiry: 0,
-    });
+    const { id, earlier } = await ownRecord(context);
+    const holder = `${id}/${plan.cluster}`;
+    const knownChanges = [
+      ...plan.knownChanges,
+      ...[id, ...earlier].map((each) => `${each}/${plan.cluster}/${operation}`),
+    ];
+    const lock = new ClusterLock(
+      context,
+      { ...plan, knownChanges },
+      {
+        holder,
+        epoch,
+        operation,
+        orchestrator: context.instance,
+        expiry: 0,
+      },
+    );
     // Everyone goes in one order, so that of two that start at once, one gets through.
     for (const address of plan.lockHosts.toSorted()) {
       await lock.renewOn(address);
@@ -107,7 +119,6 @@ export class ClusterLock {
 
   private requestFor(address: string): LockRequest {
     const { lock, plan } = this;
-    const knownChanges = [...plan.knownChanges, `${lock.holder}/${lock.operation}`];
-    return { host: plan.hosts[address], lock, knownChanges, release: false };
+    return { host: plan.hosts[address], lock, knownChanges: plan.knownChanges, release: false };
   }
 }

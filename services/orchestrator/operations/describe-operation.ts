@@ -31,6 +31,7 @@ export function briefOperation({ id, header, progress }: Journal): Operation {
   return {
     id,
     cluster: header.cluster,
+    pool: header.pool,
     workflow: header.workflow,
     state: ending?.state ?? "OPERATION_STATE_RUNNING",
     interrupted: false,

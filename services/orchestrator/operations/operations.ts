@@ -1,12 +1,14 @@
+import { notPermitted } from "../../../lib/access/reach.js";
 import { publishAudit } from "../../../lib/audit/publish-audit.js";
 import { isPresent, missingService } from "../../../lib/bus/presence.js";
 import type { WorkerService } from "../../../lib/bus/subjects.js";
 import { planCodec } from "../../../lib/contracts/codecs.js";
 import type { Operation, PlanSummary } from "../../../lib/contracts/types.js";
-import { badInput, hasProblem, messageOf, refused, toFailure, transient } from "../../../lib/errors/slipway-error.js";
+import { badInput, hasProblem, messageOf, refused, transient } from "../../../lib/errors/slipway-error.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { checkDeadlines, type Deadlines } from "../../../lib/steps/deadlines.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { auditRefusal } from "../access/audit-refusal.js";
 import type { Intent } from "../intent/intent.js";
 import { readIntent } from "../intent/read-intent.js";
 import { Journal } from "../journal/journal.js";
@@ -41,25 +43,25 @@ export class Operations {
   }
 
   async plan(request: ChangeRequest): Promise<PlanSummary> {
-    const intent = await readIntent(this.context, request.message);
+    const intent = await this.intentOf(request);
     const resumable = await this.resumableBy(request, intent);
     if (resumable) return summarisePlan(resumable.plan, resumable.header.planDigest);
     const plan = await makePlan(this.context, intent, await observeFor(this.context, intent));
     return summarisePlan(plan, planDigest(plan));
   }
 
-  async start(request: ChangeRequest, workflow: string, caller: string): Promise<Operation> {
-    let { cluster } = request;
+  async start(request: ChangeRequest, workflow: string): Promise<Operation> {
+    const { name: caller } = request.caller;
+    let [cluster, pool] = [request.cluster, ""];
     try {
       request.check();
       const earlier = await this.repeated(request);
       if (earlier) return earlier;
-      const intent = await readIntent(this.context, request.message);
-      cluster = intent.spec.name;
+      const intent = await this.intentOf(request);
+      ({ name: cluster, agentPool: pool } = intent.spec);
       return (await this.resumeSame(request, intent, caller)) ?? (await this.begin(request, intent, caller));
     } catch (error) {
-      const { problems } = toFailure(error);
-      await publishAudit(this.context.bus, "refused", { cluster, workflow, caller, problems, outcome: "refused" });
+      await auditRefusal(this.context.bus, { cluster, pool, workflow, caller }, error);
       throw error;
     }
   }
@@ -93,7 +95,12 @@ export class Operations {
     const operation = await this.catalogue.get(id);
     if (operation.state !== "OPERATION_STATE_RUNNING") return operation;
     await this.context.records.cancellations.put(id, { caller });
-    await publishAudit(this.context.bus, "cancel-requested", { cluster: operation.cluster, caller, target: id });
+    await publishAudit(this.context.bus, "cancel-requested", {
+      cluster: operation.cluster,
+      pool: operation.pool,
+      caller,
+      target: id,
+    });
     await this.driver.takeOver(operation).catch((error: unknown) => {
       if (!hasProblem(error, SUPERSEDED)) throw error;
     });
@@ -122,8 +129,14 @@ export class Operations {
     }
   }
 
+  private intentOf({ message, caller }: ChangeRequest): Promise<Intent> {
+    return readIntent({ ...this.context, reach: caller.reach }, message);
+  }
+
   private async resumableBy(request: ChangeRequest, { spec }: Intent): Promise<Journal | undefined> {
-    return (await this.catalogue.interrupted(spec.name)).find((each) => this.isSame(request, each));
+    return (await this.catalogue.interrupted(spec.name)).find(
+      (each) => each.header.pool === spec.agentPool && this.isSame(request, each),
+    );
   }
 
   /** Undefined if the request needs a new plan. */
@@ -152,7 +165,7 @@ export class Operations {
     const lease = await this.takeLease(cluster, id);
     return releasingOnError(lease, async () => {
       // Read again, since the record may have changed before the lease was ours.
-      const intent = await readIntent(context, request.message);
+      const intent = await this.intentOf(request);
       const observed = await observeUnlocked(context, intent, `${await installationOf(context)}/${cluster}`);
       const plan = await makePlan(context, intent, observed);
       const digest = planDigest(plan);
@@ -176,13 +189,16 @@ export class Operations {
 
   private async repeated(request: ChangeRequest): Promise<Operation | undefined> {
     const journal = await Journal.load(this.context, request.operationId);
+    const { cluster = "", pool } = journal?.header ?? {};
+    if (journal && !request.caller.reach.hasCluster(cluster, pool))
+      throw notPermitted("see that request's operation any more");
     if (!journal || this.isSame(request, journal)) return journal && this.catalogue.describe(journal);
     const message = `this request_id was used for a different request, which started the operation ${journal.id}`;
     throw badInput({ code: "REQUEST_ID_REUSED", message, next: "give each request an id of its own" });
   }
 
   private isSame(request: ChangeRequest, { header }: Journal): boolean {
-    return request.digest(this.context.keyring, header.pool) === header.requestDigest;
+    return request.hasDigest(this.context.keyring, header.pool, header.requestDigest);
   }
 
   private async takeLease(cluster: string, id: string): Promise<ClusterLease> {

@@ -1,4 +1,5 @@
 import type { OperationEvent } from "../../../lib/contracts/types.js";
+import { measure } from "../../../lib/metrics/measure.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Journal } from "../journal/journal.js";
 import type { ClusterLease } from "./cluster-lease.js";
@@ -21,6 +22,11 @@ export async function endOperation(
   // First, so that whoever sees the end finds the record up to date.
   await recordEnd(context, journal, lease);
   await journal.append({ ...ending, type: "EVENT_TYPE_ENDED" });
+  measure({
+    of: "operation",
+    workflow: journal.header.workflow,
+    state: String(ending.state).replace("OPERATION_STATE_", "").toLowerCase(),
+  });
   await lease.confirm();
   await indexOperation(context, journal);
 }

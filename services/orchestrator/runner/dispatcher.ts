@@ -5,6 +5,7 @@ import { COMMAND_STREAM, RESULT_STREAM } from "../../../lib/bus/bus.js";
 import { isPresent, missingService } from "../../../lib/bus/presence.js";
 import { publishSurely } from "../../../lib/bus/publish-surely.js";
 import { isMissingMessage, lastMessage, readStream } from "../../../lib/bus/read-stream.js";
+import { respond } from "../../../lib/bus/respond.js";
 import { commandSubject, resultSubject, standingSubject, type WorkerService } from "../../../lib/bus/subjects.js";
 import * as codecs from "../../../lib/contracts/codecs.js";
 import type { Command, Result, Standing, StandingQuery } from "../../../lib/contracts/types.js";
@@ -105,7 +106,7 @@ export class Dispatcher {
     const asked = this.pending.get(query.dispatch);
     if (asked && query.delivery >= asked.delivery) Object.assign(asked, { silentLooks: 0, delivery: query.delivery });
     const isLocked = await this.terms.isLocked();
-    message.respond(codecs.standingReplyCodec.encode({ standing: this.standingOf(query, isLocked) }));
+    respond(message, codecs.standingReplyCodec.encode({ standing: this.standingOf(query, isLocked) }));
   }
 
   private standingOf({ dispatch, delivery }: StandingQuery, isLocked: boolean): Standing {

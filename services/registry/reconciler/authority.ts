@@ -1,3 +1,4 @@
+import { createAuthority } from "../../../lib/certificates/issue.js";
 import { hasOwnAuthority } from "../../../lib/certificates/names.js";
 import { certificateAuthorityCodec } from "../../../lib/contracts/codecs.js";
 import { required } from "../../../lib/contracts/format-version.js";
@@ -8,7 +9,6 @@ import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
 import { readFromHost } from "../../../lib/steps/read-from-host.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
-import { createAuthority } from "./certificates.js";
 
 /** Its fields are empty if the host has none. */
 export async function readAuthority(
@@ -41,7 +41,8 @@ export async function findAuthority(step: Step): Promise<StepOutputs> {
     if (authority?.key) return remember(authority);
   }
   if (errors.length > 0) throw errors[0];
-  if (!clusterExists || command.inputs[INPUTS.adopts]) return remember(await createAuthority(command.cluster));
+  if (!clusterExists || command.inputs[INPUTS.adopts])
+    return remember(await createAuthority("Slipway registry CA", command.cluster));
   throw failed({
     code: "REGISTRY_CA_MISSING",
     message: "no master has the registry's CA",

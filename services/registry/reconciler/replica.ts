@@ -1,4 +1,5 @@
 import { hash } from "bcryptjs";
+import { issueCertificate } from "../../../lib/certificates/issue.js";
 import { replicaNames } from "../../../lib/certificates/names.js";
 import { replicaSettings } from "../../../lib/cluster/settings-digests.js";
 import { required } from "../../../lib/contracts/format-version.js";
@@ -10,7 +11,6 @@ import { clusterEnv } from "../../../lib/steps/image-env.js";
 import { readFromHost } from "../../../lib/steps/read-from-host.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { authorityOf } from "./authority.js";
-import { issueCertificate } from "./certificates.js";
 import { storeScript } from "./store-script.js";
 
 const LISTING_SECONDS = 300;
@@ -22,7 +22,10 @@ export async function ensureReplica(step: Step): Promise<void> {
   const serves = command.registryHosts.some(({ address }) => address === host.address);
   const authority = await authorityOf(step);
   const names = replicaNames(step.registry, host.address);
-  const issued = authority && serves ? await issueCertificate(authority, names, lifetimeOf(step)) : undefined;
+  const issued =
+    authority && serves
+      ? await issueCertificate(authority, { commonName: "Slipway registry", names, lifetimeSeconds: lifetimeOf(step) })
+      : undefined;
   const text = storeScript("ensure-replica.sh", {
     ...clusterEnv(step),
     serves,

@@ -1,14 +1,17 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import { createServer as createSecureServer } from "node:https";
 import type { AddressInfo } from "node:net";
 import { PassThrough } from "node:stream";
 import { text } from "node:stream/consumers";
 import { finished, pipeline } from "node:stream/promises";
+import { needsTls, readTlsFiles } from "../../../lib/config/tls-files.js";
 import { failureCodec, imageCodec } from "../../../lib/contracts/codecs.js";
 import { badInput, messageOf, notFound, refused, toFailure } from "../../../lib/errors/slipway-error.js";
 import { readChunks } from "../../../lib/files/chunks.js";
 import { isImageToken } from "../../../lib/images/image-token.js";
-import { hostPort } from "../../../lib/network/host-port.js";
+import { hostPort, isLoopback, splitHostPort } from "../../../lib/network/host-port.js";
+import { STORE_KEY } from "../../../lib/secrets/key-file.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { ImageStore } from "./image-store.js";
 
@@ -24,11 +27,12 @@ async function route(
   request: IncomingMessage,
   response: ServerResponse,
 ): Promise<void> {
-  if (!isImageToken(keyring, settings.pools, `${request.method} ${request.url}`, request.headers.authorization ?? "")) {
+  const keys = request.method === "GET" ? settings.pools : [STORE_KEY];
+  if (!isImageToken(keyring, keys, `${request.method} ${request.url}`, request.headers.authorization ?? "")) {
     throw refused({
       code: "IMAGE_ACCESS_DENIED",
       message: "the registry service did not accept the caller's token",
-      next: "give both services the pool's key file, and check their clocks",
+      next: "give both services the same key files, and check their clocks",
     });
   }
   const { pathname, searchParams } = new URL(request.url ?? "", "http://registry");
@@ -72,20 +76,30 @@ export async function serveImages(
       response.writeHead(STATUS[failure.kind] ?? 500).end(failureCodec.encode(failure));
     }
   };
-  // A large image over a slow link takes longer than Node's default limit for a request.
-  const server = createServer({ requestTimeout: 0 }, (request, response) => {
+  const listener = (request: IncomingMessage, response: ServerResponse): void => {
     answer(request, response).catch((error: unknown) => {
       context.log.warn({ url: request.url }, messageOf(error));
       response.destroy();
     });
-  });
-  const { imageListen } = context.settings;
-  const colon = imageListen.lastIndexOf(":");
-  const host = imageListen.slice(0, colon).replace(/^\[|\]$/g, "");
-  if (["", "0.0.0.0", "::"].includes(host)) {
+  };
+  const { imageListen, imageUrl } = context.settings;
+  const { host, port } = splitHostPort(imageListen);
+  if (["", "0.0.0.0", "::"].includes(host) && !imageUrl) {
     const message = `other services cannot dial the image address ${imageListen}`;
-    throw badInput({ code: "BAD_SETTING", message, next: "give SLIPWAY_IMAGE_LISTEN one address of this machine" });
+    throw badInput({
+      code: "BAD_SETTING",
+      message,
+      next: "give imageListen one address of this machine, or set imageUrl",
+    });
   }
-  await once(server.listen(Number(imageListen.slice(colon + 1)), host), "listening");
-  return { server, url: `http://${hostPort(host, (server.address() as AddressInfo).port)}` };
+  const tls = isLoopback(host) && !imageUrl ? undefined : readTlsFiles(context.settings);
+  if (tls && !tls.cert) throw needsTls(`the image address ${imageUrl || imageListen}`);
+  // A large image over a slow link takes longer than Node's default limit for a request.
+  const patient = { requestTimeout: 0 };
+  const server = tls
+    ? createSecureServer({ ...patient, cert: tls.cert, key: tls.key }, listener)
+    : createServer(patient, listener);
+  await once(server.listen(port, host), "listening");
+  const own = `${tls ? "https" : "http"}://${hostPort(host, (server.address() as AddressInfo).port)}`;
+  return { server, url: imageUrl || own };
 }

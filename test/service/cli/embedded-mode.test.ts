@@ -100,10 +100,13 @@ test.skipIf(!canMakeNamespaces)("a command from another network namespace is ref
   expect(await ended).toMatchObject({ code: 3, stderr: expect.stringContaining("another network namespace") });
 });
 
-test("serve all answers on its port and to guests, even in a home with a long and odd path", async () => {
+test("serve all asks for credentials on its port and none of guests, even in a home with a long and odd path", async () => {
   const home = join(temporaryFolder(), `it's a "#home?" $x ${"long".repeat(30)}`);
   const server = await serve(home);
-  expect(await run(temporaryFolder(), "op", "list", "--server", server.address)).toMatchObject({ code: 0 });
+  expect(await run(temporaryFolder(), "op", "list", "--server", server.address)).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining("no token"),
+  });
   expect(await run(home, "op", "list")).toMatchObject({ code: 0 });
   expect(await run(home, "serve", "all", "--listen", "127.0.0.1:0")).toMatchObject({ code: 3 });
   server.child.kill("SIGTERM");

@@ -16,7 +16,11 @@ test("the four services run as four processes on one NATS, and each ends cleanly
   await Promise.all(services.map((service) => service.prints('"msg":"ready"')));
 
   const port = /"port":(\d+).*"msg":"ready"/.exec(services.map(({ printed }) => printed.stderr).join(""))?.[1];
-  expect(await run(home, "images", "--json", "--server", `127.0.0.1:${port}`)).toMatchObject({ stdout: "[]\n" });
+  const token = (await run(home, "access", "add", "tester", "--role", "view")).stdout.trim();
+  const listing = startProcess(home, [...SLIPWAY, "images", "--json", "--server", `127.0.0.1:${port}`], {
+    SLIPWAY_TOKEN: token,
+  });
+  expect(await listing.ended).toMatchObject({ stdout: "[]\n" });
 
   for (const { child } of services) child.kill("SIGTERM");
   expect(await Promise.all(services.map(({ ended }) => ended))).toMatchObject(Array(4).fill({ code: 0 }));

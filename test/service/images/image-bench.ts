@@ -90,9 +90,9 @@ export async function imageBench() {
   const connect = await realNats();
   const context = await connect("orchestrator");
   const registry = await startRegistry(await connect("registry"));
-  const orchestrator = await startOrchestrator(context, { addresses: ["127.0.0.1:0"], mode: "server" });
-  const server = `127.0.0.1:${orchestrator.ports[0]}`;
-  const api = connectApi(server, "tester");
+  const server = `unix:${join(temporaryFolder(), "api.sock")}`;
+  const orchestrator = await startOrchestrator(context, { addresses: [server], mode: "server" });
+  const api = connectApi(server, { caller: "tester" });
   onTestFinished(async () => {
     api.close();
     await Promise.all([orchestrator.close(), registry.close()]);

@@ -31,6 +31,7 @@ async function threeServers() {
     const alone = ["-a", "127.0.0.1", "-p", String(ports[copy]), "-js", "-sd", temporaryFolder(), "-n", String(copy)];
     const server = spawn(program, [
       ...alone,
+      ...["--auth", "secret"],
       "--cluster_name",
       "c",
       "--cluster",
@@ -50,7 +51,7 @@ async function threeServers() {
 test("streams are followed and records are listed after the server that led them has died", async () => {
   const { servers, natsUrl } = await threeServers();
   // Three replicas can be placed only once the leader has heard from both other servers.
-  const bus = await until(() => connectBus(loadSettings({ natsUrl, natsReplicas: "3" }), "test"));
+  const bus = await until(() => connectBus(loadSettings({ natsUrl, natsToken: "secret", natsReplicas: "3" }), "test"));
   onTestFinished(() => bus.connection.close());
   const { installation } = openRecords(bus);
   await installation.put("this", { id: "one" });

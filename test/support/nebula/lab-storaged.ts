@@ -60,7 +60,7 @@ export class LabStoraged extends Storaged {
       `${BEATS_PORT}=${socket("beats")}`,
       ...range(0, 3).map((index) => `${FIRST_METAD_PORT + index}=${socket(index)}`),
     ];
-    await lab.daemon([process.execPath, packagePath("test/support/nebula/relay.mjs"), ...ports]).prints("relaying");
+    await lab.daemon([process.execPath, packagePath("test/support/relay.mjs"), ...ports]).prints("relaying");
 
     const labels = { app: "graph-metad" };
     const members = range(0, 3).map((index) => {

@@ -30,3 +30,7 @@ test("env is shown without the values that are secrets", () => {
     URL: "postgres://u:[hidden]@h/db",
   });
 });
+
+test("a known secret is hidden in base64 too", () => {
+  expect(scrub(`a ${btoa("hunter-two")} b ${btoa("hunter-two\n")}`, ["hunter-two"])).toBe("a [hidden]== b [hidden]=");
+});

@@ -1,4 +1,5 @@
 import { X509Certificate } from "node:crypto";
+import { createAuthority } from "../../../../../lib/certificates/issue.js";
 import { apiServerNames, replicaNames } from "../../../../../lib/certificates/names.js";
 import { endpointsDigest } from "../../../../../lib/cluster/endpoints.js";
 import { isSpare, settleNode } from "../../../../../lib/cluster/node-settings.js";
@@ -9,7 +10,6 @@ import { Findings } from "../../../../../lib/rootfs/findings.js";
 import { HostFiles } from "../../../../../lib/rootfs/host-files.js";
 import { mattersTo } from "../../../../../services/orchestrator/observe/observe-for.js";
 import { draftPlan } from "../../../../../services/orchestrator/plan/make-plan.js";
-import { createAuthority } from "../../../../../services/registry/reconciler/certificates.js";
 
 export const at = (number) => `192.0.2.${number}`;
 export const host = (number, role, more = {}) => ({
@@ -24,7 +24,7 @@ export const host = (number, role, more = {}) => ({
 export const masters = (...numbers) => numbers.map((number) => host(number, "master"));
 export const workers = (...numbers) => numbers.map((number) => host(number, "node"));
 
-const CA = (await createAuthority("c")).certificate;
+const CA = (await createAuthority("CA", "c")).certificate;
 const FIT = {
   clockOffsetMs: 0,
   clockErrorMs: 0,

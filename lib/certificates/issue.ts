@@ -1,7 +1,7 @@
 import { KeyObject, webcrypto } from "node:crypto";
-import { LONGEST_LIFETIME_SECONDS } from "../../../lib/certificates/lifetime.js";
-import { loadX509, namesExtension, signerOf, validFor } from "../../../lib/certificates/x509.js";
-import type { CertificateAuthority } from "../../../lib/contracts/types.js";
+import type { CertificateAuthority } from "../contracts/types.js";
+import { LONGEST_LIFETIME_SECONDS } from "./lifetime.js";
+import { loadX509, namesExtension, signerOf, validFor } from "./x509.js";
 
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" } as const;
 
@@ -10,10 +10,10 @@ const newKeys = (): Promise<webcrypto.CryptoKeyPair> =>
 const pemOf = (key: webcrypto.CryptoKey): string =>
   KeyObject.from(key).export({ type: "pkcs8", format: "pem" }).toString();
 
-export async function createAuthority(cluster: string): Promise<CertificateAuthority> {
+export async function createAuthority(commonName: string, organisation: string): Promise<CertificateAuthority> {
   const [x509, keys] = await Promise.all([loadX509(), newKeys()]);
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
-    name: [{ CN: ["Slipway registry CA"] }, { O: [cluster] }],
+    name: [{ CN: [commonName] }, { O: [organisation] }],
     keys,
     signingAlgorithm: ALGORITHM,
     ...validFor(LONGEST_LIFETIME_SECONDS),
@@ -26,24 +26,34 @@ export async function createAuthority(cluster: string): Promise<CertificateAutho
   return { certificate: `${certificate.toString("pem")}\n`, key: pemOf(keys.privateKey) };
 }
 
-/** A server certificate for these DNS names and addresses. */
+export interface CertificateRequest {
+  commonName: string;
+  /** DNS names and addresses, which make it a server's. */
+  names: string[];
+  isClient?: boolean;
+  lifetimeSeconds: number;
+}
+
 export async function issueCertificate(
   authority: CertificateAuthority,
-  names: string[],
-  lifetimeSeconds: number,
+  { commonName, names, isClient, lifetimeSeconds }: CertificateRequest,
 ): Promise<{ certificate: string; key: string }> {
   const [x509, keys] = await Promise.all([loadX509(), newKeys()]);
+  const { serverAuth, clientAuth } = x509.ExtendedKeyUsage;
   const issuer = new x509.X509Certificate(authority.certificate);
   const certificate = await x509.X509CertificateGenerator.create({
-    subject: [{ CN: ["Slipway registry"] }],
+    subject: [{ CN: [commonName] }],
     issuer: issuer.subjectName,
     publicKey: keys.publicKey,
     ...(await signerOf(authority.key)),
     ...validFor(lifetimeSeconds),
     extensions: [
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
-      new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage.serverAuth]),
-      namesExtension(x509, names),
+      new x509.ExtendedKeyUsageExtension([
+        ...(names.length > 0 ? [serverAuth] : []),
+        ...(isClient ? [clientAuth] : []),
+      ]),
+      ...(names.length > 0 ? [namesExtension(x509, names)] : []),
       await x509.AuthorityKeyIdentifierExtension.create(issuer.publicKey),
     ],
   });

@@ -1,0 +1,133 @@
+import { randomBytes } from "node:crypto";
+import { type Command, Option } from "commander";
+import type { Grant, Role } from "../../lib/access/access-file.js";
+import {
+  ANY_CERTIFICATE,
+  isCallerName,
+  putGrant,
+  ROLES,
+  readGrants,
+  writeGrants,
+} from "../../lib/access/access-file.js";
+import type { Limits } from "../../lib/access/reach.js";
+import { sha256 } from "../../lib/digest/digest-of.js";
+import { notFound } from "../../lib/errors/slipway-error.js";
+import type { GlobalFlags } from "../arguments/options.js";
+import { lifetime, listOf, notEmpty } from "../arguments/options.js";
+import { serverSettings } from "../arguments/server-settings.js";
+import type { Output } from "../output/output.js";
+import { table } from "../output/text.js";
+
+interface GrantFlags extends GlobalFlags, Limits {
+  role: Role;
+  ttl?: number;
+  authority?: string;
+  to?: string;
+  anyCertificate?: boolean;
+}
+
+const NINETY_DAYS: number = 90 * 86_400;
+
+const accessFileOf = async (command: Command): Promise<string> => (await serverSettings(command)).accessFile;
+
+const shown = ({ tokenSha256, certificate, ...grant }: Grant): Limits & Record<string, unknown> => ({
+  ...grant,
+  credential: tokenSha256 ? "token" : "certificate",
+});
+
+async function add(output: Output, command: Command, name: string): Promise<void> {
+  const {
+    role,
+    clusters,
+    pools,
+    images,
+    ownImages,
+    ttl = NINETY_DAYS,
+    authority,
+    to,
+    anyCertificate,
+    cluster,
+  } = command.optsWithGlobals<GrantFlags>();
+  if (!isCallerName(name)) command.error("a caller's name has up to 64 letters, digits and . @ _ -");
+  // Ignored, it would grant far more than was meant.
+  if (cluster) command.error("limit a caller with --clusters, not --cluster");
+  if (Boolean(authority) !== Boolean(to)) command.error("--authority and --to go together");
+  const file = await accessFileOf(command);
+  readGrants(file);
+  const grant: Grant = {
+    name,
+    role,
+    clusters,
+    pools,
+    images,
+    ownImages,
+    expires: new Date(Date.now() + ttl * 1000).toISOString(),
+  };
+  const token = to || anyCertificate ? undefined : `slipway_${randomBytes(32).toString("base64url")}`;
+  if (token) grant.tokenSha256 = sha256(token);
+  if (anyCertificate) grant.certificate = ANY_CERTIFICATE;
+  if (authority && to) {
+    const files = await import("../credentials/authority.js");
+    const request = { commonName: name, names: [], isClient: true, lifetimeSeconds: ttl };
+    grant.certificate = await files.writeCertificate(files.readAuthority(authority), to, request);
+    files.writeSettings(to, files.TLS_SETTINGS);
+  }
+  putGrant(file, grant);
+  output.note(`${name} may ${role} until ${grant.expires}, by ${file}.${token ? " The token is shown only now." : ""}`);
+  output.result({ ...shown(grant), token }, token ? [token] : []);
+}
+
+export function addAccessCommands(program: Command, output: Output): void {
+  const group = program.command("access").description("say who may call this server's API over the network");
+  const patterns = listOf(Boolean, "names or patterns with *");
+  const adding = group
+    .command("add")
+    .description("let a caller in, and print its token; an earlier one of that name is replaced")
+    .argument("<name>", "as audit events are to have it")
+    .addOption(new Option("--role <role>", "what it may do").choices(ROLES).makeOptionMandatory())
+    .option("--clusters <patterns>", "only these clusters", patterns)
+    .option("--pools <patterns>", "only clusters of these agent pools", patterns)
+    .option("--images <patterns>", "only these images may be used", patterns)
+    .option(
+      "--own-images <patterns>",
+      "with any limit: the image names that may be loaded, tagged and removed",
+      patterns,
+    )
+    .option("--ttl <time>", "for how long; by default 90d", lifetime)
+    .option("--authority <folder>", "issue a client certificate from this folder, instead of a token", notEmpty)
+    .option("--to <folder>", "where that certificate goes", notEmpty)
+    .addOption(
+      new Option("--any-certificate", "accept any that the authority has issued to this name").conflicts("authority"),
+    );
+  adding.action((name: string) => add(output, adding, name));
+
+  const list = group.command("list").alias("ls").description("list the callers");
+  list.action(async () => {
+    const grants = readGrants(await accessFileOf(list));
+    const rows = grants.map(({ name, role, clusters, pools, images, expires = "never" }) => [
+      name,
+      role,
+      ...[clusters, pools, images].map((each) => each?.join() ?? "*"),
+      expires,
+    ]);
+    output.result(grants.map(shown), table([["NAME", "ROLE", "CLUSTERS", "POOLS", "IMAGES", "EXPIRES"], ...rows]));
+  });
+
+  const remove = group.command("remove").alias("rm").description("shut a caller out").argument("<name>", "the caller");
+  remove.action(async (name: string) => {
+    const file = await accessFileOf(remove);
+    const grants = readGrants(file);
+    if (!grants.some((grant) => grant.name === name))
+      throw notFound({
+        code: "CALLER_NOT_FOUND",
+        file,
+        message: `there is no caller ${name}`,
+        next: "see `slipway access list`",
+      });
+    writeGrants(
+      file,
+      grants.filter((grant) => grant.name !== name),
+    );
+    output.result({ name }, [`${name} is shut out.`]);
+  });
+}

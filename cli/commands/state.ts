@@ -1,0 +1,131 @@
+import { type Command, Option } from "commander";
+import type { Bus } from "../../lib/bus/bus.js";
+import type { Settings } from "../../lib/config/settings.js";
+import { hasProblem, notFound } from "../../lib/errors/slipway-error.js";
+import { readLocalFile } from "../arguments/local-files.js";
+import { notEmpty } from "../arguments/options.js";
+import { serverSettings } from "../arguments/server-settings.js";
+import type { Output } from "../output/output.js";
+import { formatBytes } from "../output/text.js";
+
+const SHORTEST_PASSPHRASE = 12;
+const STEPS = ["add", "use", "retire"] as const;
+
+async function onOwnBus<T>(output: Output, settings: Settings, work: (bus: Bus) => Promise<T>): Promise<T> {
+  return (await import("../session/own-bus.js")).withOwnBus(settings, output.note, work);
+}
+
+function passphraseOf(command: Command): string {
+  const { passphraseFile: file } = command.opts<{ passphraseFile?: string }>();
+  const passphrase = file ? readLocalFile(file).replace(/\r?\n$/, "") : (process.env.SLIPWAY_STATE_PASSPHRASE ?? "");
+  if (passphrase.length >= SHORTEST_PASSPHRASE) return passphrase;
+  return command.error(
+    `give a passphrase of ${SHORTEST_PASSPHRASE} characters or more, in --passphrase-file or SLIPWAY_STATE_PASSPHRASE`,
+  );
+}
+
+async function save(output: Output, command: Command): Promise<void> {
+  const [{ to: file }, passphrase, settings] = [
+    command.opts<{ to: string }>(),
+    passphraseOf(command),
+    await serverSettings(command),
+  ];
+  const { checkDestination, replaceFile } = await import("../files/replace-file.js");
+  const [{ encodeState }, { stateOf, STATE_CHANGED }] = [
+    await import("../../lib/state/state-file.js"),
+    await import("../../lib/state/save-and-restore.js"),
+  ];
+  await checkDestination(file);
+  const write = (bus: Bus, triesLeft: number): Promise<number> =>
+    replaceFile(file, encodeState(stateOf(bus, settings), passphrase), { mode: 0o600 }).catch((error: unknown) =>
+      triesLeft > 0 && hasProblem(error, STATE_CHANGED) ? write(bus, triesLeft - 1) : Promise.reject(error),
+    );
+  const sizeBytes = await onOwnBus(output, settings, (bus) => write(bus, 3));
+  output.result({ file, sizeBytes }, [`Saved to ${file} (${formatBytes(sizeBytes)}). It holds no images.`]);
+}
+
+async function restore(output: Output, command: Command): Promise<void> {
+  const [{ from: file }, passphrase, settings] = [
+    command.opts<{ from: string }>(),
+    passphraseOf(command),
+    await serverSettings(command),
+  ];
+  const [{ decodeState }, { restoreState }] = [
+    await import("../../lib/state/state-file.js"),
+    await import("../../lib/state/save-and-restore.js"),
+  ];
+  const { entries, keptAccessFile } = await onOwnBus(output, settings, (bus) =>
+    restoreState(bus, settings, () => decodeState(file, passphrase)),
+  );
+  if (keptAccessFile) output.note(`${settings.accessFile} was there and stays, so the saved callers are not restored.`);
+  if (settings.natsUrl)
+    output.note(`The keys are in ${settings.keysFolder}. Give every service its copy before you start it.`);
+  output.result({ file, entries, keptAccessFile }, [
+    `Restored ${entries} entries. Load the images again, unless their folder is still there.`,
+  ]);
+}
+
+async function rotate(output: Output, command: Command): Promise<void> {
+  const [{ step, pool }, settings] = [command.opts<{ step?: string; pool?: string }>(), await serverSettings(command)];
+  if (settings.natsUrl && !step)
+    command.error(
+      "other services may have copies of the keys: rotate with --step add, use and retire, and copy the files after each",
+    );
+  const [{ keyFileOf, keyNamesIn }, { addKey, requireIdle, retireKeys, useKey }] = [
+    await import("../../lib/secrets/key-file.js"),
+    await import("../../lib/secrets/rotation.js"),
+  ];
+  const { keysFolder } = settings;
+  const pools = keyNamesIn(keysFolder).filter((name) => !pool || name === pool);
+  if (pools.length === 0)
+    throw notFound({
+      code: "NO_KEYS",
+      file: keysFolder,
+      message: `there is no key${pool ? ` of the pool ${pool}` : ""} here`,
+      next: "check --config and --pool",
+    });
+  const isDue = (name: (typeof STEPS)[number]): boolean => (step ?? name) === name;
+  const changeFiles = (): void => {
+    for (const file of pools.map((name) => keyFileOf(keysFolder, name))) {
+      if (isDue("add")) addKey(file);
+      if (isDue("use")) useKey(file);
+    }
+  };
+  let resealed = 0;
+  if (isDue("retire")) {
+    await onOwnBus(output, settings, async (bus) => {
+      await requireIdle(bus);
+      changeFiles();
+      for (const name of pools) resealed += await retireKeys(bus, keysFolder, name);
+    });
+  } else changeFiles();
+  const done = step
+    ? `The step ${step} is done for ${pools.join(", ")}: give every service its files from ${keysFolder}.`
+    : `Rotated the keys of ${pools.join(", ")}.`;
+  output.result({ pools, resealed }, [done]);
+}
+
+export function addStateCommands(program: Command, output: Output): void {
+  const group = program.command("state").description("look after Slipway's own records and keys");
+  const add = (name: string, description: string, act: typeof save): Command => {
+    const command = group.command(name).description(description);
+    return command.action(() => act(output, command));
+  };
+  const files = [
+    add(
+      "save",
+      "write the records, operations, audit events, secrets and keys to an encrypted file",
+      save,
+    ).requiredOption("--to <file>", "the file", notEmpty),
+    add("restore", "put such a file into an empty NATS, while no service runs", restore).requiredOption(
+      "--from <file>",
+      "the file",
+      notEmpty,
+    ),
+  ];
+  for (const command of files)
+    command.option("--passphrase-file <file>", "instead of SLIPWAY_STATE_PASSPHRASE", notEmpty);
+  add("rotate-keys", "encrypt the stored secrets under new keys, and drop the old ones", rotate)
+    .option("--pool <name>", "only this pool's", notEmpty)
+    .addOption(new Option("--step <step>", "for services that have copies of the keys").choices(STEPS));
+}

@@ -1,0 +1,66 @@
+import { existsSync } from "node:fs";
+import { chmod, cp, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { runTool } from "../../lib/cache/run-tool.js";
+import { sha256 } from "../../lib/digest/digest-of.js";
+import { locateNatsServer } from "../../lib/nats-server/locate-nats-server.js";
+import { packagePath } from "../../lib/paths/package-path.js";
+import { needsOf } from "../base-image/elf.js";
+
+// What every Linux with glibc has.
+const SYSTEM_LIBRARY = /^(ld-linux.*|lib(c|m|dl|pthread|rt|resolv|gcc_s|stdc\+\+))\.so/;
+
+/** The oldest glibc, as its minor version, that has every symbol that the program asks for. */
+async function glibcFor(program: string): Promise<number> {
+  const content = await readFile(program);
+  const foreign = needsOf(content).libraries.filter((library) => !SYSTEM_LIBRARY.test(library));
+  if (foreign.length > 0)
+    throw new Error(`${program} needs ${foreign.join(", ")}, which other machines may lack: use its makers' own build`);
+  return Math.max(
+    0,
+    ...[...content.toString("latin1").matchAll(/\0GLIBC_2\.(\d+)(?=[.\0])/g)].map(([, minor]) => Number(minor)),
+  );
+}
+
+/** Writes the archive and its checksum into `destination`, from a built checkout. */
+async function buildArchive(destination: string, work: string): Promise<void> {
+  const { version } = JSON.parse(await readFile(packagePath("package.json"), "utf8")) as { version: string };
+  const programs = {
+    node: process.execPath,
+    "nats-server": await locateNatsServer(process.env.SLIPWAY_NATS_SERVER ?? "", console.error),
+  };
+  const glibc = Math.max(...(await Promise.all(Object.values(programs).map(glibcFor))));
+
+  const root = join(work, "slipway");
+  await runTool("npm", ["pack", "--ignore-scripts", "--pack-destination", work], { cwd: packagePath(".") });
+  await runTool("tar", ["-xzf", `slipway-${version}.tgz`, "--transform", "s/^package/slipway/"], { cwd: work });
+  await cp(packagePath("package-lock.json"), join(root, "package-lock.json"));
+  // The optional ones are native code, which would tie the archive to this machine.
+  await runTool("npm", ["ci", "--omit=dev", "--omit=optional", "--ignore-scripts", "--no-audit", "--no-fund"], {
+    cwd: root,
+  });
+  const files = {
+    "bin/slipway": packagePath("deploy/archive/slipway"),
+    "libexec/node": programs.node,
+    "libexec/nats-server": programs["nats-server"],
+  };
+  for (const [path, source] of Object.entries(files)) {
+    await cp(source, join(root, path), { dereference: true });
+    await chmod(join(root, path), 0o755);
+  }
+  const licence = ["LICENSE", "share/doc/nodejs/copyright"]
+    .map((path) => join(dirname(programs.node), "..", path))
+    .find(existsSync);
+  if (licence) await cp(licence, join(root, "libexec/node.LICENSE"));
+
+  const name = `slipway-${version}-linux-${process.arch}.tar.gz`;
+  const archive = resolve(destination, name);
+  await runTool("tar", ["-czf", archive, "--owner=0", "--group=0", "--mode=go=rX", "slipway"], { cwd: work });
+  await writeFile(`${archive}.sha256`, `${sha256(await readFile(archive))}  ${name}\n`);
+  console.error(`It needs glibc 2.${glibc} or newer.`);
+  process.stdout.write(`${archive}\n`);
+}
+
+const work: string = await mkdtemp(join(tmpdir(), "slipway-archive-"));
+await buildArchive(process.argv[2] ?? ".", work).finally(() => rm(work, { recursive: true, force: true }));

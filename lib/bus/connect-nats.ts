@@ -1,0 +1,44 @@
+import { checkServerIdentity, type PeerCertificate } from "node:tls";
+import { connect, type NatsConnection } from "nats";
+import type { Settings } from "../config/settings.js";
+import { readTlsFiles } from "../config/tls-files.js";
+import { badInput, failed, messageOf } from "../errors/slipway-error.js";
+import { isLoopback, splitHostPort } from "../network/host-port.js";
+
+/** A user's own, so that its permissions can keep it from everyone else's answers. */
+export const inboxOf = (user: string): string => `_INBOX_${user}`;
+
+/** Always with credentials, and with TLS unless every server is on loopback. */
+export async function connectNats(settings: Settings, name: string): Promise<NatsConnection> {
+  const { natsUrl, natsToken: token, natsUser: user, natsPassword: pass } = settings;
+  if (!token && !(user && pass)) {
+    const next = "set natsUser and natsPassword, or natsToken; `slipway credentials` makes them";
+    throw badInput({ code: "NATS_CREDENTIALS_NEEDED", message: "Slipway uses no NATS that lets anyone in", next });
+  }
+  const servers = natsUrl.split(",");
+  const hostOf = (url: string): string => splitHostPort(url.replace(/^\w+:\/\//, "")).host;
+  const isLocal = (url: string): boolean => !url.startsWith("tls:") && isLoopback(hostOf(url));
+  const tls = {
+    ca: readTlsFiles(settings).ca,
+    // For a server that is given by its address, the client would check the name localhost.
+    checkServerIdentity(_name: string, certificate: PeerCertificate): Error | undefined {
+      const faults = servers.map((url) => checkServerIdentity(hostOf(url), certificate));
+      return faults.includes(undefined) ? undefined : faults[0];
+    },
+  };
+  const options = {
+    ...{ servers, name, maxReconnectAttempts: -1, reconnectTimeWait: 500 },
+    ...(user ? { user, pass, inboxPrefix: inboxOf(user) } : { token }),
+    // In the clear, a server must not be able to send the credentials elsewhere.
+    ...(servers.every(isLocal) ? { ignoreClusterUpdates: true } : { tls }),
+    // NATS may be restarting with new users.
+    ignoreAuthErrorAbort: true,
+  };
+  return connect(options).catch((error: unknown) => {
+    throw failed({
+      code: "NATS_UNREACHABLE",
+      message: `cannot connect to NATS: ${messageOf(error)}`,
+      next: "check natsUrl and the credentials, and that nats-server runs, with TLS unless it is on loopback",
+    });
+  });
+}

@@ -1,0 +1,35 @@
+import type { Api, ApiCredentials } from "../grpc/connect-api.js";
+import { connectApi } from "../grpc/connect-api.js";
+
+export type * from "../contracts/types.js";
+export { SlipwayError } from "../errors/slipway-error.js";
+export { everyPage } from "../grpc/every-page.js";
+export type { ApiCredentials };
+
+/** A request may leave out any field, at any depth. */
+export type Given<T> = T extends Uint8Array | string | number | boolean | undefined
+  ? T
+  : T extends (infer Item)[]
+    ? Given<Item>[]
+    : T extends AsyncIterable<infer Piece>
+      ? AsyncIterable<Given<Piece>>
+      : { [Field in keyof T]?: Given<T[Field]> };
+
+type Lenient<Service> = {
+  [Call in keyof Service]: Service[Call] extends (request: infer Request, signal?: AbortSignal) => infer Answer
+    ? (request: Given<Request>, signal?: AbortSignal) => Answer
+    : never;
+};
+
+export interface SlipwayClient {
+  clusters: Lenient<Api["clusters"]>;
+  operations: Lenient<Api["operations"]>;
+  images: Lenient<Api["images"]>;
+  close(): void;
+}
+
+/** `address` is HOST:PORT. A call that fails throws a SlipwayError. */
+export function connect(address: string, credentials: ApiCredentials = {}): SlipwayClient {
+  // The encoder fills in what is left out.
+  return connectApi(address, credentials) as SlipwayClient;
+}

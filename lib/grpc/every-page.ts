@@ -1,0 +1,9 @@
+/** The answers of a call that lists, from its first page to its last. */
+export async function everyPage<Response extends { nextPageToken: string }>(
+  list: (page: { pageSize: number; pageToken: string }) => Promise<Response>,
+): Promise<Response[]> {
+  const pages: Response[] = [];
+  do pages.push(await list({ pageSize: 0, pageToken: pages.at(-1)?.nextPageToken ?? "" }));
+  while (pages.at(-1)?.nextPageToken);
+  return pages;
+}

@@ -1,0 +1,12 @@
+import { type Channel, channel } from "node:diagnostics_channel";
+
+export type Measurement =
+  | { of: "step-start"; service: string }
+  | { of: "step-end"; service: string; pool: string; phase: string; outcome: string; seconds: number }
+  | { of: "operation"; workflow: string; state: string }
+  | { of: "call"; method: string; code: string };
+
+/** Only a server listens, so that no other command loads the library. */
+export const measurements: Channel = channel("slipway:measurements");
+
+export const measure = (measurement: Measurement): void => measurements.publish(measurement);

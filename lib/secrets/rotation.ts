@@ -1,0 +1,64 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { bucketKeys } from "../bus/bucket-keys.js";
+import type { Bus } from "../bus/bus.js";
+import { refused } from "../errors/slipway-error.js";
+import { openRecords } from "../state/records.js";
+import { keyFileOf, newKey, readKeys, writeKeys } from "./key-file.js";
+import { Keyring } from "./keyring.js";
+
+// The three steps of a rotation. Each is safe to repeat, and between two, every service must get the changed file.
+
+/** From now on, services can open what the new key will seal. */
+export function addKey(file: string): void {
+  const [current, ...others] = readKeys(file);
+  if (!others.some(({ next }) => next)) writeKeys(file, [current, ...others, { ...newKey(), next: true }]);
+}
+
+export function useKey(file: string): void {
+  const [current, ...others] = readKeys(file);
+  const added = others.find(({ next }) => next);
+  if (added)
+    writeKeys(file, [{ id: added.id, secret: added.secret }, current, ...others.filter((key) => key !== added)]);
+}
+
+export async function requireIdle(bus: Bus): Promise<void> {
+  if ((await openRecords(bus).leases.list()).length > 0)
+    throw refused({
+      code: "CLUSTER_BUSY",
+      message: "an operation is running, and may still use an earlier key",
+      next: "run this again once it has ended",
+    });
+}
+
+/** Seals the pool's stored secrets anew, and only then drops the earlier keys. Gives the number of values. */
+export async function retireKeys(bus: Bus, folder: string, pool: string): Promise<number> {
+  const [keyring, file] = [new Keyring(folder), keyFileOf(folder, pool)];
+  // A service that missed a step may still seal under an earlier key. No service reads these, but a second run does.
+  const retiredFolder = join(folder, "retired");
+  const [current, ...others] = readKeys(file);
+  const earlier = existsSync(keyFileOf(retiredFolder, pool)) ? readKeys(keyFileOf(retiredFolder, pool)) : [];
+  const [last, ...before] = [
+    ...others.filter(({ next }) => !next),
+    ...earlier.filter(({ id }) => !others.some((key) => key.id === id)),
+  ];
+  if (!last) return 0;
+  writeKeys(keyFileOf(retiredFolder, pool), [last, ...before]);
+  const retired = new Keyring(retiredFolder);
+  const { secrets } = bus.buckets;
+  let resealed = 0;
+  for (const key of await bucketKeys(bus, "secrets", `${pool}.>`)) {
+    const entry = await secrets.get(key);
+    if (entry?.operation !== "PUT" || keyring.isSealedWithCurrentKey(pool, entry.value)) continue;
+    await secrets.put(key, keyring.seal(pool, retired.open(pool, entry.value)));
+    resealed++;
+  }
+  // Their snapshots are sealed too, and are simply uploaded again.
+  const { stagedBackups } = openRecords(bus);
+  for (const staged of await stagedBackups.list()) {
+    if (staged.pool === pool && !keyring.isSealedWithCurrentKey(pool, staged.sealedManifest))
+      await stagedBackups.erase(staged.id);
+  }
+  writeKeys(file, [current, ...others.filter(({ next }) => next)]);
+  return resealed;
+}

@@ -1,0 +1,140 @@
+import { randomUUID } from "node:crypto";
+import { existsSync, readFileSync } from "node:fs";
+import { bucketKeys } from "../bus/bucket-keys.js";
+import type { BucketName, Bus } from "../bus/bus.js";
+import { AUDIT_STREAM, bucketId, JOURNAL_STREAM } from "../bus/bus.js";
+import { readStream } from "../bus/read-stream.js";
+import type { Settings } from "../config/settings.js";
+import { FORMAT_VERSION, readable } from "../contracts/format-version.js";
+import { digestOf } from "../digest/digest-of.js";
+import type { ProblemFields } from "../errors/slipway-error.js";
+import { refused, transient } from "../errors/slipway-error.js";
+import { writePrivate } from "../files/write-private.js";
+import type { StoredKeys } from "../secrets/key-file.js";
+import { keyFileOf, keyNamesIn, readKeys, writeKeys } from "../secrets/key-file.js";
+import { Keyring } from "../secrets/keyring.js";
+import { openRecords } from "./records.js";
+import type { StateEntry } from "./state-file.js";
+
+const streamOf = (bucket: BucketName): string => `KV_${bucketId(bucket)}`;
+const LEFT_OUT = /^staged-backup\./;
+export const STATE_CHANGED = "STATE_CHANGED";
+const UNFINISHED = "restore.unfinished";
+
+async function* entriesOf(
+  bus: Bus,
+  bucket: BucketName,
+  check?: (key: string, value: Uint8Array) => void,
+): AsyncGenerator<StateEntry> {
+  for (const key of await bucketKeys(bus, bucket, ">")) {
+    const entry = bucket === "records" && LEFT_OUT.test(key) ? undefined : await bus.buckets[bucket].get(key);
+    if (entry?.operation !== "PUT") continue;
+    check?.(key, entry.value);
+    yield { subject: `$KV.${bucketId(bucket)}.${key}`, data: Buffer.from(entry.value).toString("base64") };
+  }
+}
+
+async function clusterRevisions(bus: Bus): Promise<string> {
+  const entries = await Promise.all(
+    (await bucketKeys(bus, "records", "cluster.*")).sort().map((key) => bus.buckets.records.get(key)),
+  );
+  return entries.map((entry) => entry?.revision).join();
+}
+
+/** Services may run meanwhile. If an operation begins or ends so that the parts would disagree, it throws STATE_CHANGED. */
+export async function* stateOf(bus: Bus, { keysFolder, accessFile }: Settings): AsyncGenerator<StateEntry> {
+  await requireWholeState(bus);
+  const names = keyNamesIn(keysFolder);
+  const readKeyFiles = (): StateEntry[] =>
+    names.map((keys) => ({ keys, content: readFileSync(keyFileOf(keysFolder, keys), "utf8") }));
+  const [revisions, keyFiles, keyring] = [await clusterRevisions(bus), readKeyFiles(), new Keyring(keysFolder)];
+  yield* entriesOf(bus, "records");
+  for (const [stream, subjects] of [
+    [AUDIT_STREAM, "slipway.audit.>"],
+    [JOURNAL_STREAM, "slipway.journal.>"],
+  ] as const) {
+    for await (const { subject, data } of readStream(bus, stream, subjects))
+      yield { subject, data: Buffer.from(data).toString("base64") };
+  }
+  yield* entriesOf(bus, "secrets", (key, sealed) => {
+    const [pool = ""] = key.split(".");
+    const message = `${keysFolder} lacks the key of the pool "${pool}"`;
+    if (!names.includes(pool))
+      throw refused({ code: "POOL_KEY_UNAVAILABLE", message, next: "use the settings of an orchestrator" });
+    keyring.open(pool, sealed);
+  });
+  if (revisions !== (await clusterRevisions(bus)) || digestOf(keyFiles) !== digestOf(readKeyFiles()))
+    throw transient({
+      code: STATE_CHANGED,
+      message: "clusters or keys kept changing while the state was read",
+      next: "try again",
+    });
+  yield* keyFiles;
+  if (existsSync(accessFile)) yield { access: readFileSync(accessFile, "utf8") };
+}
+
+const RESTORE_UNFINISHED: ProblemFields = {
+  code: "RESTORE_UNFINISHED",
+  message: "a restore of Slipway's own state has not finished",
+  next: "run `slipway state restore` again",
+};
+
+export async function requireWholeState(bus: Bus): Promise<void> {
+  if (await bus.buckets.records.get(UNFINISHED)) throw refused(RESTORE_UNFINISHED);
+}
+
+/** A restore that was cut off is cleared away. Anything else that is there is someone's. */
+async function requireEmpty(bus: Bus): Promise<void> {
+  const { streams } = bus.manager;
+  if (await bus.buckets.records.get(UNFINISHED)) {
+    for (const stream of [JOURNAL_STREAM, AUDIT_STREAM, streamOf("secrets")]) await streams.purge(stream);
+    return;
+  }
+  const used = await Promise.all(
+    [JOURNAL_STREAM, streamOf("secrets")].map(async (name) => (await streams.info(name)).state.messages),
+  );
+  if (used.every((count) => count === 0)) return;
+  throw refused({
+    code: "NATS_NOT_EMPTY",
+    message: "this NATS already holds Slipway's clusters or operations",
+    next: "restore into an empty one, or a new SLIPWAY_HOME",
+  });
+}
+
+/** Keys that the folder has already stay, and go on sealing, since agents may have them. */
+function restoreKeys(file: string, content: string): void {
+  const saved: StoredKeys = readable(
+    "a saved key file",
+    JSON.parse(content) as { version: number; keys: StoredKeys },
+  ).keys;
+  const [current, ...others] = existsSync(file) ? readKeys(file) : saved;
+  const missing = saved.filter(({ id }) => ![current, ...others].some((key) => key.id === id));
+  if (missing.length > 0 || !existsSync(file)) writeKeys(file, [current, ...others, ...missing]);
+}
+
+/** `read` is called twice, since nothing is written until all of it has been read. */
+export async function restoreState(
+  bus: Bus,
+  { keysFolder, accessFile }: Settings,
+  read: () => AsyncIterable<StateEntry>,
+): Promise<{ entries: number; keptAccessFile: boolean }> {
+  const hadAccessFile = existsSync(accessFile);
+  let [count, keptAccessFile] = [0, false];
+  for await (const _ of read()) count++;
+  await requireEmpty(bus);
+  await bus.buckets.records.put(UNFINISHED, Buffer.of(FORMAT_VERSION));
+  for await (const entry of read()) {
+    if ("subject" in entry) await bus.jetStream.publish(entry.subject, Buffer.from(entry.data, "base64"));
+    else if ("keys" in entry) restoreKeys(keyFileOf(keysFolder, entry.keys), entry.content);
+    // One that is there may have shut someone out since.
+    else if (hadAccessFile) keptAccessFile = readFileSync(accessFile, "utf8") !== entry.access;
+    else writePrivate(accessFile, entry.access);
+  }
+  // Hosts compare lease epochs within one installation, and those start anew in another NATS.
+  await openRecords(bus).installation.update(
+    "this",
+    async (saved) => saved && { id: randomUUID(), earlier: [...saved.earlier, saved.id] },
+  );
+  await bus.manager.streams.purge(streamOf("records"), { filter: `$KV.${bucketId("records")}.${UNFINISHED}` });
+  return { entries: count, keptAccessFile };
+}

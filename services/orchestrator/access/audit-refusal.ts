@@ -1,0 +1,16 @@
+import { NOT_PERMITTED } from "../../../lib/access/reach.js";
+import { publishAudit } from "../../../lib/audit/publish-audit.js";
+import type { Bus } from "../../../lib/bus/bus.js";
+import type { AuditData } from "../../../lib/contracts/types.js";
+import { hasProblem, toFailure } from "../../../lib/errors/slipway-error.js";
+
+/** What is not permitted is audited by the guard, whichever call it comes by. */
+export async function auditRefusal(bus: Bus, fields: Partial<AuditData>, error: unknown): Promise<void> {
+  if (!hasProblem(error, NOT_PERMITTED))
+    await publishAudit(bus, "refused", { ...fields, problems: toFailure(error).problems, outcome: "refused" });
+}
+
+/** For the calls that would change something without planning anew. */
+export function auditingRefusal<T>(bus: Bus, fields: Partial<AuditData>, call: Promise<T>): Promise<T> {
+  return call.catch((error: unknown) => auditRefusal(bus, fields, error).then(() => Promise.reject(error)));
+}

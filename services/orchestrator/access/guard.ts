@@ -1,0 +1,117 @@
+import {
+  type Metadata,
+  ServerInterceptingCall,
+  type ServerInterceptingCallInterface,
+  type ServerInterceptor,
+  status,
+} from "@grpc/grpc-js";
+import { NOT_PERMITTED, Reach } from "../../../lib/access/reach.js";
+import { publishAudit } from "../../../lib/audit/publish-audit.js";
+import { required } from "../../../lib/contracts/format-version.js";
+import { hasProblem, messageOf, toFailure, transient } from "../../../lib/errors/slipway-error.js";
+import { TOO_MANY_CALLS, toStatus } from "../../../lib/grpc/failure-status.js";
+import { CALLER_METADATA } from "../../../lib/grpc/service-definition.js";
+import { measure } from "../../../lib/metrics/measure.js";
+import { splitHostPort } from "../../../lib/network/host-port.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import type { Authenticator, Verdict } from "./authenticator.js";
+import type { Caller } from "./caller.js";
+import { RateLimit } from "./rate-limit.js";
+import { requireRole, roleFor } from "./roles.js";
+
+// Someone who has been shut out must not go on following a stream.
+const RECHECK_EVERY_MS = 10_000;
+
+/** Whoever can open the home's socket is its owner, and is taken at their word. */
+function owner(metadata: Metadata): Verdict {
+  const name = metadata.get(CALLER_METADATA)[0]?.toString().replace(/\p{C}/gu, "").slice(0, 200);
+  return { caller: { name: name || "owner", role: "administer", reach: new Reach({}), requestSpace: "" } };
+}
+
+/** Decides on each call before any of its request is read, and audits those that it turns away. */
+export class Guard {
+  private readonly admitted = new WeakMap<Metadata, { caller: Caller; method: string }>();
+  private readonly rate: RateLimit;
+  // Shared by all, since a full store would stop every operation. The metrics count the rest.
+  private readonly strangersAudited = new RateLimit(1 / 10, 1_000);
+
+  /** Without an authenticator, it guards a socket that only its owner can open. */
+  constructor(
+    private readonly context: ServiceContext,
+    private readonly authenticator: Authenticator | undefined,
+  ) {
+    this.rate = new RateLimit(context.settings.apiRate);
+  }
+
+  callerOf(metadata: Metadata): Caller {
+    return required(this.admitted.get(metadata), "the caller").caller;
+  }
+
+  /** For what only the request itself shows to be out of the caller's reach. */
+  async noteFailure(metadata: Metadata, error: unknown): Promise<void> {
+    const { caller, method } = required(this.admitted.get(metadata), "the caller");
+    if (hasProblem(error, NOT_PERMITTED)) await this.audit(caller.name, method, error);
+  }
+
+  readonly intercept: ServerInterceptor = ({ path }, call) => {
+    // Health and reflection tell nothing that is not in the package.
+    if (!path.startsWith("/slipway.")) return new ServerInterceptingCall(call);
+    const method = path.slice(1);
+    let timer: NodeJS.Timeout | undefined;
+    const count = (code: status): void => measure({ of: "call", method, code: status[code] });
+    const turnAway = (error: unknown): void => {
+      clearInterval(timer);
+      const refusal = toStatus(error);
+      count(refusal.code);
+      call.sendStatus(refusal);
+    };
+    return new ServerInterceptingCall(call, {
+      start: (next) =>
+        next({
+          onReceiveMetadata: (metadata, pass) => {
+            if (this.authenticator)
+              timer = setInterval(() => this.admit(call, metadata, method).catch(turnAway), RECHECK_EVERY_MS).unref();
+            this.admit(call, metadata, method).then(() => pass(metadata), turnAway);
+          },
+          // It comes at the end of every call.
+          onCancel: () => clearInterval(timer),
+        }),
+      sendStatus(outcome, next): void {
+        clearInterval(timer);
+        count(outcome.code);
+        next(outcome);
+      },
+    });
+  };
+
+  private async admit(call: ServerInterceptingCallInterface, metadata: Metadata, method: string): Promise<void> {
+    const { authenticator, admitted, rate } = this;
+    const [, token] = /^Bearer (.+)$/i.exec(String(metadata.get("authorization")[0] ?? "")) ?? [];
+    const verdict =
+      authenticator?.identify({ token, certificate: call.getAuthContext().sslPeerCertificate }) ?? owner(metadata);
+    const name =
+      "caller" in verdict ? verdict.caller.name : (verdict.name ?? `unknown (${splitHostPort(call.getPeer()).host})`);
+    const pace = authenticator && !admitted.has(metadata) ? rate.take(name) : "allowed";
+    try {
+      if (pace !== "allowed") {
+        const message = `more than ${rate.perSecond} calls a second have come from ${name}`;
+        throw transient({ code: TOO_MANY_CALLS, message, next: "wait, and call less often" });
+      }
+      if (!("caller" in verdict)) throw verdict.refusal;
+      requireRole(verdict.caller, roleFor(method), `call ${method}`);
+      admitted.set(metadata, { caller: verdict.caller, method });
+    } catch (error) {
+      const isAudited = pace !== "refused" && ("caller" in verdict || this.strangersAudited.take("") === "allowed");
+      if (isAudited) await this.audit(name, method, error);
+      throw error;
+    }
+  }
+
+  private audit(caller: string, method: string, error: unknown): Promise<void> {
+    const { bus, log } = this.context;
+    const fields = { caller, method, problems: toFailure(error).problems, outcome: "refused" };
+    return publishAudit(bus, "refused", fields).catch((cause: unknown) =>
+      log.error(fields, `a refusal was not audited: ${messageOf(cause)}`),
+    );
+  }
+}

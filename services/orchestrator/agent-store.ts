@@ -1,0 +1,65 @@
+import type { Msg, Subscription } from "nats";
+import { NOT_PERMITTED } from "../../lib/access/reach.js";
+import { isConflict } from "../../lib/bus/bus.js";
+import { respond } from "../../lib/bus/respond.js";
+import { storeSubject } from "../../lib/bus/subjects.js";
+import { leaseCodec, stagedBackupCodec, storeReplyCodec, storeRequestCodec } from "../../lib/contracts/codecs.js";
+import { readable } from "../../lib/contracts/format-version.js";
+import type { StoreReply, StoreRequest } from "../../lib/contracts/types.js";
+import { messageOf, refused, toFailure } from "../../lib/errors/slipway-error.js";
+import type { ServiceContext } from "../../lib/service/service-context.js";
+
+const POOLS_REMEMBERED = 1_000;
+
+const isWritable = (pool: string, { bucket, key }: StoreRequest): boolean =>
+  bucket === "records" && [`host-key.${pool}.`, `node-name.${pool}.`].some((start) => key.startsWith(start));
+
+/** Gives host agents the entries of their own pool, and no others. */
+export function serveAgentStore({ bus, records, log }: ServiceContext): Subscription {
+  const poolsByOperation = new Map<string, string>();
+  const poolOf = async (operation: string): Promise<string | undefined> => {
+    const pool = poolsByOperation.get(operation) ?? (await records.operations.get(operation))?.operation?.pool;
+    if (poolsByOperation.size > POOLS_REMEMBERED) poolsByOperation.clear();
+    if (pool) poolsByOperation.set(operation, pool);
+    return pool;
+  };
+
+  /** What is another pool's looks as if it were not there. */
+  const read = async (pool: string, request: StoreRequest): Promise<Partial<StoreReply>> => {
+    const { bucket, key } = request;
+    if (bucket !== "secrets" && bucket !== "records" && bucket !== "leases") return {};
+    const entry = await bus.buckets[bucket].get(key);
+    const isVisible = async (value: Uint8Array): Promise<boolean> => {
+      if (bucket === "secrets") return key.startsWith(`${pool}.`);
+      if (bucket === "leases") return (await poolOf(leaseCodec.decode(value).operation)) === pool;
+      if (key.startsWith("staged-backup.")) return stagedBackupCodec.decode(value).pool === pool;
+      return key.startsWith("image-holder.") || isWritable(pool, request);
+    };
+    if (!entry || !(await isVisible(entry.value))) return {};
+    return { revision: entry.revision, value: entry.value, deleted: entry.operation !== "PUT" };
+  };
+
+  const perform = async (pool: string, request: StoreRequest): Promise<Partial<StoreReply>> => {
+    const { action, key, value, previousRevision: previousSeq } = readable("a host agent's request", request);
+    if (action === "get") return read(pool, request);
+    if (action === "consumer") return bus.ensureConsumer("host-agent", pool).then(() => ({}));
+    if (!isWritable(pool, request))
+      throw refused({ code: NOT_PERMITTED, message: `an agent of the pool "${pool}" may not write this record` });
+    const { records: bucket } = bus.buckets;
+    const options = previousSeq === undefined ? undefined : { previousSeq };
+    return { revision: await (action === "create" ? bucket.create(key, value) : bucket.put(key, value, options)) };
+  };
+
+  const answer = async (message: Msg): Promise<void> => {
+    const [, , pool = ""] = message.subject.split(".");
+    const reply = await perform(pool, storeRequestCodec.decode(message.data)).catch((error: unknown) =>
+      isConflict(error) ? { conflict: true } : { failure: toFailure(error) },
+    );
+    respond(message, storeReplyCodec.encode(storeReplyCodec.create(reply)));
+  };
+  return bus.connection.subscribe(storeSubject("*"), {
+    queue: "orchestrator",
+    callback: (error, message) =>
+      error ?? answer(message).catch((cause: unknown) => log.warn({ subject: message.subject }, messageOf(cause))),
+  });
+}

@@ -1,0 +1,104 @@
+import { cpSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { withOwnBus } from "../../../cli/session/own-bus.js";
+import { loadSettings } from "../../../lib/config/settings.js";
+import { adminKubeconfigCodec } from "../../../lib/contracts/codecs.js";
+import { Keyring } from "../../../lib/secrets/keyring.js";
+import { Vault } from "../../../lib/secrets/vault.js";
+import { openRecords } from "../../../lib/state/records.js";
+import { run, SLIPWAY, start, startProcess, temporaryFolder } from "../cli/slipway-process.js";
+
+const SECRET = { text: "marked-secret ".repeat(50_000) };
+const inHome = (home, work) =>
+  withOwnBus(
+    loadSettings({ home }),
+    () => undefined,
+    (bus) =>
+      work({ bus, vault: new Vault(bus.buckets.secrets, new Keyring(join(home, "keys"))), records: openRecords(bus) }),
+  );
+const state = (home, passphrase, ...args) =>
+  startProcess(home, [...SLIPWAY, "state", ...args], { SLIPWAY_STATE_PASSPHRASE: passphrase }).ended;
+const keyIds = (home) => JSON.parse(readFileSync(join(home, "keys/default.json"), "utf8")).keys.map(({ id }) => id);
+
+test("after a rotation under a running server, only the new key opens what was stored", async () => {
+  const [home, stale] = [temporaryFolder(), temporaryFolder()];
+  await start(home, "serve", "all", "--listen", "127.0.0.1:0").prints('"msg":"ready"');
+  const reference = await inHome(home, ({ vault }) => vault.put("default", adminKubeconfigCodec, SECRET));
+  const [old] = keyIds(home);
+  cpSync(join(home, "keys"), stale, { recursive: true });
+  const running = new Keyring(join(home, "keys"));
+  const sealed = running.seal("default", Buffer.of(1));
+
+  for (const _repeated of [1, 2]) await state(home, "", "rotate-keys", "--step", "add");
+  expect(keyIds(home)).toEqual([old, expect.any(String)]);
+  expect(running.isSealedWithCurrentKey("default", sealed)).toBe(true);
+  expect(JSON.parse((await state(home, "", "rotate-keys", "--json")).stdout)).toMatchObject({ resealed: 2 });
+  expect([keyIds(home).length, keyIds(home).includes(old), running.isSealedWithCurrentKey("default", sealed)]).toEqual([
+    1,
+    false,
+    false,
+  ]);
+  await inHome(home, async ({ bus, vault }) => {
+    expect(await vault.get(adminKubeconfigCodec, reference)).toEqual(SECRET);
+    await expect(
+      new Vault(bus.buckets.secrets, new Keyring(stale)).get(adminKubeconfigCodec, reference),
+    ).rejects.toThrow("under a key that");
+  });
+
+  const late = await inHome(home, ({ bus }) =>
+    new Vault(bus.buckets.secrets, new Keyring(stale)).put("default", adminKubeconfigCodec, { text: "late" }),
+  );
+  expect(await state(home, "twelve or more", "save", "--to", join(stale, "state"))).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("step retire"),
+  });
+  await state(home, "", "rotate-keys", "--step", "retire");
+  expect(await inHome(home, ({ vault }) => vault.get(adminKubeconfigCodec, late))).toEqual({ text: "late" });
+});
+
+test("the state goes into an empty NATS whole, or not at all", async () => {
+  const [home, fresh, passphrase] = [temporaryFolder(), temporaryFolder(), "twelve or more"];
+  const [file, cut] = [join(home, "state"), join(home, "cut")];
+  const reference = await inHome(home, async ({ vault, records }) => {
+    await records.clusters.put("harbour", { name: "harbour", pool: "default" });
+    await records.installation.put("this", { id: "earlier" });
+    return vault.put("default", adminKubeconfigCodec, SECRET);
+  });
+  await run(home, "access", "add", "ci", "--role", "view");
+  expect(await state(home, "short", "save", "--to", file)).toMatchObject({ code: 2 });
+  expect(await state(home, passphrase, "save", "--to", file)).toMatchObject({ code: 0 });
+  writeFileSync(cut, readFileSync(file));
+  truncateSync(cut, readFileSync(file).length - 1);
+
+  expect(await state(home, passphrase, "restore", "--from", file)).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining("already holds"),
+  });
+  for (const [given, from] of [
+    ["another passphrase", file],
+    [passphrase, cut],
+  ])
+    expect(await state(fresh, given, "restore", "--from", from)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("passphrase is wrong, or the file is damaged"),
+    });
+  await inHome(fresh, async ({ bus, records }) => {
+    expect(await records.clusters.list()).toEqual([]);
+    // As a restore that was killed leaves it.
+    await bus.buckets.records.put("restore.unfinished", Buffer.of(1));
+    await bus.jetStream.publish("slipway.journal.half", "half");
+  });
+  expect(await run(fresh, "op", "list")).toMatchObject({ code: 3, stderr: expect.stringContaining("state restore") });
+
+  expect(await state(fresh, passphrase, "restore", "--from", file)).toMatchObject({ code: 0 });
+  expect(await run(fresh, "op", "list")).toMatchObject({ code: 0 });
+  expect((await run(fresh, "access", "list")).stdout).toMatch(/^ci +view/m);
+  await inHome(fresh, async ({ vault, records }) => {
+    expect(await vault.get(adminKubeconfigCodec, reference)).toEqual(SECRET);
+    expect([await records.clusters.list(), await records.installation.list()]).toMatchObject([
+      [{ name: "harbour" }],
+      [{ earlier: ["earlier"] }],
+    ]);
+  });
+});
