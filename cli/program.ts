@@ -12,7 +12,10 @@ import { addCertCommands } from "./commands/cert.js";
 import { addClusterCommands } from "./commands/cluster.js";
 import { addCompletionCommands } from "./commands/completion.js";
 import { addCredentialsCommand } from "./commands/credentials.js";
+import { addHandoverCommands } from "./commands/handover.js";
+import { addHostCommands } from "./commands/hosts.js";
 import { addImageCommands } from "./commands/image.js";
+import { addKubeconfigCommands } from "./commands/kubeconfig.js";
 import { addLabCommands } from "./commands/lab.js";
 import { addOperationCommands } from "./commands/operation.js";
 import { addScaleCommands } from "./commands/scale.js";
@@ -34,6 +37,9 @@ export const COMMAND_GROUPS: ((program: Command, output: Output) => void)[] = [
   addAdoptCommand,
   addStorageCommands,
   addClusterCommands,
+  addKubeconfigCommands,
+  addHostCommands,
+  addHandoverCommands,
   addBackupCommands,
   addCertCommands,
   addOperationCommands,

@@ -2,9 +2,10 @@ import { createReadStream, readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { buffer } from "node:stream/consumers";
 import { maxFileBytes } from "../../lib/clusterfile/limits.js";
-import type { Clusterfile } from "../../lib/contracts/types.js";
+import type { Clusterfile, GetClusterRequest } from "../../lib/contracts/types.js";
 import { badInput, codeOf, messageOf, type SlipwayError } from "../../lib/errors/slipway-error.js";
 import { ClientSource } from "./client-source.js";
+import type { FileFlags } from "./options.js";
 
 const REASONS: Record<string, string> = {
   ENOENT: "there is no such file",
@@ -57,4 +58,9 @@ export async function imageNamedIn({ name, content, local }: Clusterfile): Promi
   const { sourceOf } = await import("../../lib/clusterfile/local-source.js");
   const { spec, problems } = parseClusterfile(name, content ?? new Uint8Array(), sourceOf(local));
   return problems.length === 0 ? (spec?.image ?? "") : "";
+}
+
+/** The cluster that a command is for, as its request names it. */
+export async function targetOf(flags: FileFlags): Promise<GetClusterRequest> {
+  return { cluster: flags.cluster ?? "", clusterfile: await loadOptionalClusterfile(flags.file) };
 }

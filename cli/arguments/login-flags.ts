@@ -20,9 +20,7 @@ export type LoginFlags = Partial<
   env?: string[];
 };
 
-/** Gives the names under which they are stored. */
-export function addLoginOptions(command: Command): (keyof LoginFlags)[] {
-  const before = command.options.length;
+export function addCredentialOptions(command: Command): Command {
   command
     .option("-u, --user <name>", "SSH user")
     .option("--port <number>", "SSH port", wholeNumber(1, 65535))
@@ -36,9 +34,15 @@ export function addLoginOptions(command: Command): (keyof LoginFlags)[] {
       .addOption(new Option(`--${flag}-env <name>`, "the same, from a variable").conflicts([name, `${name}File`]))
       .addOption(new Option(`--${flag}-file <file>`, "the same, from a file").conflicts(name));
   }
-  command
+  return command
     .option("--bastion <[user@]host[:port]>", "a jump host; may be repeated", repeated)
-    .option("--known-hosts <file>", "trust only the host keys in this file", notEmpty)
+    .option("--known-hosts <file>", "trust only the host keys in this file", notEmpty);
+}
+
+/** Gives the names under which they are stored. */
+export function addLoginOptions(command: Command): (keyof LoginFlags)[] {
+  const before = command.options.length;
+  addCredentialOptions(command)
     .option("--ssh-config <file>", "instead of ~/.ssh/config, or none", notEmpty)
     .option("--private-ips <addresses>", "the hosts' addresses within the cluster, the masters' first", repeated)
     .option("-e, --env <KEY=VALUE>", "an env entry; may be repeated", repeated);

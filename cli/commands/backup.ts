@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { loadOptionalClusterfile } from "../arguments/local-files.js";
+import { targetOf } from "../arguments/local-files.js";
 import {
   addChangeOptions,
   addFileOption,
@@ -20,11 +20,12 @@ export function addBackupCommands(program: Command, output: Output): void {
   const backup = program
     .command("backup")
     .description("save etcd's data and the cluster's keys in one file")
-    .requiredOption("--to <file>", "the file to write; only you may read it", notEmpty);
+    .requiredOption("--to <file>", "the file to write; only you may read it", notEmpty)
+    .option("--with-registry", "also the container images in the cluster's registry");
   addFileOption(backup, UNRECORDED).action(async () => {
-    const flags = backup.optsWithGlobals<FileFlags & { to: string }>();
+    const flags = backup.optsWithGlobals<FileFlags & { to: string; withRegistry?: boolean }>();
     const { saveBackup } = await import("../operations/backup-files.js");
-    const request = { cluster: flags.cluster ?? "", clusterfile: await loadOptionalClusterfile(flags.file) };
+    const request = { ...(await targetOf(flags)), withRegistry: flags.withRegistry ?? false };
     await checkDestination(flags.to);
     await withSession(output, flags, async ({ api }) => {
       const saved = await saveBackup(api.clusters.backup(request), flags.to);
@@ -41,7 +42,7 @@ export function addBackupCommands(program: Command, output: Output): void {
   ).action(async () => {
     const flags = restore.optsWithGlobals<ChangeFlags & FileFlags & { from: string }>();
     const { checkBackupFile, uploadBackup } = await import("../operations/backup-files.js");
-    const target = { cluster: flags.cluster ?? "", clusterfile: await loadOptionalClusterfile(flags.file) };
+    const target = await targetOf(flags);
     await checkBackupFile(flags.from);
     await changeCluster(output, flags, async ({ api }) => ({
       restore: {

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
 import { LIFETIME_ADVICE, parseLifetime } from "../../lib/certificates/lifetime.js";
-import { loadOptionalClusterfile } from "../arguments/local-files.js";
+import { loadOptionalClusterfile, targetOf } from "../arguments/local-files.js";
 import {
   addChangeOptions,
   addFileOption,
@@ -57,7 +57,7 @@ export function addCertCommands(program: Command, output: Output): void {
   addChangeOptions(addFileOption(renew, "a Clusterfile, for its names and lifetime")).action(async () => {
     const flags = renew.optsWithGlobals<RenewFlags>();
     const names = (flags.san ?? []).flatMap((list) => list.split(",")).map((name) => name.trim());
-    const target = { cluster: flags.cluster ?? "", clusterfile: await loadOptionalClusterfile(flags.file) };
+    const target = await targetOf(flags);
     const renewCertificates = { ...UNSENT, ...target, names, lifetimeSeconds: flags.lifetime ?? 0 };
     await changeCluster(output, flags, { renewCertificates });
   });

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { badInput } from "../../lib/errors/slipway-error.js";
 import { loadOptionalClusterfile } from "../arguments/local-files.js";
-import { addFileOption, addYesOption, type FileFlags, type GlobalFlags, UNRECORDED } from "../arguments/options.js";
+import { addFileOption, addYesOption, type FileFlags, type GlobalFlags } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { renderStatus, statusJson } from "../output/status.js";
 import { counted } from "../output/text.js";
@@ -17,16 +17,6 @@ export function addClusterCommands(program: Command, output: Output): void {
     await withSession(output, flags, async ({ api }) => {
       const cluster = await api.clusters.getCluster({ cluster: flags.cluster ?? "", clusterfile });
       output.result(statusJson(cluster), renderStatus(cluster));
-    });
-  });
-
-  const config = program.command("kubeconfig").description("print a cluster's administrator kubeconfig");
-  addFileOption(config, UNRECORDED).action(async () => {
-    const flags = config.optsWithGlobals<FileFlags>();
-    const clusterfile = await loadOptionalClusterfile(flags.file);
-    await withSession(output, flags, async ({ api }) => {
-      const { kubeconfig } = await api.clusters.getKubeconfig({ cluster: flags.cluster ?? "", clusterfile });
-      output.result({ kubeconfig }, kubeconfig.trimEnd().split("\n"));
     });
   });
 

@@ -1,5 +1,5 @@
 import { type CheckedBackup, readBackup } from "../../lib/backup/backup-file.js";
-import type { BackupRequest, BackupResponse, UploadBackupRequest } from "../../lib/contracts/types.js";
+import type { BackupResponse, GetClusterRequest, UploadBackupRequest } from "../../lib/contracts/types.js";
 import { SlipwayError } from "../../lib/errors/slipway-error.js";
 import type { Api } from "../../lib/grpc/connect-api.js";
 import { openArchive } from "../files/open-archive.js";
@@ -50,7 +50,7 @@ export async function saveBackup(pieces: AsyncIterable<BackupResponse>, file: st
   };
 }
 
-export async function uploadBackup(api: Api, target: BackupRequest, file: string): Promise<string> {
+export async function uploadBackup(api: Api, target: GetClusterRequest, file: string): Promise<string> {
   async function* pieces(): AsyncGenerator<UploadBackupRequest> {
     yield { ...target, chunk: new Uint8Array() };
     for await (const chunk of await chunksOf(file)) yield { cluster: "", clusterfile: undefined, chunk };

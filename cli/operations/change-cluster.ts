@@ -52,6 +52,8 @@ function send(
     surge,
     adopt,
     scaleStorage,
+    maintain,
+    copy,
   }: PlanRequest,
   terms: Pick<ApplyRequest, "planDigest" | "deadlines">,
 ): Promise<{ operation: Operation | undefined }> {
@@ -65,6 +67,8 @@ function send(
   if (surge) return clusters.surge({ ...surge, ...call });
   if (adopt) return clusters.adopt({ ...adopt, ...call });
   if (scaleStorage) return clusters.scaleStorage({ ...scaleStorage, ...call });
+  if (maintain) return clusters.maintain({ ...maintain, ...call });
+  if (copy) return clusters.copy({ ...copy, ...call });
   if (restore) return clusters.restore({ ...restore, ...call });
   return clusters.deleteCluster({ ...required(deleteCluster, "the request"), ...call });
 }

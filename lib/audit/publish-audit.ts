@@ -10,6 +10,7 @@ import type { AuditData } from "../contracts/types.js";
 // Stands in a subject for a cluster or an operation that there is none of.
 const NONE = "_";
 const PROBLEMS_AT_MOST = 50;
+const HOSTS_AT_MOST = 1_000;
 
 /** An event is stored once, however often it is published under its id. */
 export async function publishAudit(
@@ -19,7 +20,8 @@ export async function publishAudit(
   { id = randomUUID(), time = new Date().toISOString() }: { id?: string; time?: string } = {},
 ): Promise<void> {
   const problems = fields.problems?.slice(0, PROBLEMS_AT_MOST);
-  const data = auditDataCodec.create({ ...fields, problems, version: FORMAT_VERSION });
+  const hosts = fields.hosts?.slice(0, HOSTS_AT_MOST);
+  const data = auditDataCodec.create({ ...fields, problems, hosts, version: FORMAT_VERSION });
   const cluster = isClusterName(data.cluster) ? data.cluster : NONE;
   const event = {
     specversion: "1.0",

@@ -1,6 +1,6 @@
 import { createHash, type Hash } from "node:crypto";
 import { posix } from "node:path";
-import { pipeline, Readable } from "node:stream";
+import { pipeline, promises, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { createGunzip, createGzip } from "node:zlib";
 import { extract, pack } from "tar-stream";
@@ -13,6 +13,9 @@ import { badInput, codeOf, messageOf, SlipwayError } from "../errors/slipway-err
 const MANIFEST = "backup.json";
 const SNAPSHOT = "etcd-snapshot.db";
 const CHECKSUMS = "SHA256SUMS";
+// A tar entry needs its size first, so the registry's contents come in numbered parts.
+const REGISTRY_PART = /^registry\.tar\.\d{6}$/;
+const PART_BYTES: number = 16 * 1024 * 1024;
 const TEXT_LIMIT_BYTES: number = 8 * 1024 * 1024;
 
 export interface CheckedBackup {
@@ -21,10 +24,24 @@ export interface CheckedBackup {
   manifest: BackupManifest;
   snapshotSha256: string;
   snapshotBytes: number;
+  registryBytes: number;
 }
 
-const checksumsOf = (manifest: string, snapshotSha256: string): string =>
-  `${sha256(manifest)}  ${MANIFEST}\n${snapshotSha256}  ${SNAPSHOT}\n`;
+type Bytes = AsyncIterable<Uint8Array>;
+
+const checksumLine = (name: string, checksum: string): string => `${checksum}  ${name}\n`;
+
+async function* inParts(source: Bytes): AsyncGenerator<Buffer> {
+  let [chunks, size]: [Uint8Array[], number] = [[], 0];
+  for await (const chunk of source) {
+    chunks.push(chunk);
+    size += chunk.length;
+    if (size < PART_BYTES) continue;
+    yield Buffer.concat(chunks);
+    [chunks, size] = [[], 0];
+  }
+  if (size > 0) yield Buffer.concat(chunks);
+}
 
 async function* hashing(hash: Hash, source: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
   for await (const chunk of source) {
@@ -34,20 +51,30 @@ async function* hashing(hash: Hash, source: AsyncIterable<Uint8Array>): AsyncGen
 }
 
 /** A gzipped tar archive, so that the snapshot can be had without Slipway too. */
-export function writeBackup(manifest: BackupManifest, size: number, snapshot: AsyncIterable<Uint8Array>): Readable {
+export function writeBackup(manifest: BackupManifest, size: number, snapshot: Bytes, registry?: Bytes): Readable {
   const archive = pack();
-  const header = { mode: 0o600, mtime: new Date(manifest.createdAt) };
-  const json = `${JSON.stringify(manifest, undefined, 2)}\n`;
-  const hash = createHash("sha256");
   const packed = createGzip({ level: 1 });
-  archive.entry({ ...header, name: MANIFEST }, json);
-  const entry = archive.entry({ ...header, name: SNAPSHOT, size }) as unknown as NodeJS.WritableStream;
-  const source = Readable.from(hashing(hash, snapshot)).once("error", (error) => packed.destroy(error));
-  pipeline(source, entry, (error) => {
-    if (error) return void packed.destroy(error);
-    archive.entry({ ...header, name: CHECKSUMS }, checksumsOf(json, hash.digest("hex")));
+  let checksums = "";
+  const add = async (name: string, bytes: number, content: Bytes): Promise<void> => {
+    const hash = createHash("sha256");
+    const entry = archive.entry({ name, size: bytes, mode: 0o600, mtime: new Date(manifest.createdAt) });
+    // Told first, since the packer reports only that a stream was destroyed, and not why.
+    const source = Readable.from(hashing(hash, content)).once("error", (error) => packed.destroy(error));
+    await promises.pipeline(source, entry as unknown as NodeJS.WritableStream);
+    checksums += checksumLine(name, hash.digest("hex"));
+  };
+  const addWhole = (name: string, content: Buffer): Promise<void> =>
+    add(name, content.length, Readable.from([content]));
+  const fill = async (): Promise<void> => {
+    await addWhole(MANIFEST, Buffer.from(`${JSON.stringify(manifest, undefined, 2)}\n`));
+    await add(SNAPSHOT, size, snapshot);
+    let count = 0;
+    for await (const part of registry ? inParts(registry) : [])
+      await addWhole(`registry.tar.${String(++count).padStart(6, "0")}`, part);
+    await addWhole(CHECKSUMS, Buffer.from(checksums));
     archive.finalize();
-  });
+  };
+  fill().catch((error: Error) => packed.destroy(error));
   // The reader of the pipeline's end sees any error.
   return pipeline(archive as unknown as NodeJS.ReadableStream, packed, () => undefined);
 }
@@ -69,18 +96,23 @@ function parseManifest(json: string): BackupManifest {
   const isPlain = (path: string): boolean => path.startsWith("/") && posix.normalize(path) === path;
   if (!state || !controlPlane || !Object.keys(controlPlane.files).every(isPlain))
     throw damaged(`${MANIFEST} is incomplete`);
-  return manifest;
+  // In mid-upgrade, only the image that kubeadm's settings already name can restore them.
+  const { upgrade } = state;
+  const hasMoved =
+    upgrade && upgrade.kubernetesVersion === /^kubernetesVersion: (\S+)/m.exec(controlPlane.clusterConfiguration)?.[1];
+  const image = hasMoved && { image: upgrade.image, imageDigest: upgrade.imageDigest };
+  return backupManifestCodec.create({ ...manifest, state: { ...state, ...image, upgrade: undefined } });
 }
 
-/** Reads a whole backup, and throws unless all of it is sound. What `keepSnapshot` got is to be trusted only then. */
+/** Reads a whole backup, and throws unless all of it is sound. What `keep` got is to be trusted only then. */
 export async function readBackup(
   file: AsyncIterable<Uint8Array>,
-  keepSnapshot: (snapshot: AsyncIterable<Uint8Array>) => Promise<void>,
+  keep: (data: Bytes, what: "snapshot" | "registry") => Promise<void>,
 ): Promise<CheckedBackup> {
   const entries = extract();
   const texts = new Map<string, string>();
   const hash = createHash("sha256");
-  let snapshotBytes = 0;
+  let [snapshotBytes, registryBytes, partChecksums] = [0, 0, ""];
   let unpackingError: unknown;
   const unpacked = new Promise<void>((resolve) => {
     pipeline(Readable.from(file), createGunzip(), entries as unknown as NodeJS.WritableStream, (error) => {
@@ -89,14 +121,30 @@ export async function readBackup(
     });
   });
   try {
-    for await (const entry of entries) {
-      const { name, size = 0 } = entry.header;
-      const content = entry as AsyncIterable<Uint8Array>;
+    const reader = entries[Symbol.asyncIterator]();
+    let next = await reader.next();
+    async function* registryParts(): AsyncGenerator<Uint8Array> {
+      for (; !next.done && REGISTRY_PART.test(next.value.header.name); next = await reader.next()) {
+        const { name, size = 0 } = next.value.header;
+        const partHash = createHash("sha256");
+        yield* hashing(partHash, next.value as Bytes);
+        registryBytes += size;
+        partChecksums += checksumLine(name, partHash.digest("hex"));
+      }
+    }
+    while (!next.done) {
+      const { name, size = 0 } = next.value.header;
+      const content = next.value as Bytes;
+      if (REGISTRY_PART.test(name) && !partChecksums) {
+        await keep(registryParts(), "registry");
+        continue;
+      }
       if (name === SNAPSHOT) {
         snapshotBytes = size;
-        await keepSnapshot(hashing(hash, content));
+        await keep(hashing(hash, content), "snapshot");
       } else if ([MANIFEST, CHECKSUMS].includes(name) && size <= TEXT_LIMIT_BYTES) texts.set(name, await text(content));
-      else entry.resume();
+      else next.value.resume();
+      next = await reader.next();
     }
   } catch (error) {
     if (error instanceof SlipwayError) throw error;
@@ -112,6 +160,7 @@ export async function readBackup(
   // The version first, since a newer release may have other parts.
   const manifest = parseManifest(json);
   const snapshotSha256 = hash.digest("hex");
-  if (checksums !== checksumsOf(json, snapshotSha256)) throw damaged(`its contents do not match ${CHECKSUMS}`);
-  return { id: sha256(checksums), manifest, snapshotSha256, snapshotBytes };
+  if (checksums !== checksumLine(MANIFEST, sha256(json)) + checksumLine(SNAPSHOT, snapshotSha256) + partChecksums)
+    throw damaged(`its contents do not match ${CHECKSUMS}`);
+  return { id: sha256(checksums), manifest, snapshotSha256, snapshotBytes, registryBytes };
 }

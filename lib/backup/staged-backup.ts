@@ -18,13 +18,15 @@ export async function stageBackup(
   file: AsyncIterable<Uint8Array>,
 ): Promise<string> {
   const { keyring, records, vault } = context;
-  let place: { holder: string; blob: string } | undefined;
-  const { id, manifest, ...snapshot } = await readBackup(file, async (data) => {
-    place = await stageBlob(context, pool, sealFrames(keyring, pool, data));
+  const places: Partial<Record<"snapshot" | "registry", { holder: string; blob: string }>> = {};
+  const { id, manifest, ...snapshot } = await readBackup(file, async (data, what) => {
+    places[what] = await stageBlob(context, pool, sealFrames(keyring, pool, data));
   });
   const { registryAuthority } = manifest;
   await records.stagedBackups.put(id, {
-    ...required(place, "the backup's snapshot"),
+    ...required(places.snapshot, "the backup's snapshot"),
+    registryHolder: places.registry?.holder ?? "",
+    registryBlob: places.registry?.blob ?? "",
     ...snapshot,
     pool,
     id,
@@ -41,8 +43,10 @@ export async function stagedBackup({ records }: ServiceContext, id: string): Pro
   throw notFound({ code: "BACKUP_NOT_FOUND", message: `no backup "${id}" has been uploaded`, next: AGAIN });
 }
 
-export async function fetchSnapshot(context: ServiceContext, staged: StagedBackup): Promise<AsyncIterable<Uint8Array>> {
-  const { pool, holder, blob } = staged;
+export async function fetchStaged(
+  context: ServiceContext,
+  { pool, holder, blob }: Pick<StagedBackup, "pool" | "holder" | "blob">,
+): Promise<AsyncIterable<Uint8Array>> {
   const sealed = await fetchBlob(context, pool, [holder], blob).catch(() => {
     throw notFound({ code: "BACKUP_NOT_FOUND", message: "the uploaded backup is no longer there", next: AGAIN });
   });

@@ -31,18 +31,22 @@ export interface CertificateRequest {
   /** DNS names and addresses, which make it a server's. */
   names: string[];
   isClient?: boolean;
+  organisation?: string;
   lifetimeSeconds: number;
 }
 
 export async function issueCertificate(
   authority: CertificateAuthority,
-  { commonName, names, isClient, lifetimeSeconds }: CertificateRequest,
+  { commonName, organisation, names, isClient, lifetimeSeconds }: CertificateRequest,
 ): Promise<{ certificate: string; key: string }> {
   const [x509, keys] = await Promise.all([loadX509(), newKeys()]);
   const { serverAuth, clientAuth } = x509.ExtendedKeyUsage;
   const issuer = new x509.X509Certificate(authority.certificate);
   const certificate = await x509.X509CertificateGenerator.create({
-    subject: [{ CN: [commonName] }],
+    subject: new x509.Name([
+      ...(organisation ? [{ O: [{ utf8String: organisation }] }] : []),
+      { CN: [{ utf8String: commonName }] },
+    ]),
     issuer: issuer.subjectName,
     publicKey: keys.publicKey,
     ...(await signerOf(authority.key)),

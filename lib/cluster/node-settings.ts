@@ -47,3 +47,6 @@ export function isSettled(node: Node, host: Wishes): boolean {
   const wishes = ({ roles, labels, taints }: Wishes): string => digestOf([roles.toSorted(), labels, taints]);
   return !!node.record && wishes(node.record) === wishes(host) && shape(node) === shape(settleNode(node, host));
 }
+
+/** Its turn has begun, and it has not passed the health gate. */
+export const isUnderMaintenance = (node: Node | undefined): boolean => node?.maintenance?.done === false;

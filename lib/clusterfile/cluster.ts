@@ -13,6 +13,7 @@ import { findIgnoringCase, suggest } from "./near-miss.js";
 import { readRegistry } from "./registry.js";
 import { show } from "./report.js";
 import { readRolloutPolicy } from "./rollout-policy.js";
+import { readSnapshots } from "./snapshots.js";
 import { Logins } from "./ssh/logins.js";
 import { readClusterLogin } from "./ssh/read-login.js";
 import { type KubeadmSettings, readKubeadmSettings, readV1HostGroups, v1Fields, warnOfProvider } from "./v1-cluster.js";
@@ -44,6 +45,8 @@ const clusterFields = [
   "upgrade",
   "drain",
   "surge",
+  "snapshots",
+  "secrets",
   ...v1Fields,
 ] as const;
 
@@ -90,6 +93,7 @@ export function readCluster(document: Field, local: LocalSource | undefined): Cl
     registry: readRegistry(fields.registry, local),
     certificateLifetimeSeconds: readLifetime(fields.certificates.section(["lifetime"]).lifetime),
     policy: readRolloutPolicy(fields),
+    snapshots: readSnapshots(fields.snapshots),
     waivedChecks: readWaivers(fields.preflight.section(["waive"]).waive),
   };
   return {

@@ -8,6 +8,7 @@ import { atMostOne, sortByKind } from "./documents.js";
 import type { Field } from "./field.js";
 import { kubeadmKinds, readKubeadmDocuments, withClusterSettings } from "./kubeadm.js";
 import type { LocalSource } from "./local-source.js";
+import { fillPlaceholders } from "./placeholders.js";
 import { withHostSettings } from "./plugins/host-settings.js";
 import { readPlugins } from "./plugins/plugin-reader.js";
 import { readRegistryConfig } from "./registry-config.js";
@@ -35,7 +36,7 @@ export function parseClusterfile(fileName: string, content: Uint8Array, local?: 
   const text = decodeText(content, report);
   const { documents, complete } =
     text === undefined ? { documents: [], complete: false } : readTemplatedYaml(text, report);
-  const documentsOf = sortByKind(documents, kinds, report);
+  const documentsOf = sortByKind(fillPlaceholders(documents, report, local), kinds, report);
 
   const clusterDocument = atMostOne(documentsOf("Cluster"), "Cluster");
   if (!clusterDocument && complete) {

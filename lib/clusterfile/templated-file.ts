@@ -4,7 +4,7 @@ import { Field } from "./field.js";
 import { maxExpandedWeight } from "./limits.js";
 import { Report } from "./report.js";
 import { readYaml, type YamlStream } from "./yaml/read-yaml.js";
-import { listNode, mapNode, scalarNode, type YamlNode, type YamlScalar } from "./yaml/tree.js";
+import { mapScalars, scalarNode, type YamlNode, type YamlScalar } from "./yaml/tree.js";
 
 const ACTION = /\{\{([^{}\n]*)\}\}/g;
 // Noncharacters, which YAML takes for letters.
@@ -26,20 +26,6 @@ function actionsIn(node: YamlNode): string[] {
   return (
     node.kind === "list" ? node.items : [...node.entries.values()].flatMap(({ key, value }) => [key, value])
   ).flatMap(actionsIn);
-}
-
-function mapScalars(node: YamlNode, change: (scalar: YamlScalar) => YamlScalar): YamlNode {
-  if (node.kind === "scalar") return change(node);
-  if (node.kind === "list")
-    return listNode(
-      node.items.map((item) => mapScalars(item, change)),
-      node.line,
-    );
-  const entries = [...node.entries.values()];
-  return mapNode(
-    entries.map(({ key, value }) => ({ key: change(key), value: mapScalars(value, change) })),
-    node.line,
-  );
 }
 
 /** The env to render with, if the Cluster is of sealer 0.8 or older and the file uses one of its entries. */

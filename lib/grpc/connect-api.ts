@@ -2,7 +2,7 @@ import { isIP } from "node:net";
 import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { checkServerIdentity } from "node:tls";
-import type { VerifyOptions } from "@grpc/grpc-js";
+import type { ClientReadableStream, VerifyOptions } from "@grpc/grpc-js";
 import {
   type ChannelCredentials,
   Client,
@@ -61,15 +61,18 @@ function callOnce(channel: Channel, method: Method, request: object, signal?: Ab
   });
 }
 
+function openStream({ client, metadata }: Channel, method: Method, request: object): ClientReadableStream<object> {
+  const { path, requestSerialize: write, responseDeserialize: read } = method;
+  if (!method.requestStream) return client.makeServerStreamRequest(path, write, read, request, metadata);
+  const call = client.makeBidiStreamRequest(path, write, read, metadata);
+  Readable.from(request as AsyncIterable<object>)
+    .on("error", () => call.cancel())
+    .pipe(call as Writable);
+  return call;
+}
+
 async function* follow(channel: Channel, method: Method, request: object, signal?: AbortSignal): AsyncIterable<object> {
-  const { path, requestSerialize, responseDeserialize } = method;
-  const call = channel.client.makeServerStreamRequest(
-    path,
-    requestSerialize,
-    responseDeserialize,
-    request,
-    channel.metadata,
-  );
+  const call = openStream(channel, method, request);
   // Cancelling a call that its reader has left raises one last error.
   call.on("error", () => undefined);
   const stopListening = cancelOnAbort(call, signal);

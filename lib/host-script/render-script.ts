@@ -6,7 +6,7 @@ export type ScriptVariables = Record<string, string | number | boolean | readonl
 
 const sources = new Map<string, string>();
 
-function sourceOf(file: string): string {
+export function scriptSource(file: string): string {
   const source = sources.get(file) ?? readFileSync(packagePath(file), "utf8");
   sources.set(file, source);
   return source;
@@ -19,10 +19,10 @@ function assignment(name: string, value: ScriptVariables[string]): string {
 /** The prelude, the variables, then the code. Values reach a script only as quoted assignments, never in its code. */
 export function renderCode(code: string, variables: ScriptVariables = {}): string {
   const assignments = Object.entries(variables).map(([name, value]) => assignment(name, value));
-  return [sourceOf("lib/host-script/prelude.sh"), ...assignments, code, ""].join("\n");
+  return [scriptSource("lib/host-script/prelude.sh"), ...assignments, code, ""].join("\n");
 }
 
 /** The same, with the code in files of the package. */
 export function renderScript(files: string | string[], variables: ScriptVariables = {}): string {
-  return renderCode([files].flat().map(sourceOf).join("\n"), variables);
+  return renderCode([files].flat().map(scriptSource).join("\n"), variables);
 }

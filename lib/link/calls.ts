@@ -35,10 +35,10 @@ export const observeCluster: LinkCall<v1.ClusterQuery, v1.LiveCluster> = {
   response: codecs.liveClusterCodec,
 };
 
-export const readKubeconfig: LinkCall<v1.ClusterQuery, v1.AdminKubeconfig> = {
+export const issueKubeconfig: LinkCall<v1.KubeconfigQuery, v1.AdminKubeconfig> = {
   service: "kube",
   method: "kubeconfig",
-  request: codecs.clusterQueryCodec,
+  request: codecs.kubeconfigQueryCodec,
   response: codecs.adminKubeconfigCodec,
 };
 
@@ -111,4 +111,18 @@ export const surveyVolumes: LinkCall<v1.VolumeQuery, v1.VolumeSurvey> = {
   method: "volumes",
   request: codecs.volumeQueryCodec,
   response: codecs.volumeSurveyCodec,
+};
+
+/** What a script prints, of any size. It ends in an error unless the script succeeds. */
+export const downloadOutput: LinkDownload<v1.RunRequest> = {
+  service: "host-agent",
+  method: "output",
+  request: codecs.runRequestCodec,
+};
+
+/** Tar archives, one after another, that together hold what any of the replicas does. */
+export const downloadRegistry: LinkDownload<v1.ReplicasQuery> = {
+  service: "registry",
+  method: "contents",
+  request: codecs.replicasQueryCodec,
 };

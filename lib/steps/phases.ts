@@ -44,6 +44,11 @@ export const PHASES = {
   backup: on("host-agent", 60, INTERRUPTIBLE),
   "mark-host": on("host-agent", 5),
   "save-logs": on("host-agent", 2),
+  "send-registry": on("host-agent", 120, INTERRUPTIBLE),
+  "snapshot-timer": on("host-agent", 5),
+  copy: on("host-agent", 60, INTERRUPTIBLE),
+  maintain: on("host-agent", 60),
+  reboot: on("host-agent", 20),
 
   "pre-install": on("host-agent", 60, INTERRUPTIBLE),
   "post-install": on("host-agent", 60, INTERRUPTIBLE),
@@ -110,6 +115,11 @@ export const PHASES = {
   "check-capacity": on("kube", 5),
   "release-machines": on("kube", 30, INTERRUPTIBLE),
   "adopt-node": on("kube", 5),
+  "save-clusterfile": on("kube", 5),
+  "begin-maintenance": on("kube", 10, INTERRUPTIBLE),
+  "maintenance-gate": on("kube", 10),
+  uncordon: on("kube", 5),
+  "end-maintenance": on("kube", 10),
   "storage-begin": on("kube", 5),
   "storage-grow": on("kube", 5),
   "storage-ready": on("kube", 15, INTERRUPTIBLE),
@@ -143,6 +153,7 @@ export const OUTPUTS = {
   kubelet: "kubelet",
   controlPlane: "control-plane",
   registryAuthority: "registry-authority",
+  bootId: "boot-id",
 } as const;
 
 /** The names under which a plan hands values to its steps. */
@@ -173,8 +184,18 @@ export const INPUTS = {
   storageTask: "storage-task",
   /** The id of the space that a step works on. */
   space: "space",
+  /** An encrypted SavedClusterfile. */
+  clusterfile: "clusterfile",
+  /** An encrypted MaintenanceTask. */
+  maintenance: "maintenance",
+  /** An encrypted StagedFile. */
+  file: "file",
+  path: "path",
+  /** In octal. */
+  mode: "mode",
   // Each of the rest is `true` or absent.
   relaunch: "relaunch",
+  unpacks: "unpacks",
   movesTags: "moves-tags",
   renewsCertificates: "renews-certificates",
   adopts: "adopts",

@@ -1,6 +1,15 @@
 import { tunnelRequestCodec } from "../../lib/contracts/codecs.js";
-import { lockMaster, observeHost, pipeScripts, probeHost, runScript, tunnel } from "../../lib/link/calls.js";
+import {
+  downloadOutput,
+  lockMaster,
+  observeHost,
+  pipeScripts,
+  probeHost,
+  runScript,
+  tunnel,
+} from "../../lib/link/calls.js";
 import { answerCalls } from "../../lib/link/link-call.js";
+import { answerDownloads } from "../../lib/link/link-download.js";
 import { acceptLinks } from "../../lib/link/open-link.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
 import type { ScriptRunner } from "../../lib/steps/step.js";
@@ -15,14 +24,18 @@ import { ConnectionPool } from "./ssh/connection-pool.js";
 import { ensureApiProxy, removeApiProxy } from "./steps/api-proxy.js";
 import { sendAppFiles } from "./steps/app-files.js";
 import { ensureContainerRuntime, removeContainerRuntime } from "./steps/container-runtime.js";
+import { copyFile } from "./steps/copy-file.js";
 import { runHooks } from "./steps/hooks.js";
 import { ensureHostAliases, removeHostAliases } from "./steps/host-aliases.js";
 import { checkName, ensureHostname } from "./steps/host-name.js";
+import { rebootHost, runMaintenance } from "./steps/maintain.js";
 import { markHost, preflight, releaseHost } from "./steps/ownership.js";
 import { ensureRootfs, removeRootfs, sendRegistryFiles, writeRootfsFiles } from "./steps/rootfs.js";
 import { saveBackup } from "./steps/save-backup.js";
 import { saveLogs } from "./steps/save-logs.js";
-import { sendSnapshot } from "./steps/send-snapshot.js";
+import { sendRegistryBackup, sendSnapshot } from "./steps/send-backup.js";
+import { ensureSnapshotTimer } from "./steps/snapshot-timer.js";
+import { streamOutputOverSsh } from "./stream-output.js";
 
 export async function startHostAgent(context: ServiceContext): Promise<RunningService> {
   const connections = new ConnectionPool(context);
@@ -47,6 +60,11 @@ export async function startHostAgent(context: ServiceContext): Promise<RunningSe
     backup: (step) => saveBackup(step, connections),
     "mark-host": markHost,
     "save-logs": saveLogs,
+    "send-registry": (step) => sendRegistryBackup(step, connections),
+    "snapshot-timer": ensureSnapshotTimer,
+    copy: (step) => copyFile(step, connections),
+    maintain: runMaintenance,
+    reboot: rebootHost,
     "pre-install": runHooks,
     "post-install": runHooks,
     "pre-scaleup": runHooks,
@@ -69,6 +87,7 @@ export async function startHostAgent(context: ServiceContext): Promise<RunningSe
 
   answerCalls(context, runScript, run);
   answerCalls(context, pipeScripts, (pool, request) => pipeScriptsOverSsh(connections, pool, request));
+  answerDownloads(context, downloadOutput, (pool, request) => streamOutputOverSsh(connections, pool, request));
   answerCalls(context, observeHost, (pool, host) => observeHostOverSsh(run, pool, host));
   answerCalls(context, probeHost, (pool, request) => probeHostOverSsh(run, pool, request));
   answerCalls(context, lockMaster, (pool, request) => lockMasterOverSsh(run, pool, request));

@@ -48,6 +48,8 @@ function parseFacts(address: string, output: string, askedAt: number, answeredAt
     imageDigest: one("image"),
     apiServerVersion: one("api-server-version"),
     etcdVersion: one("etcd-version"),
+    snapshotTimer: one("snapshot-timer"),
+    snapshotFailed: one("snapshot-failed") !== "",
     registrySettings: one("registry-settings"),
     // The host read its clock at some moment between the two.
     clockOffsetMs: Number.parseFloat(one("clock")) * 1000 - (askedAt + answeredAt) / 2 || 0,

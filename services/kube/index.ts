@@ -2,9 +2,9 @@ import { storageAccessCodec, storageGoalCodec } from "../../lib/contracts/codecs
 import type { LiveCluster } from "../../lib/contracts/types.js";
 import {
   downloadSnapshot,
+  issueKubeconfig,
   observeCluster,
   readControlPlane,
-  readKubeconfig,
   surveyMachines,
   surveyStorage,
   surveyVolumes,
@@ -16,7 +16,7 @@ import type { RunningService, ServiceContext } from "../../lib/service/service-c
 import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { throughHostAgent } from "../../lib/steps/through-host-agent.js";
 import { type ClusterApi, usingApi, withAnyApi, withClusterApi } from "./access/cluster-api.js";
-import { externalKubeconfig } from "./access/external-kubeconfig.js";
+import { ownKubeconfig } from "./access/own-kubeconfig.js";
 import { launchApps, readInstalledApps } from "./apps.js";
 import { readControlPlaneBackup, streamSnapshot } from "./backup/read-control-plane.js";
 import { checkRestoreRoom, dropLostMasters, restoreFirstMaster, stopMaster, unpackSnapshot } from "./backup/restore.js";
@@ -30,12 +30,14 @@ import { checkManifests } from "./kubeadm/check-manifests.js";
 import { clusterSettings, kubeletSettings } from "./kubeadm/live-settings.js";
 import { updateSettings } from "./kubeadm/update-settings.js";
 import { pullImages, upgradeControlPlane } from "./kubeadm/upgrade.js";
+import { beginMaintenance, endMaintenance, maintenanceGate, uncordon } from "./maintenance/steps.js";
 import { listBars } from "./nodes/bars.js";
 import { awaitNodeReady, deleteAndBarNode, deleteNode, ensureNodeSettings } from "./nodes/node-lifecycle.js";
 import { initCluster, joinCluster, resetNode } from "./nodes/node-steps.js";
 import { listNodes } from "./nodes/read-nodes.js";
 import { restartKubelet } from "./nodes/restart-kubelet.js";
 import { etcdThrough, refuseBackupOfK0s, runtimeOf } from "./runtimes/choose-runtime.js";
+import { readSavedClusterfile, saveClusterfile } from "./saved-clusterfile.js";
 import { withDatabase } from "./storage/databases.js";
 import { requireNoReplica } from "./storage/local-volumes.js";
 import { storageHandlers } from "./storage/steps/index.js";
@@ -87,11 +89,16 @@ const handlers: StepHandlers<"kube"> = {
   "check-capacity": usingMachines(checkCapacity),
   "release-machines": usingMachines(releaseMachines),
   "adopt-node": usingApi(adoptNode),
+  "save-clusterfile": usingApi(saveClusterfile),
+  "begin-maintenance": beginMaintenance,
+  "maintenance-gate": maintenanceGate,
+  uncordon: usingApi(uncordon),
+  "end-maintenance": usingApi(endMaintenance),
   ...storageHandlers,
 };
 
 async function observe(api: ClusterApi): Promise<LiveCluster> {
-  const [nodes, state, barredNodes, kubeadm, kubelet, etcdMembers, apps] = await Promise.all([
+  const [nodes, state, barredNodes, kubeadm, kubelet, etcdMembers, apps, clusterfile] = await Promise.all([
     listNodes(api),
     readClusterState(api),
     listBars(api),
@@ -99,9 +106,10 @@ async function observe(api: ClusterApi): Promise<LiveCluster> {
     kubeletSettings(api),
     etcdThrough(api.gateway).then((etcd) => etcd.members()),
     readInstalledApps(api),
+    readSavedClusterfile(api),
   ]);
   return {
-    ...{ nodes, state, barredNodes, etcdMembers, apps },
+    ...{ nodes, state, barredNodes, etcdMembers, apps, clusterfile },
     apiServerNames: savedNamesIn(kubeadm?.document ?? {}),
     clusterConfiguration: kubeadm ? JSON.stringify(kubeadm.document) : "",
     cgroupDriver: String(kubelet?.document.cgroupDriver ?? ""),
@@ -110,8 +118,8 @@ async function observe(api: ClusterApi): Promise<LiveCluster> {
 
 export async function startKube(context: ServiceContext): Promise<RunningService> {
   answerCalls(context, observeCluster, (pool, { gateways }) => withClusterApi(context, pool, gateways, observe));
-  answerCalls(context, readKubeconfig, (pool, { gateways }) =>
-    withClusterApi(context, pool, gateways, async (api) => ({ text: externalKubeconfig(api) })),
+  answerCalls(context, issueKubeconfig, (pool, query) =>
+    withClusterApi(context, pool, query.gateways, (api) => ownKubeconfig(api, query)),
   );
   answerCalls(context, readControlPlane, (pool, { gateways }) =>
     withClusterApi(context, pool, gateways, (api) =>

@@ -1,14 +1,16 @@
 import { join } from "node:path";
 import { FORMAT_VERSION } from "../../lib/contracts/format-version.js";
 import { fetchBlob } from "../../lib/images/image-client.js";
-import { findImageHolder, observeReplica, readRegistryAuthority } from "../../lib/link/calls.js";
+import { downloadRegistry, findImageHolder, observeReplica, readRegistryAuthority } from "../../lib/link/calls.js";
 import { answerCalls } from "../../lib/link/link-call.js";
+import { answerDownloads } from "../../lib/link/link-download.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
 import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { throughHostAgent } from "../../lib/steps/through-host-agent.js";
 import { pushImages } from "./external/push.js";
 import { findAuthority, readAuthority } from "./reconciler/authority.js";
 import { ensureClient, removeClient } from "./reconciler/client.js";
+import { registryContents } from "./reconciler/contents.js";
 import { describeReplica, ensureReplica, removeReplica } from "./reconciler/replica.js";
 import { syncReplica } from "./reconciler/sync.js";
 import { serveImages } from "./store/image-server.js";
@@ -24,6 +26,7 @@ export async function startRegistry(context: ServiceContext): Promise<RunningSer
   answerCalls(context, findImageHolder, async () => ({ version: FORMAT_VERSION, url, id: store.holder }));
   answerCalls(context, observeReplica, (pool, query) => describeReplica(context, pool, query));
   answerCalls(context, readRegistryAuthority, (pool, query) => readAuthority(context, pool, query));
+  answerDownloads(context, downloadRegistry, (pool, query) => registryContents(context, pool, query));
   await store.removeOld();
   const handlers: StepHandlers<"registry"> = {
     "registry-authority": findAuthority,

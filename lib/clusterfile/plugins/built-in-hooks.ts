@@ -1,4 +1,5 @@
 import type { Hook } from "../../contracts/generated/slipway/v1/clusterfile.js";
+import { scriptSource } from "../../host-script/render-script.js";
 import { quote } from "../../shell/quote.js";
 import type { Field } from "../field.js";
 import { readPhases } from "./phases.js";
@@ -11,16 +12,11 @@ const WAIT_FOR_PODS = `kubectl --kubeconfig /etc/kubernetes/admin.conf -n kube-s
   --field-selector status.phase!=Succeeded --for condition=Ready --timeout 15m
 `;
 
-// Through etcd's JSON gateway, since few images have etcdctl.
-const SAVE_SNAPSHOT = `set -euo pipefail
+const saveSnapshot = (target: string): string => `set -euo pipefail
 umask 077
-pki=/etc/kubernetes/pki/etcd
+${scriptSource("lib/etcd/save-snapshot.sh")}target=${quote(target)}
 mkdir -p -- "$(dirname -- "$target")"
-curl -sSfg --noproxy '*' --cacert $pki/ca.crt --cert $pki/healthcheck-client.crt --key $pki/healthcheck-client.key -d '{}' \\
-  https://localhost:2379/v3/maintenance/snapshot | sed -n 's/.*"blob":"\\([^"]*\\)".*/\\1/p' | base64 -d >"$target.new"
-[ "$(head -c -32 -- "$target.new" | sha256sum | cut -c1-64)" = "$(tail -c 32 -- "$target.new" | od -An -tx1 -v | tr -d ' \\n')" ] ||
-  { echo "the snapshot does not match its checksum" >&2; exit 1; }
-mv -fT -- "$target.new" "$target"
+save_etcd_snapshot "$target"
 `;
 
 const SNAPSHOT_PHASES: Record<string, string> = {
@@ -50,7 +46,7 @@ export function etcdHooks(name: string, { action, on }: Record<"action" | "on", 
     on.error("INVALID_PATH", "is not an absolute path", "write one such as /var/backups/etcd.db");
   return readPhases(action).flatMap(({ phase }) => {
     const moment = SNAPSHOT_PHASES[phase];
-    if (moment) return onOneMaster(name, moment, `target=${quote(target)}\n${SAVE_SNAPSHOT}`);
+    if (moment) return onOneMaster(name, moment, saveSnapshot(target));
     action.error(
       "UNSUPPORTED_PLUGIN",
       "has a phase at which no snapshot can be taken",

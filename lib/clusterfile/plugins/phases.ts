@@ -1,3 +1,4 @@
+import type { Hook } from "../../contracts/types.js";
 import { readBarList } from "../config.js";
 import type { Field } from "../field.js";
 import { findIgnoringCase, nearMiss, suggest } from "../near-miss.js";
@@ -24,6 +25,12 @@ const olderPhases = new Map([
 export interface HookPhase {
   phase: string;
   isOlder: boolean;
+}
+
+/** The action that gives this phase. */
+export function actionOf({ phase, inFileOrder }: Hook): string {
+  const older = [...olderPhases].find(([, each]) => each === phase)?.[0];
+  return older && (inFileOrder || !currentPhases.includes(phase)) ? older : phase;
 }
 
 export const isHostPhase = (phase: string): boolean => phase.endsWith("-host");

@@ -65,3 +65,17 @@ export function booleanOf(text: string): boolean | undefined {
   if (/^(n|N|no|No|NO|false|False|FALSE|off|Off|OFF)$/.test(text)) return false;
   return undefined;
 }
+
+export function mapScalars(node: YamlNode, change: (scalar: YamlScalar) => YamlScalar): YamlNode {
+  if (node.kind === "scalar") return change(node);
+  if (node.kind === "list")
+    return listNode(
+      node.items.map((item) => mapScalars(item, change)),
+      node.line,
+    );
+  const entries = [...node.entries.values()];
+  return mapNode(
+    entries.map(({ key, value }) => ({ key: change(key), value: mapScalars(value, change) })),
+    node.line,
+  );
+}

@@ -63,6 +63,10 @@ echo "image=$(cat "$state/image" 2>/dev/null)"
 echo "endpoints=$(cat "$state/endpoints" 2>/dev/null)"
 echo "registry-settings=$(cat "$state/registry-settings" 2>/dev/null)"
 echo "restored-at=$(cat /etc/kubernetes/slipway-restored-at 2>/dev/null)"
+if [ -d "$state/snapshots" ]; then
+  echo "snapshot-timer=$(systemctl is-active --quiet slipway-snapshot.timer && cat "$state/snapshots/settings" 2>/dev/null || echo stopped)"
+  [ ! -e "$state/snapshots/failed" ] || echo "snapshot-failed=yes"
+fi
 has_node_files || echo "broken=node-files"
 [ -d "$rootfs/scripts" ] || echo "broken=rootfs"
 socket=$(cri_socket)

@@ -3,7 +3,15 @@ claim rootfs "$(dirname -- "$rootfs")"
 source_of_files="$image_digest $(</proc/sys/kernel/random/boot_id)"
 if ! grep -qsFx "$source_of_files" "$state/layers/source"; then
   if [ -e "$state/layers/source" ] && ! grep -q "^$image_digest " "$state/layers/source"; then
-    rm -f "$state/image"
+    # An image that was whole here is kept, in the place of the one before it. Links take no room meanwhile.
+    if [ -e "$state/image" ]; then
+      remove_tree "$previous"
+      (umask 077 && mkdir -- "$previous")
+      for entry in "$rootfs"/*; do
+        case ${entry##*/} in registry | certs) ;; *) cp -al -- "$entry" "$previous" ;; esac
+      done
+    fi
+    rm -f "$state/image" "$incoming"/*.layer "$incoming"/partial.*
     for entry in "$rootfs"/* "$rootfs"/etc/*; do
       case ${entry#"$rootfs"/} in
         # What runs is served from these, and a host must be able to leave even if the new files never arrive.

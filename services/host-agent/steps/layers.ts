@@ -17,6 +17,7 @@ export function filesScript(step: Step, title: string, file: string, variables: 
   const paths = {
     rootfs: step.recipe.rootfs,
     incoming: besideRootfs(step.recipe, "incoming"),
+    previous: besideRootfs(step.recipe, "previous"),
     originals: besideRootfs(step.recipe, "originals"),
   };
   const next = `check the free space under ${step.recipe.dataRoot} on the host, then run the same command again`;

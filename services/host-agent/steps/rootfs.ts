@@ -2,7 +2,7 @@ import { hostAccessCodec } from "../../../lib/contracts/codecs.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import { hexOf } from "../../../lib/digest/verify.js";
 import { failed } from "../../../lib/errors/slipway-error.js";
-import { renderCode, type ScriptVariables } from "../../../lib/host-script/render-script.js";
+import { renderCode, type ScriptVariables, scriptSource } from "../../../lib/host-script/render-script.js";
 import { registryLayers } from "../../../lib/images/registry-layers.js";
 import { Findings } from "../../../lib/rootfs/findings.js";
 import { HostFiles } from "../../../lib/rootfs/host-files.js";
@@ -10,6 +10,7 @@ import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
 import { filesScript, listLayers, sendLayer, shortName, sizeOf, type Unpacking, unpackLayer } from "./layers.js";
+import { REMOVE_TIMER_SCRIPT } from "./snapshot-timer.js";
 import { transferMeter } from "./transfer.js";
 
 /** Sends the layers that the host lacks. Only a registry host gets container images, and those of every architecture. */
@@ -81,6 +82,6 @@ export async function sendRegistryFiles(step: Step, connections: ConnectionPool)
 export async function removeRootfs(step: Step): Promise<void> {
   await step.change({
     title: "removing the rootfs",
-    text: renderCode('rm -rf "$state"/{layers,image}; release rootfs'),
+    text: renderCode(`${scriptSource(REMOVE_TIMER_SCRIPT)}rm -rf "$state"/{layers,image}; release rootfs`),
   });
 }

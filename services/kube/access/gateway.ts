@@ -23,7 +23,7 @@ export async function readFiles<Path extends string>(
 
 /** What every master must have a copy of, by path. */
 export async function readSharedFiles(gateway: Gateway): Promise<Record<string, string>> {
-  const text = renderScript("services/kube/scripts/read-shared-files.sh");
+  const text = renderScript(["lib/backup/shared-files.sh", "services/kube/scripts/read-shared-files.sh"]);
   const output = await readFromHost(gateway, { title: "reading the cluster's keys", text });
   return Object.fromEntries([...output.matchAll(/([^\0]+)\0([^\0]*)\0/g)].map(([, path, content]) => [path, content]));
 }

@@ -13,6 +13,7 @@ export interface KubernetesApi {
   custom: Client.CustomObjectsApi;
   admission: Client.AdmissionregistrationV1Api;
   coordination: Client.CoordinationV1Api;
+  rbac: Client.RbacAuthorizationV1Api;
   /** Pass it to a patch call. */
   mergePatch: Client.ConfigurationOptions;
   /** A connection to a pod's port, through the API server. */
@@ -52,6 +53,7 @@ export async function connect(
     custom: new client.CustomObjectsApi(configuration),
     admission: new client.AdmissionregistrationV1Api(configuration),
     coordination: new client.CoordinationV1Api(configuration),
+    rbac: new client.RbacAuthorizationV1Api(configuration),
     mergePatch: client.setHeaderOptions("Content-Type", client.PatchStrategy.MergePatch),
     forward: async (namespace, pod, port) => forwardPort(server, await socketOptions(), { namespace, pod, port }),
   };

@@ -8,6 +8,7 @@ import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { maintenanceOf } from "../maintenance/mark.js";
 import { turnOf } from "./turn-mark.js";
 
 export const RECORD_ANNOTATION = "slipway.io/host";
@@ -45,6 +46,7 @@ export function describeNode(node: V1Node): Node {
     taints: (spec?.taints ?? []).map(({ key, value = "", effect }) => ({ key, value, effect, remove: false })),
     record: recordOf(node),
     containerRuntime: status?.nodeInfo?.containerRuntimeVersion.split(":")[0] ?? "",
+    maintenance: maintenanceOf(node),
     inTurn: turnOf(node) !== undefined,
     inKubeletTurn: turnOf(node)?.of === "kubelet",
   };
@@ -67,4 +69,10 @@ export async function findNode({ command, host }: Step, api: ClusterApi): Promis
   const name = known || (await listNodes(api)).find(({ address }) => address === host.address)?.name;
   const node = name ? await unlessStatus(NOT_FOUND, api.core.readNode({ name })) : undefined;
   return node && describeNode(node).address === host.address ? node : undefined;
+}
+
+export async function ownNode(step: Step, api: ClusterApi): Promise<V1Node> {
+  const node = await findNode(step, api);
+  if (node) return node;
+  throw failed({ code: "NODE_MISSING", message: "its Node is gone", next: "run `slipway apply -f FILE`" });
 }

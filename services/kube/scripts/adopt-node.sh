@@ -33,6 +33,11 @@ if $keeps_replica; then
   put_file "$state/registry" 600 "$domain"
 fi
 
+if $as_master && [ ! -e /root/.kube/config ]; then
+  claim kube /root/.kube/{config,cache}
+  install -D -m 600 /etc/kubernetes/admin.conf /root/.kube/config
+fi
+
 put_file "$state/kubelet-config" 600 "$kubelet_config"
 put_file "$state/kubelet-arguments" 600 "$kubelet_arguments"
 touch "$state/kube"

@@ -17,6 +17,8 @@ with_new_kubeadm() (
   copy_file "$kubelet_flags" "$state/kubelet-flags.edited"
   copy_file "$kubelet_config" "$edited"
   trap put_back EXIT
+  # kubeadm may give admin.conf a new key, and only a copy with the same key is renewed with it.
+  if cmp -s /root/.kube/config /etc/kubernetes/admin.conf; then trap 'put_back; cat /etc/kubernetes/admin.conf >/root/.kube/config' EXIT; fi
   PATH=$rootfs/bin:$PATH DOCKER_CONFIG=/.docker kubeadm "$@"
   copy_file "$kubelet_flags" "$state/kubelet-flags.fresh"
   copy_file "$kubelet_config" "$fresh"

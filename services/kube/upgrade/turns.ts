@@ -1,29 +1,21 @@
-import type { V1Node } from "@kubernetes/client-node";
 import { compareVersions } from "../../../lib/cluster/kubernetes-version.js";
-import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
+import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type { Node } from "../../../lib/contracts/types.js";
 import { failed } from "../../../lib/errors/slipway-error.js";
 import { controlPlaneDigest, kubeletDigest } from "../../../lib/rollout/node-digests.js";
 import { runsK0s } from "../../../lib/runtimes/index.js";
-import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
+import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { undoCordon } from "../drain/drain-host.js";
+import type { Look } from "../nodes/health.js";
+import { awaitHealth, heartbeatWatch, nodeFaults, reasonsToWait, unreadyDaemons } from "../nodes/health.js";
 import { ensureNodeSettings } from "../nodes/node-lifecycle.js";
-import { describeNode, findNode, isNodeReady, listNodes } from "../nodes/read-nodes.js";
-import { heartbeatOf } from "../nodes/restart-kubelet.js";
+import { describeNode, ownNode } from "../nodes/read-nodes.js";
 import type { Turn } from "../nodes/turn-mark.js";
 import { attemptOf, setTurn, turnOf } from "../nodes/turn-mark.js";
-import type { Look } from "./health.js";
-import { awaitHealth, etcdFaults, unreadyDaemons } from "./health.js";
-
-async function ownNode(step: Step, api: ClusterApi): Promise<V1Node> {
-  const node = await findNode(step, api);
-  if (node) return node;
-  throw failed({ code: "NODE_MISSING", message: "its Node is gone", next: "run `slipway apply -f FILE`" });
-}
 
 function stopIfAny(faults: string[], message: string): void {
   if (faults.length === 0) return;
@@ -33,18 +25,10 @@ function stopIfAny(faults: string[], message: string): void {
 
 /** Waits until the cluster can spare the node, and marks it, so that a later plan starts with it. */
 export async function beginTurn(step: Step, of: Turn["of"]): Promise<void> {
-  const bystanders = step.command.inputs[INPUTS.bystanders]?.split(",") ?? [];
   const look: Look = async (api) => {
     const node = await ownNode(step, api);
     if (turnOf(node)) return [];
-    const others = (await listNodes(api)).filter(
-      ({ record, ready, inTurn, address }) =>
-        record && !isSpare(record) && !ready && !inTurn && !bystanders.includes(address),
-    );
-    const faults = [
-      ...others.map(({ name }) => `${name} is not Ready`),
-      ...(isMaster(step.host) ? await etcdFaults(api) : []),
-    ];
+    const faults = await reasonsToWait(step, api, ({ inTurn }) => inTurn);
     if (faults.length > 0) return faults;
     await setTurn(api, node, {
       version: FORMAT_VERSION,
@@ -60,17 +44,6 @@ export async function beginTurn(step: Step, of: Turn["of"]): Promise<void> {
   );
 }
 
-async function nodeFaults(step: Step, api: ClusterApi, node: V1Node): Promise<string[]> {
-  const excused = turnOf(node)?.excused ?? [];
-  const daemons = (await unreadyDaemons(api, describeNode(node).name)).filter((name) => !excused.includes(name));
-  return [
-    ...(isNodeReady(node) ? [] : ["the Node is not Ready"]),
-    ...daemons.map((name) => `${name} is not ready here`),
-    ...(isMaster(step.host) ? await etcdFaults(api) : []),
-    ...(isMaster(step.host) && !(await api.isReady()) ? ["its API server is not ready"] : []),
-  ];
-}
-
 async function gate(
   step: Step,
   versionOf: (api: ClusterApi, node: Node) => Promise<string>,
@@ -83,7 +56,7 @@ async function gate(
     const isNew = compareVersions(version, recipe.kubernetesVersion) === 0;
     return [
       ...(isNew ? [] : [`its ${what} is ${version}, not ${recipe.kubernetesVersion}`]),
-      ...(await nodeFaults(step, api, node)),
+      ...(await nodeFaults(step, api, node, turnOf(node)?.excused ?? [])),
     ];
   };
   const faults = await awaitHealth(step, isMaster(host) ? [host] : command.gateways, look, { steady: true });
@@ -105,13 +78,9 @@ export async function controlPlaneGate(step: Step): Promise<StepOutputs> {
 
 export async function nodeGate(step: Step): Promise<StepOutputs> {
   const { host, recipe } = step;
-  // Until the kubelet has renewed its lease, the Node's status may be that of the one before it.
-  let earlierBeat: string | undefined;
-  const kubeletVersion = async (api: ClusterApi, node: Node): Promise<string> => {
-    const beat = await heartbeatOf(api, node.name);
-    earlierBeat ??= beat;
-    return beat === earlierBeat ? "silent" : node.kubeletVersion;
-  };
+  const hasSpoken = heartbeatWatch();
+  const kubeletVersion = async (api: ClusterApi, node: Node): Promise<string> =>
+    (await hasSpoken(api, node.name)) ? node.kubeletVersion : "silent";
   await gate(step, kubeletVersion, "kubelet");
   const both = runsK0s(recipe) && { [OUTPUTS.controlPlane]: controlPlaneDigest(recipe, host) };
   return { [OUTPUTS.kubelet]: kubeletDigest(recipe, host), ...both };

@@ -13,7 +13,9 @@ const NEEDED: Calls = {
     ...{ Upgrade: "operate", Surge: "operate", Adopt: "operate", ScaleStorage: "operate" },
     ...{ DeleteCluster: "operate", RenewCertificates: "operate" },
     ...{ GetKubeconfig: "administer", Backup: "administer", UploadBackup: "administer", Restore: "administer" },
-    ...{ ForgetCluster: "administer", ForgetHostKeys: "administer" },
+    ...{ ForgetCluster: "administer", ForgetHostKeys: "administer", SetLogin: "administer" },
+    ...{ Proxy: "administer", Exec: "administer", UploadFile: "administer", Copy: "administer" },
+    ...{ Maintain: "administer", GetSupportBundle: "administer", GetClusterfile: "administer" },
   },
   OperationService: {
     ...{ GetOperation: "view", ListOperations: "view", WatchOperation: "view", ReadAudit: "view" },
@@ -24,6 +26,9 @@ const NEEDED: Calls = {
     ...{ LoadImage: "operate", SaveImage: "operate", ReadBlob: "operate", TagImage: "operate", RemoveImage: "operate" },
   },
 };
+
+/** The workflows that only an administrator may plan or resume. */
+export const FOR_ADMINISTRATORS = ["restore", "maintain", "copy"] as const;
 
 /** For a call such as slipway.v1.ClusterService/Apply. */
 export function roleFor(method: string): Role {

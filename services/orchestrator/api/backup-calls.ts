@@ -13,6 +13,9 @@ import { readTarget } from "../intent/read-intent.js";
 import { certificateOf, factsOf, gatewaysOf, type SeenHost } from "../observe/observed.js";
 import { asHost, Observer } from "../observe/observer.js";
 import { requireLive } from "../observe/require-live.js";
+import { INSTALL_UNFINISHED } from "../plan/safety.js";
+import { addressesOf } from "../plan/work.js";
+import { splitUpload } from "./split-upload.js";
 
 async function registryAuthorityOf(
   context: ServiceContext,
@@ -29,6 +32,24 @@ async function registryAuthorityOf(
   throw failed({ code: "REGISTRY_CA_MISSING", message: "no master has the registry's CA", next });
 }
 
+/** Every replica must answer, since it may be the only one with an image that was pushed lately. */
+function replicasOf({ registryHosts }: v1.ClusterState, masters: SeenHost[]): v1.ReplicasQuery {
+  if (registryHosts.length === 0)
+    throw badInput({
+      code: "NO_REGISTRY",
+      message: "the cluster uses an external registry",
+      next: "leave out --with-registry",
+    });
+  const holders = masters.filter(({ address }) => registryHosts.includes(address));
+  const silent = registryHosts.filter((address) => !addressesOf(holders).includes(address));
+  const next = "bring it back or remove it, or leave out --with-registry";
+  if (silent.length > 0)
+    throw refused(
+      ...silent.map((host) => ({ code: "MEMBER_UNREACHABLE", host, message: "its replica cannot be read", next })),
+    );
+  return { hosts: holders.map(asHost), rootfs: factsOf(required(holders[0], "a replica"))?.owner?.rootfs ?? "" };
+}
+
 export async function* streamBackup(
   context: ServiceContext,
   request: v1.BackupRequest,
@@ -39,16 +60,14 @@ export async function* streamBackup(
   const observer = new Observer(context, spec);
   await observer.findCluster();
   const live = requireLive(name, observer.observed);
-  if (!live.state) {
-    const message = "the cluster's install has not finished";
-    throw refused({ code: "INSTALL_UNFINISHED", message, next: "finish it with `slipway apply -f FILE`" });
-  }
+  if (!live.state) throw refused(INSTALL_UNFINISHED);
   const masters = gatewaysOf(name, observer.observed);
   await publishAudit(context.bus, "backup-read", { cluster: name, pool, caller });
   const source = {
     clusterId: factsOf(required(masters[0], "a master"))?.owner?.clusterId ?? "",
     gateways: observer.gateways,
     live,
+    replicas: request.withRegistry ? replicasOf(live.state, masters) : undefined,
     registryAuthority: await registryAuthorityOf(context, spec, masters),
   };
   for await (const chunk of takeBackup(context, pool, source)) yield { chunk };
@@ -59,18 +78,13 @@ export async function receiveBackup(
   pieces: AsyncIterable<v1.UploadBackupRequest>,
   caller: string,
 ): Promise<v1.UploadBackupResponse> {
-  const rest = pieces[Symbol.asyncIterator]();
-  const first = await rest.next();
-  if (first.done) throw badInput({ code: "EMPTY_REQUEST", message: "nothing was sent", next: "send a backup file" });
-  const { spec } = await readTarget(context, first.value);
-  async function* file(): AsyncGenerator<Uint8Array> {
-    for (let piece = first; !piece.done; piece = await rest.next()) yield piece.value.chunk;
-  }
+  const { first, content } = await splitUpload(pieces, ({ chunk }) => chunk);
+  const { spec } = await readTarget(context, first);
   const fields = { cluster: spec.name, pool: spec.agentPool, caller };
   const backup = await auditingRefusal(
     context.bus,
     { ...fields, workflow: "restore" },
-    stageBackup(context, spec.agentPool, file()),
+    stageBackup(context, spec.agentPool, content),
   );
   await publishAudit(context.bus, "backup-uploaded", fields);
   return { backup };

@@ -5,13 +5,15 @@ import { isSpare } from "../../../lib/cluster/node-settings.js";
 import { isPoolName } from "../../../lib/clusterfile/names.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors/slipway-error.js";
-import { readKubeconfig } from "../../../lib/link/calls.js";
-import { callService } from "../../../lib/link/link-call.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { hostKeyNames } from "../../../lib/ssh/host-key-names.js";
 import { auditingRefusal } from "../access/audit-refusal.js";
 import type { Caller } from "../access/caller.js";
-import { requireRole } from "../access/roles.js";
+import { FOR_ADMINISTRATORS, requireRole } from "../access/roles.js";
+import { exportClusterfile } from "../handover/export-clusterfile.js";
+import { execOnHosts } from "../hosts/exec-on-hosts.js";
+import { setLogin } from "../hosts/set-login.js";
+import { stageFile } from "../hosts/stage-file.js";
 import { clusterNames, findRecord } from "../intent/find-record.js";
 import type { Workflow } from "../intent/intent.js";
 import { readTarget } from "../intent/read-intent.js";
@@ -26,6 +28,8 @@ import { ChangeRequest } from "../operations/change-request.js";
 import type { Operations } from "../operations/operations.js";
 import { describeCluster } from "../status/describe-cluster.js";
 import { describeSurge } from "../status/describe-surge.js";
+import { supportBundle } from "../support/support-bundle.js";
+import { getKubeconfig, proxyConnection } from "./access-calls.js";
 import { receiveBackup, streamBackup } from "./backup-calls.js";
 import { pageOf } from "./paging.js";
 
@@ -41,7 +45,8 @@ export function clusterService(context: ServiceContext, operations: Operations, 
   });
   return {
     async plan(request): Promise<v1.PlanResponse> {
-      if (request.restore) requireRole(asker, "administer", "plan a restore");
+      for (const workflow of FOR_ADMINISTRATORS)
+        if (request[workflow]) requireRole(asker, "administer", `plan a ${workflow}`);
       return { plan: await operations.plan(new ChangeRequest(request, asker)) };
     },
     apply: (apply) => start("apply", { apply }),
@@ -55,6 +60,9 @@ export function clusterService(context: ServiceContext, operations: Operations, 
     deleteCluster: (deleteCluster) => start("delete", { deleteCluster }),
     renewCertificates: (renewCertificates) => start("cert-renew", { renewCertificates }),
     restore: (restore) => start("restore", { restore }),
+    maintain: (maintain) => start("maintain", { maintain }),
+    copy: (copy) => start("copy", { copy }),
+    uploadFile: (pieces) => stageFile(context, pieces),
     backup: (request) => streamBackup(context, request, caller),
     uploadBackup: (pieces) => receiveBackup(context, pieces, caller),
 
@@ -97,14 +105,19 @@ export function clusterService(context: ServiceContext, operations: Operations, 
       return { name: spec.name, certificates, problems: [...certificateProblems(observed, DUE_DAYS), ...silent] };
     },
 
-    async getKubeconfig(request): Promise<v1.GetKubeconfigResponse> {
-      const { spec } = await readTarget(context, request);
-      const observer = new Observer(context, spec);
-      await observer.findCluster();
-      requireLive(spec.name, observer.observed);
-      const { text } = await callService(context, spec.agentPool, readKubeconfig, { gateways: observer.gateways });
-      await publishAudit(bus, "kubeconfig-read", { cluster: spec.name, pool: spec.agentPool, caller });
-      return { kubeconfig: text };
+    getKubeconfig: (request) => getKubeconfig(context, request, caller),
+    proxy: (pieces, signal) => proxyConnection(context, pieces, caller, signal),
+    exec: (request) => execOnHosts(context, request, caller),
+    getClusterfile: (request) => exportClusterfile(context, request, caller),
+    getSupportBundle: (request) => supportBundle(context, operations.catalogue, request, caller),
+
+    async setLogin(request): Promise<v1.SetLoginResponse> {
+      const { name, pool } = await findRecord(context, request.cluster);
+      const fields = { cluster: name, pool, caller };
+      const setting = operations.whileIdle(name, () => setLogin(context, name, request));
+      const response = await auditingRefusal(bus, { ...fields, workflow: "set-login" }, setting);
+      await publishAudit(bus, "login-set", { ...fields, hosts: response.addresses });
+      return response;
     },
 
     async forgetCluster({ cluster }): Promise<v1.ForgetClusterResponse> {

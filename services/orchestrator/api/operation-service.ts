@@ -2,7 +2,7 @@ import type * as v1 from "../../../lib/contracts/types.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { auditingRefusal } from "../access/audit-refusal.js";
 import type { Caller } from "../access/caller.js";
-import { requireRole } from "../access/roles.js";
+import { FOR_ADMINISTRATORS, requireRole } from "../access/roles.js";
 import { noSuchOperation } from "../operations/catalogue.js";
 import type { Operations } from "../operations/operations.js";
 import { pageOf } from "./paging.js";
@@ -34,7 +34,8 @@ export function operationService(
     cancelOperation: async ({ id }) => ({ operation: await operations.cancel((await find(id)).id, caller) }),
     resumeOperation: async ({ id, deadlines }) => {
       const { cluster, pool, workflow } = await find(id);
-      if (workflow === "restore") requireRole(asker, "administer", "resume a restore");
+      if (FOR_ADMINISTRATORS.some((each) => each === workflow))
+        requireRole(asker, "administer", `resume a ${workflow}`);
       const request = { cluster, pool, workflow: "resume", target: id, caller };
       return { operation: await auditingRefusal(bus, request, operations.resume(id, caller, deadlines)) };
     },

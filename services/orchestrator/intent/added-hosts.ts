@@ -8,7 +8,7 @@ import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput, problem } from "../../../lib/errors/slipway-error.js";
 import { namedHosts, plainHost } from "./named-hosts.js";
 
-function readOverride(override: v1.LoginOverride | undefined): Partial<v1.Login> {
+export function readOverride(override: v1.LoginOverride | undefined): Partial<v1.Login> {
   const { bastions: jumps = [], ...fields }: Partial<v1.LoginOverride> = override ?? {};
   const bastions = jumps.flatMap((jump) => parseJump(jump) ?? []);
   if (bastions.length < jumps.length)

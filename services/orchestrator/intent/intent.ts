@@ -1,6 +1,8 @@
 import type {
   BackupManifest,
   ClusterSpec,
+  CopyRequest,
+  HostSelection,
   HostSpec,
   Problem,
   Recipe,
@@ -24,7 +26,9 @@ export type Workflow =
   | "storage-scale"
   | "delete"
   | "restore"
-  | "cert-renew";
+  | "cert-renew"
+  | "maintain"
+  | "copy";
 
 /** Where to look for a cluster, and how to log in there. */
 export interface Target {
@@ -49,7 +53,7 @@ export interface Intent extends Target {
   /** The hosts that a scale-down names. */
   unwanted: { address: string; master: boolean; removedEarlier: boolean }[];
   /** Of a restore. */
-  backup?: { id: string; manifest: BackupManifest; registryAuthorityRef: string };
+  backup?: { id: string; manifest: BackupManifest; registryAuthorityRef: string; hasRegistry?: boolean };
   /** What a renewal asks for beyond the recipe. */
   renewal?: { names: string[]; lifetimeSeconds: number };
   /** Also the apps that the cluster has as they are. */
@@ -59,6 +63,10 @@ export interface Intent extends Target {
   /** Release extra capacity even if its pods have nowhere else to run. */
   evenIfNeeded?: boolean;
   storage?: { goal: StorageGoal; access: StorageAccess };
+  /** The hosts to maintain, or to copy to. */
+  selection?: HostSelection | undefined;
+  maintenance?: { script: string; reboot: boolean; startOver: boolean };
+  copy?: Pick<CopyRequest, "file" | "path" | "mode" | "unpack"> & { sizeBytes: number };
   /** Remove hosts even if data goes with them. */
   abandonVolumes?: boolean;
   /** Names of preflight checks. */

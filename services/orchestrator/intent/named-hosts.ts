@@ -28,7 +28,7 @@ export function plainHost(
 }
 
 /** A host with a private address may also be named by the one for SSH, unless it shares that. */
-export function ownAddressOf(named: string, hosts: HostSpec[]): string {
+export function ownAddressOf(named: string, hosts: Pick<HostSpec, "address" | "ssh">[]): string {
   const [host, another] = hosts.filter(({ address, ssh }) => address === named || ssh?.address === named);
   return host && !another ? host.address : named;
 }

@@ -11,6 +11,7 @@ import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { addedHosts } from "./added-hosts.js";
 import { appsFromRequest } from "./app-image.js";
 import { findRecord } from "./find-record.js";
+import { copyIntent, maintenanceIntent } from "./host-intents.js";
 import type { Intent, Target } from "./intent.js";
 import { type NamedHost, namedHosts, ownAddressOf, plainHost } from "./named-hosts.js";
 import { readClusterfile } from "./read-clusterfile.js";
@@ -82,7 +83,10 @@ async function restore(context: ServiceContext, request: v1.RestoreRequest): Pro
   const predatesUpgrade =
     !request.clusterfile && manifest.state?.cluster === found.spec.name && imageDigest !== found.recipe?.imageDigest;
   const intent = predatesUpgrade ? await onImage(context, found, image) : found;
-  return { ...intent, backup: { id: request.backup, manifest, registryAuthorityRef } };
+  return {
+    ...intent,
+    backup: { id: request.backup, manifest, registryAuthorityRef, hasRegistry: staged.registryBlob !== "" },
+  };
 }
 
 export async function readIntent(context: ServiceContext, request: v1.PlanRequest): Promise<Intent> {
@@ -100,6 +104,8 @@ export async function readIntent(context: ServiceContext, request: v1.PlanReques
   if (surge) return waiving(await surgeIntent(context, surge), surge.waivedChecks);
   if (adopt) return waiving(await fromFile(context, "adopt", adopt), adopt.waivedChecks);
   if (request.scaleStorage) return storageIntent(context, request.scaleStorage);
+  if (request.maintain) return maintenanceIntent(context, request.maintain);
+  if (request.copy) return copyIntent(context, request.copy);
   if (deleteCluster) return wholeCluster(context, "delete", deleteCluster);
   if (request.renewCertificates) return renewal(context, request.renewCertificates);
   if (request.restore) return waiving(await restore(context, request.restore), request.restore.waivedChecks);

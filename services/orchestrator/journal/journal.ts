@@ -36,7 +36,8 @@ export class Journal {
   private constructor(
     private readonly bus: Bus,
     readonly id: string,
-    readonly plan: Plan,
+    /** Only its logins ever change. */
+    public plan: Plan,
   ) {}
 
   static async begin(

@@ -4,9 +4,11 @@ import { surveyMachines } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
 import { SPARE_HOSTS } from "../../../lib/rollout/policy.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { selectHosts } from "../hosts/select-hosts.js";
 import type { Intent, Workflow } from "../intent/intent.js";
 import { isListedSpare, policyFor } from "../intent/intent.js";
 import { providerOf } from "../plan/surge/provider.js";
+import { addressesOf } from "../plan/work.js";
 import { probeHosts } from "../preflight/probe-hosts.js";
 import { isRolloutDue } from "./is-rollout-due.js";
 import { observeData } from "./observe-data.js";
@@ -14,7 +16,7 @@ import type { Observed, SeenHost } from "./observed.js";
 import { Observer } from "./observer.js";
 import { outdatedFiles } from "./outdated-files.js";
 
-const WHOLE_CLUSTER: Workflow[] = ["delete", "restore", "cert-renew", "adopt"];
+const WHOLE_CLUSTER: Workflow[] = ["delete", "restore", "cert-renew", "adopt", "maintain"];
 const ADDS_HOSTS: Workflow[] = ["apply", "scale-up", "restore"];
 const SURGES: Workflow[] = ["surge-up", "surge-down"];
 
@@ -29,6 +31,10 @@ export function mattersTo(intent: Intent, observed: Observed): (host: SeenHost) 
   if (SURGES.includes(intent.workflow))
     return ({ node, spec }) => Boolean(node?.controlPlane) || isSpare(node?.record ?? spec);
   if (isRolloutDue(intent, observed)) return (host) => isOurs(host) || isIdle(host);
+  if (intent.copy) {
+    const chosen = new Set(addressesOf(selectHosts(intent.spec.hosts, intent.selection)));
+    return ({ address, spec }) => chosen.has(address) || isMaster(spec);
+  }
   if (intent.workflow === "launch-apps" || intent.storage) return ({ node }) => Boolean(node?.controlPlane);
   if (WHOLE_CLUSTER.includes(intent.workflow) || !live?.state) return isOurs;
 
@@ -57,11 +63,12 @@ export async function observeFor(context: ServiceContext, intent: Intent): Promi
   const observer = new Observer(context, intent.spec);
   observer.observed.adopting = intent.workflow === "adopt";
   // What a restore is to replace has no say in it, and may take long to say nothing.
-  await (intent.workflow === "restore" ? observer.addKnownHosts() : observer.findCluster());
+  // A copy may be what is to mend the API.
+  await (intent.workflow === "restore" || intent.copy ? observer.addKnownHosts() : observer.findCluster());
   for (const address of intent.backup?.manifest.masters ?? []) await observer.addUnlisted(address, "master");
   for (const host of intent.unwanted) await observer.addIfBarred(host);
   await observer.lookAt(mattersTo(intent, observer.observed));
-  if (intent.workflow !== "delete") await observer.lookAtReplicas();
+  if (intent.workflow !== "delete" && !intent.copy) await observer.lookAtReplicas();
   const { observed, gateways } = observer;
   const rollsOut = isRolloutDue(intent, observed);
   const { surge } = policyFor(intent);

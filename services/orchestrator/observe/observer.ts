@@ -1,11 +1,12 @@
 import pLimit, { type LimitFunction } from "p-limit";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { hostAccessCodec, hostCodec } from "../../../lib/contracts/codecs.js";
+import { hostCodec } from "../../../lib/contracts/codecs.js";
 import type { ClusterSpec, Host, HostSpec, Node } from "../../../lib/contracts/types.js";
 import { toFailure } from "../../../lib/errors/slipway-error.js";
 import { observeCluster, observeHost, observeReplica } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { withAccess } from "../hosts/with-access.js";
 import { factsOf, gatewaysOf, type Observed, type SeenHost } from "./observed.js";
 
 const LOGINS_AT_ONCE = 64;
@@ -90,8 +91,7 @@ export class Observer {
   }
 
   private async add(spec: HostSpec, known: boolean): Promise<SeenHost> {
-    const { address, ssh, env } = spec;
-    const accessRef = await this.context.vault.put(this.spec.agentPool, hostAccessCodec, { ssh, env });
+    const { address, accessRef } = await withAccess(this.context, this.spec, spec);
     const host = { address, spec, accessRef, known, node: undefined, observation: undefined };
     this.observed.hosts.set(address, host);
     return host;

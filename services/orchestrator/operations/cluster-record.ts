@@ -33,7 +33,8 @@ async function write(
     const specRef = await vault.put(pool, clusterSpecCodec, { ...spec, image, hosts });
     // Between the read and the write, so that a successor's write either comes later or makes this one fail.
     await lease.confirm();
-    if (plan.keepsRecord) return earlier && { ...earlier, lastOperation };
+    const loginsReplaced = earlier?.lastOperation === lastOperation && earlier.loginsReplaced;
+    if (plan.keepsRecord) return earlier && { ...earlier, lastOperation, loginsReplaced };
     if (hosts.length === 0) return undefined;
     const removed = new Set([...(earlier?.removedHosts ?? []), ...departed]);
     const removedHosts = [...removed].filter((address) => !isMember.has(address)).slice(-REMOVED_HOSTS_KEPT);
@@ -42,7 +43,7 @@ async function write(
     const removedAccess = Object.fromEntries(removedHosts.map((address) => [address, accessOf(address)]));
     const listed = new Set([...(earlier?.listedHosts ?? []), ...plan.listedHosts]);
     const listedHosts = [...listed].filter((address) => isMember.has(address));
-    return { name, pool, specRef, recipeRef, removedHosts, removedAccess, listedHosts, lastOperation };
+    return { name, pool, specRef, recipeRef, removedHosts, removedAccess, listedHosts, lastOperation, loginsReplaced };
   });
 }
 

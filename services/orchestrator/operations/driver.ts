@@ -9,6 +9,7 @@ import { ClusterLock, SUPERSEDED } from "./cluster-lock.js";
 import { describeOperation } from "./describe-operation.js";
 import { endOperation, indexOperation } from "./record-operation.js";
 import { runOperation } from "./run-operation.js";
+import { withRecordedLogins } from "./with-recorded-logins.js";
 
 /** Keeps this orchestrator's operations going in the background, and takes over those that nobody does. */
 export class Driver {
@@ -57,6 +58,7 @@ export class Driver {
   ): Promise<Operation> {
     const { records } = this.context;
     try {
+      journal.plan = await withRecordedLogins(this.context, journal);
       return await this.launch(lease, journal.plan, async () => {
         await records.unfinished.put(journal.id, { operation: unfinishedEntry(journal.id, lease.cluster) });
         await journal.append({ type: "EVENT_TYPE_RESUMED", caller }, more);
@@ -87,6 +89,7 @@ export class Driver {
     for (const { id, cluster } of await this.catalogue.unfinished()) {
       const journal = cluster === lease.cluster && (await this.loadUnfinished(id));
       if (!journal) continue;
+      journal.plan = await withRecordedLogins(this.context, journal);
       const problems = [problem({ code: SUPERSEDED, message: `it was interrupted, and ${successor} took its place` })];
       await endOperation(this.context, journal, lease, { state: "OPERATION_STATE_CANCELLED", problems, caller });
     }

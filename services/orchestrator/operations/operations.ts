@@ -118,15 +118,15 @@ export class Operations {
     await Promise.all((await this.catalogue.unfinished()).filter(({ id }) => wanted(id)).map(takeOver));
   }
 
-  /** Runs `work` while no operation can, after ending those that were interrupted. */
-  async exclusively(cluster: string, caller: string, work: () => Promise<unknown>): Promise<void> {
+  /** Runs `work` while no operation can. */
+  async whileIdle<T>(cluster: string, work: (lease: ClusterLease) => Promise<T>): Promise<T> {
     const lease = await this.takeLease(cluster, "");
-    try {
-      await this.driver.supersede(lease, "a later request", caller);
-      await work();
-    } finally {
-      await lease.release();
-    }
+    return work(lease).finally(() => lease.release());
+  }
+
+  /** The same, after ending the operations that were interrupted. */
+  async exclusively(cluster: string, caller: string, work: () => Promise<unknown>): Promise<void> {
+    await this.whileIdle(cluster, (lease) => this.driver.supersede(lease, "a later request", caller).then(work));
   }
 
   private intentOf({ message, caller }: ChangeRequest): Promise<Intent> {

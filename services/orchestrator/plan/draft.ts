@@ -1,4 +1,4 @@
-import type { HostSpec, Plan, Recipe } from "../../../lib/contracts/types.js";
+import type { HostSpec, MaintenanceTask, Plan, Recipe, SavedClusterfile } from "../../../lib/contracts/types.js";
 
 /** A plan whose secrets are not stored yet. */
 export interface Draft {
@@ -10,4 +10,7 @@ export interface Draft {
   recipe: Recipe;
   /** Every host that holds a part of the cluster, or may come to. */
   hostsToRecord: HostSpec[];
+  maintenance?: MaintenanceTask;
+  /** For the cluster to keep. */
+  clusterfile?: SavedClusterfile;
 }

@@ -1,9 +1,11 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import {
   clusterSpecCodec,
+  maintenanceTaskCodec,
   planCodec,
   recipeCodec,
   rolloutPolicyCodec,
+  savedClusterfileCodec,
   storageAccessCodec,
 } from "../../../lib/contracts/codecs.js";
 import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
@@ -20,11 +22,14 @@ import type { Draft } from "./draft.js";
 import { planAdoption } from "./plan-adoption.js";
 import { planApps } from "./plan-apps.js";
 import { planChange } from "./plan-change.js";
+import { planCopy } from "./plan-copy.js";
 import { planDelete } from "./plan-delete.js";
+import { planMaintenance } from "./plan-maintenance.js";
 import { planRenewal } from "./plan-renewal.js";
 import { planRestore } from "./plan-restore.js";
 import { planSurge } from "./plan-surge.js";
 import { liveSettingsOf } from "./rollout/check-rollout.js";
+import { savingClusterfile } from "./saving-clusterfile.js";
 import { planStorage } from "./storage/plan-storage.js";
 
 const PLANNERS: Partial<Record<Workflow, typeof planChange>> = {
@@ -36,6 +41,8 @@ const PLANNERS: Partial<Record<Workflow, typeof planChange>> = {
   adopt: planAdoption,
   "storage-scale": planStorage,
   "cert-renew": planRenewal,
+  maintain: planMaintenance,
+  copy: planCopy,
 };
 
 const ONLY_WITH_KUBEADM: Partial<Record<Workflow, string>> = {
@@ -54,7 +61,8 @@ export function draftPlan(intent: Intent, observed: Observed): Draft {
 
 export async function makePlan(context: ServiceContext, intent: Intent, observed: Observed): Promise<Plan> {
   const deletesCluster = intent.workflow === "delete";
-  const { plan, recipe, hostsToRecord } = draftPlan(intent, observed);
+  const draft = savingClusterfile(draftPlan(intent, observed), intent, observed);
+  const { plan, recipe, hostsToRecord, maintenance, clusterfile } = draft;
   const { name: cluster, agentPool: pool } = intent.spec;
   const isInvolved = new Set(hostsToRecord.map(({ address }) => address));
   const masters = [...observed.hosts.values()].filter(
@@ -67,6 +75,8 @@ export async function makePlan(context: ServiceContext, intent: Intent, observed
       ...plan.inputs,
       [INPUTS.waivedChecks]: intent.waivedChecks.join(),
       [INPUTS.policy]: await context.vault.put(pool, rolloutPolicyCodec, policyFor(intent)),
+      ...(maintenance && { [INPUTS.maintenance]: await context.vault.put(pool, maintenanceTaskCodec, maintenance) }),
+      ...(clusterfile && { [INPUTS.clusterfile]: await context.vault.put(pool, savedClusterfileCodec, clusterfile) }),
       ...(intent.storage && {
         [INPUTS.storageAccess]: await context.vault.put(pool, storageAccessCodec, intent.storage.access),
       }),

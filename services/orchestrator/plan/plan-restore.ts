@@ -91,7 +91,7 @@ function sortByRole(intent: Intent, observed: Observed, clusterId: string, findi
 /** Goes by the hosts alone, since the cluster may be gone. */
 export function planRestore(intent: Intent, observed: Observed): Draft {
   const findings = new Findings(intent);
-  const { id, manifest, registryAuthorityRef } = required(intent.backup, "the backup");
+  const { id, manifest, registryAuthorityRef, hasRegistry = false } = required(intent.backup, "the backup");
   const { clusterId, createdAt } = manifest;
   const state = required(manifest.state, "the backup's state");
   checkBelonging(intent, observed, manifest, findings);
@@ -140,7 +140,7 @@ export function planRestore(intent: Intent, observed: Observed): Draft {
     ],
     warnings: findings.warnings,
     hosts: Object.fromEntries([...planned(seen), ...leaving].map((host) => [host.address, host])),
-    stages: restoreCluster(recipe, topology, { lead, others, leaving, workers, toSeed, toStage }),
+    stages: restoreCluster(recipe, topology, { lead, others, leaving, workers, toSeed, toStage, hasRegistry }),
     inputs: {
       [INPUTS.backup]: id,
       [OUTPUTS.registryAuthority]: registryAuthorityRef,

@@ -1,9 +1,11 @@
+import { snapshotTimerDigest } from "../../../lib/backup/snapshot-timer.js";
 import { apiServerNames, namesMissingFrom, requestedNames } from "../../../lib/certificates/names.js";
 import { endpointsDigest } from "../../../lib/cluster/endpoints.js";
 import { isMaster, isSettled } from "../../../lib/cluster/node-settings.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type { Change, Host, HostFacts, Recipe, Topology } from "../../../lib/contracts/types.js";
 import { HOST_CHANGES, hostChangesOn } from "../../../lib/preflight/host-changes.js";
+import { spellDuration } from "../../../lib/time/duration.js";
 import type { Intent } from "../intent/intent.js";
 import { policyFor } from "../intent/intent.js";
 import { certificateOf, endpointsOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";
@@ -74,6 +76,7 @@ export class Sequence {
       this.relabel(),
       this.relaunch(dueApps),
       this.saveState(),
+      this.setTimers(),
     );
     const updates = staying.filter((host) => this.updated.has(host)).map((host) => change("update-endpoints", host));
     return { stages: work.stages, changes: [...work.changes, ...updates] };
@@ -211,6 +214,22 @@ export class Sequence {
     if (saved?.toSorted().join() === final.registryHosts.toSorted().join()) return inTurn();
     const stages = stagesFor(this.recipe, final).once("save-state", { barrier: true });
     return { stages, changes: saved ? [change("save-state", undefined, "the registry's hosts")] : [] };
+  }
+
+  /** After the state is saved, which a snapshot needs. */
+  private setTimers(): Work {
+    const { recipe, hosts } = this;
+    const wanted = snapshotTimerDigest(recipe);
+    const follows = this.mends || this.rollout !== undefined;
+    const masters = [...(follows ? hosts.staying : []), ...hosts.joining].filter(
+      (host) => isMaster(host) && (this.factsOf(host)?.snapshotTimer ?? wanted) !== wanted,
+    );
+    const { snapshots } = recipe;
+    const detail = snapshots
+      ? `every ${spellDuration(snapshots.everySeconds)}, keeping ${snapshots.keep}`
+      : "remove it";
+    const stages = stagesFor(recipe, NO_CLUSTER).each("snapshot-timer", masters, { waitFor: ["save-state"] });
+    return { stages, changes: masters.map((host) => change("snapshot-timer", host, detail)) };
   }
 
   /** The reachable members that do not know this shape yet. */

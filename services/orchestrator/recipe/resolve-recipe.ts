@@ -16,6 +16,7 @@ import type {
 import { digestOf, sha256 } from "../../../lib/digest/digest-of.js";
 import { badInput } from "../../../lib/errors/slipway-error.js";
 import { Findings } from "../../../lib/rootfs/findings.js";
+import { runsK0s } from "../../../lib/runtimes/index.js";
 import { resolvePlatform } from "./resolve-platform.js";
 import type { ReadBlob } from "./rootfs-draft.js";
 import { compareText, sortedRecord } from "./sorted.js";
@@ -48,12 +49,19 @@ export async function resolveRecipe(
     rootfs,
     hostAliases: spec.hostAliases,
     registry: spec.registry,
+    snapshots: spec.snapshots,
     nodeFiles: digestOfNodeFiles(platforms),
     mixesArchitectures: agreeOnTags(platforms),
     certificateLifetimeSeconds:
       spec.certificateLifetimeSeconds || kubeadmLifetime(resolved) || DEFAULT_LIFETIME_SECONDS,
   };
   checkCertificateNames(recipe);
+  if (recipe.snapshots && runsK0s(recipe))
+    throw badInput({
+      code: "NOT_FOR_K0S",
+      message: "spec.snapshots is not supported on k0s",
+      next: "use `k0s backup`",
+    });
   return { recipe, warnings: findings.warnings };
 }
 

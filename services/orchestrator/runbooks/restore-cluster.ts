@@ -15,15 +15,20 @@ export interface Restoration {
   toSeed: Host[];
   /** Workers that have been upgraded since the backup. */
   toStage: Host[];
+  /** The backup has the registry's contents. */
+  hasRegistry: boolean;
 }
 
 export function restoreCluster(recipe: Recipe, topology: Topology, restoration: Restoration): Stage[] {
   const { each, once, hostHooks } = stagesFor(recipe, topology);
-  const { lead, others, leaving, workers, toSeed, toStage } = restoration;
+  const { lead, others, leaving, workers, toSeed, toStage, hasRegistry } = restoration;
   const masters = [lead, ...others];
+  const replicas = masters.filter(({ address }) => hasRegistry && topology.registryHosts.includes(address));
   const members = [...masters, ...workers];
   return [
     prepareHosts(recipe, topology, { hosts: masters, toSeed, clusterHook: [], lastHooks: "pre-kubeadm-init-host" }),
+    each("send-registry", replicas),
+    each("registry-sync", replicas),
     each("send-snapshot", [lead], { vital: true }),
     each("unpack-snapshot", [lead], { vital: true }),
     each("check-restore-room", [...masters, ...leaving], { vital: true }),
@@ -46,5 +51,6 @@ export function restoreCluster(recipe: Recipe, topology: Topology, restoration: 
     each("delete-node", leaving),
     cleanUpHosts(recipe, leaving, []),
     once("save-state", { barrier: true }),
+    each("snapshot-timer", recipe.snapshots ? masters : []),
   ].flat();
 }

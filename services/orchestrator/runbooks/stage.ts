@@ -45,3 +45,14 @@ export function drainRules(drain: DrainSettings): Rules {
   const seconds = longestDrainSeconds(drain);
   return { deadlineSeconds: seconds && seconds + DRAIN_MARGIN_SECONDS };
 }
+
+export const VITAL: Rules = { vital: true };
+export const ALONE: Rules = { vital: true, barrier: true };
+// A node that has been touched is finished, whatever becomes of the rest of its batch.
+export const TO_THE_END: Rules = { vital: true, followsThrough: true };
+
+/** The cluster is reached through the masters that are not being worked on. */
+export function around(topology: Topology, hosts: Host[]): Topology {
+  const isBusy = (address: string): number => Number(hosts.some((host) => host.address === address));
+  return { ...topology, gateways: topology.gateways.toSorted((a, b) => isBusy(a) - isBusy(b)) };
+}

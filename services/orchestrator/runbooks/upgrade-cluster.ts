@@ -1,8 +1,7 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { DrainSettings, Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
 import { runsK0s } from "../../../lib/runtimes/index.js";
-import type { Rules } from "./stage.js";
-import { drainRules, stagesFor } from "./stage.js";
+import { ALONE, around, drainRules, stagesFor, TO_THE_END, VITAL } from "./stage.js";
 
 export interface Upgrade {
   isRollback: boolean;
@@ -25,11 +24,6 @@ export interface Upgrade {
   surge: { early: Stage[]; late: Stage[]; release: Stage[]; isRequired: boolean };
 }
 
-const VITAL: Rules = { vital: true };
-const ALONE: Rules = { vital: true, barrier: true };
-// A node that has been touched is finished, whatever becomes of the rest of its batch.
-const TO_THE_END: Rules = { vital: true, followsThrough: true };
-
 /** Disturbs no node and no pod. */
 function stageImage(recipe: Recipe, topology: Topology, { toStage, toPull, lead }: Upgrade): Stage[] {
   const { each } = stagesFor(recipe, topology);
@@ -46,12 +40,6 @@ function stageImage(recipe: Recipe, topology: Topology, { toStage, toPull, lead 
     each("node-settings", toStage, VITAL),
     each("pull-images", toPull, { ...VITAL, waitFor: ["registry", "registry-push"] }),
   ].flat();
-}
-
-/** The cluster is reached through the masters that are not being worked on. */
-function around(topology: Topology, hosts: Host[]): Topology {
-  const isBusy = (address: string): number => Number(hosts.some((host) => host.address === address));
-  return { ...topology, gateways: topology.gateways.toSorted((a, b) => isBusy(a) - isBusy(b)) };
 }
 
 function controlPlaneTurn(recipe: Recipe, topology: Topology, master: Host): Stage[] {

@@ -1,5 +1,5 @@
 import { DUE_DAYS } from "../../../lib/certificates/lifetime.js";
-import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
+import { isMaster, isSpare, isUnderMaintenance } from "../../../lib/cluster/node-settings.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { type ProblemFields, problem, SlipwayError } from "../../../lib/errors/slipway-error.js";
 import type { Intent } from "../intent/intent.js";
@@ -25,6 +25,7 @@ const DRIFT: Record<string, string> = {
   "update-settings": "the cluster has other settings for Kubernetes than the Clusterfile's",
   "upgrade-control-plane": "its control plane has another version or other settings",
   "upgrade-node": "its kubelet has another version, other files or other settings",
+  "snapshot-timer": "its snapshot timer is stopped, or differs from the Clusterfile's",
   "launch-app": "an app has to be launched",
   "renew-certificates": "its API server's certificate has to be renewed",
 };
@@ -64,12 +65,20 @@ function hostProblems(host: SeenHost, live: v1.LiveCluster): ProblemFields[] {
   }
   if (node?.record && isSpare(node.record))
     return found("SURGE_HELD", "this spare host has not been given back", "run `slipway surge down`");
+  if (isUnderMaintenance(node))
+    return found(
+      "MAINTENANCE_UNFINISHED",
+      "its maintenance has not finished",
+      "run `slipway maintain` again, which starts with it",
+    );
   if ((factsOf(host)?.brokenParts.length ?? 0) > 0) return [];
   const again = `to join it anew, run \`slipway scale-down ${flag}\`, then \`slipway scale-up ${flag}\``;
   if (isSick)
     return found("ETCD_UNHEALTHY", "its etcd member is unhealthy", `read etcd's log in /var/log/pods there; ${again}`);
   if (node?.record && !node.ready)
     return found("NODE_NOT_READY", "its Node is not Ready", `read \`journalctl -u kubelet\` there; ${again}`);
+  if (factsOf(host)?.snapshotFailed)
+    return found("SNAPSHOT_FAILED", "its timer's last snapshot failed", "read `journalctl -u slipway-snapshot` there");
   return [];
 }
 

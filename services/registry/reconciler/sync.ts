@@ -1,20 +1,17 @@
-import { gunzipSync } from "node:zlib";
 import { required } from "../../../lib/contracts/format-version.js";
 import type { Host, RunRequest } from "../../../lib/contracts/types.js";
 import { pipeScripts } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
 import { checkExit, type Script } from "../../../lib/steps/script-outcome.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { parseListing, pathsToCopy, type StoreListing } from "./store-listing.js";
-import { storeScript } from "./store-script.js";
+import { pathsToCopy, type StoreListing } from "./store-listing.js";
+import { listingScript, storeScript, unpackListing } from "./store-script.js";
 
-// Where `registry-files` leaves them.
+// Where `registry-files` and `send-registry` leave them.
 const FROM_THE_IMAGE = "image/registry/docker/registry/v2";
 
 async function list(step: Step, host: Host): Promise<StoreListing> {
-  const text = storeScript("list-replica.sh", { rootfs: step.recipe.rootfs });
-  const packed = await step.read({ title: "listing the registry's files", text }, host);
-  return parseListing(gunzipSync(Buffer.from(packed, "base64")).toString());
+  return unpackListing(await step.read(listingScript(step.recipe.rootfs), host));
 }
 
 function merge(step: Step, arrival: string, origin: string): Promise<void> {

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { Reach } from "../../../lib/access/reach.js";
 import { AUDIT_STREAM, SET_ASIDE_STREAM, setAuditRetention } from "../../../lib/bus/bus.js";
 import { Mandate } from "../../../lib/steps/mandate.js";
 import { readAudit } from "../../../services/orchestrator/api/read-audit.js";
@@ -8,6 +9,8 @@ import { recordStart } from "../../../services/orchestrator/operations/cluster-r
 import { Operations } from "../../../services/orchestrator/operations/operations.js";
 import { ModelCluster, masters, workers } from "../../unit/services/orchestrator/plan/model-cluster.js";
 import { audited, expectWholeAudit, journalPlan, pauseAt, SERVICES, stage, until } from "./staged-operation.js";
+
+const OWNER = { name: "owner", reach: new Reach({}) };
 
 const SUCCEEDED = "OPERATION_STATE_SUCCEEDED";
 
@@ -140,7 +143,8 @@ test("malformed messages are set aside and reported, and block nothing", async (
   const kept = await manager.streams.getMessage(SET_ASIDE_STREAM, { last_by_subj: "slipway.aside.result.default.op" });
   expect(kept.string()).toBe("{not protobuf");
   const read = [];
-  for await (const { event } of readAudit(context.bus, { operation: "op" })) read.push(JSON.parse(event).data.sequence);
+  for await (const { event } of readAudit(context.bus, OWNER, { operation: "op" }))
+    read.push(JSON.parse(event).data.sequence);
   expect(read).toEqual(read.map((_, index) => index + 1));
 });
 
@@ -167,7 +171,7 @@ test("the audit can be replayed from a position or a time, and its retention can
   await finish();
   const read = async (request) => {
     const entries = [];
-    for await (const entry of readAudit(context.bus, request)) entries.push(entry);
+    for await (const entry of readAudit(context.bus, OWNER, request)) entries.push(entry);
     return entries;
   };
   const all = await read({});

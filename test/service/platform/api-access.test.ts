@@ -19,8 +19,9 @@ const SERVICES = { ClusterService: "clusters", OperationService: "operations", I
 const CALLS = Object.keys(SERVICES).flatMap((service) =>
   Object.entries(serviceDefinition(service)).map(([name, method]) => ({ ...method, service, name })),
 );
-const FOR_ADMINISTRATORS = /^(getKubeconfig|backup|uploadBackup|restore|forget.*)$/;
-const FOR_VIEWERS = /^(get(?!Kubeconfig)|list|check|watch|readAudit)/;
+const FOR_ADMINISTRATORS =
+  /^(get(Kubeconfig|Clusterfile|SupportBundle)|backup|upload.*|restore|forget.*|proxy|exec|copy|maintain|setLogin)$/;
+const FOR_VIEWERS = /^(get(?!Kubeconfig|Clusterfile|SupportBundle)|list|check|watch|readAudit)/;
 
 let deployment: Deployment;
 beforeAll(async () => {

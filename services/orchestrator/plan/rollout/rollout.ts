@@ -14,6 +14,7 @@ import type { Observed, SeenHost } from "../../observe/observed.js";
 import { certificatesOf, factsOf } from "../../observe/observed.js";
 import type { Upgrade } from "../../runbooks/upgrade-cluster.js";
 import { upgradeCluster } from "../../runbooks/upgrade-cluster.js";
+import { batchesOfNodes } from "../batches.js";
 import type { Findings } from "../findings.js";
 import type { SortedHosts } from "../sort-hosts.js";
 import { Surge } from "../surge/surge.js";
@@ -30,12 +31,6 @@ import { describeDrain, describeSettings } from "./describe-changes.js";
 
 // What kubeadm gives them, where it is left to.
 const RENEWED_DAYS = 365;
-
-function inBatches<T>(items: T[], size: number): T[][] {
-  return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
-    items.slice(index * size, (index + 1) * size),
-  );
-}
 
 /** Brings the members to the recipe's image and settings, each judged by what it has itself. */
 export class Rollout {
@@ -133,13 +128,7 @@ export class Rollout {
     const size = batchSize(policy, this.members.filter(({ spec }) => !isMaster(spec)).length);
     const batchesOf = (areUnfinished: boolean): Host[][] => {
       const nodes = this.nodes.filter(({ node }) => Boolean(node?.inKubeletTurn) === areUnfinished).map(planned);
-      return [
-        ...inBatches(nodes.filter(isMaster), 1),
-        ...inBatches(
-          nodes.filter((host) => !isMaster(host)),
-          size,
-        ),
-      ];
+      return batchesOfNodes(nodes, size);
     };
     const [unfinished, batches] = [batchesOf(true), batchesOf(false)];
     // Once kubeadm's settings have changed, every manifest differs from them.

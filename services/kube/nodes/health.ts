@@ -1,11 +1,16 @@
-import type { Host } from "../../../lib/contracts/types.js";
+import type { V1Node } from "@kubernetes/client-node";
+import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
+import type { Host, Node } from "../../../lib/contracts/types.js";
 import { toFailure } from "../../../lib/errors/slipway-error.js";
+import { INPUTS } from "../../../lib/steps/phases.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { withClusterApi } from "../access/cluster-api.js";
 import { daemonSetOf, isFinished, isPodReady, isStatic, placeOf, podsOn } from "../drain/pods.js";
 import { etcdThrough } from "../runtimes/choose-runtime.js";
+import { describeNode, isNodeReady, listNodes } from "./read-nodes.js";
+import { heartbeatOf } from "./restart-kubelet.js";
 
 export type Look = (api: ClusterApi) => Promise<string[]>;
 
@@ -20,9 +25,11 @@ export async function unreadyDaemons(api: ClusterApi, node: string): Promise<str
   return [...new Set(pods.map((pod) => `${placeOf(pod).namespace}/${daemonSetOf(pod) ?? placeOf(pod).name}`))];
 }
 
-export async function etcdFaults(api: ClusterApi): Promise<string[]> {
+async function etcdFaults(api: ClusterApi, excused?: string): Promise<string[]> {
   const members = await (await etcdThrough(api.gateway)).members();
-  return members.filter(({ healthy }) => !healthy).map(({ address }) => `etcd on ${address} is unhealthy`);
+  return members
+    .filter(({ healthy, address }) => !healthy && address !== excused)
+    .map(({ address }) => `etcd on ${address} is unhealthy`);
 }
 
 /** Gives the faults that are left at the step's deadline. A master that is restarting is one of them, not an error. */
@@ -51,4 +58,43 @@ export async function awaitHealth(
       return false;
     });
   return (await waitFor(connectAndWatch, { timeoutMs: step.remainingMs, signal: step.signal })) ? [] : faults;
+}
+
+/** Why the cluster cannot spare the step's node yet. */
+export async function reasonsToWait(
+  step: Step,
+  api: ClusterApi,
+  isExcused: (node: Node) => boolean,
+): Promise<string[]> {
+  const bystanders = step.command.inputs[INPUTS.bystanders]?.split(",") ?? [];
+  const nodes = await listNodes(api);
+  const counts = (node: Node): boolean =>
+    node.record !== undefined && !isSpare(node.record) && !isExcused(node) && !bystanders.includes(node.address);
+  // If its own member is down, taking the host out costs no quorum.
+  const own = nodes.find((node) => node.address === step.host.address && isExcused(node));
+  return [
+    ...nodes.filter((node) => counts(node) && !node.ready).map(({ name }) => `${name} is not Ready`),
+    ...(isMaster(step.host) ? await etcdFaults(api, own?.address) : []),
+  ];
+}
+
+/** For a master, `api` must be its own API server. */
+export async function nodeFaults(step: Step, api: ClusterApi, node: V1Node, excused: string[]): Promise<string[]> {
+  const daemons = (await unreadyDaemons(api, describeNode(node).name)).filter((name) => !excused.includes(name));
+  return [
+    ...(isNodeReady(node) ? [] : ["the Node is not Ready"]),
+    ...daemons.map((name) => `${name} is not ready here`),
+    ...(isMaster(step.host) ? await etcdFaults(api) : []),
+    ...(isMaster(step.host) && !(await api.isReady()) ? ["its API server is not ready"] : []),
+  ];
+}
+
+/** Until a kubelet has renewed its lease, the Node's status may be that of the one before it. */
+export function heartbeatWatch(): (api: ClusterApi, node: string) => Promise<boolean> {
+  let first: string | undefined;
+  return async (api, node) => {
+    const beat = await heartbeatOf(api, node);
+    first ??= beat;
+    return beat !== first;
+  };
 }

@@ -1,0 +1,37 @@
+import { Readable } from "node:stream";
+import { besideRootfs } from "../../../lib/cluster/beside-rootfs.js";
+import { stagedFileCodec } from "../../../lib/contracts/codecs.js";
+import { readable, required } from "../../../lib/contracts/format-version.js";
+import { renderScript } from "../../../lib/host-script/render-script.js";
+import { fetchBlob } from "../../../lib/images/image-client.js";
+import { openFrames } from "../../../lib/secrets/sealed-frames.js";
+import { INPUTS } from "../../../lib/steps/phases.js";
+import type { Step } from "../../../lib/steps/step.js";
+import type { ConnectionPool } from "../ssh/connection-pool.js";
+import { sendTo, transferMeter } from "./transfer.js";
+export async function copyFile(step: Step, connections: ConnectionPool): Promise<void> {
+  const { context, command, recipe } = step;
+  const { inputs, pool } = command;
+  const stored = await context.vault.get(stagedFileCodec, required(inputs[INPUTS.file], "the file"));
+  const staged = readable("an uploaded file", stored);
+  const place = { incoming: besideRootfs(recipe, "incoming"), name: "copy" };
+  const text = renderScript("services/host-agent/scripts/receive-file.sh", { ...place, digest: staged.sha256 });
+  const meter = transferMeter(step, staged.sizeBytes);
+  await sendTo(step, connections, { title: "sending the file", text }, async () =>
+    meter(
+      Readable.from(openFrames(context.keyring, pool, await fetchBlob(context, pool, [staged.holder], staged.blob))),
+    ),
+  );
+  const terms = {
+    path: inputs[INPUTS.path] ?? "",
+    mode: inputs[INPUTS.mode] ?? "",
+    unpacks: Boolean(inputs[INPUTS.unpacks]),
+  };
+  await step.change(
+    {
+      title: "putting the file in place",
+      text: renderScript("services/host-agent/scripts/place-copy.sh", { ...place, ...terms }),
+    },
+    { name: `copy ${command.dispatch}` },
+  );
+}

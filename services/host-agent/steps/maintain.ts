@@ -1,0 +1,43 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { failed, toFailure } from "../../../lib/errors/slipway-error.js";
+import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
+import { maintenanceIn } from "../../../lib/steps/maintenance-in.js";
+import { OUTPUTS } from "../../../lib/steps/phases.js";
+import type { Step, StepOutputs } from "../../../lib/steps/step.js";
+import { waitFor } from "../../../lib/waiting/wait-for.js";
+
+// A host that is starting may refuse logins, and too many refusals lock an account.
+const LOGIN_PAUSE_MS = 10_000;
+
+/** Its marker is named after the run, so that no later operation of that run repeats it. */
+export async function runMaintenance(step: Step): Promise<void> {
+  const { script, run } = await maintenanceIn(step);
+  const text = renderCode(`cd ~root\nHOME=~root bash /dev/fd/3 3< <(printf '%s\\n' "$command")`, { command: script });
+  const next = "the host stays cordoned: mend the cause, then run `slipway maintain` again, which starts with it";
+  await step.change({ title: "the command", text, next }, { name: `maintain ${run}`, lasting: true, atMostOnce: true });
+}
+
+/** Reboots once in a run, however often it is delivered. */
+export async function rebootHost(step: Step): Promise<StepOutputs> {
+  const { run } = await maintenanceIn(step);
+  const note = renderCode('put_file "$state/boot-before" 600 "$(</proc/sys/kernel/random/boot_id)"; flush');
+  const text = renderScript("services/host-agent/scripts/reboot.sh", { cluster_id: step.command.clusterId });
+  await step.change({ title: "noting the boot", text: note }, { name: `reboot ${run}`, lasting: true });
+  let cause = "it has not shut down";
+  const newBootId = (): Promise<string | undefined> =>
+    step.read({ title: "rebooting", text }).catch(async (error: unknown) => {
+      step.signal.throwIfAborted();
+      const { kind, problems } = toFailure(error);
+      cause = problems.map(({ message, output }) => output || message).join("\n");
+      if (kind !== "FAILURE_KIND_TRANSIENT") await delay(LOGIN_PAUSE_MS, undefined, { signal: step.signal });
+      return undefined;
+    });
+  const bootId = await waitFor(newBootId, { timeoutMs: step.remainingMs, signal: step.signal });
+  if (bootId) return { [OUTPUTS.bootId]: bootId };
+  throw failed({
+    code: "REBOOT_FAILED",
+    message: "the host did not come back from its reboot, so the maintenance has stopped",
+    output: cause,
+    next: "bring it back, then run the same command again",
+  });
+}

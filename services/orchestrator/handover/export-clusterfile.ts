@@ -1,0 +1,30 @@
+import { publishAudit } from "../../../lib/audit/publish-audit.js";
+import { renderClusterfile } from "../../../lib/clusterfile/export/render-clusterfile.js";
+import type * as v1 from "../../../lib/contracts/types.js";
+import { refused } from "../../../lib/errors/slipway-error.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { readTarget } from "../intent/read-intent.js";
+import { factsOf, gatewaysOf } from "../observe/observed.js";
+import { Observer } from "../observe/observer.js";
+import { requireLive } from "../observe/require-live.js";
+import { installationOf } from "../operations/cluster-lock.js";
+import { INSTALL_UNFINISHED } from "../plan/safety.js";
+import { desiredState } from "./desired-state.js";
+
+export async function exportClusterfile(
+  context: ServiceContext,
+  request: v1.GetClusterfileRequest,
+  caller: string,
+): Promise<v1.GetClusterfileResponse> {
+  const { spec: own } = await readTarget(context, request);
+  const { name: cluster, agentPool: pool } = own;
+  const observer = new Observer(context, own);
+  await observer.findCluster();
+  const { observed } = observer;
+  if (!requireLive(cluster, observed).state) throw refused(INSTALL_UNFINISHED);
+  const ours = `${await installationOf(context)}/`;
+  const changedLast = gatewaysOf(cluster, observed).every((master) => factsOf(master)?.lastChange.startsWith(ours));
+  const { spec, secrets } = desiredState(own, observed, changedLast && !request.clusterfile);
+  await publishAudit(context.bus, "clusterfile-read", { cluster, pool, caller });
+  return { clusterfile: renderClusterfile(spec, secrets), secrets };
+}

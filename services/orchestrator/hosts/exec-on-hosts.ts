@@ -1,0 +1,71 @@
+import { publishAudit } from "../../../lib/audit/publish-audit.js";
+import type * as v1 from "../../../lib/contracts/types.js";
+import { problem, toFailure } from "../../../lib/errors/slipway-error.js";
+import { renderScript } from "../../../lib/host-script/render-script.js";
+import { runScript } from "../../../lib/link/calls.js";
+import { callService } from "../../../lib/link/link-call.js";
+import { commandShown, secretsOf } from "../../../lib/secrets/secrets-of.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { commandLine } from "../../../lib/shell/command-line.js";
+import { checkDeadlines } from "../../../lib/steps/deadlines.js";
+import { readTarget } from "../intent/read-intent.js";
+import { addressesOf } from "../plan/work.js";
+import { asTheyEnd } from "./as-they-end.js";
+import { selectHosts } from "./select-hosts.js";
+import { withAccess } from "./with-access.js";
+
+const HOSTS_AT_ONCE = 64;
+const USUAL_TIMEOUT_SECONDS = 600;
+const OUTPUT_BYTES: number = 1024 * 1024;
+// Of `timeout`, after its first signal and after its second.
+const TIMED_OUT: number[] = [124, 137];
+
+async function execOn(context: ServiceContext, pool: string, request: v1.RunRequest): Promise<v1.ExecResponse> {
+  const host = request.host?.address ?? "";
+  const nothing = { host, stdout: new Uint8Array(), truncated: false, stderr: "", error: undefined };
+  const startedAt = performance.now();
+  try {
+    const { exitCode, stdout, log } = await callService(context, pool, runScript, request);
+    const bytes = Buffer.from(stdout, "base64");
+    const output = { stdout: bytes.subarray(0, OUTPUT_BYTES), truncated: bytes.length > OUTPUT_BYTES, stderr: log };
+    const isLate = performance.now() - startedAt >= request.deadlineSeconds * 1000;
+    if (!(isLate && TIMED_OUT.includes(exitCode))) return { ...nothing, ...output, exitCode };
+    const message = `the command was stopped after ${request.deadlineSeconds} s`;
+    return {
+      ...nothing,
+      ...output,
+      error: problem({ code: "DEADLINE_EXCEEDED", host, message, next: "raise --timeout" }),
+    };
+  } catch (error) {
+    return { ...nothing, error: toFailure(error).problems[0] };
+  }
+}
+
+/** Not an operation: it must work beside one that is stuck, and its output may be too secret for a journal. */
+export async function* execOnHosts(
+  context: ServiceContext,
+  request: v1.ExecRequest,
+  caller: string,
+): AsyncGenerator<v1.ExecResponse> {
+  const command = commandLine(request.command);
+  const deadlineSeconds = request.timeoutSeconds || USUAL_TIMEOUT_SECONDS;
+  checkDeadlines({ all: deadlineSeconds });
+  const { spec } = await readTarget(context, request);
+  const hosts = selectHosts(spec.hosts, request.hosts);
+  const secrets = secretsOf(spec);
+  const fields = { cluster: spec.name, pool: spec.agentPool, caller, command: commandShown(command, secrets) };
+  await publishAudit(context.bus, "exec-started", { ...fields, hosts: addressesOf(hosts) });
+  const script = renderScript("services/orchestrator/hosts/exec.sh", {
+    command,
+    seconds: deadlineSeconds,
+    bytes: OUTPUT_BYTES + 1,
+  });
+  const exec = async (each: v1.HostSpec): Promise<v1.ExecResponse> => {
+    const host = await withAccess(context, spec, each);
+    const result = await execOn(context, spec.agentPool, { host, script, deadlineSeconds, secrets, marker: undefined });
+    const outcome = result.exitCode === 0 ? "succeeded" : "failed";
+    await publishAudit(context.bus, "exec-ended", { ...fields, host: host.address, outcome });
+    return result;
+  };
+  yield* asTheyEnd(hosts, HOSTS_AT_ONCE, exec);
+}

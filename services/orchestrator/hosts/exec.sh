@@ -1,0 +1,4 @@
+cd ~root
+# The rest of a long output is read and dropped, since a closed pipe would end the command.
+HOME=~root timeout --kill-after 5 "$seconds" bash /dev/fd/3 3< <(printf '%s\n' "$command") </dev/null |
+  { head -c "$bytes" | base64 -w0 && cat >/dev/null; }

@@ -1,0 +1,42 @@
+import { isSpare } from "../../../lib/cluster/node-settings.js";
+import { parseAddresses } from "../../../lib/clusterfile/index.js";
+import { suggest } from "../../../lib/clusterfile/near-miss.js";
+import { show } from "../../../lib/clusterfile/report.js";
+import type { HostSelection, HostSpec } from "../../../lib/contracts/types.js";
+import { badInput } from "../../../lib/errors/slipway-error.js";
+import { ownAddressOf } from "../intent/named-hosts.js";
+/** Throws for a role or an address that means no host, lest a command seem to have run where it has not. */
+export function selectHosts<T extends Pick<HostSpec, "address" | "roles" | "ssh">>(
+  hosts: T[],
+  selection: HostSelection | undefined,
+): T[] {
+  const roles = selection?.roles.map((role) => role.toLowerCase()) ?? [];
+  const { addresses: named, problems } = parseAddresses(selection?.addresses ?? []);
+  const addresses = new Set(named.map((address) => ownAddressOf(address, hosts)));
+  const known = new Set(hosts.map(({ address }) => address));
+  const present = [...new Set(hosts.flatMap((host) => host.roles))];
+  const faults = [
+    ...problems,
+    ...[...addresses]
+      .filter((address) => !known.has(address))
+      .map((host) => ({
+        code: "NOT_A_MEMBER",
+        host,
+        message: "the cluster has no such host",
+        next: "see `slipway status`",
+      })),
+    ...roles
+      .filter((role) => !present.includes(role))
+      .map((role) => ({
+        code: "UNKNOWN_ROLE",
+        message: `no host has the role ${show(role)}`,
+        next: suggest(role, present),
+      })),
+  ];
+  if (faults.length > 0) throw badInput(...faults);
+  if (!isNarrowed(selection)) return hosts.filter((host) => !isSpare(host));
+  return hosts.filter((host) => addresses.has(host.address) || host.roles.some((role) => roles.includes(role)));
+}
+
+export const isNarrowed = (selection: HostSelection | undefined): boolean =>
+  selection !== undefined && selection.roles.length + selection.addresses.length > 0;

@@ -1,0 +1,30 @@
+import { createHash } from "node:crypto";
+import { stagedFileCodec } from "../../../lib/contracts/codecs.js";
+import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
+import type * as v1 from "../../../lib/contracts/types.js";
+import { stageBlob } from "../../../lib/images/image-client.js";
+import { sealFrames } from "../../../lib/secrets/sealed-frames.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { splitUpload } from "../api/split-upload.js";
+import { readTarget } from "../intent/read-intent.js";
+
+/** Keeps an upload encrypted, where the agents of the cluster's pool can get it. */
+export async function stageFile(
+  context: ServiceContext,
+  pieces: AsyncIterable<v1.UploadFileRequest>,
+): Promise<v1.UploadFileResponse> {
+  const { first, content } = await splitUpload(pieces, ({ chunk }) => chunk);
+  const pool = (await readTarget(context, first)).spec.agentPool;
+  const hash = createHash("sha256");
+  let sizeBytes = 0;
+  async function* measured(): AsyncGenerator<Uint8Array> {
+    for await (const chunk of content) {
+      hash.update(chunk);
+      sizeBytes += chunk.length;
+      yield chunk;
+    }
+  }
+  const place = await stageBlob(context, pool, sealFrames(context.keyring, pool, measured()));
+  const staged = { ...place, version: FORMAT_VERSION, sha256: hash.digest("hex"), sizeBytes };
+  return { file: await context.vault.put(pool, stagedFileCodec, staged) };
+}

@@ -1,0 +1,106 @@
+import { isUnderMaintenance } from "../../../lib/cluster/node-settings.js";
+import { required } from "../../../lib/contracts/format-version.js";
+import type { Host, LiveCluster } from "../../../lib/contracts/types.js";
+import { digestOf } from "../../../lib/digest/digest-of.js";
+import { batchSize } from "../../../lib/rollout/policy.js";
+import { commandShown, secretsOf } from "../../../lib/secrets/secrets-of.js";
+import { INPUTS } from "../../../lib/steps/phases.js";
+import { selectHosts } from "../hosts/select-hosts.js";
+import type { Intent } from "../intent/intent.js";
+import { policyFor } from "../intent/intent.js";
+import type { Observed, SeenHost } from "../observe/observed.js";
+import { gatewaysOf } from "../observe/observed.js";
+import { maintainHosts } from "../runbooks/maintain-hosts.js";
+import { NO_CLUSTER } from "../runbooks/stage.js";
+import { batchesOfNodes } from "./batches.js";
+import type { Draft } from "./draft.js";
+import { Findings } from "./findings.js";
+import { identifyCluster } from "./identify-cluster.js";
+import { describeDrain } from "./rollout/describe-changes.js";
+import { checkNoUpgrade, checkObservable, INSTALL_UNFINISHED } from "./safety.js";
+import { asPlanHost } from "./sort-hosts.js";
+import { addressesOf, change } from "./work.js";
+
+const QUORUM_WITH_ONE_DOWN = 3;
+
+/** A node that an earlier run left is excused from being Ready: finishing its turn is what mends it. */
+function checkHosts(due: SeenHost[], live: LiveCluster, findings: Findings): void {
+  const refuse = (host: string, fault: string): void =>
+    findings.refuse({
+      code: "CLUSTER_UNHEALTHY",
+      host,
+      message: `no maintenance starts while ${fault}`,
+      next: "see `slipway status`, or leave hosts out with --hosts; `slipway exec` needs no healthy node",
+    });
+  for (const { address, node, observation } of due) {
+    if (observation?.error) findings.cannotLogIn(observation.error);
+    else if (observation?.unreachable) refuse(address, `this host does not answer: ${observation.unreachable.message}`);
+    else if (!node?.ready && !isUnderMaintenance(node)) refuse(address, "this Node is not Ready");
+  }
+  const masters = due.filter(({ node }) => node?.controlPlane);
+  if (masters.length === 0) return;
+  const unfinished = addressesOf(masters.filter(({ node }) => isUnderMaintenance(node)));
+  for (const { address, healthy } of live.etcdMembers)
+    if (!healthy && !unfinished.includes(address)) refuse(address, "this master's etcd member is unhealthy");
+}
+
+/** Carries on an unfinished run of the same command, by the marks that it left on the Nodes. */
+export function planMaintenance(intent: Intent, observed: Observed): Draft {
+  const findings = new Findings(intent);
+  const clusterId = identifyCluster(intent, observed, findings);
+  checkObservable(intent, observed, findings);
+  findings.throwIfAny();
+  const [live, recipe] = [required(observed.live, "the cluster"), required(intent.recipe, "the recipe")];
+  if (live.state) checkNoUpgrade(live.state, findings);
+  else findings.refuse(INSTALL_UNFINISHED);
+
+  const { script, reboot, startOver } = required(intent.maintenance, "the command");
+  // It shows on the Nodes, and the command may hold a password.
+  const key = digestOf([script, reboot]).slice(0, 8);
+  const members = [...observed.hosts.values()].filter(({ node }) => node?.record);
+  const choices = members.map((seen) => ({ ...seen.spec, roles: seen.node?.record?.roles ?? [], seen }));
+  const chosen = selectHosts(choices, intent.selection).map(({ seen }) => seen);
+  const marks = live.nodes.flatMap(({ maintenance }) => (maintenance?.key === key ? maintenance : []));
+  // After a start over that was itself stopped, the later run is the one with a node in mid-turn.
+  const run = startOver ? "" : ((marks.find(({ done }) => !done) ?? marks[0])?.run ?? "");
+  const due = chosen.filter(({ node }) => !(node?.maintenance?.done && node.maintenance.run === run));
+  checkHosts(due, live, findings);
+  findings.throwIfAny();
+
+  if (run) {
+    const message = `this carries on the operation ${run}, which has done ${chosen.length - due.length} of these hosts`;
+    findings.warn({ code: "MAINTENANCE_RESUMED", message, next: "to do all of them anew, give --start-over" });
+  }
+  if (reboot && live.etcdMembers.length < QUORUM_WITH_ONE_DOWN && due.some(({ node }) => node?.controlPlane))
+    findings.warn({ code: "API_OUTAGE", message: "with fewer than three masters, the API is down while one reboots" });
+
+  const policy = policyFor(intent);
+  const size = batchSize(policy, members.filter(({ node }) => !node?.controlPlane).length);
+  const planned = (hosts: SeenHost[]): Host[] => hosts.map((host) => asPlanHost(host, false));
+  const batches = [true, false].flatMap((isUnfinished) =>
+    batchesOfNodes(planned(due.filter(({ node }) => isUnderMaintenance(node) === isUnfinished)), size),
+  );
+  const drain = live.nodes.length > 1 ? policy.drain : undefined;
+  const shown = script && `run ${commandShown(script, secretsOf(intent.spec))}`;
+  const detail = [drain && describeDrain(drain), shown, reboot && "reboot"].filter(Boolean).join("; ");
+  const gateways = addressesOf(gatewaysOf(intent.spec.name, observed));
+  const topology = { ...NO_CLUSTER, masters: gateways, gateways };
+  const isChosen = new Set(addressesOf(chosen));
+  const plan = {
+    clusterId,
+    changes: batches.flat().map((host) => change("maintain", host, detail)),
+    warnings: findings.warnings,
+    hosts: Object.fromEntries(planned([...observed.hosts.values()]).map((host) => [host.address, host])),
+    stages: maintainHosts(recipe, topology, { batches, drain, runsCommand: script !== "", reboots: reboot }),
+    inputs: {
+      [INPUTS.bystanders]: addressesOf(
+        live.nodes.filter(({ address, ready }) => !ready && !isChosen.has(address)),
+      ).join(),
+    },
+    keepsRecord: true,
+    rollback: [],
+    revertibleHosts: [],
+    leavingHosts: [],
+  };
+  return { plan, recipe, hostsToRecord: intent.spec.hosts, maintenance: { script, key, run } };
+}
