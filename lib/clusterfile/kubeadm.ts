@@ -70,6 +70,7 @@ export function withClusterSettings(
   if (Object.keys(networking).length + certSANs.length === 0) return documents;
   const own = JSON.parse(documents.ClusterConfiguration ?? "{}");
   const merged = {
+    kind: "ClusterConfiguration",
     ...own,
     networking: { ...networking, ...own.networking },
     apiServer: { ...own.apiServer, certSANs: [...new Set([certSANs, own.apiServer?.certSANs ?? []].flat())] },

@@ -2,7 +2,6 @@ import { Field } from "./field.js";
 import { maxExpandedWeight } from "./limits.js";
 import type { LocalSource } from "./local-source.js";
 import type { Report } from "./report.js";
-import { readFromEnv } from "./secret.js";
 import type { YamlNode } from "./yaml/tree.js";
 import { mapScalars, scalarNode } from "./yaml/tree.js";
 
@@ -23,7 +22,9 @@ export function fillPlaceholders(documents: YamlNode[], report: Report, local: L
   const fill = (written: string, name: string): string => {
     const item = listed.get(name);
     if (!item || weightLeft < 0) return written;
-    const value = values.get(name) ?? readFromEnv(item, local);
+    const value = values.get(name) ?? local.env(name) ?? "";
+    if (!value && !values.has(name))
+      item.error("SECRET_UNREADABLE", `names ${name}, which is unset or empty`, "export it");
     values.set(name, value);
     weightLeft -= value.length;
     if (weightLeft < 0) item.error("YAML_TOO_LARGE", "makes the file too large", "use it less often");

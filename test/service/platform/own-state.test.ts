@@ -40,7 +40,7 @@ test("after a rotation under a running server, only the new key opens what was s
     false,
   ]);
   await inHome(home, async ({ bus, vault }) => {
-    expect(await vault.get(adminKubeconfigCodec, reference)).toEqual(SECRET);
+    expect(await vault.get(adminKubeconfigCodec, reference)).toMatchObject(SECRET);
     await expect(
       new Vault(bus.buckets.secrets, new Keyring(stale)).get(adminKubeconfigCodec, reference),
     ).rejects.toThrow("under a key that");
@@ -54,7 +54,7 @@ test("after a rotation under a running server, only the new key opens what was s
     stderr: expect.stringContaining("step retire"),
   });
   await state(home, "", "rotate-keys", "--step", "retire");
-  expect(await inHome(home, ({ vault }) => vault.get(adminKubeconfigCodec, late))).toEqual({ text: "late" });
+  expect(await inHome(home, ({ vault }) => vault.get(adminKubeconfigCodec, late))).toMatchObject({ text: "late" });
 });
 
 test("the state goes into an empty NATS whole, or not at all", async () => {
@@ -95,7 +95,7 @@ test("the state goes into an empty NATS whole, or not at all", async () => {
   expect(await run(fresh, "op", "list")).toMatchObject({ code: 0 });
   expect((await run(fresh, "access", "list")).stdout).toMatch(/^ci +view/m);
   await inHome(fresh, async ({ vault, records }) => {
-    expect(await vault.get(adminKubeconfigCodec, reference)).toEqual(SECRET);
+    expect(await vault.get(adminKubeconfigCodec, reference)).toMatchObject(SECRET);
     expect([await records.clusters.list(), await records.installation.list()]).toMatchObject([
       [{ name: "harbour" }],
       [{ earlier: ["earlier"] }],

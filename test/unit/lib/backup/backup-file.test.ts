@@ -76,3 +76,17 @@ test("a snapshot that fails or falls short makes no file", async () => {
   await expect(write(manifestOf(), failing())).rejects.toThrow("the checksum is wrong");
   await expect(write(manifestOf(), Readable.from([SNAPSHOT.subarray(1)]))).rejects.toThrow();
 });
+
+test("the registry's contents come back whole, across parts", async () => {
+  const chunks = Array.from({ length: 17 }, (_, index) => Buffer.alloc(1024 * 1024, index));
+  const file = await buffer(
+    writeBackup(manifestOf(), SNAPSHOT.length, Readable.from([SNAPSHOT]), Readable.from(chunks)),
+  );
+  const kept = {};
+  const keep = async (data, what) => Object.assign(kept, { [what]: await buffer(data) });
+  await readBackup(Readable.from([file]), keep);
+  expect([kept.snapshot.equals(SNAPSHOT), kept.registry.equals(Buffer.concat(chunks))]).toEqual([true, true]);
+  const changed = gunzipSync(file);
+  changed[changed.length >> 1] ^= 1;
+  await expect(readBackup(Readable.from([gzipSync(changed, { level: 1 })]), keep)).rejects.toMatchObject(DAMAGED);
+});

@@ -1,0 +1,20 @@
+import { expect, test } from "vitest";
+import { replaceLikelySecrets } from "../../../../lib/secrets/likely-secrets.js";
+
+const hide = (text) => replaceLikelySecrets(text, () => "X");
+
+test.each([
+  ["mysql --password hunter2 -h db", "mysql --password X -h db"],
+  ["DB_PASSWORD='a b' run", "DB_PASSWORD='X' run"],
+  ['{"apiKey": "a\\"b", "n": 1}', '{"apiKey": "X", "n": 1}'],
+  ["client-key-data: LS0tLS1CRUdJTiBSU0E=", "client-key-data: X"],
+  ["Authorization: Bearer abcdef123456", "Authorization: Bearer X"],
+  ["https://me:p@ss@example.com/a", "https://me:X@example.com/a"],
+  ["got eyJhbGci.eyJzdWIi.c2ln today", "got X today"],
+  ["a\n-----BEGIN EC PRIVATE KEY-----\ncut off", "a\nX"],
+])("%j has a secret", (text, expected) => expect(hide(text)).toBe(expected));
+
+test.each(["--token $TOKEN", "password: {{ .Pass }}", "automountServiceAccountToken: false", "the token expired"])(
+  "%j has none",
+  (text) => expect(hide(text)).toBe(text),
+);
