@@ -7,6 +7,7 @@ import {
   type ChangeFlags,
   deadlinesOf,
   type GlobalFlags,
+  notEmpty,
 } from "../arguments/options.js";
 import { driveOperation, followOperation, getOperation, reportOutcome } from "../operations/follow-operation.js";
 import { isRunning, operationJson, problemsOf, renderHeadline, renderHosts, stateOf } from "../output/operation.js";
@@ -17,7 +18,7 @@ import { enumWord, table } from "../output/text.js";
 import { eventLine, timeStamp } from "../progress/event-line.js";
 import { type Session, withSession } from "../session/session.js";
 
-type Action = (session: Session, id: string, flags: ChangeFlags) => Promise<void>;
+type Action = (session: Session, id: string, flags: ChangeFlags & { to: string }) => Promise<void>;
 
 export function addOperationCommands(program: Command, output: Output): void {
   const group = program.command("op").description("follow and steer operations");
@@ -36,6 +37,11 @@ export function addOperationCommands(program: Command, output: Output): void {
   add("show", "show an operation's plan, hosts and problems", show);
   add("watch", "follow an operation to its end; Ctrl-C leaves it running", watch);
   add("logs", "print an operation's events so far, with each step's remote output", logs);
+  add("timeline", "write an HTML page of where an operation's time went", timeline).requiredOption(
+    "--to <file>",
+    "the page to write",
+    notEmpty,
+  );
   const steering = [
     add("cancel", "stop at the next safe point", cancel),
     add("resume", "carry on with the steps that have not succeeded", resume),
@@ -87,6 +93,11 @@ async function logs({ api, output }: Session, id: string): Promise<void> {
     }
   }
   output.result(events, []);
+}
+
+async function timeline(session: Session, id: string, { to }: { to: string }): Promise<void> {
+  const { writeTimeline } = await import("../timeline/write-timeline.js");
+  await writeTimeline(session, id, to);
 }
 
 async function cancel({ api, output }: Session, id: string): Promise<void> {

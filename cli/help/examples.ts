@@ -33,6 +33,7 @@ export const EXAMPLES: Record<string, string> = {
   "op show": "3f9c2b7a1d4e8f60",
   "op watch": "3f9c2b7a1d4e8f60",
   "op logs": "3f9c2b7a1d4e8f60",
+  "op timeline": "3f9c2b7a1d4e8f60 --to timeline.html",
   "op cancel": "3f9c2b7a1d4e8f60",
   "op resume": "3f9c2b7a1d4e8f60",
   audit: "--follow",

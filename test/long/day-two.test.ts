@@ -98,7 +98,9 @@ describeInLab("living with three masters and their workers", () => {
     expect([code, stdout.trim().split("\n").sort()]).toEqual([1, [4, 5].map((n) => `${lab.address(n)}: host${n}`)]);
     expect(stderr).toContain(`${lab.address(5)}: broken\n${lab.address(5)}: (exit code 9)`);
     const awkward = `it's $(a) "b" *`;
-    const { hosts } = await lab.json("exec", "--hosts", lab.address(1), "--", "printf", "%s", awkward);
+    const { hosts } = JSON.parse(
+      (await lab.slipway("exec", "--json", "--hosts", lab.address(1), "--", "printf", "%s", awkward)).stdout,
+    );
     expect(hosts).toMatchObject([{ address: lab.address(1), exitCode: 0, stdout: awkward }]);
     expect((await lab.slipway("exec", "--timeout", "1s", "--hosts", lab.address(1), "--", "sleep 4321")).code).toBe(1);
     await eventually(async () => expect(await lab.onHost(1, "pgrep -xf 'sleep 4321' || true")).toBe(""));

@@ -1,0 +1,53 @@
+import type { OperationEvent } from "../../lib/contracts/types.js";
+import { enumWord } from "../output/text.js";
+
+/** One try of a step. Times are milliseconds on the timeline's own clock. */
+export interface Bar {
+  /** Empty for a step of the whole cluster. */
+  host: string;
+  phase: string;
+  subject: string;
+  rollback: boolean;
+  start: number;
+  end: number;
+  /** succeeded, failed, retried, cancelled, interrupted or running. */
+  outcome: string;
+  problem: string;
+}
+
+export interface Timeline {
+  /** In the order in which they ended. */
+  bars: Bar[];
+  lengthMs: number;
+  /** Where the operation was resumed. The time for which it stood still is cut out. */
+  resumptions: { at: number; idleMs: number }[];
+}
+
+export function timelineOf(events: OperationEvent[]): Timeline {
+  const timeline: Timeline = { bars: [], lengthMs: 0, resumptions: [] };
+  const open = new Map<string, Bar>();
+  const close = (step: string, outcome: string, problem = ""): void => {
+    const bar = open.get(step);
+    if (bar) timeline.bars.push({ ...bar, end: timeline.lengthMs, outcome, problem });
+    open.delete(step);
+  };
+  let previous: number | undefined;
+  for (const { type, time, step, host, phase, subject, rollback, problems } of events) {
+    // Another orchestrator's clock may be behind.
+    const passedMs = Math.max(0, Date.parse(time) - (previous ?? Date.parse(time)));
+    previous = Date.parse(time);
+    if (type === "EVENT_TYPE_RESUMED") timeline.resumptions.push({ at: timeline.lengthMs, idleMs: passedMs });
+    else timeline.lengthMs += passedMs;
+
+    if (type === "EVENT_TYPE_RESUMED" || type === "EVENT_TYPE_ENDED")
+      for (const each of [...open.keys()]) close(each, "interrupted");
+    if (!step) continue;
+    const isStart = type === "EVENT_TYPE_STEP_STARTED";
+    close(step, isStart ? "interrupted" : enumWord(type).replace("step-", ""), problems[0]?.message);
+    const start = timeline.lengthMs;
+    if (isStart || type === "EVENT_TYPE_STEP_RETRIED")
+      open.set(step, { host, phase, subject, rollback, start, end: start, outcome: "", problem: "" });
+  }
+  for (const step of [...open.keys()]) close(step, "running");
+  return timeline;
+}
