@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Bus } from "../bus/bus.js";
-import { publishSurely } from "../bus/publish-surely.js";
+import { type Outgoing, publishInOrder } from "../bus/publish-surely.js";
 import { auditSubject } from "../bus/subjects.js";
 import { isClusterName } from "../clusterfile/index.js";
 import { auditDataCodec } from "../contracts/codecs.js";
@@ -13,12 +13,11 @@ const PROBLEMS_AT_MOST = 50;
 const HOSTS_AT_MOST = 1_000;
 
 /** An event is stored once, however often it is published under its id. */
-export async function publishAudit(
-  bus: Bus,
+export function auditMessage(
   name: string,
   fields: Partial<AuditData>,
   { id = randomUUID(), time = new Date().toISOString() }: { id?: string; time?: string } = {},
-): Promise<void> {
+): Outgoing {
   const problems = fields.problems?.slice(0, PROBLEMS_AT_MOST);
   const hosts = fields.hosts?.slice(0, HOSTS_AT_MOST);
   const data = auditDataCodec.create({ ...fields, problems, hosts, version: FORMAT_VERSION });
@@ -33,7 +32,11 @@ export async function publishAudit(
     datacontenttype: "application/json",
     data: auditDataCodec.toJson(data),
   };
-  await publishSurely(bus, auditSubject(cluster, data.operation || NONE, name), JSON.stringify(event), { msgID: id });
+  return { subject: auditSubject(cluster, data.operation || NONE, name), payload: JSON.stringify(event), msgID: id };
+}
+
+export function publishAudit(bus: Bus, name: string, fields: Partial<AuditData>): Promise<void> {
+  return publishInOrder(bus, [auditMessage(name, fields)]);
 }
 
 /** Undefined for what someone else published on an audit subject. */

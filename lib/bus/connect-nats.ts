@@ -31,6 +31,8 @@ export async function connectNats(settings: Settings, name: string): Promise<Nat
     ...(user ? { user, pass, inboxPrefix: inboxOf(user) } : { token }),
     // In the clear, a server must not be able to send the credentials elsewhere.
     ...(servers.every(isLocal) ? { ignoreClusterUpdates: true } : { tls }),
+    // It would capture a stack for every request.
+    noAsyncTraces: true,
     // NATS may be restarting with new users.
     ignoreAuthErrorAbort: true,
   };

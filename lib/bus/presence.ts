@@ -12,14 +12,11 @@ export function announcePresence(bus: Bus, service: WorkerService, pool: string,
   });
 }
 
-/** The slots of all the copies of a service that answer within a second. */
-export async function countSlots(bus: Bus, service: WorkerService, pool: string): Promise<number> {
+/** The slots of each copy of a service that answers within a second. */
+export async function* slotsOfCopies(bus: Bus, service: WorkerService, pool: string): AsyncGenerator<number> {
   const options = { strategy: RequestStrategy.Timer, maxWait: 1_000 };
-  let slots = 0;
-  for await (const { data } of await bus.connection.requestMany(presenceSubject(pool, service), Empty, options)) {
-    slots += presenceCodec.tryDecode(data)?.slots ?? 0;
-  }
-  return slots;
+  for await (const { data } of await bus.connection.requestMany(presenceSubject(pool, service), Empty, options))
+    yield presenceCodec.tryDecode(data)?.slots ?? 0;
 }
 
 /** False only if NATS says that nobody listens: a slow service is still present. */

@@ -21,3 +21,31 @@ export async function publishSurely(
   if (acknowledgement) return acknowledgement;
   throw transient({ code: "NATS_FAULT", message: `NATS did not store a message on ${subject}`, next: "check NATS" });
 }
+
+export interface Outgoing {
+  subject: string;
+  payload: string;
+  msgID: string;
+}
+
+const AT_ONCE = 64;
+
+/**
+ * Stores messages in their order, and none unless all before it are. A single server gets many at once, each on
+ * condition that it follows the last directly. A cluster gets them singly: its replicas may not agree on that condition.
+ */
+export async function publishInOrder(bus: Bus, messages: Outgoing[]): Promise<void> {
+  for (let stored = 0; stored < messages.length; ) {
+    const batch = messages.slice(stored, stored + (bus.storeConnection.info?.cluster ? 1 : AT_ONCE));
+    const outcomes = await Promise.allSettled(
+      batch.map(({ subject, payload, msgID }, index) =>
+        index === 0
+          ? publishSurely(bus, subject, payload, { msgID })
+          : bus.jetStream.publish(subject, payload, { msgID, expect: { lastMsgID: batch[index - 1]?.msgID } }),
+      ),
+    );
+    if (outcomes[0]?.status === "rejected") throw outcomes[0].reason;
+    const firstUnsure = outcomes.findIndex(({ status }) => status === "rejected");
+    stored += firstUnsure < 0 ? batch.length : firstUnsure;
+  }
+}

@@ -1,4 +1,4 @@
-const NAME = String.raw`[\w.-]{0,40}(?:passw(?:or)?d|passphrase|pwd|secret|token|credentials?|(?:api|access|private|secret|client)[-_]?key(?:-data)?)`;
+const NAME = String.raw`[\w.-]{0,40}(?:passw(?:or)?d|passphrase|[_-]pass|pwd|secret|token|credentials?|(?:api|access|private|secret|client)[-_]?key(?:-data)?)`;
 const VALUE = String.raw`"(?<double>(?:[^"\\\n]|\\.)+)"|'(?<single>[^'\n]+)'|(?<bare>[^\s"'|>{[][^\s"']*)`;
 
 /** In each, the one named group that matches is the secret. */
@@ -10,6 +10,8 @@ const SHAPES: RegExp[] = [
   /\b(?:Bearer|Basic) (?<header>[\w.~+/=-]{8,})/dg,
   /:\/\/[^\s/:@]*:(?<url>[^\s/]+)@/dg,
   new RegExp(String.raw`(?:--${NAME} +(?!-)|\b${NAME}\\?["']?[ \t]*[:=][ \t]*\\?)(?:${VALUE})`, "dgi"),
+  // A container's env.
+  new RegExp(String.raw`\bname"?: *["']?${NAME}["']?,?\s+"?value"?: *(?:${VALUE})`, "dgi"),
 ];
 
 // They refer to a secret, or switch something on.

@@ -3,6 +3,7 @@ import type { Bucket } from "../bus/bus.js";
 import { type BucketName, type Bus, bucketId, isConflict } from "../bus/bus.js";
 import type { Codec } from "../contracts/codec.js";
 import { FORMAT_VERSION, readable } from "../contracts/format-version.js";
+import { coalesce } from "../waiting/coalesce.js";
 
 export type Unversioned<T> = Omit<T, "version">;
 
@@ -11,6 +12,7 @@ export class RecordSet<T extends { version: number }> {
   private readonly bucket: Bucket;
   private readonly stream: string;
   private readonly prefix: string;
+  private readonly sharedReads = new Map<string, () => Promise<T | undefined>>();
 
   constructor(
     private readonly bus: Bus,
@@ -25,6 +27,13 @@ export class RecordSet<T extends { version: number }> {
 
   get(name: string): Promise<T | undefined> {
     return this.read(this.keyOf(name));
+  }
+
+  /** As fresh as `get`, but those who ask at once share a read, and its result. */
+  getShared(name: string): Promise<T | undefined> {
+    const read = this.sharedReads.get(name) ?? coalesce(() => this.get(name));
+    this.sharedReads.set(name, read);
+    return read();
   }
 
   async put(name: string, fields: Unversioned<T>): Promise<void> {

@@ -10,6 +10,8 @@ export const CANCELLED = "CANCELLED";
 export const WITHDRAWN = "WITHDRAWN";
 
 const ASK_EVERY_MS = 2_000;
+// Made once: every step ends with it, and an error is slow to make.
+const NOBODY_WAITS: SlipwayError = failed({ code: WITHDRAWN, message: "nobody waits for this step any more" });
 
 export const cancelled = (): SlipwayError => failed({ code: CANCELLED, message: "the step was cancelled" });
 
@@ -59,7 +61,7 @@ export class Mandate {
 
   close(): void {
     clearInterval(this.timer);
-    this.end(failed({ code: WITHDRAWN, message: "nobody waits for this step any more" }));
+    this.end(NOBODY_WAITS);
   }
 
   /** Undefined if there was no answer. */
@@ -73,7 +75,8 @@ export class Mandate {
   private async ask(): Promise<Standing> {
     const { bus, records } = this.context;
     const { cluster, pool, operation, epoch, dispatch } = this.command;
-    if (bus.connection.isClosed() || (await records.leases.get(cluster))?.epoch !== epoch) return "STANDING_WITHDRAWN";
+    if (bus.connection.isClosed() || (await records.leases.getShared(cluster))?.epoch !== epoch)
+      return "STANDING_WITHDRAWN";
     const query = standingQueryCodec.encode({ version: FORMAT_VERSION, dispatch, delivery: this.delivery });
     const { data } = await bus.connection.request(standingSubject(pool, operation, epoch), query, { timeout: 10_000 });
     return standingReplyCodec.decode(data).standing;

@@ -117,6 +117,7 @@ export const PHASES = {
   "adopt-node": on("kube", 5),
   "save-clusterfile": on("kube", 5),
   "begin-maintenance": on("kube", 10, INTERRUPTIBLE),
+  "quorum-check": on("kube", 10),
   "maintenance-gate": on("kube", 10),
   uncordon: on("kube", 5),
   "end-maintenance": on("kube", 10),

@@ -1,3 +1,4 @@
+import { EventEmitter, once } from "node:events";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Consumer, ConsumerMessages, JsMsg, Subscription } from "nats";
 import { setAside } from "../audit/set-aside.js";
@@ -26,6 +27,7 @@ export class StepWorker<S extends WorkerService> {
   private readonly handlers: Map<string, StepHandler>;
   private readonly announcements: Subscription[] = [];
   private readonly servedPools = new Set<string>();
+  private readonly slots: EventEmitter = new EventEmitter().setMaxListeners(0);
   private draining = false;
 
   constructor(
@@ -74,8 +76,8 @@ export class StepWorker<S extends WorkerService> {
     while (!this.draining && !bus.connection.isClosed()) {
       try {
         consumer ??= await this.openConsumer(pool);
-        while (this.running.size >= settings.slots) await Promise.race(this.running);
-        batch = await consumer.fetch({ max_messages: 1, expires: 5_000 });
+        while (this.running.size >= settings.slots) await once(this.slots, "freed");
+        batch = await consumer.fetch({ max_messages: settings.slots - this.running.size, expires: 5_000 });
         for await (const message of batch) {
           // Another pool's loop may have taken the last slot meanwhile.
           if (this.draining || this.running.size >= settings.slots) message.nak();
@@ -98,6 +100,7 @@ export class StepWorker<S extends WorkerService> {
       .finally(() => {
         clearInterval(keepAlive);
         this.running.delete(work);
+        this.slots.emit("freed");
       });
     this.running.add(work);
   }

@@ -30,7 +30,7 @@ import { checkManifests } from "./kubeadm/check-manifests.js";
 import { clusterSettings, kubeletSettings } from "./kubeadm/live-settings.js";
 import { updateSettings } from "./kubeadm/update-settings.js";
 import { pullImages, upgradeControlPlane } from "./kubeadm/upgrade.js";
-import { beginMaintenance, endMaintenance, maintenanceGate, uncordon } from "./maintenance/steps.js";
+import { beginMaintenance, checkQuorum, endMaintenance, maintenanceGate, uncordon } from "./maintenance/steps.js";
 import { listBars } from "./nodes/bars.js";
 import { awaitNodeReady, deleteAndBarNode, deleteNode, ensureNodeSettings } from "./nodes/node-lifecycle.js";
 import { initCluster, joinCluster, resetNode } from "./nodes/node-steps.js";
@@ -91,6 +91,7 @@ const handlers: StepHandlers<"kube"> = {
   "adopt-node": usingApi(adoptNode),
   "save-clusterfile": usingApi(saveClusterfile),
   "begin-maintenance": beginMaintenance,
+  "quorum-check": checkQuorum,
   "maintenance-gate": maintenanceGate,
   uncordon: usingApi(uncordon),
   "end-maintenance": usingApi(endMaintenance),

@@ -15,5 +15,8 @@ export async function readSavedClusterfile(api: ClusterApi): Promise<SavedCluste
 
 export async function saveClusterfile({ context, command }: Step, api: ClusterApi): Promise<void> {
   const reference = required(command.inputs[INPUTS.clusterfile], "the Clusterfile");
-  await writeSecret(api, SECRET, await context.vault.get(savedClusterfileCodec, reference));
+  await writeSecret(api, SECRET, {
+    ...(await context.vault.get(savedClusterfileCodec, reference)),
+    writer: command.installation,
+  });
 }

@@ -27,6 +27,7 @@ describeInLab("what a cluster of one host keeps", () => {
     await pushImage(lab, 1, "team/tool:v1", "from the backup");
     await lab.json("backup", "--with-registry", "--to", file);
     await lab.power("wipe", 1);
+    await lab.takeAsBare();
     await lab.json("forget-host-key", lab.address(1));
     await lab.json("restore", "--from", file, "--yes");
     await lab.useMaster(1);

@@ -45,7 +45,12 @@ class Hider {
     const { path, data, process } = config;
     const place = `config ${posix.basename(path)}`;
     const isAllSecret = process.includes("toSecret") || /^\s*"?kind"?: *"?Secret\b/m.test(data);
-    return { ...config, data: isAllSecret ? this.whole(data, place) : this.within(data, place) };
+    // A shell's $(cat FILE) drops the last line's end, so the variable must not need it.
+    const content = data.trimEnd();
+    return {
+      ...config,
+      data: isAllSecret ? this.whole(content, place) + data.slice(content.length) : this.within(data, place),
+    };
   }
 
   json(text: string, place: string): string {

@@ -3,7 +3,7 @@ path=$(readlink -m -- "$path")
 staged=$path.slipway-new
 trap 'rm -f -- "$arrived" "$staged"' EXIT
 if $unpacks; then
-  mkdir -p -- "$path"
+  mkdir -p -m "$mode" -- "$path"
   tar --extract --no-same-owner --same-permissions --no-overwrite-dir --keep-directory-symlink --directory "$path" <"$arrived"
   sync -f -- "$path"
   exit 0

@@ -1,4 +1,4 @@
-import { snapshotTimerDigest } from "../../../lib/backup/snapshot-timer.js";
+import { SNAPSHOT_SCRIPTS, snapshotTimerDigest } from "../../../lib/backup/snapshot-timer.js";
 import { besideRootfs } from "../../../lib/cluster/beside-rootfs.js";
 import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
@@ -10,16 +10,13 @@ export async function ensureSnapshotTimer(step: Step): Promise<void> {
   const { recipe, command } = step;
   const { snapshots } = recipe;
   if (!snapshots) return step.change({ title: "removing the snapshot timer", text: renderScript(REMOVE_TIMER_SCRIPT) });
-  const script = renderScript(
-    ["lib/backup/shared-files.sh", "lib/etcd/save-snapshot.sh", "lib/backup/take-snapshot.sh"],
-    {
-      version: FORMAT_VERSION,
-      cluster: command.cluster,
-      cluster_id: command.clusterId,
-      folder: snapshots.folder || besideRootfs(recipe, "snapshots"),
-      keep: snapshots.keep,
-    },
-  );
+  const script = renderScript(SNAPSHOT_SCRIPTS, {
+    version: FORMAT_VERSION,
+    cluster: command.cluster,
+    cluster_id: command.clusterId,
+    folder: snapshots.folder || besideRootfs(recipe, "snapshots"),
+    keep: snapshots.keep,
+  });
   const text = renderScript([REMOVE_TIMER_SCRIPT, "services/host-agent/scripts/add-snapshot-timer.sh"], {
     script,
     every_seconds: snapshots.everySeconds,

@@ -3,6 +3,7 @@ import { policyIn } from "../../../lib/steps/policy-in.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
 import type { ClusterApi } from "../access/cluster-api.js";
+import { maintenanceOf, setMaintenance } from "../maintenance/mark.js";
 import { describeNode, findNode } from "../nodes/read-nodes.js";
 import { attemptOf, setTurn, turnOf } from "../nodes/turn-mark.js";
 import { DRAIN_CLOCK } from "./drain-clock.js";
@@ -26,6 +27,8 @@ export async function abandonDrain(step: Step, api: ClusterApi): Promise<void> {
   await undoCordon(step, api);
   const node = await findNode(step, api);
   if (node && turnOf(node)?.begunBy === attemptOf(step)) await setTurn(api, node, undefined);
+  if (node && maintenanceOf(node)?.begunBy === attemptOf(step))
+    await setMaintenance(api, describeNode(node).name, undefined);
 }
 
 export async function drainHost(step: Step, api: ClusterApi): Promise<void> {

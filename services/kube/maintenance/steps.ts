@@ -1,35 +1,54 @@
 import { isMaster, isUnderMaintenance } from "../../../lib/cluster/node-settings.js";
 import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
-import { failed } from "../../../lib/errors/slipway-error.js";
 import { maintenanceIn } from "../../../lib/steps/maintenance-in.js";
 import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { undoCordon } from "../drain/drain-host.js";
 import type { Look } from "../nodes/health.js";
-import { awaitHealth, heartbeatWatch, nodeFaults, reasonsToWait, unreadyDaemons } from "../nodes/health.js";
+import {
+  awaitHealth,
+  etcdFaults,
+  heartbeatWatch,
+  nodeFaults,
+  reasonsToWait,
+  stopIfAny,
+  unreadyDaemons,
+} from "../nodes/health.js";
 import { describeNode, listNodes, ownNode } from "../nodes/read-nodes.js";
+import { attemptOf } from "../nodes/turn-mark.js";
 import { maintenanceOf, setMaintenance } from "./mark.js";
-
-function stopIfAny(faults: string[], message: string): void {
-  if (faults.length === 0) return;
-  const next = "mend the cause, then run the same command again";
-  throw failed({ code: "HEALTH_GATE_FAILED", message, output: faults.join("\n"), next });
-}
 
 /** Waits until the cluster can spare the node, and marks it, so that a later plan starts with it. */
 export async function beginMaintenance(step: Step): Promise<void> {
-  const { key, run } = await maintenanceIn(step);
+  const { key, run, selection } = await maintenanceIn(step);
   const look: Look = async (api) => {
     const faults = await reasonsToWait(step, api, isUnderMaintenance);
     if (faults.length > 0) return faults;
     const node = describeNode(await ownNode(step, api));
-    const excused = (isUnderMaintenance(node) && node.maintenance?.excused) || (await unreadyDaemons(api, node.name));
-    await setMaintenance(api, node.name, { version: FORMAT_VERSION, key, run, excused, done: false });
+    const { excused, begunBy } = (isUnderMaintenance(node) && node.maintenance) || {
+      excused: await unreadyDaemons(api, node.name),
+      begunBy: attemptOf(step),
+    };
+    await setMaintenance(api, node.name, {
+      version: FORMAT_VERSION,
+      key,
+      run,
+      selection,
+      excused,
+      begunBy,
+      done: false,
+    });
     return [];
   };
   const faults = await awaitHealth(step, step.command.gateways, look, { steady: false });
   stopIfAny(faults, "the cluster is too unwell to spare this node");
+}
+
+/** Another master may have died since this one's turn began. */
+export async function checkQuorum(step: Step): Promise<void> {
+  const look: Look = (api) => etcdFaults(api, step.host.address);
+  stopIfAny(await awaitHealth(step, step.command.gateways, look, { steady: false }), "etcd cannot spare this master");
 }
 
 export async function maintenanceGate(step: Step): Promise<void> {
@@ -52,7 +71,8 @@ export async function uncordon(step: Step, api: ClusterApi): Promise<void> {
   if (maintenance) await setMaintenance(api, name, { ...maintenance, done: true });
 }
 
-export async function endMaintenance(_step: Step, api: ClusterApi): Promise<void> {
+export async function endMaintenance(step: Step, api: ClusterApi): Promise<void> {
+  const { run } = await maintenanceIn(step);
   for (const { name, maintenance } of await listNodes(api))
-    if (maintenance?.done) await setMaintenance(api, name, undefined);
+    if (maintenance?.done && maintenance.run === run) await setMaintenance(api, name, undefined);
 }

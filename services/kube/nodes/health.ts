@@ -1,7 +1,7 @@
 import type { V1Node } from "@kubernetes/client-node";
 import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
 import type { Host, Node } from "../../../lib/contracts/types.js";
-import { toFailure } from "../../../lib/errors/slipway-error.js";
+import { failed, toFailure } from "../../../lib/errors/slipway-error.js";
 import { INPUTS } from "../../../lib/steps/phases.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
@@ -25,7 +25,7 @@ export async function unreadyDaemons(api: ClusterApi, node: string): Promise<str
   return [...new Set(pods.map((pod) => `${placeOf(pod).namespace}/${daemonSetOf(pod) ?? placeOf(pod).name}`))];
 }
 
-async function etcdFaults(api: ClusterApi, excused?: string): Promise<string[]> {
+export async function etcdFaults(api: ClusterApi, excused?: string): Promise<string[]> {
   const members = await (await etcdThrough(api.gateway)).members();
   return members
     .filter(({ healthy, address }) => !healthy && address !== excused)
@@ -97,4 +97,10 @@ export function heartbeatWatch(): (api: ClusterApi, node: string) => Promise<boo
     first ??= beat;
     return beat !== first;
   };
+}
+
+export function stopIfAny(faults: string[], message: string): void {
+  if (faults.length === 0) return;
+  const next = "mend the cause, then run the same command again; `slipway status` says more";
+  throw failed({ code: "HEALTH_GATE_FAILED", message, output: faults.join("\n"), next });
 }

@@ -2,7 +2,6 @@ import { compareVersions } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type { Node } from "../../../lib/contracts/types.js";
-import { failed } from "../../../lib/errors/slipway-error.js";
 import { controlPlaneDigest, kubeletDigest } from "../../../lib/rollout/node-digests.js";
 import { runsK0s } from "../../../lib/runtimes/index.js";
 import { OUTPUTS } from "../../../lib/steps/phases.js";
@@ -11,17 +10,11 @@ import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { undoCordon } from "../drain/drain-host.js";
 import type { Look } from "../nodes/health.js";
-import { awaitHealth, heartbeatWatch, nodeFaults, reasonsToWait, unreadyDaemons } from "../nodes/health.js";
+import { awaitHealth, heartbeatWatch, nodeFaults, reasonsToWait, stopIfAny, unreadyDaemons } from "../nodes/health.js";
 import { ensureNodeSettings } from "../nodes/node-lifecycle.js";
 import { describeNode, ownNode } from "../nodes/read-nodes.js";
 import type { Turn } from "../nodes/turn-mark.js";
 import { attemptOf, setTurn, turnOf } from "../nodes/turn-mark.js";
-
-function stopIfAny(faults: string[], message: string): void {
-  if (faults.length === 0) return;
-  const next = "mend the cause, then run the same command again; `slipway status` names the ways back";
-  throw failed({ code: "HEALTH_GATE_FAILED", message, output: faults.join("\n"), next });
-}
 
 /** Waits until the cluster can spare the node, and marks it, so that a later plan starts with it. */
 export async function beginTurn(step: Step, of: Turn["of"]): Promise<void> {

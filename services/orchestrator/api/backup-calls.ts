@@ -5,6 +5,7 @@ import { hasOwnAuthority } from "../../../lib/certificates/names.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput, failed, refused } from "../../../lib/errors/slipway-error.js";
+import { splitUpload } from "../../../lib/grpc/split-upload.js";
 import { readRegistryAuthority } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
@@ -15,7 +16,6 @@ import { asHost, Observer } from "../observe/observer.js";
 import { requireLive } from "../observe/require-live.js";
 import { INSTALL_UNFINISHED } from "../plan/safety.js";
 import { addressesOf } from "../plan/work.js";
-import { splitUpload } from "./split-upload.js";
 
 async function registryAuthorityOf(
   context: ServiceContext,

@@ -29,9 +29,10 @@ import type { Operations } from "../operations/operations.js";
 import { describeCluster } from "../status/describe-cluster.js";
 import { describeSurge } from "../status/describe-surge.js";
 import { supportBundle } from "../support/support-bundle.js";
-import { getKubeconfig, proxyConnection } from "./access-calls.js";
 import { receiveBackup, streamBackup } from "./backup-calls.js";
+import { getKubeconfig } from "./get-kubeconfig.js";
 import { pageOf } from "./paging.js";
+import { proxyConnection } from "./proxy-connection.js";
 
 export function clusterService(context: ServiceContext, operations: Operations, asker: Caller): v1.ClusterService {
   const { bus, records, reach } = context;

@@ -4,7 +4,6 @@ import type * as v1 from "../../../lib/contracts/types.js";
 import { refused } from "../../../lib/errors/slipway-error.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { readTarget } from "../intent/read-intent.js";
-import { factsOf, gatewaysOf } from "../observe/observed.js";
 import { Observer } from "../observe/observer.js";
 import { requireLive } from "../observe/require-live.js";
 import { installationOf } from "../operations/cluster-lock.js";
@@ -22,9 +21,13 @@ export async function exportClusterfile(
   await observer.findCluster();
   const { observed } = observer;
   if (!requireLive(cluster, observed).state) throw refused(INSTALL_UNFINISHED);
-  const ours = `${await installationOf(context)}/`;
-  const changedLast = gatewaysOf(cluster, observed).every((master) => factsOf(master)?.lastChange.startsWith(ours));
-  const { spec, secrets } = desiredState(own, observed, changedLast && !request.clusterfile);
+  const saved = observed.live?.clusterfile;
+  if (request.clusterfile && !saved?.spec) {
+    const message = "the cluster holds no copy of its Clusterfile, which may be too large for a Secret";
+    throw refused({ code: "NO_SAVED_CLUSTERFILE", message, next: "export it where it is on record, without -f" });
+  }
+  const isOurs = saved?.writer === (await installationOf(context));
+  const { spec, secrets } = desiredState(own, observed, isOurs && !request.clusterfile);
   await publishAudit(context.bus, "clusterfile-read", { cluster, pool, caller });
   return { clusterfile: renderClusterfile(spec, secrets), secrets };
 }

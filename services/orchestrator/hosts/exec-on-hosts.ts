@@ -57,6 +57,7 @@ export async function* execOnHosts(
   await publishAudit(context.bus, "exec-started", { ...fields, hosts: addressesOf(hosts) });
   const script = renderScript("services/orchestrator/hosts/exec.sh", {
     command,
+    cluster: spec.name,
     seconds: deadlineSeconds,
     bytes: OUTPUT_BYTES + 1,
   });

@@ -1,3 +1,4 @@
+grep -qsFx "cluster=$cluster" "$state/owner" || fail "this host is not marked as part of the cluster ($state/owner)"
 cd ~root
 # The rest of a long output is read and dropped, since a closed pipe would end the command.
 HOME=~root timeout --kill-after 5 "$seconds" bash /dev/fd/3 3< <(printf '%s\n' "$command") </dev/null |

@@ -35,7 +35,14 @@ export function selectHosts<T extends Pick<HostSpec, "address" | "roles" | "ssh"
   ];
   if (faults.length > 0) throw badInput(...faults);
   if (!isNarrowed(selection)) return hosts.filter((host) => !isSpare(host));
-  return hosts.filter((host) => addresses.has(host.address) || host.roles.some((role) => roles.includes(role)));
+  const hasRole = (host: T): boolean => roles.length === 0 || host.roles.some((role) => roles.includes(role));
+  const chosen = hosts.filter((host) => (addresses.size === 0 || addresses.has(host.address)) && hasRole(host));
+  if (chosen.length > 0) return chosen;
+  throw badInput({
+    code: "NO_HOST_CHOSEN",
+    message: "none of these hosts has such a role",
+    next: "give only roles, or only hosts",
+  });
 }
 
 export const isNarrowed = (selection: HostSelection | undefined): boolean =>

@@ -2,10 +2,10 @@ import { createHash } from "node:crypto";
 import { stagedFileCodec } from "../../../lib/contracts/codecs.js";
 import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type * as v1 from "../../../lib/contracts/types.js";
+import { splitUpload } from "../../../lib/grpc/split-upload.js";
 import { stageBlob } from "../../../lib/images/image-client.js";
 import { sealFrames } from "../../../lib/secrets/sealed-frames.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { splitUpload } from "../api/split-upload.js";
 import { readTarget } from "../intent/read-intent.js";
 
 /** Keeps an upload encrypted, where the agents of the cluster's pool can get it. */

@@ -33,5 +33,9 @@ export async function copyIntent(context: ServiceContext, request: CopyRequest):
       message: "no such file has been uploaded",
       next: "call UploadFile first",
     });
-  return { ...intent, selection, copy: { file, path, mode: mode || 0o600, unpack, sizeBytes: staged.sizeBytes } };
+  return {
+    ...intent,
+    selection,
+    copy: { file, path, mode: mode || (unpack ? 0o700 : 0o600), unpack, sizeBytes: staged.sizeBytes },
+  };
 }

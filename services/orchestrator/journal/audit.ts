@@ -1,5 +1,6 @@
-import { publishAudit, readAuditData } from "../../../lib/audit/publish-audit.js";
+import { auditMessage, readAuditData } from "../../../lib/audit/publish-audit.js";
 import { AUDIT_STREAM, type Bus } from "../../../lib/bus/bus.js";
+import type { Outgoing } from "../../../lib/bus/publish-surely.js";
 import { lastMessage, readStream } from "../../../lib/bus/read-stream.js";
 import { auditSubject } from "../../../lib/bus/subjects.js";
 import type { EventType, OperationEvent, OperationHeader, Plan } from "../../../lib/contracts/types.js";
@@ -14,22 +15,25 @@ const STEP_OUTCOMES: Partial<Record<EventType, string>> = {
 const lowerName = (value: string, prefix: string): string =>
   value.replace(prefix, "").toLowerCase().replaceAll("_", "-");
 
-export function auditEvent(
-  bus: Bus,
+export function auditMessageOf(
   { id, header, plan, progress }: { id: string; header: OperationHeader; plan: Plan; progress: Progress },
   event: OperationEvent,
-): Promise<void> {
+): Outgoing {
   const { type, time, sequence, phase, host, subject, rollback, durationMs, worker, problems } = event;
   const caller = event.caller || progress.request.caller;
   const outcome = type === "EVENT_TYPE_ENDED" ? lowerName(event.state, "OPERATION_STATE_") : STEP_OUTCOMES[type];
   const { cluster, pool, workflow, planDigest } = header;
-  const phases = plan.stages.map((stage) => stage.phase);
   const fields = {
     ...{ cluster, pool, operation: id, workflow, sequence, caller },
     ...{ phase, host, subject, rollback, durationMs, worker, problems, outcome },
-    ...(type === "EVENT_TYPE_PLANNED" && { planDigest, imageDigest: plan.imageDigest, changes: plan.changes, phases }),
+    ...(type === "EVENT_TYPE_PLANNED" && {
+      planDigest,
+      imageDigest: plan.imageDigest,
+      changes: plan.changes,
+      phases: plan.stages.map((stage) => stage.phase),
+    }),
   };
-  return publishAudit(bus, lowerName(type, "EVENT_TYPE_"), fields, { id: `${id}-${sequence}`, time });
+  return auditMessage(lowerName(type, "EVENT_TYPE_"), fields, { id: `${id}-${sequence}`, time });
 }
 
 /** How much of an operation's journal auditors already have. */

@@ -1,13 +1,14 @@
 import { randomUUID } from "node:crypto";
 import { type Bus, JOURNAL_STREAM } from "../../../lib/bus/bus.js";
-import { publishSurely } from "../../../lib/bus/publish-surely.js";
+import { publishInOrder, publishSurely } from "../../../lib/bus/publish-surely.js";
 import { readStream } from "../../../lib/bus/read-stream.js";
 import { journalSubject } from "../../../lib/bus/subjects.js";
 import { journalPageCodec, operationEventCodec, planCodec } from "../../../lib/contracts/codecs.js";
 import { FORMAT_VERSION, readable } from "../../../lib/contracts/format-version.js";
 import type { JournalEntry, OperationEvent, OperationHeader, Plan } from "../../../lib/contracts/types.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { auditEvent, lastAuditedSequence } from "./audit.js";
+import { coalesce } from "../../../lib/waiting/coalesce.js";
+import { auditMessageOf, lastAuditedSequence } from "./audit.js";
 import { Progress } from "./progress.js";
 
 // With one more entry at its longest, a page stays under NATS's 1 MiB.
@@ -27,10 +28,12 @@ export function decodePage(data: Uint8Array): JournalEntry[] {
  */
 export class Journal {
   readonly progress: Progress = new Progress();
+  /** Those that auditors may lack. */
   private readonly events: OperationEvent[] = [];
   private readonly unwritten: JournalEntry[] = [];
   private writing: Promise<void> = Promise.resolve();
   private position = 0;
+  /** How far an earlier writer got. */
   private audited: number | undefined;
 
   private constructor(
@@ -86,10 +89,10 @@ export class Journal {
   }
 
   /** Also publishes the audit events that an earlier writer did not live to. */
-  flush(): Promise<void> {
-    this.writing = this.writing.then(() => this.writePage());
+  readonly flush: () => Promise<void> = coalesce(() => {
+    this.writing = this.writing.then(() => this.writeWaiting());
     return this.writing;
-  }
+  });
 
   private remember(entry: JournalEntry): void {
     const slim = { ...entry, event: entry.event && { ...entry.event, log: "" } };
@@ -97,21 +100,27 @@ export class Journal {
     if (slim.event) this.events.push(slim.event);
   }
 
-  private async writePage(): Promise<void> {
+  private async writeWaiting(): Promise<void> {
+    const [waiting, events] = [this.unwritten.splice(0), this.events.splice(0)];
+    while (waiting.length > 0) await this.writePage(waiting);
+    this.audited ??= await lastAuditedSequence(this.bus, this.header.cluster, this.id);
+    const due = events.filter(({ sequence }) => sequence > (this.audited ?? 0));
+    await publishInOrder(
+      this.bus,
+      due.map((event) => auditMessageOf(this, event)),
+    );
+  }
+
+  /** Takes as many entries as fit. */
+  private async writePage(waiting: JournalEntry[]): Promise<void> {
     let bytes = 0;
-    const overflowAt = this.unwritten.findIndex((entry) => {
+    const overflowAt = waiting.findIndex((entry) => {
       bytes += Buffer.byteLength(JSON.stringify(entry));
       return bytes > FULL_PAGE_BYTES;
     });
-    const entries = this.unwritten.splice(0, overflowAt + 1 || this.unwritten.length);
-    const stored = this.events.length - this.unwritten.length;
-    if (entries.length > 0) {
-      const page = journalPageCodec.encode({ version: FORMAT_VERSION, entries });
-      const options = { msgID: randomUUID(), expect: { lastSubjectSequence: this.position } };
-      this.position = (await publishSurely(this.bus, journalSubject(this.id), page, options)).seq;
-    }
-    this.audited ??= await lastAuditedSequence(this.bus, this.header.cluster, this.id);
-    for (const event of this.events.slice(this.audited, stored)) await auditEvent(this.bus, this, event);
-    this.audited = stored;
+    const entries = waiting.splice(0, overflowAt + 1 || waiting.length);
+    const page = journalPageCodec.encode({ version: FORMAT_VERSION, entries });
+    const options = { msgID: randomUUID(), expect: { lastSubjectSequence: this.position } };
+    this.position = (await publishSurely(this.bus, journalSubject(this.id), page, options)).seq;
   }
 }

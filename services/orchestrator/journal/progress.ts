@@ -3,6 +3,8 @@ import type { JournalEntry, OperationEvent, OperationHeader, Problem } from "../
 
 // Their outcome depends on which masters there are, so they run again when a host that was rolled back gets a new try.
 const FOLLOWS_TOPOLOGY: string[] = ["registry-client", "api-proxy", "node-settings", "save-state"];
+// It vouches for the step that follows it at once, and not for one that follows after a break.
+const FLEETING_CHECK = "quorum-check";
 
 /** Journals store these. The host is empty for a step of the whole cluster. */
 export const stepId = (stageIndex: number, host: string, rollback: boolean): string =>
@@ -26,6 +28,8 @@ export class Progress {
   private readonly rollingBack = new Set<string>();
   private readonly startedPhases = new Map<string, Set<string>>();
   private readonly outputs = new Map<string, Record<string, string>>();
+  /** By host: a fleeting check that is its last step to have succeeded. */
+  private readonly lastChecks = new Map<string, string>();
   private first: JournalEntry | undefined;
 
   get header(): OperationHeader {
@@ -63,6 +67,8 @@ export class Progress {
         break;
       case "EVENT_TYPE_STEP_SUCCEEDED":
         this.succeeded.set(step, event);
+        if (event.phase === FLEETING_CHECK) this.lastChecks.set(host, step);
+        else this.lastChecks.delete(host);
         this.outputs.set(host, { ...this.outputs.get(host), ...entry.outputs });
         break;
       case "EVENT_TYPE_STEP_FAILED":
@@ -76,6 +82,7 @@ export class Progress {
         this.ending = event;
         break;
       case "EVENT_TYPE_RESUMED":
+        for (const check of this.lastChecks.values()) this.succeeded.delete(check);
         if (this.ending || entry.overridesCancel) this.beginRound();
         break;
     }

@@ -5,7 +5,7 @@ import { digestOf } from "../../../lib/digest/digest-of.js";
 import { batchSize } from "../../../lib/rollout/policy.js";
 import { commandShown, secretsOf } from "../../../lib/secrets/secrets-of.js";
 import { INPUTS } from "../../../lib/steps/phases.js";
-import { selectHosts } from "../hosts/select-hosts.js";
+import { isNarrowed, selectHosts } from "../hosts/select-hosts.js";
 import type { Intent } from "../intent/intent.js";
 import { policyFor } from "../intent/intent.js";
 import type { Observed, SeenHost } from "../observe/observed.js";
@@ -62,7 +62,11 @@ export function planMaintenance(intent: Intent, observed: Observed): Draft {
   const chosen = selectHosts(choices, intent.selection).map(({ seen }) => seen);
   const marks = live.nodes.flatMap(({ maintenance }) => (maintenance?.key === key ? maintenance : []));
   // After a start over that was itself stopped, the later run is the one with a node in mid-turn.
-  const run = startOver ? "" : ((marks.find(({ done }) => !done) ?? marks[0])?.run ?? "");
+  const earlier = startOver ? undefined : (marks.find(({ done }) => !done) ?? marks[0]);
+  const asked = digestOf(intent.selection ?? {}).slice(0, 8);
+  const { run = "", selection = asked } = earlier ?? {};
+  const endsRun = selection === asked || !isNarrowed(intent.selection);
+  const keepsQuorum = live.etcdMembers.length >= QUORUM_WITH_ONE_DOWN;
   const due = chosen.filter(({ node }) => !(node?.maintenance?.done && node.maintenance.run === run));
   checkHosts(due, live, findings);
   findings.throwIfAny();
@@ -71,7 +75,7 @@ export function planMaintenance(intent: Intent, observed: Observed): Draft {
     const message = `this carries on the operation ${run}, which has done ${chosen.length - due.length} of these hosts`;
     findings.warn({ code: "MAINTENANCE_RESUMED", message, next: "to do all of them anew, give --start-over" });
   }
-  if (reboot && live.etcdMembers.length < QUORUM_WITH_ONE_DOWN && due.some(({ node }) => node?.controlPlane))
+  if (reboot && !keepsQuorum && due.some(({ node }) => node?.controlPlane))
     findings.warn({ code: "API_OUTAGE", message: "with fewer than three masters, the API is down while one reboots" });
 
   const policy = policyFor(intent);
@@ -91,7 +95,14 @@ export function planMaintenance(intent: Intent, observed: Observed): Draft {
     changes: batches.flat().map((host) => change("maintain", host, detail)),
     warnings: findings.warnings,
     hosts: Object.fromEntries(planned([...observed.hosts.values()]).map((host) => [host.address, host])),
-    stages: maintainHosts(recipe, topology, { batches, drain, runsCommand: script !== "", reboots: reboot }),
+    stages: maintainHosts(recipe, topology, {
+      batches,
+      drain,
+      runsCommand: script !== "",
+      reboots: reboot,
+      keepsQuorum,
+      endsRun,
+    }),
     inputs: {
       [INPUTS.bystanders]: addressesOf(
         live.nodes.filter(({ address, ready }) => !ready && !isChosen.has(address)),
@@ -102,5 +113,5 @@ export function planMaintenance(intent: Intent, observed: Observed): Draft {
     revertibleHosts: [],
     leavingHosts: [],
   };
-  return { plan, recipe, hostsToRecord: intent.spec.hosts, maintenance: { script, key, run } };
+  return { plan, recipe, hostsToRecord: intent.spec.hosts, maintenance: { script, key, run, selection } };
 }

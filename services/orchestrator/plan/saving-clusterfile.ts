@@ -19,7 +19,7 @@ export function savingClusterfile(draft: Draft, intent: Intent, { live }: Observ
   const whole = savedClusterfileOf({ ...intent.spec, hosts });
   const fits = Buffer.byteLength(JSON.stringify(whole)) <= LARGEST_BYTES;
   const clusterfile = fits ? whole : savedClusterfileCodec.create({ version: FORMAT_VERSION });
-  if (digestOf(clusterfile) === digestOf(live?.clusterfile ?? {})) return draft;
+  if (digestOf(clusterfile) === digestOf({ ...live?.clusterfile, writer: "" })) return draft;
   const stages = [...plan.stages, ...stagesFor(recipe, topology).once("save-clusterfile", { barrier: true })];
   return { ...draft, plan: { ...plan, stages }, clusterfile };
 }

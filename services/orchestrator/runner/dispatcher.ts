@@ -1,10 +1,9 @@
 import { randomUUID } from "node:crypto";
 import type { Msg } from "nats";
-import { setAside } from "../../../lib/audit/set-aside.js";
-import { COMMAND_STREAM, RESULT_STREAM } from "../../../lib/bus/bus.js";
+import { COMMAND_STREAM } from "../../../lib/bus/bus.js";
 import { isPresent, missingService } from "../../../lib/bus/presence.js";
 import { publishSurely } from "../../../lib/bus/publish-surely.js";
-import { isMissingMessage, lastMessage, readStream } from "../../../lib/bus/read-stream.js";
+import { isMissingMessage } from "../../../lib/bus/read-stream.js";
 import { respond } from "../../../lib/bus/respond.js";
 import { commandSubject, resultSubject, standingSubject, type WorkerService } from "../../../lib/bus/subjects.js";
 import * as codecs from "../../../lib/contracts/codecs.js";
@@ -12,6 +11,7 @@ import type { Command, Result, Standing, StandingQuery } from "../../../lib/cont
 import { type ProblemFields, toFailure, transient } from "../../../lib/errors/slipway-error.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { isInterruptible } from "../../../lib/steps/phases.js";
+import { ResultReader } from "./result-reader.js";
 import { Windows } from "./windows.js";
 
 const LOOK_EVERY_MS = 2_500;
@@ -33,6 +33,8 @@ interface Pending {
   service: WorkerService;
   command: Omit<Command, "dispatch">;
   position?: number;
+  /** Its result comes after this position of their stream. */
+  resultsFrom: number;
   /** Since a service last asked about it. */
   silentLooks: number;
   /** The latest that a service has asked about. */
@@ -44,6 +46,7 @@ interface Pending {
 /** Hands one operation's commands to the services, tells them which are still wanted, and gives back their results. */
 export class Dispatcher {
   readonly windows: Windows;
+  private readonly results: ResultReader;
   private readonly pending = new Map<string, Pending>();
   private endedBy: { reason: unknown } | undefined;
 
@@ -52,13 +55,15 @@ export class Dispatcher {
     private readonly terms: DispatchTerms,
   ) {
     this.windows = new Windows(context, terms.pool);
+    this.results = new ResultReader(context, resultSubject(terms.pool, terms.operation), (result) =>
+      this.pending.get(result.dispatch)?.settle(result),
+    );
   }
 
   static async open(context: ServiceContext, terms: DispatchTerms): Promise<Dispatcher> {
     const { bus } = context;
-    const { pool, operation, epoch } = terms;
+    const { pool, operation, epoch, until } = terms;
     const dispatcher = new Dispatcher(context, terms);
-    const afterPosition = (await lastMessage(bus, RESULT_STREAM, resultSubject(pool, operation)))?.seq ?? 0;
     const questions = bus.connection.subscribe(standingSubject(pool, operation, epoch), {
       // A service that gets no answer asks again.
       callback: (error, message) => error ?? dispatcher.answer(message).catch(() => undefined),
@@ -67,10 +72,13 @@ export class Dispatcher {
     const end = (reason: unknown): void => {
       clearInterval(timer);
       questions.unsubscribe();
+      dispatcher.results.close();
       dispatcher.endedBy = { reason };
       for (const { abandon } of dispatcher.pending.values()) abandon(reason);
     };
-    dispatcher.collect(afterPosition).then(end, end);
+    if (until.aborted) end(until.reason);
+    until.addEventListener("abort", () => end(until.reason));
+    await dispatcher.results.notePosition();
     return dispatcher;
   }
 
@@ -78,7 +86,15 @@ export class Dispatcher {
     if (this.endedBy) return Promise.reject(this.endedBy.reason);
     const dispatch = randomUUID();
     return new Promise<Result>((settle, abandon) => {
-      const pending: Pending = { service, command, silentLooks: 0, delivery: 0, settle, abandon };
+      const pending: Pending = {
+        service,
+        command,
+        resultsFrom: this.results.position,
+        silentLooks: 0,
+        delivery: 0,
+        settle,
+        abandon,
+      };
       this.pending.set(dispatch, pending);
       const subject = commandSubject(service, this.terms.pool, command.phase);
       const payload = codecs.commandCodec.encode({ ...command, dispatch });
@@ -87,18 +103,6 @@ export class Dispatcher {
         abandon,
       );
     }).finally(() => this.pending.delete(dispatch));
-  }
-
-  /** Gives the reason why it ended. */
-  private async collect(afterPosition: number): Promise<unknown> {
-    const { pool, operation, until } = this.terms;
-    const options = { afterPosition, followUntil: until };
-    for await (const message of readStream(this.context.bus, RESULT_STREAM, resultSubject(pool, operation), options)) {
-      const result = codecs.resultCodec.tryDecode(message.data);
-      if (result?.version && result.dispatch) this.pending.get(result.dispatch)?.settle(result);
-      else await setAside(this.context, message);
-    }
-    return until.reason;
   }
 
   private async answer(message: Msg): Promise<void> {
@@ -117,8 +121,17 @@ export class Dispatcher {
   }
 
   private async look(): Promise<void> {
-    const silent = [...this.pending.values()].filter((each) => ++each.silentLooks % SILENT_LOOKS === 0);
-    await Promise.all([this.windows.resize(), ...silent.map((each) => this.giveUpIfStuck(each))]);
+    const { bus } = this.context;
+    const waiting = [...this.pending.values()];
+    // With no connection, no result can come any more.
+    if (bus.connection.isClosed())
+      for (const { abandon } of waiting) abandon(new Error("the connection to NATS is closed"));
+    const silent = waiting.filter((each) => ++each.silentLooks % SILENT_LOOKS === 0);
+    void this.windows.resize();
+    // A service that is at work asks between any two looks.
+    const unheard = waiting.filter(({ silentLooks }) => silentLooks > 1);
+    if (unheard.length > 0) await this.results.search(Math.min(...unheard.map(({ resultsFrom }) => resultsFrom)));
+    await Promise.all([this.results.notePosition(), ...silent.map((each) => this.giveUpIfStuck(each))]);
   }
 
   private async giveUpIfStuck(pending: Pending): Promise<void> {

@@ -1,5 +1,5 @@
 import pLimit, { type LimitFunction } from "p-limit";
-import { countSlots } from "../../../lib/bus/presence.js";
+import { slotsOfCopies } from "../../../lib/bus/presence.js";
 import type { WorkerService } from "../../../lib/bus/subjects.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 
@@ -18,18 +18,29 @@ export class Windows {
   ) {}
 
   within<T>(service: WorkerService, work: () => Promise<T>): Promise<T> {
-    const limit = this.limits.get(service) ?? pLimit(windowFor(this.context.settings.slots));
-    this.limits.set(service, limit);
-    return limit(work);
+    return (this.limits.get(service) ?? this.open(service))(work);
   }
 
   /** Follows the copies that join and leave. */
   async resize(): Promise<void> {
-    const resize = async ([service, limit]: [WorkerService, LimitFunction]): Promise<void> => {
-      const slots = await countSlots(this.context.bus, service, this.pool).catch(() => 0);
-      if (slots > 0) limit.concurrency = windowFor(slots);
-    };
-    await Promise.all([...this.limits].map(resize));
+    await Promise.all([...this.limits].map(([service, limit]) => this.fit(service, limit).catch(() => undefined)));
+  }
+
+  private open(service: WorkerService): LimitFunction {
+    const limit = pLimit(windowFor(this.context.settings.slots));
+    this.limits.set(service, limit);
+    this.fit(service, limit).catch(() => undefined);
+    return limit;
+  }
+
+  /** It widens with each answer, and narrows only when all are in. */
+  private async fit(service: WorkerService, limit: LimitFunction): Promise<void> {
+    let slots = 0;
+    for await (const more of slotsOfCopies(this.context.bus, service, this.pool)) {
+      slots += more;
+      limit.concurrency = Math.max(limit.concurrency, windowFor(slots));
+    }
+    if (slots > 0) limit.concurrency = windowFor(slots);
   }
 }
 

@@ -84,23 +84,26 @@ export async function clusterParts(context: ServiceContext, intent: Intent, obse
   return [...always, jsonPart("status.json", describeCluster(intent, observed, live)), ...overview];
 }
 
-export async function* operationParts(
+async function partsOfOperation({ bus }: ServiceContext, catalogue: Catalogue, id: string): Promise<Part[]> {
+  const lines: string[] = [];
+  for await (const { event } of watchOperation(bus, id, 0, undefined)) {
+    if (!event) continue;
+    const { time, type, host, phase, problems, log } = event;
+    lines.push(
+      [time, type.replace("EVENT_TYPE_", ""), host, phase, ...problems.map(summarise)].filter(Boolean).join(" "),
+      log,
+    );
+  }
+  const text = `${lines.filter(Boolean).join("\n")}\n`;
+  return [jsonPart(`operations/${id}.json`, await catalogue.get(id)), { name: `operations/${id}.log`, text }];
+}
+
+export async function operationParts(
   context: ServiceContext,
   catalogue: Catalogue,
   spec: v1.ClusterSpec,
-): AsyncGenerator<Part> {
+): Promise<Part[]> {
   const own = (await catalogue.list(spec.name)).filter(({ pool }) => pool === spec.agentPool);
-  for (const { id } of own.slice(0, RECENT_OPERATIONS)) {
-    const lines: string[] = [];
-    for await (const { event } of watchOperation(context.bus, id, 0, undefined)) {
-      if (!event) continue;
-      const { time, type, host, phase, problems, log } = event;
-      lines.push(
-        [time, type.replace("EVENT_TYPE_", ""), host, phase, ...problems.map(summarise)].filter(Boolean).join(" "),
-        log,
-      );
-    }
-    yield jsonPart(`operations/${id}.json`, await catalogue.get(id));
-    yield { name: `operations/${id}.log`, text: `${lines.filter(Boolean).join("\n")}\n` };
-  }
+  const recent = own.slice(0, RECENT_OPERATIONS).map(({ id }) => orGaps(partsOfOperation(context, catalogue, id)));
+  return (await Promise.all(recent)).flat();
 }

@@ -17,7 +17,7 @@ for unit in kubelet containerd docker cri-docker k0scontroller k0sworker $(cd /e
   part "services/${unit%.service}.status" systemctl status "$unit" --lines 0 --no-pager
   part "services/${unit%.service}.log" journalctl --unit "$unit" --lines 2000 --no-pager
 done
-for file in /etc/kubernetes/manifests/*.yaml /var/lib/kubelet/{config.yaml,kubeadm-flags.env}; do
+for file in /etc/kubernetes/manifests/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler}.yaml /var/lib/kubelet/{config.yaml,kubeadm-flags.env}; do
   [ ! -e "$file" ] || part "files/${file##*/}" cat -- "$file"
 done
 

@@ -65,13 +65,14 @@ export async function* supportBundle(
     ),
   );
   await publishAudit(context.bus, "support-bundle-read", { cluster, pool, caller });
-  await observer.lookAt(({ address }) => chosen.has(address));
+  // The plan and the status need them all.
+  await observer.lookAt((host) => all.includes(host));
 
   const gaps: v1.Problem[] = [];
   async function* parts(): AsyncGenerator<Part> {
     yield* await orGaps(observer.lookAtReplicas().then(() => []));
     yield* await orGaps(clusterParts(context, intent, observed));
-    yield* operationParts(context, catalogue, spec);
+    yield* await orGaps(operationParts(context, catalogue, spec));
     yield* hostParts(
       context,
       pool,

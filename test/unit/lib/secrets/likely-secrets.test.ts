@@ -8,6 +8,8 @@ test.each([
   ["DB_PASSWORD='a b' run", "DB_PASSWORD='X' run"],
   ['{"apiKey": "a\\"b", "n": 1}', '{"apiKey": "X", "n": 1}'],
   ["client-key-data: LS0tLS1CRUdJTiBSU0E=", "client-key-data: X"],
+  ["DB_PASS=x", "DB_PASS=X"],
+  ["- name: DB_PASSWORD\n  value: hunter2", "- name: DB_PASSWORD\n  value: X"],
   ["Authorization: Bearer abcdef123456", "Authorization: Bearer X"],
   ["https://me:p@ss@example.com/a", "https://me:X@example.com/a"],
   ["got eyJhbGci.eyJzdWIi.c2ln today", "got X today"],

@@ -1,4 +1,4 @@
-import { badInput } from "../../../lib/errors/slipway-error.js";
+import { badInput } from "../errors/slipway-error.js";
 /** A streamed request says in its first message what it is for. `content` has the bytes of all of them. */
 export async function splitUpload<Piece>(
   pieces: AsyncIterable<Piece>,

@@ -1,0 +1,48 @@
+import { isIP } from "node:net";
+import { publishAudit } from "../../../lib/audit/publish-audit.js";
+import { API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
+import { isCertificateName } from "../../../lib/clusterfile/names.js";
+import type * as v1 from "../../../lib/contracts/types.js";
+import { badInput } from "../../../lib/errors/slipway-error.js";
+import { issueKubeconfig } from "../../../lib/link/calls.js";
+import { callService } from "../../../lib/link/link-call.js";
+import { hostPort, splitHostPort } from "../../../lib/network/host-port.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { readTarget } from "../intent/read-intent.js";
+import { Observer } from "../observe/observer.js";
+import { requireLive } from "../observe/require-live.js";
+
+const USUAL_TTL_SECONDS = 86_400;
+const LONGEST_TTL_SECONDS: number = 365 * 86_400;
+
+function readEndpoint(text: string): string {
+  const bare = text.replace(/^https:\/\//, "").replace(/\/$/, "");
+  const { host, port } = isIP(bare) ? { host: bare, port: 0 } : splitHostPort(bare);
+  if (isCertificateName(host) && !host.includes("*") && port <= 65_535) return hostPort(host, port || API_SERVER_PORT);
+  const next = "write HOST or HOST:PORT, such as api.example.com:6443";
+  throw badInput({ code: "INVALID_ENDPOINT", message: "the endpoint is not an address", next });
+}
+
+export async function getKubeconfig(
+  context: ServiceContext,
+  request: v1.GetKubeconfigRequest,
+  caller: string,
+): Promise<v1.GetKubeconfigResponse> {
+  const endpoint = request.endpoint && readEndpoint(request.endpoint);
+  const ttlSeconds = request.ttlSeconds || USUAL_TTL_SECONDS;
+  if (ttlSeconds > LONGEST_TTL_SECONDS)
+    throw badInput({
+      code: "INVALID_LIFETIME",
+      message: "the credential would last too long",
+      next: "give at most 1y",
+    });
+  const { spec } = await readTarget(context, request);
+  const { name: cluster, agentPool: pool } = spec;
+  const observer = new Observer(context, spec);
+  await observer.findCluster();
+  requireLive(cluster, observer.observed);
+  const query = { gateways: observer.gateways, cluster, caller, ttlSeconds, endpoint };
+  const { text, expiresAt, master } = await callService(context, pool, issueKubeconfig, query);
+  await publishAudit(context.bus, "kubeconfig-read", { cluster, pool, caller, expiresAt });
+  return { kubeconfig: text, expiresAt, master, name: cluster };
+}

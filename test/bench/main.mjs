@@ -1,0 +1,67 @@
+// npm run bench -- [--only ROW]... [--runs N] [--json] [--timelines FOLDER]
+import { parseArgs } from "node:util";
+import { addWorkerAtThousand, installAndGrow, upgrade } from "./cluster-rows.mjs";
+import { agents, engine, manyClusters } from "./engine-rows.mjs";
+import { bytes, fanOut } from "./light-host-rows.mjs";
+
+// Rows of one scenario share its hosts. It gives {ours, baseline} for each row that is wanted.
+const ROWS = {
+  install: { scenario: installAndGrow, unit: "s", target: 0.7 },
+  "add-worker": { scenario: installAndGrow, unit: "s", target: 1.1 },
+  "add-worker-at-1000": { scenario: addWorkerAtThousand, unit: "s", target: 1.2 },
+  upgrade: { scenario: upgrade, unit: "s", target: 0.8 },
+  "no-op": { scenario: installAndGrow, unit: "s", target: 2 },
+  "fan-out-openssh": { scenario: fanOut, unit: "s", target: 1 },
+  "fan-out-ansible": { scenario: fanOut, unit: "s", target: 0.2 },
+  bytes: { scenario: bytes, unit: "bytes", target: 1.3 },
+  engine: { scenario: engine, unit: "s", target: 20 },
+  "engine-growth": { scenario: engine, unit: "s", target: 12 },
+  "many-clusters": { scenario: manyClusters, unit: "s", target: 1.5 },
+  agents: { scenario: agents, unit: "s", target: 0.3 },
+};
+
+const { values: flags } = parseArgs({
+  options: {
+    only: { type: "string", multiple: true, default: Object.keys(ROWS) },
+    runs: { type: "string", default: "3" },
+    json: { type: "boolean" },
+    timelines: { type: "string" },
+  },
+});
+if (!flags.only.every((row) => Object.hasOwn(ROWS, row)) || !/^[1-9]\d*$/.test(flags.runs)) {
+  console.error(`--runs takes a count, and --only one of: ${Object.keys(ROWS).join(", ")}`);
+  process.exit(2);
+}
+
+const median = (values) => {
+  const sorted = values.toSorted((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+};
+const rounded = (value) => Number(value.toPrecision(3));
+
+function summary(row, runs) {
+  const [ours, baseline] = ["ours", "baseline"].map((side) => median(runs.map((run) => run[side])));
+  const ratios = runs.map((run) => run.ours / run.baseline);
+  const { unit, target } = ROWS[row];
+  const spread = [Math.min(...ratios), Math.max(...ratios)].map(rounded);
+  return { row, ours, baseline, unit, ratio: rounded(ours / baseline), spread, target, runs };
+}
+
+const wanted = new Set(flags.only);
+const samples = new Map([...wanted].map((row) => [row, []]));
+for (const scenario of new Set([...wanted].map((row) => ROWS[row].scenario))) {
+  for (let run = 1; run <= Number(flags.runs); run++) {
+    for (const [row, sample] of Object.entries(await scenario({ wanted, timelines: flags.timelines }))) {
+      samples.get(row)?.push(sample);
+      console.error(`${row}, run ${run}: ${JSON.stringify(sample)}`);
+    }
+  }
+}
+
+const results = [...samples].map(([row, runs]) => summary(row, runs));
+const shown = ({ row, ours, baseline, unit, ratio, spread, target }) => [
+  row,
+  { ours: rounded(ours), baseline: rounded(baseline), unit, ratio, spread: spread.join(" to "), target },
+];
+if (flags.json) console.log(JSON.stringify(results));
+else console.table(Object.fromEntries(results.map(shown)));
