@@ -34,6 +34,7 @@ export interface Settings {
   apiRate: number;
   pools: string[];
   slots: number;
+  shareLayers: boolean;
   sshAgent: string;
   /** As `parseDeadlines` reads them. */
   deadlines: string;
@@ -67,6 +68,14 @@ convict.addFormat({
     if (!Number.isInteger(value) || Number(value) < 0 || Number(value) > 99_999) {
       throw new Error("must be a whole number from 0 to 99999");
     }
+  },
+});
+
+convict.addFormat({
+  name: "true-or-false",
+  coerce: (text: string) => (/^(true|false)$/.test(text) ? text === "true" : text),
+  validate(value: unknown) {
+    if (typeof value !== "boolean") throw new Error("must be true or false");
   },
 });
 
@@ -133,6 +142,7 @@ const schema: convict.Schema<Settings> = {
   apiRate: { env: "SLIPWAY_API_RATE", format: "positive-integer", default: 100 },
   pools: { env: "SLIPWAY_POOLS", format: "pool-list", default: ["default"] },
   slots: { env: "SLIPWAY_SLOTS", format: "positive-integer", default: 32 },
+  shareLayers: { env: "SLIPWAY_SHARE_LAYERS", format: "true-or-false", default: true },
   sshAgent: { env: "SSH_AUTH_SOCK", format: String, default: "" },
   deadlines: { env: "SLIPWAY_DEADLINES", format: "deadlines", default: "" },
   retrySeconds: { env: "SLIPWAY_RETRY_SECONDS", format: "count", default: 300 },

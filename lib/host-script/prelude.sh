@@ -90,8 +90,18 @@ release() {
   fi
 }
 
+# has_line FILE LINE. Every step asks, so it starts no program.
+has_line() {
+  local line
+  [ -e "$1" ] || return 1
+  while IFS= read -r line || [ -n "$line" ]; do
+    [ "$line" != "$2" ] || return 0
+  done <"$1"
+  return 1
+}
+
 is_owned_by() {
-  grep -qsFx "id=$1" "$state/owner"
+  has_line "$state/owner" "id=$1"
 }
 
 cri_socket() {
@@ -137,8 +147,11 @@ is_fenced() {
 
 # Makes what has been written outlast a power cut. Syncing every file system would hang on a dead network mount.
 flush() {
-  local path paths=()
-  for path in "$state" /etc /usr /opt /var/lib/kubelet "$(sed -n 's/^rootfs=//p' "$state/owner")"; do
+  local line path rootfs= paths=()
+  if [ -e "$state/owner" ]; then
+    while IFS= read -r line; do [[ $line != rootfs=* ]] || rootfs=${line#*=}; done <"$state/owner"
+  fi
+  for path in "$state" /etc /usr /opt /var/lib/kubelet "$rootfs"; do
     [ ! -e "$path" ] || paths+=("$path")
   done
   sync -f -- "${paths[@]}" 2>/dev/null || sync

@@ -20,6 +20,7 @@ import { openTunnel } from "./open-tunnel.js";
 import { pipeScriptsOverSsh } from "./pipe-scripts.js";
 import { probeHostOverSsh } from "./probe-host.js";
 import { runScriptOverSsh } from "./run-script.js";
+import { LayerExchange } from "./sharing/layer-exchange.js";
 import { ConnectionPool } from "./ssh/connection-pool.js";
 import { ensureApiProxy, removeApiProxy } from "./steps/api-proxy.js";
 import { sendAppFiles } from "./steps/app-files.js";
@@ -39,11 +40,12 @@ import { streamOutputOverSsh } from "./stream-output.js";
 
 export async function startHostAgent(context: ServiceContext): Promise<RunningService> {
   const connections = new ConnectionPool(context);
+  const exchange = new LayerExchange(connections);
   const run: ScriptRunner = (pool, request) => runScriptOverSsh(connections, pool, request);
   const handlers: StepHandlers<"host-agent"> = {
     preflight: (step) => preflight(step, run),
     "host-aliases": ensureHostAliases,
-    rootfs: (step) => ensureRootfs(step, connections),
+    rootfs: (step) => ensureRootfs(step, exchange),
     "rootfs-files": (step) => writeRootfsFiles(step),
     "app-files": (step) => sendAppFiles(step, connections),
     hostname: ensureHostname,

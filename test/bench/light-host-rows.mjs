@@ -1,8 +1,9 @@
 import { strict as assert } from "node:assert";
 import { spawn } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { cached } from "../../dist/lib/cache/cached.js";
+import { runningNatsServer } from "../../dist/lib/nats-server/start-nats-server.js";
 import { onFreshHosts } from "./bench-lab.mjs";
 import { measuring } from "./engine-rows.mjs";
 import { beside, run } from "./processes.mjs";
@@ -69,5 +70,26 @@ export async function fanOut({ wanted }) {
 }
 
 export function bytes() {
-  throw new Error("todo");
+  return onLightHosts(12, async (lab, addresses, ssh) => {
+    const { image } = await lab.lab("image");
+    const layers = await lab.layersOf(image);
+    await lab.serve();
+    const { url, token } = await runningNatsServer(join(lab.home, "nats"));
+    const sentSoFar = async () =>
+      JSON.parse(await lab.inside("ip", "-j", "-s", "link", "show", "switch"))[0].stats64.tx.bytes;
+    const send = async () => {
+      const before = await sentSoFar();
+      Object.assign(lab.env, { SLIPWAY_NATS_URL: url, SLIPWAY_NATS_TOKEN: token });
+      const terms = JSON.stringify({ addresses, ssh, steps: 1, image });
+      await lab.inside(process.execPath, beside("engine/orchestrator.mjs"), terms);
+      return (await sentSoFar()) - before;
+    };
+    const [ours, secondRun] = [await send(), await send()];
+    const checksums = await lab.onHost(
+      1,
+      "sha256sum /var/light/*/sealer/data/bench/rootfs/bin/kubelet | cut -c-64 | uniq -c",
+    );
+    assert.match(checksums, /^ *12 \w+\n$/);
+    return { bytes: { ours, baseline: layers.reduce((sum, layer) => sum + statSync(layer).size, 0), secondRun } };
+  });
 }

@@ -8,9 +8,12 @@ check_owner() {
   is_owned_by "$cluster_id" || fail "this host is no longer marked as part of the cluster ($state/owner)"
 }
 
+has_ended() {
+  [ -s "$marker/result" ] && read -r status ending result_attempt <"$marker/result" && [ -n "$result_attempt" ]
+}
+
 has_result() {
-  [ -s "$marker/result" ] && read -r status ending result_attempt <"$marker/result" || return 1
-  [ "$status" = 0 ] || [ "$result_attempt" = "$attempt" ]
+  has_ended && { [ "$status" = 0 ] || [ "$result_attempt" = "$attempt" ]; }
 }
 
 check_owner
@@ -19,7 +22,7 @@ flock -w "$deadline" 9 || verdict timed-out
 check_owner
 
 if is_fenced "$installation" "$epoch"; then verdict fenced; fi
-grep -qsFx "$installation $epoch" "$state/fence" || put_file "$state/fence" 600 "$installation $epoch"$'\n'
+has_line "$state/fence" "$installation $epoch" || put_file "$state/fence" 600 "$installation $epoch"$'\n'
 for earlier in "$state/steps"/*; do
   [ "$earlier" = "$state/steps/$operation" ] || rm -rf "$earlier"
 done
@@ -29,24 +32,24 @@ cancel_file=
 if $interruptible; then cancel_file=$state/steps/$operation/cancelled.$round; fi
 
 if ! has_result; then
-  if $at_most_once && [ -e "$marker/started" ] && [ ! -e "$marker/result" ]; then
+  if $at_most_once && [ -e "$marker/started" ] && ! has_ended; then
     # Whichever attempt finds this first is told; only a later one starts the script again.
     [ -e "$marker/told" ] || put_file "$marker/told" 600 "$attempt"
     [ "$(<"$marker/told")" != "$attempt" ] || verdict unknown
   fi
   [ ! -e "$cancel_file" ] || verdict cancelled
-  rm -rf "$marker"
+  [ ! -e "$marker" ] || rm -rf "$marker"
   mkdir -p "$marker"
   # Room for the result, should the script fill the disk.
-  printf '%200s\n' '' >"$marker/result.new"
+  printf '%200s\n' '' >"$marker/result"
   : >"$marker/started"
   if $at_most_once; then sync "$marker/started" "$marker" "${marker%/*}"; fi
   setsid bash -c "$(declare -p state; declare -f flush script_processes stop_when_due supervise); supervise \"\$@\"" slipway-step \
     "$marker" "$((deadline > SECONDS ? deadline - SECONDS : 1))" "$cancel_file" "$attempt" \
-    < <(printf '%s\0' "$body") >/dev/null 2>&1 || true
+    < <(printf '%s\n# the whole script' "$body") >/dev/null 2>&1 || true
   has_result || ending=interrupted
 fi
 exec 9>&-
-tail -c 65536 "$marker/log" >&2 || true
+[ ! -s "$marker/log" ] || tail -c 65536 "$marker/log" >&2 || true
 [ "$ending" = ended ] || verdict "$ending"
 exit "$status"

@@ -30,9 +30,11 @@ stop_when_due() {
 # It keeps the host's lock; the script does not, lest a daemon that it starts hold it for good.
 supervise() {
   local body script watcher status why=ended
-  IFS= read -r -d '' body || exit
+  body=$(</dev/stdin)
+  [[ $body == *$'\n# the whole script' ]] || exit
   set -m
-  bash /dev/fd/3 3< <(printf %s "$body") </dev/null >"$1/log" 2>&1 9>&- &
+  # As a file of commands, a pipe would be read byte by byte.
+  bash --norc -c 'eval "$(</dev/fd/3)"' 3< <(printf %s "$body") </dev/null >"$1/log" 2>&1 9>&- &
   script=$!
   stop_when_due "$@" 9>&- &
   watcher=$!
@@ -43,5 +45,6 @@ supervise() {
   # A script that a shutdown broke has not failed.
   [ "$status" = 0 ] || [ "$(systemctl is-system-running)" != stopping ] || exit
   flush
-  echo "$status $why $4" | dd of="$1/result.new" conv=notrunc,fsync && mv "$1/result.new" "$1/result" && sync "$1"
+  # In place, and within one sector.
+  echo "$status $why $4" 1<>"$1/result" && sync "$1/result"
 }

@@ -11,4 +11,4 @@ for path in ${emptied[@]+"${emptied[@]}"}; do
 done
 tar --extract --directory "$rootfs" "${options[@]}" <"$incoming/$digest.layer"
 [ -z "$note" ] || touch "$state/layers/$note"
-rm -f -- "$incoming/$digest.layer"
+[ "$keep_above" -gt 0 ] && (($(stat -f -c '%a * %S' -- "$incoming") > keep_above)) || rm -f -- "$incoming/$digest.layer"

@@ -3,7 +3,7 @@ import { finished, type Readable, type Writable } from "node:stream";
 import type { ClientChannel } from "ssh2";
 import { failed, type SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
 import { type Connection, connectionLost } from "./connection.js";
-import { awaitRootShell, rootCommand } from "./root-shell.js";
+import { awaitRootShell, framed, rootCommand } from "./root-shell.js";
 
 export interface ExecResult {
   exitCode: number;
@@ -44,7 +44,7 @@ async function converse(
   const [stdout, stderr] = [output ? (): string => "" : collect(channel), collect(channel.stderr)];
   if (output) channel.pipe(output, { end: false });
   const stderrEnded = new Promise((ended) => channel.stderr.once("end", ended));
-  channel.write(`${script}\0`);
+  channel.write(framed(script));
   if (data) data.pipe(channel);
   else channel.end();
   const [exitCode] = await once(channel, "close");

@@ -11,9 +11,14 @@ const SAY_START = 'echo --slipway-""starts-here--';
 const SUDO_PROMPT = "slipway%sudo%asks";
 const SUDO = `sudo -H -S -p ${SUDO_PROMPT.replaceAll("%", "%%")}`;
 
-// The script comes on standard input, so that no secret is on a command line and a cut-off one never runs. Every
-// login shell reads this line alike, csh and fish too.
-const BASH = `bash --norc -c '${SAY_START}; ${SAY_START} >&2; IFS= read -r -d "" script && eval "$script"'`;
+// The script comes on standard input, so that no secret is on a command line and a cut-off one never runs. Its size in
+// bytes comes first, since bash looks for a delimiter with a system call for each byte.
+const READ_SCRIPT =
+  'locale=$LC_ALL; LC_ALL=C; read -r size && IFS= read -r -N "$size" script || exit; { LC_ALL=$locale; } 2>/dev/null';
+// Every login shell reads this line alike, csh and fish too.
+const BASH = `bash --norc -c '${SAY_START}; ${SAY_START} >&2; ${READ_SCRIPT}; eval "$script"'`;
+
+export const framed = (script: string): string => `${Buffer.byteLength(script)}\n${script}`;
 
 const NOISE_BYTES = 4096;
 

@@ -13,7 +13,12 @@ export const shortName = ({ digest }: ImageLayer): string => hexOf(digest).slice
 
 export const sizeOf = (layers: ImageLayer[]): number => layers.reduce((sum, layer) => sum + layer.sizeBytes, 0);
 
-export function filesScript(step: Step, title: string, file: string, variables: ScriptVariables = {}): Script {
+export function filesScript(
+  step: Step,
+  title: string,
+  file: string | string[],
+  variables: ScriptVariables = {},
+): Script {
   const paths = {
     rootfs: step.recipe.rootfs,
     incoming: besideRootfs(step.recipe, "incoming"),
@@ -21,7 +26,14 @@ export function filesScript(step: Step, title: string, file: string, variables: 
     originals: besideRootfs(step.recipe, "originals"),
   };
   const next = `check the free space under ${step.recipe.dataRoot} on the host, then run the same command again`;
-  return { title, next, text: renderScript(`services/host-agent/scripts/${file}`, { ...paths, ...variables }) };
+  return {
+    title,
+    next,
+    text: renderScript(
+      [file].flat().map((name) => `services/host-agent/scripts/${name}`),
+      { ...paths, ...variables },
+    ),
+  };
 }
 
 /** The host's architecture, and the names of its notes on layers. */
@@ -53,11 +65,17 @@ export interface Unpacking {
   /** The name of the note that says it is done. Empty for none. */
   note: string;
   rootfs: string;
+  /** The layer stays for other hosts to fetch, if more than these bytes are free. */
+  keepAbove?: number;
 }
 
-export function unpackLayer(step: Step, layer: ImageLayer, { position, ...unpacking }: Unpacking): Promise<void> {
+export function unpackLayer(
+  step: Step,
+  layer: ImageLayer,
+  { position, keepAbove = 0, ...unpacking }: Unpacking,
+): Promise<void> {
   const { gzip, deletedPaths: deleted, emptiedPaths: emptied } = layer;
-  const variables = { digest: hexOf(layer.digest), gzip, deleted, emptied, ...unpacking };
+  const variables = { digest: hexOf(layer.digest), gzip, deleted, emptied, keep_above: keepAbove, ...unpacking };
   const script = filesScript(step, `unpacking layer ${shortName(layer)}`, "unpack-layer.sh", variables);
   return step.change(script, { name: `${step.command.step} ${script.title} ${position}` });
 }

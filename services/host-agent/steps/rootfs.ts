@@ -8,13 +8,17 @@ import { Findings } from "../../../lib/rootfs/findings.js";
 import { HostFiles } from "../../../lib/rootfs/host-files.js";
 import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
+import type { LayerExchange } from "../sharing/layer-exchange.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
 import { filesScript, listLayers, sendLayer, shortName, sizeOf, type Unpacking, unpackLayer } from "./layers.js";
 import { REMOVE_TIMER_SCRIPT } from "./snapshot-timer.js";
 import { transferMeter } from "./transfer.js";
 
+// In sizes of the image. Preflight asks for no room to keep layers.
+const AMPLE_ROOM = 6;
+
 /** Sends the layers that the host lacks. Only a registry host gets container images, and those of every architecture. */
-export async function ensureRootfs(step: Step, connections: ConnectionPool): Promise<StepOutputs> {
+export async function ensureRootfs(step: Step, exchange: LayerExchange): Promise<StepOutputs> {
   const { command, host, recipe } = step;
   await step.change(
     filesScript(step, "preparing the rootfs", "prepare-rootfs.sh", { image_digest: recipe.imageDigest }),
@@ -34,14 +38,15 @@ export async function ensureRootfs(step: Step, connections: ConnectionPool): Pro
     .filter(({ layer }) => withRegistry || !layer.registryOnly)
     .filter(({ note, position }) => !present.includes(note) && !present.includes(noteOf(position, "whole")));
   const arrived = new Set(present);
-  const meter = transferMeter(
-    step,
-    sizeOf(due.map(({ layer }) => layer).filter(({ digest }) => !arrived.has(`${hexOf(digest)}.layer`))),
-  );
-  for (const { layer, ...unpacking } of due) {
-    if (!arrived.delete(`${hexOf(layer.digest)}.layer`)) await sendLayer(step, connections, layer, meter);
-    await unpackLayer(step, layer, { ...unpacking, rootfs: recipe.rootfs });
-  }
+  const layers = due.map(({ layer }) => layer);
+  const lacking = layers.filter(({ digest }) => !arrived.has(`${hexOf(digest)}.layer`));
+  await exchange.takePart(step, lacking, async (fetch) => {
+    for (const { layer, ...unpacking } of due) {
+      const isWanted = !arrived.delete(`${hexOf(layer.digest)}.layer`) && (await fetch(layer));
+      const keepAbove = isWanted ? sizeOf(layers) * AMPLE_ROOM : 0;
+      await unpackLayer(step, layer, { ...unpacking, rootfs: recipe.rootfs, keepAbove });
+    }
+  });
   return {
     ...(await writeRootfsFiles(step, { image_digest: recipe.imageDigest })),
     [OUTPUTS.image]: recipe.imageDigest,

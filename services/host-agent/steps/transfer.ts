@@ -4,7 +4,11 @@ import type { Step } from "../../../lib/steps/step.js";
 import { runScriptOverSsh } from "../run-script.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
 
-export type Meter = (source: Readable) => Readable;
+export interface Meter {
+  (source: Readable): Readable;
+  /** For bytes that came another way. */
+  count(bytes: number): void;
+}
 
 const REPORT_EVERY_MS = 500;
 
@@ -13,24 +17,28 @@ export function transferMeter(step: Step, totalBytes: number): Meter {
   let sentBytes = 0;
   let sendingMs = 0;
   let reportedAt = 0;
-  return (source) => {
-    let lastChunkAt = Date.now();
+  let lastChunkAt = Date.now();
+  const count = (bytes: number): void => {
+    const now = Date.now();
+    sentBytes += bytes;
+    sendingMs += now - lastChunkAt;
+    lastChunkAt = now;
+    if (now - reportedAt < REPORT_EVERY_MS && sentBytes !== totalBytes) return;
+    reportedAt = now;
+    step.reportTransfer(sentBytes, totalBytes, Math.ceil((sendingMs * (totalBytes / sentBytes - 1)) / 1000));
+  };
+  const meter = (source: Readable): Readable => {
+    lastChunkAt = Date.now();
     const counter = new Transform({
       transform(chunk: Buffer, _encoding, done) {
-        const now = Date.now();
-        sentBytes += chunk.length;
-        sendingMs += now - lastChunkAt;
-        lastChunkAt = now;
-        if (now - reportedAt >= REPORT_EVERY_MS || sentBytes === totalBytes) {
-          reportedAt = now;
-          step.reportTransfer(sentBytes, totalBytes, Math.ceil((sendingMs * (totalBytes / sentBytes - 1)) / 1000));
-        }
+        count(chunk.length);
         done(null, chunk);
       },
     });
     // The reader of `counter` sees any error.
     return pipeline(source, addAbortSignal(step.signal, counter), () => undefined);
   };
+  return Object.assign(meter, { count });
 }
 
 /** Runs a script on the step's host, with the data on its standard input. */

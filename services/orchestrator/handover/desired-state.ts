@@ -24,6 +24,10 @@ export function desiredState(own: ClusterSpec, { live, hosts }: Observed, isOwnC
     const { roles, labels, taints } = settings;
     return { ...listed, roles, labels, taints, env: told.get(address)?.env ?? {} };
   });
+  // The same file, whichever master it is asked of.
+  const places = new Map(spec.hosts.map(({ address }, place) => [address, place]));
+  const placeOf = ({ address }: { address: string }): number => places.get(address) ?? places.size;
+  members.sort((a, b) => placeOf(a) - placeOf(b));
   const isMember = new Set(addressesOf(members));
   const spares = spec.hosts
     .filter((host) => isSpare(host) && !isMember.has(host.address))

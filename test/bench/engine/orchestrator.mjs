@@ -1,16 +1,30 @@
 // The real runner, journal and audit trail. It runs `operations` plans at once, each of `steps` on `addresses` or on so many `hosts`.
+// With `image`, the step puts that image on the hosts, three of which are registry hosts.
+
 import { strict as assert } from "node:assert";
 import { randomBytes } from "node:crypto";
 import * as codecs from "../../../dist/lib/contracts/codecs.js";
+import { fromFile } from "../../../dist/services/orchestrator/intent/whole-cluster.js";
 import { Journal } from "../../../dist/services/orchestrator/journal/journal.js";
 import { Operations } from "../../../dist/services/orchestrator/operations/operations.js";
 import { connect, PHASE, terms } from "./context.mjs";
 
-const { operations: count = 1, hosts = 0, steps = 20, ssh } = terms;
+const { operations: count = 1, hosts = 0, steps = 20, ssh, image } = terms;
 const addresses = terms.addresses ?? Array.from({ length: hosts }, (_, index) => `198.19.${index >> 8}.${index % 256}`);
 const context = await connect("orchestrator");
 const operations = new Operations(context);
 const store = (codec, fields) => context.vault.put("default", codec, codec.create(fields));
+
+async function recipeOf() {
+  const spec = { image, ssh: { passwd: "unused" }, hosts: [{ ips: addresses, roles: ["master"] }] };
+  const text = JSON.stringify({ apiVersion: "sealer.io/v2", kind: "Cluster", metadata: { name: "bench" }, spec });
+  const { recipe, problems } = await fromFile(context, "apply", { clusterfile: { name: "bench", text } });
+  assert.deepEqual(problems, []);
+  return recipe;
+}
+
+const recipe = image ? await recipeOf() : {};
+const stage = image ? { phase: "rootfs", topology: { registryHosts: addresses.slice(0, 3) } } : { phase: PHASE };
 
 async function launch() {
   const id = randomBytes(8).toString("hex");
@@ -18,8 +32,8 @@ async function launch() {
   const plan = codecs.planCodec.create({
     ...{ version: 1, cluster: `c${id}`, clusterId: "bench", pool: "default" },
     hosts: Object.fromEntries(addresses.map((address) => [address, { address, accessRef, roles: ["node"] }])),
-    stages: Array.from({ length: steps }, () => ({ phase: PHASE, hosts: addresses })),
-    recipeRef: await store(codecs.recipeCodec, {}),
+    stages: Array.from({ length: steps }, () => ({ ...stage, hosts: addresses })),
+    recipeRef: await store(codecs.recipeCodec, recipe),
     specRef: await store(codecs.clusterSpecCodec, {}),
   });
   const header = {
