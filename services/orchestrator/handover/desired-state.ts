@@ -1,7 +1,7 @@
-import { isSpare } from "../../../lib/cluster/node-settings.js";
+import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
 import { savedClusterfileOf } from "../../../lib/clusterfile/export/saved-clusterfile.js";
 import { required } from "../../../lib/contracts/format-version.js";
-import type { ClusterSpec } from "../../../lib/contracts/types.js";
+import type { ClusterSpec, HostSpec } from "../../../lib/contracts/types.js";
 import type { Observed } from "../observe/observed.js";
 import { addressesOf } from "../plan/work.js";
 export interface DesiredState {
@@ -25,9 +25,8 @@ export function desiredState(own: ClusterSpec, { live, hosts }: Observed, isOwnC
     return { ...listed, roles, labels, taints, env: told.get(address)?.env ?? {} };
   });
   // The same file, whichever master it is asked of.
-  const places = new Map(spec.hosts.map(({ address }, place) => [address, place]));
-  const placeOf = ({ address }: { address: string }): number => places.get(address) ?? places.size;
-  members.sort((a, b) => placeOf(a) - placeOf(b));
+  const rank = (host: HostSpec): string => `${isMaster(host) ? 0 : 1} ${host.address}`;
+  members.sort((a, b) => rank(a).localeCompare(rank(b), "en", { numeric: true }));
   const isMember = new Set(addressesOf(members));
   const spares = spec.hosts
     .filter((host) => isSpare(host) && !isMember.has(host.address))

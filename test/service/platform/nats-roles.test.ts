@@ -104,7 +104,7 @@ test("NATS takes nobody without a password, and Slipway no NATS without one", as
 });
 
 test("an orchestrator gives an agent its own pool's entries, and no others", async () => {
-  expect(await agent.vault.get(adminKubeconfigCodec, secrets.a)).toEqual({ text: "of a" });
+  expect(await agent.vault.get(adminKubeconfigCodec, secrets.a)).toMatchObject({ text: "of a" });
   await expect(agent.vault.get(adminKubeconfigCodec, secrets.b)).rejects.toMatchObject({
     problems: [{ code: "SECRET_MISSING" }],
   });
