@@ -45,6 +45,6 @@ supervise() {
   # A script that a shutdown broke has not failed.
   [ "$status" = 0 ] || [ "$(systemctl is-system-running)" != stopping ] || exit
   flush
-  # In place, and within one sector.
-  echo "$status $why $4" 1<>"$1/result" && sync "$1/result"
+  # In place, and within one sector. Not by 1<>, which `declare -f` prints as <>.
+  echo "$status $why $4" 3<>"$1/result" >&3 && sync "$1/result"
 }
