@@ -101,6 +101,7 @@ export const PHASES = {
   "drop-lost-masters": on("kube", 5),
   "upgrade-check": on("kube", 5),
   "begin-upgrade": on("kube", 5),
+  "prefetch-images": on("kube", 30, INTERRUPTIBLE),
   "pull-images": on("kube", 30, INTERRUPTIBLE),
   "update-settings": on("kube", 30),
   "begin-master-turn": on("kube", 10, INTERRUPTIBLE),

@@ -29,7 +29,7 @@ import { adoptNode } from "./kubeadm/adopt-node.js";
 import { checkManifests } from "./kubeadm/check-manifests.js";
 import { clusterSettings, kubeletSettings } from "./kubeadm/live-settings.js";
 import { updateSettings } from "./kubeadm/update-settings.js";
-import { pullImages, upgradeControlPlane } from "./kubeadm/upgrade.js";
+import { prefetchImages, pullImages, upgradeControlPlane } from "./kubeadm/upgrade.js";
 import { beginMaintenance, checkQuorum, endMaintenance, maintenanceGate, uncordon } from "./maintenance/steps.js";
 import { listBars } from "./nodes/bars.js";
 import { awaitNodeReady, deleteAndBarNode, deleteNode, ensureNodeSettings } from "./nodes/node-lifecycle.js";
@@ -75,6 +75,7 @@ const handlers: StepHandlers<"kube"> = {
   "drop-lost-masters": usingApi(dropLostMasters),
   "upgrade-check": usingApi(checkManifests),
   "begin-upgrade": usingApi(beginUpgrade),
+  "prefetch-images": prefetchImages,
   "pull-images": pullImages,
   "update-settings": usingApi(updateSettings),
   "begin-master-turn": (step) => beginTurn(step, "control-plane"),

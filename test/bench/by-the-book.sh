@@ -34,7 +34,7 @@ set_up() {
   copy "$1"
   on "$1" "echo '$first sea.hub' >>/etc/hosts
     mkdir -p /etc/containerd/certs.d/sea.hub:5000
-    echo 'server = \"http://sea.hub:5000\"' >/etc/containerd/certs.d/sea.hub:5000/hosts.toml
+    echo '[host.\"http://sea.hub:5000\"]' >/etc/containerd/certs.d/sea.hub:5000/hosts.toml
     bash $rootfs/scripts/containerd.sh
     bash $rootfs/scripts/init-kube.sh
     [ $1 != $first ] || HostIP=$1 bash $rootfs/scripts/init-registry.sh 5000 $rootfs/registry sea.hub"

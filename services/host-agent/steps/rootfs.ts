@@ -14,7 +14,7 @@ import { filesScript, listLayers, sendLayer, shortName, sizeOf, type Unpacking, 
 import { REMOVE_TIMER_SCRIPT } from "./snapshot-timer.js";
 import { transferMeter } from "./transfer.js";
 
-// In sizes of the image. Preflight asks for no room to keep layers.
+// In sizes of the image: a layer that is kept for others must not take what the node needs.
 const AMPLE_ROOM = 6;
 
 /** Sends the layers that the host lacks. Only a registry host gets container images, and those of every architecture. */
@@ -41,11 +41,18 @@ export async function ensureRootfs(step: Step, exchange: LayerExchange): Promise
   const layers = due.map(({ layer }) => layer);
   const lacking = layers.filter(({ digest }) => !arrived.has(`${hexOf(digest)}.layer`));
   await exchange.takePart(step, lacking, async (fetch) => {
-    for (const { layer, ...unpacking } of due) {
-      const isWanted = !arrived.delete(`${hexOf(layer.digest)}.layer`) && (await fetch(layer));
-      const keepAbove = isWanted ? sizeOf(layers) * AMPLE_ROOM : 0;
-      await unpackLayer(step, layer, { ...unpacking, rootfs: recipe.rootfs, keepAbove });
+    // Each layer arrives while the one before it is unpacked.
+    let unpacked: Promise<void> = Promise.resolve();
+    for (const [index, { layer, ...unpacking }] of due.entries()) {
+      if (layers[index - 1]?.digest === layer.digest) await unpacked;
+      const arrival = arrived.delete(`${hexOf(layer.digest)}.layer`) ? false : fetch(layer);
+      // Even if one fails, the other must not outlive the step.
+      await Promise.allSettled([unpacked, arrival]);
+      await unpacked;
+      const keepAbove = (await arrival) ? sizeOf(layers) * AMPLE_ROOM : 0;
+      unpacked = unpackLayer(step, layer, { ...unpacking, rootfs: recipe.rootfs, keepAbove });
     }
+    await unpacked;
   });
   return {
     ...(await writeRootfsFiles(step, { image_digest: recipe.imageDigest })),

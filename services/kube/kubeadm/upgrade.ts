@@ -1,6 +1,7 @@
 import { documentOf, part } from "../../../lib/cluster/kubeadm-document.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { toFailure } from "../../../lib/errors/slipway-error.js";
 import type { ScriptVariables } from "../../../lib/host-script/render-script.js";
 import { WAIVABLE_CHECKS } from "../../../lib/preflight/checks.js";
 import { kubeletArgumentsOf } from "../../../lib/rollout/node-digests.js";
@@ -37,6 +38,14 @@ function flagsOf(step: Step): { patches: string[]; ignored: string[] } {
 export async function pullImages(step: Step): Promise<void> {
   const text = upgradeScript(step, "pull-images.sh", { config: renderImagesConfig(step.recipe) });
   await step.change({ title: "pulling the new container images", text });
+}
+
+/** Only saves a join time. kubeadm pulls what is still missing, and it alone says whether that matters. */
+export async function prefetchImages(step: Step): Promise<void> {
+  await pullImages(step).catch((error: unknown) => {
+    if (toFailure(error).kind !== "FAILURE_KIND_FAILED" || step.signal.aborted) throw error;
+    step.note("The rest is left to kubeadm.");
+  });
 }
 
 export async function upgradeControlPlane(step: Step): Promise<void> {

@@ -43,7 +43,10 @@ export function renderLaunches(
     const isRelease =
       script.includes("helm upgrade --install") &&
       apps.some((app) => app.name === name && !app.settings?.commands.length);
-    return { name, script, key: `${isAppImage ? "app" : "base"}/${name}`, digest, isRelease };
+    const isManifest = apps.some(
+      (app) => app.name === name && app.type === "kube" && !app.settings?.commands.length && app.commands.length === 0,
+    );
+    return { name, script, key: `${isAppImage ? "app" : "base"}/${name}`, digest, isRelease, isManifest };
   };
   // Every image has a first command, so only the image tells them apart.
   const prefix = isAppImage ? `${repositoryOf(spec.image)}/` : "";

@@ -34,19 +34,38 @@ export function addHosts(recipe: Recipe, topology: Topology, addition: Addition)
   const clusterHook = clusterHooks(installing ? "pre-install" : "pre-scaleup", lead);
   const lastHooks = installing ? "pre-kubeadm-init-host" : "pre-kubeadm-join-host";
   const launcher = installing && recipe.apps.length > 0 ? [lead] : [];
+  const hooks = [
+    ...hostHooks("post-init-host", hosts),
+    ...clusterHooks(installing ? "post-install" : "post-scaleup", lead),
+  ];
+  // An older kubeadm gives every certificate one year.
+  const renewal =
+    readsV1beta4(recipe) || runsK0s(recipe) ? [] : renewOneByOne(recipe, topology, masters, { vital: false });
+  // Manifests need no more masters, so the pod network can start meanwhile. This kubeadm adds them with no loss of quorum.
+  const launchesEarly =
+    launcher.length > 0 &&
+    workers.length > 0 &&
+    hooks.length === 0 &&
+    readsV1beta4(recipe) &&
+    !runsK0s(recipe) &&
+    recipe.apps.every(({ isManifest }) => isManifest) &&
+    !joiningMasters.includes(lead);
+  const [early, late] = launchesEarly ? [[...first, ...workers], joiningMasters] : [[], hosts];
+  const apps = each("apps", launcher, { waitFor: ["node-settings"], vital: true });
+  const mastersWait = masters.length > 1 && !runsK0s(recipe);
   return [
     prepareHosts(recipe, topology, { hosts, toSeed, clusterHook, lastHooks }),
     each("registry-push", installing && recipe.registry?.external ? [lead] : [], { vital: true }),
     each("init", first, { vital: true, commits: true }),
+    each("prefetch-images", mastersWait ? joiningMasters : [], { waitFor: ["registry-push"] }),
     // etcd takes one new member at a time.
     each("join-master", joiningMasters, { waitFor: joinAfter, atOnce: 1, commits: true }),
     each("join-worker", workers, { waitFor: joinAfter, commits: true }),
-    // An older kubeadm gives every certificate one year.
-    readsV1beta4(recipe) || runsK0s(recipe) ? [] : renewOneByOne(recipe, topology, masters, { vital: false }),
-    hostHooks("post-init-host", hosts),
-    clusterHooks(installing ? "post-install" : "post-scaleup", lead),
-    each("node-settings", hosts),
-    each("apps", launcher, { waitFor: ["node-settings"], vital: true }),
+    renewal,
+    hooks,
+    launchesEarly ? [...each("node-settings", early), ...apps] : [],
+    each("node-settings", late),
+    launchesEarly ? [] : apps,
     each("node-ready", installing ?? hosts, { waitFor: ["apps"] }),
     hostHooks(installing ? "post-install-host" : "post-scaleup-host", installing ?? hosts),
   ].flat();

@@ -20,6 +20,22 @@ test("an install runs its phases in the order that hooks rely on", () => {
   expect(plan.stages.at(-1).phase).toBe("save-state");
 });
 
+test.each([
+  ["manifests", {}, [1, 4, 5]],
+  ["a script", { apps: [{ name: "network", isManifest: true }, { name: "script" }] }, [1, 2, 3, 4, 5]],
+  ["manifests after a hook", { hooks: [{ phase: "post-init-host", roles: ["node"], addresses: [] }] }, [1, 2, 3, 4, 5]],
+  ["manifests on an older Kubernetes", { kubernetesVersion: "v1.28.3" }, [1, 2, 3, 4, 5]],
+])("an install launches %s once the right hosts have their labels and taints", (_, fields, awaited) => {
+  const model = new ModelCluster();
+  Object.assign(model.recipe, { apps: [{ name: "network", isManifest: true }] }, fields);
+  const { stages } = model.plan(USUAL).plan;
+  const settled = (some) => some.flatMap(({ phase, hosts }) => (phase === "node-settings" ? hosts : []));
+  const launch = stages.findIndex(({ phase }) => phase === "apps");
+  expect(stages[launch].waitFor).toEqual(["node-settings"]);
+  expect(settled(stages.slice(0, launch))).toEqual(awaited.map((number) => at(number)));
+  expect(settled(stages)).toHaveLength(5);
+});
+
 test("adding a worker touches no other host", () => {
   const { plan } = installed().plan([...USUAL, ...workers(6)]);
   expect(new Set(plan.stages.flatMap(({ hosts }) => hosts))).toEqual(new Set([at(6)]));
