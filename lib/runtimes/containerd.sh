@@ -5,7 +5,12 @@ ctr() {
 }
 
 pull_image() {
+  local digest
   ctr images pull --hosts-dir /etc/containerd/certs.d "$1" >/dev/null
+  [[ $1 != *@* ]] || return 0
+  # The kubelet's own pull adds this name too. Without it, a pod's imageID does not say where the image is from.
+  digest=$(ctr images list "name==\"$1\"" | awk 'NR == 2 { print $3 }')
+  ctr images tag --force "$1" "${1%:*}@$digest" >/dev/null
 }
 
 check_registry_client() {
