@@ -246,7 +246,7 @@ describeInLab("real, locked-down hosts", () => {
       const file = lab.fileOf(
         [6],
         [7, 8, 9],
-        { dataRoot: "/data/sealer" },
+        { dataRoot: "/data/sealer", env: ["KeepHostSettings=swap"] },
         { kind: "KubeletConfiguration", failSwapOn: true },
         ...["InitConfiguration", "JoinConfiguration"].map((kind) => ({
           kind,
