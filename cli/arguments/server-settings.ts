@@ -8,6 +8,8 @@ export async function serverSettings(command: Command): Promise<Settings> {
   const { config, server } = command.optsWithGlobals<GlobalFlags>();
   const settings = loadSettings({ server }, config);
   if (settings.server)
-    command.error("this works on a server's own files: give its settings with --config, and no --server");
+    command.error(
+      `this works on a server's own files, but these are a client's settings (for ${settings.server}): give the server's, as in --config credentials/control/slipway.settings.json, and no --server or SLIPWAY_SERVER`,
+    );
   return settings;
 }

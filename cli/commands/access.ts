@@ -1,4 +1,6 @@
 import { randomBytes } from "node:crypto";
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
 import { type Command, Option } from "commander";
 import type { Grant, Role } from "../../lib/access/access-file.js";
 import {
@@ -35,6 +37,27 @@ const shown = ({ tokenSha256, certificate, ...grant }: Grant): Limits & Record<s
   credential: tokenSha256 ? "token" : "certificate",
 });
 
+/** Writes a client's folder, and gives its certificate's fingerprint. */
+async function issueTo(
+  output: Output,
+  folder: string,
+  { authority, name, ttl, accessFile }: { authority: string; name: string; ttl: number; accessFile: string },
+): Promise<string> {
+  const files = await import("../credentials/authority.js");
+  const { readDeployment, serverOf } = await import("../credentials/deployment.js");
+  const deployment = readDeployment(authority);
+  const request = { commonName: name, names: [], isClient: true, lifetimeSeconds: ttl };
+  const fingerprint = await files.writeCertificate(files.readAuthority(authority), folder, request);
+  files.writeSettings(folder, { ...files.TLS_SETTINGS, ...(deployment && { server: serverOf(deployment) }) });
+  if (!deployment) output.note("The settings name no server, so the caller must also set SLIPWAY_SERVER.");
+  const control = resolve(authority, "..", "control");
+  if (existsSync(join(control, files.ACCESS_FILE)) && resolve(accessFile) !== join(control, files.ACCESS_FILE))
+    output.note(
+      `The deployment does not read ${accessFile}. For that, give --config ${join(control, files.SETTINGS_FILE)}.`,
+    );
+  return fingerprint;
+}
+
 async function add(output: Output, command: Command, name: string): Promise<void> {
   const {
     role,
@@ -53,7 +76,7 @@ async function add(output: Output, command: Command, name: string): Promise<void
   if (cluster) command.error("limit a caller with --clusters, not --cluster");
   if (Boolean(authority) !== Boolean(to)) command.error("--authority and --to go together");
   const file = await accessFileOf(command);
-  readGrants(file);
+  const replaces = readGrants(file).some((earlier) => earlier.name === name);
   const grant: Grant = {
     name,
     role,
@@ -66,13 +89,9 @@ async function add(output: Output, command: Command, name: string): Promise<void
   const token = to || anyCertificate ? undefined : `slipway_${randomBytes(32).toString("base64url")}`;
   if (token) grant.tokenSha256 = sha256(token);
   if (anyCertificate) grant.certificate = ANY_CERTIFICATE;
-  if (authority && to) {
-    const files = await import("../credentials/authority.js");
-    const request = { commonName: name, names: [], isClient: true, lifetimeSeconds: ttl };
-    grant.certificate = await files.writeCertificate(files.readAuthority(authority), to, request);
-    files.writeSettings(to, files.TLS_SETTINGS);
-  }
+  if (authority && to) grant.certificate = await issueTo(output, to, { authority, name, ttl, accessFile: file });
   putGrant(file, grant);
+  if (replaces) output.note(`The earlier ${name} is replaced, and its credentials no longer work.`);
   output.note(`${name} may ${role} until ${grant.expires}, by ${file}.${token ? " The token is shown only now." : ""}`);
   output.result({ ...shown(grant), token }, token ? [token] : []);
 }
@@ -104,13 +123,17 @@ export function addAccessCommands(program: Command, output: Output): void {
   const list = group.command("list").alias("ls").description("list the callers");
   list.action(async () => {
     const grants = readGrants(await accessFileOf(list));
-    const rows = grants.map(({ name, role, clusters, pools, images, expires = "never" }) => [
+    const rows = grants.map(({ name, role, clusters, pools, images, ownImages, expires = "never" }) => [
       name,
       role,
       ...[clusters, pools, images].map((each) => each?.join() ?? "*"),
+      ownImages?.join() ?? "",
       expires,
     ]);
-    output.result(grants.map(shown), table([["NAME", "ROLE", "CLUSTERS", "POOLS", "IMAGES", "EXPIRES"], ...rows]));
+    output.result(
+      grants.map(shown),
+      table([["NAME", "ROLE", "CLUSTERS", "POOLS", "IMAGES", "OWN IMAGES", "EXPIRES"], ...rows]),
+    );
   });
 
   const remove = group.command("remove").alias("rm").description("shut a caller out").argument("<name>", "the caller");

@@ -1,4 +1,5 @@
 import { isIP } from "node:net";
+import { join } from "node:path";
 import { type Command, InvalidArgumentError } from "commander";
 import { isHostName, isPoolName } from "../../lib/clusterfile/names.js";
 import { lifetime, listOf, notEmpty } from "../arguments/options.js";
@@ -43,16 +44,16 @@ export function addCredentialsCommand(program: Command, output: Output): void {
     .option("--lifetime <time>", "of the certificates; by default 2y", lifetime);
   command.action(async () => {
     const flags = command.opts<CredentialsFlags>();
-    if (flags.helm ? flags.nats : !(flags.control && flags.nats))
-      command.error("give --control and --nats, or else --helm");
-    const { control = [], nats = flags.nats ?? [] } = flags.helm ? namesInChart(flags.helm) : {};
+    if (flags.helm && flags.nats) command.error("--helm names the nats-servers, so give no --nats");
+    const { readDeployment } = await import("../credentials/deployment.js");
+    const earlier = readDeployment(join(flags.to, "authority"));
+    const chart = flags.helm ? namesInChart(flags.helm) : undefined;
+    const control = chart ? [...(flags.control ?? []), ...chart.control] : (flags.control ?? earlier?.control);
+    const nats = chart?.nats ?? flags.nats ?? earlier?.nats;
+    if (!control || !nats) return command.error("give --control and --nats, or else --helm");
     const { writeCredentials } = await import("../credentials/write-credentials.js");
-    const deployment = {
-      control: [...(flags.control ?? []), ...control],
-      nats,
-      pools: flags.pools ?? [],
-      lifetimeSeconds: flags.lifetime ?? TWO_YEARS,
-    };
+    const lifetimeSeconds = flags.lifetime ?? earlier?.lifetimeSeconds ?? TWO_YEARS;
+    const deployment = { control, nats, pools: flags.pools ?? [], lifetimeSeconds };
     const folders = await writeCredentials(flags.to, deployment);
     output.result({ folder: flags.to, folders }, [
       `${flags.to} has ${folders.join(", ")}. Give each machine its own, and keep authority off them all.`,

@@ -1,6 +1,7 @@
 import { type Command, Option } from "commander";
 import type { Bus } from "../../lib/bus/bus.js";
 import type { Settings } from "../../lib/config/settings.js";
+import { digestOf } from "../../lib/digest/digest-of.js";
 import { hasProblem, notFound } from "../../lib/errors/slipway-error.js";
 import { readLocalFile } from "../arguments/local-files.js";
 import { notEmpty } from "../arguments/options.js";
@@ -66,12 +67,15 @@ async function restore(output: Output, command: Command): Promise<void> {
 }
 
 async function rotate(output: Output, command: Command): Promise<void> {
-  const [{ step, pool }, settings] = [command.opts<{ step?: string; pool?: string }>(), await serverSettings(command)];
+  const [{ step, pool }, settings] = [
+    command.opts<{ step?: (typeof STEPS)[number]; pool?: string }>(),
+    await serverSettings(command),
+  ];
   if (settings.natsUrl && !step)
     command.error(
       "other services may have copies of the keys: rotate with --step add, use and retire, and copy the files after each",
     );
-  const [{ keyFileOf, keyNamesIn }, { addKey, requireIdle, retireKeys, useKey }] = [
+  const [{ keyFileOf, keyNamesIn, readKeys }, { addKey, requireIdle, retireKeys, useKey }] = [
     await import("../../lib/secrets/key-file.js"),
     await import("../../lib/secrets/rotation.js"),
   ];
@@ -82,7 +86,7 @@ async function rotate(output: Output, command: Command): Promise<void> {
       code: "NO_KEYS",
       file: keysFolder,
       message: `there is no key${pool ? ` of the pool ${pool}` : ""} here`,
-      next: "check --config and --pool",
+      next: "check --config and --pool; a home gets its first key with its first cluster",
     });
   const isDue = (name: (typeof STEPS)[number]): boolean => (step ?? name) === name;
   const changeFiles = (): void => {
@@ -91,6 +95,8 @@ async function rotate(output: Output, command: Command): Promise<void> {
       if (isDue("use")) useKey(file);
     }
   };
+  const keysNow = (): string => digestOf(pools.map((name) => readKeys(keyFileOf(keysFolder, name))));
+  const keysBefore = keysNow();
   let resealed = 0;
   if (isDue("retire")) {
     await onOwnBus(output, settings, async (bus) => {
@@ -99,10 +105,12 @@ async function rotate(output: Output, command: Command): Promise<void> {
       for (const name of pools) resealed += await retireKeys(bus, keysFolder, name);
     });
   } else changeFiles();
-  const done = step
-    ? `The step ${step} is done for ${pools.join(", ")}: give every service its files from ${keysFolder}.`
-    : `Rotated the keys of ${pools.join(", ")}.`;
-  output.result({ pools, resealed }, [done]);
+  const changed = keysNow() !== keysBefore;
+  const next = step && STEPS[STEPS.indexOf(step) + 1];
+  const stepped = changed
+    ? `The step ${step} is done for ${pools.join(", ")}: give every service its files from ${keysFolder}${next ? `, then run --step ${next}` : ""}.`
+    : `The step ${step} changed no key: it was done already, or is not due yet. The order is ${STEPS.join(", ")}.`;
+  output.result({ pools, resealed, changed }, [step ? stepped : `Rotated the keys of ${pools.join(", ")}.`]);
 }
 
 export function addStateCommands(program: Command, output: Output): void {

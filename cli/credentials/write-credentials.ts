@@ -9,29 +9,21 @@ import { writePrivate } from "../../lib/files/write-private.js";
 import { hostPort } from "../../lib/network/host-port.js";
 import { keyFileOf, readKeys, STORE_KEY } from "../../lib/secrets/key-file.js";
 import { ACCESS_FILE, ensureAuthority, TLS_SETTINGS, writeCertificate, writeSettings } from "./authority.js";
+import { API_PORT, type Deployment, serverOf, writeDeployment } from "./deployment.js";
 import { NATS_PORT, renderNatsConfig } from "./nats-config.js";
 
-export interface Deployment {
-  /** The names and addresses by which the control services are reached. The first is the usual one. */
-  control: string[];
-  nats: string[];
-  pools: string[];
-  lifetimeSeconds: number;
-}
-
-const [API_PORT, IMAGE_PORT] = [7420, 7421];
+const IMAGE_PORT = 7421;
 const STREAM_COPIES_AT_MOST = 3;
 
 /**
  * Writes a folder for each role, and gives their names. Run again, it renews the certificates and adds pools,
  * and keeps the authority, the passwords, the keys and the callers.
  */
-export async function writeCredentials(
-  root: string,
-  { control, nats, pools: asked, lifetimeSeconds }: Deployment,
-): Promise<string[]> {
+export async function writeCredentials(root: string, deployment: Deployment & { pools: string[] }): Promise<string[]> {
+  const { control, nats, pools: asked, lifetimeSeconds } = deployment;
   const at = (...parts: string[]): string => join(root, ...parts);
   const authority = await ensureAuthority(at("authority"));
+  writeDeployment(at("authority"), deployment);
   const passwordOf = (user: string): string =>
     readOrCreate(at("authority", `${user}.password`), () => randomBytes(24).toString("hex"));
   const earlier = readdirSync(root).flatMap((name) => /^agent-([\w-]+)$/.exec(name)?.[1] ?? []);
@@ -93,7 +85,7 @@ export async function writeCredentials(
       isClient: true,
       lifetimeSeconds,
     });
-    writeSettings(at("admin"), { ...TLS_SETTINGS, server: hostPort(usual, API_PORT) });
+    writeSettings(at("admin"), { ...TLS_SETTINGS, server: serverOf(deployment) });
     putGrant(access, admin);
   }
   return readdirSync(root).sort();

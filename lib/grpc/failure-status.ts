@@ -54,7 +54,7 @@ export function fromStatus(error: unknown, address: string): Error {
     return failed({ code: "CALL_FAILED", message: details ?? messageOf(error) });
   return transient({
     code: "SERVER_UNREACHABLE",
-    message: `cannot reach the Slipway server at ${address}: ${details}`,
+    message: `cannot reach the Slipway server at ${address}: ${details?.replace(/\.? *Resolution note: *$/, "")}`,
     next: "check the address and tlsCa, and that `slipway serve` is running there",
   });
 }

@@ -3,6 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { bucketKeys } from "../bus/bucket-keys.js";
 import type { BucketName, Bus } from "../bus/bus.js";
 import { AUDIT_STREAM, bucketId, JOURNAL_STREAM } from "../bus/bus.js";
+import { isPresent } from "../bus/presence.js";
 import { readStream } from "../bus/read-stream.js";
 import type { Settings } from "../config/settings.js";
 import { FORMAT_VERSION, readable } from "../contracts/format-version.js";
@@ -101,6 +102,15 @@ async function requireEmpty(bus: Bus): Promise<void> {
   });
 }
 
+/** A service would act on half of the state. */
+async function requireNoServices(bus: Bus, pools: string[]): Promise<void> {
+  const services = ["kube", "registry"] as const;
+  const answers = await Promise.all(pools.flatMap((pool) => services.map((service) => isPresent(bus, service, pool))));
+  if (!answers.includes(true)) return;
+  const next = "stop them, all but nats-server, and run this again";
+  throw refused({ code: "SERVICES_RUNNING", message: "Slipway's services are running on this NATS", next });
+}
+
 /** Keys that the folder has already stay, and go on sealing, since agents may have them. */
 function restoreKeys(file: string, content: string): void {
   const saved: StoredKeys = readable(
@@ -115,15 +125,21 @@ function restoreKeys(file: string, content: string): void {
 /** `read` is called twice, since nothing is written until all of it has been read. */
 export async function restoreState(
   bus: Bus,
-  { keysFolder, accessFile }: Settings,
+  { keysFolder, accessFile, pools }: Settings,
   read: () => AsyncIterable<StateEntry>,
 ): Promise<{ entries: number; keptAccessFile: boolean }> {
   const hadAccessFile = existsSync(accessFile);
   let [count, keptAccessFile] = [0, false];
   for await (const _ of read()) count++;
+  await requireNoServices(bus, pools);
   await requireEmpty(bus);
+  // With no operation there, these are a few calls and refusals.
+  const audited = new Set<string>();
+  for await (const { data } of readStream(bus, AUDIT_STREAM, "slipway.audit.>"))
+    audited.add(Buffer.from(data).toString("base64"));
   await bus.buckets.records.put(UNFINISHED, Buffer.of(FORMAT_VERSION));
   for await (const entry of read()) {
+    if ("subject" in entry && audited.has(entry.data)) continue;
     if ("subject" in entry) await bus.jetStream.publish(entry.subject, Buffer.from(entry.data, "base64"));
     else if ("keys" in entry) restoreKeys(keyFileOf(keysFolder, entry.keys), entry.content);
     // One that is there may have shut someone out since.

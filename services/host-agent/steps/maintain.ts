@@ -13,7 +13,8 @@ const LOGIN_PAUSE_MS = 10_000;
 export async function runMaintenance(step: Step): Promise<void> {
   const { script, run } = await maintenanceIn(step);
   const text = renderCode(`cd ~root\nHOME=~root bash /dev/fd/3 3< <(printf '%s\\n' "$command")`, { command: script });
-  const next = "the host stays cordoned: mend the cause, then run `slipway maintain` again, which starts with it";
+  const next =
+    "the host stays cordoned: mend the cause, then run the same `slipway maintain` command again, which starts with it";
   await step.change({ title: "the command", text, next }, { name: `maintain ${run}`, lasting: true, atMostOnce: true });
 }
 

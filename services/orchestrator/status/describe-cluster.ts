@@ -68,8 +68,8 @@ function hostProblems(host: SeenHost, live: v1.LiveCluster): ProblemFields[] {
   if (isUnderMaintenance(node))
     return found(
       "MAINTENANCE_UNFINISHED",
-      "its maintenance has not finished",
-      "run `slipway maintain` again, which starts with it",
+      "its maintenance has not finished, and it may be cordoned",
+      "run `slipway maintain -- COMMAND` again with the same command, which starts with this host",
     );
   if ((factsOf(host)?.brokenParts.length ?? 0) > 0) return [];
   const again = `to join it anew, run \`slipway scale-down ${flag}\`, then \`slipway scale-up ${flag}\``;

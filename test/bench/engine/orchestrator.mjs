@@ -23,7 +23,7 @@ async function recipeOf() {
   return recipe;
 }
 
-const recipe = image ? await recipeOf() : {};
+const recipe = image ? await recipeOf() : { registry: {} };
 const stage = image ? { phase: "rootfs", topology: { registryHosts: addresses.slice(0, 3) } } : { phase: PHASE };
 
 async function launch() {

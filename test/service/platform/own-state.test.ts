@@ -2,6 +2,7 @@ import { cpSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { withOwnBus } from "../../../cli/session/own-bus.js";
+import { publishAudit } from "../../../lib/audit/publish-audit.js";
 import { loadSettings } from "../../../lib/config/settings.js";
 import { adminKubeconfigCodec } from "../../../lib/contracts/codecs.js";
 import { Keyring } from "../../../lib/secrets/keyring.js";
@@ -30,7 +31,12 @@ test("after a rotation under a running server, only the new key opens what was s
   const running = new Keyring(join(home, "keys"));
   const sealed = running.seal("default", Buffer.of(1));
 
-  for (const _repeated of [1, 2]) await state(home, "", "rotate-keys", "--step", "add");
+  const said = async (step) => (await state(home, "", "rotate-keys", "--step", step)).stdout;
+  for (const early of ["retire", "use"]) expect(await said(early)).toContain("changed no key");
+  expect([await said("add"), await said("add")]).toEqual([
+    expect.stringContaining("then run --step use"),
+    expect.stringContaining("changed no key"),
+  ]);
   expect(keyIds(home)).toEqual([old, expect.any(String)]);
   expect(running.isSealedWithCurrentKey("default", sealed)).toBe(true);
   expect(JSON.parse((await state(home, "", "rotate-keys", "--json")).stdout)).toMatchObject({ resealed: 2 });
@@ -100,5 +106,20 @@ test("the state goes into an empty NATS whole, or not at all", async () => {
       [{ name: "harbour" }],
       [{ earlier: ["earlier"] }],
     ]);
+  });
+});
+
+test("a restore is refused while services run, and repeats no audit event", async () => {
+  const [home, passphrase] = [temporaryFolder(), "twelve or more"];
+  const file = join(home, "state");
+  await inHome(home, ({ bus }) => publishAudit(bus, "refused", { caller: "stranger" }));
+  await state(home, passphrase, "save", "--to", file);
+  expect(await state(home, passphrase, "restore", "--from", file)).toMatchObject({ code: 0 });
+  expect(JSON.parse((await run(home, "audit", "--json")).stdout)).toHaveLength(1);
+
+  await start(home, "serve", "all", "--listen", "127.0.0.1:0").prints('"msg":"ready"');
+  expect(await state(home, passphrase, "restore", "--from", file)).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining("services are running"),
   });
 });

@@ -38,7 +38,10 @@ export class DataOnHosts {
           next: "delete the claim before scaling out",
         });
       } else if (mayAbandon && abandonVolumes) {
-        plan("abandon-volume", `${description}: the cluster loses it, and its files stay on the host`);
+        plan(
+          "abandon-volume",
+          `${description}: the cluster loses it, and its files stay on the host. A pod that claims it stays Pending until you delete the claim`,
+        );
       } else if (evacuation?.survey) {
         this.scalings.set(evacuation.survey, isDead || Boolean(this.scalings.get(evacuation.survey)));
         plan("move-partitions", `off ${description}, before the host goes`);
