@@ -172,4 +172,17 @@ describeInLab("masters that come and go, on real hosts", () => {
     expect(await lab.onHost(1, "ls -d /etc/kubernetes /var/lib/{slipway,etcd,sealer} 2>/dev/null || true")).toBe("");
     expect((await newcomer.json("status")).barredNodes).toEqual([]);
   });
+
+  test("a master that was removed while dead is added again", async () => {
+    await apply([1, 2, 3], [4, 5]);
+    await lab.power("stop", 1);
+    await lab.json("scale-down", "--masters", lab.address(1), "--yes");
+    await lab.power("start", 1);
+    await lab.json("scale-up", "--masters", lab.address(1), "--yes");
+    await lab.expectReadyNodes(1, 2, 3, 4, 5);
+    await lab.expectEtcdMembers(1, 2, 3);
+    await expectNoProblems();
+    await lab.json("delete", "--yes");
+    await lab.expectAsBefore(1);
+  });
 });
