@@ -17,7 +17,7 @@ for await (const message of await (await jetStream.consumers.get("BARE", "bare")
   max_messages: IN_FLIGHT,
 })) {
   if (++taken < terms.messages) message.ack();
-  else if (await message.ackAck()) break;
+  else if (await message.ackAck({ timeout: 600_000 })) break;
 }
 await Promise.all(sending);
 console.log(JSON.stringify({ seconds: (performance.now() - began) / 1000 }));
