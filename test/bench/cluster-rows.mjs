@@ -50,7 +50,7 @@ export async function installAndGrow({ wanted, timelines }) {
     await lab.saveTimeline(timelines, "install");
     if (wanted.has("no-op")) {
       const baseline = await lab.seconds(...BOOK, "list_and_log_in", ...SLIPWAY, "op", "list");
-      rows["no-op"] = { ours: await lab.seconds(...SLIPWAY, "apply", "-f", lab.file), baseline };
+      rows["no-op"] = { ours: await lab.seconds(...SLIPWAY, "apply", "-f", lab.file, "--yes"), baseline };
     }
     if (!wanted.has("add-worker")) return;
     await lab.serve();

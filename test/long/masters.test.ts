@@ -175,6 +175,7 @@ describeInLab("masters that come and go, on real hosts", () => {
 
   test("a master that was removed while dead is added again", async () => {
     await apply([1, 2, 3], [4, 5]);
+    await lab.useMaster(3);
     await lab.power("stop", 1);
     await lab.json("scale-down", "--masters", lab.address(1), "--yes");
     await lab.power("start", 1);
