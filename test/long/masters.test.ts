@@ -182,6 +182,7 @@ describeInLab("masters that come and go, on real hosts", () => {
     await lab.json("scale-up", "--masters", lab.address(1), "--yes");
     await lab.expectReadyNodes(1, 2, 3, 4, 5);
     await lab.expectEtcdMembers(1, 2, 3);
+    expect(await lab.json("plan", "-f", lab.fileOf([1, 2, 3], [4, 5]))).toMatchObject({ changes: [], steps: [] });
     await expectNoProblems();
     await lab.json("delete", "--yes");
     await lab.expectAsBefore(1);
