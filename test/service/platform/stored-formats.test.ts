@@ -2,6 +2,7 @@ import { cpSync, createReadStream, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
+import { readDeployment } from "../../../cli/credentials/deployment.js";
 import { readBackup } from "../../../lib/backup/backup-file.js";
 import { packagePath } from "../../../lib/paths/package-path.js";
 import { observeHostOverSsh } from "../../../services/host-agent/observe-host.js";
@@ -77,4 +78,9 @@ test("version 1 of a host's owner file opens", async () => {
   const stdout = readFileSync(stored("owner"), "utf8").replace(/^(?=.)/gm, "owner-");
   const { facts } = await observeHostOverSsh(async () => ({ exitCode: 0, stdout }), "default", { address: MASTER });
   expect(facts.owner).toMatchObject({ cluster: "lab", rootfs: "/var/lib/sealer/data/lab/rootfs" });
+});
+
+test("version 1 of a deployment's names opens", () => {
+  const names = { control: ["slipway.example.com"], nats: ["192.0.2.1"] };
+  expect(readDeployment(stored("."))).toMatchObject({ ...names, lifetimeSeconds: 2 * 365 * 86_400 });
 });
