@@ -78,6 +78,7 @@ export const PHASES = {
   "remove-registry-client": on("registry", 5),
 
   init: on("kube", 20),
+  "register-master": on("kube", 20),
   "join-master": on("kube", 20),
   "join-worker": on("kube", 15),
   "node-settings": on("kube", 5),

@@ -5,6 +5,7 @@ import { renderScript } from "../../lib/host-script/render-script.js";
 import { scrub, secretEnvValues } from "../../lib/secrets/scrub.js";
 import type { ConnectionPool } from "./ssh/connection-pool.js";
 import { execScript, type ScriptStreams } from "./ssh/exec-script.js";
+import { execInResidentShell } from "./ssh/resident-shell.js";
 
 const LOG_CHARACTERS = 16_000;
 // The host's own time-out fires first, and ends the script's processes.
@@ -35,10 +36,12 @@ export function runScriptOverSsh(
   streams: ScriptStreams = {},
 ): Promise<RunResponse> {
   return connections.use(pool, required(request.host, "a script's host"), async (connection) => {
-    const script = request.marker ? withMarker(request, request.marker) : request.script;
+    const { marker, script } = request;
     const timeoutMs = (request.deadlineSeconds + GRACE_SECONDS) * 1000;
     const { exitCode, stdout, stderr } = await connection.commands(() =>
-      execScript(connection, script, { ...streams, timeoutMs }),
+      marker
+        ? execInResidentShell(connection, withMarker(request, marker), timeoutMs)
+        : execScript(connection, script, { ...streams, timeoutMs }),
     );
     const { ssh, env } = connection.access;
     const logins = ssh ? [ssh, ...ssh.bastions] : [];

@@ -27,6 +27,7 @@ import { abandonDrain, drainHost } from "./drain/drain-host.js";
 import { checkRemovalIsSafe, leaveEtcd } from "./etcd/membership.js";
 import { adoptNode } from "./kubeadm/adopt-node.js";
 import { checkManifests } from "./kubeadm/check-manifests.js";
+import { registerMaster } from "./kubeadm/join-in-halves.js";
 import { clusterSettings, kubeletSettings } from "./kubeadm/live-settings.js";
 import { updateSettings } from "./kubeadm/update-settings.js";
 import { prefetchImages, pullImages, upgradeControlPlane } from "./kubeadm/upgrade.js";
@@ -49,6 +50,7 @@ import { beginUpgrade, endUpgrade } from "./upgrade/upgrade-state.js";
 
 const handlers: StepHandlers<"kube"> = {
   init: initCluster,
+  "register-master": usingApi(registerMaster),
   "join-master": usingApi(joinCluster),
   "join-worker": usingApi(joinCluster),
   "node-settings": usingApi(ensureNodeSettings),

@@ -1,10 +1,13 @@
 import { mkdirSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { envOf, run, SLIPWAY, start } from "./processes.mjs";
 
 // Timed inside the lab, so that entering it counts for neither side.
 const STOPWATCH = 'began=$EPOCHREALTIME; "$@" >&2 && echo "$began $EPOCHREALTIME"';
+
+const busySeconds = () =>
+  cpus().reduce((sum, { times }) => sum + times.user + times.nice + times.sys + times.irq, 0) / 1000;
 
 class BenchLab {
   home = mkdtempSync(join(tmpdir(), "slipway-bench-"));
@@ -20,8 +23,11 @@ class BenchLab {
     return start([...SLIPWAY, "lab", "exec", `host${number}`, "--", "bash", "-c", script], this.env).output(input);
   }
 
+  /** Also notes in `cpuSeconds` how long the machine's cores were busy meanwhile, in all. */
   async seconds(...argv) {
+    const before = busySeconds();
     const [began, ended] = (await this.inside("bash", "-c", STOPWATCH, "bash", ...argv)).split(" ");
+    this.cpuSeconds = Math.round(busySeconds() - before);
     return ended - began;
   }
 

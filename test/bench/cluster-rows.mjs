@@ -2,6 +2,7 @@ import { strict as assert } from "node:assert";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
+import { waitFor } from "../../dist/lib/waiting/wait-for.js";
 import { onFreshHosts } from "./bench-lab.mjs";
 import { beside, run, SLIPWAY } from "./processes.mjs";
 
@@ -47,6 +48,7 @@ export async function installAndGrow({ wanted, timelines }) {
   const rows = { install: {}, "add-worker": {} };
   await onFreshHosts(7, async (lab) => {
     rows.install.ours = await installBySlipway(lab, NEWER);
+    rows.install.oursCpu = lab.cpuSeconds;
     await lab.saveTimeline(timelines, "install");
     if (wanted.has("no-op")) {
       const baseline = await lab.seconds(...BOOK, "list_and_log_in", ...SLIPWAY, "op", "list");
@@ -62,6 +64,7 @@ export async function installAndGrow({ wanted, timelines }) {
   await onFreshHosts(7, async (lab) => {
     await handToScript(lab, NEWER);
     rows.install.baseline = await lab.seconds(...BOOK, "install");
+    rows.install.baselineCpu = lab.cpuSeconds;
     if (wanted.has("add-worker"))
       rows["add-worker"].baseline = await lab.seconds(...BOOK, "add_worker", ...lab.addresses(7));
   });
@@ -92,8 +95,11 @@ const absentNode = (number, record) => ({
     name: `absent${number}`,
     annotations: { "slipway.io/host": JSON.stringify({ ...record, roles: ["node"] }) },
   },
-  spec: { podCIDR: `fd00:${number}::/64` },
-  status: { addresses: [{ type: "InternalIP", address: `198.19.${number >> 7}.${(number % 128) + 1}` }] },
+  spec: { podCIDR: `fd00:${number}::/64`, taints: [{ key: "node.kubernetes.io/unreachable", effect: "NoSchedule" }] },
+  status: {
+    conditions: ["Ready", "MemoryPressure", "DiskPressure", "PIDPressure"].map((type) => ({ type, status: "Unknown" })),
+    addresses: [{ type: "InternalIP", address: `198.19.${number >> 7}.${(number % 128) + 1}` }],
+  },
 });
 
 function addWorkerAmong(nodes, timelines) {
@@ -108,7 +114,8 @@ function addWorkerAmong(nodes, timelines) {
     );
     await kubectl("create -f -", Readable.from([JSON.stringify({ apiVersion: "v1", kind: "List", items })]));
     // Until then, the controllers and the pod network are busy with the new objects.
-    await kubectl("wait nodes -l '!kubernetes.io/os' --for=jsonpath='{.spec.taints[0].effect}' --timeout=10m");
+    const isSettled = async () => !(await kubectl("get nodes -o jsonpath={..taints}")).includes("not-ready");
+    assert(await waitFor(isSettled, { timeoutMs: 600_000 }), "the absent Nodes have kept their first taint");
     await kubectl("-n kube-system rollout restart daemonset pod-network");
     await kubectl("-n kube-system rollout status daemonset pod-network");
     await lab.inside("ip", "route", "add", "198.19.0.0/16", "dev", "switch");

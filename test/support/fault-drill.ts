@@ -46,10 +46,18 @@ export const WORKFLOWS = {
   },
 };
 
+/** The masters of a new cluster join in two halves. */
+export const FOUNDING = {
+  masters: [1, 3],
+  nodes: [2],
+  added: [1, 2, 3],
+  moments: joining(3, "register-master", "join-master"),
+};
+
 /** Runs a workflow with a fault in it, and checks from outside that it ends in the cluster that was asked for. */
 export class FaultDrill {
-  constructor(lab, services) {
-    Object.assign(this, { lab, services });
+  constructor(lab, services, workflows = WORKFLOWS) {
+    Object.assign(this, { lab, services, workflows });
   }
 
   fileFor({ masters, nodes }) {
@@ -65,7 +73,7 @@ export class FaultDrill {
 
   commandFor(workflow) {
     const { address } = this.lab;
-    const file = this.fileFor(WORKFLOWS[workflow]);
+    const file = this.fileFor(this.workflows[workflow]);
     return {
       install: ["apply", "-f", file],
       "scale-up": ["scale-up", "--masters", address(3), "--nodes", address(4)],
@@ -76,9 +84,9 @@ export class FaultDrill {
   /** Gives the operations that it took, as the CLI reported them. */
   async run(workflow, fault, random, chosen) {
     const { lab, services } = this;
-    const moments = WORKFLOWS[workflow].moments.filter(({ phase }) => fault.phases?.test(phase) ?? true);
+    const moments = this.workflows[workflow].moments.filter(({ phase }) => fault.phases?.test(phase) ?? true);
     const { host, phase } = chosen ?? random.pick(moments);
-    const longestWaitMs = /^(init|join)/.test(phase) ? 15_000 : 1_500;
+    const longestWaitMs = /^(init|join|register)/.test(phase) ? 15_000 : 1_500;
     const waitMs = chosen?.waitMs ?? (fault.atOnce ? 0 : random.below(longestWaitMs));
     const flags = fault.embedded ? [] : services.flags;
     const argv = [...SLIPWAY, ...flags, ...this.commandFor(workflow), "--yes", "--json"];
@@ -112,7 +120,7 @@ export class FaultDrill {
     console.log(`at ${phase} on host${host}, after ${waitMs} ms: ${results.length} operation(s) ${causes.join(" ")}`);
     if (fault.failsWith) expect(causes, transcript).toContain(fault.failsWith);
     if (!fault.mayFail) expect(new Set(transcript.match(/^Operation \w+$/gm)).size).toBe(1);
-    await this.expectCluster(WORKFLOWS[workflow], flags);
+    await this.expectCluster(this.workflows[workflow], flags);
     await this.expectHooks(workflow, results);
     await this.expectWholeAudit(results, flags);
     return results;
@@ -134,7 +142,7 @@ export class FaultDrill {
   /** Once for each attempt: a rollback starts a new one, and so does a reboot in mid-hook, which must be reported. */
   async expectHooks(workflow, results) {
     const { lab } = this;
-    const { added = [], removed = [] } = WORKFLOWS[workflow];
+    const { added = [], removed = [] } = this.workflows[workflow];
     const clusterHooks = { install: ["pre-install", "post-install"], "scale-up": ["pre-scaleup", "post-scaleup"] };
     for (const host of [1, 2, 3, 4]) {
       const read = async (file) => (await lab.onHost(host, `cat /var/log/${file}.log`)).split("\n");

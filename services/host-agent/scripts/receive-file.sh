@@ -2,6 +2,9 @@
 (umask 077 && mkdir -p -- "$incoming")
 partial=$(mktemp "$incoming/partial.XXXXXX")
 trap 'rm -f -- "$partial"' EXIT
-received=$(tee -- "$partial" | sha256sum)
+# OpenSSL uses the processor's SHA instructions, and is then several times quicker.
+digester=(sha256sum)
+if openssl dgst -sha256 -r </dev/null >/dev/null 2>&1; then digester=(openssl dgst -sha256 -r); fi
+received=$(tee -- "$partial" | "${digester[@]}")
 [ "${received%% *}" = "$digest" ] || fail "the file arrived with the digest ${received%% *} instead of $digest"
 mv -f -- "$partial" "$incoming/$name"

@@ -25,6 +25,11 @@ function sourceLost({ message }: Error): SlipwayError {
   return transient({ code: "SOURCE_LOST", message: `the data stopped arriving: ${message}`, next });
 }
 
+export function overdue(address: string, timeoutMs: number): SlipwayError {
+  const message = `a command did not finish within ${Math.round(timeoutMs / 1000)} s`;
+  return failed({ code: "DEADLINE_EXCEEDED", host: address, message });
+}
+
 function collect(stream: Readable): () => string {
   const chunks: Buffer[] = [];
   let size = 0;
@@ -78,8 +83,7 @@ export async function execScript(
     client.once("close", onLost).once("error", onLost);
     cleanups.push(hangUp, () => client.off("close", onLost).off("error", onLost));
     if (timeoutMs !== undefined) {
-      const message = `a command did not finish within ${Math.round(timeoutMs / 1000)} s`;
-      const timer = setTimeout(() => reject(failed({ code: "DEADLINE_EXCEEDED", host: address, message })), timeoutMs);
+      const timer = setTimeout(() => reject(overdue(address, timeoutMs)), timeoutMs);
       cleanups.push(() => clearTimeout(timer));
     }
     await awaitRootShell(connection, channel);

@@ -10,7 +10,17 @@ import { podSubnetOf } from "./render-kubeadm-config.js";
 
 export const CONFIG_FILE = "/etc/kubernetes/kubeadm.yaml";
 
+export const NODE_CONFIG_FILE = "/etc/kubernetes/slipway-node.yaml";
+
+const SCRIPTS = {
+  whole: ["prepare-node.sh", "place-kubeadm-files.sh", "kubelet-server.sh", "start-node.sh"],
+  kubelet: ["prepare-node.sh", "place-kubeadm-files.sh", "register-master.sh"],
+  "control-plane": ["begin-promotion.sh", "place-kubeadm-files.sh", "kubelet-server.sh", "start-node.sh"],
+} satisfies Record<string, string[]>;
+
 export interface KubeadmRun {
+  /** A master may join in two runs: first its kubelet, and then its control plane. */
+  part?: keyof typeof SCRIPTS;
   verb: "init" | "join";
   flags?: string[];
   asMaster: boolean;
@@ -36,17 +46,19 @@ export function kubeScript(step: Step, file: string | string[], variables: Scrip
 
 export async function runKubeadm(
   step: Step,
-  { verb, flags = [], asMaster, files, etcdSeed = "" }: KubeadmRun,
+  { part = "whole", verb, flags = [], asMaster, files, etcdSeed = "" }: KubeadmRun,
 ): Promise<void> {
   const waivers = waivedIn(step).flatMap((check) =>
     WAIVABLE_CHECKS[check].map((name) => `--ignore-preflight-errors=${name}`),
   );
-  const text = kubeScript(step, "start-node.sh", {
+  const text = kubeScript(step, SCRIPTS[part], {
+    waivers,
     arguments: [verb, ...(verb === "init" ? ["--skip-token-print"] : []), ...flags, ...waivers],
     as_master: asMaster,
     files: Object.entries(files).flat(),
     etcd_seed: etcdSeed,
     kubelet_arguments: JSON.stringify(kubeletArgumentsOf(step.recipe, step.host)),
   });
-  await step.change({ title: `kubeadm ${verb}`, text, next: NEXT });
+  const title = `kubeadm ${verb}`;
+  await step.change({ title, text, next: NEXT }, { name: `${step.command.step} ${title} ${part}` });
 }

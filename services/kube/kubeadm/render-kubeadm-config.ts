@@ -9,13 +9,15 @@ import {
   registryAddress,
 } from "../../../lib/cluster/endpoints.js";
 import { type Document, documentOf, isDocument, part } from "../../../lib/cluster/kubeadm-document.js";
-import { readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
+import { minorOf, readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type { ControlPlaneBackup, Recipe } from "../../../lib/contracts/types.js";
 import type { NodeIdentity } from "../nodes/inspect-node.js";
 import { renderSettings } from "./live-settings.js";
 
 export const DISCOVERY_FILE = "/etc/kubernetes/slipway-discovery.conf";
+
+const FIRST_PROMPT_SHUTDOWN_MINOR = 23;
 
 export function podSubnetOf(recipe: Recipe): string {
   return String(part(documentOf(recipe, "ClusterConfiguration"), "networking").podSubnet ?? "100.64.0.0/10");
@@ -61,6 +63,12 @@ function withLifetimes(recipe: Recipe, document: Document): Document {
   return { ...rest, ...(readsV1beta4(recipe) && periods), controllerManager: { ...controllerManager, extraArgs } };
 }
 
+/** Without this, an API server that is told to end waits for its watches until it is killed, 30 s later. */
+function withPromptShutdown({ kubernetesVersion }: Recipe, apiServer: Document): Document {
+  if (Array.isArray(apiServer.extraArgs) || minorOf(kubernetesVersion) < FIRST_PROMPT_SHUTDOWN_MINOR) return apiServer;
+  return { ...apiServer, extraArgs: { "shutdown-send-retry-after": "true", ...part(apiServer, "extraArgs") } };
+}
+
 export function clusterConfiguration(recipe: Recipe): Document {
   const document = documentOf(recipe, "ClusterConfiguration");
   const registry = registryAddress(required(recipe.registry, "the recipe's registry"));
@@ -77,7 +85,7 @@ export function clusterConfiguration(recipe: Recipe): Document {
     dns: { ...dns, imageRepository: ownOr(dns.imageRepository, DEFAULT_REGISTRY_ADDRESS, `${registry}/coredns`) },
     networking: { serviceSubnet: "10.96.0.0/22", ...part(document, "networking"), podSubnet: podSubnetOf(recipe) },
     apiServer: {
-      ...apiServer,
+      ...withPromptShutdown(recipe, apiServer),
       ...(readsV1beta4(recipe) ? {} : { timeoutForControlPlane }),
       certSANs: apiServerNames(recipe),
     },
@@ -139,23 +147,43 @@ export function renderImagesConfig(recipe: Recipe): string {
   return render([kubeadmDocument(recipe, "ClusterConfiguration", clusterConfiguration(recipe))]);
 }
 
-export function renderJoinConfig(recipe: Recipe, node: NodeIdentity, token: string, asMaster: boolean): string {
+function joinConfiguration(recipe: Recipe, node: NodeIdentity, token: string, asMaster: boolean): Document {
   const join = documentOf(recipe, "JoinConfiguration");
   const { timeout } = part(join, "discovery");
   const localAPIEndpoint = { advertiseAddress: node.address, bindPort: API_SERVER_PORT };
-  return render([
-    kubeadmDocument(recipe, "JoinConfiguration", {
-      ...withTimeout(recipe, join, "discovery", timeout),
-      // A file, because discovery by token waits until a controller has signed cluster-info for it.
-      discovery: {
-        file: { kubeConfigPath: DISCOVERY_FILE },
-        tlsBootstrapToken: token,
-        ...(readsV1beta4(recipe) ? {} : { timeout }),
-      },
-      controlPlane: asMaster ? { localAPIEndpoint } : undefined,
-      nodeRegistration: nodeRegistration(recipe, join, node),
-    }),
-  ]);
+  return kubeadmDocument(recipe, "JoinConfiguration", {
+    ...withTimeout(recipe, join, "discovery", timeout),
+    // A file, because discovery by token waits until a controller has signed cluster-info for it.
+    discovery: {
+      file: { kubeConfigPath: DISCOVERY_FILE },
+      tlsBootstrapToken: token,
+      ...(readsV1beta4(recipe) ? {} : { timeout }),
+    },
+    controlPlane: asMaster ? { localAPIEndpoint } : undefined,
+    nodeRegistration: nodeRegistration(recipe, join, node),
+  });
+}
+
+const skipping = (document: Document, ...phases: string[]): Document => ({
+  ...document,
+  skipPhases: [...new Set([document.skipPhases ?? [], phases].flat())],
+});
+
+export function renderJoinConfig(recipe: Recipe, node: NodeIdentity, token: string, asMaster: boolean): string {
+  return render([joinConfiguration(recipe, node, token, asMaster)]);
+}
+
+/** Joins a master's kubelet as a worker's, but with a master's taints from its first moment. */
+export function renderRegistrationConfig(recipe: Recipe, node: NodeIdentity, token: string): string {
+  const join = joinConfiguration(recipe, node, token, false);
+  const registration = part(join, "nodeRegistration");
+  const taints = registration.taints ?? [{ key: "node-role.kubernetes.io/control-plane", effect: "NoSchedule" }];
+  return render([skipping({ ...join, nodeRegistration: { ...registration, taints } }, "preflight")]);
+}
+
+/** The rest of that master's join. */
+export function renderPromotionConfig(recipe: Recipe, node: NodeIdentity, token: string): string {
+  return render([skipping(joinConfiguration(recipe, node, token, true), "preflight", "kubelet-start")]);
 }
 
 export function renderDiscovery(server: string, caData: string): string {

@@ -1,8 +1,10 @@
+import { API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
 import { documentOf, part } from "../../../lib/cluster/kubeadm-document.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { toFailure } from "../../../lib/errors/slipway-error.js";
 import type { ScriptVariables } from "../../../lib/host-script/render-script.js";
+import { hostPort } from "../../../lib/network/host-port.js";
 import { WAIVABLE_CHECKS } from "../../../lib/preflight/checks.js";
 import { kubeletArgumentsOf } from "../../../lib/rollout/node-digests.js";
 import { INPUTS } from "../../../lib/steps/phases.js";
@@ -12,12 +14,16 @@ import { updateKubeletFlags } from "./kubelet-flags.js";
 import { readSettings, renderSettings } from "./live-settings.js";
 import { mergeChanges } from "./merge-settings.js";
 import { kubeScript } from "./node-scripts.js";
+import { whileNudgingKubelet } from "./nudge-kubelet.js";
 import { renderImagesConfig } from "./render-kubeadm-config.js";
 
 const NEXT = "mend the cause (see `journalctl -u kubelet` on the host), then run the same command again";
 
 function upgradeScript(step: Step, file: string, variables: ScriptVariables = {}): string {
-  return kubeScript(step, ["kubelet-settings.sh", file], { as_master: isMaster(step.host), ...variables });
+  return kubeScript(step, ["kubelet-settings.sh", "kubelet-server.sh", file], {
+    as_master: isMaster(step.host),
+    ...variables,
+  });
 }
 
 /** kubeadm remembers neither. */
@@ -56,8 +62,9 @@ export async function upgradeControlPlane(step: Step): Promise<void> {
   const renewal = `--certificate-renewal=${Boolean(command.inputs[INPUTS.renewsCertificates])}`;
   const text = upgradeScript(step, "upgrade-control-plane.sh", {
     arguments: [...verb, renewal, ...patches, ...ignored],
+    own_server: `https://${hostPort(host.address, API_SERVER_PORT)}`,
   });
-  await step.change({ title: `kubeadm upgrade ${verb[0]}`, text, next: NEXT });
+  await whileNudgingKubelet(step, () => step.change({ title: `kubeadm upgrade ${verb[0]}`, text, next: NEXT }));
 }
 
 export async function upgradeKubelet(step: Step): Promise<void> {

@@ -10,14 +10,22 @@ export interface NodeIdentity {
   secondAddress: string;
 }
 
-/** `joinedIn` is the operation that joined the host, or empty. */
-export async function inspectNode(step: Step): Promise<{ node: NodeIdentity; joinedIn: string }> {
+export interface InspectedNode {
+  node: NodeIdentity;
+  /** The operation that joined the host, or empty. */
+  joinedIn: string;
+  /** The operation that registered it as a master whose control plane is still to come, or empty. */
+  registeredIn: string;
+}
+
+export async function inspectNode(step: Step): Promise<InspectedNode> {
   const { address } = step.host;
   const text = renderScript("services/kube/scripts/inspect-node.sh", { address });
   const printed = await step.read({ title: "inspecting the host", text });
-  const [hostname = "", criSocket = "", secondAddress = "", joinedIn = ""] = printed.split("\n");
+  const [hostname = "", criSocket = "", secondAddress = "", joinedIn = "", registeredIn = ""] = printed.split("\n");
   return {
     node: { name: nodeNameOf(step.recipe.env, address, hostname), address, criSocket, secondAddress },
     joinedIn,
+    registeredIn,
   };
 }

@@ -1,11 +1,10 @@
-import { failed } from "../../../lib/errors/slipway-error.js";
 import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { isVotingMember, leaveEtcd } from "../etcd/membership.js";
+import { promoteMaster } from "../kubeadm/join-in-halves.js";
 import { runtimeOf } from "../runtimes/choose-runtime.js";
-import { liftBars } from "./bars.js";
+import { clearEarlierNode, ownNodeNamed } from "./earlier-node.js";
 import { inspectNode } from "./inspect-node.js";
 import { describeNode } from "./read-nodes.js";
 import { registerMasterAgain } from "./restart-kubelet.js";
@@ -18,16 +17,9 @@ export async function initCluster(step: Step): Promise<StepOutputs> {
 
 export async function joinCluster(step: Step, api: ClusterApi): Promise<StepOutputs> {
   const asMaster = step.command.phase === "join-master";
-  const { node, joinedIn } = await inspectNode(step);
+  const { node, joinedIn, registeredIn } = await inspectNode(step);
   const { name } = node;
-  const registered = await unlessStatus(NOT_FOUND, api.core.readNode({ name }));
-  if (registered && describeNode(registered).address !== node.address) {
-    throw failed({
-      code: "DUPLICATE_NODE_NAME",
-      message: `the cluster already has a node named ${name}, at ${describeNode(registered).address}`,
-      next: "give this host a name of its own",
-    });
-  }
+  const registered = await ownNodeNamed(api, node);
   const hasJoined = asMaster
     ? joinedIn && (await isVotingMember(step, api))
     : joinedIn === step.command.operation || (joinedIn && registered);
@@ -38,12 +30,12 @@ export async function joinCluster(step: Step, api: ClusterApi): Promise<StepOutp
     return { [OUTPUTS.nodeName]: name };
   }
 
-  // What an earlier attempt left in the cluster would block this one.
-  if (asMaster) await leaveEtcd(step);
-  await step.confirm();
-  if (registered) await unlessStatus(NOT_FOUND, api.core.deleteNode({ name }));
-  await liftBars(api, node);
-  await runtimeOf(step.recipe).join(step, api, node, asMaster);
+  if (asMaster && registered && registeredIn === step.command.operation) await promoteMaster(step, api, node);
+  else {
+    if (asMaster) await leaveEtcd(step);
+    await clearEarlierNode(step, api, node, registered);
+    await runtimeOf(step.recipe).join(step, api, node, asMaster);
+  }
   return { [OUTPUTS.nodeName]: name };
 }
 

@@ -1,3 +1,12 @@
+# Through this master's own API server, kubeadm sees whether the new one works, and puts the old one back if not.
+# One that an earlier try has left broken can only be mended through the others.
+own_config=$state/own-server.conf
+trap 'rm -f "$own_config"' EXIT
+put_file "$own_config" 600 "$(with_server admin.conf "$own_server")"
+if PATH=$rootfs/bin:$PATH kubectl --kubeconfig "$own_config" --request-timeout 10s get --raw /readyz >/dev/null; then
+  arguments+=(--kubeconfig "$own_config")
+fi
+
 # The new kubelet is not installed yet: it may not be newer than any API server.
 with_new_kubeadm upgrade "${arguments[@]}"
 

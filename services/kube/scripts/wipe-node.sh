@@ -5,7 +5,7 @@ pod_processes() {
 # Ends the kubelet and all pods. etcd's data stays.
 stop_node() {
   local mount processes
-  rm -f "$state/joined"
+  rm -f "$state"/{joined,registered}
   if systemctl cat kubelet >/dev/null 2>&1; then systemctl stop kubelet; fi
   # Some kubeadm versions go on to delete a volume's files when they cannot unmount it.
   while IFS= read -r mount; do

@@ -53,11 +53,13 @@ export function addHosts(recipe: Recipe, topology: Topology, addition: Addition)
   const [early, late] = launchesEarly ? [[...first, ...workers], joiningMasters] : [[], hosts];
   const apps = each("apps", launcher, { waitFor: ["node-settings"], vital: true });
   const mastersWait = masters.length > 1 && !runsK0s(recipe);
+  const joinsInHalves = startsCluster && readsV1beta4(recipe) && !runsK0s(recipe);
   return [
     prepareHosts(recipe, topology, { hosts, toSeed, clusterHook, lastHooks }),
     each("registry-push", installing && recipe.registry?.external ? [lead] : [], { vital: true }),
     each("init", first, { vital: true, commits: true }),
     each("prefetch-images", mastersWait ? joiningMasters : [], { waitFor: ["registry-push"] }),
+    each("register-master", joinsInHalves ? joiningMasters : [], { waitFor: joinAfter }),
     // etcd takes one new member at a time.
     each("join-master", joiningMasters, { waitFor: joinAfter, atOnce: 1, commits: true }),
     each("join-worker", workers, { waitFor: joinAfter, commits: true }),

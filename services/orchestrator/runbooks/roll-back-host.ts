@@ -8,9 +8,11 @@ export function rollBackHost(recipe: Recipe, topology: Topology, hosts: Host[]):
     each("save-logs", hosts, { undoes: "container-runtime", bestEffort: true }),
     each("leave-etcd", hosts, { undoes: "join-master" }),
     each("reset", hosts, { undoes: "init" }),
+    each("reset", hosts, { undoes: "register-master" }),
     each("reset", hosts, { undoes: "join-master" }),
     each("reset", hosts, { undoes: "join-worker" }),
     // A host that died in mid-join cannot be reset, and its Node must go all the same.
+    each("delete-node", hosts, { undoes: "register-master", followsThrough: true }),
     each("delete-node", hosts, { undoes: "join-master", followsThrough: true }),
     each("delete-node", hosts, { undoes: "join-worker", followsThrough: true }),
     each("remove-api-proxy", hosts, { undoes: "api-proxy" }),

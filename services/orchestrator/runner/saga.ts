@@ -109,8 +109,12 @@ export class Saga {
     const { plan, progress, header } = this.journal;
     if (header.keepFailedHosts || !this.isRevertible(host) || progress.rolledBack.has(host)) return;
     let isWhole = true;
+    const tried = new Set<string>();
     for (const [index, stage] of plan.rollback.entries()) {
       if (!progress.hasStarted(host, stage.undoes) || !(isWhole || stage.followsThrough)) continue;
+      // One phase may undo several.
+      if (tried.has(stage.phase)) continue;
+      tried.add(stage.phase);
       const outcome = await this.steps.run({ stage, index, host, rollback: true }, () => true);
       if (outcome !== "succeeded" && !stage.bestEffort) isWhole = false;
     }

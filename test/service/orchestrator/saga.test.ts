@@ -43,6 +43,16 @@ test("a master that fails to join is rolled back in reverse order, while the oth
   expect((await context.records.clusters.get("c")).removedHosts).toEqual([at(2)]);
 });
 
+test("a new cluster's masters register at once, and one that fails there is put back without a word to etcd", async () => {
+  const { steps, on, finish } = await stage(async (name) => {
+    if (name === "register-master 2") await until(() => expect(steps).toContain("register-master 3"));
+    return failAt("register-master 2")(name);
+  });
+  expect((await finish()).hosts.slice(0, 3)).toEqual(["succeeded", "failed, rolled back", "succeeded"]);
+  expect(on(2).join(" ")).toContain("register-master save-logs reset delete-node remove-api-proxy");
+  expect(steps.indexOf("init 1")).toBeLessThan(steps.indexOf("register-master 3"));
+});
+
 test("a rollback undoes only what was started, and not at all if the host is to be kept", async () => {
   const rolled = await stage(failAt("host-aliases 4"));
   await rolled.finish();

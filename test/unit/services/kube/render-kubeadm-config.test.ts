@@ -1,7 +1,11 @@
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { recipeCodec } from "../../../../lib/contracts/codecs.js";
-import { renderInitConfig } from "../../../../services/kube/kubeadm/render-kubeadm-config.js";
+import {
+  renderInitConfig,
+  renderPromotionConfig,
+  renderRegistrationConfig,
+} from "../../../../services/kube/kubeadm/render-kubeadm-config.js";
 
 function clusterConfiguration(kubernetesVersion, given) {
   const recipe = recipeCodec.create({
@@ -51,4 +55,28 @@ test("kubeadm is told the certificates' lifetime only where it can read it", () 
     undefined,
     { [signing]: "2h" },
   ]);
+});
+
+test.each([
+  [{}, [{ key: "node-role.kubernetes.io/control-plane", effect: "NoSchedule" }], []],
+  [{ nodeRegistration: { taints: [] }, skipPhases: ["check-etcd", "preflight"] }, [], ["check-etcd"]],
+])("the halves of a master's join keep the user's %j", (given, taints, skipped) => {
+  const kubeadmDocuments = { JoinConfiguration: JSON.stringify(given) };
+  const recipe = recipeCodec.create({ kubernetesVersion: "v1.34.3", kubeadmDocuments });
+  const [first, second] = [renderRegistrationConfig, renderPromotionConfig].map((render) =>
+    parseAllDocuments(render(recipe, { name: "m2", address: "192.0.2.2" }, "token"))[0].toJS(),
+  );
+  expect(first).toMatchObject({ nodeRegistration: { taints }, skipPhases: [...skipped, "preflight"] });
+  expect(first.controlPlane).toBeUndefined();
+  expect(second.skipPhases).toEqual([...skipped, "preflight", "kubelet-start"]);
+  expect(second.controlPlane.localAPIEndpoint.advertiseAddress).toBe("192.0.2.2");
+});
+
+test("an API server ends promptly where it knows how, unless the user says otherwise", () => {
+  const flag = "shutdown-send-retry-after";
+  const argumentsOf = (version, extraArgs) =>
+    clusterConfiguration(version, { apiServer: { extraArgs } }).apiServer.extraArgs;
+  expect(argumentsOf("v1.22.15", { v: "2" })).toEqual({ v: "2" });
+  expect(argumentsOf("v1.23.6", { v: "2" })).toEqual({ v: "2", [flag]: "true" });
+  expect(argumentsOf("v1.30.3", { [flag]: "false" })).toEqual({ [flag]: "false" });
 });

@@ -1,0 +1,73 @@
+import { randomUUID } from "node:crypto";
+import { PassThrough } from "node:stream";
+import { scriptSource } from "../../../lib/host-script/render-script.js";
+import { type Connection, connectionLost } from "./connection.js";
+import { type ExecResult, execScript, overdue } from "./exec-script.js";
+
+/** A root shell that runs one script after another. */
+class ResidentShell {
+  hasEnded = false;
+  private readonly input = new PassThrough();
+  private readonly output = new PassThrough({ encoding: "utf8" });
+  private fail: (error: unknown) => void = () => undefined;
+
+  constructor(private readonly connection: Connection) {
+    const streams = { input: async (): Promise<PassThrough> => this.input, output: this.output };
+    execScript(connection, scriptSource("services/host-agent/scripts/resident-shell.sh"), streams)
+      .then(() => Promise.reject(connectionLost(connection.address, "its shell has ended")))
+      .catch((error: unknown) => {
+        this.hasEnded = true;
+        this.fail(error);
+      });
+  }
+
+  run(script: string, timeoutMs: number): Promise<ExecResult> {
+    const mark = randomUUID();
+    let timer: NodeJS.Timeout;
+    let printed = "";
+    return new Promise<ExecResult>((resolve, reject) => {
+      this.fail = reject;
+      timer = setTimeout(() => reject(overdue(this.connection.address, timeoutMs)), timeoutMs);
+      this.output.on("data", (text: string) => {
+        printed += text;
+        if (!printed.endsWith(`${mark}\n`)) return;
+        const [stderr = "", ending = ""] = printed.split(mark);
+        const [, status, ...words] = ending.split(" ");
+        resolve({ exitCode: Number(status), stdout: words.join(" "), stderr });
+      });
+      this.input.write(`${Buffer.byteLength(script)} ${mark}\n${script}`);
+    }).finally(() => {
+      clearTimeout(timer);
+      this.output.removeAllListeners("data");
+    });
+  }
+
+  close(): void {
+    this.output.destroy();
+  }
+}
+
+const idleShells = new WeakMap<Connection, ResidentShell>();
+
+/**
+ * Like execScript, but the shell stays for the connection's next script, which saves a session, a login shell and sudo.
+ * It is for scripts that print little, and that leave no process with their streams. Standard output loses its last line breaks.
+ */
+export async function execInResidentShell(
+  connection: Connection,
+  script: string,
+  timeoutMs: number,
+): Promise<ExecResult> {
+  const idle = idleShells.get(connection);
+  idleShells.delete(connection);
+  const shell = idle && !idle.hasEnded ? idle : new ResidentShell(connection);
+  try {
+    const result = await shell.run(script, timeoutMs);
+    idleShells.get(connection)?.close();
+    idleShells.set(connection, shell);
+    return result;
+  } catch (error) {
+    shell.close();
+    throw error;
+  }
+}

@@ -1,0 +1,8 @@
+# A master's checks and keys, and then a worker's join.
+kubeadm join phase preflight ${waivers[@]+"${waivers[@]}"} --config /etc/kubernetes/kubeadm.yaml
+kubeadm join phase control-plane-prepare certs --config /etc/kubernetes/kubeadm.yaml
+# A kubelet that starts without this folder looks for it ever more rarely.
+mkdir -p /etc/kubernetes/manifests
+kubeadm join --config /etc/kubernetes/slipway-node.yaml
+flush
+put_file "$state/registered" 600 "$operation"
