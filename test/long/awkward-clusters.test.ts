@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { SQUATTER } from "../support/faults.js";
 import { describeInLab, eventually, inOrder, RealLab, SLIPWAY } from "../support/real-lab.js";
 
 describeInLab("failures and less usual settings, on real hosts", () => {
@@ -11,7 +12,7 @@ describeInLab("failures and less usual settings, on real hosts", () => {
   inOrder();
 
   const PASSWORD = `p@ss "w0rd' $HOME`;
-  const clusterfile = (masters, nodes) =>
+  const clusterfile = (masters, nodes, ...documents) =>
     lab.clusterfile(
       {
         registry: { localRegistry: { domain: "hub.lab", port: 5443, username: "puller", password: PASSWORD } },
@@ -21,6 +22,7 @@ describeInLab("failures and less usual settings, on real hosts", () => {
         ],
       },
       { kind: "ClusterConfiguration", networking: { podSubnet: "100.96.0.0/16" } },
+      ...documents,
     );
 
   test("an install takes a registry with a password and a pod network's own range", async () => {
@@ -44,9 +46,13 @@ describeInLab("failures and less usual settings, on real hosts", () => {
   });
 
   test("a master whose kubeadm fails is put back as it was, while a worker joins", async () => {
-    const squat = "systemd-run --collect --unit squatter systemd-socket-activate -l 10259 /bin/true";
-    await lab.onHost(3, squat);
-    const { code, stdout, stderr } = await lab.slipway("apply", "-f", clusterfile([1, 3], [2, 4]), "--yes", "--json");
+    const { code, stdout, stderr } = await lab.slipway(
+      "apply",
+      "-f",
+      clusterfile([1, 3], [2, 4], SQUATTER),
+      "--yes",
+      "--json",
+    );
     await lab.onHost(3, "systemctl stop squatter");
     expect(code).toBe(1);
     expect(JSON.parse(stdout).hosts.filter(({ state }) => state !== "succeeded")).toMatchObject([

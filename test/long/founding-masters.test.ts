@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { FaultDrill, FOUNDING } from "../support/fault-drill.js";
-import { FAULTS } from "../support/faults.js";
+import { FAULTS, SQUATTER } from "../support/faults.js";
 import { describeInLab, eventually, inOrder, RealLab } from "../support/real-lab.js";
 import { seeded } from "../support/seeded.js";
 
@@ -21,8 +21,7 @@ describeInLab("the masters of a new cluster, which join in two halves", () => {
     });
 
   test("one that fails a master's checks is put back as it was", async () => {
-    await lab.onHost(3, "systemd-run --collect --unit squatter systemd-socket-activate -l 10259 /bin/true");
-    const { code, stdout } = await lab.slipway("apply", "-f", lab.fileOf([1, 3], [2]), "--yes", "--json");
+    const { code, stdout } = await lab.slipway("apply", "-f", lab.fileOf([1, 3], [2], {}, SQUATTER), "--yes", "--json");
     await lab.onHost(3, "systemctl stop squatter");
     expect(code).toBe(1);
     expect(JSON.parse(stdout).hosts.filter(({ state }) => state !== "succeeded")).toMatchObject([

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { expect } from "vitest";
-import { eventually } from "./real-lab.js";
+import { eventually, hook } from "./real-lab.js";
 
 // Either side of the 20 s after which leases expire and SSH connections are given up.
 const outageMs = (random) => random.pick([2_000, 25_000]);
@@ -101,3 +101,10 @@ export const FAULTS = {
     },
   },
 };
+
+/** A hook by which host3 passes Slipway's checks and then fails kubeadm's. `systemctl stop squatter` ends it. */
+export const SQUATTER = hook(
+  "squat",
+  "pre-init-host",
+  '[ "$(uname -n)" != host3 ] || systemd-run --collect --unit squatter systemd-socket-activate -l 10259 /bin/true',
+);

@@ -8,5 +8,8 @@ next_script() {
 exec 3>&1
 while next_script 2>/dev/null; do
   printed=$(exec </dev/null 2>&3 3>&-; SECONDS=0; eval "$script")
-  printf '%s %s %s%s\n' "$mark" $? "$printed" "$mark"
+  status=$?
+  # A subshell that was killed has told nothing of its script, which may still run.
+  [ "$status" -le 128 ] || [ -n "$printed" ] || exit
+  printf '%s %s %s%s\n' "$mark" "$status" "$printed" "$mark"
 done

@@ -52,4 +52,5 @@ fi
 exec 9>&-
 [ ! -s "$marker/log" ] || tail -c 65536 "$marker/log" >&2 || true
 [ "$ending" = ended ] || verdict "$ending"
+echo ended
 exit "$status"

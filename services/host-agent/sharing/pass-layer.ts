@@ -23,6 +23,7 @@ export async function passLayer(
   const digest = hexOf(layer.digest);
   const terms = {
     digest,
+    size: layer.sizeBytes,
     address: from.address,
     name: `${digest}.layer`,
     key: randomBytes(32).toString("hex"),

@@ -1,5 +1,9 @@
+import { API_NAME, API_PROXY_PORT, API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
 import { etcdDataOf } from "../../../lib/cluster/etcd-data.js";
+import { documentOf } from "../../../lib/cluster/kubeadm-document.js";
+import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
+import { hostPort } from "../../../lib/network/host-port.js";
 import { WAIVABLE_CHECKS } from "../../../lib/preflight/checks.js";
 import { kubeletArgumentsOf } from "../../../lib/rollout/node-digests.js";
 import { containerRuntimeOf } from "../../../lib/runtimes/index.js";
@@ -33,6 +37,16 @@ export interface KubeadmRun {
 const NEXT =
   "mend the cause, then run the same command again; `--on-failure keep` leaves the host for `journalctl -u kubelet`";
 
+const FIRST_TIED_KUBELET_MINOR = 33;
+
+/** What kubelet-server.sh and its users need. */
+export function serverVariables({ host }: Step): ScriptVariables {
+  return {
+    own_server: `https://${hostPort(host.address, API_SERVER_PORT)}`,
+    proxied_server: `https://${API_NAME}:${API_PROXY_PORT}`,
+  };
+}
+
 export function kubeScript(step: Step, file: string | string[], variables: ScriptVariables = {}): string {
   const files = ["node-network.sh", "wipe-node.sh", file].flat().map((name) => `services/kube/scripts/${name}`);
   return renderScript([containerRuntimeOf(step.recipe).shellFunctions, ...files], {
@@ -53,6 +67,10 @@ export async function runKubeadm(
   );
   const text = kubeScript(step, SCRIPTS[part], {
     waivers,
+    ...serverVariables(step),
+    // As a whole join would have.
+    ties_kubelet: part === "control-plane" && minorOf(step.recipe.kubernetesVersion) >= FIRST_TIED_KUBELET_MINOR,
+    skipped_phases: [documentOf(step.recipe, "JoinConfiguration").skipPhases ?? []].flat().join(" "),
     arguments: [verb, ...(verb === "init" ? ["--skip-token-print"] : []), ...flags, ...waivers],
     as_master: asMaster,
     files: Object.entries(files).flat(),

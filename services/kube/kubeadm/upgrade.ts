@@ -1,10 +1,8 @@
-import { API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
 import { documentOf, part } from "../../../lib/cluster/kubeadm-document.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { toFailure } from "../../../lib/errors/slipway-error.js";
 import type { ScriptVariables } from "../../../lib/host-script/render-script.js";
-import { hostPort } from "../../../lib/network/host-port.js";
 import { WAIVABLE_CHECKS } from "../../../lib/preflight/checks.js";
 import { kubeletArgumentsOf } from "../../../lib/rollout/node-digests.js";
 import { INPUTS } from "../../../lib/steps/phases.js";
@@ -13,7 +11,7 @@ import { waivedIn } from "../../../lib/steps/waived-in.js";
 import { updateKubeletFlags } from "./kubelet-flags.js";
 import { readSettings, renderSettings } from "./live-settings.js";
 import { mergeChanges } from "./merge-settings.js";
-import { kubeScript } from "./node-scripts.js";
+import { kubeScript, serverVariables } from "./node-scripts.js";
 import { whileNudgingKubelet } from "./nudge-kubelet.js";
 import { renderImagesConfig } from "./render-kubeadm-config.js";
 
@@ -22,6 +20,7 @@ const NEXT = "mend the cause (see `journalctl -u kubelet` on the host), then run
 function upgradeScript(step: Step, file: string, variables: ScriptVariables = {}): string {
   return kubeScript(step, ["kubelet-settings.sh", "kubelet-server.sh", file], {
     as_master: isMaster(step.host),
+    ...serverVariables(step),
     ...variables,
   });
 }
@@ -62,7 +61,6 @@ export async function upgradeControlPlane(step: Step): Promise<void> {
   const renewal = `--certificate-renewal=${Boolean(command.inputs[INPUTS.renewsCertificates])}`;
   const text = upgradeScript(step, "upgrade-control-plane.sh", {
     arguments: [...verb, renewal, ...patches, ...ignored],
-    own_server: `https://${hostPort(host.address, API_SERVER_PORT)}`,
   });
   await whileNudgingKubelet(step, () => step.change({ title: `kubeadm upgrade ${verb[0]}`, text, next: NEXT }));
 }

@@ -30,7 +30,7 @@ export async function joinCluster(step: Step, api: ClusterApi): Promise<StepOutp
     return { [OUTPUTS.nodeName]: name };
   }
 
-  if (asMaster && registered && registeredIn === step.command.operation) await promoteMaster(step, api, node);
+  if (asMaster && registeredIn === step.command.operation) await promoteMaster(step, api, node);
   else {
     if (asMaster) await leaveEtcd(step);
     await clearEarlierNode(step, api, node, registered);

@@ -1,6 +1,10 @@
 # A master's checks and keys, and then a worker's join.
-kubeadm join phase preflight ${waivers[@]+"${waivers[@]}"} --config /etc/kubernetes/kubeadm.yaml
-kubeadm join phase control-plane-prepare certs --config /etc/kubernetes/kubeadm.yaml
+skips() {
+  [[ " $skipped_phases " == *" $1 "* ]]
+}
+skips preflight || kubeadm join phase preflight ${waivers[@]+"${waivers[@]}"} --config /etc/kubernetes/kubeadm.yaml
+skips control-plane-prepare || skips control-plane-prepare/certs ||
+  kubeadm join phase control-plane-prepare certs --config /etc/kubernetes/kubeadm.yaml
 # A kubelet that starts without this folder looks for it ever more rarely.
 mkdir -p /etc/kubernetes/manifests
 kubeadm join --config /etc/kubernetes/slipway-node.yaml

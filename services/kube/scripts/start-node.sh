@@ -1,9 +1,12 @@
 kubeadm "${arguments[@]}" --config /etc/kubernetes/kubeadm.yaml
 
-if $as_master; then
-  server=$(server_in kubelet.conf)
-  point_kubelet_at_cluster
-  [ "$server" = "$(server_in admin.conf)" ] || systemctl restart kubelet
+if $as_master && calls admin.conf "$proxied_server"; then
+  calls kubelet.conf "$proxied_server" && is_running_untied=true || is_running_untied=false
+  untie_kubelet
+  $is_running_untied || systemctl restart kubelet
+elif $ties_kubelet; then
+  set_kubelet_server "$own_server"
+  systemctl restart kubelet
 fi
 if $as_master && [ ! -e /root/.kube/config ]; then
   install -D -m 600 /etc/kubernetes/admin.conf /root/.kube/config

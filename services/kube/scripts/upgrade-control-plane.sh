@@ -3,8 +3,16 @@
 own_config=$state/own-server.conf
 trap 'rm -f "$own_config"' EXIT
 put_file "$own_config" 600 "$(with_server admin.conf "$own_server")"
-if PATH=$rootfs/bin:$PATH kubectl --kubeconfig "$own_config" --request-timeout 10s get --raw /readyz >/dev/null; then
+own_server_answers() {
+  until PATH=$rootfs/bin:$PATH kubectl --kubeconfig "$own_config" --request-timeout 10s get --raw /readyz >/dev/null; do
+    [ "$SECONDS" -lt 60 ] || return 1
+    sleep 2
+  done
+}
+if own_server_answers; then
   arguments+=(--kubeconfig "$own_config")
+else
+  echo "This master's API server does not answer, so kubeadm asks the cluster's endpoint, and cannot tell whether the new one starts." >&2
 fi
 
 # The new kubelet is not installed yet: it may not be newer than any API server.
