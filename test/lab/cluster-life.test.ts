@@ -315,7 +315,7 @@ describeInLab("a cluster on real hosts", () => {
   test("an upgrade keeps a cordon, and settings that were made in the cluster and on a host", async () => {
     await lab.kubectl("cordon", "host2");
     await lab.onHost(2, "echo 'maxPods: 55' >>/var/lib/kubelet/config.yaml");
-    const edit = "s/^    apiServer:$/&\\n      extraArgs: [{name: event-ttl, value: 2h}]/";
+    const edit = "s/^ *- name: shutdown-send-retry-after$/      - { name: event-ttl, value: 2h }\\n&/";
     await lab.onHost(5, `kubectl -n kube-system get cm kubeadm-config -o yaml | sed '${edit}' | kubectl replace -f -`);
 
     await lab.json("upgrade", lab.image, "--yes");

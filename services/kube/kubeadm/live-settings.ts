@@ -1,6 +1,7 @@
 import { parse, stringify } from "yaml";
 import type { Document } from "../../../lib/cluster/kubeadm-document.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
+import { messageOf, refused } from "../../../lib/errors/slipway-error.js";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 
@@ -18,6 +19,19 @@ export interface LiveSettings {
   replace(document: Document): Promise<void>;
 }
 
+/** People edit these by hand, and the API server takes any text. */
+function readEdited(text: string, name: string, key: string): Document {
+  try {
+    return readSettings(text);
+  } catch (error) {
+    throw refused({
+      code: "CLUSTER_SETTINGS_UNREADABLE",
+      message: `${key} in the ConfigMap ${name} is not valid YAML: ${messageOf(error).replace(/:\n.*/s, "")}`,
+      next: `correct it with \`kubectl -n ${namespace} edit configmap ${name}\``,
+    });
+  }
+}
+
 async function readFrom({ core }: KubernetesApi, name: string, key: string): Promise<LiveSettings | undefined> {
   const map = await unlessStatus(NOT_FOUND, core.readNamespacedConfigMap({ name, namespace }));
   const text = map?.data?.[key];
@@ -29,7 +43,7 @@ async function readFrom({ core }: KubernetesApi, name: string, key: string): Pro
       body: { ...map, data: { ...map.data, [key]: renderSettings(document) } },
     });
   };
-  return { text, document: readSettings(text), replace };
+  return { text, document: readEdited(text, name, key), replace };
 }
 
 export const clusterSettings = (api: KubernetesApi): Promise<LiveSettings | undefined> =>

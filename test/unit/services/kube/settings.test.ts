@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { editsAtRisk } from "../../../../services/kube/kubeadm/check-manifests.js";
 import { updateKubeletFlags } from "../../../../services/kube/kubeadm/kubelet-flags.js";
+import { clusterSettings } from "../../../../services/kube/kubeadm/live-settings.js";
 import { mergeChanges, mergeClusterSettings } from "../../../../services/kube/kubeadm/merge-settings.js";
 
 test("a merge makes the wanted changes, and keeps all others", () => {
@@ -74,4 +75,17 @@ test("of a diff, only flags and volumes that the settings do not cover are at ri
     "kube-apiserver: --oidc-issuer-url",
     "kube-apiserver: the volume at /etc/keys",
   ]);
+});
+
+test("settings that were spoilt by hand are refused with their place and a way to mend them", async () => {
+  const data = { ClusterConfiguration: "apiServer:\n  extraArgs: []\n  extraArgs: []\n" };
+  await expect(clusterSettings({ core: { readNamespacedConfigMap: async () => ({ data }) } })).rejects.toMatchObject({
+    problems: [
+      {
+        code: "CLUSTER_SETTINGS_UNREADABLE",
+        message: expect.stringMatching(/ConfigMap kubeadm-config is not valid YAML: .* at line 3, column 3$/),
+        next: "correct it with `kubectl -n kube-system edit configmap kubeadm-config`",
+      },
+    ],
+  });
 });
