@@ -99,7 +99,7 @@ export async function connectBus(settings: Settings, name: string): Promise<Bus>
     throw failed({
       code: "JETSTREAM_UNAVAILABLE",
       message: `cannot set up JetStream: ${messageOf(error)}`,
-      next: "start nats-server with JetStream on (-js), and with as many servers as SLIPWAY_NATS_REPLICAS",
+      next: "start nats-server with JetStream on (-js), and with as many servers as SLIPWAY_NATS_REPLICAS; if they all run, restart them one by one",
     });
   }
 }

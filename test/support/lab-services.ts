@@ -1,7 +1,7 @@
 import { join } from "node:path";
-import { expect } from "vitest";
 import { locateNatsServer } from "../../lib/nats-server/locate-nats-server.js";
-import { eventually, SLIPWAY } from "./real-lab.js";
+import { formCluster } from "./nats-cluster.js";
+import { SLIPWAY } from "./real-lab.js";
 
 const NATS_TOKEN = "lab-nats-token";
 const range = (count) => Array.from({ length: count }, (_, index) => index);
@@ -30,7 +30,7 @@ export class LabServices {
     this.natsProgram = await locateNatsServer("", () => undefined);
     for (const [kind, count] of Object.entries(this.copies)) {
       await Promise.all(range(count).map((copy) => this.start(kind, copy)));
-      if (kind === "nats-server" && count > 1) await this.natsHasLeader();
+      if (kind === "nats-server" && count > 1) await this.formNatsCluster();
     }
     await this.lab.json(...this.flags, "lab", "image");
     return this;
@@ -50,9 +50,12 @@ export class LabServices {
     return (await ended)[0];
   }
 
-  natsHasLeader() {
-    const logs = () => range(this.nats.length).map((copy) => this.get("nats-server", copy).stderr);
-    return eventually(() => expect(logs().join()).toContain("new metadata leader"));
+  formNatsCluster() {
+    const { lab } = this;
+    return formCluster({
+      jsz: async (copy) => JSON.parse(await lab.succeeds(lab.inside("curl", `http://127.0.0.1:${8222 + copy}/jsz`))),
+      restart: (copy) => this.kill("nats-server", copy, "SIGTERM").then(() => this.start("nats-server", copy)),
+    });
   }
 
   natsCommand(copy) {
@@ -63,7 +66,7 @@ export class LabServices {
       "--auth",
       NATS_TOKEN,
       ...alone,
-      ...(this.nats.length > 1 ? [...cluster, "--routes", this.routes.join()] : []),
+      ...(this.nats.length > 1 ? [...cluster, "--routes", this.routes.join(), "-m", String(8222 + copy)] : []),
     ];
   }
 

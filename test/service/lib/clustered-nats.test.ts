@@ -8,6 +8,7 @@ import { readStream } from "../../../lib/bus/read-stream.js";
 import { loadSettings } from "../../../lib/config/settings.js";
 import { locateNatsServer } from "../../../lib/nats-server/locate-nats-server.js";
 import { openRecords } from "../../../lib/state/records.js";
+import { formCluster } from "../../support/nats-cluster.js";
 import { temporaryFolder } from "../cli/slipway-process.js";
 
 const until = (check) => vi.waitFor(check, { timeout: 60_000, interval: 100 });
@@ -22,29 +23,28 @@ async function freePorts(count) {
 
 async function threeServers() {
   const program = await locateNatsServer("", () => undefined);
-  const ports = await freePorts(6);
-  const [clients, routes] = [ports.slice(0, 3), ports.slice(3)].map((some) =>
+  const ports = await freePorts(9);
+  const [clients, routes] = [ports.slice(0, 3), ports.slice(3, 6)].map((some) =>
     some.map((port) => `nats://127.0.0.1:${port}`),
   );
-  let log = "";
-  const servers = [0, 1, 2].map((copy) => {
-    const alone = ["-a", "127.0.0.1", "-p", String(ports[copy]), "-js", "-sd", temporaryFolder(), "-n", String(copy)];
-    const server = spawn(program, [
-      ...alone,
-      ...["--auth", "secret"],
-      "--cluster_name",
-      "c",
-      "--cluster",
-      routes[copy],
-      "--routes",
-      routes.join(),
-    ]);
-    server.stderr.on("data", (text) => (log += text));
+  const [monitors, stores] = [ports.slice(6), clients.map(() => temporaryFolder())];
+  const start = (copy) => {
+    const alone = ["-a", "127.0.0.1", "-p", ports[copy], "-m", monitors[copy], "-js", "-sd", stores[copy], "-n", copy];
+    const cluster = ["--cluster_name", "c", "--cluster", routes[copy], "--routes", routes.join()];
+    const server = spawn(program, [...alone, "--auth", "secret", ...cluster].map(String), { stdio: "ignore" });
     const ended = once(server, "close");
     onTestFinished(async () => void (server.kill("SIGKILL") && (await ended)));
     return server;
+  };
+  const servers = [0, 1, 2].map(start);
+  await formCluster({
+    jsz: async (copy) => (await fetch(`http://127.0.0.1:${monitors[copy]}/jsz`)).json(),
+    async restart(copy) {
+      servers[copy].kill();
+      await once(servers[copy], "close");
+      servers[copy] = start(copy);
+    },
   });
-  await until(() => expect(log).toContain("new metadata leader"));
   return { servers, natsUrl: clients.join() };
 }
 
