@@ -39,7 +39,7 @@ export function addOperationCommands(program: Command, output: Output): void {
   add("logs", "print an operation's events so far, with each step's remote output", logs);
   add("timeline", "write an HTML page of where an operation's time went", timeline).requiredOption(
     "--to <file>",
-    "the page to write",
+    "the page to write or replace",
     notEmpty,
   );
   const steering = [

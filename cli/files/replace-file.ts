@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { createWriteStream, rmSync } from "node:fs";
+import { createWriteStream, existsSync, rmSync } from "node:fs";
 import { access, constants, open, rename, stat } from "node:fs/promises";
 import { dirname } from "node:path";
 import { pipeline } from "node:stream/promises";
@@ -8,8 +8,13 @@ import { badInput, failed, messageOf, SlipwayError } from "../../lib/errors/slip
 export async function checkDestination(file: string): Promise<void> {
   const refuse = (message: string): SlipwayError =>
     badInput({ code: "FILE_UNWRITABLE", file, message, next: "name a file in a folder that you may write to" });
-  if ((await stat(file).catch(() => undefined))?.isFile() === false) throw refuse("this is not a regular file");
-  await access(dirname(file), constants.W_OK).catch(() => Promise.reject(refuse("its folder is missing or read-only")));
+  if (file === "-") throw refuse("this cannot be written to standard output");
+  if (file.endsWith("/") || (await stat(file).catch(() => undefined))?.isFile() === false)
+    throw refuse("this is not a regular file");
+  // With the slash, only a folder passes.
+  await access(`${dirname(file)}/`, constants.W_OK).catch(() => {
+    throw refuse("its folder is missing or read-only");
+  });
 }
 
 /** An earlier file of that name is replaced only by one that is whole, and that `check` accepts. Gives its size. */
@@ -20,7 +25,9 @@ export async function replaceFile(
 ): Promise<number> {
   const partial = `${file}.partial-${randomBytes(4).toString("hex")}`;
   // Also after Ctrl-C.
-  const remove = (): void => rmSync(partial, { force: true });
+  const remove = (): void => {
+    if (existsSync(partial)) rmSync(partial, { force: true });
+  };
   process.once("exit", remove);
   try {
     await pipeline(content, createWriteStream(partial, { flags: "wx", mode, flush: true }));

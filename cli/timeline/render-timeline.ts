@@ -9,8 +9,10 @@ import { criticalPath } from "./critical-path.js";
 const TICKS_AT_MOST = 12;
 const TICK_SECONDS: number[] = [0.1, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600];
 const MARKS: Record<string, string> = { failed: "✕ ", retried: "↻ ", cancelled: "⊘ ", interrupted: "⊘ " };
-// The golden angle, so that phases in a row differ most.
-const HUE_STEP = 137.5;
+// Reds and yellows are kept for failures and retries.
+const [FIRST_HUE, HUE_RANGE] = [90, 220];
+// By the golden ratio, phases in a row differ most.
+const HUE_STEP = HUE_RANGE * 0.382;
 
 const text = (value: string): string => printable(value).replace(/[&<>"']/g, (mark) => `&#${mark.charCodeAt(0)};`);
 const time = (ms: number): string => (ms < 60_000 ? `${Number((ms / 1000).toFixed(1))}s` : formatDuration(ms));
@@ -56,14 +58,14 @@ function chart({ bars, lengthMs, resumptions }: Timeline, critical: Set<Bar>, hu
 function phaseTable(phases: Map<string, Bar[]>, critical: Set<Bar>, hues: Map<string, number>): string {
   const rows = [...phases].map(([name, bars]) => {
     const sorted = bars.toSorted((a, b) => lengthOf([a]) - lengthOf([b]));
-    const [middle, slowest] = [sorted.slice(sorted.length >> 1).slice(0, 1), sorted.slice(-1)];
+    const [middle, slowest] = [sorted.slice((sorted.length - 1) >> 1, (sorted.length >> 1) + 1), sorted.slice(-1)];
     const criticalMs = lengthOf(bars.filter((bar) => critical.has(bar)));
     const counts = ["retried", "failed"].map((word) => bars.filter(({ outcome }) => outcome === word).length || "");
-    const times = [criticalMs, lengthOf(middle), lengthOf(slowest)].map(time);
-    const cells = [...times, text(slowest[0]?.host ?? ""), bars.length, ...counts].map((cell) => `<td>${cell}`);
+    const times = [criticalMs, lengthOf(middle) / middle.length, lengthOf(slowest)].map(time);
+    const cells = [...times, text(slowest[0]?.host || "cluster"), bars.length, ...counts].map((cell) => `<td>${cell}`);
     return { criticalMs, html: `<tr><th><u style="--hue:${hues.get(name)}"></u>${text(name)}${cells.join("")}` };
   });
-  const heads = ["Phase", "On the critical path", "Median", "Slowest", "On host", "Tries", "Retried", "Failed"];
+  const heads = ["Phase", "On the critical path", "Median", "Slowest", "Slowest host", "Bars", "Retried", "Failed"];
   const body = rows.sort((a, b) => b.criticalMs - a.criticalMs).map(({ html }) => html);
   return `<table><tr>${heads.map((head) => `<th>${head}`).join("")}\n${body.join("\n")}</table>`;
 }
@@ -73,8 +75,8 @@ export function renderTimeline({ id, cluster, workflow, state, startedAt }: Oper
   const { bars, lengthMs } = timeline;
   const critical = new Set(criticalPath(bars));
   const phases = grouped(bars, nameOf);
-  // Reds and yellows are kept for failures and retries.
-  const hues = new Map([...phases.keys()].map((name, index) => [name, 90 + Math.round((index * HUE_STEP) % 220)]));
+  const hueAt = (index: number): number => FIRST_HUE + Math.round((index * HUE_STEP) % HUE_RANGE);
+  const hues = new Map([...phases.keys()].map((name, index) => [name, hueAt(index)]));
   const [style, script = ""] = ["css", "js"].map((kind) =>
     readFileSync(packagePath(`cli/timeline/page/page.${kind}`), "utf8"),
   );
@@ -93,7 +95,7 @@ export function renderTimeline({ id, cluster, workflow, state, startedAt }: Oper
 <label>Hosts <input id="find" type="search" placeholder="part of an address"></label>
 <label>Show <select id="show"><option value="row">all<option value="decisive">the critical path<option value="troubled">retries and failures</select></label>
 <label>Zoom <input id="zoom" type="range" min="0" max="6" step="0.1" value="0"></label>
-<span class="legend"><i class="critical">critical path</i><i class="retried">↻ retried</i><i class="failed">✕ failed</i><i class="cancelled">⊘ stopped</i></span>
+<span class="legend"><i class="critical">dark: critical path</i><i class="retried">↻ retried</i><i class="failed">✕ failed</i><i class="cancelled">⊘ stopped</i></span>
 </form>
 <main><div id="chart">${chart(timeline, critical, hues)}</div></main>
 ${phaseTable(phases, critical, hues)}

@@ -1,4 +1,3 @@
-// npm run bench -- [--only ROW]... [--runs N] [--json] [--timelines FOLDER]
 import { parseArgs } from "node:util";
 import { addWorkerAtThousand, installAndGrow, upgrade } from "./cluster-rows.mjs";
 import { agents, engine, manyClusters } from "./engine-rows.mjs";
@@ -20,17 +19,33 @@ const ROWS = {
   agents: { scenario: agents, unit: "s", target: 0.3 },
 };
 
-const { values: flags } = parseArgs({
-  options: {
+const USAGE = `npm run bench -- [--only ROW]... [--runs N] [--json] [--timelines FOLDER]
+Rows: ${Object.keys(ROWS).join(", ")}`;
+
+function readFlags() {
+  const options = {
     only: { type: "string", multiple: true, default: Object.keys(ROWS) },
     runs: { type: "string", default: "3" },
     json: { type: "boolean" },
     timelines: { type: "string" },
-  },
-});
-if (!flags.only.every((row) => Object.hasOwn(ROWS, row)) || !/^[1-9]\d*$/.test(flags.runs)) {
-  console.error(`--runs takes a count, and --only one of: ${Object.keys(ROWS).join(", ")}`);
-  process.exit(2);
+    help: { type: "boolean" },
+  };
+  try {
+    const { values } = parseArgs({ options });
+    const unknown = values.only.find((row) => !Object.hasOwn(ROWS, row));
+    if (unknown !== undefined) throw new Error(`There is no row "${unknown}"`);
+    if (!/^[1-9]\d*$/.test(values.runs)) throw new Error(`--runs takes a count, not "${values.runs}"`);
+    return values;
+  } catch (error) {
+    console.error(`${error.message}\n${USAGE}`);
+    process.exit(2);
+  }
+}
+
+const flags = readFlags();
+if (flags.help) {
+  console.log(USAGE);
+  process.exit(0);
 }
 
 const median = (values) => {
@@ -44,13 +59,24 @@ function summary(row, runs) {
   const ratios = runs.map((run) => run.ours / run.baseline);
   const { unit, target } = ROWS[row];
   const spread = [Math.min(...ratios), Math.max(...ratios)].map(rounded);
-  return { row, ours, baseline, unit, ratio: rounded(ours / baseline), spread, target, runs };
+  return {
+    row,
+    ours,
+    baseline,
+    unit,
+    ratio: rounded(ours / baseline),
+    spread,
+    target,
+    met: ours / baseline <= target,
+    runs,
+  };
 }
 
 const wanted = new Set(flags.only);
 const samples = new Map([...wanted].map((row) => [row, []]));
 for (const scenario of new Set([...wanted].map((row) => ROWS[row].scenario))) {
   for (let run = 1; run <= Number(flags.runs); run++) {
+    console.error(`Starting run ${run} of ${[...wanted].filter((row) => ROWS[row].scenario === scenario).join(", ")}`);
     for (const [row, sample] of Object.entries(await scenario({ wanted, timelines: flags.timelines }))) {
       samples.get(row)?.push(sample);
       console.error(`${row}, run ${run}: ${JSON.stringify(sample)}`);
@@ -59,9 +85,9 @@ for (const scenario of new Set([...wanted].map((row) => ROWS[row].scenario))) {
 }
 
 const results = [...samples].map(([row, runs]) => summary(row, runs));
-const shown = ({ row, ours, baseline, unit, ratio, spread, target }) => [
+const shown = ({ row, ours, baseline, unit, ratio, spread, target, met }) => [
   row,
-  { ours: rounded(ours), baseline: rounded(baseline), unit, ratio, spread: spread.join(" to "), target },
+  { ours: rounded(ours), baseline: rounded(baseline), unit, ratio, spread: spread.join(" to "), target, met },
 ];
 if (flags.json) console.log(JSON.stringify(results));
 else console.table(Object.fromEntries(results.map(shown)));

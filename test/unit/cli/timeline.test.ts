@@ -66,3 +66,24 @@ test("what a host or a user said stays text, and the page loads nothing", () => 
   expect(page).toContain("default-src 'none'");
   expect(renderTimeline(operation, timelineOf([]))).not.toContain("NaN");
 });
+
+const pageOf = (...events) =>
+  renderTimeline(
+    { id: "1", cluster: "c", workflow: "apply", state: "", startedAt: "" },
+    timelineOf(inOrder(...events)),
+  );
+
+test.each([
+  [[2, 4], "3s"],
+  [[2, 4, 9], "4s"],
+])("steps of %j seconds have a median of %s", (lengths, median) => {
+  const page = pageOf(...lengths.map((seconds, host) => step(`host${host}`, "rootfs", 0, seconds)));
+  expect(page.match(/rootfs<td>[^<]*<td>([^<]*)/)[1]).toBe(median);
+});
+
+test("thirty phases have thirty hues", () => {
+  const page = pageOf(
+    ...Array.from({ length: 30 }, (_, index) => step("a", `phase${index}`, 2 * index, 2 * index + 1)),
+  );
+  expect(new Set(page.match(/--hue:\d+/g)).size).toBe(30);
+});
