@@ -27,7 +27,7 @@ export const SCENARIOS = {
   },
   restore: { before: SMALL, after: SMALL, restores: true },
   "rollback of a master": { before: masters(1), after: masters(1, 2), failing: "join-master 2", ends: "failed" },
-  "rollback of a new cluster's master": { after: masters(1, 2), failing: "join-master 2", ends: "failed" },
+  "rollback of a founding master": { after: masters(1, 2), failing: "join-master 2", ends: "failed" },
   "rollback of an install": { after: SMALL, failing: "init 1", ends: "failed" },
 };
 
