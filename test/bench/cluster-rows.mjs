@@ -44,6 +44,12 @@ async function handToScript(lab, version) {
   await run(["sync"]);
 }
 
+/** An install ends while pods still start and its files are still being written. That is no part of the next row. */
+async function settle(lab) {
+  await lab.inside(...BOOK, "kubectl_until_done", "wait pods --all --all-namespaces --for=condition=Ready");
+  await run(["sync"]);
+}
+
 export async function installAndGrow({ wanted, timelines }) {
   const rows = { install: {}, "add-worker": {} };
   await onFreshHosts(7, async (lab) => {
@@ -56,6 +62,7 @@ export async function installAndGrow({ wanted, timelines }) {
     }
     if (!wanted.has("add-worker")) return;
     await lab.serve();
+    await settle(lab);
     expectMembers(lab, MASTERS, [...WORKERS, 7]);
     rows["add-worker"].ours = await slipway(lab, "scale-up", "--nodes", ...lab.addresses(7));
     await lab.saveTimeline(timelines, "add-worker");
@@ -65,8 +72,9 @@ export async function installAndGrow({ wanted, timelines }) {
     await handToScript(lab, NEWER);
     rows.install.baseline = await lab.seconds(...BOOK, "install");
     rows.install.baselineCpu = lab.cpuSeconds;
-    if (wanted.has("add-worker"))
-      rows["add-worker"].baseline = await lab.seconds(...BOOK, "add_worker", ...lab.addresses(7));
+    if (!wanted.has("add-worker")) return;
+    await settle(lab);
+    rows["add-worker"].baseline = await lab.seconds(...BOOK, "add_worker", ...lab.addresses(7));
   });
   return rows;
 }
@@ -120,6 +128,7 @@ function addWorkerAmong(nodes, timelines) {
     await kubectl("-n kube-system rollout status daemonset pod-network");
     await lab.inside("ip", "route", "add", "198.19.0.0/16", "dev", "switch");
     await lab.serve();
+    await run(["sync"]);
     expectMembers(lab, [1], [2]);
     const seconds = await slipway(lab, "scale-up", "--nodes", ...lab.addresses(2));
     assert.equal(await lab.inside("ip", "neighbour", "show", "198.19.0.0/16"), "", "other workers were contacted");
