@@ -97,6 +97,8 @@ describeInLab("a cluster on real hosts", () => {
       expect((await lab.nodes()).host4.spec.taints).toEqual([{ key: "dedicated", value: "db", effect: "NoSchedule" }]),
     );
     expect(await lab.onHost(5, "getent hosts nfs.lab")).toContain("198.18.0.200");
+    const kubeletLog = await lab.onHost(5, "journalctl -u kubelet -o cat | grep -E 'Started kubelet|config path'");
+    expect(kubeletLog).not.toContain("Unable to read config path");
     const registry = await lab.kubectl(
       "-n",
       "kube-system",

@@ -8,6 +8,9 @@ note_network
 touch "$state/kube"
 flush
 run_image_script init-kube.sh
+# A kubelet without this folder logs an error every second, and is slow to notice when it comes.
+mkdir -p /etc/kubernetes
+mkdir -p -m 700 /etc/kubernetes/manifests
 
 if $as_master && [ -e "$rootfs/statics/audit-policy.yml" ]; then
   install -D -m 644 -- "$rootfs/statics/audit-policy.yml" /etc/kubernetes/audit-policy.yml
