@@ -26,7 +26,12 @@ type Started = RunningService & { ports?: number[] };
 const STARTERS: Record<ServiceName, (context: ServiceContext, listening: Listening) => Promise<Started>> = {
   "host-agent": async (context) => (await import("../../services/host-agent/index.js")).startHostAgent(context),
   registry: async (context) => (await import("../../services/registry/index.js")).startRegistry(context),
-  kube: async (context) => (await import("../../services/kube/index.js")).startKube(context),
+  kube: async (context, { mode }) => {
+    const { loadClient, startKube } = await import("../../services/kube/index.js");
+    // A server loads the Kubernetes client now, so that its first caller need not wait for that.
+    if (mode !== "embedded") await loadClient();
+    return startKube(context);
+  },
   orchestrator: async (context, listening) =>
     (await import("../../services/orchestrator/index.js")).startOrchestrator(context, listening),
 };

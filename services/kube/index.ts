@@ -48,6 +48,8 @@ import { checkCapacity, releaseMachines, reserveMachines, survey, usingMachines 
 import { beginTurn, controlPlaneGate, endTurn, nodeGate } from "./upgrade/turns.js";
 import { beginUpgrade, endUpgrade } from "./upgrade/upgrade-state.js";
 
+export { loadClient } from "./access/kubernetes-api.js";
+
 const handlers: StepHandlers<"kube"> = {
   init: initCluster,
   "register-master": usingApi(registerMaster),
