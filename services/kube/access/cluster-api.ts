@@ -10,12 +10,15 @@ import type { Step } from "../../../lib/steps/step.js";
 import { firstWorking, type Gateway, readFiles } from "./gateway.js";
 import type { KubernetesApi } from "./kubernetes-api.js";
 import { connect, connectByKubeconfig, explain, loadClient, REQUEST_TIMEOUT_MS } from "./kubernetes-api.js";
+import { type NodeWatch, watchNode } from "./watch-node.js";
 
 /** Reached through a master, over SSH. */
 export interface ClusterApi extends KubernetesApi {
   gateway: Gateway;
   /** Whether this API server passes the check by which the nodes' proxies choose it. */
   isReady(): Promise<boolean>;
+  /** Whether the Node comes to pass the test before the watch ends. It never fails. */
+  watchNode(watch: NodeWatch): Promise<boolean>;
   adminConfig: string;
   /** Base64 of the cluster's CA certificate. */
   caData: string;
@@ -64,6 +67,7 @@ async function open(gateway: Gateway): Promise<{ api: ClusterApi; agent: TunnelA
       openLink(context, pool, tunnel, tunnelRequestCodec.encode({ host, address, port })),
     gateway,
     isReady: () => answersReady(agent),
+    watchNode: (watch) => watchNode(agent, watch),
     adminConfig: files[ADMIN_CONFIG],
     caData: cluster?.caData ?? "",
     server: cluster?.server ?? "",

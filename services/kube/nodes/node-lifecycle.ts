@@ -11,7 +11,10 @@ import type { ClusterApi } from "../access/cluster-api.js";
 import { CONFLICT, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { readClusterState } from "../cluster-state.js";
 import { barNode, liftBars } from "./bars.js";
-import { describeNode, findNode, RECORD_ANNOTATION } from "./read-nodes.js";
+import { describeNode, findNode, isNodeReady, RECORD_ANNOTATION } from "./read-nodes.js";
+
+// A watch through a master that has died is silent, so the Node is read again now and then.
+const WATCH_MS = 10_000;
 
 /** A node that has just joined has the cluster's settings, whatever the Clusterfile says by now. */
 async function asJoined({ recipe }: Step, api: ClusterApi): Promise<Recipe> {
@@ -91,7 +94,10 @@ export async function awaitNodeReady(step: Step, api: ClusterApi): Promise<void>
   let node: V1Node | undefined;
   const isReady = async (): Promise<boolean> => {
     node = await findNode(step, api);
-    return node !== undefined && describeNode(node).ready;
+    if (!node) return false;
+    const { name, ready } = describeNode(node);
+    const timeoutMs = Math.min(step.remainingMs, WATCH_MS);
+    return ready || (timeoutMs > 0 && api.watchNode({ name, passes: isNodeReady, timeoutMs, signal: step.signal }));
   };
   if (await waitFor(isReady, { timeoutMs: step.remainingMs, signal: step.signal })) return;
   throw failed({

@@ -1,0 +1,47 @@
+import { once } from "node:events";
+import type { Agent, IncomingMessage } from "node:http";
+import { get } from "node:https";
+import type { V1Node } from "@kubernetes/client-node";
+
+export interface NodeWatch {
+  name: string;
+  /** Gets the API's own JSON, in which times are text. */
+  passes(node: V1Node): boolean;
+  timeoutMs: number;
+  signal: AbortSignal;
+}
+
+/**
+ * True as soon as the Node passes the test. False once the watch has ended for any other reason,
+ * and the caller then reads the Node, which tells what is wrong.
+ */
+export async function watchNode(
+  agent: Agent,
+  { name, passes, timeoutMs, signal: cancel }: NodeWatch,
+): Promise<boolean> {
+  const patience = new AbortController();
+  const timer = setTimeout(() => patience.abort(), timeoutMs);
+  const signal = AbortSignal.any([cancel, patience.signal]);
+  // With no resourceVersion, the first event is the Node as it is now.
+  const query = new URLSearchParams({ watch: "true", fieldSelector: `metadata.name=${name}` });
+  const request = get(`https://kubernetes/api/v1/nodes?${query}`, { agent, signal }).on("error", () => undefined);
+  try {
+    const [response] = (await once(request, "response", { signal })) as [IncomingMessage];
+    let unfinished = "";
+    for await (const text of response.setEncoding("utf8")) {
+      const lines = `${unfinished}${text}`.split("\n");
+      unfinished = lines.pop() ?? "";
+      for (const line of lines) {
+        const { type, object }: { type?: string; object: V1Node } = JSON.parse(line);
+        if (type !== "ADDED" && type !== "MODIFIED") return false;
+        if (passes(object)) return true;
+      }
+    }
+    return false;
+  } catch {
+    return false;
+  } finally {
+    clearTimeout(timer);
+    request.destroy();
+  }
+}
