@@ -111,7 +111,7 @@ describeInLab("masters that come and go, on real hosts", () => {
   test("a fresh machine at a master's address replaces it, once its host key is accepted", async () => {
     await lab.power("wipe", 1);
     // It has a new identity, which is what a later delete must leave.
-    lab.bare[0] = await lab.snapshot(1);
+    await lab.takeAsBare([1]);
     const refusal = await lab.slipway("apply", "-f", lab.fileOf([1, 2, 3], [4, 5]), "--yes");
     expect([refusal.code, refusal.stderr]).toEqual([3, expect.stringContaining("slipway forget-host-key")]);
     await lab.json("forget-host-key", lab.address(1));

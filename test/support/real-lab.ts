@@ -61,8 +61,10 @@ export class RealLab {
     await this.takeAsBare();
   }
 
-  async takeAsBare() {
-    this.bare = await Promise.all(this.hosts.map((_, index) => this.snapshot(index + 1)));
+  async takeAsBare(numbers = this.hosts.map((_, index) => index + 1)) {
+    const snapshots = await Promise.all(numbers.map((number) => this.snapshot(number)));
+    this.bare ??= [];
+    for (const [index, number] of numbers.entries()) this.bare[number - 1] = snapshots[index];
   }
 
   /** Builds an image of these files, one of which is its Kubefile. */
