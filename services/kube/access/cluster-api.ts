@@ -17,7 +17,7 @@ export interface ClusterApi extends KubernetesApi {
   gateway: Gateway;
   /** Whether this API server passes the check by which the nodes' proxies choose it. */
   isReady(): Promise<boolean>;
-  /** Whether the Node comes to pass the test before the watch ends. It never fails. */
+  /** Whether the Node comes to pass the test before the watch ends. */
   watchNode(watch: NodeWatch): Promise<boolean>;
   adminConfig: string;
   /** Base64 of the cluster's CA certificate. */

@@ -11,10 +11,7 @@ export interface NodeWatch {
   signal: AbortSignal;
 }
 
-/**
- * True as soon as the Node passes the test. False once the watch has ended for any other reason,
- * and the caller then reads the Node, which tells what is wrong.
- */
+/** True as soon as the Node passes the test, and false if the watch ends first. It fails if the watch is refused or breaks. */
 export async function watchNode(
   agent: Agent,
   { name, passes, timeoutMs, signal: cancel }: NodeWatch,
@@ -27,19 +24,22 @@ export async function watchNode(
   const request = get(`https://kubernetes/api/v1/nodes?${query}`, { agent, signal }).on("error", () => undefined);
   try {
     const [response] = (await once(request, "response", { signal })) as [IncomingMessage];
+    if (response.statusCode !== 200) throw new Error(`the API answered with status ${response.statusCode}`);
     let unfinished = "";
     for await (const text of response.setEncoding("utf8")) {
       const lines = `${unfinished}${text}`.split("\n");
       unfinished = lines.pop() ?? "";
       for (const line of lines) {
         const { type, object }: { type?: string; object: V1Node } = JSON.parse(line);
-        if (type !== "ADDED" && type !== "MODIFIED") return false;
+        if (type === "DELETED") return false;
+        if (type !== "ADDED" && type !== "MODIFIED") throw new Error("the API ended the watch with an error");
         if (passes(object)) return true;
       }
     }
     return false;
-  } catch {
-    return false;
+  } catch (error) {
+    if (signal.aborted) return false;
+    throw error;
   } finally {
     clearTimeout(timer);
     request.destroy();

@@ -2,7 +2,7 @@ import type { V1Node, V1Taint } from "@kubernetes/client-node";
 import { settleNode } from "../../../lib/cluster/node-settings.js";
 import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type { NodeRecord, Recipe, Taint } from "../../../lib/contracts/types.js";
-import { failed, transient } from "../../../lib/errors/slipway-error.js";
+import { transient } from "../../../lib/errors/slipway-error.js";
 import { controlPlaneDigest, kubeletDigest } from "../../../lib/rollout/node-digests.js";
 import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step } from "../../../lib/steps/step.js";
@@ -11,10 +11,7 @@ import type { ClusterApi } from "../access/cluster-api.js";
 import { CONFLICT, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { readClusterState } from "../cluster-state.js";
 import { barNode, liftBars } from "./bars.js";
-import { describeNode, findNode, isNodeReady, RECORD_ANNOTATION } from "./read-nodes.js";
-
-// A watch through a master that has died is silent, so the Node is read again now and then.
-const WATCH_MS = 10_000;
+import { describeNode, findNode, RECORD_ANNOTATION } from "./read-nodes.js";
 
 /** A node that has just joined has the cluster's settings, whatever the Clusterfile says by now. */
 async function asJoined({ recipe }: Step, api: ClusterApi): Promise<Recipe> {
@@ -78,33 +75,6 @@ export async function ensureNodeSettings(step: Step, api: ClusterApi): Promise<v
     code: "NODE_MISSING",
     message: `no Node has registered with the address ${step.host.address}`,
     next: "read `journalctl -u kubelet` on the host, then run the same command again",
-  });
-}
-
-async function hasPodNetwork({ apps }: ClusterApi): Promise<boolean> {
-  const { items } = await apps.listDaemonSetForAllNamespaces({ limit: 2 });
-  return items.some(({ metadata }) => metadata?.name !== "kube-proxy");
-}
-
-export async function awaitNodeReady(step: Step, api: ClusterApi): Promise<void> {
-  if (!(await hasPodNetwork(api))) {
-    step.note("The cluster has no pod network yet, so the node cannot become Ready; not waiting for it.");
-    return;
-  }
-  let node: V1Node | undefined;
-  const isReady = async (): Promise<boolean> => {
-    node = await findNode(step, api);
-    if (!node) return false;
-    const { name, ready } = describeNode(node);
-    const timeoutMs = Math.min(step.remainingMs, WATCH_MS);
-    return ready || (timeoutMs > 0 && api.watchNode({ name, passes: isNodeReady, timeoutMs, signal: step.signal }));
-  };
-  if (await waitFor(isReady, { timeoutMs: step.remainingMs, signal: step.signal })) return;
-  throw failed({
-    code: "NODE_NOT_READY",
-    message: "the node joined, but was not Ready by the step's deadline",
-    output: node?.status?.conditions?.find(({ type }) => type === "Ready")?.message ?? "",
-    next: "check the pod network's pod on this node, and `journalctl -u kubelet` on the host",
   });
 }
 

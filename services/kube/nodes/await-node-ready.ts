@@ -1,0 +1,49 @@
+import type { V1Node } from "@kubernetes/client-node";
+import { failed, messageOf } from "../../../lib/errors/slipway-error.js";
+import type { Step } from "../../../lib/steps/step.js";
+import { waitFor } from "../../../lib/waiting/wait-for.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import { findNode, isNodeReady } from "./read-nodes.js";
+
+// A watch through a master that has died is silent, so the Node is read again now and then.
+const WATCH_MS = 10_000;
+
+async function hasPodNetwork({ apps }: ClusterApi): Promise<boolean> {
+  const { items } = await apps.listDaemonSetForAllNamespaces({ limit: 2 });
+  return items.some(({ metadata }) => metadata?.name !== "kube-proxy");
+}
+
+export async function awaitNodeReady(step: Step, api: ClusterApi): Promise<void> {
+  if (!(await hasPodNetwork(api))) {
+    step.note("The cluster has no pod network yet, so the node cannot become Ready; not waiting for it.");
+    return;
+  }
+  let reason = "";
+  const passes = (node: V1Node): boolean => {
+    reason = node.status?.conditions?.find(({ type }) => type === "Ready")?.message ?? "";
+    return isNodeReady(node);
+  };
+  // Each watch takes a connection of its own, so one that has failed is not tried again.
+  let canWatch = true;
+  const stopWatching = (error: unknown): false => {
+    canWatch = false;
+    step.note(`The watch on the Node failed (${messageOf(error)}); reading it each second instead.`);
+    return false;
+  };
+  const isReady = async (): Promise<boolean> => {
+    const node = await findNode(step, api);
+    if (!node) return false;
+    if (passes(node)) return true;
+    const timeoutMs = Math.min(step.remainingMs, WATCH_MS);
+    if (!canWatch || timeoutMs <= 0) return false;
+    const name = node.metadata?.name ?? "";
+    return api.watchNode({ name, passes, timeoutMs, signal: step.signal }).catch(stopWatching);
+  };
+  if (await waitFor(isReady, { timeoutMs: step.remainingMs, signal: step.signal })) return;
+  throw failed({
+    code: "NODE_NOT_READY",
+    message: "the node joined, but was not Ready by the step's deadline",
+    output: reason,
+    next: "check the pod network's pod on this node, and `journalctl -u kubelet` on the host",
+  });
+}

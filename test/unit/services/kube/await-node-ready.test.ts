@@ -1,0 +1,40 @@
+import { expect, test, vi } from "vitest";
+import { toFailure } from "../../../../lib/errors/slipway-error.js";
+import { awaitNodeReady } from "../../../../services/kube/nodes/await-node-ready.js";
+
+const ADDRESS = "192.0.2.1";
+
+const node = (status, message = "") => ({
+  metadata: { name: "new" },
+  status: { addresses: [{ type: "InternalIP", address: ADDRESS }], conditions: [{ type: "Ready", status, message }] },
+});
+
+function waiting({ reads, watch, remainingMs = 60_000 }) {
+  const step = { command: { inputs: {} }, host: { address: ADDRESS, nodeName: "new" }, remainingMs, note: vi.fn() };
+  const api = {
+    apps: { listDaemonSetForAllNamespaces: async () => ({ items: [{ metadata: { name: "pod-network" } }] }) },
+    core: { readNode: async () => (reads.length > 1 ? reads.shift() : reads[0]) },
+    watchNode: vi.fn(watch),
+  };
+  return { step, api, ended: awaitNodeReady(step, api) };
+}
+
+test("the watch alone can end the wait", async () => {
+  const { step, ended } = waiting({ reads: [node("False")], watch: async ({ passes }) => passes(node("True")) });
+  await ended;
+  expect(step.note).not.toHaveBeenCalled();
+});
+
+test("after a watch has failed, the step says why once, and reads the Node instead", async () => {
+  const reads = [node("False"), node("False"), node("False"), node("True")];
+  const { step, api, ended } = waiting({ reads, watch: () => Promise.reject(new Error("status 403")) });
+  await ended;
+  expect(api.watchNode).toHaveBeenCalledOnce();
+  expect(step.note.mock.calls).toEqual([[expect.stringContaining("status 403")]]);
+});
+
+test("at the deadline, the error has the last reason that the watch saw", async () => {
+  const watch = async ({ passes }) => passes(node("False", "no CNI"));
+  const { ended } = waiting({ reads: [node("False", "starting")], watch, remainingMs: 50 });
+  expect((await ended.catch(toFailure)).problems).toMatchObject([{ code: "NODE_NOT_READY", output: "no CNI" }]);
+});
