@@ -57,6 +57,7 @@ export async function installAndGrow({ wanted, timelines }) {
     rows.install.oursCpu = lab.cpuSeconds;
     await lab.saveTimeline(timelines, "install");
     if (wanted.has("no-op")) {
+      await settle(lab);
       const baseline = await lab.seconds(...BOOK, "list_and_log_in", ...SLIPWAY, "op", "list");
       rows["no-op"] = { ours: await lab.seconds(...SLIPWAY, "apply", "-f", lab.file, "--yes"), baseline };
     }

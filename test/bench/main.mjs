@@ -13,7 +13,7 @@ const ROWS = {
   "fan-out-openssh": { scenario: fanOut, unit: "s", target: 1 },
   "fan-out-ansible": { scenario: fanOut, unit: "s", target: 0.2 },
   bytes: { scenario: bytes, unit: "bytes", target: 1.3 },
-  engine: { scenario: engine, unit: "s", target: 20 },
+  engine: { scenario: engine, unit: "s", target: 20, mostBytes: 500e6 },
   "engine-growth": { scenario: engine, unit: "s", target: 12 },
   "many-clusters": { scenario: manyClusters, unit: "s", target: 1.5 },
   agents: { scenario: agents, unit: "s", target: 0.3 },
@@ -57,7 +57,7 @@ const rounded = (value) => Number(value.toPrecision(3));
 function summary(row, runs) {
   const [ours, baseline] = ["ours", "baseline"].map((side) => median(runs.map((run) => run[side])));
   const ratios = runs.map((run) => run.ours / run.baseline);
-  const { unit, target } = ROWS[row];
+  const { unit, target, mostBytes } = ROWS[row];
   const spread = [Math.min(...ratios), Math.max(...ratios)].map(rounded);
   return {
     row,
@@ -67,7 +67,7 @@ function summary(row, runs) {
     ratio: rounded(ours / baseline),
     spread,
     target,
-    met: ours / baseline <= target,
+    met: ours / baseline <= target && (!mostBytes || runs.every(({ peakBytes }) => peakBytes < mostBytes)),
     runs,
   };
 }
