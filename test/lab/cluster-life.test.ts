@@ -171,8 +171,11 @@ describeInLab("a cluster on real hosts", () => {
     const moverRunsOn = () => lab.kubectl("get", "pods", "-l", "app=mover", "-o", "jsonpath={..nodeName}");
     expect(await moverRunsOn()).toBe("host6");
 
-    await lab.json("apply", "-f", clusterfile(5, 7), "--yes");
+    const { id } = await lab.json("apply", "-f", clusterfile(5, 7), "--yes");
     await lab.expectReadyNodes(1, 2, 3, 4, 5, 7);
+    const logs = JSON.stringify(await lab.json("op", "logs", id));
+    expect(logs).toContain("This node has joined the cluster");
+    expect(logs).not.toContain("The watch on the Node failed");
     expect(await moverRunsOn()).toMatch(/^host[57]$/);
     expect((await hooksRun(1)).slice(-2)).toEqual(["pre-scaleup runtime", "post-scaleup runtime"]);
     expect((await hooksRun(6)).slice(-2)).toEqual(["pre-clean-host runtime", "post-clean-host"]);
