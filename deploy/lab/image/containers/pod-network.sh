@@ -92,15 +92,19 @@ follow() {
 }
 
 trap 'exit 0' INT TERM
+patience=5
 while :; do
   # Until kube-proxy has made its rules, a connection to the API's Service hangs.
-  if timeout 5 kubectl get nodes -o "jsonpath={range .items[*]}$fields{\"\\n\"}{end}" >/tmp/listed; then
+  if timeout "$patience" kubectl get nodes -o "jsonpath={range .items[*]}$fields{\"\\n\"}{end}" >/tmp/listed; then
     awk '{ NF = NF > 3 ? 3 : NF; $1 = $1; print }' /tmp/listed >/tmp/nodes
     apply
     # The limit makes it list again now and then, which also repairs routes that someone removed.
     timeout 120 kubectl get nodes --watch --output-watch-events \
       -o "jsonpath={.type} $(echo "$fields" | sed 's/{\./{.object./g'){\"\\n\"}" | follow &
     wait $! || true
+  elif [ $? -ge 124 ] && [ "$patience" -lt 40 ]; then
+    # On a busy machine, calls that are all cut short and begun again would keep it busy for good.
+    patience=$((patience * 2))
   fi
   sleep 1
 done
