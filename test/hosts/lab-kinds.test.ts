@@ -24,7 +24,7 @@ describeInLab("a lab of several kinds of host", () => {
     expect(await Promise.all([1, 2, 3, 4].map((number) => lab.onHost(number, DESCRIBE_HOST)))).toEqual([
       "13 nf_tables running Status: inactive\n",
       "13 nf_tables Status: active\n",
-      "12 legacy\n",
+      "12 legacy Status: inactive\n",
       "13 nf_tables Status: inactive\n",
     ]);
   });

@@ -1,14 +1,13 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
-import { openPorts, readFirewall } from "../support/host-defences.js";
+import { listenOn, openPorts, readFirewall } from "../support/host-defences.js";
 import { createdImageSettings, createThroughMirror, FLANNEL } from "../support/lab-mirror.js";
 import { describeInLab, eventually, inOrder, RealLab } from "../support/real-lab.js";
 
 // The first master alone has systemd-resolved, so a setting that it passes on to the other nodes breaks them.
 const KINDS = ["ubuntu-like", "hardened", "debian13-ufw", "debian13-firewalld", "debian12", "debian13", "hardened"];
 const EVERY_HOST = [1, 2, 3, 4, 5, 6, 7];
-const WITH_FIREWALL = [1, 2, 3, 4, 7];
 const MASTERS = [1, 2, 3];
 const [FIRST_WORKERS, LATER_WORKERS] = [
   [4, 5, 6],
@@ -17,9 +16,14 @@ const [FIRST_WORKERS, LATER_WORKERS] = [
 const MEMBERS = [...MASTERS, ...LATER_WORKERS];
 const [OLDER, NEWER] = ["1.33.4", "1.34.3"];
 const NODE_PORT = 30080;
+const UNLISTED_PORT = 9999;
 const PATCH_HOST = "/usr/local/sbin/patch-host";
 const BOOT_ID = "/proc/sys/kernel/random/boot_id";
 const SLOW = { timeout: 20 * 60_000 };
+
+// The plain kinds start with their firewalls off. ufw can neither load modules nor set kernel parameters in a lab host.
+const TURN_ON_UFW = `set -e; sed -i -E 's/^(IPT_SYSCTL|IPT_MODULES)=.*/\\1=/' /etc/default/ufw; ufw allow 22/tcp; ufw --force enable`;
+const TURN_ON_FIREWALLD = "systemctl enable --now firewalld";
 
 /** A web server on every node, which answers with the node's name. The pod network's image has busybox. */
 function greeters(): object[] {
@@ -50,20 +54,35 @@ describeInLab("the README's commands, on a cluster of every kind of host, with i
   const onHosts = (numbers: number[], script: string): Promise<string[]> =>
     Promise.all(numbers.map((number) => lab.onHost(number, script)));
 
+  /** A port that has a listener answers on the host itself, and not from outside. */
+  async function expectFirewallsOn(numbers: number[]): Promise<void> {
+    const check = async (number: number): Promise<void> => {
+      const [address, ports] = [lab.address(number), [22, UNLISTED_PORT]];
+      await listenOn(lab, number, [UNLISTED_PORT]);
+      expect(await openPorts(lab, number, address, ports), `host${number}`).toEqual(ports);
+      expect(await openPorts(lab, "outside", address, ports), `host${number}`).toEqual([22]);
+      await lab.onHost(number, "systemctl stop listeners");
+    };
+    await Promise.all(numbers.map(check));
+  }
+
   async function takeAsBare(numbers: number[]): Promise<void> {
     await onHosts(numbers, "systemctl is-system-running --wait");
     await onHosts(
       numbers,
       `printf '#!/bin/sh\\ncat ${BOOT_ID} >>/var/log/patched\\n' >${PATCH_HOST}; chmod +x ${PATCH_HOST}`,
     );
+    await expectFirewallsOn(numbers);
     await lab.takeAsBare(numbers);
-    for (const number of numbers.filter((each) => WITH_FIREWALL.includes(each)))
-      firewallsBefore.set(number, await readFirewall(lab, number));
+    for (const number of numbers) firewallsBefore.set(number, await readFirewall(lab, number));
   }
 
   beforeAll(async () => {
     lab = new RealLab();
     await lab.upHosts(KINDS);
+    await onHosts(EVERY_HOST, "systemctl is-system-running --wait");
+    await lab.onHost(KINDS.indexOf("debian12") + 1, TURN_ON_UFW);
+    await lab.onHost(KINDS.indexOf("debian13") + 1, TURN_ON_FIREWALLD);
     lab.tools = await lab.outsideJson("lab", "tools");
     [lab.image, newerImage] = await Promise.all([OLDER, NEWER].map((version) => createThroughMirror(lab, version)));
     await takeAsBare(EVERY_HOST);
@@ -117,6 +136,7 @@ describeInLab("the README's commands, on a cluster of every kind of host, with i
     await lab.kubectl("-n", "kube-system", "rollout", "status", "deployment/coredns", "--timeout=2m");
     expect(JSON.stringify(await lab.pods("-n", "kube-system"))).not.toContain(":3128");
     await onHosts(numbers, "getent hosts apiserver.cluster.local sea.hub");
+    await expectFirewallsOn(numbers);
     // All four listen on the address of a master, so only its firewall can close them.
     const reachable = await Promise.all(
       MASTERS.map((number) => openPorts(lab, "outside", lab.address(number), [2379, 2380, 6443, 10250])),
@@ -130,8 +150,9 @@ describeInLab("the README's commands, on a cluster of every kind of host, with i
 
   async function expectAsFound(...numbers: number[]): Promise<void> {
     await lab.expectAsBefore(...numbers);
-    for (const number of numbers.filter((each) => WITH_FIREWALL.includes(each)))
+    for (const number of numbers)
       expect(await readFirewall(lab, number), `host${number}`).toBe(firewallsBefore.get(number));
+    await expectFirewallsOn(numbers);
   }
 
   test("apply installs three masters and three workers on containerd 2", SLOW, async () => {
@@ -201,7 +222,7 @@ describeInLab("the README's commands, on a cluster of every kind of host, with i
     // The file's Config now names the newer image's pause container, and a restore leaves the workers' files alone.
     await expectWorkingCluster(NEWER, MEMBERS, LATER_WORKERS);
     await lab.json("apply", "-f", file, "--yes");
-    expect(await lab.json("status")).toMatchObject({ problems: [], drift: [] });
+    await expectWorkingCluster(NEWER, MEMBERS);
   });
 
   test("delete leaves every host as it was found, with its firewall on", SLOW, async () => {

@@ -16,7 +16,7 @@ const COMMON_PACKAGES: string[] = [
   ...["iproute2", "iptables", "conntrack", "ca-certificates", "curl", "libseccomp2"],
 ];
 
-const DEBIAN_12: BaseSystem = { suite: "bookworm", packages: COMMON_PACKAGES, iptables: "legacy" };
+const DEBIAN_12: BaseSystem = { suite: "bookworm", packages: [...COMMON_PACKAGES, "ufw"], iptables: "legacy" };
 const DEBIAN_13: BaseSystem = {
   suite: "trixie",
   packages: [...COMMON_PACKAGES, "nftables", "firewalld", "ufw", "systemd-resolved"],
