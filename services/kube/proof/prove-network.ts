@@ -1,3 +1,4 @@
+import { isSpare } from "../../../lib/cluster/node-settings.js";
 import { failed, hasProblem, messageOf } from "../../../lib/errors/slipway-error.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
 import { containerRuntimeOf } from "../../../lib/runtimes/index.js";
@@ -49,7 +50,8 @@ async function requireProof(step: Step, proof: NodeProof): Promise<void> {
   if (!obstacle) return;
   const { next, ...problem } = await obstacle.explain();
   const again = step.command.inputs[INPUTS.backup] ? "`slipway apply -f FILE`" : "the same command again";
-  throw failed({ ...problem, code: obstacle.code, next: `${next}; then run ${again}. The node stays in the cluster` });
+  const outcome = isSpare(step.host) ? "" : ". The node stays in the cluster";
+  throw failed({ ...problem, code: obstacle.code, next: `${next}; then run ${again}${outcome}` });
 }
 
 async function setUnproved(step: Step, api: ClusterApi, isUnproved: boolean): Promise<void> {

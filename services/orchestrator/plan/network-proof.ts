@@ -11,7 +11,7 @@ import { addressesOf, change, inTurn, type Work } from "./work.js";
 // With these, an install of up to six nodes tries every pair.
 const TOUCHED_PEERS = 5;
 const OTHER_PEERS = 3;
-const PROVES_ALL_OWED: Workflow[] = ["apply", "upgrade", "rollback"];
+const PROVES_ALL_OWED: Workflow[] = ["apply", "upgrade", "rollback", "surge-up"];
 /** The phases that write a Node's record. The mark is written with it, so no kill can come between the two. */
 const RECORDING_PHASES = ["node-settings", "end-turn"];
 

@@ -27,6 +27,12 @@ export function joinSpares(
   );
 }
 
+/** Drained pods would move to a spare that has no working network, so a spare that fails the proof is rolled back. */
+export function keepOnlyIfProved(stages: Stage[]): Stage[] {
+  const isProof = ({ phase }: Stage): boolean => phase === "prove-network";
+  return stages.some(isProof) ? stages.map((stage) => ({ ...stage, commits: isProof(stage) })) : stages;
+}
+
 export function releaseSpares(
   recipe: Recipe,
   topology: Topology,

@@ -8,12 +8,13 @@ import type { Observed, SeenHost } from "../../observe/observed.js";
 import { factsOf, gatewaysOf } from "../../observe/observed.js";
 import { checkFitness } from "../../preflight/check-fitness.js";
 import { checkNodeNames } from "../../preflight/check-names.js";
-import { joinSpares, releaseSpares } from "../../runbooks/surge.js";
+import { joinSpares, keepOnlyIfProved, releaseSpares } from "../../runbooks/surge.js";
 import { Findings } from "../findings.js";
+import { NetworkProof } from "../network-proof.js";
 import { describeDrain } from "../rollout/describe-changes.js";
 import { asPlanHost } from "../sort-hosts.js";
 import type { Work } from "../work.js";
-import { change } from "../work.js";
+import { change, inTurn } from "../work.js";
 import type { SurgeProvider } from "./provider.js";
 import { releaseOf } from "./provider.js";
 
@@ -77,7 +78,15 @@ export function spareProvider(
     reserve(topology): Work {
       const lead = asPlanHost(required(observed.hosts.get(topology.gateways[0] ?? ""), "a master"), false);
       const stages = joinSpares(recipe, topology, planned(joining), lead, policyFor(intent).surge);
-      return { stages, changes: joining.map((host) => change("surge-up", host, "join as a worker")) };
+      const changes = joining.map((host) => change("surge-up", host, "join as a worker"));
+      const nodes = [...observed.hosts.values()].filter((host) => host.node || joining.includes(host));
+      const proof = new NetworkProof(intent, recipe, observed, planned(nodes));
+      const joined = proof.after({ stages, changes });
+      const work = inTurn(
+        joined,
+        proof.prove(topology, (host) => !isSpare(host)),
+      );
+      return { ...work, stages: keepOnlyIfProved(work.stages) };
     },
     release(topology, reserved): Work {
       const hosts = planned([...new Set([...held, ...(reserved ? joining : [])])]);

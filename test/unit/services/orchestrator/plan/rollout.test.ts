@@ -165,6 +165,30 @@ test("a spare joins after the control plane and before the first drain, and stay
   expect([model.nodes.has(at(9)), model.recorded.at(-1)]).toEqual([false, SPARE]);
 });
 
+test("a spare is proved before the first drain, and can be rolled back until then", () => {
+  const plan = moving(NEXT, [...USUAL, SPARE]).apply([...USUAL, SPARE]);
+  expect(only(plan, /^(join|prove-network 9|drain 1)/)).toEqual(["join-worker 9", "prove-network 9", "drain 1"]);
+  const commits = plan.stages.filter(({ commits }) => commits);
+  expect(commits).toMatchObject([{ phase: "prove-network", hosts: [at(9)], inputs: { peers: "h9,h1,h4,h5" } }]);
+  expect(plan.revertibleHosts).toEqual([at(9)]);
+});
+
+test("surge up finishes a proof that a spare still owes, and leaves the members' proofs to apply", () => {
+  const model = installed();
+  const request = { workflow: "surge-up", exact: false, listed: [] };
+  const draft = model.plan([...USUAL, SPARE], request);
+  model.run(draft, draft.plan.stages.length - 1);
+  model.nodes.get(at(4)).unproved = true;
+  expect(only(model.apply([...USUAL, SPARE], request), /./)).toEqual(["prove-network 9"]);
+  expect(model.plan([...USUAL, SPARE], request).plan.stages).toEqual([]);
+});
+
+test("with the proof waived, a spare stays once it has joined", () => {
+  const request = { workflow: "surge-up", exact: false, listed: [], waivedChecks: ["pod-network"] };
+  const { stages } = installed().plan([...USUAL, SPARE], request).plan;
+  expect(stages.filter(({ commits }) => commits).map(({ phase }) => phase)).toEqual(["join-worker"]);
+});
+
 test("a spare that is down stops the upgrade, unless the user chose to go on", () => {
   const model = moving(NEXT);
   model.machine(at(9)).down = true;
