@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { storageSurveyCodec } from "../../../../../lib/contracts/codecs.js";
-import { draftPlan } from "../../../../../services/orchestrator/plan/make-plan.js";
 import { at } from "./model-cluster.js";
+import { draftPlan } from "./pinned-plans.js";
 import { installed, scaleDown, USUAL } from "./reading-plans.js";
 
 const workload = "graph/storaged";

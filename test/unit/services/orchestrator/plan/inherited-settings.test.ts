@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { draftPlan } from "../../../../../services/orchestrator/plan/make-plan.js";
 import { at, masters, workers } from "./model-cluster.js";
+import { draftPlan } from "./pinned-plans.js";
 import { changesOf, installed, scaleDown, stepsOf, verdictOf } from "./reading-plans.js";
 
 const urlsOf = (numbers: number[]) => numbers.map((number) => `https://${at(number)}:2379`).join();

@@ -9,7 +9,7 @@ import { controlPlaneDigest, kubeletDigest } from "../../../../../lib/rollout/no
 import { Findings } from "../../../../../lib/rootfs/findings.js";
 import { HostFiles } from "../../../../../lib/rootfs/host-files.js";
 import { mattersTo } from "../../../../../services/orchestrator/observe/observe-for.js";
-import { draftPlan } from "../../../../../services/orchestrator/plan/make-plan.js";
+import { draftPlan } from "./pinned-plans.js";
 
 export const at = (number) => `192.0.2.${number}`;
 export const host = (number, role, more = {}) => ({

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { draftPlan } from "../../../../../services/orchestrator/plan/make-plan.js";
 import { at, ModelCluster } from "./model-cluster.js";
+import { draftPlan } from "./pinned-plans.js";
 import { changesOf, installed, stepsOf, USUAL, verdictOf } from "./reading-plans.js";
 
 const app = (name, digest = name) => ({ name, key: `app/${name}`, digest, script: "" });

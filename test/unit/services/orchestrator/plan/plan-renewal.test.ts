@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { replicaSettings } from "../../../../../lib/cluster/settings-digests.js";
-import { draftPlan } from "../../../../../services/orchestrator/plan/make-plan.js";
 import { at } from "./model-cluster.js";
+import { draftPlan } from "./pinned-plans.js";
 import { installed, stepsOf, USUAL, verdictOf } from "./reading-plans.js";
 
 const RENEW = { workflow: "cert-renew", renewal: { names: [], lifetimeSeconds: 0 } };

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { draftPlan } from "../../../../../services/orchestrator/plan/make-plan.js";
 import { at, masters, workers } from "./model-cluster.js";
+import { draftPlan } from "./pinned-plans.js";
 import { changesOf, installed, stepsOf, USUAL, verdictOf } from "./reading-plans.js";
 
 function planWithOpenReplicas(model, listed) {

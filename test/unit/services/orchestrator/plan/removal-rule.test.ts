@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { historyAfter } from "../../../../../services/orchestrator/plan/applied-files.js";
-import { draftPlan } from "../../../../../services/orchestrator/plan/make-plan.js";
 import { requireApproval } from "../../../../../services/orchestrator/plan/removal-rule.js";
 import { at, host, ModelCluster, masters, workers } from "./model-cluster.js";
+import { draftPlan } from "./pinned-plans.js";
 import { changesOf, installed, phasesOf, scaleDown, USUAL, verdictOf } from "./reading-plans.js";
 
 const NEEDS_APPROVAL = ["REFUSED", "REMOVAL_NEEDS_APPROVAL"];

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { draftPlan } from "../../../../../services/orchestrator/plan/make-plan.js";
 import { describeCluster } from "../../../../../services/orchestrator/status/describe-cluster.js";
 import { at, masters, workers } from "./model-cluster.js";
+import { draftPlan } from "./pinned-plans.js";
 import { changesOf, installed, phasesOf, scaleDown, stepsOf, USUAL, verdictOf } from "./reading-plans.js";
 
 const push = (model, number, image) =>

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { filesForMaster } from "../../../../../lib/backup/master-files.js";
-import { draftPlan } from "../../../../../services/orchestrator/plan/make-plan.js";
 import { at, ModelCluster, masters } from "./model-cluster.js";
+import { draftPlan } from "./pinned-plans.js";
 
 /** The plan for a second master, beside a first whose timer writes unencrypted snapshots to `running`. */
 function planWith(snapshots, running, workflow = "apply") {
