@@ -90,7 +90,7 @@ function build(command: Command, output: Output): void {
     .addOption(new Option("--dialect <version>", "read it as this sealer does").choices(["0.8", "0.9"]))
     .option("--check", "only read the Kubefile, and open no connection");
   command.action(async (folder: string) => {
-    const { buildFromFlags } = await import("../build/build-from-flags.js");
+    const { buildFromFlags } = await import("../builder/build-from-flags.js");
     await buildFromFlags(folder, command.optsWithGlobals(), output);
   });
 }

@@ -2,7 +2,7 @@ import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
 import { withLocalInputs } from "../../../cli/arguments/local-files.js";
-import { BuildContext } from "../../../cli/build/build-context.js";
+import { BuildContext } from "../../../cli/builder/build-context.js";
 import { readGrants } from "../../../lib/access/access-file.js";
 import { temporaryFolder } from "../../service/cli/slipway-process.js";
 
