@@ -1,8 +1,8 @@
 import ipaddr from "ipaddr.js";
+import { distributionOf } from "../cluster/distribution.js";
 import type { HostNetwork, Recipe } from "../contracts/types.js";
 import { digestOf } from "../digest/digest-of.js";
 import { renderScript, scriptSource } from "../host-script/render-script.js";
-import { runsK0s } from "../runtimes/index.js";
 
 const script = (name: string): string => `lib/host-network/${name}.sh`;
 
@@ -47,7 +47,7 @@ export function hostNetworkVersion(): string {
 /** The image's script has yet to choose the name of containerd's unit, so both get the drop-in. */
 function nodeUnits(recipe: Recipe): string[] {
   const runtime = recipe.containerRuntime === "docker" ? ["docker"] : ["containerd", "slipway-containerd"];
-  return [...runtime, ...(runsK0s(recipe) ? ["k0scontroller", "k0sworker"] : ["kubelet"])];
+  return [...runtime, ...distributionOf(recipe).nodeUnits];
 }
 
 export function renderEnsureHostNetwork(

@@ -1,6 +1,6 @@
 import { hostAccessCodec } from "../contracts/codecs.js";
 import type { Host } from "../contracts/types.js";
-import { INPUTS } from "./phases.js";
+import { INPUT } from "./inputs.js";
 import type { Step } from "./step.js";
 
 const SHELL_NAME = /^[A-Za-z_]\w*$/;
@@ -8,7 +8,8 @@ const SHELL_NAME = /^[A-Za-z_]\w*$/;
 /** The variables that the prelude's `run_image_script` and `run_user_script` need. */
 export type ImageEnv = { rootfs: string; image_env: string[]; member_addresses: string };
 
-function imageEnvOf({ recipe, command }: Step, host: Host, hostEnv: Record<string, string>): ImageEnv {
+function imageEnvOf(step: Step, host: Host, hostEnv: Record<string, string>): ImageEnv {
+  const { recipe } = step;
   const family = host.address.includes(":") ? { HostIPFamily: "6" } : {};
   const env = { HostIP: host.address, ...family, ...recipe.env, ...hostEnv };
   // Other keys, such as etcd-dir, serve templates only.
@@ -16,7 +17,7 @@ function imageEnvOf({ recipe, command }: Step, host: Host, hostEnv: Record<strin
   return {
     rootfs: recipe.rootfs,
     image_env: exportable.map(([name, value]) => `${name}=${value}`).sort(),
-    member_addresses: command.inputs[INPUTS.members] ?? "",
+    member_addresses: INPUT.members.read(step).join(),
   };
 }
 

@@ -5,7 +5,7 @@ import type { Command, Host, Result, Stage } from "../../../lib/contracts/types.
 import type { Deadlines } from "../../../lib/steps/deadlines.js";
 import { deadlineOf, parseDeadlines } from "../../../lib/steps/deadlines.js";
 import { CANCELLED } from "../../../lib/steps/mandate.js";
-import { isPhase, PHASES } from "../../../lib/steps/phases.js";
+import { hasTrait, isPhase, PHASES } from "../../../lib/steps/phases.js";
 import type { Journal } from "../journal/journal.js";
 import { stepId } from "../journal/progress.js";
 import type { Dispatcher } from "./dispatcher.js";
@@ -69,7 +69,7 @@ export class StepRunner {
     const where = { step, phase, host, rollback, subject: stage.subject };
     const planned: Deadlines = stage.deadlineSeconds ? { all: stage.deadlineSeconds } : {};
     const deadlineSeconds = deadlineOf(phase, progress.deadlines, planned, parseDeadlines(settings.deadlines));
-    const outlastsCancel = rollback || stage.followsThrough || PHASES[phase].outlastsCancel;
+    const outlastsCancel = rollback || stage.followsThrough || hasTrait(phase, "outlastsCancel");
     let retries: Retries | undefined;
     const tryOnce = async (): Promise<StepOutcome | "retried"> => {
       halted.throwIfAborted();
