@@ -1,5 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import type { OnFailure } from "../../lib/contracts/types.js";
+import type { Settings } from "../../lib/config/settings.js";
+import type { HostSelection, OnFailure } from "../../lib/contracts/types.js";
+import { badInput } from "../../lib/errors/slipway-error.js";
 import { type Deadlines, parseDeadlines } from "../../lib/steps/deadlines.js";
 import { parseDuration } from "../../lib/time/duration.js";
 
@@ -158,4 +160,58 @@ export function lifetime(text: string): number {
   const seconds = parseDuration(text);
   if (seconds && seconds <= 100 * 365 * 86_400) return seconds;
   throw new InvalidArgumentError("It must be a time such as 12h, 90d or 1y.");
+}
+
+export interface SelectionFlags {
+  roles?: string[];
+  hosts?: string[];
+}
+
+export function addSelectionOptions(command: Command): Command {
+  // An unset shell variable must never mean every host.
+  return command
+    .option("-r, --roles <roles>", "only hosts with one of these roles, as master,db", listOf(Boolean, "roles"))
+    .option("--hosts <addresses>", "only these hosts, as A,B or a range A-B", listOf(Boolean, "addresses"));
+}
+
+export const selectionOf = ({ roles = [], hosts = [] }: SelectionFlags): HostSelection => ({ roles, addresses: hosts });
+
+/** Single addresses, each under one flag only. */
+export async function parseHosts({ masters = [], nodes = [] }: HostFlags): Promise<Required<HostFlags>> {
+  const { parseAddresses } = await import("../../lib/clusterfile/addresses.js");
+  const { addresses, problems } = parseAddresses([...masters, ...nodes]);
+  if (problems.length > 0) throw badInput(...problems);
+  if (addresses.length === 0) {
+    throw badInput({ code: "NO_HOSTS", message: "no host is named", next: "name hosts with --masters or --nodes" });
+  }
+  return { masters: parseAddresses(masters).addresses, nodes: parseAddresses(nodes).addresses };
+}
+
+/** A comma starts a new entry only before another `KEY=`, so `CertSANs=a,b` stays whole. */
+export function parseEnv(values: string[] = [], flag = "--env"): Record<string, string> {
+  const entries = values.flatMap((value) => value.split(/,(?=[A-Za-z_][\w.-]*=)/));
+  return Object.fromEntries(
+    entries.map((entry) => {
+      const [, name, value = ""] = /^([^\s=\p{C}]+)=(.*)$/su.exec(entry) ?? [];
+      if (name && name !== "__proto__") return [name, value];
+      // Any part of it may be a secret, so it is not quoted.
+      throw badInput({
+        code: "INVALID_ENV",
+        message: `a value of ${flag} is not KEY=VALUE`,
+        next: `write ${flag} KEY=VALUE`,
+      });
+    }),
+  );
+}
+
+/** For a command that works on a server's own files, and would mislead if it took a client's settings. */
+export async function serverSettings(command: Command): Promise<Settings> {
+  const { loadSettings } = await import("../../lib/config/settings.js");
+  const { config, server } = command.optsWithGlobals<GlobalFlags>();
+  const settings = loadSettings({ server }, config);
+  if (settings.server)
+    command.error(
+      `this works on a server's own files, but these are a client's settings (for ${settings.server}): give the server's, as in --config credentials/control/slipway.settings.json, and no --server or SLIPWAY_SERVER`,
+    );
+  return settings;
 }

@@ -12,17 +12,15 @@ import { expand } from "../../lib/kubefile/words.js";
 import { Findings } from "../../lib/rootfs/findings.js";
 import { readClusterfileBytes, readLocalFile } from "../arguments/local-files.js";
 import type { GlobalFlags } from "../arguments/options.js";
-import { parseEnv } from "../arguments/parse-env.js";
-import { pullIfMissing } from "../images/pull.js";
-import { addToStore, getImage, storedSource } from "../images/store.js";
-import { reportImage } from "../output/image.js";
+import { parseEnv } from "../arguments/options.js";
+import { addToStore, getImage, pullIfMissing, reportImage, storedSource } from "../images/store.js";
+import { downloadBars } from "../output/byte-bar.js";
 import type { Output } from "../output/output.js";
 import { problemJson } from "../output/problems.js";
-import { downloadBars } from "../progress/byte-bar.js";
 import { type Session, withSession } from "../session/session.js";
 import { BuildContext, LOGINS_FILE } from "./build-context.js";
 import { buildImage, fromOf } from "./build-image.js";
-import { listedImages, listedWithLogins, type Mention } from "./image-lists.js";
+import { listedImages, listedWithLogins, type Mention } from "./find-images.js";
 import type { StoredBase } from "./read-base.js";
 
 export interface BuildFlags extends GlobalFlags {

@@ -13,8 +13,8 @@ import { formatReference } from "../../lib/oci/reference.js";
 import { registryFilesByImage } from "../../lib/oci/registry-files.js";
 import type { Findings } from "../../lib/rootfs/findings.js";
 import { chooseImages, fetchImages } from "./fetch-images.js";
+import type { Mention } from "./find-images.js";
 import { findImages } from "./find-images.js";
-import type { Mention } from "./image-lists.js";
 import { type BuildTerms, PlatformBuild } from "./platform-build.js";
 import { readBase, type StoredBase } from "./read-base.js";
 

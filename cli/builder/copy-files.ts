@@ -1,4 +1,5 @@
-import { posix } from "node:path";
+import { chmod, constants, copyFile, mkdir, mkdtemp, symlink, writeFile } from "node:fs/promises";
+import { dirname, join, posix } from "node:path";
 import { show } from "../../lib/clusterfile/report.js";
 import { messageOf } from "../../lib/errors/slipway-error.js";
 import { readChunks } from "../../lib/files/chunks.js";
@@ -59,4 +60,18 @@ function checkRoomFor(path: string, placed: Entries, rootfs: FileTree): void {
   if (!blocker) return;
   const next = "end a target that is a folder with /, here and in earlier lines";
   throw new InstructionError(`${show(blocker)} would be both a file and a folder`, next);
+}
+
+/** Writes the entries to a new folder among the scratch files. Links come last, so that nothing is written through one. */
+export async function writeFolder(entries: Entries, scratch: BlobStore): Promise<string> {
+  const top = await mkdtemp(join(scratch.folder, "folder-"));
+  for (const [path, entry] of Object.entries(entries)) {
+    const target = join(top, path);
+    await mkdir("folder" in entry ? target : dirname(target), { recursive: true });
+    if ("file" in entry) await copyFile(entry.file, target, constants.COPYFILE_FICLONE);
+    if ("text" in entry) await writeFile(target, entry.text);
+    if ("file" in entry || "text" in entry) await chmod(target, entry.mode ?? 0o644);
+  }
+  for (const [path, entry] of Object.entries(entries)) if ("link" in entry) await symlink(entry.link, join(top, path));
+  return top;
 }

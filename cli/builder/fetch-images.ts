@@ -5,7 +5,7 @@ import { badInput, SlipwayError } from "../../lib/errors/slipway-error.js";
 import { formatReference, parseReference, type Reference } from "../../lib/oci/reference.js";
 import type { ContainerImage } from "../../lib/oci/registry-files.js";
 import type { Findings } from "../../lib/rootfs/findings.js";
-import type { Mention } from "./image-lists.js";
+import type { Mention } from "./find-images.js";
 
 export interface Wanted extends Mention {
   reference: Reference;

@@ -1,12 +1,56 @@
 import { join, posix } from "node:path";
+import { parse } from "yaml";
 import { runTool } from "../../lib/cache/run-tool.js";
 import { badInput, SlipwayError } from "../../lib/errors/slipway-error.js";
 import type { BlobStore } from "../../lib/oci/blob-store.js";
+import { registryOf } from "../../lib/oci/docker-logins.js";
 import { type FileTree, isUnder } from "../../lib/oci/file-tree.js";
+import type { Login } from "../../lib/oci/registry-client.js";
 import { inImage } from "../../lib/rootfs/findings.js";
-import { isPackedChart } from "./describe-app.js";
-import { listedImages, type Mention } from "./image-lists.js";
-import { writeFolder } from "./write-folder.js";
+import { writeFolder } from "./copy-files.js";
+import { isPackedChart } from "./launch-settings.js";
+
+/** A container image, and where it is named. */
+export interface Mention {
+  name: string;
+  file: string;
+  line: number;
+  /** It stands in a list of images, so it is meant as one. */
+  isListed?: boolean;
+}
+
+export function listedImages(text: string, file: string): Mention[] {
+  const lines = text.split(/\r\n?|\n/).map((line) => line.replace(/#.*/, "").trim());
+  return lines.flatMap((name, index) => (name ? { name, file, line: index + 1, isListed: true } : []));
+}
+
+/** sealer's YAML list of registries, each with a login and images. */
+export function listedWithLogins(text: string, file: string): { images: Mention[]; logins: Map<string, Login> } {
+  const groups = ((): Record<string, unknown>[] | undefined => {
+    try {
+      return parse(text, { schema: "failsafe", logLevel: "error" });
+    } catch {
+      // The parser's message would quote a password.
+      return undefined;
+    }
+  })();
+  const isSound = (group: Record<string, unknown>): boolean =>
+    ["registry", "username", "password"].every((key) => typeof group?.[key] === "string") &&
+    Array.isArray(group.images);
+  if (!Array.isArray(groups) || !groups.every(isSound)) {
+    const next = "write a YAML list whose entries have registry, username, password and images";
+    throw badInput({ code: "INVALID_IMAGE_LIST", file, message: "it is not a list of registries with logins", next });
+  }
+  const images = groups.flatMap((group) => group.images as unknown[]);
+  const logins = groups.map(({ registry, username, password }): [string, Login] => [
+    registryOf(String(registry)),
+    { username: String(username), password: String(password) },
+  ]);
+  return {
+    images: images.map((name) => ({ name: String(name), file, line: 0, isListed: true })),
+    logins: new Map(logins),
+  };
+}
 
 export interface Search {
   rootfs: FileTree;

@@ -9,8 +9,7 @@ import { cachedLayer, type Layer, makeLayer, OPAQUE } from "../../lib/oci/layer.
 import { type Entries, moved } from "../../lib/tar/write-tar.js";
 import type { BuildContext, Source } from "./build-context.js";
 import { placeSources, unpacked } from "./copy-files.js";
-import { describeApp } from "./describe-app.js";
-import { LaunchSettings } from "./launch-settings.js";
+import { describeApp, LaunchSettings } from "./launch-settings.js";
 import type { Base } from "./read-base.js";
 import { runCommand } from "./run-command.js";
 

@@ -6,7 +6,7 @@ import type { BlobStore } from "../../lib/oci/blob-store.js";
 import { type FileTree, readFolder } from "../../lib/oci/file-tree.js";
 import { WHITEOUT } from "../../lib/oci/layer.js";
 import type { Entries, Entry } from "../../lib/tar/write-tar.js";
-import { writeFolder } from "./write-folder.js";
+import { writeFolder } from "./copy-files.js";
 
 function identityOf(entry: Entry | undefined): string {
   if (!entry || "folder" in entry) return entry ? "folder" : "";

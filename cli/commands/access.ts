@@ -17,8 +17,7 @@ import type { Limits } from "../../lib/access/reach.js";
 import { sha256 } from "../../lib/digest/digest-of.js";
 import { notFound } from "../../lib/errors/slipway-error.js";
 import type { FileFlags, GlobalFlags } from "../arguments/options.js";
-import { lifetime, listOf, notEmpty } from "../arguments/options.js";
-import { serverSettings } from "../arguments/server-settings.js";
+import { lifetime, listOf, notEmpty, serverSettings } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { table } from "../output/text.js";
 
@@ -52,7 +51,7 @@ async function issueTo(
   { authority, name, ttl, accessFile }: { authority: string; name: string; ttl: number; accessFile: string },
 ): Promise<string> {
   const files = await import("../credentials/authority.js");
-  const { readDeployment, serverOf } = await import("../credentials/deployment.js");
+  const { readDeployment, serverOf } = await import("../credentials/authority.js");
   const deployment = readDeployment(authority);
   const request = { commonName: name, names: [], isClient: true, lifetimeSeconds: ttl };
   const fingerprint = await files.writeCertificate(files.readAuthority(authority), folder, request);
@@ -104,7 +103,7 @@ async function add(output: Output, command: Command, name: string): Promise<void
   output.note(`${name} may ${role} until ${grant.expires}, by ${file}.${token ? " The token is shown only now." : ""}`);
   output.result({ ...shown(grant), token }, token ? [token] : []);
   if (!earlier || !takesKubeconfigsAway(earlier, grant)) return;
-  const { endKubeconfigs } = await import("../credentials/end-kubeconfigs.js");
+  const { endKubeconfigs } = await import("../credentials/revoke-kubeconfigs.js");
   output.notes((await endKubeconfigs(output, settings, { caller: name, cluster: "", clusterfile: undefined })).lines);
 }
 
@@ -113,7 +112,7 @@ async function remove(output: Output, command: Command, name: string): Promise<v
   const settings = await serverSettings(command);
   const { accessFile: file } = settings;
   const { targetOf } = await import("../arguments/local-files.js");
-  const { endKubeconfigs } = await import("../credentials/end-kubeconfigs.js");
+  const { endKubeconfigs } = await import("../credentials/revoke-kubeconfigs.js");
   const target = await targetOf(command.optsWithGlobals<FileFlags>());
   await editing(file, () => {
     const grants = readGrants(file);

@@ -9,9 +9,9 @@ import {
   requireFile,
   waiversOf,
 } from "../arguments/options.js";
-import { pullIfMissing } from "../images/pull.js";
-import { changeCluster, UNSENT } from "../operations/change-cluster.js";
+import { pullIfMissing } from "../images/store.js";
 import type { Output } from "../output/output.js";
+import { changeCluster, UNSENT } from "../session/change-cluster.js";
 
 export function addAdoptCommand(program: Command, output: Output): void {
   const adopt = program

@@ -13,15 +13,15 @@ import {
   type ChangeFlags,
   type HostFlags,
   onFailureOf,
+  parseEnv,
   repeated,
   requireFile,
   waiversOf,
 } from "../arguments/options.js";
-import { parseEnv } from "../arguments/parse-env.js";
-import { pullIfMissing } from "../images/pull.js";
-import { changeCluster, fetchPlan, UNSENT } from "../operations/change-cluster.js";
+import { pullIfMissing } from "../images/store.js";
+import { planJson, renderPlan } from "../output/operation.js";
 import type { Output } from "../output/output.js";
-import { planJson, renderPlan } from "../output/plan.js";
+import { changeCluster, fetchPlan, UNSENT } from "../session/change-cluster.js";
 import { type Session, withSession } from "../session/session.js";
 
 type ApplyFlags = ChangeFlags & { relaunch?: boolean; insecure?: boolean };
@@ -105,6 +105,6 @@ export function addApplyCommands(program: Command, output: Output): void {
 
 async function clusterfileToRun(run: Command, image: string | undefined, flags: RunFlags): Promise<Clusterfile> {
   if (flags.file) return loadClusterfile(flags.file);
-  const { clusterfileFromFlags } = await import("../arguments/clusterfile-from-flags.js");
+  const { clusterfileFromFlags } = await import("../arguments/hosts-from-flags.js");
   return clusterfileFromFlags(image ?? run.error("an image is needed, or a Clusterfile with -f"), flags);
 }

@@ -20,10 +20,10 @@ import {
   UNRECORDED,
   waiversOf,
 } from "../arguments/options.js";
-import { checkDestination } from "../files/replace-file.js";
-import { changeCluster, UNSENT } from "../operations/change-cluster.js";
 import type { Output } from "../output/output.js";
+import { checkDestination } from "../output/replace-file.js";
 import { formatBytes } from "../output/text.js";
+import { changeCluster, UNSENT } from "../session/change-cluster.js";
 import { withSession } from "../session/session.js";
 
 function warnOfLeftOut(output: Output, paths: string[]): void {
@@ -37,7 +37,7 @@ async function takeBackup(output: Output, command: Command): Promise<void> {
   const flags = command.optsWithGlobals<FileFlags & EncryptionFlags & { to?: string; withRegistry?: boolean }>();
   // Commander would demand a required option of `backup verify` too.
   const file = flags.to ?? command.error("required option '--to <file>' not specified");
-  const { saveBackup } = await import("../operations/backup-files.js");
+  const { saveBackup } = await import("../transfer/backup-files.js");
   const target = await targetOf(flags);
   await checkDestination(file);
   const encryption = await encryptionOf(flags);
@@ -52,7 +52,7 @@ async function takeBackup(output: Output, command: Command): Promise<void> {
 }
 
 async function verifyBackup(output: Output, file: string, flags: KeyFlags): Promise<void> {
-  const { checkBackupFile } = await import("../operations/backup-files.js");
+  const { checkBackupFile } = await import("../transfer/backup-files.js");
   const { manifest, encrypted, snapshotBytes, registryBytes } = await checkBackupFile(file, keySourceOf(flags));
   const { createdAt, clusterId, masters } = manifest;
   const { cluster, image } = required(manifest.state, "the backup's state");
@@ -102,7 +102,7 @@ export function addBackupCommands(program: Command, output: Output): void {
     addFileOption(addWaiveOption(addKeyOptions(restore)), "a Clusterfile, for other masters or an unrecorded cluster"),
   ).action(async () => {
     const flags = restore.optsWithGlobals<ChangeFlags & FileFlags & KeyFlags & { from: string }>();
-    const { checkUnlessPipe, uploadBackup } = await import("../operations/backup-files.js");
+    const { checkUnlessPipe, uploadBackup } = await import("../transfer/backup-files.js");
     const target = await targetOf(flags);
     const keyFor = keySourceOf(flags);
     await checkUnlessPipe(flags.from, keyFor);

@@ -10,11 +10,11 @@ import {
   repeated,
   UNRECORDED,
 } from "../arguments/options.js";
-import { changeCluster, UNSENT } from "../operations/change-cluster.js";
 import type { Output } from "../output/output.js";
 import { problemJson } from "../output/problems.js";
 import { renderFindings, timeLeft } from "../output/status.js";
 import { table } from "../output/text.js";
+import { changeCluster, UNSENT } from "../session/change-cluster.js";
 import { withSession } from "../session/session.js";
 
 type RenewFlags = ChangeFlags & FileFlags & { san?: string[]; lifetime?: number };

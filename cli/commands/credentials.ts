@@ -45,7 +45,7 @@ export function addCredentialsCommand(program: Command, output: Output): void {
   command.action(async () => {
     const flags = command.opts<CredentialsFlags>();
     if (flags.helm && flags.nats) command.error("--helm names the nats-servers, so give no --nats");
-    const { readDeployment } = await import("../credentials/deployment.js");
+    const { readDeployment } = await import("../credentials/authority.js");
     const earlier = readDeployment(join(flags.to, "authority"));
     const chart = flags.helm ? namesInChart(flags.helm) : undefined;
     const control = chart ? [...(flags.control ?? []), ...chart.control] : (flags.control ?? earlier?.control);

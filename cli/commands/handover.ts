@@ -1,15 +1,13 @@
 import type { Command } from "commander";
 import type { Problem } from "../../lib/contracts/types.js";
-import type { SelectionFlags } from "../arguments/host-selection.js";
-import { addSelectionOptions, selectionOf } from "../arguments/host-selection.js";
 import { targetOf } from "../arguments/local-files.js";
 import type { LoginFlags } from "../arguments/login-flags.js";
 import { addCredentialOptions } from "../arguments/login-flags.js";
-import type { FileFlags, GlobalFlags } from "../arguments/options.js";
-import { addFileOption, notEmpty, UNRECORDED } from "../arguments/options.js";
-import { checkDestination, replaceFile } from "../files/replace-file.js";
+import type { FileFlags, GlobalFlags, SelectionFlags } from "../arguments/options.js";
+import { addFileOption, addSelectionOptions, notEmpty, selectionOf, UNRECORDED } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { problemJson } from "../output/problems.js";
+import { checkDestination, replaceFile } from "../output/replace-file.js";
 import { counted, formatBytes } from "../output/text.js";
 import { withSession } from "../session/session.js";
 
@@ -32,7 +30,7 @@ export function addHandoverCommands(program: Command, output: Output): void {
     .description("replace the SSH login on record, also for a stopped operation");
   addSelectionOptions(addCredentialOptions(login)).action(async () => {
     const flags = login.optsWithGlobals<GlobalFlags & LoginFlags & SelectionFlags>();
-    const { loginFromFlags } = await import("../arguments/login-from-flags.js");
+    const { loginFromFlags } = await import("../arguments/hosts-from-flags.js");
     const { ssh } = loginFromFlags({ ...flags, sshConfig: "none" }, []);
     await withSession(output, flags, async ({ api }) => {
       const { addresses, warnings } = await api.clusters.setLogin({

@@ -1,23 +1,23 @@
 import type { Command } from "commander";
 import { Option } from "commander";
-import type { SelectionFlags } from "../arguments/host-selection.js";
-import { addSelectionOptions, selectionOf } from "../arguments/host-selection.js";
 import { targetOf } from "../arguments/local-files.js";
-import type { ChangeFlags, FileFlags } from "../arguments/options.js";
+import type { ChangeFlags, FileFlags, SelectionFlags } from "../arguments/options.js";
 import {
   addChangeOptions,
   addDeadlineOption,
   addFileOption,
+  addSelectionOptions,
   addYesOption,
   notEmpty,
+  selectionOf,
   UNRECORDED,
 } from "../arguments/options.js";
 import type { PolicyFlags } from "../arguments/policy-flags.js";
 import { addDrainOptions, policyFrom, waitOfAtLeast } from "../arguments/policy-flags.js";
-import { changeCluster, UNSENT } from "../operations/change-cluster.js";
 import { execJson, showExec } from "../output/exec.js";
 import type { Output } from "../output/output.js";
 import { counted } from "../output/text.js";
+import { changeCluster, UNSENT } from "../session/change-cluster.js";
 import { withSession } from "../session/session.js";
 
 type HostsFlags = ChangeFlags & FileFlags & SelectionFlags;
@@ -65,7 +65,7 @@ export function addHostCommands(program: Command, output: Output): void {
     .argument("<destination>", "an absolute path; with / at its end, a file keeps its name");
   addDeadlineOption(addYesOption(choosingHosts(copy))).action(async (source: string, destination: string) => {
     const flags = copy.optsWithGlobals<HostsFlags>();
-    const { describeCopy, uploadFile } = await import("../operations/upload-file.js");
+    const { describeCopy, uploadFile } = await import("../transfer/upload-file.js");
     const [target, terms] = [await targetOf(flags), await describeCopy(source, destination)];
     await changeCluster(output, flags, async ({ api }) => ({
       copy: {

@@ -9,10 +9,9 @@ import {
   notEmpty,
   repeated,
 } from "../arguments/options.js";
-import { addToStore } from "../images/store.js";
-import { reportImage } from "../output/image.js";
+import { addToStore, reportImage } from "../images/store.js";
+import { downloadBars } from "../output/byte-bar.js";
 import type { Output } from "../output/output.js";
-import { downloadBars } from "../progress/byte-bar.js";
 import { withSession } from "../session/session.js";
 import type { DefineCommand } from "./image-store.js";
 

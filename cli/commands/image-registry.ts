@@ -8,12 +8,10 @@ import { readImage } from "../../lib/oci/read-image.js";
 import { isRegistryAddress } from "../../lib/oci/reference.js";
 import { pushImage } from "../../lib/oci/transfer-image.js";
 import { addInsecureOption, aliasOf, type GlobalFlags, notEmpty } from "../arguments/options.js";
-import { pullImage } from "../images/pull.js";
-import { getImage, storedSource } from "../images/store.js";
+import { getImage, pullImage, reportImage, storedSource } from "../images/store.js";
 import { ask } from "../output/ask.js";
-import { reportImage } from "../output/image.js";
+import { byteBar } from "../output/byte-bar.js";
 import type { Output } from "../output/output.js";
-import { byteBar } from "../progress/byte-bar.js";
 import { withSession } from "../session/session.js";
 import type { DefineCommand } from "./image-store.js";
 

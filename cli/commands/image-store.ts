@@ -1,14 +1,13 @@
 import type { Command } from "commander";
 import { required } from "../../lib/contracts/format-version.js";
 import type { Image } from "../../lib/contracts/types.js";
+import { openArchive } from "../arguments/local-files.js";
 import { aliasOf, type GlobalFlags, notEmpty } from "../arguments/options.js";
-import { openArchive } from "../files/open-archive.js";
-import { checkDestination, replaceFile } from "../files/replace-file.js";
-import { getImage, loadArchive, storedImages } from "../images/store.js";
-import { renderImage, renderImages, reportImage } from "../output/image.js";
+import { getImage, loadArchive, renderImage, renderImages, reportImage, storedImages } from "../images/store.js";
+import { byteBar } from "../output/byte-bar.js";
 import type { Output } from "../output/output.js";
+import { checkDestination, replaceFile } from "../output/replace-file.js";
 import { formatBytes } from "../output/text.js";
-import { byteBar } from "../progress/byte-bar.js";
 import { withSession } from "../session/session.js";
 
 export type DefineCommand = (command: Command, output: Output) => void;

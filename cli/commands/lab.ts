@@ -4,9 +4,9 @@ import type { Settings } from "../../lib/config/settings.js";
 import { messageOf } from "../../lib/errors/slipway-error.js";
 import { addMirrorOption, type GlobalFlags, wholeNumber } from "../arguments/options.js";
 import { addToStore } from "../images/store.js";
+import { downloadBars } from "../output/byte-bar.js";
 import type { Output } from "../output/output.js";
 import { table } from "../output/text.js";
-import { downloadBars } from "../progress/byte-bar.js";
 import { withSession } from "../session/session.js";
 
 interface LabContext {
@@ -72,7 +72,7 @@ async function up(context: LabContext): Promise<void> {
   const { lab, settings, flags, output } = context;
   const running = await lab.labUp(settings.home, flags.hosts, output.note, flags.kind);
   await fetchNatsServer(context);
-  const { forgetKeysOfNewHosts } = await import("../operations/lab-host-keys.js");
+  const { forgetKeysOfNewHosts } = await import("../session/lab-host-keys.js");
   await withSession(output, flags, async ({ api }) => {
     await forgetKeysOfNewHosts(api, settings.home, running);
     const { hosts, ssh } = running;

@@ -9,13 +9,21 @@ import {
   type GlobalFlags,
   notEmpty,
 } from "../arguments/options.js";
-import { driveOperation, followOperation, getOperation, reportOutcome } from "../operations/follow-operation.js";
-import { isRunning, operationJson, problemsOf, renderHeadline, renderHosts, stateOf } from "../output/operation.js";
+import {
+  eventLine,
+  isRunning,
+  operationJson,
+  problemsOf,
+  renderHeadline,
+  renderHosts,
+  renderPlan,
+  stateOf,
+  timeStamp,
+} from "../output/operation.js";
 import type { Output } from "../output/output.js";
-import { renderPlan } from "../output/plan.js";
 import { outputLines, problemJson, renderProblem } from "../output/problems.js";
 import { enumWord, table } from "../output/text.js";
-import { eventLine, timeStamp } from "../progress/event-line.js";
+import { driveOperation, followOperation, getOperation, reportOutcome } from "../session/follow-operation.js";
 import { type Session, withSession } from "../session/session.js";
 
 type Action = (session: Session, id: string, flags: ChangeFlags & { to: string }) => Promise<void>;
@@ -96,7 +104,7 @@ async function logs({ api, output }: Session, id: string): Promise<void> {
 }
 
 async function timeline(session: Session, id: string, { to }: { to: string }): Promise<void> {
-  const { writeTimeline } = await import("../timeline/write-timeline.js");
+  const { writeTimeline } = await import("../timeline/render-timeline.js");
   await writeTimeline(session, id, to);
 }
 

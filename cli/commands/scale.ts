@@ -11,15 +11,15 @@ import {
   type ChangeFlags,
   type HostFlags,
   onFailureOf,
+  parseEnv,
+  parseHosts,
   UNRECORDED,
   waiversOf,
 } from "../arguments/options.js";
-import { parseEnv } from "../arguments/parse-env.js";
-import { parseHosts } from "../arguments/parse-hosts.js";
 import type { PolicyFlags } from "../arguments/policy-flags.js";
 import { addDrainOptions, drainFrom } from "../arguments/policy-flags.js";
-import { changeCluster, UNSENT } from "../operations/change-cluster.js";
 import type { Output } from "../output/output.js";
+import { changeCluster, UNSENT } from "../session/change-cluster.js";
 
 export function addScaleCommands(program: Command, output: Output): void {
   const up = program.command("scale-up").alias("join").description("add hosts; SSH flags default to the cluster's");
@@ -48,7 +48,7 @@ export function addScaleCommands(program: Command, output: Output): void {
 
 async function scaleUp(output: Output, flags: ChangeFlags & HostFlags & LoginFlags): Promise<void> {
   const hosts = await parseHosts(flags);
-  const { loginFromFlags } = await import("../arguments/login-from-flags.js");
+  const { loginFromFlags } = await import("../arguments/hosts-from-flags.js");
   const login = loginFromFlags(flags, [...hosts.masters, ...hosts.nodes]);
   const settings = {
     cluster: flags.cluster ?? "",

@@ -1,7 +1,7 @@
 import { Argument, type Command } from "commander";
 import type { Settings } from "../../lib/config/settings.js";
 import type { Output } from "../output/output.js";
-import { SERVICE_NAMES, type ServiceName } from "../session/service-names.js";
+import { SERVICE_NAMES, type ServiceName } from "../server/service-names.js";
 
 // NATS' credentials have no flags, since every user of a machine can read command lines.
 export function addServeCommand(program: Command, output: Output): void {
@@ -33,7 +33,7 @@ export function addServeCommand(program: Command, output: Output): void {
     .option("--home <folder>", "where keys, images and the embedded NATS store are kept");
   command.action(async (asked: (ServiceName | "all")[]) => {
     const { loadSettings } = await import("../../lib/config/settings.js");
-    const { runServer } = await import("../session/run-server.js");
+    const { runServer } = await import("../server/run-server.js");
     const { config, cluster: _cluster, json: _json, ...flags } = command.optsWithGlobals<Record<string, string>>();
     const names = SERVICE_NAMES.filter((name) => asked.includes(name) || asked.includes("all"));
     await runServer(output, names, loadSettings(flags as Partial<Record<keyof Settings, string>>, config));

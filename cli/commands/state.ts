@@ -4,11 +4,10 @@ import type { Settings } from "../../lib/config/settings.js";
 import { digestOf } from "../../lib/digest/digest-of.js";
 import { hasProblem, notFound } from "../../lib/errors/slipway-error.js";
 import { readLocalFile } from "../arguments/local-files.js";
-import { notEmpty } from "../arguments/options.js";
-import { serverSettings } from "../arguments/server-settings.js";
+import { notEmpty, serverSettings } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { counted, formatBytes } from "../output/text.js";
-import type { HomeCheck } from "../session/home-nats.js";
+import type { HomeCheck } from "../server/home-nats.js";
 
 const SHORTEST_PASSPHRASE = 12;
 const STEPS = ["add", "use", "retire"] as const;
@@ -19,7 +18,7 @@ async function onOwnBus<T>(
   work: (bus: Bus) => Promise<T>,
   check?: HomeCheck,
 ): Promise<T> {
-  return (await import("../session/own-bus.js")).withOwnBus(settings, output.note, work, check);
+  return (await import("../server/own-bus.js")).withOwnBus(settings, output.note, work, check);
 }
 
 function passphraseOf(command: Command): string {
@@ -37,7 +36,7 @@ async function save(output: Output, command: Command): Promise<void> {
     passphraseOf(command),
     await serverSettings(command),
   ];
-  const { checkDestination, replaceFile } = await import("../files/replace-file.js");
+  const { checkDestination, replaceFile } = await import("../output/replace-file.js");
   const [{ encodeState }, { stateOf, STATE_CHANGED }] = [
     await import("../../lib/state/state-file.js"),
     await import("../../lib/state/save-and-restore.js"),
@@ -78,7 +77,7 @@ async function restore(output: Output, command: Command): Promise<void> {
 async function salvage(output: Output, command: Command): Promise<void> {
   const settings = await serverSettings(command);
   if (settings.natsUrl) command.error("this works on a home's own NATS, but these settings name another NATS server");
-  const { salvageHome } = await import("../session/own-bus.js");
+  const { salvageHome } = await import("../server/own-bus.js");
   const { copy, clusters, operations } = await salvageHome(settings, output.note);
   output.result({ copy, droppedClusters: clusters, droppedOperations: operations }, [
     `The home opens with what could still be read. ${copy} has its store and keys as they were; delete it when you are sure.`,

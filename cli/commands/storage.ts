@@ -1,13 +1,17 @@
 import type { Command } from "commander";
 import type { MetadTls } from "../../lib/contracts/types.js";
 import { MOST_REPLICAS } from "../../lib/storage/goal.js";
-import { addKubeconfigOption, loadKubeconfig } from "../arguments/kubeconfig-flag.js";
-import { loadOptionalClusterfile, readLocalFile } from "../arguments/local-files.js";
+import {
+  addKubeconfigOption,
+  loadKubeconfig,
+  loadOptionalClusterfile,
+  readLocalFile,
+} from "../arguments/local-files.js";
 import type { ChangeFlags, FileFlags } from "../arguments/options.js";
 import { addChangeOptions, addFileOption, notEmpty, repeated, UNRECORDED, wholeNumber } from "../arguments/options.js";
 import { waitOfAtLeast } from "../arguments/policy-flags.js";
-import { changeCluster, UNSENT } from "../operations/change-cluster.js";
 import type { Output } from "../output/output.js";
+import { changeCluster, UNSENT } from "../session/change-cluster.js";
 
 interface StorageFlags extends ChangeFlags, FileFlags {
   replicas: number;

@@ -1,16 +1,15 @@
 import type { Command } from "commander";
 import type { CheckSurgeResponse, SurgeRequest } from "../../lib/contracts/types.js";
-import { addKubeconfigOption, loadKubeconfig } from "../arguments/kubeconfig-flag.js";
-import { loadOptionalClusterfile } from "../arguments/local-files.js";
+import { addKubeconfigOption, loadKubeconfig, loadOptionalClusterfile } from "../arguments/local-files.js";
 import type { ChangeFlags, FileFlags } from "../arguments/options.js";
 import { addChangeOptions, addFileOption, addWaiveOption, waiversOf } from "../arguments/options.js";
 import type { PolicyFlags } from "../arguments/policy-flags.js";
 import { addDrainOptions, addProviderOptions, addSurgeTimeoutOption, policyFrom } from "../arguments/policy-flags.js";
-import { changeCluster, UNSENT } from "../operations/change-cluster.js";
 import type { Output } from "../output/output.js";
 import { problemJson } from "../output/problems.js";
 import { renderFindings } from "../output/status.js";
 import { table } from "../output/text.js";
+import { changeCluster, UNSENT } from "../session/change-cluster.js";
 import { withSession } from "../session/session.js";
 
 type SurgeFlags = ChangeFlags & FileFlags & PolicyFlags & { kubeconfig?: string; evenIfNeeded?: boolean };

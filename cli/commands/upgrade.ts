@@ -11,9 +11,9 @@ import {
 } from "../arguments/options.js";
 import type { PolicyFlags } from "../arguments/policy-flags.js";
 import { addDrainOptions, addProviderOptions, addSurgeTimeoutOption, policyFrom } from "../arguments/policy-flags.js";
-import { pullIfMissing } from "../images/pull.js";
-import { changeCluster, UNSENT } from "../operations/change-cluster.js";
+import { pullIfMissing } from "../images/store.js";
 import type { Output } from "../output/output.js";
+import { changeCluster, UNSENT } from "../session/change-cluster.js";
 
 type UpgradeFlags = ChangeFlags & FileFlags & PolicyFlags & { insecure?: boolean };
 

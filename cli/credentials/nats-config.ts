@@ -1,7 +1,7 @@
 import { hashSync } from "bcryptjs";
 import { accountsFor } from "../../lib/bus/accounts.js";
 import { hostPort } from "../../lib/network/host-port.js";
-import type { Deployment } from "./deployment.js";
+import type { Deployment } from "./authority.js";
 
 export const NATS_PORT = 4222;
 const ROUTE_PORT = 6222;

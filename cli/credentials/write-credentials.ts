@@ -11,16 +11,20 @@ import { hostPort } from "../../lib/network/host-port.js";
 import { keyFileOf, readKeys, STORE_KEY } from "../../lib/secrets/key-file.js";
 import {
   ACCESS_FILE,
+  API_PORT,
+  type Deployment,
   ensureAuthority,
+  readDeployment,
   readSettings,
+  serverOf,
   TLS_SETTINGS,
+  withLoopback,
   writeCertificate,
+  writeDeployment,
   writeSettings,
 } from "./authority.js";
-import { API_PORT, type Deployment, readDeployment, serverOf, withLoopback, writeDeployment } from "./deployment.js";
 import { NATS_PORT, natsConfigFor } from "./nats-config.js";
-import { parseNatsConfig } from "./nats-syntax.js";
-import { updateNatsConfig } from "./update-nats-config.js";
+import { parseNatsConfig, updateNatsConfig } from "./update-nats-config.js";
 
 const IMAGE_PORT = 7421;
 const STREAM_COPIES_AT_MOST = 3;

@@ -1,12 +1,19 @@
 import { required } from "../../lib/contracts/format-version.js";
 import type { Image, LoadImageRequest } from "../../lib/contracts/types.js";
+import { Mirrors } from "../../lib/download/mirrors.js";
 import { hasProblem } from "../../lib/errors/slipway-error.js";
 import type { Api } from "../../lib/grpc/connect-api.js";
 import { everyPage } from "../../lib/grpc/every-page.js";
+import { checkImageName } from "../../lib/images/image-name.js";
 import { refuseOldImage } from "../../lib/images/sealer-0.8.js";
+import { connectRegistry } from "../../lib/oci/connect-registry.js";
 import { type ImageSource, readImage } from "../../lib/oci/read-image.js";
+import { parseReference } from "../../lib/oci/reference.js";
+import { registrySource } from "../../lib/oci/transfer-image.js";
 import { writeArchive } from "../../lib/oci/write-archive.js";
-import { byteBar } from "../progress/byte-bar.js";
+import { byteBar } from "../output/byte-bar.js";
+import type { Output } from "../output/output.js";
+import { formatBytes, table } from "../output/text.js";
 import type { Session } from "../session/session.js";
 
 /** An empty `name` takes the one in the archive. */
@@ -55,4 +62,63 @@ export function storedSource({ api }: Session, { name, digest }: Image): ImageSo
     for await (const { chunk } of api.images.readBlob({ name, digest: blob })) yield chunk;
   }
   return { digest, open: async (blob) => chunksOf(blob) };
+}
+
+export async function pullImage(
+  session: Session,
+  name: string,
+  insecure = false,
+  mirrors: string[] = [],
+): Promise<Image> {
+  const reference = checkImageName(name);
+  const registry = await connectRegistry(reference.registry, { insecure }, new Mirrors(mirrors).of(reference.registry));
+  return addToStore(session, name, await registrySource(registry, reference));
+}
+
+/**
+ * Only a name with a registry in it is pulled unasked. A mistyped short one could otherwise bring a stranger's
+ * image from Docker Hub, to be run as root.
+ */
+export async function pullIfMissing(
+  session: Session,
+  name: string,
+  insecure = false,
+  mirrors: string[] = [],
+): Promise<void> {
+  if (!parseReference(name)?.namesRegistry || name.startsWith("localhost/")) return;
+  try {
+    await getImage(session, name);
+  } catch (error) {
+    if (!hasProblem(error, "IMAGE_NOT_FOUND")) throw error;
+    session.output.note(`Pulling ${name}`);
+    await pullImage(session, name, insecure, mirrors);
+  }
+}
+
+export function reportImage(output: Output, verb: string, image: Image): void {
+  output.result(image, [`${verb} ${image.name} (${formatBytes(image.sizeBytes)}, ${image.digest})`]);
+}
+
+export function renderImages(images: Image[]): string[] {
+  const rows = images.map(({ name, digest, type, sizeBytes, architectures }) => [
+    name,
+    digest.replace("sha256:", "").slice(0, 12),
+    type,
+    formatBytes(sizeBytes),
+    architectures.join(","),
+  ]);
+  return table([["NAME", "DIGEST", "TYPE", "SIZE", "ARCHITECTURES"], ...rows]);
+}
+
+export function renderImage(image: Image): string[] {
+  return table([
+    ["Name", image.name],
+    ["Digest", image.digest],
+    ["Type", image.type || "not a cluster image"],
+    ["Size", formatBytes(image.sizeBytes)],
+    ["Architectures", image.architectures.join(", ")],
+    ...image.apps.map((app) => ["App", app]),
+    ...image.containerImages.map((name) => ["Carries", name]),
+    ...Object.entries(image.labels).map(([key, value]) => ["Label", `${key}=${value}`]),
+  ]);
 }

@@ -4,7 +4,7 @@ import { dirname } from "node:path";
 import { Readable } from "node:stream";
 import { isMap, isSeq, parse, parseDocument, type YAMLMap, YAMLSeq } from "yaml";
 import { badInput, codeOf, messageOf } from "../../lib/errors/slipway-error.js";
-import { checkDestination, replaceFile } from "../files/replace-file.js";
+import { checkDestination, replaceFile } from "../output/replace-file.js";
 
 const KINDS = ["cluster", "user", "context"] as const;
 

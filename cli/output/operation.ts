@@ -1,8 +1,46 @@
-import type { Operation, Problem } from "../../lib/contracts/types.js";
+import type { Change, Operation, OperationEvent, PlanSummary, Problem, Transfer } from "../../lib/contracts/types.js";
 import { summarise } from "../../lib/errors/slipway-error.js";
-import { planJson } from "./plan.js";
 import { problemJson } from "./problems.js";
-import { enumWord, formatDuration, indented, table } from "./text.js";
+import { counted, enumWord, formatBytes, formatDuration, indented, table } from "./text.js";
+
+const HOSTS_NAMED = 3;
+
+export const isEmptyPlan = (plan: PlanSummary): boolean => plan.changes.length + plan.steps.length === 0;
+
+export const planChangesJson = (changes: Change[]): object[] =>
+  changes.map(({ action, host, detail }) => ({ action, host: host || undefined, detail: detail || undefined }));
+
+export function planJson(plan: PlanSummary): object {
+  return {
+    ...plan,
+    changes: planChangesJson(plan.changes),
+    steps: plan.steps.map(({ phase, host, subject }) => ({
+      phase,
+      host: host || undefined,
+      subject: subject || undefined,
+    })),
+    warnings: plan.warnings.map(problemJson),
+  };
+}
+
+/** Every change is listed; steps are folded into one line for each run of a phase. */
+export function renderPlan(plan: PlanSummary): string[] {
+  if (isEmptyPlan(plan)) return [`Nothing to do for the cluster ${plan.cluster}.`];
+  const phases: { phase: string; places: string[]; noun: string }[] = [];
+  for (const { phase, host, subject } of plan.steps) {
+    if (phases.at(-1)?.phase !== phase) phases.push({ phase, places: [], noun: host ? "host" : "space" });
+    if (host || subject) phases.at(-1)?.places.push(host || subject);
+  }
+  const where = (places: string[], noun: string): string =>
+    places.length > HOSTS_NAMED ? counted(places.length, noun) : places.join(", ") || "cluster";
+  return [
+    `Plan for the cluster ${plan.cluster}${plan.image && ` (${plan.image})`}:`,
+    ...indented(table(plan.changes.map(({ action, host, detail }) => [action, host, detail]))),
+    `In ${counted(plan.steps.length, "step")}:`,
+    ...indented(table(phases.map(({ phase, places, noun }) => [phase, where(places, noun)]))),
+    `Digest: ${plan.digest}`,
+  ];
+}
 
 export const isRunning = ({ state }: Operation): boolean => state === "OPERATION_STATE_RUNNING";
 
@@ -46,4 +84,44 @@ export function renderHosts({ hosts }: Operation): string[] {
 export function problemsOf({ problems, hosts }: Operation): Problem[] {
   const all = [...problems, ...hosts.flatMap(({ error }) => error ?? [])];
   return [...new Map(all.map((problem) => [summarise(problem), problem])).values()];
+}
+
+export function describeEvent(event: OperationEvent): string {
+  const step = [event.host || event.subject || "cluster", event.rollback && "rollback", event.phase]
+    .filter(Boolean)
+    .join(" ");
+  const cause = event.problems.map(({ message }) => message).join("; ");
+  const took = formatDuration(event.durationMs);
+  switch (event.type) {
+    case "EVENT_TYPE_STEP_STARTED":
+      return `${step}: started`;
+    case "EVENT_TYPE_STEP_RETRIED":
+      return `${step}: trying again${cause && `: ${cause}`}`;
+    case "EVENT_TYPE_STEP_SUCCEEDED":
+      return `${step}: done in ${took}`;
+    case "EVENT_TYPE_STEP_FAILED":
+      return `${step}: failed after ${took}${cause && `: ${cause}`}`;
+    case "EVENT_TYPE_STEP_CANCELLED":
+      return `${step}: cancelled after ${took}`;
+    case "EVENT_TYPE_ROLLED_BACK":
+      return `${event.host || "cluster"}: rolled back`;
+    case "EVENT_TYPE_ENDED":
+      return `operation ${enumWord(event.state)}`;
+    default:
+      return `operation ${enumWord(event.type)}${event.caller && ` by ${event.caller}`}`;
+  }
+}
+
+export function timeStamp(time: string): string {
+  return time.replace(/\.\d+/, "");
+}
+
+export function eventLine(event: OperationEvent): string {
+  return `${timeStamp(event.time)} ${describeEvent(event)}`;
+}
+
+export function describeTransfer({ sentBytes, totalBytes, secondsLeft, status }: Transfer): string {
+  if (status) return status;
+  const left = secondsLeft > 0 ? `, ${formatDuration(secondsLeft * 1000)} left` : "";
+  return `${formatBytes(sentBytes)} of ${formatBytes(totalBytes)}${left}`;
 }

@@ -1,8 +1,7 @@
 import type { FailureKind, Problem } from "../../lib/contracts/types.js";
 import { stackOf } from "../../lib/errors/failure-log.js";
 import { toFailure } from "../../lib/errors/slipway-error.js";
-import { renderPreflight } from "./preflight.js";
-import { problemJson, renderProblem } from "./problems.js";
+import { problemJson, renderPreflight, renderProblem } from "./problems.js";
 import { enumWord, printable } from "./text.js";
 
 const EXIT_CODES: Record<FailureKind, number> = {

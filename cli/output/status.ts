@@ -1,5 +1,5 @@
 import type { Certificate, GetClusterResponse, HostStatus, Problem } from "../../lib/contracts/types.js";
-import { planChangesJson } from "./plan.js";
+import { planChangesJson } from "./operation.js";
 import { problemJson, renderProblem } from "./problems.js";
 import { counted, table } from "./text.js";
 

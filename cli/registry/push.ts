@@ -8,8 +8,8 @@ import { readImage } from "../../lib/oci/read-image.js";
 import { parseReference, type Reference } from "../../lib/oci/reference.js";
 import { registrySource } from "../../lib/oci/transfer-image.js";
 import { writeArchive } from "../../lib/oci/write-archive.js";
-import { openArchive } from "../files/open-archive.js";
-import { byteBar } from "../progress/byte-bar.js";
+import { openArchive } from "../arguments/local-files.js";
+import { byteBar } from "../output/byte-bar.js";
 import type { Session } from "../session/session.js";
 
 export interface Archive {

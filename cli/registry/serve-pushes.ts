@@ -8,8 +8,8 @@ import { badInput, messageOf, toFailure } from "../../lib/errors/slipway-error.j
 import { BlobStore } from "../../lib/oci/blob-store.js";
 import { encodeLogin } from "../../lib/oci/registry-client.js";
 import { quote } from "../../lib/shell/quote.js";
-import { runChild } from "../operations/run-child.js";
 import { describePush } from "../output/registry.js";
+import { runChild } from "../session/run-child.js";
 import type { Session } from "../session/session.js";
 import { pushArchive } from "./push.js";
 import { createPushEndpoint, type Deliver } from "./push-endpoint.js";

@@ -9,9 +9,8 @@ import { diskFull, isDiskFull } from "../../lib/files/free-space.js";
 import { type Api, connectApi } from "../../lib/grpc/connect-api.js";
 import type { Logger } from "../../lib/logging/logger.js";
 import { isRunning } from "../output/operation.js";
-import { claimHome } from "./claim-home.js";
-import { type Guests, networkNamespace, type Visit } from "./guests.js";
-import { Home } from "./home.js";
+import { type Guests, networkNamespace, type Visit } from "../server/guests.js";
+import { claimHome, Home } from "../server/home.js";
 
 export interface Connection {
   api: Api;
@@ -95,7 +94,7 @@ async function openLog(home: Home, settings: Settings): Promise<Logger> {
 }
 
 async function connectAsHolder(home: Home, settings: Settings, report: Report): Promise<Connection> {
-  const { startHomeServer } = await import("./home-server.js");
+  const { startHomeServer } = await import("../server/home-server.js");
   const log = await openLog(home, settings);
   const server = await startHomeServer(home, settings, { mode: "embedded", addresses: [], log, report });
   const api = connectApi(`unix:${home.socket("api")}`, { caller: caller() });

@@ -1,10 +1,13 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
-import type { Operation } from "../../lib/contracts/types.js";
+import { Readable } from "node:stream";
+import type { Operation, OperationEvent } from "../../lib/contracts/types.js";
 import { packagePath } from "../../lib/paths/package-path.js";
+import { checkDestination, replaceFile } from "../output/replace-file.js";
 import { counted, enumWord, formatDuration, printable } from "../output/text.js";
-import type { Bar, Timeline } from "./bars.js";
-import { criticalPath } from "./critical-path.js";
+import { getOperation } from "../session/follow-operation.js";
+import type { Session } from "../session/session.js";
+import { type Bar, criticalPath, type Timeline, timelineOf } from "./bars.js";
 
 const TICKS_AT_MOST = 12;
 const TICK_SECONDS: number[] = [0.1, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600];
@@ -102,4 +105,15 @@ ${phaseTable(phases, critical, hues)}
 <script>${script}</script>
 </html>
 `;
+}
+
+export async function writeTimeline(session: Session, id: string, file: string): Promise<void> {
+  await checkDestination(file);
+  const operation = await getOperation(session, id);
+  const events: OperationEvent[] = [];
+  for await (const { event } of session.api.operations.watchOperation({ id, afterSequence: 0, noFollow: true }))
+    if (event) events.push({ ...event, log: "" });
+  const page = Buffer.from(renderTimeline(operation, timelineOf(events)));
+  const sizeBytes = await replaceFile(file, Readable.from([page]), { mode: 0o644 });
+  session.output.result({ file, sizeBytes }, [`Saved ${file}.`]);
 }

@@ -1,1 +1,122 @@
-export { createBaseImage, upstreamHelm } from "./upstream.js";
+import { chmod, copyFile } from "node:fs/promises";
+import { join } from "node:path";
+import { cached } from "../../lib/cache/cached.js";
+import type { Downloaded } from "../../lib/download/download-folder.js";
+import type { Downloads } from "../../lib/download/downloads.js";
+import { readChunks } from "../../lib/files/chunks.js";
+import { checkImageName } from "../../lib/images/image-name.js";
+import { BlobStore } from "../../lib/oci/blob-store.js";
+import { composeImage } from "../../lib/oci/compose-image.js";
+import { FileTree } from "../../lib/oci/file-tree.js";
+import type { ImageSource } from "../../lib/oci/read-image.js";
+import { registryFilesByImage } from "../../lib/oci/registry-files.js";
+import type { Entries } from "../../lib/tar/write-tar.js";
+import { assemble, type Edits, type Parts } from "./assemble.js";
+import { findVersions } from "./find-versions.js";
+import { flannelApp } from "./flannel.js";
+import { partOf } from "./portable-programs.js";
+import * as releases from "./releases.js";
+import type { Versions } from "./versions.js";
+
+export interface BaseImageRequest {
+  kubernetesVersion: string;
+  /** Each as PART=VERSION. */
+  overrides?: string[];
+  architectures: string[];
+  edits?: Edits;
+}
+
+export interface BaseImage extends ImageSource {
+  versions: Versions;
+}
+
+async function treeOf(tars: Downloaded[], scratch: BlobStore): Promise<FileTree> {
+  const tree = new FileTree();
+  for (const { file } of tars) await tree.unpack(readChunks(file), scratch);
+  return tree;
+}
+
+const pick = (tree: FileTree, folder: string, names: string[]): Entries =>
+  Object.fromEntries(names.map((name) => [name, partOf(tree, `${folder}/${name}`, name)]));
+
+async function upstreamParts(
+  versions: Versions,
+  architecture: string,
+  downloads: Downloads,
+  scratch: BlobStore,
+): Promise<Parts> {
+  const release = releases.releasesOf(versions, architecture);
+  const unpacked = async (each: releases.Release): Promise<FileTree> =>
+    treeOf([await downloads.file(...each)], scratch);
+  const systemOf = async (name: string): Promise<FileTree> =>
+    treeOf((await downloads.image(checkImageName(name), architecture)).layers, scratch);
+  const nodePrograms: Entries = {};
+  for (const name of ["kubeadm", "kubelet", "kubectl"]) {
+    nodePrograms[name] = await downloads.file(...releases.kubernetesRelease(name, versions.kubernetes, architecture));
+  }
+  const flannel = await flannelApp(await downloads.text(releases.flannelManifest(versions)));
+  const images = [];
+  for (const reference of [
+    ...flannel.images,
+    ...releases.controlPlaneImages(versions).map((name) => checkImageName(name)),
+  ]) {
+    images.push(await downloads.image(reference, architecture));
+  }
+  const containerd = pick(await unpacked(release.containerd), "bin", ["containerd", "containerd-shim-runc-v2", "ctr"]);
+  const plugins = await unpacked(release.cni);
+  return {
+    architecture,
+    runtime: {
+      name: "containerd",
+      version: versions.containerd,
+      programs: { ...containerd, runc: await downloads.file(...release.runc) },
+    },
+    cniPlugins: pick(
+      plugins,
+      "",
+      [...plugins.entries.keys()].filter((name) => /^[a-z-]+$/.test(name)),
+    ),
+    nodePrograms: { ...nodePrograms, ...pick(await unpacked(release.crictl), "", ["crictl"]) },
+    helm: partOf(await unpacked(release.helm), `linux-${architecture}/helm`, "helm"),
+    registry: partOf(await unpacked(release.registry), "registry", "registry"),
+    proxySystem: await systemOf(releases.proxyImage(versions)),
+    firewallSystem: await systemOf(releases.kubeProxyImage(versions)),
+    containerImages: registryFilesByImage(images),
+    podNetwork: flannel.app,
+  };
+}
+
+/** A base image from the makers' releases. Nothing that is downloaded is run. */
+export async function createBaseImage(request: BaseImageRequest, downloads: Downloads): Promise<BaseImage> {
+  const versions = await findVersions(request.kubernetesVersion, request.overrides ?? [], downloads);
+  const specs = [];
+  for (const architecture of request.architectures) {
+    const spec = await BlobStore.temporarily(async (scratch) =>
+      assemble(await upstreamParts(versions, architecture, downloads, scratch), versions, request.edits),
+    );
+    specs.push(spec);
+  }
+  return { ...composeImage(specs), versions };
+}
+
+/** One program of a release, for this machine. `inner` is its path if the release is a tar. */
+export async function upstreamProgram(
+  downloads: Downloads,
+  release: releases.Release,
+  inner?: string,
+): Promise<string> {
+  const folder = await cached("program", release, (into) =>
+    BlobStore.temporarily(async (scratch) => {
+      const downloaded = await downloads.file(...release);
+      const { file } = inner ? partOf(await treeOf([downloaded], scratch), inner, inner) : downloaded;
+      await copyFile(file, join(into, "program"));
+      await chmod(join(into, "program"), 0o755);
+    }),
+  );
+  return join(folder, "program");
+}
+
+export function upstreamHelm(downloads: Downloads): Promise<string> {
+  const platform = `${process.platform}-${process.arch === "x64" ? "amd64" : process.arch}`;
+  return upstreamProgram(downloads, releases.helmRelease(platform), `${platform}/helm`);
+}

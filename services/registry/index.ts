@@ -8,15 +8,13 @@ import { listReplicas, pruneReplicas, pushToReplicas } from "../../lib/link/regi
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
 import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { throughHostAgent } from "../../lib/steps/through-host-agent.js";
-import { pushImages } from "./external/push.js";
 import { listImages, pruneImages } from "./images/list-and-prune.js";
 import { pushArchive } from "./images/push-archive.js";
-import { findAuthority, readAuthority } from "./reconciler/authority.js";
-import { ensureClient, removeClient } from "./reconciler/client.js";
-import { registryContents } from "./reconciler/contents.js";
-import { awaitPulls } from "./reconciler/logins.js";
-import { describeReplica, ensureReplica, removeReplica } from "./reconciler/replica.js";
-import { syncReplica } from "./reconciler/sync.js";
+import { pushImages } from "./images/push-external.js";
+import { findAuthority, readAuthority } from "./replicas/authority.js";
+import { awaitPulls, ensureClient, removeClient } from "./replicas/client.js";
+import { describeReplica, ensureReplica, removeReplica } from "./replicas/replica.js";
+import { registryContents, syncReplica } from "./replicas/sync.js";
 import { serveImages } from "./store/image-server.js";
 import { ImageStore } from "./store/image-store.js";
 

@@ -10,7 +10,7 @@ import { scriptSource } from "../../lib/host-script/render-script.js";
 import { COREUTILS, HOST_TOOLS } from "../../lib/preflight/tools.js";
 import { quote, quoteAll } from "../../lib/shell/quote.js";
 import type { ScriptRunner } from "../../lib/steps/step.js";
-import { readFacts } from "../../services/host-agent/observe-host.js";
+import { readFacts } from "../../services/host-agent/observe/observe-host.js";
 import { type ProgramCall, programCalls } from "../support/host-scripts.js";
 import { HostShell } from "../support/host-shell.js";
 import { describeInLab, RealLab, SLIPWAY } from "../support/real-lab.js";

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { clusterNetworkCodec, hostCodec, recipeCodec } from "../../lib/contracts/codecs.js";
-import { readFacts } from "../../services/host-agent/observe-host.js";
-import { openFirewalls, restoreDefences } from "../../services/host-agent/steps/defences.js";
+import { openFirewalls, restoreDefences } from "../../services/host-agent/firewall/steps.js";
+import { readFacts } from "../../services/host-agent/observe/observe-host.js";
 import { listenOn, openPorts, readFirewall, reboot } from "../support/host-defences.js";
 import { describeInLab, RealLab } from "../support/real-lab.js";
 

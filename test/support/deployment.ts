@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { writeCredentials } from "../../cli/credentials/write-credentials.js";
-import { startServices } from "../../cli/session/start-services.js";
+import { startServices } from "../../cli/server/start-services.js";
 import { putGrant } from "../../lib/access/access-file.js";
 import { loadSettings } from "../../lib/config/settings.js";
 import { sha256 } from "../../lib/digest/digest-of.js";

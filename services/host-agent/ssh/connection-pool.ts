@@ -1,10 +1,18 @@
+import pLimit, { type LimitFunction } from "p-limit";
+import type { Client } from "ssh2";
 import { hostAccessCodec } from "../../../lib/contracts/codecs.js";
 import { required } from "../../../lib/contracts/format-version.js";
-import type { Host } from "../../../lib/contracts/types.js";
+import type { Host, Login } from "../../../lib/contracts/types.js";
+import { digestOf } from "../../../lib/digest/digest-of.js";
+import { SlipwayError } from "../../../lib/errors/slipway-error.js";
+import { hostPort } from "../../../lib/network/host-port.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { Authentication } from "./authentication.js";
 import { Connection } from "./connection.js";
-import { Connector } from "./connector.js";
-import { Shared } from "./shared.js";
+import { dial, dialThrough, HOST_UNREACHABLE } from "./dial.js";
+import { hostKeyCheck } from "./host-keys.js";
+import { logIn, outlastPenalty } from "./log-in.js";
+import { Shared } from "./shared-resources.js";
 
 /** One Connection for each host and login, closed soon after its last use. */
 export class ConnectionPool {
@@ -28,5 +36,84 @@ export class ConnectionPool {
   close(): void {
     this.connections.close();
     this.connector.close();
+  }
+}
+
+const HANDSHAKES = 64;
+const HANDSHAKES_THROUGH_A_BASTION = 10;
+
+interface Bastion {
+  client: Client;
+  handshakes: LimitFunction;
+  close(): void;
+}
+
+/** A bastion that is down says nothing about the hosts behind it. */
+function blameBastion(name: string, error: unknown): never {
+  if (!(error instanceof SlipwayError)) throw error;
+  const problems = error.problems.map((problem) => ({
+    ...problem,
+    code: problem.code === HOST_UNREACHABLE ? "BASTION_UNREACHABLE" : problem.code,
+    message: problem.message.startsWith("at the bastion")
+      ? problem.message
+      : `at the bastion ${name}: ${problem.message}`,
+  }));
+  throw new SlipwayError(error.kind, problems);
+}
+
+/** Makes SSH connections. All hosts behind a bastion share one connection to it. */
+export class Connector {
+  private readonly bastions = new Shared<Bastion>();
+  private readonly handshakes: LimitFunction = pLimit(HANDSHAKES);
+  private readonly closing = new AbortController();
+
+  constructor(private readonly context: Pick<ServiceContext, "settings" | "records">) {}
+
+  async connect(pool: string, address: string, login: Login): Promise<Client> {
+    try {
+      return await outlastPenalty(address, this.closing.signal, () =>
+        this.reach(pool, address, { ...login, address: login.address || address }, login.bastions),
+      );
+    } catch (error) {
+      if (!(error instanceof SlipwayError)) throw error;
+      throw new SlipwayError(
+        error.kind,
+        error.problems.map((problem) => ({ ...problem, host: address })),
+      );
+    }
+  }
+
+  close(): void {
+    this.closing.abort();
+    this.bastions.close();
+  }
+
+  private async reach(pool: string, name: string, login: Login, hops: Login[]): Promise<Client> {
+    const { address, port } = login;
+    const door = {
+      authentication: await Authentication.of(login, pool, this.context.settings.sshAgent),
+      hostKey: hostKeyCheck(login, name, this.context.records.hostKeys(pool)),
+    };
+    const last = hops.at(-1);
+    if (!last) return this.handshakes(() => logIn({ ...door, open: () => dial(address, port) }));
+    const { value: bastion, giveBack } = await this.bastions.borrow(digestOf([pool, hops]), (forget) =>
+      this.openBastion(pool, last, hops.slice(0, -1), forget),
+    );
+    try {
+      const client = await bastion.handshakes(() =>
+        logIn({ ...door, open: () => dialThrough(bastion.client, address, port) }),
+      );
+      return client.once("close", giveBack);
+    } catch (error) {
+      giveBack();
+      throw error;
+    }
+  }
+
+  private async openBastion(pool: string, login: Login, earlier: Login[], forget: () => void): Promise<Bastion> {
+    const name = hostPort(login.address, login.port);
+    const client = await this.reach(pool, name, login, earlier).catch((error: unknown) => blameBastion(name, error));
+    client.once("close", forget).once("error", forget);
+    return { client, handshakes: pLimit(HANDSHAKES_THROUGH_A_BASTION), close: () => client.end() };
   }
 }

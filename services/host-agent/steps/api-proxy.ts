@@ -1,10 +1,11 @@
-import { API_NAME, API_SERVER_PORT, endpointsDigest } from "../../../lib/cluster/endpoints.js";
+import { API_NAME, API_PROXY_PORT, API_SERVER_PORT, endpointsDigest } from "../../../lib/cluster/endpoints.js";
+import type { RegistrySpec } from "../../../lib/contracts/types.js";
+import { sha256 } from "../../../lib/digest/digest-of.js";
 import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
 import { runsK0s } from "../../../lib/runtimes/index.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";
 import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
-import { renderProxyConfig } from "./render-proxy-config.js";
 
 /** Points the API's name at the node-local proxy or, for k0s and a cluster that began without one, at every master. */
 export async function ensureApiProxy(step: Step): Promise<StepOutputs> {
@@ -31,4 +32,115 @@ export async function ensureApiProxy(step: Step): Promise<StepOutputs> {
 export async function removeApiProxy(step: Step): Promise<void> {
   const text = renderCode("run_image_script_if_present uninstall-proxy.sh\nset_hosts_lines api", clusterEnv(step));
   await step.change({ title: "removing the API endpoint", text });
+}
+
+interface Backend {
+  name: string;
+  listenPort: number;
+  addresses: string[];
+  port: number;
+  healthPath: string;
+  tls: boolean;
+  /** All connections go to one server for as long as it is healthy. */
+  sticky: boolean;
+  /** Its clients do not retry a refused connection by themselves. */
+  waitsForSoleServer: boolean;
+}
+
+// After a reload, the old process keeps its connections but checks no server, so it must not stay for good.
+const GLOBAL = `global
+  maxconn 4000
+  hard-stop-after 2m
+`;
+
+const DEFAULTS = `defaults
+  mode tcp
+  retries 3
+  option redispatch 1
+  timeout connect 1s
+  timeout check 3s
+  timeout client 4h
+  timeout server 4h
+  option tcpka
+`;
+
+/** Hosts differ in their first choice, which spreads the load. */
+function inOrderFor(self: string, addresses: string[]): string[] {
+  const rank = (address: string): string => (address === self ? "" : sha256(`${self} ${address}`));
+  return addresses.toSorted((a, b) => rank(a).localeCompare(rank(b)));
+}
+
+/** With no other server to turn to, a connection is retried once a second, and so outlasts a restart. */
+function renderSoleServer({ addresses, port }: Backend): string[] {
+  return ["  retries 10", ...addresses.map((address) => `  server ${address} ${address}:${port}`)];
+}
+
+function renderCheckedServers({ addresses, port, healthPath, tls, sticky }: Backend, self: string): string[] {
+  // A host uses its own server while that is healthy, so that another master's death does not disturb it.
+  const hasFirstChoice = sticky || addresses.includes(self);
+  // HAProxy takes the port after the last colon, and no brackets.
+  const servers = inOrderFor(self, addresses).map(
+    (address, index) => `  server ${address} ${address}:${port}${hasFirstChoice && index > 0 ? " backup" : ""}`,
+  );
+  // Retries go to a backup only once the first choice is marked down.
+  const dropAtOnce = hasFirstChoice ? " observe layer4 error-limit 1 on-error mark-down" : "";
+  // The check carries no secret, and clients verify the certificate themselves through the proxy.
+  const checkOverTls = tls ? " check-ssl verify none" : "";
+  return [
+    // A server that has just come back has the fewest connections, and may still be too slow to take them all.
+    "  balance roundrobin",
+    ...(sticky ? [] : ["  option allbackups"]),
+    `  option httpchk GET ${healthPath}`,
+    // An API server without anonymous access can only say 401.
+    "  http-check expect rstatus ^(200|401)$",
+    `  default-server check${checkOverTls} inter 2s fastinter 1s downinter 500ms rise 1 fall 3 on-marked-down shutdown-sessions${dropAtOnce}`,
+    ...servers,
+  ];
+}
+
+function renderBackend(backend: Backend, self: string): string {
+  const { name, listenPort, addresses, waitsForSoleServer } = backend;
+  return [
+    `frontend ${name}`,
+    `  bind 127.0.0.1:${listenPort}`,
+    `  default_backend ${name}_servers`,
+    "",
+    `backend ${name}_servers`,
+    ...(waitsForSoleServer && addresses.length === 1 ? renderSoleServer(backend) : renderCheckedServers(backend, self)),
+    "",
+  ].join("\n");
+}
+
+/** HAProxy's configuration for the host `self`. */
+export function renderProxyConfig(
+  self: string,
+  masters: string[],
+  registryHosts: string[],
+  { port, insecure }: RegistrySpec,
+): string {
+  const backends: Backend[] = [
+    {
+      name: "api",
+      listenPort: API_PROXY_PORT,
+      addresses: masters,
+      port: API_SERVER_PORT,
+      healthPath: "/readyz",
+      tls: true,
+      sticky: false,
+      waitsForSoleServer: false,
+    },
+    // A pull takes several requests, and a replica that missed a push would answer only some of them.
+    {
+      name: "registry",
+      listenPort: port,
+      addresses: registryHosts,
+      port,
+      healthPath: "/",
+      tls: !insecure,
+      sticky: true,
+      waitsForSoleServer: true,
+    },
+  ];
+  const sections = backends.filter(({ addresses }) => addresses.length > 0).map((each) => renderBackend(each, self));
+  return [GLOBAL, DEFAULTS, ...sections].join("\n");
 }

@@ -8,7 +8,7 @@ import { openFrames } from "../../../lib/secrets/sealed-frames.js";
 import { INPUTS } from "../../../lib/steps/phases.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
-import { sendTo, transferMeter } from "./transfer.js";
+import { sendTo, transferMeter } from "../transfer/send.js";
 export async function copyFile(step: Step, connections: ConnectionPool): Promise<void> {
   const { context, command, recipe } = step;
   const { inputs, pool } = command;

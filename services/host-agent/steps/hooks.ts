@@ -4,7 +4,7 @@ import type { Hook } from "../../../lib/contracts/types.js";
 import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
 import { hookEnv } from "../../../lib/steps/image-env.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { markerId, markersFolder } from "../run-script.js";
+import { markerId, markersFolder } from "../ssh/run-script.js";
 
 // Every scale-up or upgrade runs these again. The others happen once in a host's time in the cluster.
 const PER_OPERATION: string[] = ["pre-scaleup", "post-scaleup", "upgrade-host", "upgrade", "rollback"];

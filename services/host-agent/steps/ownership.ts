@@ -2,9 +2,10 @@ import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import { failed } from "../../../lib/errors/slipway-error.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
 import { hostProblems } from "../../../lib/preflight/host-problems.js";
+import { runsK0s } from "../../../lib/runtimes/index.js";
 import type { ScriptRunner, Step } from "../../../lib/steps/step.js";
 import { waivedIn } from "../../../lib/steps/waived-in.js";
-import { readFacts } from "../observe-host.js";
+import { readFacts } from "../observe/observe-host.js";
 
 /** Repeats the plan's checks, since time has passed, and marks the host as the cluster's. */
 export async function preflight(step: Step, run: ScriptRunner): Promise<void> {
@@ -36,4 +37,12 @@ export async function releaseHost(step: Step): Promise<void> {
     epoch,
   });
   await step.read({ title: "removing Slipway's state", text });
+}
+
+/** Puts in the step's log what a rollback is about to destroy, and what would explain the failure. */
+export async function saveLogs(step: Step): Promise<void> {
+  for (const source of [step.recipe.containerRuntime, runsK0s(step.recipe) ? "k0s*" : "kubelet", "pods"]) {
+    const text = renderScript("services/host-agent/scripts/print-log.sh", { source });
+    await step.read({ title: `reading the logs of ${source}`, text });
+  }
 }

@@ -1,17 +1,28 @@
+import { launchFolder } from "../../../lib/cluster/beside-rootfs.js";
 import { hostAccessCodec } from "../../../lib/contracts/codecs.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import { hexOf } from "../../../lib/digest/verify.js";
 import { failed } from "../../../lib/errors/slipway-error.js";
-import { renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
+import { renderCode, renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
 import { registryLayers } from "../../../lib/images/registry-layers.js";
+import { isolated } from "../../../lib/isolation/job-pool.js";
+import type * as hostFiles from "../../../lib/rootfs/host-files.js";
+import { type FileHost, renderHostFiles } from "../../../lib/rootfs/host-files.js";
 import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
-import type { LayerExchange } from "../sharing/layer-exchange.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
-import { filesScript, listLayers, sendLayer, shortName, sizeOf, type Unpacking, unpackLayer } from "./layers.js";
-import { renderFiles } from "./render-files.js";
+import type { LayerExchange } from "../transfer/layer-exchange.js";
+import {
+  filesScript,
+  listLayers,
+  sendLayer,
+  shortName,
+  sizeOf,
+  type Unpacking,
+  unpackLayer,
+} from "../transfer/layers.js";
+import { transferMeter } from "../transfer/send.js";
 import { REMOVE_TIMER_SCRIPT } from "./snapshot-timer.js";
-import { transferMeter } from "./transfer.js";
 
 // In sizes of the image: a layer that is kept for others must not take what the node needs.
 const AMPLE_ROOM = 6;
@@ -99,4 +110,44 @@ export async function removeRootfs(step: Step): Promise<void> {
     "services/host-agent/scripts/remove-rootfs.sh",
   ];
   await step.change({ title: "removing the rootfs", text: renderScript(files, { rootfs: step.recipe.rootfs }) });
+}
+
+/** Templates are users' programs, so they are run where they cannot hold up other clusters' steps. */
+export async function renderFiles(
+  { recipe, command }: Step,
+  host: FileHost,
+): Promise<ReturnType<typeof renderHostFiles>> {
+  const { files, templates, env } = recipe;
+  if (templates.length === 0) return renderHostFiles(recipe, host);
+  const elsewhere = isolated<typeof hostFiles>("dist/lib/rootfs/host-files.js", { lane: `cluster ${command.cluster}` });
+  return elsewhere.renderHostFiles({ files, templates, env }, host);
+}
+
+// Configs and rendered templates may hold secrets.
+const PREPARE = `
+  copy_aside_edited "$rootfs"
+  forget_files "$rootfs"
+  grep -qsxF "$image_digest" "$rootfs.image" || { remove_tree "$rootfs" && remove_tree "$originals"; }
+  (umask 077 && mkdir -p -- "$rootfs")
+  put_file "$rootfs.image" 600 "$image_digest"`;
+
+/** Unpacks an app image in a folder of its own, so that it cannot change the files that the cluster runs on. */
+export async function sendAppFiles(step: Step, connections: ConnectionPool): Promise<void> {
+  const rootfs = launchFolder(step.recipe);
+  const folders = { rootfs, originals: `${rootfs}.originals` };
+  const { layers: byArchitecture } = step.recipe;
+  // Manifests and scripts suit any architecture.
+  const { layers: all = [] } =
+    byArchitecture[(await listLayers(step)).architecture] ?? Object.values(byArchitecture)[0] ?? {};
+  const layers = all.filter(({ registryOnly }) => !registryOnly);
+  await step.change({
+    title: "preparing the app's folder",
+    text: renderCode(PREPARE, { ...folders, image_digest: step.recipe.imageDigest }),
+  });
+  const meter = transferMeter(step, sizeOf(layers));
+  for (const [position, layer] of layers.entries()) {
+    await sendLayer(step, connections, layer, meter);
+    await unpackLayer(step, layer, { part: "files", position, note: "", rootfs });
+  }
+  await writeRootfsFiles(step, folders);
 }

@@ -9,7 +9,7 @@ import { renderCode, renderScript } from "../../../lib/host-script/render-script
 import { architectureOf } from "../../../lib/images/architecture.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
-import { sendTo } from "./transfer.js";
+import { sendTo } from "../transfer/send.js";
 
 export const REMOVE_TIMER_SCRIPT = "services/host-agent/scripts/remove-snapshot-timer.sh";
 

@@ -1,6 +1,6 @@
 import type { RegistryImage } from "../../../lib/contracts/types.js";
 import { hexOf } from "../../../lib/digest/verify.js";
-import type { StoreListing } from "../reconciler/store-listing.js";
+import type { StoreListing } from "../replicas/store-listing.js";
 
 /** A manifest in a repository, under one of its tags or, with an empty tag, under its digest. */
 export interface Entry {

@@ -5,7 +5,7 @@ import { refused } from "../../../lib/errors/slipway-error.js";
 import { fetchBlob } from "../../../lib/images/image-client.js";
 import { parseReference } from "../../../lib/oci/reference.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { listBundledImages } from "../external/bundled-images.js";
+import { listBundledImages } from "./bundled-images.js";
 import { blobPathOf, Catalogue } from "./catalogue.js";
 import { type KeepRules, planPrune } from "./plan-prune.js";
 import { ReplicaStore } from "./replica-store.js";

@@ -1,6 +1,6 @@
 import type { RegistryImage } from "../../../lib/contracts/types.js";
 import type { Reference } from "../../../lib/oci/reference.js";
-import type { StoreListing } from "../reconciler/store-listing.js";
+import type { StoreListing } from "../replicas/store-listing.js";
 import { type Catalogue, type Entry, parseStorePath, type StorePath } from "./catalogue.js";
 
 export interface KeepRules {

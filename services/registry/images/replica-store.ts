@@ -11,8 +11,7 @@ import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { readFromHost } from "../../../lib/steps/read-from-host.js";
 import { checkExit, type Script } from "../../../lib/steps/script-outcome.js";
 import { readTar } from "../../../lib/tar/read-tar.js";
-import { parseListing, type StoreListing } from "../reconciler/store-listing.js";
-import { storeScript } from "../reconciler/store-script.js";
+import { parseListing, type StoreListing, storeScript } from "../replicas/store-listing.js";
 
 const DEADLINE_SECONDS: number = 2 * 3_600;
 

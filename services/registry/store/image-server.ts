@@ -1,4 +1,6 @@
+import { createHash } from "node:crypto";
 import { once } from "node:events";
+import { readFile, stat } from "node:fs/promises";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { createServer as createSecureServer } from "node:https";
 import type { AddressInfo } from "node:net";
@@ -8,16 +10,75 @@ import { finished, pipeline } from "node:stream/promises";
 import { Reach } from "../../../lib/access/reach.js";
 import { needsTls, readTlsFiles } from "../../../lib/config/tls-files.js";
 import { failureCodec, imageCodec } from "../../../lib/contracts/codecs.js";
+import { sha256 } from "../../../lib/digest/digest-of.js";
 import { DIGEST } from "../../../lib/digest/verify.js";
 import { logAsWarning } from "../../../lib/errors/failure-log.js";
-import { badInput, notFound, refused, toFailure } from "../../../lib/errors/slipway-error.js";
-import { BLOB_MISSING } from "../../../lib/images/image-client.js";
+import {
+  badInput,
+  failed,
+  notFound,
+  refused,
+  type SlipwayError,
+  toFailure,
+} from "../../../lib/errors/slipway-error.js";
+import { readChunks } from "../../../lib/files/chunks.js";
+import { stampOf } from "../../../lib/files/stamp.js";
+import { BLOB_DAMAGED, BLOB_MISSING } from "../../../lib/images/image-client.js";
 import { isImageToken } from "../../../lib/images/image-token.js";
 import { hostPort, isLoopback, splitHostPort } from "../../../lib/network/host-port.js";
 import { STORE_KEY } from "../../../lib/secrets/key-file.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { BlobReader } from "./blob-reader.js";
 import type { ImageStore } from "./image-store.js";
+
+/** A larger blob is checked while it is sent, so that no transfer waits for the check. */
+const CHECKED_FIRST_BYTES: number = 4 * 1024 * 1024;
+
+const damaged = (file: string): SlipwayError =>
+  failed({
+    code: BLOB_DAMAGED,
+    file,
+    message: "this file of the image store is damaged: its content does not match its digest",
+    next: "load the image again with `slipway image load`, `pull` or `create`",
+  });
+
+/** Reads a store's blobs, and never gives a damaged one in full. A large blob is hashed only until its verdict is known. */
+export class BlobReader {
+  /** By path. A verdict holds until the file changes. */
+  private readonly verdicts = new Map<string, { stamp: string; isWhole: boolean }>();
+
+  constructor(private readonly expectedSize: (digest: string) => Promise<number | undefined>) {}
+
+  async open(
+    file: string,
+    digest: string,
+  ): Promise<{ sizeBytes: number; content: AsyncIterable<Uint8Array> | Uint8Array[] }> {
+    const [stamp, { size: sizeBytes }] = [stampOf(file), await stat(file)];
+    if (sizeBytes <= CHECKED_FIRST_BYTES) {
+      const content = await readFile(file);
+      if (`sha256:${sha256(content)}` !== digest) throw damaged(file);
+      return { sizeBytes, content: [content] };
+    }
+    const verdict = this.verdicts.get(file);
+    if (verdict?.stamp === stamp && verdict.isWhole) return { sizeBytes, content: readChunks(file) };
+    if (verdict?.stamp === stamp || ((await this.expectedSize(digest)) || sizeBytes) !== sizeBytes) throw damaged(file);
+    return { sizeBytes, content: this.checking(file, digest, stamp) };
+  }
+
+  /** The last chunk is held back until the digest is known, so the reader of a damaged blob sees its transfer fail. */
+  private async *checking(file: string, digest: string, stamp: string): AsyncGenerator<Uint8Array> {
+    const hash = createHash("sha256");
+    let held: Uint8Array | undefined;
+    for await (const chunk of readChunks(file)) {
+      if (held) yield held;
+      hash.update(chunk);
+      held = chunk;
+    }
+    const isWhole = `sha256:${hash.digest("hex")}` === digest;
+    this.verdicts.set(file, { stamp, isWhole });
+    if (!isWhole) throw damaged(file);
+    if (held) yield held;
+  }
+}
 
 const STATUS: Record<string, number> = {
   FAILURE_KIND_INPUT: 400,

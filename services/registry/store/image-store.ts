@@ -15,8 +15,7 @@ import { imageKey } from "../../../lib/images/image-name.js";
 import { BlobStore } from "../../../lib/oci/blob-store.js";
 import { documentsOf, layersOf, readImage } from "../../../lib/oci/read-image.js";
 import type { RecordSet } from "../../../lib/state/record-set.js";
-import { importArchive } from "./import-archive.js";
-import { storedSource } from "./stored-source.js";
+import { importArchive, storedSource } from "./import-archive.js";
 
 const KEPT_MS: number = STAGED_SECONDS * 1000;
 

@@ -2,8 +2,8 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { renderCode } from "../../../dist/lib/host-script/render-script.js";
 import { StepWorker } from "../../../dist/lib/steps/step-worker.js";
-import { runScriptOverSsh } from "../../../dist/services/host-agent/run-script.js";
 import { ConnectionPool } from "../../../dist/services/host-agent/ssh/connection-pool.js";
+import { runScriptOverSsh } from "../../../dist/services/host-agent/ssh/run-script.js";
 import { connect, PHASE, terms } from "./context.mjs";
 
 const context = await connect("host-agent");

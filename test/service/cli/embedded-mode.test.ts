@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { visit } from "../../../cli/session/guests.js";
+import { visit } from "../../../cli/server/guests.js";
 import { eventually, processesOf, run, SLIPWAY, start, startProcess, temporaryFolder } from "./slipway-process.js";
 
 const canMakeNamespaces = spawnSync("unshare", ["--net", "true"]).status === 0;

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { SERVICE_NAMES } from "../../../cli/session/service-names.js";
+import { SERVICE_NAMES } from "../../../cli/server/service-names.js";
 import { locateNatsServer } from "../../../lib/nats-server/locate-nats-server.js";
 import { startNatsServer } from "../../../lib/nats-server/start-nats-server.js";
 import { run, SLIPWAY, startProcess, temporaryFolder } from "./slipway-process.js";

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { withOwnBus } from "../../../cli/session/own-bus.js";
+import { withOwnBus } from "../../../cli/server/own-bus.js";
 import { bucketKeys } from "../../../lib/bus/bucket-keys.js";
 import { loadSettings } from "../../../lib/config/settings.js";
 import { hostAccessCodec, adminKubeconfigCodec as textCodec } from "../../../lib/contracts/codecs.js";

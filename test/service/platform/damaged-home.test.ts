@@ -15,7 +15,7 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { withOwnBus } from "../../../cli/session/own-bus.js";
+import { withOwnBus } from "../../../cli/server/own-bus.js";
 import { loadSettings } from "../../../lib/config/settings.js";
 import { sha256 } from "../../../lib/digest/digest-of.js";
 import { packagePath } from "../../../lib/paths/package-path.js";

@@ -1,7 +1,7 @@
 import { cpSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { withOwnBus } from "../../../cli/session/own-bus.js";
+import { withOwnBus } from "../../../cli/server/own-bus.js";
 import { publishAudit } from "../../../lib/audit/publish-audit.js";
 import { loadSettings } from "../../../lib/config/settings.js";
 import { adminKubeconfigCodec } from "../../../lib/contracts/codecs.js";

@@ -11,7 +11,7 @@ import { refused } from "../../../lib/errors/slipway-error.js";
 import { BlobStore } from "../../../lib/oci/blob-store.js";
 import { packagePath } from "../../../lib/paths/package-path.js";
 import { readArchive } from "../../../services/registry/images/read-archive.js";
-import { withReadOnlyMode } from "../../../services/registry/reconciler/read-only.js";
+import { withReadOnlyMode } from "../../../services/registry/replicas/read-only.js";
 import { ociArchive, tinyImage } from "../../support/container-archives.js";
 import { realRegistry, skopeo } from "../../support/real-registry.js";
 

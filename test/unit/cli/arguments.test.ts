@@ -3,8 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { withLocalInputs } from "../../../cli/arguments/local-files.js";
-import { parseEnv } from "../../../cli/arguments/parse-env.js";
-import { parseHosts } from "../../../cli/arguments/parse-hosts.js";
+import { parseEnv, parseHosts } from "../../../cli/arguments/options.js";
 
 test("--env splits at a comma only before another KEY=", () => {
   expect(parseEnv(["CertSANs=a,b,Site=x=y", "Empty=", "Text=1\n2"])).toEqual({

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Board } from "../../../cli/progress/board.js";
+import { Board } from "../../../cli/output/progress.js";
 import { codec } from "../../../lib/contracts/codec.js";
 import { operationCodec, operationEventCodec } from "../../../lib/contracts/codecs.js";
 import type { EventType, PlanSummary } from "../../../lib/contracts/types.js";

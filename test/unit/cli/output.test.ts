@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { renderPlan } from "../../../cli/output/plan.js";
+import { renderPlan } from "../../../cli/output/operation.js";
 import { FLAGS_AS_FILE, renderProblem } from "../../../cli/output/problems.js";
 import { formatBytes, formatDuration, printable } from "../../../cli/output/text.js";
 import { codec } from "../../../lib/contracts/codec.js";

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { checkDestination } from "../../../cli/files/replace-file.js";
+import { checkDestination } from "../../../cli/output/replace-file.js";
 import { temporaryFolder } from "../../service/cli/slipway-process.js";
 
 test("a destination that cannot become a file is bad input", async () => {

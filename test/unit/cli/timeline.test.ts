@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
-import { timelineOf } from "../../../cli/timeline/bars.js";
-import { criticalPath } from "../../../cli/timeline/critical-path.js";
+import { criticalPath, timelineOf } from "../../../cli/timeline/bars.js";
 import { renderTimeline } from "../../../cli/timeline/render-timeline.js";
 
 const event = (second, type, host = "", phase = "", message = "") => ({

@@ -11,7 +11,7 @@ import { JobPool } from "../../../lib/isolation/job-pool.js";
 import { scrub } from "../../../lib/secrets/scrub.js";
 import { KnownHosts } from "../../../lib/ssh/known-hosts.js";
 import { parsePrivateKey, unlockKey } from "../../../services/host-agent/ssh/unlock-key.js";
-import { renderFiles } from "../../../services/host-agent/steps/render-files.js";
+import { renderFiles } from "../../../services/host-agent/steps/rootfs.js";
 import { forcedAfter } from "../../../services/kube/drain/strategies.js";
 import { draftToShow } from "../../../services/orchestrator/plan/make-plan.js";
 import { temporaryFolder } from "../../service/cli/slipway-process.js";

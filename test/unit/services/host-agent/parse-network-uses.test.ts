@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import ipaddr from "ipaddr.js";
 import { expect, test } from "vitest";
-import { parseNetworkUses } from "../../../../services/host-agent/parse-network-uses.js";
+import { parseNetworkUses } from "../../../../services/host-agent/observe/probe-host.js";
 
 const LINES = [
   "resolver fe80::1%eth0",

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { afterEach, expect, test, vi } from "vitest";
-import { Swarm } from "../../../../services/host-agent/sharing/swarm.js";
+import { Swarm } from "../../../../services/host-agent/transfer/swarm.js";
 
 const never = new AbortController().signal;
 afterEach(() => vi.useRealTimers());

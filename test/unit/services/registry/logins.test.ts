@@ -1,7 +1,7 @@
 import { compareSync } from "bcryptjs";
 import { expect, test } from "vitest";
 import { INPUTS } from "../../../../lib/steps/phases.js";
-import { registryForClients, renderHtpasswd } from "../../../../services/registry/reconciler/logins.js";
+import { registryForClients, renderHtpasswd } from "../../../../services/registry/replicas/client.js";
 
 const LOGINS = [
   { username: "", password: "" },

@@ -6,8 +6,7 @@ import { gunzipSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { sha256 } from "../../../../lib/digest/digest-of.js";
-import { parseListing, pathsToCopy } from "../../../../services/registry/reconciler/store-listing.js";
-import { storeScript } from "../../../../services/registry/reconciler/store-script.js";
+import { parseListing, pathsToCopy, storeScript } from "../../../../services/registry/replicas/store-listing.js";
 
 const blobPath = (text) => `blobs/sha256/${sha256(text).slice(0, 2)}/${sha256(text)}/data`;
 const TAG = "repositories/team/app/_manifests/tags/v1/current/link";

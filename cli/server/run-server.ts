@@ -1,0 +1,93 @@
+import type { AddressInfo } from "node:net";
+import { constants } from "node:os";
+import { isAccessFileDamaged } from "../../lib/access/access-file.js";
+import type { Settings } from "../../lib/config/settings.js";
+import { badInput, refused, type SlipwayError } from "../../lib/errors/slipway-error.js";
+import { createLogger, type Logger } from "../../lib/logging/logger.js";
+import type { Output } from "../output/output.js";
+import { claimHome, Home } from "./home.js";
+import { startHomeServer } from "./home-server.js";
+import { SERVICE_NAMES, type ServiceName } from "./service-names.js";
+import { startServices } from "./start-services.js";
+
+interface Server {
+  ports: number[];
+  crashed?: Promise<SlipwayError>;
+  isConnected(): Promise<boolean>;
+  stop(): Promise<void>;
+}
+
+const DEFAULT_LISTEN = "127.0.0.1:7420";
+
+/** The first SIGTERM or SIGINT lets running work finish; the second leaves it to be resumed. */
+export async function runServer(output: Output, names: ServiceName[], settings: Settings): Promise<void> {
+  const log = createLogger(settings.logLevel);
+  let stopping = false;
+  const stopAsked = new Promise<undefined>((resolve) => {
+    const onSignal = (signal: NodeJS.Signals): void => {
+      if (stopping) process.exit(128 + constants.signals[signal]);
+      stopping = true;
+      log.info({ signal }, "stopping");
+      resolve(undefined);
+    };
+    process.on("SIGTERM", onSignal).on("SIGINT", onSignal);
+  });
+
+  const addresses = [settings.listen || DEFAULT_LISTEN];
+  let server: Server | undefined;
+  const whyNotReady = async (): Promise<string | undefined> => {
+    if (!server || stopping) return stopping ? "stopping" : "starting";
+    if (names.includes("orchestrator") && isAccessFileDamaged(settings.accessFile))
+      return "the access file is damaged or unreadable, so nobody is let in";
+    return (await server.isConnected()) ? undefined : "NATS does not answer, or gives no commands";
+  };
+  const status = settings.statusListen
+    ? await (await import("../../lib/metrics/status-server.js")).serveStatus(settings.statusListen, whyNotReady)
+    : undefined;
+  server = await (settings.natsUrl ? startOnSharedNats : startOnOwnNats)(names, settings, addresses, log);
+  const service = names.length === SERVICE_NAMES.length ? "all" : names.join();
+  const ready = { service, port: server.ports[0], statusPort: (status?.address() as AddressInfo | undefined)?.port };
+  log.info(ready, "ready");
+  output.result(ready, []);
+
+  const crash = await Promise.race([stopAsked, server.crashed ?? stopAsked]);
+  if (crash) throw crash;
+  await server.stop();
+  log.info("stopped");
+}
+
+async function startOnSharedNats(
+  names: ServiceName[],
+  settings: Settings,
+  addresses: string[],
+  log: Logger,
+): Promise<Server> {
+  const services = await startServices(names, settings, log, { addresses, mode: "server" });
+  return { ...services, stop: () => services.drain().finally(services.close) };
+}
+
+async function startOnOwnNats(
+  names: ServiceName[],
+  settings: Settings,
+  addresses: string[],
+  log: Logger,
+): Promise<Server> {
+  if (names.length < SERVICE_NAMES.length) {
+    const next = "give --nats-url or SLIPWAY_NATS_URL, or run `slipway serve all`";
+    throw badInput({
+      code: "BAD_SETTING",
+      message: `the ${names[0]} service needs a NATS server to meet the others on`,
+      next,
+    });
+  }
+  const report = (line: string): void => log.info(line);
+  const home = new Home(settings.home);
+  const claim = await claimHome(home, report);
+  if (claim === "locked") return startHomeServer(home, settings, { mode: "sole-server", addresses, log, report });
+  claim.leave();
+  throw refused({
+    code: "HOME_BUSY",
+    message: `process ${claim.greeting.pid} already serves ${home.path}`,
+    next: "wait for it to end, or give this server a SLIPWAY_HOME of its own",
+  });
+}

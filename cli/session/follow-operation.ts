@@ -1,0 +1,85 @@
+import { required } from "../../lib/contracts/format-version.js";
+import type { Operation } from "../../lib/contracts/types.js";
+import { messageOf, transient } from "../../lib/errors/slipway-error.js";
+import { isRunning, operationJson, problemsOf, renderHeadline, renderHosts } from "../output/operation.js";
+import type { Output } from "../output/output.js";
+import { showProgress } from "../output/progress.js";
+import type { Session } from "./session.js";
+
+export async function getOperation(session: Session, id: string): Promise<Operation> {
+  return required((await session.api.operations.getOperation({ id })).operation, "the operation");
+}
+
+/**
+ * Shows progress until the operation ends, and gives it as it ended. If an embedded server dies under it, its owner
+ * resumes it, while an onlooker gets it back as interrupted.
+ */
+export async function followOperation(
+  session: Session,
+  operation: Operation,
+  role: "owner" | "onlooker",
+): Promise<Operation> {
+  const { id } = operation;
+  const progress = showProgress(session.output, operation);
+  let afterSequence = 0;
+  try {
+    return await session.reconnecting(async (heard) => {
+      const { interrupted } = await getOperation(session, id);
+      heard();
+      const stalled = interrupted && session.embedded;
+      if (stalled && role === "owner") await session.api.operations.resumeOperation({ id, deadlines: {} });
+      if (interrupted && !session.embedded) {
+        const exception = "unless it is destructive and has stood still for over 15 minutes";
+        session.output.note(`The server will resume the operation, ${exception}. Then run: slipway op resume ${id}`);
+      }
+      const noFollow = stalled && role === "onlooker";
+      for await (const update of session.api.operations.watchOperation({ id, afterSequence, noFollow })) {
+        afterSequence = update.event?.sequence ?? afterSequence;
+        progress.update(update);
+      }
+      const latest = await getOperation(session, id);
+      if (noFollow || !isRunning(latest)) return latest;
+      const next = `follow it with \`slipway op watch ${id}\``;
+      throw transient({ code: "WATCH_ENDED", message: "the server stopped reporting on the operation", next });
+    });
+  } finally {
+    progress.end();
+  }
+}
+
+/** Starts or resumes an operation and sees it to its end. The first Ctrl-C cancels it, even if it has no id yet. */
+export async function driveOperation(session: Session, start: () => Promise<Operation>): Promise<void> {
+  const { output } = session;
+  const interrupt = new Promise<void>((resolve) => {
+    session.onInterrupt = () => {
+      output.note(
+        "Cancelling at a safe point. Press Ctrl-C again to leave at once, with scripts still running on hosts.",
+      );
+      resolve();
+    };
+  });
+  const operation = await start();
+  const { id } = operation;
+  session.adviceOnLeaving = `see where it stands with \`slipway op show ${id}\`; the same command finishes the job`;
+  interrupt
+    .then(() => session.api.operations.cancelOperation({ id }))
+    .catch((error: unknown) => output.note(`Could not cancel: ${messageOf(error)}`));
+  if (isRunning(operation)) output.note(`Operation ${id}`);
+  reportOutcome(output, isRunning(operation) ? await followOperation(session, operation, "owner") : operation);
+}
+
+export function reportOutcome(output: Output, operation: Operation): void {
+  if (operation.state === "OPERATION_STATE_SUCCEEDED") {
+    output.result(operationJson(operation), [renderHeadline(operation)]);
+    // The plan's warnings have long scrolled away, and "succeeded" alone would suggest clean hosts.
+    const uncleaned = operation.plan?.warnings.filter(({ code }) => code === "REMOVED_WITHOUT_CLEANUP") ?? [];
+    for (const { host, next } of uncleaned) output.note(`${host} could not be cleaned: ${next}.`);
+    return;
+  }
+  const { id } = operation;
+  output.exitCode = 1;
+  output.result(operationJson(operation), [renderHeadline(operation), ...renderHosts(operation)]);
+  output.problems(problemsOf(operation), "error");
+  output.note(`Each step's output: slipway op logs ${id}`);
+  output.note(`To carry on, run the same command again, or: slipway op resume ${id}`);
+}

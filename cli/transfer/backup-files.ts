@@ -1,0 +1,86 @@
+import { stat } from "node:fs/promises";
+import { type BackupEncryption, decryptBackup, encryptBackup } from "../../lib/backup/age-encryption.js";
+import { type CheckedBackup, readBackup } from "../../lib/backup/backup-file.js";
+import { pathsLeftOut } from "../../lib/backup/master-files.js";
+import { required } from "../../lib/contracts/format-version.js";
+import type { BackupResponse, GetClusterRequest, UploadBackupRequest } from "../../lib/contracts/types.js";
+import { SlipwayError } from "../../lib/errors/slipway-error.js";
+import type { Api } from "../../lib/grpc/connect-api.js";
+import type { KeySource } from "../arguments/backup-keys.js";
+import { openArchive } from "../arguments/local-files.js";
+import { replaceFile } from "../output/replace-file.js";
+
+type Bytes = AsyncIterable<Uint8Array>;
+
+export interface SavedBackup {
+  file: string;
+  cluster: string;
+  createdAt: string;
+  sizeBytes: number;
+  encrypted: boolean;
+  /** Paths in the static pods' volumes that the backup does not hold. */
+  leftOut: string[];
+}
+
+async function discard(data: Bytes): Promise<void> {
+  for await (const _chunk of data);
+}
+
+export async function checkBackupFile(
+  file: string,
+  keyFor: KeySource,
+): Promise<CheckedBackup & { encrypted: boolean }> {
+  try {
+    const { content, encrypted } = await decryptBackup((await openArchive(file)).content, keyFor);
+    return { ...(await readBackup(content, discard)), encrypted };
+  } catch (error) {
+    if (!(error instanceof SlipwayError)) throw error;
+    throw new SlipwayError(
+      error.kind,
+      error.problems.map((problem) => ({ ...problem, file: problem.file || file })),
+    );
+  }
+}
+
+/** A pipe can be read only once, so its check is left to the server. */
+export async function checkUnlessPipe(file: string, keyFor: KeySource): Promise<void> {
+  if (!(await stat(file).catch(() => undefined))?.isFIFO()) await checkBackupFile(file, keyFor);
+}
+
+/**
+ * Encrypts in memory, on the way to the disk. An earlier file of that name is replaced only by a backup that has been
+ * read back and found whole.
+ */
+export async function saveBackup(
+  pieces: AsyncIterable<BackupResponse>,
+  file: string,
+  encryption: BackupEncryption | undefined,
+): Promise<SavedBackup> {
+  async function* chunks(): AsyncGenerator<Uint8Array> {
+    for await (const { chunk } of pieces) yield chunk;
+  }
+  const encrypted = encryption && (await encryptBackup(chunks(), encryption));
+  let checked: CheckedBackup | undefined;
+  const check = async (partial: string): Promise<void> => {
+    checked = await checkBackupFile(partial, async () => required(encrypted, "the file's key").key);
+  };
+  const sizeBytes = await replaceFile(file, encrypted?.content ?? chunks(), { mode: 0o600, check });
+  const { state, createdAt, controlPlane } = required(checked, "the backup's check").manifest;
+  const leftOut = controlPlane ? pathsLeftOut(controlPlane) : [];
+  return { file, cluster: state?.cluster ?? "", createdAt, sizeBytes, encrypted: encryption !== undefined, leftOut };
+}
+
+/** The file is decrypted here, so that neither a private key nor a passphrase reaches the server. */
+export async function uploadBackup(
+  api: Api,
+  target: GetClusterRequest,
+  file: string,
+  keyFor: KeySource,
+): Promise<string> {
+  const { content } = await decryptBackup((await openArchive(file)).content, keyFor);
+  async function* pieces(): AsyncGenerator<UploadBackupRequest> {
+    yield { ...target, identities: [], chunk: new Uint8Array() };
+    for await (const chunk of content) yield { cluster: "", clusterfile: undefined, identities: [], chunk };
+  }
+  return (await api.clusters.uploadBackup(pieces())).backup;
+}

@@ -1,0 +1,72 @@
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { clusterNetworkCodec, probeRequestCodec } from "../../../lib/contracts/codecs.js";
+import { required } from "../../../lib/contracts/format-version.js";
+import type { Endpoint, Host } from "../../../lib/contracts/types.js";
+import { KUBELET_PORT, portsCalledOnMaster } from "../../../lib/defences/cluster-ports.js";
+import { firewallDigest, firewallRulesFor } from "../../../lib/defences/firewall-rules.js";
+import { failed, type ProblemFields } from "../../../lib/errors/slipway-error.js";
+import { renderScript } from "../../../lib/host-script/render-script.js";
+import { keptHostSettings } from "../../../lib/preflight/host-changes.js";
+import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
+import type { ScriptRunner, Step, StepOutputs } from "../../../lib/steps/step.js";
+import { probeHostOverSsh } from "../observe/probe-host.js";
+import { renderFirewalld } from "./render-firewalld.js";
+import { renderUfwChains, renderUfwProfile } from "./render-ufw.js";
+
+const scripts = (...names: string[]): string[] => names.map((name) => `services/host-agent/scripts/${name}`);
+const FIREWALL_FUNCTIONS: string[] = scripts("read-defences.sh", "firewalld.sh", "ufw.sh");
+
+export async function openFirewalls(step: Step): Promise<StepOutputs> {
+  const { recipe, host, command } = step;
+  const network = clusterNetworkCodec.create(JSON.parse(required(command.inputs[INPUTS.network], "the network")));
+  const rules = firewallRulesFor(recipe, network, host);
+  const firewalld = renderFirewalld(rules);
+  const text = renderScript([...FIREWALL_FUNCTIONS, ...scripts("open-firewalls.sh")], {
+    kept: keptHostSettings(recipe).join(),
+    turn_on: command.inputs[INPUTS.firewallsToTurnOn]?.split(",") ?? [],
+    digest: firewallDigest(recipe, rules),
+    firewalld_files: Object.entries(firewalld.files).flat(),
+    firewalld_rules: firewalld.runtimeRules,
+    pod_ranges: rules.podRanges,
+    ufw_ipv4_chains: renderUfwChains(rules, false),
+    ufw_ipv6_chains: renderUfwChains(rules, true),
+    ufw_profile_text: renderUfwProfile(rules),
+    own_addresses: rules.ownAddresses,
+  });
+  await step.change({ title: "opening the cluster's ports", text });
+  return { [OUTPUTS.hasFirewall]: "true" };
+}
+
+/** Preflight cannot see past a closed firewalld or ufw, so a joining host's connections are tried once these are open. */
+export async function checkPorts(step: Step, run: ScriptRunner): Promise<void> {
+  const { recipe, host, command } = step;
+  const endpoints = (address: string, ports: number[]): Endpoint[] => ports.map((port) => ({ address, port }));
+  const probe = async (from: Host, targets: Endpoint[]): Promise<ProblemFields[]> => {
+    const { blocked } = await probeHostOverSsh(run, command.pool, probeRequestCodec.create({ host: from, targets }));
+    return [...new Set(blocked.map(({ address }) => address))].map((address) => {
+      const ports = blocked.filter((each) => each.address === address).map(({ port }) => port);
+      return {
+        check: "firewall",
+        code: "PORT_BLOCKED",
+        message: `${from.address} cannot reach ${address} on ${ports.sort((a, b) => a - b).join(", ")}, although Slipway has opened firewalld and ufw`,
+        next: "open these TCP ports in the hosts' other packet filters, and in the network between them",
+      };
+    });
+  };
+  // Only masters that answered when the plan was made: a silent one must not keep a host from joining.
+  const masters = command.gateways.filter(({ address }) => address !== host.address);
+  const outgoing = masters.flatMap(({ address }) => endpoints(address, portsCalledOnMaster(recipe, isMaster(host))));
+  const incoming = endpoints(host.address, isMaster(host) ? portsCalledOnMaster(recipe, true) : [KUBELET_PORT]);
+  const callers = isMaster(host) ? masters : masters.slice(0, 1);
+  const found = await Promise.all([probe(host, outgoing), ...callers.map((master) => probe(master, incoming))]);
+  if (found.flat().length > 0) throw failed(...found.flat());
+}
+
+export async function makeSelinuxPermissive(step: Step): Promise<void> {
+  await step.change({ title: "making SELinux permissive", text: renderScript(scripts("make-selinux-permissive.sh")) });
+}
+
+export async function restoreDefences(step: Step): Promise<void> {
+  const text = renderScript([...FIREWALL_FUNCTIONS, ...scripts("restore-defences.sh")]);
+  await step.change({ title: "putting the firewall and SELinux back", text });
+}

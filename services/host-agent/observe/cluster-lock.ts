@@ -1,0 +1,34 @@
+import { LOCK_LIFETIME_SECONDS } from "../../../lib/cluster/cluster-lock.js";
+import { FORMAT_VERSION, readable, required } from "../../../lib/contracts/format-version.js";
+import type { LockRequest, LockResponse } from "../../../lib/contracts/types.js";
+import { renderScript } from "../../../lib/host-script/render-script.js";
+import { checkExit } from "../../../lib/steps/script-outcome.js";
+import type { ScriptRunner } from "../../../lib/steps/step.js";
+
+export const READ_LOCK_SCRIPT = "services/host-agent/scripts/read-cluster-lock.sh";
+
+/** From what `print_cluster_lock` prints. */
+export function parseLock(output: string): LockResponse {
+  const lastChange = /^last-change=(.*)$/m.exec(output)?.[1] ?? "";
+  const fields = /^lock=(.*)$/m.exec(output)?.[1]?.split(" ");
+  if (!fields) return { lock: undefined, lastChange };
+  const [version, expiry, holder = "", epoch, operation = "", ...orchestrator] = fields;
+  readable("the cluster's lock", { version: Number(version) });
+  const numbers = { epoch: Number(epoch), expiry: Number(expiry) };
+  return { lock: { holder, operation, orchestrator: orchestrator.join(" "), ...numbers }, lastChange };
+}
+
+export async function lockMasterOverSsh(run: ScriptRunner, pool: string, request: LockRequest): Promise<LockResponse> {
+  const host = required(request.host, "a lock's host");
+  const { holder, epoch, operation, orchestrator } = required(request.lock, "a lock");
+  const text = renderScript([READ_LOCK_SCRIPT, "services/host-agent/scripts/take-cluster-lock.sh"], {
+    ...{ holder, epoch, operation, orchestrator },
+    version: FORMAT_VERSION,
+    lifetime: LOCK_LIFETIME_SECONDS,
+    release: request.release,
+    known_changes: ["", ...request.knownChanges],
+  });
+  const response = await run(pool, { host, script: text, deadlineSeconds: 10, marker: undefined, secrets: [] });
+  checkExit(host, { title: "locking the cluster", text }, response);
+  return parseLock(response.stdout);
+}

@@ -1,0 +1,117 @@
+import ipaddr from "ipaddr.js";
+import {
+  CERTIFICATES_SCRIPT,
+  describeCertificate,
+  parseCertificates,
+} from "../../../lib/certificates/read-certificates.js";
+import { API_PROXY_PORT } from "../../../lib/cluster/endpoints.js";
+import { readable } from "../../../lib/contracts/format-version.js";
+import type { Host, HostFacts, HostObservation } from "../../../lib/contracts/types.js";
+import { problem, SlipwayError } from "../../../lib/errors/slipway-error.js";
+import { parseHostNetwork, READ_HOST_NETWORK } from "../../../lib/host-network/host-network.js";
+import { renderScript } from "../../../lib/host-script/render-script.js";
+import { architectureOf } from "../../../lib/images/architecture.js";
+import { HOST_TOOLS } from "../../../lib/preflight/tools.js";
+import { checkExit } from "../../../lib/steps/script-outcome.js";
+import type { ScriptRunner } from "../../../lib/steps/step.js";
+import { HOST_UNREACHABLE } from "../ssh/dial.js";
+import { SSH_PENALTY } from "../ssh/log-in.js";
+import { parseLock, READ_LOCK_SCRIPT } from "./cluster-lock.js";
+
+const ATTEMPTS = 3;
+const FACTS_SCRIPTS: string[] = ["read-snapshot-timer.sh", "facts.sh"].map(
+  (name) => `services/host-agent/scripts/${name}`,
+);
+
+function parseFacts(address: string, output: string, askedAt: number, answeredAt: number): HostFacts {
+  const lines = output.split("\n");
+  const all = (name: string): string[] =>
+    lines.filter((line) => line.startsWith(`${name}=`)).map((line) => line.slice(name.length + 1));
+  const one = (name: string): string => all(name)[0] ?? "";
+  const owner = {
+    version: Number(one("owner-version")),
+    cluster: one("owner-cluster"),
+    clusterId: one("owner-id"),
+    rootfs: one("owner-rootfs"),
+  };
+  return {
+    hostname: one("hostname"),
+    machineId: one("machine-id"),
+    architecture: architectureOf(one("machine")),
+    addresses: all("address").flatMap((text) => (ipaddr.isValid(text) ? [ipaddr.parse(text).toString()] : [])),
+    missingTools: all("missing"),
+    runsSystemd: one("systemd") !== "",
+    owner: one("owner-version") ? readable("/var/lib/slipway/owner", owner) : undefined,
+    adopting: one("adopting") !== "",
+    routes: all("route"),
+    joined: one("joined") !== "",
+    hasAdminConfig: one("admin-config") !== "",
+    kubernetesFiles: all("kubernetes-file"),
+    editedFiles: all("edited-file").sort(),
+    addedFiles: all("added-file").sort(),
+    brokenParts: all("broken"),
+    certificates: parseCertificates(output).map((found) => describeCertificate(address, found)),
+    restoredAt: Number(one("restored-at")) || 0,
+    endpoints: one("endpoints"),
+    imageDigest: one("image"),
+    apiServerVersion: one("api-server-version"),
+    etcdVersion: one("etcd-version"),
+    snapshotTimer: one("snapshot-timer"),
+    snapshotFailed: one("snapshot-failed") !== "",
+    unencryptedSnapshotFolder: one("unencrypted-snapshot-folder"),
+    registrySettings: one("registry-settings"),
+    // The host read its clock at some moment between the two.
+    clockOffsetMs: Number.parseFloat(one("clock")) * 1000 - (askedAt + answeredAt) / 2 || 0,
+    clockErrorMs: (answeredAt - askedAt) / 2,
+    memoryBytes: Number(one("memory-kib")) * 1024,
+    cpus: Number(one("cpus")),
+    hasSwap: one("swap") !== "",
+    activeSettings: all("setting"),
+    defences: {
+      firewalls: all("firewall"),
+      runningFirewalls: all("running-firewall"),
+      firewallRules: one("firewall-rules"),
+      firewalldTurnedOff: one("firewalld-turned-off") !== "",
+      madePermissive: one("made-permissive") !== "",
+      secondAddress: one("second-address"),
+    },
+    network: parseHostNetwork(all),
+    listeningPorts: [...new Set(all("port").map(Number))],
+    cgroupVersion: Number(one("cgroup-version")),
+    cgroupControllers: [...new Set(all("controllers").flatMap((names) => names.split(" ")))],
+    ...parseLock(output),
+  };
+}
+
+export async function readFacts(run: ScriptRunner, pool: string, host: Host): Promise<HostFacts> {
+  const defences = "services/host-agent/scripts/read-defences.sh";
+  const tools = "services/host-agent/scripts/find-missing-tools.sh";
+  const files = [tools, READ_LOCK_SCRIPT, CERTIFICATES_SCRIPT, defences, ...READ_HOST_NETWORK, ...FACTS_SCRIPTS];
+  const text = renderScript(files, {
+    address: host.address,
+    proxy_port: API_PROXY_PORT,
+    tools: HOST_TOOLS,
+  });
+  const askedAt = Date.now();
+  const response = await run(pool, { host, script: text, deadlineSeconds: 40, marker: undefined, secrets: [] });
+  checkExit(host, { title: "reading the host's facts", text }, response);
+  return parseFacts(host.address, response.stdout, askedAt, Date.now());
+}
+
+export async function observeHostOverSsh(run: ScriptRunner, pool: string, host: Host): Promise<HostObservation> {
+  const nothing = { facts: undefined, unreachable: undefined, error: undefined };
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return { ...nothing, facts: await readFacts(run, pool, host) };
+    } catch (error) {
+      const cause = error instanceof SlipwayError ? error.problems[0] : undefined;
+      if (!(error instanceof SlipwayError) || !cause) throw error;
+      const found = problem({ ...cause, host: host.address, check: "login" });
+      if (cause.code === HOST_UNREACHABLE) return { ...nothing, unreachable: found };
+      // The login has waited for that already.
+      if (cause.code === SSH_PENALTY) return { ...nothing, error: found };
+      // A pooled connection to a host that has just died breaks; only a fresh dial shows that it is dead.
+      if (error.kind !== "FAILURE_KIND_TRANSIENT" || attempt === ATTEMPTS) return { ...nothing, error: found };
+    }
+  }
+}

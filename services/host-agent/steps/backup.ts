@@ -1,0 +1,71 @@
+import { randomUUID } from "node:crypto";
+import { addAbortSignal, Readable } from "node:stream";
+import { fetchStaged, stagedBackup } from "../../../lib/backup/staged-backup.js";
+import { takeBackup } from "../../../lib/backup/take-backup.js";
+import { besideRootfs } from "../../../lib/cluster/beside-rootfs.js";
+import { certificateAuthorityCodec } from "../../../lib/contracts/codecs.js";
+import { required } from "../../../lib/contracts/format-version.js";
+import { renderScript } from "../../../lib/host-script/render-script.js";
+import { observeCluster } from "../../../lib/link/calls.js";
+import { callService } from "../../../lib/link/link-call.js";
+import { runsK0s } from "../../../lib/runtimes/index.js";
+import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
+import type { Step } from "../../../lib/steps/step.js";
+import type { ConnectionPool } from "../ssh/connection-pool.js";
+import { sendTo, transferMeter } from "../transfer/send.js";
+
+/** Leaves a backup of the cluster on the step's master. */
+export async function saveBackup(step: Step, connections: ConnectionPool): Promise<void> {
+  const { context, command, recipe } = step;
+  const { pool, clusterId, gateways, inputs } = command;
+  const path = required(inputs[INPUTS.upgradeBackup], "the backup's place").slice(step.host.address.length + 1);
+  const script = (file: string, more: Record<string, string | boolean>): string =>
+    renderScript(`services/host-agent/scripts/${file}`, { path, ...more });
+  const partial = `${path}.${randomUUID()}.partial`;
+  if (!runsK0s(recipe)) {
+    const authority = inputs[OUTPUTS.registryAuthority];
+    const registryAuthority = authority ? await context.vault.get(certificateAuthorityCodec, authority) : undefined;
+    const live = await callService(context, pool, observeCluster, { gateways });
+    const pieces = takeBackup(context, pool, { clusterId, gateways, live, registryAuthority });
+    // Asked here, so that a refusal is not taken for a broken transfer.
+    const first = await pieces.next();
+    const input = addAbortSignal(
+      step.signal,
+      Readable.from(pieces, { objectMode: false }).on("error", () => undefined),
+    );
+    input.unshift(first.value);
+    const receive = { title: "receiving the backup", text: script("receive-backup.sh", { partial }) };
+    await sendTo(step, connections, receive, async () => input).finally(() => input.destroy());
+  }
+  await step.change({
+    title: "keeping the backup",
+    text: script("keep-backup.sh", { partial, is_k0s: runsK0s(recipe) }),
+  });
+  step.note(`the backup is ${path}`);
+}
+
+export async function sendSnapshot(step: Step, connections: ConnectionPool): Promise<void> {
+  const { command, context, recipe } = step;
+  const staged = await stagedBackup(context, required(command.inputs[INPUTS.backup], "the backup"));
+  const text = renderScript("services/host-agent/scripts/receive-file.sh", {
+    incoming: besideRootfs(recipe, "restore"),
+    name: "snapshot.db",
+    digest: staged.snapshotSha256,
+  });
+  const meter = transferMeter(step, staged.snapshotBytes);
+  await sendTo(step, connections, { title: "sending etcd's snapshot", text }, async () =>
+    meter(Readable.from(await fetchStaged(context, staged))),
+  );
+}
+
+/** Leaves a backup's container images beside a replica's store, for `registry-sync` to merge into it. */
+export async function sendRegistryBackup(step: Step, connections: ConnectionPool): Promise<void> {
+  const { command, context, recipe } = step;
+  const staged = await stagedBackup(context, required(command.inputs[INPUTS.backup], "the backup"));
+  const place = { pool: staged.pool, holder: staged.registryHolder, blob: staged.registryBlob };
+  const text = renderScript("services/host-agent/scripts/receive-registry-backup.sh", { rootfs: recipe.rootfs });
+  const meter = transferMeter(step, staged.registryBytes);
+  await sendTo(step, connections, { title: "sending the registry's contents", text }, async () =>
+    meter(Readable.from(await fetchStaged(context, place))),
+  );
+}

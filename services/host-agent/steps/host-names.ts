@@ -1,0 +1,65 @@
+import { isNodeName, nodeNameOf } from "../../../lib/cluster/node-name.js";
+import { show } from "../../../lib/clusterfile/report.js";
+import { failed } from "../../../lib/errors/slipway-error.js";
+import {
+  type NetworkSettings,
+  renderEnsureHostNetwork,
+  renderRemoveHostNetwork,
+} from "../../../lib/host-network/host-network.js";
+import { ownNames } from "../../../lib/host-network/no-proxy.js";
+import { renderScript } from "../../../lib/host-script/render-script.js";
+import { INPUTS } from "../../../lib/steps/phases.js";
+import type { Step } from "../../../lib/steps/step.js";
+
+export async function ensureHostname(step: Step): Promise<void> {
+  const { hostname: name, address } = step.host;
+  const text = renderScript("services/host-agent/scripts/set-hostname.sh", { name, address });
+  await step.change({ title: "setting the host name", text });
+}
+
+/** Hooks may have renamed hosts. Each claims its name, since two that joined at once would share one Node. */
+export async function checkName(step: Step): Promise<void> {
+  const { command, context, host, recipe } = step;
+  const hostname = (await step.read({ title: "reading the host name", text: "uname -n" })).trim();
+  const name = nodeNameOf(recipe.env, host.address, hostname);
+  const next = "mend the hook that names the hosts, or name them with a HOSTNAME plugin";
+  if (!isNodeName(name)) {
+    throw failed({
+      code: "INVALID_NODE_NAME",
+      message: `after the hooks the host is named ${show(name)}, which no Node can be`,
+      next,
+    });
+  }
+  const own = { address: host.address, attempt: `${command.operation}.${command.round}` };
+  let owner = own.address;
+  await context.records.nodeNames(command.pool).update(`${command.clusterId} ${name}`, async (claim) => {
+    const kept = claim?.attempt === own.attempt ? claim : own;
+    owner = kept.address;
+    return kept;
+  });
+  if (owner === host.address) return;
+  throw failed({
+    code: "DUPLICATE_NODE_NAME",
+    message: `after the hooks, ${owner} has the same host name, ${name}`,
+    next,
+  });
+}
+
+/** Writes the aliases, and sets up what keeps /etc/hosts, the pods' resolver file and no_proxy right on the host. */
+export async function ensureHostAliases(step: Step): Promise<void> {
+  const { command, host, recipe } = step;
+  const settings: NetworkSettings = {
+    // A plan that an earlier release made has no settings.
+    ...{ exemptions: [...ownNames(recipe), ...command.masters], nameServers: [] },
+    ...{ containerdRestarts: [], kubeletRestarts: [] },
+    ...JSON.parse(command.inputs[INPUTS.hostNetwork] ?? "{}"),
+  };
+  await step.change({
+    title: "setting up names and the resolver",
+    text: renderEnsureHostNetwork(recipe, host, settings),
+  });
+}
+
+export async function removeHostAliases(step: Step): Promise<void> {
+  await step.change({ title: "putting back names and the resolver", text: renderRemoveHostNetwork() });
+}

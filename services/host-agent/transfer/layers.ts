@@ -1,0 +1,81 @@
+import { besideRootfs } from "../../../lib/cluster/beside-rootfs.js";
+import type { ImageLayer } from "../../../lib/contracts/types.js";
+import { hexOf } from "../../../lib/digest/verify.js";
+import { renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
+import { architectureOf } from "../../../lib/images/architecture.js";
+import { fetchBlob } from "../../../lib/images/image-client.js";
+import type { Script } from "../../../lib/steps/script-outcome.js";
+import type { Step } from "../../../lib/steps/step.js";
+import type { ConnectionPool } from "../ssh/connection-pool.js";
+import { type Meter, sendTo } from "./send.js";
+
+export const shortName = ({ digest }: ImageLayer): string => hexOf(digest).slice(0, 12);
+
+export const sizeOf = (layers: ImageLayer[]): number => layers.reduce((sum, layer) => sum + layer.sizeBytes, 0);
+
+export function filesScript(
+  step: Step,
+  title: string,
+  file: string | string[],
+  variables: ScriptVariables = {},
+): Script {
+  const paths = {
+    rootfs: step.recipe.rootfs,
+    incoming: besideRootfs(step.recipe, "incoming"),
+    previous: besideRootfs(step.recipe, "previous"),
+    originals: besideRootfs(step.recipe, "originals"),
+  };
+  const next = `check the free space under ${step.recipe.dataRoot} on the host, then run the same command again`;
+  return {
+    title,
+    next,
+    text: renderScript(
+      [file].flat().map((name) => `services/host-agent/scripts/${name}`),
+      { ...paths, ...variables },
+    ),
+  };
+}
+
+/** The host's architecture, and the names of its notes on layers. */
+export async function listLayers(step: Step): Promise<{ architecture: string; present: string[] }> {
+  const [machine = "", ...present] = (await step.read(filesScript(step, "listing layers", "list-layers.sh"))).split(
+    "\n",
+  );
+  return { architecture: architectureOf(machine), present };
+}
+
+/** Puts a layer in the host's `incoming` folder. */
+export function sendLayer(step: Step, connections: ConnectionPool, layer: ImageLayer, meter: Meter): Promise<void> {
+  const { command, context, recipe } = step;
+  const digest = hexOf(layer.digest);
+  const receive = filesScript(step, `sending layer ${shortName(layer)}`, "receive-file.sh", {
+    digest,
+    name: `${digest}.layer`,
+  });
+  return sendTo(step, connections, receive, () =>
+    fetchBlob(context, command.pool, recipe.imageHolders, layer.digest).then(meter),
+  );
+}
+
+export interface Unpacking {
+  /** `registry` for the container images alone, and `files` for all but them. */
+  part: "whole" | "files" | "registry";
+  /** Its place among the layers, since an image may hold one twice. */
+  position: number;
+  /** The name of the note that says it is done. Empty for none. */
+  note: string;
+  rootfs: string;
+  /** The layer stays for other hosts to fetch, if more than these bytes are free. */
+  keepAbove?: number;
+}
+
+export function unpackLayer(
+  step: Step,
+  layer: ImageLayer,
+  { position, keepAbove = 0, ...unpacking }: Unpacking,
+): Promise<void> {
+  const { gzip, deletedPaths: deleted, emptiedPaths: emptied } = layer;
+  const variables = { digest: hexOf(layer.digest), gzip, deleted, emptied, keep_above: keepAbove, ...unpacking };
+  const script = filesScript(step, `unpacking layer ${shortName(layer)}`, "unpack-layer.sh", variables);
+  return step.change(script, { name: `${step.command.step} ${script.title} ${position}` });
+}

@@ -1,0 +1,75 @@
+import { isIP } from "node:net";
+import { hash } from "bcryptjs";
+import type { RegistrySpec } from "../../../lib/contracts/types.js";
+import { digestOf } from "../../../lib/digest/digest-of.js";
+import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
+import { containerRuntimeOf } from "../../../lib/runtimes/index.js";
+import { INPUTS } from "../../../lib/steps/phases.js";
+import type { Step } from "../../../lib/steps/step.js";
+import { authorityOf } from "./authority.js";
+
+// The registry checks the hash on every request, so a high cost would slow every pull.
+const BCRYPT_COST = 6;
+const LONGEST_PULL_SECONDS = 300;
+
+/**
+ * Distribution knows one password for each user, so it cannot accept a user's old and new password at once. Each
+ * password is therefore also valid under a second user name, which the nodes use across a change.
+ */
+function aliasOf({ registry, command }: Step): string {
+  return `slipway-${digestOf([command.clusterId, registry.username, registry.password]).slice(0, 8)}`;
+}
+
+const isChangingLogin = ({ command }: Step): boolean => Boolean(command.inputs[INPUTS.changesLogin]);
+
+/** The registry, with the login that every replica accepts at this point of the plan. */
+export function registryForClients(step: Step): RegistrySpec {
+  const { registry } = step;
+  return registry.username && !registry.external && isChangingLogin(step)
+    ? { ...registry, username: aliasOf(step) }
+    : registry;
+}
+
+/** A replica's new htpasswd file, given its present one. Empty if anyone may pull. */
+export async function renderHtpasswd(step: Step, present: string): Promise<string> {
+  const { username, password } = step.registry;
+  // Without a login in the Clusterfile, a file that the image or a Config brings stays.
+  if (!username) return isChangingLogin(step) ? "" : present;
+  const hashed = await hash(password, BCRYPT_COST);
+  const alias = aliasOf(step);
+  if (!isChangingLogin(step)) return `${username}:${hashed}\n${alias}:${hashed}\n`;
+  // Until every node has the new login, whatever let a node pull so far still does, and that may be no login at all.
+  const others = present.split("\n").filter((line) => line && !line.startsWith(`${alias}:`));
+  return others.length > 0 ? [...others, `${alias}:${hashed}`, ""].join("\n") : "";
+}
+
+/** A pull keeps the login that it began with, so the old login must outlive the pulls that are under way. */
+export async function awaitPulls(step: Step): Promise<void> {
+  const text = renderScript("services/registry/scripts/await-pulls.sh", {
+    port: step.registry.port,
+    cache_seconds: containerRuntimeOf(step.recipe).loginCacheSeconds,
+    patience_seconds: LONGEST_PULL_SECONDS,
+  });
+  await step.change({ title: "waiting for the pulls that are under way", text });
+}
+
+export async function ensureClient(step: Step): Promise<void> {
+  const { recipe, host, command } = step;
+  const registry = registryForClients(step);
+  const addresses = command.registryHosts.map(({ address }) => address);
+  const replicas = addresses.toSorted((a, b) => Number(b === host.address) - Number(a === host.address));
+  const hasProxy = recipe.hasOptionalScripts;
+  const caCertificate = (await authorityOf(step))?.certificate ?? registry.ca;
+  const files = containerRuntimeOf(recipe).clientFiles({ registry, replicas, hasProxy, caCertificate });
+  const targets = registry.external || isIP(registry.domain) ? [] : hasProxy ? ["127.0.0.1"] : replicas;
+  const text = renderScript("services/registry/scripts/ensure-client.sh", {
+    files: files.flatMap(({ path, mode, content, yields = false }) => [path, mode, content, String(yields)]),
+    hosts_lines: targets.map((target) => `${target} ${registry.domain}`),
+  });
+  await step.change({ title: "setting up the registry client", text });
+}
+
+export async function removeClient(step: Step): Promise<void> {
+  const text = renderCode("release registry-client\nset_hosts_lines registry");
+  await step.change({ title: "removing the registry client", text });
+}
