@@ -1,4 +1,4 @@
-# One machine's Slipway. docs/deployment.md says how to make ./credentials.
+# One machine's Slipway. docs/how-to/deployment.md says how to make ./credentials.
 name: slipway
 
 x-common: &common

@@ -28,7 +28,7 @@ describeInLab("Slipway under systemd on three hosts, with TLS", () => {
       lab.addresses(1, 2, 3).join(),
     );
     const archive = await buildArchive(lab.home);
-    const [, install] = commandsIn("deployment.md", "With systemd");
+    const [, install] = commandsIn("how-to/deployment.md", "With systemd");
     for (const [number, roles] of Object.entries(ROLES)) {
       await copyTo(lab, number, archive, "/root");
       await lab.onHost(number, "tar -xzf /root/slipway-*.tar.gz -C /opt");

@@ -65,7 +65,7 @@ describeInLab("Slipway, installed outside its checkout", () => {
   test("from the archive, on a host without Node, it installs a cluster on that very host", async () => {
     const archive = await buildArchive(lab.home);
     for (const file of [archive, `${archive}.sha256`, image, lab.fileOf([3], [])]) await copyTo(lab, 3, file, "/root");
-    const [unpack, use] = commandsIn("getting-started.md", "Across an air gap").slice(1);
+    const [unpack, use] = commandsIn("how-to/install.md", "Across an air gap").slice(1);
     expect(unpack).toContain(basename(archive).replace(/\d+\.\d+\.\d+/, "*"));
     await lab.onHost(
       3,

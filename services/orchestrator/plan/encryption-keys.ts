@@ -22,7 +22,7 @@ export interface EncryptionChange {
 }
 
 const ROTATE =
-  "keep it in the configuration. To change keys, add the new one under another name, make it the first, restart the API servers and rewrite the objects, as docs/backup.md shows; then it can go";
+  "keep it in the configuration. To change keys, add the new one under another name, make it the first, restart the API servers and rewrite the objects, as docs/how-to/backup.md shows; then it can go";
 
 /** The text that the recipe writes to this path of the host, if it writes any. */
 export function configAt(recipe: Recipe, host: FileHost, path: string): string | undefined {
@@ -84,7 +84,7 @@ export function keysStillInUse(changes: EncryptionChange[], { stored }: Encrypti
   };
   for (const { master, before, after } of changes) {
     for (const { resource, key, count } of unreadableObjects(before, after, stored)) {
-      const next = "list `identity: {}` last until the objects have been rewritten, as docs/backup.md shows";
+      const next = "list `identity: {}` last until the objects have been rewritten, as docs/how-to/backup.md shows";
       const reason = `${count} of the cluster's ${resource} can be read only with it`;
       report(master.address, key, reason, key === IDENTITY.name ? next : ROTATE);
     }

@@ -58,7 +58,7 @@ test("decrypts the cluster's password and leaves a host's own plain", () => {
 
 test("the manual's examples are a valid Clusterfile", () => {
   const manual = ["clusterfile", "plugins"]
-    .map((page) => readFileSync(new URL(`../../../../docs/${page}.md`, import.meta.url), "utf8"))
+    .map((page) => readFileSync(new URL(`../../../../docs/reference/${page}.md`, import.meta.url), "utf8"))
     .join("");
   const examples = [...manual.matchAll(/^```yaml\n(.*?)^```/gms)].map(([, example]) => example);
   expect(parse(examples.join("---\n"))).toMatchObject({ problems: [], warnings: [] });
