@@ -1,4 +1,4 @@
-import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from "vitest";
 import { dropEarlierPodRange } from "../../services/kube/nodes/earlier-pod-range.js";
 import { ABSENT, likelyCause, Traffic } from "../../services/kube/proof/traffic.js";
 import { describeInLab, RealLab } from "../support/real-lab.js";
@@ -67,6 +67,52 @@ describeInLab("the proof's scripts, on hosts with a VXLAN pod network and no clu
   test("a firewall's refusal is not taken for the pod's", async () => {
     await lab.onHost(2, "iptables -I FORWARD -j REJECT");
     expect(await traffic.findUnreached(CONTAINER, [PEER], 9)).toMatchObject({ address: PEER });
+  });
+
+  const sizes = async () =>
+    (await traffic.measurePackets(CONTAINER, [PEER, PEER6], 9)).map(({ mtu, largestBytes }) => [mtu, largestBytes]);
+  const inBothFamilies = (mtu, largestBytes) => Array(2).fill([mtu, largestBytes]);
+  /** Runs `script` on a host, and `undo` when the test has ended. */
+  async function changeHost(number, script, undo) {
+    onTestFinished(() => lab.onHost(number, undo));
+    await lab.onHost(number, script);
+  }
+  // The VXLAN link has an MTU of 1450. The hosts' network now carries less, and tells nobody.
+  const narrowTheNetwork = () => changeHost(2, "ip link set eth0 mtu 1400", "ip link set eth0 mtu 1500");
+
+  test("a pod's MTU above the tunnel's passes where path MTU discovery corrects it", async () => {
+    expect(await lab.onHost(1, "ip -n pod link show eth0")).toContain("mtu 1500");
+    expect(await sizes()).toEqual(inBothFamilies(1450, 1450));
+  });
+
+  test("full-size packets are not taken for lost when the peer's ICMP rate limit is used up", async () => {
+    const exhaust = `for address in ${PEER} ${PEER6}; do for _ in {1..20}; do echo >/dev/udp/$address/9; done; done`;
+    const afterBurst = new Traffic(({ text }) => lab.onHost(1, `ip netns exec pod bash -c '${exhaust}'\n${text}`));
+    for (const { largestBytes } of await afterBurst.measurePackets(CONTAINER, [PEER, PEER6], 9))
+      expect([0, 1450]).toContain(largestBytes);
+  });
+
+  test("in an MTU black hole small packets pass, and the largest size that passes is found, each time", async () => {
+    await narrowTheNetwork();
+    expect(await traffic.findUnreached(CONTAINER, [PEER, PEER6], 9)).toBeUndefined();
+    // A veth link takes four bytes more than its MTU, for a VLAN tag.
+    for (const _look of [1, 2]) expect(await sizes()).toEqual(inBothFamilies(1450, 1354));
+  });
+
+  test("an MTU on the pod's route counts, as Cilium sets it", async () => {
+    await narrowTheNetwork();
+    const setRoutes = (mtu) => `set -e
+      ip -n pod route replace default via 100.64.1.1 ${mtu}; ip -n pod route flush cache
+      ip -n pod -6 route flush cache; ip -n pod route replace default via fd00:64:1::1 ${mtu}`;
+    await changeHost(1, setRoutes("mtu 1350"), setRoutes(""));
+    expect(await sizes()).toEqual(inBothFamilies(1350, 1350));
+  });
+
+  test("where a firewall drops ICMP, nothing is concluded about the MTU", async () => {
+    const rules = (verb) =>
+      `iptables ${verb} FORWARD -p icmp -j DROP && ip6tables ${verb} FORWARD -p ipv6-icmp -j DROP`;
+    await changeHost(1, rules("-I"), rules("-D"));
+    expect((await sizes()).map(([, largestBytes]) => largestBytes)).toEqual([0, 0]);
   });
 
   test("a name is asked for as the pod's resolv.conf says, and the address must be the Service's", async () => {

@@ -3,6 +3,7 @@ import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { describeInLab, eventually, inOrder, RealLab, SLIPWAY } from "../support/real-lab.js";
 
 const BETWEEN_PODS = "PREROUTING -t mangle -i eth0 -s 100.64.0.0/10 -d 100.64.0.0/10 -j DROP";
+const LARGE_BETWEEN_PODS = BETWEEN_PODS.replace("-j", "-m length --length 1401:65535 -j");
 const REPORT = `export KUBECONFIG=/etc/kubernetes/admin.conf
 kubectl get nodes,pods,jobs,networkpolicies -A -o wide; kubectl get events -A | tail -n 40; journalctl -u kubelet -n 15 -o cat; true`;
 
@@ -10,7 +11,7 @@ describeInLab("an operation ends on proof, on real hosts", () => {
   let lab: RealLab;
   beforeAll(async () => {
     lab = new RealLab();
-    await lab.up(2);
+    await lab.up(3);
   });
   afterAll(() => lab.down());
   inOrder();
@@ -62,16 +63,53 @@ describeInLab("an operation ends on proof, on real hosts", () => {
     await eventually(async () => expect(await probes()).toEqual([]));
   });
 
-  test("once the traffic passes, the same file succeeds, also under the Pod Security level restricted", async () => {
+  test("with only large packets dropped, the failure gives the pods' MTU and the size that passes", async () => {
     await lab.onHost(2, `iptables -D ${BETWEEN_PODS}`);
+    for (const number of [1, 2]) await lab.onHost(number, `iptables -A ${LARGE_BETWEEN_PODS}`);
+    const problems = await failing(apply(...within(50)));
+    expect(problems).toMatchObject(Array(2).fill({ code: "POD_MTU_TOO_LARGE", phase: "prove-network" }));
+    expect(problems.find(({ host }) => host === lab.address(1))).toMatchObject({
+      message: expect.stringMatching(/a pod on host1 has an MTU of 1500, .* a pod on host2 .* about 1400 bytes/),
+      next: expect.stringMatching(/MTU to 1400 or less .* between 198.18.0.11 and 198.18.0.12 by 100/),
+    });
+    expect(await probes()).toEqual([]);
+  });
+
+  test("once the traffic passes, the same file succeeds, also under the Pod Security level restricted", async () => {
+    for (const number of [1, 2]) await lab.onHost(number, `iptables -D ${LARGE_BETWEEN_PODS}`);
     await lab.kubectl("label", "namespace", "kube-system", "pod-security.kubernetes.io/enforce=restricted");
     await expectProof(
       apply(...within(120)),
       "a pod on host1 reaches pods on host2",
       "a pod on host2 reaches pods on host1",
+      "full-size packets of 1500 bytes get through",
     );
     await lab.kubectl("label", "namespace", "kube-system", "pod-security.kubernetes.io/enforce-");
     expect(await plannedSteps()).toEqual([]);
+  });
+
+  test("a spare whose pods' traffic is dropped is rolled back, and joins once the traffic passes", async () => {
+    const hosts = ["master", "node", "spare"].map((role, index) => ({ ips: lab.addresses(index + 1), roles: [role] }));
+    const surgeUp = ["surge", "up", "-f", lab.clusterfile({ hosts }), "--yes", ...within(60)];
+    await lab.onHost(3, `iptables -A ${BETWEEN_PODS}`);
+    const { code, stdout, stderr } = await lab.slipway(...surgeUp, "--json");
+    expect(code, stderr).toBe(1);
+    expect(JSON.parse(stdout).problems).toMatchObject([
+      {
+        code: "PODS_UNREACHABLE",
+        host: lab.address(3),
+        message: expect.stringMatching(/a pod on host3 cannot reach .* dropped between 198.18.0.13 and/),
+      },
+    ]);
+    await lab.expectReadyNodes(1, 2);
+    expect(await probes()).toEqual([]);
+    await lab.onHost(3, `iptables -D ${BETWEEN_PODS}`);
+    await lab.expectAsBefore(3);
+
+    await expectProof(surgeUp, "a pod on host3 reaches pods on host1, host2");
+    await lab.expectReadyNodes(1, 2, 3);
+    await lab.json("surge", "down", "--yes");
+    await lab.expectReadyNodes(1, 2);
   });
 
   const setCorefile = (Corefile) =>

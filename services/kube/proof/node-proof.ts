@@ -28,6 +28,7 @@ const NO_PROCESS: Obstacle = obstacle(PROBE, {
   next: "check the container runtime; if it runs every pod in a virtual machine, give `--waive pod-network`",
 });
 
+const nodeOf = ({ spec }: V1Pod): string => spec?.nodeName ?? "";
 const addressesOf = ({ status }: V1Pod): string[] => status?.podIPs?.flatMap(({ ip }) => ip ?? []) ?? [];
 const isRunning = (pod: V1Pod): boolean => isPodReady(pod) && addressesOf(pod).length > 0;
 const foundNoRoom = ({ status }: V1Pod): boolean => status?.reason === "OutOfpods";
@@ -130,23 +131,55 @@ export class NodeProof {
     if (late && (running.length === 0 || performance.now() - this.peersAwaitedSince < PEER_PATIENCE_MS))
       return unreadyPod(this.api, PROBE, "the probe on another node", late);
 
-    const nodeOf = ({ spec }: V1Pod): string => spec?.nodeName ?? "";
+    if (running.length === 0) {
+      this.hasReachedPeers = true;
+      return this.pass("No other node can run a pod, so no traffic between nodes is tried.");
+    }
     const from = foundNoRoom(own) ? `${nodeOf(own)}, which has no room for a pod,` : `a pod on ${nodeOf(own)}`;
     const addresses = running.flatMap(addressesOf);
-    const unreached =
-      addresses.length > 0 ? await this.traffic.findUnreached(containerOf(own), addresses, CLOSED_PORT) : undefined;
+    const unreached = await this.traffic.findUnreached(containerOf(own), addresses, CLOSED_PORT);
     if (unreached === ABSENT) return NO_PROCESS;
     if (unreached) {
-      const peer = nodeOf(running.find((probe) => addressesOf(probe).includes(unreached.address)) ?? own);
-      const peerAddress = this.peers.map(describeNode).find(({ name }) => name === peer)?.address;
-      const { cause, next } = likelyCause(unreached, `${this.step.host.address} and ${peerAddress}`);
+      const { peer, between } = this.pathTo(unreached.address, running);
+      const { cause, next } = likelyCause(unreached, between);
       const message = `the pod network does not work: ${from} cannot reach a pod on ${peer} (${unreached.address}); ${cause}`;
       return obstacle("PODS_UNREACHABLE", { message, next, output: unreached.route });
     }
+    // The host's own MTU says nothing about its pods'.
+    const blackHole = foundNoRoom(own) ? undefined : await this.sendFullSizePackets(own, running);
+    if (blackHole) return blackHole;
     this.hasReachedPeers = true;
-    if (running.length === 0) return this.pass("No other node can run a pod, so no traffic between nodes is tried.");
     if (late) this.step.note(`Left out ${nodeOf(late)}, whose probe has not started.`);
     return this.pass(`Proved: ${from} reaches pods on ${running.map(nodeOf).sort().join(", ")}.`);
+  }
+
+  /** Finds an MTU black hole: a path that carries small packets, and drops large ones without telling the sender. */
+  private async sendFullSizePackets(own: V1Pod, others: V1Pod[]): Promise<Obstacle | undefined> {
+    const paths = await this.traffic.measurePackets(containerOf(own), others.flatMap(addressesOf), CLOSED_PORT);
+    if (paths === ABSENT) return NO_PROCESS;
+    const answered = paths.filter(({ largestBytes }) => largestBytes > 0);
+    const [narrowest] = answered
+      .filter(({ mtu, largestBytes }) => largestBytes < mtu)
+      .sort((a, b) => a.largestBytes - b.largestBytes);
+    if (narrowest) {
+      const { address, mtu, largestBytes } = narrowest;
+      const { peer, between } = this.pathTo(address, others);
+      return obstacle("POD_MTU_TOO_LARGE", {
+        message: `the pod network loses large packets: a pod on ${nodeOf(own)} has an MTU of ${mtu}, but the largest packet that reaches a pod on ${peer} (${address}) has about ${largestBytes} bytes`,
+        next: `set the pod network's MTU to ${largestBytes} or less on every node and recreate the pods, or raise the MTU of the network between ${between} by ${mtu - largestBytes}`,
+      });
+    }
+    const silent = paths.filter((path) => !answered.includes(path)).map(({ address }) => address);
+    if (silent.length > 0) this.step.note(`The MTU is not checked towards ${silent.join(", ")}: no ICMP comes back.`);
+    if (answered.length === 0) return undefined;
+    return this.pass(`Proved: full-size packets of ${Math.min(...answered.map(({ mtu }) => mtu))} bytes get through.`);
+  }
+
+  /** The Node of the probe that has `address`, and the two hosts' addresses as a phrase. */
+  private pathTo(address: string, probes: V1Pod[]): { peer: string; between: string } {
+    const peer = probes.find((probe) => addressesOf(probe).includes(address))?.spec?.nodeName ?? "";
+    const peerAddress = this.peers.map(describeNode).find(({ name }) => name === peer)?.address;
+    return { peer, between: `${this.step.host.address} and ${peerAddress}` };
   }
 
   private async resolveName(own: V1Pod, { dns, kubeProxy }: NetworkParts): Promise<Obstacle | undefined> {

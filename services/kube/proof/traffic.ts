@@ -13,6 +13,14 @@ export interface Unreached {
   links: string[];
 }
 
+export interface PacketSizes {
+  address: string;
+  /** The sending pod's MTU towards `address`, after any path MTU discovery. */
+  mtu: number;
+  /** The largest packet that was answered. 0 if even a small one was not, as behind a firewall that drops ICMP. */
+  largestBytes: number;
+}
+
 export interface Lookup {
   server: string;
   /** Empty if the pod has no search domain for Services. */
@@ -48,6 +56,17 @@ export class Traffic {
     if (verdict === "reached") return undefined;
     this.waitLonger();
     return verdict === ABSENT ? ABSENT : { address, route, links: links.filter(Boolean) };
+  }
+
+  /** Sends a packet of the pod's full MTU to each address, and where that is lost, finds the largest size that is not. */
+  async measurePackets(containerId: string, addresses: string[], port: number): Promise<PacketSizes[] | typeof ABSENT> {
+    const variables = { addresses, port };
+    const [verdict, ...lines] = await this.inPod("send-full-size.sh", "sending large packets", containerId, variables);
+    if (verdict === ABSENT) return ABSENT;
+    return addresses.map((address) => {
+      const [, mtu = 0, largest = 0] = lines.find((line) => line.startsWith(`${address} `))?.split(" ") ?? [];
+      return { address, mtu: Number(mtu), largestBytes: Number(largest) };
+    });
   }
 
   /** Asks `at`, or else the pod's own name server, for the API's Service, whose address is `expected`. */

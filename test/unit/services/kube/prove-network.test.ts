@@ -32,6 +32,7 @@ async function prove(differences) {
     ...{ daemonSets: [KUBE_PROXY, FLANNEL], deployments: [], services: [DNS], dnsPods: [pod("dns")] },
     ...{ pods: [pod("kube-proxy"), pod("flannel")], probeStatus: {}, readyNodes: ["own", "peer"], hasCni: true },
     reach: () => "reached",
+    sizes: "1450 1450",
     ask: () => `asked\n10.96.0.10\nkubernetes.default.svc.k\n${ANSWER.toString("base64")}`,
     ...differences,
   };
@@ -81,12 +82,13 @@ async function prove(differences) {
   };
   const read = async ({ title, text }) => {
     if (title.includes("pause")) return `${cluster.hasCni ? "cni" : "none"}\nhub/pause:3.10\n`;
+    if (title.includes("large")) return `sent\n100.64.0.2 ${cluster.sizes}\n`;
     return title.includes("DNS") ? cluster.ask(text) : cluster.reach(text);
   };
   const step = {
     ...{ read, confirm: async () => undefined, note: (line) => (seen.notes += `${line}\n`), remainingMs: 300_000 },
     command: { inputs: { peers: "own,peer" } },
-    host: { address: "own", nodeName: "own" },
+    host: { address: "own", nodeName: "own", roles: ["node"] },
     recipe: { containerRuntime: "containerd", rootfs: "/r" },
   };
   const problem = await proveNetwork(step, api).then(
@@ -110,7 +112,8 @@ const WITHOUT_KUBE_PROXY = { daemonSets: [FLANNEL], pods: [pod("flannel")], dnsP
 const WITHOUT_POD_NETWORK = { daemonSets: [KUBE_PROXY, daemonSet("kube-vip")], hasCni: false, readyNodes: [] };
 
 test.each([
-  ["all parts", {}, /reaches pods on peer.*resolves kubernetes/s],
+  ["all parts", {}, /packets of 1450 bytes.*reaches pods on peer.*resolves kubernetes/s],
+  ["a firewall that drops ICMP", { sizes: "1450 0" }, /^The MTU is not checked towards 100.64.0.2.*\nProved: a pod on/],
   ["no pod network", WITHOUT_POD_NETWORK, /^The cluster has no pod network/],
   ["a pod network of plain files", { daemonSets: [KUBE_PROXY] }, /reaches pods on peer.*resolves/s],
   ["no DNS", { services: [] }, /reaches pods on peer.*no DNS Service/s],
@@ -138,6 +141,7 @@ test.each([
   ["an operator that makes no pod network", { ...WITHOUT_POD_NETWORK, deployments: [operator] }, /node is not Ready/],
   ["a refused probe", { refusal: "denied by policy" }, /refuses the probe pod\ndenied by policy/],
   ["the only peer's probe", { probeStatus: { peer: waiting("ErrImagePull") } }, /probe on another node/],
+  ["an MTU black hole", { sizes: "1450 1350" }, /pod on own has an MTU of 1450, .* on peer .* about 1350 bytes/],
   ["a wrong clusterDNS", { ...DNS_POD, ask: onlyDirectly("10.0.0.10") }, /but the Service .* is at 10.96.0.10/],
   ["missing rules for Services", { ...DNS_POD, ask: onlyDirectly("10.96.0.10") }, /does not forward to Services/],
   ["a silent CoreDNS", { ...DNS_POD, ask: () => silence("10.96.0.10") }, /does not answer either/],
