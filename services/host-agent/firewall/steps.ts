@@ -1,13 +1,13 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { clusterNetworkCodec, probeRequestCodec } from "../../../lib/contracts/codecs.js";
-import { required } from "../../../lib/contracts/format-version.js";
+import { probeRequestCodec } from "../../../lib/contracts/codecs.js";
 import type { Endpoint, Host } from "../../../lib/contracts/types.js";
 import { KUBELET_PORT, portsCalledOnMaster } from "../../../lib/defences/cluster-ports.js";
 import { firewallDigest, firewallRulesFor } from "../../../lib/defences/firewall-rules.js";
 import { failed, type ProblemFields } from "../../../lib/errors/slipway-error.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
 import { keptHostSettings } from "../../../lib/preflight/host-changes.js";
-import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
+import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { ScriptRunner, Step, StepOutputs } from "../../../lib/steps/step.js";
 import { probeHostOverSsh } from "../observe/probe-host.js";
 import { renderFirewalld } from "./render-firewalld.js";
@@ -17,13 +17,12 @@ const scripts = (...names: string[]): string[] => names.map((name) => `services/
 const FIREWALL_FUNCTIONS: string[] = scripts("read-defences.sh", "firewalld.sh", "ufw.sh");
 
 export async function openFirewalls(step: Step): Promise<StepOutputs> {
-  const { recipe, host, command } = step;
-  const network = clusterNetworkCodec.create(JSON.parse(required(command.inputs[INPUTS.network], "the network")));
-  const rules = firewallRulesFor(recipe, network, host);
+  const { recipe, host } = step;
+  const rules = firewallRulesFor(recipe, INPUT.network.read(step), host);
   const firewalld = renderFirewalld(rules);
   const text = renderScript([...FIREWALL_FUNCTIONS, ...scripts("open-firewalls.sh")], {
     kept: keptHostSettings(recipe).join(),
-    turn_on: command.inputs[INPUTS.firewallsToTurnOn]?.split(",") ?? [],
+    turn_on: INPUT.firewallsToTurnOn.read(step),
     digest: firewallDigest(recipe, rules),
     firewalld_files: Object.entries(firewalld.files).flat(),
     firewalld_rules: firewalld.runtimeRules,

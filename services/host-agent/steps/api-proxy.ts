@@ -1,10 +1,11 @@
+import { distributionOf } from "../../../lib/cluster/distribution.js";
 import { API_NAME, API_PROXY_PORT, API_SERVER_PORT, endpointsDigest } from "../../../lib/cluster/endpoints.js";
 import type { RegistrySpec } from "../../../lib/contracts/types.js";
 import { sha256 } from "../../../lib/digest/digest-of.js";
 import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
-import { runsK0s } from "../../../lib/runtimes/index.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";
-import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
+import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 
 /** Points the API's name at the node-local proxy or, for k0s and a cluster that began without one, at every master. */
@@ -14,7 +15,8 @@ export async function ensureApiProxy(step: Step): Promise<StepOutputs> {
   const registryHosts = command.registryHosts.map(({ address }) => address);
   const selfFirst = masters.toSorted((a, b) => Number(b === host.address) - Number(a === host.address));
   const endpoints = endpointsDigest(masters, registryHosts, recipe.hostAliases);
-  const isDirect = runsK0s(recipe) || command.inputs[INPUTS.apiEndpoint] === `${API_NAME}:${API_SERVER_PORT}`;
+  const isDirect =
+    !distributionOf(recipe).usesApiProxy || INPUT.apiEndpoint.read(step) === `${API_NAME}:${API_SERVER_PORT}`;
   const text = renderScript("services/host-agent/scripts/ensure-api-proxy.sh", {
     endpoints,
     ...clusterEnv(step),

@@ -3,13 +3,13 @@ import { addAbortSignal, Readable } from "node:stream";
 import { fetchStaged, stagedBackup } from "../../../lib/backup/staged-backup.js";
 import { takeBackup } from "../../../lib/backup/take-backup.js";
 import { besideRootfs } from "../../../lib/cluster/beside-rootfs.js";
+import { distributionOf } from "../../../lib/cluster/distribution.js";
 import { certificateAuthorityCodec } from "../../../lib/contracts/codecs.js";
-import { required } from "../../../lib/contracts/format-version.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
 import { observeCluster } from "../../../lib/link/calls.js";
 import { callService } from "../../../lib/link/link-call.js";
-import { runsK0s } from "../../../lib/runtimes/index.js";
-import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
+import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
 import { sendTo, transferMeter } from "../transfer/send.js";
@@ -18,11 +18,12 @@ import { sendTo, transferMeter } from "../transfer/send.js";
 export async function saveBackup(step: Step, connections: ConnectionPool): Promise<void> {
   const { context, command, recipe } = step;
   const { pool, clusterId, gateways, inputs } = command;
-  const path = required(inputs[INPUTS.upgradeBackup], "the backup's place").slice(step.host.address.length + 1);
+  const path = INPUT.upgradeBackup.require(step).slice(step.host.address.length + 1);
   const script = (file: string, more: Record<string, string | boolean>): string =>
     renderScript(`services/host-agent/scripts/${file}`, { path, ...more });
   const partial = `${path}.${randomUUID()}.partial`;
-  if (!runsK0s(recipe)) {
+  const { hasOwnBackupTool } = distributionOf(recipe);
+  if (!hasOwnBackupTool) {
     const authority = inputs[OUTPUTS.registryAuthority];
     const registryAuthority = authority ? await context.vault.get(certificateAuthorityCodec, authority) : undefined;
     const live = await callService(context, pool, observeCluster, { gateways });
@@ -39,14 +40,14 @@ export async function saveBackup(step: Step, connections: ConnectionPool): Promi
   }
   await step.change({
     title: "keeping the backup",
-    text: script("keep-backup.sh", { partial, is_k0s: runsK0s(recipe) }),
+    text: script("keep-backup.sh", { partial, is_k0s: hasOwnBackupTool }),
   });
   step.note(`the backup is ${path}`);
 }
 
 export async function sendSnapshot(step: Step, connections: ConnectionPool): Promise<void> {
-  const { command, context, recipe } = step;
-  const staged = await stagedBackup(context, required(command.inputs[INPUTS.backup], "the backup"));
+  const { context, recipe } = step;
+  const staged = await stagedBackup(context, INPUT.backup.require(step));
   const text = renderScript("services/host-agent/scripts/receive-file.sh", {
     incoming: besideRootfs(recipe, "restore"),
     name: "snapshot.db",
@@ -60,8 +61,8 @@ export async function sendSnapshot(step: Step, connections: ConnectionPool): Pro
 
 /** Leaves a backup's container images beside a replica's store, for `registry-sync` to merge into it. */
 export async function sendRegistryBackup(step: Step, connections: ConnectionPool): Promise<void> {
-  const { command, context, recipe } = step;
-  const staged = await stagedBackup(context, required(command.inputs[INPUTS.backup], "the backup"));
+  const { context, recipe } = step;
+  const staged = await stagedBackup(context, INPUT.backup.require(step));
   const place = { pool: staged.pool, holder: staged.registryHolder, blob: staged.registryBlob };
   const text = renderScript("services/host-agent/scripts/receive-registry-backup.sh", { rootfs: recipe.rootfs });
   const meter = transferMeter(step, staged.registryBytes);

@@ -1,19 +1,17 @@
 import { Readable } from "node:stream";
 import { besideRootfs } from "../../../lib/cluster/beside-rootfs.js";
-import { stagedFileCodec } from "../../../lib/contracts/codecs.js";
-import { readable, required } from "../../../lib/contracts/format-version.js";
+import { readable } from "../../../lib/contracts/format-version.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
 import { fetchBlob } from "../../../lib/images/image-client.js";
 import { openFrames } from "../../../lib/secrets/sealed-frames.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
 import { sendTo, transferMeter } from "../transfer/send.js";
 export async function copyFile(step: Step, connections: ConnectionPool): Promise<void> {
   const { context, command, recipe } = step;
-  const { inputs, pool } = command;
-  const stored = await context.vault.get(stagedFileCodec, required(inputs[INPUTS.file], "the file"));
-  const staged = readable("an uploaded file", stored);
+  const { pool } = command;
+  const staged = readable("an uploaded file", await INPUT.file.read(step));
   const place = { incoming: besideRootfs(recipe, "incoming"), name: "copy" };
   const text = renderScript("services/host-agent/scripts/receive-file.sh", { ...place, digest: staged.sha256 });
   const meter = transferMeter(step, staged.sizeBytes);
@@ -22,11 +20,7 @@ export async function copyFile(step: Step, connections: ConnectionPool): Promise
       Readable.from(openFrames(context.keyring, pool, await fetchBlob(context, pool, [staged.holder], staged.blob))),
     ),
   );
-  const terms = {
-    path: inputs[INPUTS.path] ?? "",
-    mode: inputs[INPUTS.mode] ?? "",
-    unpacks: Boolean(inputs[INPUTS.unpacks]),
-  };
+  const terms = { path: INPUT.path.read(step), mode: INPUT.mode.read(step), unpacks: INPUT.unpacks.read(step) };
   await step.change(
     {
       title: "putting the file in place",

@@ -3,11 +3,9 @@ import { required } from "../../../lib/contracts/format-version.js";
 import type { Hook } from "../../../lib/contracts/types.js";
 import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
 import { hookEnv } from "../../../lib/steps/image-env.js";
+import { hasTrait } from "../../../lib/steps/phases.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { markerId, markersFolder } from "../ssh/run-script.js";
-
-// Every scale-up or upgrade runs these again. The others happen once in a host's time in the cluster.
-const PER_OPERATION: string[] = ["pre-scaleup", "post-scaleup", "upgrade-host", "upgrade", "rollback"];
 
 /** Whether each marker's script has succeeded, by the marker's id. */
 type Markers = ReadonlyMap<string, boolean>;
@@ -40,7 +38,8 @@ export async function runHooks(step: Step): Promise<void> {
   const { phase } = step.command;
   const env = { ...(await hookEnv(step)), ...(phase === "pre-rootfs-host" && { rootfs: "/" }) };
   const hooks = hooksFor(step.recipe, phase, step.host);
-  const lasting = !PER_OPERATION.includes(phase);
+  // Scale-up and upgrade hooks run again in every operation. The others run once while the host is in the cluster.
+  const lasting = !hasTrait(phase, "repeatsPerOperation");
   const names = markerNames(hooks, await readMarkers(step, lasting));
   for (const [index, hook] of hooks.entries()) {
     // An install that stopped early may have left no rootfs to clean up from.

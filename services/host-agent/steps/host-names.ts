@@ -8,7 +8,7 @@ import {
 } from "../../../lib/host-network/host-network.js";
 import { ownNames } from "../../../lib/host-network/no-proxy.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 
 export async function ensureHostname(step: Step): Promise<void> {
@@ -52,7 +52,7 @@ export async function ensureHostAliases(step: Step): Promise<void> {
     // A plan that an earlier release made has no settings.
     ...{ exemptions: [...ownNames(recipe), ...command.masters], nameServers: [] },
     ...{ containerdRestarts: [], kubeletRestarts: [] },
-    ...JSON.parse(command.inputs[INPUTS.hostNetwork] ?? "{}"),
+    ...INPUT.hostNetwork.read(step),
   };
   await step.change({
     title: "setting up names and the resolver",

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { failed, toFailure } from "../../../lib/errors/slipway-error.js";
 import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
-import { maintenanceIn } from "../../../lib/steps/maintenance-in.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
@@ -11,7 +11,7 @@ const LOGIN_PAUSE_MS = 10_000;
 
 /** Its marker is named after the run, so that no later operation of that run repeats it. */
 export async function runMaintenance(step: Step): Promise<void> {
-  const { script, run } = await maintenanceIn(step);
+  const { script, run } = await INPUT.maintenance.read(step);
   const text = renderCode(
     `reveal_http_proxy\nlengthen_no_proxy\ncd ~root\nHOME=~root bash /dev/fd/3 3< <(printf '%s\\n' "$command")`,
     { command: script },
@@ -23,7 +23,7 @@ export async function runMaintenance(step: Step): Promise<void> {
 
 /** Reboots once in a run, however often it is delivered. */
 export async function rebootHost(step: Step): Promise<StepOutputs> {
-  const { run } = await maintenanceIn(step);
+  const { run } = await INPUT.maintenance.read(step);
   const note = renderCode('put_file "$state/boot-before" 600 "$(</proc/sys/kernel/random/boot_id)"; flush');
   const text = renderScript("services/host-agent/scripts/reboot.sh", { cluster_id: step.command.clusterId });
   await step.change({ title: "noting the boot", text: note }, { name: `reboot ${run}`, lasting: true });

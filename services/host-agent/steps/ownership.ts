@@ -1,17 +1,17 @@
+import { distributionOf } from "../../../lib/cluster/distribution.js";
 import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import { failed } from "../../../lib/errors/slipway-error.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
 import { hostProblems } from "../../../lib/preflight/host-problems.js";
-import { runsK0s } from "../../../lib/runtimes/index.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { ScriptRunner, Step } from "../../../lib/steps/step.js";
-import { waivedIn } from "../../../lib/steps/waived-in.js";
 import { readFacts } from "../observe/observe-host.js";
 
 /** Repeats the plan's checks, since time has passed, and marks the host as the cluster's. */
 export async function preflight(step: Step, run: ScriptRunner): Promise<void> {
   const { command, host, recipe } = step;
   const found = hostProblems(host.address, await readFacts(run, command.pool, host), recipe, command.clusterId);
-  const problems = found.filter(({ check }) => !waivedIn(step).some((waived) => waived === check));
+  const problems = found.filter(({ check }) => !INPUT.waivedChecks.read(step).some((waived) => waived === check));
   if (problems.length > 0) throw failed(...problems);
   await markHost(step);
 }
@@ -41,7 +41,7 @@ export async function releaseHost(step: Step): Promise<void> {
 
 /** Puts in the step's log what a rollback is about to destroy, and what would explain the failure. */
 export async function saveLogs(step: Step): Promise<void> {
-  for (const source of [step.recipe.containerRuntime, runsK0s(step.recipe) ? "k0s*" : "kubelet", "pods"]) {
+  for (const source of [step.recipe.containerRuntime, distributionOf(step.recipe).logUnit, "pods"]) {
     const text = renderScript("services/host-agent/scripts/print-log.sh", { source });
     await step.read({ title: `reading the logs of ${source}`, text });
   }

@@ -8,7 +8,8 @@ import { registryLayers } from "../../../lib/images/registry-layers.js";
 import { isolated } from "../../../lib/isolation/job-pool.js";
 import type * as hostFiles from "../../../lib/rootfs/host-files.js";
 import { type FileHost, renderHostFiles } from "../../../lib/rootfs/host-files.js";
-import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
+import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
 import type { LayerExchange } from "../transfer/layer-exchange.js";
@@ -94,7 +95,7 @@ export async function writeRootfsFiles(step: Step, variables: ScriptVariables = 
 export async function sendRegistryFiles(step: Step, connections: ConnectionPool): Promise<void> {
   const layers = registryLayers(step.recipe, (await listLayers(step)).architecture);
   const meter = transferMeter(step, sizeOf(layers));
-  const movesTags = step.recipe.isAppImage || Boolean(step.command.inputs[INPUTS.movesTags]);
+  const movesTags = step.recipe.isAppImage || INPUT.movesTags.read(step);
   for (const layer of layers) {
     const variables = { digest: hexOf(layer.digest), gzip: layer.gzip, moves_tags: movesTags };
     const title = `unpacking the container images of layer ${shortName(layer)}`;

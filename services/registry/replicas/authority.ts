@@ -6,7 +6,8 @@ import type { CertificateAuthority, ReplicaQuery } from "../../../lib/contracts/
 import { failed } from "../../../lib/errors/slipway-error.js";
 import { renderScript } from "../../../lib/host-script/render-script.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
+import { OUTPUTS } from "../../../lib/steps/phases.js";
 import { readFromHost } from "../../../lib/steps/read-from-host.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 
@@ -41,7 +42,7 @@ export async function findAuthority(step: Step): Promise<StepOutputs> {
     if (authority?.key) return remember(authority);
   }
   if (errors.length > 0) throw errors[0];
-  if (!clusterExists || command.inputs[INPUTS.adopts])
+  if (!clusterExists || INPUT.adopts.read(step))
     return remember(await createAuthority("Slipway registry CA", command.cluster));
   throw failed({
     code: "REGISTRY_CA_MISSING",

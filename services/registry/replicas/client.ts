@@ -4,7 +4,7 @@ import type { RegistrySpec } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest/digest-of.js";
 import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
 import { containerRuntimeOf } from "../../../lib/runtimes/index.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { authorityOf } from "./authority.js";
 
@@ -20,12 +20,10 @@ function aliasOf({ registry, command }: Step): string {
   return `slipway-${digestOf([command.clusterId, registry.username, registry.password]).slice(0, 8)}`;
 }
 
-const isChangingLogin = ({ command }: Step): boolean => Boolean(command.inputs[INPUTS.changesLogin]);
-
 /** The registry, with the login that every replica accepts at this point of the plan. */
 export function registryForClients(step: Step): RegistrySpec {
   const { registry } = step;
-  return registry.username && !registry.external && isChangingLogin(step)
+  return registry.username && !registry.external && INPUT.changesLogin.read(step)
     ? { ...registry, username: aliasOf(step) }
     : registry;
 }
@@ -34,10 +32,10 @@ export function registryForClients(step: Step): RegistrySpec {
 export async function renderHtpasswd(step: Step, present: string): Promise<string> {
   const { username, password } = step.registry;
   // Without a login in the Clusterfile, a file that the image or a Config brings stays.
-  if (!username) return isChangingLogin(step) ? "" : present;
+  if (!username) return INPUT.changesLogin.read(step) ? "" : present;
   const hashed = await hash(password, BCRYPT_COST);
   const alias = aliasOf(step);
-  if (!isChangingLogin(step)) return `${username}:${hashed}\n${alias}:${hashed}\n`;
+  if (!INPUT.changesLogin.read(step)) return `${username}:${hashed}\n${alias}:${hashed}\n`;
   // Until every node has the new login, whatever let a node pull so far still does, and that may be no login at all.
   const others = present.split("\n").filter((line) => line && !line.startsWith(`${alias}:`));
   return others.length > 0 ? [...others, `${alias}:${hashed}`, ""].join("\n") : "";

@@ -1,6 +1,6 @@
 import { compareSync } from "bcryptjs";
 import { expect, test } from "vitest";
-import { INPUTS } from "../../../../lib/steps/phases.js";
+import { INPUT } from "../../../../lib/steps/inputs.js";
 import { registryForClients, renderHtpasswd } from "../../../../services/registry/replicas/client.js";
 
 const LOGINS = [
@@ -11,7 +11,7 @@ const LOGINS = [
 
 const stepOf = (registry, isChanging) => ({
   registry,
-  command: { clusterId: "id", inputs: isChanging ? { [INPUTS.changesLogin]: "true" } : {} },
+  command: { clusterId: "id", inputs: INPUT.changesLogin.write(isChanging) },
 });
 
 /** As Distribution judges it: a user's last line counts, and without the file anyone may pull. */
