@@ -24,7 +24,7 @@ export const host = (number, role, more = {}) => ({
 export const masters = (...numbers) => numbers.map((number) => host(number, "master"));
 export const workers = (...numbers) => numbers.map((number) => host(number, "node"));
 
-const CA = (await createAuthority("CA", "c")).certificate;
+export const CA = (await createAuthority("CA", "c")).certificate;
 const FIT = {
   clockOffsetMs: 0,
   clockErrorMs: 0,
@@ -131,8 +131,7 @@ export class ModelCluster {
   }
 
   observe(intent) {
-    const isServing = (address) =>
-      this.machine(address).joined && this.etcd.has(address) && !this.machine(address).down;
+    const isServing = (address) => this.isServing(address);
     const hosts = new Map();
     const add = (spec, known) => hosts.set(spec.address, { address: spec.address, spec, accessRef: "", known });
     for (const spec of intent.spec.hosts) add(spec, true);
@@ -152,13 +151,32 @@ export class ModelCluster {
     if ([...this.etcd].filter(isServing).length * 2 <= this.etcd.size) {
       return { ...observed, apiProblems: [{ code: "API_UNREACHABLE", message: "no quorum" }] };
     }
+    observed.live = this.observeCluster();
+    for (const node of observed.live.nodes) {
+      if (!hosts.has(node.address))
+        add({ ...host(0, node.controlPlane ? "master" : "node"), address: node.address }, false);
+      hosts.get(node.address).node = node;
+    }
+    lookAt(mattersTo(intent, observed));
+    return observed;
+  }
+
+  isServing(address) {
+    return this.machine(address).joined && this.etcd.has(address) && !this.machine(address).down;
+  }
+
+  observeCluster() {
     const nodes = [...this.nodes.values()].map((node) => ({
       ...node,
       ready:
         !!this.machine(node.address).joined && !this.machine(node.address).down && !this.machine(node.address).broken,
     }));
-    const etcdMembers = [...this.etcd].map((address) => ({ address, healthy: !!isServing(address), learner: false }));
-    observed.live = {
+    const etcdMembers = [...this.etcd].map((address) => ({
+      address,
+      healthy: !!this.isServing(address),
+      learner: false,
+    }));
+    return {
       nodes,
       etcdMembers,
       apps: [],
@@ -171,13 +189,6 @@ export class ModelCluster {
       state: this.state,
       barredNodes: [...this.barred].map((address) => ({ address })),
     };
-    for (const node of nodes) {
-      if (!hosts.has(node.address))
-        add({ ...host(0, node.controlPlane ? "master" : "node"), address: node.address }, false);
-      hosts.get(node.address).node = node;
-    }
-    lookAt(mattersTo(intent, observed));
-    return observed;
   }
 
   observeHost(address) {
@@ -287,7 +298,7 @@ export class ModelCluster {
     if (phase === "kubelet") machine.broken = undefined;
     if (phase === "renew-certificates")
       Object.assign(machine, { daysLeft: 3650, apiNames: apiServerNames(this.recipe) });
-    if (phase === "preflight") machine.owner = { cluster: "c", clusterId: plan.clusterId, rootfs: "/r" };
+    if (phase === "preflight") machine.owner = { cluster: "c", clusterId: plan.clusterId, rootfs: this.recipe.rootfs };
     if (phase === "hostname") machine.hostname = planned.hostname;
     if (phase === "rootfs" || phase === "rootfs-files") {
       const spec = this.recorded.find((each) => each.address === address);
