@@ -12,7 +12,8 @@ import {
 } from "../../lib/host-network/host-network.js";
 import { renderCode, renderScript } from "../../lib/host-script/render-script.js";
 import { HostShell } from "../support/host-shell.js";
-import { describeInLab, eventually, inOrder, RealLab } from "../support/real-lab.js";
+import { inOrder } from "../support/in-order.js";
+import { describeInLab, eventually, RealLab } from "../support/real-lab.js";
 
 const STATE = "/var/lib/slipway";
 const PROXY = "http://198.18.0.1:3128";

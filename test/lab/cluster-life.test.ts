@@ -3,9 +3,10 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { parse } from "yaml";
 import { packagePath } from "../../lib/paths/package-path.js";
+import { inOrder } from "../support/in-order.js";
 import { imagesServedBy, markOfImage, pushImage, uploadStatuses } from "../support/lab-registry.js";
 import { LabServices } from "../support/lab-services.js";
-import { describeInLab, eventually, hook, inOrder, RealLab } from "../support/real-lab.js";
+import { describeInLab, eventually, hook, RealLab } from "../support/real-lab.js";
 
 const HOOK_PHASES = ["install", "scaleup", "uninstall", "init-host", "clean-host"].flatMap((phase) => [
   `pre-${phase}`,

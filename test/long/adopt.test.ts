@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { installByHand } from "../support/by-hand.js";
-import { describeInLab, inOrder, RealLab } from "../support/real-lab.js";
+import { inOrder } from "../support/in-order.js";
+import { describeInLab, RealLab } from "../support/real-lab.js";
 
 describeInLab("a cluster that was made by hand with kubeadm", () => {
   let lab: RealLab;

@@ -1,8 +1,9 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { inOrder } from "../support/in-order.js";
 import { STORE } from "../support/lab-registry.js";
 import { labSources } from "../support/lab-sources.js";
-import { describeInLab, eventually, inOrder, RealLab } from "../support/real-lab.js";
+import { describeInLab, eventually, RealLab } from "../support/real-lab.js";
 import { UpstreamMirror } from "../support/upstream-mirror.js";
 
 const pod = (name, image, words) => `

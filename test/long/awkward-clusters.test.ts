@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { SQUATTER } from "../support/faults.js";
-import { describeInLab, eventually, inOrder, RealLab, SLIPWAY } from "../support/real-lab.js";
+import { inOrder } from "../support/in-order.js";
+import { describeInLab, eventually, RealLab, SLIPWAY } from "../support/real-lab.js";
 
 describeInLab("failures and less usual settings, on real hosts", () => {
   let lab: RealLab;

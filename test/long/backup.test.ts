@@ -1,8 +1,9 @@
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { inOrder } from "../support/in-order.js";
 import { markOfImage, pushImage } from "../support/lab-registry.js";
-import { describeInLab, eventually, inOrder, RealLab, SLIPWAY } from "../support/real-lab.js";
+import { describeInLab, eventually, RealLab, SLIPWAY } from "../support/real-lab.js";
 
 describeInLab("backup and restore, on real hosts", () => {
   let lab: RealLab;

@@ -1,7 +1,8 @@
 import { X509Certificate } from "node:crypto";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { inOrder } from "../support/in-order.js";
 import { markOfImage } from "../support/lab-registry.js";
-import { describeInLab, eventually, inOrder, RealLab } from "../support/real-lab.js";
+import { describeInLab, eventually, RealLab } from "../support/real-lab.js";
 
 const PKI = "/etc/kubernetes/pki";
 const CERTS = "/var/lib/sealer/data/lab/rootfs/certs";

@@ -1,6 +1,7 @@
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { packagePath } from "../../lib/paths/package-path.js";
-import { describeInLab, eventually, hook, inOrder, RealLab } from "../support/real-lab.js";
+import { inOrder } from "../support/in-order.js";
+import { describeInLab, eventually, hook, RealLab } from "../support/real-lab.js";
 import { pod } from "../support/workloads.js";
 
 const GATEWAY = "198.18.0.1";

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { describeInLab, eventually, inOrder, RealLab } from "../support/real-lab.js";
+import { inOrder } from "../support/in-order.js";
+import { describeInLab, eventually, RealLab } from "../support/real-lab.js";
 import { pod } from "../support/workloads.js";
 
 // The only node of a cluster is not drained, so containerd 2 has to take over the pods and shims of 1.7.

@@ -1,7 +1,8 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { ACT_AS_SELINUX } from "../support/host-defences.js";
+import { inOrder } from "../support/in-order.js";
 import { createdImageSettings, createThroughMirror, FLANNEL } from "../support/lab-mirror.js";
-import { describeInLab, inOrder, RealLab } from "../support/real-lab.js";
+import { describeInLab, RealLab } from "../support/real-lab.js";
 
 // The last whose kubeadm insists on conntrack.
 const VERSION = "1.31.4";

@@ -1,7 +1,8 @@
 import { dirname, join } from "node:path";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { LIST_DISKS, mountDisks, ROOTFS } from "../support/data-disks.js";
-import { describeInLab, inOrder, RealLab } from "../support/real-lab.js";
+import { inOrder } from "../support/in-order.js";
+import { describeInLab, RealLab } from "../support/real-lab.js";
 
 const POD_LOGS = "/var/log/pods";
 const NOEXEC = [

@@ -4,8 +4,9 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { parse } from "yaml";
 import { packagePath } from "../../lib/paths/package-path.js";
+import { inOrder } from "../support/in-order.js";
 import { SHUT_OUT_SLIPWAY } from "../support/lock-down.js";
-import { describeInLab, eventually, hook, inOrder, RealLab, SLIPWAY } from "../support/real-lab.js";
+import { describeInLab, eventually, hook, RealLab, SLIPWAY } from "../support/real-lab.js";
 import { web } from "../support/workloads.js";
 import { writeFiles } from "../support/write-files.js";
 

@@ -6,8 +6,9 @@ import { condaPrograms } from "../../deploy/lab/image/conda.js";
 import { condaHelm } from "../../deploy/lab/index.js";
 import { runTool } from "../../lib/cache/run-tool.js";
 import { packagePath } from "../../lib/paths/package-path.js";
+import { inOrder } from "../support/in-order.js";
 import { buildArchive, commandsIn, copyTo } from "../support/packages.js";
-import { describeInLab, eventually, inOrder, RealLab, SLIPWAY } from "../support/real-lab.js";
+import { describeInLab, eventually, RealLab, SLIPWAY } from "../support/real-lab.js";
 
 const ROLES = { 1: ["nats", "control"], 2: ["nats", "agent"], 3: ["nats"] };
 

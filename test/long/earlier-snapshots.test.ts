@@ -2,8 +2,9 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { describeWithEarlierRelease, earlierInstallation, type Installation } from "../support/earlier-release.js";
+import { inOrder } from "../support/in-order.js";
 import { realAge } from "../support/real-age.js";
-import { eventually, inOrder, RealLab } from "../support/real-lab.js";
+import { eventually, RealLab } from "../support/real-lab.js";
 
 const FOLDER = "/var/backups/etcd";
 const ENCRYPTION = "/srv/keys/encryption.yaml";

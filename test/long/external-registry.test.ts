@@ -1,6 +1,7 @@
 import { hashSync } from "bcryptjs";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { describeInLab, inOrder, RealLab } from "../support/real-lab.js";
+import { inOrder } from "../support/in-order.js";
+import { describeInLab, RealLab } from "../support/real-lab.js";
 
 describeInLab("a registry of the user's own, on real hosts", () => {
   let lab: RealLab;

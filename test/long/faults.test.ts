@@ -1,8 +1,9 @@
 import { afterAll, beforeAll, describe, test } from "vitest";
 import { FaultDrill, WORKFLOWS } from "../support/fault-drill.js";
 import { FAULTS } from "../support/faults.js";
+import { inOrder } from "../support/in-order.js";
 import { LabServices } from "../support/lab-services.js";
-import { describeInLab, inOrder, RealLab } from "../support/real-lab.js";
+import { describeInLab, RealLab } from "../support/real-lab.js";
 import { SEED, seeded } from "../support/seeded.js";
 
 describeInLab(`faults on real clusters, with the seed "${SEED}"`, () => {

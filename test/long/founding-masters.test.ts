@@ -1,7 +1,8 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { FaultDrill, FOUNDING } from "../support/fault-drill.js";
 import { FAULTS, SQUATTER } from "../support/faults.js";
-import { describeInLab, eventually, inOrder, RealLab } from "../support/real-lab.js";
+import { inOrder } from "../support/in-order.js";
+import { describeInLab, eventually, RealLab } from "../support/real-lab.js";
 import { seeded } from "../support/seeded.js";
 
 describeInLab("the masters of a new cluster, which join in two halves", () => {

@@ -2,8 +2,9 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { packagePath } from "../../lib/paths/package-path.js";
+import { inOrder } from "../support/in-order.js";
 import { labSources } from "../support/lab-sources.js";
-import { describeInLab, inOrder, RealLab } from "../support/real-lab.js";
+import { describeInLab, RealLab } from "../support/real-lab.js";
 
 const KUBEFILE = `
 FROM slipway-lab/kubernetes:v1.34.3

@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { inOrder } from "../support/in-order.js";
 import { markOfImage, pushImage } from "../support/lab-registry.js";
-import { describeInLab, eventually, inOrder, RealLab } from "../support/real-lab.js";
+import { describeInLab, eventually, RealLab } from "../support/real-lab.js";
 
 describeInLab("what a cluster of one host keeps", () => {
   let lab: RealLab;

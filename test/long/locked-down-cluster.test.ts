@@ -3,8 +3,9 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { packagePath } from "../../lib/paths/package-path.js";
+import { inOrder } from "../support/in-order.js";
 import { addSudoUser, configureSshd, makeAwkward, SHUT_OUT_SLIPWAY } from "../support/lock-down.js";
-import { describeInLab, eventually, hook, inOrder, RealLab } from "../support/real-lab.js";
+import { describeInLab, eventually, hook, RealLab } from "../support/real-lab.js";
 
 const PASSWORD = `it's a$b "0123"`;
 const ROOTFS = "/srv/my data/lab/rootfs";

@@ -1,7 +1,8 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { FaultDrill } from "../support/fault-drill.js";
+import { inOrder } from "../support/in-order.js";
 import { LabServices } from "../support/lab-services.js";
-import { describeInLab, inOrder, RealLab } from "../support/real-lab.js";
+import { describeInLab, RealLab } from "../support/real-lab.js";
 import { seeded } from "../support/seeded.js";
 
 describeInLab("three nats-servers, two orchestrators and three host agents", () => {

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { inOrder } from "../support/in-order.js";
 import { imagesServedBy, markOfImage, pushImage, STORE } from "../support/lab-registry.js";
-import { describeInLab, eventually, inOrder, RealLab } from "../support/real-lab.js";
+import { describeInLab, eventually, RealLab } from "../support/real-lab.js";
 
 describeInLab("masters that come and go, on real hosts", () => {
   let lab: RealLab;

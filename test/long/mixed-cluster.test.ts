@@ -2,8 +2,9 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { listenOn, openPorts, readFirewall } from "../support/host-defences.js";
+import { inOrder } from "../support/in-order.js";
 import { createdImageSettings, createThroughMirror, FLANNEL } from "../support/lab-mirror.js";
-import { describeInLab, eventually, inOrder, RealLab } from "../support/real-lab.js";
+import { describeInLab, eventually, RealLab } from "../support/real-lab.js";
 
 // The first master alone has systemd-resolved, so a setting that it passes on to the other nodes breaks them.
 const KINDS = ["ubuntu-like", "hardened", "debian13-ufw", "debian13-firewalld", "debian12", "debian13", "hardened"];

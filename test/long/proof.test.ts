@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
-import { describeInLab, eventually, inOrder, RealLab, SLIPWAY } from "../support/real-lab.js";
+import { inOrder } from "../support/in-order.js";
+import { describeInLab, eventually, RealLab, SLIPWAY } from "../support/real-lab.js";
 
 const BETWEEN_PODS = "PREROUTING -t mangle -i eth0 -s 100.64.0.0/10 -d 100.64.0.0/10 -j DROP";
 const LARGE_BETWEEN_PODS = BETWEEN_PODS.replace("-j", "-m length --length 1401:65535 -j");

@@ -1,7 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { describeInLab, eventually, hook, inOrder, RealLab } from "../support/real-lab.js";
+import { inOrder } from "../support/in-order.js";
+import { describeInLab, eventually, hook, RealLab } from "../support/real-lab.js";
 import { budget, pod, web } from "../support/workloads.js";
 
 const FINALIZER = "example.com/hold";

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { describeInLab, inOrder, RealLab } from "../support/real-lab.js";
+import { inOrder } from "../support/in-order.js";
+import { describeInLab, RealLab } from "../support/real-lab.js";
 
 // test/lab/cluster-life has the newest Kubernetes.
 describeInLab("other container runtimes, and the oldest Kubernetes", () => {

@@ -1,9 +1,10 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { inOrder } from "../support/in-order.js";
 import { LabStoraged, localVolume } from "../support/nebula/lab-storaged.js";
 import { holdJob, release, testMishaps } from "../support/nebula/mishaps.js";
 import { SET } from "../support/nebula/storaged.js";
-import { describeInLab, inOrder, RealLab } from "../support/real-lab.js";
+import { describeInLab, RealLab } from "../support/real-lab.js";
 import { budget, pod } from "../support/workloads.js";
 
 describeInLab("storaged on a real cluster, with a stand-in for metad", () => {

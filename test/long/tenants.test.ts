@@ -3,8 +3,9 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { locateNatsServer } from "../../lib/nats-server/locate-nats-server.js";
 import { packagePath } from "../../lib/paths/package-path.js";
+import { inOrder } from "../support/in-order.js";
 import { pythonWithStubs } from "../support/python-grpc.js";
-import { describeInLab, hook, inOrder, RealLab, SLIPWAY } from "../support/real-lab.js";
+import { describeInLab, hook, RealLab, SLIPWAY } from "../support/real-lab.js";
 
 const MARKED = { login: "marked-login-3f9c2b7a", registry: "marked-registry-1d4e8f60", env: "marked-env-5a6b7c8d" };
 const WATCH_PROCESSES = `systemd-run bash -c 'while sleep 0.05; do ps -eww -o args=; done | awk "!seen[\\$$0]++ { print; fflush() }" >/var/log/processes'`;

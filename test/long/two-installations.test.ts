@@ -1,8 +1,9 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { FaultDrill, WORKFLOWS } from "../support/fault-drill.js";
 import { FAULTS } from "../support/faults.js";
+import { inOrder } from "../support/in-order.js";
 import { LabServices } from "../support/lab-services.js";
-import { describeInLab, eventually, hook, inOrder, RealLab, SLIPWAY } from "../support/real-lab.js";
+import { describeInLab, eventually, hook, RealLab, SLIPWAY } from "../support/real-lab.js";
 
 describeInLab("two installations, deadlines and cancelling, on real hosts", () => {
   let lab: RealLab;

@@ -1,7 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { packagePath } from "../../lib/paths/package-path.js";
-import { describeInLab, eventually, hook, inOrder, RealLab, SLIPWAY } from "../support/real-lab.js";
+import { inOrder } from "../support/in-order.js";
+import { describeInLab, eventually, hook, RealLab, SLIPWAY } from "../support/real-lab.js";
 import { web } from "../support/workloads.js";
 
 const ALL = [1, 2, 3, 4, 5, 6];

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { beforeEach, describe, expect, vi } from "vitest";
+import { describe, expect, vi } from "vitest";
 import { stringify } from "yaml";
 import { DEFAULT_KIND } from "../../deploy/lab/hosts/kinds.js";
 import { whyLabCannotRun } from "../../deploy/lab/index.js";
@@ -17,17 +17,6 @@ export function describeInLab(title, body) {
   const obstacle = whyLabCannotRun();
   if (obstacle) process.stderr.write(`Skipping "${title}", which needs the lab: ${obstacle}\n`);
   describe.skipIf(obstacle)(title, body);
-}
-
-/** Each test starts from where the one before it ended, so none can pass after one has failed. */
-export function inOrder() {
-  let brokenBy = "";
-  beforeEach(({ task, onTestFailed }) => {
-    if (brokenBy) throw new Error(`not run, because "${brokenBy}" failed`);
-    onTestFailed(() => {
-      brokenBy = task.name;
-    });
-  });
 }
 
 // Left out are logs, the units of a first boot, and what systemd, sshd and sudo write on any host that is logged in to.
