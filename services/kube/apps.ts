@@ -7,7 +7,7 @@ import { renderScript } from "../../lib/host-script/render-script.js";
 import { INPUTS } from "../../lib/steps/phases.js";
 import type { Step } from "../../lib/steps/step.js";
 import { type ClusterApi, usingApi } from "./access/cluster-api.js";
-import { readSecret, writeSecret } from "./access/own-secrets.js";
+import { readSecret, writeSecret } from "./cluster/cluster-state.js";
 
 const APPS_SECRET = "slipway-apps";
 

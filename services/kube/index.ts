@@ -19,9 +19,7 @@ import { policyOf } from "../../lib/rollout/policy.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
 import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { throughHostAgent } from "../../lib/steps/through-host-agent.js";
-import { revokeEach } from "./access/caller-bindings.js";
-import { type ClusterApi, usingApi, withAnyApi, withClusterApi } from "./access/cluster-api.js";
-import { ownKubeconfig } from "./access/own-kubeconfig.js";
+import { awaitApiReady, type ClusterApi, usingApi, withAnyApi, withClusterApi } from "./access/cluster-api.js";
 import { launchApps, readInstalledApps } from "./apps.js";
 import { readControlPlaneBackup, streamSnapshot } from "./backup/read-control-plane.js";
 import {
@@ -32,48 +30,49 @@ import {
   stopMaster,
   unpackSnapshot,
 } from "./backup/restore.js";
-import { awaitApiReady, renewCertificates } from "./certificates/renew.js";
-import { saveCertificateSettings, savedNamesIn } from "./certificates/save-settings.js";
+import { listBars } from "./cluster/barred-nodes.js";
 import {
   beginLoginChange,
+  beginUpgrade,
   endLoginChange,
+  endUpgrade,
   readClusterState,
   readInstallTime,
+  readSavedClusterfile,
+  saveClusterfile,
   saveClusterState,
-} from "./cluster-state.js";
+} from "./cluster/cluster-state.js";
+import { listNodes } from "./cluster/nodes.js";
 import { abandonDrain, drainHost } from "./drain/drain-host.js";
 import { describeEncryption } from "./encryption/survey-encryption.js";
-import { checkRemovalIsSafe, leaveEtcd } from "./etcd/membership.js";
-import { adoptNode } from "./kubeadm/adopt-node.js";
+import { adoptNode, hasSealerClusterfile, removeSealerClusterfile } from "./kubeadm/adopt.js";
+import { renewCertificates, saveCertificateSettings, savedNamesIn } from "./kubeadm/certificates.js";
 import { checkManifests } from "./kubeadm/check-manifests.js";
-import { registerMaster } from "./kubeadm/join-in-halves.js";
+import { registerMaster } from "./kubeadm/kubeadm.js";
 import { clusterSettings, kubeletSettings } from "./kubeadm/live-settings.js";
 import { listApiServers, unpinApiServer, unpinSettings } from "./kubeadm/unpin-masters.js";
 import { updateSettings } from "./kubeadm/update-settings.js";
 import { prefetchImages, pullImages, upgradeControlPlane } from "./kubeadm/upgrade.js";
-import { beginMaintenance, checkQuorum, endMaintenance, maintenanceGate, uncordon } from "./maintenance/steps.js";
+import { ownKubeconfig, revokeEach } from "./kubeconfig.js";
 import { namedImages } from "./named-images.js";
 import { awaitNodeReady } from "./nodes/await-node-ready.js";
-import { listBars } from "./nodes/bars.js";
+import { etcdThrough, refuseBackupOfK0s, runtimeOf } from "./nodes/choose-runtime.js";
+import { checkRemovalIsSafe, leaveEtcd } from "./nodes/etcd-membership.js";
+import { deleteAndBarNode, deleteNode, initCluster, joinCluster, resetNode } from "./nodes/join-and-leave.js";
 import { findLiveKubelets } from "./nodes/live-kubelets.js";
 import { moveNode } from "./nodes/move-node.js";
-import { deleteAndBarNode, deleteNode, ensureNodeSettings } from "./nodes/node-lifecycle.js";
-import { initCluster, joinCluster, resetNode } from "./nodes/node-steps.js";
-import { listNodes } from "./nodes/read-nodes.js";
+import { ensureNodeSettings } from "./nodes/node-settings.js";
 import { restartKubelet } from "./nodes/restart-kubelet.js";
 import { abandonProof, proveNetwork } from "./proof/prove-network.js";
 import { restartDns } from "./restart-dns.js";
-import { etcdThrough, refuseBackupOfK0s, runtimeOf } from "./runtimes/choose-runtime.js";
-import { readSavedClusterfile, saveClusterfile } from "./saved-clusterfile.js";
-import { hasSealerClusterfile, removeSealerClusterfile } from "./sealer-leftovers.js";
-import { withDatabase } from "./storage/databases.js";
+import { beginMaintenance, checkQuorum, endMaintenance, maintenanceGate, uncordon } from "./rollout/maintenance.js";
+import { beginTurn, controlPlaneGate, endTurn, nodeGate } from "./rollout/upgrade-turns.js";
+import { storageHandlers } from "./storage/handlers.js";
 import { requireNoReplica } from "./storage/local-volumes.js";
-import { storageHandlers } from "./storage/steps/index.js";
+import { withDatabase } from "./storage/open-database.js";
 import { describeStorage } from "./storage/survey-storage.js";
 import { describeVolumes } from "./storage/survey-volumes.js";
 import { checkCapacity, releaseMachines, reserveMachines, survey, usingMachines } from "./surge/surge-steps.js";
-import { beginTurn, controlPlaneGate, endTurn, nodeGate } from "./upgrade/turns.js";
-import { beginUpgrade, endUpgrade } from "./upgrade/upgrade-state.js";
 
 export { loadClient } from "./access/kubernetes-api.js";
 
@@ -102,7 +101,7 @@ const handlers: StepHandlers<"kube"> = {
   "move-node": moveNode,
   "restart-dns": usingApi(restartDns),
   "renew-certificates": renewCertificates,
-  "api-ready": awaitApiReady,
+  "api-ready": (step) => awaitApiReady(step),
   "save-certificate-settings": usingApi(saveCertificateSettings),
   "unpack-snapshot": unpackSnapshot,
   "check-restore-room": checkRestoreRoom,

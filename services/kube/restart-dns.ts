@@ -3,7 +3,7 @@ import type { Step } from "../../lib/steps/step.js";
 import { waitFor } from "../../lib/waiting/wait-for.js";
 import type { ClusterApi } from "./access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "./access/kubernetes-api.js";
-import { listNodes } from "./nodes/read-nodes.js";
+import { listNodes } from "./cluster/nodes.js";
 
 const COREDNS = { name: "coredns", namespace: "kube-system" };
 const RESTARTED_BY = "slipway.io/restarted-by";

@@ -2,14 +2,22 @@ import { get } from "node:https";
 import { API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
 import { tunnelRequestCodec } from "../../../lib/contracts/codecs.js";
 import type { Host } from "../../../lib/contracts/types.js";
+import { failed, toFailure } from "../../../lib/errors/slipway-error.js";
 import { tunnel } from "../../../lib/link/calls.js";
 import { openLink } from "../../../lib/link/open-link.js";
 import { TunnelAgent } from "../../../lib/link/tunnel-agent.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Step } from "../../../lib/steps/step.js";
+import { waitFor } from "../../../lib/waiting/wait-for.js";
 import { firstWorking, type Gateway, readFiles } from "./gateway.js";
-import type { KubernetesApi } from "./kubernetes-api.js";
-import { connect, connectByKubeconfig, explain, loadClient, REQUEST_TIMEOUT_MS } from "./kubernetes-api.js";
+import {
+  connect,
+  connectByKubeconfig,
+  explain,
+  type KubernetesApi,
+  loadClient,
+  REQUEST_TIMEOUT_MS,
+} from "./kubernetes-api.js";
 import { type NodeWatch, watchNode } from "./watch-node.js";
 
 /** Reached through a master, over SSH. */
@@ -108,4 +116,24 @@ export async function withAnyApi<T>(
 ): Promise<T> {
   if (!kubeconfig) return withClusterApi(context, pool, gateways, work);
   return work(await connectByKubeconfig(kubeconfig)).catch((error: unknown) => Promise.reject(explain(error)));
+}
+
+export async function awaitApiReady(step: Step, host: Host = step.host): Promise<void> {
+  const { context, command } = step;
+  let cause = "it is not ready";
+  const isReady = (): Promise<boolean> =>
+    withClusterApi(context, command.pool, [host], (api) => api.isReady()).catch((error: unknown) => {
+      cause = toFailure(error)
+        .problems.map(({ message, output }) => output || message)
+        .join("\n");
+      return false;
+    });
+  if (await waitFor(isReady, { timeoutMs: step.remainingMs, signal: step.signal })) return;
+  throw failed({
+    code: "API_NOT_READY",
+    host: host.address,
+    message: "this master's API server was not ready by the step's deadline",
+    output: cause,
+    next: "read the logs of kube-apiserver and etcd in /var/log/pods on the host, then run the same command again",
+  });
 }

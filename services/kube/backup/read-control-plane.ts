@@ -9,8 +9,8 @@ import { failed, refused, toFailure, transient } from "../../../lib/errors/slipw
 import { renderCode, scriptSource } from "../../../lib/host-script/render-script.js";
 import { readFromHost } from "../../../lib/steps/read-from-host.js";
 import type { ClusterApi } from "../access/cluster-api.js";
+import { EtcdClient } from "../access/etcd-client.js";
 import { type Gateway, readFiles, readSharedFiles } from "../access/gateway.js";
-import { EtcdClient } from "../etcd/etcd-client.js";
 import { clusterSettings, kubeletSettings } from "../kubeadm/live-settings.js";
 
 const ETCD_MANIFEST = "/etc/kubernetes/manifests/etcd.yaml";

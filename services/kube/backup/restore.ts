@@ -11,13 +11,13 @@ import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { type ClusterApi, withClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { barNode, liftBars } from "../cluster/barred-nodes.js";
+import { inspectNode } from "../cluster/inspect-node.js";
+import { listNodes } from "../cluster/nodes.js";
 import { tokenFor } from "../kubeadm/bootstrap-token.js";
 import { CONFIG_FILE, kubeScript, runKubeadm } from "../kubeadm/node-scripts.js";
 import { renderRestoreConfig } from "../kubeadm/render-kubeadm-config.js";
 import { unpinSettings } from "../kubeadm/unpin-masters.js";
-import { barNode, liftBars } from "../nodes/bars.js";
-import { inspectNode } from "../nodes/inspect-node.js";
-import { listNodes } from "../nodes/read-nodes.js";
 
 const PEER_PORT = 2380;
 // Masters that join later copy it. One that was down during the restore has an older time, or none.

@@ -1,18 +1,7 @@
-import type { V1LabelSelectorRequirement, V1Pod, V1PodDisruptionBudget } from "@kubernetes/client-node";
+import type { V1Pod, V1PodDisruptionBudget } from "@kubernetes/client-node";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
-import { nameOf } from "./pods.js";
-
-/** A label selector's expression, or a node selector's. */
-export function meets(
-  labels: Record<string, string>,
-  { key, operator, values = [] }: V1LabelSelectorRequirement,
-): boolean {
-  const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
-  if (operator === "Exists" || operator === "DoesNotExist") return (value !== undefined) === (operator === "Exists");
-  if (operator === "Gt") return Number(value) > Number(values[0]);
-  if (operator === "Lt") return Number(value) < Number(values[0]);
-  return (value !== undefined && values.includes(value)) === (operator === "In");
-}
+import { nameOf } from "../cluster/pods.js";
+import { meets } from "../cluster/selectors.js";
 
 /** An empty selector takes every pod of its namespace, and a missing one none. */
 export function selects({ metadata, spec }: V1PodDisruptionBudget, pod: V1Pod): boolean {

@@ -3,12 +3,10 @@ import { policyIn } from "../../../lib/steps/policy-in.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { maintenanceOf, setMaintenance } from "../maintenance/mark.js";
-import { describeNode, findNode } from "../nodes/read-nodes.js";
-import { attemptOf, setTurn, turnOf } from "../nodes/turn-mark.js";
-import { DRAIN_CLOCK } from "./drain-clock.js";
+import { attemptOf, maintenanceOf, setMaintenance, setTurn, turnOf } from "../cluster/node-marks.js";
+import { describeNode, findNode } from "../cluster/nodes.js";
 import type { DrainState } from "./node-drain.js";
-import { NodeDrain } from "./node-drain.js";
+import { DRAIN_CLOCK, NodeDrain } from "./node-drain.js";
 
 // Tells our cordon from the user's, also when the step is delivered again.
 const CORDONED_BY_US = "slipway.io/cordoned";

@@ -1,18 +1,22 @@
 import type { V1Node, V1Pod } from "@kubernetes/client-node";
 import pLimit from "p-limit";
+import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type { DrainSettings } from "../../../lib/contracts/types.js";
-import type { ProblemFields } from "../../../lib/errors/slipway-error.js";
-import { codeOf } from "../../../lib/errors/slipway-error.js";
+import { codeOf, type ProblemFields } from "../../../lib/errors/slipway-error.js";
 import type { Step } from "../../../lib/steps/step.js";
-import type { KubernetesApi } from "../access/kubernetes-api.js";
-import { NOT_FOUND, reasonOf, SERVER_ERROR, TOO_MANY_REQUESTS, unlessStatus } from "../access/kubernetes-api.js";
-import { isNodeReady } from "../nodes/read-nodes.js";
-import { attemptOf } from "../nodes/turn-mark.js";
+import {
+  type KubernetesApi,
+  NOT_FOUND,
+  reasonOf,
+  SERVER_ERROR,
+  TOO_MANY_REQUESTS,
+  unlessStatus,
+} from "../access/kubernetes-api.js";
+import { attemptOf } from "../cluster/node-marks.js";
+import { isNodeReady } from "../cluster/nodes.js";
+import { isPodReady, isTerminating, mustLeave, nameOf, placeOf, podsOn } from "../cluster/pods.js";
 import { explainBudget, selects } from "./budgets.js";
-import { DrainClock } from "./drain-clock.js";
-import { isPodReady, isTerminating, mustLeave, nameOf, placeOf, podsOn } from "./pods.js";
-import type { Resident } from "./strategies.js";
-import { applyStrategy, dueStrategies, forcedAfter, isOverdue } from "./strategies.js";
+import { applyStrategy, dueStrategies, forcedAfter, isOverdue, type Resident } from "./strategies.js";
 
 export interface DrainTerms {
   settings: DrainSettings;
@@ -157,5 +161,42 @@ export class NodeDrain {
     if (another) return `the budgets ${budgets.map(nameOf).join(", ")} all select it`;
     if (budget && (refusal?.status ?? TOO_MANY_REQUESTS) === TOO_MANY_REQUESTS) return explainBudget(this.api, budget);
     return refusal?.reason ?? "it has not been evicted";
+  }
+}
+
+export const DRAIN_CLOCK = "slipway.io/drain";
+const SAVE_EVERY_SECONDS = 5;
+
+/**
+ * How long one drain has been at work, kept on the Node. Time in which nobody drained does not count, so neither an
+ * old cordon nor an outage of Slipway gets a pod forced.
+ */
+export class DrainClock {
+  private readonly startedAt: number = performance.now();
+  private readonly earlierSeconds: number;
+  private savedSeconds: number;
+
+  constructor(
+    private readonly api: KubernetesApi,
+    private readonly node: V1Node,
+    private readonly attempt: string,
+  ) {
+    const [version, owner, seconds] = node.metadata?.annotations?.[DRAIN_CLOCK]?.split(" ") ?? [];
+    this.earlierSeconds = (Number(version) === FORMAT_VERSION && owner === attempt && Number(seconds)) || 0;
+    this.savedSeconds = this.earlierSeconds;
+  }
+
+  async read(): Promise<number> {
+    const seconds = this.earlierSeconds + (performance.now() - this.startedAt) / 1000;
+    if (seconds - this.savedSeconds < SAVE_EVERY_SECONDS) return seconds;
+    this.savedSeconds = seconds;
+    const body = {
+      metadata: { annotations: { [DRAIN_CLOCK]: `${FORMAT_VERSION} ${this.attempt} ${Math.floor(seconds)}` } },
+    };
+    await unlessStatus(
+      NOT_FOUND,
+      this.api.core.patchNode({ name: this.node.metadata?.name ?? "", body }, this.api.mergePatch),
+    );
+    return seconds;
   }
 }

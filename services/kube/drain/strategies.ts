@@ -5,7 +5,7 @@ import { codeOf, failed } from "../../../lib/errors/slipway-error.js";
 import type { Strategy } from "../../../lib/rollout/policy.js";
 import { budgetWaitOf, STRATEGIES } from "../../../lib/rollout/policy.js";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
-import { isTerminating, placeOf } from "./pods.js";
+import { isTerminating, placeOf } from "../cluster/pods.js";
 
 /** A pod that has still to leave, and the budgets that select it. */
 export interface Resident {

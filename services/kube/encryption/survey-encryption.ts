@@ -9,8 +9,8 @@ import type {
 import { renderScript } from "../../../lib/host-script/render-script.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { readFromHost } from "../../../lib/steps/read-from-host.js";
+import { EtcdClient } from "../access/etcd-client.js";
 import { firstWorking, type Gateway } from "../access/gateway.js";
-import { EtcdClient } from "../etcd/etcd-client.js";
 
 const STORAGE_PREFIX = "/registry/";
 // Enough for the prefix of an encrypted value, with a long key name.

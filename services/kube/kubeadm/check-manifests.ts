@@ -6,7 +6,7 @@ import { failed } from "../../../lib/errors/slipway-error.js";
 import { renderCode } from "../../../lib/host-script/render-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { readClusterState } from "../cluster-state.js";
+import { readClusterState } from "../cluster/cluster-state.js";
 import { clusterSettings } from "./live-settings.js";
 import { argumentsAsMaps } from "./merge-settings.js";
 import { nextClusterSettings } from "./update-settings.js";

@@ -1,9 +1,20 @@
+import type { Step } from "../../../lib/steps/step.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import { EtcdClient } from "../access/etcd-client.js";
 import { type Gateway, readSharedFiles } from "../access/gateway.js";
-import { EtcdClient } from "../etcd/etcd-client.js";
-import type { ClusterRuntime, EtcdMembership } from "../runtimes/cluster-runtime.js";
+import { clearEarlierNode, ownNodeNamed } from "../cluster/barred-nodes.js";
+import type { ClusterRuntime, EtcdMembership } from "../cluster/cluster-runtime.js";
+import { inspectNode, type NodeIdentity } from "../cluster/inspect-node.js";
 import { revokeJoinToken, tokenFor, withJoinToken } from "./bootstrap-token.js";
-import { CONFIG_FILE, kubeScript, runKubeadm } from "./node-scripts.js";
-import { DISCOVERY_FILE, renderDiscovery, renderInitConfig, renderJoinConfig } from "./render-kubeadm-config.js";
+import { CONFIG_FILE, kubeScript, NODE_CONFIG_FILE, runKubeadm } from "./node-scripts.js";
+import {
+  DISCOVERY_FILE,
+  renderDiscovery,
+  renderInitConfig,
+  renderJoinConfig,
+  renderPromotionConfig,
+  renderRegistrationConfig,
+} from "./render-kubeadm-config.js";
 import { upgradeKubelet } from "./upgrade.js";
 
 async function etcd(gateway: Gateway): Promise<EtcdMembership> {
@@ -47,3 +58,34 @@ export const kubeadm: ClusterRuntime = {
   upgrade: upgradeKubelet,
   etcd,
 };
+
+/**
+ * The half of a master's join that etcd has no part in, so that all masters of a new cluster can do it at once.
+ * The kubelet calls an API server that is up, where a whole join has it back off until its own is.
+ */
+export async function registerMaster(step: Step, api: ClusterApi): Promise<void> {
+  const { node, registeredIn } = await inspectNode(step);
+  if (registeredIn === step.command.operation) return revokeJoinToken(step, api);
+  await clearEarlierNode(step, api, node, await ownNodeNamed(api, node));
+  const shared = await readSharedFiles(api.gateway);
+  await withJoinToken(step, api, (token) => {
+    const files = {
+      ...shared,
+      [CONFIG_FILE]: renderJoinConfig(step.recipe, node, token, true),
+      [NODE_CONFIG_FILE]: renderRegistrationConfig(step.recipe, node, token),
+      [DISCOVERY_FILE]: renderDiscovery(api.server, api.caData),
+    };
+    return runKubeadm(step, { part: "kubelet", verb: "join", asMaster: true, files });
+  });
+}
+
+/** Gives a registered master its etcd member and its control plane. */
+export function promoteMaster(step: Step, api: ClusterApi, node: NodeIdentity): Promise<void> {
+  return withJoinToken(step, api, (token) => {
+    const files = {
+      [CONFIG_FILE]: renderPromotionConfig(step.recipe, node, token),
+      [DISCOVERY_FILE]: renderDiscovery(api.server, api.caData),
+    };
+    return runKubeadm(step, { part: "control-plane", verb: "join", asMaster: true, files });
+  });
+}

@@ -13,7 +13,7 @@ import { minorOf, readsV1beta4 } from "../../../lib/cluster/kubernetes-version.j
 import { unpinArguments } from "../../../lib/cluster/pinned-arguments.js";
 import { required } from "../../../lib/contracts/format-version.js";
 import type { ControlPlaneBackup, Recipe } from "../../../lib/contracts/types.js";
-import type { NodeIdentity } from "../nodes/inspect-node.js";
+import type { NodeIdentity } from "../cluster/inspect-node.js";
 import { withoutRemovedFlags } from "./kubelet-flags.js";
 import { readSettings, renderSettings } from "./live-settings.js";
 

@@ -6,9 +6,9 @@ import { INPUTS } from "../../../lib/steps/phases.js";
 import { readFromHost } from "../../../lib/steps/read-from-host.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { awaitApiReadyOn } from "../certificates/renew.js";
-import { EtcdClient } from "../etcd/etcd-client.js";
-import { listNodes } from "../nodes/read-nodes.js";
+import { awaitApiReady } from "../access/cluster-api.js";
+import { EtcdClient } from "../access/etcd-client.js";
+import { listNodes } from "../cluster/nodes.js";
 import { clusterSettings } from "./live-settings.js";
 
 /** From the mirrors of the static pods, which also tell of a master that refuses SSH. */
@@ -62,7 +62,7 @@ export async function unpinApiServer(step: Step, host: Host = step.host): Promis
   });
   const next = "read `journalctl -u kubelet` on the host, fix the cause, then run the same command again";
   await step.change({ title: "pointing the API server at its own etcd member", text, next }, { host });
-  await awaitApiReadyOn(step, host);
+  await awaitApiReady(step, host);
 }
 
 /**

@@ -1,17 +1,21 @@
+import { setTimeout as delay } from "node:timers/promises";
 import { documentOf, part } from "../../../lib/cluster/kubeadm-document.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { logFailure } from "../../../lib/errors/failure-log.js";
 import { toFailure } from "../../../lib/errors/slipway-error.js";
 import type { ScriptVariables } from "../../../lib/host-script/render-script.js";
 import { kubeletArgumentsOf } from "../../../lib/rollout/node-digests.js";
 import { INPUTS } from "../../../lib/steps/phases.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { ignoredByKubeadm } from "../../../lib/steps/waived-in.js";
+import { type ClusterApi, usingApi } from "../access/cluster-api.js";
+import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { ownNode } from "../cluster/nodes.js";
 import { removedKubeletFlags, updateKubeletFlags } from "./kubelet-flags.js";
 import { readSettings, renderSettings } from "./live-settings.js";
 import { mergeChanges } from "./merge-settings.js";
 import { kubeScript, serverVariables } from "./node-scripts.js";
-import { whileNudgingKubelet } from "./nudge-kubelet.js";
 import { renderImagesConfig } from "./render-kubeadm-config.js";
 
 const NEXT = "mend the cause (see `journalctl -u kubelet` on the host), then run the same command again";
@@ -93,4 +97,52 @@ export async function upgradeKubelet(step: Step): Promise<void> {
     kubelet_arguments: JSON.stringify(wantedArguments),
   });
   await step.change({ title: "restarting the kubelet", text, next: NEXT });
+}
+
+const namespace = "kube-system";
+const NUDGE_EVERY_MS = 1_000;
+
+async function nudgeUntil(
+  signal: AbortSignal,
+  step: Step,
+  api: ClusterApi,
+  firstSeen: Map<string, string>,
+): Promise<void> {
+  const fieldSelector = `spec.nodeName=${(await ownNode(step, api)).metadata?.name}`;
+  for (;;) {
+    const { items } = await api.core.listNamespacedPod({
+      namespace,
+      fieldSelector,
+      labelSelector: "tier=control-plane",
+    });
+    for (const { metadata: { name = "", uid = "" } = {} } of items) {
+      if (!firstSeen.has(name)) firstSeen.set(name, uid);
+      if (signal.aborted || firstSeen.get(name) !== uid) continue;
+      const body = { metadata: { annotations: { "slipway.io/nudged": new Date().toISOString() } } };
+      await unlessStatus(NOT_FOUND, api.core.patchNamespacedPod({ name, namespace, body }, api.mergePatch));
+    }
+    await delay(NUDGE_EVERY_MS, undefined, { signal });
+  }
+}
+
+/**
+ * A kubelet that is to replace a static pod sleeps for 10 to 15 s if the old one has not ended yet.
+ * Any change to the old pod's mirror wakes it. That only saves time, so a failure of it counts for nothing.
+ */
+export async function whileNudgingKubelet(step: Step, work: () => Promise<void>): Promise<void> {
+  const ending = new AbortController();
+  const { signal } = ending;
+  const firstSeen = new Map<string, string>();
+  const place = { operation: step.command.operation };
+  const note = (error: unknown): void => {
+    if (!signal.aborted) logFailure(error, { level: "debug", what: "cannot nudge the kubelet", place });
+  };
+  const keepNudging = async (): Promise<void> => {
+    for (;;) {
+      await usingApi((_step, api) => nudgeUntil(signal, step, api, firstSeen))(step).catch(note);
+      await delay(NUDGE_EVERY_MS, undefined, { signal });
+    }
+  };
+  keepNudging().catch(note);
+  await work().finally(() => ending.abort());
 }

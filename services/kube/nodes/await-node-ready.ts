@@ -3,11 +3,10 @@ import { failed, messageOf } from "../../../lib/errors/slipway-error.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { podsOn } from "../drain/pods.js";
-import { unreadyNetworkDaemon } from "../proof/daemons.js";
-import { readNetworkParts } from "../proof/network-parts.js";
+import { describeNode, findNode, isNodeReady } from "../cluster/nodes.js";
+import { podsOn } from "../cluster/pods.js";
+import { readNetworkParts, unreadyNetworkDaemon } from "../proof/network-parts.js";
 import type { Explanation } from "../proof/obstacles.js";
-import { describeNode, findNode, isNodeReady } from "./read-nodes.js";
 
 // A watch through a master that has died is silent, so the Node is read again now and then.
 const WATCH_MS = 10_000;

@@ -7,12 +7,11 @@ import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
-import { isPodReady, isTerminating, podsOn, replacePods } from "../drain/pods.js";
+import { describeNode } from "../cluster/nodes.js";
+import { isPodReady, isTerminating, podsOn, replacePods } from "../cluster/pods.js";
 import { clusterSettings } from "../kubeadm/live-settings.js";
 import { podSubnetOf } from "../kubeadm/render-kubeadm-config.js";
-import { podsOf } from "../proof/daemons.js";
-import { readNetworkParts } from "../proof/network-parts.js";
-import { describeNode } from "./read-nodes.js";
+import { podsOf, readNetworkParts } from "../proof/network-parts.js";
 
 const PATIENCE_MS = 60_000;
 // Flannel's, and kube-router's.

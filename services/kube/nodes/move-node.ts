@@ -11,12 +11,11 @@ import { lifetimeOf } from "../../../lib/steps/certificate-terms.js";
 import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
-import { type ClusterApi, withClusterApi } from "../access/cluster-api.js";
+import { awaitApiReady, type ClusterApi, withClusterApi } from "../access/cluster-api.js";
+import { EtcdClient } from "../access/etcd-client.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
-import { reissue } from "../certificates/reissue.js";
-import { authorityThatSigned, awaitApiReady, readAuthorities } from "../certificates/renew.js";
-import { EtcdClient } from "../etcd/etcd-client.js";
-import { describeNode } from "./read-nodes.js";
+import { describeNode } from "../cluster/nodes.js";
+import { authorityThatSigned, readAuthorities, reissue } from "../kubeadm/certificates.js";
 
 const NAMING_THE_HOST: string[] = ["apiserver", "etcd/server", "etcd/peer"];
 const PATIENCE_MS: number = 3 * 60_000;

@@ -4,10 +4,10 @@ import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { CONFLICT, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
-import { runtimeOf } from "../runtimes/choose-runtime.js";
-import { liftBars } from "./bars.js";
+import { liftBars } from "../cluster/barred-nodes.js";
+import { inspectNode } from "../cluster/inspect-node.js";
+import { runtimeOf } from "./choose-runtime.js";
 import { dropEarlierPodRange } from "./earlier-pod-range.js";
-import { inspectNode } from "./inspect-node.js";
 
 const PATIENCE_MS: number = 2 * 60_000;
 

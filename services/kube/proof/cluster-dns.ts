@@ -1,7 +1,7 @@
 import type { V1Pod, V1Service } from "@kubernetes/client-node";
 import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
-import { isFinished, isPodReady, isTerminating, nameOf, placeOf } from "../drain/pods.js";
-import { isNodeReady } from "../nodes/read-nodes.js";
+import { isNodeReady } from "../cluster/nodes.js";
+import { isFinished, isPodReady, isTerminating, nameOf, placeOf } from "../cluster/pods.js";
 import { type Explanation, lastLogLines, type Obstacle, obstacle, unreadyPod } from "./obstacles.js";
 import { ABSENT, type Lookup } from "./traffic.js";
 

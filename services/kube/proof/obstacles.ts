@@ -1,7 +1,7 @@
 import type { V1ContainerStatus, V1Pod } from "@kubernetes/client-node";
 import type { ProblemFields } from "../../../lib/errors/slipway-error.js";
 import { type KubernetesApi, reasonOf } from "../access/kubernetes-api.js";
-import { isFinished, nameOf, placeOf } from "../drain/pods.js";
+import { isFinished, nameOf, placeOf } from "../cluster/pods.js";
 
 export type Explanation = Omit<ProblemFields, "code">;
 

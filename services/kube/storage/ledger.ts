@@ -7,8 +7,8 @@ import { logAsWarning } from "../../../lib/errors/failure-log.js";
 import { refused, type SlipwayError } from "../../../lib/errors/slipway-error.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
-import { nameOf } from "../drain/pods.js";
-import type { Workload } from "./workload.js";
+import { nameOf } from "../cluster/pods.js";
+import type { Workload } from "./database/workload.js";
 
 const RECORD = "slipway.io/storage";
 const RENEW_EVERY_MS = 3_000;

@@ -6,11 +6,11 @@ import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
-import { daemonSetOf, isFinished, isStatic, mustLeave, nameOf, placeOf, podsOn } from "../drain/pods.js";
-import { findNode } from "../nodes/read-nodes.js";
-import { selectsNode } from "../nodes/selects-node.js";
-import { DATABASES } from "./databases.js";
-import { isSpent, ordinalIn, Workload } from "./workload.js";
+import { findNode } from "../cluster/nodes.js";
+import { daemonSetOf, isFinished, isStatic, mustLeave, nameOf, placeOf, podsOn } from "../cluster/pods.js";
+import { selectsNode } from "../cluster/selectors.js";
+import { isSpent, ordinalIn, Workload } from "./database/workload.js";
+import { DATABASES } from "./open-database.js";
 
 // Pods mount these to look at the host, not to keep data. A database's replica is trusted less.
 const NEVER_DATA = /^\/($|(proc|sys|dev|run|etc|boot|var\/(run|log))(\/|$))/;

@@ -8,12 +8,12 @@ import type { Step } from "../../../lib/steps/step.js";
 import { DEFAULT_STALL_SECONDS } from "../../../lib/storage/goal.js";
 import { waitFor } from "../../../lib/waiting/wait-for.js";
 import { withAnyApi } from "../access/cluster-api.js";
-import { healthFaults, sizeFaults } from "./check-placement.js";
-import type { Job, Store, Supervisor } from "./database.js";
-import type { OpenDatabase } from "./databases.js";
-import { withDatabase } from "./databases.js";
+import { healthFaults, sizeFaults } from "./database/check-placement.js";
+import type { Job, Store, Supervisor } from "./database/database.js";
+import type { Workload } from "./database/workload.js";
 import { Ledger } from "./ledger.js";
-import type { Workload } from "./workload.js";
+import type { OpenDatabase } from "./open-database.js";
+import { withDatabase } from "./open-database.js";
 
 // Leaders are known from heartbeats, so a sound partition may seem to have none for a while.
 const HEALTH_PATIENCE_MS = 60_000;

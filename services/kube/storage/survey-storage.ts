@@ -1,7 +1,7 @@
 import type { SpaceSurvey, StorageGoal, StorageRecord, StorageSurvey } from "../../../lib/contracts/types.js";
 import type { ProblemFields } from "../../../lib/errors/slipway-error.js";
 import { problem } from "../../../lib/errors/slipway-error.js";
-import { isTerminating } from "../drain/pods.js";
+import { isTerminating } from "../cluster/pods.js";
 import {
   copiesFrom,
   copiesOn,
@@ -10,12 +10,12 @@ import {
   isEven,
   ordinalsFrom,
   sizeFaults,
-} from "./check-placement.js";
-import type { Placement, Space } from "./database.js";
-import type { OpenDatabase } from "./databases.js";
+} from "./database/check-placement.js";
+import type { Placement, Space } from "./database/database.js";
+import type { Claim } from "./database/workload.js";
+import { isSpent, ordinalsBelow } from "./database/workload.js";
 import { readRecord } from "./ledger.js";
-import type { Claim } from "./workload.js";
-import { isSpent, ordinalsBelow } from "./workload.js";
+import type { OpenDatabase } from "./open-database.js";
 
 interface Seen extends OpenDatabase {
   goal: StorageGoal;

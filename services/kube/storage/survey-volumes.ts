@@ -3,11 +3,11 @@ import type { Evacuation, Problem, VolumeQuery, VolumeSurvey } from "../../../li
 import { problem, toFailure } from "../../../lib/errors/slipway-error.js";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
 import { explain } from "../access/kubernetes-api.js";
-import { withDatabase } from "./databases.js";
+import { ordinalsBelow, type Workload } from "./database/workload.js";
 import type { Replica } from "./local-volumes.js";
 import { findVolumes } from "./local-volumes.js";
+import { withDatabase } from "./open-database.js";
 import { describeStorage } from "./survey-storage.js";
-import { ordinalsBelow, type Workload } from "./workload.js";
 
 /** Only the highest ordinals can leave a StatefulSet, and no more of them are removed than must be. */
 async function evacuate(

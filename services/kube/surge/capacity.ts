@@ -2,9 +2,9 @@ import type { V1Container, V1Node, V1NodeSelector, V1Pod, V1Taint } from "@kuber
 import { failed } from "../../../lib/errors/slipway-error.js";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
-import { isFinished, isTerminating, mustLeave, nameOf, placeOf, podsOn } from "../drain/pods.js";
-import { isNodeReady } from "../nodes/read-nodes.js";
-import { selectsNode } from "../nodes/selects-node.js";
+import { isNodeReady } from "../cluster/nodes.js";
+import { isFinished, isTerminating, mustLeave, nameOf, placeOf, podsOn } from "../cluster/pods.js";
+import { selectsNode } from "../cluster/selectors.js";
 
 type Amounts = Record<string, number>;
 

@@ -1,7 +1,7 @@
 import { FORMAT_VERSION, readable } from "../../../lib/contracts/format-version.js";
 import { sha256 } from "../../../lib/digest/digest-of.js";
-import { isTerminating } from "../drain/pods.js";
-import type { MachineApi, MachineGroup } from "./machine-api.js";
+import { isTerminating } from "../cluster/pods.js";
+import type { MachineApi, MachineGroup } from "./machine-apis.js";
 
 /** Its value tells which cluster the capacity is for: the UID of that cluster's kube-system. */
 export const OWNER_LABEL = "slipway.io/surge-for";

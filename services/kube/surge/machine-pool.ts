@@ -4,12 +4,11 @@ import type { ExtraCapacity, SurgeSettings } from "../../../lib/contracts/types.
 import { badInput } from "../../../lib/errors/slipway-error.js";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
 import { CONFLICT, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
-import { isTerminating } from "../drain/pods.js";
-import { isNodeReady } from "../nodes/read-nodes.js";
-import { clusterApi } from "./cluster-api.js";
+import { isNodeReady } from "../cluster/nodes.js";
+import { isTerminating } from "../cluster/pods.js";
 import { extraGroup, noteOn, OWNER_LABEL } from "./extra-groups.js";
-import type { Machine, MachineApi, MachineGroup } from "./machine-api.js";
-import { openshift } from "./openshift.js";
+import type { Machine, MachineApi, MachineGroup } from "./machine-apis.js";
+import { clusterApi, openshift } from "./machine-apis.js";
 
 const MACHINE_APIS: MachineApi[] = [openshift, clusterApi];
 

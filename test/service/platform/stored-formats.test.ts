@@ -7,9 +7,8 @@ import { readBackup } from "../../../lib/backup/backup-file.js";
 import { packagePath } from "../../../lib/paths/package-path.js";
 import { observeHostOverSsh } from "../../../services/host-agent/observe/observe-host.js";
 import { readInstalledApps } from "../../../services/kube/apps.js";
-import { readClusterState } from "../../../services/kube/cluster-state.js";
-import { describeNode } from "../../../services/kube/nodes/read-nodes.js";
-import { readSavedClusterfile } from "../../../services/kube/saved-clusterfile.js";
+import { readClusterState, readSavedClusterfile } from "../../../services/kube/cluster/cluster-state.js";
+import { describeNode } from "../../../services/kube/cluster/nodes.js";
 import { SLIPWAY, startProcess, temporaryFolder } from "../cli/slipway-process.js";
 
 // What a real install of one lab host stored. Its keys and passwords open nothing that exists.

@@ -1,9 +1,9 @@
 import type { StorageAccess } from "../../../../lib/contracts/types.js";
 import { badInput } from "../../../../lib/errors/slipway-error.js";
 import { parseMetadAddress } from "../../../../lib/storage/goal.js";
-import { routesTo } from "../../access/routes.js";
-import type { Database, Operator, Store } from "../database.js";
-import type { Workload } from "../workload.js";
+import type { Database, Operator, Store } from "../database/database.js";
+import { routesTo } from "../database/routes.js";
+import type { Workload } from "../database/workload.js";
 import type { MetadTerms } from "./metad-client.js";
 import { MetadClient } from "./metad-client.js";
 import { DELETION_MARK, NebulaCluster } from "./nebula-cluster.js";

@@ -3,7 +3,7 @@ import { failed, hasProblem, type SlipwayError } from "../../../../lib/errors/sl
 import { MORE_TIME } from "../../../../lib/steps/script-outcome.js";
 import { spellDuration } from "../../../../lib/time/duration.js";
 import { waitFor } from "../../../../lib/waiting/wait-for.js";
-import type { Job, Supervisor } from "../database.js";
+import type { Job, Supervisor } from "../database/database.js";
 import { describeCode } from "./error-codes.js";
 import type { MetadJob } from "./jobs.js";
 import { isActive, type Jobs, movesData, workOf } from "./jobs.js";

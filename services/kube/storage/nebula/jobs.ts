@@ -1,9 +1,9 @@
 import { required } from "../../../../lib/contracts/format-version.js";
 import type { StorageJob } from "../../../../lib/contracts/types.js";
-import { readCompactStruct } from "../../../../lib/thrift/compact.js";
 import { unlessMetad } from "./error-codes.js";
 import type { MetadClient } from "./metad-client.js";
 import { JOB_OP, JOB_STATUS, JOB_TYPE, type JobDesc, runAdminJob } from "./protocol.js";
+import { readCompactStruct } from "./thrift-compact.js";
 
 const MOVE = { id: 1, route: 2, result: 3 };
 const [MOVED, MOVING] = [0, 2];

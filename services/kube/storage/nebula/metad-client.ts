@@ -5,12 +5,12 @@ import pLimit, { type LimitFunction } from "p-limit";
 import type { Endpoint, MetadTls } from "../../../../lib/contracts/types.js";
 import { failed, messageOf, refused, SlipwayError, transient } from "../../../../lib/errors/slipway-error.js";
 import { hostPort } from "../../../../lib/network/host-port.js";
-import type { Method } from "../../../../lib/thrift/connection.js";
-import { ThriftConnection, ThriftException } from "../../../../lib/thrift/connection.js";
 import { waitFor } from "../../../../lib/waiting/wait-for.js";
-import type { Route } from "../../access/routes.js";
+import type { Route } from "../database/routes.js";
 import { describeCode, metadError, NOT_LEADER } from "./error-codes.js";
 import { type Answer, verifyClientVersion } from "./protocol.js";
+import type { Method } from "./thrift-connection.js";
+import { ThriftConnection, ThriftException } from "./thrift-connection.js";
 
 export interface MetadTerms {
   addresses: Endpoint[];

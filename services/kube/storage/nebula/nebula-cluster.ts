@@ -3,9 +3,9 @@ import type { MetadTls, StorageGoal } from "../../../../lib/contracts/types.js";
 import type { ProblemFields } from "../../../../lib/errors/slipway-error.js";
 import { refused, transient } from "../../../../lib/errors/slipway-error.js";
 import { FORBIDDEN, unlessStatus } from "../../access/kubernetes-api.js";
-import { isEven, ordinalsFrom } from "../check-placement.js";
-import type { Operator, OperatorState, Placement } from "../database.js";
-import { ordinalsBelow, type Workload } from "../workload.js";
+import { isEven, ordinalsFrom } from "../database/check-placement.js";
+import type { Operator, OperatorState, Placement } from "../database/database.js";
+import { ordinalsBelow, type Workload } from "../database/workload.js";
 
 const KIND = "NebulaCluster";
 const API = { group: "apps.nebula-graph.io", version: "v1alpha1", plural: "nebulaclusters" };

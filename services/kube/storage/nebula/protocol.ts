@@ -1,5 +1,5 @@
-import { bool, bytes, i32, list, struct, text, type ValueOf, type WireType } from "../../../../lib/thrift/binary.js";
-import type { Method } from "../../../../lib/thrift/connection.js";
+import { bool, bytes, i32, list, struct, text, type ValueOf, type WireType } from "./thrift-binary.js";
+import type { Method } from "./thrift-connection.js";
 
 export const JOB_OP = { add: 1, showAll: 2, show: 3, stop: 4, recover: 5 } as const;
 export const JOB_TYPE = { withinZones: 6, leaders: 9, acrossZones: 10 } as const;

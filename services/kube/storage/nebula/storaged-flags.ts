@@ -1,6 +1,6 @@
 import type { V1Container } from "@kubernetes/client-node";
 import { FORBIDDEN, NOT_FOUND, unlessStatus } from "../../access/kubernetes-api.js";
-import type { Workload } from "../workload.js";
+import type { Workload } from "../database/workload.js";
 
 const wordsOf = ({ command = [], args = [] }: V1Container): string => [...command, ...args].join(" ");
 

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { parseLifetime } from "../../../../lib/certificates/lifetime.js";
 import { describeCertificate, parseCertificates } from "../../../../lib/certificates/read-certificates.js";
-import { reissue } from "../../../../services/kube/certificates/reissue.js";
+import { reissue } from "../../../../services/kube/kubeadm/certificates.js";
 
 test.each([
   ["10y", 315_360_000],

@@ -4,7 +4,7 @@ import { Agent } from "node:https";
 import { connect } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
 import { watchNode } from "../../../../services/kube/access/watch-node.js";
-import { isNodeReady } from "../../../../services/kube/nodes/read-nodes.js";
+import { isNodeReady } from "../../../../services/kube/cluster/nodes.js";
 
 const event = (type, status) =>
   `${JSON.stringify({ type, object: { status: { conditions: [{ type: "Ready", status }] } } })}\n`;

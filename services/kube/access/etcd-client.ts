@@ -1,0 +1,174 @@
+import type { IncomingMessage } from "node:http";
+import { request } from "node:https";
+import { createInterface } from "node:readline";
+import { text } from "node:stream/consumers";
+import type { EtcdMember } from "../../../lib/contracts/types.js";
+import { messageOf, type SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
+import { TunnelAgent } from "../../../lib/link/tunnel-agent.js";
+import { hostPort, splitHostPort } from "../../../lib/network/host-port.js";
+import { type Gateway, readFiles } from "./gateway.js";
+
+const CA = "/etc/kubernetes/pki/etcd/ca.crt";
+const CERTIFICATE = "/etc/kubernetes/pki/etcd/healthcheck-client.crt";
+const KEY = "/etc/kubernetes/pki/etcd/healthcheck-client.key";
+const CLIENT_PORT = 2379;
+// A value may have 1.5 MB.
+const ENTRIES_PER_PAGE = 100;
+const CALL_TIMEOUT_MS = 20_000;
+const HEALTH_TIMEOUT_MS = 6_000;
+
+interface SnapshotLine {
+  result?: { blob?: string; remaining_bytes?: string };
+  error?: { message: string };
+}
+
+async function send(
+  agent: TunnelAgent,
+  host: string,
+  path: string,
+  body: object | undefined,
+  timeoutMs: number,
+): Promise<IncomingMessage> {
+  const response = await new Promise<IncomingMessage>((resolve, reject) => {
+    // A request that has no socket yet cannot be aborted.
+    setTimeout(reject, timeoutMs, new Error("no answer in time")).unref();
+    request({ agent, path, host, method: body ? "POST" : "GET" }, resolve)
+      .on("error", reject)
+      .end(body && JSON.stringify(body));
+  });
+  if (response.statusCode === 200) return response;
+  throw new Error((await text(response)).trim());
+}
+
+/** Even a refusal passes: etcd declines membership changes for 5 s after any member connects. */
+function etcdError(address: string, path: string, error: unknown): SlipwayError {
+  return transient({
+    code: "ETCD_ERROR",
+    message: `etcd on ${address} failed ${path}: ${messageOf(error)}`,
+    next: "check etcd's members with `slipway status`, then run the same command again",
+  });
+}
+
+/** etcd's JSON gateway, which needs no etcdctl and gives the 64-bit member ids as strings. */
+export class EtcdClient {
+  private constructor(
+    private readonly gateway: Gateway,
+    private readonly credentials: { ca: string; cert: string; key: string },
+  ) {}
+
+  static async open(gateway: Gateway): Promise<EtcdClient> {
+    const files = await readFiles(gateway, [CA, CERTIFICATE, KEY]);
+    return new EtcdClient(gateway, { ca: files[CA], cert: files[CERTIFICATE], key: files[KEY] });
+  }
+
+  async members(): Promise<EtcdMember[]> {
+    type Listed = { ID: string; peerURLs: string[]; isLearner?: boolean };
+    const { members } = await this.call<{ members: Listed[] }>(
+      this.gateway.host.address,
+      "/v3/cluster/member/list",
+      {},
+    );
+    // A member that never started has no name or client URL, but always a peer URL.
+    const describe = async ({ ID, peerURLs, isLearner }: Listed): Promise<EtcdMember> => {
+      const address = new URL(peerURLs[0] ?? "").hostname.replace(/^\[|\]$/g, "");
+      return { id: ID, address, learner: isLearner ?? false, healthy: await this.isHealthy(address) };
+    };
+    return (await Promise.all(members.map(describe))).sort((a, b) => a.address.localeCompare(b.address));
+  }
+
+  async hasKeys(): Promise<boolean> {
+    // From the lowest key, with no upper end.
+    const everything = { key: btoa("\0"), range_end: btoa("\0"), count_only: true };
+    const { count } = await this.call<{ count?: string }>(this.gateway.host.address, "/v3/kv/range", everything);
+    return Number(count ?? 0) > 0;
+  }
+
+  /** Every key that starts with `folder`, which ends in a slash, with its value as it is stored. */
+  async *entries(folder: string): AsyncGenerator<{ key: string; value: Buffer }> {
+    type Page = { kvs?: { key: string; value?: string }[]; more?: boolean };
+    // The character after the slash is 0.
+    const range = { range_end: btoa(`${folder.slice(0, -1)}0`), limit: ENTRIES_PER_PAGE };
+    for (let key = btoa(folder); ; ) {
+      const { kvs = [], more } = await this.call<Page>(this.gateway.host.address, "/v3/kv/range", { ...range, key });
+      for (const entry of kvs) yield { key: atob(entry.key), value: Buffer.from(entry.value ?? "", "base64") };
+      const last = kvs.at(-1);
+      if (!more || !last) return;
+      key = btoa(`${atob(last.key)}\0`);
+    }
+  }
+
+  async leaderId(): Promise<string> {
+    return (await this.call<{ leader: string }>(this.gateway.host.address, "/v3/maintenance/status", {})).leader;
+  }
+
+  async moveLeadership(leader: EtcdMember, successor: EtcdMember): Promise<void> {
+    await this.call(leader.address, "/v3/maintenance/transfer-leadership", { targetID: successor.id });
+  }
+
+  async remove(member: EtcdMember): Promise<void> {
+    await this.call(this.gateway.host.address, "/v3/cluster/member/remove", { ID: member.id });
+  }
+
+  /** Tells etcd where the other members are to call the one that was at `former`. */
+  async movePeer(former: string, address: string): Promise<void> {
+    const own = this.gateway.host.address;
+    const { members } = await this.call<{ members: { ID: string; peerURLs: string[] }[] }>(
+      own,
+      "/v3/cluster/member/list",
+      {},
+    );
+    for (const { ID, peerURLs } of members) {
+      const { host, port } = splitHostPort(new URL(peerURLs[0] ?? "").host);
+      if (host === former)
+        await this.call(own, "/v3/cluster/member/update", { ID, peerURLs: [`https://${hostPort(address, port)}`] });
+    }
+  }
+
+  private isHealthy(address: string): Promise<boolean> {
+    return this.call<{ health: string }>(address, "/health", undefined, HEALTH_TIMEOUT_MS).then(
+      ({ health }) => health === "true",
+      () => false,
+    );
+  }
+
+  /** Its last piece is its SHA-256. The time limit is for the first answer only. */
+  async *snapshot(): AsyncGenerator<{ blob: Buffer; remainingBytes: number }> {
+    const [{ address }, path] = [this.gateway.host, "/v3/maintenance/snapshot"];
+    const agent = this.agentFor(address);
+    try {
+      const response = await send(agent, address, path, {}, CALL_TIMEOUT_MS);
+      for await (const line of createInterface({ input: response })) {
+        const { result, error }: SnapshotLine = JSON.parse(line);
+        if (!result) throw new Error(error?.message ?? "an answer without data");
+        yield { blob: Buffer.from(result.blob ?? "", "base64"), remainingBytes: Number(result.remaining_bytes ?? 0) };
+      }
+    } catch (error) {
+      throw etcdError(address, path, error);
+    } finally {
+      agent.destroy();
+    }
+  }
+
+  private async call<T>(
+    address: string,
+    path: string,
+    body: object | undefined,
+    timeoutMs = CALL_TIMEOUT_MS,
+  ): Promise<T> {
+    const agent = this.agentFor(address);
+    const timer = setTimeout(() => agent.destroy(), timeoutMs);
+    try {
+      return JSON.parse(await text(await send(agent, address, path, body, timeoutMs)));
+    } catch (error) {
+      throw etcdError(address, path, error);
+    } finally {
+      clearTimeout(timer);
+      agent.destroy();
+    }
+  }
+
+  private agentFor(address: string): TunnelAgent {
+    const { context, pool, host } = this.gateway;
+    return new TunnelAgent(context, pool, { host, address, port: CLIENT_PORT }, { ...this.credentials, host: address });
+  }
+}

@@ -1,0 +1,82 @@
+import type { V1Node, V1ValidatingWebhook } from "@kubernetes/client-node";
+import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
+import type { BarredNode } from "../../../lib/contracts/types.js";
+import { failed } from "../../../lib/errors/slipway-error.js";
+import type { Step } from "../../../lib/steps/step.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import { CONFLICT, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import type { NodeIdentity } from "./inspect-node.js";
+import { describeNode } from "./nodes.js";
+
+const PREFIX = "slipway-barred-";
+// Its value is the format's version.
+const LABEL = "slipway.io/barred";
+const ADDRESS = "slipway.io/address";
+
+/**
+ * Kubernetes cannot revoke a kubelet's certificate, and a kubelet registers its Node at every start. A webhook that
+ * nothing serves refuses just that, and works on versions that have no admission policies.
+ */
+function refusalOf(name: string): V1ValidatingWebhook {
+  return {
+    name: "removed-while-down.slipway.io",
+    rules: [{ operations: ["CREATE"], apiGroups: [""], apiVersions: ["v1"], resources: ["nodes"] }],
+    objectSelector: { matchLabels: { "kubernetes.io/hostname": name } },
+    clientConfig: { service: { namespace: "kube-system", name: "add-this-host-again-with-slipway" } },
+    failurePolicy: "Fail",
+    timeoutSeconds: 1,
+    sideEffects: "None",
+    admissionReviewVersions: ["v1"],
+  };
+}
+
+export async function listBars({ admission }: ClusterApi): Promise<BarredNode[]> {
+  const { items } = await admission.listValidatingWebhookConfiguration({ labelSelector: LABEL });
+  return items.map(({ metadata }) => ({
+    name: metadata?.name?.slice(PREFIX.length) ?? "",
+    address: metadata?.annotations?.[ADDRESS] ?? "",
+  }));
+}
+
+/** Deletes the Node for good, unless Slipway adds its host again. */
+export async function barNode({ admission, core }: ClusterApi, { name, address }: BarredNode): Promise<void> {
+  const metadata = {
+    name: PREFIX + name,
+    labels: { [LABEL]: String(FORMAT_VERSION) },
+    annotations: { [ADDRESS]: address },
+  };
+  const body = { metadata, webhooks: [refusalOf(name)] };
+  await unlessStatus(CONFLICT, admission.createValidatingWebhookConfiguration({ body }));
+  await unlessStatus(NOT_FOUND, core.deleteNode({ name }));
+}
+
+/** Of that name, and of that address. */
+export async function liftBars(api: ClusterApi, host: BarredNode): Promise<void> {
+  for (const { name, address } of await listBars(api)) {
+    if (name !== host.name && address !== host.address) continue;
+    await unlessStatus(NOT_FOUND, api.admission.deleteValidatingWebhookConfiguration({ name: PREFIX + name }));
+  }
+}
+
+/** The Node that has the host's name, if any. Throws if it is another host's. */
+export async function ownNodeNamed(api: ClusterApi, { name, address }: NodeIdentity): Promise<V1Node | undefined> {
+  const registered = await unlessStatus(NOT_FOUND, api.core.readNode({ name }));
+  if (!registered || describeNode(registered).address === address) return registered;
+  throw failed({
+    code: "DUPLICATE_NODE_NAME",
+    message: `the cluster already has a node named ${name}, at ${describeNode(registered).address}`,
+    next: "give this host a name of its own",
+  });
+}
+
+/** What an earlier attempt left in the cluster would block a join. */
+export async function clearEarlierNode(
+  step: Step,
+  api: ClusterApi,
+  node: NodeIdentity,
+  registered: V1Node | undefined,
+): Promise<void> {
+  await step.confirm();
+  if (registered) await unlessStatus(NOT_FOUND, api.core.deleteNode({ name: node.name }));
+  await liftBars(api, node);
+}

@@ -1,0 +1,48 @@
+import type { V1Node } from "@kubernetes/client-node";
+import { maintenanceMarkCodec } from "../../../lib/contracts/codecs.js";
+import { readable } from "../../../lib/contracts/format-version.js";
+import type { MaintenanceMark } from "../../../lib/contracts/types.js";
+import type { Step } from "../../../lib/steps/step.js";
+import type { KubernetesApi } from "../access/kubernetes-api.js";
+
+const TURN_ANNOTATION = "slipway.io/upgrading";
+
+/** Marks a Node from the start of its turn in an upgrade until it has passed the gate. */
+export interface Turn {
+  version: number;
+  of: "kubelet" | "control-plane";
+  /** The attempt that began it. */
+  begunBy: string;
+  /** The daemons that were not ready before, and so do not count against the upgrade. */
+  excused: string[];
+}
+
+export const attemptOf = ({ command }: Pick<Step, "command">): string => `${command.operation}.${command.round}`;
+
+export function turnOf({ metadata }: V1Node): Turn | undefined {
+  const text = metadata?.annotations?.[TURN_ANNOTATION];
+  return text === undefined ? undefined : readable<Turn>(`the annotation ${TURN_ANNOTATION}`, JSON.parse(text));
+}
+
+export async function setTurn(api: KubernetesApi, { metadata }: V1Node, turn: Turn | undefined): Promise<void> {
+  const body = { metadata: { annotations: { [TURN_ANNOTATION]: turn ? JSON.stringify(turn) : null } } };
+  await api.core.patchNode({ name: metadata?.name ?? "", body }, api.mergePatch);
+}
+
+const MAINTENANCE_ANNOTATION = "slipway.io/maintenance";
+
+export function maintenanceOf({ metadata }: V1Node): MaintenanceMark | undefined {
+  const text = metadata?.annotations?.[MAINTENANCE_ANNOTATION];
+  return text === undefined
+    ? undefined
+    : readable(`the annotation ${MAINTENANCE_ANNOTATION}`, maintenanceMarkCodec.create(JSON.parse(text)));
+}
+
+export async function setMaintenance(
+  api: KubernetesApi,
+  name: string,
+  mark: MaintenanceMark | undefined,
+): Promise<void> {
+  const body = { metadata: { annotations: { [MAINTENANCE_ANNOTATION]: mark ? JSON.stringify(mark) : null } } };
+  await api.core.patchNode({ name, body }, api.mergePatch);
+}

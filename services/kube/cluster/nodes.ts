@@ -1,0 +1,80 @@
+import type { V1Node } from "@kubernetes/client-node";
+import { nodeRecordCodec } from "../../../lib/contracts/codecs.js";
+import { readable } from "../../../lib/contracts/format-version.js";
+import type { Node, NodeRecord } from "../../../lib/contracts/types.js";
+import { failed } from "../../../lib/errors/slipway-error.js";
+import { OUTPUTS } from "../../../lib/steps/phases.js";
+import type { Step } from "../../../lib/steps/step.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { maintenanceOf, turnOf } from "./node-marks.js";
+
+export const RECORD_ANNOTATION = "slipway.io/host";
+export const UNPROVED_ANNOTATION = "slipway.io/unproved";
+
+function recordOf({ metadata }: V1Node): NodeRecord | undefined {
+  const text = metadata?.annotations?.[RECORD_ANNOTATION];
+  if (!text) return undefined;
+  const what = `the annotation ${RECORD_ANNOTATION} of the Node ${metadata.name}`;
+  let record: NodeRecord;
+  try {
+    record = nodeRecordCodec.create(JSON.parse(text));
+  } catch {
+    throw failed({
+      code: "DAMAGED_NODE_RECORD",
+      message: `${what} is damaged`,
+      next: "remove it, then run `slipway apply`",
+    });
+  }
+  return readable(what, record);
+}
+
+export const isNodeReady = (node: V1Node): boolean =>
+  node.status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false;
+
+export function describeNode(node: V1Node): Node {
+  const { metadata, spec, status } = node;
+  const labels = metadata?.labels ?? {};
+  return {
+    name: metadata?.name ?? "",
+    address: status?.addresses?.find(({ type }) => type === "InternalIP")?.address ?? "",
+    createdAt: new Date(metadata?.creationTimestamp ?? 0).getTime(),
+    secondAddress: status?.addresses?.filter(({ type }) => type === "InternalIP")[1]?.address ?? "",
+    unproved: metadata?.annotations?.[UNPROVED_ANNOTATION] !== undefined,
+    controlPlane: Object.hasOwn(labels, "node-role.kubernetes.io/control-plane"),
+    ready: isNodeReady(node),
+    kubeletVersion: status?.nodeInfo?.kubeletVersion ?? "",
+    labels,
+    taints: (spec?.taints ?? []).map(({ key, value = "", effect }) => ({ key, value, effect, remove: false })),
+    record: recordOf(node),
+    containerRuntime: status?.nodeInfo?.containerRuntimeVersion.split(":")[0] ?? "",
+    maintenance: maintenanceOf(node),
+    inTurn: turnOf(node) !== undefined,
+    inKubeletTurn: turnOf(node)?.of === "kubelet",
+  };
+}
+
+export async function listNodes({ core }: KubernetesApi): Promise<Node[]> {
+  const nodes: Node[] = [];
+  let next: string | undefined;
+  do {
+    const page = await core.listNode({ limit: 500, _continue: next });
+    nodes.push(...page.items.map(describeNode));
+    next = page.metadata?._continue;
+  } while (next);
+  return nodes;
+}
+
+/** The Node of the step's host. A Node of the same name at another address is never taken for it. */
+export async function findNode({ command, host }: Step, api: ClusterApi): Promise<V1Node | undefined> {
+  const known = command.inputs[OUTPUTS.nodeName] || host.nodeName;
+  const name = known || (await listNodes(api)).find(({ address }) => address === host.address)?.name;
+  const node = name ? await unlessStatus(NOT_FOUND, api.core.readNode({ name })) : undefined;
+  return node && describeNode(node).address === host.address ? node : undefined;
+}
+
+export async function ownNode(step: Step, api: ClusterApi): Promise<V1Node> {
+  const node = await findNode(step, api);
+  if (node) return node;
+  throw failed({ code: "NODE_MISSING", message: "its Node is gone", next: "run `slipway apply -f FILE`" });
+}

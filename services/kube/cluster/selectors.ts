@@ -1,0 +1,21 @@
+import type { V1LabelSelectorRequirement, V1Node, V1NodeSelector } from "@kubernetes/client-node";
+
+/** A label selector's expression, or a node selector's. */
+export function meets(
+  labels: Record<string, string>,
+  { key, operator, values = [] }: V1LabelSelectorRequirement,
+): boolean {
+  const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
+  if (operator === "Exists" || operator === "DoesNotExist") return (value !== undefined) === (operator === "Exists");
+  if (operator === "Gt") return Number(value) > Number(values[0]);
+  if (operator === "Lt") return Number(value) < Number(values[0]);
+  return (value !== undefined && values.includes(value)) === (operator === "In");
+}
+
+export function selectsNode({ nodeSelectorTerms }: V1NodeSelector, { metadata }: V1Node): boolean {
+  return nodeSelectorTerms.some(
+    ({ matchExpressions = [], matchFields = [] }) =>
+      matchExpressions.every((each) => meets(metadata?.labels ?? {}, each)) &&
+      matchFields.every((each) => meets({ "metadata.name": metadata?.name ?? "" }, each)),
+  );
+}

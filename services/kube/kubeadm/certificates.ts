@@ -1,0 +1,107 @@
+import { X509Certificate } from "node:crypto";
+import { DUE_DAYS } from "../../../lib/certificates/lifetime.js";
+import { distinctNames, namesIn } from "../../../lib/certificates/names.js";
+import {
+  CERTIFICATES_SCRIPT,
+  describeCertificate,
+  type FoundCertificate,
+  parseCertificates,
+} from "../../../lib/certificates/read-certificates.js";
+import { loadX509, namesExtension, signerOf, validFor } from "../../../lib/certificates/x509.js";
+import { type Document, part } from "../../../lib/cluster/kubeadm-document.js";
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { required } from "../../../lib/contracts/format-version.js";
+import type { CertificateAuthority } from "../../../lib/contracts/types.js";
+import { renderScript } from "../../../lib/host-script/render-script.js";
+import { apiServerNamesOf, lifetimeOf } from "../../../lib/steps/certificate-terms.js";
+import type { Step } from "../../../lib/steps/step.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import { firstWorking, readSharedFiles } from "../access/gateway.js";
+import { clusterSettings } from "./live-settings.js";
+
+const SUBJECT_ALTERNATIVE_NAME = "2.5.29.17";
+
+/** The same subject, key and uses, for a new term. kubeadm's own renewal cannot add names, nor before 1.31 set the term. */
+export async function reissue(
+  old: X509Certificate,
+  authority: CertificateAuthority,
+  { lifetimeSeconds, moreNames }: { lifetimeSeconds: number; moreNames: string[] },
+): Promise<string> {
+  const x509 = await loadX509();
+  const { subjectName, issuerName, publicKey, extensions } = new x509.X509Certificate(old.toString());
+  const withMoreNames = [
+    ...extensions.filter(({ type }) => type !== SUBJECT_ALTERNATIVE_NAME),
+    namesExtension(x509, distinctNames([...namesIn(old), ...moreNames])),
+  ];
+  const certificate = await x509.X509CertificateGenerator.create({
+    subject: subjectName,
+    issuer: issuerName,
+    publicKey,
+    extensions: moreNames.length > 0 ? withMoreNames : extensions,
+    ...(await signerOf(authority.key)),
+    ...validFor(lifetimeSeconds),
+  });
+  return `${certificate.toString("pem")}\n`;
+}
+
+const isKubelets = ({ name }: FoundCertificate): boolean => name.startsWith("kubelet");
+
+export async function readAuthorities({ context, command }: Step): Promise<CertificateAuthority[]> {
+  const files = await firstWorking(command.gateways, (host) => readSharedFiles({ context, pool: command.pool, host }));
+  return ["ca", "front-proxy-ca", "etcd/ca"].map((name) => ({
+    certificate: files[`/etc/kubernetes/pki/${name}.crt`] ?? "",
+    key: files[`/etc/kubernetes/pki/${name}.key`] ?? "",
+  }));
+}
+
+/** By signature: a host must not get the cluster's word for a certificate that it made up. */
+export function authorityThatSigned(
+  certificate: X509Certificate,
+  authorities: CertificateAuthority[],
+): CertificateAuthority | undefined {
+  return authorities.find((each) => certificate.verify(new X509Certificate(each.certificate).publicKey));
+}
+
+/** Renews the host's certificates under the CAs that signed them, with no help from the cluster. */
+export async function renewCertificates(step: Step): Promise<void> {
+  const { host } = step;
+  const asMaster = isMaster(host);
+  const text = `${renderScript(CERTIFICATES_SCRIPT)}print_certificates\n`;
+  const found = parseCertificates(await step.read({ title: "reading the certificates", text }));
+  // A kubelet that runs renews its own.
+  const isDue = (each: FoundCertificate): boolean =>
+    isKubelets(each) ? describeCertificate(host.address, each).daysLeft < DUE_DAYS : asMaster;
+  const due = found.filter((each) => !each.certificate.ca && isDue(each));
+  const authorities = await readAuthorities(step);
+  const renewed: string[] = [];
+  for (const { name, path, certificate } of due) {
+    const authority = authorityThatSigned(certificate, authorities);
+    if (!authority) {
+      step.note(`${name} was not signed by one of the cluster's CAs, and stays as it is`);
+      continue;
+    }
+    const terms = { lifetimeSeconds: lifetimeOf(step), moreNames: name === "apiserver" ? apiServerNamesOf(step) : [] };
+    renewed.push(path, await reissue(certificate, authority, terms));
+    step.note(`renewing ${name}`);
+  }
+  if (renewed.length === 0) return;
+  const variables = { renewed, as_master: asMaster, restart_kubelet: due.some(isKubelets) };
+  await step.change({
+    title: "putting the new certificates to use",
+    text: renderScript("services/kube/scripts/renew-certificates.sh", variables),
+    next: "read `journalctl -u kubelet` on the host, mend the cause, then run the same command again",
+  });
+}
+
+/** kubeadm reads them from the cluster when a master joins. */
+export async function saveCertificateSettings(step: Step, api: ClusterApi): Promise<void> {
+  const { document, replace } = required(await clusterSettings(api), "kubeadm's settings");
+  const certSANs = distinctNames([...savedNamesIn(document), ...apiServerNamesOf(step)]);
+  const lifetime = String(document.apiVersion).endsWith("v1beta4") && {
+    certificateValidityPeriod: `${lifetimeOf(step)}s`,
+  };
+  await replace({ ...document, ...lifetime, apiServer: { ...part(document, "apiServer"), certSANs } });
+}
+
+export const savedNamesIn = (settings: Document): string[] =>
+  [part(settings, "apiServer").certSANs ?? []].flat().map(String);

@@ -1,0 +1,29 @@
+import type { Recipe } from "../../../lib/contracts/types.js";
+import { badInput } from "../../../lib/errors/slipway-error.js";
+import { renderCode } from "../../../lib/host-script/render-script.js";
+import { runsK0s } from "../../../lib/runtimes/index.js";
+import { readFromHost } from "../../../lib/steps/read-from-host.js";
+import type { Gateway } from "../access/gateway.js";
+import type { ClusterRuntime, EtcdMembership } from "../cluster/cluster-runtime.js";
+import { k0s } from "../k0s/k0s.js";
+import { kubeadm } from "../kubeadm/kubeadm.js";
+
+export const runtimeOf = (recipe: Recipe): ClusterRuntime => (runsK0s(recipe) ? k0s : kubeadm);
+
+/** Looking at a cluster needs no image, so the master itself is asked. */
+async function runtimeOn(gateway: Gateway): Promise<ClusterRuntime> {
+  return (await readFromHost(gateway, { title: "looking for k0s", text: renderCode("k0s_role") })) ? k0s : kubeadm;
+}
+
+export async function etcdThrough(gateway: Gateway): Promise<EtcdMembership> {
+  return (await runtimeOn(gateway)).etcd(gateway);
+}
+
+export async function refuseBackupOfK0s(gateway: Gateway): Promise<void> {
+  if ((await runtimeOn(gateway)) !== k0s) return;
+  throw badInput({
+    code: "NOT_FOR_K0S",
+    message: "backup is not supported on k0s",
+    next: "use `k0s backup` on a controller",
+  });
+}

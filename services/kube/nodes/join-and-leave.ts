@@ -1,0 +1,64 @@
+import { OUTPUTS } from "../../../lib/steps/phases.js";
+import type { Step, StepOutputs } from "../../../lib/steps/step.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { barNode, clearEarlierNode, liftBars, ownNodeNamed } from "../cluster/barred-nodes.js";
+import { inspectNode } from "../cluster/inspect-node.js";
+import { describeNode, findNode } from "../cluster/nodes.js";
+import { removeAdoptedKeys } from "../kubeadm/adopt.js";
+import { promoteMaster } from "../kubeadm/kubeadm.js";
+import { unpinSettings } from "../kubeadm/unpin-masters.js";
+import { runtimeOf } from "./choose-runtime.js";
+import { isVotingMember, leaveEtcd } from "./etcd-membership.js";
+import { registerMasterAgain } from "./restart-kubelet.js";
+
+export async function initCluster(step: Step): Promise<StepOutputs> {
+  const { node, joinedIn } = await inspectNode(step);
+  if (!joinedIn) await runtimeOf(step.recipe).start(step, node);
+  return { [OUTPUTS.nodeName]: node.name };
+}
+
+export async function joinCluster(step: Step, api: ClusterApi): Promise<StepOutputs> {
+  const asMaster = step.command.phase === "join-master";
+  const { node, joinedIn, registeredIn } = await inspectNode(step);
+  const { name } = node;
+  const registered = await ownNodeNamed(api, node);
+  const hasJoined = asMaster
+    ? joinedIn && (await isVotingMember(step, api))
+    : joinedIn === step.command.operation || (joinedIn && registered);
+  if (hasJoined) {
+    // Only its Node was deleted. To join anew it would have to leave etcd, which may need it.
+    if (asMaster && !(registered && describeNode(registered).controlPlane)) await registerMasterAgain(step, api, name);
+    await runtimeOf(step.recipe).tidyAfterJoin(step, api);
+    return { [OUTPUTS.nodeName]: name };
+  }
+
+  // The plan has normally seen to this, but not one that an earlier release made.
+  if (asMaster) await unpinSettings(step, api);
+  if (asMaster && registeredIn === step.command.operation) await promoteMaster(step, api, node);
+  else {
+    if (asMaster) await leaveEtcd(step);
+    await clearEarlierNode(step, api, node, registered);
+    await runtimeOf(step.recipe).join(step, api, node, asMaster);
+  }
+  return { [OUTPUTS.nodeName]: name };
+}
+
+export async function resetNode(step: Step): Promise<void> {
+  await removeAdoptedKeys(step);
+  await step.change(runtimeOf(step.recipe).reset(step));
+}
+
+/** For a host that could not be reset. */
+export async function deleteAndBarNode(step: Step, api: ClusterApi): Promise<void> {
+  const node = await findNode(step, api);
+  await step.confirm();
+  if (node) await barNode(api, describeNode(node));
+}
+
+export async function deleteNode(step: Step, api: ClusterApi): Promise<void> {
+  const name = (await findNode(step, api))?.metadata?.name;
+  await step.confirm();
+  if (name) await unlessStatus(NOT_FOUND, api.core.deleteNode({ name }));
+  await liftBars(api, { name: "", address: step.host.address });
+}

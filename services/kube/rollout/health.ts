@@ -1,0 +1,105 @@
+import type { V1Node } from "@kubernetes/client-node";
+import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
+import type { Host, Node } from "../../../lib/contracts/types.js";
+import { failed, toFailure } from "../../../lib/errors/slipway-error.js";
+import { INPUTS } from "../../../lib/steps/phases.js";
+import type { Step } from "../../../lib/steps/step.js";
+import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { type ClusterApi, withClusterApi } from "../access/cluster-api.js";
+import { describeNode, isNodeReady, listNodes } from "../cluster/nodes.js";
+import { daemonSetOf, isFinished, isPodReady, isStatic, placeOf, podsOn } from "../cluster/pods.js";
+import { etcdThrough } from "../nodes/choose-runtime.js";
+import { heartbeatOf } from "../nodes/restart-kubelet.js";
+
+export type Look = (api: ClusterApi) => Promise<string[]>;
+
+// A kubelet that has just restarted has not told of its pods yet.
+const STEADY_MS = 5_000;
+
+/** The static pods and DaemonSets that are not ready on the node. */
+export async function unreadyDaemons(api: ClusterApi, node: string): Promise<string[]> {
+  const pods = (await podsOn(api, node)).filter(
+    (pod) => (isStatic(pod) || daemonSetOf(pod)) && !isFinished(pod) && !isPodReady(pod),
+  );
+  return [...new Set(pods.map((pod) => `${placeOf(pod).namespace}/${daemonSetOf(pod) ?? placeOf(pod).name}`))];
+}
+
+export async function etcdFaults(api: ClusterApi, excused?: string): Promise<string[]> {
+  const members = await (await etcdThrough(api.gateway)).members();
+  return members
+    .filter(({ healthy, address }) => !healthy && address !== excused)
+    .map(({ address }) => `etcd on ${address} is unhealthy`);
+}
+
+/** Gives the faults that are left at the step's deadline. A master that is restarting is one of them, not an error. */
+export async function awaitHealth(
+  step: Step,
+  gateways: Host[],
+  look: Look,
+  { steady }: { steady: boolean },
+): Promise<string[]> {
+  let faults: string[] = ["it has not been healthy for long enough"];
+  let healthySince: number | undefined;
+  const watch = async (api: ClusterApi): Promise<boolean> => {
+    const isHealthy = async (): Promise<boolean> => {
+      const found = await look(api);
+      if (found.length > 0) faults = found;
+      healthySince = found.length > 0 ? undefined : (healthySince ?? performance.now());
+      return healthySince !== undefined && (!steady || performance.now() - healthySince >= STEADY_MS);
+    };
+    return Boolean(await waitFor(isHealthy, { timeoutMs: step.remainingMs, signal: step.signal }));
+  };
+  const connectAndWatch = (): Promise<boolean> =>
+    withClusterApi(step.context, step.command.pool, gateways, watch).catch((error: unknown) => {
+      const { kind, problems } = toFailure(error);
+      if (kind !== "FAILURE_KIND_TRANSIENT") throw error;
+      [faults, healthySince] = [problems.map(({ message, output }) => output || message), undefined];
+      return false;
+    });
+  return (await waitFor(connectAndWatch, { timeoutMs: step.remainingMs, signal: step.signal })) ? [] : faults;
+}
+
+/** Why the cluster cannot spare the step's node yet. */
+export async function reasonsToWait(
+  step: Step,
+  api: ClusterApi,
+  isExcused: (node: Node) => boolean,
+): Promise<string[]> {
+  const bystanders = step.command.inputs[INPUTS.bystanders]?.split(",") ?? [];
+  const nodes = await listNodes(api);
+  const counts = (node: Node): boolean =>
+    node.record !== undefined && !isSpare(node.record) && !isExcused(node) && !bystanders.includes(node.address);
+  // If its own member is down, taking the host out costs no quorum.
+  const own = nodes.find((node) => node.address === step.host.address && isExcused(node));
+  return [
+    ...nodes.filter((node) => counts(node) && !node.ready).map(({ name }) => `${name} is not Ready`),
+    ...(isMaster(step.host) ? await etcdFaults(api, own?.address) : []),
+  ];
+}
+
+/** For a master, `api` must be its own API server. */
+export async function nodeFaults(step: Step, api: ClusterApi, node: V1Node, excused: string[]): Promise<string[]> {
+  const daemons = (await unreadyDaemons(api, describeNode(node).name)).filter((name) => !excused.includes(name));
+  return [
+    ...(isNodeReady(node) ? [] : ["the Node is not Ready"]),
+    ...daemons.map((name) => `${name} is not ready here`),
+    ...(isMaster(step.host) ? await etcdFaults(api) : []),
+    ...(isMaster(step.host) && !(await api.isReady()) ? ["its API server is not ready"] : []),
+  ];
+}
+
+/** Until a kubelet has renewed its lease, the Node's status may be that of the one before it. */
+export function heartbeatWatch(): (api: ClusterApi, node: string) => Promise<boolean> {
+  let first: string | undefined;
+  return async (api, node) => {
+    const beat = await heartbeatOf(api, node);
+    first ??= beat;
+    return beat !== first;
+  };
+}
+
+export function stopIfAny(faults: string[], message: string): void {
+  if (faults.length === 0) return;
+  const next = "mend the cause, then run the same command again; `slipway status` says more";
+  throw failed({ code: "HEALTH_GATE_FAILED", message, output: faults.join("\n"), next });
+}

@@ -1,0 +1,77 @@
+import { isMaster, isUnderMaintenance } from "../../../lib/cluster/node-settings.js";
+import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
+import { maintenanceIn } from "../../../lib/steps/maintenance-in.js";
+import { OUTPUTS } from "../../../lib/steps/phases.js";
+import type { Step } from "../../../lib/steps/step.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import { attemptOf, maintenanceOf, setMaintenance } from "../cluster/node-marks.js";
+import { describeNode, listNodes, ownNode } from "../cluster/nodes.js";
+import { undoCordon } from "../drain/drain-host.js";
+import {
+  awaitHealth,
+  etcdFaults,
+  heartbeatWatch,
+  type Look,
+  nodeFaults,
+  reasonsToWait,
+  stopIfAny,
+  unreadyDaemons,
+} from "./health.js";
+
+/** Waits until the cluster can spare the node, and marks it, so that a later plan starts with it. */
+export async function beginMaintenance(step: Step): Promise<void> {
+  const { key, run, selection } = await maintenanceIn(step);
+  const look: Look = async (api) => {
+    const faults = await reasonsToWait(step, api, isUnderMaintenance);
+    if (faults.length > 0) return faults;
+    const node = describeNode(await ownNode(step, api));
+    const { excused, begunBy } = (isUnderMaintenance(node) && node.maintenance) || {
+      excused: await unreadyDaemons(api, node.name),
+      begunBy: attemptOf(step),
+    };
+    await setMaintenance(api, node.name, {
+      version: FORMAT_VERSION,
+      key,
+      run,
+      selection,
+      excused,
+      begunBy,
+      done: false,
+    });
+    return [];
+  };
+  const faults = await awaitHealth(step, step.command.gateways, look, { steady: false });
+  stopIfAny(faults, "the cluster is too unwell to spare this node");
+}
+
+/** Another master may have died since this one's turn began. */
+export async function checkQuorum(step: Step): Promise<void> {
+  const look: Look = (api) => etcdFaults(api, step.host.address);
+  stopIfAny(await awaitHealth(step, step.command.gateways, look, { steady: false }), "etcd cannot spare this master");
+}
+
+export async function maintenanceGate(step: Step): Promise<void> {
+  const { command, host } = step;
+  const bootId = command.inputs[OUTPUTS.bootId];
+  const hasSpoken = heartbeatWatch();
+  const look: Look = async (api) => {
+    const node = await ownNode(step, api);
+    const isBack =
+      (await hasSpoken(api, describeNode(node).name)) && (!bootId || node.status?.nodeInfo?.bootID === bootId);
+    return isBack ? nodeFaults(step, api, node, maintenanceOf(node)?.excused ?? []) : ["its kubelet is silent"];
+  };
+  const faults = await awaitHealth(step, isMaster(host) ? [host] : command.gateways, look, { steady: true });
+  stopIfAny(faults, "the node is not healthy after its maintenance, which has therefore stopped");
+}
+
+export async function uncordon(step: Step, api: ClusterApi): Promise<void> {
+  await undoCordon(step, api);
+  const { name, maintenance } = describeNode(await ownNode(step, api));
+  if (maintenance) await setMaintenance(api, name, { ...maintenance, done: true });
+}
+
+export async function endMaintenance(step: Step, api: ClusterApi): Promise<void> {
+  const { run } = await maintenanceIn(step);
+  for (const { name, maintenance } of await listNodes(api))
+    if (maintenance?.done && maintenance.run === run) await setMaintenance(api, name, undefined);
+}

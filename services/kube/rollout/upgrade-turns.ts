@@ -1,0 +1,93 @@
+import { compareVersions } from "../../../lib/cluster/kubernetes-version.js";
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
+import type { Node } from "../../../lib/contracts/types.js";
+import { controlPlaneDigest, kubeletDigest } from "../../../lib/rollout/node-digests.js";
+import { runsK0s } from "../../../lib/runtimes/index.js";
+import { OUTPUTS } from "../../../lib/steps/phases.js";
+import type { Step, StepOutputs } from "../../../lib/steps/step.js";
+import type { ClusterApi } from "../access/cluster-api.js";
+import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { attemptOf, setTurn, type Turn, turnOf } from "../cluster/node-marks.js";
+import { describeNode, ownNode } from "../cluster/nodes.js";
+import { undoCordon } from "../drain/drain-host.js";
+import { ensureNodeSettings } from "../nodes/node-settings.js";
+import {
+  awaitHealth,
+  heartbeatWatch,
+  type Look,
+  nodeFaults,
+  reasonsToWait,
+  stopIfAny,
+  unreadyDaemons,
+} from "./health.js";
+
+/** Waits until the cluster can spare the node, and marks it, so that a later plan starts with it. */
+export async function beginTurn(step: Step, of: Turn["of"]): Promise<void> {
+  const look: Look = async (api) => {
+    const node = await ownNode(step, api);
+    if (turnOf(node)) return [];
+    const faults = await reasonsToWait(step, api, ({ inTurn }) => inTurn);
+    if (faults.length > 0) return faults;
+    await setTurn(api, node, {
+      version: FORMAT_VERSION,
+      of,
+      begunBy: attemptOf(step),
+      excused: await unreadyDaemons(api, describeNode(node).name),
+    });
+    return [];
+  };
+  stopIfAny(
+    await awaitHealth(step, step.command.gateways, look, { steady: false }),
+    "the cluster is too unwell to spare this node",
+  );
+}
+
+async function gate(
+  step: Step,
+  versionOf: (api: ClusterApi, node: Node) => Promise<string>,
+  what: string,
+): Promise<void> {
+  const { command, host, recipe } = step;
+  const look: Look = async (api) => {
+    const node = await ownNode(step, api);
+    const version = await versionOf(api, describeNode(node));
+    const isNew = compareVersions(version, recipe.kubernetesVersion) === 0;
+    return [
+      ...(isNew ? [] : [`its ${what} is ${version}, not ${recipe.kubernetesVersion}`]),
+      ...(await nodeFaults(step, api, node, turnOf(node)?.excused ?? [])),
+    ];
+  };
+  const faults = await awaitHealth(step, isMaster(host) ? [host] : command.gateways, look, { steady: true });
+  stopIfAny(faults, "the node is not healthy after its upgrade, so the rollout has stopped");
+}
+
+async function apiServerVersion({ core }: ClusterApi, { name }: Node): Promise<string> {
+  const pod = await unlessStatus(
+    NOT_FOUND,
+    core.readNamespacedPod({ name: `kube-apiserver-${name}`, namespace: "kube-system" }),
+  );
+  return /:(v[^:@]+)/.exec(pod?.spec?.containers[0]?.image ?? "")?.[1] ?? "missing";
+}
+
+export async function controlPlaneGate(step: Step): Promise<StepOutputs> {
+  await gate(step, apiServerVersion, "API server");
+  return { [OUTPUTS.controlPlane]: controlPlaneDigest(step.recipe, step.host) };
+}
+
+export async function nodeGate(step: Step): Promise<StepOutputs> {
+  const { host, recipe } = step;
+  const hasSpoken = heartbeatWatch();
+  const kubeletVersion = async (api: ClusterApi, node: Node): Promise<string> =>
+    (await hasSpoken(api, node.name)) ? node.kubeletVersion : "silent";
+  await gate(step, kubeletVersion, "kubelet");
+  const both = runsK0s(recipe) && { [OUTPUTS.controlPlane]: controlPlaneDigest(recipe, host) };
+  return { [OUTPUTS.kubelet]: kubeletDigest(recipe, host), ...both };
+}
+
+/** Records what passed the gate, and gives the node back. */
+export async function endTurn(step: Step, api: ClusterApi): Promise<void> {
+  await undoCordon(step, api);
+  await ensureNodeSettings(step, api);
+  await setTurn(api, await ownNode(step, api), undefined);
+}
