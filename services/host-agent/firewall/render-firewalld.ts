@@ -1,7 +1,7 @@
 import { isIpv6 } from "../../../lib/clusterfile/addresses.js";
 import { type FirewallRules, IP_IN_IP, type Ports } from "../../../lib/defences/firewall-rules.js";
 
-/** A rich rule that accepts. It has at least one address, which gives its family. */
+/** A firewalld rich rule that accepts traffic. It has at least one address, which determines its IP family. */
 interface RichRule {
   source?: string;
   destination?: string;
@@ -17,15 +17,15 @@ interface Policy {
 }
 
 export interface FirewalldConfig {
-  /** By their paths below /etc/firewalld. */
+  /** The content of each file, by its path below /etc/firewalld. */
   files: Record<string, string>;
-  /** The policies' rules again, as list_firewalld_runtime prints them, for changing them without a reload. */
+  /** The same rules as list_firewalld_runtime prints them, so that they can be changed without a reload. */
   runtimeRules: string[];
 }
 
 const familyOf = ({ source, destination = "" }: RichRule): string => (isIpv6(source ?? destination) ? "ipv6" : "ipv4");
 
-/** The XML and the rich language spell these alike. */
+/** firewalld's XML and its rich language spell these elements in the same way. */
 function elementsOf({ source, destination, service }: RichRule): string[] {
   return [
     ...(source ? [`source address="${source}"`] : []),
@@ -79,8 +79,8 @@ function policiesOf({ ownAddresses, members, masters, podRanges, serviceRanges }
 }
 
 /**
- * Policies of Slipway's own leave the owner's zones untouched. Hosts get a rule each and no ipset, because with any
- * ipset firewalld refuses the owner's direct rules on a host that lacks the `ipset` program.
+ * Slipway adds its own policies and leaves the administrator's zones untouched. Each host gets a rule instead of an
+ * ipset entry: once any ipset exists, firewalld rejects direct rules on a host that lacks the `ipset` program.
  */
 export function renderFirewalld(rules: FirewallRules): FirewalldConfig {
   const policies = policiesOf(rules);

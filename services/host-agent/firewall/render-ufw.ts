@@ -10,7 +10,10 @@ const portMatches = (ports: Ports): string[] =>
     (protocol) => `-p ${protocol} -m multiport --dports ${ports[protocol].map(withColon).join()}`,
   );
 
-/** The application profile for what is open to anyone. As an ordinary rule of ufw's, it shows in `ufw status`. */
+/**
+ * Renders the ufw application profile of the ports that are open to anyone. It shows in `ufw status` as an ordinary
+ * rule.
+ */
 export function renderUfwProfile({ fromAnyone }: FirewallRules): string {
   const ports = PROTOCOLS.flatMap((protocol) => fromAnyone[protocol].map((port) => `${withColon(port)}/${protocol}`));
   const description = "Written by Slipway, which removes it when the host leaves";
@@ -18,8 +21,8 @@ export function renderUfwProfile({ fromAnyone }: FirewallRules): string {
 }
 
 /**
- * iptables-restore lines for one address family, or nothing if the cluster does not use that family. These rules are
- * in chains of Slipway's own, because the `ufw` command takes one host a call and cannot match redirected traffic.
+ * Renders iptables-restore lines for one address family, or nothing if the cluster does not use that family. Slipway
+ * uses its own chains, because the `ufw` command takes one host per call and cannot match redirected traffic.
  */
 export function renderUfwChains(rules: FirewallRules, ipv6: boolean): string {
   const ofFamily = (addresses: string[]): string[] => addresses.filter((each) => isIpv6(each) === ipv6);
@@ -42,7 +45,7 @@ export function renderUfwChains(rules: FirewallRules, ipv6: boolean): string {
     "slipway-forward": pods
       .flatMap((range) => [`-s ${range}`, ...members.map((address) => `-s ${address} -d ${range}`)])
       .map(accept),
-    // What kube-proxy has redirected from a NodePort.
+    // This accepts the traffic that kube-proxy has redirected from a NodePort.
     "slipway-redirected": pods.map((range) => accept(`-d ${range} -m conntrack --ctstate DNAT`)),
   };
   return [

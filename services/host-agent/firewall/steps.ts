@@ -36,7 +36,10 @@ export async function openFirewalls(step: Step): Promise<StepOutputs> {
   return { [OUTPUTS.hasFirewall]: "true" };
 }
 
-/** Preflight cannot see past a closed firewalld or ufw, so a joining host's connections are tried once these are open. */
+/**
+ * Preflight cannot probe through a closed firewalld or ufw, so a joining host's ports are checked after they are
+ * opened.
+ */
 export async function checkPorts(step: Step, run: ScriptRunner): Promise<void> {
   const { recipe, host, command } = step;
   const endpoints = (address: string, ports: number[]): Endpoint[] => ports.map((port) => ({ address, port }));
@@ -52,7 +55,7 @@ export async function checkPorts(step: Step, run: ScriptRunner): Promise<void> {
       };
     });
   };
-  // Only masters that answered when the plan was made: a silent one must not keep a host from joining.
+  // Only the masters that answered at planning time are probed, so that a dead master cannot keep a host from joining.
   const masters = command.gateways.filter(({ address }) => address !== host.address);
   const outgoing = masters.flatMap(({ address }) => endpoints(address, portsCalledOnMaster(recipe, isMaster(host))));
   const incoming = endpoints(host.address, isMaster(host) ? portsCalledOnMaster(recipe, true) : [KUBELET_PORT]);

@@ -7,7 +7,7 @@ import type { ScriptRunner } from "../../../lib/steps/step.js";
 
 export const READ_LOCK_SCRIPT = "services/host-agent/scripts/read-cluster-lock.sh";
 
-/** From what `print_cluster_lock` prints. */
+/** Parses the output of the shell function `print_cluster_lock`. */
 export function parseLock(output: string): LockResponse {
   const lastChange = /^last-change=(.*)$/m.exec(output)?.[1] ?? "";
   const fields = /^lock=(.*)$/m.exec(output)?.[1]?.split(" ");

@@ -60,7 +60,7 @@ function parseFacts(address: string, output: string, askedAt: number, answeredAt
     snapshotFailed: one("snapshot-failed") !== "",
     unencryptedSnapshotFolder: one("unencrypted-snapshot-folder"),
     registrySettings: one("registry-settings"),
-    // The host read its clock at some moment between the two.
+    // The host read its clock at some moment between the request and the answer.
     clockOffsetMs: Number.parseFloat(one("clock")) * 1000 - (askedAt + answeredAt) / 2 || 0,
     clockErrorMs: (answeredAt - askedAt) / 2,
     memoryBytes: Number(one("memory-kib")) * 1024,
@@ -108,9 +108,9 @@ export async function observeHostOverSsh(run: ScriptRunner, pool: string, host: 
       if (!(error instanceof SlipwayError) || !cause) throw error;
       const found = problem({ ...cause, host: host.address, check: "login" });
       if (cause.code === HOST_UNREACHABLE) return { ...nothing, unreachable: found };
-      // The login has waited for that already.
+      // The login has already waited for the penalty to end, so another attempt would not help.
       if (cause.code === SSH_PENALTY) return { ...nothing, error: found };
-      // A pooled connection to a host that has just died breaks; only a fresh dial shows that it is dead.
+      // A pooled connection breaks when its host dies. Only a new connection shows that the host is unreachable.
       if (error.kind !== "FAILURE_KIND_TRANSIENT" || attempt === ATTEMPTS) return { ...nothing, error: found };
     }
   }

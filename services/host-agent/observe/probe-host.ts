@@ -5,9 +5,11 @@ import { renderScript } from "../../../lib/host-script/render-script.js";
 import { checkExit } from "../../../lib/steps/script-outcome.js";
 import type { ScriptRunner } from "../../../lib/steps/step.js";
 
-/** As a range, in which a lone address has the full length. Undefined for any other word. */
+/**
+ * Returns the word as a CIDR range, where a single address gets the full prefix length, or undefined if it is neither.
+ */
 function asRange(word: string): string | undefined {
-  // A link-local name server has its link after a percent sign.
+  // A link-local name server has its interface after a percent sign.
   const text = word.replace(/%.*/, "");
   if (ipaddr.IPv4.isValidFourPartDecimal(text)) return `${text}/32`;
   if (ipaddr.IPv6.isValid(text)) return `${text}/128`;
@@ -22,12 +24,12 @@ function parseLine([source, ...words]: string[]): NetworkUse[] {
   };
   if (source === "resolver") return use("resolver", words[0]);
   if (source === "address") return use("address", words[3]?.split("/")[0], words[1]);
-  // A route that is local or leads nowhere starts with its type, which is no range.
+  // A local or blackhole route starts with its type instead of a range, and so is skipped.
   if (source !== "route") return [];
   return use(after("proto") === "kernel" ? "network" : "route", words[0], after("dev"), after("via"));
 }
 
-/** Reads lines of `ip -o address`, of `ip -o route` and of name servers, each after a word that says which it is. */
+/** Parses lines of `ip -o address`, `ip -o route` and name servers. The first word of each line names its source. */
 export function parseNetworkUses(output: string): NetworkUse[] {
   return output.split("\n").flatMap((line) => parseLine(line.split(/\s+/)));
 }
@@ -35,7 +37,7 @@ export function parseNetworkUses(output: string): NetworkUse[] {
 const SECONDS = 40;
 const SECONDS_PER_TARGET = 6;
 
-/** findmnt writes a space, for one, as \x20. */
+/** findmnt escapes some bytes: a space, for example, becomes \x20. */
 const unescaped = (text: string): string =>
   text.replace(/(\\x[0-9a-f]{2})+/g, (bytes) => Buffer.from(bytes.replaceAll("\\x", ""), "hex").toString());
 

@@ -8,13 +8,13 @@ import type * as unlocking from "./unlock-key.js";
 import { parsePrivateKey } from "./unlock-key.js";
 
 const PARSED_KEYS = 64;
-// Opening a key with a passphrase is slow by design, and all hosts tend to share one.
+// Decrypting a key is slow by design and hosts usually share one key, so parsed keys are cached.
 const parsedKeys = new Map<string, Promise<ParsedKey | Error>>();
 
 async function openKey(text: string, passphrase: string, pool: string): Promise<ParsedKey | Error> {
   if (!passphrase) return parsePrivateKey(text, "");
-  const elsewhere = isolated<typeof unlocking>("dist/services/host-agent/ssh/unlock-key.js", { lane: `keys ${pool}` });
-  const unlocked = await elsewhere.unlockKey(text, passphrase);
+  const jobProcess = isolated<typeof unlocking>("dist/services/host-agent/ssh/unlock-key.js", { lane: `keys ${pool}` });
+  const unlocked = await jobProcess.unlockKey(text, passphrase);
   return typeof unlocked === "string" ? parsePrivateKey(unlocked, "") : unlocked;
 }
 
@@ -32,10 +32,10 @@ function parseKey(text: string, passphrase: string, pool: string): Promise<Parse
   return key;
 }
 
-/** The ways to log in, in the order in which they are tried. */
+/** The SSH authentication methods of one login, in the order in which they are tried. */
 export class Authentication {
   private readonly methods: AnyAuthMethod[];
-  private readonly keyFault: string;
+  private readonly keyError: string;
 
   static async of(login: Login, pool: string, agent: string): Promise<Authentication> {
     const texts = [login.privateKey, ...login.otherKeys].filter(Boolean);
@@ -54,8 +54,8 @@ export class Authentication {
     const { user: username, password, privateKey, keyPath } = login;
     const broken = keys.find((key) => key instanceof Error);
     const unread = keyPath && !privateKey ? `the SSH key ${keyPath} could not be read` : "";
-    this.keyFault = unread || (broken ? `an SSH key cannot be used (${broken.message})` : "");
-    // The agent comes last, since its keys may use up all the tries that sshd allows.
+    this.keyError = unread || (broken ? `an SSH key cannot be used (${broken.message})` : "");
+    // The ssh-agent comes last, since its keys may use up all the attempts that sshd allows (MaxAuthTries).
     this.methods = [
       ...keys.flatMap((key): AnyAuthMethod[] => (key instanceof Error ? [] : [{ type: "publickey", username, key }])),
       ...(password ? [{ type: "password", username, password } as const] : []),
@@ -64,12 +64,15 @@ export class Authentication {
     if (this.methods.length > 0) return;
     throw badInput({
       code: "NO_CREDENTIALS",
-      message: `${this.keyFault || "there is no SSH key"}, and no password`,
+      message: `${this.keyError || "there is no SSH key"}, and no password`,
       next: "set ssh.passwd, or ssh.pk (with ssh.pkPasswd for a key with a passphrase), or start ssh-agent; a server that others can call uses one only if SLIPWAY_SSH_AGENT names it",
     });
   }
 
-  /** For one connection. The password is offered once, lest a wrong one lock the account. */
+  /**
+   * Returns the handler for one connection. It offers the password only once, so that a wrong one cannot lock the
+   * account.
+   */
   handler(): AuthHandlerMiddleware {
     const left = [...this.methods];
     return (accepted, _partialSuccess, next) => {
@@ -79,17 +82,19 @@ export class Authentication {
       );
       const index = fitted.findIndex(({ type }) => accepted.includes(type === "agent" ? "publickey" : type));
       left.splice(index, index < 0 ? 0 : 1);
-      // The library's types leave out `false`, which gives up.
+      // Passing `false` ends the authentication, but ssh2's types omit that value.
       next(fitted[index] ?? (false as never));
     };
   }
 
   refusal(): SlipwayError {
-    const message = `the SSH login as ${this.login.user} was refused${this.keyFault && `; ${this.keyFault}`}`;
+    const message = `the SSH login as ${this.login.user} was refused${this.keyError && `; ${this.keyError}`}`;
     return badInput({ code: "LOGIN_REFUSED", message, next: "check the user and its password or key" });
   }
 
-  /** Any later question, such as for a one-time code or a new password, gets an empty answer. */
+  /**
+   * Answers the first hidden prompt with the password. Later prompts, such as for a one-time code, get an empty answer.
+   */
   private interactive(): AnyAuthMethod {
     const answers = [this.login.password];
     return {

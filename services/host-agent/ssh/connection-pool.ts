@@ -11,12 +11,12 @@ import { Authentication } from "./authentication.js";
 import { Connection } from "./connection.js";
 import { dial, dialThrough, HOST_UNREACHABLE } from "./dial.js";
 import { hostKeyCheck } from "./host-keys.js";
-import { logIn, outlastPenalty } from "./log-in.js";
-import { Shared } from "./shared-resources.js";
+import { logIn, waitOutPenalty } from "./log-in.js";
+import { SharedResources } from "./shared-resources.js";
 
-/** One Connection for each host and login, closed soon after its last use. */
+/** Keeps one Connection for each host and login, and closes it soon after its last use. */
 export class ConnectionPool {
-  private readonly connections = new Shared<Connection>();
+  private readonly connections = new SharedResources<Connection>();
   private readonly connector: Connector;
 
   constructor(private readonly context: ServiceContext) {
@@ -24,13 +24,13 @@ export class ConnectionPool {
   }
 
   async use<T>(pool: string, { address, accessRef }: Host, work: (connection: Connection) => Promise<T>): Promise<T> {
-    const { value, giveBack } = await this.connections.borrow(`${pool} ${address} ${accessRef}`, async () => {
+    const { value, release } = await this.connections.borrow(`${pool} ${address} ${accessRef}`, async () => {
       const access = await this.context.vault.get(hostAccessCodec, accessRef);
       return new Connection(address, access, () =>
         this.connector.connect(pool, address, required(access.ssh, "a login")),
       );
     });
-    return work(value).finally(giveBack);
+    return work(value).finally(release);
   }
 
   close(): void {
@@ -48,7 +48,7 @@ interface Bastion {
   close(): void;
 }
 
-/** A bastion that is down says nothing about the hosts behind it. */
+/** Reports a failure as the bastion's, since a bastion that is down does not show that the hosts behind it are down. */
 function blameBastion(name: string, error: unknown): never {
   if (!(error instanceof SlipwayError)) throw error;
   const problems = error.problems.map((problem) => ({
@@ -63,7 +63,7 @@ function blameBastion(name: string, error: unknown): never {
 
 /** Makes SSH connections. All hosts behind a bastion share one connection to it. */
 export class Connector {
-  private readonly bastions = new Shared<Bastion>();
+  private readonly bastions = new SharedResources<Bastion>();
   private readonly handshakes: LimitFunction = pLimit(HANDSHAKES);
   private readonly closing = new AbortController();
 
@@ -71,7 +71,7 @@ export class Connector {
 
   async connect(pool: string, address: string, login: Login): Promise<Client> {
     try {
-      return await outlastPenalty(address, this.closing.signal, () =>
+      return await waitOutPenalty(address, this.closing.signal, () =>
         this.reach(pool, address, { ...login, address: login.address || address }, login.bastions),
       );
     } catch (error) {
@@ -90,22 +90,22 @@ export class Connector {
 
   private async reach(pool: string, name: string, login: Login, hops: Login[]): Promise<Client> {
     const { address, port } = login;
-    const door = {
+    const target = {
       authentication: await Authentication.of(login, pool, this.context.settings.sshAgent),
       hostKey: hostKeyCheck(login, name, this.context.records.hostKeys(pool)),
     };
     const last = hops.at(-1);
-    if (!last) return this.handshakes(() => logIn({ ...door, open: () => dial(address, port) }));
-    const { value: bastion, giveBack } = await this.bastions.borrow(digestOf([pool, hops]), (forget) =>
+    if (!last) return this.handshakes(() => logIn({ ...target, open: () => dial(address, port) }));
+    const { value: bastion, release } = await this.bastions.borrow(digestOf([pool, hops]), (forget) =>
       this.openBastion(pool, last, hops.slice(0, -1), forget),
     );
     try {
       const client = await bastion.handshakes(() =>
-        logIn({ ...door, open: () => dialThrough(bastion.client, address, port) }),
+        logIn({ ...target, open: () => dialThrough(bastion.client, address, port) }),
       );
-      return client.once("close", giveBack);
+      return client.once("close", release);
     } catch (error) {
-      giveBack();
+      release();
       throw error;
     }
   }

@@ -9,7 +9,7 @@ export const CONNECTION_LOST = "CONNECTION_LOST";
 const COMMANDS_AT_ONCE = 8;
 const REFUSALS = 10;
 
-interface Line {
+interface Transport {
   client: Client;
   sessions: number;
 }
@@ -32,15 +32,15 @@ function exec(client: Client, command: string): Promise<ClientChannel> {
 }
 
 /**
- * The way to one host. Past sshd's MaxSessions it opens more connections: if commands waited for each other, a long
- * one would hold up its own cancellation, and the renewal of the cluster's lock.
+ * The SSH connections to one host. Once sshd's MaxSessions is reached, another connection is opened. If commands queued
+ * instead, a long one would delay its own cancellation and the renewal of the cluster's lock.
  */
 export class Connection {
   readonly commands: LimitFunction = pLimit(COMMANDS_AT_ONCE);
-  private readonly lines = new Set<Line>();
-  private opening: Promise<Line> | undefined;
+  private readonly transports = new Set<Transport>();
+  private opening: Promise<Transport> | undefined;
   private isClosed = false;
-  private sessionsPerLine = COMMANDS_AT_ONCE;
+  private sessionsPerTransport = COMMANDS_AT_ONCE;
 
   constructor(
     readonly address: string,
@@ -48,57 +48,57 @@ export class Connection {
     private readonly connect: () => Promise<Client>,
   ) {}
 
-  /** For tunnels, which take no session. */
+  /** Returns a client for port forwarding, which does not count against MaxSessions. */
   async client(): Promise<Client> {
-    const [line] = this.lines;
-    return (line ?? (await this.open())).client;
+    const [transport] = this.transports;
+    return (transport ?? (await this.open())).client;
   }
 
   async start(command: string): Promise<{ client: Client; channel: ClientChannel }> {
     for (let refusals = 0; ; refusals++) {
-      const line = await this.takeSession();
+      const transport = await this.takeSession();
       try {
-        const channel = await exec(line.client, command);
-        channel.once("close", () => line.sessions--);
-        return { client: line.client, channel };
+        const channel = await exec(transport.client, command);
+        channel.once("close", () => transport.sessions--);
+        return { client: transport.client, channel };
       } catch (error) {
-        line.sessions--;
+        transport.sessions--;
         if (refusalOf(error) === undefined || refusals === REFUSALS)
           throw connectionLost(this.address, messageOf(error));
-        this.sessionsPerLine = Math.min(this.sessionsPerLine, Math.max(1, line.sessions));
+        this.sessionsPerTransport = Math.min(this.sessionsPerTransport, Math.max(1, transport.sessions));
       }
     }
   }
 
   close(): void {
     this.isClosed = true;
-    for (const { client } of this.lines) client.end();
+    for (const { client } of this.transports) client.end();
   }
 
-  private async takeSession(): Promise<Line> {
+  private async takeSession(): Promise<Transport> {
     for (;;) {
-      const line = [...this.lines].find(({ sessions }) => sessions < this.sessionsPerLine);
-      if (line) {
-        line.sessions++;
-        return line;
+      const transport = [...this.transports].find(({ sessions }) => sessions < this.sessionsPerTransport);
+      if (transport) {
+        transport.sessions++;
+        return transport;
       }
       await this.open();
     }
   }
 
-  /** One handshake at a time, which even the lowest MaxStartups allows. */
-  private open(): Promise<Line> {
+  /** Opens one connection at a time, which even the lowest MaxStartups allows. */
+  private open(): Promise<Transport> {
     this.opening ??= this.connect()
       .then((client) => {
         if (this.isClosed) {
           client.end();
-          throw connectionLost(this.address, "it was no longer wanted");
+          throw connectionLost(this.address, "Slipway no longer needed it");
         }
-        const line = { client, sessions: 0 };
-        const drop = (): void => void this.lines.delete(line);
+        const transport = { client, sessions: 0 };
+        const drop = (): void => void this.transports.delete(transport);
         client.once("close", drop).once("error", drop);
-        this.lines.add(line);
-        return line;
+        this.transports.add(transport);
+        return transport;
       })
       .finally(() => {
         this.opening = undefined;

@@ -4,13 +4,13 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { Client, ClientChannel } from "ssh2";
 import { badInput, codeOf, messageOf, type SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
 
-/** The code of the one fault that lets a host be taken for dead. */
+/** Only this error code lets the planner treat a host as dead. */
 export const HOST_UNREACHABLE = "HOST_UNREACHABLE";
 export const SSH_FAULT = "SSH_FAULT";
 
 const DIAL_TIMEOUT_MS = 8_000;
 const SILENCE = `no answer in ${DIAL_TIMEOUT_MS / 1000} s`;
-const NETWORK_FAULTS: Record<string, string> = {
+const NETWORK_ERRORS: Record<string, string> = {
   ECONNREFUSED: "the connection was refused",
   EHOSTUNREACH: "there is no route to the host",
   EHOSTDOWN: "the host is down",
@@ -32,9 +32,9 @@ export function dial(host: string, port: number): Promise<Duplex> {
       reject(cannotReach(code, port, cause));
     };
     const onTimeout = (): void => giveUp(HOST_UNREACHABLE, SILENCE);
-    // A fault of our own, such as too many open files, says nothing about the host.
+    // A local error, such as too many open files, does not show that the host is down.
     const onError = (error: Error): void => {
-      const fault = NETWORK_FAULTS[String(codeOf(error))];
+      const fault = NETWORK_ERRORS[String(codeOf(error))];
       giveUp(fault ? HOST_UNREACHABLE : SSH_FAULT, fault ?? error.message);
     };
     socket.once("timeout", onTimeout).once("error", onError);
@@ -42,19 +42,19 @@ export function dial(host: string, port: number): Promise<Duplex> {
   });
 }
 
-/** Why the server would not open a channel, as SSH numbers it. Undefined for any other fault. */
+/** Returns the SSH reason code for a channel that the server refused to open, or undefined for any other error. */
 export function refusalOf(error: unknown): number | undefined {
   return error instanceof Error && "reason" in error && typeof error.reason === "number" ? error.reason : undefined;
 }
 
 export const isProhibited = (error: unknown): boolean => refusalOf(error) === PROHIBITED;
 
-/** A TCP connection made from the client's host. Undefined if nothing has answered once `patience` has run out. */
+/** Opens a TCP connection from the client's host. Returns undefined if `timeout` resolves before the server answers. */
 export function forward(
   client: Client,
   host: string,
   port: number,
-  patience: (answered: AbortSignal) => Promise<void> = pause,
+  timeout: (answered: AbortSignal) => Promise<void> = pause,
 ): Promise<ClientChannel | undefined> {
   return new Promise((resolve, reject) => {
     const answered = new AbortController();
@@ -69,7 +69,7 @@ export function forward(
       late = true;
       resolve(undefined);
     };
-    patience(answered.signal).catch(reject).then(giveUp, reject);
+    timeout(answered.signal).catch(reject).then(giveUp, reject);
   });
 }
 
@@ -77,7 +77,10 @@ function pause(signal: AbortSignal): Promise<void> {
   return delay(DIAL_TIMEOUT_MS, undefined, { signal, ref: false });
 }
 
-/** Cancels a forwarding that was never asked for, which every server answers. A dead one is found by the keep-alive. */
+/**
+ * Pings the server by cancelling a forwarding that was never requested, which every server answers. The keep-alive
+ * detects a dead server.
+ */
 function roundTrip(client: Client): Promise<void> {
   return new Promise((resolve, reject) => {
     const onLost = (): void => reject(new Error("the connection was lost"));
@@ -90,10 +93,10 @@ function roundTrip(client: Client): Promise<void> {
   });
 }
 
-/** A host counts as unreachable only on the word of a bastion that still answers. */
+/** Connects through a bastion. The host counts as unreachable only if the bastion itself still answers. */
 export async function dialThrough(bastion: Client, host: string, port: number): Promise<Duplex> {
   try {
-    // The time counts from when the bastion has the request, and its answer may be queued behind others' data.
+    // The timeout starts once the bastion has the request, and its answer may be queued behind other hosts' data.
     const channel = await forward(bastion, host, port, async (answered) => {
       await roundTrip(bastion);
       await pause(answered);
@@ -103,7 +106,11 @@ export async function dialThrough(bastion: Client, host: string, port: number): 
   } catch (error) {
     if (isProhibited(error)) {
       const next = "allow it with AllowTcpForwarding and PermitOpen in the bastion's sshd_config";
-      throw badInput({ code: "BASTION_REFUSES", message: `the bastion does not forward to port ${port} there`, next });
+      throw badInput({
+        code: "BASTION_REFUSES",
+        message: `the bastion does not forward connections to port ${port} of this host`,
+        next,
+      });
     }
     const isDown =
       refusalOf(error) !== undefined && /refused|no route|unreachable|timed out|is down/i.test(messageOf(error));

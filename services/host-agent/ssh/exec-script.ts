@@ -12,20 +12,20 @@ export interface ExecResult {
 }
 
 export interface ScriptStreams {
-  /** Follows the script on its standard input. */
+  /** The data that follows the script on its standard input. */
   input?: () => Promise<Readable>;
-  /** Takes its standard output, and is left open. */
+  /** Receives the script's standard output. The stream is not ended afterwards. */
   output?: Writable;
 }
 
 const OUTPUT_LIMIT_BYTES: number = 16 * 1024 * 1024;
 
 function sourceLost({ message }: Error): SlipwayError {
-  const next = "check the service or host that sends it";
+  const next = "check the service or host that sends the data";
   return transient({ code: "SOURCE_LOST", message: `the data stopped arriving: ${message}`, next });
 }
 
-export function overdue(address: string, timeoutMs: number): SlipwayError {
+export function deadlineExceeded(address: string, timeoutMs: number): SlipwayError {
   const message = `a command did not finish within ${Math.round(timeoutMs / 1000)} s`;
   return failed({ code: "DEADLINE_EXCEEDED", host: address, message });
 }
@@ -40,7 +40,7 @@ function collect(stream: Readable): () => string {
   return () => Buffer.concat(chunks).toString();
 }
 
-async function converse(
+async function feedAndCollect(
   { address }: Connection,
   channel: ClientChannel,
   script: string,
@@ -58,7 +58,7 @@ async function converse(
   return { exitCode, stdout: stdout(), stderr: stderr() };
 }
 
-/** Runs bash as root. With no `timeoutMs`, it may take any time. */
+/** Runs a script in bash as root. Without `timeoutMs`, the script has no time limit. */
 export async function execScript(
   connection: Connection,
   script: string,
@@ -78,20 +78,20 @@ export async function execScript(
     channel.on("error", onLost);
     if (isOver) {
       hangUp();
-      throw connectionLost(address, "it was no longer wanted");
+      throw connectionLost(address, "Slipway no longer needed it");
     }
     client.once("close", onLost).once("error", onLost);
     cleanups.push(hangUp, () => client.off("close", onLost).off("error", onLost));
     if (timeoutMs !== undefined) {
-      const timer = setTimeout(() => reject(overdue(address, timeoutMs)), timeoutMs);
+      const timer = setTimeout(() => reject(deadlineExceeded(address, timeoutMs)), timeoutMs);
       cleanups.push(() => clearTimeout(timer));
     }
     await awaitRootShell(connection, channel);
-    return converse(connection, channel, script, { data, output });
+    return feedAndCollect(connection, channel, script, { data, output });
   };
   return new Promise<ExecResult>((resolve, reject) => {
     if (data) finished(data, (error) => error && reject(sourceLost(error)));
-    output?.once("close", () => reject(connectionLost(address, "nobody reads the output any more")));
+    output?.once("close", () => reject(connectionLost(address, "the reader of the command's output has gone away")));
     run(reject).then(resolve, reject);
   }).finally(() => {
     isOver = true;

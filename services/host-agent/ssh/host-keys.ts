@@ -11,9 +11,9 @@ const ALGORITHMS: ServerHostKeyAlgorithm[] = [
 ];
 
 export interface HostKeyCheck {
-  /** Best first. */
+  /** The host key algorithms, in order of preference. */
   algorithms: ServerHostKeyAlgorithm[];
-  /** Throws unless the key is to be trusted. */
+  /** Throws unless the host key is trusted. */
   verify(key: Buffer): Promise<void>;
 }
 
@@ -59,7 +59,7 @@ function byFirstUse(name: string, hostKeys: RecordSet<HostKey>): HostKeyCheck {
   };
 }
 
-/** `name` is what the first key seen is stored under. */
+/** Checks against known_hosts, or else trusts the first key that is seen and stores it under `name`. */
 export function hostKeyCheck(login: Login, name: string, hostKeys: RecordSet<HostKey>): HostKeyCheck {
   return login.strictHostKeys ? byKnownHosts(login) : byFirstUse(name, hostKeys);
 }

@@ -9,14 +9,14 @@ import type { HostKeyCheck } from "./host-keys.js";
 
 export const SSH_PENALTY = "SSH_PENALTY";
 
-/** What sshd sends in place of its version, from OpenSSH 9.8 on, for a penalty and past MaxStartups alike. */
-export const TURNED_AWAY = "Not allowed at this time";
+/** OpenSSH 9.8 and later send this instead of their version, both during a penalty and beyond MaxStartups. */
+const TURNED_AWAY = "Not allowed at this time";
 
-// By default, refused logins shut a source out for about 20 s, and a crashed session for 90 s.
+// By default, sshd blocks an address for about 20 s after refused logins, and for 90 s after a crashed session.
 const PATIENCE_MS = 120_000;
 const PAUSE_MS = 1_000;
 
-export function penalised(): SlipwayError {
+function penalised(): SlipwayError {
   return transient({
     code: SSH_PENALTY,
     message: `sshd turns this address away ("${TURNED_AWAY}"): its PerSourcePenalties do so after refused logins, and a full MaxStartups does too`,
@@ -24,8 +24,8 @@ export function penalised(): SlipwayError {
   });
 }
 
-/** Tries again until the penalty has run out. A connection that sshd turns away does not make the penalty longer. */
-export async function outlastPenalty<T>(host: string, signal: AbortSignal, logIn: () => Promise<T>): Promise<T> {
+/** Retries until sshd's penalty has expired. A rejected connection does not extend the penalty. */
+export async function waitOutPenalty<T>(host: string, signal: AbortSignal, logIn: () => Promise<T>): Promise<T> {
   const deadline = performance.now() + PATIENCE_MS;
   for (;;) {
     try {
@@ -42,13 +42,13 @@ const DROPPED = "SSH_HANDSHAKE_DROPPED";
 const TRIES = 8;
 const FIRST_PAUSE_MS = 50;
 
-export interface Door {
+export interface LoginTarget {
   open(): Promise<Duplex>;
   hostKey: HostKeyCheck;
   authentication: Authentication;
 }
 
-function explain({ authentication }: Door, error: Error & { level?: string }): Error {
+function explain({ authentication }: LoginTarget, error: Error & { level?: string }): Error {
   if (error.level === "client-authentication" || /too many authentication/i.test(error.message)) {
     return authentication.refusal();
   }
@@ -57,8 +57,8 @@ function explain({ authentication }: Door, error: Error & { level?: string }): E
 }
 
 /** The host's key is checked before any password is sent. */
-async function handshake(door: Door, onTurnedAway: () => void): Promise<Client> {
-  const sock = await door.open();
+async function handshake(target: LoginTarget, onTurnedAway: () => void): Promise<Client> {
+  const sock = await target.open();
   const client = new ssh2.Client().setMaxListeners(0);
   return new Promise((resolve, reject) => {
     const giveUp = (error: unknown): void => {
@@ -67,17 +67,17 @@ async function handshake(door: Door, onTurnedAway: () => void): Promise<Client> 
     };
     client.on("ready", () => resolve(client));
     client.on("error", (error) => {
-      // The next way to log in is tried by itself.
-      if (error.level !== "agent") giveUp(explain(door, error));
+      // After an error of the ssh-agent, ssh2 tries the next authentication method by itself.
+      if (error.level !== "agent") giveUp(explain(target, error));
     });
-    client.on("close", () => giveUp(explain(door, new Error("the connection was closed"))));
+    client.on("close", () => giveUp(explain(target, new Error("the connection was closed"))));
     client.connect({
       sock,
       username: "given by the handler",
-      authHandler: door.authentication.handler(),
-      algorithms: { serverHostKey: door.hostKey.algorithms },
+      authHandler: target.authentication.handler(),
+      algorithms: { serverHostKey: target.hostKey.algorithms },
       hostVerifier: (key: Buffer, trust: (trusted: boolean) => void) =>
-        void door.hostKey
+        void target.hostKey
           .verify(key)
           .then(() => trust(true))
           .catch(giveUp),
@@ -85,18 +85,18 @@ async function handshake(door: Door, onTurnedAway: () => void): Promise<Client> 
       keepaliveInterval: 5_000,
       keepaliveCountMax: 3,
     });
-    // The library reports a server's greeting only if a version follows it.
+    // ssh2 reports a server's banner only if a version line follows it, so the socket is read directly.
     sock.once("data", (chunk: Buffer) => chunk.includes(TURNED_AWAY) && onTurnedAway());
   });
 }
 
-/** Past MaxStartups, sshd drops connections at random. Those are made again; no other fault is. */
-export async function logIn(door: Door): Promise<Client> {
-  // Noted over all tries, since a reset may overtake the notice.
+/** Beyond MaxStartups, sshd drops connections at random. Only those dropped connections are retried. */
+export async function logIn(target: LoginTarget): Promise<Client> {
+  // This is remembered across attempts, since a TCP reset may arrive before sshd's notice does.
   let wasTurnedAway = false;
   for (let attempt = 1; ; attempt++) {
     try {
-      return await handshake(door, () => (wasTurnedAway = true));
+      return await handshake(target, () => (wasTurnedAway = true));
     } catch (error) {
       if (!hasProblem(error, DROPPED)) throw error;
       if (attempt === TRIES) throw wasTurnedAway ? penalised() : error;

@@ -26,7 +26,7 @@ function tunnelFailed({ address }: Connection, request: TunnelRequest, cause: st
   });
 }
 
-/** For a host with `AllowTcpForwarding no`. */
+/** Relays the tunnel through a shell script, for a host whose sshd has `AllowTcpForwarding no`. */
 async function relay(connection: Connection, { request, link, opened }: Tunnel): Promise<void> {
   const [input, output] = [new PassThrough(), new PassThrough()];
   const timer = setTimeout(() => output.destroy(), RELAY_OPEN_MS).unref();

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { PassThrough } from "node:stream";
 import { scriptSource } from "../../../lib/host-script/render-script.js";
 import { type Connection, connectionLost } from "./connection.js";
-import { type ExecResult, execScript, overdue } from "./exec-script.js";
+import { deadlineExceeded, type ExecResult, execScript } from "./exec-script.js";
 
 /** A root shell that runs one script after another. */
 class ResidentShell {
@@ -27,7 +27,7 @@ class ResidentShell {
     let printed = "";
     return new Promise<ExecResult>((resolve, reject) => {
       this.fail = reject;
-      timer = setTimeout(() => reject(overdue(this.connection.address, timeoutMs)), timeoutMs);
+      timer = setTimeout(() => reject(deadlineExceeded(this.connection.address, timeoutMs)), timeoutMs);
       this.output.on("data", (text: string) => {
         printed += text;
         if (!printed.endsWith(`${mark}\n`)) return;
@@ -50,8 +50,9 @@ class ResidentShell {
 const idleShells = new WeakMap<Connection, ResidentShell>();
 
 /**
- * Like execScript, but the shell stays for the connection's next script, which saves a session, a login shell and sudo.
- * It is for scripts that print little, and that leave no process with their streams. Standard output loses its last line breaks.
+ * Like execScript, but keeps the shell for the connection's next script, which saves a session, a login shell and sudo.
+ * Use it only for scripts that print little and leave no process holding their streams. Trailing line breaks are
+ * removed from standard output.
  */
 export async function execInResidentShell(
   connection: Connection,

@@ -5,17 +5,17 @@ import { badInput, type SlipwayError } from "../../../lib/errors/slipway-error.j
 import { scrub } from "../../../lib/secrets/scrub.js";
 import { type Connection, connectionLost } from "./connection.js";
 
-// Neither mark stands whole in the command, which a login script may well print.
+// Neither marker appears literally in the command, since a login script may print the command.
 const START = "--slipway-starts-here--\n";
 const SAY_START = 'echo --slipway-""starts-here--';
 const SUDO_PROMPT = "slipway%sudo%asks";
 const SUDO = `sudo -H -S -p ${SUDO_PROMPT.replaceAll("%", "%%")}`;
 
-// The script comes on standard input, so that no secret is on a command line and a cut-off one never runs. Its size in
-// bytes comes first, since bash looks for a delimiter with a system call for each byte.
+// The script is sent on standard input, so that no secret is on a command line and a truncated script never runs. Its
+// size in bytes is sent first, since bash makes one system call for each byte when it reads up to a delimiter.
 const READ_SCRIPT =
   'locale=$LC_ALL; LC_ALL=C; read -r size && IFS= read -r -N "$size" script || exit; { LC_ALL=$locale; } 2>/dev/null';
-// Every login shell reads this line alike, csh and fish too.
+// Every login shell, including csh and fish, parses this command in the same way.
 const BASH = `bash --norc -c '${SAY_START}; ${SAY_START} >&2; ${READ_SCRIPT}; eval "$script"'`;
 
 export const framed = (script: string): string => `${Buffer.byteLength(script)}\n${script}`;
@@ -24,7 +24,7 @@ const NOISE_BYTES = 4096;
 
 export const rootCommand = ({ access }: Connection): string => (access.ssh?.user === "root" ? BASH : `${SUDO} ${BASH}`);
 
-/** Reads up to the start mark, and leaves the stream paused there. */
+/** Skips what login scripts print before the start marker, and leaves the stream paused after the marker. */
 function skipNoise(stream: Readable, onNoise: (text: string) => void): { started: Promise<void>; noise: () => string } {
   let seen = Buffer.alloc(0);
   const started = new Promise<void>((resolve) => {
@@ -61,13 +61,13 @@ export function awaitRootShell({ address, access }: Connection, channel: ClientC
     let answered = false;
     const answerSudo = (text: string): void => {
       const prompts = text.split(SUDO_PROMPT).length - 1;
-      const next = "give the user's password in ssh.sudoPasswd, or let its sudo ask for none";
+      const next = "give the user's password in ssh.sudoPasswd, or allow the user sudo without a password";
       if (prompts > 1) reject(cannotBecomeRoot(": sudo refused the password", next));
       if (prompts !== 1 || answered) return;
       answered = true;
-      // What followed a line break would be taken for the script.
+      // Whatever followed a line break in the password would be read as the script.
       if (!password || /[\r\n]/.test(password))
-        reject(cannotBecomeRoot(": sudo asks for a password, and there is none of one line", next));
+        reject(cannotBecomeRoot(": sudo asks for a password, and none was given or it has a line break", next));
       else channel.write(`${password}\n`);
     };
     const [stdout, stderr] = [skipNoise(channel, () => undefined), skipNoise(channel.stderr, answerSudo)];
@@ -81,7 +81,7 @@ export function awaitRootShell({ address, access }: Connection, channel: ClientC
       reject(
         cannotBecomeRoot(
           "",
-          "install bash, and log in as root or as a user who may run it by sudo with no terminal",
+          "install bash, and log in as root or as a user who may run bash through sudo without a terminal",
           output,
         ),
       );

@@ -11,15 +11,17 @@ import { execScript, type ScriptStreams } from "./exec-script.js";
 import { execInResidentShell } from "./resident-shell.js";
 
 const LOG_CHARACTERS = 16_000;
-// The host's own time-out fires first, and ends the script's processes.
+// The agent waits this much longer than the deadline, so that the host's own timeout fires first and kills the script.
 const GRACE_SECONDS = 20;
 
-/** The folder in /var/lib/slipway that holds the markers of this kind. */
+/**
+ * A marker records on the host that a script has run, and with what result. This is their folder in /var/lib/slipway.
+ */
 export function markersFolder({ lasting, operation }: Pick<StepMarker, "lasting" | "operation">): string {
   return lasting ? "lasting" : `steps/${operation}`;
 }
 
-/** A marker's own folder in there. */
+/** The name of one marker's subfolder. */
 export function markerId(name: string): string {
   return sha256(name).slice(0, 24);
 }
@@ -61,7 +63,7 @@ export function runScriptOverSsh(
   });
 }
 
-/** Copies from host to host through this agent, so that hosts need no login to each other. */
+/** Pipes one host's script into another host's through this agent, so that hosts need no login to each other. */
 export async function pipeScriptsOverSsh(
   connections: ConnectionPool,
   pool: string,
@@ -78,7 +80,7 @@ export async function pipeScriptsOverSsh(
   ]);
   if (to.status === "rejected") throw to.reason;
   if (from.status === "fulfilled") return { from: from.value, to: to.value };
-  // A target that fails early cuts its source off, and is then the one to tell why.
+  // A target that fails early also breaks the source's pipe. The target's failure is the cause, so report that one.
   if (to.value.exitCode !== 0 && !data.readableEnded) return { from: undefined, to: to.value };
   throw from.reason;
 }

@@ -4,26 +4,26 @@ interface Entry<T> {
   idleTimer?: NodeJS.Timeout;
 }
 
-export interface Lent<T> {
+export interface Borrowed<T> {
   value: T;
-  giveBack(): void;
+  release(): void;
 }
 
 const IDLE_MS = 10_000;
 
-/** Things that are opened for their first user, and closed soon after their last. */
-export class Shared<T extends { close(): void }> {
+/** Reference-counted resources. Each is opened for its first user, and closed soon after its last user releases it. */
+export class SharedResources<T extends { close(): void }> {
   private readonly entries = new Map<string, Entry<T>>();
 
-  /** `open` calls `forget` once what it made is of no more use. */
-  async borrow(key: string, open: (forget: () => void) => Promise<T>): Promise<Lent<T>> {
+  /** `open` must call `forget` when its resource breaks, so that the next user gets a new one. */
+  async borrow(key: string, open: (forget: () => void) => Promise<T>): Promise<Borrowed<T>> {
     const entry = this.entries.get(key) ?? this.add(key, open);
     entry.users++;
     clearTimeout(entry.idleTimer);
-    const giveBack = (): void => {
+    const release = (): void => {
       if (--entry.users === 0) entry.idleTimer = setTimeout(() => this.discard(key, entry), IDLE_MS).unref();
     };
-    return { value: await entry.value, giveBack };
+    return { value: await entry.value, release };
   }
 
   close(): void {

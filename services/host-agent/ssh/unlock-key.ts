@@ -1,7 +1,7 @@
 import { createPrivateKey } from "node:crypto";
 import ssh2, { type ParsedKey } from "ssh2";
 
-/** Cloud consoles hand out PKCS #8, which ssh2 reads only in the older forms. */
+/** Cloud consoles issue PKCS #8 keys, which ssh2 cannot read, so they are converted to PKCS #1 or SEC 1. */
 function inOlderForm(text: string, passphrase: string): string {
   if (!/BEGIN (ENCRYPTED )?PRIVATE KEY/.test(text)) return text;
   try {
@@ -39,7 +39,10 @@ function inOpenSshForm(key: ParsedKey): string {
   return `-----BEGIN OPENSSH PRIVATE KEY-----\n${body}\n-----END OPENSSH PRIVATE KEY-----\n`;
 }
 
-/** The same key with no passphrase. The key itself says how many rounds that takes, so this runs in a job process. */
+/**
+ * Returns the key without its passphrase. The key itself sets how many KDF rounds that takes, so this runs in a job
+ * process.
+ */
 export function unlockKey(text: string, passphrase: string): string | Error {
   const key = parsePrivateKey(text, passphrase);
   if (key instanceof Error) return key;

@@ -43,13 +43,13 @@ interface Backend {
   port: number;
   healthPath: string;
   tls: boolean;
-  /** All connections go to one server for as long as it is healthy. */
+  /** All connections go to one server for as long as that server is healthy. */
   sticky: boolean;
-  /** Its clients do not retry a refused connection by themselves. */
+  /** The clients do not retry a refused connection, so the proxy must do so when there is only one server. */
   waitsForSoleServer: boolean;
 }
 
-// After a reload, the old process keeps its connections but checks no server, so it must not stay for good.
+// After a reload, the old HAProxy process keeps its connections but runs no health checks, so it gets a time limit.
 const GLOBAL = `global
   maxconn 4000
   hard-stop-after 2m
@@ -66,13 +66,13 @@ const DEFAULTS = `defaults
   option tcpka
 `;
 
-/** Hosts differ in their first choice, which spreads the load. */
+/** Orders the servers differently for each host, which spreads the load. A host's own server comes first. */
 function inOrderFor(self: string, addresses: string[]): string[] {
   const rank = (address: string): string => (address === self ? "" : sha256(`${self} ${address}`));
   return addresses.toSorted((a, b) => rank(a).localeCompare(rank(b)));
 }
 
-/** With no other server to turn to, a connection is retried once a second, and so outlasts a restart. */
+/** With only one server, a connection is retried once a second, so that it survives a restart of that server. */
 function renderSoleServer({ addresses, port }: Backend): string[] {
   return ["  retries 10", ...addresses.map((address) => `  server ${address} ${address}:${port}`)];
 }
@@ -80,7 +80,7 @@ function renderSoleServer({ addresses, port }: Backend): string[] {
 function renderCheckedServers({ addresses, port, healthPath, tls, sticky }: Backend, self: string): string[] {
   // A host uses its own server while that is healthy, so that another master's death does not disturb it.
   const hasFirstChoice = sticky || addresses.includes(self);
-  // HAProxy takes the port after the last colon, and no brackets.
+  // HAProxy reads the port after the last colon, and does not accept brackets around an IPv6 address.
   const servers = inOrderFor(self, addresses).map(
     (address, index) => `  server ${address} ${address}:${port}${hasFirstChoice && index > 0 ? " backup" : ""}`,
   );
@@ -89,11 +89,11 @@ function renderCheckedServers({ addresses, port, healthPath, tls, sticky }: Back
   // The check carries no secret, and clients verify the certificate themselves through the proxy.
   const checkOverTls = tls ? " check-ssl verify none" : "";
   return [
-    // A server that has just come back has the fewest connections, and may still be too slow to take them all.
+    // leastconn would send everything to a server that has just come back, and that may still be slow.
     "  balance roundrobin",
     ...(sticky ? [] : ["  option allbackups"]),
     `  option httpchk GET ${healthPath}`,
-    // An API server without anonymous access can only say 401.
+    // An API server without anonymous access answers the health check with 401.
     "  http-check expect rstatus ^(200|401)$",
     `  default-server check${checkOverTls} inter 2s fastinter 1s downinter 500ms rise 1 fall 3 on-marked-down shutdown-sessions${dropAtOnce}`,
     ...servers,
@@ -113,7 +113,7 @@ function renderBackend(backend: Backend, self: string): string {
   ].join("\n");
 }
 
-/** HAProxy's configuration for the host `self`. */
+/** Renders HAProxy's configuration for the host whose address is `self`. */
 export function renderProxyConfig(
   self: string,
   masters: string[],

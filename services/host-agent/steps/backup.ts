@@ -28,7 +28,7 @@ export async function saveBackup(step: Step, connections: ConnectionPool): Promi
     const registryAuthority = authority ? await context.vault.get(certificateAuthorityCodec, authority) : undefined;
     const live = await callService(context, pool, observeCluster, { gateways });
     const pieces = takeBackup(context, pool, { clusterId, gateways, live, registryAuthority });
-    // Asked here, so that a refusal is not taken for a broken transfer.
+    // The first piece is read here, so that a refused backup is not reported as a broken transfer.
     const first = await pieces.next();
     const input = addAbortSignal(
       step.signal,
@@ -42,7 +42,7 @@ export async function saveBackup(step: Step, connections: ConnectionPool): Promi
     title: "keeping the backup",
     text: script("keep-backup.sh", { partial, is_k0s: hasOwnBackupTool }),
   });
-  step.note(`the backup is ${path}`);
+  step.note(`the backup is stored at ${path}`);
 }
 
 export async function sendSnapshot(step: Step, connections: ConnectionPool): Promise<void> {

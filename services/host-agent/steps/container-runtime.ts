@@ -9,7 +9,7 @@ function runtimeScript(step: Step, file: string): string {
   const { containerRuntime: runtime, hasOptionalScripts } = step.recipe;
   const socket = containerRuntimeOf(step.recipe).socket(minorOf(step.recipe.kubernetesVersion));
   const { rootfs, image_env } = clusterEnv(step);
-  // The last entry of a name wins. The runtime's script is the one that calls the image's prepare-host.sh.
+  // The last entry of a variable wins. It is set here because the runtime's script calls the image's prepare-host.sh.
   const env = [...image_env, `${KEEP_HOST_SETTINGS}=${settingsKeptFromImage(step.recipe)}`];
   const variables = { rootfs, image_env: env, runtime, socket, has_optional_scripts: hasOptionalScripts };
   return renderScript(`services/host-agent/scripts/${file}`, variables);
@@ -20,7 +20,7 @@ export async function ensureContainerRuntime(step: Step): Promise<void> {
   await step.change({
     title: `the image's ${runtime}.sh`,
     text: runtimeScript(step, "ensure-container-runtime.sh"),
-    next: `mend the cause (\`journalctl -u ${runtime}\` on the host may say more), then run the same command again`,
+    next: `fix the cause (\`journalctl -u ${runtime}\` on the host may say more), then run the same command again`,
   });
 }
 

@@ -7,7 +7,7 @@ import { hasTrait } from "../../../lib/steps/phases.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { markerId, markersFolder } from "../ssh/run-script.js";
 
-/** Whether each marker's script has succeeded, by the marker's id. */
+/** Maps each marker's id to whether its script succeeded. */
 type Markers = ReadonlyMap<string, boolean>;
 
 async function readMarkers(step: Step, lasting: boolean): Promise<Markers> {
@@ -18,9 +18,9 @@ async function readMarkers(step: Step, lasting: boolean): Promise<Markers> {
 }
 
 /**
- * The name of each hook's marker. A hook is identified by its phase, name and script. The number in the name only tells
- * identical hooks apart, but on hosts that an earlier release set up it is the position that the hook had then. So a hook
- * takes a marker that it has under any number, a successful one first. No number exceeds the count of markers, since
+ * Returns the name of each hook's marker. A hook is identified by its phase, name and script. The number in the name
+ * only tells identical hooks apart, but an earlier release stored the hook's position there. A hook therefore reuses a
+ * marker that it has under any number, and prefers a successful one. No number exceeds the count of markers, since
  * every hook before that position left a marker too.
  */
 export function markerNames(hooks: Pick<Hook, "phase" | "name" | "script">[], markers: Markers): string[] {
@@ -46,7 +46,7 @@ export async function runHooks(step: Step): Promise<void> {
     const guard = /clean|uninstall/.test(phase) ? '[ -d "$rootfs" ] || exit 0\n' : "";
     const text = renderCode(`${guard}run_user_script "$hook"`, { ...env, hook: hook.script });
     await step.change(
-      { title: `the hook ${hook.name}`, text, next: "mend the hook or the host, then run the same command again" },
+      { title: `the hook ${hook.name}`, text, next: "fix the hook or the host, then run the same command again" },
       { name: required(names[index], "the hook's marker"), lasting, atMostOnce: true },
     );
   }

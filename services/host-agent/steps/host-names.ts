@@ -17,16 +17,16 @@ export async function ensureHostname(step: Step): Promise<void> {
   await step.change({ title: "setting the host name", text });
 }
 
-/** Hooks may have renamed hosts. Each claims its name, since two that joined at once would share one Node. */
+/** Hooks may have renamed hosts. Each host claims its name, since two hosts with one name would share a Node. */
 export async function checkName(step: Step): Promise<void> {
   const { command, context, host, recipe } = step;
   const hostname = (await step.read({ title: "reading the host name", text: "uname -n" })).trim();
   const name = nodeNameOf(recipe.env, host.address, hostname);
-  const next = "mend the hook that names the hosts, or name them with a HOSTNAME plugin";
+  const next = "fix the hook that names the hosts, or name them with a HOSTNAME plugin";
   if (!isNodeName(name)) {
     throw failed({
       code: "INVALID_NODE_NAME",
-      message: `after the hooks the host is named ${show(name)}, which no Node can be`,
+      message: `after the hooks ran, the host is named ${show(name)}, which is not a valid Node name`,
       next,
     });
   }
@@ -45,11 +45,14 @@ export async function checkName(step: Step): Promise<void> {
   });
 }
 
-/** Writes the aliases, and sets up what keeps /etc/hosts, the pods' resolver file and no_proxy right on the host. */
+/**
+ * Writes the host aliases, and installs the service that keeps /etc/hosts, the pods' resolver file and no_proxy
+ * current.
+ */
 export async function ensureHostAliases(step: Step): Promise<void> {
   const { command, host, recipe } = step;
   const settings: NetworkSettings = {
-    // A plan that an earlier release made has no settings.
+    // These defaults apply to a plan from an earlier release, which has no settings.
     ...{ exemptions: [...ownNames(recipe), ...command.masters], nameServers: [] },
     ...{ containerdRestarts: [], kubeletRestarts: [] },
     ...INPUT.hostNetwork.read(step),

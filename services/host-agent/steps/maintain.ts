@@ -9,7 +9,9 @@ import { waitFor } from "../../../lib/waiting/wait-for.js";
 // A host that is starting may refuse logins, and too many refusals lock an account.
 const LOGIN_PAUSE_MS = 10_000;
 
-/** Its marker is named after the run, so that no later operation of that run repeats it. */
+/**
+ * Runs the user's command. The marker is named after the maintenance run, so that a repeated operation skips the host.
+ */
 export async function runMaintenance(step: Step): Promise<void> {
   const { script, run } = await INPUT.maintenance.read(step);
   const text = renderCode(
@@ -17,17 +19,17 @@ export async function runMaintenance(step: Step): Promise<void> {
     { command: script },
   );
   const next =
-    "the host stays cordoned: mend the cause, then run the same `slipway maintain` command again, which starts with it";
+    "the host stays cordoned: fix the cause, then run the same `slipway maintain` command again, which starts with this host";
   await step.change({ title: "the command", text, next }, { name: `maintain ${run}`, lasting: true, atMostOnce: true });
 }
 
-/** Reboots once in a run, however often it is delivered. */
+/** Reboots the host once in a maintenance run, even if the step is delivered again. */
 export async function rebootHost(step: Step): Promise<StepOutputs> {
   const { run } = await INPUT.maintenance.read(step);
   const note = renderCode('put_file "$state/boot-before" 600 "$(</proc/sys/kernel/random/boot_id)"; flush');
   const text = renderScript("services/host-agent/scripts/reboot.sh", { cluster_id: step.command.clusterId });
   await step.change({ title: "noting the boot", text: note }, { name: `reboot ${run}`, lasting: true });
-  let cause = "it has not shut down";
+  let cause = "the host has not shut down";
   const newBootId = (): Promise<string | undefined> =>
     step.read({ title: "rebooting", text }).catch(async (error: unknown) => {
       step.signal.throwIfAborted();
@@ -42,6 +44,6 @@ export async function rebootHost(step: Step): Promise<StepOutputs> {
     code: "REBOOT_FAILED",
     message: "the host did not come back from its reboot, so the maintenance has stopped",
     output: cause,
-    next: "bring it back, then run the same command again",
+    next: "bring the host back up, then run the same command again",
   });
 }

@@ -7,7 +7,9 @@ import { INPUT } from "../../../lib/steps/inputs.js";
 import type { ScriptRunner, Step } from "../../../lib/steps/step.js";
 import { readFacts } from "../observe/observe-host.js";
 
-/** Repeats the plan's checks, since time has passed, and marks the host as the cluster's. */
+/**
+ * Repeats the plan's preflight checks, since the host may have changed, and marks the host as belonging to the cluster.
+ */
 export async function preflight(step: Step, run: ScriptRunner): Promise<void> {
   const { command, host, recipe } = step;
   const found = hostProblems(host.address, await readFacts(run, command.pool, host), recipe, command.clusterId);
@@ -39,7 +41,10 @@ export async function releaseHost(step: Step): Promise<void> {
   await step.read({ title: "removing Slipway's state", text });
 }
 
-/** Puts in the step's log what a rollback is about to destroy, and what would explain the failure. */
+/**
+ * Copies the host's logs into the step's log, since they may explain the failure and the rollback is about to delete
+ * them.
+ */
 export async function saveLogs(step: Step): Promise<void> {
   for (const source of [step.recipe.containerRuntime, distributionOf(step.recipe).logUnit, "pods"]) {
     const text = renderScript("services/host-agent/scripts/print-log.sh", { source });

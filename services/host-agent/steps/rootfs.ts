@@ -25,10 +25,13 @@ import {
 import { transferMeter } from "../transfer/send.js";
 import { REMOVE_TIMER_SCRIPT } from "./snapshot-timer.js";
 
-// In sizes of the image: a layer that is kept for others must not take what the node needs.
-const AMPLE_ROOM = 6;
+// A host keeps a layer for other hosts only if it has this many times the image's size free, so that the node has room.
+const FREE_SPACE_FACTOR = 6;
 
-/** Sends the layers that the host lacks. Only a registry host gets container images, and those of every architecture. */
+/**
+ * Sends the layers that the host lacks. Only a registry host gets the container images, and it gets every
+ * architecture's.
+ */
 export async function ensureRootfs(step: Step, exchange: LayerExchange): Promise<StepOutputs> {
   const { command, host, recipe } = step;
   await step.change(
@@ -36,7 +39,7 @@ export async function ensureRootfs(step: Step, exchange: LayerExchange): Promise
   );
   const { architecture, present } = await listLayers(step);
   const own = required(recipe.layers[architecture], `the image for ${architecture}`).layers;
-  // Unpacking over a replica would set back the tags that users have pushed.
+  // Unpacking over an existing replica would reset the tags that users have pushed.
   const withRegistry =
     command.registryHosts.some(({ address }) => address === host.address) && !present.includes("replica");
   const foreign = withRegistry ? registryLayers(recipe, architecture).filter((layer) => !own.includes(layer)) : [];
@@ -57,10 +60,10 @@ export async function ensureRootfs(step: Step, exchange: LayerExchange): Promise
     for (const [index, { layer, ...unpacking }] of due.entries()) {
       if (layers[index - 1]?.digest === layer.digest) await unpacked;
       const arrival = arrived.delete(`${hexOf(layer.digest)}.layer`) ? false : fetch(layer);
-      // Even if one fails, the other must not outlive the step.
+      // If the transfer or the unpacking fails, the other must still end before the step does.
       await Promise.allSettled([unpacked, arrival]);
       await unpacked;
-      const keepAbove = (await arrival) ? sizeOf(layers) * AMPLE_ROOM : 0;
+      const keepAbove = (await arrival) ? sizeOf(layers) * FREE_SPACE_FACTOR : 0;
       unpacked = unpackLayer(step, layer, { ...unpacking, rootfs: recipe.rootfs, keepAbove });
     }
     await unpacked;
@@ -71,7 +74,9 @@ export async function ensureRootfs(step: Step, exchange: LayerExchange): Promise
   };
 }
 
-/** Writes the Configs and this host's rendered templates, and puts back the files that they no longer change. */
+/**
+ * Writes the Configs and this host's rendered templates, and restores the image's files that these no longer change.
+ */
 export async function writeRootfsFiles(step: Step, variables: ScriptVariables = {}): Promise<StepOutputs> {
   const { env } = await step.context.vault.get(hostAccessCodec, step.host.accessRef);
   const rendered = await renderFiles(step, { address: step.host.address, env });
@@ -113,19 +118,21 @@ export async function removeRootfs(step: Step): Promise<void> {
   await step.change({ title: "removing the rootfs", text: renderScript(files, { rootfs: step.recipe.rootfs }) });
 }
 
-/** Templates are users' programs, so they are run where they cannot hold up other clusters' steps. */
+/** Templates are users' code, so they run in a job process, where they cannot delay other clusters' steps. */
 export async function renderFiles(
   { recipe, command }: Step,
   host: FileHost,
 ): Promise<ReturnType<typeof renderHostFiles>> {
   const { files, templates, env } = recipe;
   if (templates.length === 0) return renderHostFiles(recipe, host);
-  const elsewhere = isolated<typeof hostFiles>("dist/lib/rootfs/host-files.js", { lane: `cluster ${command.cluster}` });
-  return elsewhere.renderHostFiles({ files, templates, env }, host);
+  const jobProcess = isolated<typeof hostFiles>("dist/lib/rootfs/host-files.js", {
+    lane: `cluster ${command.cluster}`,
+  });
+  return jobProcess.renderHostFiles({ files, templates, env }, host);
 }
 
-// Configs and rendered templates may hold secrets.
-const PREPARE = `
+// The app's folder is private to root, since Configs and rendered templates may hold secrets.
+const PREPARE_APP_FOLDER = `
   copy_aside_edited "$rootfs"
   forget_files "$rootfs"
   grep -qsxF "$image_digest" "$rootfs.image" || { remove_tree "$rootfs" && remove_tree "$originals"; }
@@ -143,7 +150,7 @@ export async function sendAppFiles(step: Step, connections: ConnectionPool): Pro
   const layers = all.filter(({ registryOnly }) => !registryOnly);
   await step.change({
     title: "preparing the app's folder",
-    text: renderCode(PREPARE, { ...folders, image_digest: step.recipe.imageDigest }),
+    text: renderCode(PREPARE_APP_FOLDER, { ...folders, image_digest: step.recipe.imageDigest }),
   });
   const meter = transferMeter(step, sizeOf(layers));
   for (const [position, layer] of layers.entries()) {

@@ -13,7 +13,7 @@ import { sendTo } from "../transfer/send.js";
 
 export const REMOVE_TIMER_SCRIPT = "services/host-agent/scripts/remove-snapshot-timer.sh";
 
-// Beside the timer's own folder, which is made anew.
+// This lies outside the timer's own folder, which is deleted and created again.
 const AGE_INCOMING = "/var/lib/slipway/incoming-age";
 
 async function sendAge(step: Step, connections: ConnectionPool): Promise<void> {
@@ -27,7 +27,7 @@ async function sendAge(step: Step, connections: ConnectionPool): Promise<void> {
   await sendTo(step, connections, { title: "sending the age program", text }, async () => Readable.from([archive]));
 }
 
-/** Gives a master the timer that the recipe asks for, which may be none. */
+/** Installs the snapshot timer that the recipe asks for on a master, or removes the timer if the recipe has none. */
 export async function ensureSnapshotTimer(step: Step, connections: ConnectionPool): Promise<void> {
   const { recipe, command } = step;
   const { snapshots } = recipe;

@@ -12,13 +12,13 @@ import { filesScript, sendLayer, shortName, sizeOf } from "./layers.js";
 import { transferMeter } from "./send.js";
 import { Swarm } from "./swarm.js";
 
-// A smaller one is sent sooner than a transfer is arranged.
+// Sending a smaller layer over SSH takes less time than arranging a transfer between hosts.
 const WORTH_SHARING_BYTES: number = 1024 * 1024;
 
-/** Puts a layer in the host's `incoming` folder, and gives whether others still need it from there. */
+/** Puts a layer in the host's `incoming` folder, and returns whether other hosts still need to fetch it from there. */
 export type FetchLayer = (layer: ImageLayer) => Promise<boolean>;
 
-/** Gets layers to this agent's hosts, from each other where it can. */
+/** Delivers image layers to this agent's hosts, from host to host where possible. */
 export class LayerExchange {
   private readonly swarms = new Map<string, Swarm<Host>>();
 
@@ -53,16 +53,11 @@ export class LayerExchange {
   }
 }
 
-// Above the node ports, and above those that Linux picks for outgoing connections.
+// This range lies above the NodePorts and above Linux's ephemeral ports.
 const PORTS = [61_000, 65_536] as const;
 
-/** Has the step's host fetch a layer from another, under a key that serves this one transfer. */
-export async function passLayer(
-  step: Step,
-  connections: ConnectionPool,
-  layer: ImageLayer,
-  from: Host,
-): Promise<boolean> {
+/** Makes the step's host fetch a layer from another host, with a key that is valid for this transfer only. */
+async function passLayer(step: Step, connections: ConnectionPool, layer: ImageLayer, from: Host): Promise<boolean> {
   const digest = hexOf(layer.digest);
   const terms = {
     digest,
@@ -85,7 +80,9 @@ export async function passLayer(
   const hangUp = (): void => void lifeline.end();
   step.signal.addEventListener("abort", hangUp);
   try {
-    const ended = serving.then(({ log }) => Promise.reject(new Error(log.trim() || "it serves nothing")));
+    const ended = serving.then(({ log }) =>
+      Promise.reject(new Error(log.trim() || "the other host did not start serving the layer")),
+    );
     await Promise.race([once(announcement, "data"), ended]);
     await step.read(filesScript(step, title, ["fetch-layer.sh", "receive-file.sh"], terms));
     return true;

@@ -36,7 +36,7 @@ export function filesScript(
   };
 }
 
-/** The host's architecture, and the names of its notes on layers. */
+/** Returns the host's architecture, and the names of the files that record which layers it has received or unpacked. */
 export async function listLayers(step: Step): Promise<{ architecture: string; present: string[] }> {
   const [machine = "", ...present] = (await step.read(filesScript(step, "listing layers", "list-layers.sh"))).split(
     "\n",
@@ -58,14 +58,14 @@ export function sendLayer(step: Step, connections: ConnectionPool, layer: ImageL
 }
 
 export interface Unpacking {
-  /** `registry` for the container images alone, and `files` for all but them. */
+  /** `registry` unpacks only the container images, and `files` unpacks everything else. */
   part: "whole" | "files" | "registry";
-  /** Its place among the layers, since an image may hold one twice. */
+  /** The layer's position in the image, since an image may hold the same layer twice. */
   position: number;
-  /** The name of the note that says it is done. Empty for none. */
+  /** The name of the file that records on the host that the layer is unpacked. If it is empty, no file is written. */
   note: string;
   rootfs: string;
-  /** The layer stays for other hosts to fetch, if more than these bytes are free. */
+  /** The host keeps the layer for other hosts to fetch if more than this many bytes are free. */
   keepAbove?: number;
 }
 

@@ -6,13 +6,15 @@ import { runScriptOverSsh } from "../ssh/run-script.js";
 
 export interface Meter {
   (source: Readable): Readable;
-  /** For bytes that came another way. */
+  /** Counts bytes that did not pass through the meter, such as a layer from another host. */
   count(bytes: number): void;
 }
 
 const REPORT_EVERY_MS = 500;
 
-/** Counts bytes over all that a step sends. Time left goes by the time spent sending, not unpacking. */
+/**
+ * Reports the progress of all that a step sends. The time left is estimated from the time spent sending, not unpacking.
+ */
 export function transferMeter(step: Step, totalBytes: number): Meter {
   let sentBytes = 0;
   let sendingMs = 0;
@@ -35,7 +37,7 @@ export function transferMeter(step: Step, totalBytes: number): Meter {
         done(null, chunk);
       },
     });
-    // The reader of `counter` sees any error.
+    // The callback ignores errors, because the reader of `counter` receives them.
     return pipeline(source, addAbortSignal(step.signal, counter), () => undefined);
   };
   return Object.assign(meter, { count });

@@ -4,9 +4,9 @@ const SERVED_AT_ONCE = 2;
 const FAILURES_TO_GIVE_UP = 2;
 const PATIENCE_MS = 30_000;
 
-export interface Ways<Peer> {
+export interface LayerSources<Peer> {
   fromAgent(): Promise<void>;
-  /** False if it did not work, for whatever reason. */
+  /** Returns false if the transfer failed for any reason. */
   fromPeer(peer: Peer): Promise<boolean>;
 }
 
@@ -15,15 +15,15 @@ interface Member<Peer> {
   lacks: Set<string>;
   holds: Set<string>;
   serving: number;
-  /** The layer that the agent is sending it. */
+  /** The layer that the agent is sending to this host. */
   seeding?: string;
 }
 
-/** The hosts that are getting an image at one time. Each layer goes from the agent to one, and then from host to host. */
+/** The hosts that receive an image together. The agent sends each layer to one host, and the hosts pass it on. */
 export class Swarm<Peer> {
   private readonly members = new Set<Member<Peer>>();
   private readonly changes: EventEmitter = new EventEmitter().setMaxListeners(0);
-  /** Failed transfers between hosts, less those that worked. */
+  /** The number of failed transfers between hosts, minus the number of successful ones. */
   private failures = 0;
 
   get isEmpty(): boolean {
@@ -41,13 +41,18 @@ export class Swarm<Peer> {
     this.changes.emit("change");
   }
 
-  /** Gives whether the host should keep the layer for others. */
-  async obtain(member: Member<Peer>, layer: string, ways: Ways<Peer>, signal: AbortSignal): Promise<boolean> {
+  /** Gets the layer to the member, and returns whether the member should keep it for other hosts. */
+  async obtain(
+    member: Member<Peer>,
+    layer: string,
+    sources: LayerSources<Peer>,
+    signal: AbortSignal,
+  ): Promise<boolean> {
     try {
       const source = member.lacks.has(layer) ? await this.claimSource(member, layer, signal) : undefined;
-      if (!(source && (await this.copy(source, ways)))) {
+      if (!(source && (await this.copy(source, sources)))) {
         member.seeding = layer;
-        await ways.fromAgent();
+        await sources.fromAgent();
       }
       member.lacks.delete(layer);
       const isWanted = this.isWorking && [...this.members].some(({ lacks }) => lacks.has(layer));
@@ -63,7 +68,10 @@ export class Swarm<Peer> {
     return this.failures < FAILURES_TO_GIVE_UP;
   }
 
-  /** Undefined means the agent. It serves one more host each time the wait doubles, so a slow one cannot hold all up. */
+  /**
+   * Waits for a host that can serve the layer. Returns undefined if the agent should send it. The agent serves one more
+   * host each time the wait doubles, so that one slow host cannot delay all the others.
+   */
   private async claimSource(
     member: Member<Peer>,
     layer: string,
@@ -77,8 +85,8 @@ export class Swarm<Peer> {
         free.serving++;
         return free;
       }
-      const sources = holders.length + all.filter(({ seeding }) => seeding === layer).length;
-      if (sources <= Math.log2(1 + (Date.now() - began) / PATIENCE_MS)) break;
+      const sourceCount = holders.length + all.filter(({ seeding }) => seeding === layer).length;
+      if (sourceCount <= Math.log2(1 + (Date.now() - began) / PATIENCE_MS)) break;
       const timer = setTimeout(() => this.changes.emit("change"), PATIENCE_MS).unref();
       await once(this.changes, "change", { signal }).finally(() => clearTimeout(timer));
     }
@@ -86,10 +94,10 @@ export class Swarm<Peer> {
     return undefined;
   }
 
-  private async copy(source: Member<Peer>, ways: Ways<Peer>): Promise<boolean> {
-    const hasWorked = await ways.fromPeer(source.peer).finally(() => source.serving--);
+  private async copy(source: Member<Peer>, sources: LayerSources<Peer>): Promise<boolean> {
+    const hasWorked = await sources.fromPeer(source.peer).finally(() => source.serving--);
     this.failures += hasWorked ? -1 : 1;
-    // It may be the source that is at fault.
+    // The source may have caused the failure, so no other host is sent to it.
     if (!hasWorked) source.holds.clear();
     this.changes.emit("change");
     return hasWorked;

@@ -7,7 +7,7 @@ import { readTar } from "../../../lib/tar/read-tar.js";
 
 export interface BundledImage {
   repository: string;
-  /** A tag, or the digest of an image that has none. */
+  /** The image's tag, or its digest if it has no tag. */
   reference: string;
   digest: string;
 }

@@ -7,17 +7,17 @@ export interface Entry {
   repository: string;
   tag: string;
   digest: string;
-  /** In seconds since 1970, the latest of any replica. */
+  /** When the entry last changed on any replica, in Unix seconds. */
   changedAt: number;
   replicas: string[];
 }
 
-/** What a file in a store stands for. A blob has no repository. */
+/** The meaning of a path in Distribution's storage. A blob has no repository. */
 export interface StorePath {
   kind: "blob" | "layer" | "revision" | "tag" | "tag-history";
   repository: string;
   tag: string;
-  /** Empty for a tag, whose digest is the file's content. */
+  /** This is empty for a tag, whose digest is the file's content. */
   digest: string;
 }
 
@@ -44,7 +44,7 @@ export function parseStorePath(path: string): StorePath | undefined {
 
 export const blobPathOf = (digest: string): string => `blobs/sha256/${hexOf(digest).slice(0, 2)}/${hexOf(digest)}/data`;
 
-/** All that any replica holds. Where replicas disagree on a tag, it has an entry for each digest. */
+/** The images that any replica holds. A tag on which replicas disagree has one entry for each digest. */
 export class Catalogue {
   readonly entries: Entry[];
   private readonly sizes = new Map<string, number>();
@@ -68,7 +68,9 @@ export class Catalogue {
     this.entries = [...entries].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, entry]) => entry);
   }
 
-  /** Every digest in the text counts, so that no kind of manifest, old or new, loses a blob that it needs. */
+  /**
+   * Every digest in the text counts as a reference, so that no manifest format, old or new, loses a blob that it needs.
+   */
   addManifest(digest: string, text: string): void {
     this.references.set(digest, text.match(/sha256:[0-9a-f]{64}/g) ?? []);
   }
@@ -77,7 +79,7 @@ export class Catalogue {
     return this.references.has(digest);
   }
 
-  /** The digests, and all that their manifests name, however indirectly. */
+  /** Returns the digests and everything that their manifests refer to, directly or indirectly. */
   closureOf(digests: Iterable<string>): Set<string> {
     const found = new Set(digests);
     for (const digest of found) for (const named of this.references.get(digest) ?? []) found.add(named);
@@ -88,7 +90,10 @@ export class Catalogue {
     return [...digests].reduce((sum, digest) => sum + (this.sizes.get(digest) ?? 0), 0);
   }
 
-  /** The entries as a user knows them: without an index's platforms, and without the digest of what has a tag. */
+  /**
+   * Lists the entries as images. It omits an index's platform manifests, and the digest entry of an image that has a
+   * tag.
+   */
   describe(entries: Entry[]): RegistryImage[] {
     const implied = new Set(
       entries.flatMap(({ repository, tag, digest }) =>
@@ -100,7 +105,7 @@ export class Catalogue {
       .map(({ changedAt, ...entry }) => ({
         ...entry,
         sizeBytes: this.sizeOf(this.closureOf([entry.digest])),
-        // The files of a cluster image are dated 1970.
+        // The files of a cluster image have the time 0, so they have no push time.
         pushedAt: changedAt >= 1 ? new Date(changedAt * 1000).toISOString() : "",
       }));
   }

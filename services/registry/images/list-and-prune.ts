@@ -15,7 +15,8 @@ async function readCatalogue(replicas: ReplicaStore[]): Promise<Catalogue> {
   const digests = [...new Set(catalogue.entries.map(({ digest }) => digest))];
   for (const replica of replicas) {
     const unread = digests.filter((digest) => !catalogue.hasManifest(digest)).map(blobPathOf);
-    // Each is filed under the digest of its content, so a damaged copy is passed over for another replica's.
+    // A manifest is recorded under the digest of its content, so a damaged copy is skipped and another replica's is
+    // used.
     for (const content of (await replica.read(unread.filter((path) => replica.files.has(path)))).values())
       catalogue.addManifest(`sha256:${sha256(content)}`, content.toString());
   }
@@ -31,7 +32,9 @@ export async function listImages(
   return { images: catalogue.describe(catalogue.entries) };
 }
 
-/** From the layers themselves, because an image's record does not list the container images that have no tag. */
+/**
+ * Lists the container images of cluster images from their layers, because an image's record omits the untagged ones.
+ */
 async function namesInBundles(
   context: ServiceContext,
   pool: string,
@@ -40,7 +43,7 @@ async function namesInBundles(
   const names: KeepRules["named"] = [];
   for (const { image, holders } of bundles) {
     const layers = (image?.layers ?? []).filter(({ hasRegistryFiles }) => hasRegistryFiles);
-    // One at a time, since the layers of two architectures may give one tag different digests.
+    // Each layer is read by itself, since two architectures' layers may give the same tag different digests.
     for (const layer of layers) {
       const found = await listBundledImages([layer], (digest) => fetchBlob(context, pool, holders, digest));
       for (const { repository, reference, digest } of found)
@@ -66,7 +69,7 @@ export async function pruneImages(
   const planDigest = `sha256:${digestOf(images.map(({ repository, tag, digest }) => [repository, tag, digest]))}`;
   if (query.planDigest && query.planDigest !== planDigest) {
     const message = "the list of images to remove is no longer the one that was approved, so nothing was removed";
-    throw refused({ code: "PLAN_CHANGED", message, next: "look at the new list, and confirm that one" });
+    throw refused({ code: "PLAN_CHANGED", message, next: "review the new list, and confirm it" });
   }
   if (!query.dryRun) for (const [index, replica] of replicas.entries()) await replica.remove(paths[index] ?? []);
   return { images, freedBytes, planDigest };

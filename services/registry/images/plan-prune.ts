@@ -4,10 +4,10 @@ import type { StoreListing } from "../replicas/store-listing.js";
 import { type Catalogue, type Entry, parseStorePath, type StorePath } from "./catalogue.js";
 
 export interface KeepRules {
-  /** A name's registry does not count, since nodes ask the cluster's registry for the images of every other. */
+  /** The images to keep. Their registry is ignored, since the cluster's registry mirrors every other one. */
   named: Pick<Reference, "repository" | "tag" | "digest">[];
   wholeRepositories: string[];
-  /** In seconds since 1970. */
+  /** Images pushed at or after this time, in Unix seconds, are kept. */
   pushedSince: number;
 }
 
@@ -34,7 +34,7 @@ function keptEntries(catalogue: Catalogue, { named, wholeRepositories, pushedSin
   const wanted = catalogue.entries.filter(isWanted);
   const signed = catalogue.closureOf(wanted.map(({ digest }) => digest));
   const roots = [...wanted, ...catalogue.entries.filter(({ tag }) => signed.has(subjectOf(tag)))];
-  // A tag stays as a whole, with whichever digest a replica has for it.
+  // A tag that is kept keeps every digest that any replica has for it.
   const keptTags = new Set(roots.flatMap(({ repository, tag }) => (tag ? `${repository}:${tag}` : [])));
   return new Set([
     ...roots,
@@ -42,7 +42,7 @@ function keptEntries(catalogue: Catalogue, { named, wholeRepositories, pushedSin
   ]);
 }
 
-/** Pure: marks what the rules keep, and sweeps the rest from every store alike. */
+/** Plans a mark-and-sweep: what the rules keep is marked, and the rest is removed from every store. It does no I/O. */
 export function planPrune(catalogue: Catalogue, stores: StoreListing[], rules: KeepRules): PrunePlan {
   const keptTags = new Set<string>();
   const keptLinks = new Set<string>();
@@ -54,7 +54,7 @@ export function planPrune(catalogue: Catalogue, stores: StoreListing[], rules: K
       keptBlobs.add(needed);
     }
   }
-  // If a manifest that stays cannot be read, any layer of its repository may be one of its own.
+  // If a kept manifest cannot be read, it may need any layer of its repository, so all of those are kept.
   const inDoubt = new Set(
     catalogue.entries
       .filter(({ repository, digest }) => keptLinks.has(`${repository}@${digest}`) && !catalogue.hasManifest(digest))

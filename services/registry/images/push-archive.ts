@@ -20,7 +20,7 @@ function filesOf(images: ContainerImage[]): Entries {
 }
 
 function describePush(paths: string[], replicas: ReplicaStore[]): Push {
-  // When replicas are merged the later tag wins, so this push must be the later one whatever the clocks say.
+  // When replicas are merged, the later tag wins. This push must therefore be dated later, even if a clock is wrong.
   const earlier = replicas.flatMap(({ files }) => paths.filter(isTag).map((path) => files.get(path)?.changedAt ?? 0));
   return {
     paths,
@@ -30,8 +30,8 @@ function describePush(paths: string[], replicas: ReplicaStore[]): Push {
 }
 
 async function sendTo(replica: ReplicaStore, files: Entries, push: Push): Promise<void> {
-  const sound = await replica.soundBlobs(push.paths.filter(isBlob));
-  const isDue = (path: string): boolean => isTag(path) || !(isBlob(path) ? sound : replica.files).has(path);
+  const intact = await replica.intactBlobs(push.paths.filter(isBlob));
+  const isDue = (path: string): boolean => isTag(path) || !(isBlob(path) ? intact : replica.files).has(path);
   await replica.receive(push, tarOf(Object.fromEntries(Object.entries(files).filter(([path]) => isDue(path)))));
 }
 

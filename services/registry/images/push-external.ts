@@ -16,8 +16,8 @@ import type { Step } from "../../../lib/steps/step.js";
 import type { ImageStore } from "../store/image-store.js";
 import { type BundledImage, listBundledImages } from "./bundled-images.js";
 
-/** Reaches the user's registry from the step's host, with the names and CAs that it has. */
-export async function throughHost(
+/** Connects to the external registry through the step's host, so that the host's name resolution and CAs apply. */
+async function throughHost(
   step: Step,
   hostAuthorities: string,
   work: (registry: RegistryClient) => Promise<void>,
@@ -39,7 +39,7 @@ export async function throughHost(
     base: new URL(`${insecure ? "http" : "https"}://${hostPort(domain, port || (insecure ? 80 : 443))}/v2/`),
     login: async () => (username ? { username, password } : undefined),
     advice: {
-      denied: "give externalRegistry a username and password that may push, or put the images there first",
+      denied: "give externalRegistry a username and password that may push, or push the images to that registry first",
       untrusted: "give its CA as externalRegistry.ca or, for plain HTTP, set externalRegistry.insecure",
     },
     agentFor,
@@ -52,13 +52,13 @@ export async function throughHost(
   }
 }
 
-/** Gives what became of it. */
+/** Pushes one image unless the registry has its tag, and returns the outcome for the step's log. */
 async function pushIfAbsent(registry: RegistryClient, blobs: BlobStore, bundled: BundledImage): Promise<string> {
   const { repository, reference, digest } = bundled;
   const { statusCode, headers } = await registry.call("HEAD", `./${repository}/manifests/${reference}`, [200, 404]);
   if (statusCode === 200) {
     const isSame = (headers["docker-content-digest"] ?? digest) === digest;
-    return isSame ? "is there already" : "is there under another digest, and stays so";
+    return isSame ? "is already in the registry" : "is in the registry with another digest, and was not replaced";
   }
   const source = { digest, open: async (blob: string): Promise<Readable> => readChunks(blobs.pathOf(blob)) };
   // An index may name platforms that the cluster image does not carry.
@@ -67,7 +67,7 @@ async function pushIfAbsent(registry: RegistryClient, blobs: BlobStore, bundled:
   return "pushed";
 }
 
-/** Puts the cluster image's container images in the user's registry. A tag that is there already is never moved. */
+/** Pushes the cluster image's container images to an external registry. An existing tag is never moved. */
 export async function pushImages(step: Step, store: ImageStore): Promise<void> {
   const { command, context, recipe } = step;
   const text = renderScript("services/registry/scripts/read-trust.sh");

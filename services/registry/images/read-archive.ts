@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { pipeline } from "node:stream";
 import { createGzip } from "node:zlib";
-import { badInput, codeOf, messageOf, SlipwayError } from "../../../lib/errors/slipway-error.js";
+import { badInput, type SlipwayError } from "../../../lib/errors/slipway-error.js";
 import { readChunks } from "../../../lib/files/chunks.js";
 import type { BlobStore } from "../../../lib/oci/blob-store.js";
 import {
@@ -16,10 +16,11 @@ import { parseDocument, readDocumentBytes } from "../../../lib/oci/read-image.js
 import { parseReference, type Reference } from "../../../lib/oci/reference.js";
 import type { ContainerImage } from "../../../lib/oci/registry-files.js";
 import { badArchive, readTar } from "../../../lib/tar/read-tar.js";
+import { asArchiveError } from "../store/import-archive.js";
 
 interface ArchivedImage {
   digest: string;
-  /** Empty if the archive gives none. */
+  /** The name is empty if the archive has none. */
   name: string;
 }
 
@@ -36,7 +37,7 @@ const LONGEST_REPOSITORY = 255;
 const readJson = (blobs: BlobStore, digest: string): Promise<Buffer> =>
   readDocumentBytes(readChunks(blobs.pathOf(digest)));
 
-/** Gives the digest of each of the archive's files, by path. */
+/** Unpacks the archive into `blobs`, and returns the digest of each file by its path. */
 async function unpack(archive: AsyncIterable<Uint8Array>, blobs: BlobStore): Promise<Map<string, string>> {
   const files = new Map<string, string>();
   const links = new Map<string, string>();
@@ -57,14 +58,14 @@ async function unpack(archive: AsyncIterable<Uint8Array>, blobs: BlobStore): Pro
   return files;
 }
 
-/** `docker save` writes layers uncompressed, and nodes should not have to pull them so. */
+/** `docker save` writes layers uncompressed. They are compressed here, so that nodes pull less data. */
 async function compressedLayer(blobs: BlobStore, digest: string, diffId: string | undefined): Promise<Descriptor> {
   const describe = async (stored: string, mediaType: string = MEDIA_TYPES.layer): Promise<Descriptor> => ({
     mediaType,
     digest: stored,
     size: await blobs.sizeOf(stored),
   });
-  // The reader of the pipeline's end sees any error.
+  // The pipeline's callback ignores errors, because the reader of its last stream receives them.
   if (digest === diffId)
     return describe(await blobs.add(pipeline(readChunks(blobs.pathOf(digest)), createGzip(), () => undefined)));
   for await (const chunk of readChunks(blobs.pathOf(digest))) {
@@ -103,7 +104,7 @@ function fromOci({ digest, annotations = {} }: Descriptor): ArchivedImage {
 async function imagesIn(files: Map<string, string>, blobs: BlobStore): Promise<ArchivedImage[]> {
   const [index, dockerList] = [files.get("index.json"), files.get("manifest.json")];
   const entries = index ? (parseDocument(await readJson(blobs, index)).manifests ?? []) : [];
-  // Newer Dockers write both formats. The OCI one keeps the image's digest.
+  // Newer Docker versions write both formats. The OCI one is preferred, since it preserves the image's digest.
   if (entries.length > 0) return entries.map(fromOci);
   if (!dockerList) throw badArchive("it has neither the index.json of an OCI archive nor Docker's manifest.json");
   const images: ArchivedImage[] = [];
@@ -136,9 +137,9 @@ function referenceOf({ name, digest }: ArchivedImage): Reference {
   if (!name) throw invalid(`the archive gives the image ${digest} no name`);
   const reference = parseReference(name);
   if (!reference || reference.repository.length > LONGEST_REPOSITORY)
-    throw invalid(`${JSON.stringify(name)} is not an image's name`);
+    throw invalid(`${JSON.stringify(name)} is not a valid image name`);
   if (reference.digest && reference.digest !== digest)
-    throw invalid(`the image has the digest ${digest}, unlike ${name}`);
+    throw invalid(`the image has the digest ${digest}, and not the one in ${name}`);
   return reference;
 }
 
@@ -156,7 +157,8 @@ async function readImages(
   for (const { digest, name: ownName } of found) {
     const { repository, tag } = referenceOf({ digest, name: name || ownName });
     const key = `${repository}:${tag || digest}`;
-    if ((images.get(key)?.digest ?? digest) !== digest) throw badArchive(`two of its images would both be ${key}`);
+    if ((images.get(key)?.digest ?? digest) !== digest)
+      throw badArchive(`two of its images would both be named ${key}`);
     const image = { repository, tag, digest, manifests: {}, blobs: {} };
     await collect(digest, blobs, image);
     images.set(key, image);
@@ -165,16 +167,13 @@ async function readImages(
 }
 
 /**
- * Verifies an OCI or Docker archive into `blobs`, and lists its images. A name loses its registry's address, since
- * nodes ask the cluster's registry for the images of every other. `name` replaces the names in the archive.
+ * Verifies an OCI or Docker archive, unpacks it into `blobs`, and lists its images. Names lose their registry's
+ * address, since the cluster's registry mirrors every other one. `name` replaces the names in the archive.
  */
 export function readArchive(
   archive: AsyncIterable<Uint8Array>,
   name: string,
   blobs: BlobStore,
 ): Promise<ContainerImage[]> {
-  return readImages(archive, name, blobs).catch((error: unknown) => {
-    const ourDiskFailed = /^E(NOSPC|DQUOT|ACCES|ROFS|IO)$/.test(String(codeOf(error)));
-    throw error instanceof SlipwayError || ourDiskFailed ? error : badArchive(messageOf(error));
-  });
+  return readImages(archive, name, blobs).catch((error: unknown) => Promise.reject(asArchiveError(error)));
 }

@@ -11,16 +11,16 @@ import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { readFromHost } from "../../../lib/steps/read-from-host.js";
 import { checkExit, type Script } from "../../../lib/steps/script-outcome.js";
 import { readTar } from "../../../lib/tar/read-tar.js";
-import { parseListing, type StoreListing, storeScript } from "../replicas/store-listing.js";
+import { listingScript, parseListing, type StoreListing, storeScript } from "../replicas/store-listing.js";
 
 const DEADLINE_SECONDS: number = 2 * 3_600;
 
 export interface Push {
-  /** Every file of the images, whether or not the replica has it. */
+  /** Every file of the images, including those that the replica already has. */
   paths: string[];
-  /** The links whose time says when an image was pushed. */
+  /** The link files whose modification time records when an image was pushed. */
   datedPaths: string[];
-  /** In seconds since 1970. */
+  /** The time of the push, in Unix seconds. */
   pushedAt: number;
 }
 
@@ -29,16 +29,15 @@ export class ReplicaStore {
   private constructor(
     private readonly place: { context: ServiceContext; pool: string; host: Host },
     private readonly rootfs: string,
-    /** As they were when the store was opened. */
+    /** The files at the time when the store was opened. */
     readonly files: StoreListing,
     private readonly listingDigest: string,
   ) {}
 
   static openAll(context: ServiceContext, pool: string, { hosts, rootfs }: ReplicasQuery): Promise<ReplicaStore[]> {
-    const script = { title: "listing the registry's files", text: storeScript("list-replica.sh", { rootfs }) };
     const open = async (host: Host): Promise<ReplicaStore> => {
       const place = { context, pool, host };
-      const packed = Buffer.from(await readFromHost(place, script, DEADLINE_SECONDS), "base64");
+      const packed = Buffer.from(await readFromHost(place, listingScript(rootfs), DEADLINE_SECONDS), "base64");
       const listing = gunzipSync(packed, { maxOutputLength: 256 * 2 ** 20 });
       return new ReplicaStore(place, rootfs, parseListing(listing.toString()), sha256(listing));
     };
@@ -49,7 +48,7 @@ export class ReplicaStore {
     return this.place.host.address;
   }
 
-  /** For files that fit in memory, such as manifests. */
+  /** Reads files that fit in memory, such as manifests. */
   async read(paths: string[]): Promise<Map<string, Buffer>> {
     const contents = new Map<string, Buffer>();
     if (paths.length === 0) return contents;
@@ -61,8 +60,8 @@ export class ReplicaStore {
     return contents;
   }
 
-  /** Those of the blobs that the replica has, with the right content. */
-  async soundBlobs(paths: string[]): Promise<Set<string>> {
+  /** Returns the paths of the blobs that the replica has and whose content matches their digest. */
+  async intactBlobs(paths: string[]): Promise<Set<string>> {
     const script = this.script("checking the registry's blobs", "check-blobs.sh", { paths });
     return new Set((await readFromHost(this.place, script, DEADLINE_SECONDS)).split("\n"));
   }

@@ -11,7 +11,7 @@ import { OUTPUTS } from "../../../lib/steps/phases.js";
 import { readFromHost } from "../../../lib/steps/read-from-host.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 
-/** Its fields are empty if the host has none. */
+/** Reads the registry's CA from a host. The certificate and the key are empty if the host has none. */
 export async function readAuthority(
   context: ServiceContext,
   pool: string,
@@ -51,7 +51,7 @@ export async function findAuthority(step: Step): Promise<StepOutputs> {
   });
 }
 
-/** What `findAuthority` found, for the steps after it. */
+/** Returns the CA that `findAuthority` found in an earlier step. */
 export async function authorityOf(step: Step): Promise<CertificateAuthority | undefined> {
   if (!hasOwnAuthority(step.registry)) return undefined;
   const reference = required(step.command.inputs[OUTPUTS.registryAuthority], "the registry's CA");

@@ -13,14 +13,14 @@ const BCRYPT_COST = 6;
 const LONGEST_PULL_SECONDS = 300;
 
 /**
- * Distribution knows one password for each user, so it cannot accept a user's old and new password at once. Each
- * password is therefore also valid under a second user name, which the nodes use across a change.
+ * Distribution stores one password for each user, so it cannot accept a user's old and new password at once. Each
+ * password is therefore also valid under a second user name, which the nodes use while the login changes.
  */
 function aliasOf({ registry, command }: Step): string {
   return `slipway-${digestOf([command.clusterId, registry.username, registry.password]).slice(0, 8)}`;
 }
 
-/** The registry, with the login that every replica accepts at this point of the plan. */
+/** Returns the registry's settings with the login that every replica accepts at this point of the plan. */
 export function registryForClients(step: Step): RegistrySpec {
   const { registry } = step;
   return registry.username && !registry.external && INPUT.changesLogin.read(step)
@@ -28,20 +28,21 @@ export function registryForClients(step: Step): RegistrySpec {
     : registry;
 }
 
-/** A replica's new htpasswd file, given its present one. Empty if anyone may pull. */
+/** Renders a replica's new htpasswd file from its current one. The result is empty if pulls need no login. */
 export async function renderHtpasswd(step: Step, present: string): Promise<string> {
   const { username, password } = step.registry;
-  // Without a login in the Clusterfile, a file that the image or a Config brings stays.
+  // If the Clusterfile has no login, an htpasswd file from the image or from a Config is kept.
   if (!username) return INPUT.changesLogin.read(step) ? "" : present;
   const hashed = await hash(password, BCRYPT_COST);
   const alias = aliasOf(step);
   if (!INPUT.changesLogin.read(step)) return `${username}:${hashed}\n${alias}:${hashed}\n`;
-  // Until every node has the new login, whatever let a node pull so far still does, and that may be no login at all.
+  // Until every node has the new login, the old logins stay valid. If pulls needed no login so far, they still need
+  // none.
   const others = present.split("\n").filter((line) => line && !line.startsWith(`${alias}:`));
   return others.length > 0 ? [...others, `${alias}:${hashed}`, ""].join("\n") : "";
 }
 
-/** A pull keeps the login that it began with, so the old login must outlive the pulls that are under way. */
+/** A pull keeps the login that it started with, so the old login must stay valid until the running pulls have ended. */
 export async function awaitPulls(step: Step): Promise<void> {
   const text = renderScript("services/registry/scripts/await-pulls.sh", {
     port: step.registry.port,

@@ -23,12 +23,12 @@ const PROBE_TIMEOUT_MS = 15_000;
 
 type UploadAnswer = "refused" | "login-refused" | "accepted" | "unanswered";
 
-/** By HTTP status. A read-only Distribution says 405. */
+/** The meaning of each HTTP status. A read-only Distribution answers 405. */
 const REFUSALS: Record<number, UploadAnswer> = { 401: "login-refused", 403: "refused", 405: "refused" };
 
 /**
- * A settings file with Distribution's read-only mode on. The rest keeps its order and layout, because
- * init-registry.sh appends to the last section. Undefined if the text is not Distribution's settings.
+ * Turns on read-only mode in a Distribution configuration file. The rest keeps its order and layout, because
+ * init-registry.sh appends to the last section. Returns undefined if the text is not such a configuration.
  */
 export function withReadOnlyMode(path: string, text: string): string | undefined {
   const document = parseDocument(text || (path === SEALER_SETTINGS ? SETTINGS_OF_STOCK_CONTAINER : ""));
@@ -44,15 +44,16 @@ export function withReadOnlyMode(path: string, text: string): string | undefined
 }
 
 /**
- * Asks the running replica, whatever its files say. The manifest that is sent is empty, so a replica that accepts
- * uploads rejects it only as invalid, and stores nothing.
+ * Tests whether the running replica accepts uploads, whatever its configuration says. The probe sends an empty
+ * manifest, which a replica that accepts uploads rejects as invalid, so nothing is stored.
  */
 export async function probeUploads(
   { context, pool, host }: { context: ServiceContext; pool: string; host: Host },
   registry: RegistrySpec,
 ): Promise<UploadAnswer> {
   const { port, insecure, username } = registry;
-  // SSH has authenticated the host, which connects to itself. An expired certificate must not hide an open replica.
+  // The certificate is not verified: SSH has authenticated the host, which connects to itself, and an expired
+  // certificate must not hide a replica that accepts uploads.
   const tls = insecure ? undefined : { rejectUnauthorized: false };
   const agent = new TunnelAgent(context, pool, { host, address: host.address, port }, tls);
   const url = new URL(`${tls ? "https" : "http"}://${hostPort(host.address, port)}/v2/slipway/probe/manifests/probe`);

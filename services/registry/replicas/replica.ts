@@ -19,7 +19,7 @@ import { storeScript } from "./store-listing.js";
 const LISTING_SECONDS = 300;
 const START_TIMEOUT_MS = 60_000;
 
-const FAULTS = {
+const PROBE_FAILURES = {
   unanswered: {
     code: "REGISTRY_SILENT",
     what: "does not answer on its port",
@@ -37,7 +37,7 @@ const FAULTS = {
   },
 } as const;
 
-/** The script variables that decide who may pull from a replica, and that nobody may push to it. */
+/** Returns the script variables that set who may pull from a replica, and that make it read-only. */
 async function accessSettings(step: Step): Promise<{ htpasswd: string; read_only_files: string[] }> {
   const text = renderScript("services/registry/scripts/read-replica-files.sh", {
     rootfs: step.recipe.rootfs,
@@ -54,7 +54,7 @@ async function accessSettings(step: Step): Promise<{ htpasswd: string; read_only
 }
 
 /** The image's script starts the registry, so only the running replica can show that it is read-only. */
-async function requireClosed(step: Step): Promise<void> {
+async function requireReadOnly(step: Step): Promise<void> {
   const { context, command, host, signal } = step;
   const answer = await waitFor(
     async () => {
@@ -63,9 +63,9 @@ async function requireClosed(step: Step): Promise<void> {
     },
     { timeoutMs: START_TIMEOUT_MS, signal },
   );
-  // Without a login in the Clusterfile, the image may bring logins of its own.
+  // If the Clusterfile has no login, the image may have set up its own logins, so a 401 is no failure.
   if (answer === "refused" || (answer === "login-refused" && !step.registry.username)) return;
-  const { code, what, next } = FAULTS[answer ?? "unanswered"];
+  const { code, what, next } = PROBE_FAILURES[answer ?? "unanswered"];
   throw failed({
     code,
     host: host.address,
@@ -74,7 +74,7 @@ async function requireClosed(step: Step): Promise<void> {
   });
 }
 
-/** Gives a master the registry's CA and, if it is a registry host, starts its replica, read-only. */
+/** Copies the registry's CA to a master and, if the master is a registry host, starts its read-only replica. */
 export async function ensureReplica(step: Step): Promise<void> {
   const { command, host } = step;
   const { domain, port } = step.registry;
@@ -98,7 +98,7 @@ export async function ensureReplica(step: Step): Promise<void> {
     ...(serves && (await accessSettings(step))),
   });
   await step.change({ title: "the image's init-registry.sh", text });
-  if (serves) await requireClosed(step);
+  if (serves) await requireReadOnly(step);
 }
 
 export async function removeReplica(step: Step): Promise<void> {

@@ -9,7 +9,7 @@ import { checkExit, type Script } from "../../../lib/steps/script-outcome.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { listingScript, pathsToCopy, type StoreListing, storeScript, unpackListing } from "./store-listing.js";
 
-// Where `registry-files` and `send-registry` leave them.
+// The phases `registry-files` and `send-registry` leave their container images in this folder.
 const FROM_THE_IMAGE = "image/registry/docker/registry/v2";
 
 async function list(step: Step, host: Host): Promise<StoreListing> {
@@ -53,7 +53,7 @@ async function copy(step: Step, source: Host, paths: string[]): Promise<void> {
   step.note(`copied ${paths.length} files from ${source.address}`);
 }
 
-/** Gives a replica whatever the others hold. It deletes no image. */
+/** Copies to a replica whatever the other replicas hold. No image is deleted. */
 export async function syncReplica(step: Step): Promise<void> {
   const { command, host, recipe } = step;
   await merge(step, FROM_THE_IMAGE, "the cluster image");
@@ -70,7 +70,9 @@ export async function syncReplica(step: Step): Promise<void> {
 
 const SENDING_SECONDS: number = 12 * 3_600;
 
-/** A push reaches only one replica, so each gives what the ones before it lack. */
+/**
+ * Streams the registry's contents. The replicas may differ, so each one sends the files that the earlier ones lacked.
+ */
 export async function* registryContents(
   context: ServiceContext,
   pool: string,

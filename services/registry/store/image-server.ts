@@ -41,10 +41,10 @@ const damaged = (file: string): SlipwayError =>
     next: "load the image again with `slipway image load`, `pull` or `create`",
   });
 
-/** Reads a store's blobs, and never gives a damaged one in full. A large blob is hashed only until its verdict is known. */
-export class BlobReader {
-  /** By path. A verdict holds until the file changes. */
-  private readonly verdicts = new Map<string, { stamp: string; isWhole: boolean }>();
+/** Reads a store's blobs, and never delivers a damaged one in full. A large blob is hashed only once. */
+class BlobReader {
+  /** The result of each large blob's check, by path. A result is valid until the file changes. */
+  private readonly verdicts = new Map<string, { stamp: string; isIntact: boolean }>();
 
   constructor(private readonly expectedSize: (digest: string) => Promise<number | undefined>) {}
 
@@ -59,7 +59,7 @@ export class BlobReader {
       return { sizeBytes, content: [content] };
     }
     const verdict = this.verdicts.get(file);
-    if (verdict?.stamp === stamp && verdict.isWhole) return { sizeBytes, content: readChunks(file) };
+    if (verdict?.stamp === stamp && verdict.isIntact) return { sizeBytes, content: readChunks(file) };
     if (verdict?.stamp === stamp || ((await this.expectedSize(digest)) || sizeBytes) !== sizeBytes) throw damaged(file);
     return { sizeBytes, content: this.checking(file, digest, stamp) };
   }
@@ -73,9 +73,9 @@ export class BlobReader {
       hash.update(chunk);
       held = chunk;
     }
-    const isWhole = `sha256:${hash.digest("hex")}` === digest;
-    this.verdicts.set(file, { stamp, isWhole });
-    if (!isWhole) throw damaged(file);
+    const isIntact = `sha256:${hash.digest("hex")}` === digest;
+    this.verdicts.set(file, { stamp, isIntact });
+    if (!isIntact) throw damaged(file);
     if (held) yield held;
   }
 }
@@ -105,7 +105,8 @@ async function route(
   const digest = pathname.replace("/v1/blobs/", "");
   const holder = [store.blobs, store.staged].find((blobs) => blobs.has(digest));
   if (request.method === "POST" && pathname === "/v1/images") {
-    // Through a copy, since a refused archive destroys its stream, and the refusal needs the socket.
+    // The request is piped through another stream, since rejecting an archive destroys its stream, and the answer still
+    // needs the socket.
     const archive = request.pipe(new PassThrough());
     request.once("error", (error) => archive.destroy(error));
     const reach = new Reach(JSON.parse(searchParams.get("limits") ?? "{}"));
@@ -128,7 +129,10 @@ async function route(
   }
 }
 
-/** Images never cross NATS: other services upload archives and fetch blobs here. */
+/**
+ * Starts the HTTP server to which other services upload archives and from which they fetch blobs. Images never cross
+ * NATS.
+ */
 export async function serveImages(
   context: ServiceContext,
   store: ImageStore,
@@ -154,7 +158,7 @@ export async function serveImages(
   const { imageListen, imageUrl } = context.settings;
   const { host, port } = splitHostPort(imageListen);
   if (["", "0.0.0.0", "::"].includes(host) && !imageUrl) {
-    const message = `other services cannot dial the image address ${imageListen}`;
+    const message = `other services cannot connect to the image address ${imageListen}`;
     throw badInput({
       code: "BAD_SETTING",
       message,
@@ -164,10 +168,10 @@ export async function serveImages(
   const tls = isLoopback(host) && !imageUrl ? undefined : readTlsFiles(context.settings);
   if (tls && !tls.cert) throw needsTls(`the image address ${imageUrl || imageListen}`);
   // A large image over a slow link takes longer than Node's default limit for a request.
-  const patient = { requestTimeout: 0 };
+  const noTimeout = { requestTimeout: 0 };
   const server = tls
-    ? createSecureServer({ ...patient, cert: tls.cert, key: tls.key }, listener)
-    : createServer(patient, listener);
+    ? createSecureServer({ ...noTimeout, cert: tls.cert, key: tls.key }, listener)
+    : createServer(noTimeout, listener);
   await once(server.listen(port, host), "listening");
   const own = `${tls ? "https" : "http"}://${hostPort(host, (server.address() as AddressInfo).port)}`;
   return { server, url: imageUrl || own };

@@ -37,14 +37,14 @@ function readHolder(file: string): string {
   });
 }
 
-/** This service's blobs on disk, and the names on the bus that point to them. */
+/** The store of cluster images: this service's blobs on disk, and the names in NATS that point to them. */
 export class ImageStore {
-  /** Stays with the folder, whatever address the service has next time. */
+  /** The store's id. It belongs to the folder, and so survives a change of the service's address. */
   readonly holder: string;
   readonly blobs: BlobStore;
   readonly staged: BlobStore;
-  /** A sweep must not come between a load's blobs and its name. */
-  private readonly alone: LimitFunction = pLimit(1);
+  /** A sweep must not run after a load has stored its blobs and before it has stored the name. */
+  private readonly exclusively: LimitFunction = pLimit(1);
 
   constructor(
     private readonly folder: string,
@@ -67,7 +67,7 @@ export class ImageStore {
       const borrow = async (digest: string): Promise<boolean> =>
         (await mayBorrow(digest)) && this.borrow(digest, staging);
       const { image, contentsDigest } = await importArchive(archive, name, staging, borrow);
-      await this.alone(async () => {
+      await this.exclusively(async () => {
         await this.blobs.takeAllFrom(staging);
         await this.names.update(imageKey(image.name), async (earlier) => {
           const others = earlier?.contentsDigest === contentsDigest ? earlier.holders : [];
@@ -78,18 +78,18 @@ export class ImageStore {
     });
   }
 
-  /** The size that an image gives for one of its layers. */
+  /** Returns the size of a layer as an image's record states it. */
   async layerSize(digest: string): Promise<number | undefined> {
     const layers = (await this.names.list()).flatMap(({ image }) => image?.layers ?? []);
     return layers.find((layer) => layer.digest === digest)?.sizeBytes;
   }
 
-  /** Deletes the blobs that no name needs, but for those in `pinned`. */
+  /** Deletes the blobs that no image name needs, except those in `pinned`. */
   sweep(pinned: string[]): Promise<void> {
-    return this.alone(async () => {
+    return this.exclusively(async () => {
       const kept = new Set(pinned);
       for (const record of await this.names.list()) {
-        // By digest too, since the names may have been recorded when this folder had another id.
+        // The digest is checked too, since the name may have been recorded when this folder had another id.
         if (!record.holders.includes(this.holder) && !this.blobs.has(record.contentsDigest)) continue;
         for (const digest of await this.blobsOf(record)) kept.add(digest);
       }
@@ -118,7 +118,7 @@ export class ImageStore {
     return content !== undefined && (await staging.add(content)) === digest;
   }
 
-  /** Lends an empty store on the same disk. */
+  /** Runs `work` with a temporary, empty store on the same disk. */
   async withScratch<T>(work: (scratch: BlobStore) => Promise<T>): Promise<T> {
     await this.removeOld();
     const scratch = new BlobStore(join(this.folder, `loading-${randomUUID()}`));
@@ -131,13 +131,13 @@ export class ImageStore {
     }
   }
 
-  /** Keeps an encrypted snapshot for a day, and gives its digest. */
+  /** Keeps an encrypted upload, such as a snapshot, for a day, and returns its digest. */
   async stage(snapshot: AsyncIterable<Uint8Array>): Promise<string> {
     await this.removeOld();
     return this.staged.add(snapshot);
   }
 
-  /** Staged snapshots, and the scratch stores of processes that were killed. */
+  /** Removes the expired uploads, and the temporary stores that killed processes left behind. */
   async removeOld(): Promise<void> {
     const pathsIn = async (folder: string, prefix: string): Promise<string[]> =>
       (await readdir(folder).catch(() => []))

@@ -31,9 +31,9 @@ export function storedSource(blobs: BlobStore, digest: string): ImageSource {
   };
 }
 
-export interface Unpacked {
+interface Unpacked {
   digest: string;
-  /** Empty if the archive gives none. */
+  /** The name is empty if the archive has none. */
   name: string;
 }
 
@@ -49,12 +49,8 @@ async function joinPlatforms(parts: Unpacked[], blobs: BlobStore): Promise<strin
   return blobs.add([encodeIndex(entries).bytes]);
 }
 
-/** Verifies the blobs of an OCI archive, or of sealer's archive of several, into `blobs`. */
-export async function unpackArchive(
-  archive: AsyncIterable<Uint8Array>,
-  blobs: BlobStore,
-  nested = false,
-): Promise<Unpacked> {
+/** Unpacks an OCI archive, or sealer's archive of several platforms, into `blobs`, and verifies each blob. */
+async function unpackArchive(archive: AsyncIterable<Uint8Array>, blobs: BlobStore, nested = false): Promise<Unpacked> {
   const documents = new Map<string, Buffer>();
   const parts: Unpacked[] = [];
   await readTar(archive, async ({ header, path, content }) => {
@@ -79,8 +75,8 @@ export async function unpackArchive(
   return { digest: top.digest, name: annotations["io.containerd.image.name"] || annotations[NAME_ANNOTATION] || "" };
 }
 
-/** Adds a layer of an image that is in the store already. False if none has it. */
-export type Borrow = (digest: string) => Promise<boolean>;
+/** Takes a layer from an image that is already in the store. Returns false if no image has the layer. */
+type Borrow = (digest: string) => Promise<boolean>;
 
 async function completeLayers(image: ReadImage, blobs: BlobStore, borrow: Borrow): Promise<void> {
   for (const { digest, size } of layersOf(image)) {
@@ -115,7 +111,7 @@ async function indexPlatforms(image: ReadImage, blobs: BlobStore): Promise<Image
 
 function summarise(name: string, digest: string, platforms: ImagePlatform[]): Image {
   const layers = [...new Map(platforms.flatMap((each) => each.layers).map((layer) => [layer.digest, layer])).values()];
-  // What is wrong with it is reported when it is used.
+  // Errors in the extension are ignored here, and reported when the image is used.
   const extension = readExtension(platforms[0]?.extension ?? "", new Findings());
   return {
     name,
@@ -130,7 +126,7 @@ function summarise(name: string, digest: string, platforms: ImagePlatform[]): Im
   };
 }
 
-/** Verifies an archive into `blobs`, which the caller keeps only if this succeeds. */
+/** Verifies an archive and unpacks it into `blobs`, which the caller keeps only if this succeeds. */
 export async function importArchive(
   archive: AsyncIterable<Uint8Array>,
   givenName: string,
@@ -150,7 +146,12 @@ export async function importArchive(
       contentsDigest: await blobs.add([imageContentsCodec.encode({ version: FORMAT_VERSION, platforms })]),
     };
   } catch (error) {
-    const ourDiskFailed = /^E(NOSPC|DQUOT|ACCES|ROFS|IO)$/.test(String(codeOf(error)));
-    throw error instanceof SlipwayError || ourDiskFailed ? error : badArchive(messageOf(error));
+    throw asArchiveError(error);
   }
+}
+
+/** Blames the archive for an unexplained error while it is read, unless the error is one of this machine's disk. */
+export function asArchiveError(error: unknown): unknown {
+  const isDiskError = /^E(NOSPC|DQUOT|ACCES|ROFS|IO)$/.test(String(codeOf(error)));
+  return error instanceof SlipwayError || isDiskError ? error : badArchive(messageOf(error));
 }

@@ -9,7 +9,7 @@ import { readDocumentBytes } from "../../../lib/oci/read-image.js";
 import { MANIFEST_LINK_PATH, REGISTRY_FOLDER } from "../../../lib/oci/registry-files.js";
 import { badArchive, innerPath, readTar, type TarEntry } from "../../../lib/tar/read-tar.js";
 
-/** The rootfs, as of the layers read so far. */
+/** The state of the rootfs after the layers that have been read so far. */
 interface Seen {
   files: Map<string, ImageFile>;
   links: Set<string>;
@@ -82,7 +82,8 @@ async function indexLayer(blobs: BlobStore, digest: string, seen: Seen): Promise
 
   await readTar(readChunks(blobs.pathOf(digest)), visit);
 
-  // A host deletes before it unpacks, when a link that this layer turns into a folder still leads elsewhere.
+  // A host deletes paths before it unpacks the layer. At that time, a link that this layer replaces with a folder still
+  // points elsewhere, so no path behind such a link may be deleted.
   const isBehindNoLink = (folder: string): boolean => !lowerLinks.some((link) => isUnder(folder, link));
   layer.deletedPaths = layer.deletedPaths.filter((path) => isBehindNoLink(posix.dirname(path)));
   layer.emptiedPaths = layer.emptiedPaths.filter(isBehindNoLink);
