@@ -1,6 +1,6 @@
 import { Command, CommanderError } from "commander";
-import { badInput } from "../lib/errors/slipway-error.js";
-import { SLIPWAY_VERSION } from "../lib/paths/package-path.js";
+import { badInput } from "../lib/errors.js";
+import { SLIPWAY_VERSION } from "../lib/package-path.js";
 import { addGlobalOptions } from "./arguments/options.js";
 import { addAccessCommands } from "./commands/access.js";
 import { addAdoptCommand } from "./commands/adopt.js";

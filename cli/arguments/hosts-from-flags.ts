@@ -1,7 +1,7 @@
 import { stringify } from "yaml";
 import { parseJump } from "../../lib/clusterfile/ssh/jump.js";
 import type { Clusterfile, ScaleUpRequest } from "../../lib/contracts/types.js";
-import { badInput } from "../../lib/errors/slipway-error.js";
+import { badInput } from "../../lib/errors.js";
 import { FLAGS_AS_FILE } from "../output/problems.js";
 import { ClientSource, readLocalFile, withLocalInputs } from "./local-files.js";
 import { type LoginFlags, secretOf } from "./login-flags.js";

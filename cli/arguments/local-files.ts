@@ -7,8 +7,7 @@ import { type Command, Option } from "commander";
 import { maxFileBytes } from "../../lib/clusterfile/limits.js";
 import type { LocalSource } from "../../lib/clusterfile/local-source.js";
 import type { Clusterfile, GetClusterRequest, LocalInputs, SshHostConfig } from "../../lib/contracts/types.js";
-import { CHUNK_BYTES } from "../../lib/files/chunks.js";
-import { isPresent, unreadable } from "../../lib/files/if-present.js";
+import { CHUNK_BYTES, isPresent, unreadable } from "../../lib/files.js";
 import { type FileFlags, notEmpty } from "./options.js";
 import { readSshConfig } from "./ssh-config.js";
 
@@ -32,7 +31,7 @@ export function readLocalFile(path: string): string {
 
 /** Adds what the text refers to. Its faults are left to the server, which reports them with those of the hosts. */
 export async function withLocalInputs(name: string, content: Uint8Array): Promise<Clusterfile> {
-  const { parseClusterfile } = await import("../../lib/clusterfile/index.js");
+  const { parseClusterfile } = await import("../../lib/clusterfile/parse-clusterfile.js");
   const source = new ClientSource(readLocalFile);
   parseClusterfile(name, content, source);
   return { name, content, local: source.inputs };
@@ -48,7 +47,7 @@ export async function loadOptionalClusterfile(file: string | undefined): Promise
 
 /** Empty if the file has faults, so that nothing is pulled for it. */
 export async function imageNamedIn({ name, content, local }: Clusterfile): Promise<string> {
-  const { parseClusterfile } = await import("../../lib/clusterfile/index.js");
+  const { parseClusterfile } = await import("../../lib/clusterfile/parse-clusterfile.js");
   const { sourceOf } = await import("../../lib/clusterfile/local-source.js");
   const { spec, problems } = parseClusterfile(name, content ?? new Uint8Array(), sourceOf(local));
   return problems.length === 0 ? (spec?.image ?? "") : "";
@@ -125,6 +124,6 @@ export function addKubeconfigOption(command: Command): Command {
 /** With the files that it names inline. Empty without a path. */
 export async function loadKubeconfig(path: string | undefined): Promise<string> {
   if (!path) return "";
-  const { selfContained } = await import("../../lib/cluster/kubeconfig.js");
+  const { selfContained } = await import("../../lib/config/kubeconfig.js");
   return selfContained(readLocalFile(path), (file) => readLocalFile(resolve(dirname(path), file))).text;
 }

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
-import { secretIn } from "../../lib/clusterfile/secret.js";
-import { badInput } from "../../lib/errors/slipway-error.js";
+import { secretIn } from "../../lib/clusterfile/local-source.js";
+import { badInput } from "../../lib/errors.js";
 import { readLocalFile } from "./local-files.js";
 import { notEmpty, repeated, wholeNumber } from "./options.js";
 

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { DrainSettings, RolloutPolicy } from "../../lib/contracts/types.js";
-import { LONGEST_WAIT_SECONDS, PROVIDERS, STRATEGIES, WAIT_ADVICE } from "../../lib/rollout/policy.js";
-import { parseDuration } from "../../lib/time/duration.js";
+import { LONGEST_WAIT_SECONDS, PROVIDERS, STRATEGIES, WAIT_ADVICE } from "../../lib/cluster/rollout-policy.js";
+import { parseDuration } from "../../lib/duration.js";
 import { notEmpty, repeated } from "./options.js";
 
 export interface PolicyFlags {

@@ -1,13 +1,13 @@
 import { readdir, realpath } from "node:fs/promises";
 import { join, posix, relative } from "node:path";
 import picomatch from "picomatch";
-import { show } from "../../lib/clusterfile/report.js";
 import type { Downloads } from "../../lib/download/downloads.js";
-import { readIfPresent, unlessAbsent, unreadable } from "../../lib/files/if-present.js";
-import { InstructionError } from "../../lib/kubefile/instruction.js";
-import { isUrl } from "../../lib/kubefile/read-action.js";
-import { entryAt, isUnder, readFolder } from "../../lib/oci/file-tree.js";
-import type { Entries, Entry } from "../../lib/tar/write-tar.js";
+import { readIfPresent, unlessAbsent, unreadable } from "../../lib/files.js";
+import { entryAt, isUnder, readFolder } from "../../lib/images/file-tree.js";
+import type { Entries, Entry } from "../../lib/images/tar.js";
+import { show } from "../../lib/messages.js";
+import { InstructionError } from "./kubefile/instruction.js";
+import { isUrl } from "./kubefile/read-action.js";
 
 /** A file, or a folder with its `content`. */
 export interface Source {

@@ -1,18 +1,14 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { upstreamHelm } from "../../deploy/base-image/index.js";
-import { findTool } from "../../lib/cache/run-tool.js";
-import { show } from "../../lib/clusterfile/report.js";
+import { Findings } from "../../lib/clusterfile/report.js";
 import { Downloads } from "../../lib/download/downloads.js";
-import { badInput, hasProblem, refused } from "../../lib/errors/slipway-error.js";
-import { checkImageName } from "../../lib/images/image-name.js";
-import type { Dialect, Kubefile } from "../../lib/kubefile/instruction.js";
-import { parseKubefile } from "../../lib/kubefile/parse-kubefile.js";
-import { expand } from "../../lib/kubefile/words.js";
-import { Findings } from "../../lib/rootfs/findings.js";
+import { badInput, hasProblem, refused } from "../../lib/errors.js";
+import { checkImageName } from "../../lib/images/reference.js";
+import { show } from "../../lib/messages.js";
+import { findTool } from "../../lib/programs.js";
 import { readClusterfileBytes, readLocalFile } from "../arguments/local-files.js";
-import type { GlobalFlags } from "../arguments/options.js";
-import { parseEnv } from "../arguments/options.js";
+import { type GlobalFlags, parseEnv } from "../arguments/options.js";
 import { addToStore, getImage, pullIfMissing, reportImage, storedSource } from "../images/store.js";
 import { downloadBars } from "../output/byte-bar.js";
 import type { Output } from "../output/output.js";
@@ -21,6 +17,8 @@ import { type Session, withSession } from "../session/session.js";
 import { BuildContext, LOGINS_FILE } from "./build-context.js";
 import { buildImage, fromOf } from "./build-image.js";
 import { listedImages, listedWithLogins, type Mention } from "./find-images.js";
+import { type Dialect, expand, type Kubefile } from "./kubefile/instruction.js";
+import { parseKubefile } from "./kubefile/parse-kubefile.js";
 import type { StoredBase } from "./read-base.js";
 
 export interface BuildFlags extends GlobalFlags {

@@ -1,13 +1,13 @@
 import { chmod, constants, copyFile, mkdir, mkdtemp, symlink, writeFile } from "node:fs/promises";
 import { dirname, join, posix } from "node:path";
-import { show } from "../../lib/clusterfile/report.js";
-import { messageOf } from "../../lib/errors/slipway-error.js";
-import { readChunks } from "../../lib/files/chunks.js";
-import { type Dialect, InstructionError } from "../../lib/kubefile/instruction.js";
-import type { BlobStore } from "../../lib/oci/blob-store.js";
-import { FileTree, isUnder } from "../../lib/oci/file-tree.js";
-import { type Entries, moved } from "../../lib/tar/write-tar.js";
+import { messageOf } from "../../lib/errors.js";
+import { readChunks } from "../../lib/files.js";
+import type { BlobStore } from "../../lib/images/blob-store.js";
+import { FileTree, isUnder } from "../../lib/images/file-tree.js";
+import { type Entries, moved } from "../../lib/images/tar.js";
+import { show } from "../../lib/messages.js";
 import type { Source } from "./build-context.js";
+import { type Dialect, InstructionError } from "./kubefile/instruction.js";
 
 // Kubefiles say `COPY imageList manifests`, counting on folders that sealer's bases have and others may lack.
 const USUAL_FOLDERS: string[] = ["bin", "charts", "etc", "manifests", "plugin", "plugins", "scripts", "statics"];

@@ -1,10 +1,10 @@
 import { DEFAULT_REGISTRY_ADDRESS } from "../../lib/cluster/endpoints.js";
-import { show } from "../../lib/clusterfile/report.js";
+import type { Findings } from "../../lib/clusterfile/report.js";
 import type { Downloads } from "../../lib/download/downloads.js";
-import { badInput, SlipwayError } from "../../lib/errors/slipway-error.js";
-import { formatReference, parseReference, type Reference } from "../../lib/oci/reference.js";
-import type { ContainerImage } from "../../lib/oci/registry-files.js";
-import type { Findings } from "../../lib/rootfs/findings.js";
+import { badInput, SlipwayError } from "../../lib/errors.js";
+import { formatReference, parseReference, type Reference } from "../../lib/images/reference.js";
+import type { ContainerImage } from "../../lib/images/registry-files.js";
+import { show } from "../../lib/messages.js";
 import type { Mention } from "./find-images.js";
 
 export interface Wanted extends Mention {

@@ -1,12 +1,11 @@
-import { show } from "../../lib/clusterfile/report.js";
-import { readChunks } from "../../lib/files/chunks.js";
+import type { Findings } from "../../lib/clusterfile/report.js";
+import { readChunks } from "../../lib/files.js";
 import type { Extension, ImageApp } from "../../lib/images/extension.js";
 import { APP_INSTALLER, LABELS } from "../../lib/images/labels.js";
-import { type Action, InstructionError } from "../../lib/kubefile/instruction.js";
-import type { Findings } from "../../lib/rootfs/findings.js";
-import { quote } from "../../lib/shell/quote.js";
-import { readTar } from "../../lib/tar/read-tar.js";
-import type { Entries, Entry } from "../../lib/tar/write-tar.js";
+import { type Entries, type Entry, readTar } from "../../lib/images/tar.js";
+import { show } from "../../lib/messages.js";
+import { quote } from "../../lib/shell.js";
+import { type Action, InstructionError } from "./kubefile/instruction.js";
 
 export async function isPackedChart(path: string, entry: Entry | undefined): Promise<boolean> {
   if (!entry || !("file" in entry) || !/\.(tgz|tar\.gz)$/.test(path)) return false;

@@ -1,11 +1,11 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { delimiter, join, posix } from "node:path";
-import { InstructionError } from "../../lib/kubefile/instruction.js";
-import type { BlobStore } from "../../lib/oci/blob-store.js";
-import { type FileTree, readFolder } from "../../lib/oci/file-tree.js";
-import { WHITEOUT } from "../../lib/oci/layer.js";
-import type { Entries, Entry } from "../../lib/tar/write-tar.js";
+import { InstructionError } from "./kubefile/instruction.js";
+import type { BlobStore } from "../../lib/images/blob-store.js";
+import { type FileTree, readFolder } from "../../lib/images/file-tree.js";
+import { WHITEOUT } from "../../lib/images/layer.js";
+import type { Entries, Entry } from "../../lib/images/tar.js";
 import { writeFolder } from "./copy-files.js";
 
 function identityOf(entry: Entry | undefined): string {

@@ -2,22 +2,11 @@ import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { type Command, Option } from "commander";
-import type { Grant, Role } from "../../lib/access/access-file.js";
-import {
-  ANY_CERTIFICATE,
-  isCallerName,
-  putGrant,
-  ROLES,
-  readGrants,
-  readRemovals,
-  takesKubeconfigsAway,
-  writeGrants,
-} from "../../lib/access/access-file.js";
-import type { Limits } from "../../lib/access/reach.js";
-import { sha256 } from "../../lib/digest/digest-of.js";
-import { notFound } from "../../lib/errors/slipway-error.js";
-import type { FileFlags, GlobalFlags } from "../arguments/options.js";
-import { lifetime, listOf, notEmpty, serverSettings } from "../arguments/options.js";
+import { type Grant, type Role, ANY_CERTIFICATE, isCallerName, putGrant, ROLES, readGrants, readRemovals, takesKubeconfigsAway, writeGrants } from "../../lib/config/access-file.js";
+import type { Limits } from "../../lib/config/access-scope.js";
+import { sha256 } from "../../lib/digest.js";
+import { notFound } from "../../lib/errors.js";
+import { type FileFlags, type GlobalFlags, lifetime, listOf, notEmpty, serverSettings } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { table } from "../output/text.js";
 
@@ -38,7 +27,7 @@ const shown = ({ tokenSha256, certificate, ...grant }: Grant): Limits & Record<s
 
 /** Without a lock, an `add` that runs beside a `remove` could write the removed caller back. */
 async function editing(accessFile: string, edit: () => void): Promise<void> {
-  const { withFileLock } = await import("../../lib/cache/with-file-lock.js");
+  const { withFileLock } = await import("../../lib/programs.js");
   mkdirSync(dirname(accessFile), { recursive: true, mode: 0o700 });
   // The folder itself, so that no lock file is copied out with a deployment's settings.
   await withFileLock(dirname(accessFile), async () => edit(), "r");

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { ReadAuditRequest, ReadAuditResponse } from "../../lib/contracts/types.js";
-import { transient } from "../../lib/errors/slipway-error.js";
+import { transient } from "../../lib/errors.js";
 import { type GlobalFlags, notEmpty, wholeNumber } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { type Session, withSession } from "../session/session.js";

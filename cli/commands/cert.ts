@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { LIFETIME_ADVICE, parseLifetime } from "../../lib/certificates/lifetime.js";
+import { LIFETIME_ADVICE, parseLifetime } from "../../lib/cluster/certificate-lifetime.js";
 import { loadOptionalClusterfile, targetOf } from "../arguments/local-files.js";
 import {
   addChangeOptions,

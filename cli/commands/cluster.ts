@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { badInput, refused } from "../../lib/errors/slipway-error.js";
+import { badInput, refused } from "../../lib/errors.js";
 import { everyPage } from "../../lib/grpc/every-page.js";
 import { loadOptionalClusterfile } from "../arguments/local-files.js";
 import {
@@ -58,7 +58,7 @@ export function addClusterCommands(program: Command, output: Output): void {
     .option("--pool <name>", "the hosts' agent pool", "default");
   forgetKey.action(async (given: string[]) => {
     const flags = forgetKey.optsWithGlobals<GlobalFlags & { pool: string }>();
-    const { hostKeyNames } = await import("../../lib/ssh/host-key-names.js");
+    const { hostKeyNames } = await import("../../lib/clusterfile/ssh/jump.js");
     const { names: addresses, problems } = hostKeyNames(given);
     if (problems.length > 0) throw badInput(...problems);
     await withSession(output, flags, async ({ api }) => {

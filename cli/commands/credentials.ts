@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
 import { join } from "node:path";
 import { type Command, InvalidArgumentError } from "commander";
-import { isHostName, isPoolName } from "../../lib/clusterfile/names.js";
+import { isHostName, isPoolName } from "../../lib/names.js";
 import { lifetime, listOf, notEmpty } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 

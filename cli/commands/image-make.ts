@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { checkImageName } from "../../lib/images/image-name.js";
+import { checkImageName } from "../../lib/images/reference.js";
 import { APP_INSTALLER, KUBE_INSTALLER } from "../../lib/images/labels.js";
 import {
   addInsecureOption,

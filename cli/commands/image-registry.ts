@@ -1,12 +1,11 @@
 import { text } from "node:stream/consumers";
 import type { Command } from "commander";
-import { badInput } from "../../lib/errors/slipway-error.js";
-import { checkImageName } from "../../lib/images/image-name.js";
-import { connectRegistry } from "../../lib/oci/connect-registry.js";
-import { registryOf, saveLogin } from "../../lib/oci/docker-logins.js";
-import { readImage } from "../../lib/oci/read-image.js";
-import { isRegistryAddress } from "../../lib/oci/reference.js";
-import { pushImage } from "../../lib/oci/transfer-image.js";
+import { badInput } from "../../lib/errors.js";
+import { checkImageName, isRegistryAddress } from "../../lib/images/reference.js";
+import { connectRegistry } from "../../lib/images/connect-registry.js";
+import { registryOf, saveLogin } from "../../lib/images/docker-logins.js";
+import { readImage } from "../../lib/images/read-image.js";
+import { pushImage } from "../../lib/images/transfer-image.js";
 import { addInsecureOption, aliasOf, type GlobalFlags, notEmpty } from "../arguments/options.js";
 import { getImage, pullImage, reportImage, storedSource } from "../images/store.js";
 import { ask } from "../output/ask.js";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { required } from "../../lib/contracts/format-version.js";
+import { required } from "../../lib/format-version.js";
 import type { Image } from "../../lib/contracts/types.js";
 import { openArchive } from "../arguments/local-files.js";
 import { aliasOf, type GlobalFlags, notEmpty } from "../arguments/options.js";

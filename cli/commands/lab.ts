@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type * as LabModule from "../../deploy/lab/index.js";
 import type { Settings } from "../../lib/config/settings.js";
-import { messageOf } from "../../lib/errors/slipway-error.js";
+import { messageOf } from "../../lib/errors.js";
 import { addMirrorOption, type GlobalFlags, wholeNumber } from "../arguments/options.js";
 import { addToStore } from "../images/store.js";
 import { downloadBars } from "../output/byte-bar.js";
@@ -61,9 +61,9 @@ export function addLabCommands(program: Command, output: Output): void {
 
 /** Nothing can be downloaded from inside the switch. */
 async function fetchNatsServer({ settings, output }: LabContext): Promise<void> {
-  const { locateNatsServer } = await import("../../lib/nats-server/locate-nats-server.js");
+  const { locateNatsServer } = await import("../../lib/download/locate-nats-server.js");
   await locateNatsServer(settings.natsServer, output.note);
-  const { locateAge, OWN_ARCHITECTURE } = await import("../../lib/backup/locate-age.js");
+  const { locateAge, OWN_ARCHITECTURE } = await import("../../lib/download/locate-age.js");
   // Only encrypted snapshots need age, and their plan says so if it is missing.
   await locateAge(OWN_ARCHITECTURE).catch(() => output.note("warning: the age program could not be fetched"));
 }

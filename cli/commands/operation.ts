@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { required } from "../../lib/contracts/format-version.js";
+import { required } from "../../lib/format-version.js";
 import { everyPage } from "../../lib/grpc/every-page.js";
 import {
   addDeadlineOption,

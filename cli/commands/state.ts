@@ -1,8 +1,8 @@
 import { type Command, Option } from "commander";
 import type { Bus } from "../../lib/bus/bus.js";
 import type { Settings } from "../../lib/config/settings.js";
-import { digestOf } from "../../lib/digest/digest-of.js";
-import { hasProblem, notFound } from "../../lib/errors/slipway-error.js";
+import { digestOf } from "../../lib/digest.js";
+import { hasProblem, notFound } from "../../lib/errors.js";
 import { readLocalFile } from "../arguments/local-files.js";
 import { notEmpty, serverSettings } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
@@ -38,8 +38,8 @@ async function save(output: Output, command: Command): Promise<void> {
   ];
   const { checkDestination, replaceFile } = await import("../output/replace-file.js");
   const [{ encodeState }, { stateOf, STATE_CHANGED }] = [
-    await import("../../lib/state/state-file.js"),
-    await import("../../lib/state/save-and-restore.js"),
+    await import("../server/state-file.js"),
+    await import("../server/save-and-restore.js"),
   ];
   await checkDestination(file);
   const write = (bus: Bus, triesLeft: number): Promise<number> =>
@@ -57,8 +57,8 @@ async function restore(output: Output, command: Command): Promise<void> {
     await serverSettings(command),
   ];
   const [{ decodeState }, { restoreState }] = [
-    await import("../../lib/state/state-file.js"),
-    await import("../../lib/state/save-and-restore.js"),
+    await import("../server/state-file.js"),
+    await import("../server/save-and-restore.js"),
   ];
   const { entries, keptAccessFile } = await onOwnBus(
     output,
@@ -98,7 +98,7 @@ async function rotate(output: Output, command: Command): Promise<void> {
     );
   const [{ keyFileOf, keyNamesIn, readKeys }, { addKey, requireIdle, retireKeys, useKey }] = [
     await import("../../lib/secrets/key-file.js"),
-    await import("../../lib/secrets/rotation.js"),
+    await import("../server/pool-keys.js"),
   ];
   const { keysFolder } = settings;
   const pools = keyNamesIn(keysFolder).filter((name) => !pool || name === pool);

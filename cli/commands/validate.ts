@@ -2,8 +2,8 @@ import type { Command } from "commander";
 import { isSpare } from "../../lib/cluster/node-settings.js";
 import { maxExpandedWeight } from "../../lib/clusterfile/limits.js";
 import { SNAPSHOTS_UNENCRYPTED } from "../../lib/clusterfile/snapshots.js";
-import { badInput } from "../../lib/errors/slipway-error.js";
-import { hostPort } from "../../lib/network/host-port.js";
+import { badInput } from "../../lib/errors.js";
+import { hostPort } from "../../lib/network.js";
 import { withoutSecrets } from "../../lib/secrets/scrub.js";
 import { secretsOf } from "../../lib/secrets/secrets-of.js";
 import { readClusterfileBytes } from "../arguments/local-files.js";
@@ -18,7 +18,8 @@ export function addValidateCommand(program: Command, output: Output): void {
 }
 
 async function validate(output: Output, file: string): Promise<void> {
-  const { formatTaint, parseClusterfile } = await import("../../lib/clusterfile/index.js");
+  const { parseClusterfile } = await import("../../lib/clusterfile/parse-clusterfile.js");
+  const { formatTaint } = await import("../../lib/clusterfile/taints.js");
   const { spec, problems, warnings } = parseClusterfile(file, await readClusterfileBytes(file));
   // Only a timer that already runs could excuse this fault, and no cluster is looked at here.
   const undecided = warnings.findIndex(({ code }) => code === SNAPSHOTS_UNENCRYPTED);

@@ -1,14 +1,13 @@
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { type CertificateRequest, createAuthority, issueCertificate } from "../../lib/certificates/issue.js";
+import { type CertificateRequest, createAuthority, issueCertificate } from "../../lib/cluster/issue-certificate.js";
 import type { Settings } from "../../lib/config/settings.js";
-import { FORMAT_VERSION, readable } from "../../lib/contracts/format-version.js";
+import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
 import type { CertificateAuthority } from "../../lib/contracts/types.js";
-import { badInput } from "../../lib/errors/slipway-error.js";
-import { isPresent, readJsonIfPresent } from "../../lib/files/if-present.js";
-import { writePrivate, writePrivateJson } from "../../lib/files/write-private.js";
-import { hostPort, isLoopback } from "../../lib/network/host-port.js";
+import { badInput } from "../../lib/errors.js";
+import { isPresent, readJsonIfPresent, writePrivate, writePrivateJson } from "../../lib/files.js";
+import { hostPort, isLoopback } from "../../lib/network.js";
 
 // No pool's name has a dot, so these cannot be taken for key files.
 export const SETTINGS_FILE = "slipway.settings.json";

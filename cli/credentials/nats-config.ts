@@ -1,6 +1,6 @@
 import { hashSync } from "bcryptjs";
-import { accountsFor } from "../../lib/bus/accounts.js";
-import { hostPort } from "../../lib/network/host-port.js";
+import { accountsFor } from "./nats-accounts.js";
+import { hostPort } from "../../lib/network.js";
 import type { Deployment } from "./authority.js";
 
 export const NATS_PORT = 4222;

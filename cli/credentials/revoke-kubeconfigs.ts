@@ -1,13 +1,13 @@
 import { hostname } from "node:os";
 import type { Settings } from "../../lib/config/settings.js";
 import type { Revocation, RevokeKubeconfigsRequest } from "../../lib/contracts/types.js";
-import { problem, toFailure } from "../../lib/errors/slipway-error.js";
+import { problem, toFailure } from "../../lib/errors.js";
 import type { Output } from "../output/output.js";
 import { problemJson } from "../output/problems.js";
 
 /** A deployment's own settings hold no credentials for its API, so this calls its services over NATS, as a server would. */
 async function revokeInDeployment(settings: Settings, request: RevokeKubeconfigsRequest): Promise<Revocation[]> {
-  const { createLogger } = await import("../../lib/logging/logger.js");
+  const { createLogger } = await import("../../lib/logger.js");
   const { openServiceContext } = await import("../../lib/service/service-context.js");
   const { revokeKubeconfigs } = await import("../../services/orchestrator/index.js");
   const context = await openServiceContext("access", settings, createLogger("error"));

@@ -1,4 +1,4 @@
-import { badInput } from "../../lib/errors/slipway-error.js";
+import { badInput } from "../../lib/errors.js";
 
 /** A value in nats-server's configuration format, with its place in the text. */
 export type ConfigNode = { start: number; end: number } & (

@@ -3,7 +3,7 @@ import { chown, mkdir, open, readFile, realpath, rm, stat } from "node:fs/promis
 import { dirname } from "node:path";
 import { Readable } from "node:stream";
 import { isMap, isSeq, parse, parseDocument, type YAMLMap, YAMLSeq } from "yaml";
-import { badInput, codeOf, messageOf } from "../../lib/errors/slipway-error.js";
+import { badInput, codeOf, messageOf } from "../../lib/errors.js";
 import { checkDestination, replaceFile } from "../output/replace-file.js";
 
 const KINDS = ["cluster", "user", "context"] as const;

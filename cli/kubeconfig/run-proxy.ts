@@ -4,8 +4,8 @@ import { type AddressInfo, createServer, type Server, type Socket } from "node:n
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { GetClusterRequest, ProxyRequest } from "../../lib/contracts/types.js";
-import { badInput, messageOf, toFailure } from "../../lib/errors/slipway-error.js";
-import { quote } from "../../lib/shell/quote.js";
+import { badInput, messageOf, toFailure } from "../../lib/errors.js";
+import { quote } from "../../lib/shell.js";
 import { runChild } from "../session/run-child.js";
 import type { Session } from "../session/session.js";
 import { mergeKubeconfig, readOwnKubeconfig } from "./merge-kubeconfig.js";

@@ -1,5 +1,5 @@
 import type { Progress } from "../../lib/download/download-folder.js";
-import type { Watch } from "../../lib/oci/transfer-image.js";
+import type { Watch } from "../../lib/images/transfer-image.js";
 import type { Output } from "./output.js";
 import { formatBytes } from "./text.js";
 

@@ -1,5 +1,5 @@
 import type { Change, Operation, OperationEvent, PlanSummary, Problem, Transfer } from "../../lib/contracts/types.js";
-import { summarise } from "../../lib/errors/slipway-error.js";
+import { summarise } from "../../lib/errors.js";
 import { problemJson } from "./problems.js";
 import { counted, enumWord, formatBytes, formatDuration, indented, table } from "./text.js";
 

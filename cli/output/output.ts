@@ -1,6 +1,5 @@
 import type { FailureKind, Problem } from "../../lib/contracts/types.js";
-import { stackOf } from "../../lib/errors/failure-log.js";
-import { toFailure } from "../../lib/errors/slipway-error.js";
+import { stackOf, toFailure } from "../../lib/errors.js";
 import { problemJson, renderPreflight, renderProblem } from "./problems.js";
 import { enumWord, printable } from "./text.js";
 

@@ -1,6 +1,6 @@
 import type { Problem } from "../../lib/contracts/types.js";
-import { summarise } from "../../lib/errors/slipway-error.js";
-import { waivableNames } from "../../lib/preflight/checks.js";
+import { summarise } from "../../lib/errors.js";
+import { waivableNames } from "../../lib/hosts/preflight.js";
 import { counted, indented, table } from "./text.js";
 
 /** Names the Clusterfile that `run` writes from its flags. Nobody sees that file, so its lines mean nothing. */

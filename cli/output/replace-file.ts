@@ -3,7 +3,7 @@ import { createWriteStream, existsSync, rmSync } from "node:fs";
 import { access, constants, open, rename, stat } from "node:fs/promises";
 import { dirname } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { badInput, failed, messageOf, SlipwayError } from "../../lib/errors/slipway-error.js";
+import { badInput, failed, messageOf, SlipwayError } from "../../lib/errors.js";
 
 export async function checkDestination(file: string): Promise<void> {
   const refuse = (message: string): SlipwayError =>

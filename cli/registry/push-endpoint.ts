@@ -4,16 +4,15 @@ import { rm, stat, writeFile } from "node:fs/promises";
 import { createServer, type IncomingMessage, type OutgoingHttpHeaders, type Server } from "node:http";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { sha256 } from "../../lib/digest/digest-of.js";
-import { hexOf } from "../../lib/digest/verify.js";
-import { messageOf, toFailure } from "../../lib/errors/slipway-error.js";
-import { readChunks } from "../../lib/files/chunks.js";
-import type { BlobStore } from "../../lib/oci/blob-store.js";
-import { encodeIndex, mediaTypeOf } from "../../lib/oci/documents.js";
-import { parseDocument, readDocumentBytes } from "../../lib/oci/read-image.js";
-import { parseReference } from "../../lib/oci/reference.js";
-import { encodeLogin, type Login } from "../../lib/oci/registry-client.js";
-import { type Entries, tarOf } from "../../lib/tar/write-tar.js";
+import { sha256, hexOf } from "../../lib/digest.js";
+import { messageOf, toFailure } from "../../lib/errors.js";
+import { readChunks } from "../../lib/files.js";
+import type { BlobStore } from "../../lib/images/blob-store.js";
+import { encodeIndex, mediaTypeOf } from "../../lib/images/documents.js";
+import { parseDocument, readDocumentBytes } from "../../lib/images/read-image.js";
+import { parseReference } from "../../lib/images/reference.js";
+import { encodeLogin, type Login } from "../../lib/images/registry-client.js";
+import { type Entries, tarOf } from "../../lib/images/tar.js";
 
 /** Resolves once the archive's image is durable in the cluster, under that name. */
 export type Deliver = (name: string, archive: AsyncIterable<Uint8Array>) => Promise<void>;

@@ -2,19 +2,11 @@ import { readFileSync, statSync } from "node:fs";
 import { cp, mkdtemp, rename, rm } from "node:fs/promises";
 import { basename, join, relative } from "node:path";
 import { AUDIT_STREAM, bucketId, JOURNAL_STREAM } from "../../lib/bus/bus.js";
-import { FORMAT_VERSION, readable } from "../../lib/contracts/format-version.js";
-import { sha256 } from "../../lib/digest/digest-of.js";
-import { failed, type ProblemFields } from "../../lib/errors/slipway-error.js";
-import { diskFull, isDiskFull } from "../../lib/files/free-space.js";
-import { isPresent } from "../../lib/files/if-present.js";
-import { writePrivateJson } from "../../lib/files/write-private.js";
-import {
-  type DamagedFile,
-  filesOfStream,
-  findDamage,
-  readBlock,
-  streamFolder,
-} from "../../lib/nats-server/stream-files.js";
+import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
+import { sha256 } from "../../lib/digest.js";
+import { failed, type ProblemFields } from "../../lib/errors.js";
+import { diskFull, isDiskFull, isPresent, writePrivateJson } from "../../lib/files.js";
+import { type DamagedFile, filesOfStream, findDamage, readBlock, streamFolder } from "./stream-files.js";
 import { keyFileOf, keyNamesIn } from "../../lib/secrets/key-file.js";
 
 // nats-server repairs a damaged store by dropping what it cannot read, and makes a missing one anew. So Slipway lists

@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Settings } from "../../lib/config/settings.js";
-import { failed, messageOf, SlipwayError } from "../../lib/errors/slipway-error.js";
-import { diskFull, isDiskFull, isOutOfRoom } from "../../lib/files/free-space.js";
-import { locateNatsServer } from "../../lib/nats-server/locate-nats-server.js";
-import { type NatsServer, startNatsServer } from "../../lib/nats-server/start-nats-server.js";
+import { failed, messageOf, SlipwayError } from "../../lib/errors.js";
+import { diskFull, isDiskFull, isOutOfRoom } from "../../lib/files.js";
+import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
+import { type NatsServer, startNatsServer } from "./start-nats-server.js";
 import type { Home } from "./home.js";
 import { requireWholeHome, writeInventory } from "./home-inventory.js";
 

@@ -1,7 +1,7 @@
 import { rm } from "node:fs/promises";
 import type { Settings } from "../../lib/config/settings.js";
-import type { SlipwayError } from "../../lib/errors/slipway-error.js";
-import type { Logger } from "../../lib/logging/logger.js";
+import type { SlipwayError } from "../../lib/errors.js";
+import type { Logger } from "../../lib/logger.js";
 import { type Greeting, Guests } from "./guests.js";
 import type { Home } from "./home.js";
 import { ownSettings, startHomeNats } from "./home-nats.js";

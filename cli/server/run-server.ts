@@ -1,9 +1,9 @@
 import type { AddressInfo } from "node:net";
 import { constants } from "node:os";
-import { isAccessFileDamaged } from "../../lib/access/access-file.js";
+import { isAccessFileDamaged } from "../../lib/config/access-file.js";
 import type { Settings } from "../../lib/config/settings.js";
-import { badInput, refused, type SlipwayError } from "../../lib/errors/slipway-error.js";
-import { createLogger, type Logger } from "../../lib/logging/logger.js";
+import { badInput, refused, type SlipwayError } from "../../lib/errors.js";
+import { createLogger, type Logger } from "../../lib/logger.js";
 import type { Output } from "../output/output.js";
 import { claimHome, Home } from "./home.js";
 import { startHomeServer } from "./home-server.js";
@@ -42,7 +42,7 @@ export async function runServer(output: Output, names: ServiceName[], settings: 
     return (await server.isConnected()) ? undefined : "NATS does not answer, or gives no commands";
   };
   const status = settings.statusListen
-    ? await (await import("../../lib/metrics/status-server.js")).serveStatus(settings.statusListen, whyNotReady)
+    ? await (await import("./status-server.js")).serveStatus(settings.statusListen, whyNotReady)
     : undefined;
   server = await (settings.natsUrl ? startOnSharedNats : startOnOwnNats)(names, settings, addresses, log);
   const service = names.length === SERVICE_NAMES.length ? "all" : names.join();

@@ -1,10 +1,10 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { isAccessFileDamaged, readGrants } from "../../lib/access/access-file.js";
-import { connectAgentBus } from "../../lib/bus/agent-bus.js";
+import { isAccessFileDamaged, readGrants } from "../../lib/config/access-file.js";
+import { connectAgentBus } from "./agent-bus.js";
 import { connectBus } from "../../lib/bus/bus.js";
 import type { Settings } from "../../lib/config/settings.js";
-import type { Logger } from "../../lib/logging/logger.js";
-import { checkKeys } from "../../lib/secrets/check-keys.js";
+import type { Logger } from "../../lib/logger.js";
+import { checkKeys } from "./pool-keys.js";
 import { openServiceContext, type RunningService, type ServiceContext } from "../../lib/service/service-context.js";
 import type { ServiceName } from "./service-names.js";
 

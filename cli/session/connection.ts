@@ -4,10 +4,10 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Settings } from "../../lib/config/settings.js";
 import { readTlsFiles } from "../../lib/config/tls-files.js";
-import { failed, messageOf, refused, type SlipwayError } from "../../lib/errors/slipway-error.js";
-import { diskFull, isDiskFull } from "../../lib/files/free-space.js";
+import { failed, messageOf, refused, type SlipwayError } from "../../lib/errors.js";
+import { diskFull, isDiskFull } from "../../lib/files.js";
 import { type Api, connectApi } from "../../lib/grpc/connect-api.js";
-import type { Logger } from "../../lib/logging/logger.js";
+import type { Logger } from "../../lib/logger.js";
 import { isRunning } from "../output/operation.js";
 import { type Guests, networkNamespace, type Visit } from "../server/guests.js";
 import { claimHome, Home } from "../server/home.js";
@@ -81,7 +81,7 @@ function connectAsGuest(home: Home, { greeting, leave }: Visit, options: Connect
 }
 
 async function openLog(home: Home, settings: Settings): Promise<Logger> {
-  const { createLogger } = await import("../../lib/logging/logger.js");
+  const { createLogger } = await import("../../lib/logger.js");
   const file = join(home.path, "slipway.log");
   try {
     if ((statSync(file, { throwIfNoEntry: false })?.size ?? 0) > MAX_LOG_BYTES) renameSync(file, `${file}.1`);

@@ -1,8 +1,8 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Lab } from "../../deploy/lab/index.js";
-import { sha256 } from "../../lib/digest/digest-of.js";
-import { readIfPresent } from "../../lib/files/if-present.js";
+import { sha256 } from "../../lib/digest.js";
+import { readIfPresent } from "../../lib/files.js";
 import type { Api } from "../../lib/grpc/connect-api.js";
 
 /**

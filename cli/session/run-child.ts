@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
-import { badInput, messageOf } from "../../lib/errors/slipway-error.js";
+import { badInput, messageOf } from "../../lib/errors.js";
 import type { Session } from "./session.js";
 
 /** Runs the user's command with these variables added to its environment, and gives its exit code. */

@@ -1,7 +1,7 @@
 import { constants } from "node:os";
 import { setTimeout as delay } from "node:timers/promises";
-import { failed, SlipwayError } from "../../lib/errors/slipway-error.js";
-import { diskFull, isOutOfRoom } from "../../lib/files/free-space.js";
+import { failed, SlipwayError } from "../../lib/errors.js";
+import { diskFull, isOutOfRoom } from "../../lib/files.js";
 import type { Api } from "../../lib/grpc/connect-api.js";
 import type { GlobalFlags } from "../arguments/options.js";
 import type { Output } from "../output/output.js";

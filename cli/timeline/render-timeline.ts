@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { Readable } from "node:stream";
 import type { Operation, OperationEvent } from "../../lib/contracts/types.js";
-import { packagePath } from "../../lib/paths/package-path.js";
+import { packagePath } from "../../lib/package-path.js";
 import { checkDestination, replaceFile } from "../output/replace-file.js";
 import { counted, enumWord, formatDuration, printable } from "../output/text.js";
 import { getOperation } from "../session/follow-operation.js";

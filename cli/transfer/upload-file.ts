@@ -2,8 +2,7 @@ import { stat } from "node:fs/promises";
 import { basename, posix } from "node:path";
 import { create } from "tar";
 import type { CopyRequest, GetClusterRequest, UploadFileRequest } from "../../lib/contracts/types.js";
-import { CHUNK_BYTES, readChunks } from "../../lib/files/chunks.js";
-import { unreadable } from "../../lib/files/if-present.js";
+import { CHUNK_BYTES, readChunks, unreadable } from "../../lib/files.js";
 import type { Api } from "../../lib/grpc/connect-api.js";
 
 /** A folder goes as a tar archive of what is in it. */

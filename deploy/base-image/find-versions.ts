@@ -1,6 +1,6 @@
 import { compareVersions, minorOf } from "../../lib/cluster/kubernetes-version.js";
 import type { Downloads } from "../../lib/download/downloads.js";
-import { badInput, messageOf } from "../../lib/errors/slipway-error.js";
+import { badInput, messageOf } from "../../lib/errors.js";
 import { kubeadmConstants, newestPatchMarker } from "./releases.js";
 import * as table from "./versions.js";
 

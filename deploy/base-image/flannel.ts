@@ -1,8 +1,7 @@
 import { parseAllDocuments, stringify } from "yaml";
 import { DEFAULT_REGISTRY_ADDRESS } from "../../lib/cluster/endpoints.js";
-import { failed } from "../../lib/errors/slipway-error.js";
-import { checkImageName } from "../../lib/images/image-name.js";
-import { formatReference, type Reference } from "../../lib/oci/reference.js";
+import { failed } from "../../lib/errors.js";
+import { checkImageName, formatReference, type Reference } from "../../lib/images/reference.js";
 import { type Parts, packagedFiles } from "./assemble.js";
 
 interface Container {

@@ -1,7 +1,7 @@
 import { posix } from "node:path";
-import { failed } from "../../lib/errors/slipway-error.js";
-import type { FileTree } from "../../lib/oci/file-tree.js";
-import { type Entries, type FileEntry, moved } from "../../lib/tar/write-tar.js";
+import { failed } from "../../lib/errors.js";
+import type { FileTree } from "../../lib/images/file-tree.js";
+import { type Entries, type FileEntry, moved } from "../../lib/images/tar.js";
 import { needsOf } from "./elf.js";
 
 const PROGRAM_FOLDERS: string[] = ["usr/local/sbin", "usr/local/bin", "usr/sbin", "usr/bin", "sbin", "bin"];

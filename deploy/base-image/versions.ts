@@ -1,6 +1,6 @@
 import { minorOf } from "../../lib/cluster/kubernetes-version.js";
-import { show } from "../../lib/clusterfile/report.js";
-import { badInput } from "../../lib/errors/slipway-error.js";
+import { badInput } from "../../lib/errors.js";
+import { show } from "../../lib/messages.js";
 
 /** The parts whose versions are image tags, as kubeadm spells them. The other versions have no leading v. */
 export const KUBEADM_PARTS = ["pause", "coredns", "etcd"] as const;

@@ -1,6 +1,6 @@
 import { ReadableStream } from "node:stream/web";
 import { Decrypter, Encrypter } from "age-encryption";
-import { badInput, codeOf, messageOf, SlipwayError } from "../errors/slipway-error.js";
+import { badInput, codeOf, messageOf, SlipwayError } from "../errors.js";
 import { damagedBackup } from "./backup-file.js";
 
 type Bytes = AsyncIterable<Uint8Array>;

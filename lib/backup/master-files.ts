@@ -1,6 +1,8 @@
 import { parse } from "yaml";
 import { encryptionFileIn } from "../cluster/encryption-at-rest.js";
-import type { ControlPlaneBackup, MasterFiles } from "../contracts/types.js";
+import type { ControlPlaneBackup, MasterFiles, Recipe } from "../contracts/types.js";
+import { digestOf } from "../digest.js";
+import { scriptSource } from "../hosts/render-script.js";
 
 /** Shell functions that map a static pod's paths to the host's. The scripts below need it first. */
 export const POD_VOLUMES_SCRIPT = "lib/backup/pod-volumes.sh";
@@ -30,4 +32,22 @@ export function pathsIn({ files, masterFiles }: ControlPlaneBackup): string[] {
 
 export function pathsLeftOut({ masterFiles }: ControlPlaneBackup): string[] {
   return [...new Set(masterFiles.flatMap(({ leftOut }) => leftOut))].sort();
+}
+
+export const RUN_AGE_SCRIPT = "lib/backup/run-age.sh";
+
+export const SNAPSHOT_SCRIPTS: string[] = [
+  POD_VOLUMES_SCRIPT,
+  SHARED_FILES_SCRIPT,
+  MASTER_FILES_SCRIPT,
+  RUN_AGE_SCRIPT,
+  "lib/hosts/scripts/save-snapshot.sh",
+  "lib/backup/take-snapshot.sh",
+];
+
+/** Masters store it. Empty for no timer. It covers the scripts, so that `apply` brings a later release's. */
+export function snapshotTimerDigest({ snapshots }: Recipe): string {
+  if (!snapshots) return "";
+  const { everySeconds, keep, folder, recipients } = snapshots;
+  return digestOf([everySeconds, keep, folder, recipients, SNAPSHOT_SCRIPTS.map(scriptSource)]).slice(0, 16);
 }

@@ -1,8 +1,7 @@
-import { FORMAT_VERSION, required } from "../contracts/format-version.js";
+import { FORMAT_VERSION, required } from "../format-version.js";
 import type { CertificateAuthority, Host, LiveCluster, ReplicasQuery } from "../contracts/types.js";
-import { downloadRegistry, downloadSnapshot, readControlPlane } from "../link/calls.js";
-import { callService } from "../link/link-call.js";
-import { downloadFrom } from "../link/link-download.js";
+import { downloadRegistry, downloadSnapshot, readControlPlane } from "../service/calls.js";
+import { callService, downloadFrom } from "../service/link-calls.js";
 import type { ServiceContext } from "../service/service-context.js";
 import { writeBackup } from "./backup-file.js";
 

@@ -11,10 +11,10 @@ import {
   type StreamConfig,
 } from "nats";
 import type { Settings } from "../config/settings.js";
-import { failed, messageOf, SlipwayError } from "../errors/slipway-error.js";
+import type { WorkerService } from "../contracts/phases.js";
+import { failed, messageOf, SlipwayError } from "../errors.js";
 import { connectNats } from "./connect-nats.js";
 import { withSettledWrites } from "./settled-writes.js";
-import type { WorkerService } from "./subjects.js";
 import { commandSubject, consumerName } from "./subjects.js";
 
 export const COMMAND_STREAM = "SLIPWAY_COMMANDS";
@@ -119,4 +119,11 @@ export class Conflict extends Error {}
 /** Someone else wrote first. */
 export function isConflict(error: unknown): boolean {
   return error instanceof Conflict || (error instanceof NatsError && error.api_error?.err_code === WRONG_LAST_SEQUENCE);
+}
+
+/** The client's own listing needs a temporary consumer, which may be placed on a server that has just died. */
+export async function bucketKeys({ manager }: Bus, bucket: BucketName, pattern: string): Promise<string[]> {
+  const prefix = `$KV.${bucketId(bucket)}.`;
+  const { state } = await manager.streams.info(`KV_${bucketId(bucket)}`, { subjects_filter: prefix + pattern });
+  return Object.keys(state.subjects ?? {}).map((subject) => subject.slice(prefix.length));
 }

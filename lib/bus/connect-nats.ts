@@ -1,11 +1,10 @@
 import { checkServerIdentity, type PeerCertificate } from "node:tls";
-import { connect, Events, type NatsConnection } from "nats";
+import { connect, Events, type NatsConnection, type Msg } from "nats";
 import type { Settings } from "../config/settings.js";
 import { readTlsFiles } from "../config/tls-files.js";
-import { logAsWarning } from "../errors/failure-log.js";
-import { badInput, failed, messageOf } from "../errors/slipway-error.js";
-import type { Logger } from "../logging/logger.js";
-import { isLoopback, splitHostPort } from "../network/host-port.js";
+import { logAsWarning, badInput, failed, messageOf } from "../errors.js";
+import type { Logger } from "../logger.js";
+import { isLoopback, splitHostPort } from "../network.js";
 
 /** A user's own, so that its permissions can keep it from everyone else's answers. */
 export const inboxOf = (user: string): string => `_INBOX_${user}`;
@@ -54,4 +53,9 @@ export async function logConnectionEvents(connection: NatsConnection, log: Logge
     else if (type === Events.Reconnect) log.info({ server: data }, "connected to NATS again");
     else if (type === Events.Error) logAsWarning("NATS refused", { ...permissionContext })(data);
   }
+}
+
+/** The asker chooses the subject, and an agent must not have anything published with this service's rights. */
+export function respond(message: Msg, answer: Uint8Array): void {
+  if (/^_INBOX[\w-]*\.[\w.-]+$/.test(message.reply ?? "")) message.respond(answer);
 }

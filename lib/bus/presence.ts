@@ -1,10 +1,11 @@
 import { Empty, ErrorCode, RequestStrategy, type Subscription } from "nats";
 import { presenceCodec } from "../contracts/codecs.js";
+import type { WorkerService } from "../contracts/phases.js";
 import type { Presence } from "../contracts/types.js";
-import { codeOf, type ProblemFields } from "../errors/slipway-error.js";
+import { codeOf, type ProblemFields } from "../errors.js";
 import type { Bus } from "./bus.js";
-import { respond } from "./respond.js";
-import { presenceSubject, type WorkerService } from "./subjects.js";
+import { respond } from "./connect-nats.js";
+import { presenceSubject } from "./subjects.js";
 
 export function announcePresence(bus: Bus, service: WorkerService, pool: string, presence: Presence): Subscription {
   return bus.connection.subscribe(presenceSubject(pool, service), {

@@ -1,5 +1,5 @@
 import { type MsgRequest, NatsError, type StoredMsg } from "nats";
-import { toFailure } from "../errors/slipway-error.js";
+import { toFailure } from "../errors.js";
 import type { Bus } from "./bus.js";
 
 const NO_MESSAGE_FOUND = 10037;

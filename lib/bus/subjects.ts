@@ -1,4 +1,4 @@
-export type WorkerService = "host-agent" | "registry" | "kube";
+import type { WorkerService } from "../contracts/phases.js";
 
 /** A cluster's name may hold dots, which would split a subject token. */
 export const clusterToken = (cluster: string): string => cluster.replaceAll(".", "_");
@@ -21,3 +21,5 @@ export const consumerName = (service: WorkerService, pool: string): string => `$
 export const standingSubject = (pool: string, operation: string, epoch: number): string =>
   `slipway.link.${pool}.standing.${operation}.${epoch}`;
 export const setAsideSubject = (original: string): string => original.replace("slipway.", "slipway.aside.");
+
+

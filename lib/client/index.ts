@@ -1,8 +1,7 @@
-import type { Api, ApiCredentials } from "../grpc/connect-api.js";
-import { connectApi } from "../grpc/connect-api.js";
+import { type Api, type ApiCredentials, connectApi } from "../grpc/connect-api.js";
 
 export type * from "../contracts/types.js";
-export { SlipwayError } from "../errors/slipway-error.js";
+export { SlipwayError } from "../errors.js";
 export { everyPage } from "../grpc/every-page.js";
 export type { ApiCredentials };
 

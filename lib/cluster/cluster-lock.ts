@@ -1,5 +1,5 @@
 import type { LockRecord } from "../contracts/types.js";
-import { refused, type SlipwayError } from "../errors/slipway-error.js";
+import { refused, type SlipwayError } from "../errors.js";
 
 export const LOCK_LIFETIME_SECONDS = 30;
 

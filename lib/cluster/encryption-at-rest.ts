@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { parse } from "yaml";
 import type { StoredObjects } from "../contracts/types.js";
-import { type Document, isDocument, part } from "./kubeadm-document.js";
+import { type Document, isDocument, part } from "./kubeadm-settings.js";
 
 export const ENCRYPTION_FLAG = "encryption-provider-config";
 

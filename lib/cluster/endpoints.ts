@@ -1,5 +1,6 @@
 import type { HostAlias, Recipe, RegistrySpec } from "../contracts/types.js";
-import { digestOf } from "../digest/digest-of.js";
+import { digestOf } from "../digest.js";
+import { distributionOf } from "./distribution.js";
 
 export const API_NAME = "apiserver.cluster.local";
 /** Images name their container images under this, wherever the registry really is. */
@@ -20,4 +21,18 @@ export function registryAddress({ domain, port }: RegistrySpec): string {
 export function endpointsDigest(masters: string[], registryHosts: string[], aliases: HostAlias[]): string {
   const aliasLines = aliases.map(({ address, names }) => [address, ...names].join(" "));
   return digestOf([masters.toSorted(), registryHosts.toSorted(), aliasLines]).slice(0, 16);
+}
+
+export const KUBELET_PORT = 10_250;
+export const ETCD_PORTS: number[] = [2379, 2380];
+
+export const registryPorts = ({ registry }: Recipe): number[] =>
+  registry && !registry.external ? [registry.port] : [];
+
+/** The ports that only other masters call. */
+export const peerPorts = (recipe: Recipe): number[] => distributionOf(recipe).peerPorts;
+
+/** The TCP ports of a master that another host calls. */
+export function portsCalledOnMaster(recipe: Recipe, fromMaster: boolean): number[] {
+  return [API_SERVER_PORT, ...registryPorts(recipe), ...(fromMaster ? [...peerPorts(recipe), KUBELET_PORT] : [])];
 }

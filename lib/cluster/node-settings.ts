@@ -1,5 +1,5 @@
 import type { Host, Node, NodeRecord, Taint } from "../contracts/types.js";
-import { digestOf } from "../digest/digest-of.js";
+import { digestOf } from "../digest.js";
 
 type Wishes = Pick<Host, "roles" | "labels" | "taints">;
 
@@ -50,3 +50,13 @@ export function isSettled(node: Node, host: Wishes): boolean {
 
 /** Its turn has begun, and it has not passed the health gate. */
 export const isUnderMaintenance = (node: Node | undefined): boolean => node?.maintenance?.done === false;
+
+/** The name under which a host registers. Kubernetes has only lower-case names. */
+export function nodeNameOf(env: Record<string, string>, address: string, hostname: string): string {
+  return env.UseIPasNodeName === "true" ? address.replaceAll(":", "-") : hostname.toLowerCase();
+}
+
+/** It is also the value of a label, hence the length. */
+export function isNodeName(name: string): boolean {
+  return name.length <= 63 && name.split(".").every((part) => /^[a-z0-9]([a-z0-9-]*[a-z0-9])?$/.test(part));
+}

@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
 import type { ApiServer, Node } from "../contracts/types.js";
-import { isLoopback, splitHostPort } from "../network/host-port.js";
-import { type Document, isDocument, part } from "./kubeadm-document.js";
+import { isLoopback, splitHostPort } from "../network.js";
+import { type Document, isDocument, part } from "./kubeadm-settings.js";
 
 // An argument is pinned when it names particular masters. kubeadm gives the same `extraArgs` to every master, so a
 // pinned one is wrong for a master that joins later, and for all of them once the masters that it names have left.

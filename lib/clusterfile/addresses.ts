@@ -1,8 +1,9 @@
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 import type { Problem } from "../contracts/generated/slipway/v1/problem.js";
+import { show } from "../messages.js";
 import { maxHostMentions, maxHosts } from "./limits.js";
-import { Report, show } from "./report.js";
+import { Report } from "./report.js";
 
 /** One spelling for each address. Forms that programs read differently, such as `010.0.0.1`, give undefined. */
 export function canonicalAddress(text: string): string | undefined {

@@ -1,6 +1,9 @@
 import { posix } from "node:path";
-import { LIFETIME_ADVICE, parseLifetime } from "../certificates/lifetime.js";
+import { LIFETIME_ADVICE, parseLifetime } from "../cluster/certificate-lifetime.js";
 import type { ClusterSpec } from "../contracts/generated/slipway/v1/clusterfile.js";
+import { readWaiver } from "../hosts/preflight.js";
+import { findIgnoringCase, show, suggest } from "../messages.js";
+import { isClusterName, isPoolName } from "../names.js";
 import { type LaunchOverrides, readLaunchOverrides } from "./application.js";
 import { openDocument } from "./documents.js";
 import { builtInEnvNames, readEnv } from "./env.js";
@@ -9,16 +12,12 @@ import { readHostConfig } from "./host-config.js";
 import { readHostAliases } from "./host-names.js";
 import { expandHosts, type Hosts, readHostGroups } from "./hosts.js";
 import type { LocalSource } from "./local-source.js";
-import { isClusterName, isPoolName } from "./names.js";
-import { findIgnoringCase, suggest } from "./near-miss.js";
 import { readRegistry } from "./registry.js";
-import { show } from "./report.js";
 import { readRolloutPolicy } from "./rollout-policy.js";
 import { readSnapshots } from "./snapshots.js";
 import { Logins } from "./ssh/logins.js";
 import { readClusterLogin } from "./ssh/read-login.js";
 import { type KubeadmSettings, readKubeadmSettings, readV1HostGroups, v1Fields, warnOfProvider } from "./v1-cluster.js";
-import { readWaiver } from "./waivers.js";
 
 export interface ClusterDocument extends Omit<Hosts, "hosts"> {
   settings: Omit<ClusterSpec, "hooks" | "configs" | "application" | "kubeadmDocuments" | "hostSettings" | "secrets">;

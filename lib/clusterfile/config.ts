@@ -1,10 +1,9 @@
 import type { ConfigSpec } from "../contracts/generated/slipway/v1/clusterfile.js";
+import { findIgnoringCase, nearMiss, show, suggest } from "../messages.js";
+import { appFolder, containedPath, isAppName } from "../names.js";
 import { openDocument } from "./documents.js";
 import type { Field } from "./field.js";
-import { appFolder, containedPath, isAppName } from "./names.js";
-import { findIgnoringCase, nearMiss, suggest } from "./near-miss.js";
-import { show } from "./report.js";
-import { renderYaml } from "./yaml/render-yaml.js";
+import { renderYaml } from "./yaml/render.js";
 
 const processSteps = ["value", "toJson", "toBase64", "toSecret"];
 

@@ -1,6 +1,6 @@
+import { findIgnoringCase, show, suggest } from "../messages.js";
 import { Field } from "./field.js";
-import { findIgnoringCase, suggest } from "./near-miss.js";
-import { type Report, show } from "./report.js";
+import type { Report } from "./report.js";
 import type { YamlNode } from "./yaml/tree.js";
 
 /** The documents of the given kinds, in file order. The others are reported. */

@@ -1,5 +1,6 @@
+import { show } from "../messages.js";
+import { isEnvName } from "../names.js";
 import type { Field } from "./field.js";
-import { show } from "./report.js";
 
 const registryNames = ["", "Local", "External"].flatMap((which) =>
   ["Domain", "Port", "URL"].map((part) => `${which}Registry${part}`),
@@ -12,11 +13,6 @@ export const builtInEnvNames: ReadonlySet<string> = new Set([
   "KubeSvcIP",
   "DNSSvcIP",
 ]);
-
-/** Not only shell names: `etcd-dir` is common. JavaScript objects, and so the wire format, would lose `__proto__`. */
-export function isEnvName(name: string): boolean {
-  return /^[^\s=\p{C}]+$/u.test(name) && name !== "__proto__";
-}
 
 /** A list of `KEY=VALUE`, or a map. Any part of a malformed entry may be a secret, so none is quoted. */
 export function readEnv(field: Field, reserved: ReadonlySet<string> = new Set()): Record<string, string> {

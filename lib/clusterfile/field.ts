@@ -1,6 +1,6 @@
-import { findIgnoringCase, nearMiss, suggest } from "./near-miss.js";
-import { type Report, show } from "./report.js";
-import { lookAlikes } from "./yaml/syntax-advice.js";
+import { findIgnoringCase, nearMiss, show, suggest } from "../messages.js";
+import type { Report } from "./report.js";
+import { lookAlikes } from "./yaml/read-yaml.js";
 import { booleanOf, isNull, type YamlNode, type YamlScalar } from "./yaml/tree.js";
 
 interface SectionOptions {

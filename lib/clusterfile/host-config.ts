@@ -1,7 +1,6 @@
 import type { HostConfig } from "../contracts/types.js";
+import { findIgnoringCase, show } from "../messages.js";
 import type { Field } from "./field.js";
-import { findIgnoringCase } from "./near-miss.js";
-import { show } from "./report.js";
 
 const SELINUX_SETTINGS = ["permissive", "keep"];
 const SELINUX_ADVICE = "write permissive or keep";

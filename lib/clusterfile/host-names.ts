@@ -1,8 +1,8 @@
 import type { HostAlias } from "../contracts/generated/slipway/v1/clusterfile.js";
+import { show } from "../messages.js";
+import { isHostName } from "../names.js";
 import { canonicalAddress } from "./addresses.js";
 import type { Field } from "./field.js";
-import { isHostName } from "./names.js";
-import { show } from "./report.js";
 
 export function readAddress(field: Field): string | undefined {
   const text = field.requiredText("write an IP address");

@@ -1,12 +1,12 @@
 import type { HostSpec, Login } from "../contracts/generated/slipway/v1/clusterfile.js";
+import { nearMiss, show } from "../messages.js";
+import { isLabelKey, isLabelName, isLabelValue, labelNameRule } from "../names.js";
 import { HostAddresses } from "./addresses.js";
 import { readEnv } from "./env.js";
 import { type Field, parsePort } from "./field.js";
 import { maxExpandedWeight } from "./limits.js";
 import type { LocalSource } from "./local-source.js";
-import { isLabelKey, isLabelName, isLabelValue, labelNameRule } from "./names.js";
-import { nearMiss } from "./near-miss.js";
-import { type Finding, type Report, show } from "./report.js";
+import type { Finding, Report } from "./report.js";
 import type { Logins } from "./ssh/logins.js";
 import { readHostLogin } from "./ssh/read-login.js";
 import { readTaints } from "./taints.js";

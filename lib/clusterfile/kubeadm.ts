@@ -1,10 +1,68 @@
+import { nearMiss, show } from "../messages.js";
 import { atMostOne, sortByKind } from "./documents.js";
-import type { Field } from "./field.js";
-import { checkKubeadmFields } from "./kubeadm-fields.js";
+import { Field } from "./field.js";
 import type { Report } from "./report.js";
 import type { KubeadmSettings } from "./v1-cluster.js";
 import { readYaml } from "./yaml/read-yaml.js";
-import { renderJson } from "./yaml/render-json.js";
+import { renderJson } from "./yaml/render.js";
+
+const COMPONENT = "extraArgs extraVolumes extraEnvs";
+const REGISTRATION = "name criSocket taints kubeletExtraArgs ignorePreflightErrors imagePullPolicy imagePullSerial";
+
+/** The fields of kubeadm's v1beta3 and v1beta4, by the path of the map that holds them. */
+const FIELDS: Record<string, string> = {
+  InitConfiguration:
+    "bootstrapTokens dryRun nodeRegistration localAPIEndpoint certificateKey skipPhases patches timeouts",
+  "InitConfiguration.nodeRegistration": REGISTRATION,
+  JoinConfiguration: "dryRun nodeRegistration caCertPath discovery controlPlane skipPhases patches timeouts",
+  "JoinConfiguration.nodeRegistration": REGISTRATION,
+  ClusterConfiguration: [
+    "etcd networking kubernetesVersion controlPlaneEndpoint apiServer controllerManager scheduler dns proxy",
+    "certificatesDir imageRepository featureGates clusterName encryptionAlgorithm certificateValidityPeriod",
+    "caCertificateValidityPeriod",
+  ].join(" "),
+  "ClusterConfiguration.etcd": "local external",
+  "ClusterConfiguration.etcd.local": "imageRepository imageTag dataDir extraArgs extraEnvs serverCertSANs peerCertSANs",
+  "ClusterConfiguration.networking": "serviceSubnet podSubnet dnsDomain",
+  "ClusterConfiguration.apiServer": `${COMPONENT} certSANs timeoutForControlPlane`,
+  "ClusterConfiguration.controllerManager": COMPONENT,
+  "ClusterConfiguration.scheduler": COMPONENT,
+  "ClusterConfiguration.dns": "imageRepository imageTag disabled",
+};
+
+const SET_BY_SLIPWAY: Record<string, string[]> = {
+  InitConfiguration: ["bootstrapTokens", "localAPIEndpoint", "nodeRegistration.name", "nodeRegistration.criSocket"],
+  JoinConfiguration: [
+    ...["discovery.bootstrapToken", "discovery.file", "discovery.tlsBootstrapToken", "controlPlane"],
+    ...["nodeRegistration.name", "nodeRegistration.criSocket"],
+  ],
+};
+
+function checkMap(path: string, map: Field): void {
+  const known = Object.hasOwn(FIELDS, path) ? FIELDS[path]?.split(" ") : undefined;
+  if (!known || map.node?.kind !== "map") return;
+  for (const { key, value } of map.node.entries.values()) {
+    const field = new Field(map.report, path, value, key.line);
+    if (known.includes(key.text)) {
+      checkMap(`${path}.${key.text}`, field);
+    } else if (path.includes(".") || !/^(apiVersion|kind|metadata)$/i.test(key.text)) {
+      const meant = nearMiss(key.text, known);
+      const next = meant
+        ? `write ${meant} if that is what you meant`
+        : "remove it, unless the image's kubeadm knows it";
+      field.warn("UNKNOWN_FIELD", `has the unknown field ${show(key.text)}, which is passed on as it is`, next);
+    }
+  }
+}
+
+/** kubeadm would skip a mistyped field, with a warning in a log that nobody reads. */
+export function checkKubeadmFields(kind: string, document: Field): void {
+  checkMap(kind, document);
+  for (const path of SET_BY_SLIPWAY[kind] ?? []) {
+    const field = path.split(".").reduce((parent, name) => parent.peek(name), document);
+    if (field.given) field.warn("NO_EFFECT", "has no effect: Slipway sets it for each host", "remove it");
+  }
+}
 
 export const kubeadmKinds = [
   "InitConfiguration",

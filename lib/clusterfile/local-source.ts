@@ -1,4 +1,6 @@
 import type { LocalInputs, SshHostConfig } from "../contracts/generated/slipway/v1/clusterfile.js";
+import { show } from "../messages.js";
+import type { Field } from "./field.js";
 
 /** What a Clusterfile refers to on the client's machine. Each gives undefined for what is not there. */
 export interface LocalSource {
@@ -18,4 +20,46 @@ export function sourceOf(inputs: LocalInputs | undefined): LocalSource {
     env: (name) => lookUp(inputs?.env, name),
     sshConfig: (host) => lookUp(inputs?.sshConfig, host),
   };
+}
+
+/** Paths show up in messages, so a key pasted in the path's place must go no further. */
+export function readPath(field: Field): string {
+  const path = field.text();
+  if (!/\p{Cc}|PRIVATE KEY/u.test(path)) return path;
+  field.error("INVALID_PATH", "is not the path of a file", "save the content to a file and give its path");
+  return "";
+}
+
+/** Editors end a file with a newline, and some start it with a byte-order mark. Neither is part of a password. */
+export const secretIn = (fileText: string): string => fileText.replace(/^\uFEFF/, "").replace(/\r?\n$/, "");
+
+export function readFromEnv(field: Field, local: LocalSource | undefined): string {
+  const name = field.text();
+  if (!/^[A-Za-z_]\w*$/.test(name)) {
+    field.error("INVALID_ENV", "is not the name of a variable", "write the name alone, without `$`");
+    return "";
+  }
+  const value = local?.env(name);
+  if (local && !value) field.error("SECRET_UNREADABLE", "names a variable that is unset or empty", "export it");
+  return value ?? "";
+}
+
+function readFromFile(field: Field, local: LocalSource | undefined): string {
+  const path = readPath(field);
+  const value = secretIn((path && local?.file(path)) || "");
+  if (local && path && !value) {
+    field.error("SECRET_UNREADABLE", `${show(path)} is empty or cannot be read`, "check the path and its permissions");
+  }
+  return value;
+}
+
+/** Written in the file, or named there. With no `local`, one that is only named counts as empty. */
+export function readSecret(
+  { text, env, file }: { text: Field; env: Field; file?: Field },
+  local: LocalSource | undefined,
+): string {
+  const [first, second] = [text, env, file].filter((field) => field?.given);
+  second?.error("DUPLICATE_KEY", `says the same as ${first?.path}`, "keep one of them");
+  if (env.given) return readFromEnv(env, local);
+  return file?.given ? readFromFile(file, local) : text.text();
 }

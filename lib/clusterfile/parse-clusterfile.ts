@@ -11,7 +11,7 @@ import type { LocalSource } from "./local-source.js";
 import { fillPlaceholders } from "./placeholders.js";
 import { withHostSettings } from "./plugins/host-settings.js";
 import { readPlugins } from "./plugins/plugin-reader.js";
-import { readRegistryConfig } from "./registry-config.js";
+import { readRegistryConfig } from "./registry.js";
 import { Report } from "./report.js";
 import { readTemplatedYaml } from "./templated-file.js";
 

@@ -1,7 +1,7 @@
-import type { Problem } from "../contracts/generated/slipway/v1/problem.js";
-import { problem } from "../errors/slipway-error.js";
+import { problem, type ProblemFields } from "../errors.js";
 import { scrubProblems } from "../secrets/scrub.js";
 import { maxReported } from "./limits.js";
+import type { Problem } from "../contracts/types.js";
 
 export type Finding = Pick<Problem, "code" | "message" | "next">;
 
@@ -47,8 +47,44 @@ export class Report {
   }
 }
 
-/** Users' text for a message: short, with control and invisible characters spelled out. Never for a secret. */
-export function show(text: string): string {
-  const short = text.length > 80 ? `${text.slice(0, 80)}...` : text;
-  return JSON.stringify(short).replace(/(?! )[\p{C}\p{Z}]/gu, (char) => `\\u{${char.codePointAt(0)?.toString(16)}}`);
+/** Everything wrong with a Clusterfile and its image, each once, though every architecture reports it. */
+export class Findings {
+  readonly #problems = new Map<string, Problem>();
+  readonly #warnings = new Map<string, Problem>();
+
+  get problems(): Problem[] {
+    return [...this.#problems.values()];
+  }
+
+  get warnings(): Problem[] {
+    return [...this.#warnings.values()];
+  }
+
+  error(fields: ProblemFields): void {
+    this.#problems.set(JSON.stringify(fields), problem(fields));
+  }
+
+  warn(fields: ProblemFields): void {
+    this.#warnings.set(JSON.stringify(fields), problem(fields));
+  }
+
+  include({ problems, warnings }: { problems: Problem[]; warnings: Problem[] }): void {
+    for (const found of problems) this.error(found);
+    for (const found of warnings) this.warn(found);
+  }
+
+  /** Runs one of the Clusterfile's readers on another text. Undefined if it found a problem. */
+  read<T>(file: string, reader: (report: Report) => T): T | undefined {
+    const report = new Report(file);
+    const result = reader(report);
+    this.include(report);
+    return report.problems.length > 0 ? undefined : result;
+  }
 }
+
+/** How problems name a file of the image, which must not pass for one on the user's disk. */
+export function inImage(path: string): string {
+  return `image:${path}`;
+}
+
+

@@ -1,9 +1,14 @@
+import {
+  LONGEST_WAIT_SECONDS,
+  type PolicyFault,
+  policyFaults,
+  policyOf,
+  WAIT_ADVICE,
+} from "../cluster/rollout-policy.js";
 import type { RolloutPolicy } from "../contracts/types.js";
-import type { PolicyFault } from "../rollout/policy.js";
-import { LONGEST_WAIT_SECONDS, policyFaults, policyOf, WAIT_ADVICE } from "../rollout/policy.js";
-import { parseDuration } from "../time/duration.js";
+import { parseDuration } from "../duration.js";
+import { show } from "../messages.js";
 import type { Field } from "./field.js";
-import { show } from "./report.js";
 
 function readWait(field: Field, shortest = 1): number | undefined {
   const text = field.text(WAIT_ADVICE);

@@ -1,8 +1,8 @@
-import { RECIPIENT_ADVICE, recipientFault } from "../backup/age-recipient.js";
 import type { SnapshotSettings } from "../contracts/types.js";
-import { parseDuration } from "../time/duration.js";
+import { parseDuration } from "../duration.js";
+import { show } from "../messages.js";
+import { RECIPIENT_ADVICE, recipientFault } from "../secrets/age-recipient.js";
 import type { Field } from "./field.js";
-import { show } from "./report.js";
 
 const USUAL_KEPT = 7;
 const YEAR_SECONDS: number = 365 * 86_400;

@@ -1,8 +1,7 @@
 import type { Taint } from "../contracts/generated/slipway/v1/clusterfile.js";
+import { findIgnoringCase, show } from "../messages.js";
+import { isLabelKey, isLabelValue } from "../names.js";
 import type { Field } from "./field.js";
-import { isLabelKey, isLabelValue } from "./names.js";
-import { findIgnoringCase } from "./near-miss.js";
-import { show } from "./report.js";
 
 const effects = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 

@@ -1,8 +1,9 @@
-import { renderTemplate, TemplateError } from "../template/index.js";
 import { readEnv } from "./env.js";
 import { Field } from "./field.js";
 import { maxExpandedWeight } from "./limits.js";
 import { Report } from "./report.js";
+import { renderTemplate } from "./template/render-template.js";
+import { TemplateError } from "./template/values.js";
 import { readYaml, type YamlStream } from "./yaml/read-yaml.js";
 import { mapScalars, scalarNode, type YamlNode, type YamlScalar } from "./yaml/tree.js";
 

@@ -1,10 +1,10 @@
+import { parseRanges, RANGES_ADVICE } from "../cluster/ranges.js";
 import type { Login } from "../contracts/generated/slipway/v1/clusterfile.js";
-import { parseRanges, RANGES_ADVICE } from "../network/ranges.js";
+import { show } from "../messages.js";
 import { canonicalAddress } from "./addresses.js";
 import type { Field } from "./field.js";
 import { readHostName } from "./host-names.js";
 import type { HostGroup } from "./hosts.js";
-import { show } from "./report.js";
 
 export const v1Fields = ["masters", "nodes", "provider", "network", "certSANS"] as const;
 type V1Fields = Record<(typeof v1Fields)[number], Field>;

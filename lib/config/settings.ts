@@ -2,9 +2,9 @@ import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import convict from "convict";
-import { isPoolName } from "../clusterfile/names.js";
-import { badInput, messageOf } from "../errors/slipway-error.js";
-import { parseDeadlines } from "../steps/deadlines.js";
+import { isPoolName } from "../names.js";
+import { badInput, messageOf } from "../errors.js";
+import { parseDeadlines } from "./deadlines.js";
 
 export interface Settings {
   home: string;

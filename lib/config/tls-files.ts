@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { badInput, messageOf, type SlipwayError } from "../errors/slipway-error.js";
+import { badInput, messageOf, type SlipwayError } from "../errors.js";
 import type { Settings } from "./settings.js";
 
 /** In PEM. Without `ca`, the system's authorities are trusted. */

@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import protobuf from "protobufjs";
-import { packagePath } from "../paths/package-path.js";
+import { packagePath } from "../package-path.js";
 
 export interface Codec<T> {
   /** Fills in protobuf's defaults. */

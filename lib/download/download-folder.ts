@@ -4,11 +4,10 @@ import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as delay } from "node:timers/promises";
-import { cacheRoot } from "../cache/cached.js";
-import { withFileLock } from "../cache/with-file-lock.js";
-import { sha256 } from "../digest/digest-of.js";
-import { digestOfFile } from "../digest/verify.js";
-import { badInput, failed, messageOf, SlipwayError } from "../errors/slipway-error.js";
+import { cacheRoot } from "../cache.js";
+import { withFileLock } from "../programs.js";
+import { sha256, digestOfFile } from "../digest.js";
+import { badInput, failed, messageOf, SlipwayError } from "../errors.js";
 
 export interface Downloaded {
   file: string;

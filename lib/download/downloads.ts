@@ -1,19 +1,45 @@
+import { badInput, failed, transient } from "../errors.js";
+import { canonicalRegistry, isRegistryAddress, formatReference, type Reference } from "../images/reference.js";
 import { readFile } from "node:fs/promises";
 import type { IncomingMessage } from "node:http";
 import { posix } from "node:path";
-import { required } from "../contracts/format-version.js";
-import { sha256 } from "../digest/digest-of.js";
-import { badInput, failed, transient } from "../errors/slipway-error.js";
-import { readChunks } from "../files/chunks.js";
-import { send, shown } from "../http/send.js";
-import { connectRegistry } from "../oci/connect-registry.js";
-import type { Descriptor } from "../oci/documents.js";
-import { layersOf, readImage } from "../oci/read-image.js";
-import { formatReference, type Reference } from "../oci/reference.js";
-import type { Login, RegistryClient } from "../oci/registry-client.js";
-import type { ContainerImage } from "../oci/registry-files.js";
+import { required } from "../format-version.js";
+import { sha256 } from "../digest.js";
+import { readChunks } from "../files.js";
+import { send, shown } from "../http.js";
+import { connectRegistry } from "../images/connect-registry.js";
+import type { Descriptor } from "../images/documents.js";
+import { layersOf, readImage } from "../images/read-image.js";
+import type { Login, RegistryClient } from "../images/registry-client.js";
+import type { ContainerImage } from "../images/registry-files.js";
 import { type Downloaded, download, type Progress, readDownloaded, type Wanted } from "./download-folder.js";
-import { Mirrors } from "./mirrors.js";
+
+/** `URL` serves every site at URL/<site>/, and `SITE=URL` serves one at URL. */
+export class Mirrors {
+  readonly #bySite = new Map<string, URL>();
+
+  constructor(given: string[]) {
+    for (const text of given) {
+      const [, site = "", address = ""] = /^(?:([^=/]+)=)?(https?:\/\/.+)$/.exec(text) ?? [];
+      if (!URL.canParse(address) || (site && !isRegistryAddress(site))) {
+        const next = "write https://mirror.example.com/all or docker.io=https://mirror.example.com";
+        throw badInput({ code: "BAD_MIRROR", message: "a mirror is neither URL nor SITE=URL", next });
+      }
+      this.#bySite.set(canonicalRegistry(site), new URL(address.replace(/\/*$/, "/")));
+    }
+  }
+
+  /** Where the site's top folder is mirrored, if anywhere. */
+  of(site: string): URL | undefined {
+    const all = this.#bySite.get("");
+    return this.#bySite.get(site) ?? (all && new URL(`./${site}/`, all));
+  }
+
+  rewrite(url: URL): URL {
+    const mirror = this.of(url.host);
+    return mirror ? new URL(`.${url.pathname}${url.search}`, mirror) : url;
+  }
+}
 
 export interface DownloadOptions {
   mirrors?: string[];

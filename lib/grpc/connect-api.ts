@@ -2,18 +2,10 @@ import { isIP } from "node:net";
 import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { checkServerIdentity } from "node:tls";
-import type { ClientReadableStream, VerifyOptions } from "@grpc/grpc-js";
-import {
-  type ChannelCredentials,
-  Client,
-  type ClientUnaryCall,
-  credentials,
-  Metadata,
-  type MethodDefinition,
-} from "@grpc/grpc-js";
+import { type ClientReadableStream, type VerifyOptions, type ChannelCredentials, Client, type ClientUnaryCall, credentials, Metadata, type MethodDefinition } from "@grpc/grpc-js";
 import type { TlsFiles } from "../config/tls-files.js";
 import type { ClusterService, ImageService, OperationService, RegistryService } from "../contracts/types.js";
-import { isLoopback, splitHostPort } from "../network/host-port.js";
+import { isLoopback, splitHostPort } from "../network.js";
 import { fromStatus } from "./failure-status.js";
 import { type ApiServices, CALLER_METADATA, MAX_MESSAGE_BYTES, serviceDefinition } from "./service-definition.js";
 

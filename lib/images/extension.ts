@@ -1,6 +1,5 @@
-import { isEnvName } from "../clusterfile/env.js";
-import { isAppName } from "../clusterfile/names.js";
-import type { Findings } from "../rootfs/findings.js";
+import type { ProblemFields } from "../errors.js";
+import { isAppName, isEnvName } from "../names.js";
 import { KUBE_INSTALLER } from "./labels.js";
 
 export interface ImageApp {
@@ -26,7 +25,7 @@ export interface Extension {
 class Malformed extends Error {}
 
 /** Undefined once reported. */
-export function readExtension(json: string, findings: Findings): Extension | undefined {
+export function readExtension(json: string, findings: { error(problem: ProblemFields): void }): Extension | undefined {
   if (!json) {
     findings.error({
       code: "NOT_A_CLUSTER_IMAGE",

@@ -1,7 +1,6 @@
 import type { Problem } from "../contracts/generated/slipway/v1/problem.js";
-import { SlipwayError } from "../errors/slipway-error.js";
-import { certainSecretsIn, replaceLikelySecrets } from "./likely-secrets.js";
-import { isSecret } from "./secret-names.js";
+import { SlipwayError } from "../errors.js";
+import { certainSecretsIn, replaceLikelySecrets, isSecret } from "./likely-secrets.js";
 import { isWholeWord, occurrences, replaceSpans, type Span, TextFinder } from "./spans.js";
 
 const MASK = "[hidden]";

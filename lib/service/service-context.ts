@@ -1,16 +1,37 @@
+import type { Subscription } from "nats";
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
-import type { Allowance } from "../access/allowance.js";
-import { Reach } from "../access/reach.js";
+import type { Allowance } from "./memory-quota.js";
+import { Reach } from "../config/access-scope.js";
 import { type Bus, connectBus } from "../bus/bus.js";
 import { logConnectionEvents } from "../bus/connect-nats.js";
 import type { Settings } from "../config/settings.js";
-import { logFailuresTo } from "../errors/failure-log.js";
-import { LinkDesk } from "../link/link-desk.js";
-import type { Logger } from "../logging/logger.js";
+import { logFailuresTo } from "../errors.js";
+import type { Logger } from "../logger.js";
 import { Keyring } from "../secrets/keyring.js";
-import { Vault } from "../secrets/vault.js";
-import { openRecords, type Records } from "../state/records.js";
+import { Vault } from "../bus/vault.js";
+import { openRecords, type Records } from "../bus/records.js";
+
+/** The links that one copy of a service offers, and the calls that it is answering. */
+export class LinkDesk {
+  private readonly offers: Subscription[] = [];
+  private readonly calls = new Set<Promise<void>>();
+
+  offer(subscription: Subscription): void {
+    this.offers.push(subscription);
+  }
+
+  track(call: Promise<void>): void {
+    const tracked = call.finally(() => this.calls.delete(tracked));
+    this.calls.add(tracked);
+  }
+
+  /** Leaves new calls to the other copies. Tunnels are not waited for: they reopen through another. */
+  async drain(): Promise<void> {
+    for (const offer of this.offers) offer.unsubscribe();
+    while (this.calls.size > 0) await Promise.all(this.calls);
+  }
+}
 
 /** What every service is given. Each has a connection of its own, even when they share a process. */
 export interface ServiceContext {

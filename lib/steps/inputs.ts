@@ -1,20 +1,13 @@
 import type { Codec } from "../contracts/codec.js";
-import {
-  clusterNetworkCodec,
-  maintenanceTaskCodec,
-  rolloutPolicyCodec,
-  savedClusterfileCodec,
-  stagedFileCodec,
-  storageAccessCodec,
-  storageTaskCodec,
-} from "../contracts/codecs.js";
-import { required } from "../contracts/format-version.js";
+import { clusterNetworkCodec, maintenanceTaskCodec, rolloutPolicyCodec, savedClusterfileCodec, stagedFileCodec, storageAccessCodec, storageTaskCodec } from "../contracts/codecs.js";
+import { required } from "../format-version.js";
 import type { ClusterNetwork, StorageTask } from "../contracts/types.js";
-import type { NetworkSettings } from "../host-network/host-network.js";
-import { waivableNames } from "../preflight/checks.js";
-import { policyOf } from "../rollout/policy.js";
-import type { Vault } from "../secrets/vault.js";
+import type { NetworkSettings } from "../hosts/host-network.js";
+import { waivableNames } from "../hosts/preflight.js";
+import { policyOf } from "../cluster/rollout-policy.js";
+import type { Vault } from "../bus/vault.js";
 import type { Step } from "./step.js";
+import { apiServerNames, distinctNames } from "../cluster/certificates.js";
 
 /** The stored form of the values that a plan or a stage hands to its steps. */
 export type Inputs = Record<string, string>;
@@ -142,4 +135,89 @@ export const INPUT = {
   /** The copied file's mode, in octal. */
   mode: text("mode"),
   unpacks: flag("unpacks"),
+} as const;
+
+/** In seconds: the request's, or else the Clusterfile's. */
+export function lifetimeOf(step: Step): number {
+  return INPUT.certificateLifetimeSeconds.read(step) || step.recipe.certificateLifetimeSeconds;
+}
+
+/** The Clusterfile's and the request's. */
+export function apiServerNamesOf(step: Step): string[] {
+  return distinctNames([...apiServerNames(step.recipe), ...INPUT.certificateNames.read(step)]);
+}
+
+/** The names under which steps hand values to later ones. */
+export const OUTPUTS = {
+  nodeName: "node-name",
+  endpoints: "endpoints",
+  files: "files",
+  image: "image",
+  kubelet: "kubelet",
+  controlPlane: "control-plane",
+  registryAuthority: "registry-authority",
+  bootId: "boot-id",
+  hasFirewall: "has-firewall",
+} as const;
+
+/** The names under which a plan hands values to its steps. */
+export const INPUTS = {
+  backup: "backup",
+  /** The keys of the apps to launch, each on a line. */
+  apps: "apps",
+  /** With commas between them. */
+  certificateNames: "certificate-names",
+  /** With commas between them. */
+  waivedChecks: "waived-checks",
+  certificateLifetimeSeconds: "certificate-lifetime-seconds",
+  /** An encrypted RolloutPolicy. */
+  policy: "policy",
+  /** The controlPlaneEndpoint of a cluster that exists. */
+  apiEndpoint: "api-endpoint",
+  /** The master that runs `kubeadm upgrade apply`. Empty once one has. */
+  upgradeLead: "upgrade-lead",
+  /** The members that a rollout does not wait for, with commas between them. */
+  bystanders: "bystanders",
+  /** The masters that the cluster had when the plan was made, with commas between them. */
+  formerMasters: "former-masters",
+  /** As ADDRESS:PATH. */
+  upgradeBackup: "upgrade-backup",
+  /** What extra machines are for, so that those of an earlier upgrade are not taken for them. */
+  reservation: "reservation",
+  /** An encrypted StorageAccess. */
+  storageAccess: "storage-access",
+  /** A StorageTask, as JSON. */
+  storageTask: "storage-task",
+  /** The id of the space that a step works on. */
+  space: "space",
+  /** An encrypted SavedClusterfile. */
+  clusterfile: "clusterfile",
+  /** An encrypted MaintenanceTask. */
+  maintenance: "maintenance",
+  /** A ClusterNetwork, as JSON. */
+  network: "network",
+  /** As JSON: the address that each moved host had, by the one that it has. */
+  formerAddresses: "former-addresses",
+  /** NetworkSettings, as JSON. */
+  hostNetwork: "host-network",
+  /** Every member's address, for no_proxy, with commas between them. Absent where no host has a proxy. */
+  members: "members",
+  /** With commas between them. */
+  firewallsToTurnOn: "firewalls-to-turn-on",
+  /** An encrypted StagedFile. */
+  file: "file",
+  path: "path",
+  /** The names of the Nodes whose pods a proof calls, with commas between them. */
+  peers: "peers",
+  /** In octal. */
+  mode: "mode",
+  // Each of the rest is `true` or absent.
+  relaunch: "relaunch",
+  unpacks: "unpacks",
+  movesTags: "moves-tags",
+  changesLogin: "changes-login",
+  renewsCertificates: "renews-certificates",
+  adopts: "adopts",
+  owesProof: "owes-proof",
+  leavesForGood: "leaves-for-good",
 } as const;

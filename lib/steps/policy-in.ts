@@ -1,6 +1,6 @@
+import { type Policy, policyOf } from "../cluster/rollout-policy.js";
 import { rolloutPolicyCodec } from "../contracts/codecs.js";
-import { type Policy, policyOf } from "../rollout/policy.js";
-import { INPUTS } from "./phases.js";
+import { INPUTS } from "./inputs.js";
 import type { Step } from "./step.js";
 
 export async function policyIn({ context, command }: Step): Promise<Policy> {

@@ -1,6 +1,6 @@
 import { progressSubject } from "../bus/subjects.js";
 import { transferCodec } from "../contracts/codecs.js";
-import { required } from "../contracts/format-version.js";
+import { required } from "../format-version.js";
 import type {
   Command,
   Host,
@@ -11,13 +11,13 @@ import type {
   StepMarker,
   Transfer,
 } from "../contracts/types.js";
-import { renderScript } from "../host-script/render-script.js";
+import { renderScript } from "../hosts/render-script.js";
 import { hiddenAnywhere, type Secrets, scrub } from "../secrets/scrub.js";
 import { secretsOfRecipe } from "../secrets/secrets-of.js";
 import type { ServiceContext } from "../service/service-context.js";
-import type { Mandate } from "./mandate.js";
-import { isInterruptible } from "./phases.js";
-import { checkExit, type Script } from "./script-outcome.js";
+import type { Mandate } from "./step-permit.js";
+import { isInterruptible } from "../contracts/phases.js";
+import { checkExit, type Script } from "./run-script.js";
 
 export type ScriptRunner = (pool: string, request: RunRequest) => Promise<RunResponse>;
 export type StepOutputs = Record<string, string>;
@@ -108,7 +108,7 @@ export class Step {
   /** Returns once the operation's interruptible script on the host has ended, whichever delivery started it. */
   async stopScripts(): Promise<void> {
     const { host, clusterId, operation, round } = this.command;
-    const text = renderScript("lib/host-script/stop-scripts.sh", { cluster_id: clusterId, operation, round });
+    const text = renderScript("lib/hosts/scripts/stop-scripts.sh", { cluster_id: clusterId, operation, round });
     const request = { host, script: text, deadlineSeconds: 40, marker: undefined, secrets: [] };
     if (host) checkExit(host, { title: "stopping the step", text }, await this.runner(this.command.pool, request));
   }

@@ -1,6 +1,6 @@
-import { cgroupV1Support } from "../cluster/cgroup-v1.js";
-import { WAIVABLE_CHECKS, type WaivableCheck, waivableNames } from "../preflight/checks.js";
-import { INPUTS } from "./phases.js";
+import { cgroupV1Support } from "../cluster/kubeadm-settings.js";
+import { WAIVABLE_CHECKS, type WaivableCheck, waivableNames } from "../hosts/preflight.js";
+import { INPUTS } from "./inputs.js";
 import type { Step } from "./step.js";
 
 export function waivedIn({ command }: Step): WaivableCheck[] {

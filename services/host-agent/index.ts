@@ -1,21 +1,9 @@
 import { Readable } from "node:stream";
-import { locateAge } from "../../lib/backup/locate-age.js";
+import { locateAge } from "../../lib/download/locate-age.js";
 import { tunnelRequestCodec } from "../../lib/contracts/codecs.js";
-import {
-  downloadOutput,
-  lockMaster,
-  observeHost,
-  pipeScripts,
-  prepareAge,
-  probeHost,
-  runScript,
-  tunnel,
-} from "../../lib/link/calls.js";
-import { answerCalls } from "../../lib/link/link-call.js";
-import { answerDownloads } from "../../lib/link/link-download.js";
-import { answerUploads } from "../../lib/link/link-upload.js";
-import { acceptLinks } from "../../lib/link/open-link.js";
-import { feedScript } from "../../lib/link/registry-calls.js";
+import { downloadOutput, lockMaster, observeHost, pipeScripts, prepareAge, probeHost, runScript, tunnel, feedScript } from "../../lib/service/calls.js";
+import { answerCalls, answerDownloads, answerUploads } from "../../lib/service/link-calls.js";
+import { acceptLinks } from "../../lib/service/open-link.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
 import type { ScriptRunner } from "../../lib/steps/step.js";
 import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";

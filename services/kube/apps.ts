@@ -1,10 +1,10 @@
-import { launchFolder } from "../../lib/cluster/beside-rootfs.js";
+import { launchFolder } from "../../lib/cluster/rootfs.js";
 import { installedAppsCodec } from "../../lib/contracts/codecs.js";
-import { FORMAT_VERSION, readable } from "../../lib/contracts/format-version.js";
 import type { AppLaunch, InstalledApp } from "../../lib/contracts/types.js";
-import { failed } from "../../lib/errors/slipway-error.js";
-import { renderScript } from "../../lib/host-script/render-script.js";
-import { INPUTS } from "../../lib/steps/phases.js";
+import { failed } from "../../lib/errors.js";
+import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
+import { renderScript } from "../../lib/hosts/render-script.js";
+import { INPUTS } from "../../lib/steps/inputs.js";
 import type { Step } from "../../lib/steps/step.js";
 import { type ClusterApi, usingApi } from "./access/cluster-api.js";
 import { readSecret, writeSecret } from "./cluster/cluster-state.js";

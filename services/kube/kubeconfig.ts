@@ -2,20 +2,20 @@ import { randomBytes, X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
 import type { V1ClusterRoleBinding } from "@kubernetes/client-node";
 import { stringify } from "yaml";
-import { issueCertificate } from "../../lib/certificates/issue.js";
+import { issueCertificate } from "../../lib/cluster/issue-certificate.js";
 import { API_NAME, API_SERVER_PORT } from "../../lib/cluster/endpoints.js";
 import { hostAccessCodec } from "../../lib/contracts/codecs.js";
-import { required } from "../../lib/contracts/format-version.js";
+import { required } from "../../lib/format-version.js";
 import type {
   AdminKubeconfig,
   CallerRemoval,
   CertificateAuthority,
   KubeconfigQuery,
 } from "../../lib/contracts/types.js";
-import { sha256 } from "../../lib/digest/digest-of.js";
-import { renderCode } from "../../lib/host-script/render-script.js";
-import { hostPort } from "../../lib/network/host-port.js";
-import { readFromHost } from "../../lib/steps/read-from-host.js";
+import { sha256 } from "../../lib/digest.js";
+import { renderCode } from "../../lib/hosts/render-script.js";
+import { hostPort } from "../../lib/network.js";
+import { readFromHost } from "../../lib/steps/run-script.js";
 import type { ClusterApi } from "./access/cluster-api.js";
 import type { Gateway } from "./access/gateway.js";
 import { CONFLICT, type KubernetesApi, NOT_FOUND, unlessStatus } from "./access/kubernetes-api.js";

@@ -1,6 +1,6 @@
 import { gunzipSync } from "node:zlib";
 import type { ImageNames } from "../../lib/contracts/types.js";
-import { parseReference } from "../../lib/oci/reference.js";
+import { parseReference } from "../../lib/images/reference.js";
 import type { KubernetesApi } from "./access/kubernetes-api.js";
 
 interface Page<Item> {

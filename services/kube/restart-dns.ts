@@ -1,6 +1,6 @@
-import { failed } from "../../lib/errors/slipway-error.js";
+import { failed } from "../../lib/errors.js";
 import type { Step } from "../../lib/steps/step.js";
-import { waitFor } from "../../lib/waiting/wait-for.js";
+import { waitFor } from "../../lib/waiting.js";
 import type { ClusterApi } from "./access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "./access/kubernetes-api.js";
 import { listNodes } from "./cluster/nodes.js";

@@ -1,8 +1,8 @@
 import { eraseOldStagedBackups } from "../../lib/backup/staged-backup.js";
 import { setAuditRetention } from "../../lib/bus/bus.js";
-import { logAsWarning } from "../../lib/errors/failure-log.js";
+import { requireWholeState } from "../../lib/bus/restore-marker.js";
+import { logAsWarning } from "../../lib/errors.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
-import { requireWholeState } from "../../lib/state/save-and-restore.js";
 import { serveAgentStore } from "./agent-store.js";
 import { serveApi } from "./api/serve-api.js";
 import { Operations } from "./operations/operations.js";

@@ -2,7 +2,7 @@ import { strict as assert } from "node:assert";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Readable } from "node:stream";
-import { waitFor } from "../../dist/lib/waiting/wait-for.js";
+import { waitFor } from "../../dist/lib/waiting.js";
 import { onFreshHosts } from "./bench-lab.mjs";
 import { beside, run, SLIPWAY } from "./processes.mjs";
 

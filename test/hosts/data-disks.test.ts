@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
-import { renderScript, type ScriptVariables } from "../../lib/host-script/render-script.js";
-import { packagePath } from "../../lib/paths/package-path.js";
-import { quote } from "../../lib/shell/quote.js";
+import { renderScript, type ScriptVariables } from "../../lib/hosts/render-script.js";
+import { packagePath } from "../../lib/package-path.js";
+import { quote } from "../../lib/shell.js";
 import { LIST_DISKS, mountDisks, ROOTFS } from "../support/data-disks.js";
 import { HostShell } from "../support/host-shell.js";
 import { describeInLab, RealLab } from "../support/real-lab.js";

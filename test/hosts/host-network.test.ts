@@ -9,8 +9,8 @@ import {
   READ_HOST_NETWORK,
   renderEnsureHostNetwork,
   renderRemoveHostNetwork,
-} from "../../lib/host-network/host-network.js";
-import { renderCode, renderScript } from "../../lib/host-script/render-script.js";
+} from "../../lib/hosts/host-network.js";
+import { renderCode, renderScript } from "../../lib/hosts/render-script.js";
 import { HostShell } from "../support/host-shell.js";
 import { inOrder } from "../support/in-order.js";
 import { describeInLab, eventually, RealLab } from "../support/real-lab.js";
@@ -162,7 +162,7 @@ describeInLab("a node's names, resolver and proxy, with stand-ins for its kubele
     async (former, address, before, after) => {
       const manifest = "/etc/kubernetes/manifests/etcd.yaml";
       const variables = { former, address, node_name: "host1", as_master: true, renewed: [] };
-      const script = renderScript(["lib/host-network/kubelet.sh", "services/kube/scripts/move-node.sh"], variables);
+      const script = renderScript(["lib/hosts/network/kubelet.sh", "services/kube/scripts/move-node.sh"], variables);
       await sh(`mkdir -p /etc/kubernetes/manifests; echo '${before}' >${manifest}`);
       await sh(script);
       await sh(script);

@@ -3,12 +3,12 @@ import { createHash, randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { cached } from "../../lib/cache/cached.js";
+import { cached } from "../../lib/cache.js";
 import { hostCodec } from "../../lib/contracts/codecs.js";
-import { unpackPackages } from "../../lib/debian/unpack-packages.js";
-import { scriptSource } from "../../lib/host-script/render-script.js";
-import { COREUTILS, HOST_TOOLS } from "../../lib/preflight/tools.js";
-import { quote, quoteAll } from "../../lib/shell/quote.js";
+import { unpackPackages } from "../../lib/download/debian-packages.js";
+import { scriptSource } from "../../lib/hosts/render-script.js";
+import { COREUTILS, HOST_TOOLS } from "../../services/host-agent/observe/host-tools.js";
+import { quote, quoteAll } from "../../lib/shell.js";
 import type { ScriptRunner } from "../../lib/steps/step.js";
 import { readFacts } from "../../services/host-agent/observe/observe-host.js";
 import { type ProgramCall, programCalls } from "../support/host-scripts.js";
@@ -71,7 +71,7 @@ describeInLab("the programs that scripts call", () => {
     const digest = await lab.onHost(
       1,
       `set -eo pipefail; cd "$(mktemp -d -p /opt)"; echo ${quote(strictBase64)} >base64; chmod +x base64; PATH=$PWD:$PATH
-      ${scriptSource("lib/etcd/save-snapshot.sh")}
+      ${scriptSource("lib/hosts/scripts/save-snapshot.sh")}
       printf '%s\\n' ${quoteAll(chunks.map((chunk) => chunk.toString("base64")))} | decode_lines | sha256sum`,
     );
     expect(digest).toBe(`${createHash("sha256").update(Buffer.concat(chunks)).digest("hex")}  -\n`);

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { debianTree } from "../../deploy/lab/image/sources.js";
-import { renderCode, scriptSource } from "../../lib/host-script/render-script.js";
+import { renderCode, scriptSource } from "../../lib/hosts/render-script.js";
 import { HostShell } from "../support/host-shell.js";
 import { copyTo } from "../support/packages.js";
 import { describeInLab, RealLab } from "../support/real-lab.js";

@@ -14,7 +14,7 @@ import {
   labUp,
   whyLabCannotRun,
 } from "../../deploy/lab/index.js";
-import { readImage } from "../../lib/oci/read-image.js";
+import { readImage } from "../../lib/images/read-image.js";
 
 const reason: string | undefined = whyLabCannotRun();
 if (reason) console.warn(`Skipping the lab's safety tests: ${reason}.`);

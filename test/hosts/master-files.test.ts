@@ -1,10 +1,9 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { stringify } from "yaml";
-import { locateAge, OWN_ARCHITECTURE } from "../../lib/backup/locate-age.js";
-import { MASTER_FILES_SCRIPT, POD_VOLUMES_SCRIPT, SHARED_FILES_SCRIPT } from "../../lib/backup/master-files.js";
-import { RUN_AGE_SCRIPT } from "../../lib/backup/snapshot-timer.js";
-import { renderCode, renderScript, scriptSource } from "../../lib/host-script/render-script.js";
-import { quote } from "../../lib/shell/quote.js";
+import { locateAge, OWN_ARCHITECTURE } from "../../lib/download/locate-age.js";
+import { MASTER_FILES_SCRIPT, POD_VOLUMES_SCRIPT, SHARED_FILES_SCRIPT, RUN_AGE_SCRIPT } from "../../lib/backup/master-files.js";
+import { renderCode, renderScript, scriptSource } from "../../lib/hosts/render-script.js";
+import { quote } from "../../lib/shell.js";
 import { copyTo } from "../support/packages.js";
 import { realAge } from "../support/real-age.js";
 import { describeInLab, RealLab } from "../support/real-lab.js";

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { parse } from "yaml";
-import { packagePath } from "../../lib/paths/package-path.js";
+import { packagePath } from "../../lib/package-path.js";
 import { inOrder } from "../support/in-order.js";
 import { imagesServedBy, markOfImage, pushImage, uploadStatuses } from "../support/lab-registry.js";
 import { LabServices } from "../support/lab-services.js";

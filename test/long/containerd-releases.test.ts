@@ -5,11 +5,11 @@ import { controlPlaneImages } from "../../deploy/base-image/releases.js";
 import { chooseVersions } from "../../deploy/base-image/versions.js";
 import { debianTree, kubernetesPrograms } from "../../deploy/lab/image/sources.js";
 import { Downloads } from "../../lib/download/downloads.js";
-import { renderCode, scriptSource } from "../../lib/host-script/render-script.js";
-import { checkImageName } from "../../lib/images/image-name.js";
-import { registryFiles } from "../../lib/oci/registry-files.js";
-import { packagePath } from "../../lib/paths/package-path.js";
-import { quote } from "../../lib/shell/quote.js";
+import { renderCode, scriptSource } from "../../lib/hosts/render-script.js";
+import { checkImageName } from "../../lib/images/reference.js";
+import { registryFiles } from "../../lib/images/registry-files.js";
+import { packagePath } from "../../lib/package-path.js";
+import { quote } from "../../lib/shell.js";
 import { addSmallImage } from "../service/images/small-image.js";
 import { copyTo } from "../support/packages.js";
 import { describeInLab, eventually, RealLab } from "../support/real-lab.js";
@@ -77,7 +77,7 @@ describeInLab("real containerd releases, on a host with a registry and no cluste
 
   const attempt = (script: string) => lab.outside("lab", "exec", "host1", "--", "bash", "-c", script);
   const withRuntime = (code: string, imageSuite: string) =>
-    renderCode(scriptSource("lib/runtimes/containerd.sh") + code, { rootfs: `/srv/${imageSuite}` });
+    renderCode(scriptSource("lib/hosts/scripts/containerd.sh") + code, { rootfs: `/srv/${imageSuite}` });
   /** With an empty store. */
   async function start(suite: string, config: string): Promise<void> {
     await lab.onHost(

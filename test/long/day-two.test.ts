@@ -3,7 +3,7 @@ import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "n
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { parse } from "yaml";
-import { packagePath } from "../../lib/paths/package-path.js";
+import { packagePath } from "../../lib/package-path.js";
 import { inOrder } from "../support/in-order.js";
 import { SHUT_OUT_SLIPWAY } from "../support/lock-down.js";
 import { describeInLab, eventually, hook, RealLab, SLIPWAY } from "../support/real-lab.js";

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { packagePath } from "../../lib/paths/package-path.js";
+import { packagePath } from "../../lib/package-path.js";
 import { inOrder } from "../support/in-order.js";
 import { labSources } from "../support/lab-sources.js";
 import { describeInLab, RealLab } from "../support/real-lab.js";

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { packagePath } from "../../lib/paths/package-path.js";
+import { packagePath } from "../../lib/package-path.js";
 import { inOrder } from "../support/in-order.js";
 import { addSudoUser, configureSshd, makeAwkward, SHUT_OUT_SLIPWAY } from "../support/lock-down.js";
 import { describeInLab, eventually, hook, RealLab } from "../support/real-lab.js";

@@ -3,10 +3,10 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { cached, cacheRoot } from "../../lib/cache/cached.js";
-import { unpackPackages } from "../../lib/debian/unpack-packages.js";
-import { renderCode } from "../../lib/host-script/render-script.js";
-import { packagePath } from "../../lib/paths/package-path.js";
+import { cached, cacheRoot } from "../../lib/cache.js";
+import { unpackPackages } from "../../lib/download/debian-packages.js";
+import { renderCode } from "../../lib/hosts/render-script.js";
+import { packagePath } from "../../lib/package-path.js";
 import { addSudoUser, authorize, configureSshd, makeAwkward, NOISE, SHUT_OUT_SLIPWAY } from "../support/lock-down.js";
 import { describeInLab, eventually, hook, RealLab, SLIPWAY } from "../support/real-lab.js";
 

@@ -1,7 +1,7 @@
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
-import { locateNatsServer } from "../../lib/nats-server/locate-nats-server.js";
+import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
 import { describeWithEarlierRelease, earlierInstallation, type Installation } from "../support/earlier-release.js";
 import { eventually, RealLab, SLIPWAY } from "../support/real-lab.js";
 

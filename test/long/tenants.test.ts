@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { locateNatsServer } from "../../lib/nats-server/locate-nats-server.js";
-import { packagePath } from "../../lib/paths/package-path.js";
+import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
+import { packagePath } from "../../lib/package-path.js";
 import { inOrder } from "../support/in-order.js";
 import { pythonWithStubs } from "../support/python-grpc.js";
 import { describeInLab, hook, RealLab, SLIPWAY } from "../support/real-lab.js";

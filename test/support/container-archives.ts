@@ -1,9 +1,9 @@
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
-import { sha256 } from "../../lib/digest/digest-of.js";
-import { MEDIA_TYPES, NAME_ANNOTATION } from "../../lib/oci/documents.js";
-import { tarOf } from "../../lib/tar/write-tar.js";
+import { sha256 } from "../../lib/digest.js";
+import { MEDIA_TYPES, NAME_ANNOTATION } from "../../lib/images/documents.js";
+import { tarOf } from "../../lib/images/tar.js";
 
 export const digestOf = (bytes) => `sha256:${sha256(bytes)}`;
 const describe = (mediaType, bytes) => ({ mediaType, digest: digestOf(bytes), size: Buffer.byteLength(bytes) });

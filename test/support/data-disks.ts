@@ -1,4 +1,4 @@
-import { quoteAll } from "../../lib/shell/quote.js";
+import { quoteAll } from "../../lib/shell.js";
 
 export const ROOTFS = "/var/lib/sealer/data/lab/rootfs";
 

@@ -4,12 +4,12 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { writeCredentials } from "../../cli/credentials/write-credentials.js";
 import { startServices } from "../../cli/server/start-services.js";
-import { putGrant } from "../../lib/access/access-file.js";
+import { putGrant } from "../../lib/config/access-file.js";
 import { loadSettings } from "../../lib/config/settings.js";
-import { sha256 } from "../../lib/digest/digest-of.js";
+import { sha256 } from "../../lib/digest.js";
 import { connectApi } from "../../lib/grpc/connect-api.js";
-import { createLogger } from "../../lib/logging/logger.js";
-import { locateNatsServer } from "../../lib/nats-server/locate-nats-server.js";
+import { createLogger } from "../../lib/logger.js";
+import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
 import { eventually } from "../service/cli/slipway-process.js";
 
 /** What `slipway credentials` makes, at work on loopback: nats-server, the control services, and an agent for each pool. */

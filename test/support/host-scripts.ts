@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
-import { packagePath } from "../../lib/paths/package-path.js";
+import { packagePath } from "../../lib/package-path.js";
 import { EXPANSION, ShellCommands } from "./shell-commands.js";
 
 export interface ProgramCall {

@@ -1,7 +1,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
-import { quote } from "../../lib/shell/quote.js";
+import { quote } from "../../lib/shell.js";
 import { type RealLab, SLIPWAY } from "./real-lab.js";
 
 interface Outcome {

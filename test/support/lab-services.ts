@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { locateNatsServer } from "../../lib/nats-server/locate-nats-server.js";
+import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
 import { formCluster } from "./nats-cluster.js";
 import { SLIPWAY } from "./real-lab.js";
 

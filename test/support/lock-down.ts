@@ -1,4 +1,4 @@
-import { quote } from "../../lib/shell/quote.js";
+import { quote } from "../../lib/shell.js";
 
 /** Settings that override the lab's own. Connections that are open keep the old ones. */
 export const configureSshd = (lab, number, ...lines) =>

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { cached } from "../../lib/cache/cached.js";
-import { unpackPackages } from "../../lib/debian/unpack-packages.js";
+import { cached } from "../../lib/cache.js";
+import { unpackPackages } from "../../lib/download/debian-packages.js";
 
 /** Debian's age program, and a new key of its making in `folder`. */
 export async function realAge(folder, name = "key.txt") {

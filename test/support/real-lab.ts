@@ -7,7 +7,7 @@ import { describe, expect, vi } from "vitest";
 import { stringify } from "yaml";
 import { DEFAULT_KIND } from "../../deploy/lab/hosts/kinds.js";
 import { whyLabCannotRun } from "../../deploy/lab/index.js";
-import { packagePath } from "../../lib/paths/package-path.js";
+import { packagePath } from "../../lib/package-path.js";
 import { writeFiles } from "./write-files.js";
 
 export const SLIPWAY = [process.execPath, packagePath("dist/cli/main.js")];

@@ -3,9 +3,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { loadSettings } from "../../lib/config/settings.js";
-import { createLogger } from "../../lib/logging/logger.js";
-import { locateNatsServer } from "../../lib/nats-server/locate-nats-server.js";
-import { startNatsServer } from "../../lib/nats-server/start-nats-server.js";
+import { createLogger } from "../../lib/logger.js";
+import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
+import { startNatsServer } from "../../cli/server/start-nats-server.js";
 import { openServiceContext } from "../../lib/service/service-context.js";
 
 /** A nats-server for this test. Each call of the result gives a service's context with a connection of its own. */

@@ -6,8 +6,8 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { hashSync } from "bcryptjs";
 import { onTestFinished } from "vitest";
-import { cached } from "../../lib/cache/cached.js";
-import { unpackPackages } from "../../lib/debian/unpack-packages.js";
+import { cached } from "../../lib/cache.js";
+import { unpackPackages } from "../../lib/download/debian-packages.js";
 
 const SKOPEO = ["skopeo", "libgpgme11", "libassuan0", "libgpg-error0", "libdevmapper1.02.1"];
 

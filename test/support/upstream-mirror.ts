@@ -3,9 +3,9 @@ import { basename, dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import type { Versions } from "../../deploy/base-image/versions.js";
-import { sha256 } from "../../lib/digest/digest-of.js";
-import { MEDIA_TYPES } from "../../lib/oci/documents.js";
-import { tarOf } from "../../lib/tar/write-tar.js";
+import { sha256 } from "../../lib/digest.js";
+import { MEDIA_TYPES } from "../../lib/images/documents.js";
+import { tarOf } from "../../lib/images/tar.js";
 import { UpstreamSites } from "./upstream-sites.js";
 
 export const bytesOf = (entry) => (entry.file ? readFileSync(entry.file) : Buffer.from(entry.text));

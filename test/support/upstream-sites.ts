@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createReadStream, existsSync, readFileSync, statSync } from "node:fs";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { join } from "node:path";
-import { sha256 } from "../../lib/digest/digest-of.js";
+import { sha256 } from "../../lib/digest.js";
 
 /** Even a public image needs a token there, which is good for one repository. Captures that repository. */
 const NEEDS_TOKEN = /^((?:docker|ghcr|quay)\.io)\/v2\/(.+)\/(?:manifests|blobs)\//;

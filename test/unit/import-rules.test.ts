@@ -3,7 +3,7 @@ import { copyFileSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { packagePath } from "../../lib/paths/package-path.js";
+import { packagePath } from "../../lib/package-path.js";
 
 test.each([
   ["services/kube/a.ts", "../registry/index.js", false],

@@ -1,10 +1,9 @@
 import { readFileSync } from "node:fs";
 import { rm, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { cached } from "../../../lib/cache/cached.js";
-import { runTool } from "../../../lib/cache/run-tool.js";
-import { debianSource, type Suite } from "../../../lib/debian/debian-mirror.js";
-import { unpackPackages } from "../../../lib/debian/unpack-packages.js";
+import { cached } from "../../../lib/cache.js";
+import { runTool } from "../../../lib/programs.js";
+import { debianSource, type Suite, unpackPackages } from "../../../lib/download/debian-packages.js";
 import type { Report } from "../report.js";
 import { SYSTEM_PATH } from "../requirements.js";
 import { labScript } from "./start-daemon.js";

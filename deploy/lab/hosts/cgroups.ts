@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
-import { badInput, codeOf, failed } from "../../../lib/errors/slipway-error.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { badInput, codeOf, failed } from "../../../lib/errors.js";
+import { waitFor } from "../../../lib/waiting.js";
 import { type Mount, readMounts } from "./mount-table.js";
 
 const TOP = "/sys/fs/cgroup";

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { chmod, mkdir, rm, symlink } from "node:fs/promises";
 import { join } from "node:path";
-import { runTool } from "../../../lib/cache/run-tool.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { runTool } from "../../../lib/programs.js";
+import { waitFor } from "../../../lib/waiting.js";
 import { SYSTEM_PATH } from "../requirements.js";
 import { firstHosts, GATEWAY, type LabHost, MAX_HOSTS, macOf, PREFIX_LENGTH } from "./addresses.js";
 import { baseSystem } from "./base-system.js";

@@ -1,4 +1,4 @@
-import { badInput } from "../../../lib/errors/slipway-error.js";
+import { badInput } from "../../../lib/errors.js";
 import type { BaseSystem } from "./base-system.js";
 
 /** A sort of machine that the lab can make. One lab may hold several. */

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, realpathSync, renameSync, writeFileSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
-import { sha256 } from "../../../lib/digest/digest-of.js";
-import { failed } from "../../../lib/errors/slipway-error.js";
+import { sha256 } from "../../../lib/digest.js";
+import { failed } from "../../../lib/errors.js";
 
 /** What a later command needs to find the lab again, written before the things it names are made. */
 export interface LabRecord {

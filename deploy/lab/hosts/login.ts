@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
 import { readFile, rename, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { runTool } from "../../../lib/cache/run-tool.js";
+import { runTool } from "../../../lib/programs.js";
 
 export interface LabLogin {
   user: string;

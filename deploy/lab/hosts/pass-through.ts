@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
 import { isatty } from "node:tty";
-import { findTool } from "../../../lib/cache/run-tool.js";
+import { findTool } from "../../../lib/programs.js";
 import { SYSTEM_PATH } from "../requirements.js";
 
 export const systemTool = (name: string): string => findTool(name, SYSTEM_PATH) ?? name;

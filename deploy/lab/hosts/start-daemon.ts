@@ -1,9 +1,9 @@
 import { spawn } from "node:child_process";
 import { closeSync, openSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { failed } from "../../../lib/errors/slipway-error.js";
-import { packagePath } from "../../../lib/paths/package-path.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { failed } from "../../../lib/errors.js";
+import { packagePath } from "../../../lib/package-path.js";
+import { waitFor } from "../../../lib/waiting.js";
 import { SYSTEM_PATH } from "../requirements.js";
 
 const START_TIMEOUT_MS = 90_000;

@@ -2,8 +2,8 @@ import { existsSync } from "node:fs";
 import { link, mkdir, rm } from "node:fs/promises";
 import { homedir } from "node:os";
 import { basename, join } from "node:path";
-import { cached } from "../../../lib/cache/cached.js";
-import { runTool } from "../../../lib/cache/run-tool.js";
+import { cached } from "../../../lib/cache.js";
+import { runTool } from "../../../lib/programs.js";
 
 /** They may name a mirror or a proxy. micromamba stops if it is told of a file that is not there. */
 function userSettings(name: string): string | undefined {

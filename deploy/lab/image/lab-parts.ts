@@ -1,8 +1,8 @@
 import { dirname, join } from "node:path";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
-import { FileTree, readFolder } from "../../../lib/oci/file-tree.js";
-import { registryFiles } from "../../../lib/oci/registry-files.js";
-import { filesOf } from "../../../lib/tar/write-tar.js";
+import { FileTree, readFolder } from "../../../lib/images/file-tree.js";
+import { registryFiles } from "../../../lib/images/registry-files.js";
+import { filesOf } from "../../../lib/images/tar.js";
 import { type Parts, packagedFiles } from "../../base-image/assemble.js";
 import type { Versions } from "../../base-image/versions.js";
 import type { Report } from "../report.js";

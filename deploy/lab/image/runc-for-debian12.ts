@@ -1,7 +1,7 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { cached } from "../../../lib/cache/cached.js";
-import { sha256 } from "../../../lib/digest/digest-of.js";
+import { cached } from "../../../lib/cache.js";
+import { sha256 } from "../../../lib/digest.js";
 
 // The first bytes of an entry in an ELF file's table of needed versions: the hash of the name, and no flags.
 const NEEDS_GLIBC_2_38: Buffer = Buffer.from("b89196060000", "hex");

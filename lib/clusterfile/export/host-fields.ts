@@ -2,11 +2,10 @@ import { isIP } from "node:net";
 import { isMaster } from "../../cluster/node-settings.js";
 import type { Login } from "../../contracts/generated/slipway/v1/clusterfile.js";
 import type { HostSpec } from "../../contracts/types.js";
-import { digestOf } from "../../digest/digest-of.js";
-import { hostPort } from "../../network/host-port.js";
+import { digestOf } from "../../digest.js";
+import { hostPort } from "../../network.js";
 import { formatTaint } from "../taints.js";
-import type { Fields } from "./fields.js";
-import { envList, given } from "./fields.js";
+import { type Fields, envList, given } from "./fields.js";
 
 interface Group {
   ips: string[];

@@ -1,9 +1,7 @@
 import { stringify } from "yaml";
 import type { ClusterSpec, RegistrySpec } from "../../contracts/types.js";
-import type { Policy } from "../../rollout/policy.js";
-import { policyOf } from "../../rollout/policy.js";
-import type { Fields } from "./fields.js";
-import { envList, given, timeOf } from "./fields.js";
+import { type Policy, policyOf } from "../../cluster/rollout-policy.js";
+import { type Fields, envList, given, timeOf } from "./fields.js";
 import { hostGroups, loginFields } from "./host-fields.js";
 import { otherDocuments } from "./other-documents.js";
 

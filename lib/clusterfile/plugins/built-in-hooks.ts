@@ -1,6 +1,6 @@
 import type { Hook } from "../../contracts/generated/slipway/v1/clusterfile.js";
-import { scriptSource } from "../../host-script/render-script.js";
-import { quote } from "../../shell/quote.js";
+import { scriptSource } from "../../hosts/render-script.js";
+import { quote } from "../../shell.js";
 import type { Field } from "../field.js";
 import { readPhases } from "./phases.js";
 import { noScope } from "./scope.js";
@@ -14,7 +14,7 @@ const WAIT_FOR_PODS = `kubectl --kubeconfig /etc/kubernetes/admin.conf -n kube-s
 
 const saveSnapshot = (target: string): string => `set -euo pipefail
 umask 077
-${scriptSource("lib/etcd/save-snapshot.sh")}target=${quote(target)}
+${scriptSource("lib/hosts/scripts/save-snapshot.sh")}target=${quote(target)}
 mkdir -p -- "$(dirname -- "$target")"
 save_etcd_snapshot "$target"
 `;

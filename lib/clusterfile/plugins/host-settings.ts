@@ -1,11 +1,11 @@
-import { isNodeName } from "../../cluster/node-name.js";
+import { isNodeName } from "../../cluster/node-settings.js";
 import type { HostSettings, HostSpec } from "../../contracts/generated/slipway/v1/clusterfile.js";
+import { show } from "../../messages.js";
 import type { Field } from "../field.js";
 import { checkLabel } from "../hosts.js";
 import { maxExpandedWeight } from "../limits.js";
-import { show } from "../report.js";
 import { parseTaint, TAINT_ADVICE, withoutOverruled } from "../taints.js";
-import type { PluginHosts } from "./plugin-hosts.js";
+import type { PluginHosts } from "./scope.js";
 
 export type SettingType = "HOSTNAME" | "LABEL" | "TAINT";
 

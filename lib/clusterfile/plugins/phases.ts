@@ -1,8 +1,7 @@
 import type { Hook } from "../../contracts/types.js";
+import { findIgnoringCase, nearMiss, show, suggest } from "../../messages.js";
 import { readBarList } from "../config.js";
 import type { Field } from "../field.js";
-import { findIgnoringCase, nearMiss, suggest } from "../near-miss.js";
-import { show } from "../report.js";
 
 const currentPhases = [
   ...["pre-install", "post-install", "pre-scaleup", "post-scaleup", "pre-uninstall", "post-uninstall"],

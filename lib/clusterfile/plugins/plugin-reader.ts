@@ -1,16 +1,15 @@
 import type { Hook, HostSettings } from "../../contracts/generated/slipway/v1/clusterfile.js";
 import type { Problem } from "../../contracts/generated/slipway/v1/problem.js";
+import { findIgnoringCase, nearMiss, show } from "../../messages.js";
 import { warnOfTemplate } from "../config.js";
 import { openDocument, sortByKind } from "../documents.js";
 import type { Field } from "../field.js";
-import { findIgnoringCase, nearMiss } from "../near-miss.js";
-import { Report, show } from "../report.js";
+import { Report } from "../report.js";
 import { readYaml } from "../yaml/read-yaml.js";
 import { clusterCheckHook, etcdHooks } from "./built-in-hooks.js";
 import { HostSettingsReader, withHostSettings } from "./host-settings.js";
 import { isHostPhase, readPhases } from "./phases.js";
-import { type PluginContext, PluginHosts } from "./plugin-hosts.js";
-import { noScope, readScope } from "./scope.js";
+import { noScope, type PluginContext, PluginHosts, readScope } from "./scope.js";
 
 const types = ["SHELL", "HOSTNAME", "LABEL", "TAINT", "CLUSTERCHECK", "ETCD"] as const;
 

@@ -1,7 +1,9 @@
 import type { Login } from "../../contracts/generated/slipway/v1/clusterfile.js";
-import { canonicalAddress } from "../addresses.js";
+import { canonicalAddress, parseAddresses } from "../addresses.js";
 import { parsePort } from "../field.js";
-import { isHostName } from "../names.js";
+import { isHostName } from "../../names.js";
+import type { Problem } from "../../contracts/types.js";
+import { hostPort } from "../../network.js";
 
 export const emptyLogin = (): Login => ({
   user: "",
@@ -30,4 +32,12 @@ export function parseJump(text: string): Login | undefined {
   const address = canonicalAddress(host) ?? (isHostName(host) ? host : undefined);
   const port = portText === undefined ? 0 : parsePort(portText);
   return address && port !== undefined ? { ...emptyLogin(), user, address, port } : undefined;
+}
+
+/** What host keys are stored under: a host's address, or a bastion's HOST:PORT. */
+export function hostKeyNames(texts: string[]): { names: string[]; problems: Problem[] } {
+  const jumps = texts.map((text) => ({ text, jump: parseJump(text) }));
+  const bastions = jumps.flatMap(({ jump }) => (jump?.port ? hostPort(jump.address, jump.port) : []));
+  const { addresses, problems } = parseAddresses(jumps.filter(({ jump }) => !jump?.port).map(({ text }) => text));
+  return { names: [...addresses, ...bastions], problems };
 }

@@ -1,8 +1,9 @@
 import type { Login, SshHostConfig } from "../../contracts/generated/slipway/v1/clusterfile.js";
-import { KnownHosts, USUAL_KNOWN_HOSTS } from "../../ssh/known-hosts.js";
+import { show } from "../../messages.js";
 import type { LocalSource } from "../local-source.js";
-import { type Finding, show } from "../report.js";
+import type { Finding } from "../report.js";
 import { parseJump } from "./jump.js";
+import { KnownHosts, USUAL_KNOWN_HOSTS } from "./known-hosts.js";
 import { maxBastions } from "./read-login.js";
 
 const USUAL_KEYS: string[] = ["~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"];

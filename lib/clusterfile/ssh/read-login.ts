@@ -1,11 +1,9 @@
+import { createDecipheriv } from "node:crypto";
 import type { Login } from "../../contracts/generated/slipway/v1/clusterfile.js";
+import { findIgnoringCase, show, suggest } from "../../messages.js";
 import type { Field } from "../field.js";
-import type { LocalSource } from "../local-source.js";
-import { findIgnoringCase, suggest } from "../near-miss.js";
-import { show } from "../report.js";
-import { readPath, readSecret } from "../secret.js";
+import { type LocalSource, readPath, readSecret } from "../local-source.js";
 import { emptyLogin, JUMP_ADVICE, parseJump } from "./jump.js";
-import { plainPassword } from "./sealer-password.js";
 
 export const maxBastions = 8;
 
@@ -107,4 +105,37 @@ export function readHostLogin(field: Field, inherited: Login, local: LocalSource
 export function readClusterLogin(field: Field, local: LocalSource | undefined): { login: Login; configPath: string } {
   const ssh = field.section([...credentialFields, ...hostFields, "config"], { secret: true });
   return { login: readFields(ssh, emptyLogin(), local), configPath: readPath(ssh.config) };
+}
+
+// Part of sealer's file format and the same for everyone: it hides a password from a glance, no more.
+const sealerKey = Buffer.from("ZU9WbzRMVXRQZ2pzTGowR2hNWUpIZjRkWld4aWVRWko=", "base64");
+
+function decrypt(text: string): string | undefined {
+  const bytes = Buffer.from(text, "base64");
+  if (bytes.toString("base64") !== text) return undefined;
+  try {
+    const cipher = createDecipheriv("aes-256-cbc", sealerKey, sealerKey.subarray(0, 16));
+    const plain = Buffer.concat([cipher.update(bytes), cipher.final()]);
+    return plain.includes(0) ? undefined : new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(plain);
+  } catch {
+    return undefined;
+  }
+}
+
+export function plainPassword(text: string, encrypted: boolean, field: Field): string {
+  if (!text) return "";
+  const decrypted = decrypt(text);
+  if (!encrypted) {
+    const next = "if it is encrypted, add `encrypted: true` beside it";
+    if (decrypted) field.warn("LOOKS_ENCRYPTED", "looks encrypted by sealer, but is used as typed", next);
+    return text;
+  }
+  if (decrypted === undefined) {
+    field.error(
+      "BAD_ENCRYPTED_PASSWORD",
+      "is marked as encrypted but cannot be decrypted",
+      "write the plain password and remove `encrypted: true`",
+    );
+  }
+  return decrypted ?? "";
 }

@@ -1,5 +1,5 @@
 import { isIpv6 } from "../../../lib/clusterfile/addresses.js";
-import { type FirewallRules, IP_IN_IP, type Ports } from "../../../lib/defences/firewall-rules.js";
+import { type FirewallRules, IP_IN_IP, type Ports } from "../../../lib/hosts/firewall-rules.js";
 
 /** A firewalld rich rule that accepts traffic. It has at least one address, which determines its IP family. */
 interface RichRule {

@@ -1,8 +1,8 @@
 import { LOCK_LIFETIME_SECONDS } from "../../../lib/cluster/cluster-lock.js";
-import { FORMAT_VERSION, readable, required } from "../../../lib/contracts/format-version.js";
+import { FORMAT_VERSION, readable, required } from "../../../lib/format-version.js";
 import type { LockRequest, LockResponse } from "../../../lib/contracts/types.js";
-import { renderScript } from "../../../lib/host-script/render-script.js";
-import { checkExit } from "../../../lib/steps/script-outcome.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
+import { checkExit } from "../../../lib/steps/run-script.js";
 import type { ScriptRunner } from "../../../lib/steps/step.js";
 
 export const READ_LOCK_SCRIPT = "services/host-agent/scripts/read-cluster-lock.sh";

@@ -3,16 +3,16 @@ import {
   CERTIFICATES_SCRIPT,
   describeCertificate,
   parseCertificates,
-} from "../../../lib/certificates/read-certificates.js";
+} from "../../../lib/cluster/certificates.js";
 import { API_PROXY_PORT } from "../../../lib/cluster/endpoints.js";
-import { readable } from "../../../lib/contracts/format-version.js";
+import { readable } from "../../../lib/format-version.js";
 import type { Host, HostFacts, HostObservation } from "../../../lib/contracts/types.js";
-import { problem, SlipwayError } from "../../../lib/errors/slipway-error.js";
-import { parseHostNetwork, READ_HOST_NETWORK } from "../../../lib/host-network/host-network.js";
-import { renderScript } from "../../../lib/host-script/render-script.js";
-import { architectureOf } from "../../../lib/images/architecture.js";
-import { HOST_TOOLS } from "../../../lib/preflight/tools.js";
-import { checkExit } from "../../../lib/steps/script-outcome.js";
+import { problem, SlipwayError } from "../../../lib/errors.js";
+import { parseHostNetwork, READ_HOST_NETWORK } from "../../../lib/hosts/host-network.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
+import { architectureOf } from "../../../lib/cluster/rootfs.js";
+import { HOST_TOOLS } from "./host-tools.js";
+import { checkExit } from "../../../lib/steps/run-script.js";
 import type { ScriptRunner } from "../../../lib/steps/step.js";
 import { HOST_UNREACHABLE } from "../ssh/dial.js";
 import { SSH_PENALTY } from "../ssh/log-in.js";

@@ -1,8 +1,8 @@
 import ipaddr from "ipaddr.js";
-import { required } from "../../../lib/contracts/format-version.js";
+import { required } from "../../../lib/format-version.js";
 import type { NetworkUse, Probe, ProbeRequest } from "../../../lib/contracts/types.js";
-import { renderScript } from "../../../lib/host-script/render-script.js";
-import { checkExit } from "../../../lib/steps/script-outcome.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
+import { checkExit } from "../../../lib/steps/run-script.js";
 import type { ScriptRunner } from "../../../lib/steps/step.js";
 
 /**

@@ -1,7 +1,7 @@
 import pLimit, { type LimitFunction } from "p-limit";
 import type { Client, ClientChannel } from "ssh2";
 import type { HostAccess } from "../../../lib/contracts/types.js";
-import { messageOf, type SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
+import { messageOf, type SlipwayError, transient } from "../../../lib/errors.js";
 import { refusalOf } from "./dial.js";
 
 export const CONNECTION_LOST = "CONNECTION_LOST";

@@ -2,7 +2,7 @@ import { connect } from "node:net";
 import type { Duplex } from "node:stream";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Client, ClientChannel } from "ssh2";
-import { badInput, codeOf, messageOf, type SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
+import { badInput, codeOf, messageOf, type SlipwayError, transient } from "../../../lib/errors.js";
 
 /** Only this error code lets the planner treat a host as dead. */
 export const HOST_UNREACHABLE = "HOST_UNREACHABLE";

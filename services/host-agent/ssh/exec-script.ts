@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { finished, type Readable, type Writable } from "node:stream";
 import type { ClientChannel } from "ssh2";
-import { failed, type SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
+import { failed, type SlipwayError, transient } from "../../../lib/errors.js";
 import { type Connection, connectionLost } from "./connection.js";
 import { awaitRootShell, framed, rootCommand } from "./root-shell.js";
 

@@ -1,9 +1,9 @@
 import { type Duplex, PassThrough } from "node:stream";
-import { required } from "../../../lib/contracts/format-version.js";
+import { required } from "../../../lib/format-version.js";
 import type { TunnelRequest } from "../../../lib/contracts/types.js";
-import { messageOf, type SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
-import { renderScript } from "../../../lib/host-script/render-script.js";
-import { hostPort } from "../../../lib/network/host-port.js";
+import { messageOf, type SlipwayError, transient } from "../../../lib/errors.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
+import { hostPort } from "../../../lib/network.js";
 import type { Connection } from "./connection.js";
 import type { ConnectionPool } from "./connection-pool.js";
 import { forward, isProhibited } from "./dial.js";

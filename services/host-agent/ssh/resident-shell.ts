@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { PassThrough } from "node:stream";
-import { scriptSource } from "../../../lib/host-script/render-script.js";
+import { scriptSource } from "../../../lib/hosts/render-script.js";
 import { type Connection, connectionLost } from "./connection.js";
 import { deadlineExceeded, type ExecResult, execScript } from "./exec-script.js";
 

@@ -1,11 +1,11 @@
 import { PassThrough } from "node:stream";
-import { required } from "../../../lib/contracts/format-version.js";
+import { required } from "../../../lib/format-version.js";
 import type { PipeRequest, PipeResponse, RunRequest, RunResponse, StepMarker } from "../../../lib/contracts/types.js";
-import { sha256 } from "../../../lib/digest/digest-of.js";
-import { renderScript } from "../../../lib/host-script/render-script.js";
+import { sha256 } from "../../../lib/digest.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
 import { scrub } from "../../../lib/secrets/scrub.js";
 import { secretsOfAccess } from "../../../lib/secrets/secrets-of.js";
-import { checkExit } from "../../../lib/steps/script-outcome.js";
+import { checkExit } from "../../../lib/steps/run-script.js";
 import type { ConnectionPool } from "./connection-pool.js";
 import { execScript, type ScriptStreams } from "./exec-script.js";
 import { execInResidentShell } from "./resident-shell.js";

@@ -1,11 +1,10 @@
 import { distributionOf } from "../../../lib/cluster/distribution.js";
 import { API_NAME, API_PROXY_PORT, API_SERVER_PORT, endpointsDigest } from "../../../lib/cluster/endpoints.js";
 import type { RegistrySpec } from "../../../lib/contracts/types.js";
-import { sha256 } from "../../../lib/digest/digest-of.js";
-import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
+import { sha256 } from "../../../lib/digest.js";
+import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";
-import { INPUT } from "../../../lib/steps/inputs.js";
-import { OUTPUTS } from "../../../lib/steps/phases.js";
+import { INPUT, OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 
 /** Points the API's name at the node-local proxy or, for k0s and a cluster that began without one, at every master. */

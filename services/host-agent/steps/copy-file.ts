@@ -1,9 +1,9 @@
 import { Readable } from "node:stream";
-import { besideRootfs } from "../../../lib/cluster/beside-rootfs.js";
-import { readable } from "../../../lib/contracts/format-version.js";
-import { renderScript } from "../../../lib/host-script/render-script.js";
-import { fetchBlob } from "../../../lib/images/image-client.js";
-import { openFrames } from "../../../lib/secrets/sealed-frames.js";
+import { besideRootfs } from "../../../lib/cluster/rootfs.js";
+import { readable } from "../../../lib/format-version.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
+import { fetchBlob } from "../../../lib/service/image-client.js";
+import { openFrames } from "../../../lib/secrets/keyring.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";

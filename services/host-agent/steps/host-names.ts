@@ -1,13 +1,13 @@
-import { isNodeName, nodeNameOf } from "../../../lib/cluster/node-name.js";
-import { show } from "../../../lib/clusterfile/report.js";
-import { failed } from "../../../lib/errors/slipway-error.js";
+import { isNodeName, nodeNameOf } from "../../../lib/cluster/node-settings.js";
+import { failed } from "../../../lib/errors.js";
 import {
   type NetworkSettings,
+  ownNames,
   renderEnsureHostNetwork,
   renderRemoveHostNetwork,
-} from "../../../lib/host-network/host-network.js";
-import { ownNames } from "../../../lib/host-network/no-proxy.js";
-import { renderScript } from "../../../lib/host-script/render-script.js";
+} from "../../../lib/hosts/host-network.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
+import { show } from "../../../lib/messages.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 

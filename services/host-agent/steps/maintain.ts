@@ -1,10 +1,9 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { failed, toFailure } from "../../../lib/errors/slipway-error.js";
-import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
-import { INPUT } from "../../../lib/steps/inputs.js";
-import { OUTPUTS } from "../../../lib/steps/phases.js";
+import { failed, toFailure } from "../../../lib/errors.js";
+import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
+import { INPUT, OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { waitFor } from "../../../lib/waiting.js";
 
 // A host that is starting may refuse logins, and too many refusals lock an account.
 const LOGIN_PAUSE_MS = 10_000;

@@ -1,8 +1,8 @@
 import { distributionOf } from "../../../lib/cluster/distribution.js";
-import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
-import { failed } from "../../../lib/errors/slipway-error.js";
-import { renderScript } from "../../../lib/host-script/render-script.js";
-import { hostProblems } from "../../../lib/preflight/host-problems.js";
+import { FORMAT_VERSION } from "../../../lib/format-version.js";
+import { failed } from "../../../lib/errors.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
+import { hostProblems } from "../../../lib/hosts/preflight.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { ScriptRunner, Step } from "../../../lib/steps/step.js";
 import { readFacts } from "../observe/observe-host.js";

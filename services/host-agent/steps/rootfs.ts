@@ -1,15 +1,13 @@
-import { launchFolder } from "../../../lib/cluster/beside-rootfs.js";
+import { launchFolder, registryLayers } from "../../../lib/cluster/rootfs.js";
+import type * as hostFiles from "../../../lib/clusterfile/host-files.js";
+import { type FileHost, renderHostFiles } from "../../../lib/clusterfile/host-files.js";
 import { hostAccessCodec } from "../../../lib/contracts/codecs.js";
-import { required } from "../../../lib/contracts/format-version.js";
-import { hexOf } from "../../../lib/digest/verify.js";
-import { failed } from "../../../lib/errors/slipway-error.js";
-import { renderCode, renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
-import { registryLayers } from "../../../lib/images/registry-layers.js";
-import { isolated } from "../../../lib/isolation/job-pool.js";
-import type * as hostFiles from "../../../lib/rootfs/host-files.js";
-import { type FileHost, renderHostFiles } from "../../../lib/rootfs/host-files.js";
-import { INPUT } from "../../../lib/steps/inputs.js";
-import { OUTPUTS } from "../../../lib/steps/phases.js";
+import { hexOf } from "../../../lib/digest.js";
+import { failed } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
+import { renderCode, renderScript, type ScriptVariables } from "../../../lib/hosts/render-script.js";
+import { isolated } from "../../../lib/service/job-pool.js";
+import { INPUT, OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
 import type { LayerExchange } from "../transfer/layer-exchange.js";
@@ -112,7 +110,7 @@ export async function sendRegistryFiles(step: Step, connections: ConnectionPool)
 export async function removeRootfs(step: Step): Promise<void> {
   const files = [
     REMOVE_TIMER_SCRIPT,
-    "lib/host-script/remove-adopted-rootfs.sh",
+    "lib/hosts/scripts/remove-adopted-rootfs.sh",
     "services/host-agent/scripts/remove-rootfs.sh",
   ];
   await step.change({ title: "removing the rootfs", text: renderScript(files, { rootfs: step.recipe.rootfs }) });
@@ -125,7 +123,7 @@ export async function renderFiles(
 ): Promise<ReturnType<typeof renderHostFiles>> {
   const { files, templates, env } = recipe;
   if (templates.length === 0) return renderHostFiles(recipe, host);
-  const jobProcess = isolated<typeof hostFiles>("dist/lib/rootfs/host-files.js", {
+  const jobProcess = isolated<typeof hostFiles>("dist/lib/clusterfile/host-files.js", {
     lane: `cluster ${command.cluster}`,
   });
   return jobProcess.renderHostFiles({ files, templates, env }, host);

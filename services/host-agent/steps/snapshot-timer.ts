@@ -1,12 +1,11 @@
 import { readFile } from "node:fs/promises";
 import { Readable } from "node:stream";
-import { locateAge } from "../../../lib/backup/locate-age.js";
-import { RUN_AGE_SCRIPT, SNAPSHOT_SCRIPTS, snapshotTimerDigest } from "../../../lib/backup/snapshot-timer.js";
-import { besideRootfs } from "../../../lib/cluster/beside-rootfs.js";
-import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
-import { sha256 } from "../../../lib/digest/digest-of.js";
-import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
-import { architectureOf } from "../../../lib/images/architecture.js";
+import { locateAge } from "../../../lib/download/locate-age.js";
+import { RUN_AGE_SCRIPT, SNAPSHOT_SCRIPTS, snapshotTimerDigest } from "../../../lib/backup/master-files.js";
+import { besideRootfs, architectureOf } from "../../../lib/cluster/rootfs.js";
+import { FORMAT_VERSION } from "../../../lib/format-version.js";
+import { sha256 } from "../../../lib/digest.js";
+import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
 import { sendTo } from "../transfer/send.js";

@@ -1,10 +1,9 @@
-import { besideRootfs } from "../../../lib/cluster/beside-rootfs.js";
+import { besideRootfs, architectureOf } from "../../../lib/cluster/rootfs.js";
 import type { ImageLayer } from "../../../lib/contracts/types.js";
-import { hexOf } from "../../../lib/digest/verify.js";
-import { renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
-import { architectureOf } from "../../../lib/images/architecture.js";
-import { fetchBlob } from "../../../lib/images/image-client.js";
-import type { Script } from "../../../lib/steps/script-outcome.js";
+import { hexOf } from "../../../lib/digest.js";
+import { renderScript, type ScriptVariables } from "../../../lib/hosts/render-script.js";
+import { fetchBlob } from "../../../lib/service/image-client.js";
+import type { Script } from "../../../lib/steps/run-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
 import { type Meter, sendTo } from "./send.js";

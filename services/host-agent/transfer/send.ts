@@ -1,5 +1,5 @@
 import { addAbortSignal, pipeline, type Readable, Transform } from "node:stream";
-import { checkExit, type Script } from "../../../lib/steps/script-outcome.js";
+import { checkExit, type Script } from "../../../lib/steps/run-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
 import { runScriptOverSsh } from "../ssh/run-script.js";

@@ -2,13 +2,13 @@ import { get } from "node:https";
 import { API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
 import { tunnelRequestCodec } from "../../../lib/contracts/codecs.js";
 import type { Host } from "../../../lib/contracts/types.js";
-import { failed, toFailure } from "../../../lib/errors/slipway-error.js";
-import { tunnel } from "../../../lib/link/calls.js";
-import { openLink } from "../../../lib/link/open-link.js";
-import { TunnelAgent } from "../../../lib/link/tunnel-agent.js";
+import { failed, toFailure } from "../../../lib/errors.js";
+import { tunnel } from "../../../lib/service/calls.js";
+import { openLink } from "../../../lib/service/open-link.js";
+import { TunnelAgent } from "../../../lib/service/tunnel-agent.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { waitFor } from "../../../lib/waiting.js";
 import { firstWorking, type Gateway, readFiles } from "./gateway.js";
 import {
   connect,

@@ -3,9 +3,9 @@ import { request } from "node:https";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import type { EtcdMember } from "../../../lib/contracts/types.js";
-import { messageOf, type SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
-import { TunnelAgent } from "../../../lib/link/tunnel-agent.js";
-import { hostPort, splitHostPort } from "../../../lib/network/host-port.js";
+import { messageOf, type SlipwayError, transient } from "../../../lib/errors.js";
+import { TunnelAgent } from "../../../lib/service/tunnel-agent.js";
+import { hostPort, splitHostPort } from "../../../lib/network.js";
 import { type Gateway, readFiles } from "./gateway.js";
 
 const CA = "/etc/kubernetes/pki/etcd/ca.crt";

@@ -1,9 +1,9 @@
 import { POD_VOLUMES_SCRIPT, SHARED_FILES_SCRIPT } from "../../../lib/backup/master-files.js";
 import type { Host } from "../../../lib/contracts/types.js";
-import { toFailure, transient } from "../../../lib/errors/slipway-error.js";
-import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
+import { toFailure, transient } from "../../../lib/errors.js";
+import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { readFromHost } from "../../../lib/steps/read-from-host.js";
+import { readFromHost } from "../../../lib/steps/run-script.js";
 
 /** A master through which the cluster is reached. */
 export interface Gateway {

@@ -1,8 +1,8 @@
 import type { RequestOptions } from "node:https";
 import type { Duplex } from "node:stream";
 import type * as Client from "@kubernetes/client-node";
-import { selfContained } from "../../../lib/cluster/kubeconfig.js";
-import { codeOf, failed, messageOf, SlipwayError, transient } from "../../../lib/errors/slipway-error.js";
+import { selfContained } from "../../../lib/config/kubeconfig.js";
+import { codeOf, failed, messageOf, SlipwayError, transient } from "../../../lib/errors.js";
 import { forwardPort } from "./port-forward.js";
 
 /** Any cluster's API, however it is reached. */

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { RequestOptions } from "node:https";
 import { Duplex } from "node:stream";
 import type { ClientOptions } from "ws";
-import { messageOf } from "../../../lib/errors/slipway-error.js";
+import { messageOf } from "../../../lib/errors.js";
 
 const PROTOCOL = "v4.channel.k8s.io";
 const DATA_CHANNEL = 0;

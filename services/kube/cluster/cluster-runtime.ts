@@ -1,5 +1,5 @@
 import type { EtcdMember } from "../../../lib/contracts/types.js";
-import type { Script } from "../../../lib/steps/script-outcome.js";
+import type { Script } from "../../../lib/steps/run-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import type { Gateway } from "../access/gateway.js";

@@ -1,9 +1,9 @@
 import { parse, stringify } from "yaml";
-import { registryEndpointDigest, settingsDigests, withRegistryLogin } from "../../../lib/cluster/settings-digests.js";
+import { registryEndpointDigest, settingsDigests, withRegistryLogin } from "../../../lib/cluster/digests.js";
 import { clusterStateCodec, savedClusterfileCodec } from "../../../lib/contracts/codecs.js";
-import { FORMAT_VERSION, readable, required } from "../../../lib/contracts/format-version.js";
 import type { ClusterState, RegistrySpec, SavedClusterfile } from "../../../lib/contracts/types.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { FORMAT_VERSION, readable, required } from "../../../lib/format-version.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";

@@ -1,5 +1,5 @@
-import { nodeNameOf } from "../../../lib/cluster/node-name.js";
-import { renderScript } from "../../../lib/host-script/render-script.js";
+import { nodeNameOf } from "../../../lib/cluster/node-settings.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 
 export interface NodeIdentity {
@@ -20,7 +20,7 @@ export interface InspectedNode {
 
 export async function inspectNode(step: Step): Promise<InspectedNode> {
   const { address } = step.host;
-  const text = renderScript(["lib/host-network/kubelet.sh", "services/kube/scripts/inspect-node.sh"], { address });
+  const text = renderScript(["lib/hosts/network/kubelet.sh", "services/kube/scripts/inspect-node.sh"], { address });
   const printed = await step.read({ title: "inspecting the host", text });
   const [hostname = "", criSocket = "", secondAddress = "", joinedIn = "", registeredIn = ""] = printed.split("\n");
   return {

@@ -1,9 +1,9 @@
 import type { V1Node } from "@kubernetes/client-node";
 import { nodeRecordCodec } from "../../../lib/contracts/codecs.js";
-import { readable } from "../../../lib/contracts/format-version.js";
 import type { Node, NodeRecord } from "../../../lib/contracts/types.js";
-import { failed } from "../../../lib/errors/slipway-error.js";
-import { OUTPUTS } from "../../../lib/steps/phases.js";
+import { failed } from "../../../lib/errors.js";
+import { readable } from "../../../lib/format-version.js";
+import { OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";

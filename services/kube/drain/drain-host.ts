@@ -1,12 +1,11 @@
-import { failed } from "../../../lib/errors/slipway-error.js";
+import { failed } from "../../../lib/errors.js";
 import { policyIn } from "../../../lib/steps/policy-in.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { waitFor } from "../../../lib/waiting.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { attemptOf, maintenanceOf, setMaintenance, setTurn, turnOf } from "../cluster/node-marks.js";
 import { describeNode, findNode } from "../cluster/nodes.js";
-import type { DrainState } from "./node-drain.js";
-import { DRAIN_CLOCK, NodeDrain } from "./node-drain.js";
+import { type DrainState, DRAIN_CLOCK, NodeDrain } from "./node-drain.js";
 
 // Tells our cordon from the user's, also when the step is delivered again.
 const CORDONED_BY_US = "slipway.io/cordoned";

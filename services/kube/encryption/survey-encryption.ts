@@ -6,9 +6,9 @@ import type {
   MasterEncryption,
   StoredObjects,
 } from "../../../lib/contracts/types.js";
-import { renderScript } from "../../../lib/host-script/render-script.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { readFromHost } from "../../../lib/steps/read-from-host.js";
+import { readFromHost } from "../../../lib/steps/run-script.js";
 import { EtcdClient } from "../access/etcd-client.js";
 import { firstWorking, type Gateway } from "../access/gateway.js";
 

@@ -1,13 +1,13 @@
 import { gunzipSync } from "node:zlib";
 import { stringify } from "yaml";
-import { cgroupDriverOf } from "../../../lib/cluster/cgroup-driver.js";
+import { cgroupDriverOf } from "../../../lib/cluster/kubeadm-settings.js";
 import { API_NAME, registryAddress } from "../../../lib/cluster/endpoints.js";
 import type { EtcdMember } from "../../../lib/contracts/types.js";
-import { messageOf, toFailure, transient } from "../../../lib/errors/slipway-error.js";
-import { POD_RESOLVER } from "../../../lib/host-network/host-network.js";
-import { renderCode, renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
+import { messageOf, toFailure, transient } from "../../../lib/errors.js";
+import { POD_RESOLVER } from "../../../lib/hosts/host-network.js";
+import { renderCode, renderScript, type ScriptVariables } from "../../../lib/hosts/render-script.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";
-import { readFromHost } from "../../../lib/steps/read-from-host.js";
+import { readFromHost } from "../../../lib/steps/run-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { Gateway } from "../access/gateway.js";
 import type { ClusterRuntime, EtcdMembership } from "../cluster/cluster-runtime.js";

@@ -1,9 +1,9 @@
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { required } from "../../../lib/contracts/format-version.js";
-import { renderScript } from "../../../lib/host-script/render-script.js";
-import { kubeletArgumentsOf } from "../../../lib/rollout/node-digests.js";
-import { containerRuntimeOf } from "../../../lib/runtimes/index.js";
+import { required } from "../../../lib/format-version.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
+import { kubeletArgumentsOf } from "../../../lib/cluster/digests.js";
+import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
@@ -38,7 +38,7 @@ export async function removeSealerClusterfile(step: Step, { core }: ClusterApi):
 
 /** Does nothing on a host that Slipway joined itself. */
 export async function removeAdoptedKeys(step: Step): Promise<void> {
-  const files = ["lib/host-script/remove-adopted-rootfs.sh", "services/kube/scripts/remove-adopted-keys.sh"];
+  const files = ["lib/hosts/scripts/remove-adopted-rootfs.sh", "services/kube/scripts/remove-adopted-keys.sh"];
   const text = renderScript(files, { rootfs: step.recipe.rootfs });
   await step.change({ title: "removing copies of the cluster's keys", text });
 }

@@ -1,4 +1,4 @@
-import { toFailure } from "../../../lib/errors/slipway-error.js";
+import { toFailure } from "../../../lib/errors.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { CONFLICT, NOT_FOUND, reasonOf, unlessStatus } from "../access/kubernetes-api.js";

@@ -1,19 +1,13 @@
 import { X509Certificate } from "node:crypto";
-import { DUE_DAYS } from "../../../lib/certificates/lifetime.js";
-import { distinctNames, namesIn } from "../../../lib/certificates/names.js";
-import {
-  CERTIFICATES_SCRIPT,
-  describeCertificate,
-  type FoundCertificate,
-  parseCertificates,
-} from "../../../lib/certificates/read-certificates.js";
-import { loadX509, namesExtension, signerOf, validFor } from "../../../lib/certificates/x509.js";
-import { type Document, part } from "../../../lib/cluster/kubeadm-document.js";
+import { DUE_DAYS } from "../../../lib/cluster/certificate-lifetime.js";
+import { distinctNames, namesIn, CERTIFICATES_SCRIPT, describeCertificate, type FoundCertificate, parseCertificates } from "../../../lib/cluster/certificates.js";
+import { loadX509, namesExtension, signerOf, validFor } from "../../../lib/cluster/issue-certificate.js";
+import { type Document, part } from "../../../lib/cluster/kubeadm-settings.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { required } from "../../../lib/contracts/format-version.js";
+import { required } from "../../../lib/format-version.js";
 import type { CertificateAuthority } from "../../../lib/contracts/types.js";
-import { renderScript } from "../../../lib/host-script/render-script.js";
-import { apiServerNamesOf, lifetimeOf } from "../../../lib/steps/certificate-terms.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
+import { apiServerNamesOf, lifetimeOf } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { firstWorking, readSharedFiles } from "../access/gateway.js";

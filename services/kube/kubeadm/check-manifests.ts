@@ -1,9 +1,7 @@
-import { etcdDataIn } from "../../../lib/cluster/etcd-data.js";
-import type { Document } from "../../../lib/cluster/kubeadm-document.js";
-import { isDocument, part } from "../../../lib/cluster/kubeadm-document.js";
-import { required } from "../../../lib/contracts/format-version.js";
-import { failed } from "../../../lib/errors/slipway-error.js";
-import { renderCode } from "../../../lib/host-script/render-script.js";
+import { etcdDataIn, type Document, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
+import { required } from "../../../lib/format-version.js";
+import { failed } from "../../../lib/errors.js";
+import { renderCode } from "../../../lib/hosts/render-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { readClusterState } from "../cluster/cluster-state.js";

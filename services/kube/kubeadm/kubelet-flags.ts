@@ -1,4 +1,4 @@
-import type { Document } from "../../../lib/cluster/kubeadm-document.js";
+import type { Document } from "../../../lib/cluster/kubeadm-settings.js";
 
 /** By the first minor version whose kubelet does not start with them. */
 const REMOVED_FLAGS: Record<number, string[]> = {

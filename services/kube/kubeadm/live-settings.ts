@@ -1,9 +1,8 @@
 import { parse, stringify } from "yaml";
-import type { Document } from "../../../lib/cluster/kubeadm-document.js";
+import type { Document } from "../../../lib/cluster/kubeadm-settings.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
-import { messageOf, refused } from "../../../lib/errors/slipway-error.js";
-import type { KubernetesApi } from "../access/kubernetes-api.js";
-import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { messageOf, refused } from "../../../lib/errors.js";
+import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 
 const namespace = "kube-system";
 

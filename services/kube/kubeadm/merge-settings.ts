@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Document } from "../../../lib/cluster/kubeadm-document.js";
-import { isDocument, part } from "../../../lib/cluster/kubeadm-document.js";
-import { withoutCertificateSettings } from "../../../lib/rollout/node-digests.js";
+import { type Document, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
+import { withoutCertificateSettings } from "../../../lib/cluster/digests.js";
 
 /** Makes in `live` the changes that lead from `earlier` to `wanted`. What others have changed in it stays. */
 export function mergeChanges(live: Document, earlier: Document, wanted: Document): Document {

@@ -1,11 +1,10 @@
 import { API_NAME, API_PROXY_PORT, API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
-import { etcdDataOf } from "../../../lib/cluster/etcd-data.js";
-import { documentOf, part as partOf } from "../../../lib/cluster/kubeadm-document.js";
+import { etcdDataOf, documentOf, part as partOf } from "../../../lib/cluster/kubeadm-settings.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
-import { renderScript, type ScriptVariables } from "../../../lib/host-script/render-script.js";
-import { hostPort } from "../../../lib/network/host-port.js";
-import { kubeletArgumentsOf } from "../../../lib/rollout/node-digests.js";
-import { containerRuntimeOf } from "../../../lib/runtimes/index.js";
+import { renderScript, type ScriptVariables } from "../../../lib/hosts/render-script.js";
+import { hostPort } from "../../../lib/network.js";
+import { kubeletArgumentsOf } from "../../../lib/cluster/digests.js";
+import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { ignoredByKubeadm } from "../../../lib/steps/waived-in.js";

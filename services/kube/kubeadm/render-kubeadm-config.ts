@@ -1,17 +1,10 @@
-import { LONGEST_LIFETIME_SECONDS } from "../../../lib/certificates/lifetime.js";
-import { apiServerNames } from "../../../lib/certificates/names.js";
-import { cgroupDriverOf } from "../../../lib/cluster/cgroup-driver.js";
-import {
-  API_NAME,
-  API_SERVER_PORT,
-  apiEndpoint,
-  DEFAULT_REGISTRY_ADDRESS,
-  registryAddress,
-} from "../../../lib/cluster/endpoints.js";
-import { type Document, documentOf, isDocument, part } from "../../../lib/cluster/kubeadm-document.js";
+import { LONGEST_LIFETIME_SECONDS } from "../../../lib/cluster/certificate-lifetime.js";
+import { apiServerNames } from "../../../lib/cluster/certificates.js";
+import { cgroupDriverOf, type Document, documentOf, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
+import { API_NAME, API_SERVER_PORT, apiEndpoint, DEFAULT_REGISTRY_ADDRESS, registryAddress } from "../../../lib/cluster/endpoints.js";
 import { minorOf, readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
 import { unpinArguments } from "../../../lib/cluster/pinned-arguments.js";
-import { required } from "../../../lib/contracts/format-version.js";
+import { required } from "../../../lib/format-version.js";
 import type { ControlPlaneBackup, Recipe } from "../../../lib/contracts/types.js";
 import type { NodeIdentity } from "../cluster/inspect-node.js";
 import { withoutRemovedFlags } from "./kubelet-flags.js";

@@ -1,12 +1,11 @@
 import { unpinArguments, usesOwnEtcd } from "../../../lib/cluster/pinned-arguments.js";
 import type { ApiServer, Host } from "../../../lib/contracts/types.js";
-import { failed, messageOf } from "../../../lib/errors/slipway-error.js";
-import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
-import { readFromHost } from "../../../lib/steps/read-from-host.js";
+import { failed, messageOf } from "../../../lib/errors.js";
+import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
+import { readFromHost } from "../../../lib/steps/run-script.js";
 import type { Step } from "../../../lib/steps/step.js";
-import type { ClusterApi } from "../access/cluster-api.js";
-import { awaitApiReady } from "../access/cluster-api.js";
+import { awaitApiReady, type ClusterApi } from "../access/cluster-api.js";
 import { EtcdClient } from "../access/etcd-client.js";
 import { listNodes } from "../cluster/nodes.js";
 import { clusterSettings } from "./live-settings.js";

@@ -1,12 +1,11 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { documentOf, part } from "../../../lib/cluster/kubeadm-document.js";
+import { kubeletArgumentsOf } from "../../../lib/cluster/digests.js";
+import { documentOf, part } from "../../../lib/cluster/kubeadm-settings.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { logFailure } from "../../../lib/errors/failure-log.js";
-import { toFailure } from "../../../lib/errors/slipway-error.js";
-import type { ScriptVariables } from "../../../lib/host-script/render-script.js";
-import { kubeletArgumentsOf } from "../../../lib/rollout/node-digests.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { logFailure, toFailure } from "../../../lib/errors.js";
+import type { ScriptVariables } from "../../../lib/hosts/render-script.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { ignoredByKubeadm } from "../../../lib/steps/waived-in.js";
 import { type ClusterApi, usingApi } from "../access/cluster-api.js";

@@ -1,7 +1,7 @@
 import type { V1Node } from "@kubernetes/client-node";
-import { failed, messageOf } from "../../../lib/errors/slipway-error.js";
+import { failed, messageOf } from "../../../lib/errors.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { waitFor } from "../../../lib/waiting.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { describeNode, findNode, isNodeReady } from "../cluster/nodes.js";
 import { podsOn } from "../cluster/pods.js";

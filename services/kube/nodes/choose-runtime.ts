@@ -1,8 +1,8 @@
 import type { Recipe } from "../../../lib/contracts/types.js";
-import { badInput } from "../../../lib/errors/slipway-error.js";
-import { renderCode } from "../../../lib/host-script/render-script.js";
-import { runsK0s } from "../../../lib/runtimes/index.js";
-import { readFromHost } from "../../../lib/steps/read-from-host.js";
+import { badInput } from "../../../lib/errors.js";
+import { renderCode } from "../../../lib/hosts/render-script.js";
+import { runsK0s } from "../../../lib/hosts/container-runtimes.js";
+import { readFromHost } from "../../../lib/steps/run-script.js";
 import type { Gateway } from "../access/gateway.js";
 import type { ClusterRuntime, EtcdMembership } from "../cluster/cluster-runtime.js";
 import { k0s } from "../k0s/k0s.js";

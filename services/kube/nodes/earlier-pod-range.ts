@@ -1,10 +1,10 @@
 import type { V1Node, V1Pod } from "@kubernetes/client-node";
-import { part } from "../../../lib/cluster/kubeadm-document.js";
-import { renderCode } from "../../../lib/host-script/render-script.js";
-import { parseRanges } from "../../../lib/network/ranges.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { part } from "../../../lib/cluster/kubeadm-settings.js";
+import { parseRanges } from "../../../lib/cluster/ranges.js";
+import { renderCode } from "../../../lib/hosts/render-script.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { waitFor } from "../../../lib/waiting.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { describeNode } from "../cluster/nodes.js";

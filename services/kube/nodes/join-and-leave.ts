@@ -1,4 +1,4 @@
-import { OUTPUTS } from "../../../lib/steps/phases.js";
+import { OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";

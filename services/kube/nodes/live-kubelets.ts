@@ -1,7 +1,7 @@
 import type { V1Lease } from "@kubernetes/client-node";
 import pLimit from "p-limit";
 import type { KubeletSurvey } from "../../../lib/contracts/types.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { waitFor } from "../../../lib/waiting.js";
 import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 
 const CALLS_AT_ONCE = 16;

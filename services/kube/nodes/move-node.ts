@@ -1,16 +1,11 @@
-import {
-  CERTIFICATES_SCRIPT,
-  type FoundCertificate,
-  parseCertificates,
-} from "../../../lib/certificates/read-certificates.js";
+import { CERTIFICATES_SCRIPT, type FoundCertificate, parseCertificates } from "../../../lib/cluster/certificates.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { required } from "../../../lib/contracts/format-version.js";
-import { failed } from "../../../lib/errors/slipway-error.js";
-import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
-import { lifetimeOf } from "../../../lib/steps/certificate-terms.js";
-import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
+import { failed } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
+import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
+import { INPUTS, lifetimeOf, OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { waitFor } from "../../../lib/waiting.js";
 import { awaitApiReady, type ClusterApi, withClusterApi } from "../access/cluster-api.js";
 import { EtcdClient } from "../access/etcd-client.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
@@ -70,7 +65,7 @@ export async function moveNode(step: Step): Promise<StepOutputs> {
   const subjects = found.filter(({ name }) => name.startsWith("kubelet")).map(({ certificate }) => certificate.subject);
   const name = required(/^CN=system:node:(.+)$/m.exec(subjects.join("\n"))?.[1], "the kubelet's certificate");
   const asMaster = isMaster(host);
-  const text = renderScript(["lib/host-network/kubelet.sh", "services/kube/scripts/move-node.sh"], {
+  const text = renderScript(["lib/hosts/network/kubelet.sh", "services/kube/scripts/move-node.sh"], {
     ...{ former, address: host.address, node_name: name, as_master: asMaster },
     renewed: asMaster ? await withNewAddress(step, found) : [],
   });

@@ -1,12 +1,12 @@
 import type { V1Node, V1Taint } from "@kubernetes/client-node";
+import { controlPlaneDigest, kubeletDigest } from "../../../lib/cluster/digests.js";
 import { settleNode } from "../../../lib/cluster/node-settings.js";
-import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type { NodeRecord, Recipe, Taint } from "../../../lib/contracts/types.js";
-import { transient } from "../../../lib/errors/slipway-error.js";
-import { controlPlaneDigest, kubeletDigest } from "../../../lib/rollout/node-digests.js";
-import { INPUTS, OUTPUTS } from "../../../lib/steps/phases.js";
+import { transient } from "../../../lib/errors.js";
+import { FORMAT_VERSION } from "../../../lib/format-version.js";
+import { INPUTS, OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { waitFor } from "../../../lib/waiting.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { CONFLICT, unlessStatus } from "../access/kubernetes-api.js";
 import { readClusterState } from "../cluster/cluster-state.js";

@@ -1,7 +1,7 @@
-import { failed } from "../../../lib/errors/slipway-error.js";
-import { OUTPUTS } from "../../../lib/steps/phases.js";
+import { failed } from "../../../lib/errors.js";
+import { OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { waitFor } from "../../../lib/waiting.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { CONFLICT, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { liftBars } from "../cluster/barred-nodes.js";

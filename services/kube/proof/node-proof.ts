@@ -1,6 +1,6 @@
 import type { V1Node, V1Pod, V1Service } from "@kubernetes/client-node";
-import { codeOf } from "../../../lib/errors/slipway-error.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { codeOf } from "../../../lib/errors.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, reasonOf, SERVER_ERROR, unlessStatus } from "../access/kubernetes-api.js";

@@ -1,5 +1,5 @@
 import type { V1ContainerStatus, V1Pod } from "@kubernetes/client-node";
-import type { ProblemFields } from "../../../lib/errors/slipway-error.js";
+import type { ProblemFields } from "../../../lib/errors.js";
 import { type KubernetesApi, reasonOf } from "../access/kubernetes-api.js";
 import { isFinished, nameOf, placeOf } from "../cluster/pods.js";
 

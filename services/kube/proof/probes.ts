@@ -1,7 +1,7 @@
 import type { V1Job, V1ObjectMeta, V1Pod, V1PodSpec } from "@kubernetes/client-node";
-import { sha256 } from "../../../lib/digest/digest-of.js";
-import { transient } from "../../../lib/errors/slipway-error.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { sha256 } from "../../../lib/digest.js";
+import { transient } from "../../../lib/errors.js";
+import { waitFor } from "../../../lib/waiting.js";
 import { CONFLICT, type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 
 const namespace = "kube-system";

@@ -1,10 +1,10 @@
 import { isSpare } from "../../../lib/cluster/node-settings.js";
-import { failed, hasProblem, messageOf } from "../../../lib/errors/slipway-error.js";
-import { renderScript } from "../../../lib/host-script/render-script.js";
-import { containerRuntimeOf } from "../../../lib/runtimes/index.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { failed, hasProblem, messageOf } from "../../../lib/errors.js";
+import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { waitFor } from "../../../lib/waiting.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { attemptOf } from "../cluster/node-marks.js";
 import { describeNode, ownNode, UNPROVED_ANNOTATION } from "../cluster/nodes.js";

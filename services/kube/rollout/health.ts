@@ -1,10 +1,10 @@
 import type { V1Node } from "@kubernetes/client-node";
 import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
 import type { Host, Node } from "../../../lib/contracts/types.js";
-import { failed, toFailure } from "../../../lib/errors/slipway-error.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { failed, toFailure } from "../../../lib/errors.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { waitFor } from "../../../lib/waiting.js";
 import { type ClusterApi, withClusterApi } from "../access/cluster-api.js";
 import { describeNode, isNodeReady, listNodes } from "../cluster/nodes.js";
 import { daemonSetOf, isFinished, isPodReady, isStatic, placeOf, podsOn } from "../cluster/pods.js";

@@ -1,7 +1,7 @@
 import { isMaster, isUnderMaintenance } from "../../../lib/cluster/node-settings.js";
-import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
+import { FORMAT_VERSION } from "../../../lib/format-version.js";
+import { OUTPUTS } from "../../../lib/steps/inputs.js";
 import { maintenanceIn } from "../../../lib/steps/maintenance-in.js";
-import { OUTPUTS } from "../../../lib/steps/phases.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { attemptOf, maintenanceOf, setMaintenance } from "../cluster/node-marks.js";

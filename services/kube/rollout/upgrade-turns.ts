@@ -1,10 +1,10 @@
+import { controlPlaneDigest, kubeletDigest } from "../../../lib/cluster/digests.js";
 import { compareVersions } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type { Node } from "../../../lib/contracts/types.js";
-import { controlPlaneDigest, kubeletDigest } from "../../../lib/rollout/node-digests.js";
-import { runsK0s } from "../../../lib/runtimes/index.js";
-import { OUTPUTS } from "../../../lib/steps/phases.js";
+import { FORMAT_VERSION } from "../../../lib/format-version.js";
+import { runsK0s } from "../../../lib/hosts/container-runtimes.js";
+import { OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";

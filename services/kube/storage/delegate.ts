@@ -1,5 +1,5 @@
-import { digestOf } from "../../../lib/digest/digest-of.js";
-import { failed } from "../../../lib/errors/slipway-error.js";
+import { digestOf } from "../../../lib/digest.js";
+import { failed } from "../../../lib/errors.js";
 import { isPodReady } from "../cluster/pods.js";
 import { copiesFrom } from "./database/check-placement.js";
 import type { Operator } from "./database/database.js";

@@ -1,4 +1,4 @@
-import type { Phase } from "../../../lib/steps/phases.js";
+import type { Phase } from "../../../lib/contracts/phases.js";
 import type { StepHandler } from "../../../lib/steps/step.js";
 import { copiesOn, ordinalsFrom } from "./database/check-placement.js";
 import { ordinalsBelow } from "./database/workload.js";

@@ -1,11 +1,10 @@
 import type { V1CronJobList, V1ObjectMeta, V1Pod, V1PodSpec, V1StatefulSet, V1Volume } from "@kubernetes/client-node";
 import type { LocalVolume } from "../../../lib/contracts/types.js";
-import { failed } from "../../../lib/errors/slipway-error.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { failed } from "../../../lib/errors.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import type { KubernetesApi } from "../access/kubernetes-api.js";
-import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { findNode } from "../cluster/nodes.js";
 import { daemonSetOf, isFinished, isStatic, mustLeave, nameOf, placeOf, podsOn } from "../cluster/pods.js";
 import { selectsNode } from "../cluster/selectors.js";

@@ -1,5 +1,5 @@
-import { failed, type SlipwayError } from "../../../lib/errors/slipway-error.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { failed, type SlipwayError } from "../../../lib/errors.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import { copiesFrom, isEven, ordinalsFrom } from "./database/check-placement.js";
 import type { Space } from "./database/database.js";
 import { changedMeanwhile, type Scaling } from "./scaling.js";

@@ -1,5 +1,5 @@
 import type { V1Pod } from "@kubernetes/client-node";
-import { failed } from "../../../lib/errors/slipway-error.js";
+import { failed } from "../../../lib/errors.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { isNodeReady } from "../cluster/nodes.js";
 import { isPodReady, isTerminating } from "../cluster/pods.js";

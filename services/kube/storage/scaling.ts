@@ -1,19 +1,17 @@
+import { DEFAULT_STALL_SECONDS } from "../../../lib/cluster/storage-goal.js";
 import { storageAccessCodec, storageTaskCodec } from "../../../lib/contracts/codecs.js";
-import { required } from "../../../lib/contracts/format-version.js";
 import type { StorageGoal, StorageJob, StorageTask } from "../../../lib/contracts/types.js";
-import type { ProblemFields } from "../../../lib/errors/slipway-error.js";
-import { failed, type SlipwayError } from "../../../lib/errors/slipway-error.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { failed, type ProblemFields, type SlipwayError } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { DEFAULT_STALL_SECONDS } from "../../../lib/storage/goal.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { waitFor } from "../../../lib/waiting.js";
 import { withAnyApi } from "../access/cluster-api.js";
 import { healthFaults, sizeFaults } from "./database/check-placement.js";
 import type { Job, Store, Supervisor } from "./database/database.js";
 import type { Workload } from "./database/workload.js";
 import { Ledger } from "./ledger.js";
-import type { OpenDatabase } from "./open-database.js";
-import { withDatabase } from "./open-database.js";
+import { type OpenDatabase, withDatabase } from "./open-database.js";
 
 // Leaders are known from heartbeats, so a sound partition may seem to have none for a while.
 const HEALTH_PATIENCE_MS = 60_000;

@@ -1,19 +1,9 @@
 import type { SpaceSurvey, StorageGoal, StorageRecord, StorageSurvey } from "../../../lib/contracts/types.js";
-import type { ProblemFields } from "../../../lib/errors/slipway-error.js";
-import { problem } from "../../../lib/errors/slipway-error.js";
+import { type ProblemFields, problem } from "../../../lib/errors.js";
 import { isTerminating } from "../cluster/pods.js";
-import {
-  copiesFrom,
-  copiesOn,
-  healthFaults,
-  hostsByZone,
-  isEven,
-  ordinalsFrom,
-  sizeFaults,
-} from "./database/check-placement.js";
+import { copiesFrom, copiesOn, healthFaults, hostsByZone, isEven, ordinalsFrom, sizeFaults } from "./database/check-placement.js";
 import type { Placement, Space } from "./database/database.js";
-import type { Claim } from "./database/workload.js";
-import { isSpent, ordinalsBelow } from "./database/workload.js";
+import { type Claim, isSpent, ordinalsBelow } from "./database/workload.js";
 import { readRecord } from "./ledger.js";
 import type { OpenDatabase } from "./open-database.js";
 

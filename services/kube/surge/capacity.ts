@@ -1,7 +1,6 @@
 import type { V1Container, V1Node, V1NodeSelector, V1Pod, V1Taint } from "@kubernetes/client-node";
-import { failed } from "../../../lib/errors/slipway-error.js";
-import type { KubernetesApi } from "../access/kubernetes-api.js";
-import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { failed } from "../../../lib/errors.js";
+import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { isNodeReady } from "../cluster/nodes.js";
 import { isFinished, isTerminating, mustLeave, nameOf, placeOf, podsOn } from "../cluster/pods.js";
 import { selectsNode } from "../cluster/selectors.js";

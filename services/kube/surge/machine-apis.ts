@@ -1,7 +1,7 @@
 import type { V1LabelSelector, V1ObjectMeta } from "@kubernetes/client-node";
 import picomatch from "picomatch";
 import type { SurgeSettings } from "../../../lib/contracts/types.js";
-import { failed } from "../../../lib/errors/slipway-error.js";
+import { failed } from "../../../lib/errors.js";
 import { connectByKubeconfig, type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 
 /** A MachineSet or MachineDeployment, as far as surge reads it. */

@@ -1,8 +1,8 @@
-import { NOT_PERMITTED } from "../../../lib/access/reach.js";
-import { publishAudit } from "../../../lib/audit/publish-audit.js";
+import { NOT_PERMITTED } from "../../../lib/config/access-scope.js";
+import { publishAudit } from "../../../lib/bus/audit.js";
 import type { Bus } from "../../../lib/bus/bus.js";
 import type { AuditData } from "../../../lib/contracts/types.js";
-import { hasProblem, toFailure } from "../../../lib/errors/slipway-error.js";
+import { hasProblem, toFailure } from "../../../lib/errors.js";
 
 const auditedRefusals = new WeakSet<object>();
 

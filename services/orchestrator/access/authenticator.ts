@@ -1,13 +1,11 @@
 import type { PeerCertificate } from "node:tls";
-import type { Grant } from "../../../lib/access/access-file.js";
-import { ANY_CERTIFICATE, readGrants } from "../../../lib/access/access-file.js";
-import { Reach } from "../../../lib/access/reach.js";
-import { sha256 } from "../../../lib/digest/digest-of.js";
-import { logFailure } from "../../../lib/errors/failure-log.js";
-import { refused, type SlipwayError } from "../../../lib/errors/slipway-error.js";
-import { stampOf } from "../../../lib/files/stamp.js";
+import { type Grant, ANY_CERTIFICATE, readGrants } from "../../../lib/config/access-file.js";
+import { Reach } from "../../../lib/config/access-scope.js";
+import { sha256 } from "../../../lib/digest.js";
+import { logFailure, refused, type SlipwayError } from "../../../lib/errors.js";
+import { stampOf } from "../../../lib/files.js";
 import { UNAUTHENTICATED } from "../../../lib/grpc/failure-status.js";
-import type { Logger } from "../../../lib/logging/logger.js";
+import type { Logger } from "../../../lib/logger.js";
 import type { Caller } from "./caller.js";
 
 export interface Shown {

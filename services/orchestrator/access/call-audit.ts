@@ -1,6 +1,6 @@
-import { publishAudit } from "../../../lib/audit/publish-audit.js";
+import { publishAudit } from "../../../lib/bus/audit.js";
 import type { Bus } from "../../../lib/bus/bus.js";
-import { toFailure } from "../../../lib/errors/slipway-error.js";
+import { toFailure } from "../../../lib/errors.js";
 import { isAuditedRefusal } from "./audit-refusal.js";
 
 // Any other call counts as changing, so a new one is audited unless its name says that it only reads.

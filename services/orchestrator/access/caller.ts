@@ -1,6 +1,6 @@
-import type { Role } from "../../../lib/access/access-file.js";
-import type { Allowance } from "../../../lib/access/allowance.js";
-import type { Reach } from "../../../lib/access/reach.js";
+import type { Role } from "../../../lib/config/access-file.js";
+import type { Allowance } from "../../../lib/service/memory-quota.js";
+import type { Reach } from "../../../lib/config/access-scope.js";
 
 export interface Caller {
   /** As audit events have it. */

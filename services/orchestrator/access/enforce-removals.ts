@@ -1,8 +1,8 @@
 import pLimit from "p-limit";
-import { readRemovals } from "../../../lib/access/access-file.js";
+import { readRemovals } from "../../../lib/config/access-file.js";
 import type { CallerRemoval, ClusterRecord } from "../../../lib/contracts/types.js";
-import { digestOf } from "../../../lib/digest/digest-of.js";
-import { logAsWarning } from "../../../lib/errors/failure-log.js";
+import { digestOf } from "../../../lib/digest.js";
+import { logAsWarning } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { readTarget } from "../intent/read-intent.js";
 import { CLUSTERS_AT_ONCE, revokeIn } from "./revoke-kubeconfigs.js";

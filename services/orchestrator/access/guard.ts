@@ -1,23 +1,16 @@
-import {
-  type Metadata,
-  ServerInterceptingCall,
-  type ServerInterceptingCallInterface,
-  type ServerInterceptor,
-  status,
-} from "@grpc/grpc-js";
-import { Allowance, TOO_MANY_CALLS } from "../../../lib/access/allowance.js";
-import { NOT_PERMITTED, Reach } from "../../../lib/access/reach.js";
-import { publishAudit } from "../../../lib/audit/publish-audit.js";
-import { required } from "../../../lib/contracts/format-version.js";
-import { logAsWarning, stackOf } from "../../../lib/errors/failure-log.js";
-import { hasProblem, messageOf, toFailure, transient } from "../../../lib/errors/slipway-error.js";
-import type { CallHooks } from "../../../lib/grpc/add-service.js";
+import { type Metadata, ServerInterceptingCall, type ServerInterceptingCallInterface, type ServerInterceptor, status } from "@grpc/grpc-js";
+import { Allowance, TOO_MANY_CALLS } from "../../../lib/service/memory-quota.js";
+import { NOT_PERMITTED, Reach } from "../../../lib/config/access-scope.js";
+import { publishAudit } from "../../../lib/bus/audit.js";
+import { required } from "../../../lib/format-version.js";
+import { logAsWarning, stackOf, hasProblem, messageOf, toFailure, transient } from "../../../lib/errors.js";
+import type { CallHooks } from "../api/add-service.js";
 import { toStatus } from "../../../lib/grpc/failure-status.js";
 import { CALLER_METADATA } from "../../../lib/grpc/service-definition.js";
-import { measure } from "../../../lib/metrics/measure.js";
-import { splitHostPort } from "../../../lib/network/host-port.js";
+import { measure } from "../../../lib/metrics.js";
+import { splitHostPort } from "../../../lib/network.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { Lanes } from "../../../lib/waiting/lanes.js";
+import { Lanes } from "../../../lib/waiting.js";
 import type { Authenticator, Verdict } from "./authenticator.js";
 import { CallAudit } from "./call-audit.js";
 import type { Caller } from "./caller.js";

@@ -1,5 +1,5 @@
-import { notPermitted } from "../../../lib/access/reach.js";
-import { show } from "../../../lib/clusterfile/report.js";
+import { notPermitted } from "../../../lib/config/access-scope.js";
+import { show } from "../../../lib/messages.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 
 /** Names are shared by all pools, so one that is on record must be within reach there too. */

@@ -1,12 +1,12 @@
 import pLimit from "p-limit";
-import { publishAudit, readAuditData } from "../../../lib/audit/publish-audit.js";
+import { publishAudit, readAuditData } from "../../../lib/bus/audit.js";
 import { AUDIT_STREAM } from "../../../lib/bus/bus.js";
 import { lastMessage, readStream } from "../../../lib/bus/read-stream.js";
 import { auditSubject } from "../../../lib/bus/subjects.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import { badInput, problem, toFailure } from "../../../lib/errors/slipway-error.js";
-import { revokeCallers } from "../../../lib/link/calls.js";
-import { callService } from "../../../lib/link/link-call.js";
+import { badInput, problem, toFailure } from "../../../lib/errors.js";
+import { revokeCallers } from "../../../lib/service/calls.js";
+import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { clusterNames } from "../intent/find-record.js";
 import { readTarget } from "../intent/read-intent.js";

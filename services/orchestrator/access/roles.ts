@@ -1,6 +1,5 @@
-import type { Role } from "../../../lib/access/access-file.js";
-import { ROLES } from "../../../lib/access/access-file.js";
-import { notPermitted } from "../../../lib/access/reach.js";
+import { type Role, ROLES } from "../../../lib/config/access-file.js";
+import { notPermitted } from "../../../lib/config/access-scope.js";
 import type { ApiServices } from "../../../lib/grpc/service-definition.js";
 import type { Caller } from "./caller.js";
 

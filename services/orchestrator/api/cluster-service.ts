@@ -1,12 +1,12 @@
-import { notPermitted } from "../../../lib/access/reach.js";
-import { publishAudit } from "../../../lib/audit/publish-audit.js";
-import { DUE_DAYS } from "../../../lib/certificates/lifetime.js";
+import { notPermitted } from "../../../lib/config/access-scope.js";
+import { publishAudit } from "../../../lib/bus/audit.js";
+import { DUE_DAYS } from "../../../lib/cluster/certificate-lifetime.js";
 import { isSpare } from "../../../lib/cluster/node-settings.js";
-import { isPoolName } from "../../../lib/clusterfile/names.js";
+import { isPoolName } from "../../../lib/names.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import { badInput } from "../../../lib/errors/slipway-error.js";
+import { badInput } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { hostKeyNames } from "../../../lib/ssh/host-key-names.js";
+import { hostKeyNames } from "../../../lib/clusterfile/ssh/jump.js";
 import { auditingRefusal } from "../access/audit-refusal.js";
 import type { Caller } from "../access/caller.js";
 import { revokeKubeconfigs } from "../access/revoke-kubeconfigs.js";

@@ -1,6 +1,6 @@
 import { clusterSpecCodec } from "../../../lib/contracts/codecs.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import { logAsWarning } from "../../../lib/errors/failure-log.js";
+import { logAsWarning } from "../../../lib/errors.js";
 import { type Secrets, scrub, scrubProblems } from "../../../lib/secrets/scrub.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { auditingRefusal } from "../access/audit-refusal.js";

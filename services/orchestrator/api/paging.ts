@@ -1,4 +1,4 @@
-import { badInput } from "../../../lib/errors/slipway-error.js";
+import { badInput } from "../../../lib/errors.js";
 
 const LARGEST_PAGE = 1_000;
 

@@ -1,13 +1,13 @@
 import { addAbortSignal, type Duplex, Readable } from "node:stream";
-import { publishAudit } from "../../../lib/audit/publish-audit.js";
+import { publishAudit } from "../../../lib/bus/audit.js";
 import { API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { tunnelRequestCodec } from "../../../lib/contracts/codecs.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import { failed, toFailure } from "../../../lib/errors/slipway-error.js";
-import { splitUpload } from "../../../lib/grpc/split-upload.js";
-import { tunnel } from "../../../lib/link/calls.js";
-import { openLink } from "../../../lib/link/open-link.js";
+import { failed, toFailure } from "../../../lib/errors.js";
+import { splitUpload } from "./add-service.js";
+import { tunnel } from "../../../lib/service/calls.js";
+import { openLink } from "../../../lib/service/open-link.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { withAccess } from "../hosts/with-access.js";
 import { readTarget } from "../intent/read-intent.js";

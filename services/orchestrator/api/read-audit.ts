@@ -1,10 +1,10 @@
-import { readAuditData } from "../../../lib/audit/publish-audit.js";
+import { readAuditData } from "../../../lib/bus/audit.js";
 import { AUDIT_STREAM, type Bus } from "../../../lib/bus/bus.js";
 import { readStream } from "../../../lib/bus/read-stream.js";
 import { auditSubject } from "../../../lib/bus/subjects.js";
-import { isClusterName } from "../../../lib/clusterfile/index.js";
 import type { AuditData, ReadAuditRequest, ReadAuditResponse } from "../../../lib/contracts/types.js";
-import { badInput } from "../../../lib/errors/slipway-error.js";
+import { badInput } from "../../../lib/errors.js";
+import { isClusterName } from "../../../lib/names.js";
 import type { Caller } from "../access/caller.js";
 import { isOperationId } from "../journal/journal.js";
 

@@ -1,11 +1,11 @@
-import { publishAudit } from "../../../lib/audit/publish-audit.js";
+import { publishAudit } from "../../../lib/bus/audit.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import { problem, refused } from "../../../lib/errors/slipway-error.js";
-import { splitUpload } from "../../../lib/grpc/split-upload.js";
-import { stageBlob } from "../../../lib/images/image-client.js";
-import { callService } from "../../../lib/link/link-call.js";
-import { listNamedImages, listReplicas, pruneReplicas, pushToReplicas } from "../../../lib/link/registry-calls.js";
-import { sealFrames } from "../../../lib/secrets/sealed-frames.js";
+import { problem, refused } from "../../../lib/errors.js";
+import { splitUpload } from "./add-service.js";
+import { stageBlob } from "../../../lib/service/image-client.js";
+import { callService } from "../../../lib/service/link-calls.js";
+import { listNamedImages, listReplicas, pruneReplicas, pushToReplicas } from "../../../lib/service/calls.js";
+import { sealFrames } from "../../../lib/secrets/keyring.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { auditingRefusal } from "../access/audit-refusal.js";
 import type { Caller } from "../access/caller.js";

@@ -1,13 +1,13 @@
 import { lockedByAnother } from "../../../lib/cluster/cluster-lock.js";
 import { registryAddress } from "../../../lib/cluster/endpoints.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { required } from "../../../lib/contracts/format-version.js";
+import { required } from "../../../lib/format-version.js";
 import type { ClusterSpec, Host, Problem, ReplicasQuery } from "../../../lib/contracts/types.js";
-import { badInput, failed, hasProblem, problem, refused } from "../../../lib/errors/slipway-error.js";
-import { observeHost } from "../../../lib/link/calls.js";
-import { callService } from "../../../lib/link/link-call.js";
+import { badInput, failed, hasProblem, problem, refused } from "../../../lib/errors.js";
+import { observeHost } from "../../../lib/service/calls.js";
+import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { waitFor } from "../../../lib/waiting.js";
 import { factsOf, type Observed, type SeenHost } from "../observe/observed.js";
 import { asHost, Observer } from "../observe/observer.js";
 import { installationOf } from "../operations/cluster-lock.js";

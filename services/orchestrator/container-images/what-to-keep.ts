@@ -1,5 +1,5 @@
 import type { ClusterState, ImageRecord, LiveCluster, PruneQuery } from "../../../lib/contracts/types.js";
-import { refused } from "../../../lib/errors/slipway-error.js";
+import { refused } from "../../../lib/errors.js";
 
 /**
  * Pure: the cluster and app images whose container images must stay. `stored` is the image store, which alone knows

@@ -1,7 +1,7 @@
-import { publishAudit } from "../../../lib/audit/publish-audit.js";
+import { publishAudit } from "../../../lib/bus/audit.js";
 import { renderClusterfile } from "../../../lib/clusterfile/export/render-clusterfile.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import { refused } from "../../../lib/errors/slipway-error.js";
+import { refused } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { readTarget } from "../intent/read-intent.js";
 import { Observer } from "../observe/observer.js";

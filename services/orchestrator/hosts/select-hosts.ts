@@ -1,9 +1,8 @@
 import { isSpare } from "../../../lib/cluster/node-settings.js";
-import { parseAddresses } from "../../../lib/clusterfile/index.js";
-import { suggest } from "../../../lib/clusterfile/near-miss.js";
-import { show } from "../../../lib/clusterfile/report.js";
+import { parseAddresses } from "../../../lib/clusterfile/addresses.js";
 import type { HostSelection, HostSpec } from "../../../lib/contracts/types.js";
-import { badInput } from "../../../lib/errors/slipway-error.js";
+import { badInput } from "../../../lib/errors.js";
+import { show, suggest } from "../../../lib/messages.js";
 import { ownAddressOf } from "../intent/named-hosts.js";
 /** Throws for a role or an address that means no host, lest a command seem to have run where it has not. */
 export function selectHosts<T extends Pick<HostSpec, "address" | "roles" | "ssh">>(

@@ -1,6 +1,6 @@
 import { clusterSpecCodec, hostAccessCodec, planCodec } from "../../../lib/contracts/codecs.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import { badInput } from "../../../lib/errors/slipway-error.js";
+import { badInput } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { readOverride } from "../intent/added-hosts.js";
 import { findRecord } from "../intent/find-record.js";

@@ -1,6 +1,6 @@
 import { hostAccessCodec, hostCodec } from "../../../lib/contracts/codecs.js";
 import type { ClusterSpec, Host, HostSpec } from "../../../lib/contracts/types.js";
-import { digestOf } from "../../../lib/digest/digest-of.js";
+import { digestOf } from "../../../lib/digest.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 
 /** Most hosts share a login, which is stored once. A spec lasts for one request, during which no sweep erases it. */

@@ -1,10 +1,9 @@
 import { recipeCodec } from "../../../lib/contracts/codecs.js";
-import { required } from "../../../lib/contracts/format-version.js";
+import { required } from "../../../lib/format-version.js";
 import type { Image, ImageRecord, Recipe } from "../../../lib/contracts/types.js";
-import { logAsWarning } from "../../../lib/errors/failure-log.js";
-import { notFound, refused } from "../../../lib/errors/slipway-error.js";
-import { holdersAmong, sweepHolder } from "../../../lib/images/image-client.js";
-import { checkImageName, imageKey } from "../../../lib/images/image-name.js";
+import { logAsWarning, notFound, refused } from "../../../lib/errors.js";
+import { holdersAmong, sweepHolder } from "../../../lib/service/image-client.js";
+import { checkImageName, imageKey } from "../../../lib/images/reference.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { clusterNames } from "../intent/find-record.js";
 

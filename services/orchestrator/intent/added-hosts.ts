@@ -1,11 +1,12 @@
 import { isSpare } from "../../../lib/cluster/node-settings.js";
-import { parseAddresses, withHostSettings } from "../../../lib/clusterfile/index.js";
+import { parseAddresses } from "../../../lib/clusterfile/addresses.js";
 import { sourceOf } from "../../../lib/clusterfile/local-source.js";
+import { withHostSettings } from "../../../lib/clusterfile/plugins/host-settings.js";
 import { JUMP_ADVICE, parseJump } from "../../../lib/clusterfile/ssh/jump.js";
 import { Logins } from "../../../lib/clusterfile/ssh/logins.js";
-import { required } from "../../../lib/contracts/format-version.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import { badInput, problem } from "../../../lib/errors/slipway-error.js";
+import { badInput, problem } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
 import { namedHosts, plainHost } from "./named-hosts.js";
 
 export function readOverride(override: v1.LoginOverride | undefined): Partial<v1.Login> {

@@ -1,11 +1,11 @@
-import { isEnvName } from "../../../lib/clusterfile/env.js";
 import { withSecretsOf } from "../../../lib/clusterfile/placeholders.js";
-import { show } from "../../../lib/clusterfile/report.js";
 import { clusterSpecCodec } from "../../../lib/contracts/codecs.js";
 import type { ClusterSpec, LaunchAppsRequest } from "../../../lib/contracts/types.js";
-import { badInput } from "../../../lib/errors/slipway-error.js";
-import { imageKey } from "../../../lib/images/image-name.js";
+import { badInput } from "../../../lib/errors.js";
 import { APP_INSTALLER } from "../../../lib/images/labels.js";
+import { imageKey } from "../../../lib/images/reference.js";
+import { show } from "../../../lib/messages.js";
+import { isEnvName } from "../../../lib/names.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { findImage } from "../images/image-names.js";
 import { findRecord } from "./find-record.js";

@@ -1,8 +1,8 @@
-import { selfContained } from "../../../lib/cluster/kubeconfig.js";
-import { isClusterName } from "../../../lib/clusterfile/names.js";
-import { show } from "../../../lib/clusterfile/report.js";
+import { selfContained } from "../../../lib/config/kubeconfig.js";
 import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
-import { badInput } from "../../../lib/errors/slipway-error.js";
+import { badInput } from "../../../lib/errors.js";
+import { show } from "../../../lib/messages.js";
+import { isClusterName } from "../../../lib/names.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { requireCluster } from "../access/require-cluster.js";
 import type { Intent, Workflow } from "./intent.js";

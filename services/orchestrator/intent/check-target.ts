@@ -1,9 +1,9 @@
 import pLimit from "p-limit";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { ClusterSpec, HostObservation, HostSpec } from "../../../lib/contracts/types.js";
-import { type ProblemFields, refused, type SlipwayError } from "../../../lib/errors/slipway-error.js";
-import { observeHost } from "../../../lib/link/calls.js";
-import { callService } from "../../../lib/link/link-call.js";
+import { type ProblemFields, refused, type SlipwayError } from "../../../lib/errors.js";
+import { observeHost } from "../../../lib/service/calls.js";
+import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { withAccess } from "../hosts/with-access.js";
 

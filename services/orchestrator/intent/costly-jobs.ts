@@ -1,18 +1,19 @@
 // The parts of reading a request whose cost the caller decides. They run in a job process: see `inIsolation`.
-import { type ParsedClusterfile, parseClusterfile } from "../../../lib/clusterfile/index.js";
+
+import type { FileHost } from "../../../lib/clusterfile/host-files.js";
 import { maxSecretLines } from "../../../lib/clusterfile/limits.js";
 import { sourceOf } from "../../../lib/clusterfile/local-source.js";
+import { type ParsedClusterfile, parseClusterfile } from "../../../lib/clusterfile/parse-clusterfile.js";
 import { imageContentsCodec } from "../../../lib/contracts/codecs.js";
-import { readable } from "../../../lib/contracts/format-version.js";
 import type { Clusterfile, ClusterSpec, EncryptionSurvey, ImageRecord, Recipe } from "../../../lib/contracts/types.js";
-import { badInput } from "../../../lib/errors/slipway-error.js";
-import type { FileHost } from "../../../lib/rootfs/host-files.js";
+import { badInput } from "../../../lib/errors.js";
+import { readable } from "../../../lib/format-version.js";
 import { secretsOf } from "../../../lib/secrets/secrets-of.js";
 import { changesThatDropKeys, type EncryptionChange } from "../plan/encryption-keys.js";
 import { resolveRecipe } from "../recipe/resolve-recipe.js";
 import type { ReadBlob } from "../recipe/rootfs-draft.js";
 
-export { digestsOfFiles } from "../../../lib/rootfs/host-files.js";
+export { digestsOfFiles } from "../../../lib/clusterfile/host-files.js";
 export { addedHosts } from "./added-hosts.js";
 
 export function parse(file: string, { content, text, local }: Clusterfile): ParsedClusterfile {

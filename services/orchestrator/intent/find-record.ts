@@ -1,5 +1,5 @@
 import type { ClusterRecord } from "../../../lib/contracts/types.js";
-import { badInput, notFound } from "../../../lib/errors/slipway-error.js";
+import { badInput, notFound } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 
 export async function clusterNames({ records, reach }: ServiceContext): Promise<string[]> {

@@ -1,5 +1,5 @@
 import type { ClusterSpec, Login } from "../../../lib/contracts/types.js";
-import { digestOf } from "../../../lib/digest/digest-of.js";
+import { digestOf } from "../../../lib/digest.js";
 
 type Part = (login: Login) => Partial<Login>;
 

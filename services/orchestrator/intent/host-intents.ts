@@ -1,9 +1,9 @@
-import { show } from "../../../lib/clusterfile/report.js";
 import { stagedFileCodec } from "../../../lib/contracts/codecs.js";
 import type { CopyRequest, MaintainRequest } from "../../../lib/contracts/types.js";
-import { badInput, notFound, toFailure } from "../../../lib/errors/slipway-error.js";
+import { badInput, notFound, toFailure } from "../../../lib/errors.js";
+import { show } from "../../../lib/messages.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { commandLine } from "../../../lib/shell/command-line.js";
+import { commandLine } from "../../../lib/shell.js";
 import type { Intent } from "./intent.js";
 import { overriding } from "./rollout-intents.js";
 import { asItStands, wholeCluster } from "./whole-cluster.js";

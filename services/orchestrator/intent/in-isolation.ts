@@ -1,4 +1,4 @@
-import { type Isolated, isolated, type Job } from "../../../lib/isolation/job-pool.js";
+import { type Isolated, isolated, type Job } from "../../../lib/service/job-pool.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import * as jobs from "./costly-jobs.js";
 

@@ -1,17 +1,5 @@
-import type {
-  BackupManifest,
-  ClusterSpec,
-  CopyRequest,
-  HostSelection,
-  HostSpec,
-  Problem,
-  Recipe,
-  RolloutPolicy,
-  StorageAccess,
-  StorageGoal,
-} from "../../../lib/contracts/types.js";
-import type { Policy } from "../../../lib/rollout/policy.js";
-import { policyOf } from "../../../lib/rollout/policy.js";
+import type { BackupManifest, ClusterSpec, CopyRequest, HostSelection, HostSpec, Problem, Recipe, RolloutPolicy, StorageAccess, StorageGoal } from "../../../lib/contracts/types.js";
+import { type Policy, policyOf } from "../../../lib/cluster/rollout-policy.js";
 
 export type Workflow =
   | "apply"

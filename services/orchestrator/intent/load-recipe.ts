@@ -1,8 +1,8 @@
 import { buffer } from "node:stream/consumers";
 import type { Problem, Recipe } from "../../../lib/contracts/types.js";
-import { problem, SlipwayError } from "../../../lib/errors/slipway-error.js";
-import { fetchBlob } from "../../../lib/images/image-client.js";
-import { imageKey } from "../../../lib/images/image-name.js";
+import { problem, SlipwayError } from "../../../lib/errors.js";
+import { fetchBlob } from "../../../lib/service/image-client.js";
+import { imageKey } from "../../../lib/images/reference.js";
 import { scrubProblems } from "../../../lib/secrets/scrub.js";
 import { secretsOf } from "../../../lib/secrets/secrets-of.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";

@@ -1,6 +1,6 @@
-import { parseAddresses } from "../../../lib/clusterfile/index.js";
+import { parseAddresses } from "../../../lib/clusterfile/addresses.js";
 import type { HostSpec, Login, Problem } from "../../../lib/contracts/types.js";
-import { problem } from "../../../lib/errors/slipway-error.js";
+import { problem } from "../../../lib/errors.js";
 
 export interface NamedHost {
   address: string;

@@ -1,8 +1,8 @@
-import type { ParsedClusterfile } from "../../../lib/clusterfile/index.js";
+import type { ParsedClusterfile } from "../../../lib/clusterfile/parse-clusterfile.js";
 import { withSecretsOf } from "../../../lib/clusterfile/placeholders.js";
 import { clusterSpecCodec } from "../../../lib/contracts/codecs.js";
 import type { Clusterfile, ClusterSpec, HostSpec } from "../../../lib/contracts/types.js";
-import { badInput, refused } from "../../../lib/errors/slipway-error.js";
+import { badInput, refused } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { requireCluster } from "../access/require-cluster.js";
 import { checkTarget, type RecordedCluster } from "./check-target.js";

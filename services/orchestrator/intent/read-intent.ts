@@ -1,12 +1,12 @@
 import { manifestOf, stagedBackup } from "../../../lib/backup/staged-backup.js";
-import { isLifetime, LIFETIME_ADVICE } from "../../../lib/certificates/lifetime.js";
-import { isCertificateName } from "../../../lib/clusterfile/names.js";
-import { show } from "../../../lib/clusterfile/report.js";
-import { readWaiver } from "../../../lib/clusterfile/waivers.js";
+import { isLifetime, LIFETIME_ADVICE } from "../../../lib/cluster/certificate-lifetime.js";
 import { clusterSpecCodec, hostAccessCodec } from "../../../lib/contracts/codecs.js";
-import { required } from "../../../lib/contracts/format-version.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import { badInput, problem } from "../../../lib/errors/slipway-error.js";
+import { badInput, problem } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
+import { readWaiver } from "../../../lib/hosts/preflight.js";
+import { show } from "../../../lib/messages.js";
+import { isCertificateName } from "../../../lib/names.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { appsFromRequest } from "./app-image.js";
 import { checkRecordedTarget } from "./check-target.js";

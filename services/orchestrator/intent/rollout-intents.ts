@@ -1,8 +1,7 @@
 import { recipeCodec } from "../../../lib/contracts/codecs.js";
 import type { Hook, RolloutPolicy, SurgeRequest, UpgradeRequest } from "../../../lib/contracts/types.js";
-import { badInput } from "../../../lib/errors/slipway-error.js";
-import type { PolicyFault } from "../../../lib/rollout/policy.js";
-import { policyFaults, policyOf } from "../../../lib/rollout/policy.js";
+import { badInput } from "../../../lib/errors.js";
+import { type PolicyFault, policyFaults, policyOf } from "../../../lib/cluster/rollout-policy.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { byKubeconfig } from "./by-kubeconfig.js";
 import type { Intent } from "./intent.js";

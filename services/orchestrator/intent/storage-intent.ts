@@ -1,12 +1,11 @@
 import { X509Certificate } from "node:crypto";
 import { createSecureContext } from "node:tls";
-import { show } from "../../../lib/clusterfile/report.js";
+import { MOST_REPLICAS, parseMetadAddress, parseWorkload } from "../../../lib/cluster/storage-goal.js";
 import { storageAccessCodec, storageGoalCodec } from "../../../lib/contracts/codecs.js";
 import type { MetadTls, ScaleStorageRequest, StorageAccess, StorageGoal } from "../../../lib/contracts/types.js";
-import type { ProblemFields } from "../../../lib/errors/slipway-error.js";
-import { badInput, messageOf } from "../../../lib/errors/slipway-error.js";
+import { badInput, messageOf, type ProblemFields } from "../../../lib/errors.js";
+import { show } from "../../../lib/messages.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { MOST_REPLICAS, parseMetadAddress, parseWorkload } from "../../../lib/storage/goal.js";
 import { byKubeconfig } from "./by-kubeconfig.js";
 import type { Intent } from "./intent.js";
 import { asItStands, wholeCluster } from "./whole-cluster.js";

@@ -1,8 +1,8 @@
 import { isSpare } from "../../../lib/cluster/node-settings.js";
-import { withHostSettings } from "../../../lib/clusterfile/index.js";
+import { withHostSettings } from "../../../lib/clusterfile/plugins/host-settings.js";
 import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import { badInput } from "../../../lib/errors/slipway-error.js";
+import { badInput } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { appsFromFile, isAppImage } from "./app-image.js";
 import { findRecord } from "./find-record.js";

@@ -1,6 +1,6 @@
-import { auditMessage, readAuditData } from "../../../lib/audit/publish-audit.js";
+import { auditMessage, readAuditData } from "../../../lib/bus/audit.js";
 import { AUDIT_STREAM, type Bus } from "../../../lib/bus/bus.js";
-import type { Outgoing } from "../../../lib/bus/publish-surely.js";
+import type { Outgoing } from "../../../lib/bus/publish.js";
 import { lastMessage, readStream } from "../../../lib/bus/read-stream.js";
 import { auditSubject } from "../../../lib/bus/subjects.js";
 import type { EventType, OperationEvent, OperationHeader, Plan } from "../../../lib/contracts/types.js";

@@ -1,13 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { type Bus, JOURNAL_STREAM } from "../../../lib/bus/bus.js";
-import { publishInOrder, publishSurely } from "../../../lib/bus/publish-surely.js";
+import { publishInOrder, publishSurely } from "../../../lib/bus/publish.js";
 import { readStream } from "../../../lib/bus/read-stream.js";
 import { journalSubject } from "../../../lib/bus/subjects.js";
 import { journalPageCodec, operationEventCodec, planCodec } from "../../../lib/contracts/codecs.js";
-import { FORMAT_VERSION, readable } from "../../../lib/contracts/format-version.js";
+import { FORMAT_VERSION, readable } from "../../../lib/format-version.js";
 import type { JournalEntry, OperationEvent, OperationHeader, Plan } from "../../../lib/contracts/types.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { coalesce } from "../../../lib/waiting/coalesce.js";
+import { coalesce } from "../../../lib/waiting.js";
 import { auditMessageOf, lastAuditedSequence } from "./audit.js";
 import { Progress } from "./progress.js";
 

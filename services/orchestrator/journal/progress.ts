@@ -1,4 +1,4 @@
-import { required } from "../../../lib/contracts/format-version.js";
+import { required } from "../../../lib/format-version.js";
 import type { JournalEntry, OperationEvent, OperationHeader, Problem } from "../../../lib/contracts/types.js";
 
 // Their outcome depends on which masters there are, so they run again when a host that was rolled back gets a new try.

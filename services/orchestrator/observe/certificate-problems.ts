@@ -1,5 +1,5 @@
 import type { Certificate, Problem } from "../../../lib/contracts/types.js";
-import { problem } from "../../../lib/errors/slipway-error.js";
+import { problem } from "../../../lib/errors.js";
 import { certificatesOf, type Observed } from "./observed.js";
 
 function describe(certificates: Certificate[]): Problem[] {

@@ -1,9 +1,9 @@
 import type { LocalVolume } from "../../../lib/contracts/types.js";
-import { renderScript } from "../../../lib/host-script/render-script.js";
-import { surveyStorage, surveyVolumes } from "../../../lib/link/calls.js";
-import { callService } from "../../../lib/link/link-call.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
+import { surveyStorage, surveyVolumes } from "../../../lib/service/calls.js";
+import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { readFromHost } from "../../../lib/steps/read-from-host.js";
+import { readFromHost } from "../../../lib/steps/run-script.js";
 import type { Intent } from "../intent/intent.js";
 import { installationOf } from "../operations/cluster-lock.js";
 import { unwantedHosts } from "./observe-leaving.js";

@@ -1,10 +1,10 @@
 import { API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { tunnelRequestCodec } from "../../../lib/contracts/codecs.js";
-import { hasProblem } from "../../../lib/errors/slipway-error.js";
-import { surveyKubelets, tunnel } from "../../../lib/link/calls.js";
-import { callService } from "../../../lib/link/link-call.js";
-import { openLink } from "../../../lib/link/open-link.js";
+import { hasProblem } from "../../../lib/errors.js";
+import { surveyKubelets, tunnel } from "../../../lib/service/calls.js";
+import { callService } from "../../../lib/service/link-calls.js";
+import { openLink } from "../../../lib/service/open-link.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Intent } from "../intent/intent.js";
 import { factsOf, type Observed, type SeenHost } from "./observed.js";

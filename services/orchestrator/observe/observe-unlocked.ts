@@ -1,10 +1,10 @@
 import { LOCK_LIFETIME_SECONDS, lockedByAnother } from "../../../lib/cluster/cluster-lock.js";
 import { hostCodec } from "../../../lib/contracts/codecs.js";
 import type { LockRecord } from "../../../lib/contracts/types.js";
-import { observeHost } from "../../../lib/link/calls.js";
-import { callService } from "../../../lib/link/link-call.js";
+import { observeHost } from "../../../lib/service/calls.js";
+import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { waitFor } from "../../../lib/waiting/wait-for.js";
+import { waitFor } from "../../../lib/waiting.js";
 import type { Intent } from "../intent/intent.js";
 import { observeFor } from "./observe-for.js";
 import { factsOf, type Observed } from "./observed.js";

@@ -1,5 +1,5 @@
 import type { LiveCluster } from "../../../lib/contracts/types.js";
-import { failed } from "../../../lib/errors/slipway-error.js";
+import { failed } from "../../../lib/errors.js";
 import { addressProblems, NEW_ADDRESS_ADVICE } from "../plan/moved-hosts.js";
 import { certificateProblems } from "./certificate-problems.js";
 import type { Observed } from "./observed.js";

@@ -1,5 +1,5 @@
 import type { Operation } from "../../../lib/contracts/types.js";
-import { notFound, type SlipwayError } from "../../../lib/errors/slipway-error.js";
+import { notFound, type SlipwayError } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { Journal } from "../journal/journal.js";
 import { describeOperation } from "./describe-operation.js";

@@ -1,10 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { LOCK_LIFETIME_SECONDS, lockedByAnother } from "../../../lib/cluster/cluster-lock.js";
 import type { Installation, LockRecord, LockRequest, Plan } from "../../../lib/contracts/types.js";
-import { logAsWarning } from "../../../lib/errors/failure-log.js";
-import { refused } from "../../../lib/errors/slipway-error.js";
-import { lockMaster } from "../../../lib/link/calls.js";
-import { callService } from "../../../lib/link/link-call.js";
+import { logAsWarning, refused } from "../../../lib/errors.js";
+import { lockMaster } from "../../../lib/service/calls.js";
+import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { ClusterLease } from "./cluster-lease.js";
 

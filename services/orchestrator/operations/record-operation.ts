@@ -1,5 +1,5 @@
 import type { OperationEvent } from "../../../lib/contracts/types.js";
-import { measure } from "../../../lib/metrics/measure.js";
+import { measure } from "../../../lib/metrics.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Journal } from "../journal/journal.js";
 import type { ClusterLease } from "./cluster-lease.js";

@@ -1,4 +1,4 @@
-import { logAsWarning } from "../../../lib/errors/failure-log.js";
+import { logAsWarning } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Journal } from "../journal/journal.js";
 import { Dispatcher } from "../runner/dispatcher.js";

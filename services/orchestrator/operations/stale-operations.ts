@@ -1,5 +1,5 @@
 import type { Plan } from "../../../lib/contracts/types.js";
-import { stackOf } from "../../../lib/errors/failure-log.js";
+import { stackOf } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { Journal } from "../journal/journal.js";
 

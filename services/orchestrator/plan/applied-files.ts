@@ -2,7 +2,7 @@ import { isSpare } from "../../../lib/cluster/node-settings.js";
 import { savedClusterfileOf } from "../../../lib/clusterfile/export/saved-clusterfile.js";
 import { clusterSpecCodec } from "../../../lib/contracts/codecs.js";
 import type { LiveCluster } from "../../../lib/contracts/types.js";
-import { digestOf } from "../../../lib/digest/digest-of.js";
+import { digestOf } from "../../../lib/digest.js";
 import type { Intent } from "../intent/intent.js";
 import type { Observed } from "../observe/observed.js";
 import { addressesOf } from "./work.js";

@@ -1,6 +1,6 @@
-import { cgroupV1Support } from "../../../lib/cluster/cgroup-v1.js";
+import { cgroupV1Support } from "../../../lib/cluster/kubeadm-settings.js";
 import type { Recipe } from "../../../lib/contracts/types.js";
-import { runsK0s } from "../../../lib/runtimes/index.js";
+import { runsK0s } from "../../../lib/hosts/container-runtimes.js";
 import { factsOf, type SeenHost } from "../observe/observed.js";
 import type { Findings } from "./findings.js";
 

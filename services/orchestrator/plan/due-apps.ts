@@ -1,5 +1,5 @@
 import type { AppLaunch, Change, LiveCluster, Recipe } from "../../../lib/contracts/types.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import type { Intent } from "../intent/intent.js";
 import { change } from "./work.js";
 

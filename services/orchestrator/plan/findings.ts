@@ -1,6 +1,6 @@
 import type { Problem } from "../../../lib/contracts/types.js";
-import { badInput, failed, type ProblemFields, problem, refused } from "../../../lib/errors/slipway-error.js";
-import { waivedForKubeadm } from "../../../lib/preflight/checks.js";
+import { badInput, failed, type ProblemFields, problem, refused } from "../../../lib/errors.js";
+import { waivedForKubeadm } from "../../../lib/hosts/preflight.js";
 import type { Intent } from "../intent/intent.js";
 
 /** Collects everything that is wrong with a request, so that it is reported at once. */

@@ -1,10 +1,10 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { required } from "../../../lib/contracts/format-version.js";
 import type { Change, ClusterNetwork, Host, HostFacts, Problem, Recipe, Stage } from "../../../lib/contracts/types.js";
-import { firewallDigest, firewallRulesFor, managedFirewalls } from "../../../lib/defences/firewall-rules.js";
-import { enforcesSelinux, selinuxSetting } from "../../../lib/defences/selinux-setting.js";
-import { problem } from "../../../lib/errors/slipway-error.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { problem } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
+import { firewallDigest, firewallRulesFor, managedFirewalls } from "../../../lib/hosts/firewall-rules.js";
+import { enforcesSelinux, selinuxSetting } from "../../../lib/hosts/host-changes.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import type { Intent } from "../intent/intent.js";
 import { gatewaysOf, type Observed } from "../observe/observed.js";
 import { NO_CLUSTER, type Rules, stagesFor } from "../runbooks/stage.js";

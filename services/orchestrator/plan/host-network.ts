@@ -1,10 +1,15 @@
 import { API_NAME } from "../../../lib/cluster/endpoints.js";
-import { documentOf, part } from "../../../lib/cluster/kubeadm-document.js";
+import { documentOf, part } from "../../../lib/cluster/kubeadm-settings.js";
 import type { Change, ClusterNetwork, Host, HostNetwork, Stage } from "../../../lib/contracts/types.js";
-import { hostNetworkVersion, type NetworkSettings, serversToBorrow } from "../../../lib/host-network/host-network.js";
-import { isExempt, ownNames } from "../../../lib/host-network/no-proxy.js";
-import { splitHostPort } from "../../../lib/network/host-port.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import {
+  hostNetworkVersion,
+  isExempt,
+  type NetworkSettings,
+  ownNames,
+  serversToBorrow,
+} from "../../../lib/hosts/host-network.js";
+import { splitHostPort } from "../../../lib/network.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import type { Intent, Workflow } from "../intent/intent.js";
 import { factsOf, gatewaysOf, type Observed } from "../observe/observed.js";
 import { NO_CLUSTER, stagesFor } from "../runbooks/stage.js";

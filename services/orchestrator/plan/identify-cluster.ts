@@ -1,6 +1,6 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { Recipe } from "../../../lib/contracts/types.js";
-import { digestOf } from "../../../lib/digest/digest-of.js";
+import { digestOf } from "../../../lib/digest.js";
 import { clusterReplaced } from "../intent/check-target.js";
 import type { Intent } from "../intent/intent.js";
 import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../observe/observed.js";

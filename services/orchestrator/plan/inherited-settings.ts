@@ -1,8 +1,8 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { namesMaster, unpinArguments, usesOtherEtcd, usesOwnEtcd } from "../../../lib/cluster/pinned-arguments.js";
 import type { ApiServer, Host, LiveCluster, Node, Recipe, Topology } from "../../../lib/contracts/types.js";
-import { runsK0s } from "../../../lib/runtimes/index.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { runsK0s } from "../../../lib/hosts/container-runtimes.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import { factsOf, type Observed } from "../observe/observed.js";
 import { ALONE, around, stagesFor } from "../runbooks/stage.js";
 import type { Findings } from "./findings.js";

@@ -8,17 +8,16 @@ import {
   savedClusterfileCodec,
   storageAccessCodec,
 } from "../../../lib/contracts/codecs.js";
-import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
 import type { Plan, PlanSummary } from "../../../lib/contracts/types.js";
-import { digestOf } from "../../../lib/digest/digest-of.js";
-import { badInput } from "../../../lib/errors/slipway-error.js";
-import { isolated } from "../../../lib/isolation/job-pool.js";
-import { runsK0s } from "../../../lib/runtimes/index.js";
+import { digestOf } from "../../../lib/digest.js";
+import { badInput } from "../../../lib/errors.js";
+import { FORMAT_VERSION } from "../../../lib/format-version.js";
+import { runsK0s } from "../../../lib/hosts/container-runtimes.js";
+import { isolated } from "../../../lib/service/job-pool.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import { jobTermsOf, mayRunHere } from "../intent/in-isolation.js";
-import type { Intent, Workflow } from "../intent/intent.js";
-import { policyFor } from "../intent/intent.js";
+import { type Intent, policyFor, type Workflow } from "../intent/intent.js";
 import { factsOf, type Observed } from "../observe/observed.js";
 import { checkEncryption } from "../preflight/check-encryption.js";
 import { historyAfter } from "./applied-files.js";

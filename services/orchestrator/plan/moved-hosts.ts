@@ -1,7 +1,7 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { HostFacts } from "../../../lib/contracts/types.js";
-import type { ProblemFields } from "../../../lib/errors/slipway-error.js";
-import { splitHostPort } from "../../../lib/network/host-port.js";
+import type { ProblemFields } from "../../../lib/errors.js";
+import { splitHostPort } from "../../../lib/network.js";
 import { factsOf, type Observed, type SeenHost } from "../observe/observed.js";
 
 /** A node that answers at another address than the one that it joined with. */

@@ -1,7 +1,6 @@
-import { nodeNameOf } from "../../../lib/cluster/node-name.js";
-import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { isMaster, nodeNameOf } from "../../../lib/cluster/node-settings.js";
 import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import type { Intent, Workflow } from "../intent/intent.js";
 import type { Observed } from "../observe/observed.js";
 import { stagesFor } from "../runbooks/stage.js";

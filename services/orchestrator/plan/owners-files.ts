@@ -1,13 +1,13 @@
 import { posix } from "node:path";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { Change, Problem } from "../../../lib/contracts/types.js";
-import { problem } from "../../../lib/errors/slipway-error.js";
-import type { Phase } from "../../../lib/steps/phases.js";
+import { problem } from "../../../lib/errors.js";
+import type { Phase } from "../../../lib/contracts/phases.js";
 import { factsOf, type Observed } from "../observe/observed.js";
 import type { Draft } from "./draft.js";
 import { change } from "./work.js";
 
-/** Where lib/host-script/own-files.sh keeps the copies. */
+/** Where lib/hosts/scripts/own-files.sh keeps the copies. */
 const EDITED_COPIES = "/var/lib/slipway-edited";
 
 const FILES_NAMED = 20;

@@ -1,5 +1,5 @@
 import { isSpare } from "../../../lib/cluster/node-settings.js";
-import { required } from "../../../lib/contracts/format-version.js";
+import { required } from "../../../lib/format-version.js";
 import type { LiveCluster, Recipe } from "../../../lib/contracts/types.js";
 import { meetsConstraint } from "../../../lib/images/version-constraint.js";
 import type { Intent } from "../intent/intent.js";

@@ -1,8 +1,7 @@
 import { isSpare } from "../../../lib/cluster/node-settings.js";
-import { required } from "../../../lib/contracts/format-version.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
-import type { Intent } from "../intent/intent.js";
-import { isListedSpare } from "../intent/intent.js";
+import { required } from "../../../lib/format-version.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
+import { type Intent, isListedSpare } from "../intent/intent.js";
 import { isRolloutDue } from "../observe/is-rollout-due.js";
 import type { Observed, SeenHost } from "../observe/observed.js";
 import { outdatedFiles } from "../observe/outdated-files.js";

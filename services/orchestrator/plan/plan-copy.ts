@@ -1,16 +1,16 @@
-import { required } from "../../../lib/contracts/format-version.js";
 import type { Host } from "../../../lib/contracts/types.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { required } from "../../../lib/format-version.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import { selectHosts } from "../hosts/select-hosts.js";
 import type { Intent } from "../intent/intent.js";
-import type { Observed, SeenHost } from "../observe/observed.js";
-import { factsOf } from "../observe/observed.js";
+import { factsOf, type Observed, type SeenHost } from "../observe/observed.js";
 import { NO_CLUSTER, stagesFor } from "../runbooks/stage.js";
 import type { Draft } from "./draft.js";
 import { Findings } from "./findings.js";
 import { identifyCluster } from "./identify-cluster.js";
 import { asPlanHost } from "./sort-hosts.js";
 import { change } from "./work.js";
+
 /** Needs no API server. A host that does not answer fails by itself, and holds up no other. */
 export function planCopy(intent: Intent, observed: Observed): Draft {
   const findings = new Findings(intent);

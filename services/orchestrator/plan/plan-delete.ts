@@ -1,4 +1,4 @@
-import { required } from "../../../lib/contracts/format-version.js";
+import { required } from "../../../lib/format-version.js";
 import type { Intent } from "../intent/intent.js";
 import { factsOf, type Observed } from "../observe/observed.js";
 import { deleteCluster } from "../runbooks/delete-cluster.js";

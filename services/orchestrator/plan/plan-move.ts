@@ -1,7 +1,7 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { required } from "../../../lib/contracts/format-version.js";
 import type { Change, Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { required } from "../../../lib/format-version.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import type { Intent } from "../intent/intent.js";
 import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../observe/observed.js";
 import { ALONE, NO_CLUSTER, type Rules, stagesFor } from "../runbooks/stage.js";

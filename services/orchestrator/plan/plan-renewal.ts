@@ -1,9 +1,9 @@
-import { DUE_DAYS } from "../../../lib/certificates/lifetime.js";
-import { hasOwnAuthority } from "../../../lib/certificates/names.js";
-import { replicaSettings } from "../../../lib/cluster/settings-digests.js";
-import { required } from "../../../lib/contracts/format-version.js";
+import { DUE_DAYS } from "../../../lib/cluster/certificate-lifetime.js";
+import { hasOwnAuthority } from "../../../lib/cluster/certificates.js";
+import { replicaSettings } from "../../../lib/cluster/digests.js";
 import type { Host, Recipe } from "../../../lib/contracts/types.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { required } from "../../../lib/format-version.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import type { Intent } from "../intent/intent.js";
 import { certificatesOf, factsOf, gatewaysOf, type Observed, type SeenHost } from "../observe/observed.js";
 import { renewCertificates } from "../runbooks/renew-certificates.js";

@@ -1,9 +1,7 @@
-import { required } from "../../../lib/contracts/format-version.js";
-import { SPARE_HOSTS } from "../../../lib/rollout/policy.js";
-import type { Intent } from "../intent/intent.js";
-import { policyFor } from "../intent/intent.js";
-import type { Observed } from "../observe/observed.js";
-import { gatewaysOf } from "../observe/observed.js";
+import { required } from "../../../lib/format-version.js";
+import { SPARE_HOSTS } from "../../../lib/cluster/rollout-policy.js";
+import { type Intent, policyFor } from "../intent/intent.js";
+import { type Observed, gatewaysOf } from "../observe/observed.js";
 import { rollBackHost } from "../runbooks/roll-back-host.js";
 import type { Draft } from "./draft.js";
 import { Findings } from "./findings.js";

@@ -1,6 +1,6 @@
 import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
 import type { Plan, Problem } from "../../../lib/contracts/types.js";
-import { type ProblemFields, problem, refused } from "../../../lib/errors/slipway-error.js";
+import { type ProblemFields, problem, refused } from "../../../lib/errors.js";
 import type { Intent } from "../intent/intent.js";
 import { factsOf, type Observed, type SeenHost } from "../observe/observed.js";
 import { isSuperseded } from "./applied-files.js";

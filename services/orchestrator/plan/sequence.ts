@@ -1,13 +1,11 @@
-import { snapshotTimerDigest } from "../../../lib/backup/snapshot-timer.js";
-import { apiServerNames, namesMissingFrom, requestedNames } from "../../../lib/certificates/names.js";
+import { snapshotTimerDigest } from "../../../lib/backup/master-files.js";
+import { apiServerNames, namesMissingFrom, requestedNames } from "../../../lib/cluster/certificates.js";
 import { endpointsDigest } from "../../../lib/cluster/endpoints.js";
 import { isMaster, isSettled } from "../../../lib/cluster/node-settings.js";
-import { required } from "../../../lib/contracts/format-version.js";
+import { required } from "../../../lib/format-version.js";
 import type { Change, Host, HostFacts, Recipe, Topology } from "../../../lib/contracts/types.js";
-import { HOST_CHANGES, hostChangesOn } from "../../../lib/preflight/host-changes.js";
-
-import type { Intent } from "../intent/intent.js";
-import { policyFor } from "../intent/intent.js";
+import { HOST_CHANGES, hostChangesOn } from "../../../lib/hosts/host-changes.js";
+import { type Intent, policyFor } from "../intent/intent.js";
 import { certificateOf, endpointsOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";
 import { addHosts } from "../runbooks/add-hosts.js";
 import { removeDeadHosts, removeHosts } from "../runbooks/remove-hosts.js";

@@ -1,9 +1,7 @@
-import { nodeNameOf } from "../../../lib/cluster/node-name.js";
-import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
+import { nodeNameOf, isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
 import type { Host, HostFacts } from "../../../lib/contracts/types.js";
-import { hostProblems } from "../../../lib/preflight/host-problems.js";
-import type { Intent } from "../intent/intent.js";
-import { isListedSpare } from "../intent/intent.js";
+import { hostProblems } from "../../../lib/hosts/preflight.js";
+import { type Intent, isListedSpare } from "../intent/intent.js";
 import { factsOf, type Observed, type SeenHost } from "../observe/observed.js";
 import type { Findings } from "./findings.js";
 

@@ -1,4 +1,4 @@
-import { documentOf, part } from "../../../lib/cluster/kubeadm-document.js";
+import { documentOf, part } from "../../../lib/cluster/kubeadm-settings.js";
 import type { Kernel, Recipe } from "../../../lib/contracts/types.js";
 import type { Findings } from "../plan/findings.js";
 

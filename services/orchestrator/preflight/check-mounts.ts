@@ -1,6 +1,6 @@
-import { etcdDataOf } from "../../../lib/cluster/etcd-data.js";
+import { etcdDataOf } from "../../../lib/cluster/kubeadm-settings.js";
 import type { Mount, Probe, Recipe } from "../../../lib/contracts/types.js";
-import { containerRuntimeOf, runsK0s } from "../../../lib/runtimes/index.js";
+import { containerRuntimeOf, runsK0s } from "../../../lib/hosts/container-runtimes.js";
 import type { Findings } from "../plan/findings.js";
 
 /** A folder that a node writes to, and what else it asks of the folder's mount. */

@@ -1,5 +1,5 @@
-import { isNodeName, nodeNameOf } from "../../../lib/cluster/node-name.js";
-import { show } from "../../../lib/clusterfile/report.js";
+import { isNodeName, nodeNameOf } from "../../../lib/cluster/node-settings.js";
+import { show } from "../../../lib/messages.js";
 import type { Intent } from "../intent/intent.js";
 import { factsOf, type Observed } from "../observe/observed.js";
 import type { Findings } from "../plan/findings.js";

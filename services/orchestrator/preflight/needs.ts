@@ -1,9 +1,8 @@
-import { API_PROXY_PORT, API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
-import { etcdDataOf } from "../../../lib/cluster/etcd-data.js";
+import { API_PROXY_PORT, API_SERVER_PORT, ETCD_PORTS, KUBELET_PORT, peerPorts, registryPorts } from "../../../lib/cluster/endpoints.js";
+import { etcdDataOf } from "../../../lib/cluster/kubeadm-settings.js";
 import type { Recipe } from "../../../lib/contracts/types.js";
-import { ETCD_PORTS, KUBELET_PORT, peerPorts, registryPorts } from "../../../lib/defences/cluster-ports.js";
-import { registryLayers } from "../../../lib/images/registry-layers.js";
-import { containerRuntimeOf } from "../../../lib/runtimes/index.js";
+import { registryLayers } from "../../../lib/cluster/rootfs.js";
+import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
 
 export const MIB: number = 1024 * 1024;
 

@@ -1,12 +1,11 @@
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
-import { suggest } from "../../../lib/clusterfile/near-miss.js";
-import { show } from "../../../lib/clusterfile/report.js";
+import type { Findings } from "../../../lib/clusterfile/report.js";
 import type { ClusterSpec, Recipe } from "../../../lib/contracts/types.js";
+import { CONTAINER_RUNTIMES, K0S, KUBEADM } from "../../../lib/hosts/container-runtimes.js";
+import { DEFENCES, HOST_CHANGES, KEEP_HOST_SETTINGS, keptHostSettings } from "../../../lib/hosts/host-changes.js";
 import type { Extension } from "../../../lib/images/extension.js";
 import { APP_INSTALLER, KUBE_INSTALLER, LABELS } from "../../../lib/images/labels.js";
-import { DEFENCES, HOST_CHANGES, KEEP_HOST_SETTINGS, keptHostSettings } from "../../../lib/preflight/host-changes.js";
-import type { Findings } from "../../../lib/rootfs/findings.js";
-import { CONTAINER_RUNTIMES, K0S, KUBEADM } from "../../../lib/runtimes/index.js";
+import { show, suggest } from "../../../lib/messages.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
 
 type Labels = Record<string, string>;

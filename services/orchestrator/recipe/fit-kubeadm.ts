@@ -1,9 +1,9 @@
-import { type Document, documentOf, part } from "../../../lib/cluster/kubeadm-document.js";
+import { type Document, documentOf, part } from "../../../lib/cluster/kubeadm-settings.js";
+import { parseRanges, RANGES_ADVICE } from "../../../lib/cluster/ranges.js";
 import { isIpv6 } from "../../../lib/clusterfile/addresses.js";
-import { show } from "../../../lib/clusterfile/report.js";
+import type { Findings } from "../../../lib/clusterfile/report.js";
 import type { ClusterSpec } from "../../../lib/contracts/types.js";
-import { parseRanges, RANGES_ADVICE } from "../../../lib/network/ranges.js";
-import type { Findings } from "../../../lib/rootfs/findings.js";
+import { show } from "../../../lib/messages.js";
 
 /** Gates that sealer's defaults and examples set, by the minor version that no longer starts with them. */
 const REMOVED_GATES: Record<string, number> = { IPv6DualStack: 24, TTLAfterFinished: 25, EphemeralContainers: 27 };

@@ -1,14 +1,14 @@
-import { appFolder } from "../../../lib/clusterfile/names.js";
-import { show } from "../../../lib/clusterfile/report.js";
+import { renderedName } from "../../../lib/clusterfile/host-files.js";
+import type { Findings } from "../../../lib/clusterfile/report.js";
 import type { AppLaunch, ClusterSpec } from "../../../lib/contracts/types.js";
-import { digestOf, sha256 } from "../../../lib/digest/digest-of.js";
+import { digestOf, sha256 } from "../../../lib/digest.js";
 import type { Extension } from "../../../lib/images/extension.js";
-import { repositoryOf } from "../../../lib/images/image-name.js";
+import { isUnder } from "../../../lib/images/file-tree.js";
 import { APP_INSTALLER } from "../../../lib/images/labels.js";
-import { isUnder } from "../../../lib/oci/file-tree.js";
-import type { Findings } from "../../../lib/rootfs/findings.js";
-import { renderedName } from "../../../lib/rootfs/host-files.js";
-import { quote } from "../../../lib/shell/quote.js";
+import { repositoryOf } from "../../../lib/images/reference.js";
+import { show } from "../../../lib/messages.js";
+import { appFolder } from "../../../lib/names.js";
+import { quote } from "../../../lib/shell.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
 import type { SelectedApp } from "./select-apps.js";
 

@@ -1,12 +1,11 @@
-import { cgroupDriverOf } from "../../../lib/cluster/cgroup-driver.js";
-import { type Document, documentOf, isDocument } from "../../../lib/cluster/kubeadm-document.js";
+import { cgroupDriverOf, type Document, documentOf, isDocument } from "../../../lib/cluster/kubeadm-settings.js";
 import { FIRST_V1BETA4_MINOR, minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { isIpv6 } from "../../../lib/clusterfile/addresses.js";
 import { kubeadmKinds, parseKubeadmFile } from "../../../lib/clusterfile/kubeadm.js";
-import { show } from "../../../lib/clusterfile/report.js";
+import { type Findings, inImage } from "../../../lib/clusterfile/report.js";
 import type { ClusterSpec, Recipe } from "../../../lib/contracts/types.js";
 import { LABELS } from "../../../lib/images/labels.js";
-import { type Findings, inImage } from "../../../lib/rootfs/findings.js";
+import { show } from "../../../lib/messages.js";
 import { chooseRanges, dropOutdated } from "./fit-kubeadm.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
 import { sortedRecord } from "./sorted.js";

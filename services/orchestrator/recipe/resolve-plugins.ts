@@ -1,6 +1,6 @@
-import { parsePlugins } from "../../../lib/clusterfile/index.js";
+import { parsePlugins } from "../../../lib/clusterfile/plugins/plugin-reader.js";
+import { type Findings, inImage } from "../../../lib/clusterfile/report.js";
 import type { ClusterSpec, Hook, HostSettings, Recipe } from "../../../lib/contracts/types.js";
-import { type Findings, inImage } from "../../../lib/rootfs/findings.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
 import { compareText, sortedRecord } from "./sorted.js";
 

@@ -1,10 +1,7 @@
 import { posix } from "node:path";
-import { DEFAULT_LIFETIME_SECONDS, parseLifetime } from "../../../lib/certificates/lifetime.js";
-import { apiServerNames } from "../../../lib/certificates/names.js";
-import { isClusterName } from "../../../lib/clusterfile/index.js";
-import { isCertificateName } from "../../../lib/clusterfile/names.js";
-import { show } from "../../../lib/clusterfile/report.js";
-import { required } from "../../../lib/contracts/format-version.js";
+import { DEFAULT_LIFETIME_SECONDS, parseLifetime } from "../../../lib/cluster/certificate-lifetime.js";
+import { apiServerNames } from "../../../lib/cluster/certificates.js";
+import { Findings } from "../../../lib/clusterfile/report.js";
 import type {
   ClusterSpec,
   ImageContents,
@@ -13,10 +10,12 @@ import type {
   Problem,
   Recipe,
 } from "../../../lib/contracts/types.js";
-import { digestOf, sha256 } from "../../../lib/digest/digest-of.js";
-import { badInput } from "../../../lib/errors/slipway-error.js";
-import { Findings } from "../../../lib/rootfs/findings.js";
-import { runsK0s } from "../../../lib/runtimes/index.js";
+import { digestOf, sha256 } from "../../../lib/digest.js";
+import { badInput } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
+import { runsK0s } from "../../../lib/hosts/container-runtimes.js";
+import { show } from "../../../lib/messages.js";
+import { isCertificateName, isClusterName } from "../../../lib/names.js";
 import { resolvePlatform } from "./resolve-platform.js";
 import type { ReadBlob } from "./rootfs-draft.js";
 import { compareText, sortedRecord } from "./sorted.js";

@@ -1,9 +1,9 @@
 import { isUtf8 } from "node:buffer";
 import { posix } from "node:path";
-import { containedPath } from "../../../lib/clusterfile/names.js";
-import { show } from "../../../lib/clusterfile/report.js";
+import { type Findings, inImage } from "../../../lib/clusterfile/report.js";
 import type { ImageFile, RootfsFile } from "../../../lib/contracts/types.js";
-import { type Findings, inImage } from "../../../lib/rootfs/findings.js";
+import { show } from "../../../lib/messages.js";
+import { containedPath } from "../../../lib/names.js";
 import { compareText } from "./sorted.js";
 
 export type ReadBlob = (digest: string) => Promise<Uint8Array>;

@@ -1,9 +1,9 @@
 import { builtInEnvNames } from "../../../lib/clusterfile/env.js";
-import { appFolder, containedPath } from "../../../lib/clusterfile/names.js";
-import { show } from "../../../lib/clusterfile/report.js";
+import type { Findings } from "../../../lib/clusterfile/report.js";
 import type { AppSettings, ClusterSpec } from "../../../lib/contracts/types.js";
 import type { Extension, ImageApp } from "../../../lib/images/extension.js";
-import type { Findings } from "../../../lib/rootfs/findings.js";
+import { show } from "../../../lib/messages.js";
+import { appFolder, containedPath } from "../../../lib/names.js";
 import type { Env } from "./resolve-env.js";
 import { compareText } from "./sorted.js";
 

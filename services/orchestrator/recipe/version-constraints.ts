@@ -1,7 +1,7 @@
-import { show } from "../../../lib/clusterfile/report.js";
+import { type Findings, inImage } from "../../../lib/clusterfile/report.js";
 import { LABELS } from "../../../lib/images/labels.js";
 import { isConstraint } from "../../../lib/images/version-constraint.js";
-import { type Findings, inImage } from "../../../lib/rootfs/findings.js";
+import { show } from "../../../lib/messages.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
 
 const METADATA_FILE = "Metadata";

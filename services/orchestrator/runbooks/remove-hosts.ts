@@ -1,6 +1,6 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { DrainSettings, Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import { drainRules, NO_CLUSTER, stagesFor } from "./stage.js";
 import { updateEndpoints } from "./update-endpoints.js";
 

@@ -1,5 +1,5 @@
 import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
 import { ALONE, stagesFor } from "./stage.js";
 
 export interface ReplicaWork {

@@ -1,9 +1,8 @@
-import { required } from "../../../lib/contracts/format-version.js";
+import type { Phase } from "../../../lib/contracts/phases.js";
 import type { Recipe, SpaceSurvey, Stage, StorageSurvey, Topology } from "../../../lib/contracts/types.js";
-import type { Phase } from "../../../lib/steps/phases.js";
-import { INPUTS } from "../../../lib/steps/phases.js";
-import type { Rules } from "./stage.js";
-import { stagesFor } from "./stage.js";
+import { required } from "../../../lib/format-version.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
+import { type Rules, stagesFor } from "./stage.js";
 
 /** Takes a database from where the survey found it to its goal. Empty if it is there. */
 export function scaleStorage(recipe: Recipe, topology: Topology, survey: StorageSurvey): Stage[] {

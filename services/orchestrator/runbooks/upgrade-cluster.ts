@@ -1,6 +1,6 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { DrainSettings, Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
-import { runsK0s } from "../../../lib/runtimes/index.js";
+import { runsK0s } from "../../../lib/hosts/container-runtimes.js";
 import { ALONE, around, drainRules, stagesFor, TO_THE_END, VITAL } from "./stage.js";
 
 export interface Upgrade {

@@ -1,17 +1,16 @@
 import { randomUUID } from "node:crypto";
 import type { Msg } from "nats";
 import { COMMAND_STREAM } from "../../../lib/bus/bus.js";
+import { respond } from "../../../lib/bus/connect-nats.js";
 import { isPresent, missingService } from "../../../lib/bus/presence.js";
-import { publishSurely } from "../../../lib/bus/publish-surely.js";
+import { publishSurely } from "../../../lib/bus/publish.js";
 import { isMissingMessage } from "../../../lib/bus/read-stream.js";
-import { respond } from "../../../lib/bus/respond.js";
-import { commandSubject, resultSubject, standingSubject, type WorkerService } from "../../../lib/bus/subjects.js";
+import { commandSubject, resultSubject, standingSubject } from "../../../lib/bus/subjects.js";
 import * as codecs from "../../../lib/contracts/codecs.js";
+import { isInterruptible, type WorkerService } from "../../../lib/contracts/phases.js";
 import type { Command, Result, Standing, StandingQuery } from "../../../lib/contracts/types.js";
-import { logAsWarning } from "../../../lib/errors/failure-log.js";
-import { type ProblemFields, toFailure, transient } from "../../../lib/errors/slipway-error.js";
+import { logAsWarning, type ProblemFields, toFailure, transient } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { isInterruptible } from "../../../lib/steps/phases.js";
 import { ResultReader } from "./result-reader.js";
 import { Windows } from "./windows.js";
 

@@ -1,10 +1,10 @@
 import type { Msg, Subscription } from "nats";
-import { setAside } from "../../../lib/audit/set-aside.js";
+import { setAside } from "../../../lib/bus/audit.js";
 import { RESULT_STREAM } from "../../../lib/bus/bus.js";
 import { lastMessage, readStream } from "../../../lib/bus/read-stream.js";
 import { resultCodec } from "../../../lib/contracts/codecs.js";
 import type { Result } from "../../../lib/contracts/types.js";
-import { logAsWarning } from "../../../lib/errors/failure-log.js";
+import { logAsWarning } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 
 function resultIn({ data }: Pick<Msg, "data">): Result | undefined {

@@ -1,7 +1,7 @@
 import pLimit, { type LimitFunction } from "p-limit";
 import { slotsOfCopies } from "../../../lib/bus/presence.js";
-import type { WorkerService } from "../../../lib/bus/subjects.js";
-import { logAsWarning } from "../../../lib/errors/failure-log.js";
+import type { WorkerService } from "../../../lib/contracts/phases.js";
+import { logAsWarning } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 
 const SHARE = 3 / 4;

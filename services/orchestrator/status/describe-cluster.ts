@@ -1,7 +1,7 @@
-import { DUE_DAYS } from "../../../lib/certificates/lifetime.js";
+import { DUE_DAYS } from "../../../lib/cluster/certificate-lifetime.js";
 import { isMaster, isSpare, isUnderMaintenance } from "../../../lib/cluster/node-settings.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import { type ProblemFields, problem, SlipwayError } from "../../../lib/errors/slipway-error.js";
+import { type ProblemFields, problem, SlipwayError } from "../../../lib/errors.js";
 import type { Intent } from "../intent/intent.js";
 import { certificateProblems } from "../observe/certificate-problems.js";
 import { certificatesOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";

@@ -2,21 +2,13 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { eraseOldStagedBackups } from "../../../lib/backup/staged-backup.js";
-import { bucketKeys } from "../../../lib/bus/bucket-keys.js";
-import { bucketId } from "../../../lib/bus/bus.js";
+import { bucketKeys, bucketId } from "../../../lib/bus/bus.js";
 import type { ClusterService } from "../../../lib/contracts/types.js";
-import { logAsWarning } from "../../../lib/errors/failure-log.js";
-import { freeBytes } from "../../../lib/files/free-space.js";
-import {
-  COMPACTION_BYTES,
-  compactSecrets,
-  eraseSecrets,
-  isCompactionDue,
-  SECRETS_STREAM,
-} from "../../../lib/secrets/erase-secrets.js";
-import { referenceOfKey } from "../../../lib/secrets/vault.js";
+import { logAsWarning } from "../../../lib/errors.js";
+import { freeBytes } from "../../../lib/files.js";
+import { COMPACTION_BYTES, compactSecrets, eraseSecrets, isCompactionDue, SECRETS_STREAM, referenceOfKey } from "../../../lib/bus/vault.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { secretsInUse } from "../../../lib/state/secrets-in-use.js";
+import { secretsInUse } from "../../../lib/bus/secrets-in-use.js";
 import { pruneOperations } from "./prune-operations.js";
 import { WorkUnderWay } from "./work-under-way.js";
 

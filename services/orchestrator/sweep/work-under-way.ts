@@ -1,8 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { bucketKeys } from "../../../lib/bus/bucket-keys.js";
-import { LEASE_TTL_MS } from "../../../lib/bus/bus.js";
+import { bucketKeys, LEASE_TTL_MS } from "../../../lib/bus/bus.js";
 import { leaseCodec } from "../../../lib/contracts/codecs.js";
-import { logAsWarning } from "../../../lib/errors/failure-log.js";
+import { logAsWarning } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 
 /** A call such as `proxy` may never end. It has long since read what it stored, and a change also holds a lease. */

@@ -1,9 +1,9 @@
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import type { ImageLayer } from "../../../lib/contracts/types.js";
-import type { BlobStore } from "../../../lib/oci/blob-store.js";
-import { BLOB_PATH, MANIFEST_LINK_PATH } from "../../../lib/oci/registry-files.js";
-import { readTar } from "../../../lib/tar/read-tar.js";
+import type { BlobStore } from "../../../lib/images/blob-store.js";
+import { BLOB_PATH, MANIFEST_LINK_PATH } from "../../../lib/images/registry-files.js";
+import { readTar } from "../../../lib/images/tar.js";
 
 export interface BundledImage {
   repository: string;

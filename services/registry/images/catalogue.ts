@@ -1,5 +1,5 @@
 import type { RegistryImage } from "../../../lib/contracts/types.js";
-import { hexOf } from "../../../lib/digest/verify.js";
+import { hexOf } from "../../../lib/digest.js";
 import type { StoreListing } from "../replicas/store-listing.js";
 
 /** A manifest in a repository, under one of its tags or, with an empty tag, under its digest. */

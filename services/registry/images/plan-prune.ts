@@ -1,5 +1,5 @@
 import type { RegistryImage } from "../../../lib/contracts/types.js";
-import type { Reference } from "../../../lib/oci/reference.js";
+import type { Reference } from "../../../lib/images/reference.js";
 import type { StoreListing } from "../replicas/store-listing.js";
 import { type Catalogue, type Entry, parseStorePath, type StorePath } from "./catalogue.js";
 

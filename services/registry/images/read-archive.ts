@@ -1,9 +1,9 @@
 import { posix } from "node:path";
 import { pipeline } from "node:stream";
 import { createGzip } from "node:zlib";
-import { badInput, type SlipwayError } from "../../../lib/errors/slipway-error.js";
-import { readChunks } from "../../../lib/files/chunks.js";
-import type { BlobStore } from "../../../lib/oci/blob-store.js";
+import { badInput, type SlipwayError } from "../../../lib/errors.js";
+import { readChunks } from "../../../lib/files.js";
+import type { BlobStore } from "../../../lib/images/blob-store.js";
 import {
   type Descriptor,
   encodeDocument,
@@ -11,11 +11,11 @@ import {
   type Manifest,
   MEDIA_TYPES,
   NAME_ANNOTATION,
-} from "../../../lib/oci/documents.js";
-import { parseDocument, readDocumentBytes } from "../../../lib/oci/read-image.js";
-import { parseReference, type Reference } from "../../../lib/oci/reference.js";
-import type { ContainerImage } from "../../../lib/oci/registry-files.js";
-import { badArchive, readTar } from "../../../lib/tar/read-tar.js";
+} from "../../../lib/images/documents.js";
+import { parseDocument, readDocumentBytes } from "../../../lib/images/read-image.js";
+import { parseReference, type Reference } from "../../../lib/images/reference.js";
+import type { ContainerImage } from "../../../lib/images/registry-files.js";
+import { badArchive, readTar } from "../../../lib/images/tar.js";
 import { asArchiveError } from "../store/import-archive.js";
 
 interface ArchivedImage {

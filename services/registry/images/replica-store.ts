@@ -1,16 +1,13 @@
 import { gunzipSync } from "node:zlib";
 import type { Host, ReplicasQuery, RunRequest } from "../../../lib/contracts/types.js";
-import { sha256 } from "../../../lib/digest/digest-of.js";
-import type { ScriptVariables } from "../../../lib/host-script/render-script.js";
-import { downloadOutput } from "../../../lib/link/calls.js";
-import { downloadFrom } from "../../../lib/link/link-download.js";
-import { uploadTo } from "../../../lib/link/link-upload.js";
-import { feedScript } from "../../../lib/link/registry-calls.js";
-import { readDocumentBytes } from "../../../lib/oci/read-image.js";
+import { sha256 } from "../../../lib/digest.js";
+import type { ScriptVariables } from "../../../lib/hosts/render-script.js";
+import { downloadOutput, feedScript } from "../../../lib/service/calls.js";
+import { downloadFrom, uploadTo } from "../../../lib/service/link-calls.js";
+import { readDocumentBytes } from "../../../lib/images/read-image.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { readFromHost } from "../../../lib/steps/read-from-host.js";
-import { checkExit, type Script } from "../../../lib/steps/script-outcome.js";
-import { readTar } from "../../../lib/tar/read-tar.js";
+import { readFromHost, checkExit, type Script } from "../../../lib/steps/run-script.js";
+import { readTar } from "../../../lib/images/tar.js";
 import { listingScript, parseListing, type StoreListing, storeScript } from "../replicas/store-listing.js";
 
 const DEADLINE_SECONDS: number = 2 * 3_600;

@@ -1,14 +1,13 @@
-import { createAuthority } from "../../../lib/certificates/issue.js";
-import { hasOwnAuthority } from "../../../lib/certificates/names.js";
+import { hasOwnAuthority } from "../../../lib/cluster/certificates.js";
+import { createAuthority } from "../../../lib/cluster/issue-certificate.js";
 import { certificateAuthorityCodec } from "../../../lib/contracts/codecs.js";
-import { required } from "../../../lib/contracts/format-version.js";
 import type { CertificateAuthority, ReplicaQuery } from "../../../lib/contracts/types.js";
-import { failed } from "../../../lib/errors/slipway-error.js";
-import { renderScript } from "../../../lib/host-script/render-script.js";
+import { failed } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { INPUT } from "../../../lib/steps/inputs.js";
-import { OUTPUTS } from "../../../lib/steps/phases.js";
-import { readFromHost } from "../../../lib/steps/read-from-host.js";
+import { INPUT, OUTPUTS } from "../../../lib/steps/inputs.js";
+import { readFromHost } from "../../../lib/steps/run-script.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 
 /** Reads the registry's CA from a host. The certificate and the key are empty if the host has none. */

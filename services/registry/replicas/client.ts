@@ -1,9 +1,9 @@
 import { isIP } from "node:net";
 import { hash } from "bcryptjs";
 import type { RegistrySpec } from "../../../lib/contracts/types.js";
-import { digestOf } from "../../../lib/digest/digest-of.js";
-import { renderCode, renderScript } from "../../../lib/host-script/render-script.js";
-import { containerRuntimeOf } from "../../../lib/runtimes/index.js";
+import { digestOf } from "../../../lib/digest.js";
+import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
+import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { authorityOf } from "./authority.js";

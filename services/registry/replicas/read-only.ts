@@ -1,9 +1,9 @@
 import { isMap, parseDocument } from "yaml";
 import type { Host, RegistrySpec } from "../../../lib/contracts/types.js";
-import { send } from "../../../lib/http/send.js";
-import { TunnelAgent } from "../../../lib/link/tunnel-agent.js";
-import { hostPort } from "../../../lib/network/host-port.js";
-import { encodeLogin } from "../../../lib/oci/registry-client.js";
+import { send } from "../../../lib/http.js";
+import { TunnelAgent } from "../../../lib/service/tunnel-agent.js";
+import { hostPort } from "../../../lib/network.js";
+import { encodeLogin } from "../../../lib/images/registry-client.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 
 const SEALER_SETTINGS = "etc/registry_config.yml";

@@ -1,11 +1,9 @@
-import { required } from "../../../lib/contracts/format-version.js";
+import { required } from "../../../lib/format-version.js";
 import type { Host, ReplicasQuery, RunRequest } from "../../../lib/contracts/types.js";
-import { downloadOutput, pipeScripts } from "../../../lib/link/calls.js";
-import { callService } from "../../../lib/link/link-call.js";
-import { downloadFrom } from "../../../lib/link/link-download.js";
+import { downloadOutput, pipeScripts } from "../../../lib/service/calls.js";
+import { callService, downloadFrom } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { readFromHost } from "../../../lib/steps/read-from-host.js";
-import { checkExit, type Script } from "../../../lib/steps/script-outcome.js";
+import { readFromHost, checkExit, type Script } from "../../../lib/steps/run-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { listingScript, pathsToCopy, type StoreListing, storeScript, unpackListing } from "./store-listing.js";
 

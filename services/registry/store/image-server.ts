@@ -7,25 +7,14 @@ import type { AddressInfo } from "node:net";
 import { PassThrough } from "node:stream";
 import { text } from "node:stream/consumers";
 import { finished, pipeline } from "node:stream/promises";
-import { Reach } from "../../../lib/access/reach.js";
+import { Reach } from "../../../lib/config/access-scope.js";
 import { needsTls, readTlsFiles } from "../../../lib/config/tls-files.js";
 import { failureCodec, imageCodec } from "../../../lib/contracts/codecs.js";
-import { sha256 } from "../../../lib/digest/digest-of.js";
-import { DIGEST } from "../../../lib/digest/verify.js";
-import { logAsWarning } from "../../../lib/errors/failure-log.js";
-import {
-  badInput,
-  failed,
-  notFound,
-  refused,
-  type SlipwayError,
-  toFailure,
-} from "../../../lib/errors/slipway-error.js";
-import { readChunks } from "../../../lib/files/chunks.js";
-import { stampOf } from "../../../lib/files/stamp.js";
-import { BLOB_DAMAGED, BLOB_MISSING } from "../../../lib/images/image-client.js";
-import { isImageToken } from "../../../lib/images/image-token.js";
-import { hostPort, isLoopback, splitHostPort } from "../../../lib/network/host-port.js";
+import { sha256, DIGEST } from "../../../lib/digest.js";
+import { logAsWarning, badInput, failed, notFound, refused, type SlipwayError, toFailure } from "../../../lib/errors.js";
+import { readChunks, stampOf } from "../../../lib/files.js";
+import { BLOB_DAMAGED, BLOB_MISSING, isImageToken } from "../../../lib/service/image-client.js";
+import { hostPort, isLoopback, splitHostPort } from "../../../lib/network.js";
 import { STORE_KEY } from "../../../lib/secrets/key-file.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { ImageStore } from "./image-store.js";

@@ -1,21 +1,20 @@
 import { randomUUID } from "node:crypto";
 import { readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
-import pLimit, { type LimitFunction } from "p-limit";
-import { Reach } from "../../../lib/access/reach.js";
+import { Reach } from "../../../lib/config/access-scope.js";
 import { STAGED_SECONDS } from "../../../lib/backup/staged-backup.js";
 import { imageContentsCodec } from "../../../lib/contracts/codecs.js";
-import { FORMAT_VERSION, readable } from "../../../lib/contracts/format-version.js";
+import { FORMAT_VERSION, readable } from "../../../lib/format-version.js";
 import type { Image, ImageRecord } from "../../../lib/contracts/types.js";
-import { logAsWarning } from "../../../lib/errors/failure-log.js";
-import { failed, messageOf } from "../../../lib/errors/slipway-error.js";
-import { diskFull, isDiskFull } from "../../../lib/files/free-space.js";
-import { readOrCreate } from "../../../lib/files/read-or-create.js";
-import { imageKey } from "../../../lib/images/image-name.js";
-import { BlobStore } from "../../../lib/oci/blob-store.js";
-import { documentsOf, layersOf, readImage } from "../../../lib/oci/read-image.js";
-import type { RecordSet } from "../../../lib/state/record-set.js";
+import { logAsWarning, failed, messageOf } from "../../../lib/errors.js";
+import { diskFull, isDiskFull, readOrCreate } from "../../../lib/files.js";
+import { imageKey } from "../../../lib/images/reference.js";
+import { BlobStore } from "../../../lib/images/blob-store.js";
+import { documentsOf, layersOf, readImage } from "../../../lib/images/read-image.js";
+import type { RecordSet } from "../../../lib/bus/records.js";
 import { importArchive, storedSource } from "./import-archive.js";
+
+import pLimit, { type LimitFunction } from "p-limit";
 
 const KEPT_MS: number = STAGED_SECONDS * 1000;
 

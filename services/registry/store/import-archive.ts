@@ -1,24 +1,16 @@
 import { imageContentsCodec } from "../../../lib/contracts/codecs.js";
-import { FORMAT_VERSION } from "../../../lib/contracts/format-version.js";
+import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import type { Image, ImagePlatform } from "../../../lib/contracts/types.js";
-import { badInput, codeOf, messageOf, SlipwayError } from "../../../lib/errors/slipway-error.js";
-import { readChunks } from "../../../lib/files/chunks.js";
+import { badInput, codeOf, messageOf, SlipwayError } from "../../../lib/errors.js";
+import { readChunks } from "../../../lib/files.js";
 import { readExtension } from "../../../lib/images/extension.js";
-import { checkImageName } from "../../../lib/images/image-name.js";
+import { checkImageName } from "../../../lib/images/reference.js";
 import { EXTENSION_ANNOTATION } from "../../../lib/images/labels.js";
-import { oldImage, refuseOldImage } from "../../../lib/images/sealer-0.8.js";
-import type { BlobStore } from "../../../lib/oci/blob-store.js";
-import { type Descriptor, encodeIndex, isAttestation, NAME_ANNOTATION } from "../../../lib/oci/documents.js";
-import {
-  type ImageSource,
-  layersOf,
-  parseDocument,
-  type ReadImage,
-  readDocumentBytes,
-  readImage,
-} from "../../../lib/oci/read-image.js";
-import { Findings } from "../../../lib/rootfs/findings.js";
-import { badArchive, readTar } from "../../../lib/tar/read-tar.js";
+import { oldImage, refuseOldImage, type ImageSource, layersOf, parseDocument, type ReadImage, readDocumentBytes, readImage } from "../../../lib/images/read-image.js";
+import type { BlobStore } from "../../../lib/images/blob-store.js";
+import { type Descriptor, encodeIndex, isAttestation, NAME_ANNOTATION } from "../../../lib/images/documents.js";
+import { Findings } from "../../../lib/clusterfile/report.js";
+import { badArchive, readTar } from "../../../lib/images/tar.js";
 import { indexLayers } from "./index-layers.js";
 
 export function storedSource(blobs: BlobStore, digest: string): ImageSource {

@@ -1,13 +1,13 @@
 import { open } from "node:fs/promises";
 import { posix } from "node:path";
 import type { ImageFile, ImageLayer, ImagePlatform } from "../../../lib/contracts/types.js";
-import { readChunks } from "../../../lib/files/chunks.js";
-import type { BlobStore } from "../../../lib/oci/blob-store.js";
-import { isUnder } from "../../../lib/oci/file-tree.js";
-import { OPAQUE, WHITEOUT } from "../../../lib/oci/layer.js";
-import { readDocumentBytes } from "../../../lib/oci/read-image.js";
-import { MANIFEST_LINK_PATH, REGISTRY_FOLDER } from "../../../lib/oci/registry-files.js";
-import { badArchive, innerPath, readTar, type TarEntry } from "../../../lib/tar/read-tar.js";
+import { readChunks } from "../../../lib/files.js";
+import type { BlobStore } from "../../../lib/images/blob-store.js";
+import { isUnder } from "../../../lib/images/file-tree.js";
+import { OPAQUE, WHITEOUT } from "../../../lib/images/layer.js";
+import { readDocumentBytes } from "../../../lib/images/read-image.js";
+import { MANIFEST_LINK_PATH, REGISTRY_FOLDER } from "../../../lib/images/registry-files.js";
+import { badArchive, innerPath, readTar, type TarEntry } from "../../../lib/images/tar.js";
 
 /** The state of the rootfs after the layers that have been read so far. */
 interface Seen {

@@ -1,6 +1,6 @@
 // A real worker. Its steps wait for `waitMs`, run `script` on their host as a hook would be run, or do nothing.
 import { setTimeout as delay } from "node:timers/promises";
-import { renderCode } from "../../../dist/lib/host-script/render-script.js";
+import { renderCode } from "../../../dist/lib/hosts/render-script.js";
 import { StepWorker } from "../../../dist/lib/steps/step-worker.js";
 import { ConnectionPool } from "../../../dist/services/host-agent/ssh/connection-pool.js";
 import { runScriptOverSsh } from "../../../dist/services/host-agent/ssh/run-script.js";

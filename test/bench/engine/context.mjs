@@ -1,5 +1,5 @@
 import { loadSettings } from "../../../dist/lib/config/settings.js";
-import { createLogger } from "../../../dist/lib/logging/logger.js";
+import { createLogger } from "../../../dist/lib/logger.js";
 import { openServiceContext } from "../../../dist/lib/service/service-context.js";
 
 export const PHASE = "host-aliases";

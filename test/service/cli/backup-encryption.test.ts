@@ -4,10 +4,10 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { expect, onTestFinished, test } from "vitest";
-import { badInput } from "../../../lib/errors/slipway-error.js";
-import { addService } from "../../../lib/grpc/add-service.js";
-import { packagePath } from "../../../lib/paths/package-path.js";
-import { quoteAll } from "../../../lib/shell/quote.js";
+import { badInput } from "../../../lib/errors.js";
+import { addService } from "../../../services/orchestrator/api/add-service.js";
+import { packagePath } from "../../../lib/package-path.js";
+import { quoteAll } from "../../../lib/shell.js";
 import { realAge } from "../../support/real-age.js";
 import { eventually, run, SLIPWAY, startProcess, temporaryFolder } from "./slipway-process.js";
 

@@ -1,11 +1,11 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { findTool } from "../../../lib/cache/run-tool.js";
-import { parseClusterfile } from "../../../lib/clusterfile/index.js";
+import { parseClusterfile } from "../../../lib/clusterfile/parse-clusterfile.js";
 import type { Clusterfile } from "../../../lib/contracts/types.js";
-import { problem } from "../../../lib/errors/slipway-error.js";
-import { quote } from "../../../lib/shell/quote.js";
+import { problem } from "../../../lib/errors.js";
+import { findTool } from "../../../lib/programs.js";
+import { quote } from "../../../lib/shell.js";
 import { startScriptedServer } from "./scripted-server.js";
 import { CLUSTERFILE, eventually, SLIPWAY, startProcess, temporaryFolder } from "./slipway-process.js";
 

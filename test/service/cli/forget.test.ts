@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { packagePath } from "../../../lib/paths/package-path.js";
-import { quoteAll } from "../../../lib/shell/quote.js";
+import { packagePath } from "../../../lib/package-path.js";
+import { quoteAll } from "../../../lib/shell.js";
 import { run, SLIPWAY, startProcess, temporaryFolder } from "./slipway-process.js";
 
 test("forget asks on a terminal, and without one needs --yes", async () => {

@@ -5,7 +5,7 @@ import { onTestFinished } from "vitest";
 import { codec } from "../../../lib/contracts/codec.js";
 import { operationCodec, operationEventCodec } from "../../../lib/contracts/codecs.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import { addService } from "../../../lib/grpc/add-service.js";
+import { addService } from "../../../services/orchestrator/api/add-service.js";
 
 /** A gRPC server with one operation, whose events the test writes. It shows what the client sends and prints. */
 export async function startScriptedServer() {

@@ -4,7 +4,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, vi } from "vitest";
-import { packagePath } from "../../../lib/paths/package-path.js";
+import { packagePath } from "../../../lib/package-path.js";
 
 export const SLIPWAY = [process.execPath, packagePath("dist/cli/main.js")];
 export const CLUSTERFILE = packagePath("test/fixtures/clusterfiles/full.yaml");

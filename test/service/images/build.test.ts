@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { condaHelm } from "../../../deploy/lab/index.js";
-import { findTool } from "../../../lib/cache/run-tool.js";
+import { findTool } from "../../../lib/programs.js";
 import { writeFiles } from "../../support/write-files.js";
 import { temporaryFolder } from "../cli/slipway-process.js";
 import { imageBench, startMirror, tar } from "./image-bench.js";

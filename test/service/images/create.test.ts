@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { chooseVersions } from "../../../deploy/base-image/versions.js";
-import { sha256 } from "../../../lib/digest/digest-of.js";
+import { sha256 } from "../../../lib/digest.js";
 import { writeFiles } from "../../support/write-files.js";
 import { eventually, temporaryFolder } from "../cli/slipway-process.js";
 import { imageBench, startMirror } from "./image-bench.js";

@@ -1,8 +1,8 @@
 import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
-import { sha256 } from "../../../lib/digest/digest-of.js";
-import { encodeImage } from "../../../lib/oci/compose-image.js";
-import { tarOf } from "../../../lib/tar/write-tar.js";
+import { sha256 } from "../../../lib/digest.js";
+import { encodeImage } from "../../../lib/images/compose-image.js";
+import { tarOf } from "../../../lib/images/tar.js";
 
 /** Puts a container image of one layer on the mirror. Gives its digest. */
 export async function addSmallImage(mirror, name, architectures = ["amd64"], files = { name: { text: name } }) {

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { parseMetadAddress } from "../../../lib/storage/goal.js";
+import { parseMetadAddress } from "../../../lib/cluster/storage-goal.js";
 import { routesTo } from "../../../services/kube/storage/database/routes.js";
 import { MetadClient } from "../../../services/kube/storage/nebula/metad-client.js";
 import { addHosts, listSpaces } from "../../../services/kube/storage/nebula/protocol.js";

@@ -2,11 +2,11 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { AUDIT_STREAM, connectBus } from "../../../lib/bus/bus.js";
-import { publishSurely } from "../../../lib/bus/publish-surely.js";
+import { publishSurely } from "../../../lib/bus/publish.js";
 import { readStream } from "../../../lib/bus/read-stream.js";
 import { loadSettings } from "../../../lib/config/settings.js";
-import { locateNatsServer } from "../../../lib/nats-server/locate-nats-server.js";
-import { openRecords } from "../../../lib/state/records.js";
+import { locateNatsServer } from "../../../lib/download/locate-nats-server.js";
+import { openRecords } from "../../../lib/bus/records.js";
 import { formCluster, freePorts } from "../../support/nats-cluster.js";
 import { temporaryFolder } from "../cli/slipway-process.js";
 

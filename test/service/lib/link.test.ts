@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { expect, test, vi } from "vitest";
 import { adminKubeconfigCodec as textCodec } from "../../../lib/contracts/codecs.js";
-import { sha256 } from "../../../lib/digest/digest-of.js";
-import { refused } from "../../../lib/errors/slipway-error.js";
-import { answerCalls, callService } from "../../../lib/link/link-call.js";
+import { sha256 } from "../../../lib/digest.js";
+import { refused } from "../../../lib/errors.js";
+import { answerCalls, callService } from "../../../lib/service/link-calls.js";
 import { realNats } from "../../support/real-nats.js";
 
 const call = { service: "kube", method: "test", request: textCodec, response: textCodec };

@@ -2,11 +2,11 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
-import { locateAge } from "../../../lib/backup/locate-age.js";
-import { sha256 } from "../../../lib/digest/digest-of.js";
+import { locateAge } from "../../../lib/download/locate-age.js";
+import { sha256 } from "../../../lib/digest.js";
 import { Downloads } from "../../../lib/download/downloads.js";
-import { locateNatsServer } from "../../../lib/nats-server/locate-nats-server.js";
-import { SLIPWAY_VERSION } from "../../../lib/paths/package-path.js";
+import { locateNatsServer } from "../../../lib/download/locate-nats-server.js";
+import { SLIPWAY_VERSION } from "../../../lib/package-path.js";
 import { temporaryFolder } from "../cli/slipway-process.js";
 import { startMirror } from "../images/image-bench.js";
 

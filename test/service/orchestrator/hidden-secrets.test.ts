@@ -1,9 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { parseClusterfile } from "../../../lib/clusterfile/index.js";
+import { parseClusterfile } from "../../../lib/clusterfile/parse-clusterfile.js";
 import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
-import { failed, refused } from "../../../lib/errors/slipway-error.js";
+import { failed, refused } from "../../../lib/errors.js";
 import { operationService } from "../../../services/orchestrator/api/operation-service.js";
 import { watchOperation } from "../../../services/orchestrator/api/watch-operation.js";
 import { ModelCluster } from "../../unit/services/orchestrator/plan/model-cluster.js";

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
-import { transient } from "../../../lib/errors/slipway-error.js";
-import { cancelled } from "../../../lib/steps/mandate.js";
+import { transient } from "../../../lib/errors.js";
+import { cancelled } from "../../../lib/steps/step-permit.js";
 import { at, ModelCluster, masters, workers } from "../../unit/services/orchestrator/plan/model-cluster.js";
 import { audited, BROKEN, failAt, HOSTS, pauseAt, stage, until } from "./staged-operation.js";
 

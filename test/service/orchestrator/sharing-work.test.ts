@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { Reach } from "../../../lib/access/reach.js";
+import { Reach } from "../../../lib/config/access-scope.js";
 import { AUDIT_STREAM, SET_ASIDE_STREAM, setAuditRetention } from "../../../lib/bus/bus.js";
-import { Mandate } from "../../../lib/steps/mandate.js";
+import { Mandate } from "../../../lib/steps/step-permit.js";
 import { readAudit } from "../../../services/orchestrator/api/read-audit.js";
 import { Journal } from "../../../services/orchestrator/journal/journal.js";
 import { ClusterLease } from "../../../services/orchestrator/operations/cluster-lease.js";

@@ -1,15 +1,15 @@
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { withOwnBus } from "../../../cli/server/own-bus.js";
-import { bucketKeys } from "../../../lib/bus/bucket-keys.js";
+import { bucketKeys } from "../../../lib/bus/bus.js";
 import { loadSettings } from "../../../lib/config/settings.js";
 import { hostAccessCodec, adminKubeconfigCodec as textCodec } from "../../../lib/contracts/codecs.js";
 import { connectApi } from "../../../lib/grpc/connect-api.js";
-import { observeHost } from "../../../lib/link/calls.js";
-import { answerCalls } from "../../../lib/link/link-call.js";
-import { packagePath } from "../../../lib/paths/package-path.js";
-import { Vault } from "../../../lib/secrets/vault.js";
-import { stateOf } from "../../../lib/state/save-and-restore.js";
+import { observeHost } from "../../../lib/service/calls.js";
+import { answerCalls } from "../../../lib/service/link-calls.js";
+import { packagePath } from "../../../lib/package-path.js";
+import { Vault } from "../../../lib/bus/vault.js";
+import { stateOf } from "../../../cli/server/save-and-restore.js";
 import { startOrchestrator } from "../../../services/orchestrator/index.js";
 import { ChangeRequest } from "../../../services/orchestrator/operations/change-request.js";
 import { ClusterLease } from "../../../services/orchestrator/operations/cluster-lease.js";
@@ -198,7 +198,7 @@ test("two orchestrators that sweep all the time lose nothing that operations rec
 
 test("a server sweeps by itself, and spares an upload's reference until it expires", async () => {
   const context = await (await realNats())("orchestrator");
-  const { keepReference } = await import("../../../lib/state/secrets-in-use.js");
+  const { keepReference } = await import("../../../lib/bus/secrets-in-use.js");
   const [kept, expired] = await Promise.all(
     ["a", "b"].map((text) => context.vault.put("default", textCodec, { text })),
   );

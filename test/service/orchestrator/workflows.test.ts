@@ -5,9 +5,9 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import * as codecs from "../../../lib/contracts/codecs.js";
-import { digestOf, sha256 } from "../../../lib/digest/digest-of.js";
+import { digestOf, sha256 } from "../../../lib/digest.js";
 import { connectApi } from "../../../lib/grpc/connect-api.js";
-import { imageKey } from "../../../lib/images/image-name.js";
+import { imageKey } from "../../../lib/images/reference.js";
 import { APP_INSTALLER } from "../../../lib/images/labels.js";
 import {
   lockMaster,
@@ -20,8 +20,8 @@ import {
   surveyMachines,
   surveyStorage,
   surveyVolumes,
-} from "../../../lib/link/calls.js";
-import { answerCalls } from "../../../lib/link/link-call.js";
+} from "../../../lib/service/calls.js";
+import { answerCalls } from "../../../lib/service/link-calls.js";
 import { startOrchestrator } from "../../../services/orchestrator/index.js";
 import { Journal } from "../../../services/orchestrator/journal/journal.js";
 import { realNats } from "../../support/real-nats.js";

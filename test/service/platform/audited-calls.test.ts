@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { clusterSpecCodec } from "../../../lib/contracts/codecs.js";
 import { serviceDefinition } from "../../../lib/grpc/service-definition.js";
-import { createLogger } from "../../../lib/logging/logger.js";
+import { createLogger } from "../../../lib/logger.js";
 import { openServiceContext } from "../../../lib/service/service-context.js";
 import { auditOf, Deployment } from "../../support/deployment.js";
 

@@ -3,7 +3,7 @@ import { X509Certificate } from "node:crypto";
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { locateNatsServer } from "../../../lib/nats-server/locate-nats-server.js";
+import { locateNatsServer } from "../../../lib/download/locate-nats-server.js";
 import { run, temporaryFolder } from "../cli/slipway-process.js";
 
 test("a folder of credentials remembers its names, for a renewal and for a new caller's settings", async () => {

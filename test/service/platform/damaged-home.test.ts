@@ -17,8 +17,8 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { withOwnBus } from "../../../cli/server/own-bus.js";
 import { loadSettings } from "../../../lib/config/settings.js";
-import { sha256 } from "../../../lib/digest/digest-of.js";
-import { packagePath } from "../../../lib/paths/package-path.js";
+import { sha256 } from "../../../lib/digest.js";
+import { packagePath } from "../../../lib/package-path.js";
 import { run, SLIPWAY, start, temporaryFolder } from "../cli/slipway-process.js";
 
 const stream = (name, file) => `nats/store/jetstream/$G/streams/${name}/${file}`;

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { connect } from "nats";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { connectAgentBus } from "../../../lib/bus/agent-bus.js";
+import { connectAgentBus } from "../../../cli/server/agent-bus.js";
 import { connectNats } from "../../../lib/bus/connect-nats.js";
 import {
   adminKubeconfigCodec,
@@ -12,9 +12,9 @@ import {
   storeReplyCodec,
   storeRequestCodec,
 } from "../../../lib/contracts/codecs.js";
-import { uploadArchive } from "../../../lib/images/image-client.js";
-import { createLogger } from "../../../lib/logging/logger.js";
-import { packagePath } from "../../../lib/paths/package-path.js";
+import { uploadArchive } from "../../../lib/service/image-client.js";
+import { createLogger } from "../../../lib/logger.js";
+import { packagePath } from "../../../lib/package-path.js";
 import { openServiceContext } from "../../../lib/service/service-context.js";
 import { Deployment } from "../../support/deployment.js";
 import { eventually, startProcess } from "../cli/slipway-process.js";

@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { packagePath } from "../../../lib/paths/package-path.js";
+import { packagePath } from "../../../lib/package-path.js";
 import { eventually, processesOf, run, SLIPWAY, start, startProcess, temporaryFolder } from "../cli/slipway-process.js";
 
 test("a server tells of its health and its calls, and holds a caller to its rate", async () => {

@@ -4,7 +4,7 @@ import { buffer } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { readDeployment } from "../../../cli/credentials/authority.js";
 import { readBackup } from "../../../lib/backup/backup-file.js";
-import { packagePath } from "../../../lib/paths/package-path.js";
+import { packagePath } from "../../../lib/package-path.js";
 import { observeHostOverSsh } from "../../../services/host-agent/observe/observe-host.js";
 import { readInstalledApps } from "../../../services/kube/apps.js";
 import { readClusterState, readSavedClusterfile } from "../../../services/kube/cluster/cluster-state.js";

@@ -4,11 +4,11 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
-import { connectAgentBus } from "../../../lib/bus/agent-bus.js";
+import { connectAgentBus } from "../../../cli/server/agent-bus.js";
 import { recipeCodec } from "../../../lib/contracts/codecs.js";
-import { sha256 } from "../../../lib/digest/digest-of.js";
-import { fetchBlob } from "../../../lib/images/image-client.js";
-import { openRecords } from "../../../lib/state/records.js";
+import { sha256 } from "../../../lib/digest.js";
+import { fetchBlob } from "../../../lib/service/image-client.js";
+import { openRecords } from "../../../lib/bus/records.js";
 import { serveAgentStore } from "../../../services/orchestrator/agent-store.js";
 import { imageBench, ociArchive, tar, untar } from "../images/image-bench.js";
 

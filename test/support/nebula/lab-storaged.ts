@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { GATEWAY } from "../../../deploy/lab/hosts/addresses.js";
-import { packagePath } from "../../../lib/paths/package-path.js";
+import { packagePath } from "../../../lib/package-path.js";
 import { eventually, SLIPWAY } from "../real-lab.js";
 import { pod } from "../workloads.js";
 import { StandInMetad } from "./stand-in-metad.js";

@@ -4,7 +4,7 @@ import { FLAGS_AS_FILE, renderProblem } from "../../../cli/output/problems.js";
 import { formatBytes, formatDuration, printable } from "../../../cli/output/text.js";
 import { codec } from "../../../lib/contracts/codec.js";
 import type { PlanSummary } from "../../../lib/contracts/types.js";
-import { problem } from "../../../lib/errors/slipway-error.js";
+import { problem } from "../../../lib/errors.js";
 
 test("remote text cannot steer the terminal", () => {
   expect(printable("\u001b[2J\u001b]0;title\u0007a\u0008\u202eb\r\nZürich\u0000")).toBe("ab Zürich");

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { afterEach, expect, test, vi } from "vitest";
 import { withLocalInputs } from "../../../cli/arguments/local-files.js";
 import { BuildContext } from "../../../cli/builder/build-context.js";
-import { readGrants } from "../../../lib/access/access-file.js";
+import { readGrants } from "../../../lib/config/access-file.js";
 import { temporaryFolder } from "../../service/cli/slipway-process.js";
 
 // Root may read any file, so these stand in for a lack of permission.

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { updateNatsConfig } from "../../../cli/credentials/update-nats-config.js";
-import { accountsFor } from "../../../lib/bus/accounts.js";
+import { accountsFor } from "../../../cli/credentials/nats-accounts.js";
 
 const configOf = ({ pools, routes, host }) => ({
   host,

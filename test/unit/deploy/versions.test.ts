@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { findVersions, tagsInKubeadmSource } from "../../../deploy/base-image/find-versions.js";
 import * as releases from "../../../deploy/base-image/releases.js";
 import { chooseVersions, NEWEST_KNOWN_MINOR } from "../../../deploy/base-image/versions.js";
-import { packagePath } from "../../../lib/paths/package-path.js";
+import { packagePath } from "../../../lib/package-path.js";
 
 const MINORS = Array.from({ length: NEWEST_KNOWN_MINOR - 21 }, (_, index) => 22 + index);
 const NEXT = `1.${NEWEST_KNOWN_MINOR + 1}`;

@@ -1,4 +1,4 @@
-import type { ProblemFields } from "../../../../lib/errors/slipway-error.js";
+import type { ProblemFields } from "../../../../lib/errors.js";
 import type { Member, Partition, Placement, Space } from "./database.js";
 import type { Workload } from "./workload.js";
 

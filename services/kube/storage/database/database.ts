@@ -1,6 +1,6 @@
 import type { V1StatefulSet } from "@kubernetes/client-node";
 import type { StorageAccess, StorageGoal, StorageJob } from "../../../../lib/contracts/types.js";
-import type { ProblemFields } from "../../../../lib/errors/slipway-error.js";
+import type { ProblemFields } from "../../../../lib/errors.js";
 import type { Workload } from "./workload.js";
 
 /** A replica that the database has registered. */

@@ -3,7 +3,7 @@ import { connect, isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import type { V1Pod } from "@kubernetes/client-node";
 import type { Endpoint } from "../../../../lib/contracts/types.js";
-import { hostPort, isLoopback } from "../../../../lib/network/host-port.js";
+import { hostPort, isLoopback } from "../../../../lib/network.js";
 import { FORBIDDEN, type KubernetesApi, NOT_FOUND, unlessStatus } from "../../access/kubernetes-api.js";
 import { placeOf } from "../../cluster/pods.js";
 

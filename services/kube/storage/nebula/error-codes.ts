@@ -1,4 +1,4 @@
-import { failed, hasProblem, type SlipwayError, transient } from "../../../../lib/errors/slipway-error.js";
+import { failed, hasProblem, type SlipwayError, transient } from "../../../../lib/errors.js";
 
 const AGAIN = "run the same command again";
 const SEE_LOG = "read metad's log";

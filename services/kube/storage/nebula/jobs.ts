@@ -1,4 +1,4 @@
-import { required } from "../../../../lib/contracts/format-version.js";
+import { required } from "../../../../lib/format-version.js";
 import type { StorageJob } from "../../../../lib/contracts/types.js";
 import { unlessMetad } from "./error-codes.js";
 import type { MetadClient } from "./metad-client.js";

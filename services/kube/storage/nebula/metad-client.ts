@@ -1,16 +1,16 @@
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { checkServerIdentity, connect } from "node:tls";
-import pLimit, { type LimitFunction } from "p-limit";
 import type { Endpoint, MetadTls } from "../../../../lib/contracts/types.js";
-import { failed, messageOf, refused, SlipwayError, transient } from "../../../../lib/errors/slipway-error.js";
-import { hostPort } from "../../../../lib/network/host-port.js";
-import { waitFor } from "../../../../lib/waiting/wait-for.js";
+import { failed, messageOf, refused, SlipwayError, transient } from "../../../../lib/errors.js";
+import { hostPort } from "../../../../lib/network.js";
+import { waitFor } from "../../../../lib/waiting.js";
 import type { Route } from "../database/routes.js";
 import { describeCode, metadError, NOT_LEADER } from "./error-codes.js";
 import { type Answer, verifyClientVersion } from "./protocol.js";
-import type { Method } from "./thrift-connection.js";
-import { ThriftConnection, ThriftException } from "./thrift-connection.js";
+import { type Method, ThriftConnection, ThriftException } from "./thrift-connection.js";
+
+import pLimit, { type LimitFunction } from "p-limit";
 
 export interface MetadTerms {
   addresses: Endpoint[];

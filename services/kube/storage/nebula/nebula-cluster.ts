@@ -1,7 +1,6 @@
 import type { V1CustomResourceDefinition, V1ObjectMeta } from "@kubernetes/client-node";
 import type { MetadTls, StorageGoal } from "../../../../lib/contracts/types.js";
-import type { ProblemFields } from "../../../../lib/errors/slipway-error.js";
-import { refused, transient } from "../../../../lib/errors/slipway-error.js";
+import { type ProblemFields, refused, transient } from "../../../../lib/errors.js";
 import { FORBIDDEN, unlessStatus } from "../../access/kubernetes-api.js";
 import { isEven, ordinalsFrom } from "../database/check-placement.js";
 import type { Operator, OperatorState, Placement } from "../database/database.js";

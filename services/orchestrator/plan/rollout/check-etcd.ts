@@ -1,4 +1,4 @@
-import { documentOf, part } from "../../../../lib/cluster/kubeadm-document.js";
+import { documentOf, part } from "../../../../lib/cluster/kubeadm-settings.js";
 import { compareVersions, minorOf } from "../../../../lib/cluster/kubernetes-version.js";
 import type { Recipe } from "../../../../lib/contracts/types.js";
 import { factsOf, type SeenHost } from "../../observe/observed.js";

@@ -1,13 +1,11 @@
-import type { Document } from "../../../../lib/cluster/kubeadm-document.js";
-import { documentOf, isDocument } from "../../../../lib/cluster/kubeadm-document.js";
+import { type Document, documentOf, isDocument } from "../../../../lib/cluster/kubeadm-settings.js";
 import { compareVersions, minorOf } from "../../../../lib/cluster/kubernetes-version.js";
-import { settingsDigests } from "../../../../lib/cluster/settings-digests.js";
-import { required } from "../../../../lib/contracts/format-version.js";
+import { settingsDigests } from "../../../../lib/cluster/digests.js";
+import { required } from "../../../../lib/format-version.js";
 import type { ClusterState, LiveCluster, Recipe } from "../../../../lib/contracts/types.js";
-import { LAST_MINOR_WITH_SHIM } from "../../../../lib/runtimes/docker.js";
+import { LAST_MINOR_WITH_SHIM } from "../../../../lib/hosts/container-runtimes.js";
 import type { Intent } from "../../intent/intent.js";
-import type { SeenHost } from "../../observe/observed.js";
-import { factsOf } from "../../observe/observed.js";
+import { type SeenHost, factsOf } from "../../observe/observed.js";
 import { checkFitnessForImage } from "../../preflight/check-fitness.js";
 import { checkCgroupVersion } from "../cgroup-version.js";
 import type { Findings } from "../findings.js";

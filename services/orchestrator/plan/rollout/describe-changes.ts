@@ -1,10 +1,9 @@
-import type { Document } from "../../../../lib/cluster/kubeadm-document.js";
-import { documentOf, isDocument, part } from "../../../../lib/cluster/kubeadm-document.js";
+import { type Document, documentOf, isDocument, part } from "../../../../lib/cluster/kubeadm-settings.js";
 import type { ClusterState, DrainSettings, Recipe } from "../../../../lib/contracts/types.js";
-import { digestOf } from "../../../../lib/digest/digest-of.js";
-import { withoutCertificateSettings } from "../../../../lib/rollout/node-digests.js";
-import { budgetWaitOf } from "../../../../lib/rollout/policy.js";
-import { spellDuration } from "../../../../lib/time/duration.js";
+import { digestOf } from "../../../../lib/digest.js";
+import { withoutCertificateSettings } from "../../../../lib/cluster/digests.js";
+import { budgetWaitOf } from "../../../../lib/cluster/rollout-policy.js";
+import { spellDuration } from "../../../../lib/duration.js";
 
 function changedPaths(earlier: Document, wanted: Document): string[] {
   return Object.keys({ ...earlier, ...wanted }).flatMap((key) => {

@@ -1,25 +1,21 @@
-import { besideRootfs } from "../../../../lib/cluster/beside-rootfs.js";
 import { compareVersions, readsV1beta4 } from "../../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
-import { required } from "../../../../lib/contracts/format-version.js";
+import { batchSize } from "../../../../lib/cluster/rollout-policy.js";
+import { besideRootfs } from "../../../../lib/cluster/rootfs.js";
 import type { Change, ClusterState, Host, LiveCluster, Recipe, Topology } from "../../../../lib/contracts/types.js";
-import { digestOf } from "../../../../lib/digest/digest-of.js";
-import { batchSize } from "../../../../lib/rollout/policy.js";
-import { runsK0s } from "../../../../lib/runtimes/index.js";
-import { INPUTS } from "../../../../lib/steps/phases.js";
-import type { Intent } from "../../intent/intent.js";
-import { policyFor } from "../../intent/intent.js";
+import { digestOf } from "../../../../lib/digest.js";
+import { required } from "../../../../lib/format-version.js";
+import { runsK0s } from "../../../../lib/hosts/container-runtimes.js";
+import { INPUTS } from "../../../../lib/steps/inputs.js";
+import { type Intent, policyFor } from "../../intent/intent.js";
 import { isUpgradable, needsControlPlaneTurn, needsKubeletTurn } from "../../observe/is-rollout-due.js";
-import type { Observed, SeenHost } from "../../observe/observed.js";
-import { certificatesOf, factsOf } from "../../observe/observed.js";
-import type { Upgrade } from "../../runbooks/upgrade-cluster.js";
-import { upgradeCluster } from "../../runbooks/upgrade-cluster.js";
+import { certificatesOf, factsOf, type Observed, type SeenHost } from "../../observe/observed.js";
+import { type Upgrade, upgradeCluster } from "../../runbooks/upgrade-cluster.js";
 import { batchesOfNodes } from "../batches.js";
 import type { Findings } from "../findings.js";
 import type { SortedHosts } from "../sort-hosts.js";
 import { Surge } from "../surge/surge.js";
-import type { Work } from "../work.js";
-import { addressesOf, change } from "../work.js";
+import { addressesOf, change, type Work } from "../work.js";
 import {
   checkHealth,
   checkRollout,

@@ -1,7 +1,6 @@
-import { required } from "../../../../lib/contracts/format-version.js";
+import { required } from "../../../../lib/format-version.js";
 import type { Intent } from "../../intent/intent.js";
-import type { Observed } from "../../observe/observed.js";
-import { gatewaysOf } from "../../observe/observed.js";
+import { type Observed, gatewaysOf } from "../../observe/observed.js";
 import { NO_CLUSTER } from "../../runbooks/stage.js";
 import type { Draft } from "../draft.js";
 import { Findings } from "../findings.js";

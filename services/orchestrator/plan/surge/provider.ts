@@ -1,7 +1,6 @@
 import type { Topology } from "../../../../lib/contracts/types.js";
-import { SPARE_HOSTS } from "../../../../lib/rollout/policy.js";
-import type { Intent } from "../../intent/intent.js";
-import { policyFor } from "../../intent/intent.js";
+import { SPARE_HOSTS } from "../../../../lib/cluster/rollout-policy.js";
+import { type Intent, policyFor } from "../../intent/intent.js";
 import type { Observed } from "../../observe/observed.js";
 import type { Release } from "../../runbooks/surge.js";
 import type { Work } from "../work.js";

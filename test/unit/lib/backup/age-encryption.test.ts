@@ -5,7 +5,7 @@ import { generateX25519Identity, identityToRecipient } from "age-encryption";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { decryptBackup, encryptBackup } from "../../../../lib/backup/age-encryption.js";
-import { recipientFault } from "../../../../lib/backup/age-recipient.js";
+import { recipientFault } from "../../../../lib/secrets/age-recipient.js";
 
 const identity = await generateX25519Identity();
 const recipient = await identityToRecipient(identity);

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseAddresses } from "../../../../lib/clusterfile/index.js";
+import { parseAddresses } from "../../../../lib/clusterfile/addresses.js";
 
 test.each([
   ["192.0.2.9, 192.0.2.1 - 192.0.2.2", ["192.0.2.9", "192.0.2.1", "192.0.2.2"]],

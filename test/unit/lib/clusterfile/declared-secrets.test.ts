@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { renderClusterfile } from "../../../../lib/clusterfile/export/render-clusterfile.js";
 import { savedClusterfileOf } from "../../../../lib/clusterfile/export/saved-clusterfile.js";
-import { parseClusterfile } from "../../../../lib/clusterfile/index.js";
+import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
 import { desiredState } from "../../../../services/orchestrator/handover/desired-state.js";
 
 function parse(text, variables) {

@@ -4,8 +4,8 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { renderClusterfile } from "../../../../lib/clusterfile/export/render-clusterfile.js";
 import { savedClusterfileOf } from "../../../../lib/clusterfile/export/saved-clusterfile.js";
-import { parseClusterfile } from "../../../../lib/clusterfile/index.js";
-import { packagePath } from "../../../../lib/paths/package-path.js";
+import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
+import { packagePath } from "../../../../lib/package-path.js";
 
 const parse = (text, env = {}) =>
   parseClusterfile("Clusterfile", Buffer.from(text), { env: (name) => env[name], file() {}, sshConfig() {} });

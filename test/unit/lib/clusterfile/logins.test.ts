@@ -5,10 +5,10 @@ import { join } from "node:path";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { loginFromFlags } from "../../../../cli/arguments/hosts-from-flags.js";
 import { withLocalInputs } from "../../../../cli/arguments/local-files.js";
-import { parseClusterfile } from "../../../../lib/clusterfile/index.js";
 import { sourceOf } from "../../../../lib/clusterfile/local-source.js";
+import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
+import { KnownHosts } from "../../../../lib/clusterfile/ssh/known-hosts.js";
 import { recipeCodec } from "../../../../lib/contracts/codecs.js";
-import { KnownHosts } from "../../../../lib/ssh/known-hosts.js";
 import { addedHosts } from "../../../../services/orchestrator/intent/added-hosts.js";
 import { followedLogin } from "../../../../services/orchestrator/intent/followed-login.js";
 

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { hooksFor } from "../../../../lib/cluster/hooks-for.js";
-import { formatTaint, parseClusterfile } from "../../../../lib/clusterfile/index.js";
+import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
+import { formatTaint } from "../../../../lib/clusterfile/taints.js";
 
 const parse = (text) => parseClusterfile("Clusterfile", Buffer.from(text));
 const places = (found) => found.map(({ line, code }) => `${line} ${code}`);

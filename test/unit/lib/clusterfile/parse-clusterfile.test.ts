@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { parseClusterfile } from "../../../../lib/clusterfile/index.js";
+import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
 import { clusterSpecCodec } from "../../../../lib/contracts/codecs.js";
 
 const full = readFileSync(new URL("../../../fixtures/clusterfiles/full.yaml", import.meta.url), "utf8");

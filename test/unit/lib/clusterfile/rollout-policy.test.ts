@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { selfContained } from "../../../../lib/cluster/kubeconfig.js";
-import { parseClusterfile } from "../../../../lib/clusterfile/index.js";
-import { policyOf } from "../../../../lib/rollout/policy.js";
+import { policyOf } from "../../../../lib/cluster/rollout-policy.js";
+import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
+import { selfContained } from "../../../../lib/config/kubeconfig.js";
 
 const read = (lines) =>
   parseClusterfile(

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { parseClusterfile } from "../../../../lib/clusterfile/index.js";
+import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
 
 // Other people's files, which are only parsed. The folder's index.tsv has a header, then for each file:
 // its path, its origin, `ok` or `refuse:<why>`, the numbers of masters and workers, and the image.

@@ -2,9 +2,9 @@ import { readFileSync } from "node:fs";
 import { Ajv } from "ajv";
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { parseClusterfile } from "../../../../lib/clusterfile/index.js";
-import { packagePath } from "../../../../lib/paths/package-path.js";
-import { waivableNames } from "../../../../lib/preflight/checks.js";
+import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
+import { waivableNames } from "../../../../lib/hosts/preflight.js";
+import { packagePath } from "../../../../lib/package-path.js";
 
 const read = (path) => readFileSync(packagePath(path), "utf8");
 const schema = JSON.parse(read("schema/clusterfile.schema.json"));

@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
-import { checksumIn } from "../../../../lib/download/downloads.js";
-import { Mirrors } from "../../../../lib/download/mirrors.js";
+import { checksumIn, Mirrors } from "../../../../lib/download/downloads.js";
 
 const [OWN, OTHER] = ["a".repeat(64), "b".repeat(64)];
 

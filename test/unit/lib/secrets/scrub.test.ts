@@ -2,7 +2,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { savedClusterfileOf } from "../../../../lib/clusterfile/export/saved-clusterfile.js";
-import { parseClusterfile } from "../../../../lib/clusterfile/index.js";
+import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
 import { scrub, scrubWidely, withoutSecrets } from "../../../../lib/secrets/scrub.js";
 import { secretsOf } from "../../../../lib/secrets/secrets-of.js";
 

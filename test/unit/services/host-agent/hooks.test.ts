@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { sha256 } from "../../../../lib/digest/digest-of.js";
+import { sha256 } from "../../../../lib/digest.js";
 import { runHooks } from "../../../../services/host-agent/steps/hooks.js";
 
 const phase = "post-install";

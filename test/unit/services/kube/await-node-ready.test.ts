@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { toFailure } from "../../../../lib/errors/slipway-error.js";
+import { toFailure } from "../../../../lib/errors.js";
 import { awaitNodeReady } from "../../../../services/kube/nodes/await-node-ready.js";
 
 const ADDRESS = "192.0.2.1";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { policyOf } from "../../../../lib/rollout/policy.js";
+import { policyOf } from "../../../../lib/cluster/rollout-policy.js";
 import { selects } from "../../../../services/kube/drain/budgets.js";
 import { dueStrategies, isOverdue } from "../../../../services/kube/drain/strategies.js";
 import { parseQuantity, podsWithoutRoom } from "../../../../services/kube/surge/capacity.js";

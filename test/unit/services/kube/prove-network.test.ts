@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
-import { toFailure } from "../../../../lib/errors/slipway-error.js";
+import { toFailure } from "../../../../lib/errors.js";
 import { proveNetwork } from "../../../../services/kube/proof/prove-network.js";
 import { faultOfReply, likelyCause } from "../../../../services/kube/proof/traffic.js";
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseReference } from "../../../../lib/oci/reference.js";
-import { registryFiles, STORE_FOLDER } from "../../../../lib/oci/registry-files.js";
+import { parseReference } from "../../../../lib/images/reference.js";
+import { registryFiles, STORE_FOLDER } from "../../../../lib/images/registry-files.js";
 import { collectImageNames } from "../../../../services/kube/named-images.js";
 import { bundlesToKeep } from "../../../../services/orchestrator/container-images/what-to-keep.js";
 import { Catalogue } from "../../../../services/registry/images/catalogue.js";

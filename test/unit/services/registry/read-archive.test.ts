@@ -6,8 +6,8 @@ import { buffer } from "node:stream/consumers";
 import { gunzipSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { sha256 } from "../../../../lib/digest/digest-of.js";
-import { BlobStore } from "../../../../lib/oci/blob-store.js";
+import { sha256 } from "../../../../lib/digest.js";
+import { BlobStore } from "../../../../lib/images/blob-store.js";
 import { readArchive } from "../../../../services/registry/images/read-archive.js";
 import { archiveOf, ociArchive, tinyImage } from "../../../support/container-archives.js";
 

@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { sha256 } from "../../../../lib/digest/digest-of.js";
+import { sha256 } from "../../../../lib/digest.js";
 import { parseListing, pathsToCopy, storeScript } from "../../../../services/registry/replicas/store-listing.js";
 
 const blobPath = (text) => `blobs/sha256/${sha256(text).slice(0, 2)}/${sha256(text)}/data`;

@@ -3,8 +3,7 @@ import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { Report } from "../../../../../lib/clusterfile/report.js";
 import { readYaml } from "../../../../../lib/clusterfile/yaml/read-yaml.js";
-import { renderJson } from "../../../../../lib/clusterfile/yaml/render-json.js";
-import { renderYaml } from "../../../../../lib/clusterfile/yaml/render-yaml.js";
+import { renderJson, renderYaml } from "../../../../../lib/clusterfile/yaml/render.js";
 
 const read = (text) => readYaml(text, new Report("")).documents[0];
 

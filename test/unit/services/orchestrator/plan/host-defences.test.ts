@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { firewallDigest, firewallRulesFor } from "../../../../../lib/defences/firewall-rules.js";
-import { settingsKeptFromImage } from "../../../../../lib/preflight/host-changes.js";
+import { firewallDigest, firewallRulesFor } from "../../../../../lib/hosts/firewall-rules.js";
+import { settingsKeptFromImage } from "../../../../../lib/hosts/host-changes.js";
 import { at, ModelCluster, masters, workers } from "./model-cluster.js";
 import { changesOf, installed, phasesOf, scaleDown, stepsOf, verdictOf } from "./reading-plans.js";
 

@@ -1,11 +1,6 @@
 import { expect, test } from "vitest";
 import type { HostNetwork, Plan } from "../../../../../lib/contracts/types.js";
-import {
-  hostNetworkVersion,
-  type NetworkSettings,
-  parseHostNetwork,
-} from "../../../../../lib/host-network/host-network.js";
-import { isExempt } from "../../../../../lib/host-network/no-proxy.js";
+import { hostNetworkVersion, type NetworkSettings, parseHostNetwork, isExempt } from "../../../../../lib/hosts/host-network.js";
 import { at, ModelCluster, masters, workers } from "./model-cluster.js";
 import { changesOf, installed, scaleDown, stepsOf, USUAL } from "./reading-plans.js";
 

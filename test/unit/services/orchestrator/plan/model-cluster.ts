@@ -1,13 +1,12 @@
 import { X509Certificate } from "node:crypto";
-import { createAuthority } from "../../../../../lib/certificates/issue.js";
-import { apiServerNames, replicaNames } from "../../../../../lib/certificates/names.js";
+import { createAuthority } from "../../../../../lib/cluster/issue-certificate.js";
+import { apiServerNames, replicaNames } from "../../../../../lib/cluster/certificates.js";
 import { endpointsDigest } from "../../../../../lib/cluster/endpoints.js";
 import { isSpare, settleNode } from "../../../../../lib/cluster/node-settings.js";
-import { settingsDigests } from "../../../../../lib/cluster/settings-digests.js";
+import { settingsDigests, controlPlaneDigest, kubeletDigest } from "../../../../../lib/cluster/digests.js";
 import { clusterSpecCodec, recipeCodec } from "../../../../../lib/contracts/codecs.js";
-import { controlPlaneDigest, kubeletDigest } from "../../../../../lib/rollout/node-digests.js";
-import { Findings } from "../../../../../lib/rootfs/findings.js";
-import { HostFiles } from "../../../../../lib/rootfs/host-files.js";
+import { Findings } from "../../../../../lib/clusterfile/report.js";
+import { HostFiles } from "../../../../../lib/clusterfile/host-files.js";
 import { mattersTo } from "../../../../../services/orchestrator/observe/observe-for.js";
 import { draftPlan } from "./pinned-plans.js";
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import type { Problem } from "../../../../../lib/contracts/types.js";
-import { SlipwayError } from "../../../../../lib/errors/slipway-error.js";
-import { parseHostNetwork } from "../../../../../lib/host-network/host-network.js";
+import { SlipwayError } from "../../../../../lib/errors.js";
+import { parseHostNetwork } from "../../../../../lib/hosts/host-network.js";
 import { requireLive } from "../../../../../services/orchestrator/observe/require-live.js";
 import { addressProblems } from "../../../../../services/orchestrator/plan/moved-hosts.js";
 import { at, type ModelCluster, masters, workers } from "./model-cluster.js";

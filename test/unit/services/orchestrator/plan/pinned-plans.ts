@@ -1,5 +1,5 @@
 import { afterEach, beforeEach } from "vitest";
-import { digestOf } from "../../../../../lib/digest/digest-of.js";
+import { digestOf } from "../../../../../lib/digest.js";
 import { draftPlan as realDraftPlan } from "../../../../../services/orchestrator/plan/make-plan.js";
 
 // Users approve a plan by its digest, so a plan must not change by accident. Every plan and refusal that a planner's

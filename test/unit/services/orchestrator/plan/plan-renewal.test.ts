@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { replicaSettings } from "../../../../../lib/cluster/settings-digests.js";
+import { replicaSettings } from "../../../../../lib/cluster/digests.js";
 import { at } from "./model-cluster.js";
 import { draftPlan } from "./pinned-plans.js";
 import { installed, stepsOf, USUAL, verdictOf } from "./reading-plans.js";

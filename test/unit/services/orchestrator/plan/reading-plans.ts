@@ -1,4 +1,4 @@
-import { SlipwayError } from "../../../../../lib/errors/slipway-error.js";
+import { SlipwayError } from "../../../../../lib/errors.js";
 import { at, ModelCluster, masters, workers } from "./model-cluster.js";
 
 export const USUAL = [...masters(1, 2, 3), ...workers(4, 5)];

@@ -1,7 +1,7 @@
 import { expect } from "vitest";
-import { parseClusterfile } from "../../../../../lib/clusterfile/index.js";
-import { Findings } from "../../../../../lib/rootfs/findings.js";
-import { HostFiles } from "../../../../../lib/rootfs/host-files.js";
+import { HostFiles } from "../../../../../lib/clusterfile/host-files.js";
+import { parseClusterfile } from "../../../../../lib/clusterfile/parse-clusterfile.js";
+import { Findings } from "../../../../../lib/clusterfile/report.js";
 import { resolveRecipe } from "../../../../../services/orchestrator/recipe/resolve-recipe.js";
 
 export const RUNTIME = "cluster.alpha.sealer.io/container-runtime-type";

@@ -1,0 +1,80 @@
+import { bucketKeys, type Bus } from "../../lib/bus/bus.js";
+import type { ServiceContext } from "../../lib/service/service-context.js";
+import { keyFileOf, keyNamesIn, readKeys, newKey, writeKeys } from "../../lib/secrets/key-file.js";
+import { referenceOfKey, compactSecrets } from "../../lib/bus/vault.js";
+import { join } from "node:path";
+import { refused } from "../../lib/errors.js";
+import { isPresent } from "../../lib/files.js";
+import { openRecords } from "../../lib/bus/records.js";
+import { Keyring } from "../../lib/secrets/keyring.js";
+
+/**
+ * Throws if a key file is damaged, or is missing though secrets are sealed with it. A service on a shared NATS needs
+ * only its own pools' keys. Gives the pools that have secrets.
+ */
+export async function checkKeys({ bus, settings }: ServiceContext, needsAllPools: boolean): Promise<string[]> {
+  const keys = (await bucketKeys(bus, "secrets", ">")).filter(referenceOfKey);
+  const pools = [...new Set(keys.map((key) => key.slice(0, key.indexOf("."))))];
+  const needed = pools.filter((pool) => needsAllPools || settings.pools.includes(pool));
+  for (const pool of new Set([...needed, ...keyNamesIn(settings.keysFolder)]))
+    readKeys(keyFileOf(settings.keysFolder, pool));
+  return pools;
+}
+
+// The three steps of a rotation. Each is safe to repeat, and between two, every service must get the changed file.
+
+/** From now on, services can open what the new key will seal. */
+export function addKey(file: string): void {
+  const [current, ...others] = readKeys(file);
+  if (!others.some(({ next }) => next)) writeKeys(file, [current, ...others, { ...newKey(), next: true }]);
+}
+
+export function useKey(file: string): void {
+  const [current, ...others] = readKeys(file);
+  const added = others.find(({ next }) => next);
+  if (added)
+    writeKeys(file, [{ id: added.id, secret: added.secret }, current, ...others.filter((key) => key !== added)]);
+}
+
+export async function requireIdle(bus: Bus): Promise<void> {
+  if ((await openRecords(bus).leases.list()).length > 0)
+    throw refused({
+      code: "CLUSTER_BUSY",
+      message: "an operation is running, and may still use an earlier key",
+      next: "run this again once it has ended",
+    });
+}
+
+/** Seals the pool's stored secrets anew, and only then drops the earlier keys. Gives the number of values. */
+export async function retireKeys(bus: Bus, folder: string, pool: string): Promise<number> {
+  const [keyring, file] = [new Keyring(folder), keyFileOf(folder, pool)];
+  // A service that missed a step may still seal under an earlier key. No service reads these, but a second run does.
+  const retiredFolder = join(folder, "retired");
+  const [current, ...others] = readKeys(file);
+  const earlier = isPresent(keyFileOf(retiredFolder, pool)) ? readKeys(keyFileOf(retiredFolder, pool)) : [];
+  const [last, ...before] = [
+    ...others.filter(({ next }) => !next),
+    ...earlier.filter(({ id }) => !others.some((key) => key.id === id)),
+  ];
+  if (!last) return 0;
+  writeKeys(keyFileOf(retiredFolder, pool), [last, ...before]);
+  const retired = new Keyring(retiredFolder);
+  const { secrets } = bus.buckets;
+  let resealed = 0;
+  for (const key of await bucketKeys(bus, "secrets", `${pool}.>`)) {
+    const entry = referenceOfKey(key) ? await secrets.get(key) : undefined;
+    if (entry?.operation !== "PUT" || keyring.isSealedWithCurrentKey(pool, entry.value)) continue;
+    await secrets.put(key, keyring.seal(pool, retired.open(pool, entry.value)));
+    resealed++;
+  }
+  // Their snapshots are sealed too, and are simply uploaded again.
+  const { stagedBackups } = openRecords(bus);
+  for (const staged of await stagedBackups.list()) {
+    if (staged.pool === pool && !keyring.isSealedWithCurrentKey(pool, staged.sealedManifest))
+      await stagedBackups.erase(staged.id);
+  }
+  writeKeys(file, [current, ...others.filter(({ next }) => next)]);
+  // NATS's files still hold the values as the earlier keys sealed them.
+  if (resealed > 0) await compactSecrets(bus);
+  return resealed;
+}

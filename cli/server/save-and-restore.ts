@@ -1,0 +1,155 @@
+import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { bucketKeys, type BucketName, type Bus, AUDIT_STREAM, bucketId, JOURNAL_STREAM } from "../../lib/bus/bus.js";
+import { isPresent } from "../../lib/bus/presence.js";
+import { readStream } from "../../lib/bus/read-stream.js";
+import type { Settings } from "../../lib/config/settings.js";
+import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
+import { digestOf } from "../../lib/digest.js";
+import { type ProblemFields, refused, transient } from "../../lib/errors.js";
+import { isPresent as isOnDisk, writePrivate } from "../../lib/files.js";
+import { type StoredKeys, keyFileOf, keyNamesIn, readKeys, writeKeys } from "../../lib/secrets/key-file.js";
+import { Keyring } from "../../lib/secrets/keyring.js";
+import { referenceOfKey } from "../../lib/bus/vault.js";
+import { openRecords } from "../../lib/bus/records.js";
+import { secretsInUse } from "../../lib/bus/secrets-in-use.js";
+import type { StateEntry } from "./state-file.js";
+import { isRestoreUnfinished, markRestoreBegun, markRestoreFinished, requireWholeState } from "../../lib/bus/restore-marker.js";
+
+const streamOf = (bucket: BucketName): string => `KV_${bucketId(bucket)}`;
+const LEFT_OUT = /^(staged-backup|kept-reference|sweep)\./;
+/** Each registry service records its address when it starts. Those of the old installation may be gone, or another's. */
+const HOLDER_ADDRESSES: string = `$KV.${bucketId("records")}.image-holder.`;
+export const STATE_CHANGED = "STATE_CHANGED";
+async function* entriesOf(
+  bus: Bus,
+  bucket: BucketName,
+  isSaved: (key: string, value: Uint8Array) => boolean,
+): AsyncGenerator<StateEntry> {
+  for (const key of await bucketKeys(bus, bucket, ">")) {
+    const entry = await bus.buckets[bucket].get(key);
+    if (entry?.operation !== "PUT" || !isSaved(key, entry.value)) continue;
+    yield { subject: `$KV.${bucketId(bucket)}.${key}`, data: Buffer.from(entry.value).toString("base64") };
+  }
+}
+
+/** Changes when a cluster's record does, and when an operation begins or ends. */
+async function clusterRevisions(bus: Bus): Promise<string> {
+  const entries = await Promise.all(
+    (await bucketKeys(bus, "records", "cluster.*")).sort().map((key) => bus.buckets.records.get(key)),
+  );
+  return [
+    ...entries.map((entry) => entry?.revision),
+    ...(await bucketKeys(bus, "records", "unfinished.*")).sort(),
+  ].join();
+}
+
+/** Services may run meanwhile. If an operation begins or ends so that the parts would disagree, it throws STATE_CHANGED. */
+export async function* stateOf(bus: Bus, { keysFolder, accessFile }: Settings): AsyncGenerator<StateEntry> {
+  await requireWholeState(bus);
+  const names = keyNamesIn(keysFolder);
+  const readKeyFiles = (): StateEntry[] =>
+    names.map((keys) => ({ keys, content: readFileSync(keyFileOf(keysFolder, keys), "utf8") }));
+  const [revisions, keyFiles, keyring] = [await clusterRevisions(bus), readKeyFiles(), new Keyring(keysFolder)];
+  yield* entriesOf(bus, "records", (key) => !LEFT_OUT.test(key));
+  for (const [stream, subjects] of [
+    [AUDIT_STREAM, "slipway.audit.>"],
+    [JOURNAL_STREAM, "slipway.journal.>"],
+  ] as const) {
+    for await (const { subject, data } of readStream(bus, stream, subjects))
+      yield { subject, data: Buffer.from(data).toString("base64") };
+  }
+  // What nothing refers to stays out, also where no sweep has run yet.
+  const inUse = await secretsInUse(bus, keyring, LEFT_OUT);
+  yield* entriesOf(bus, "secrets", (key, sealed) => {
+    const reference = referenceOfKey(key);
+    if (!reference) return false;
+    const [pool = ""] = key.split(".");
+    const message = `${keysFolder} lacks the key of the pool "${pool}"`;
+    if (!names.includes(pool))
+      throw refused({ code: "POOL_KEY_UNAVAILABLE", message, next: "use the settings of an orchestrator" });
+    keyring.open(pool, sealed);
+    return inUse.has(reference);
+  });
+  if (revisions !== (await clusterRevisions(bus)) || digestOf(keyFiles) !== digestOf(readKeyFiles()))
+    throw transient({
+      code: STATE_CHANGED,
+      message: "clusters or keys kept changing while the state was read",
+      next: "try again",
+    });
+  yield* keyFiles;
+  if (isOnDisk(accessFile)) yield { access: readFileSync(accessFile, "utf8") };
+}
+
+/** A restore that was cut off is cleared away. Anything else that is there is someone's. */
+async function requireEmpty(bus: Bus): Promise<void> {
+  const { streams } = bus.manager;
+  if (await isRestoreUnfinished(bus)) {
+    for (const stream of [JOURNAL_STREAM, AUDIT_STREAM, streamOf("secrets")]) await streams.purge(stream);
+    return;
+  }
+  const used = await Promise.all(
+    [JOURNAL_STREAM, streamOf("secrets")].map(async (name) => (await streams.info(name)).state.messages),
+  );
+  if (used.every((count) => count === 0)) return;
+  throw refused({
+    code: "NATS_NOT_EMPTY",
+    message: "this NATS already holds Slipway's clusters or operations",
+    next: "restore into an empty one, or a new SLIPWAY_HOME",
+  });
+}
+
+/** A service would act on half of the state. */
+async function requireNoServices(bus: Bus, pools: string[]): Promise<void> {
+  const services = ["kube", "registry"] as const;
+  const answers = await Promise.all(pools.flatMap((pool) => services.map((service) => isPresent(bus, service, pool))));
+  if (!answers.includes(true)) return;
+  const next = "stop them, all but nats-server, and run this again";
+  throw refused({ code: "SERVICES_RUNNING", message: "Slipway's services are running on this NATS", next });
+}
+
+/** Keys that the folder has already stay, and go on sealing, since agents may have them. */
+function restoreKeys(file: string, content: string): void {
+  const saved: StoredKeys = readable(
+    "a saved key file",
+    JSON.parse(content) as { version: number; keys: StoredKeys },
+  ).keys;
+  const [current, ...others] = isOnDisk(file) ? readKeys(file) : saved;
+  const missing = saved.filter(({ id }) => ![current, ...others].some((key) => key.id === id));
+  if (missing.length > 0 || !isOnDisk(file)) writeKeys(file, [current, ...others, ...missing]);
+}
+
+/** `read` is called twice, since nothing is written until all of it has been read. */
+export async function restoreState(
+  bus: Bus,
+  { keysFolder, accessFile, pools }: Settings,
+  read: () => AsyncIterable<StateEntry>,
+): Promise<{ entries: number; keptAccessFile: boolean }> {
+  const hadAccessFile = isOnDisk(accessFile);
+  let [count, keptAccessFile] = [0, false];
+  for await (const _ of read()) count++;
+  await requireNoServices(bus, pools);
+  await requireEmpty(bus);
+  // With no operation there, these are a few calls and refusals.
+  const audited = new Set<string>();
+  for await (const { data } of readStream(bus, AUDIT_STREAM, "slipway.audit.>"))
+    audited.add(Buffer.from(data).toString("base64"));
+  await markRestoreBegun(bus);
+  for await (const entry of read()) {
+    if ("subject" in entry && (audited.has(entry.data) || entry.subject.startsWith(HOLDER_ADDRESSES))) continue;
+    if ("subject" in entry) await bus.jetStream.publish(entry.subject, Buffer.from(entry.data, "base64"));
+    else if ("keys" in entry) restoreKeys(keyFileOf(keysFolder, entry.keys), entry.content);
+    // One that is there may have shut someone out since.
+    else if (hadAccessFile) keptAccessFile = readFileSync(accessFile, "utf8") !== entry.access;
+    else writePrivate(accessFile, entry.access);
+  }
+  // Hosts compare lease epochs within one installation, and those start anew in another NATS.
+  await openRecords(bus).installation.update(
+    "this",
+    async (saved) => saved && { id: randomUUID(), earlier: [...saved.earlier, saved.id] },
+  );
+  await markRestoreFinished(bus);
+  return { entries: count, keptAccessFile };
+}
+
+

@@ -1,0 +1,55 @@
+import { ErrorCode, type JetStreamPublishOptions, type PubAck } from "nats";
+import { codeOf, transient } from "../errors.js";
+import { waitFor } from "../waiting.js";
+import { type Bus, LEASE_TTL_MS } from "./bus.js";
+import { isPutOff } from "./settled-writes.js";
+
+const PASSING_FAULTS: unknown[] = [ErrorCode.Timeout, ErrorCode.NoResponders, ErrorCode.Disconnect];
+
+/** Rides out a restart of NATS. The message id keeps a repeated message from being stored twice. */
+export async function publishSurely(
+  { jetStream }: Bus,
+  subject: string,
+  payload: Uint8Array | string,
+  options: Partial<JetStreamPublishOptions> & { msgID: string },
+): Promise<PubAck> {
+  let lastFault: unknown;
+  const attempt = (): Promise<PubAck | undefined> =>
+    jetStream.publish(subject, payload, { ...options, timeout: 5_000 }).catch((error: unknown) => {
+      lastFault = error;
+      if (PASSING_FAULTS.includes(codeOf(error)) || isPutOff(error)) return undefined;
+      throw error;
+    });
+  const acknowledgement = await waitFor(attempt, { timeoutMs: LEASE_TTL_MS });
+  if (acknowledgement) return acknowledgement;
+  const message = `NATS did not store a message on ${subject}`;
+  throw transient({ code: "NATS_FAULT", message, next: "check NATS" }).causedBy(lastFault);
+}
+
+export interface Outgoing {
+  subject: string;
+  payload: string;
+  msgID: string;
+}
+
+const AT_ONCE = 64;
+
+/**
+ * Stores messages in their order, and none unless all before it are. A single server gets many at once, each on
+ * condition that it follows the last directly. A cluster gets them singly: its replicas may not agree on that condition.
+ */
+export async function publishInOrder(bus: Bus, messages: Outgoing[]): Promise<void> {
+  for (let stored = 0; stored < messages.length; ) {
+    const batch = messages.slice(stored, stored + (bus.storeConnection.info?.cluster ? 1 : AT_ONCE));
+    const outcomes = await Promise.allSettled(
+      batch.map(({ subject, payload, msgID }, index) =>
+        index === 0
+          ? publishSurely(bus, subject, payload, { msgID })
+          : bus.jetStream.publish(subject, payload, { msgID, expect: { lastMsgID: batch[index - 1]?.msgID } }),
+      ),
+    );
+    if (outcomes[0]?.status === "rejected") throw outcomes[0].reason;
+    const firstUnsure = outcomes.findIndex(({ status }) => status === "rejected");
+    stored += firstUnsure < 0 ? batch.length : firstUnsure;
+  }
+}

@@ -1,0 +1,36 @@
+import { type ProblemFields, refused } from "../errors.js";
+import { FORMAT_VERSION } from "../format-version.js";
+import { type Bus, bucketId } from "./bus.js";
+import { openRecords } from "./records.js";
+
+const UNFINISHED = "restore.unfinished";
+
+const RESTORE_UNFINISHED: ProblemFields = {
+  code: "RESTORE_UNFINISHED",
+  message: "a restore of Slipway's own state has not finished",
+  next: "run `slipway state restore` again",
+};
+
+/**
+ * No operation starts while a restore is unfinished. So a marker that is older than an operation was purged, and a
+ * crash of NATS has brought it back; restoring again would replace newer state.
+ */
+export async function isRestoreUnfinished(bus: Bus): Promise<boolean> {
+  const marker = await bus.buckets.records.get(UNFINISHED);
+  if (marker?.operation !== "PUT") return false;
+  const { time } = await bus.manager.streams.getMessage(`KV_${bucketId("records")}`, { seq: marker.revision });
+  const operations = await openRecords(bus).operations.list();
+  return !operations.some(({ operation }) => new Date(operation?.startedAt ?? 0) > time);
+}
+
+export async function markRestoreBegun({ buckets }: Bus): Promise<void> {
+  await buckets.records.put(UNFINISHED, Buffer.of(FORMAT_VERSION));
+}
+
+/** A purge would not do: after a crash, NATS may bring a purged message back, and the next restore would wipe the state. */
+export const markRestoreFinished = ({ buckets }: Bus): Promise<void> => buckets.records.delete(UNFINISHED);
+
+export async function requireWholeState(bus: Bus): Promise<void> {
+  if (await isRestoreUnfinished(bus)) throw refused(RESTORE_UNFINISHED);
+}
+

@@ -1,0 +1,90 @@
+import { required } from "../format-version.js";
+import type { ClusterState, Recipe, RegistrySpec } from "../contracts/types.js";
+import { digestOf } from "../digest.js";
+import { cgroupDriverOf, type Document, documentOf, part } from "./kubeadm-settings.js";
+import { isMaster } from "./node-settings.js";
+
+/** Of the registry's settings that can never change. For an external registry, that is its address alone. */
+export function registryEndpointDigest(spec: Pick<RegistrySpec, "domain" | "port" | "external" | "insecure">): string {
+  return digestOf([spec.domain, spec.port, spec.external, spec.insecure && !spec.external]);
+}
+
+function registryDigest({ domain, port, username, password, external, insecure, ca }: RegistrySpec): string {
+  return digestOf([domain, port, username, password, external, insecure, ca]);
+}
+
+/**
+ * What a cluster was set up with, to notice edits. Clusters store these, so each
+ * spells out its fields: a field that the recipe gains later must not make every cluster look changed.
+ */
+export function settingsDigests(recipe: Recipe): Record<string, string> {
+  const registry = required(recipe.registry, "the registry");
+  return {
+    registry: registryDigest(registry),
+    registryEndpoint: registryEndpointDigest(registry),
+    containerRuntime: recipe.containerRuntime,
+    clusterRuntime: recipe.clusterRuntime,
+    CgroupDriver: cgroupDriverOf(recipe.env),
+  };
+}
+
+/** Whether the recipe names the cluster's registry, but with another login. */
+export function changesRegistryLogin(recipe: Recipe, { settings }: ClusterState): boolean {
+  const registry = required(recipe.registry, "the registry");
+  if (settings.registry === registryDigest(registry)) return false;
+  // The state in a backup of an earlier release has no digest of the endpoint.
+  const withoutLogin = registryDigest({ ...registry, username: "", password: "" });
+  return settings.registryEndpoint === registryEndpointDigest(registry) || settings.registry === withoutLogin;
+}
+
+/** The state as it will be once the cluster has the recipe's registry login, for plans that bring that login. */
+export function withRegistryLogin(recipe: Recipe, state: ClusterState): ClusterState {
+  if (!changesRegistryLogin(recipe, state)) return state;
+  return { ...state, settings: { ...state.settings, registry: settingsDigests(recipe).registry ?? "" } };
+}
+
+/** Kept on each master, to tell a wrong Clusterfile while the API is down. */
+export function replicaSettings(recipe: Recipe): string {
+  return digestOf([recipe.imageDigest, settingsDigests(recipe).registry]);
+}
+
+// Nodes store these digests, so a change to what they cover makes the next apply drain every node.
+
+type Documents = Pick<Recipe, "kubeadmDocuments">;
+
+// Renewal brings these to a running cluster.
+const CERTIFICATE_SETTINGS: string[] = ["certSANs", "certificateValidityPeriod", "caCertificateValidityPeriod"];
+
+export function withoutCertificateSettings(document: Document): Document {
+  return JSON.parse(JSON.stringify(document), (key, value) => {
+    const isEmptied = key === "apiServer" && JSON.stringify(value) === "{}";
+    return isEmptied || CERTIFICATE_SETTINGS.includes(key) ? undefined : value;
+  });
+}
+
+const controlPlaneSettings = (source: Documents): Document =>
+  withoutCertificateSettings(documentOf(source, "ClusterConfiguration"));
+
+/** No master is the first for good, so each follows the InitConfiguration's too. */
+export function kubeletArgumentsOf(source: Documents, host: { roles: string[] }): Document {
+  const argumentsIn = (kind: string): Document =>
+    part(part(documentOf(source, kind), "nodeRegistration"), "kubeletExtraArgs");
+  return { ...(isMaster(host) && argumentsIn("InitConfiguration")), ...argumentsIn("JoinConfiguration") };
+}
+
+/** Of what kubeadm keeps in the cluster. */
+export const sharedSettingsDigest = (source: Documents): string =>
+  digestOf([
+    controlPlaneSettings(source),
+    documentOf(source, "KubeletConfiguration"),
+    documentOf(source, "KubeProxyConfiguration"),
+  ]);
+
+export function kubeletDigest(recipe: Recipe, host: { roles: string[] }): string {
+  const settings = [documentOf(recipe, "KubeletConfiguration"), kubeletArgumentsOf(recipe, host)];
+  return digestOf([recipe.kubernetesVersion, recipe.nodeFiles, ...settings]).slice(0, 8);
+}
+
+export function controlPlaneDigest(recipe: Recipe, host: { roles: string[] }): string {
+  return isMaster(host) ? digestOf([recipe.kubernetesVersion, controlPlaneSettings(recipe)]).slice(0, 8) : "";
+}

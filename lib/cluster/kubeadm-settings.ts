@@ -1,0 +1,33 @@
+import type { Recipe } from "../contracts/types.js";
+import { minorOf } from "./kubernetes-version.js";
+
+export type Document = Record<string, unknown>;
+
+export const isDocument = (value: unknown): value is Document =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
+
+/** Empty if there is no map under that key. */
+export const part = (document: Document, key: string): Document => (isDocument(document[key]) ? document[key] : {});
+
+/** Empty if there is none of that kind. */
+export const documentOf = ({ kubeadmDocuments }: Pick<Recipe, "kubeadmDocuments">, kind: string): Document =>
+  JSON.parse(kubeadmDocuments[kind] ?? "{}");
+
+export function etcdDataIn(configuration: { etcd?: { local?: { dataDir?: unknown } } } | null): string {
+  return String(configuration?.etcd?.local?.dataDir || "/var/lib/etcd");
+}
+
+export function etcdDataOf({ kubeadmDocuments }: Recipe): string {
+  return etcdDataIn(JSON.parse(kubeadmDocuments.ClusterConfiguration ?? "{}"));
+}
+
+/** The image's scripts set the container runtime's by the same entry, and the kubelet's must match. */
+export const cgroupDriverOf = (env: Record<string, string>): string => env.CgroupDriver ?? "systemd";
+
+// From this minor on, the kubelet starts on cgroup v1 only with a setting, and kubeadm goes on only with a waiver.
+const FIRST_MINOR_AGAINST_CGROUP_V1 = 35;
+
+export function cgroupV1Support(recipe: Recipe): "by-default" | "by-setting" | "none" {
+  if (minorOf(recipe.kubernetesVersion) < FIRST_MINOR_AGAINST_CGROUP_V1) return "by-default";
+  return documentOf(recipe, "KubeletConfiguration").failCgroupV1 === false ? "by-setting" : "none";
+}

@@ -1,0 +1,120 @@
+import { FORMAT_VERSION, readable } from "../format-version.js";
+import type { CallerRemoval } from "../contracts/types.js";
+import { logAsWarning, badInput, messageOf, SlipwayError } from "../errors.js";
+import { readIfPresent, writePrivateJson } from "../files.js";
+import type { Limits } from "./access-scope.js";
+
+/** Each may do all that those before it may. */
+export const ROLES = ["view", "operate", "administer"] as const;
+export type Role = (typeof ROLES)[number];
+
+/** As a grant's `certificate`: any that the authority has issued to the caller's name. */
+export const ANY_CERTIFICATE = "any";
+
+export interface Grant extends Limits {
+  name: string;
+  role: Role;
+  /** RFC 3339. */
+  expires?: string | undefined;
+  tokenSha256?: string | undefined;
+  /** The SHA-256 fingerprint of the caller's. */
+  certificate?: string | undefined;
+}
+
+export const isCallerName = (name: string): boolean => /^[A-Za-z0-9][\w.@-]{0,63}$/.test(name);
+
+const isText = (value: unknown): value is string => typeof value === "string";
+const isPatterns = (value: unknown): boolean => Array.isArray(value) && value.every(isText);
+const FIELDS: Record<keyof Grant, (value: unknown) => boolean> = {
+  name: (value) => isText(value) && isCallerName(value),
+  role: (value) => ROLES.some((role) => role === value),
+  expires: (value) => isText(value) && !Number.isNaN(Date.parse(value)),
+  tokenSha256: (value) => isText(value) && /^[0-9a-f]{64}$/.test(value),
+  certificate: isText,
+  clusters: isPatterns,
+  pools: isPatterns,
+  images: isPatterns,
+  ownImages: isPatterns,
+};
+
+// A misspelt limit would otherwise be no limit.
+function faultIn(grant: Record<string, unknown>): string | undefined {
+  const given = new Set(["name", "role", ...Object.keys(grant)]);
+  return [...given].find((field) => !Object.hasOwn(FIELDS, field) || !FIELDS[field as keyof Grant](grant[field]));
+}
+
+interface AccessFile {
+  callers: Grant[];
+  /** The callers whose earlier kubeconfigs must not work, for as long as one of those could. */
+  removed: CallerRemoval[];
+}
+
+// No kubeconfig lasts longer than a year.
+const REMOVALS_KEPT_MS: number = 366 * 86_400_000;
+
+function readAccessFile(file: string): AccessFile {
+  const text = readIfPresent(file);
+  if (text === undefined) return { callers: [], removed: [] };
+  try {
+    const { callers, removed = [] } = readable(file, JSON.parse(text) as AccessFile & { version: number });
+    for (const [index, grant] of callers.entries()) {
+      const field = faultIn({ ...grant });
+      if (field) throw new Error(`the ${field} of caller ${index + 1} is unknown, missing or malformed`);
+      if (callers.findIndex(({ name }) => name === grant.name) < index)
+        throw new Error(`${grant.name} is listed twice`);
+    }
+    if (!removed.every(({ caller, removedAt }) => FIELDS.name(caller) && FIELDS.expires(removedAt)))
+      throw new Error("an entry of `removed` lacks its caller or its time");
+    return {
+      callers,
+      removed: removed.filter(({ removedAt }) => Date.now() - Date.parse(removedAt) < REMOVALS_KEPT_MS),
+    };
+  } catch (error) {
+    if (error instanceof SlipwayError) throw error;
+    throw badInput({
+      code: "BAD_ACCESS_FILE",
+      file,
+      message: messageOf(error),
+      next: "correct it, or delete it and add the callers again with `slipway access add`",
+    });
+  }
+}
+
+/** None if there is no such file. */
+export const readGrants = (file: string): Grant[] => readAccessFile(file).callers;
+
+export const readRemovals = (file: string): CallerRemoval[] => readAccessFile(file).removed;
+
+/** Whether the file lets nobody in because it cannot be read or understood. */
+export function isAccessFileDamaged(file: string): boolean {
+  try {
+    readGrants(file);
+    return false;
+  } catch (error) {
+    logAsWarning("the access file is damaged, so nobody is let in")(error);
+    return true;
+  }
+}
+
+/** Servers end the kubeconfigs that the caller `revoked` has got until now. */
+export function writeGrants(file: string, callers: Grant[], revoked?: string): void {
+  const removed = readRemovals(file).filter(({ caller }) => caller !== revoked);
+  if (revoked) removed.push({ caller: revoked, removedAt: new Date().toISOString() });
+  writePrivateJson(file, { version: FORMAT_VERSION, callers, ...(removed.length > 0 && { removed }) });
+}
+
+/** Whether the kubeconfigs of the earlier grant could reach a cluster for which the later one gives none. */
+export function takesKubeconfigsAway(earlier: Grant, later: Grant): boolean {
+  const isNarrowed = (limit: "clusters" | "pools"): boolean =>
+    later[limit] !== undefined && !earlier[limit]?.every((pattern) => later[limit]?.includes(pattern));
+  return (
+    earlier.role === "administer" && (later.role !== "administer" || isNarrowed("clusters") || isNarrowed("pools"))
+  );
+}
+
+/** It takes the place of an earlier one of that name, whose credentials then stop working. */
+export function putGrant(file: string, grant: Grant): void {
+  const grants = readGrants(file);
+  const isRevoked = grants.some((earlier) => earlier.name === grant.name && takesKubeconfigsAway(earlier, grant));
+  writeGrants(file, [...grants.filter(({ name }) => name !== grant.name), grant], isRevoked ? grant.name : undefined);
+}

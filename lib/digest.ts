@@ -1,0 +1,50 @@
+import { createHash, randomUUID } from "node:crypto";
+import { failed } from "./errors.js";
+import { readChunks } from "./files.js";
+
+export function sha256(content: string | Uint8Array): string {
+  return createHash("sha256").update(content).digest("hex");
+}
+
+function sortedKeys(_key: string, value: unknown): unknown {
+  if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
+  return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
+/** The same for equal values, whatever the order of their keys. */
+export function digestOf(value: unknown): string {
+  // A replacer is called for each byte of a Buffer, which for a large file takes seconds. So those are written without it.
+  const [marker, lists]: [string, string[]] = [randomUUID(), []];
+  const text = JSON.stringify(value, (key, inner: unknown) => {
+    const isBytes = Array.isArray(inner) && inner.length > 0 && inner.every((each) => typeof each === "number");
+    return isBytes && lists.push(JSON.stringify(inner)) ? marker : sortedKeys(key, inner);
+  });
+  return sha256(lists.length > 0 ? text.replaceAll(`"${marker}"`, () => lists.shift() ?? "") : text);
+}
+
+export const DIGEST: RegExp = /^sha256:[0-9a-f]{64}$/;
+
+export const hexOf = (digest: string): string => digest.replace("sha256:", "");
+
+export async function digestOfFile(file: string): Promise<string> {
+  const hash = createHash("sha256");
+  for await (const chunk of readChunks(file)) hash.update(chunk);
+  return `sha256:${hash.digest("hex")}`;
+}
+
+/** Holds the last chunk back until the digest is known, so that no reader takes altered content for whole. */
+export async function* verified(content: AsyncIterable<Uint8Array>, digest: string): AsyncGenerator<Uint8Array> {
+  const hash = createHash("sha256");
+  let held: Uint8Array | undefined;
+  for await (const chunk of content) {
+    hash.update(chunk);
+    if (held) yield held;
+    held = chunk;
+  }
+  const actual = `sha256:${hash.digest("hex")}`;
+  if (actual !== digest) {
+    const message = `the blob ${digest} was altered: its digest is ${actual}`;
+    throw failed({ code: "DIGEST_MISMATCH", message, next: "get the image again from where it was made" });
+  }
+  if (held) yield held;
+}

@@ -1,0 +1,135 @@
+import { lstatSync, readFileSync, createReadStream, statSync, rmSync, statfsSync, unlinkSync, writeFileSync, chownSync, mkdirSync, renameSync, existsSync, linkSync } from "node:fs";
+import { badInput, codeOf, messageOf, type SlipwayError, failed } from "./errors.js";
+import type { Readable } from "node:stream";
+import { join, dirname } from "node:path";
+import { randomUUID } from "node:crypto";
+
+const REASONS: Record<string, string> = {
+  ENOENT: "there is no such file",
+  EISDIR: "this is a folder, not a file",
+  EACCES: "you may not read this file",
+  ELOOP: "this is a symbolic link that leads in a circle",
+};
+
+export function unreadable(file: string, error: unknown): SlipwayError {
+  const message = REASONS[String(codeOf(error))] ?? messageOf(error);
+  return badInput({ code: "FILE_UNREADABLE", file, message, next: "check the path and its permissions" });
+}
+
+/** Whether a call on a path failed only because nothing is there. */
+export const isAbsence = (error: unknown): boolean => codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR";
+
+/** Unlike `existsSync`, it throws where it cannot tell, and counts a link whose target is gone as present. */
+export function isPresent(path: string): boolean {
+  try {
+    lstatSync(path);
+    return true;
+  } catch (error) {
+    if (isAbsence(error)) return false;
+    throw unreadable(path, error);
+  }
+}
+
+/** The text of an optional file. One that is there but cannot be read is an error, and never passes for absent. */
+export function readIfPresent(path: string): string | undefined {
+  if (!isPresent(path)) return undefined;
+  try {
+    return readFileSync(path, "utf8");
+  } catch (error) {
+    throw unreadable(path, isAbsence(error) ? new Error("this is a symbolic link whose target is missing") : error);
+  }
+}
+
+/** The object in an optional JSON file. */
+export function readJsonIfPresent(path: string): object | undefined {
+  const text = readIfPresent(path);
+  if (text === undefined) return undefined;
+  try {
+    const value: unknown = JSON.parse(text);
+    if (typeof value === "object" && value !== null) return value;
+  } catch {
+    // The parser's own message could quote a password.
+  }
+  throw badInput({ code: "FILE_UNREADABLE", file: path, message: "this is not a JSON object", next: "correct it" });
+}
+
+/** The result of a call on a path, or undefined if nothing is there. Any other failure names the path. */
+export function unlessAbsent<T>(path: string, call: (path: string) => Promise<T>): Promise<T | undefined> {
+  return call(path).catch((error: unknown) => (isAbsence(error) ? undefined : Promise.reject(unreadable(path, error))));
+}
+
+/** Large enough for a disk's full speed, and small enough that a queue of them costs little memory. */
+export const CHUNK_BYTES: number = 256 * 1024;
+
+export const readChunks = (file: string): Readable => createReadStream(file, { highWaterMark: CHUNK_BYTES });
+
+/** It changes when the file does. Empty if there is none. */
+export function stampOf(path: string): string {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  return stats ? `${stats.ino} ${stats.size} ${stats.ctimeMs}` : "";
+}
+
+const PROBE_BYTES: number = 256 * 1024;
+
+export const isDiskFull = (error: unknown): boolean => ["ENOSPC", "EDQUOT"].includes(String(codeOf(error)));
+
+export const diskFull = (folder: string): SlipwayError =>
+  failed({
+    code: "HOME_DISK_FULL",
+    file: folder,
+    message: "there is no space left on this folder's disk",
+    next: "free some space on that disk, or move SLIPWAY_HOME to a larger one, then run the same command again",
+  });
+
+export function freeBytes(folder: string): number {
+  const { bavail, bsize } = statfsSync(folder);
+  return bavail * bsize;
+}
+
+/** Tries a small write, since the free blocks tell nothing of quotas, inodes and the space reserved for root. */
+export function isOutOfRoom(folder: string): boolean {
+  const probe = join(folder, "space-probe");
+  try {
+    writeFileSync(probe, Buffer.alloc(PROBE_BYTES), { mode: 0o600 });
+    unlinkSync(probe);
+    return false;
+  } catch (error) {
+    if (isDiskFull(error)) rmSync(probe, { force: true });
+    return isDiskFull(error);
+  }
+}
+
+/** Whole or not at all. Written by root, it goes to its folder's owner, who is the service that must read it. */
+export function writePrivate(path: string, content: string): void {
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+  const staged = `${path}.${randomUUID()}`;
+  try {
+    writeFileSync(staged, content, { mode: 0o600, flush: true });
+    const { uid, gid } = statSync(dirname(path));
+    if (process.getuid?.() === 0) chownSync(staged, uid, gid);
+    renameSync(staged, path);
+  } catch (error) {
+    rmSync(staged, { force: true });
+    throw isDiskFull(error) ? diskFull(dirname(path)) : error;
+  }
+}
+
+export const writePrivateJson = (path: string, value: object): void =>
+  writePrivate(path, `${JSON.stringify(value, undefined, 2)}\n`);
+
+/** A private file's text, made first if it is missing. Of several processes that race, all get the winner's. */
+export function readOrCreate(path: string, content: () => string): string {
+  if (!existsSync(path)) {
+    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    const staged = `${path}.${randomUUID()}`;
+    try {
+      writeFileSync(staged, content(), { mode: 0o600, flush: true });
+      linkSync(staged, path);
+    } catch (error) {
+      if (codeOf(error) !== "EEXIST") throw error;
+    } finally {
+      rmSync(staged, { force: true });
+    }
+  }
+  return readFileSync(path, "utf8");
+}

@@ -1,0 +1,123 @@
+import type { RegistrySpec, Recipe } from "../contracts/types.js";
+import { DEFAULT_REGISTRY_ADDRESS, registryAddress } from "../cluster/endpoints.js";
+import { hostPort } from "../network.js";
+import { encodeLogin } from "../images/registry-client.js";
+import { required } from "../format-version.js";
+
+export interface ClientFacts {
+  registry: RegistrySpec;
+  /** Nearest first. */
+  replicas: string[];
+  hasProxy: boolean;
+  /** Empty for the host's own CAs alone. */
+  caCertificate: string;
+}
+
+export interface ClientFile {
+  path: string;
+  mode: string;
+  content: string;
+  /** A file of the host's owner at that path stays. */
+  yields?: boolean;
+}
+
+/** All that Slipway knows of a container runtime. The image's `scripts/<name>.sh` installs it. */
+export interface ContainerRuntime {
+  dataFolder: string;
+  /**
+   * Defines `pull_image IMAGE`, `list_images`, `check_registry_client`, `run_in_host_network IMAGE COMMAND...`, and
+   * `run_in_image IMAGE FOLDER COMMAND...`, which sees the folder as /work.
+   */
+  shellFunctions: string;
+  /** Where the kubelet finds it, unless the image's script says otherwise. */
+  socket(kubernetesMinor: number): string;
+  /** Why it cannot carry this Kubernetes, given the paths of the image's files. */
+  whyUnfit(kubernetesMinor: number, paths: string[]): string | undefined;
+  /** For how long a node may go on using a registry login after its files have changed. */
+  loginCacheSeconds: number;
+  /** What lets it pull from the cluster's registry. */
+  clientFiles(facts: ClientFacts): ClientFile[];
+}
+
+const CERTS_FOLDER = "/etc/containerd/certs.d";
+
+function containerdFiles({ registry, replicas, hasProxy, caCertificate }: ClientFacts): ClientFile[] {
+  const { domain, port, username, password, insecure, external } = registry;
+  const address = registryAddress(registry);
+  const caPath = `${CERTS_FOLDER}/${address}/${domain}.crt`;
+  const trust = caCertificate ? [`ca = ${JSON.stringify(caPath)}`] : [];
+  const urlOf = (endpoint: string): string => JSON.stringify(`${insecure ? "http" : "https"}://${endpoint}`);
+  // As a header, the password also serves the sandbox image, which is pulled without the kubelet's credentials.
+  const login = (section: string): string[] =>
+    username && password ? [`[${section}]`, `authorization = "Basic ${encodeLogin(registry)}"`] : [];
+  const table = (endpoint: string): string[] => [
+    `[host.${urlOf(endpoint)}]`,
+    'capabilities = ["pull", "resolve"]',
+    ...trust,
+    ...login(`host.${urlOf(endpoint)}.header`),
+  ];
+  // Behind the proxy too: a replica that was down during a push lacks that image until the next apply.
+  const endpoints = [...(hasProxy || external ? [address] : []), ...replicas.map((replica) => hostPort(replica, port))];
+  const tables = [...endpoints.flatMap(table), ""];
+  const hostsFile = (name: string, lines: string[]): ClientFile => ({
+    path: `${CERTS_FOLDER}/${name}/hosts.toml`,
+    mode: "600",
+    content: lines.join("\n"),
+  });
+  return [
+    ...(caCertificate ? [{ path: caPath, mode: "644", content: caCertificate }] : []),
+    ...[...new Set([address, DEFAULT_REGISTRY_ADDRESS])].map((name) =>
+      hostsFile(name, [`server = ${urlOf(address)}`, ...trust, ...login("header"), ...tables]),
+    ),
+    // Manifests name their images under any registry. Each is sought in the cluster's first, then at its own.
+    { ...hostsFile("_default", tables), yields: true },
+  ];
+}
+
+export const containerd: ContainerRuntime = {
+  dataFolder: "/var/lib/containerd",
+  shellFunctions: "lib/hosts/scripts/containerd.sh",
+  socket: () => "/run/containerd/containerd.sock",
+  whyUnfit: () => undefined,
+  loginCacheSeconds: 0,
+  clientFiles: containerdFiles,
+};
+
+export const LAST_MINOR_WITH_SHIM = 23;
+
+function dockerFiles({ registry, caCertificate }: ClientFacts): ClientFile[] {
+  const address = registryAddress(registry);
+  const login = JSON.stringify({ auths: { [address]: { auth: encodeLogin(registry) } } });
+  return [
+    ...(caCertificate
+      ? [{ path: `/etc/docker/certs.d/${address}/${registry.domain}.crt`, mode: "644", content: caCertificate }]
+      : []),
+    // Of the places where the kubelet looks, the only one that is not the owner's and that a reset leaves alone.
+    ...(registry.username ? [{ path: "/.docker/config.json", mode: "600", content: login }] : []),
+  ];
+}
+
+export const docker: ContainerRuntime = {
+  dataFolder: "/var/lib/docker",
+  shellFunctions: "lib/hosts/scripts/docker.sh",
+  socket: (minor) => (minor <= LAST_MINOR_WITH_SHIM ? "/var/run/dockershim.sock" : "/var/run/cri-dockerd.sock"),
+  whyUnfit: (minor, paths) =>
+    minor > LAST_MINOR_WITH_SHIM && !paths.some((path) => path.includes("cri-docker"))
+      ? `Kubernetes 1.${minor} reaches Docker only through cri-dockerd, which the image lacks`
+      : undefined,
+  // The kubelet reads Docker's config.json every five minutes.
+  loginCacheSeconds: 300,
+  clientFiles: dockerFiles,
+};
+
+export const KUBEADM = "kubernetes";
+export const K0S = "k0s";
+
+export const CONTAINER_RUNTIMES: ReadonlyMap<string, ContainerRuntime> = new Map(
+  Object.entries({ containerd, docker }),
+);
+
+export const containerRuntimeOf = ({ containerRuntime }: Recipe): ContainerRuntime =>
+  required(CONTAINER_RUNTIMES.get(containerRuntime), `the container runtime ${containerRuntime}`);
+
+export const runsK0s = ({ clusterRuntime }: Recipe): boolean => clusterRuntime === K0S;

@@ -1,0 +1,147 @@
+import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
+import { Readable } from "node:stream";
+import { codeOf, failed, messageOf, notFound, SlipwayError, transient } from "../errors.js";
+import { type HttpRequest, send } from "../http.js";
+import type { StreamEntry } from "./tar.js";
+import { MEDIA_TYPES } from "./documents.js";
+import { readDocumentBytes } from "./read-image.js";
+
+export interface Login {
+  username: string;
+  password: string;
+}
+
+export interface RegistryAccess extends Pick<HttpRequest, "signal" | "insecure" | "agentFor"> {
+  /** Ends in /v2/. */
+  base: URL;
+  /** Asked only once the registry wants one. */
+  login(): Promise<Login | undefined>;
+  advice: { denied: string; untrusted: string };
+}
+
+export interface CallOptions {
+  content?: StreamEntry & { type: string };
+  headers?: OutgoingHttpHeaders;
+}
+
+const MANIFEST_TYPES: string = [
+  MEDIA_TYPES.index,
+  MEDIA_TYPES.manifest,
+  "application/vnd.docker.distribution.manifest.list.v2+json",
+  "application/vnd.docker.distribution.manifest.v2+json",
+].join(", ");
+
+/** Docker's user name for a login whose password is an OAuth refresh token. */
+export const TOKEN_USER = "<token>";
+
+export const encodeLogin = ({ username, password }: Login): string =>
+  Buffer.from(`${username}:${password}`).toString("base64");
+
+const basicOf = (login: Login | undefined): string => (login ? `Basic ${encodeLogin(login)}` : "");
+
+/** The Distribution API, with basic and token authentication. */
+export class RegistryClient {
+  #authorization = "";
+
+  constructor(private readonly access: RegistryAccess) {}
+
+  get base(): URL {
+    return this.access.base;
+  }
+
+  /** Throws unless the status is one of those expected. The caller must read the response. */
+  async open(
+    method: string,
+    target: string | URL,
+    expected: number[],
+    options: CallOptions = {},
+  ): Promise<IncomingMessage> {
+    const url = new URL(target, this.base);
+    // An upload may be sent on to a storage service, which must not see the login.
+    const isOwn = url.origin === this.base.origin;
+    const attempt = (): Promise<IncomingMessage> => this.#send(method, url, isOwn ? this.#authorization : "", options);
+    let response = await attempt();
+    if (response.statusCode === 401 && isOwn && (await this.#answer(response.headers["www-authenticate"] ?? ""))) {
+      response.resume();
+      response = await attempt();
+    }
+    if (expected.includes(response.statusCode ?? 0)) return response;
+    throw await this.#refusal(`${method} ${url.pathname}`, response);
+  }
+
+  /** For a call whose body does not matter. */
+  async call(...call: Parameters<RegistryClient["open"]>): Promise<IncomingMessage> {
+    return (await this.open(...call)).resume();
+  }
+
+  async #refusal(call: string, response: IncomingMessage): Promise<SlipwayError> {
+    const { statusCode: status = 0 } = response;
+    const output = String(await readDocumentBytes(response).catch(() => "")).slice(0, 1_000);
+    const fields = { message: `${this.base.host} answered ${call} with status ${status}`, output };
+    if (status === 401 || status === 403) {
+      return failed({ ...fields, code: "REGISTRY_LOGIN_REFUSED", next: this.access.advice.denied });
+    }
+    if (status === 404) return notFound({ ...fields, code: "NOT_IN_REGISTRY", next: "check the image's name and tag" });
+    const next = "read the registry's log, then run the same command again";
+    return (status >= 500 || status === 429 ? transient : failed)({ ...fields, code: "REGISTRY_ERROR", next });
+  }
+
+  /** False if there is nothing to answer the challenge with. */
+  async #answer(challenge: string): Promise<boolean> {
+    const login = await this.access.login();
+    this.#authorization = /^bearer /i.test(challenge) ? await this.#fetchToken(challenge, login) : basicOf(login);
+    return this.#authorization !== "";
+  }
+
+  async #fetchToken(challenge: string, login: Login | undefined): Promise<string> {
+    const terms = [...challenge.matchAll(/(\w+)="([^"]*)"/g)].map(([, name, value]) => [name, value]);
+    const { realm = "", service, scope }: Record<string, string> = Object.fromEntries(terms);
+    const url = URL.canParse(realm) ? new URL(realm) : undefined;
+    if (!url || ![this.base.protocol, "https:"].includes(url.protocol)) return "";
+    if (service) url.searchParams.set("service", service);
+    for (const each of scope?.split(" ") ?? []) url.searchParams.append("scope", each);
+    const response = await (login?.username === TOKEN_USER
+      ? this.#refresh(url, login.password)
+      : this.#send("GET", url, basicOf(login), {}));
+    if (response.statusCode !== 200) throw await this.#refusal("the request for a token", response);
+    try {
+      const { token, access_token }: Record<string, string> = JSON.parse(String(await readDocumentBytes(response)));
+      return `Bearer ${token || access_token}`;
+    } catch {
+      // The parser's message would quote the token.
+      return "";
+    }
+  }
+
+  #refresh(url: URL, token: string): Promise<IncomingMessage> {
+    const form = new URLSearchParams({
+      ...{ grant_type: "refresh_token", refresh_token: token, client_id: "slipway" },
+      ...{ service: url.searchParams.get("service") ?? "", scope: url.searchParams.getAll("scope").join(" ") },
+    });
+    const bytes = Buffer.from(String(form));
+    return this.#send("POST", new URL(url.pathname, url), "", {
+      content: { type: "application/x-www-form-urlencoded", size: bytes.length, open: () => Readable.from([bytes]) },
+    });
+  }
+
+  async #send(method: string, url: URL, authorization: string, options: CallOptions): Promise<IncomingMessage> {
+    const { content } = options;
+    const headers = {
+      accept: MANIFEST_TYPES,
+      ...options.headers,
+      ...(authorization && { authorization }),
+      ...(content && { "content-type": content.type, "content-length": content.size }),
+    };
+    try {
+      return await send(url, { ...this.access, method, headers, body: content?.open });
+    } catch (error) {
+      if (error instanceof SlipwayError) throw error;
+      const isUntrusted = /CERT|ISSUER|SIGNATURE|SSL|EPROTO/.test(String(codeOf(error)));
+      throw (isUntrusted ? failed : transient)({
+        code: isUntrusted ? "REGISTRY_UNTRUSTED" : "REGISTRY_ERROR",
+        message: `cannot talk to ${url.origin}: ${messageOf(error).trim() || codeOf(error)}`,
+        next: isUntrusted ? this.access.advice.untrusted : "check the registry, then run the same command again",
+      });
+    }
+  }
+}

@@ -1,0 +1,71 @@
+import { spawn } from "node:child_process";
+import { accessSync, constants, statSync } from "node:fs";
+import { basename, delimiter, isAbsolute, join } from "node:path";
+import { failed } from "./errors.js";
+import { once } from "node:events";
+import { open } from "node:fs/promises";
+
+export function isExecutable(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+/** Relative PATH entries are skipped: they would run whatever lies in the current folder. */
+export function findTool(name: string, searchPath: string = process.env.PATH ?? ""): string | undefined {
+  const folders = searchPath.split(delimiter).filter((folder) => isAbsolute(folder));
+  return folders.map((folder) => join(folder, name)).find(isExecutable);
+}
+
+/** Runs a program of this machine to its end and gives its output. A failure carries the last lines it printed. */
+export function runTool(
+  program: string,
+  args: readonly string[],
+  options: { cwd?: string; env?: NodeJS.ProcessEnv } = {},
+): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const child = spawn(program, args, { ...options, stdio: ["ignore", "pipe", "pipe"] });
+    let stdout = "";
+    let stderr = "";
+    child.stdout.setEncoding("utf8").on("data", (text: string) => {
+      stdout += text;
+    });
+    child.stderr.setEncoding("utf8").on("data", (text: string) => {
+      stderr += text;
+    });
+    child.on("error", (error) => {
+      const message = `cannot run ${program}: ${error.message}`;
+      reject(failed({ code: "TOOL_MISSING", message, next: `install ${basename(program)} and try again` }));
+    });
+    child.on("close", (exitCode, signal) => {
+      if (exitCode === 0) return resolve(stdout);
+      // A mirror's address may hold a password.
+      const printed = (stderr.trim() || stdout.trim()).replace(/:\/\/[^/@\s]+@/g, "://");
+      const lines = printed.split("\n").slice(-15);
+      const message = `${basename(program)} ended with ${signal ?? `exit code ${exitCode}`}: ${lines.at(-1)}`;
+      reject(failed({ code: "TOOL_FAILED", message, output: lines.join("\n") }));
+    });
+  });
+}
+
+const FLOCK: string | undefined = findTool("flock", `/usr/bin:/bin:${process.env.PATH ?? ""}`);
+
+/** False on systems without flock(1), such as macOS, where `withFileLock` excludes nobody. */
+export const canLockFiles: boolean = FLOCK !== undefined;
+
+/** Waits for a kernel lock on a file or folder. The lock ends with `work`, or with this process however it dies. */
+export async function withFileLock<T>(path: string, work: () => Promise<T>, openAs: "a" | "r" = "a"): Promise<T> {
+  if (!FLOCK) return work();
+  const file = await open(path, openAs, 0o600);
+  try {
+    // The lock belongs to the open file, which stays open here after flock has exited.
+    const [exitCode] = await once(spawn(FLOCK, ["3"], { stdio: ["ignore", "ignore", "ignore", file.fd] }), "exit");
+    if (exitCode !== 0) throw failed({ code: "LOCK_FAILED", message: `cannot lock ${path}` });
+    return await work();
+  } finally {
+    await file.close();
+  }
+}

@@ -1,2 +1,0 @@
-export { renderTemplate } from "./render-template.js";
-export { TemplateError } from "./template-error.js";

@@ -1,0 +1,111 @@
+import { once } from "node:events";
+import type { Metadata, Server, ServerReadableStream, ServerUnaryCall, ServerWritableStream, StatusObject, sendUnaryData, UntypedHandleCall } from "@grpc/grpc-js";
+import { fromFailure, toFailure, badInput } from "../../../lib/errors.js";
+import { checkRequestSize } from "./check-request-size.js";
+import { toStatus } from "../../../lib/grpc/failure-status.js";
+import { type ApiMethod, type ApiServices, CALLER_METADATA, serviceDefinition } from "../../../lib/grpc/service-definition.js";
+
+type Call = ServerUnaryCall<Buffer, object> | ServerReadableStream<Buffer, object>;
+type Handler = (request: object, signal: AbortSignal) => unknown;
+
+/** A call's answer waits for these. */
+export interface CallHooks {
+  /** Before a call's only request, or the first of several, is decoded. It may refuse by throwing. */
+  received(metadata: Metadata, bytes: number): void;
+  succeeded(metadata: Metadata, response: unknown): Promise<void>;
+  /** It must not reject. */
+  failed(metadata: Metadata, error: unknown): Promise<void>;
+  /** Once the handler has ended, which may be long after the caller has gone. */
+  ended(metadata: Metadata): void;
+}
+
+function adapt(
+  method: ApiMethod,
+  handlerFor: (metadata: Metadata) => Handler,
+  hooks: CallHooks | undefined,
+): UntypedHandleCall {
+  const statusOf = async ({ metadata }: Call, error: unknown): Promise<StatusObject> => {
+    const failure = fromFailure(toFailure(error, { place: { method: method.path.slice(1) } }));
+    await hooks?.failed(metadata, error);
+    return toStatus(failure, { isOwnClient: metadata.get(CALLER_METADATA).length > 0 });
+  };
+  const decode = ({ metadata }: Call, bytes: Buffer, isFirst: boolean): object => {
+    if (isFirst) hooks?.received(metadata, bytes.length);
+    checkRequestSize(method.requestType, bytes);
+    return method.requestDeserialize(bytes);
+  };
+  async function* requestsOf(call: ServerReadableStream<Buffer, object>): AsyncGenerator<object> {
+    let count = 0;
+    for await (const bytes of call.iterator({ destroyOnReturn: false })) yield decode(call, bytes, count++ === 0);
+  }
+  const cancellationOf = (call: Call): AbortSignal => {
+    const cancelled = new AbortController();
+    call.on("cancelled", () => cancelled.abort());
+    return cancelled.signal;
+  };
+  const handle = (call: Call, signal: AbortSignal): unknown =>
+    handlerFor(call.metadata)("request" in call ? decode(call, call.request, true) : requestsOf(call), signal);
+
+  if (!method.responseStream) {
+    return async (call: Call, respond: sendUnaryData<unknown>): Promise<void> => {
+      try {
+        const response = await handle(call, cancellationOf(call));
+        await hooks?.succeeded(call.metadata, response);
+        respond(null, response);
+      } catch (error) {
+        respond(await statusOf(call, error));
+      } finally {
+        hooks?.ended(call.metadata);
+      }
+    };
+  }
+  return async (call: ServerWritableStream<Buffer, object>): Promise<void> => {
+    const signal = cancellationOf(call);
+    try {
+      for await (const response of (await handle(call, signal)) as AsyncIterable<object>) {
+        if (!call.write(response)) await once(call, "drain", { signal });
+      }
+      await hooks?.succeeded(call.metadata, undefined);
+      call.end();
+    } catch (error) {
+      if (!signal.aborted) call.emit("error", await statusOf(call, error));
+    } finally {
+      hooks?.ended(call.metadata);
+    }
+  };
+}
+
+/** `implement` is asked for the service anew for each call. */
+export function addService<Name extends keyof ApiServices>(
+  server: Server,
+  service: Name,
+  implement: (metadata: Metadata) => ApiServices[Name],
+  hooks?: CallHooks,
+): void {
+  const methods = Object.entries(serviceDefinition(service));
+  const handlers = methods.map(([name, method]) => [
+    name,
+    adapt(method, (metadata) => Reflect.get(implement(metadata), name) as Handler, hooks),
+  ]);
+  // The handlers decode requests themselves, after checking what that would cost.
+  const undecoded = methods.map(([name, method]) => [
+    name,
+    { ...method, requestDeserialize: (bytes: Buffer) => bytes },
+  ]);
+  server.addService(Object.fromEntries(undecoded), Object.fromEntries(handlers));
+}
+
+/** A streamed request says in its first message what it is for. `content` has the bytes of all of them. */
+export async function splitUpload<Piece>(
+  pieces: AsyncIterable<Piece>,
+  bytesOf: (piece: Piece) => Uint8Array,
+): Promise<{ first: Piece; content: AsyncGenerator<Uint8Array> }> {
+  const rest = pieces[Symbol.asyncIterator]();
+  const first = await rest.next();
+  if (first.done)
+    throw badInput({ code: "EMPTY_REQUEST", message: "nothing was sent", next: "send at least one message" });
+  async function* content(): AsyncGenerator<Uint8Array> {
+    for (let piece = first; !piece.done; piece = await rest.next()) yield bytesOf(piece.value);
+  }
+  return { first: first.value, content: content() };
+}
