@@ -1,8 +1,22 @@
-import { lstatSync, readFileSync, createReadStream, statSync, rmSync, statfsSync, unlinkSync, writeFileSync, chownSync, mkdirSync, renameSync, existsSync, linkSync } from "node:fs";
-import { badInput, codeOf, messageOf, type SlipwayError, failed } from "./errors.js";
-import type { Readable } from "node:stream";
-import { join, dirname } from "node:path";
 import { randomUUID } from "node:crypto";
+import {
+  chownSync,
+  createReadStream,
+  existsSync,
+  linkSync,
+  lstatSync,
+  mkdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statfsSync,
+  statSync,
+  unlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { dirname, join } from "node:path";
+import type { Readable } from "node:stream";
+import { badInput, codeOf, failed, messageOf, type SlipwayError } from "./errors.js";
 
 const REASONS: Record<string, string> = {
   ENOENT: "there is no such file",

@@ -1,9 +1,9 @@
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { accessSync, constants, statSync } from "node:fs";
+import { open } from "node:fs/promises";
 import { basename, delimiter, isAbsolute, join } from "node:path";
 import { failed } from "./errors.js";
-import { once } from "node:events";
-import { open } from "node:fs/promises";
 
 export function isExecutable(path: string): boolean {
   try {

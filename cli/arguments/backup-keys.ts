@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import type { BackupEncryption, BackupKey, KeyKind } from "../../lib/backup/age-encryption.js";
-import { recipientProblems } from "../../lib/secrets/age-recipient.js";
 import { badInput } from "../../lib/errors.js";
+import { recipientProblems } from "../../lib/secrets/age-recipient.js";
 import { ask } from "../output/ask.js";
 import { readLocalFile } from "./local-files.js";
 import { notEmpty } from "./options.js";

@@ -1,9 +1,9 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
+import { type Deadlines, parseDeadlines } from "../../lib/config/deadlines.js";
 import type { Settings } from "../../lib/config/settings.js";
 import type { HostSelection, OnFailure } from "../../lib/contracts/types.js";
-import { badInput } from "../../lib/errors.js";
-import { type Deadlines, parseDeadlines } from "../../lib/config/deadlines.js";
 import { parseDuration } from "../../lib/duration.js";
+import { badInput } from "../../lib/errors.js";
 
 export interface GlobalFlags {
   cluster?: string;

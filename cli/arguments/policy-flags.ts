@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import type { DrainSettings, RolloutPolicy } from "../../lib/contracts/types.js";
 import { LONGEST_WAIT_SECONDS, PROVIDERS, STRATEGIES, WAIT_ADVICE } from "../../lib/cluster/rollout-policy.js";
+import type { DrainSettings, RolloutPolicy } from "../../lib/contracts/types.js";
 import { parseDuration } from "../../lib/duration.js";
 import { notEmpty, repeated } from "./options.js";
 

@@ -2,10 +2,10 @@ import { spawnSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { USUAL_KNOWN_HOSTS } from "../../lib/clusterfile/ssh/known-hosts.js";
 import type { SshHostConfig } from "../../lib/contracts/types.js";
 import { badInput } from "../../lib/errors.js";
 import { isPresent, readIfPresent } from "../../lib/files.js";
-import { USUAL_KNOWN_HOSTS } from "../../lib/clusterfile/ssh/known-hosts.js";
 
 const UNSET = "slipway-unset";
 

@@ -1,19 +1,19 @@
-import * as sealer from "../../lib/images/labels.js";
 import { posix } from "node:path";
-import { required } from "../../lib/format-version.js";
+import type { Findings } from "../../lib/clusterfile/report.js";
 import type { Downloads } from "../../lib/download/downloads.js";
 import { badInput, SlipwayError, toFailure } from "../../lib/errors.js";
-import { writeExtension } from "../../lib/images/extension.js";
-import { type Instruction, InstructionError, type Kubefile } from "./kubefile/instruction.js";
+import { required } from "../../lib/format-version.js";
 import { BlobStore } from "../../lib/images/blob-store.js";
 import { composeImage, type ImageSpec } from "../../lib/images/compose-image.js";
+import { writeExtension } from "../../lib/images/extension.js";
+import * as sealer from "../../lib/images/labels.js";
 import { makeLayer } from "../../lib/images/layer.js";
 import type { ImageSource } from "../../lib/images/read-image.js";
 import { formatReference } from "../../lib/images/reference.js";
 import { registryFilesByImage } from "../../lib/images/registry-files.js";
-import type { Findings } from "../../lib/clusterfile/report.js";
 import { chooseImages, fetchImages } from "./fetch-images.js";
-import { type Mention, findImages } from "./find-images.js";
+import { findImages, type Mention } from "./find-images.js";
+import { type Instruction, InstructionError, type Kubefile } from "./kubefile/instruction.js";
 import { type BuildTerms, PlatformBuild } from "./platform-build.js";
 import { readBase, type StoredBase } from "./read-base.js";
 

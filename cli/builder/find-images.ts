@@ -1,12 +1,12 @@
 import { join, posix } from "node:path";
 import { parse } from "yaml";
-import { runTool } from "../../lib/programs.js";
+import { inImage } from "../../lib/clusterfile/report.js";
 import { badInput, SlipwayError } from "../../lib/errors.js";
 import type { BlobStore } from "../../lib/images/blob-store.js";
 import { registryOf } from "../../lib/images/docker-logins.js";
 import { type FileTree, isUnder } from "../../lib/images/file-tree.js";
 import type { Login } from "../../lib/images/registry-client.js";
-import { inImage } from "../../lib/clusterfile/report.js";
+import { runTool } from "../../lib/programs.js";
 import { writeFolder } from "./copy-files.js";
 import { isPackedChart } from "./launch-settings.js";
 

@@ -1,13 +1,13 @@
 import { randomUUID } from "node:crypto";
-import { appFolder } from "../../lib/names.js";
 import { readChunks } from "../../lib/files.js";
-import { type Action, type Dialect, type Pairs, expand } from "./kubefile/instruction.js";
-import { isUrl } from "./kubefile/read-action.js";
 import type { BlobStore } from "../../lib/images/blob-store.js";
 import { cachedLayer, type Layer, makeLayer, OPAQUE } from "../../lib/images/layer.js";
 import { type Entries, moved } from "../../lib/images/tar.js";
+import { appFolder } from "../../lib/names.js";
 import type { BuildContext, Source } from "./build-context.js";
 import { placeSources, unpacked } from "./copy-files.js";
+import { type Action, type Dialect, expand, type Pairs } from "./kubefile/instruction.js";
+import { isUrl } from "./kubefile/read-action.js";
 import { describeApp, LaunchSettings } from "./launch-settings.js";
 import type { Base } from "./read-base.js";
 import { runCommand } from "./run-command.js";

@@ -1,14 +1,14 @@
+import { Findings } from "../../lib/clusterfile/report.js";
 import type { Image } from "../../lib/contracts/types.js";
 import { badInput } from "../../lib/errors.js";
-import { type Extension, readExtension } from "../../lib/images/extension.js";
-import { EXTENSION_ANNOTATION } from "../../lib/images/labels.js";
-import { InstructionError } from "./kubefile/instruction.js";
 import type { BlobStore } from "../../lib/images/blob-store.js";
+import { type Extension, readExtension } from "../../lib/images/extension.js";
 import { FileTree } from "../../lib/images/file-tree.js";
+import { EXTENSION_ANNOTATION } from "../../lib/images/labels.js";
 import type { Layer } from "../../lib/images/layer.js";
 import { type ImageSource, readImage, readLayer } from "../../lib/images/read-image.js";
 import { REGISTRY_FOLDER } from "../../lib/images/registry-files.js";
-import { Findings } from "../../lib/clusterfile/report.js";
+import { InstructionError } from "./kubefile/instruction.js";
 
 export interface StoredBase {
   image: Image;

@@ -1,12 +1,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { delimiter, join, posix } from "node:path";
-import { InstructionError } from "./kubefile/instruction.js";
 import type { BlobStore } from "../../lib/images/blob-store.js";
 import { type FileTree, readFolder } from "../../lib/images/file-tree.js";
 import { WHITEOUT } from "../../lib/images/layer.js";
 import type { Entries, Entry } from "../../lib/images/tar.js";
 import { writeFolder } from "./copy-files.js";
+import { InstructionError } from "./kubefile/instruction.js";
 
 function identityOf(entry: Entry | undefined): string {
   if (!entry || "folder" in entry) return entry ? "folder" : "";

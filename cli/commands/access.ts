@@ -2,15 +2,26 @@ import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { type Command, Option } from "commander";
-import { type Grant, type Role, ANY_CERTIFICATE, isCallerName, putGrant, ROLES, readGrants, readRemovals, takesKubeconfigsAway, writeGrants } from "../../lib/config/access-file.js";
-import type { Limits } from "../../lib/config/access-scope.js";
+import {
+  ANY_CERTIFICATE,
+  type Grant,
+  isCallerName,
+  putGrant,
+  ROLES,
+  type Role,
+  readGrants,
+  readRemovals,
+  takesKubeconfigsAway,
+  writeGrants,
+} from "../../lib/config/access-file.js";
+import type { AccessLimits } from "../../lib/config/access-scope.js";
 import { sha256 } from "../../lib/digest.js";
 import { notFound } from "../../lib/errors.js";
 import { type FileFlags, type GlobalFlags, lifetime, listOf, notEmpty, serverSettings } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { table } from "../output/text.js";
 
-interface GrantFlags extends GlobalFlags, Limits {
+interface GrantFlags extends GlobalFlags, AccessLimits {
   role: Role;
   ttl?: number;
   authority?: string;
@@ -20,7 +31,7 @@ interface GrantFlags extends GlobalFlags, Limits {
 
 const NINETY_DAYS: number = 90 * 86_400;
 
-const shown = ({ tokenSha256, certificate, ...grant }: Grant): Limits & Record<string, unknown> => ({
+const shown = ({ tokenSha256, certificate, ...grant }: Grant): AccessLimits & Record<string, unknown> => ({
   ...grant,
   credential: tokenSha256 ? "token" : "certificate",
 });

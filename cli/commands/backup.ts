@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { required } from "../../lib/format-version.js";
 import { badInput, problem } from "../../lib/errors.js";
+import { required } from "../../lib/format-version.js";
 import {
   addEncryptionOptions,
   addKeyOptions,

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { checkImageName } from "../../lib/images/reference.js";
 import { APP_INSTALLER, KUBE_INSTALLER } from "../../lib/images/labels.js";
+import { checkImageName } from "../../lib/images/reference.js";
 import {
   addInsecureOption,
   addMirrorOption,

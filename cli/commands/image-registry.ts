@@ -1,10 +1,10 @@
 import { text } from "node:stream/consumers";
 import type { Command } from "commander";
 import { badInput } from "../../lib/errors.js";
-import { checkImageName, isRegistryAddress } from "../../lib/images/reference.js";
 import { connectRegistry } from "../../lib/images/connect-registry.js";
 import { registryOf, saveLogin } from "../../lib/images/docker-logins.js";
 import { readImage } from "../../lib/images/read-image.js";
+import { checkImageName, isRegistryAddress } from "../../lib/images/reference.js";
 import { pushImage } from "../../lib/images/transfer-image.js";
 import { addInsecureOption, aliasOf, type GlobalFlags, notEmpty } from "../arguments/options.js";
 import { getImage, pullImage, reportImage, storedSource } from "../images/store.js";

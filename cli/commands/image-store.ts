@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { required } from "../../lib/format-version.js";
 import type { Image } from "../../lib/contracts/types.js";
+import { required } from "../../lib/format-version.js";
 import { openArchive } from "../arguments/local-files.js";
 import { aliasOf, type GlobalFlags, notEmpty } from "../arguments/options.js";
 import { getImage, loadArchive, renderImage, renderImages, reportImage, storedImages } from "../images/store.js";

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError } from "commander";
 import type { PruneRegistryResponse } from "../../lib/contracts/types.js";
-import { refused } from "../../lib/errors.js";
 import { parseDuration } from "../../lib/duration.js";
+import { refused } from "../../lib/errors.js";
 import { targetOf } from "../arguments/local-files.js";
 import {
   addFileOption,

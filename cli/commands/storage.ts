@@ -1,8 +1,22 @@
 import type { Command } from "commander";
-import type { MetadTls } from "../../lib/contracts/types.js";
 import { MOST_REPLICAS } from "../../lib/cluster/storage-goal.js";
-import { addKubeconfigOption, loadKubeconfig, loadOptionalClusterfile, readLocalFile } from "../arguments/local-files.js";
-import { type ChangeFlags, type FileFlags, addChangeOptions, addFileOption, notEmpty, repeated, UNRECORDED, wholeNumber } from "../arguments/options.js";
+import type { MetadTls } from "../../lib/contracts/types.js";
+import {
+  addKubeconfigOption,
+  loadKubeconfig,
+  loadOptionalClusterfile,
+  readLocalFile,
+} from "../arguments/local-files.js";
+import {
+  addChangeOptions,
+  addFileOption,
+  type ChangeFlags,
+  type FileFlags,
+  notEmpty,
+  repeated,
+  UNRECORDED,
+  wholeNumber,
+} from "../arguments/options.js";
 import { waitOfAtLeast } from "../arguments/policy-flags.js";
 import type { Output } from "../output/output.js";
 import { changeCluster, UNSENT } from "../session/change-cluster.js";

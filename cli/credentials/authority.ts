@@ -3,10 +3,10 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type CertificateRequest, createAuthority, issueCertificate } from "../../lib/cluster/issue-certificate.js";
 import type { Settings } from "../../lib/config/settings.js";
-import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
 import type { CertificateAuthority } from "../../lib/contracts/types.js";
 import { badInput } from "../../lib/errors.js";
 import { isPresent, readJsonIfPresent, writePrivate, writePrivateJson } from "../../lib/files.js";
+import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
 import { hostPort, isLoopback } from "../../lib/network.js";
 
 // No pool's name has a dot, so these cannot be taken for key files.

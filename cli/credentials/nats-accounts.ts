@@ -1,6 +1,13 @@
 import { COMMAND_STREAM } from "../../lib/bus/bus.js";
 import { inboxOf } from "../../lib/bus/connect-nats.js";
-import { auditSubject, commandSubject, consumerName, progressSubject, resultSubject, setAsideSubject } from "../../lib/bus/subjects.js";
+import {
+  auditSubject,
+  commandSubject,
+  consumerName,
+  progressSubject,
+  resultSubject,
+  setAsideSubject,
+} from "../../lib/bus/subjects.js";
 
 export const STORE_USER = "control-store";
 export const AGENT_API_PREFIX = "slipway.jetstream";

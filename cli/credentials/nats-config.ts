@@ -1,7 +1,7 @@
 import { hashSync } from "bcryptjs";
-import { accountsFor } from "./nats-accounts.js";
 import { hostPort } from "../../lib/network.js";
 import type { Deployment } from "./authority.js";
+import { accountsFor } from "./nats-accounts.js";
 
 export const NATS_PORT = 4222;
 const ROUTE_PORT = 6222;

@@ -2,12 +2,25 @@ import { randomBytes } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { ANY_CERTIFICATE, type Grant, putGrant, readGrants } from "../../lib/config/access-file.js";
-import { AGENT_API_PREFIX, agentUser, STORE_USER } from "./nats-accounts.js";
 import type { Settings } from "../../lib/config/settings.js";
 import { isPresent, readIfPresent, readOrCreate, writePrivate } from "../../lib/files.js";
 import { hostPort } from "../../lib/network.js";
 import { keyFileOf, readKeys, STORE_KEY } from "../../lib/secrets/key-file.js";
-import { ACCESS_FILE, API_PORT, type Deployment, ensureAuthority, readDeployment, readSettings, serverOf, TLS_SETTINGS, withLoopback, writeCertificate, writeDeployment, writeSettings } from "./authority.js";
+import {
+  ACCESS_FILE,
+  API_PORT,
+  type Deployment,
+  ensureAuthority,
+  readDeployment,
+  readSettings,
+  serverOf,
+  TLS_SETTINGS,
+  withLoopback,
+  writeCertificate,
+  writeDeployment,
+  writeSettings,
+} from "./authority.js";
+import { AGENT_API_PREFIX, agentUser, STORE_USER } from "./nats-accounts.js";
 import { NATS_PORT, natsConfigFor } from "./nats-config.js";
 import { parseNatsConfig, updateNatsConfig } from "./update-nats-config.js";
 

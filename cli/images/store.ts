@@ -1,12 +1,12 @@
-import { required } from "../../lib/format-version.js";
 import type { Image, LoadImageRequest } from "../../lib/contracts/types.js";
 import { Mirrors } from "../../lib/download/downloads.js";
 import { hasProblem } from "../../lib/errors.js";
+import { required } from "../../lib/format-version.js";
 import type { Api } from "../../lib/grpc/connect-api.js";
 import { everyPage } from "../../lib/grpc/every-page.js";
-import { checkImageName, parseReference } from "../../lib/images/reference.js";
-import { refuseOldImage, type ImageSource, readImage } from "../../lib/images/read-image.js";
 import { connectRegistry } from "../../lib/images/connect-registry.js";
+import { type ImageSource, readImage, refuseOldImage } from "../../lib/images/read-image.js";
+import { checkImageName, parseReference } from "../../lib/images/reference.js";
 import { registrySource, writeArchive } from "../../lib/images/transfer-image.js";
 import { byteBar } from "../output/byte-bar.js";
 import type { Output } from "../output/output.js";

@@ -4,7 +4,7 @@ import { rm, stat, writeFile } from "node:fs/promises";
 import { createServer, type IncomingMessage, type OutgoingHttpHeaders, type Server } from "node:http";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { sha256, hexOf } from "../../lib/digest.js";
+import { hexOf, sha256 } from "../../lib/digest.js";
 import { messageOf, toFailure } from "../../lib/errors.js";
 import { readChunks } from "../../lib/files.js";
 import type { BlobStore } from "../../lib/images/blob-store.js";

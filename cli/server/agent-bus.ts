@@ -1,13 +1,13 @@
 import { ErrorCode, type NatsConnection } from "nats";
-import type { Settings } from "../../lib/config/settings.js";
-import { storeReplyCodec, storeRequestCodec } from "../../lib/contracts/codecs.js";
-import { FORMAT_VERSION } from "../../lib/format-version.js";
-import type { StoreReply, StoreRequest } from "../../lib/contracts/types.js";
-import { codeOf, fromFailure, transient } from "../../lib/errors.js";
-import { waitFor } from "../../lib/waiting.js";
 import { type Bucket, type BucketName, type Bus, Conflict, LEASE_TTL_MS } from "../../lib/bus/bus.js";
 import { connectNats } from "../../lib/bus/connect-nats.js";
 import { storeSubject } from "../../lib/bus/subjects.js";
+import type { Settings } from "../../lib/config/settings.js";
+import { storeReplyCodec, storeRequestCodec } from "../../lib/contracts/codecs.js";
+import type { StoreReply, StoreRequest } from "../../lib/contracts/types.js";
+import { codeOf, fromFailure, transient } from "../../lib/errors.js";
+import { FORMAT_VERSION } from "../../lib/format-version.js";
+import { waitFor } from "../../lib/waiting.js";
 
 const ANSWER_TIMEOUT_MS = 5_000;
 

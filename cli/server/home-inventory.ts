@@ -2,12 +2,12 @@ import { readFileSync, statSync } from "node:fs";
 import { cp, mkdtemp, rename, rm } from "node:fs/promises";
 import { basename, join, relative } from "node:path";
 import { AUDIT_STREAM, bucketId, JOURNAL_STREAM } from "../../lib/bus/bus.js";
-import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
 import { sha256 } from "../../lib/digest.js";
 import { failed, type ProblemFields } from "../../lib/errors.js";
 import { diskFull, isDiskFull, isPresent, writePrivateJson } from "../../lib/files.js";
-import { type DamagedFile, filesOfStream, findDamage, readBlock, streamFolder } from "./stream-files.js";
+import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
 import { keyFileOf, keyNamesIn } from "../../lib/secrets/key-file.js";
+import { type DamagedFile, filesOfStream, findDamage, readBlock, streamFolder } from "./stream-files.js";
 
 // nats-server repairs a damaged store by dropping what it cannot read, and makes a missing one anew. So Slipway lists
 // the home's files whenever that server has stopped, and compares them with the list before it starts one again.

@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { Settings } from "../../lib/config/settings.js";
+import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
 import { failed, messageOf, SlipwayError } from "../../lib/errors.js";
 import { diskFull, isDiskFull, isOutOfRoom } from "../../lib/files.js";
-import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
-import { type NatsServer, startNatsServer } from "./start-nats-server.js";
 import type { Home } from "./home.js";
 import { requireWholeHome, writeInventory } from "./home-inventory.js";
+import { type NatsServer, startNatsServer } from "./start-nats-server.js";
 
 /** `whole-or-emptied` also accepts a home whose store was removed, to make way for `state restore`. */
 export type HomeCheck = "whole" | "whole-or-emptied" | "none";

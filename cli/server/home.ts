@@ -2,9 +2,9 @@ import { spawnSync } from "node:child_process";
 import { chmodSync, closeSync, mkdirSync, openSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { findTool } from "../../lib/programs.js";
 import { badInput, failed, messageOf, refused } from "../../lib/errors.js";
 import { diskFull, isDiskFull } from "../../lib/files.js";
+import { findTool } from "../../lib/programs.js";
 import { type Visit, visit } from "./guests.js";
 
 const HELD_BY_ANOTHER = 1;

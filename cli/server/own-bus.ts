@@ -2,11 +2,11 @@ import { join } from "node:path";
 import { type Bus, connectBus } from "../../lib/bus/bus.js";
 import type { Settings } from "../../lib/config/settings.js";
 import { refused } from "../../lib/errors.js";
-import { type NatsServer, runningNatsServer } from "./start-nats-server.js";
-import { type Dropped, dropUnreadable } from "./salvage.js";
 import { claimHome, Home } from "./home.js";
 import { prepareSalvage } from "./home-inventory.js";
 import { type HomeCheck, ownSettings, startHomeNats } from "./home-nats.js";
+import { type Dropped, dropUnreadable } from "./salvage.js";
+import { type NatsServer, runningNatsServer } from "./start-nats-server.js";
 
 async function using<T>(settings: Settings, work: (bus: Bus) => Promise<T>): Promise<T> {
   const bus = await connectBus(settings, "maintenance");

@@ -1,12 +1,12 @@
-import { bucketKeys, type Bus } from "../../lib/bus/bus.js";
-import type { ServiceContext } from "../../lib/service/service-context.js";
-import { keyFileOf, keyNamesIn, readKeys, newKey, writeKeys } from "../../lib/secrets/key-file.js";
-import { referenceOfKey, compactSecrets } from "../../lib/bus/vault.js";
 import { join } from "node:path";
+import { type Bus, bucketKeys } from "../../lib/bus/bus.js";
+import { openRecords } from "../../lib/bus/records.js";
+import { compactSecrets, referenceOfKey } from "../../lib/bus/vault.js";
 import { refused } from "../../lib/errors.js";
 import { isPresent } from "../../lib/files.js";
-import { openRecords } from "../../lib/bus/records.js";
+import { keyFileOf, keyNamesIn, newKey, readKeys, writeKeys } from "../../lib/secrets/key-file.js";
 import { Keyring } from "../../lib/secrets/keyring.js";
+import type { ServiceContext } from "../../lib/service/service-context.js";
 
 /**
  * Throws if a key file is damaged, or is missing though secrets are sealed with it. A service on a shared NATS needs

@@ -1,20 +1,25 @@
 import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { bucketKeys, type BucketName, type Bus, AUDIT_STREAM, bucketId, JOURNAL_STREAM } from "../../lib/bus/bus.js";
+import { AUDIT_STREAM, type BucketName, type Bus, bucketId, bucketKeys, JOURNAL_STREAM } from "../../lib/bus/bus.js";
 import { isPresent } from "../../lib/bus/presence.js";
 import { readStream } from "../../lib/bus/read-stream.js";
-import type { Settings } from "../../lib/config/settings.js";
-import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
-import { digestOf } from "../../lib/digest.js";
-import { type ProblemFields, refused, transient } from "../../lib/errors.js";
-import { isPresent as isOnDisk, writePrivate } from "../../lib/files.js";
-import { type StoredKeys, keyFileOf, keyNamesIn, readKeys, writeKeys } from "../../lib/secrets/key-file.js";
-import { Keyring } from "../../lib/secrets/keyring.js";
-import { referenceOfKey } from "../../lib/bus/vault.js";
 import { openRecords } from "../../lib/bus/records.js";
+import {
+  isRestoreUnfinished,
+  markRestoreBegun,
+  markRestoreFinished,
+  requireWholeState,
+} from "../../lib/bus/restore-marker.js";
 import { secretsInUse } from "../../lib/bus/secrets-in-use.js";
+import { referenceOfKey } from "../../lib/bus/vault.js";
+import type { Settings } from "../../lib/config/settings.js";
+import { digestOf } from "../../lib/digest.js";
+import { refused, transient } from "../../lib/errors.js";
+import { isPresent as isOnDisk, writePrivate } from "../../lib/files.js";
+import { readable } from "../../lib/format-version.js";
+import { keyFileOf, keyNamesIn, readKeys, type StoredKeys, writeKeys } from "../../lib/secrets/key-file.js";
+import { Keyring } from "../../lib/secrets/keyring.js";
 import type { StateEntry } from "./state-file.js";
-import { isRestoreUnfinished, markRestoreBegun, markRestoreFinished, requireWholeState } from "../../lib/bus/restore-marker.js";
 
 const streamOf = (bucket: BucketName): string => `KV_${bucketId(bucket)}`;
 const LEFT_OUT = /^(staged-backup|kept-reference|sweep)\./;
@@ -151,5 +156,3 @@ export async function restoreState(
   await markRestoreFinished(bus);
   return { entries: count, keptAccessFile };
 }
-
-

@@ -3,8 +3,8 @@ import { randomBytes } from "node:crypto";
 import { chmod, mkdir, open, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { runTool } from "../../lib/programs.js";
 import { failed, type SlipwayError } from "../../lib/errors.js";
+import { runTool } from "../../lib/programs.js";
 
 export interface NatsServer {
   url: string;

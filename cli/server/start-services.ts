@@ -1,11 +1,11 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { isAccessFileDamaged, readGrants } from "../../lib/config/access-file.js";
-import { connectAgentBus } from "./agent-bus.js";
 import { connectBus } from "../../lib/bus/bus.js";
+import { isAccessFileDamaged, readGrants } from "../../lib/config/access-file.js";
 import type { Settings } from "../../lib/config/settings.js";
 import type { Logger } from "../../lib/logger.js";
-import { checkKeys } from "./pool-keys.js";
 import { openServiceContext, type RunningService, type ServiceContext } from "../../lib/service/service-context.js";
+import { connectAgentBus } from "./agent-bus.js";
+import { checkKeys } from "./pool-keys.js";
 import type { ServiceName } from "./service-names.js";
 
 export interface Listening {

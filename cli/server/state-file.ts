@@ -5,8 +5,8 @@ import { createInterface } from "node:readline";
 import { PassThrough, Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGunzip, createGzip } from "node:zlib";
-import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
 import { badInput, messageOf, type SlipwayError } from "../../lib/errors.js";
+import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
 
 /** A key file by its name, the access file, or a stored message in base64. */
 export type StateEntry = { keys: string; content: string } | { access: string } | { subject: string; data: string };

@@ -1,8 +1,8 @@
-import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
-import { type Measurement, measurements } from "../../lib/metrics.js";
 import { once } from "node:events";
 import { createServer, type Server, type ServerResponse } from "node:http";
-import { logAsWarning, failed, messageOf } from "../../lib/errors.js";
+import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
+import { failed, logAsWarning, messageOf } from "../../lib/errors.js";
+import { type Measurement, measurements } from "../../lib/metrics.js";
 import { splitHostPort } from "../../lib/network.js";
 
 /** Prometheus metrics of this process, from now on. */

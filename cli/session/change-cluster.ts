@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { required } from "../../lib/format-version.js";
 import type { ApplyRequest, ClusterService, Operation, PlanRequest, PlanSummary } from "../../lib/contracts/types.js";
 import { refused } from "../../lib/errors.js";
+import { required } from "../../lib/format-version.js";
 import { type ChangeFlags, deadlinesOf } from "../arguments/options.js";
 import { ask } from "../output/ask.js";
 import { isEmptyPlan, renderPlan } from "../output/operation.js";

@@ -1,6 +1,6 @@
-import { required } from "../../lib/format-version.js";
 import type { Operation } from "../../lib/contracts/types.js";
 import { messageOf, transient } from "../../lib/errors.js";
+import { required } from "../../lib/format-version.js";
 import { isRunning, operationJson, problemsOf, renderHeadline, renderHosts } from "../output/operation.js";
 import type { Output } from "../output/output.js";
 import { showProgress } from "../output/progress.js";

@@ -1,11 +1,11 @@
 import { chmod, cp, mkdtemp, readdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { basename, join, resolve } from "node:path";
-import { bundledAgePath, locateAge, OWN_ARCHITECTURE } from "../../lib/download/locate-age.js";
-import { runTool } from "../../lib/programs.js";
 import { sha256 } from "../../lib/digest.js";
+import { bundledAgePath, locateAge, OWN_ARCHITECTURE } from "../../lib/download/locate-age.js";
 import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
 import { packagePath } from "../../lib/package-path.js";
+import { runTool } from "../../lib/programs.js";
 import { needsOf } from "../base-image/elf.js";
 import { NODE_FOLDER, placeSupportedNode, SYSTEM_LIBRARY } from "./supported-node.js";
 

@@ -3,8 +3,8 @@ import { cp, readdir, readFile, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { extract } from "tar";
 import { cached } from "../../lib/cache.js";
-import { findTool } from "../../lib/programs.js";
 import { Downloads } from "../../lib/download/downloads.js";
+import { findTool } from "../../lib/programs.js";
 import { needsOf } from "../base-image/elf.js";
 import { createCondaPrefix } from "../lab/image/conda.js";
 

@@ -1,12 +1,12 @@
 import { readdir, readFile } from "node:fs/promises";
 import { join, relative } from "node:path";
-import { appFolder } from "../../lib/names.js";
-import { EXTENSION_ANNOTATION, KUBE_INSTALLER, LABELS } from "../../lib/images/labels.js";
 import type { ImageSpec } from "../../lib/images/compose-image.js";
 import type { FileTree } from "../../lib/images/file-tree.js";
+import { EXTENSION_ANNOTATION, KUBE_INSTALLER, LABELS } from "../../lib/images/labels.js";
 import { makeLayer } from "../../lib/images/layer.js";
-import { packagePath } from "../../lib/package-path.js";
 import { type Entries, type Entry, moved } from "../../lib/images/tar.js";
+import { appFolder } from "../../lib/names.js";
+import { packagePath } from "../../lib/package-path.js";
 import { portableHostTools, portableProxy } from "./portable-programs.js";
 import type { Versions } from "./versions.js";
 

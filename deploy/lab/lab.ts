@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import pLimit from "p-limit";
-import { withFileLock } from "../../lib/programs.js";
 import { badInput, refused } from "../../lib/errors.js";
+import { withFileLock } from "../../lib/programs.js";
 import { firstHosts, type LabHost, MAX_HOSTS } from "./hosts/addresses.js";
 import { baseSystem } from "./hosts/base-system.js";
 import { capCgroup, endCgroup, makeCgroup, placeCgroup } from "./hosts/cgroups.js";

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
-import { findTool } from "../../lib/programs.js";
 import { failed } from "../../lib/errors.js";
+import { findTool } from "../../lib/programs.js";
 
 /** The lab's own tools are the system's, whatever the caller's PATH. */
 export const SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin";

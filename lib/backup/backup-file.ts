@@ -5,10 +5,10 @@ import { text } from "node:stream/consumers";
 import { createGunzip, createGzip } from "node:zlib";
 import { extract, pack } from "tar-stream";
 import { backupManifestCodec } from "../contracts/codecs.js";
-import { readable } from "../format-version.js";
 import type { BackupManifest } from "../contracts/types.js";
 import { sha256 } from "../digest.js";
 import { badInput, codeOf, messageOf, SlipwayError } from "../errors.js";
+import { readable } from "../format-version.js";
 import { pathsIn } from "./master-files.js";
 
 const MANIFEST = "backup.json";

@@ -1,11 +1,11 @@
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { backupManifestCodec, certificateAuthorityCodec, controlPlaneBackupCodec } from "../contracts/codecs.js";
-import { required } from "../format-version.js";
 import type { BackupManifest, ControlPlaneBackup, MasterFiles, StagedBackup } from "../contracts/types.js";
 import { notFound } from "../errors.js";
-import { fetchBlob, stageBlob } from "../service/image-client.js";
+import { required } from "../format-version.js";
 import { openFrames, sealFrames } from "../secrets/keyring.js";
+import { fetchBlob, stageBlob } from "../service/image-client.js";
 import type { ServiceContext } from "../service/service-context.js";
 import { readBackup } from "./backup-file.js";
 

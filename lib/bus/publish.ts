@@ -2,12 +2,12 @@ import { ErrorCode, type JetStreamPublishOptions, type PubAck } from "nats";
 import { codeOf, transient } from "../errors.js";
 import { waitFor } from "../waiting.js";
 import { type Bus, LEASE_TTL_MS } from "./bus.js";
-import { isPutOff } from "./settled-writes.js";
+import { isWriteDeferred } from "./settled-writes.js";
 
 const PASSING_FAULTS: unknown[] = [ErrorCode.Timeout, ErrorCode.NoResponders, ErrorCode.Disconnect];
 
 /** Rides out a restart of NATS. The message id keeps a repeated message from being stored twice. */
-export async function publishSurely(
+export async function publishWithRetries(
   { jetStream }: Bus,
   subject: string,
   payload: Uint8Array | string,
@@ -17,7 +17,7 @@ export async function publishSurely(
   const attempt = (): Promise<PubAck | undefined> =>
     jetStream.publish(subject, payload, { ...options, timeout: 5_000 }).catch((error: unknown) => {
       lastFault = error;
-      if (PASSING_FAULTS.includes(codeOf(error)) || isPutOff(error)) return undefined;
+      if (PASSING_FAULTS.includes(codeOf(error)) || isWriteDeferred(error)) return undefined;
       throw error;
     });
   const acknowledgement = await waitFor(attempt, { timeoutMs: LEASE_TTL_MS });
@@ -44,7 +44,7 @@ export async function publishInOrder(bus: Bus, messages: Outgoing[]): Promise<vo
     const outcomes = await Promise.allSettled(
       batch.map(({ subject, payload, msgID }, index) =>
         index === 0
-          ? publishSurely(bus, subject, payload, { msgID })
+          ? publishWithRetries(bus, subject, payload, { msgID })
           : bus.jetStream.publish(subject, payload, { msgID, expect: { lastMsgID: batch[index - 1]?.msgID } }),
       ),
     );

@@ -1,9 +1,9 @@
+import type { Codec } from "../contracts/codec.js";
 import * as codecs from "../contracts/codecs.js";
 import type * as v1 from "../contracts/types.js";
-import { bucketKeys, type Bucket, type BucketName, type Bus, bucketId, isConflict } from "./bus.js";
-import type { Codec } from "../contracts/codec.js";
 import { FORMAT_VERSION, readable } from "../format-version.js";
 import { coalesce } from "../waiting.js";
+import { type Bucket, type BucketName, type Bus, bucketId, bucketKeys, isConflict } from "./bus.js";
 
 export type Unversioned<T> = Omit<T, "version">;
 

@@ -33,4 +33,3 @@ export const markRestoreFinished = ({ buckets }: Bus): Promise<void> => buckets.
 export async function requireWholeState(bus: Bus): Promise<void> {
   if (await isRestoreUnfinished(bus)) throw refused(RESTORE_UNFINISHED);
 }
-

@@ -1,14 +1,14 @@
 import pLimit from "p-limit";
-import { readAuditData } from "./audit.js";
-import { bucketKeys, AUDIT_STREAM, type Bus, JOURNAL_STREAM, RESULT_STREAM } from "./bus.js";
-import { readStream } from "./read-stream.js";
-import { auditSubject, journalSubject, resultSubject } from "./subjects.js";
 import { journalPageCodec } from "../contracts/codecs.js";
 import type { Operation } from "../contracts/types.js";
 import { hasProblem } from "../errors.js";
 import type { Keyring } from "../secrets/keyring.js";
-import { digestsIn, referenceOfKey, SECRET_MISSING, Vault } from "./vault.js";
+import { readAuditData } from "./audit.js";
+import { AUDIT_STREAM, type Bus, bucketKeys, JOURNAL_STREAM, RESULT_STREAM } from "./bus.js";
+import { readStream } from "./read-stream.js";
 import { openRecords, REVISED_PLAN, type Records } from "./records.js";
+import { auditSubject, journalSubject, resultSubject } from "./subjects.js";
+import { digestsIn, referenceOfKey, SECRET_MISSING, Vault } from "./vault.js";
 
 const READS_AT_ONCE = 16;
 

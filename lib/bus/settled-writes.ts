@@ -12,7 +12,7 @@ const LONGEST_PAUSE_MS = 100;
  * Whether a cluster of nats-server 2.11 or newer has put off a write. Nothing is decided by that: the write in flight
  * may yet be lost with its leader, so only a later try tells a lost race from a success.
  */
-export function isPutOff(error: unknown): boolean {
+export function isWriteDeferred(error: unknown): boolean {
   const code = error instanceof NatsError ? error.api_error?.err_code : undefined;
   return code === OTHER_WRITE_IN_FLIGHT || code === SAME_MESSAGE_IN_FLIGHT;
 }
@@ -23,7 +23,7 @@ async function untilSettled<T>(write: () => Promise<T>): Promise<T> {
     try {
       return await write();
     } catch (error) {
-      if (!isPutOff(error) || performance.now() > giveUpAt) throw error;
+      if (!isWriteDeferred(error) || performance.now() > giveUpAt) throw error;
     }
     // At random, so that the losers of one race do not meet again.
     await delay(pauseMs * Math.random());

@@ -21,5 +21,3 @@ export const consumerName = (service: WorkerService, pool: string): string => `$
 export const standingSubject = (pool: string, operation: string, epoch: number): string =>
   `slipway.link.${pool}.standing.${operation}.${epoch}`;
 export const setAsideSubject = (original: string): string => original.replace("slipway.", "slipway.aside.");
-
-

@@ -1,7 +1,7 @@
-import { type Bucket, bucketKeys, type Bus, bucketId, isConflict } from "./bus.js";
 import type { Codec } from "../contracts/codec.js";
 import { failed, type SlipwayError } from "../errors.js";
 import type { Keyring } from "../secrets/keyring.js";
+import { type Bucket, type Bus, bucketId, bucketKeys, isConflict } from "./bus.js";
 
 // NATS payloads end at 1 MiB.
 const CHUNK_BYTES: number = 512 * 1024;

@@ -1,8 +1,8 @@
-import ipaddr from "ipaddr.js";
 import { X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
+import ipaddr from "ipaddr.js";
+import type { Certificate, Recipe, RegistrySpec } from "../contracts/types.js";
 import { API_NAME } from "./endpoints.js";
-import type { Recipe, RegistrySpec, Certificate } from "../contracts/types.js";
 
 const spelled = (name: string): string => (isIP(name) ? ipaddr.parse(name).toString() : name.toLowerCase());
 

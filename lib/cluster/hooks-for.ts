@@ -1,5 +1,5 @@
-import { isLabelKey, isLabelValue } from "../names.js";
 import type { Hook, Host, Recipe } from "../contracts/types.js";
+import { isLabelKey, isLabelValue } from "../names.js";
 import { isMaster, labelsOf } from "./node-settings.js";
 
 export type Selector = (labels: Record<string, string>) => boolean;

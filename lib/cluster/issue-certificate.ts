@@ -1,4 +1,4 @@
-import { createPrivateKey, webcrypto, KeyObject } from "node:crypto";
+import { createPrivateKey, KeyObject, webcrypto } from "node:crypto";
 import { isIP } from "node:net";
 import type { Extension, JsonGeneralName } from "@peculiar/x509";
 import type { CertificateAuthority } from "../contracts/types.js";

@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import type { Recipe, ImageLayer } from "../contracts/types.js";
+import type { ImageLayer, Recipe } from "../contracts/types.js";
 import { repositoryOf } from "../images/reference.js";
 
 /** A working folder on a host. It goes when the rootfs does. */

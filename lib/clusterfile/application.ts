@@ -1,9 +1,9 @@
 import type { ApplicationSpec, AppSelection, AppSettings } from "../contracts/generated/slipway/v1/clusterfile.js";
+import { appFolder } from "../names.js";
 import { readAppName, readFileChange } from "./config.js";
 import { openDocument } from "./documents.js";
 import { readEnv } from "./env.js";
 import type { Field } from "./field.js";
-import { appFolder } from "../names.js";
 
 /** What the Cluster document says about launching, which beats the Application. */
 export type LaunchOverrides = Pick<ApplicationSpec, "commands" | "launch">;

@@ -1,8 +1,8 @@
+import type { ConfigSpec } from "../contracts/types.js";
+import { type Findings, inImage } from "./report.js";
 import { readYaml } from "./yaml/read-yaml.js";
 import { renderJson, renderYaml } from "./yaml/render.js";
 import { mapNode, scalarNode, type YamlMap, type YamlNode } from "./yaml/tree.js";
-import type { ConfigSpec } from "../contracts/types.js";
-import { type Findings, inImage } from "./report.js";
 
 export const needsOriginal = ({ merge, process }: ConfigSpec): boolean => merge || process.includes("toSecret");
 

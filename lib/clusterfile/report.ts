@@ -1,7 +1,7 @@
-import { problem, type ProblemFields } from "../errors.js";
+import type { Problem } from "../contracts/types.js";
+import { type ProblemFields, problem } from "../errors.js";
 import { scrubProblems } from "../secrets/scrub.js";
 import { maxReported } from "./limits.js";
-import type { Problem } from "../contracts/types.js";
 
 export type Finding = Pick<Problem, "code" | "message" | "next">;
 
@@ -86,5 +86,3 @@ export class Findings {
 export function inImage(path: string): string {
   return `image:${path}`;
 }
-
-

@@ -1,8 +1,8 @@
-import { FORMAT_VERSION, readable } from "../format-version.js";
 import type { CallerRemoval } from "../contracts/types.js";
-import { logAsWarning, badInput, messageOf, SlipwayError } from "../errors.js";
+import { badInput, logAsWarning, messageOf, SlipwayError } from "../errors.js";
 import { readIfPresent, writePrivateJson } from "../files.js";
-import type { Limits } from "./access-scope.js";
+import { FORMAT_VERSION, readable } from "../format-version.js";
+import type { AccessLimits } from "./access-scope.js";
 
 /** Each may do all that those before it may. */
 export const ROLES = ["view", "operate", "administer"] as const;
@@ -11,7 +11,7 @@ export type Role = (typeof ROLES)[number];
 /** As a grant's `certificate`: any that the authority has issued to the caller's name. */
 export const ANY_CERTIFICATE = "any";
 
-export interface Grant extends Limits {
+export interface Grant extends AccessLimits {
   name: string;
   role: Role;
   /** RFC 3339. */

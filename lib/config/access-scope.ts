@@ -5,7 +5,7 @@ import { show } from "../messages.js";
 export const NOT_PERMITTED = "NOT_PERMITTED";
 
 /** Patterns, in which * stands for any text. A list that is absent limits nothing. */
-export interface Limits {
+export interface AccessLimits {
   clusters?: string[] | undefined;
   pools?: string[] | undefined;
   images?: string[] | undefined;
@@ -27,14 +27,14 @@ export const notPermitted = (what: string): SlipwayError =>
   });
 
 /** The clusters, agent pools and images that a caller may see and touch. */
-export class Reach {
-  readonly limits: Limits;
+export class AccessScope {
+  readonly limits: AccessLimits;
 
-  constructor({ clusters, pools, images, ownImages }: Limits) {
+  constructor({ clusters, pools, images, ownImages }: AccessLimits) {
     this.limits = { clusters, pools, images, ownImages };
   }
 
-  get isWhole(): boolean {
+  get isUnlimited(): boolean {
     const { clusters, pools, images, ownImages } = this.limits;
     return !clusters && !pools && !images && !ownImages;
   }
@@ -66,6 +66,6 @@ export class Reach {
   }
 
   private ownsImage(name: string): boolean {
-    return this.isWhole || (name !== "" && matches(this.limits.ownImages ?? [], imageKey(name)));
+    return this.isUnlimited || (name !== "" && matches(this.limits.ownImages ?? [], imageKey(name)));
   }
 }

@@ -1,5 +1,5 @@
-import { badInput } from "../errors.js";
 import { isPhase, PHASES, type Phase } from "../contracts/phases.js";
+import { badInput } from "../errors.js";
 
 /** Seconds, by phase or for `all`. */
 export type Deadlines = Record<string, number>;

@@ -1,7 +1,7 @@
 import { parse } from "yaml";
+import { type Document, isDocument, part } from "../cluster/kubeadm-settings.js";
 import { hasMoreTokensThan } from "../clusterfile/yaml/read-yaml.js";
 import { badInput, type SlipwayError } from "../errors.js";
-import { type Document, isDocument, part } from "../cluster/kubeadm-settings.js";
 
 const KEPT = {
   cluster: ["server", "certificate-authority-data", "insecure-skip-tls-verify", "tls-server-name"],

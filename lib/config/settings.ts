@@ -2,8 +2,8 @@ import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import convict from "convict";
-import { isPoolName } from "../names.js";
 import { badInput, messageOf } from "../errors.js";
+import { isPoolName } from "../names.js";
 import { parseDeadlines } from "./deadlines.js";
 
 export interface Settings {

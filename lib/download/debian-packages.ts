@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
-import { findTool, runTool } from "../programs.js";
-import { failed } from "../errors.js";
 import { mkdir, readdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { withWorkFolder } from "../cache.js";
+import { failed } from "../errors.js";
+import { findTool, runTool } from "../programs.js";
 
 const KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg";
 const DEBIAN_SUITE = /^(bullseye|bookworm|trixie|forky|sid|oldstable|stable|testing|unstable)$/;

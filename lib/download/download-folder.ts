@@ -5,9 +5,9 @@ import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as delay } from "node:timers/promises";
 import { cacheRoot } from "../cache.js";
-import { withFileLock } from "../programs.js";
-import { sha256, digestOfFile } from "../digest.js";
+import { digestOfFile, sha256 } from "../digest.js";
 import { badInput, failed, messageOf, SlipwayError } from "../errors.js";
+import { withFileLock } from "../programs.js";
 
 export interface Downloaded {
   file: string;

@@ -1,15 +1,15 @@
-import { badInput, failed, transient } from "../errors.js";
-import { canonicalRegistry, isRegistryAddress, formatReference, type Reference } from "../images/reference.js";
 import { readFile } from "node:fs/promises";
 import type { IncomingMessage } from "node:http";
 import { posix } from "node:path";
-import { required } from "../format-version.js";
 import { sha256 } from "../digest.js";
+import { badInput, failed, transient } from "../errors.js";
 import { readChunks } from "../files.js";
+import { required } from "../format-version.js";
 import { send, shown } from "../http.js";
 import { connectRegistry } from "../images/connect-registry.js";
 import type { Descriptor } from "../images/documents.js";
 import { layersOf, readImage } from "../images/read-image.js";
+import { canonicalRegistry, formatReference, isRegistryAddress, type Reference } from "../images/reference.js";
 import type { Login, RegistryClient } from "../images/registry-client.js";
 import type { ContainerImage } from "../images/registry-files.js";
 import { type Downloaded, download, type Progress, readDownloaded, type Wanted } from "./download-folder.js";

@@ -2,11 +2,11 @@ import { existsSync } from "node:fs";
 import { copyFile, mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { cached } from "../cache.js";
+import { failed, messageOf } from "../errors.js";
+import { packagePath } from "../package-path.js";
 import { runTool } from "../programs.js";
 import { unpackPackages } from "./debian-packages.js";
 import { Downloads } from "./downloads.js";
-import { failed, messageOf } from "../errors.js";
-import { packagePath } from "../package-path.js";
 
 const RELEASE = "v1.2.1";
 const RELEASE_CHECKSUMS: Record<string, string> = {

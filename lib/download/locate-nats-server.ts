@@ -1,9 +1,9 @@
 import { mkdir, rename, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { cached } from "../cache.js";
+import { badInput, failed, messageOf } from "../errors.js";
 import { findTool, isExecutable, runTool } from "../programs.js";
 import { unpackPackages } from "./debian-packages.js";
-import { badInput, failed, messageOf } from "../errors.js";
 
 const PROGRAM = "nats-server";
 const RELEASE = "v2.10.27";

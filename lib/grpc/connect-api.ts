@@ -2,7 +2,16 @@ import { isIP } from "node:net";
 import { Readable, type Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { checkServerIdentity } from "node:tls";
-import { type ClientReadableStream, type VerifyOptions, type ChannelCredentials, Client, type ClientUnaryCall, credentials, Metadata, type MethodDefinition } from "@grpc/grpc-js";
+import {
+  type ChannelCredentials,
+  Client,
+  type ClientReadableStream,
+  type ClientUnaryCall,
+  credentials,
+  Metadata,
+  type MethodDefinition,
+  type VerifyOptions,
+} from "@grpc/grpc-js";
 import type { TlsFiles } from "../config/tls-files.js";
 import type { ClusterService, ImageService, OperationService, RegistryService } from "../contracts/types.js";
 import { isLoopback, splitHostPort } from "../network.js";

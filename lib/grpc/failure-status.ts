@@ -1,10 +1,10 @@
-import protobuf from "protobufjs";
 import { Metadata, type StatusObject, status } from "@grpc/grpc-js";
-import { TOO_MANY_CALLS } from "../service/memory-quota.js";
+import protobuf from "protobufjs";
 import { NOT_PERMITTED } from "../config/access-scope.js";
 import { failureCodec } from "../contracts/codecs.js";
 import type { Failure, FailureKind } from "../contracts/types.js";
 import { failed, fromFailure, messageOf, problem, summarise, toFailure, transient } from "../errors.js";
+import { TOO_MANY_CALLS } from "../service/memory-quota.js";
 
 const TRAILER = "slipway-failure-bin";
 // HTTP/2 drops a call whose trailers are too large, which for most gRPC libraries is 8 KiB in all.

@@ -1,8 +1,8 @@
-import type { RegistrySpec, Recipe } from "../contracts/types.js";
 import { DEFAULT_REGISTRY_ADDRESS, registryAddress } from "../cluster/endpoints.js";
-import { hostPort } from "../network.js";
-import { encodeLogin } from "../images/registry-client.js";
+import type { Recipe, RegistrySpec } from "../contracts/types.js";
 import { required } from "../format-version.js";
+import { encodeLogin } from "../images/registry-client.js";
+import { hostPort } from "../network.js";
 
 export interface ClientFacts {
   registry: RegistrySpec;

@@ -1,4 +1,4 @@
-import type { HostFacts, Recipe, ClusterState } from "../contracts/types.js";
+import type { ClusterState, HostFacts, Recipe } from "../contracts/types.js";
 
 /** An env entry that names the host settings to leave alone, with commas between them. */
 export const KEEP_HOST_SETTINGS = "KeepHostSettings";

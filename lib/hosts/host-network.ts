@@ -1,11 +1,11 @@
+import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 import { distributionOf } from "../cluster/distribution.js";
+import { API_NAME } from "../cluster/endpoints.js";
+import { parseRanges } from "../cluster/ranges.js";
 import type { HostNetwork, Recipe } from "../contracts/types.js";
 import { digestOf } from "../digest.js";
 import { renderScript, scriptSource } from "./render-script.js";
-import { isIP } from "node:net";
-import { API_NAME } from "../cluster/endpoints.js";
-import { parseRanges } from "../cluster/ranges.js";
 
 const script = (name: string): string => `lib/hosts/network/${name}.sh`;
 

@@ -1,9 +1,9 @@
 import { lstat, readdir, readFile, readlink } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { digestOfFile } from "../digest.js";
-import { innerPath, readTar, type Entries, type Entry } from "./tar.js";
 import type { BlobStore } from "./blob-store.js";
 import { OPAQUE, WHITEOUT } from "./layer.js";
+import { type Entries, type Entry, innerPath, readTar } from "./tar.js";
 
 const MOST_LINKS = 40;
 

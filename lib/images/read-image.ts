@@ -1,7 +1,7 @@
 import { DIGEST, verified } from "../digest.js";
-import { badArchive } from "./tar.js";
-import { type Descriptor, type Document, type ImageConfig, type Manifest, mediaTypeOf } from "./documents.js";
 import { badInput, type SlipwayError } from "../errors.js";
+import { type Descriptor, type Document, type ImageConfig, type Manifest, mediaTypeOf } from "./documents.js";
+import { badArchive } from "./tar.js";
 
 /** An image, wherever its blobs are. */
 export interface ImageSource {

@@ -2,9 +2,9 @@ import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import { Readable } from "node:stream";
 import { codeOf, failed, messageOf, notFound, SlipwayError, transient } from "../errors.js";
 import { type HttpRequest, send } from "../http.js";
-import type { StreamEntry } from "./tar.js";
 import { MEDIA_TYPES } from "./documents.js";
 import { readDocumentBytes } from "./read-image.js";
+import type { StreamEntry } from "./tar.js";
 
 export interface Login {
   username: string;

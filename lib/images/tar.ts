@@ -1,12 +1,12 @@
+import { stat } from "node:fs/promises";
+import { join, posix } from "node:path";
 import { pipeline as connect, Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGunzip } from "node:zlib";
 import { extract, type Header, type Pack, pack } from "tar-stream";
-import { badInput, type SlipwayError, failed, hasProblem } from "../errors.js";
-import { CHUNK_BYTES, readChunks } from "../files.js";
-import { stat } from "node:fs/promises";
-import { join, posix } from "node:path";
 import { verified } from "../digest.js";
+import { badInput, failed, hasProblem, type SlipwayError } from "../errors.js";
+import { CHUNK_BYTES, readChunks } from "../files.js";
 
 export interface TarEntry {
   header: Header;

@@ -1,11 +1,11 @@
 import { Readable } from "node:stream";
-import { sha256, hexOf } from "../digest.js";
+import { hexOf, sha256 } from "../digest.js";
 import { messageOf, transient } from "../errors.js";
-import { type StreamEntry, type Entry, tarOf } from "./tar.js";
 import { type Document, encodeDocument, encodeIndex, NAME_ANNOTATION } from "./documents.js";
-import { type ImageSource, layersOf, type ReadImage, readDocumentBytes, readLayer, documentsOf } from "./read-image.js";
+import { documentsOf, type ImageSource, layersOf, type ReadImage, readDocumentBytes, readLayer } from "./read-image.js";
 import type { Reference } from "./reference.js";
 import type { RegistryClient } from "./registry-client.js";
+import { type Entry, type StreamEntry, tarOf } from "./tar.js";
 
 /** Passes a blob's chunks on, and counts them. */
 export type Watch = (content: AsyncIterable<Uint8Array>) => AsyncIterable<Uint8Array>;

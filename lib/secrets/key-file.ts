@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { FORMAT_VERSION, readable } from "../format-version.js";
 import { failed, messageOf, type SlipwayError } from "../errors.js";
 import { isPresent, readOrCreate, writePrivateJson } from "../files.js";
+import { FORMAT_VERSION, readable } from "../format-version.js";
 
 export const KEY_ID_BYTES = 8;
 /** In the place of a pool's name: the key that lets a service change the image store. No agent has it. */

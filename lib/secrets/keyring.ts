@@ -1,8 +1,8 @@
 import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } from "node:crypto";
-import { FORMAT_VERSION, readable } from "../format-version.js";
 import { failed } from "../errors.js";
 import { stampOf } from "../files.js";
-import { type StoredKey, KEY_ID_BYTES, keyFileOf, readKeys } from "./key-file.js";
+import { FORMAT_VERSION, readable } from "../format-version.js";
+import { KEY_ID_BYTES, keyFileOf, readKeys, type StoredKey } from "./key-file.js";
 
 interface Key {
   id: Buffer;

@@ -1,6 +1,6 @@
 import type { Problem } from "../contracts/generated/slipway/v1/problem.js";
 import { SlipwayError } from "../errors.js";
-import { certainSecretsIn, replaceLikelySecrets, isSecret } from "./likely-secrets.js";
+import { certainSecretsIn, isSecret, replaceLikelySecrets } from "./likely-secrets.js";
 import { isWholeWord, occurrences, replaceSpans, type Span, TextFinder } from "./spans.js";
 
 const MASK = "[hidden]";

@@ -1,7 +1,7 @@
 import type { Login } from "../contracts/generated/slipway/v1/clusterfile.js";
 import type { ClusterSpec, HostAccess, Recipe } from "../contracts/types.js";
-import { type Secrets, scrubWidely } from "./scrub.js";
 import { isSecret, secretEnvValues } from "./likely-secrets.js";
+import { type Secrets, scrubWidely } from "./scrub.js";
 
 const SHOWN_CHARACTERS = 2_000;
 

@@ -1,9 +1,9 @@
+import { codec } from "../contracts/codec.js";
 import * as codecs from "../contracts/codecs.js";
+import { clusterQueryCodec, replicasQueryCodec, runRequestCodec, runResponseCodec } from "../contracts/codecs.js";
 import type * as v1 from "../contracts/types.js";
 import type { LinkCall, LinkDownload, LinkUpload } from "./link-calls.js";
 import type { LinkAddress } from "./open-link.js";
-import { codec } from "../contracts/codec.js";
-import { clusterQueryCodec, replicasQueryCodec, runRequestCodec, runResponseCodec } from "../contracts/codecs.js";
 
 /** Opened with a TunnelRequest. */
 export const tunnel: LinkAddress = { service: "host-agent", method: "tunnel" };

@@ -1,5 +1,4 @@
 import { timingSafeEqual } from "node:crypto";
-import type { Keyring } from "../secrets/keyring.js";
 import { type IncomingMessage, request } from "node:http";
 import { request as requestSecurely } from "node:https";
 import { Readable } from "node:stream";
@@ -9,9 +8,10 @@ import { readTlsFiles } from "../config/tls-files.js";
 import { failureCodec, imageCodec } from "../contracts/codecs.js";
 import type { Image } from "../contracts/types.js";
 import { failed, fromFailure, hasProblem, messageOf, toFailure, transient } from "../errors.js";
+import { STORE_KEY } from "../secrets/key-file.js";
+import type { Keyring } from "../secrets/keyring.js";
 import { findImageHolder } from "./calls.js";
 import { callService } from "./link-calls.js";
-import { STORE_KEY } from "../secrets/key-file.js";
 import type { ServiceContext } from "./service-context.js";
 
 const LIFETIME_MS: number = 5 * 60_000;
@@ -116,7 +116,7 @@ export async function uploadArchive(
   archive: AsyncIterable<Uint8Array>,
 ): Promise<Image> {
   const holder = await callService(context, pool, findImageHolder, {});
-  const limits = JSON.stringify(context.reach.limits);
+  const limits = JSON.stringify(context.accessScope.limits);
   const url = new URL(`/v1/images?${new URLSearchParams({ name, limits })}`, holder.url);
   return imageCodec.decode(await buffer(await send(context, pool, "POST", url, archive)));
 }

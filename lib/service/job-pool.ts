@@ -1,12 +1,20 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { pathToFileURL } from "node:url";
-import type { Allowance } from "./memory-quota.js";
+import pLimit, { type LimitFunction } from "p-limit";
 import { transient } from "../errors.js";
 import { packagePath } from "../package-path.js";
 import { Lanes } from "../waiting.js";
-import { type FromJobProcess, type JobLimits, OUT_OF_MEMORY, OUT_OF_TIME, outcomeOf, resultOf, type ToJobProcess, tooCostly } from "./job-messages.js";
-
-import pLimit, { type LimitFunction } from "p-limit";
+import {
+  type FromJobProcess,
+  type JobLimits,
+  OUT_OF_MEMORY,
+  OUT_OF_TIME,
+  outcomeOf,
+  resultOf,
+  type ToJobProcess,
+  tooCostly,
+} from "./job-messages.js";
+import type { MemoryQuota } from "./memory-quota.js";
 
 const PROCESSES_AT_MOST = 4;
 const IDLE_FOR_MS = 600_000;
@@ -22,7 +30,7 @@ export interface Job {
   /** The jobs of one lane run one after another, so a lane takes at most one process from the others. */
   lane: string;
   /** It is charged for the result. */
-  allowance?: Allowance | undefined;
+  memoryQuota?: MemoryQuota | undefined;
 }
 
 type Done = FromJobProcess & { kind: "done" };
@@ -40,7 +48,7 @@ export class JobPool {
 
   async run(job: Job): Promise<unknown> {
     const { outcome, bytes } = await this.lanes.run(job.lane, () => this.slots(() => this.runNow(job)));
-    job.allowance?.charge(bytes);
+    job.memoryQuota?.charge(bytes);
     return resultOf(outcome);
   }
 
@@ -127,7 +135,7 @@ export type Isolated<Module> = {
 };
 
 /** The functions of a module, each run in this process's pool. Arguments are copied, but for functions, which are called back. */
-export function isolated<Module>(module: string, terms: Pick<Job, "lane" | "allowance">): Isolated<Module> {
+export function isolated<Module>(module: string, terms: Pick<Job, "lane" | "memoryQuota">): Isolated<Module> {
   const get =
     (_: object, name: string): unknown =>
     (...args: unknown[]) =>

@@ -1,6 +1,13 @@
 // The child process of a JobPool. It runs one job at a time, and is given no connection and no key.
 import { Worker } from "node:worker_threads";
-import { type FromJobProcess, type Outcome, outcomeOf, resultOf, type ToJobProcess, tooCostly } from "./job-messages.js";
+import {
+  type FromJobProcess,
+  type Outcome,
+  outcomeOf,
+  resultOf,
+  type ToJobProcess,
+  tooCostly,
+} from "./job-messages.js";
 
 const RESULT_BYTES_AT_MOST: number = 160 * 2 ** 20;
 // What the service spends on each value beside its text. It makes the limit about a million values.

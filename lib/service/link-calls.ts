@@ -1,14 +1,14 @@
 import { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import { finished, pipeline } from "node:stream/promises";
 import type { Codec } from "../contracts/codec.js";
 import { linkReplyCodec } from "../contracts/codecs.js";
 import type { LinkReply } from "../contracts/types.js";
-import { logAsWarning, fromFailure, toFailure, stackOf } from "../errors.js";
-import type { ServiceContext } from "./service-context.js";
+import { fromFailure, logAsWarning, stackOf, toFailure } from "../errors.js";
+import { openFrames, sealFrames } from "../secrets/keyring.js";
 import type { LinkStream } from "./link-stream.js";
 import { acceptLinks, type LinkAddress, openLink } from "./open-link.js";
-import { openFrames, sealFrames } from "../secrets/keyring.js";
-import { buffer } from "node:stream/consumers";
+import type { ServiceContext } from "./service-context.js";
 
 /** A request and its answer, of any size and duration, encrypted under the pool's key. */
 export interface LinkCall<Request, Response> extends LinkAddress {

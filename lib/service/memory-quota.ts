@@ -8,7 +8,7 @@ const FREE_BYTES: number = 64 * 2 ** 10;
 const LARGE_BYTES: number = 2 ** 19;
 
 /** One call's share of the memory that its caller's requests may hold together, once they are read and expanded. */
-export class Allowance {
+export class MemoryQuota {
   private bytes = 0;
 
   /** `held` has the bytes of each caller, and is shared by all calls. */

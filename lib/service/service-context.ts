@@ -1,19 +1,19 @@
-import type { Subscription } from "nats";
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
-import type { Allowance } from "./memory-quota.js";
-import { Reach } from "../config/access-scope.js";
+import type { Subscription } from "nats";
 import { type Bus, connectBus } from "../bus/bus.js";
 import { logConnectionEvents } from "../bus/connect-nats.js";
+import { openRecords, type Records } from "../bus/records.js";
+import { Vault } from "../bus/vault.js";
+import { AccessScope } from "../config/access-scope.js";
 import type { Settings } from "../config/settings.js";
 import { logFailuresTo } from "../errors.js";
 import type { Logger } from "../logger.js";
 import { Keyring } from "../secrets/keyring.js";
-import { Vault } from "../bus/vault.js";
-import { openRecords, type Records } from "../bus/records.js";
+import type { MemoryQuota } from "./memory-quota.js";
 
 /** The links that one copy of a service offers, and the calls that it is answering. */
-export class LinkDesk {
+export class LinkListeners {
   private readonly offers: Subscription[] = [];
   private readonly calls = new Set<Promise<void>>();
 
@@ -43,11 +43,11 @@ export interface ServiceContext {
   keyring: Keyring;
   vault: Vault;
   records: Records;
-  links: LinkDesk;
+  links: LinkListeners;
   /** What may be seen and touched. Narrower than everything only while a caller's request is read. */
-  reach: Reach;
+  accessScope: AccessScope;
   /** Only while a caller's request is read. */
-  allowance?: Allowance | undefined;
+  memoryQuota?: MemoryQuota | undefined;
 }
 
 export interface RunningService {
@@ -78,7 +78,7 @@ export async function openServiceContext(
     keyring,
     vault,
     records: openRecords(bus),
-    links: new LinkDesk(),
-    reach: new Reach({}),
+    links: new LinkListeners(),
+    accessScope: new AccessScope({}),
   };
 }

@@ -1,13 +1,21 @@
+import type { Vault } from "../bus/vault.js";
+import { apiServerNames, distinctNames } from "../cluster/certificates.js";
+import { policyOf } from "../cluster/rollout-policy.js";
 import type { Codec } from "../contracts/codec.js";
-import { clusterNetworkCodec, maintenanceTaskCodec, rolloutPolicyCodec, savedClusterfileCodec, stagedFileCodec, storageAccessCodec, storageTaskCodec } from "../contracts/codecs.js";
-import { required } from "../format-version.js";
+import {
+  clusterNetworkCodec,
+  maintenanceTaskCodec,
+  rolloutPolicyCodec,
+  savedClusterfileCodec,
+  stagedFileCodec,
+  storageAccessCodec,
+  storageTaskCodec,
+} from "../contracts/codecs.js";
 import type { ClusterNetwork, StorageTask } from "../contracts/types.js";
+import { required } from "../format-version.js";
 import type { NetworkSettings } from "../hosts/host-network.js";
 import { waivableNames } from "../hosts/preflight.js";
-import { policyOf } from "../cluster/rollout-policy.js";
-import type { Vault } from "../bus/vault.js";
 import type { Step } from "./step.js";
-import { apiServerNames, distinctNames } from "../cluster/certificates.js";
 
 /** The stored form of the values that a plan or a stage hands to its steps. */
 export type Inputs = Record<string, string>;

@@ -1,10 +1,10 @@
 import type { Host, RunResponse } from "../contracts/types.js";
 import { failed, transient } from "../errors.js";
-import { CANCELLED } from "./step-permit.js";
 import { runScript } from "../service/calls.js";
 import { callService } from "../service/link-calls.js";
 import type { ServiceContext } from "../service/service-context.js";
 import type { ScriptRunner } from "./step.js";
+import { CANCELLED } from "./step-permit.js";
 
 export interface Script {
   /** What it does, as a failure will name it: "kubeadm join". Within a step, it also names the completion marker. */

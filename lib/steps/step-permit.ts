@@ -1,8 +1,8 @@
 import { standingSubject } from "../bus/subjects.js";
 import { standingQueryCodec, standingReplyCodec } from "../contracts/codecs.js";
-import { FORMAT_VERSION } from "../format-version.js";
 import type { Command, Standing } from "../contracts/types.js";
-import { logAsWarning, failed, type SlipwayError, transient } from "../errors.js";
+import { failed, logAsWarning, type SlipwayError, transient } from "../errors.js";
+import { FORMAT_VERSION } from "../format-version.js";
 import type { ServiceContext } from "../service/service-context.js";
 import { waitFor } from "../waiting.js";
 
@@ -19,7 +19,7 @@ export const cancelled = (): SlipwayError => failed({ code: CANCELLED, message: 
  * A service's right to act on one command. A command may come late, and a service may wake from a pause,
  * so it is the waiting orchestrator that says whether the step is still wanted.
  */
-export class Mandate {
+export class StepPermit {
   private readonly ending = new AbortController();
   private readonly timer: NodeJS.Timeout;
   private asking: Promise<unknown> | undefined;

@@ -4,7 +4,7 @@ import type { Consumer, ConsumerMessages, JsMsg, Subscription } from "nats";
 import { setAside } from "../bus/audit.js";
 import { ACK_WAIT_MS, COMMAND_STREAM } from "../bus/bus.js";
 import { announcePresence } from "../bus/presence.js";
-import { publishSurely } from "../bus/publish.js";
+import { publishWithRetries } from "../bus/publish.js";
 import { commandSubject, consumerName, resultSubject } from "../bus/subjects.js";
 import { commandCodec, recipeCodec, resultCodec } from "../contracts/codecs.js";
 import type { PhaseOf, WorkerService } from "../contracts/phases.js";
@@ -16,7 +16,7 @@ import { scrub, scrubProblems } from "../secrets/scrub.js";
 import type { ServiceContext } from "../service/service-context.js";
 import { MORE_TIME } from "./run-script.js";
 import { type ScriptRunner, Step, type StepHandler, type StepOutputs } from "./step.js";
-import { CANCELLED, Mandate, WITHDRAWN } from "./step-permit.js";
+import { CANCELLED, StepPermit, WITHDRAWN } from "./step-permit.js";
 
 export type StepHandlers<S extends WorkerService> = Record<PhaseOf<S>, StepHandler>;
 
@@ -142,7 +142,9 @@ export class StepWorker<S extends WorkerService> {
     const fields = { operation, phase, host: command.host?.address, error: result?.failure?.problems[0]?.message };
     context.log.info(fields, result ? `step ${result.failure ? "failed" : "done"}` : "step no longer wanted");
     if (result) {
-      await publishSurely(context.bus, resultSubject(pool, operation), resultCodec.encode(result), { msgID: dispatch });
+      await publishWithRetries(context.bus, resultSubject(pool, operation), resultCodec.encode(result), {
+        msgID: dispatch,
+      });
     }
     message.ack();
   }
@@ -189,7 +191,7 @@ export async function executeStep(
 ): Promise<Result | undefined> {
   const { dispatch, deadlineSeconds, recipeRef } = command;
   const result = resultCodec.create({ version: FORMAT_VERSION, dispatch, worker: context.instance });
-  const mandate = new Mandate(context, command, delivery);
+  const permit = new StepPermit(context, command, delivery);
   let timer: NodeJS.Timeout | undefined;
   const overdue = new Promise<SlipwayError>((resolve) => {
     const message = `the step did not finish within ${deadlineSeconds} s`;
@@ -199,7 +201,7 @@ export async function executeStep(
   let step: Step | undefined;
   try {
     const vault = context.vault.within(command.pool);
-    step = new Step({ ...context, vault }, command, await vault.get(recipeCodec, recipeRef), runner, mandate);
+    step = new Step({ ...context, vault }, command, await vault.get(recipeCodec, recipeRef), runner, permit);
     result.outputs = await Promise.race([perform(step, handler), overdue.then((error) => Promise.reject(error))]);
   } catch (error) {
     if (hasProblem(error, WITHDRAWN)) return undefined;
@@ -208,7 +210,7 @@ export async function executeStep(
     result.failure = { kind, problems: step ? scrubProblems(problems, step.secrets) : problems };
   } finally {
     clearTimeout(timer);
-    mandate.close();
+    permit.close();
   }
   return { ...result, log: step?.log ?? "" };
 }

@@ -1,6 +1,6 @@
 import { progressSubject } from "../bus/subjects.js";
 import { transferCodec } from "../contracts/codecs.js";
-import { required } from "../format-version.js";
+import { isInterruptible } from "../contracts/phases.js";
 import type {
   Command,
   Host,
@@ -11,13 +11,13 @@ import type {
   StepMarker,
   Transfer,
 } from "../contracts/types.js";
+import { required } from "../format-version.js";
 import { renderScript } from "../hosts/render-script.js";
 import { hiddenAnywhere, type Secrets, scrub } from "../secrets/scrub.js";
 import { secretsOfRecipe } from "../secrets/secrets-of.js";
 import type { ServiceContext } from "../service/service-context.js";
-import type { Mandate } from "./step-permit.js";
-import { isInterruptible } from "../contracts/phases.js";
 import { checkExit, type Script } from "./run-script.js";
+import type { StepPermit } from "./step-permit.js";
 
 export type ScriptRunner = (pool: string, request: RunRequest) => Promise<RunResponse>;
 export type StepOutputs = Record<string, string>;
@@ -45,9 +45,9 @@ export class Step {
     readonly command: Command,
     readonly recipe: Recipe,
     private readonly runner: ScriptRunner,
-    private readonly mandate: Mandate,
+    private readonly permit: StepPermit,
   ) {
-    this.signal = mandate.signal;
+    this.signal = permit.signal;
     this.secrets = secretsOfRecipe(recipe);
     this.deadline = performance.now() + command.deadlineSeconds * 1000;
   }
@@ -86,7 +86,7 @@ export class Step {
 
   /** Throws unless the step is still wanted. Scripts ask by themselves; call it before any other act that destroys. */
   confirm(): Promise<void> {
-    return this.mandate.confirm();
+    return this.permit.confirm();
   }
 
   /** Runs a script that leaves no marker, and returns what it prints. One that writes must guard and lock by itself. */

@@ -1,7 +1,17 @@
 import { Readable } from "node:stream";
-import { locateAge } from "../../lib/download/locate-age.js";
 import { tunnelRequestCodec } from "../../lib/contracts/codecs.js";
-import { downloadOutput, lockMaster, observeHost, pipeScripts, prepareAge, probeHost, runScript, tunnel, feedScript } from "../../lib/service/calls.js";
+import { locateAge } from "../../lib/download/locate-age.js";
+import {
+  downloadOutput,
+  feedScript,
+  lockMaster,
+  observeHost,
+  pipeScripts,
+  prepareAge,
+  probeHost,
+  runScript,
+  tunnel,
+} from "../../lib/service/calls.js";
 import { answerCalls, answerDownloads, answerUploads } from "../../lib/service/link-calls.js";
 import { acceptLinks } from "../../lib/service/open-link.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";

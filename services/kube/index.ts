@@ -1,17 +1,46 @@
+import { policyOf } from "../../lib/cluster/rollout-policy.js";
 import { storageAccessCodec, storageGoalCodec } from "../../lib/contracts/codecs.js";
 import type { LiveCluster } from "../../lib/contracts/types.js";
-import { downloadSnapshot, issueKubeconfig, observeCluster, readControlPlane, revokeCallers, surveyEncryption, surveyKubelets, surveyMachines, surveyStorage, surveyVolumes, listNamedImages } from "../../lib/service/calls.js";
+import {
+  downloadSnapshot,
+  issueKubeconfig,
+  listNamedImages,
+  observeCluster,
+  readControlPlane,
+  revokeCallers,
+  surveyEncryption,
+  surveyKubelets,
+  surveyMachines,
+  surveyStorage,
+  surveyVolumes,
+} from "../../lib/service/calls.js";
 import { answerCalls, answerDownloads } from "../../lib/service/link-calls.js";
-import { policyOf } from "../../lib/cluster/rollout-policy.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
-import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { throughHostAgent } from "../../lib/steps/run-script.js";
+import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { awaitApiReady, type ClusterApi, usingApi, withAnyApi, withClusterApi } from "./access/cluster-api.js";
 import { launchApps, readInstalledApps } from "./apps.js";
 import { readControlPlaneBackup, streamSnapshot } from "./backup/read-control-plane.js";
-import { checkRestoreRoom, dropLostMasters, restoreFiles, restoreFirstMaster, stopMaster, unpackSnapshot } from "./backup/restore.js";
+import {
+  checkRestoreRoom,
+  dropLostMasters,
+  restoreFiles,
+  restoreFirstMaster,
+  stopMaster,
+  unpackSnapshot,
+} from "./backup/restore.js";
 import { listBars } from "./cluster/barred-nodes.js";
-import { beginLoginChange, beginUpgrade, endLoginChange, endUpgrade, readClusterState, readInstallTime, readSavedClusterfile, saveClusterfile, saveClusterState } from "./cluster/cluster-state.js";
+import {
+  beginLoginChange,
+  beginUpgrade,
+  endLoginChange,
+  endUpgrade,
+  readClusterState,
+  readInstallTime,
+  readSavedClusterfile,
+  saveClusterfile,
+  saveClusterState,
+} from "./cluster/cluster-state.js";
 import { listNodes } from "./cluster/nodes.js";
 import { abandonDrain, drainHost } from "./drain/drain-host.js";
 import { describeEncryption } from "./encryption/survey-encryption.js";

@@ -2,10 +2,9 @@ import { randomBytes, X509Certificate } from "node:crypto";
 import { isIP } from "node:net";
 import type { V1ClusterRoleBinding } from "@kubernetes/client-node";
 import { stringify } from "yaml";
-import { issueCertificate } from "../../lib/cluster/issue-certificate.js";
 import { API_NAME, API_SERVER_PORT } from "../../lib/cluster/endpoints.js";
+import { issueCertificate } from "../../lib/cluster/issue-certificate.js";
 import { hostAccessCodec } from "../../lib/contracts/codecs.js";
-import { required } from "../../lib/format-version.js";
 import type {
   AdminKubeconfig,
   CallerRemoval,
@@ -13,6 +12,7 @@ import type {
   KubeconfigQuery,
 } from "../../lib/contracts/types.js";
 import { sha256 } from "../../lib/digest.js";
+import { required } from "../../lib/format-version.js";
 import { renderCode } from "../../lib/hosts/render-script.js";
 import { hostPort } from "../../lib/network.js";
 import { readFromHost } from "../../lib/steps/run-script.js";

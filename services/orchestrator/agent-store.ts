@@ -1,12 +1,12 @@
 import type { Msg, Subscription } from "nats";
-import { NOT_PERMITTED } from "../../lib/config/access-scope.js";
 import { isConflict } from "../../lib/bus/bus.js";
 import { respond } from "../../lib/bus/connect-nats.js";
 import { storeSubject } from "../../lib/bus/subjects.js";
+import { NOT_PERMITTED } from "../../lib/config/access-scope.js";
 import { leaseCodec, stagedBackupCodec, storeReplyCodec, storeRequestCodec } from "../../lib/contracts/codecs.js";
-import { readable } from "../../lib/format-version.js";
 import type { StoreReply, StoreRequest } from "../../lib/contracts/types.js";
 import { logAsWarning, refused, toFailure } from "../../lib/errors.js";
+import { readable } from "../../lib/format-version.js";
 import type { ServiceContext } from "../../lib/service/service-context.js";
 
 const POOLS_REMEMBERED = 1_000;

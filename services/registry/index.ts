@@ -1,11 +1,19 @@
 import { join } from "node:path";
 import { FORMAT_VERSION } from "../../lib/format-version.js";
+import {
+  downloadRegistry,
+  findImageHolder,
+  listReplicas,
+  observeReplica,
+  pruneReplicas,
+  pushToReplicas,
+  readRegistryAuthority,
+} from "../../lib/service/calls.js";
 import { announceHolder, fetchBlob } from "../../lib/service/image-client.js";
-import { downloadRegistry, findImageHolder, observeReplica, readRegistryAuthority, listReplicas, pruneReplicas, pushToReplicas } from "../../lib/service/calls.js";
 import { answerCalls, answerDownloads } from "../../lib/service/link-calls.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
-import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { throughHostAgent } from "../../lib/steps/run-script.js";
+import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { listImages, pruneImages } from "./images/list-and-prune.js";
 import { pushArchive } from "./images/push-archive.js";
 import { pushImages } from "./images/push-external.js";

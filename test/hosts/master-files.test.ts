@@ -1,7 +1,12 @@
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { stringify } from "yaml";
+import {
+  MASTER_FILES_SCRIPT,
+  POD_VOLUMES_SCRIPT,
+  RUN_AGE_SCRIPT,
+  SHARED_FILES_SCRIPT,
+} from "../../lib/backup/master-files.js";
 import { locateAge, OWN_ARCHITECTURE } from "../../lib/download/locate-age.js";
-import { MASTER_FILES_SCRIPT, POD_VOLUMES_SCRIPT, SHARED_FILES_SCRIPT, RUN_AGE_SCRIPT } from "../../lib/backup/master-files.js";
 import { renderCode, renderScript, scriptSource } from "../../lib/hosts/render-script.js";
 import { quote } from "../../lib/shell.js";
 import { copyTo } from "../support/packages.js";

@@ -1,8 +1,8 @@
 import { mkdtempSync, readdirSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { runTool } from "../../lib/programs.js";
 import { packagePath } from "../../lib/package-path.js";
+import { runTool } from "../../lib/programs.js";
 import { buildArchive, commandsIn, copyTo, freshRepository } from "../support/packages.js";
 import { describeInLab, RealLab } from "../support/real-lab.js";
 

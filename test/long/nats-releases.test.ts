@@ -4,10 +4,10 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { writeCredentials } from "../../cli/credentials/write-credentials.js";
-import { debianTree } from "../../deploy/lab/image/sources.js";
 import { connectAgentBus } from "../../cli/server/agent-bus.js";
+import { debianTree } from "../../deploy/lab/image/sources.js";
 import { AUDIT_STREAM, COMMAND_STREAM } from "../../lib/bus/bus.js";
-import { publishSurely } from "../../lib/bus/publish.js";
+import { publishWithRetries } from "../../lib/bus/publish.js";
 import { loadSettings } from "../../lib/config/settings.js";
 import { createLogger } from "../../lib/logger.js";
 import { openServiceContext } from "../../lib/service/service-context.js";
@@ -90,7 +90,7 @@ describe.each([
 
     for (let round = 0; round < 20; round++)
       await Promise.all(
-        rivals.map(({ bus }) => publishSurely(bus, "slipway.audit.c._.note", "", { msgID: `${round}` })),
+        rivals.map(({ bus }) => publishWithRetries(bus, "slipway.audit.c._.note", "", { msgID: `${round}` })),
       );
     expect((await rivals[0].bus.manager.streams.info(AUDIT_STREAM)).state.messages).toBe(20);
   });

@@ -4,8 +4,8 @@ import { readFileSync } from "node:fs";
 import { Readable } from "node:stream";
 import { expect } from "vitest";
 import { parse, stringify } from "yaml";
-import { packagePath } from "../../lib/package-path.js";
 import { tarOf } from "../../lib/images/tar.js";
+import { packagePath } from "../../lib/package-path.js";
 import { labSources } from "./lab-sources.js";
 import { SLIPWAY } from "./real-lab.js";
 

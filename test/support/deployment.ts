@@ -7,9 +7,9 @@ import { startServices } from "../../cli/server/start-services.js";
 import { putGrant } from "../../lib/config/access-file.js";
 import { loadSettings } from "../../lib/config/settings.js";
 import { sha256 } from "../../lib/digest.js";
+import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
 import { connectApi } from "../../lib/grpc/connect-api.js";
 import { createLogger } from "../../lib/logger.js";
-import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
 import { eventually } from "../service/cli/slipway-process.js";
 
 /** What `slipway credentials` makes, at work on loopback: nats-server, the control services, and an agent for each pool. */

@@ -3,8 +3,8 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe } from "vitest";
 import { cached } from "../../lib/cache.js";
-import { runTool } from "../../lib/programs.js";
 import { packagePath } from "../../lib/package-path.js";
+import { runTool } from "../../lib/programs.js";
 import { describeInLab, type RealLab, SLIPWAY } from "./real-lab.js";
 
 /** The last release. Today's code must open whatever that release stored, in a home, on hosts and in a cluster. */

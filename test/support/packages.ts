@@ -1,7 +1,7 @@
 import { cpSync, mkdtempSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import { runTool } from "../../lib/programs.js";
 import { packagePath } from "../../lib/package-path.js";
+import { runTool } from "../../lib/programs.js";
 import { SLIPWAY } from "./real-lab.js";
 
 export async function buildArchive(folder) {

@@ -1,8 +1,8 @@
 import { mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { cached } from "../../lib/cache.js";
-import { runTool } from "../../lib/programs.js";
 import { packagePath } from "../../lib/package-path.js";
+import { runTool } from "../../lib/programs.js";
 
 /** The command that runs conda-forge's Python with stubs of the shipped .proto files, which it makes in `folder`. */
 export async function pythonWithStubs(folder) {

@@ -2,10 +2,10 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { loadSettings } from "../../lib/config/settings.js";
-import { createLogger } from "../../lib/logger.js";
-import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
 import { startNatsServer } from "../../cli/server/start-nats-server.js";
+import { loadSettings } from "../../lib/config/settings.js";
+import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
+import { createLogger } from "../../lib/logger.js";
 import { openServiceContext } from "../../lib/service/service-context.js";
 
 /** A nats-server for this test. Each call of the result gives a service's context with a connection of its own. */

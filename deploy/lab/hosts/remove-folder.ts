@@ -1,7 +1,7 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { runTool } from "../../../lib/programs.js";
 import { failed } from "../../../lib/errors.js";
+import { runTool } from "../../../lib/programs.js";
 import { readMounts } from "./mount-table.js";
 
 function mountsUnder(folder: string): string[] {

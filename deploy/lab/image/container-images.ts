@@ -1,5 +1,4 @@
 import { join } from "node:path";
-import { runTool } from "../../../lib/programs.js";
 import { required } from "../../../lib/format-version.js";
 import { encodeImage } from "../../../lib/images/compose-image.js";
 import type { RunSettings } from "../../../lib/images/documents.js";
@@ -7,6 +6,7 @@ import type { FileTree } from "../../../lib/images/file-tree.js";
 import { type MadeLayer, makeLayer } from "../../../lib/images/layer.js";
 import type { ContainerImage } from "../../../lib/images/registry-files.js";
 import { type Entries, filesOf, moved } from "../../../lib/images/tar.js";
+import { runTool } from "../../../lib/programs.js";
 import { packagedFiles } from "../../base-image/assemble.js";
 import { firewallExtensions, librariesOf } from "../../base-image/portable-programs.js";
 import type { Versions } from "../../base-image/versions.js";

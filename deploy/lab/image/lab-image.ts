@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { parseAllDocuments } from "yaml";
-import { findTool } from "../../../lib/programs.js";
 import { Downloads } from "../../../lib/download/downloads.js";
 import { failed } from "../../../lib/errors.js";
 import { composeImage } from "../../../lib/images/compose-image.js";
 import type { ImageSource } from "../../../lib/images/read-image.js";
+import { findTool } from "../../../lib/programs.js";
 import { assemble, type Edits } from "../../base-image/assemble.js";
 import { createBaseImage, upstreamProgram } from "../../base-image/index.js";
 import { kubernetesRelease, type Release } from "../../base-image/releases.js";

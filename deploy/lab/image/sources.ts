@@ -1,9 +1,9 @@
 import { readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { cached } from "../../../lib/cache.js";
-import { runTool } from "../../../lib/programs.js";
 import { type Suite, unpackPackages } from "../../../lib/download/debian-packages.js";
 import { badInput, SlipwayError } from "../../../lib/errors.js";
+import { runTool } from "../../../lib/programs.js";
 import type { Report } from "../report.js";
 import { condaPrograms } from "./conda.js";
 

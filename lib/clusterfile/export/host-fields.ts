@@ -5,7 +5,7 @@ import type { HostSpec } from "../../contracts/types.js";
 import { digestOf } from "../../digest.js";
 import { hostPort } from "../../network.js";
 import { formatTaint } from "../taints.js";
-import { type Fields, envList, given } from "./fields.js";
+import { envList, type Fields, given } from "./fields.js";
 
 interface Group {
   ips: string[];

@@ -4,7 +4,7 @@ import type { ClusterSpec, ConfigSpec, Hook } from "../../contracts/types.js";
 import { appFolder } from "../../names.js";
 import { actionOf } from "../plugins/phases.js";
 import { formatTaint } from "../taints.js";
-import { type Fields, envList, given } from "./fields.js";
+import { envList, type Fields, given } from "./fields.js";
 
 const document = (kind: string, name: string, spec: Fields): Fields => ({
   apiVersion: kind === "Application" ? "sealer.io/v2" : "sealer.io/v1",

@@ -1,6 +1,6 @@
 import { isMap, isScalar, parseAllDocuments } from "yaml";
 import type { DeclaredSecret, Surroundings } from "../../contracts/generated/slipway/v1/clusterfile.js";
-import { likelySecretsIn, isSecret } from "../../secrets/likely-secrets.js";
+import { isSecret, likelySecretsIn } from "../../secrets/likely-secrets.js";
 import { SHORTEST_DISTINCTIVE } from "../../secrets/scrub.js";
 import { replaceSpans, type Span, splitsWord, TextFinder } from "../../secrets/spans.js";
 import { filtered, PLACEHOLDER, placeholder } from "../placeholders.js";

@@ -1,7 +1,7 @@
 import { stringify } from "yaml";
-import type { ClusterSpec, RegistrySpec } from "../../contracts/types.js";
 import { type Policy, policyOf } from "../../cluster/rollout-policy.js";
-import { type Fields, envList, given, timeOf } from "./fields.js";
+import type { ClusterSpec, RegistrySpec } from "../../contracts/types.js";
+import { envList, type Fields, given, timeOf } from "./fields.js";
 import { hostGroups, loginFields } from "./host-fields.js";
 import { otherDocuments } from "./other-documents.js";
 

@@ -1,10 +1,10 @@
 import { posix } from "node:path";
 import { isSpare } from "../../cluster/node-settings.js";
 import { hostSpecCodec, savedClusterfileCodec } from "../../contracts/codecs.js";
-import { FORMAT_VERSION } from "../../format-version.js";
 import type { ClusterSpec, ConfigSpec, DeclaredSecret, SavedClusterfile } from "../../contracts/types.js";
-import { SHORTEST_DISTINCTIVE } from "../../secrets/scrub.js";
+import { FORMAT_VERSION } from "../../format-version.js";
 import { isSecret } from "../../secrets/likely-secrets.js";
+import { SHORTEST_DISTINCTIVE } from "../../secrets/scrub.js";
 import { secretsOf } from "../../secrets/secrets-of.js";
 import { PLACEHOLDER } from "../placeholders.js";
 import { PlaceholderWriter } from "./placeholder-writer.js";

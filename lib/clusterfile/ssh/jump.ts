@@ -1,9 +1,9 @@
 import type { Login } from "../../contracts/generated/slipway/v1/clusterfile.js";
+import type { Problem } from "../../contracts/types.js";
+import { isHostName } from "../../names.js";
+import { hostPort } from "../../network.js";
 import { canonicalAddress, parseAddresses } from "../addresses.js";
 import { parsePort } from "../field.js";
-import { isHostName } from "../../names.js";
-import type { Problem } from "../../contracts/types.js";
-import { hostPort } from "../../network.js";
 
 export const emptyLogin = (): Login => ({
   user: "",

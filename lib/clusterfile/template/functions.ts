@@ -1,5 +1,15 @@
-import { TemplateError, checkLength, requireSet, requireText, textOf, type Value, isTrue, lookUp, Missing } from "./values.js";
 import { isUtf8 } from "node:buffer";
+import {
+  checkLength,
+  isTrue,
+  lookUp,
+  Missing,
+  requireSet,
+  requireText,
+  TemplateError,
+  textOf,
+  type Value,
+} from "./values.js";
 
 const ESCAPES: Record<string, string> = {
   "\x07": "a",

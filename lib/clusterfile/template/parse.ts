@@ -1,5 +1,5 @@
 import { functions, type TemplateFunction } from "./functions.js";
-import type { Reference, Token, Action, Piece } from "./scan.js";
+import type { Action, Piece, Reference, Token } from "./scan.js";
 import { TemplateError } from "./values.js";
 
 export type Expression =

@@ -1,6 +1,6 @@
-import { type Expression, type Branch, type Choice, type Pipeline, parse, type Statement } from "./parse.js";
+import { type Branch, type Choice, type Expression, type Pipeline, parse, type Statement } from "./parse.js";
 import { scan } from "./scan.js";
-import { TemplateError, checkLength, type Env, isTrue, lookUp, Missing, textOf, type Value } from "./values.js";
+import { checkLength, type Env, isTrue, lookUp, Missing, TemplateError, textOf, type Value } from "./values.js";
 
 const MAX_REPEATED_STATEMENTS = 1_000_000;
 

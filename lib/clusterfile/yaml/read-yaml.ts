@@ -1,6 +1,6 @@
-import { Composer, type CST, Lexer, LineCounter, Parser, type ErrorCode } from "yaml";
+import { Composer, type CST, type ErrorCode, Lexer, LineCounter, Parser } from "yaml";
 import { maxExpandedWeight, maxHosts, maxNesting, maxYamlTokens } from "../limits.js";
-import type { Report, Finding } from "../report.js";
+import type { Finding, Report } from "../report.js";
 import { isNull, type YamlNode } from "./tree.js";
 import { LimitExceeded, TreeBuilder } from "./tree-builder.js";
 

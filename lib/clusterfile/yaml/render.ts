@@ -1,5 +1,5 @@
 import { Document, type Node, Pair, Scalar, YAMLMap, YAMLSeq } from "yaml";
-import { isNull, type YamlNode, booleanOf, type YamlScalar } from "./tree.js";
+import { booleanOf, isNull, type YamlNode, type YamlScalar } from "./tree.js";
 
 /** Bare scalars stay bare and quoted ones quoted, so each keeps its meaning under any version of YAML. */
 export function renderYaml(node: YamlNode): string {

@@ -1,6 +1,6 @@
 import { LOCK_LIFETIME_SECONDS } from "../../../lib/cluster/cluster-lock.js";
-import { FORMAT_VERSION, readable, required } from "../../../lib/format-version.js";
 import type { LockRequest, LockResponse } from "../../../lib/contracts/types.js";
+import { FORMAT_VERSION, readable, required } from "../../../lib/format-version.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import { checkExit } from "../../../lib/steps/run-script.js";
 import type { ScriptRunner } from "../../../lib/steps/step.js";

@@ -1,22 +1,18 @@
 import ipaddr from "ipaddr.js";
-import {
-  CERTIFICATES_SCRIPT,
-  describeCertificate,
-  parseCertificates,
-} from "../../../lib/cluster/certificates.js";
+import { CERTIFICATES_SCRIPT, describeCertificate, parseCertificates } from "../../../lib/cluster/certificates.js";
 import { API_PROXY_PORT } from "../../../lib/cluster/endpoints.js";
-import { readable } from "../../../lib/format-version.js";
+import { architectureOf } from "../../../lib/cluster/rootfs.js";
 import type { Host, HostFacts, HostObservation } from "../../../lib/contracts/types.js";
 import { problem, SlipwayError } from "../../../lib/errors.js";
+import { readable } from "../../../lib/format-version.js";
 import { parseHostNetwork, READ_HOST_NETWORK } from "../../../lib/hosts/host-network.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
-import { architectureOf } from "../../../lib/cluster/rootfs.js";
-import { HOST_TOOLS } from "./host-tools.js";
 import { checkExit } from "../../../lib/steps/run-script.js";
 import type { ScriptRunner } from "../../../lib/steps/step.js";
 import { HOST_UNREACHABLE } from "../ssh/dial.js";
 import { SSH_PENALTY } from "../ssh/log-in.js";
 import { parseLock, READ_LOCK_SCRIPT } from "./cluster-lock.js";
+import { HOST_TOOLS } from "./host-tools.js";
 
 const ATTEMPTS = 3;
 const FACTS_SCRIPTS: string[] = ["read-snapshot-timer.sh", "facts.sh"].map(

@@ -1,6 +1,6 @@
 import ipaddr from "ipaddr.js";
-import { required } from "../../../lib/format-version.js";
 import type { NetworkUse, Probe, ProbeRequest } from "../../../lib/contracts/types.js";
+import { required } from "../../../lib/format-version.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import { checkExit } from "../../../lib/steps/run-script.js";
 import type { ScriptRunner } from "../../../lib/steps/step.js";

@@ -1,10 +1,10 @@
-import type * as unlocking from "./unlock-key.js";
 import type { AnyAuthMethod, AuthHandlerMiddleware, ParsedKey } from "ssh2";
 import type { Login } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest.js";
 import { badInput, hasProblem, type SlipwayError } from "../../../lib/errors.js";
-import { isolated } from "../../../lib/service/job-pool.js";
 import { TOO_COSTLY } from "../../../lib/service/job-messages.js";
+import { isolated } from "../../../lib/service/job-pool.js";
+import type * as unlocking from "./unlock-key.js";
 import { parsePrivateKey } from "./unlock-key.js";
 
 const PARSED_KEYS = 64;

@@ -1,10 +1,10 @@
 import pLimit, { type LimitFunction } from "p-limit";
 import type { Client } from "ssh2";
 import { hostAccessCodec } from "../../../lib/contracts/codecs.js";
-import { required } from "../../../lib/format-version.js";
 import type { Host, Login } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest.js";
 import { SlipwayError } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
 import { hostPort } from "../../../lib/network.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { Authentication } from "./authentication.js";

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import type { ServerHostKeyAlgorithm } from "ssh2";
+import type { RecordSet } from "../../../lib/bus/records.js";
+import { KnownHosts, knownHostsName } from "../../../lib/clusterfile/ssh/known-hosts.js";
 import type { HostKey, Login } from "../../../lib/contracts/types.js";
 import { refused } from "../../../lib/errors.js";
-import { KnownHosts, knownHostsName } from "../../../lib/clusterfile/ssh/known-hosts.js";
-import type { RecordSet } from "../../../lib/bus/records.js";
 
 const ALGORITHMS: ServerHostKeyAlgorithm[] = [
   ...(["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521"] as const),

@@ -1,11 +1,10 @@
 import type { Duplex } from "node:stream";
 import { setTimeout as delay } from "node:timers/promises";
-import { logAsWarning, hasProblem, messageOf, type SlipwayError, transient } from "../../../lib/errors.js";
+import ssh2, { type Client } from "ssh2";
+import { hasProblem, logAsWarning, messageOf, type SlipwayError, transient } from "../../../lib/errors.js";
 import type { Authentication } from "./authentication.js";
 import { SSH_FAULT } from "./dial.js";
 import type { HostKeyCheck } from "./host-keys.js";
-
-import ssh2, { type Client } from "ssh2";
 
 export const SSH_PENALTY = "SSH_PENALTY";
 

@@ -1,7 +1,7 @@
 import { type Duplex, PassThrough } from "node:stream";
-import { required } from "../../../lib/format-version.js";
 import type { TunnelRequest } from "../../../lib/contracts/types.js";
 import { messageOf, type SlipwayError, transient } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import { hostPort } from "../../../lib/network.js";
 import type { Connection } from "./connection.js";

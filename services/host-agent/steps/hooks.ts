@@ -1,9 +1,9 @@
 import { hooksFor } from "../../../lib/cluster/hooks-for.js";
-import { required } from "../../../lib/format-version.js";
+import { hasTrait } from "../../../lib/contracts/phases.js";
 import type { Hook } from "../../../lib/contracts/types.js";
+import { required } from "../../../lib/format-version.js";
 import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import { hookEnv } from "../../../lib/steps/image-env.js";
-import { hasTrait } from "../../../lib/contracts/phases.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { markerId, markersFolder } from "../ssh/run-script.js";
 

@@ -1,8 +1,8 @@
 import { distributionOf } from "../../../lib/cluster/distribution.js";
-import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import { failed } from "../../../lib/errors.js";
-import { renderScript } from "../../../lib/hosts/render-script.js";
+import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import { hostProblems } from "../../../lib/hosts/preflight.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { ScriptRunner, Step } from "../../../lib/steps/step.js";
 import { readFacts } from "../observe/observe-host.js";

@@ -1,10 +1,10 @@
 import { readFile } from "node:fs/promises";
 import { Readable } from "node:stream";
-import { locateAge } from "../../../lib/download/locate-age.js";
 import { RUN_AGE_SCRIPT, SNAPSHOT_SCRIPTS, snapshotTimerDigest } from "../../../lib/backup/master-files.js";
-import { besideRootfs, architectureOf } from "../../../lib/cluster/rootfs.js";
-import { FORMAT_VERSION } from "../../../lib/format-version.js";
+import { architectureOf, besideRootfs } from "../../../lib/cluster/rootfs.js";
 import { sha256 } from "../../../lib/digest.js";
+import { locateAge } from "../../../lib/download/locate-age.js";
+import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";

@@ -1,4 +1,4 @@
-import { besideRootfs, architectureOf } from "../../../lib/cluster/rootfs.js";
+import { architectureOf, besideRootfs } from "../../../lib/cluster/rootfs.js";
 import type { ImageLayer } from "../../../lib/contracts/types.js";
 import { hexOf } from "../../../lib/digest.js";
 import { renderScript, type ScriptVariables } from "../../../lib/hosts/render-script.js";

@@ -4,8 +4,8 @@ import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import type { EtcdMember } from "../../../lib/contracts/types.js";
 import { messageOf, type SlipwayError, transient } from "../../../lib/errors.js";
-import { TunnelAgent } from "../../../lib/service/tunnel-agent.js";
 import { hostPort, splitHostPort } from "../../../lib/network.js";
+import { TunnelAgent } from "../../../lib/service/tunnel-agent.js";
 import { type Gateway, readFiles } from "./gateway.js";
 
 const CA = "/etc/kubernetes/pki/etcd/ca.crt";

@@ -1,7 +1,7 @@
 import type { V1Node, V1ValidatingWebhook } from "@kubernetes/client-node";
-import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import type { BarredNode } from "../../../lib/contracts/types.js";
 import { failed } from "../../../lib/errors.js";
+import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { CONFLICT, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";

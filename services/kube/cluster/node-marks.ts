@@ -1,7 +1,7 @@
 import type { V1Node } from "@kubernetes/client-node";
 import { maintenanceMarkCodec } from "../../../lib/contracts/codecs.js";
-import { readable } from "../../../lib/format-version.js";
 import type { MaintenanceMark } from "../../../lib/contracts/types.js";
+import { readable } from "../../../lib/format-version.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
 

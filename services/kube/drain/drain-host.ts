@@ -5,7 +5,7 @@ import { waitFor } from "../../../lib/waiting.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { attemptOf, maintenanceOf, setMaintenance, setTurn, turnOf } from "../cluster/node-marks.js";
 import { describeNode, findNode } from "../cluster/nodes.js";
-import { type DrainState, DRAIN_CLOCK, NodeDrain } from "./node-drain.js";
+import { DRAIN_CLOCK, type DrainState, NodeDrain } from "./node-drain.js";
 
 // Tells our cordon from the user's, also when the step is delivered again.
 const CORDONED_BY_US = "slipway.io/cordoned";

@@ -1,8 +1,8 @@
 import type { V1Node, V1Pod } from "@kubernetes/client-node";
 import pLimit from "p-limit";
-import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import type { DrainSettings } from "../../../lib/contracts/types.js";
 import { codeOf, type ProblemFields } from "../../../lib/errors.js";
+import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import type { Step } from "../../../lib/steps/step.js";
 import {
   type KubernetesApi,

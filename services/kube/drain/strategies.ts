@@ -1,8 +1,8 @@
 import { createContext, Script } from "node:vm";
 import type { V1Pod, V1PodDisruptionBudget } from "@kubernetes/client-node";
+import { budgetWaitOf, STRATEGIES, type Strategy } from "../../../lib/cluster/rollout-policy.js";
 import type { DrainSettings } from "../../../lib/contracts/types.js";
 import { codeOf, failed } from "../../../lib/errors.js";
-import { type Strategy, budgetWaitOf, STRATEGIES } from "../../../lib/cluster/rollout-policy.js";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
 import { isTerminating, placeOf } from "../cluster/pods.js";
 

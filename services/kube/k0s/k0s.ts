@@ -1,7 +1,7 @@
 import { gunzipSync } from "node:zlib";
 import { stringify } from "yaml";
-import { cgroupDriverOf } from "../../../lib/cluster/kubeadm-settings.js";
 import { API_NAME, registryAddress } from "../../../lib/cluster/endpoints.js";
+import { cgroupDriverOf } from "../../../lib/cluster/kubeadm-settings.js";
 import type { EtcdMember } from "../../../lib/contracts/types.js";
 import { messageOf, toFailure, transient } from "../../../lib/errors.js";
 import { POD_RESOLVER } from "../../../lib/hosts/host-network.js";

@@ -1,9 +1,9 @@
+import { kubeletArgumentsOf } from "../../../lib/cluster/digests.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { required } from "../../../lib/format-version.js";
-import { renderScript } from "../../../lib/hosts/render-script.js";
-import { kubeletArgumentsOf } from "../../../lib/cluster/digests.js";
 import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";

@@ -1,11 +1,18 @@
 import { X509Certificate } from "node:crypto";
 import { DUE_DAYS } from "../../../lib/cluster/certificate-lifetime.js";
-import { distinctNames, namesIn, CERTIFICATES_SCRIPT, describeCertificate, type FoundCertificate, parseCertificates } from "../../../lib/cluster/certificates.js";
+import {
+  CERTIFICATES_SCRIPT,
+  describeCertificate,
+  distinctNames,
+  type FoundCertificate,
+  namesIn,
+  parseCertificates,
+} from "../../../lib/cluster/certificates.js";
 import { loadX509, namesExtension, signerOf, validFor } from "../../../lib/cluster/issue-certificate.js";
 import { type Document, part } from "../../../lib/cluster/kubeadm-settings.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { required } from "../../../lib/format-version.js";
 import type { CertificateAuthority } from "../../../lib/contracts/types.js";
+import { required } from "../../../lib/format-version.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import { apiServerNamesOf, lifetimeOf } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";

@@ -1,6 +1,6 @@
-import { etcdDataIn, type Document, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
-import { required } from "../../../lib/format-version.js";
+import { type Document, etcdDataIn, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
 import { failed } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
 import { renderCode } from "../../../lib/hosts/render-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import { type Document, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
 import { withoutCertificateSettings } from "../../../lib/cluster/digests.js";
+import { type Document, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
 
 /** Makes in `live` the changes that lead from `earlier` to `wanted`. What others have changed in it stays. */
 export function mergeChanges(live: Document, earlier: Document, wanted: Document): Document {

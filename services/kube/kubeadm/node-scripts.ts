@@ -1,10 +1,10 @@
+import { kubeletArgumentsOf } from "../../../lib/cluster/digests.js";
 import { API_NAME, API_PROXY_PORT, API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
-import { etcdDataOf, documentOf, part as partOf } from "../../../lib/cluster/kubeadm-settings.js";
+import { documentOf, etcdDataOf, part as partOf } from "../../../lib/cluster/kubeadm-settings.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
+import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
 import { renderScript, type ScriptVariables } from "../../../lib/hosts/render-script.js";
 import { hostPort } from "../../../lib/network.js";
-import { kubeletArgumentsOf } from "../../../lib/cluster/digests.js";
-import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { ignoredByKubeadm } from "../../../lib/steps/waived-in.js";

@@ -1,11 +1,17 @@
 import { LONGEST_LIFETIME_SECONDS } from "../../../lib/cluster/certificate-lifetime.js";
 import { apiServerNames } from "../../../lib/cluster/certificates.js";
+import {
+  API_NAME,
+  API_SERVER_PORT,
+  apiEndpoint,
+  DEFAULT_REGISTRY_ADDRESS,
+  registryAddress,
+} from "../../../lib/cluster/endpoints.js";
 import { cgroupDriverOf, type Document, documentOf, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
-import { API_NAME, API_SERVER_PORT, apiEndpoint, DEFAULT_REGISTRY_ADDRESS, registryAddress } from "../../../lib/cluster/endpoints.js";
 import { minorOf, readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
 import { unpinArguments } from "../../../lib/cluster/pinned-arguments.js";
-import { required } from "../../../lib/format-version.js";
 import type { ControlPlaneBackup, Recipe } from "../../../lib/contracts/types.js";
+import { required } from "../../../lib/format-version.js";
 import type { NodeIdentity } from "../cluster/inspect-node.js";
 import { withoutRemovedFlags } from "./kubelet-flags.js";
 import { readSettings, renderSettings } from "./live-settings.js";

@@ -1,15 +1,15 @@
 import { type Document, documentOf } from "../../../lib/cluster/kubeadm-settings.js";
-import { required } from "../../../lib/format-version.js";
 import type { ClusterState, Recipe } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest.js";
 import { failed } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { changeClusterState, readClusterState } from "../cluster/cluster-state.js";
 import { listNodes } from "../cluster/nodes.js";
-import { type LiveSettings, clusterSettings, kubeletSettings, proxySettings } from "./live-settings.js";
+import { clusterSettings, kubeletSettings, type LiveSettings, proxySettings } from "./live-settings.js";
 import { imageSettingsOf, mergeChanges, mergeClusterSettings } from "./merge-settings.js";
 import { clusterConfiguration } from "./render-kubeadm-config.js";
 

@@ -1,7 +1,7 @@
 import type { Recipe } from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors.js";
-import { renderCode } from "../../../lib/hosts/render-script.js";
 import { runsK0s } from "../../../lib/hosts/container-runtimes.js";
+import { renderCode } from "../../../lib/hosts/render-script.js";
 import { readFromHost } from "../../../lib/steps/run-script.js";
 import type { Gateway } from "../access/gateway.js";
 import type { ClusterRuntime, EtcdMembership } from "../cluster/cluster-runtime.js";

@@ -1,6 +1,6 @@
+import { whyMemberMustStay } from "../../../lib/cluster/etcd-quorum.js";
 import type { EtcdMember } from "../../../lib/contracts/types.js";
 import { failed, transient } from "../../../lib/errors.js";
-import { whyMemberMustStay } from "../../../lib/cluster/etcd-quorum.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { firstWorking } from "../access/gateway.js";

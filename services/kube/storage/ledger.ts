@@ -1,14 +1,13 @@
 import type { V1Lease } from "@kubernetes/client-node";
+import pLimit, { type LimitFunction } from "p-limit";
 import { storageRecordCodec } from "../../../lib/contracts/codecs.js";
-import { FORMAT_VERSION, readable } from "../../../lib/format-version.js";
 import type { StorageRecord } from "../../../lib/contracts/types.js";
 import { logAsWarning, refused, type SlipwayError } from "../../../lib/errors.js";
+import { FORMAT_VERSION, readable } from "../../../lib/format-version.js";
 import { waitFor } from "../../../lib/waiting.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { nameOf } from "../cluster/pods.js";
 import type { Workload } from "./database/workload.js";
-
-import pLimit, { type LimitFunction } from "p-limit";
 
 const RECORD = "slipway.io/storage";
 const RENEW_EVERY_MS = 3_000;

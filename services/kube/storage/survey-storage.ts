@@ -1,7 +1,15 @@
 import type { SpaceSurvey, StorageGoal, StorageRecord, StorageSurvey } from "../../../lib/contracts/types.js";
 import { type ProblemFields, problem } from "../../../lib/errors.js";
 import { isTerminating } from "../cluster/pods.js";
-import { copiesFrom, copiesOn, healthFaults, hostsByZone, isEven, ordinalsFrom, sizeFaults } from "./database/check-placement.js";
+import {
+  copiesFrom,
+  copiesOn,
+  healthFaults,
+  hostsByZone,
+  isEven,
+  ordinalsFrom,
+  sizeFaults,
+} from "./database/check-placement.js";
 import type { Placement, Space } from "./database/database.js";
 import { type Claim, isSpent, ordinalsBelow } from "./database/workload.js";
 import { readRecord } from "./ledger.js";

@@ -1,9 +1,9 @@
 import { storageAccessCodec, storageGoalCodec } from "../../../lib/contracts/codecs.js";
 import type { Evacuation, Problem, VolumeQuery, VolumeSurvey } from "../../../lib/contracts/types.js";
 import { problem, toFailure } from "../../../lib/errors.js";
-import { type KubernetesApi, explain } from "../access/kubernetes-api.js";
+import { explain, type KubernetesApi } from "../access/kubernetes-api.js";
 import { ordinalsBelow, type Workload } from "./database/workload.js";
-import { type Replica, findVolumes } from "./local-volumes.js";
+import { findVolumes, type Replica } from "./local-volumes.js";
 import { withDatabase } from "./open-database.js";
 import { describeStorage } from "./survey-storage.js";
 

@@ -1,5 +1,5 @@
-import { FORMAT_VERSION, readable } from "../../../lib/format-version.js";
 import { sha256 } from "../../../lib/digest.js";
+import { FORMAT_VERSION, readable } from "../../../lib/format-version.js";
 import { isTerminating } from "../cluster/pods.js";
 import type { MachineApi, MachineGroup } from "./machine-apis.js";
 

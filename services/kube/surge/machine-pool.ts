@@ -1,12 +1,12 @@
 import type { V1Node } from "@kubernetes/client-node";
-import { required } from "../../../lib/format-version.js";
 import type { ExtraCapacity, SurgeSettings } from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors.js";
-import { type KubernetesApi, CONFLICT, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { required } from "../../../lib/format-version.js";
+import { CONFLICT, type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { isNodeReady } from "../cluster/nodes.js";
 import { isTerminating } from "../cluster/pods.js";
 import { extraGroup, noteOn, OWNER_LABEL } from "./extra-groups.js";
-import { type Machine, type MachineApi, type MachineGroup, clusterApi, openshift } from "./machine-apis.js";
+import { clusterApi, type Machine, type MachineApi, type MachineGroup, openshift } from "./machine-apis.js";
 
 const MACHINE_APIS: MachineApi[] = [openshift, clusterApi];
 

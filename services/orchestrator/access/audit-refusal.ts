@@ -1,6 +1,6 @@
-import { NOT_PERMITTED } from "../../../lib/config/access-scope.js";
 import { publishAudit } from "../../../lib/bus/audit.js";
 import type { Bus } from "../../../lib/bus/bus.js";
+import { NOT_PERMITTED } from "../../../lib/config/access-scope.js";
 import type { AuditData } from "../../../lib/contracts/types.js";
 import { hasProblem, toFailure } from "../../../lib/errors.js";
 

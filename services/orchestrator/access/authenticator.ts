@@ -1,6 +1,6 @@
 import type { PeerCertificate } from "node:tls";
-import { type Grant, ANY_CERTIFICATE, readGrants } from "../../../lib/config/access-file.js";
-import { Reach } from "../../../lib/config/access-scope.js";
+import { ANY_CERTIFICATE, type Grant, readGrants } from "../../../lib/config/access-file.js";
+import { AccessScope } from "../../../lib/config/access-scope.js";
 import { sha256 } from "../../../lib/digest.js";
 import { logFailure, refused, type SlipwayError } from "../../../lib/errors.js";
 import { stampOf } from "../../../lib/files.js";
@@ -52,7 +52,7 @@ export class Authenticator {
     const ends = [expires, token ? undefined : certificate?.valid_to];
     if (ends.some((time) => time && Date.parse(time) <= Date.now()))
       return refusal(`the credentials of ${name} have expired`, name);
-    return { caller: { name, role, reach: new Reach(grant), requestSpace: `${name} ` } };
+    return { caller: { name, role, accessScope: new AccessScope(grant), requestSpace: `${name} ` } };
   }
 
   /** A damaged file lets nobody in: it may have been meant to shut someone out. */

@@ -1,16 +1,22 @@
-import { type Metadata, ServerInterceptingCall, type ServerInterceptingCallInterface, type ServerInterceptor, status } from "@grpc/grpc-js";
-import { Allowance, TOO_MANY_CALLS } from "../../../lib/service/memory-quota.js";
-import { NOT_PERMITTED, Reach } from "../../../lib/config/access-scope.js";
+import {
+  type Metadata,
+  ServerInterceptingCall,
+  type ServerInterceptingCallInterface,
+  type ServerInterceptor,
+  status,
+} from "@grpc/grpc-js";
 import { publishAudit } from "../../../lib/bus/audit.js";
+import { AccessScope, NOT_PERMITTED } from "../../../lib/config/access-scope.js";
+import { hasProblem, logAsWarning, messageOf, stackOf, toFailure, transient } from "../../../lib/errors.js";
 import { required } from "../../../lib/format-version.js";
-import { logAsWarning, stackOf, hasProblem, messageOf, toFailure, transient } from "../../../lib/errors.js";
-import type { CallHooks } from "../api/add-service.js";
 import { toStatus } from "../../../lib/grpc/failure-status.js";
 import { CALLER_METADATA } from "../../../lib/grpc/service-definition.js";
 import { measure } from "../../../lib/metrics.js";
 import { splitHostPort } from "../../../lib/network.js";
+import { MemoryQuota, TOO_MANY_CALLS } from "../../../lib/service/memory-quota.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { Lanes } from "../../../lib/waiting.js";
+import type { CallHooks } from "../api/add-service.js";
 import type { Authenticator, Verdict } from "./authenticator.js";
 import { CallAudit } from "./call-audit.js";
 import type { Caller } from "./caller.js";
@@ -26,7 +32,7 @@ const UPLOADS_AT_ONCE = 16;
 /** Whoever can open the home's socket is its owner, and is taken at their word. */
 function owner(metadata: Metadata): Verdict {
   const name = metadata.get(CALLER_METADATA)[0]?.toString().replace(/\p{C}/gu, "").slice(0, 200);
-  return { caller: { name: name || "owner", role: "administer", reach: new Reach({}), requestSpace: "" } };
+  return { caller: { name: name || "owner", role: "administer", accessScope: new AccessScope({}), requestSpace: "" } };
 }
 
 export interface AdmittedCall {
@@ -59,11 +65,11 @@ export class Guard implements CallHooks {
   }
 
   received(metadata: Metadata, bytes: number): void {
-    this.callOf(metadata).caller.allowance?.charge(bytes);
+    this.callOf(metadata).caller.memoryQuota?.charge(bytes);
   }
 
   ended(metadata: Metadata): void {
-    this.callOf(metadata).caller.allowance?.release();
+    this.callOf(metadata).caller.memoryQuota?.release();
   }
 
   succeeded(metadata: Metadata, response: unknown): Promise<void> {
@@ -146,7 +152,7 @@ export class Guard implements CallHooks {
       requireRole(verdict.caller, roleFor(method), `call ${method}`);
       if (!admitted.has(metadata))
         admitted.set(metadata, {
-          caller: { ...verdict.caller, allowance: new Allowance(name, this.heldBytes, this.isEmbedded) },
+          caller: { ...verdict.caller, memoryQuota: new MemoryQuota(name, this.heldBytes, this.isEmbedded) },
           method,
           audit: new CallAudit(this.context.bus, name, method),
         });

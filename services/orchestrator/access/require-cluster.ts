@@ -3,8 +3,12 @@ import { show } from "../../../lib/messages.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 
 /** Names are shared by all pools, so one that is on record must be within reach there too. */
-export async function requireCluster({ reach, records }: ServiceContext, name: string, pool: string): Promise<void> {
-  const recorded = reach.isWhole ? undefined : await records.clusters.get(name);
-  if (!reach.hasCluster(name, pool) || !reach.hasCluster(name, recorded?.pool ?? pool))
+export async function requireCluster(
+  { accessScope, records }: ServiceContext,
+  name: string,
+  pool: string,
+): Promise<void> {
+  const recorded = accessScope.isUnlimited ? undefined : await records.clusters.get(name);
+  if (!accessScope.hasCluster(name, pool) || !accessScope.hasCluster(name, recorded?.pool ?? pool))
     throw notPermitted(`use the cluster name ${show(name)} in the agent pool ${pool}`);
 }

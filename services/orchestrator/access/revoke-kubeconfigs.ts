@@ -34,7 +34,7 @@ export async function revokeIn(
 
 /** A kubeconfig can be had with a Clusterfile alone, and a cluster can be forgotten. Only the audit trail knows those. */
 async function outOfRecord(
-  { bus, reach }: ServiceContext,
+  { bus, accessScope }: ServiceContext,
   caller: string,
   recorded: string[],
 ): Promise<v1.Revocation[]> {
@@ -42,7 +42,7 @@ async function outOfRecord(
   for await (const { data, seq } of readStream(bus, AUDIT_STREAM, auditSubject("*", "_", "kubeconfig-read"))) {
     const { cluster = "", pool, expiresAt = "", caller: reader } = readAuditData(data) ?? {};
     const isOpen = reader === caller && Date.parse(expiresAt) > Date.now();
-    if (isOpen && !recorded.includes(cluster) && reach.hasCluster(cluster, pool))
+    if (isOpen && !recorded.includes(cluster) && accessScope.hasCluster(cluster, pool))
       grants.set(cluster, [...(grants.get(cluster) ?? []), { position: seq, expiresAt }]);
   }
   const found: v1.Revocation[] = [];

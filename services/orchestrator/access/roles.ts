@@ -1,4 +1,4 @@
-import { type Role, ROLES } from "../../../lib/config/access-file.js";
+import { ROLES, type Role } from "../../../lib/config/access-file.js";
 import { notPermitted } from "../../../lib/config/access-scope.js";
 import type { ApiServices } from "../../../lib/grpc/service-definition.js";
 import type { Caller } from "./caller.js";

@@ -1,9 +1,23 @@
 import { once } from "node:events";
-import type { Metadata, Server, ServerReadableStream, ServerUnaryCall, ServerWritableStream, StatusObject, sendUnaryData, UntypedHandleCall } from "@grpc/grpc-js";
-import { fromFailure, toFailure, badInput } from "../../../lib/errors.js";
-import { checkRequestSize } from "./check-request-size.js";
+import type {
+  Metadata,
+  Server,
+  ServerReadableStream,
+  ServerUnaryCall,
+  ServerWritableStream,
+  StatusObject,
+  sendUnaryData,
+  UntypedHandleCall,
+} from "@grpc/grpc-js";
+import { badInput, fromFailure, toFailure } from "../../../lib/errors.js";
 import { toStatus } from "../../../lib/grpc/failure-status.js";
-import { type ApiMethod, type ApiServices, CALLER_METADATA, serviceDefinition } from "../../../lib/grpc/service-definition.js";
+import {
+  type ApiMethod,
+  type ApiServices,
+  CALLER_METADATA,
+  serviceDefinition,
+} from "../../../lib/grpc/service-definition.js";
+import { checkRequestSize } from "./check-request-size.js";
 
 type Call = ServerUnaryCall<Buffer, object> | ServerReadableStream<Buffer, object>;
 type Handler = (request: object, signal: AbortSignal) => unknown;

@@ -1,13 +1,12 @@
-import { publishAudit } from "../../../lib/bus/audit.js";
 import { type BackupKey, decryptBackup, encryptBackup, type KeyKind } from "../../../lib/backup/age-encryption.js";
-import { recipientProblems } from "../../../lib/secrets/age-recipient.js";
 import { stageBackup } from "../../../lib/backup/staged-backup.js";
 import { takeBackup } from "../../../lib/backup/take-backup.js";
+import { publishAudit } from "../../../lib/bus/audit.js";
 import { hasOwnAuthority } from "../../../lib/cluster/certificates.js";
-import { required } from "../../../lib/format-version.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput, failed, refused } from "../../../lib/errors.js";
-import { splitUpload } from "./add-service.js";
+import { required } from "../../../lib/format-version.js";
+import { recipientProblems } from "../../../lib/secrets/age-recipient.js";
 import { readRegistryAuthority } from "../../../lib/service/calls.js";
 import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
@@ -18,6 +17,7 @@ import { asHost, Observer } from "../observe/observer.js";
 import { requireLive } from "../observe/require-live.js";
 import { INSTALL_UNFINISHED } from "../plan/safety.js";
 import { addressesOf } from "../plan/work.js";
+import { splitUpload } from "./add-service.js";
 
 async function registryAuthorityOf(
   context: ServiceContext,

@@ -1,12 +1,12 @@
-import { notPermitted } from "../../../lib/config/access-scope.js";
 import { publishAudit } from "../../../lib/bus/audit.js";
 import { DUE_DAYS } from "../../../lib/cluster/certificate-lifetime.js";
 import { isSpare } from "../../../lib/cluster/node-settings.js";
-import { isPoolName } from "../../../lib/names.js";
+import { hostKeyNames } from "../../../lib/clusterfile/ssh/jump.js";
+import { notPermitted } from "../../../lib/config/access-scope.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors.js";
+import { isPoolName } from "../../../lib/names.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { hostKeyNames } from "../../../lib/clusterfile/ssh/jump.js";
 import { auditingRefusal } from "../access/audit-refusal.js";
 import type { Caller } from "../access/caller.js";
 import { revokeKubeconfigs } from "../access/revoke-kubeconfigs.js";
@@ -36,7 +36,7 @@ import { pageOf } from "./paging.js";
 import { proxyConnection } from "./proxy-connection.js";
 
 export function clusterService(context: ServiceContext, operations: Operations, asker: Caller): v1.ClusterService {
-  const { bus, records, reach } = context;
+  const { bus, records, accessScope } = context;
   const caller = asker.name;
   // Such a request makes Slipway log in to, or call, whatever it names.
   const checkOwnTarget = (isGiven: unknown): void => {
@@ -136,7 +136,8 @@ export function clusterService(context: ServiceContext, operations: Operations, 
       const { names, problems } = hostKeyNames(request.addresses);
       if (problems.length > 0) throw badInput(...problems);
       if (!isPoolName(pool)) throw badInput({ code: "INVALID_POOL", message: `${pool} is not a pool's name` });
-      if (!reach.hasPool(pool)) throw notPermitted(`forget host keys, which all clusters of the pool ${pool} share`);
+      if (!accessScope.hasPool(pool))
+        throw notPermitted(`forget host keys, which all clusters of the pool ${pool} share`);
       for (const host of names) {
         if (!(await records.hostKeys(pool).get(host))) continue;
         await records.hostKeys(pool).delete(host);

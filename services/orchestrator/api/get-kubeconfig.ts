@@ -1,13 +1,13 @@
 import { isIP } from "node:net";
-import { isAccessFileDamaged, readRemovals } from "../../../lib/config/access-file.js";
 import { publishAudit } from "../../../lib/bus/audit.js";
 import { API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
-import { isCertificateName } from "../../../lib/names.js";
+import { isAccessFileDamaged, readRemovals } from "../../../lib/config/access-file.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors.js";
+import { isCertificateName } from "../../../lib/names.js";
+import { hostPort, splitHostPort } from "../../../lib/network.js";
 import { issueKubeconfig } from "../../../lib/service/calls.js";
 import { callService } from "../../../lib/service/link-calls.js";
-import { hostPort, splitHostPort } from "../../../lib/network.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { readTarget } from "../intent/read-intent.js";
 import { Observer } from "../observe/observer.js";

@@ -1,12 +1,12 @@
-import { notPermitted } from "../../../lib/config/access-scope.js";
 import { publishAudit } from "../../../lib/bus/audit.js";
+import { notPermitted } from "../../../lib/config/access-scope.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { DIGEST } from "../../../lib/digest.js";
 import { badInput } from "../../../lib/errors.js";
-import { fetchBlob, uploadArchive } from "../../../lib/service/image-client.js";
-import { imageKey } from "../../../lib/images/reference.js";
 import { type ImageSource, layersOf, readImage } from "../../../lib/images/read-image.js";
+import { imageKey } from "../../../lib/images/reference.js";
 import { writeArchive } from "../../../lib/images/transfer-image.js";
+import { fetchBlob, uploadArchive } from "../../../lib/service/image-client.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { findImage, freeSpace, removeImage, type StoredImage, storePool, tagImage } from "../images/image-names.js";
 import { pageOf } from "./paging.js";
@@ -25,7 +25,7 @@ async function blobsOf({ digest, open }: ImageSource): Promise<Set<string>> {
 }
 
 export function imageService(context: ServiceContext, caller: string): v1.ImageService {
-  const { bus, records, reach } = context;
+  const { bus, records, accessScope } = context;
   const pool = storePool(context);
   const audited = async (event: string, action: string, image: v1.Image): Promise<{ image: v1.Image }> => {
     const changes = [{ action, host: "", detail: image.name }];
@@ -41,7 +41,7 @@ export function imageService(context: ServiceContext, caller: string): v1.ImageS
       const rest = pieces[Symbol.asyncIterator]();
       const first = await rest.next();
       if (first.done) throw badInput({ code: "EMPTY_ARCHIVE", message: "the archive is empty", next: "send an image" });
-      reach.requireOwnImage(first.value.name);
+      accessScope.requireOwnImage(first.value.name);
       async function* archive(): AsyncGenerator<Uint8Array> {
         for (let piece = first; !piece.done; piece = await rest.next()) yield piece.value.chunk;
       }
@@ -56,7 +56,7 @@ export function imageService(context: ServiceContext, caller: string): v1.ImageS
 
     async listImages(request): Promise<v1.ListImagesResponse> {
       const visible = (await records.images.list()).flatMap(({ image }) =>
-        image && reach.hasImage(image.name) ? image : [],
+        image && accessScope.hasImage(image.name) ? image : [],
       );
       const { page: images, nextPageToken } = pageOf(visible, request, ({ name }) => name);
       return { images, nextPageToken };
@@ -73,7 +73,7 @@ export function imageService(context: ServiceContext, caller: string): v1.ImageS
     async *readBlob({ name, digest }): AsyncGenerator<v1.ReadBlobResponse> {
       if (!DIGEST.test(digest)) throw badInput({ code: "INVALID_DIGEST", message: "the digest is not sha256:<hex>" });
       const source = sourceOf(await findImage(context, name));
-      if (!reach.isWhole && !(await blobsOf(source)).has(digest))
+      if (!accessScope.isUnlimited && !(await blobsOf(source)).has(digest))
         throw notPermitted("read a blob that is not the image's");
       for await (const chunk of await source.open(digest, "blobs")) yield { chunk };
     },

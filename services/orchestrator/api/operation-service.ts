@@ -30,9 +30,9 @@ export function operationService(
   operations: Operations,
   { asker, resumesByItself }: { asker: Caller; resumesByItself: boolean },
 ): v1.OperationService {
-  const { bus, reach } = context;
+  const { bus, accessScope } = context;
   const caller = asker.name;
-  const isVisible = ({ cluster, pool }: v1.Operation): boolean => reach.hasCluster(cluster, pool);
+  const isVisible = ({ cluster, pool }: v1.Operation): boolean => accessScope.hasCluster(cluster, pool);
   const find = async (id: string): Promise<v1.Operation> => {
     const operation = await operations.catalogue.get(id);
     if (!isVisible(operation)) throw noSuchOperation(id);
@@ -74,7 +74,7 @@ export function operationService(
       // A mistyped id must not pass for an operation without events.
       if (request.operation) {
         const pruned = await prunedOperation(bus, request.operation);
-        if (!pruned || !reach.hasCluster(pruned.cluster ?? "", pruned.pool)) await find(request.operation);
+        if (!pruned || !accessScope.hasCluster(pruned.cluster ?? "", pruned.pool)) await find(request.operation);
       }
       yield* readAudit(bus, asker, request, signal);
     },

@@ -5,12 +5,12 @@ import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { tunnelRequestCodec } from "../../../lib/contracts/codecs.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { failed, toFailure } from "../../../lib/errors.js";
-import { splitUpload } from "./add-service.js";
 import { tunnel } from "../../../lib/service/calls.js";
 import { openLink } from "../../../lib/service/open-link.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { withAccess } from "../hosts/with-access.js";
 import { readTarget } from "../intent/read-intent.js";
+import { splitUpload } from "./add-service.js";
 
 async function dialApiServer(
   context: ServiceContext,

@@ -9,9 +9,11 @@ import type { Caller } from "../access/caller.js";
 import { isOperationId } from "../journal/journal.js";
 
 /** With limits, a caller sees its own doings outside operations, and everything about the clusters within its reach. */
-function isVisible({ name, reach }: Caller, { caller, operation, cluster, pool }: Partial<AuditData>): boolean {
+function isVisible({ name, accessScope }: Caller, { caller, operation, cluster, pool }: Partial<AuditData>): boolean {
   return (
-    reach.isWhole || (caller === name && !operation) || Boolean(cluster && pool && reach.hasCluster(cluster, pool))
+    accessScope.isUnlimited ||
+    (caller === name && !operation) ||
+    Boolean(cluster && pool && accessScope.hasCluster(cluster, pool))
   );
 }
 

@@ -1,11 +1,10 @@
 import { publishAudit } from "../../../lib/bus/audit.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { problem, refused } from "../../../lib/errors.js";
-import { splitUpload } from "./add-service.js";
+import { sealFrames } from "../../../lib/secrets/keyring.js";
+import { listNamedImages, listReplicas, pruneReplicas, pushToReplicas } from "../../../lib/service/calls.js";
 import { stageBlob } from "../../../lib/service/image-client.js";
 import { callService } from "../../../lib/service/link-calls.js";
-import { listNamedImages, listReplicas, pruneReplicas, pushToReplicas } from "../../../lib/service/calls.js";
-import { sealFrames } from "../../../lib/secrets/keyring.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { auditingRefusal } from "../access/audit-refusal.js";
 import type { Caller } from "../access/caller.js";
@@ -24,6 +23,7 @@ import { factsOf } from "../observe/observed.js";
 import type { Operations } from "../operations/operations.js";
 import { INSTALL_UNFINISHED } from "../plan/safety.js";
 import { addressesOf } from "../plan/work.js";
+import { splitUpload } from "./add-service.js";
 
 const USUAL_KEEP_SECONDS: number = 7 * 86_400;
 const IMAGES_AUDITED = 1_000;

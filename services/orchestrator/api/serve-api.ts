@@ -1,11 +1,10 @@
-import protobuf from "protobufjs";
 import { readFileSync } from "node:fs";
 import { type Metadata, Server, ServerCredentials } from "@grpc/grpc-js";
 import { ReflectionService } from "@grpc/reflection";
 import { HealthImplementation } from "grpc-health-check";
-import { type TlsFiles, needsTls, readTlsFiles } from "../../../lib/config/tls-files.js";
+import protobuf from "protobufjs";
+import { needsTls, readTlsFiles, type TlsFiles } from "../../../lib/config/tls-files.js";
 import { failed } from "../../../lib/errors.js";
-import { addService } from "./add-service.js";
 import { type ApiServices, MAX_MESSAGE_BYTES } from "../../../lib/grpc/service-definition.js";
 import { isLoopback, splitHostPort } from "../../../lib/network.js";
 import { packagePath } from "../../../lib/package-path.js";
@@ -16,6 +15,7 @@ import { enforceRemovals } from "../access/enforce-removals.js";
 import { Guard } from "../access/guard.js";
 import type { Operations } from "../operations/operations.js";
 import type { Sweeper } from "../sweep/sweeper.js";
+import { addService } from "./add-service.js";
 import { clusterService } from "./cluster-service.js";
 import { imageService } from "./image-service.js";
 import { operationService } from "./operation-service.js";
@@ -91,7 +91,10 @@ function serverBehind(
   ): void => {
     const forCall = (metadata: Metadata): ApiServices[Name] => {
       const { caller, audit } = guard.callOf(metadata);
-      return implement({ ...context, bus: audit.bus, reach: caller.reach, allowance: caller.allowance }, caller);
+      return implement(
+        { ...context, bus: audit.bus, accessScope: caller.accessScope, memoryQuota: caller.memoryQuota },
+        caller,
+      );
     };
     addService(server, name, forCall, guard);
   };

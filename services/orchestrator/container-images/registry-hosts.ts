@@ -1,9 +1,9 @@
 import { lockedByAnother } from "../../../lib/cluster/cluster-lock.js";
 import { registryAddress } from "../../../lib/cluster/endpoints.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { required } from "../../../lib/format-version.js";
 import type { ClusterSpec, Host, Problem, ReplicasQuery } from "../../../lib/contracts/types.js";
 import { badInput, failed, hasProblem, problem, refused } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
 import { observeHost } from "../../../lib/service/calls.js";
 import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";

@@ -1,7 +1,7 @@
 import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
 import { savedClusterfileOf, withDeclaredNames } from "../../../lib/clusterfile/export/saved-clusterfile.js";
-import { required } from "../../../lib/format-version.js";
 import type { ClusterSpec, HostSpec } from "../../../lib/contracts/types.js";
+import { required } from "../../../lib/format-version.js";
 import type { Observed } from "../observe/observed.js";
 import { addressesOf } from "../plan/work.js";
 

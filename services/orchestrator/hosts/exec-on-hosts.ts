@@ -1,14 +1,14 @@
 import { publishAudit } from "../../../lib/bus/audit.js";
+import { checkDeadlines } from "../../../lib/config/deadlines.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { problem, toFailure } from "../../../lib/errors.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
-import { runScript } from "../../../lib/service/calls.js";
-import { callService } from "../../../lib/service/link-calls.js";
 import { hiddenAnywhere, scrub } from "../../../lib/secrets/scrub.js";
 import { commandShown, secretsOf } from "../../../lib/secrets/secrets-of.js";
+import { runScript } from "../../../lib/service/calls.js";
+import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { commandLine } from "../../../lib/shell.js";
-import { checkDeadlines } from "../../../lib/config/deadlines.js";
 import { readTarget } from "../intent/read-intent.js";
 import { addressesOf } from "../plan/work.js";
 import { asTheyEnd } from "./as-they-end.js";

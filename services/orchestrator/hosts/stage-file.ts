@@ -1,14 +1,14 @@
 import { createHash } from "node:crypto";
-import { publishAudit } from "../../../lib/bus/audit.js";
 import { STAGED_SECONDS } from "../../../lib/backup/staged-backup.js";
-import { stagedFileCodec } from "../../../lib/contracts/codecs.js";
-import { FORMAT_VERSION } from "../../../lib/format-version.js";
-import type * as v1 from "../../../lib/contracts/types.js";
-import { splitUpload } from "../api/add-service.js";
-import { stageBlob } from "../../../lib/service/image-client.js";
-import { sealFrames } from "../../../lib/secrets/keyring.js";
-import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { publishAudit } from "../../../lib/bus/audit.js";
 import { keepReference } from "../../../lib/bus/secrets-in-use.js";
+import { stagedFileCodec } from "../../../lib/contracts/codecs.js";
+import type * as v1 from "../../../lib/contracts/types.js";
+import { FORMAT_VERSION } from "../../../lib/format-version.js";
+import { sealFrames } from "../../../lib/secrets/keyring.js";
+import { stageBlob } from "../../../lib/service/image-client.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { splitUpload } from "../api/add-service.js";
 import { readTarget } from "../intent/read-intent.js";
 
 /** Keeps an upload encrypted, where the agents of the cluster's pool can get it. */

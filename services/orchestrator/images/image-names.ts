@@ -1,9 +1,9 @@
 import { recipeCodec } from "../../../lib/contracts/codecs.js";
-import { required } from "../../../lib/format-version.js";
 import type { Image, ImageRecord, Recipe } from "../../../lib/contracts/types.js";
 import { logAsWarning, notFound, refused } from "../../../lib/errors.js";
-import { holdersAmong, sweepHolder } from "../../../lib/service/image-client.js";
+import { required } from "../../../lib/format-version.js";
 import { checkImageName, imageKey } from "../../../lib/images/reference.js";
+import { holdersAmong, sweepHolder } from "../../../lib/service/image-client.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { clusterNames } from "../intent/find-record.js";
 
@@ -12,8 +12,8 @@ export type StoredImage = ImageRecord & { image: Image };
 /** The pool whose registry services take uploads. */
 export const storePool = ({ settings }: ServiceContext): string => settings.pools[0] ?? "default";
 
-export async function findImage({ records, reach }: ServiceContext, name: string): Promise<StoredImage> {
-  const record = reach.hasImage(name) && (await records.images.get(imageKey(name)));
+export async function findImage({ records, accessScope }: ServiceContext, name: string): Promise<StoredImage> {
+  const record = accessScope.hasImage(name) && (await records.images.get(imageKey(name)));
   if (record) return { ...record, image: required(record.image, "the record's image") };
   const message = `the image ${name} is not in the image store`;
   throw notFound({ code: "IMAGE_NOT_FOUND", message, next: "see `slipway image ls`" });
@@ -37,7 +37,7 @@ export async function freeSpace(context: ServiceContext, holders: string[]): Pro
 
 export async function tagImage(context: ServiceContext, name: string, newName: string): Promise<Image> {
   checkImageName(newName);
-  context.reach.requireOwnImage(newName);
+  context.accessScope.requireOwnImage(newName);
   const record = await findImage(context, name);
   const replaced = await context.records.images.get(imageKey(newName));
   const image = { ...record.image, name: newName };
@@ -48,7 +48,7 @@ export async function tagImage(context: ServiceContext, name: string, newName: s
 
 export async function removeImage(context: ServiceContext, name: string, force: boolean): Promise<Image> {
   const { image, holders } = await findImage(context, name);
-  context.reach.requireOwnImage(name);
+  context.accessScope.requireOwnImage(name);
   const names = (await context.records.images.list()).filter((record) => record.image?.digest === image.digest);
   const users = (await clusterRecipes(context)).filter(({ imageDigest }) => imageDigest === image.digest);
   if (users.length > 0 && names.length === 1 && !force) {

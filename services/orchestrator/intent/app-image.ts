@@ -13,8 +13,8 @@ import type { Intent } from "./intent.js";
 import { loadRecipe } from "./load-recipe.js";
 import type { ReadClusterfile } from "./read-clusterfile.js";
 
-export async function isAppImage({ records, reach }: ServiceContext, name: string): Promise<boolean> {
-  if (name) reach.requireImage(name);
+export async function isAppImage({ records, accessScope }: ServiceContext, name: string): Promise<boolean> {
+  if (name) accessScope.requireImage(name);
   return name !== "" && (await records.images.get(imageKey(name)))?.image?.type === APP_INSTALLER;
 }
 

@@ -1,6 +1,6 @@
-import { required } from "../../../lib/format-version.js";
-import type { HostSpec, Recipe } from "../../../lib/contracts/types.js";
 import { digestsOfFiles, type FilesDigest } from "../../../lib/clusterfile/host-files.js";
+import type { HostSpec, Recipe } from "../../../lib/contracts/types.js";
+import { required } from "../../../lib/format-version.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { inIsolation } from "./in-isolation.js";
 import type { Intent } from "./intent.js";

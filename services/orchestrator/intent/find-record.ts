@@ -2,8 +2,8 @@ import type { ClusterRecord } from "../../../lib/contracts/types.js";
 import { badInput, notFound } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 
-export async function clusterNames({ records, reach }: ServiceContext): Promise<string[]> {
-  const visible = (await records.clusters.list()).filter(({ name, pool }) => reach.hasCluster(name, pool));
+export async function clusterNames({ records, accessScope }: ServiceContext): Promise<string[]> {
+  const visible = (await records.clusters.list()).filter(({ name, pool }) => accessScope.hasCluster(name, pool));
   return visible.map(({ name }) => name).sort();
 }
 
@@ -15,7 +15,7 @@ export async function findRecord(context: ServiceContext, name: string): Promise
     throw badInput({ code: "CLUSTER_NOT_NAMED", message, next: "choose one with --cluster" });
   }
   const record = await context.records.clusters.get(name || (names[0] ?? ""));
-  if (record && context.reach.hasCluster(record.name, record.pool)) return record;
+  if (record && context.accessScope.hasCluster(record.name, record.pool)) return record;
   throw notFound({
     code: "CLUSTER_NOT_FOUND",
     message: name ? `there is no record of a cluster named ${name}` : "there is no record of any cluster",

@@ -3,13 +3,13 @@ import type { ServiceContext } from "../../../lib/service/service-context.js";
 import * as jobs from "./costly-jobs.js";
 
 /** A caller's small requests do not wait behind its own large ones. */
-export function jobTermsOf({ allowance }: ServiceContext): Pick<Job, "lane" | "allowance"> {
-  return { lane: `caller ${allowance?.caller ?? ""} ${allowance?.isLarge ? "large" : "small"}`, allowance };
+export function jobTermsOf({ memoryQuota }: ServiceContext): Pick<Job, "lane" | "memoryQuota"> {
+  return { lane: `caller ${memoryQuota?.caller ?? ""} ${memoryQuota?.isLarge ? "large" : "small"}`, memoryQuota };
 }
 
 /** Starting a process would add half a second to each embedded command, where no other caller needs protecting. */
-export const mayRunHere = ({ allowance }: ServiceContext): boolean =>
-  Boolean(allowance?.isOnlyCaller && !allowance.isLarge);
+export const mayRunHere = ({ memoryQuota }: ServiceContext): boolean =>
+  Boolean(memoryQuota?.isOnlyCaller && !memoryQuota.isLarge);
 
 /** The functions of costly-jobs.ts, each run in a job process, in the caller's turn and at the caller's expense. */
 export function inIsolation(context: ServiceContext): Isolated<typeof jobs> {

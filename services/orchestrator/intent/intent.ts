@@ -1,5 +1,16 @@
-import type { BackupManifest, ClusterSpec, CopyRequest, HostSelection, HostSpec, Problem, Recipe, RolloutPolicy, StorageAccess, StorageGoal } from "../../../lib/contracts/types.js";
 import { type Policy, policyOf } from "../../../lib/cluster/rollout-policy.js";
+import type {
+  BackupManifest,
+  ClusterSpec,
+  CopyRequest,
+  HostSelection,
+  HostSpec,
+  Problem,
+  Recipe,
+  RolloutPolicy,
+  StorageAccess,
+  StorageGoal,
+} from "../../../lib/contracts/types.js";
 
 export type Workflow =
   | "apply"

@@ -1,10 +1,10 @@
 import { buffer } from "node:stream/consumers";
 import type { Problem, Recipe } from "../../../lib/contracts/types.js";
 import { problem, SlipwayError } from "../../../lib/errors.js";
-import { fetchBlob } from "../../../lib/service/image-client.js";
 import { imageKey } from "../../../lib/images/reference.js";
 import { scrubProblems } from "../../../lib/secrets/scrub.js";
 import { secretsOf } from "../../../lib/secrets/secrets-of.js";
+import { fetchBlob } from "../../../lib/service/image-client.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { inIsolation } from "./in-isolation.js";
 import type { ReadClusterfile } from "./read-clusterfile.js";
@@ -22,7 +22,7 @@ export async function loadRecipe(
 ): Promise<LoadedRecipe> {
   const { spec, listed, file, imageLine: line } = clusterfile;
   if (!spec.image) return { recipe: undefined, problems: [], warnings: [] };
-  context.reach.requireImage(spec.image);
+  context.accessScope.requireImage(spec.image);
   const record = await context.records.images.get(imageKey(spec.image));
   if (!record) {
     const message = `the image ${spec.image} is not in the image store`;

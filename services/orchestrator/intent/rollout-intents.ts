@@ -1,7 +1,7 @@
+import { type PolicyFault, policyFaults, policyOf } from "../../../lib/cluster/rollout-policy.js";
 import { recipeCodec } from "../../../lib/contracts/codecs.js";
 import type { Hook, RolloutPolicy, SurgeRequest, UpgradeRequest } from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors.js";
-import { type PolicyFault, policyFaults, policyOf } from "../../../lib/cluster/rollout-policy.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { byKubeconfig } from "./by-kubeconfig.js";
 import type { Intent } from "./intent.js";

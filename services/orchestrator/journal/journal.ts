@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { type Bus, JOURNAL_STREAM } from "../../../lib/bus/bus.js";
-import { publishInOrder, publishSurely } from "../../../lib/bus/publish.js";
+import { publishInOrder, publishWithRetries } from "../../../lib/bus/publish.js";
 import { readStream } from "../../../lib/bus/read-stream.js";
 import { journalSubject } from "../../../lib/bus/subjects.js";
 import { journalPageCodec, operationEventCodec, planCodec } from "../../../lib/contracts/codecs.js";
-import { FORMAT_VERSION, readable } from "../../../lib/format-version.js";
 import type { JournalEntry, OperationEvent, OperationHeader, Plan } from "../../../lib/contracts/types.js";
+import { FORMAT_VERSION, readable } from "../../../lib/format-version.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { coalesce } from "../../../lib/waiting.js";
 import { auditMessageOf, lastAuditedSequence } from "./audit.js";
@@ -120,6 +120,6 @@ export class Journal {
     const entries = waiting.splice(0, overflowAt + 1 || waiting.length);
     const page = journalPageCodec.encode({ version: FORMAT_VERSION, entries });
     const options = { msgID: randomUUID(), expect: { lastSubjectSequence: this.position } };
-    this.position = (await publishSurely(this.bus, journalSubject(this.id), page, options)).seq;
+    this.position = (await publishWithRetries(this.bus, journalSubject(this.id), page, options)).seq;
   }
 }

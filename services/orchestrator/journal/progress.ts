@@ -1,5 +1,5 @@
-import { required } from "../../../lib/format-version.js";
 import type { JournalEntry, OperationEvent, OperationHeader, Problem } from "../../../lib/contracts/types.js";
+import { required } from "../../../lib/format-version.js";
 
 // Their outcome depends on which masters there are, so they run again when a host that was rolled back gets a new try.
 const FOLLOWS_TOPOLOGY: string[] = ["registry-client", "api-proxy", "node-settings", "save-state"];

@@ -1,7 +1,7 @@
+import { controlPlaneDigest, kubeletDigest, sharedSettingsDigest } from "../../../lib/cluster/digests.js";
 import { compareVersions } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
 import type { ClusterState, Node, Recipe } from "../../../lib/contracts/types.js";
-import { controlPlaneDigest, kubeletDigest, sharedSettingsDigest } from "../../../lib/cluster/digests.js";
 import type { Intent, Workflow } from "../intent/intent.js";
 import type { Observed } from "./observed.js";
 

@@ -1,12 +1,12 @@
 import { endpointsDigest } from "../../../lib/cluster/endpoints.js";
 import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
+import { SPARE_HOSTS } from "../../../lib/cluster/rollout-policy.js";
 import { surveyMachines } from "../../../lib/service/calls.js";
 import { callService } from "../../../lib/service/link-calls.js";
-import { SPARE_HOSTS } from "../../../lib/cluster/rollout-policy.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { selectHosts } from "../hosts/select-hosts.js";
 import { renderAhead } from "../intent/file-digests.js";
-import { type Intent, type Workflow, isListedSpare, policyFor } from "../intent/intent.js";
+import { type Intent, isListedSpare, policyFor, type Workflow } from "../intent/intent.js";
 import { providerOf } from "../plan/surge/provider.js";
 import { addressesOf } from "../plan/work.js";
 import { probeHosts } from "../preflight/probe-hosts.js";

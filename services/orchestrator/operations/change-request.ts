@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
+import { checkDeadlines } from "../../../lib/config/deadlines.js";
 import type { PlanRequest } from "../../../lib/contracts/types.js";
 import { digestOf, sha256 } from "../../../lib/digest.js";
 import { badInput } from "../../../lib/errors.js";
 import type { Keyring } from "../../../lib/secrets/keyring.js";
-import { checkDeadlines } from "../../../lib/config/deadlines.js";
 import type { Caller } from "../access/caller.js";
 
 const ID_CHARACTERS = 16;

@@ -1,7 +1,7 @@
 import { LEASE_TTL_MS } from "../../../lib/bus/bus.js";
-import type { Lease } from "../../../lib/contracts/types.js";
-import { logAsWarning, failed } from "../../../lib/errors.js";
 import type { RecordSet } from "../../../lib/bus/records.js";
+import type { Lease } from "../../../lib/contracts/types.js";
+import { failed, logAsWarning } from "../../../lib/errors.js";
 
 /** The right to change one cluster, kept for as long as this process renews it. */
 export class ClusterLease {

@@ -1,6 +1,6 @@
 import { operationCodec } from "../../../lib/contracts/codecs.js";
 import type { JournalEntry, Operation, Plan } from "../../../lib/contracts/types.js";
-import { logAsWarning, hasProblem, problem, toFailure, transient } from "../../../lib/errors.js";
+import { hasProblem, logAsWarning, problem, toFailure, transient } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { Journal } from "../journal/journal.js";
 import type { Catalogue } from "./catalogue.js";

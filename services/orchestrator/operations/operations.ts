@@ -142,8 +142,8 @@ export class Operations {
     await this.whileIdle(cluster, (lease) => this.driver.supersede(lease, "a later request", caller).then(work));
   }
 
-  private contextOf({ caller: { reach, allowance } }: ChangeRequest): ServiceContext {
-    return { ...this.context, reach, allowance };
+  private contextOf({ caller: { accessScope, memoryQuota } }: ChangeRequest): ServiceContext {
+    return { ...this.context, accessScope, memoryQuota };
   }
 
   private async intentOf(request: ChangeRequest): Promise<Intent> {
@@ -218,7 +218,7 @@ export class Operations {
     const journal = await Journal.load(this.context, request.operationId);
     if (!journal) await requireNotPruned(this.context.bus, request.operationId);
     const { cluster = "", pool } = journal?.header ?? {};
-    if (journal && !request.caller.reach.hasCluster(cluster, pool))
+    if (journal && !request.caller.accessScope.hasCluster(cluster, pool))
       throw notPermitted("see that request's operation any more");
     if (!journal || this.isSame(request, journal)) return journal && this.catalogue.describe(journal);
     const message = `this request_id was used for a different request, which started the operation ${journal.id}`;

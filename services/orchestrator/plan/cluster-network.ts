@@ -1,7 +1,7 @@
 import { type Document, documentOf, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
 import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
-import type { ClusterNetwork } from "../../../lib/contracts/types.js";
 import { parseRanges } from "../../../lib/cluster/ranges.js";
+import type { ClusterNetwork } from "../../../lib/contracts/types.js";
 import { factsOf, type Observed } from "../observe/observed.js";
 import type { Draft } from "./draft.js";
 import { liveSettingsOf } from "./rollout/check-rollout.js";

@@ -8,10 +8,10 @@ import {
   unreadableObjects,
 } from "../../../lib/cluster/encryption-at-rest.js";
 import { documentOf, part } from "../../../lib/cluster/kubeadm-settings.js";
+import { type FileHost, HostFiles } from "../../../lib/clusterfile/host-files.js";
+import { Findings } from "../../../lib/clusterfile/report.js";
 import type { EncryptionSurvey, LiveCluster, MasterEncryption, Recipe } from "../../../lib/contracts/types.js";
 import type { ProblemFields } from "../../../lib/errors.js";
-import { Findings } from "../../../lib/clusterfile/report.js";
-import { type FileHost, HostFiles } from "../../../lib/clusterfile/host-files.js";
 import { liveSettingsOf } from "./rollout/check-rollout.js";
 
 /** What one master reads with now, and what it would read with after the plan. */

@@ -1,8 +1,8 @@
 import { posix } from "node:path";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
+import type { Phase } from "../../../lib/contracts/phases.js";
 import type { Change, Problem } from "../../../lib/contracts/types.js";
 import { problem } from "../../../lib/errors.js";
-import type { Phase } from "../../../lib/contracts/phases.js";
 import { factsOf, type Observed } from "../observe/observed.js";
 import type { Draft } from "./draft.js";
 import { change } from "./work.js";

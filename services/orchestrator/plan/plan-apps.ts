@@ -1,6 +1,6 @@
 import { isSpare } from "../../../lib/cluster/node-settings.js";
-import { required } from "../../../lib/format-version.js";
 import type { LiveCluster, Recipe } from "../../../lib/contracts/types.js";
+import { required } from "../../../lib/format-version.js";
 import { meetsConstraint } from "../../../lib/images/version-constraint.js";
 import type { Intent } from "../intent/intent.js";
 import { architecturesOf, gatewaysOf, type Observed } from "../observe/observed.js";

@@ -1,7 +1,7 @@
-import { required } from "../../../lib/format-version.js";
 import { SPARE_HOSTS } from "../../../lib/cluster/rollout-policy.js";
+import { required } from "../../../lib/format-version.js";
 import { type Intent, policyFor } from "../intent/intent.js";
-import { type Observed, gatewaysOf } from "../observe/observed.js";
+import { gatewaysOf, type Observed } from "../observe/observed.js";
 import { rollBackHost } from "../runbooks/roll-back-host.js";
 import type { Draft } from "./draft.js";
 import { Findings } from "./findings.js";

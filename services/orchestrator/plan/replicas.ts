@@ -1,7 +1,7 @@
 import { hasOwnAuthority, namesMissingFrom, replicaNames } from "../../../lib/cluster/certificates.js";
+import { changesRegistryLogin, withRegistryLogin } from "../../../lib/cluster/digests.js";
 import { endpointsDigest } from "../../../lib/cluster/endpoints.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { changesRegistryLogin, withRegistryLogin } from "../../../lib/cluster/digests.js";
 import type { ClusterState, Host, HostFacts, Recipe, Replica, Topology } from "../../../lib/contracts/types.js";
 import { certificateOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";
 import { handOverImages } from "../runbooks/remove-hosts.js";

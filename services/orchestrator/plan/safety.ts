@@ -1,8 +1,8 @@
-import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { settingsDigests } from "../../../lib/cluster/digests.js";
+import { whyMemberMustStay } from "../../../lib/cluster/etcd-quorum.js";
+import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { ClusterState, EtcdMember, Recipe, UnfinishedUpgrade } from "../../../lib/contracts/types.js";
 import type { ProblemFields } from "../../../lib/errors.js";
-import { whyMemberMustStay } from "../../../lib/cluster/etcd-quorum.js";
 import type { Intent } from "../intent/intent.js";
 import { certificateProblems } from "../observe/certificate-problems.js";
 import { architecturesOf, factsOf, type Observed, type SeenHost } from "../observe/observed.js";

@@ -1,7 +1,7 @@
 import { savedClusterfileOf } from "../../../lib/clusterfile/export/saved-clusterfile.js";
 import { savedClusterfileCodec } from "../../../lib/contracts/codecs.js";
-import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import { digestOf } from "../../../lib/digest.js";
+import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import type { Intent, Workflow } from "../intent/intent.js";
 import type { Observed } from "../observe/observed.js";
 import { stagesFor } from "../runbooks/stage.js";

@@ -1,7 +1,7 @@
 import { isUndecided, SNAPSHOTS_UNENCRYPTED, UNDECIDED_ADVICE } from "../../../lib/clusterfile/snapshots.js";
 import type { Recipe, SnapshotSettings } from "../../../lib/contracts/types.js";
-import type { ProblemFields } from "../../../lib/errors.js";
 import { spellDuration } from "../../../lib/duration.js";
+import type { ProblemFields } from "../../../lib/errors.js";
 import type { Intent } from "../intent/intent.js";
 import { factsOf, type Observed } from "../observe/observed.js";
 import type { Findings } from "./findings.js";

@@ -1,4 +1,4 @@
-import { nodeNameOf, isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
+import { isMaster, isSpare, nodeNameOf } from "../../../lib/cluster/node-settings.js";
 import type { Host, HostFacts } from "../../../lib/contracts/types.js";
 import { hostProblems } from "../../../lib/hosts/preflight.js";
 import { type Intent, isListedSpare } from "../intent/intent.js";

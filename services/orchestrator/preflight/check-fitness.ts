@@ -1,10 +1,10 @@
 import { documentOf, part } from "../../../lib/cluster/kubeadm-settings.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import type { ClusterState, HostFacts, Probe, Recipe } from "../../../lib/contracts/types.js";
-import { enforcesSelinux, selinuxSetting } from "../../../lib/hosts/host-changes.js";
-import type { ProblemFields } from "../../../lib/errors.js";
 import { parseRanges } from "../../../lib/cluster/ranges.js";
-import { type WaivableCheck, hostProblems } from "../../../lib/hosts/preflight.js";
+import type { ClusterState, HostFacts, Probe, Recipe } from "../../../lib/contracts/types.js";
+import type { ProblemFields } from "../../../lib/errors.js";
+import { enforcesSelinux, selinuxSetting } from "../../../lib/hosts/host-changes.js";
+import { hostProblems, type WaivableCheck } from "../../../lib/hosts/preflight.js";
 import type { Intent } from "../intent/intent.js";
 import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../observe/observed.js";
 import { checkCgroupVersion } from "../plan/cgroup-version.js";

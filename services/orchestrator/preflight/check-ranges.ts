@@ -1,7 +1,7 @@
 import ipaddr from "ipaddr.js";
 import { type Document, documentOf, part } from "../../../lib/cluster/kubeadm-settings.js";
-import type { NetworkUse, Recipe } from "../../../lib/contracts/types.js";
 import { parseRanges } from "../../../lib/cluster/ranges.js";
+import type { NetworkUse, Recipe } from "../../../lib/contracts/types.js";
 import type { Intent } from "../intent/intent.js";
 import { factsOf, type Observed, type SeenHost } from "../observe/observed.js";
 import type { Findings } from "../plan/findings.js";

@@ -1,7 +1,14 @@
-import { API_PROXY_PORT, API_SERVER_PORT, ETCD_PORTS, KUBELET_PORT, peerPorts, registryPorts } from "../../../lib/cluster/endpoints.js";
+import {
+  API_PROXY_PORT,
+  API_SERVER_PORT,
+  ETCD_PORTS,
+  KUBELET_PORT,
+  peerPorts,
+  registryPorts,
+} from "../../../lib/cluster/endpoints.js";
 import { etcdDataOf } from "../../../lib/cluster/kubeadm-settings.js";
-import type { Recipe } from "../../../lib/contracts/types.js";
 import { registryLayers } from "../../../lib/cluster/rootfs.js";
+import type { Recipe } from "../../../lib/contracts/types.js";
 import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
 
 export const MIB: number = 1024 * 1024;

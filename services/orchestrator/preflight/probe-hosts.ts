@@ -1,10 +1,10 @@
 import pLimit from "p-limit";
+import { KUBELET_PORT, portsCalledOnMaster } from "../../../lib/cluster/endpoints.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { probeRequestCodec } from "../../../lib/contracts/codecs.js";
 import type { Endpoint, HostSpec, Probe, ProbeRequest, Recipe } from "../../../lib/contracts/types.js";
-import { KUBELET_PORT, portsCalledOnMaster } from "../../../lib/cluster/endpoints.js";
-import { managedFirewalls } from "../../../lib/hosts/firewall-rules.js";
 import { toFailure } from "../../../lib/errors.js";
+import { managedFirewalls } from "../../../lib/hosts/firewall-rules.js";
 import { probeHost } from "../../../lib/service/calls.js";
 import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";

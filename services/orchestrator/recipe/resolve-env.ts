@@ -1,9 +1,9 @@
 import { registryAddress } from "../../../lib/cluster/endpoints.js";
 import { addressToNumber, canonicalAddress, isIpv6, numberToAddress } from "../../../lib/clusterfile/addresses.js";
 import { builtInEnvNames } from "../../../lib/clusterfile/env.js";
-import { required } from "../../../lib/format-version.js";
-import type { ClusterSpec, RegistrySpec } from "../../../lib/contracts/types.js";
 import type { Findings } from "../../../lib/clusterfile/report.js";
+import type { ClusterSpec, RegistrySpec } from "../../../lib/contracts/types.js";
+import { required } from "../../../lib/format-version.js";
 import { sortedRecord } from "./sorted.js";
 
 export type Env = Record<string, string>;

@@ -1,10 +1,10 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
+import type { Findings } from "../../../lib/clusterfile/report.js";
 import { recipeCodec } from "../../../lib/contracts/codecs.js";
 import type { ClusterSpec, ImagePlatform, Recipe } from "../../../lib/contracts/types.js";
+import { K0S } from "../../../lib/hosts/container-runtimes.js";
 import { readExtension } from "../../../lib/images/extension.js";
 import { APP_INSTALLER } from "../../../lib/images/labels.js";
-import type { Findings } from "../../../lib/clusterfile/report.js";
-import { K0S } from "../../../lib/hosts/container-runtimes.js";
 import { checkAbilities, clusterRuntimeIn, isKnownKind } from "./check-image.js";
 import { renderLaunches } from "./render-launches.js";
 import { resolveEnv } from "./resolve-env.js";

@@ -1,8 +1,8 @@
-import { appFolder } from "../../../lib/names.js";
-import type { ConfigSpec, Recipe, RootfsTemplate } from "../../../lib/contracts/types.js";
 import { applyConfig, needsOriginal } from "../../../lib/clusterfile/apply-config.js";
-import type { Findings } from "../../../lib/clusterfile/report.js";
 import { type FileHost, hostEnvOf, isTemplate, renderedName, renderFile } from "../../../lib/clusterfile/host-files.js";
+import type { Findings } from "../../../lib/clusterfile/report.js";
+import type { ConfigSpec, Recipe, RootfsTemplate } from "../../../lib/contracts/types.js";
+import { appFolder } from "../../../lib/names.js";
 import type { Env } from "./resolve-env.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
 import type { SelectedApp } from "./select-apps.js";

@@ -1,8 +1,8 @@
 import { readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
+import type { Phase } from "../../../lib/contracts/phases.js";
 import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
 import { runsK0s } from "../../../lib/hosts/container-runtimes.js";
-import type { Phase } from "../../../lib/contracts/phases.js";
 import { prepareHosts } from "./prepare-hosts.js";
 import { renewOneByOne } from "./renew-certificates.js";
 import { stagesFor } from "./stage.js";

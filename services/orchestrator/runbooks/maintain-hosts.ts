@@ -1,6 +1,6 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import type { DrainSettings, Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
 import type { Phase } from "../../../lib/contracts/phases.js";
+import type { DrainSettings, Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
 import { ALONE, around, drainRules, stagesFor, TO_THE_END, VITAL } from "./stage.js";
 export interface Maintenance {
   batches: Host[][];

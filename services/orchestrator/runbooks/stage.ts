@@ -1,8 +1,8 @@
 import { hooksFor } from "../../../lib/cluster/hooks-for.js";
-import { stageCodec } from "../../../lib/contracts/codecs.js";
-import type { DrainSettings, Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
 import { longestDrainSeconds } from "../../../lib/cluster/rollout-policy.js";
+import { stageCodec } from "../../../lib/contracts/codecs.js";
 import type { Phase } from "../../../lib/contracts/phases.js";
+import type { DrainSettings, Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
 
 export type Rules = Partial<Omit<Stage, "phase" | "hosts" | "waitFor" | "undoes">> & {
   waitFor?: Phase[];

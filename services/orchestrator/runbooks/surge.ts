@@ -1,6 +1,6 @@
-import type { DrainSettings, Host, Recipe, Stage, SurgeSettings, Topology } from "../../../lib/contracts/types.js";
 import { longestDrainSeconds } from "../../../lib/cluster/rollout-policy.js";
 import { PHASES } from "../../../lib/contracts/phases.js";
+import type { DrainSettings, Host, Recipe, Stage, SurgeSettings, Topology } from "../../../lib/contracts/types.js";
 import { addHosts } from "./add-hosts.js";
 import { cleanUpHosts } from "./remove-hosts.js";
 import { afterTheRest, drainRules, stagesFor } from "./stage.js";

@@ -3,7 +3,7 @@ import type { Msg } from "nats";
 import { COMMAND_STREAM } from "../../../lib/bus/bus.js";
 import { respond } from "../../../lib/bus/connect-nats.js";
 import { isPresent, missingService } from "../../../lib/bus/presence.js";
-import { publishSurely } from "../../../lib/bus/publish.js";
+import { publishWithRetries } from "../../../lib/bus/publish.js";
 import { isMissingMessage } from "../../../lib/bus/read-stream.js";
 import { commandSubject, resultSubject, standingSubject } from "../../../lib/bus/subjects.js";
 import * as codecs from "../../../lib/contracts/codecs.js";
@@ -103,7 +103,7 @@ export class Dispatcher {
       this.pending.set(dispatch, pending);
       const subject = commandSubject(service, this.terms.pool, command.phase);
       const payload = codecs.commandCodec.encode({ ...command, dispatch });
-      publishSurely(this.context.bus, subject, payload, { msgID: dispatch }).then(
+      publishWithRetries(this.context.bus, subject, payload, { msgID: dispatch }).then(
         ({ seq }) => Object.assign(pending, { position: seq }),
         abandon,
       );

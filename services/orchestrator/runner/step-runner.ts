@@ -1,10 +1,10 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Settings } from "../../../lib/config/settings.js";
-import { FORMAT_VERSION, required } from "../../../lib/format-version.js";
-import type { Command, Host, Result, Stage } from "../../../lib/contracts/types.js";
 import { type Deadlines, deadlineOf, parseDeadlines } from "../../../lib/config/deadlines.js";
-import { CANCELLED } from "../../../lib/steps/step-permit.js";
+import type { Settings } from "../../../lib/config/settings.js";
 import { hasTrait, isPhase, PHASES } from "../../../lib/contracts/phases.js";
+import type { Command, Host, Result, Stage } from "../../../lib/contracts/types.js";
+import { FORMAT_VERSION, required } from "../../../lib/format-version.js";
+import { CANCELLED } from "../../../lib/steps/step-permit.js";
 import type { Journal } from "../journal/journal.js";
 import { stepId } from "../journal/progress.js";
 import type { Dispatcher } from "./dispatcher.js";

@@ -1,7 +1,7 @@
 import { isSpare } from "../../../lib/cluster/node-settings.js";
+import { SPARE_HOSTS } from "../../../lib/cluster/rollout-policy.js";
 import type { CheckSurgeResponse, Problem } from "../../../lib/contracts/types.js";
 import { SlipwayError } from "../../../lib/errors.js";
-import { SPARE_HOSTS } from "../../../lib/cluster/rollout-policy.js";
 import type { Intent } from "../intent/intent.js";
 import type { Observed } from "../observe/observed.js";
 import { planSurge } from "../plan/plan-surge.js";

@@ -1,5 +1,5 @@
-import type * as v1 from "../../../lib/contracts/types.js";
 import { renderClusterfile } from "../../../lib/clusterfile/export/render-clusterfile.js";
+import type * as v1 from "../../../lib/contracts/types.js";
 import { summarise, toFailure } from "../../../lib/errors.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
@@ -8,7 +8,7 @@ import { watchOperation } from "../api/watch-operation.js";
 import { desiredState } from "../handover/desired-state.js";
 import { asTheyEnd } from "../hosts/as-they-end.js";
 import type { Intent } from "../intent/intent.js";
-import { type Observed, type SeenHost, factsOf, gatewaysOf } from "../observe/observed.js";
+import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../observe/observed.js";
 import { asHost } from "../observe/observer.js";
 import type { Catalogue } from "../operations/catalogue.js";
 import { makePlan, planDigest, summarisePlan } from "../plan/make-plan.js";

@@ -1,8 +1,8 @@
-import type * as v1 from "../../../lib/contracts/types.js";
 import { pipeline, type Readable } from "node:stream";
 import { createGzip } from "node:zlib";
 import { pack } from "tar-stream";
 import { publishAudit } from "../../../lib/bus/audit.js";
+import type * as v1 from "../../../lib/contracts/types.js";
 import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import { type Secrets, scrubWidely } from "../../../lib/secrets/scrub.js";
 import { secretsOf } from "../../../lib/secrets/secrets-of.js";
@@ -13,7 +13,7 @@ import { wholeCluster } from "../intent/whole-cluster.js";
 import { Observer } from "../observe/observer.js";
 import type { Catalogue } from "../operations/catalogue.js";
 import { addressesOf } from "../plan/work.js";
-import { type Part, clusterParts, hostParts, jsonPart, operationParts, orGaps } from "./bundle-parts.js";
+import { clusterParts, hostParts, jsonPart, operationParts, orGaps, type Part } from "./bundle-parts.js";
 
 /** JSON is scrubbed value by value, so that it stays JSON, and so that no escape hides a secret. */
 function scrubbed(name: string, text: string, secrets: Secrets): string {

@@ -1,11 +1,11 @@
 import { readAuditData } from "../../../lib/bus/audit.js";
 import { AUDIT_STREAM, type Bus, JOURNAL_STREAM } from "../../../lib/bus/bus.js";
 import { lastMessage } from "../../../lib/bus/read-stream.js";
+import { isForgottenSince, operationsByCluster } from "../../../lib/bus/secrets-in-use.js";
 import { auditSubject, journalSubject } from "../../../lib/bus/subjects.js";
 import type { AuditData, Operation } from "../../../lib/contracts/types.js";
 import { refused } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { isForgottenSince, operationsByCluster } from "../../../lib/bus/secrets-in-use.js";
 import { isOperationId } from "../journal/journal.js";
 import { ClusterLease } from "../operations/cluster-lease.js";
 import { SUPERSEDED } from "../operations/cluster-lock.js";

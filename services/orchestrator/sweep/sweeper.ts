@@ -2,13 +2,20 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { eraseOldStagedBackups } from "../../../lib/backup/staged-backup.js";
-import { bucketKeys, bucketId } from "../../../lib/bus/bus.js";
+import { bucketId, bucketKeys } from "../../../lib/bus/bus.js";
+import { secretsInUse } from "../../../lib/bus/secrets-in-use.js";
+import {
+  COMPACTION_BYTES,
+  compactSecrets,
+  eraseSecrets,
+  isCompactionDue,
+  referenceOfKey,
+  SECRETS_STREAM,
+} from "../../../lib/bus/vault.js";
 import type { ClusterService } from "../../../lib/contracts/types.js";
 import { logAsWarning } from "../../../lib/errors.js";
 import { freeBytes } from "../../../lib/files.js";
-import { COMPACTION_BYTES, compactSecrets, eraseSecrets, isCompactionDue, SECRETS_STREAM, referenceOfKey } from "../../../lib/bus/vault.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { secretsInUse } from "../../../lib/bus/secrets-in-use.js";
 import { pruneOperations } from "./prune-operations.js";
 import { WorkUnderWay } from "./work-under-way.js";
 

@@ -1,12 +1,12 @@
 import { rm } from "node:fs/promises";
-import { required } from "../../../lib/format-version.js";
 import type { PushQuery, RegistryImage, RegistryImages } from "../../../lib/contracts/types.js";
-import { fetchBlob } from "../../../lib/service/image-client.js";
+import { required } from "../../../lib/format-version.js";
 import type { BlobStore } from "../../../lib/images/blob-store.js";
 import { type ContainerImage, registryFiles, STORE_FOLDER } from "../../../lib/images/registry-files.js";
-import { openFrames } from "../../../lib/secrets/keyring.js";
-import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { type Entries, tarOf } from "../../../lib/images/tar.js";
+import { openFrames } from "../../../lib/secrets/keyring.js";
+import { fetchBlob } from "../../../lib/service/image-client.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { ImageStore } from "../store/image-store.js";
 import { readArchive } from "./read-archive.js";
 import { type Push, ReplicaStore } from "./replica-store.js";

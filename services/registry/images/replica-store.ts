@@ -2,12 +2,12 @@ import { gunzipSync } from "node:zlib";
 import type { Host, ReplicasQuery, RunRequest } from "../../../lib/contracts/types.js";
 import { sha256 } from "../../../lib/digest.js";
 import type { ScriptVariables } from "../../../lib/hosts/render-script.js";
+import { readDocumentBytes } from "../../../lib/images/read-image.js";
+import { readTar } from "../../../lib/images/tar.js";
 import { downloadOutput, feedScript } from "../../../lib/service/calls.js";
 import { downloadFrom, uploadTo } from "../../../lib/service/link-calls.js";
-import { readDocumentBytes } from "../../../lib/images/read-image.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { readFromHost, checkExit, type Script } from "../../../lib/steps/run-script.js";
-import { readTar } from "../../../lib/images/tar.js";
+import { checkExit, readFromHost, type Script } from "../../../lib/steps/run-script.js";
 import { listingScript, parseListing, type StoreListing, storeScript } from "../replicas/store-listing.js";
 
 const DEADLINE_SECONDS: number = 2 * 3_600;

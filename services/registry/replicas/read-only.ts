@@ -1,10 +1,10 @@
 import { isMap, parseDocument } from "yaml";
 import type { Host, RegistrySpec } from "../../../lib/contracts/types.js";
 import { send } from "../../../lib/http.js";
-import { TunnelAgent } from "../../../lib/service/tunnel-agent.js";
-import { hostPort } from "../../../lib/network.js";
 import { encodeLogin } from "../../../lib/images/registry-client.js";
+import { hostPort } from "../../../lib/network.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { TunnelAgent } from "../../../lib/service/tunnel-agent.js";
 
 const SEALER_SETTINGS = "etc/registry_config.yml";
 

@@ -1,13 +1,13 @@
-import { issueCertificate } from "../../../lib/cluster/issue-certificate.js";
 import { replicaNames } from "../../../lib/cluster/certificates.js";
 import { replicaSettings } from "../../../lib/cluster/digests.js";
-import { required } from "../../../lib/format-version.js";
+import { issueCertificate } from "../../../lib/cluster/issue-certificate.js";
 import type { Replica, ReplicaQuery } from "../../../lib/contracts/types.js";
 import { failed } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { lifetimeOf } from "../../../lib/steps/inputs.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";
+import { lifetimeOf } from "../../../lib/steps/inputs.js";
 import { readFromHost } from "../../../lib/steps/run-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";

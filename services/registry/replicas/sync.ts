@@ -1,9 +1,9 @@
-import { required } from "../../../lib/format-version.js";
 import type { Host, ReplicasQuery, RunRequest } from "../../../lib/contracts/types.js";
+import { required } from "../../../lib/format-version.js";
 import { downloadOutput, pipeScripts } from "../../../lib/service/calls.js";
 import { callService, downloadFrom } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { readFromHost, checkExit, type Script } from "../../../lib/steps/run-script.js";
+import { checkExit, readFromHost, type Script } from "../../../lib/steps/run-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { listingScript, pathsToCopy, type StoreListing, storeScript, unpackListing } from "./store-listing.js";
 

@@ -7,15 +7,23 @@ import type { AddressInfo } from "node:net";
 import { PassThrough } from "node:stream";
 import { text } from "node:stream/consumers";
 import { finished, pipeline } from "node:stream/promises";
-import { Reach } from "../../../lib/config/access-scope.js";
+import { AccessScope } from "../../../lib/config/access-scope.js";
 import { needsTls, readTlsFiles } from "../../../lib/config/tls-files.js";
 import { failureCodec, imageCodec } from "../../../lib/contracts/codecs.js";
-import { sha256, DIGEST } from "../../../lib/digest.js";
-import { logAsWarning, badInput, failed, notFound, refused, type SlipwayError, toFailure } from "../../../lib/errors.js";
+import { DIGEST, sha256 } from "../../../lib/digest.js";
+import {
+  badInput,
+  failed,
+  logAsWarning,
+  notFound,
+  refused,
+  type SlipwayError,
+  toFailure,
+} from "../../../lib/errors.js";
 import { readChunks, stampOf } from "../../../lib/files.js";
-import { BLOB_DAMAGED, BLOB_MISSING, isImageToken } from "../../../lib/service/image-client.js";
 import { hostPort, isLoopback, splitHostPort } from "../../../lib/network.js";
 import { STORE_KEY } from "../../../lib/secrets/key-file.js";
+import { BLOB_DAMAGED, BLOB_MISSING, isImageToken } from "../../../lib/service/image-client.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { ImageStore } from "./image-store.js";
 
@@ -98,8 +106,8 @@ async function route(
     // needs the socket.
     const archive = request.pipe(new PassThrough());
     request.once("error", (error) => archive.destroy(error));
-    const reach = new Reach(JSON.parse(searchParams.get("limits") ?? "{}"));
-    response.end(imageCodec.encode(await store.load(archive, searchParams.get("name") ?? "", reach)));
+    const accessScope = new AccessScope(JSON.parse(searchParams.get("limits") ?? "{}"));
+    response.end(imageCodec.encode(await store.load(archive, searchParams.get("name") ?? "", accessScope)));
   } else if (request.method === "POST" && pathname === "/v1/staged") {
     response.end(await store.stage(request));
   } else if (request.method === "POST" && pathname === "/v1/sweep") {

@@ -1,20 +1,19 @@
 import { randomUUID } from "node:crypto";
 import { readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { Reach } from "../../../lib/config/access-scope.js";
+import pLimit, { type LimitFunction } from "p-limit";
 import { STAGED_SECONDS } from "../../../lib/backup/staged-backup.js";
+import type { RecordSet } from "../../../lib/bus/records.js";
+import { AccessScope } from "../../../lib/config/access-scope.js";
 import { imageContentsCodec } from "../../../lib/contracts/codecs.js";
-import { FORMAT_VERSION, readable } from "../../../lib/format-version.js";
 import type { Image, ImageRecord } from "../../../lib/contracts/types.js";
-import { logAsWarning, failed, messageOf } from "../../../lib/errors.js";
+import { failed, logAsWarning, messageOf } from "../../../lib/errors.js";
 import { diskFull, isDiskFull, readOrCreate } from "../../../lib/files.js";
-import { imageKey } from "../../../lib/images/reference.js";
+import { FORMAT_VERSION, readable } from "../../../lib/format-version.js";
 import { BlobStore } from "../../../lib/images/blob-store.js";
 import { documentsOf, layersOf, readImage } from "../../../lib/images/read-image.js";
-import type { RecordSet } from "../../../lib/bus/records.js";
+import { imageKey } from "../../../lib/images/reference.js";
 import { importArchive, storedSource } from "./import-archive.js";
-
-import pLimit, { type LimitFunction } from "p-limit";
 
 const KEPT_MS: number = STAGED_SECONDS * 1000;
 
@@ -56,11 +55,15 @@ export class ImageStore {
   }
 
   /** `reach` is the caller's. An archive may leave out layers, and must not get another tenant's by naming them. */
-  load(archive: AsyncIterable<Uint8Array>, name: string, reach: Reach = new Reach({})): Promise<Image> {
+  load(
+    archive: AsyncIterable<Uint8Array>,
+    name: string,
+    accessScope: AccessScope = new AccessScope({}),
+  ): Promise<Image> {
     const mayBorrow = async (digest: string): Promise<boolean> =>
-      reach.isWhole ||
+      accessScope.isUnlimited ||
       (await this.names.list()).some(
-        ({ image }) => image?.layers.some((each) => each.digest === digest) && reach.hasImage(image.name),
+        ({ image }) => image?.layers.some((each) => each.digest === digest) && accessScope.hasImage(image.name),
       );
     return this.withScratch(async (staging) => {
       const borrow = async (digest: string): Promise<boolean> =>

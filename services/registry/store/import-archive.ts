@@ -1,15 +1,24 @@
+import { Findings } from "../../../lib/clusterfile/report.js";
 import { imageContentsCodec } from "../../../lib/contracts/codecs.js";
-import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import type { Image, ImagePlatform } from "../../../lib/contracts/types.js";
 import { badInput, codeOf, messageOf, SlipwayError } from "../../../lib/errors.js";
 import { readChunks } from "../../../lib/files.js";
-import { readExtension } from "../../../lib/images/extension.js";
-import { checkImageName } from "../../../lib/images/reference.js";
-import { EXTENSION_ANNOTATION } from "../../../lib/images/labels.js";
-import { oldImage, refuseOldImage, type ImageSource, layersOf, parseDocument, type ReadImage, readDocumentBytes, readImage } from "../../../lib/images/read-image.js";
+import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import type { BlobStore } from "../../../lib/images/blob-store.js";
 import { type Descriptor, encodeIndex, isAttestation, NAME_ANNOTATION } from "../../../lib/images/documents.js";
-import { Findings } from "../../../lib/clusterfile/report.js";
+import { readExtension } from "../../../lib/images/extension.js";
+import { EXTENSION_ANNOTATION } from "../../../lib/images/labels.js";
+import {
+  type ImageSource,
+  layersOf,
+  oldImage,
+  parseDocument,
+  type ReadImage,
+  readDocumentBytes,
+  readImage,
+  refuseOldImage,
+} from "../../../lib/images/read-image.js";
+import { checkImageName } from "../../../lib/images/reference.js";
 import { badArchive, readTar } from "../../../lib/images/tar.js";
 import { indexLayers } from "./index-layers.js";
 

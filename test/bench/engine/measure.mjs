@@ -2,8 +2,8 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { locateNatsServer } from "../../../dist/lib/download/locate-nats-server.js";
 import { startNatsServer } from "../../../dist/cli/server/start-nats-server.js";
+import { locateNatsServer } from "../../../dist/lib/download/locate-nats-server.js";
 import { beside, envOf, run, start } from "../processes.mjs";
 
 const [program, terms] = process.argv.slice(2);

@@ -5,9 +5,9 @@ import { promisify } from "node:util";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { expect, onTestFinished, test } from "vitest";
 import { badInput } from "../../../lib/errors.js";
-import { addService } from "../../../services/orchestrator/api/add-service.js";
 import { packagePath } from "../../../lib/package-path.js";
 import { quoteAll } from "../../../lib/shell.js";
+import { addService } from "../../../services/orchestrator/api/add-service.js";
 import { realAge } from "../../support/real-age.js";
 import { eventually, run, SLIPWAY, startProcess, temporaryFolder } from "./slipway-process.js";
 

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
 import { SERVICE_NAMES } from "../../../cli/server/service-names.js";
-import { locateNatsServer } from "../../../lib/download/locate-nats-server.js";
 import { startNatsServer } from "../../../cli/server/start-nats-server.js";
+import { locateNatsServer } from "../../../lib/download/locate-nats-server.js";
 import { run, SLIPWAY, startProcess, temporaryFolder } from "./slipway-process.js";
 
 test("the four services run as four processes on one NATS, and each ends cleanly on SIGTERM", async () => {

@@ -2,11 +2,11 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { AUDIT_STREAM, connectBus } from "../../../lib/bus/bus.js";
-import { publishSurely } from "../../../lib/bus/publish.js";
+import { publishWithRetries } from "../../../lib/bus/publish.js";
 import { readStream } from "../../../lib/bus/read-stream.js";
+import { openRecords } from "../../../lib/bus/records.js";
 import { loadSettings } from "../../../lib/config/settings.js";
 import { locateNatsServer } from "../../../lib/download/locate-nats-server.js";
-import { openRecords } from "../../../lib/bus/records.js";
 import { formCluster, freePorts } from "../../support/nats-cluster.js";
 import { temporaryFolder } from "../cli/slipway-process.js";
 
@@ -46,7 +46,7 @@ test("streams are followed and records are listed after the server that led them
   onTestFinished(() => bus.connection.close());
   const { installation } = openRecords(bus);
   await installation.put("this", { id: "one" });
-  const publish = (text) => publishSurely(bus, "slipway.audit.c.op.note", text, { msgID: text });
+  const publish = (text) => publishWithRetries(bus, "slipway.audit.c.op.note", text, { msgID: text });
   const readers = Array.from({ length: 8 }, () =>
     readStream(bus, AUDIT_STREAM, "slipway.audit.>", { followUntil: AbortSignal.timeout(100_000) }),
   );

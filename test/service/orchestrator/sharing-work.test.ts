@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { Reach } from "../../../lib/config/access-scope.js";
 import { AUDIT_STREAM, SET_ASIDE_STREAM, setAuditRetention } from "../../../lib/bus/bus.js";
-import { Mandate } from "../../../lib/steps/step-permit.js";
+import { AccessScope } from "../../../lib/config/access-scope.js";
+import { StepPermit } from "../../../lib/steps/step-permit.js";
 import { readAudit } from "../../../services/orchestrator/api/read-audit.js";
 import { Journal } from "../../../services/orchestrator/journal/journal.js";
 import { ClusterLease } from "../../../services/orchestrator/operations/cluster-lease.js";
@@ -10,7 +10,7 @@ import { Operations } from "../../../services/orchestrator/operations/operations
 import { ModelCluster, masters, workers } from "../../unit/services/orchestrator/plan/model-cluster.js";
 import { audited, expectWholeAudit, journalPlan, pauseAt, SERVICES, stage, until } from "./staged-operation.js";
 
-const OWNER = { name: "owner", reach: new Reach({}) };
+const OWNER = { name: "owner", accessScope: new AccessScope({}) };
 
 const SUCCEEDED = "OPERATION_STATE_SUCCEEDED";
 
@@ -188,7 +188,7 @@ test("a later delivery of a command takes the step from an earlier one", async (
   const { steps, commands, finish, context } = await stage(pause.act);
   const ending = finish();
   await until(() => expect(steps).toContain("init 1"));
-  const [later, earlier] = [2, 1].map((delivery) => new Mandate(context, commands.get("init 1"), delivery));
+  const [later, earlier] = [2, 1].map((delivery) => new StepPermit(context, commands.get("init 1"), delivery));
   await later.confirm();
   await expect(earlier.confirm()).rejects.toThrow(/nobody waits/);
   later.close();

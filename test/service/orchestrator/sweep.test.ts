@@ -1,15 +1,15 @@
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { withOwnBus } from "../../../cli/server/own-bus.js";
+import { stateOf } from "../../../cli/server/save-and-restore.js";
 import { bucketKeys } from "../../../lib/bus/bus.js";
+import { Vault } from "../../../lib/bus/vault.js";
 import { loadSettings } from "../../../lib/config/settings.js";
 import { hostAccessCodec, adminKubeconfigCodec as textCodec } from "../../../lib/contracts/codecs.js";
 import { connectApi } from "../../../lib/grpc/connect-api.js";
+import { packagePath } from "../../../lib/package-path.js";
 import { observeHost } from "../../../lib/service/calls.js";
 import { answerCalls } from "../../../lib/service/link-calls.js";
-import { packagePath } from "../../../lib/package-path.js";
-import { Vault } from "../../../lib/bus/vault.js";
-import { stateOf } from "../../../cli/server/save-and-restore.js";
 import { startOrchestrator } from "../../../services/orchestrator/index.js";
 import { ChangeRequest } from "../../../services/orchestrator/operations/change-request.js";
 import { ClusterLease } from "../../../services/orchestrator/operations/cluster-lease.js";
@@ -211,7 +211,7 @@ test("a server sweeps by itself, and spares an upload's reference until it expir
 
 test("old operations are pruned by count and by age, and their audit events stay", async () => {
   const { context, operations, add, finish } = await stageWithLogin("first-password");
-  const caller = { name: "me", requestSpace: "", reach: context.reach };
+  const caller = { name: "me", requestSpace: "", accessScope: context.accessScope };
   const request = new ChangeRequest({ apply: { requestId: "once" } }, caller);
   const ids = ["op", request.operationId, "third", "fourth"];
   for (const id of ids) {

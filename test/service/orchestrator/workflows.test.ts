@@ -7,8 +7,8 @@ import { expect, onTestFinished, test } from "vitest";
 import * as codecs from "../../../lib/contracts/codecs.js";
 import { digestOf, sha256 } from "../../../lib/digest.js";
 import { connectApi } from "../../../lib/grpc/connect-api.js";
-import { imageKey } from "../../../lib/images/reference.js";
 import { APP_INSTALLER } from "../../../lib/images/labels.js";
+import { imageKey } from "../../../lib/images/reference.js";
 import {
   lockMaster,
   observeCluster,

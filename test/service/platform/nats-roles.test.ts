@@ -12,9 +12,9 @@ import {
   storeReplyCodec,
   storeRequestCodec,
 } from "../../../lib/contracts/codecs.js";
-import { uploadArchive } from "../../../lib/service/image-client.js";
 import { createLogger } from "../../../lib/logger.js";
 import { packagePath } from "../../../lib/package-path.js";
+import { uploadArchive } from "../../../lib/service/image-client.js";
 import { openServiceContext } from "../../../lib/service/service-context.js";
 import { Deployment } from "../../support/deployment.js";
 import { eventually, startProcess } from "../cli/slipway-process.js";

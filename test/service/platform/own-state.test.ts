@@ -3,11 +3,11 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { withOwnBus } from "../../../cli/server/own-bus.js";
 import { publishAudit } from "../../../lib/bus/audit.js";
+import { openRecords } from "../../../lib/bus/records.js";
+import { Vault } from "../../../lib/bus/vault.js";
 import { loadSettings } from "../../../lib/config/settings.js";
 import { adminKubeconfigCodec } from "../../../lib/contracts/codecs.js";
 import { Keyring } from "../../../lib/secrets/keyring.js";
-import { Vault } from "../../../lib/bus/vault.js";
-import { openRecords } from "../../../lib/bus/records.js";
 import { run, SLIPWAY, start, startProcess, temporaryFolder } from "../cli/slipway-process.js";
 
 const SECRET = { text: "marked-secret ".repeat(50_000) };

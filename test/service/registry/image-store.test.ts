@@ -5,10 +5,10 @@ import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test } from "vitest";
 import { connectAgentBus } from "../../../cli/server/agent-bus.js";
+import { openRecords } from "../../../lib/bus/records.js";
 import { recipeCodec } from "../../../lib/contracts/codecs.js";
 import { sha256 } from "../../../lib/digest.js";
 import { fetchBlob } from "../../../lib/service/image-client.js";
-import { openRecords } from "../../../lib/bus/records.js";
 import { serveAgentStore } from "../../../services/orchestrator/agent-store.js";
 import { imageBench, ociArchive, tar, untar } from "../images/image-bench.js";
 

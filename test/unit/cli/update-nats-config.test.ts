@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { updateNatsConfig } from "../../../cli/credentials/update-nats-config.js";
 import { accountsFor } from "../../../cli/credentials/nats-accounts.js";
+import { updateNatsConfig } from "../../../cli/credentials/update-nats-config.js";
 
 const configOf = ({ pools, routes, host }) => ({
   host,

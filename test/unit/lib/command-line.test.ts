@@ -1,5 +1,5 @@
-import fc from "fast-check";
 import { execFileSync } from "node:child_process";
+import fc from "fast-check";
 import { expect, test } from "vitest";
 import { commandLine } from "../../../lib/shell.js";
 

@@ -1,10 +1,10 @@
+import { parseMetadAddress } from "../../../../lib/cluster/storage-goal.js";
 import type { StorageAccess } from "../../../../lib/contracts/types.js";
 import { badInput } from "../../../../lib/errors.js";
-import { parseMetadAddress } from "../../../../lib/cluster/storage-goal.js";
 import type { Database, Operator, Store } from "../database/database.js";
 import { routesTo } from "../database/routes.js";
 import type { Workload } from "../database/workload.js";
-import { type MetadTerms, MetadClient } from "./metad-client.js";
+import { MetadClient, type MetadTerms } from "./metad-client.js";
 import { DELETION_MARK, NebulaCluster } from "./nebula-cluster.js";
 import { NebulaStore } from "./nebula-store.js";
 import { mentionsStoraged, readStoragedFlags } from "./storaged-flags.js";

@@ -1,11 +1,11 @@
 import { setTimeout as delay } from "node:timers/promises";
+import { spellDuration } from "../../../../lib/duration.js";
 import { failed, hasProblem, type SlipwayError } from "../../../../lib/errors.js";
 import { MORE_TIME } from "../../../../lib/steps/run-script.js";
-import { spellDuration } from "../../../../lib/duration.js";
 import { waitFor } from "../../../../lib/waiting.js";
 import type { Job, Supervisor } from "../database/database.js";
 import { describeCode } from "./error-codes.js";
-import { type MetadJob, isActive, type Jobs, movesData, workOf } from "./jobs.js";
+import { isActive, type Jobs, type MetadJob, movesData, workOf } from "./jobs.js";
 import { JOB_STATUS } from "./protocol.js";
 
 const RECOVERIES_OF_ONE_JOB = 2;

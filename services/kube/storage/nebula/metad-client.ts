@@ -1,6 +1,7 @@
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { checkServerIdentity, connect } from "node:tls";
+import pLimit, { type LimitFunction } from "p-limit";
 import type { Endpoint, MetadTls } from "../../../../lib/contracts/types.js";
 import { failed, messageOf, refused, SlipwayError, transient } from "../../../../lib/errors.js";
 import { hostPort } from "../../../../lib/network.js";
@@ -9,8 +10,6 @@ import type { Route } from "../database/routes.js";
 import { describeCode, metadError, NOT_LEADER } from "./error-codes.js";
 import { type Answer, verifyClientVersion } from "./protocol.js";
 import { type Method, ThriftConnection, ThriftException } from "./thrift-connection.js";
-
-import pLimit, { type LimitFunction } from "p-limit";
 
 export interface MetadTerms {
   addresses: Endpoint[];

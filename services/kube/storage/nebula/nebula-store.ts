@@ -1,12 +1,12 @@
-import * as metadCalls from "./protocol.js";
-import { required } from "../../../../lib/format-version.js";
 import { refused, transient } from "../../../../lib/errors.js";
+import { required } from "../../../../lib/format-version.js";
 import type { Job, Member, Placement, Space, Store, Supervisor } from "../database/database.js";
 import { ordinalIn, type Workload } from "../database/workload.js";
 import { unlessMetad } from "./error-codes.js";
 import { JobRun } from "./job-run.js";
 import { isActive, isOpen, Jobs, movesData } from "./jobs.js";
 import { type MetadClient, tooOld } from "./metad-client.js";
+import * as metadCalls from "./protocol.js";
 import { HOST_LIST, type HostAddr, JOB_STATUS, JOB_TYPE, ONLINE } from "./protocol.js";
 import type { ValueOf } from "./thrift-binary.js";
 

@@ -1,11 +1,11 @@
+import { settingsDigests } from "../../../../lib/cluster/digests.js";
 import { type Document, documentOf, isDocument } from "../../../../lib/cluster/kubeadm-settings.js";
 import { compareVersions, minorOf } from "../../../../lib/cluster/kubernetes-version.js";
-import { settingsDigests } from "../../../../lib/cluster/digests.js";
-import { required } from "../../../../lib/format-version.js";
 import type { ClusterState, LiveCluster, Recipe } from "../../../../lib/contracts/types.js";
+import { required } from "../../../../lib/format-version.js";
 import { LAST_MINOR_WITH_SHIM } from "../../../../lib/hosts/container-runtimes.js";
 import type { Intent } from "../../intent/intent.js";
-import { type SeenHost, factsOf } from "../../observe/observed.js";
+import { factsOf, type SeenHost } from "../../observe/observed.js";
 import { checkFitnessForImage } from "../../preflight/check-fitness.js";
 import { checkCgroupVersion } from "../cgroup-version.js";
 import type { Findings } from "../findings.js";

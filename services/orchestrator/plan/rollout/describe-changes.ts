@@ -1,8 +1,8 @@
+import { withoutCertificateSettings } from "../../../../lib/cluster/digests.js";
 import { type Document, documentOf, isDocument, part } from "../../../../lib/cluster/kubeadm-settings.js";
+import { budgetWaitOf } from "../../../../lib/cluster/rollout-policy.js";
 import type { ClusterState, DrainSettings, Recipe } from "../../../../lib/contracts/types.js";
 import { digestOf } from "../../../../lib/digest.js";
-import { withoutCertificateSettings } from "../../../../lib/cluster/digests.js";
-import { budgetWaitOf } from "../../../../lib/cluster/rollout-policy.js";
 import { spellDuration } from "../../../../lib/duration.js";
 
 function changedPaths(earlier: Document, wanted: Document): string[] {

@@ -1,6 +1,6 @@
 import { required } from "../../../../lib/format-version.js";
 import type { Intent } from "../../intent/intent.js";
-import { type Observed, gatewaysOf } from "../../observe/observed.js";
+import { gatewaysOf, type Observed } from "../../observe/observed.js";
 import { NO_CLUSTER } from "../../runbooks/stage.js";
 import type { Draft } from "../draft.js";
 import { Findings } from "../findings.js";

@@ -1,7 +1,7 @@
-import { required } from "../../../../lib/format-version.js";
 import type { Change, Recipe, StorageSurvey, Topology } from "../../../../lib/contracts/types.js";
+import { required } from "../../../../lib/format-version.js";
 import { scaleStorage } from "../../runbooks/scale-storage.js";
-import { type Work, change, inTurn } from "../work.js";
+import { change, inTurn, type Work } from "../work.js";
 
 /** The stages of a scaling, and what the user is told of them. */
 export function storageWork(recipe: Recipe, topology: Topology, survey: StorageSurvey): Work {

@@ -1,5 +1,5 @@
-import type { Topology } from "../../../../lib/contracts/types.js";
 import { SPARE_HOSTS } from "../../../../lib/cluster/rollout-policy.js";
+import type { Topology } from "../../../../lib/contracts/types.js";
 import { type Intent, policyFor } from "../../intent/intent.js";
 import type { Observed } from "../../observe/observed.js";
 import type { Release } from "../../runbooks/surge.js";

@@ -1,9 +1,9 @@
 import { isSpare } from "../../../../lib/cluster/node-settings.js";
-import { required } from "../../../../lib/format-version.js";
 import type { Host, Recipe } from "../../../../lib/contracts/types.js";
+import { required } from "../../../../lib/format-version.js";
 import { hostProblems } from "../../../../lib/hosts/preflight.js";
 import { type Intent, isListedSpare, policyFor } from "../../intent/intent.js";
-import { type Observed, type SeenHost, factsOf, gatewaysOf } from "../../observe/observed.js";
+import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../../observe/observed.js";
 import { checkFitness } from "../../preflight/check-fitness.js";
 import { checkNodeNames } from "../../preflight/check-names.js";
 import { joinSpares, keepOnlyIfProved, releaseSpares } from "../../runbooks/surge.js";
@@ -11,8 +11,8 @@ import { Findings } from "../findings.js";
 import { NetworkProof } from "../network-proof.js";
 import { describeDrain } from "../rollout/describe-changes.js";
 import { asPlanHost } from "../sort-hosts.js";
-import { type Work, change, inTurn } from "../work.js";
-import { type SurgeProvider, releaseOf } from "./provider.js";
+import { change, inTurn, type Work } from "../work.js";
+import { releaseOf, type SurgeProvider } from "./provider.js";
 
 export interface Spares {
   /** They carry the cluster's mark. */

@@ -1,15 +1,15 @@
 import { isSpare } from "../../../../lib/cluster/node-settings.js";
+import { SPARE_HOSTS } from "../../../../lib/cluster/rollout-policy.js";
 import { machineSurveyCodec } from "../../../../lib/contracts/codecs.js";
 import type { Host, Recipe, Topology } from "../../../../lib/contracts/types.js";
-import { SPARE_HOSTS } from "../../../../lib/cluster/rollout-policy.js";
 import type { Intent } from "../../intent/intent.js";
-import { type Observed, factsOf } from "../../observe/observed.js";
+import { factsOf, type Observed } from "../../observe/observed.js";
 import type { Findings } from "../findings.js";
 import { asPlanHost } from "../sort-hosts.js";
-import { type Work, inTurn } from "../work.js";
+import { inTurn, type Work } from "../work.js";
 import { machineProvider } from "./machines.js";
 import { providerOf } from "./provider.js";
-import { type Spares, fitSpares, heldSpares, spareProvider } from "./spare-hosts.js";
+import { fitSpares, heldSpares, type Spares, spareProvider } from "./spare-hosts.js";
 
 /** What a plan does about extra capacity. Whatever is held is released, whichever provider is asked for now. */
 export class Surge {

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { SlipwayError } from "../../../../lib/errors.js";
 import { parseKubefile } from "../../../../cli/builder/kubefile/parse-kubefile.js";
+import { SlipwayError } from "../../../../lib/errors.js";
 import { seeded } from "../../../support/seeded.js";
 
 function parse(content, dialect = undefined) {

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { SlipwayError } from "../../../../lib/errors.js";
 import { deadlineOf, parseDeadlines } from "../../../../lib/config/deadlines.js";
+import { SlipwayError } from "../../../../lib/errors.js";
 
 test("deadlines are read by phase or for all, in seconds, minutes or hours", () => {
   const deadlines = parseDeadlines("drain=90, rootfs=2h,10m");

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { imageKey, formatReference, parseReference } from "../../../../lib/images/reference.js";
+import { formatReference, imageKey, parseReference } from "../../../../lib/images/reference.js";
 
 const DIGEST = `sha256:${"a".repeat(64)}`;
 

@@ -1,7 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import { expect, test } from "vitest";
-import { createAuthority, issueCertificate } from "../../../../lib/cluster/issue-certificate.js";
 import { replicaNames } from "../../../../lib/cluster/certificates.js";
+import { createAuthority, issueCertificate } from "../../../../lib/cluster/issue-certificate.js";
 
 test("the addresses in a registry's cert become IP names of its certificate", async () => {
   const registry = { domain: "hub", certificateNames: [], certificateAddresses: ["192.0.2.9"] };

@@ -1,6 +1,11 @@
 import { expect, test } from "vitest";
 import type { HostNetwork, Plan } from "../../../../../lib/contracts/types.js";
-import { hostNetworkVersion, type NetworkSettings, parseHostNetwork, isExempt } from "../../../../../lib/hosts/host-network.js";
+import {
+  hostNetworkVersion,
+  isExempt,
+  type NetworkSettings,
+  parseHostNetwork,
+} from "../../../../../lib/hosts/host-network.js";
 import { at, ModelCluster, masters, workers } from "./model-cluster.js";
 import { changesOf, installed, scaleDown, stepsOf, USUAL } from "./reading-plans.js";
 

@@ -1,12 +1,12 @@
 import { X509Certificate } from "node:crypto";
-import { createAuthority } from "../../../../../lib/cluster/issue-certificate.js";
 import { apiServerNames, replicaNames } from "../../../../../lib/cluster/certificates.js";
+import { controlPlaneDigest, kubeletDigest, settingsDigests } from "../../../../../lib/cluster/digests.js";
 import { endpointsDigest } from "../../../../../lib/cluster/endpoints.js";
+import { createAuthority } from "../../../../../lib/cluster/issue-certificate.js";
 import { isSpare, settleNode } from "../../../../../lib/cluster/node-settings.js";
-import { settingsDigests, controlPlaneDigest, kubeletDigest } from "../../../../../lib/cluster/digests.js";
-import { clusterSpecCodec, recipeCodec } from "../../../../../lib/contracts/codecs.js";
-import { Findings } from "../../../../../lib/clusterfile/report.js";
 import { HostFiles } from "../../../../../lib/clusterfile/host-files.js";
+import { Findings } from "../../../../../lib/clusterfile/report.js";
+import { clusterSpecCodec, recipeCodec } from "../../../../../lib/contracts/codecs.js";
 import { mattersTo } from "../../../../../services/orchestrator/observe/observe-for.js";
 import { draftPlan } from "./pinned-plans.js";
 
