@@ -4,7 +4,7 @@ import type { AppLaunch, InstalledApp } from "../../lib/contracts/types.js";
 import { failed } from "../../lib/errors.js";
 import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
 import { renderScript } from "../../lib/hosts/render-script.js";
-import { INPUTS } from "../../lib/steps/inputs.js";
+import { INPUT } from "../../lib/steps/inputs.js";
 import type { Step } from "../../lib/steps/step.js";
 import { type ClusterApi, usingApi } from "./access/cluster-api.js";
 import { readSecret, writeSecret } from "./cluster/cluster-state.js";
@@ -26,7 +26,7 @@ async function prepareRelease(step: Step, api: ClusterApi, { name, key }: AppLau
   const namespace = "default";
   const { items } = await api.core.listNamespacedSecret({ namespace, labelSelector: `owner=helm,name=${name}` });
   const earlier = (await readInstalledApps(api)).find((app) => app.key === key);
-  if (items.length > 0 && !earlier && !step.command.inputs[INPUTS.relaunch]) {
+  if (items.length > 0 && !earlier && !INPUT.relaunch.read(step)) {
     const message = `the cluster has a Helm release named ${name} that this app did not make`;
     throw failed({
       code: "RELEASE_EXISTS",
@@ -43,8 +43,8 @@ async function prepareRelease(step: Step, api: ClusterApi, { name, key }: AppLau
 
 /** Launches the plan's apps in order, on the step's master. The first that fails holds up the rest. */
 export async function launchApps(step: Step): Promise<void> {
-  const { recipe, command } = step;
-  const due = command.inputs[INPUTS.apps]?.split("\n") ?? [];
+  const { recipe } = step;
+  const due = INPUT.apps.read(step);
   const variables = { rootfs: launchFolder(recipe), is_app_image: recipe.isAppImage };
   for (const launch of recipe.apps.filter((app) => due.includes(app.key))) {
     const { name, script, key, digest } = launch;

@@ -34,7 +34,7 @@ const predates = ({ metadata }: V1ClusterRoleBinding, removedAt: string): boolea
  * Takes all rights from a caller's certificates; false if they had none. With `removedAt`, the binding of a caller who
  * has since been added again stays.
  */
-export async function revokeCaller({ rbac }: KubernetesApi, { caller, removedAt }: CallerRemoval): Promise<boolean> {
+async function revokeCaller({ rbac }: KubernetesApi, { caller, removedAt }: CallerRemoval): Promise<boolean> {
   const name = bindingNameOf(caller);
   const binding = await unlessStatus(NOT_FOUND, rbac.readClusterRoleBinding({ name }));
   if (!binding || (removedAt && !predates(binding, removedAt))) return false;
@@ -60,7 +60,7 @@ export async function revokeEach(api: KubernetesApi, removals: CallerRemoval[]):
  * The group that gives one caller's certificates their rights. Kubernetes cannot revoke a certificate, so the group
  * has a random name: once its binding is deleted, no later one brings those certificates back.
  */
-export async function ensureGroupOf(api: KubernetesApi, { caller, removedAt }: CallerRemoval): Promise<string> {
+async function ensureGroupOf(api: KubernetesApi, { caller, removedAt }: CallerRemoval): Promise<string> {
   if (removedAt) await revokeCaller(api, { caller, removedAt });
   const name = bindingNameOf(caller);
   const body = {

@@ -3,7 +3,7 @@ import type { Step } from "../../lib/steps/step.js";
 import { waitFor } from "../../lib/waiting.js";
 import type { ClusterApi } from "./access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "./access/kubernetes-api.js";
-import { listNodes } from "./cluster/nodes.js";
+import { podsLabelled, podsOnUnreadyNodes } from "./cluster/pods.js";
 
 const COREDNS = { name: "coredns", namespace: "kube-system" };
 const RESTARTED_BY = "slipway.io/restarted-by";
@@ -20,16 +20,13 @@ export async function restartDns(step: Step, api: ClusterApi): Promise<void> {
     api.apps.patchNamespacedDeployment({ ...COREDNS, body }, api.mergePatch),
   );
   if (!patched) return;
-  const labelSelector = Object.entries(patched.spec?.selector.matchLabels ?? {})
-    .map(([key, value]) => `${key}=${value}`)
-    .join();
   const isReplaced = async (): Promise<boolean> => {
-    const { items } = await api.core.listNamespacedPod({ namespace: COREDNS.namespace, labelSelector });
-    const earlier = items.filter(({ metadata }) => metadata?.annotations?.[RESTARTED_BY] !== operation);
+    const earlier = (await podsLabelled(api, COREDNS.namespace, patched.spec?.selector.matchLabels)).filter(
+      ({ metadata, spec, status }) =>
+        metadata?.annotations?.[RESTARTED_BY] !== operation && status?.phase === "Running" && spec?.nodeName,
+    );
     // A pod on a node that is down stays until that node is back.
-    const ready = new Set((await listNodes(api)).filter((node) => node.ready).map(({ name }) => name));
-    if (earlier.some(({ spec, status }) => status?.phase === "Running" && ready.has(spec?.nodeName ?? "")))
-      return false;
+    if ((await podsOnUnreadyNodes(api, earlier)).length < earlier.length) return false;
     return Boolean((await api.apps.readNamespacedDeployment(COREDNS)).status?.availableReplicas);
   };
   if (await waitFor(isReplaced, { timeoutMs: step.remainingMs - MARGIN_MS, signal: step.signal })) return;

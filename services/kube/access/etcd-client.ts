@@ -17,6 +17,12 @@ const ENTRIES_PER_PAGE = 100;
 const CALL_TIMEOUT_MS = 20_000;
 const HEALTH_TIMEOUT_MS = 6_000;
 
+interface ListedMember {
+  ID: string;
+  peerURLs: string[];
+  isLearner?: boolean;
+}
+
 interface SnapshotLine {
   result?: { blob?: string; remaining_bytes?: string };
   error?: { message: string };
@@ -62,24 +68,20 @@ export class EtcdClient {
   }
 
   async members(): Promise<EtcdMember[]> {
-    type Listed = { ID: string; peerURLs: string[]; isLearner?: boolean };
-    const { members } = await this.call<{ members: Listed[] }>(
-      this.gateway.host.address,
-      "/v3/cluster/member/list",
-      {},
-    );
     // A member that never started has no name or client URL, but always a peer URL.
-    const describe = async ({ ID, peerURLs, isLearner }: Listed): Promise<EtcdMember> => {
+    const describe = async ({ ID, peerURLs, isLearner }: ListedMember): Promise<EtcdMember> => {
       const address = new URL(peerURLs[0] ?? "").hostname.replace(/^\[|\]$/g, "");
       return { id: ID, address, learner: isLearner ?? false, healthy: await this.isHealthy(address) };
     };
-    return (await Promise.all(members.map(describe))).sort((a, b) => a.address.localeCompare(b.address));
+    return (await Promise.all((await this.listMembers()).map(describe))).sort((a, b) =>
+      a.address.localeCompare(b.address),
+    );
   }
 
   async hasKeys(): Promise<boolean> {
     // From the lowest key, with no upper end.
     const everything = { key: btoa("\0"), range_end: btoa("\0"), count_only: true };
-    const { count } = await this.call<{ count?: string }>(this.gateway.host.address, "/v3/kv/range", everything);
+    const { count } = await this.callOwn<{ count?: string }>("/v3/kv/range", everything);
     return Number(count ?? 0) > 0;
   }
 
@@ -89,7 +91,7 @@ export class EtcdClient {
     // The character after the slash is 0.
     const range = { range_end: btoa(`${folder.slice(0, -1)}0`), limit: ENTRIES_PER_PAGE };
     for (let key = btoa(folder); ; ) {
-      const { kvs = [], more } = await this.call<Page>(this.gateway.host.address, "/v3/kv/range", { ...range, key });
+      const { kvs = [], more } = await this.callOwn<Page>("/v3/kv/range", { ...range, key });
       for (const entry of kvs) yield { key: atob(entry.key), value: Buffer.from(entry.value ?? "", "base64") };
       const last = kvs.at(-1);
       if (!more || !last) return;
@@ -98,7 +100,7 @@ export class EtcdClient {
   }
 
   async leaderId(): Promise<string> {
-    return (await this.call<{ leader: string }>(this.gateway.host.address, "/v3/maintenance/status", {})).leader;
+    return (await this.callOwn<{ leader: string }>("/v3/maintenance/status", {})).leader;
   }
 
   async moveLeadership(leader: EtcdMember, successor: EtcdMember): Promise<void> {
@@ -106,21 +108,15 @@ export class EtcdClient {
   }
 
   async remove(member: EtcdMember): Promise<void> {
-    await this.call(this.gateway.host.address, "/v3/cluster/member/remove", { ID: member.id });
+    await this.callOwn("/v3/cluster/member/remove", { ID: member.id });
   }
 
   /** Tells etcd where the other members are to call the one that was at `former`. */
   async movePeer(former: string, address: string): Promise<void> {
-    const own = this.gateway.host.address;
-    const { members } = await this.call<{ members: { ID: string; peerURLs: string[] }[] }>(
-      own,
-      "/v3/cluster/member/list",
-      {},
-    );
-    for (const { ID, peerURLs } of members) {
+    for (const { ID, peerURLs } of await this.listMembers()) {
       const { host, port } = splitHostPort(new URL(peerURLs[0] ?? "").host);
       if (host === former)
-        await this.call(own, "/v3/cluster/member/update", { ID, peerURLs: [`https://${hostPort(address, port)}`] });
+        await this.callOwn("/v3/cluster/member/update", { ID, peerURLs: [`https://${hostPort(address, port)}`] });
     }
   }
 
@@ -147,6 +143,15 @@ export class EtcdClient {
     } finally {
       agent.destroy();
     }
+  }
+
+  private async listMembers(): Promise<ListedMember[]> {
+    return (await this.callOwn<{ members: ListedMember[] }>("/v3/cluster/member/list", {})).members;
+  }
+
+  /** Calls the member on the gateway itself. */
+  private callOwn<T>(path: string, body: object): Promise<T> {
+    return this.call(this.gateway.host.address, path, body);
   }
 
   private async call<T>(

@@ -11,7 +11,7 @@ import { readFromHost } from "../../../lib/steps/run-script.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { EtcdClient } from "../access/etcd-client.js";
 import { type Gateway, readFiles, readSharedFiles } from "../access/gateway.js";
-import { clusterSettings, kubeletSettings } from "../kubeadm/live-settings.js";
+import { kubeletSettings, requireClusterSettings } from "../kubeadm/live-settings.js";
 
 const ETCD_MANIFEST = "/etc/kubernetes/manifests/etcd.yaml";
 const API_MANIFEST = "/etc/kubernetes/manifests/kube-apiserver.yaml";
@@ -48,7 +48,7 @@ async function readOtherMasters({ context, pool, host }: Gateway, masters: Host[
 
 export async function readControlPlaneBackup(api: ClusterApi, masters: Host[]): Promise<ControlPlaneBackup> {
   const { gateway } = api;
-  const settings = required(await clusterSettings(api), "kubeadm's settings");
+  const settings = await requireClusterSettings(api);
   const manifests = await readFiles(gateway, [ETCD_MANIFEST, API_MANIFEST]);
   const [own, files] = await Promise.all([readMasterFiles(gateway, true), readSharedFiles(gateway)]);
   // A restore makes the static pod anew from kubeadm's settings, which must lead to the same file.

@@ -7,7 +7,7 @@ import type { ControlPlaneBackup, StagedBackup } from "../../../lib/contracts/ty
 import { required } from "../../../lib/format-version.js";
 import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import { hostPort } from "../../../lib/network.js";
-import { INPUTS, OUTPUTS } from "../../../lib/steps/inputs.js";
+import { INPUT, OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { type ClusterApi, withClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
@@ -23,8 +23,7 @@ const PEER_PORT = 2380;
 // Masters that join later copy it. One that was down during the restore has an older time, or none.
 const RESTORED_AT = "/etc/kubernetes/slipway-restored-at";
 
-const stagedOf = ({ context, command }: Step): Promise<StagedBackup> =>
-  stagedBackup(context, required(command.inputs[INPUTS.backup], "the backup"));
+const stagedOf = (step: Step): Promise<StagedBackup> => stagedBackup(step.context, INPUT.backup.require(step));
 
 async function backupOf(step: Step): Promise<ControlPlaneBackup> {
   return required(manifestOf(step.context, await stagedOf(step)).controlPlane, "the control plane");

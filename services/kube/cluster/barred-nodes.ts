@@ -6,7 +6,7 @@ import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { CONFLICT, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import type { NodeIdentity } from "./inspect-node.js";
-import { describeNode } from "./nodes.js";
+import { describeNode, nodeNamed } from "./nodes.js";
 
 const PREFIX = "slipway-barred-";
 // Its value is the format's version.
@@ -60,7 +60,7 @@ export async function liftBars(api: ClusterApi, host: BarredNode): Promise<void>
 
 /** The Node that has the host's name, if any. Throws if it is another host's. */
 export async function ownNodeNamed(api: ClusterApi, { name, address }: NodeIdentity): Promise<V1Node | undefined> {
-  const registered = await unlessStatus(NOT_FOUND, api.core.readNode({ name }));
+  const registered = await nodeNamed(api, name);
   if (!registered || describeNode(registered).address === address) return registered;
   throw failed({
     code: "DUPLICATE_NODE_NAME",

@@ -3,7 +3,7 @@ import { registryEndpointDigest, settingsDigests, withRegistryLogin } from "../.
 import { clusterStateCodec, savedClusterfileCodec } from "../../../lib/contracts/codecs.js";
 import type { ClusterState, RegistrySpec, SavedClusterfile } from "../../../lib/contracts/types.js";
 import { FORMAT_VERSION, readable, required } from "../../../lib/format-version.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
@@ -44,6 +44,9 @@ export async function readClusterState(api: ClusterApi): Promise<ClusterState | 
   return state;
 }
 
+export const requireClusterState = async (api: ClusterApi): Promise<ClusterState> =>
+  required(await readClusterState(api), "the cluster's state");
+
 /** In milliseconds since 1970. The Secret is created as the last step of an install or an adoption. */
 export async function readInstallTime({ core }: ClusterApi): Promise<number> {
   const secret = await unlessStatus(NOT_FOUND, core.readNamespacedSecret({ name: STATE_SECRET, namespace }));
@@ -78,7 +81,7 @@ export async function saveClusterState(step: Step, api: ClusterApi): Promise<voi
   // Written last: its presence is what says that the install has finished.
   const earlier = await readClusterState(api);
   const { cluster, image, imageDigest, kubeadmDocuments } = recipe;
-  const adopted = Boolean(command.inputs[INPUTS.adopts]);
+  const adopted = INPUT.adopts.read(step);
   const first = {
     image,
     imageDigest,
@@ -92,7 +95,7 @@ export async function saveClusterState(step: Step, api: ClusterApi): Promise<voi
   };
   // A restore gives every host the recipe's registry login, which may be newer than the backup.
   const restored =
-    command.inputs[INPUTS.backup] && earlier
+    INPUT.backup.read(step) && earlier
       ? { ...withRegistryLogin(recipe, earlier), image, imageDigest, upgrade: undefined }
       : {};
   await writeSecret(api, STATE_SECRET, {
@@ -109,7 +112,7 @@ export async function changeClusterState(
   api: ClusterApi,
   change: (state: ClusterState) => Partial<ClusterState>,
 ): Promise<void> {
-  const state = required(await readClusterState(api), "the cluster's state");
+  const state = await requireClusterState(api);
   await writeSecret(api, STATE_SECRET, { ...state, ...change(state) });
 }
 
@@ -119,14 +122,14 @@ export async function beginLoginChange(_step: Step, api: ClusterApi): Promise<vo
 }
 
 export async function endLoginChange(step: Step, api: ClusterApi): Promise<void> {
-  const state = required(await readClusterState(api), "the cluster's state");
+  const state = await requireClusterState(api);
   await saveRegistryRecord(api, step.registry, state.registryHosts);
   await writeSecret(api, STATE_SECRET, withRegistryLogin(step.recipe, state));
 }
 
-export async function beginUpgrade({ command, recipe }: Step, api: ClusterApi): Promise<void> {
-  const { image, imageDigest, kubernetesVersion } = recipe;
-  const backup = command.inputs[INPUTS.upgradeBackup] ?? "";
+export async function beginUpgrade(step: Step, api: ClusterApi): Promise<void> {
+  const { image, imageDigest, kubernetesVersion } = step.recipe;
+  const backup = INPUT.upgradeBackup.read(step);
   await changeClusterState(api, () => ({ upgrade: { image, imageDigest, kubernetesVersion, backup } }));
 }
 
@@ -146,10 +149,7 @@ export async function readSavedClusterfile(api: ClusterApi): Promise<SavedCluste
   return stored && readable(`the Secret kube-system/${CLUSTERFILE_SECRET}`, savedClusterfileCodec.create(stored));
 }
 
-export async function saveClusterfile({ context, command }: Step, api: ClusterApi): Promise<void> {
-  const reference = required(command.inputs[INPUTS.clusterfile], "the Clusterfile");
-  await writeSecret(api, CLUSTERFILE_SECRET, {
-    ...(await context.vault.get(savedClusterfileCodec, reference)),
-    writer: command.installation,
-  });
+export async function saveClusterfile(step: Step, api: ClusterApi): Promise<void> {
+  const saved = await INPUT.clusterfile.read(step);
+  await writeSecret(api, CLUSTERFILE_SECRET, { ...saved, writer: step.command.installation });
 }

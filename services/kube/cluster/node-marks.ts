@@ -6,6 +6,7 @@ import type { Step } from "../../../lib/steps/step.js";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
 
 const TURN_ANNOTATION = "slipway.io/upgrading";
+const MAINTENANCE_ANNOTATION = "slipway.io/maintenance";
 
 /** Marks a Node from the start of its turn in an upgrade until it has passed the gate. */
 export interface Turn {
@@ -24,12 +25,8 @@ export function turnOf({ metadata }: V1Node): Turn | undefined {
   return text === undefined ? undefined : readable<Turn>(`the annotation ${TURN_ANNOTATION}`, JSON.parse(text));
 }
 
-export async function setTurn(api: KubernetesApi, { metadata }: V1Node, turn: Turn | undefined): Promise<void> {
-  const body = { metadata: { annotations: { [TURN_ANNOTATION]: turn ? JSON.stringify(turn) : null } } };
-  await api.core.patchNode({ name: metadata?.name ?? "", body }, api.mergePatch);
-}
-
-const MAINTENANCE_ANNOTATION = "slipway.io/maintenance";
+export const setTurn = (api: KubernetesApi, name: string, turn: Turn | undefined): Promise<void> =>
+  annotateNode(api, name, TURN_ANNOTATION, turn && JSON.stringify(turn));
 
 export function maintenanceOf({ metadata }: V1Node): MaintenanceMark | undefined {
   const text = metadata?.annotations?.[MAINTENANCE_ANNOTATION];
@@ -38,11 +35,15 @@ export function maintenanceOf({ metadata }: V1Node): MaintenanceMark | undefined
     : readable(`the annotation ${MAINTENANCE_ANNOTATION}`, maintenanceMarkCodec.create(JSON.parse(text)));
 }
 
-export async function setMaintenance(
+export const setMaintenance = (api: KubernetesApi, name: string, mark: MaintenanceMark | undefined): Promise<void> =>
+  annotateNode(api, name, MAINTENANCE_ANNOTATION, mark && JSON.stringify(mark));
+
+/** An undefined value removes the annotation. */
+export async function annotateNode(
   api: KubernetesApi,
   name: string,
-  mark: MaintenanceMark | undefined,
+  key: string,
+  value: string | undefined,
 ): Promise<void> {
-  const body = { metadata: { annotations: { [MAINTENANCE_ANNOTATION]: mark ? JSON.stringify(mark) : null } } };
-  await api.core.patchNode({ name, body }, api.mergePatch);
+  await api.core.patchNode({ name, body: { metadata: { annotations: { [key]: value ?? null } } } }, api.mergePatch);
 }

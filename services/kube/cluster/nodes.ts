@@ -32,6 +32,13 @@ function recordOf({ metadata }: V1Node): NodeRecord | undefined {
 export const isNodeReady = (node: V1Node): boolean =>
   node.status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True") ?? false;
 
+/** The kubelet's explanation of the Node's Ready condition. */
+export const readyMessageOf = (node: V1Node): string =>
+  node.status?.conditions?.find(({ type }) => type === "Ready")?.message ?? "";
+
+export const nodeNamed = ({ core }: KubernetesApi, name: string): Promise<V1Node | undefined> =>
+  unlessStatus(NOT_FOUND, core.readNode({ name }));
+
 export function describeNode(node: V1Node): Node {
   const { metadata, spec, status } = node;
   const labels = metadata?.labels ?? {};
@@ -69,7 +76,7 @@ export async function listNodes({ core }: KubernetesApi): Promise<Node[]> {
 export async function findNode({ command, host }: Step, api: ClusterApi): Promise<V1Node | undefined> {
   const known = command.inputs[OUTPUTS.nodeName] || host.nodeName;
   const name = known || (await listNodes(api)).find(({ address }) => address === host.address)?.name;
-  const node = name ? await unlessStatus(NOT_FOUND, api.core.readNode({ name })) : undefined;
+  const node = name ? await nodeNamed(api, name) : undefined;
   return node && describeNode(node).address === host.address ? node : undefined;
 }
 

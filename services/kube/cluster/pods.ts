@@ -1,6 +1,7 @@
 import type { V1ObjectMeta, V1Pod } from "@kubernetes/client-node";
 import type { Step } from "../../../lib/steps/step.js";
 import { CONFLICT, type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { isNodeReady, nodeNamed } from "./nodes.js";
 
 export const nameOf = ({ metadata }: { metadata?: V1ObjectMeta }): string => `${metadata?.namespace}/${metadata?.name}`;
 export const placeOf = ({ metadata }: { metadata?: V1ObjectMeta }): { name: string; namespace: string } => ({
@@ -24,6 +25,28 @@ export const mustLeave = (pod: V1Pod): boolean =>
 
 export async function podsOn({ core }: KubernetesApi, node: string): Promise<V1Pod[]> {
   return (await core.listPodForAllNamespaces({ fieldSelector: `spec.nodeName=${node}` })).items;
+}
+
+export async function podsLabelled(
+  { core }: KubernetesApi,
+  namespace: string,
+  labels: Record<string, string> = {},
+): Promise<V1Pod[]> {
+  const labelSelector = Object.entries(labels)
+    .map((pair) => pair.join("="))
+    .join();
+  return (await core.listNamespacedPod({ namespace, labelSelector })).items;
+}
+
+/** Selects the pods whose Node is not Ready or is gone. Only the Nodes of these pods are read. */
+export async function podsOnUnreadyNodes(api: KubernetesApi, pods: V1Pod[]): Promise<V1Pod[]> {
+  const isStranded = async ({ spec }: V1Pod): Promise<boolean> => {
+    if (!spec?.nodeName) return false;
+    const node = await nodeNamed(api, spec.nodeName);
+    return !node || !isNodeReady(node);
+  };
+  const verdicts = await Promise.all(pods.map(isStranded));
+  return pods.filter((_, index) => verdicts[index]);
 }
 
 /** Deletes those of the pods that a controller will make anew. */

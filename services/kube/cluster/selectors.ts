@@ -1,4 +1,10 @@
-import type { V1LabelSelectorRequirement, V1Node, V1NodeSelector } from "@kubernetes/client-node";
+import type {
+  V1LabelSelectorRequirement,
+  V1Node,
+  V1NodeSelector,
+  V1ObjectMeta,
+  V1PodSpec,
+} from "@kubernetes/client-node";
 
 /** A label selector's expression, or a node selector's. */
 export function meets(
@@ -18,4 +24,13 @@ export function selectsNode({ nodeSelectorTerms }: V1NodeSelector, { metadata }:
       matchExpressions.every((each) => meets(metadata?.labels ?? {}, each)) &&
       matchFields.every((each) => meets({ "metadata.name": metadata?.name ?? "" }, each)),
   );
+}
+
+export const hasLabels = ({ metadata }: { metadata?: V1ObjectMeta }, wanted: Record<string, string> = {}): boolean =>
+  Object.entries(wanted).every(([key, value]) => metadata?.labels?.[key] === value);
+
+/** Whether the Node satisfies the pod's nodeSelector and its required node affinity. */
+export function matchesNode(spec: V1PodSpec | undefined, node: V1Node): boolean {
+  const affinity = spec?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
+  return hasLabels(node, spec?.nodeSelector) && (!affinity || selectsNode(affinity, node));
 }

@@ -1,17 +1,13 @@
 import type { V1Pod, V1PodDisruptionBudget } from "@kubernetes/client-node";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
 import { nameOf } from "../cluster/pods.js";
-import { meets } from "../cluster/selectors.js";
+import { hasLabels, meets } from "../cluster/selectors.js";
 
 /** An empty selector takes every pod of its namespace, and a missing one none. */
 export function selects({ metadata, spec }: V1PodDisruptionBudget, pod: V1Pod): boolean {
   if (!spec?.selector || metadata?.namespace !== pod.metadata?.namespace) return false;
-  const { matchLabels = {}, matchExpressions = [] } = spec.selector;
-  const labels = pod.metadata?.labels ?? {};
-  return (
-    Object.entries(matchLabels).every(([key, value]) => labels[key] === value) &&
-    matchExpressions.every((each) => meets(labels, each))
-  );
+  const { matchLabels, matchExpressions = [] } = spec.selector;
+  return hasLabels(pod, matchLabels) && matchExpressions.every((each) => meets(pod.metadata?.labels ?? {}, each));
 }
 
 /** Why a budget allows no disruption. Most often a pod that was evicted earlier has found no room. */

@@ -1,10 +1,11 @@
 import { failed } from "../../../lib/errors.js";
-import { policyIn } from "../../../lib/steps/policy-in.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { attemptOf, maintenanceOf, setMaintenance, setTurn, turnOf } from "../cluster/node-marks.js";
 import { describeNode, findNode } from "../cluster/nodes.js";
+import { placeOf } from "../cluster/pods.js";
 import { DRAIN_CLOCK, type DrainState, NodeDrain } from "./node-drain.js";
 
 // Tells our cordon from the user's, also when the step is delivered again.
@@ -23,9 +24,10 @@ export async function undoCordon(step: Step, api: ClusterApi): Promise<void> {
 export async function abandonDrain(step: Step, api: ClusterApi): Promise<void> {
   await undoCordon(step, api);
   const node = await findNode(step, api);
-  if (node && turnOf(node)?.begunBy === attemptOf(step)) await setTurn(api, node, undefined);
-  if (node && maintenanceOf(node)?.begunBy === attemptOf(step))
-    await setMaintenance(api, describeNode(node).name, undefined);
+  if (!node) return;
+  const { name } = placeOf(node);
+  if (turnOf(node)?.begunBy === attemptOf(step)) await setTurn(api, name, undefined);
+  if (maintenanceOf(node)?.begunBy === attemptOf(step)) await setMaintenance(api, name, undefined);
 }
 
 export async function drainHost(step: Step, api: ClusterApi): Promise<void> {
@@ -35,7 +37,7 @@ export async function drainHost(step: Step, api: ClusterApi): Promise<void> {
     const body = { metadata: { annotations: { [CORDONED_BY_US]: "true" } }, spec: { unschedulable: true } };
     await api.core.patchNode({ name: describeNode(node).name, body }, api.mergePatch);
   }
-  const drain = new NodeDrain(step, api, node, { settings: (await policyIn(step)).drain, evicts: true });
+  const drain = new NodeDrain(step, api, node, { settings: (await INPUT.policy.read(step)).drain, evicts: true });
   const hasEnded = async (): Promise<DrainState | false> => drain.pass().then((state) => state !== "draining" && state);
   if ((await waitFor(hasEnded, { timeoutMs: step.remainingMs, signal: step.signal })) === "empty") return;
   const problem = await drain.problem();

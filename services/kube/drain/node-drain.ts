@@ -12,8 +12,8 @@ import {
   TOO_MANY_REQUESTS,
   unlessStatus,
 } from "../access/kubernetes-api.js";
-import { attemptOf } from "../cluster/node-marks.js";
-import { isNodeReady } from "../cluster/nodes.js";
+import { annotateNode, attemptOf } from "../cluster/node-marks.js";
+import { isNodeReady, nodeNamed } from "../cluster/nodes.js";
 import { isPodReady, isTerminating, mustLeave, nameOf, placeOf, podsOn } from "../cluster/pods.js";
 import { explainBudget, selects } from "./budgets.js";
 import { applyStrategy, dueStrategies, forcedAfter, isOverdue, type Resident } from "./strategies.js";
@@ -106,7 +106,7 @@ export class NodeDrain {
 
   private async findResidents(): Promise<Resident[]> {
     const { api, name } = this;
-    const node = await unlessStatus(NOT_FOUND, api.core.readNode({ name }));
+    const node = await nodeNamed(api, name);
     if (!node) return [];
     // Without a working kubelet, an evicted pod stays Terminating until its Node is deleted.
     const isAwaited = (pod: V1Pod): boolean => isNodeReady(node) || !isTerminating(pod) || !this.terms.evicts;
@@ -122,9 +122,7 @@ export class NodeDrain {
     const all = (await this.api.core.listNamespacedPod(DNS)).items;
     const ready = all.filter(isPodReady).sort((a, b) => nameOf(a).localeCompare(nameOf(b)));
     // Another node of this batch may be giving up its own at this moment.
-    const nodes = await Promise.all(
-      ready.map(({ spec }) => unlessStatus(NOT_FOUND, this.api.core.readNode({ name: spec?.nodeName ?? "" }))),
-    );
+    const nodes = await Promise.all(ready.map(({ spec }) => nodeNamed(this.api, spec?.nodeName ?? "")));
     if (all.length === 1 || nodes.some((node) => node && !node.spec?.unschedulable)) return [];
     return here.filter((pod) => ready[0] && nameOf(pod) === nameOf(ready[0]));
   }
@@ -171,7 +169,7 @@ const SAVE_EVERY_SECONDS = 5;
  * How long one drain has been at work, kept on the Node. Time in which nobody drained does not count, so neither an
  * old cordon nor an outage of Slipway gets a pod forced.
  */
-export class DrainClock {
+class DrainClock {
   private readonly startedAt: number = performance.now();
   private readonly earlierSeconds: number;
   private savedSeconds: number;
@@ -190,13 +188,8 @@ export class DrainClock {
     const seconds = this.earlierSeconds + (performance.now() - this.startedAt) / 1000;
     if (seconds - this.savedSeconds < SAVE_EVERY_SECONDS) return seconds;
     this.savedSeconds = seconds;
-    const body = {
-      metadata: { annotations: { [DRAIN_CLOCK]: `${FORMAT_VERSION} ${this.attempt} ${Math.floor(seconds)}` } },
-    };
-    await unlessStatus(
-      NOT_FOUND,
-      this.api.core.patchNode({ name: this.node.metadata?.name ?? "", body }, this.api.mergePatch),
-    );
+    const value = `${FORMAT_VERSION} ${this.attempt} ${Math.floor(seconds)}`;
+    await unlessStatus(NOT_FOUND, annotateNode(this.api, placeOf(this.node).name, DRAIN_CLOCK, value));
     return seconds;
   }
 }

@@ -20,7 +20,7 @@ const LEAVE =
   'k0s etcd leave --peer-address "$address"\nk0s kubectl delete controlnode "$name" --ignore-not-found || true';
 
 /** k0s's etcd serves clients on loopback only, so a member counts as healthy while its peer port answers. Ids are names. */
-export function k0sEtcd(gateway: Gateway): EtcdMembership {
+function k0sEtcd(gateway: Gateway): EtcdMembership {
   const run = (title: string, code: string, variables: ScriptVariables = {}): Promise<string> =>
     readFromHost(gateway, { title, text: renderCode(code, variables) });
   return {

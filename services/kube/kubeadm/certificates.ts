@@ -12,13 +12,12 @@ import { loadX509, namesExtension, signerOf, validFor } from "../../../lib/clust
 import { type Document, part } from "../../../lib/cluster/kubeadm-settings.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { CertificateAuthority } from "../../../lib/contracts/types.js";
-import { required } from "../../../lib/format-version.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import { apiServerNamesOf, lifetimeOf } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { firstWorking, readSharedFiles } from "../access/gateway.js";
-import { clusterSettings } from "./live-settings.js";
+import { requireClusterSettings } from "./live-settings.js";
 
 const SUBJECT_ALTERNATIVE_NAME = "2.5.29.17";
 
@@ -47,6 +46,11 @@ export async function reissue(
 
 const isKubelets = ({ name }: FoundCertificate): boolean => name.startsWith("kubelet");
 
+export async function readCertificates(step: Step): Promise<FoundCertificate[]> {
+  const text = `${renderScript(CERTIFICATES_SCRIPT)}print_certificates\n`;
+  return parseCertificates(await step.read({ title: "reading the certificates", text }));
+}
+
 export async function readAuthorities({ context, command }: Step): Promise<CertificateAuthority[]> {
   const files = await firstWorking(command.gateways, (host) => readSharedFiles({ context, pool: command.pool, host }));
   return ["ca", "front-proxy-ca", "etcd/ca"].map((name) => ({
@@ -67,8 +71,7 @@ export function authorityThatSigned(
 export async function renewCertificates(step: Step): Promise<void> {
   const { host } = step;
   const asMaster = isMaster(host);
-  const text = `${renderScript(CERTIFICATES_SCRIPT)}print_certificates\n`;
-  const found = parseCertificates(await step.read({ title: "reading the certificates", text }));
+  const found = await readCertificates(step);
   // A kubelet that runs renews its own.
   const isDue = (each: FoundCertificate): boolean =>
     isKubelets(each) ? describeCertificate(host.address, each).daysLeft < DUE_DAYS : asMaster;
@@ -96,7 +99,7 @@ export async function renewCertificates(step: Step): Promise<void> {
 
 /** kubeadm reads them from the cluster when a master joins. */
 export async function saveCertificateSettings(step: Step, api: ClusterApi): Promise<void> {
-  const { document, replace } = required(await clusterSettings(api), "kubeadm's settings");
+  const { document, replace } = await requireClusterSettings(api);
   const certSANs = distinctNames([...savedNamesIn(document), ...apiServerNamesOf(step)]);
   const lifetime = String(document.apiVersion).endsWith("v1beta4") && {
     certificateValidityPeriod: `${lifetimeOf(step)}s`,

@@ -1,11 +1,10 @@
 import { type Document, etcdDataIn, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
 import { failed } from "../../../lib/errors.js";
-import { required } from "../../../lib/format-version.js";
 import { renderCode } from "../../../lib/hosts/render-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { readClusterState } from "../cluster/cluster-state.js";
-import { clusterSettings } from "./live-settings.js";
+import { requireClusterState } from "../cluster/cluster-state.js";
+import { requireClusterSettings } from "./live-settings.js";
 import { argumentsAsMaps } from "./merge-settings.js";
 import { nextClusterSettings } from "./update-settings.js";
 
@@ -87,14 +86,14 @@ export function etcdEditsAtRisk(manifest: string, settings: Document[]): string[
 
 /** kubeadm writes the static pods anew, which would silently drop what was added to them by hand. */
 export async function checkManifests(step: Step, api: ClusterApi): Promise<void> {
-  const { document } = required(await clusterSettings(api), "kubeadm's settings");
+  const { document } = await requireClusterSettings(api);
   const diff = await step.read({
     title: "kubeadm upgrade diff",
     text: renderCode('kubeadm upgrade diff "$version"', { version: String(document.kubernetesVersion) }),
     next: "mend the cause, or go on without this check by `--waive manifest-edits`",
   });
   const etcd = await step.read({ title: "reading etcd's static pod", text: renderCode(READ_EDITED_ETCD) });
-  const next = nextClusterSettings(step.recipe, required(await readClusterState(api), "the cluster's state"), document);
+  const next = nextClusterSettings(step.recipe, await requireClusterState(api), document);
   const edits = [...editsAtRisk(diff, next), ...etcdEditsAtRisk(etcd, [document, next])];
   if (edits.length === 0) return;
   throw failed({

@@ -6,7 +6,7 @@ import { clearEarlierNode, ownNodeNamed } from "../cluster/barred-nodes.js";
 import type { ClusterRuntime, EtcdMembership } from "../cluster/cluster-runtime.js";
 import { inspectNode, type NodeIdentity } from "../cluster/inspect-node.js";
 import { revokeJoinToken, tokenFor, withJoinToken } from "./bootstrap-token.js";
-import { CONFIG_FILE, kubeScript, NODE_CONFIG_FILE, runKubeadm } from "./node-scripts.js";
+import { CONFIG_FILE, type KubeadmRun, kubeScript, NODE_CONFIG_FILE, runKubeadm } from "./node-scripts.js";
 import {
   DISCOVERY_FILE,
   renderDiscovery,
@@ -34,6 +34,18 @@ async function etcd(gateway: Gateway): Promise<EtcdMembership> {
   };
 }
 
+function runJoin(
+  step: Step,
+  api: ClusterApi,
+  run: Pick<KubeadmRun, "part" | "asMaster">,
+  filesFor: (token: string) => Record<string, string>,
+): Promise<void> {
+  const discovery = { [DISCOVERY_FILE]: renderDiscovery(api.server, api.caData) };
+  return withJoinToken(step, api, (token) =>
+    runKubeadm(step, { ...run, verb: "join", files: { ...filesFor(token), ...discovery } }),
+  );
+}
+
 export const kubeadm: ClusterRuntime = {
   start(step, node): Promise<void> {
     const files = { [CONFIG_FILE]: renderInitConfig(step.recipe, node, tokenFor(step)) };
@@ -42,14 +54,10 @@ export const kubeadm: ClusterRuntime = {
 
   async join(step, api, node, asMaster): Promise<void> {
     const shared = asMaster ? await readSharedFiles(api.gateway) : {};
-    await withJoinToken(step, api, (token) => {
-      const files = {
-        ...shared,
-        [CONFIG_FILE]: renderJoinConfig(step.recipe, node, token, asMaster),
-        [DISCOVERY_FILE]: renderDiscovery(api.server, api.caData),
-      };
-      return runKubeadm(step, { verb: "join", asMaster, files });
-    });
+    await runJoin(step, api, { asMaster }, (token) => ({
+      ...shared,
+      [CONFIG_FILE]: renderJoinConfig(step.recipe, node, token, asMaster),
+    }));
   },
 
   tidyAfterJoin: revokeJoinToken,
@@ -68,24 +76,16 @@ export async function registerMaster(step: Step, api: ClusterApi): Promise<void>
   if (registeredIn === step.command.operation) return revokeJoinToken(step, api);
   await clearEarlierNode(step, api, node, await ownNodeNamed(api, node));
   const shared = await readSharedFiles(api.gateway);
-  await withJoinToken(step, api, (token) => {
-    const files = {
-      ...shared,
-      [CONFIG_FILE]: renderJoinConfig(step.recipe, node, token, true),
-      [NODE_CONFIG_FILE]: renderRegistrationConfig(step.recipe, node, token),
-      [DISCOVERY_FILE]: renderDiscovery(api.server, api.caData),
-    };
-    return runKubeadm(step, { part: "kubelet", verb: "join", asMaster: true, files });
-  });
+  await runJoin(step, api, { part: "kubelet", asMaster: true }, (token) => ({
+    ...shared,
+    [CONFIG_FILE]: renderJoinConfig(step.recipe, node, token, true),
+    [NODE_CONFIG_FILE]: renderRegistrationConfig(step.recipe, node, token),
+  }));
 }
 
 /** Gives a registered master its etcd member and its control plane. */
 export function promoteMaster(step: Step, api: ClusterApi, node: NodeIdentity): Promise<void> {
-  return withJoinToken(step, api, (token) => {
-    const files = {
-      [CONFIG_FILE]: renderPromotionConfig(step.recipe, node, token),
-      [DISCOVERY_FILE]: renderDiscovery(api.server, api.caData),
-    };
-    return runKubeadm(step, { part: "control-plane", verb: "join", asMaster: true, files });
-  });
+  return runJoin(step, api, { part: "control-plane", asMaster: true }, (token) => ({
+    [CONFIG_FILE]: renderPromotionConfig(step.recipe, node, token),
+  }));
 }

@@ -2,6 +2,7 @@ import { parse, stringify } from "yaml";
 import type { Document } from "../../../lib/cluster/kubeadm-settings.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { messageOf, refused } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
 import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 
 const namespace = "kube-system";
@@ -47,6 +48,9 @@ async function readFrom({ core }: KubernetesApi, name: string, key: string): Pro
 
 export const clusterSettings = (api: KubernetesApi): Promise<LiveSettings | undefined> =>
   readFrom(api, "kubeadm-config", "ClusterConfiguration");
+
+export const requireClusterSettings = async (api: KubernetesApi): Promise<LiveSettings> =>
+  required(await clusterSettings(api), "kubeadm's ClusterConfiguration");
 
 export const proxySettings = (api: KubernetesApi): Promise<LiveSettings | undefined> =>
   readFrom(api, "kube-proxy", "config.conf");

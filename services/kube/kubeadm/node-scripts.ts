@@ -1,13 +1,14 @@
 import { kubeletArgumentsOf } from "../../../lib/cluster/digests.js";
 import { API_NAME, API_PROXY_PORT, API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
-import { documentOf, etcdDataOf, part as partOf } from "../../../lib/cluster/kubeadm-settings.js";
+import { cgroupV1Support, documentOf, etcdDataOf, part as partOf } from "../../../lib/cluster/kubeadm-settings.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
+import { WAIVABLE_CHECKS, type WaivableCheck } from "../../../lib/hosts/preflight.js";
 import { renderScript, type ScriptVariables } from "../../../lib/hosts/render-script.js";
 import { hostPort } from "../../../lib/network.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { ignoredByKubeadm } from "../../../lib/steps/waived-in.js";
 import { podSubnetOf } from "./render-kubeadm-config.js";
 
 export const CONFIG_FILE = "/etc/kubernetes/kubeadm.yaml";
@@ -43,6 +44,12 @@ export function serverVariables({ host }: Step): ScriptVariables {
     own_server: `https://${hostPort(host.address, API_SERVER_PORT)}`,
     proxied_server: `https://${API_NAME}:${API_PROXY_PORT}`,
   };
+}
+
+/** kubeadm's names for the preflight checks that it must ignore. Its cgroup v1 check disregards the kubelet's setting. */
+export function ignoredByKubeadm(step: Step): string[] {
+  const implied: WaivableCheck[] = cgroupV1Support(step.recipe) === "by-setting" ? ["cgroups"] : [];
+  return [...new Set([...INPUT.waivedChecks.read(step), ...implied])].flatMap((check) => WAIVABLE_CHECKS[check]);
 }
 
 export function kubeScript(step: Step, file: string | string[], variables: ScriptVariables = {}): string {

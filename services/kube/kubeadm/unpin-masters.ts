@@ -2,7 +2,7 @@ import { unpinArguments, usesOwnEtcd } from "../../../lib/cluster/pinned-argumen
 import type { ApiServer, Host } from "../../../lib/contracts/types.js";
 import { failed, messageOf } from "../../../lib/errors.js";
 import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import { readFromHost } from "../../../lib/steps/run-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { awaitApiReady, type ClusterApi } from "../access/cluster-api.js";
@@ -54,10 +54,9 @@ export async function unpinSettings(step: Step, api: ClusterApi): Promise<void> 
 /** Restarts a master's API server with its own etcd member and address, unless it has them already. */
 export async function unpinApiServer(step: Step, host: Host = step.host): Promise<void> {
   await requireEtcdInUse(step, host);
-  const { masters, inputs } = step.command;
   const text = renderScript("services/kube/scripts/unpin-api-server.sh", {
     address: host.address,
-    masters: [...masters, inputs[INPUTS.formerMasters] ?? ""].join(),
+    masters: [...step.command.masters, ...INPUT.formerMasters.read(step)].join(),
   });
   const next = "read `journalctl -u kubelet` on the host, fix the cause, then run the same command again";
   await step.change({ title: "pointing the API server at its own etcd member", text, next }, { host });

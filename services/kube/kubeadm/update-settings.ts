@@ -2,14 +2,13 @@ import { type Document, documentOf } from "../../../lib/cluster/kubeadm-settings
 import type { ClusterState, Recipe } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest.js";
 import { failed } from "../../../lib/errors.js";
-import { required } from "../../../lib/format-version.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
-import { changeClusterState, readClusterState } from "../cluster/cluster-state.js";
+import { changeClusterState, requireClusterState } from "../cluster/cluster-state.js";
 import { listNodes } from "../cluster/nodes.js";
-import { clusterSettings, kubeletSettings, type LiveSettings, proxySettings } from "./live-settings.js";
+import { kubeletSettings, type LiveSettings, proxySettings, requireClusterSettings } from "./live-settings.js";
 import { imageSettingsOf, mergeChanges, mergeClusterSettings } from "./merge-settings.js";
 import { clusterConfiguration } from "./render-kubeadm-config.js";
 
@@ -63,8 +62,8 @@ async function awaitProxy(step: Step, api: ClusterApi): Promise<void> {
 /** Brings what has changed in the Clusterfile and the image to kubeadm's ConfigMaps, from which each node then takes it. */
 export async function updateSettings(step: Step, api: ClusterApi): Promise<void> {
   const { recipe } = step;
-  const state = required(await readClusterState(api), "the cluster's state");
-  const cluster = required(await clusterSettings(api), "kubeadm's settings");
+  const state = await requireClusterState(api);
+  const cluster = await requireClusterSettings(api);
   await step.confirm();
   await cluster.replace(nextClusterSettings(recipe, state, cluster.document));
   const update = async (kind: string, live: LiveSettings | undefined): Promise<boolean> => {

@@ -5,16 +5,15 @@ import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { logFailure, toFailure } from "../../../lib/errors.js";
 import type { ScriptVariables } from "../../../lib/hosts/render-script.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { ignoredByKubeadm } from "../../../lib/steps/waived-in.js";
 import { type ClusterApi, usingApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { ownNode } from "../cluster/nodes.js";
 import { removedKubeletFlags, updateKubeletFlags } from "./kubelet-flags.js";
 import { readSettings, renderSettings } from "./live-settings.js";
 import { mergeChanges } from "./merge-settings.js";
-import { kubeScript, serverVariables } from "./node-scripts.js";
+import { ignoredByKubeadm, kubeScript, serverVariables } from "./node-scripts.js";
 import { renderImagesConfig } from "./render-kubeadm-config.js";
 
 const NEXT = "mend the cause (see `journalctl -u kubelet` on the host), then run the same command again";
@@ -59,11 +58,10 @@ export async function prefetchImages(step: Step): Promise<void> {
 }
 
 export async function upgradeControlPlane(step: Step): Promise<void> {
-  const { command, host, recipe } = step;
+  const { host, recipe } = step;
   const { patches, ignored } = flagsOf(step);
-  const verb =
-    command.inputs[INPUTS.upgradeLead] === host.address ? ["apply", recipe.kubernetesVersion, "--yes"] : ["node"];
-  const renewal = `--certificate-renewal=${Boolean(command.inputs[INPUTS.renewsCertificates])}`;
+  const verb = INPUT.upgradeLead.read(step) === host.address ? ["apply", recipe.kubernetesVersion, "--yes"] : ["node"];
+  const renewal = `--certificate-renewal=${INPUT.renewsCertificates.read(step)}`;
   const text = upgradeScript(step, "upgrade-control-plane.sh", {
     arguments: [...verb, renewal, ...patches, ...ignored],
   });
@@ -128,7 +126,7 @@ async function nudgeUntil(
  * A kubelet that is to replace a static pod sleeps for 10 to 15 s if the old one has not ended yet.
  * Any change to the old pod's mirror wakes it. That only saves time, so a failure of it counts for nothing.
  */
-export async function whileNudgingKubelet(step: Step, work: () => Promise<void>): Promise<void> {
+async function whileNudgingKubelet(step: Step, work: () => Promise<void>): Promise<void> {
   const ending = new AbortController();
   const { signal } = ending;
   const firstSeen = new Map<string, string>();

@@ -3,7 +3,7 @@ import { failed, messageOf } from "../../../lib/errors.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { describeNode, findNode, isNodeReady } from "../cluster/nodes.js";
+import { describeNode, findNode, isNodeReady, readyMessageOf } from "../cluster/nodes.js";
 import { podsOn } from "../cluster/pods.js";
 import { readNetworkParts, unreadyNetworkDaemon } from "../proof/network-parts.js";
 import type { Explanation } from "../proof/obstacles.js";
@@ -26,7 +26,7 @@ export async function awaitNodeReady(step: Step, api: ClusterApi): Promise<void>
   }
   let reason = "";
   const passes = (node: V1Node): boolean => {
-    reason = node.status?.conditions?.find(({ type }) => type === "Ready")?.message ?? "";
+    reason = readyMessageOf(node);
     return isNodeReady(node);
   };
   // Each watch takes a connection of its own, so one that has failed is not tried again.

@@ -1,6 +1,6 @@
+import { type Distribution, distributionOf } from "../../../lib/cluster/distribution.js";
 import type { Recipe } from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors.js";
-import { runsK0s } from "../../../lib/hosts/container-runtimes.js";
 import { renderCode } from "../../../lib/hosts/render-script.js";
 import { readFromHost } from "../../../lib/steps/run-script.js";
 import type { Gateway } from "../access/gateway.js";
@@ -8,7 +8,9 @@ import type { ClusterRuntime, EtcdMembership } from "../cluster/cluster-runtime.
 import { k0s } from "../k0s/k0s.js";
 import { kubeadm } from "../kubeadm/kubeadm.js";
 
-export const runtimeOf = (recipe: Recipe): ClusterRuntime => (runsK0s(recipe) ? k0s : kubeadm);
+const RUNTIMES: Record<Distribution["name"], ClusterRuntime> = { kubeadm, k0s };
+
+export const runtimeOf = (recipe: Recipe): ClusterRuntime => RUNTIMES[distributionOf(recipe).name];
 
 /** Looking at a cluster needs no image, so the master itself is asked. */
 async function runtimeOn(gateway: Gateway): Promise<ClusterRuntime> {

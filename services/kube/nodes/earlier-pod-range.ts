@@ -1,13 +1,12 @@
-import type { V1Node, V1Pod } from "@kubernetes/client-node";
+import type { V1Pod } from "@kubernetes/client-node";
 import { part } from "../../../lib/cluster/kubeadm-settings.js";
 import { parseRanges } from "../../../lib/cluster/ranges.js";
 import { renderCode } from "../../../lib/hosts/render-script.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
-import { describeNode } from "../cluster/nodes.js";
+import { describeNode, nodeNamed } from "../cluster/nodes.js";
 import { isPodReady, isTerminating, podsOn, replacePods } from "../cluster/pods.js";
 import { clusterSettings } from "../kubeadm/live-settings.js";
 import { podSubnetOf } from "../kubeadm/render-kubeadm-config.js";
@@ -49,12 +48,11 @@ async function readPodBridges(step: Step, api: ClusterApi): Promise<BridgeAddres
  */
 export async function dropEarlierPodRange(step: Step, api: ClusterApi, name: string): Promise<void> {
   const terms = { timeoutMs: PATIENCE_MS, signal: step.signal };
-  const readNode = (): Promise<V1Node | undefined> => unlessStatus(NOT_FOUND, api.core.readNode({ name }));
-  const node = await readNode();
-  if (node && describeNode(node).record && !step.command.inputs[INPUTS.backup]) return;
+  const node = await nodeNamed(api, name);
+  if (node && describeNode(node).record && !INPUT.backup.read(step)) return;
   const addresses = await readPodBridges(step, api);
   if (addresses.length === 0) return;
-  const allotted = await waitFor(async () => (await readNode())?.spec?.podCIDRs, terms);
+  const allotted = await waitFor(async () => (await nodeNamed(api, name))?.spec?.podCIDRs, terms);
   const earlier = addresses.filter(({ range }) => allotted && !isIn(allotted.join(), range));
   // Without a DaemonSet, the bridge's range comes from the owner's files, and not from the Node.
   const podNetwork = earlier.length > 0 ? (await readNetworkParts(api)).podNetwork : [];

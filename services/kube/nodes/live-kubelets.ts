@@ -2,14 +2,15 @@ import type { V1Lease } from "@kubernetes/client-node";
 import pLimit from "p-limit";
 import type { KubeletSurvey } from "../../../lib/contracts/types.js";
 import { waitFor } from "../../../lib/waiting.js";
-import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import type { KubernetesApi } from "../access/kubernetes-api.js";
+import { nodeNamed } from "../cluster/nodes.js";
 
 const CALLS_AT_ONCE = 16;
 const USUAL_LEASE_SECONDS = 40;
 
 /** Kubernetes sets a Node's Ready condition to Unknown once it has given up on the kubelet. */
-async function isGivenUp({ core }: KubernetesApi, name: string): Promise<boolean> {
-  const node = await unlessStatus(NOT_FOUND, core.readNode({ name }));
+async function isGivenUp(api: KubernetesApi, name: string): Promise<boolean> {
+  const node = await nodeNamed(api, name);
   return !node?.status?.conditions?.some(({ type, status }) => type === "Ready" && status !== "Unknown");
 }
 

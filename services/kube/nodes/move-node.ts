@@ -1,16 +1,17 @@
-import { CERTIFICATES_SCRIPT, type FoundCertificate, parseCertificates } from "../../../lib/cluster/certificates.js";
+import type { FoundCertificate } from "../../../lib/cluster/certificates.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { failed } from "../../../lib/errors.js";
 import { required } from "../../../lib/format-version.js";
 import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
-import { INPUTS, lifetimeOf, OUTPUTS } from "../../../lib/steps/inputs.js";
+import { INPUT, lifetimeOf, OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";
 import { awaitApiReady, type ClusterApi, withClusterApi } from "../access/cluster-api.js";
 import { EtcdClient } from "../access/etcd-client.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { describeNode } from "../cluster/nodes.js";
-import { authorityThatSigned, readAuthorities, reissue } from "../kubeadm/certificates.js";
+import { daemonSetOf, placeOf, podsOn } from "../cluster/pods.js";
+import { authorityThatSigned, readAuthorities, readCertificates, reissue } from "../kubeadm/certificates.js";
 
 const NAMING_THE_HOST: string[] = ["apiserver", "etcd/server", "etcd/peer"];
 const PATIENCE_MS: number = 3 * 60_000;
@@ -45,22 +46,17 @@ async function awaitNewAddress(step: Step, { core }: ClusterApi, name: string): 
 }
 
 /** kube-proxy and the pod network read the node's address and the masters' when they start. */
-async function restartNetworkPods({ core }: ClusterApi, node: string): Promise<void> {
-  const { items } = await core.listPodForAllNamespaces({ fieldSelector: `spec.nodeName=${node}` });
-  for (const { metadata = {}, spec } of items) {
-    const { name = "", namespace = "", ownerReferences = [] } = metadata;
-    if (spec?.hostNetwork && ownerReferences.some(({ kind }) => kind === "DaemonSet"))
-      await unlessStatus(NOT_FOUND, core.deleteNamespacedPod({ name, namespace }));
-  }
+async function restartNetworkPods(api: ClusterApi, node: string): Promise<void> {
+  for (const pod of await podsOn(api, node))
+    if (pod.spec?.hostNetwork && daemonSetOf(pod))
+      await unlessStatus(NOT_FOUND, api.core.deleteNamespacedPod(placeOf(pod)));
 }
 
 /** Keeps the Node, its volumes and, on a cluster's only master, etcd's data. */
 export async function moveNode(step: Step): Promise<StepOutputs> {
   const { command, context, host } = step;
-  const formerAddresses: Record<string, string> = JSON.parse(command.inputs[INPUTS.formerAddresses] ?? "{}");
-  const former = formerAddresses[host.address] ?? host.address;
-  const listing = `${renderScript(CERTIFICATES_SCRIPT)}print_certificates\n`;
-  const found = parseCertificates(await step.read({ title: "reading the certificates", text: listing }));
+  const former = INPUT.formerAddresses.read(step)[host.address] ?? host.address;
+  const found = await readCertificates(step);
   // The host may have a new name as well, and the API may be down. The kubelet's certificate still has the Node's name.
   const subjects = found.filter(({ name }) => name.startsWith("kubelet")).map(({ certificate }) => certificate.subject);
   const name = required(/^CN=system:node:(.+)$/m.exec(subjects.join("\n"))?.[1], "the kubelet's certificate");

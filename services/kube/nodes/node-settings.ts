@@ -4,7 +4,7 @@ import { settleNode } from "../../../lib/cluster/node-settings.js";
 import type { NodeRecord, Recipe, Taint } from "../../../lib/contracts/types.js";
 import { transient } from "../../../lib/errors.js";
 import { FORMAT_VERSION } from "../../../lib/format-version.js";
-import { INPUTS, OUTPUTS } from "../../../lib/steps/inputs.js";
+import { INPUT, OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";
 import type { ClusterApi } from "../access/cluster-api.js";
@@ -23,7 +23,8 @@ async function asJoined({ recipe }: Step, api: ClusterApi): Promise<Recipe> {
   return { ...recipe, kubeadmDocuments: { ...recipe.kubeadmDocuments, ...Object.fromEntries(shared) } };
 }
 
-function settingsPatch({ command, host }: Step, live: V1Node, joined: Recipe): object {
+function settingsPatch(step: Step, live: V1Node, joined: Recipe): object {
+  const { command, host } = step;
   const node = describeNode(live);
   const { labels, taints } = settleNode(node, host);
   const dropped = Object.keys(node.labels).filter((key) => !Object.hasOwn(labels, key));
@@ -54,7 +55,7 @@ function settingsPatch({ command, host }: Step, live: V1Node, joined: Recipe): o
       labels: { ...Object.fromEntries(dropped.map((key) => [key, null])), ...labels },
       annotations: {
         [RECORD_ANNOTATION]: JSON.stringify(record),
-        ...(command.inputs[INPUTS.owesProof] && { [UNPROVED_ANNOTATION]: "true" }),
+        ...(INPUT.owesProof.read(step) && { [UNPROVED_ANNOTATION]: "true" }),
       },
     },
     spec: { taints: taints.map(asLive) },

@@ -6,6 +6,7 @@ import type { ClusterApi } from "../access/cluster-api.js";
 import { CONFLICT, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { liftBars } from "../cluster/barred-nodes.js";
 import { inspectNode } from "../cluster/inspect-node.js";
+import { nodeNamed } from "../cluster/nodes.js";
 import { runtimeOf } from "./choose-runtime.js";
 import { dropEarlierPodRange } from "./earlier-pod-range.js";
 
@@ -41,7 +42,7 @@ export async function registerMasterAgain(step: Step, api: ClusterApi, name: str
   await restartKubelet(step, api);
   const key = "node-role.kubernetes.io/control-plane";
   const mark = async (): Promise<object | undefined> => {
-    const node = await unlessStatus(NOT_FOUND, api.core.readNode({ name }));
+    const node = await nodeNamed(api, name);
     if (!node) return undefined;
     const labels = { [key]: "", "node.kubernetes.io/exclude-from-external-load-balancers": "" };
     const taints = [...(node.spec?.taints ?? []).filter((taint) => taint.key !== key), { key, effect: "NoSchedule" }];

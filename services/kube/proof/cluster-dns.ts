@@ -1,28 +1,12 @@
 import type { V1Pod, V1Service } from "@kubernetes/client-node";
-import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
-import { isNodeReady } from "../cluster/nodes.js";
-import { isFinished, isPodReady, isTerminating, nameOf, placeOf } from "../cluster/pods.js";
+import type { KubernetesApi } from "../access/kubernetes-api.js";
+import { isFinished, isPodReady, isTerminating, nameOf, placeOf, podsLabelled } from "../cluster/pods.js";
 import { type Explanation, lastLogLines, type Obstacle, obstacle, unreadyPod } from "./obstacles.js";
 import { ABSENT, type Lookup } from "./traffic.js";
 
-export async function dnsPodsOf({ core }: KubernetesApi, service: V1Service): Promise<V1Pod[]> {
-  const labels = Object.entries(service.spec?.selector ?? {}).map(([key, value]) => `${key}=${value}`);
-  const { items } = await core.listNamespacedPod({
-    namespace: placeOf(service).namespace,
-    labelSelector: labels.join(),
-  });
-  return items.filter((pod) => !isTerminating(pod) && !isFinished(pod));
-}
-
-/** Both of kubeadm's DNS pods often share a node. If that dies, Kubernetes waits five minutes before it replaces them. */
-export async function strandedDnsPods({ core }: KubernetesApi, pods: V1Pod[]): Promise<V1Pod[]> {
-  const isStranded = async ({ spec }: V1Pod): Promise<boolean> => {
-    if (!spec?.nodeName) return false;
-    const node = await unlessStatus(NOT_FOUND, core.readNode({ name: spec.nodeName }));
-    return !node || !isNodeReady(node);
-  };
-  const verdicts = await Promise.all(pods.map(isStranded));
-  return pods.filter((_, index) => verdicts[index]);
+export async function dnsPodsOf(api: KubernetesApi, service: V1Service): Promise<V1Pod[]> {
+  const pods = await podsLabelled(api, placeOf(service).namespace, service.spec?.selector);
+  return pods.filter((pod) => !isTerminating(pod) && !isFinished(pod));
 }
 
 /** One pod must be ready, and so must those on `node`. A replica elsewhere is not this node's fault. */

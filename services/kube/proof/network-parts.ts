@@ -1,7 +1,7 @@
 import type { V1DaemonSet, V1Node, V1Pod, V1Service } from "@kubernetes/client-node";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
 import { isPodReady, isTerminating } from "../cluster/pods.js";
-import { selectsNode } from "../cluster/selectors.js";
+import { matchesNode } from "../cluster/selectors.js";
 import { type Obstacle, obstacle, unreadyPod } from "./obstacles.js";
 
 /** The parts of a network that a cluster has. It may lack any of them on purpose. */
@@ -45,13 +45,6 @@ export async function readNetworkParts(api: KubernetesApi): Promise<NetworkParts
 export const podsOf = ({ metadata }: V1DaemonSet, pods: V1Pod[]): V1Pod[] =>
   pods.filter((pod) => !isTerminating(pod) && pod.metadata?.ownerReferences?.some(({ uid }) => uid === metadata?.uid));
 
-function isMeantFor({ spec }: V1DaemonSet, node: V1Node): boolean {
-  const { nodeSelector = {}, affinity } = spec?.template.spec ?? {};
-  const required = affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
-  const hasLabels = Object.entries(nodeSelector).every(([key, value]) => node.metadata?.labels?.[key] === value);
-  return hasLabels && (!required || selectsNode(required, node));
-}
-
 /** Of `pods`, those of kube-proxy and of the pod network. */
 export const networkDaemonsIn = ({ kubeProxy, podNetwork }: NetworkParts, pods: V1Pod[]): V1Pod[] =>
   [kubeProxy ?? [], podNetwork].flat().flatMap((daemonSet) => podsOf(daemonSet, pods));
@@ -63,7 +56,7 @@ export function unreadyNetworkDaemon(
   node: V1Node,
   pods: V1Pod[],
 ): Obstacle | undefined {
-  if (kubeProxy && isMeantFor(kubeProxy, node)) {
+  if (kubeProxy && matchesNode(kubeProxy.spec?.template.spec, node)) {
     const [pod] = podsOf(kubeProxy, pods);
     const next = "see `kubectl -n kube-system describe daemonset kube-proxy`";
     if (!pod) return obstacle("KUBE_PROXY_NOT_READY", { message: "kube-proxy has no pod on this node", next }, true);

@@ -1,12 +1,12 @@
 import type { V1Node, V1Pod, V1Service } from "@kubernetes/client-node";
 import { codeOf } from "../../../lib/errors.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { NOT_FOUND, reasonOf, SERVER_ERROR, unlessStatus } from "../access/kubernetes-api.js";
-import { describeNode, isNodeReady, ownNode } from "../cluster/nodes.js";
-import { isPodReady, podsOn, replacePods } from "../cluster/pods.js";
-import { dnsPodsOf, failedLookup, strandedDnsPods, unreadyDns } from "./cluster-dns.js";
+import { reasonOf, SERVER_ERROR } from "../access/kubernetes-api.js";
+import { describeNode, isNodeReady, nodeNamed, ownNode, readyMessageOf } from "../cluster/nodes.js";
+import { isPodReady, podsOn, podsOnUnreadyNodes, replacePods } from "../cluster/pods.js";
+import { dnsPodsOf, failedLookup, unreadyDns } from "./cluster-dns.js";
 import { type NetworkParts, networkDaemonsIn, readNetworkParts, unreadyNetworkDaemon } from "./network-parts.js";
 import { isBackingOff, type Obstacle, obstacle, unreadyPod } from "./obstacles.js";
 import type { Probes } from "./probes.js";
@@ -66,7 +66,7 @@ export class NodeProof {
     if (!parts.expectsPodNetwork && !this.host.hasCniConfig)
       return daemon ?? this.pass("The cluster has no pod network, so neither DNS nor pods' traffic is tried.");
     if (!isNodeReady(node)) {
-      const output = node.status?.conditions?.find(({ type }) => type === "Ready")?.message ?? "";
+      const output = readyMessageOf(node);
       const next = "read `journalctl -u kubelet` on the host";
       return daemon ?? obstacle("NODE_NOT_READY", { message: "the node is not Ready", output, next }, true);
     }
@@ -95,12 +95,11 @@ export class NodeProof {
   }
 
   private async readPeers(own: string): Promise<V1Node[]> {
-    const names = (this.step.command.inputs[INPUTS.peers] ?? "").split(",").filter((name) => name && name !== own);
-    const { core } = this.api;
-    const named = await Promise.all(names.map((name) => unlessStatus(NOT_FOUND, core.readNode({ name }))));
+    const names = INPUT.peers.read(this.step).filter((name) => name && name !== own);
+    const named = await Promise.all(names.map((name) => nodeNamed(this.api, name)));
     // The plan cannot know the names that hooks give to hosts.
     const areUnknown = names.length > 0 && !named.some(Boolean);
-    const nodes = areUnknown ? (await core.listNode({ limit: names.length + 1 })).items : named;
+    const nodes = areUnknown ? (await this.api.core.listNode({ limit: names.length + 1 })).items : named;
     return nodes.flatMap((node) => (node && isNodeReady(node) && node.metadata?.name !== own ? node : []));
   }
 
@@ -189,8 +188,9 @@ export class NodeProof {
     if (!kubeProxy && !pods.some(isPodReady) && !(await this.reachesService(own, target)))
       return this.pass("Neither kube-proxy nor anything else serves Services, so no name is resolved.");
     await this.restartOnce("dns", pods);
+    // Both of kubeadm's DNS pods often share a node. If it dies, Kubernetes waits five minutes before it replaces them.
     if (this.hasFailedToResolve || !pods.some(isPodReady))
-      await replacePods(this.step, api, await strandedDnsPods(api, pods), "whose node is down");
+      await replacePods(this.step, api, await podsOnUnreadyNodes(api, pods), "whose node is down");
     const unready = unreadyDns(api, dns, pods, own.spec?.nodeName ?? "");
     const pod = pods.find(isPodReady);
     if (unready || !pod) return unready;

@@ -2,11 +2,11 @@ import { isSpare } from "../../../lib/cluster/node-settings.js";
 import { failed, hasProblem, messageOf } from "../../../lib/errors.js";
 import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { attemptOf } from "../cluster/node-marks.js";
+import { annotateNode, attemptOf } from "../cluster/node-marks.js";
 import { describeNode, ownNode, UNPROVED_ANNOTATION } from "../cluster/nodes.js";
 import { type HostNetworking, NodeProof } from "./node-proof.js";
 import type { Obstacle } from "./obstacles.js";
@@ -49,15 +49,14 @@ async function requireProof(step: Step, proof: NodeProof): Promise<void> {
   const obstacle = await awaitProof(step, proof);
   if (!obstacle) return;
   const { next, ...problem } = await obstacle.explain();
-  const again = step.command.inputs[INPUTS.backup] ? "`slipway apply -f FILE`" : "the same command again";
+  const again = INPUT.backup.read(step) ? "`slipway apply -f FILE`" : "the same command again";
   const outcome = isSpare(step.host) ? "" : ". The node stays in the cluster";
   throw failed({ ...problem, code: obstacle.code, next: `${next}; then run ${again}${outcome}` });
 }
 
 async function setUnproved(step: Step, api: ClusterApi, isUnproved: boolean): Promise<void> {
   const { name, unproved } = describeNode(await ownNode(step, api));
-  const body = { metadata: { annotations: { [UNPROVED_ANNOTATION]: isUnproved ? "true" : null } } };
-  if (unproved !== isUnproved) await api.core.patchNode({ name, body }, api.mergePatch);
+  if (unproved !== isUnproved) await annotateNode(api, name, UNPROVED_ANNOTATION, isUnproved ? "true" : undefined);
 }
 
 /** Proves that a pod on the step's node resolves a Service's name and reaches pods on other nodes. */
@@ -74,7 +73,7 @@ export async function proveNetwork(step: Step, api: ClusterApi): Promise<StepOut
   await probes.leave();
   await setUnproved(step, api, false);
   // A resumed operation runs `node-settings` again, which must not mark this node anew.
-  return { [INPUTS.owesProof]: "" };
+  return INPUT.owesProof.write(false);
 }
 
 /** For a cancel that finds the probes of a try that was killed. */

@@ -2,7 +2,7 @@ import type { V1Node } from "@kubernetes/client-node";
 import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
 import type { Host, Node } from "../../../lib/contracts/types.js";
 import { failed, toFailure } from "../../../lib/errors.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";
 import { type ClusterApi, withClusterApi } from "../access/cluster-api.js";
@@ -11,7 +11,7 @@ import { daemonSetOf, isFinished, isPodReady, isStatic, placeOf, podsOn } from "
 import { etcdThrough } from "../nodes/choose-runtime.js";
 import { heartbeatOf } from "../nodes/restart-kubelet.js";
 
-export type Look = (api: ClusterApi) => Promise<string[]>;
+export type HealthCheck = (api: ClusterApi) => Promise<string[]>;
 
 // A kubelet that has just restarted has not told of its pods yet.
 const STEADY_MS = 5_000;
@@ -31,21 +31,22 @@ export async function etcdFaults(api: ClusterApi, excused?: string): Promise<str
     .map(({ address }) => `etcd on ${address} is unhealthy`);
 }
 
-/** Gives the faults that are left at the step's deadline. A master that is restarting is one of them, not an error. */
-export async function awaitHealth(
+/** Polls until `check` finds no problem. An API server that is restarting counts as a problem, not as an error. */
+async function awaitHealth(
   step: Step,
   gateways: Host[],
-  look: Look,
-  { steady }: { steady: boolean },
-): Promise<string[]> {
+  check: HealthCheck,
+  steadyMs: number,
+  message: string,
+): Promise<void> {
   let faults: string[] = ["it has not been healthy for long enough"];
   let healthySince: number | undefined;
   const watch = async (api: ClusterApi): Promise<boolean> => {
     const isHealthy = async (): Promise<boolean> => {
-      const found = await look(api);
+      const found = await check(api);
       if (found.length > 0) faults = found;
       healthySince = found.length > 0 ? undefined : (healthySince ?? performance.now());
-      return healthySince !== undefined && (!steady || performance.now() - healthySince >= STEADY_MS);
+      return healthySince !== undefined && performance.now() - healthySince >= steadyMs;
     };
     return Boolean(await waitFor(isHealthy, { timeoutMs: step.remainingMs, signal: step.signal }));
   };
@@ -56,8 +57,18 @@ export async function awaitHealth(
       [faults, healthySince] = [problems.map(({ message, output }) => output || message), undefined];
       return false;
     });
-  return (await waitFor(connectAndWatch, { timeoutMs: step.remainingMs, signal: step.signal })) ? [] : faults;
+  if (await waitFor(connectAndWatch, { timeoutMs: step.remainingMs, signal: step.signal })) return;
+  const next = "fix the cause, then run the same command again; `slipway status` says more";
+  throw failed({ code: "HEALTH_GATE_FAILED", message, output: faults.join("\n"), next });
 }
+
+/** The gate before a node is disrupted, which one healthy reading passes. */
+export const requireHealthBefore = (step: Step, check: HealthCheck, message: string): Promise<void> =>
+  awaitHealth(step, step.command.gateways, check, 0, message);
+
+/** The gate after a node was disrupted. Its health must hold for a while, and a master must answer for itself. */
+export const requireHealthAfter = (step: Step, check: HealthCheck, message: string): Promise<void> =>
+  awaitHealth(step, isMaster(step.host) ? [step.host] : step.command.gateways, check, STEADY_MS, message);
 
 /** Why the cluster cannot spare the step's node yet. */
 export async function reasonsToWait(
@@ -65,7 +76,7 @@ export async function reasonsToWait(
   api: ClusterApi,
   isExcused: (node: Node) => boolean,
 ): Promise<string[]> {
-  const bystanders = step.command.inputs[INPUTS.bystanders]?.split(",") ?? [];
+  const bystanders = INPUT.bystanders.read(step);
   const nodes = await listNodes(api);
   const counts = (node: Node): boolean =>
     node.record !== undefined && !isSpare(node.record) && !isExcused(node) && !bystanders.includes(node.address);
@@ -96,10 +107,4 @@ export function heartbeatWatch(): (api: ClusterApi, node: string) => Promise<boo
     first ??= beat;
     return beat !== first;
   };
-}
-
-export function stopIfAny(faults: string[], message: string): void {
-  if (faults.length === 0) return;
-  const next = "mend the cause, then run the same command again; `slipway status` says more";
-  throw failed({ code: "HEALTH_GATE_FAILED", message, output: faults.join("\n"), next });
 }

@@ -1,27 +1,26 @@
-import { isMaster, isUnderMaintenance } from "../../../lib/cluster/node-settings.js";
+import { isUnderMaintenance } from "../../../lib/cluster/node-settings.js";
 import { FORMAT_VERSION } from "../../../lib/format-version.js";
-import { OUTPUTS } from "../../../lib/steps/inputs.js";
-import { maintenanceIn } from "../../../lib/steps/maintenance-in.js";
+import { INPUT, OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { attemptOf, maintenanceOf, setMaintenance } from "../cluster/node-marks.js";
 import { describeNode, listNodes, ownNode } from "../cluster/nodes.js";
 import { undoCordon } from "../drain/drain-host.js";
 import {
-  awaitHealth,
   etcdFaults,
+  type HealthCheck,
   heartbeatWatch,
-  type Look,
   nodeFaults,
   reasonsToWait,
-  stopIfAny,
+  requireHealthAfter,
+  requireHealthBefore,
   unreadyDaemons,
 } from "./health.js";
 
 /** Waits until the cluster can spare the node, and marks it, so that a later plan starts with it. */
 export async function beginMaintenance(step: Step): Promise<void> {
-  const { key, run, selection } = await maintenanceIn(step);
-  const look: Look = async (api) => {
+  const { key, run, selection } = await INPUT.maintenance.read(step);
+  const check: HealthCheck = async (api) => {
     const faults = await reasonsToWait(step, api, isUnderMaintenance);
     if (faults.length > 0) return faults;
     const node = describeNode(await ownNode(step, api));
@@ -29,39 +28,33 @@ export async function beginMaintenance(step: Step): Promise<void> {
       excused: await unreadyDaemons(api, node.name),
       begunBy: attemptOf(step),
     };
-    await setMaintenance(api, node.name, {
-      version: FORMAT_VERSION,
-      key,
-      run,
-      selection,
-      excused,
-      begunBy,
-      done: false,
-    });
+    const mark = { version: FORMAT_VERSION, key, run, selection, excused, begunBy, done: false };
+    await setMaintenance(api, node.name, mark);
     return [];
   };
-  const faults = await awaitHealth(step, step.command.gateways, look, { steady: false });
-  stopIfAny(faults, "the cluster is too unwell to spare this node");
+  await requireHealthBefore(
+    step,
+    check,
+    "cannot take this node out of service: another node or an etcd member is unhealthy",
+  );
 }
 
 /** Another master may have died since this one's turn began. */
 export async function checkQuorum(step: Step): Promise<void> {
-  const look: Look = (api) => etcdFaults(api, step.host.address);
-  stopIfAny(await awaitHealth(step, step.command.gateways, look, { steady: false }), "etcd cannot spare this master");
+  const check: HealthCheck = (api) => etcdFaults(api, step.host.address);
+  await requireHealthBefore(step, check, "cannot take this master out of service: another etcd member is unhealthy");
 }
 
 export async function maintenanceGate(step: Step): Promise<void> {
-  const { command, host } = step;
-  const bootId = command.inputs[OUTPUTS.bootId];
+  const bootId = step.command.inputs[OUTPUTS.bootId];
   const hasSpoken = heartbeatWatch();
-  const look: Look = async (api) => {
+  const check: HealthCheck = async (api) => {
     const node = await ownNode(step, api);
     const isBack =
       (await hasSpoken(api, describeNode(node).name)) && (!bootId || node.status?.nodeInfo?.bootID === bootId);
     return isBack ? nodeFaults(step, api, node, maintenanceOf(node)?.excused ?? []) : ["its kubelet is silent"];
   };
-  const faults = await awaitHealth(step, isMaster(host) ? [host] : command.gateways, look, { steady: true });
-  stopIfAny(faults, "the node is not healthy after its maintenance, which has therefore stopped");
+  await requireHealthAfter(step, check, "the node is not healthy after its maintenance, which has therefore stopped");
 }
 
 export async function uncordon(step: Step, api: ClusterApi): Promise<void> {
@@ -71,7 +64,7 @@ export async function uncordon(step: Step, api: ClusterApi): Promise<void> {
 }
 
 export async function endMaintenance(step: Step, api: ClusterApi): Promise<void> {
-  const { run } = await maintenanceIn(step);
+  const { run } = await INPUT.maintenance.read(step);
   for (const { name, maintenance } of await listNodes(api))
     if (maintenance?.done && maintenance.run === run) await setMaintenance(api, name, undefined);
 }

@@ -1,9 +1,8 @@
 import { controlPlaneDigest, kubeletDigest } from "../../../lib/cluster/digests.js";
+import { distributionOf } from "../../../lib/cluster/distribution.js";
 import { compareVersions } from "../../../lib/cluster/kubernetes-version.js";
-import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { Node } from "../../../lib/contracts/types.js";
 import { FORMAT_VERSION } from "../../../lib/format-version.js";
-import { runsK0s } from "../../../lib/hosts/container-runtimes.js";
 import { OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
@@ -13,33 +12,31 @@ import { describeNode, ownNode } from "../cluster/nodes.js";
 import { undoCordon } from "../drain/drain-host.js";
 import { ensureNodeSettings } from "../nodes/node-settings.js";
 import {
-  awaitHealth,
+  type HealthCheck,
   heartbeatWatch,
-  type Look,
   nodeFaults,
   reasonsToWait,
-  stopIfAny,
+  requireHealthAfter,
+  requireHealthBefore,
   unreadyDaemons,
 } from "./health.js";
 
 /** Waits until the cluster can spare the node, and marks it, so that a later plan starts with it. */
 export async function beginTurn(step: Step, of: Turn["of"]): Promise<void> {
-  const look: Look = async (api) => {
+  const check: HealthCheck = async (api) => {
     const node = await ownNode(step, api);
     if (turnOf(node)) return [];
     const faults = await reasonsToWait(step, api, ({ inTurn }) => inTurn);
     if (faults.length > 0) return faults;
-    await setTurn(api, node, {
-      version: FORMAT_VERSION,
-      of,
-      begunBy: attemptOf(step),
-      excused: await unreadyDaemons(api, describeNode(node).name),
-    });
+    const { name } = describeNode(node);
+    const excused = await unreadyDaemons(api, name);
+    await setTurn(api, name, { version: FORMAT_VERSION, of, begunBy: attemptOf(step), excused });
     return [];
   };
-  stopIfAny(
-    await awaitHealth(step, step.command.gateways, look, { steady: false }),
-    "the cluster is too unwell to spare this node",
+  await requireHealthBefore(
+    step,
+    check,
+    "cannot take this node out of service: another node or an etcd member is unhealthy",
   );
 }
 
@@ -48,8 +45,8 @@ async function gate(
   versionOf: (api: ClusterApi, node: Node) => Promise<string>,
   what: string,
 ): Promise<void> {
-  const { command, host, recipe } = step;
-  const look: Look = async (api) => {
+  const { recipe } = step;
+  const check: HealthCheck = async (api) => {
     const node = await ownNode(step, api);
     const version = await versionOf(api, describeNode(node));
     const isNew = compareVersions(version, recipe.kubernetesVersion) === 0;
@@ -58,8 +55,7 @@ async function gate(
       ...(await nodeFaults(step, api, node, turnOf(node)?.excused ?? [])),
     ];
   };
-  const faults = await awaitHealth(step, isMaster(host) ? [host] : command.gateways, look, { steady: true });
-  stopIfAny(faults, "the node is not healthy after its upgrade, so the rollout has stopped");
+  await requireHealthAfter(step, check, "the node is not healthy after its upgrade, so the rollout has stopped");
 }
 
 async function apiServerVersion({ core }: ClusterApi, { name }: Node): Promise<string> {
@@ -81,13 +77,14 @@ export async function nodeGate(step: Step): Promise<StepOutputs> {
   const kubeletVersion = async (api: ClusterApi, node: Node): Promise<string> =>
     (await hasSpoken(api, node.name)) ? node.kubeletVersion : "silent";
   await gate(step, kubeletVersion, "kubelet");
-  const both = runsK0s(recipe) && { [OUTPUTS.controlPlane]: controlPlaneDigest(recipe, host) };
-  return { [OUTPUTS.kubelet]: kubeletDigest(recipe, host), ...both };
+  const outputs = { [OUTPUTS.kubelet]: kubeletDigest(recipe, host) };
+  if (distributionOf(recipe).hasStaticPodControlPlane) return outputs;
+  return { ...outputs, [OUTPUTS.controlPlane]: controlPlaneDigest(recipe, host) };
 }
 
 /** Records what passed the gate, and gives the node back. */
 export async function endTurn(step: Step, api: ClusterApi): Promise<void> {
   await undoCordon(step, api);
   await ensureNodeSettings(step, api);
-  await setTurn(api, await ownNode(step, api), undefined);
+  await setTurn(api, describeNode(await ownNode(step, api)).name, undefined);
 }

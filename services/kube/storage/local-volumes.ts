@@ -1,7 +1,7 @@
 import type { V1CronJobList, V1ObjectMeta, V1Pod, V1PodSpec, V1StatefulSet, V1Volume } from "@kubernetes/client-node";
 import type { LocalVolume } from "../../../lib/contracts/types.js";
 import { failed } from "../../../lib/errors.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
@@ -155,7 +155,7 @@ export async function findVolumes(api: KubernetesApi, names: string[]): Promise<
 
 /** A replica may have come since the plan, which may be long ago if the operation was resumed. */
 export async function requireNoReplica(step: Step, api: ClusterApi): Promise<void> {
-  const node = step.command.inputs[INPUTS.leavesForGood] && (await findNode(step, api));
+  const node = INPUT.leavesForGood.read(step) && (await findNode(step, api));
   if (!node) return;
   for (const { replica, description } of await findVolumes(api, [placeOf(node).name])) {
     if (!replica || replica.ordinal >= replica.workload.replicas) continue;

@@ -1,5 +1,5 @@
 import { failed, type SlipwayError } from "../../../lib/errors.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import { copiesFrom, isEven, ordinalsFrom } from "./database/check-placement.js";
 import type { Space } from "./database/database.js";
 import { changedMeanwhile, type Scaling } from "./scaling.js";
@@ -12,7 +12,7 @@ async function spaceOf(scaling: Scaling, id: number): Promise<Space | undefined>
   return space;
 }
 
-const plannedSpace = ({ step }: Scaling): number => Number(step.command.inputs[INPUTS.space]);
+const plannedSpace = ({ step }: Scaling): number => INPUT.space.read(step);
 
 /** Why a fresh read does not prove that the space is, and stays, off the leaving replicas. */
 async function whyNotClear({ store, target }: Scaling, space: Space): Promise<string | undefined> {

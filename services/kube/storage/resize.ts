@@ -129,7 +129,7 @@ async function annotate(
 }
 
 /** Before any replica uses them again, lest a live volume be taken for a spent one. */
-export async function unmarkClaims(scaling: Scaling): Promise<void> {
+async function unmarkClaims(scaling: Scaling): Promise<void> {
   const { workload, target, opened } = scaling;
   const marks = [SPENT, ...opened.database.deletionMarks];
   for (const claim of await workload.claims()) {

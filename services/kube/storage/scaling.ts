@@ -1,9 +1,8 @@
 import { DEFAULT_STALL_SECONDS } from "../../../lib/cluster/storage-goal.js";
-import { storageAccessCodec, storageTaskCodec } from "../../../lib/contracts/codecs.js";
 import type { StorageGoal, StorageJob, StorageTask } from "../../../lib/contracts/types.js";
 import { failed, type ProblemFields, type SlipwayError } from "../../../lib/errors.js";
 import { required } from "../../../lib/format-version.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";
 import { withAnyApi } from "../access/cluster-api.js";
@@ -103,10 +102,9 @@ export function usingStorage(
 ): (step: Step) => Promise<void> {
   return async (step) => {
     const { context, command } = step;
-    const task = storageTaskCodec.create(JSON.parse(command.inputs[INPUTS.storageTask] ?? "{}"));
+    const task = INPUT.storageTask.read(step);
     const { workload: title, replicas: target } = required(task.goal, "the goal");
-    const accessRef = command.inputs[INPUTS.storageAccess];
-    const access = accessRef ? await context.vault.get(storageAccessCodec, accessRef) : storageAccessCodec.create();
+    const access = await INPUT.storageAccess.read(step);
     const holding = async (opened: OpenDatabase): Promise<void> => {
       const holder = `${command.installation}/${command.cluster}`;
       const ledger = await Ledger.take(opened.workload, holder, { target, peak: task.replicas });

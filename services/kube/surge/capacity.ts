@@ -3,7 +3,7 @@ import { failed } from "../../../lib/errors.js";
 import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { isNodeReady } from "../cluster/nodes.js";
 import { isFinished, isTerminating, mustLeave, nameOf, placeOf, podsOn } from "../cluster/pods.js";
-import { selectsNode } from "../cluster/selectors.js";
+import { matchesNode, selectsNode } from "../cluster/selectors.js";
 
 type Amounts = Record<string, number>;
 
@@ -34,21 +34,19 @@ function requestsOf({ spec }: V1Pod): Amounts {
 /** With the places that its volumes are tied to. */
 export type MovingPod = V1Pod & { volumeAffinities?: V1NodeSelector[] };
 
-function admits(node: V1Node, { spec: wishes, volumeAffinities = [] }: MovingPod): boolean {
-  const labels = node.metadata?.labels ?? {};
+function admits(node: V1Node, { spec, volumeAffinities = [] }: MovingPod): boolean {
   const isTolerated = (taint: V1Taint): boolean =>
     taint.effect === "PreferNoSchedule" ||
-    (wishes?.tolerations ?? []).some(
+    (spec?.tolerations ?? []).some(
       ({ key, operator, value = "", effect }) =>
         (!effect || effect === taint.effect) &&
         (!key || key === taint.key) &&
         (operator === "Exists" || value === (taint.value ?? "")),
     );
-  const affinity = wishes?.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
   return (
     (node.spec?.taints ?? []).every(isTolerated) &&
-    Object.entries(wishes?.nodeSelector ?? {}).every(([key, value]) => labels[key] === value) &&
-    [affinity ?? [], volumeAffinities].flat().every((selector) => selectsNode(selector, node))
+    matchesNode(spec, node) &&
+    volumeAffinities.every((selector) => selectsNode(selector, node))
   );
 }
 

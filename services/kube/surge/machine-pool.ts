@@ -3,7 +3,7 @@ import type { ExtraCapacity, SurgeSettings } from "../../../lib/contracts/types.
 import { badInput } from "../../../lib/errors.js";
 import { required } from "../../../lib/format-version.js";
 import { CONFLICT, type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
-import { isNodeReady } from "../cluster/nodes.js";
+import { isNodeReady, nodeNamed } from "../cluster/nodes.js";
 import { isTerminating } from "../cluster/pods.js";
 import { extraGroup, noteOn, OWNER_LABEL } from "./extra-groups.js";
 import { clusterApi, type Machine, type MachineApi, type MachineGroup, openshift } from "./machine-apis.js";
@@ -123,7 +123,7 @@ export class MachinePool {
 
   async nodeOf({ status }: Machine): Promise<V1Node | undefined> {
     const name = status?.nodeRef?.name;
-    return name ? unlessStatus(NOT_FOUND, this.workload.core.readNode({ name })) : undefined;
+    return name ? nodeNamed(this.workload, name) : undefined;
   }
 
   /** By the Node itself: a group's own counts say 0 of 0 for a while. */

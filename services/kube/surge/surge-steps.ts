@@ -2,8 +2,7 @@ import { isSpare } from "../../../lib/cluster/node-settings.js";
 import type { Policy } from "../../../lib/cluster/rollout-policy.js";
 import type { MachineSurvey, SurgeSettings } from "../../../lib/contracts/types.js";
 import { failed } from "../../../lib/errors.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
-import { policyIn } from "../../../lib/steps/policy-in.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step, StepHandler } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";
 import { withAnyApi } from "../access/cluster-api.js";
@@ -20,7 +19,7 @@ export function usingMachines(
   work: (step: Step, policy: Policy, pool: MachinePool | undefined, api: KubernetesApi) => Promise<void>,
 ): StepHandler {
   return async (step) => {
-    const policy = await policyIn(step);
+    const policy = await INPUT.policy.read(step);
     const access = { ...step.command, kubeconfig: policy.surge.kubeconfig };
     await withAnyApi(step.context, access, async (api) =>
       work(step, policy, await MachinePool.find(api, policy.surge), api),
@@ -53,7 +52,7 @@ export async function survey(api: KubernetesApi, settings: SurgeSettings): Promi
 
 /** One pass: makes the extra groups that are missing, and gives what is not ready. */
 async function reserve(step: Step, pool: MachinePool): Promise<{ waiting: string[]; broken: string[] }> {
-  const reservation = step.command.inputs[INPUTS.reservation] ?? "";
+  const reservation = INPUT.reservation.read(step);
   const inventory = await pool.look();
   const [waiting, broken]: [string[], string[]] = [[], []];
   for (const source of inventory.sources) {

@@ -5,7 +5,7 @@ import type { V1Pod } from "@kubernetes/client-node";
 import type { Endpoint } from "../../../../lib/contracts/types.js";
 import { hostPort, isLoopback } from "../../../../lib/network.js";
 import { FORBIDDEN, type KubernetesApi, NOT_FOUND, unlessStatus } from "../../access/kubernetes-api.js";
-import { placeOf } from "../../cluster/pods.js";
+import { placeOf, podsLabelled } from "../../cluster/pods.js";
 
 /** One way to one server. */
 export interface Route {
@@ -47,16 +47,13 @@ async function throughService(
 ): Promise<Route[] | undefined> {
   const { spec } = (await unlessStatus(NOT_FOUND, api.core.readNamespacedService({ name, namespace }))) ?? {};
   if (!spec?.selector) return undefined;
-  const labelSelector = Object.entries(spec.selector)
-    .map((pair) => pair.join("="))
-    .join();
-  const { items } = await api.core.listNamespacedPod({ namespace, labelSelector });
+  const pods = await podsLabelled(api, namespace, spec.selector);
   // A headless Service maps no port.
   const target = (spec.clusterIP !== "None" && spec.ports?.find((each) => each.port === port)?.targetPort) || port;
   const portOf = (pod: V1Pod): number =>
     pod.spec?.containers.flatMap(({ ports = [] }) => ports).find((each) => each.name === target)?.containerPort ??
     Number(target);
-  return items
+  return pods
     .filter((pod) => !member || [pod.spec?.hostname, pod.metadata?.name].includes(member))
     .map((pod) => toPod(api, pod, address, portOf(pod)));
 }

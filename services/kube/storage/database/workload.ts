@@ -1,6 +1,7 @@
 import type { V1Node, V1ObjectMeta, V1Pod, V1StatefulSet } from "@kubernetes/client-node";
 import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../../access/kubernetes-api.js";
-import { nameOf, placeOf } from "../../cluster/pods.js";
+import { nodeNamed } from "../../cluster/nodes.js";
+import { nameOf, placeOf, podsLabelled } from "../../cluster/pods.js";
 
 export const ordinalsBelow = (count: number): number[] => Array.from({ length: count }, (_, ordinal) => ordinal);
 
@@ -49,11 +50,9 @@ export class Workload {
 
   /** By ordinal. */
   async pods(): Promise<Map<number, V1Pod>> {
-    const labels = Object.entries(this.set.spec?.selector.matchLabels ?? {});
-    const labelSelector = labels.map((pair) => pair.join("=")).join();
-    const { items } = await this.api.core.listNamespacedPod({ namespace: this.namespace, labelSelector });
+    const pods = await podsLabelled(this.api, this.namespace, this.set.spec?.selector.matchLabels);
     return new Map(
-      items.flatMap((pod) => {
+      pods.flatMap((pod) => {
         const ordinal = ordinalIn(placeOf(pod).name, `${this.name}-`);
         return ordinal === undefined ? [] : [[ordinal, pod]];
       }),
@@ -66,7 +65,7 @@ export class Workload {
   }
 
   async nodeOf({ spec }: V1Pod): Promise<V1Node | undefined> {
-    return spec?.nodeName ? unlessStatus(NOT_FOUND, this.api.core.readNode({ name: spec.nodeName })) : undefined;
+    return spec?.nodeName ? nodeNamed(this.api, spec.nodeName) : undefined;
   }
 
   /** Undefined for a claim that is made from none of the templates. */
