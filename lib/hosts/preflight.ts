@@ -1,5 +1,4 @@
-import type { Finding } from "../clusterfile/report.js";
-import type { HostFacts, Recipe } from "../contracts/types.js";
+import type { HostFacts, Problem, Recipe } from "../contracts/types.js";
 import type { ProblemFields } from "../errors.js";
 import { findIgnoringCase, show, suggest } from "../messages.js";
 
@@ -46,7 +45,7 @@ export function waivedForKubeadm(documents: Record<string, string>): WaivableChe
 }
 
 /** The check's own spelling, or what is wrong with the name. */
-export function readWaiver(text: string): string | Finding {
+export function readWaiver(text: string): string | Pick<Problem, "code" | "message" | "next"> {
   const check = findIgnoringCase(text, waivableNames);
   if (check) return check;
   const code = "INVALID_WAIVER";
