@@ -1,10 +1,11 @@
-import { type Command, Option } from "commander";
+import { Option } from "commander";
 import type { BackupEncryption, BackupKey, KeyKind } from "../../lib/backup/age-encryption.js";
 import { badInput } from "../../lib/errors.js";
 import { recipientProblems } from "../../lib/secrets/age-recipient.js";
-import { ask } from "../output/ask.js";
+import { ask, hasTerminal } from "../output/prompt.js";
+import type { OptionGroup } from "./command.js";
+import { notEmpty, repeated } from "./command.js";
 import { readLocalFile } from "./local-files.js";
-import { notEmpty } from "./options.js";
 
 export interface EncryptionFlags {
   recipient?: string[];
@@ -19,14 +20,11 @@ export interface KeyFlags {
 
 export type KeySource = (kind: KeyKind) => Promise<BackupKey>;
 
-const hasTerminal = (): boolean => process.stdin.isTTY && process.stderr.isTTY;
-
-export function addEncryptionOptions(command: Command): Command {
-  const collect = (recipient: string, earlier: string[] = []): string[] => [...earlier, recipient];
-  return command
+export const encryptionOptions: OptionGroup = (command) =>
+  command
     .addOption(
-      new Option("--recipient <age-key>", "encrypt to this public key of age; may be repeated")
-        .argParser(collect)
+      new Option("--recipient <age-key>", "encrypt to this age public key (age1...); may be repeated")
+        .argParser(repeated)
         .conflicts(["passphraseFile", "unencrypted"]),
     )
     .addOption(
@@ -34,14 +32,12 @@ export function addEncryptionOptions(command: Command): Command {
         .argParser(notEmpty)
         .conflicts("unencrypted"),
     )
-    .option("--unencrypted", "do not encrypt: whoever reads the file owns the cluster");
-}
+    .option("--unencrypted", "do not encrypt; anyone who can read the file gets full control of the cluster");
 
-export function addKeyOptions(command: Command): Command {
-  return command
-    .option("--identity <file>", "the private key of one of the backup's recipients", notEmpty)
-    .option("--passphrase-file <file>", "the backup's passphrase", notEmpty);
-}
+export const keyOptions: OptionGroup = (command) =>
+  command
+    .option("--identity <file>", "decrypt with the age private key in this file", notEmpty)
+    .option("--passphrase-file <file>", "decrypt with the passphrase in this file", notEmpty);
 
 function readPassphrase(file: string): string {
   const passphrase = readLocalFile(file).replace(/\r?\n$/, "");

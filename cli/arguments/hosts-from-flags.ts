@@ -3,9 +3,10 @@ import { parseJump } from "../../lib/clusterfile/ssh/jump.js";
 import type { Clusterfile, ScaleUpRequest } from "../../lib/contracts/types.js";
 import { badInput } from "../../lib/errors.js";
 import { FLAGS_AS_FILE } from "../output/problems.js";
+import type { GlobalFlags } from "./command.js";
 import { ClientSource, readLocalFile, withLocalInputs } from "./local-files.js";
 import { type LoginFlags, secretOf } from "./login-flags.js";
-import { type GlobalFlags, type HostFlags, parseEnv, parseHosts } from "./options.js";
+import { type HostFlags, parseEnv, parseHosts } from "./options.js";
 
 export async function clusterfileFromFlags(
   image: string,

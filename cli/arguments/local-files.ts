@@ -8,7 +8,8 @@ import { maxFileBytes } from "../../lib/clusterfile/limits.js";
 import type { LocalSource } from "../../lib/clusterfile/local-source.js";
 import type { Clusterfile, GetClusterRequest, LocalInputs, SshHostConfig } from "../../lib/contracts/types.js";
 import { CHUNK_BYTES, isPresent, unreadable } from "../../lib/files.js";
-import { type FileFlags, notEmpty } from "./options.js";
+import { notEmpty } from "./command.js";
+import type { FileFlags } from "./options.js";
 import { readSshConfig } from "./ssh-config.js";
 
 /** Stops one byte past the limit, which the parser then reports. `-` is standard input. */

@@ -1,8 +1,9 @@
-import { type Command, Option } from "commander";
+import { Option } from "commander";
 import { secretIn } from "../../lib/clusterfile/local-source.js";
 import { badInput } from "../../lib/errors.js";
+import type { CliCommand, OptionGroup } from "./command.js";
+import { notEmpty, repeated, wholeNumber } from "./command.js";
 import { readLocalFile } from "./local-files.js";
-import { notEmpty, repeated, wholeNumber } from "./options.js";
 
 const SECRETS = {
   passwd: ["passwd", "the SSH password"],
@@ -20,32 +21,36 @@ export type LoginFlags = Partial<
   env?: string[];
 };
 
-export function addCredentialOptions(command: Command): Command {
+export const credentialOptions: OptionGroup = (command) => {
   command
-    .option("-u, --user <name>", "SSH user")
-    .option("--port <number>", "SSH port", wholeNumber(1, 65535))
-    .option("--pk <file>", "SSH private key");
+    .option("-u, --user <name>", "the SSH user")
+    .option("--port <number>", "the SSH port", wholeNumber(1, 65535))
+    .option("--pk <file>", "the SSH private key");
   for (const [name, [flag, what]] of Object.entries(SECRETS)) {
+    const short = flag === "passwd" ? "-p, " : "";
     command
-      .option(
-        `${flag === "passwd" ? "-p, " : ""}--${flag} <text>`,
-        `${what}; other users can see it in the process list`,
+      .option(`${short}--${flag} <text>`, `${what}; other users can see it in the process list`)
+      .addOption(
+        new Option(`--${flag}-env <name>`, `read ${what} from this environment variable`).conflicts([
+          name,
+          `${name}File`,
+        ]),
       )
-      .addOption(new Option(`--${flag}-env <name>`, "the same, from a variable").conflicts([name, `${name}File`]))
-      .addOption(new Option(`--${flag}-file <file>`, "the same, from a file").conflicts(name));
+      .addOption(new Option(`--${flag}-file <file>`, `read ${what} from this file`).conflicts(name));
   }
-  return command
-    .option("--bastion <[user@]host[:port]>", "a jump host; may be repeated", repeated)
-    .option("--known-hosts <file>", "trust only the host keys in this file", notEmpty);
-}
+  command
+    .option("--bastion <[user@]host[:port]>", "an SSH jump host; may be repeated", repeated)
+    .option("--known-hosts <file>", "trust only the SSH host keys in this file", notEmpty);
+};
 
-/** Gives the names under which they are stored. */
-export function addLoginOptions(command: Command): (keyof LoginFlags)[] {
+/** Adds the options that describe new hosts, and returns the names of their flags. */
+export function addLoginOptions(command: CliCommand): (keyof LoginFlags)[] {
   const before = command.options.length;
-  addCredentialOptions(command)
-    .option("--ssh-config <file>", "instead of ~/.ssh/config, or none", notEmpty)
-    .option("--private-ips <addresses>", "the hosts' addresses within the cluster, the masters' first", repeated)
-    .option("-e, --env <KEY=VALUE>", "an env entry; may be repeated", repeated);
+  command
+    .with(credentialOptions)
+    .option("--ssh-config <file>", "the OpenSSH client configuration, or `none` (default: ~/.ssh/config)", notEmpty)
+    .option("--private-ips <addresses>", "the hosts' addresses inside the cluster, in order, masters first", repeated)
+    .option("-e, --env <KEY=VALUE>", "set a variable, as `env` in a Clusterfile does; may be repeated", repeated);
   return command.options.slice(before).map((option) => option.attributeName() as keyof LoginFlags);
 }
 

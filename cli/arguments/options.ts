@@ -1,17 +1,14 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
+import { type Command, Option } from "commander";
 import { type Deadlines, parseDeadlines } from "../../lib/config/deadlines.js";
 import type { Settings } from "../../lib/config/settings.js";
 import type { HostSelection, OnFailure } from "../../lib/contracts/types.js";
-import { parseDuration } from "../../lib/duration.js";
 import { badInput } from "../../lib/errors.js";
+import type { GlobalFlags, OptionGroup } from "./command.js";
+import { aliasOf, listOf, notEmpty, repeated, splitAtCommas, wholeNumber } from "./command.js";
 
-export interface GlobalFlags {
-  cluster?: string;
-  server?: string;
-  config?: string;
-}
+export type FileFlags = GlobalFlags & { file?: string };
 
-export interface ChangeFlags extends GlobalFlags {
+export interface ChangeFlags extends FileFlags {
   yes?: boolean;
   planDigest?: string;
   deadline?: string[];
@@ -19,6 +16,7 @@ export interface ChangeFlags extends GlobalFlags {
   abandonVolumes?: boolean;
   waive?: string[];
   onFailure?: "rollback" | "keep";
+  insecure?: boolean;
 }
 
 export interface HostFlags {
@@ -26,155 +24,108 @@ export interface HostFlags {
   nodes?: string[];
 }
 
-/** sealer's spelling of one of Slipway's flags. */
-class AliasOption extends Option {
-  constructor(
-    flags: string,
-    private readonly target: string,
-  ) {
-    super(flags);
-    this.hideHelp();
-  }
-
-  override attributeName(): string {
-    return this.target;
-  }
-}
-
-export const aliasOf = (target: string, flags: string): Option => new AliasOption(flags, target);
-
-export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
-
-export function wholeNumber(lowest: number, highest: number): (text: string) => number {
-  return (text) => {
-    if (/^\d+$/.test(text) && Number(text) >= lowest && Number(text) <= highest) return Number(text);
-    throw new InvalidArgumentError(`It must be a whole number from ${lowest} to ${highest}.`);
-  };
-}
-
-/** An unset shell variable must not quietly select the only cluster, or the local server. */
-export function notEmpty(text: string): string {
-  if (text) return text;
-  throw new InvalidArgumentError("It must not be empty.");
-}
-
-/** Declared at every level, so that they may stand before or after a subcommand. */
-export function addGlobalOptions(command: Command): Command {
-  return command
-    .optionsGroup("Options of every command:")
-    .option("-c, --cluster <name>", "the cluster; needless with only one", notEmpty)
-    .addOption(aliasOf("cluster", "--cluster-name <name>").argParser(notEmpty))
-    .option("--server <address>", "a Slipway server's HOST:PORT, instead of the embedded one", notEmpty)
-    .option("--config <file>", "a JSON file of settings", notEmpty)
-    .option("--json", "print one JSON value on standard output");
-}
-
-export type FileFlags = GlobalFlags & { file?: string };
-
-export const UNRECORDED = "the Clusterfile of a cluster that this Slipway has no record of";
-
-export function addFileOption(command: Command, description: string): Command {
-  return command
-    .option("-f, --file <file>", description, notEmpty)
-    .addOption(aliasOf("file", "--Clusterfile <file>").argParser(notEmpty));
-}
-
-export function requireFile(command: Command): string {
-  return command.opts<{ file?: string }>().file ?? command.error("a Clusterfile is needed: give it with -f FILE");
-}
-
-export function addYesOption(command: Command): Command {
-  return command.option("-y, --yes", "do not ask before changing the cluster").addOption(aliasOf("yes", "--force"));
-}
-
-export function addDeadlineOption(command: Command): Command {
-  const description = "how long a step may take, as drain=30m, or 2h for every phase; may be repeated";
-  return command.option("--deadline <phase=time>", description, repeated);
-}
-
-export function deadlinesOf({ deadline = [] }: Pick<ChangeFlags, "deadline">): Deadlines {
-  return parseDeadlines(deadline.join());
-}
-
-/** The flags of every command that changes a cluster. */
-export function addChangeOptions(command: Command): Command {
-  const description = "go ahead without asking if the plan has this digest, and refuse any other";
-  return addDeadlineOption(addYesOption(command).option("--plan-digest <digest>", description, notEmpty));
-}
-
-export function addAbandonOption(command: Command): Command {
-  return command.option("--abandon-volumes", "remove hosts even if pods keep data in local volumes there");
-}
-
-export function addRemovalOptions(command: Command): Command {
-  return addAbandonOption(command).option(
-    "--allow-removal",
-    "let the file remove masters that answer, many workers, or hosts that were added after it",
-  );
-}
-
-export function addOnFailureOption(command: Command): Command {
-  const option = new Option("--on-failure <action>", "what becomes of a host that fails to join");
-  return command.addOption(option.choices(["rollback", "keep"]).default("rollback"));
-}
-
-export function onFailureOf({ onFailure }: ChangeFlags): OnFailure {
-  return onFailure === "keep" ? "ON_FAILURE_KEEP" : "ON_FAILURE_ROLLBACK";
-}
-
-export function addHostOptions(command: Command): Command {
-  return command
-    .option("-m, --masters <addresses>", "masters, as A,B or a range A-B", repeated)
-    .option("-n, --nodes <addresses>", "workers, as A,B or a range A-B", repeated);
-}
-
-export function addWaiveOption(command: Command): Command {
-  return command.option("--waive <checks>", "preflight checks to waive, as clock,swap", repeated);
-}
-
-export function waiversOf({ waive = [] }: ChangeFlags): string[] {
-  return waive.flatMap((names) => names.split(","));
-}
-
-export function addInsecureOption(command: Command): Command {
-  return command.option("--insecure", "accept a registry on plain HTTP, or with an unknown certificate");
-}
-
-export function addMirrorOption(command: Command): Command {
-  const description = "download from URL/<site>/... or, given as SITE=URL, one site from URL/...; may be repeated";
-  return command.option("--mirror <url>", description, repeated);
-}
-
-/** For a list with commas, which may also be repeated. */
-export function listOf(
-  isValid: (item: string) => boolean,
-  what: string,
-): (text: string, earlier?: string[]) => string[] {
-  return (text, earlier = []) => {
-    if (text.split(",").every(isValid)) return [...earlier, ...text.split(",")];
-    throw new InvalidArgumentError(`It must be ${what}, joined by commas.`);
-  };
-}
-
-export function lifetime(text: string): number {
-  const seconds = parseDuration(text);
-  if (seconds && seconds <= 100 * 365 * 86_400) return seconds;
-  throw new InvalidArgumentError("It must be a time such as 12h, 90d or 1y.");
-}
-
 export interface SelectionFlags {
   roles?: string[];
   hosts?: string[];
 }
 
-export function addSelectionOptions(command: Command): Command {
-  // An unset shell variable must never mean every host.
-  return command
-    .option("-r, --roles <roles>", "only hosts with one of these roles, as master,db", listOf(Boolean, "roles"))
-    .option("--hosts <addresses>", "only these hosts, as A,B or a range A-B", listOf(Boolean, "addresses"));
+export const fileOption =
+  (description: string): OptionGroup =>
+  (command) =>
+    command
+      .option("-f, --file <file>", description, notEmpty)
+      .addOption(aliasOf("file", "--Clusterfile <file>").argParser(notEmpty));
+
+/** For a command that needs a Clusterfile only to find the cluster. */
+export const targetFileOption: OptionGroup = fileOption(
+  "the cluster's Clusterfile; needed only if this Slipway has no record of the cluster",
+);
+
+export function requireFile(command: Command): string {
+  return command.opts<FileFlags>().file ?? command.error("a Clusterfile is needed: give it with -f FILE");
 }
 
+export const yesOption: OptionGroup = (command) =>
+  command.option("-y, --yes", "do not ask for confirmation").addOption(aliasOf("yes", "--force"));
+
+export const deadlineOption: OptionGroup = (command) =>
+  command.option(
+    "--deadline <phase=time>",
+    "how long each step of a phase may take, such as drain=30m, or just 2h for all phases; may be repeated",
+    repeated,
+  );
+
+export const deadlinesOf = ({ deadline = [] }: ChangeFlags): Deadlines => parseDeadlines(deadline.join());
+
+/** The options of every command that changes a cluster. */
+export const changeOptions: OptionGroup = (command) =>
+  command
+    .with(yesOption)
+    .option("--plan-digest <digest>", "run without asking if the plan has this digest, and refuse any other", notEmpty)
+    .with(deadlineOption);
+
+export const abandonOption: OptionGroup = (command) =>
+  command.option("--abandon-volumes", "remove hosts even if that loses the data in their local volumes");
+
+export const onFailureOption: OptionGroup = (command) =>
+  command.addOption(
+    new Option("--on-failure <action>", "whether a host that fails to join is cleaned up or kept for debugging")
+      .choices(["rollback", "keep"])
+      .default("rollback"),
+  );
+
+export const onFailureOf = ({ onFailure }: ChangeFlags): OnFailure =>
+  onFailure === "keep" ? "ON_FAILURE_KEEP" : "ON_FAILURE_ROLLBACK";
+
+export const waiveOption: OptionGroup = (command) =>
+  command.option("--waive <checks>", "go ahead even if these preflight checks fail, such as clock,swap", repeated);
+
+export const waiversOf = ({ waive }: ChangeFlags): string[] => splitAtCommas(waive);
+
+export const insecureOption: OptionGroup = (command) =>
+  command.option("--insecure", "accept a registry that uses plain HTTP or an untrusted certificate");
+
+export const mirrorOption: OptionGroup = (command) =>
+  command.option(
+    "--mirror <url>",
+    "download through a mirror: URL serves every site at URL/SITE, and SITE=URL serves one; may be repeated",
+    repeated,
+  );
+
+export const loopbackPortOption: OptionGroup = (command) =>
+  command.option(
+    "--port <number>",
+    "the port to listen on at 127.0.0.1 (default: any free port)",
+    wholeNumber(1, 65_535),
+  );
+
+export const hostOptions: OptionGroup = (command) =>
+  command
+    .option(
+      "-m, --masters <addresses>",
+      "IP addresses of masters (control-plane hosts), as A,B or a range A-B",
+      repeated,
+    )
+    .option("-n, --nodes <addresses>", "IP addresses of workers, as A,B or a range A-B", repeated);
+
+// An empty value is rejected, since an unset shell variable must never select every host.
+export const selectionOptions: OptionGroup = (command) =>
+  command
+    .option(
+      "-r, --roles <roles>",
+      "only the hosts with one of these roles, such as master,db",
+      listOf(Boolean, "roles"),
+    )
+    .option("--hosts <addresses>", "only these hosts, as A,B or a range A-B", listOf(Boolean, "addresses"));
+
 export const selectionOf = ({ roles = [], hosts = [] }: SelectionFlags): HostSelection => ({ roles, addresses: hosts });
+
+export const kubeconfigOption: OptionGroup = (command) =>
+  command.addOption(
+    new Option("--kubeconfig <file>", "work on a cluster that Slipway did not install, through this kubeconfig")
+      .argParser(notEmpty)
+      .conflicts("file"),
+  );
 
 /** Single addresses, each under one flag only. */
 export async function parseHosts({ masters = [], nodes = [] }: HostFlags): Promise<Required<HostFlags>> {

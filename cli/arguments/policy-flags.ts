@@ -1,8 +1,8 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
+import { Option } from "commander";
 import { LONGEST_WAIT_SECONDS, PROVIDERS, STRATEGIES, WAIT_ADVICE } from "../../lib/cluster/rollout-policy.js";
 import type { DrainSettings, RolloutPolicy } from "../../lib/contracts/types.js";
-import { parseDuration } from "../../lib/duration.js";
-import { notEmpty, repeated } from "./options.js";
+import type { OptionGroup } from "./command.js";
+import { duration, notEmpty, repeated, splitAtCommas } from "./command.js";
 
 export interface PolicyFlags {
   maxUnavailable?: string;
@@ -18,46 +18,61 @@ export interface PolicyFlags {
   machineCluster?: string;
 }
 
-export const waitOfAtLeast =
-  (shortest: number) =>
-  (text: string): number => {
-    const seconds = parseDuration(text) ?? -1;
-    if (seconds >= shortest && seconds <= LONGEST_WAIT_SECONDS) return seconds;
-    throw new InvalidArgumentError(`Please ${WAIT_ADVICE}.`);
-  };
+export const waitOfAtLeast = (shortestSeconds: number): ((text: string) => number) =>
+  duration(shortestSeconds, LONGEST_WAIT_SECONDS, `Please ${WAIT_ADVICE}.`);
 
-export function addDrainOptions(command: Command): Command {
-  return command
-    .option("--drain-timeout <time>", "when a drain gives up or, with --drain-force, starts to force", waitOfAtLeast(1))
-    .option("--drain-force <strategies>", `some of ${STRATEGIES.join(", ")}`, repeated)
+export const maxUnavailableOption: OptionGroup = (command) =>
+  command.option(
+    "--max-unavailable <count>",
+    "how many workers may be out of service at once, such as 2 or 25%",
+    notEmpty,
+  );
+
+export const drainOptions: OptionGroup = (command) =>
+  command
+    .option(
+      "--drain-timeout <time>",
+      "how long to evict pods before the drain fails or --drain-force starts",
+      waitOfAtLeast(1),
+    )
+    .option(
+      "--drain-force <strategies>",
+      `how to remove pods after the timeout: any of ${STRATEGIES.join(", ")}`,
+      repeated,
+    )
     .option(
       "--drain-budget-timeout <time>",
-      "force pods under a disruption budget too, after this and the expected time",
+      "also force pods that a PodDisruptionBudget protects, after this time plus --drain-expected-time",
       waitOfAtLeast(0),
     )
-    .option("--drain-expected-time <time>", "how long forced pods may take to go; by default 8m", waitOfAtLeast(1))
-    .option("--drain-ignore-namespace <pattern>", "never force pods there; may be repeated", repeated);
-}
+    .option(
+      "--drain-expected-time <time>",
+      "how long forced pods may take to terminate (default: 8m)",
+      waitOfAtLeast(1),
+    )
+    .option(
+      "--drain-ignore-namespace <pattern>",
+      "never force pods in namespaces that match this regex; may be repeated",
+      repeated,
+    );
 
-export function addProviderOptions(command: Command): Command {
-  return command
-    .addOption(new Option("--provider <name>", "where extra capacity comes from").choices(PROVIDERS))
-    .option("--extra-machine-pool <pattern>", "OpenShift: also copy these pools; may be repeated", repeated)
-    .option("--machine-cluster <namespace/name>", "Cluster API: the Cluster; needless with only one", notEmpty);
-}
+export const providerOptions: OptionGroup = (command) =>
+  command
+    .addOption(new Option("--provider <name>", "where temporary extra workers come from").choices(PROVIDERS))
+    .option(
+      "--extra-machine-pool <pattern>",
+      "on OpenShift, also copy the machine pools that match; may be repeated",
+      repeated,
+    )
+    .option("--machine-cluster <namespace/name>", "the Cluster API Cluster; not needed if there is only one", notEmpty);
 
-export function addSurgeTimeoutOption(command: Command): Command {
-  return command.option(
-    "--surge-timeout <time>",
-    "how long to wait for extra capacity; by default 30m",
-    waitOfAtLeast(1),
-  );
-}
+export const surgeTimeoutOption: OptionGroup = (command) =>
+  command.option("--surge-timeout <time>", "how long to wait for the extra workers (default: 30m)", waitOfAtLeast(1));
 
 export function drainFrom(flags: PolicyFlags): DrainSettings {
   return {
     timeoutSeconds: flags.drainTimeout ?? 0,
-    force: flags.drainForce?.flatMap((names) => names.split(",")) ?? [],
+    force: splitAtCommas(flags.drainForce),
     budgetTimeoutSeconds: flags.drainBudgetTimeout,
     expectedSeconds: flags.drainExpectedTime ?? 0,
     ignoredNamespaces: flags.drainIgnoreNamespace ?? [],

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, mkdirSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { type Command, Option } from "commander";
+import { Option } from "commander";
 import {
   ANY_CERTIFICATE,
   type Grant,
@@ -17,7 +17,10 @@ import {
 import type { AccessLimits } from "../../lib/config/access-scope.js";
 import { sha256 } from "../../lib/digest.js";
 import { notFound } from "../../lib/errors.js";
-import { type FileFlags, type GlobalFlags, lifetime, listOf, notEmpty, serverSettings } from "../arguments/options.js";
+import type { CliCommand } from "../arguments/command.js";
+import { type GlobalFlags, lifetime, listOf, notEmpty } from "../arguments/command.js";
+import { targetOf } from "../arguments/local-files.js";
+import { type FileFlags, serverSettings } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { table } from "../output/text.js";
 
@@ -31,7 +34,7 @@ interface GrantFlags extends GlobalFlags, AccessLimits {
 
 const NINETY_DAYS: number = 90 * 86_400;
 
-const shown = ({ tokenSha256, certificate, ...grant }: Grant): AccessLimits & Record<string, unknown> => ({
+const grantJson = ({ tokenSha256, certificate, ...grant }: Grant): AccessLimits & Record<string, unknown> => ({
   ...grant,
   credential: tokenSha256 ? "token" : "certificate",
 });
@@ -51,11 +54,10 @@ async function issueTo(
   { authority, name, ttl, accessFile }: { authority: string; name: string; ttl: number; accessFile: string },
 ): Promise<string> {
   const files = await import("../credentials/authority.js");
-  const { readDeployment, serverOf } = await import("../credentials/authority.js");
-  const deployment = readDeployment(authority);
+  const deployment = files.readDeployment(authority);
   const request = { commonName: name, names: [], isClient: true, lifetimeSeconds: ttl };
   const fingerprint = await files.writeCertificate(files.readAuthority(authority), folder, request);
-  files.writeSettings(folder, { ...files.TLS_SETTINGS, ...(deployment && { server: serverOf(deployment) }) });
+  files.writeSettings(folder, { ...files.TLS_SETTINGS, ...(deployment && { server: files.serverOf(deployment) }) });
   if (!deployment) output.note("The settings name no server, so the caller must also set SLIPWAY_SERVER.");
   const control = resolve(authority, "..", "control");
   if (existsSync(join(control, files.ACCESS_FILE)) && resolve(accessFile) !== join(control, files.ACCESS_FILE))
@@ -65,19 +67,8 @@ async function issueTo(
   return fingerprint;
 }
 
-async function add(output: Output, command: Command, name: string): Promise<void> {
-  const {
-    role,
-    clusters,
-    pools,
-    images,
-    ownImages,
-    ttl = NINETY_DAYS,
-    authority,
-    to,
-    anyCertificate,
-    cluster,
-  } = command.optsWithGlobals<GrantFlags>();
+async function add(output: Output, command: CliCommand, flags: GrantFlags, name: string): Promise<void> {
+  const { role, clusters, pools, images, ownImages, ttl = NINETY_DAYS, authority, to, anyCertificate, cluster } = flags;
   if (!isCallerName(name)) command.error("a caller's name has up to 64 letters, digits and . @ _ -");
   // Ignored, it would grant far more than was meant.
   if (cluster) command.error("limit a caller with --clusters, not --cluster");
@@ -85,15 +76,8 @@ async function add(output: Output, command: Command, name: string): Promise<void
   const settings = await serverSettings(command);
   const { accessFile: file } = settings;
   const earlier = readGrants(file).find((each) => each.name === name);
-  const grant: Grant = {
-    name,
-    role,
-    clusters,
-    pools,
-    images,
-    ownImages,
-    expires: new Date(Date.now() + ttl * 1000).toISOString(),
-  };
+  const expires = new Date(Date.now() + ttl * 1000).toISOString();
+  const grant: Grant = { name, role, clusters, pools, images, ownImages, expires };
   const token = to || anyCertificate ? undefined : `slipway_${randomBytes(32).toString("base64url")}`;
   if (token) grant.tokenSha256 = sha256(token);
   if (anyCertificate) grant.certificate = ANY_CERTIFICATE;
@@ -101,19 +85,18 @@ async function add(output: Output, command: Command, name: string): Promise<void
   await editing(file, () => putGrant(file, grant));
   if (earlier) output.note(`The earlier ${name} is replaced, and its token or certificate no longer works.`);
   output.note(`${name} may ${role} until ${grant.expires}, by ${file}.${token ? " The token is shown only now." : ""}`);
-  output.result({ ...shown(grant), token }, token ? [token] : []);
+  output.result({ ...grantJson(grant), token }, token ? [token] : []);
   if (!earlier || !takesKubeconfigsAway(earlier, grant)) return;
   const { endKubeconfigs } = await import("../credentials/revoke-kubeconfigs.js");
   output.notes((await endKubeconfigs(output, settings, { caller: name, cluster: "", clusterfile: undefined })).lines);
 }
 
 /** It can be repeated, also for a caller who is no longer listed, until every cluster has been reached. */
-async function remove(output: Output, command: Command, name: string): Promise<void> {
+async function remove(output: Output, command: CliCommand, flags: FileFlags, name: string): Promise<void> {
   const settings = await serverSettings(command);
   const { accessFile: file } = settings;
-  const { targetOf } = await import("../arguments/local-files.js");
   const { endKubeconfigs } = await import("../credentials/revoke-kubeconfigs.js");
-  const target = await targetOf(command.optsWithGlobals<FileFlags>());
+  const target = await targetOf(flags);
   await editing(file, () => {
     const grants = readGrants(file);
     const others = grants.filter((grant) => grant.name !== name);
@@ -132,51 +115,61 @@ async function remove(output: Output, command: Command, name: string): Promise<v
   output.result({ name, clusters }, [standing, ...lines]);
 }
 
-export function addAccessCommands(program: Command, output: Output): void {
-  const group = program.command("access").description("say who may call this server's API over the network");
+export function addAccessCommands(program: CliCommand, output: Output): void {
+  const group = program.command("access").description("manage who may call this server's API over the network");
   const patterns = listOf(Boolean, "names or patterns with *");
-  const adding = group
-    .command("add")
-    .description("let a caller in, and print its token; an earlier one of that name is replaced")
-    .argument("<name>", "as audit events are to have it")
-    .addOption(new Option("--role <role>", "what it may do").choices(ROLES).makeOptionMandatory())
-    .option("--clusters <patterns>", "only these clusters", patterns)
-    .option("--pools <patterns>", "only clusters of these agent pools", patterns)
-    .option("--images <patterns>", "only these images may be used", patterns)
+  const adding = group.command("add");
+  adding
+    .description("grant a caller access and print its token; this replaces a caller of the same name")
+    .argument("<name>", "the caller's name, which audit events show")
+    .addOption(new Option("--role <role>", "what the caller may do").choices(ROLES).makeOptionMandatory())
+    .option("--clusters <patterns>", "limit the caller to these clusters; * is a wildcard", patterns)
+    .option("--pools <patterns>", "limit the caller to the clusters of these agent pools", patterns)
+    .option("--images <patterns>", "limit the caller to using these images", patterns)
+    .option("--own-images <patterns>", "the image names that a limited caller may load, tag and remove", patterns)
+    .option("--ttl <time>", "how long the access lasts (default: 90d)", lifetime)
     .option(
-      "--own-images <patterns>",
-      "with any limit: the image names that may be loaded, tagged and removed",
-      patterns,
+      "--authority <folder>",
+      "issue a client certificate from the CA in this folder, instead of a token",
+      notEmpty,
     )
-    .option("--ttl <time>", "for how long; by default 90d", lifetime)
-    .option("--authority <folder>", "issue a client certificate from this folder, instead of a token", notEmpty)
-    .option("--to <folder>", "where that certificate goes", notEmpty)
+    .option("--to <folder>", "the folder to write that certificate to", notEmpty)
     .addOption(
-      new Option("--any-certificate", "accept any that the authority has issued to this name").conflicts("authority"),
-    );
-  adding.action((name: string) => add(output, adding, name));
+      new Option("--any-certificate", "accept any certificate that the CA has issued to this name").conflicts(
+        "authority",
+      ),
+    )
+    .example("harbour-ci --role operate --pools harbour")
+    .run((flags: GrantFlags, name: string) => add(output, adding, flags, name));
 
-  const list = group.command("list").alias("ls").description("list the callers");
-  list.action(async () => {
-    const grants = readGrants((await serverSettings(list)).accessFile);
-    const rows = grants.map(({ name, role, clusters, pools, images, ownImages, expires = "never" }) => [
-      name,
-      role,
-      ...[clusters, pools, images].map((each) => each?.join() ?? "*"),
-      ownImages?.join() ?? "",
-      expires,
-    ]);
-    output.result(
-      grants.map(shown),
-      table([["NAME", "ROLE", "CLUSTERS", "POOLS", "IMAGES", "OWN IMAGES", "EXPIRES"], ...rows]),
-    );
-  });
+  const list = group.command("list");
+  list
+    .alias("ls")
+    .description("list the callers, with their roles and limits")
+    .example("--json")
+    .run(async () => {
+      const grants = readGrants((await serverSettings(list)).accessFile);
+      const rows = grants.map(({ name, role, clusters, pools, images, ownImages, expires = "never" }) => [
+        name,
+        role,
+        ...[clusters, pools, images].map((each) => each?.join() ?? "*"),
+        ownImages?.join() ?? "",
+        expires,
+      ]);
+      const heading = ["NAME", "ROLE", "CLUSTERS", "POOLS", "IMAGES", "OWN IMAGES", "EXPIRES"];
+      output.result(grants.map(grantJson), table([heading, ...rows]));
+    });
 
-  const removing = group
-    .command("remove")
+  const removing = group.command("remove");
+  removing
     .alias("rm")
-    .description("shut a caller out, and revoke its kubeconfigs in every cluster")
-    .argument("<name>", "the caller")
-    .option("-f, --file <file>", "revoke them in this Clusterfile's cluster, which need not be on record", notEmpty);
-  removing.action((name: string) => remove(output, removing, name));
+    .description("revoke a caller's access, and its kubeconfigs in every cluster")
+    .argument("<name>", "the caller's name")
+    .option(
+      "-f, --file <file>",
+      "revoke the kubeconfigs in this Clusterfile's cluster, even if it has no record",
+      notEmpty,
+    )
+    .example("harbour-ci")
+    .run((flags: FileFlags, name: string) => remove(output, removing, flags, name));
 }

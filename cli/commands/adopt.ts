@@ -1,29 +1,29 @@
-import type { Command } from "commander";
+import type { CliCommand } from "../arguments/command.js";
 import { imageNamedIn, loadClusterfile } from "../arguments/local-files.js";
 import type { ChangeFlags } from "../arguments/options.js";
 import {
-  addChangeOptions,
-  addFileOption,
-  addInsecureOption,
-  addWaiveOption,
+  changeOptions,
+  fileOption,
+  insecureOption,
   requireFile,
+  waiveOption,
   waiversOf,
 } from "../arguments/options.js";
 import { pullIfMissing } from "../images/store.js";
-import type { Output } from "../output/output.js";
-import { changeCluster, UNSENT } from "../session/change-cluster.js";
+import type { StartWorkflow } from "../session/change-cluster.js";
 
-export function addAdoptCommand(program: Command, output: Output): void {
-  const adopt = program
-    .command("adopt")
-    .description("take over a cluster that kubeadm or sealer made, and restart nothing");
-  addFileOption(adopt, "a Clusterfile with its hosts, and an image of its Kubernetes version");
-  addChangeOptions(addInsecureOption(addWaiveOption(adopt))).action(async () => {
-    const flags = adopt.optsWithGlobals<ChangeFlags & { insecure?: boolean }>();
-    const clusterfile = await loadClusterfile(requireFile(adopt));
-    await changeCluster(output, flags, async (session) => {
-      await pullIfMissing(session, await imageNamedIn(clusterfile), flags.insecure);
-      return { adopt: { ...UNSENT, cluster: flags.cluster ?? "", clusterfile, waivedChecks: waiversOf(flags) } };
+export function addAdoptCommand(program: CliCommand, start: StartWorkflow<"adopt">): void {
+  const adopt = program.command("adopt");
+  adopt
+    .description("take over a cluster that kubeadm or the sealer tool installed, without restarting anything")
+    .with(fileOption("a Clusterfile that names the cluster's hosts and an image of its Kubernetes version"))
+    .with(waiveOption, insecureOption, changeOptions)
+    .example("-f Clusterfile")
+    .run(async (flags: ChangeFlags) => {
+      const clusterfile = await loadClusterfile(requireFile(adopt));
+      await start(flags, async (session) => {
+        await pullIfMissing(session, await imageNamedIn(clusterfile), flags.insecure);
+        return { cluster: flags.cluster ?? "", clusterfile, waivedChecks: waiversOf(flags) };
+      });
     });
-  });
 }

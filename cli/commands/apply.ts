@@ -1,109 +1,116 @@
-import type { Command } from "commander";
-import type { Clusterfile, PlanRequest } from "../../lib/contracts/types.js";
+import type { Clusterfile } from "../../lib/contracts/types.js";
+import type { CliCommand, OptionGroup } from "../arguments/command.js";
+import { repeated, splitAtCommas } from "../arguments/command.js";
 import { imageNamedIn, loadClusterfile } from "../arguments/local-files.js";
 import { addLoginOptions, type LoginFlags } from "../arguments/login-flags.js";
 import {
-  addChangeOptions,
-  addFileOption,
-  addHostOptions,
-  addInsecureOption,
-  addOnFailureOption,
-  addRemovalOptions,
-  addWaiveOption,
+  abandonOption,
   type ChangeFlags,
+  changeOptions,
+  fileOption,
   type HostFlags,
+  hostOptions,
+  insecureOption,
   onFailureOf,
+  onFailureOption,
   parseEnv,
-  repeated,
   requireFile,
+  waiveOption,
   waiversOf,
 } from "../arguments/options.js";
 import { pullIfMissing } from "../images/store.js";
 import { planJson, renderPlan } from "../output/operation.js";
 import type { Output } from "../output/output.js";
-import { changeCluster, fetchPlan, UNSENT } from "../session/change-cluster.js";
+import type { StartWorkflow, Terms } from "../session/change-cluster.js";
+import { changeCluster, fetchPlan } from "../session/change-cluster.js";
 import { type Session, withSession } from "../session/session.js";
 
-type ApplyFlags = ChangeFlags & { relaunch?: boolean; insecure?: boolean };
-type RunFlags = ApplyFlags & HostFlags & LoginFlags & { file?: string; apps?: string[] };
-type Request = (session: Session) => Promise<PlanRequest>;
+type ApplyFlags = ChangeFlags & { relaunch?: boolean };
+type RunFlags = ApplyFlags & HostFlags & LoginFlags & { apps?: string[] };
 
-function applyRequest(flags: ApplyFlags, clusterfile: Clusterfile, keepUnlisted = false): Request {
+const imageOptions: OptionGroup = (command) =>
+  command
+    .with(waiveOption, insecureOption)
+    .option("--relaunch", "launch the image's apps again, even if they have not changed");
+
+const applyOptions: OptionGroup = (command) =>
+  command
+    .with(fileOption("the Clusterfile, or - for standard input"), imageOptions, abandonOption)
+    .option(
+      "--allow-removal",
+      "allow removing running masters, many workers, or hosts that were added without this Clusterfile",
+    );
+
+function applyTerms(
+  flags: ApplyFlags,
+  clusterfile: Clusterfile,
+  { keepUnlisted } = { keepUnlisted: false },
+): (session: Session) => Promise<Terms<"apply">> {
   const { cluster = "", allowRemoval = false, abandonVolumes = false, relaunch = false } = flags;
-  const terms = {
-    cluster,
-    allowRemoval,
-    abandonVolumes,
-    relaunch,
-    onFailure: onFailureOf(flags),
-    waivedChecks: waiversOf(flags),
-  };
+  const [onFailure, waivedChecks] = [onFailureOf(flags), waiversOf(flags)];
   return async (session) => {
     await pullIfMissing(session, await imageNamedIn(clusterfile), flags.insecure);
-    return { apply: { ...UNSENT, clusterfile, keepUnlisted, ...terms } };
+    return { cluster, clusterfile, keepUnlisted, allowRemoval, abandonVolumes, relaunch, onFailure, waivedChecks };
   };
 }
 
-function launchRequest(image: string, flags: RunFlags): Request {
-  const { cluster = "", relaunch = false } = flags;
-  const [env, apps] = [parseEnv(flags.env), flags.apps?.flatMap((names) => names.split(",")) ?? []];
-  return async (session) => {
-    await pullIfMissing(session, image, flags.insecure);
-    return { launchApps: { ...UNSENT, cluster, image, env, apps, relaunch } };
-  };
-}
-
-function addImageOptions(command: Command): Command {
-  return addInsecureOption(addWaiveOption(command)).option(
-    "--relaunch",
-    "launch the image's apps even if the cluster has them as they are",
-  );
-}
-
-export function addApplyCommands(program: Command, output: Output): void {
-  const plan = program.command("plan").description("show what apply would do, and change nothing");
-  addRemovalOptions(addFileOption(addImageOptions(plan), "the Clusterfile")).action(async () => {
-    const flags = plan.optsWithGlobals<ApplyFlags>();
-    const request = applyRequest(flags, await loadClusterfile(requireFile(plan)));
-    await withSession(output, flags, async (session) => {
-      const summary = await fetchPlan(session, await request(session));
-      output.result(planJson(summary), renderPlan(summary));
-      output.problems(summary.warnings, "warning");
+export function addApplyCommands(program: CliCommand, start: StartWorkflow<"apply">, output: Output): void {
+  const plan = program.command("plan");
+  plan
+    .description("show what `apply` would do, without changing anything")
+    .with(applyOptions)
+    .example("-f Clusterfile")
+    .run(async (flags: ApplyFlags) => {
+      const terms = applyTerms(flags, await loadClusterfile(requireFile(plan)));
+      await withSession(output, flags, async (session) => {
+        const summary = await fetchPlan(session, "apply", await terms(session));
+        output.result(planJson(summary), renderPlan(summary));
+        output.problems(summary.warnings, "warning");
+      });
     });
-  });
 
-  const apply = program
-    .command("apply")
-    .description("install a cluster, make it match its Clusterfile, or launch an app image");
-  addOnFailureOption(
-    addChangeOptions(addRemovalOptions(addFileOption(addImageOptions(apply), "the Clusterfile"))),
-  ).action(async () => {
-    const flags = apply.optsWithGlobals<ApplyFlags>();
-    await changeCluster(output, flags, applyRequest(flags, await loadClusterfile(requireFile(apply))));
-  });
+  const apply = program.command("apply");
+  apply
+    .description("install, scale or repair a cluster so that it matches its Clusterfile, or launch an app image")
+    .with(applyOptions, changeOptions, onFailureOption)
+    .example("-f Clusterfile --yes")
+    .run(async (flags: ApplyFlags) => start(flags, applyTerms(flags, await loadClusterfile(requireFile(apply)))));
+}
 
+/** With hosts or a Clusterfile, `run` is an `apply` that keeps unlisted hosts. With only an image, it launches apps. */
+export function addRunCommand(program: CliCommand, launchApps: StartWorkflow<"launchApps">, output: Output): void {
   const run = program
     .command("run")
-    .description("install a cluster from flags, or launch an app image; it never removes a host");
-  const logins = addLoginOptions(addHostOptions(run.argument("[image]", "the cluster image, or an app image")));
-  addFileOption(run, "a Clusterfile, instead of the image and the flags above");
-  run.option("--apps <names>", "of an app image, launch these, in this order", repeated);
-  addOnFailureOption(addChangeOptions(addImageOptions(run))).action(async (image?: string) => {
-    const flags = run.optsWithGlobals<RunFlags>();
-    const given = (["masters", "nodes", ...logins] as const).filter((name) => flags[name] !== undefined);
-    if (flags.file && (image !== undefined || given.length > 0))
-      run.error("-f takes no image, host, SSH or env flags beside it");
-    const namesHosts = flags.file || given.some((name) => name !== "env");
-    if (flags.apps && namesHosts) run.error("--apps goes with an app image, and no host flags");
-    const request =
-      image && !namesHosts
-        ? launchRequest(image, flags)
-        : applyRequest(flags, await clusterfileToRun(run, image, flags), true);
-    await changeCluster(output, flags, request);
-  });
+    .description("install a cluster from flags instead of a Clusterfile, or launch an app image; never removes a host")
+    .argument("[image]", "a cluster image to install, or an app image to launch on an existing cluster")
+    .with(hostOptions);
+  const loginFlagNames = addLoginOptions(run);
+  run
+    .with(fileOption("a Clusterfile to use instead of the image and the flags above"))
+    .option("--apps <names>", "launch only these apps of an app image, in this order", repeated)
+    .with(imageOptions, changeOptions, onFailureOption)
+    .example("kubernetes:v1.34.3 --masters 192.0.2.1 --nodes 192.0.2.10-192.0.2.12 --pk ~/.ssh/id_ed25519")
+    .run(async (flags: RunFlags, image?: string) => {
+      const given = (["masters", "nodes", ...loginFlagNames] as const).filter((name) => flags[name] !== undefined);
+      if (flags.file && (image !== undefined || given.length > 0))
+        run.error("-f cannot be combined with an image, or with host, SSH or env flags");
+      const namesHosts = flags.file || given.some((name) => name !== "env");
+      if (flags.apps && namesHosts)
+        run.error("--apps needs an app image, and cannot be combined with -f or host flags");
+      if (!image || namesHosts) {
+        const clusterfile = await clusterfileToRun(run, image, flags);
+        return changeCluster(output, "apply")(flags, applyTerms(flags, clusterfile, { keepUnlisted: true }));
+      }
+      const { cluster = "", relaunch = false } = flags;
+      const env = parseEnv(flags.env);
+      await launchApps(flags, async (session) => {
+        await pullIfMissing(session, image, flags.insecure);
+        return { cluster, image, env, apps: splitAtCommas(flags.apps), relaunch };
+      });
+    });
 }
 
-async function clusterfileToRun(run: Command, image: string | undefined, flags: RunFlags): Promise<Clusterfile> {
+async function clusterfileToRun(run: CliCommand, image: string | undefined, flags: RunFlags): Promise<Clusterfile> {
   if (flags.file) return loadClusterfile(flags.file);
   const { clusterfileFromFlags } = await import("../arguments/hosts-from-flags.js");
   return clusterfileFromFlags(image ?? run.error("an image is needed, or a Clusterfile with -f"), flags);

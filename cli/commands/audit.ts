@@ -1,7 +1,7 @@
-import type { Command } from "commander";
 import type { ReadAuditRequest, ReadAuditResponse } from "../../lib/contracts/types.js";
 import { transient } from "../../lib/errors.js";
-import { type GlobalFlags, notEmpty, wholeNumber } from "../arguments/options.js";
+import type { CliCommand } from "../arguments/command.js";
+import { type GlobalFlags, notEmpty, wholeNumber } from "../arguments/command.js";
 import type { Output } from "../output/output.js";
 import { type Session, withSession } from "../session/session.js";
 
@@ -15,21 +15,25 @@ interface AuditFlags extends GlobalFlags {
 /** With its position as an extension attribute, for `--after`. */
 const eventOf = ({ event, position }: ReadAuditResponse): object => ({ ...JSON.parse(event), position });
 
-export function addAuditCommand(program: Command, output: Output): void {
-  const command = program
+export function addAuditCommand(program: CliCommand, output: Output): void {
+  program
     .command("audit")
-    .description("print audit events, one JSON event a line")
+    .description("print the audit log of who did what, as one JSON event on each line")
     .option("--follow", "keep printing new events until Ctrl-C")
-    .option("--operation <id>", "only this operation's events", notEmpty)
-    .option("--after <position>", "only events after this position", wholeNumber(0, Number.MAX_SAFE_INTEGER))
-    .option("--since <time>", "only events from this time on, as 2030-01-31T12:00:00Z", notEmpty);
-  command.action(() => {
-    const flags = command.optsWithGlobals<AuditFlags>();
-    const { cluster = "", operation = "", since = "", after: afterPosition = 0, follow = false } = flags;
-    const request = { cluster, operation, since, afterPosition, follow };
-    const read = follow ? followAudit : printAudit;
-    return withSession(output, { ...flags, endless: follow }, (session) => read(session, request));
-  });
+    .option("--operation <id>", "print only this operation's events", notEmpty)
+    .option(
+      "--after <position>",
+      "print only events whose `position` is higher",
+      wholeNumber(0, Number.MAX_SAFE_INTEGER),
+    )
+    .option("--since <time>", "print only events from this time on, such as 2030-01-31T12:00:00Z", notEmpty)
+    .example("--follow")
+    .run((flags: AuditFlags) => {
+      const { cluster = "", operation = "", since = "", after: afterPosition = 0, follow = false } = flags;
+      const request = { cluster, operation, since, afterPosition, follow };
+      const read = follow ? followAudit : printAudit;
+      return withSession(output, { ...flags, endless: follow }, (session) => read(session, request));
+    });
 }
 
 async function printAudit({ api, output }: Session, request: ReadAuditRequest): Promise<void> {

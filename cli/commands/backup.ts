@@ -1,30 +1,32 @@
-import type { Command } from "commander";
 import { badInput, problem } from "../../lib/errors.js";
 import { required } from "../../lib/format-version.js";
 import {
-  addEncryptionOptions,
-  addKeyOptions,
   type EncryptionFlags,
   encryptionOf,
+  encryptionOptions,
   type KeyFlags,
+  keyOptions,
   keySourceOf,
 } from "../arguments/backup-keys.js";
+import type { CliCommand } from "../arguments/command.js";
+import { notEmpty } from "../arguments/command.js";
 import { targetOf } from "../arguments/local-files.js";
 import {
-  addChangeOptions,
-  addFileOption,
-  addWaiveOption,
   type ChangeFlags,
+  changeOptions,
   type FileFlags,
-  notEmpty,
-  UNRECORDED,
+  fileOption,
+  targetFileOption,
+  waiveOption,
   waiversOf,
 } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { checkDestination } from "../output/replace-file.js";
 import { formatBytes } from "../output/text.js";
-import { changeCluster, UNSENT } from "../session/change-cluster.js";
+import type { StartWorkflow } from "../session/change-cluster.js";
 import { withSession } from "../session/session.js";
+
+type BackupFlags = FileFlags & EncryptionFlags & { to?: string; withRegistry?: boolean };
 
 function warnOfLeftOut(output: Output, paths: string[]): void {
   if (paths.length === 0) return;
@@ -33,10 +35,7 @@ function warnOfLeftOut(output: Output, paths: string[]): void {
   output.problems([problem({ code: "FILES_LEFT_OUT", message, next })], "warning");
 }
 
-async function takeBackup(output: Output, command: Command): Promise<void> {
-  const flags = command.optsWithGlobals<FileFlags & EncryptionFlags & { to?: string; withRegistry?: boolean }>();
-  // Commander would demand a required option of `backup verify` too.
-  const file = flags.to ?? command.error("required option '--to <file>' not specified");
+async function takeBackup(output: Output, file: string, flags: BackupFlags): Promise<void> {
   const { saveBackup } = await import("../transfer/backup-files.js");
   const target = await targetOf(flags);
   await checkDestination(file);
@@ -82,38 +81,46 @@ async function verifyBackup(output: Output, file: string, flags: KeyFlags): Prom
   );
 }
 
-export function addBackupCommands(program: Command, output: Output): void {
-  const backup = program
-    .command("backup")
-    .description("save etcd's data and the control plane's keys and files in one encrypted file")
-    .option("--to <file>", "the file to write; only you may read it", notEmpty)
-    .option("--with-registry", "also the container images in the cluster's registry");
-  addFileOption(addEncryptionOptions(backup), UNRECORDED).action(() => takeBackup(output, backup));
+export function addBackupCommands(program: CliCommand, start: StartWorkflow<"restore">, output: Output): void {
+  const backup = program.command("backup");
+  backup
+    .description("save a cluster's etcd data and its control plane's keys and files in one encrypted file")
+    .option("--to <file>", "the file to write, readable only by you (required)", notEmpty)
+    .option("--with-registry", "also save the container images in the cluster's registry")
+    .with(encryptionOptions, targetFileOption)
+    .example("--to my-cluster.tar.gz.age --passphrase-file passphrase")
+    // As a required option, commander would demand --to of `backup verify` too.
+    .run((flags: BackupFlags) =>
+      takeBackup(output, flags.to ?? backup.error("required option '--to <file>' not specified"), flags),
+    );
 
-  const verify = backup.command("verify <file>").description("check that a backup opens and is whole, with no cluster");
-  addKeyOptions(verify).action((file: string) => verifyBackup(output, file, verify.optsWithGlobals<KeyFlags>()));
+  backup
+    .command("verify")
+    .description("check that a backup can be decrypted and is complete, without contacting a cluster")
+    .argument("<file>", "the backup file")
+    .with(keyOptions)
+    .example("my-cluster.tar.gz.age --passphrase-file passphrase")
+    .run((flags: KeyFlags, file: string) => verifyBackup(output, file, flags));
 
-  const restore = program
+  program
     .command("restore")
-    .description("put a cluster back as a backup has it, on the masters that answer")
-    .option("--allow-removal", "restore onto other masters even though the old ones still run")
-    .requiredOption("--from <file>", "the backup", notEmpty);
-  addChangeOptions(
-    addFileOption(addWaiveOption(addKeyOptions(restore)), "a Clusterfile, for other masters or an unrecorded cluster"),
-  ).action(async () => {
-    const flags = restore.optsWithGlobals<ChangeFlags & FileFlags & KeyFlags & { from: string }>();
-    const { checkUnlessPipe, uploadBackup } = await import("../transfer/backup-files.js");
-    const target = await targetOf(flags);
-    const keyFor = keySourceOf(flags);
-    await checkUnlessPipe(flags.from, keyFor);
-    await changeCluster(output, flags, async ({ api }) => ({
-      restore: {
-        ...UNSENT,
+    .description("restore a cluster from a backup, onto the masters that can be reached")
+    .requiredOption("--from <file>", "the backup file", notEmpty)
+    .option("--allow-removal", "restore onto other masters even though the old ones are still running")
+    .with(keyOptions, waiveOption)
+    .with(fileOption("a Clusterfile, to restore onto other masters or a cluster that this Slipway has no record of"))
+    .with(changeOptions)
+    .example("--from my-cluster.tar.gz.age --identity key.txt")
+    .run(async (flags: ChangeFlags & KeyFlags & { from: string }) => {
+      const { checkUnlessPipe, uploadBackup } = await import("../transfer/backup-files.js");
+      const target = await targetOf(flags);
+      const keyFor = keySourceOf(flags);
+      await checkUnlessPipe(flags.from, keyFor);
+      await start(flags, async ({ api }) => ({
         ...target,
         backup: await uploadBackup(api, target, flags.from, keyFor),
         waivedChecks: waiversOf(flags),
         allowRemoval: flags.allowRemoval,
-      },
-    }));
-  });
+      }));
+    });
 }

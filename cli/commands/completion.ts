@@ -1,4 +1,5 @@
 import { Argument, type Command } from "commander";
+import type { CliCommand } from "../arguments/command.js";
 import type { Output } from "../output/output.js";
 
 // Each asks the program itself, so that none can be out of date. With no answer, the shell offers files.
@@ -33,11 +34,12 @@ function candidatesFor(program: Command, words: string[]): string[] {
   return all.filter((word) => word.startsWith(typed));
 }
 
-export function addCompletionCommands(program: Command, output: Output): void {
+export function addCompletionCommands(program: CliCommand, output: Output): void {
   program
     .command("completion")
-    .description("print the script that completes commands in a shell")
-    .addArgument(new Argument("<shell>", "whose script").choices(Object.keys(SCRIPTS)))
+    .description("print a shell's tab completion script")
+    .addArgument(new Argument("<shell>", "the shell to complete in").choices(Object.keys(SCRIPTS)))
+    .example("bash")
     .action((shell: string) => output.result({ script: SCRIPTS[shell] }, SCRIPTS[shell]?.split("\n") ?? []));
   program
     .command("__complete", { hidden: true })

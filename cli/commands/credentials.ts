@@ -1,8 +1,9 @@
 import { isIP } from "node:net";
 import { join } from "node:path";
-import { type Command, InvalidArgumentError } from "commander";
+import { InvalidArgumentError } from "commander";
 import { isHostName, isPoolName } from "../../lib/names.js";
-import { lifetime, listOf, notEmpty } from "../arguments/options.js";
+import type { CliCommand } from "../arguments/command.js";
+import { lifetime, listOf, notEmpty } from "../arguments/command.js";
 import type { Output } from "../output/output.js";
 
 interface CredentialsFlags {
@@ -27,36 +28,36 @@ function namespaceName(text: string): string {
   throw new InvalidArgumentError("It must be the name of a namespace.");
 }
 
-export function addCredentialsCommand(program: Command, output: Output): void {
+export function addCredentialsCommand(program: CliCommand, output: Output): void {
   const hosts = listOf((name) => isIP(name) > 0 || isHostName(name), "host names or addresses");
-  const command = program
-    .command("credentials")
-    .description("make the certificates, passwords, keys and settings of a deployment; run it again to renew them")
-    .requiredOption("--to <folder>", "it gets a folder for each role", notEmpty)
-    .option("--control <names>", "the names or addresses by which the API and the image server are reached", hosts)
-    .option("--nats <names>", "the name or address of each nats-server", hosts)
+  const command = program.command("credentials");
+  command
+    .description("create the certificates, passwords, keys and settings of a server deployment, or renew them")
+    .requiredOption("--to <folder>", "the folder to write; it gets a subfolder for each role", notEmpty)
+    .option("--control <names>", "the host names or addresses at which the API and the image server are reached", hosts)
+    .option("--nats <names>", "the host name or address of each nats-server", hosts)
+    .option("--helm <namespace>", "use the Helm chart's names in this namespace; --control adds more", namespaceName)
     .option(
-      "--helm <namespace>",
-      "use the names of the Helm chart in this namespace; --control adds more",
-      namespaceName,
+      "--pools <names>",
+      "the pools of host agents (default: one named `default`)",
+      listOf(isPoolName, "pool names"),
     )
-    .option("--pools <names>", "the agent pools; by default, `default`", listOf(isPoolName, "pool names"))
-    .option("--lifetime <time>", "of the certificates; by default 2y", lifetime);
-  command.action(async () => {
-    const flags = command.opts<CredentialsFlags>();
-    if (flags.helm && flags.nats) command.error("--helm names the nats-servers, so give no --nats");
-    const { readDeployment } = await import("../credentials/authority.js");
-    const earlier = readDeployment(join(flags.to, "authority"));
-    const chart = flags.helm ? namesInChart(flags.helm) : undefined;
-    const control = chart ? [...(flags.control ?? []), ...chart.control] : (flags.control ?? earlier?.control);
-    const nats = chart?.nats ?? flags.nats ?? earlier?.nats;
-    if (!control || !nats) return command.error("give --control and --nats, or else --helm");
-    const { writeCredentials } = await import("../credentials/write-credentials.js");
-    const lifetimeSeconds = flags.lifetime ?? earlier?.lifetimeSeconds ?? TWO_YEARS;
-    const deployment = { control, nats, pools: flags.pools ?? [], lifetimeSeconds };
-    const folders = await writeCredentials(flags.to, deployment, output.note);
-    output.result({ folder: flags.to, folders }, [
-      `${flags.to} has ${folders.join(", ")}. Give each machine its own, and keep authority off them all.`,
-    ]);
-  });
+    .option("--lifetime <time>", "how long the certificates are valid (default: 2y)", lifetime)
+    .example("--to credentials --control slipway.example.com --nats 192.0.2.1,192.0.2.2,192.0.2.3")
+    .run(async (flags: CredentialsFlags) => {
+      if (flags.helm && flags.nats) command.error("--helm names the nats-servers, so leave out --nats");
+      const { readDeployment } = await import("../credentials/authority.js");
+      const earlier = readDeployment(join(flags.to, "authority"));
+      const chart = flags.helm ? namesInChart(flags.helm) : undefined;
+      const control = chart ? [...(flags.control ?? []), ...chart.control] : (flags.control ?? earlier?.control);
+      const nats = chart?.nats ?? flags.nats ?? earlier?.nats;
+      if (!control || !nats) return command.error("give --control and --nats, or else --helm");
+      const { writeCredentials } = await import("../credentials/write-credentials.js");
+      const lifetimeSeconds = flags.lifetime ?? earlier?.lifetimeSeconds ?? TWO_YEARS;
+      const deployment = { control, nats, pools: flags.pools ?? [], lifetimeSeconds };
+      const folders = await writeCredentials(flags.to, deployment, output.note);
+      output.result({ folder: flags.to, folders }, [
+        `${flags.to} has the folders ${folders.join(", ")}. Copy to each machine only its role's folder, and keep authority off all of them.`,
+      ]);
+    });
 }

@@ -1,95 +1,113 @@
-import type { Command } from "commander";
 import { Option } from "commander";
+import type { ExecRequest, ExecResponse } from "../../lib/contracts/types.js";
+import type { CliCommand } from "../arguments/command.js";
 import { targetOf } from "../arguments/local-files.js";
-import type { ChangeFlags, FileFlags, SelectionFlags } from "../arguments/options.js";
+import type { ChangeFlags, SelectionFlags } from "../arguments/options.js";
 import {
-  addChangeOptions,
-  addDeadlineOption,
-  addFileOption,
-  addSelectionOptions,
-  addYesOption,
-  notEmpty,
+  changeOptions,
+  deadlineOption,
   selectionOf,
-  UNRECORDED,
+  selectionOptions,
+  targetFileOption,
+  yesOption,
 } from "../arguments/options.js";
 import type { PolicyFlags } from "../arguments/policy-flags.js";
-import { addDrainOptions, policyFrom, waitOfAtLeast } from "../arguments/policy-flags.js";
-import { execJson, showExec } from "../output/exec.js";
+import { drainOptions, maxUnavailableOption, policyFrom, waitOfAtLeast } from "../arguments/policy-flags.js";
 import type { Output } from "../output/output.js";
+import { problemJson } from "../output/problems.js";
 import { counted } from "../output/text.js";
-import { changeCluster, UNSENT } from "../session/change-cluster.js";
-import { withSession } from "../session/session.js";
+import type { StartWorkflow } from "../session/change-cluster.js";
+import { type Session, withSession } from "../session/session.js";
 
-type HostsFlags = ChangeFlags & FileFlags & SelectionFlags;
+type HostsFlags = ChangeFlags & SelectionFlags;
 
-const COMMAND = "after --; one word is a line of bash, and several are a program and its arguments";
+const COMMAND_HELP =
+  "the command, after --; a single word is run as a line of bash, and several as a program and its arguments";
 
-const choosingHosts = (command: Command): Command => addFileOption(addSelectionOptions(command), UNRECORDED);
+function execJson({ host, exitCode, stdout, stderr, truncated, error }: ExecResponse): object {
+  const state = exitCode === 0 ? "succeeded" : "failed";
+  const text = Buffer.from(stdout).toString();
+  return { address: host, state, exitCode, stdout: text, stderr, truncated, error: error && problemJson(error) };
+}
 
-export function addHostCommands(program: Command, output: Output): void {
-  const exec = program
+/** Each line starts with its host's address, so that the address survives grep and sort. */
+function showExec(output: Output, { host, exitCode, stdout, stderr, truncated, error }: ExecResponse): void {
+  const linesOf = (text: string): string[] => (text ? text.replace(/\n$/, "").split("\n") : []);
+  const labelled = (lines: string[]): string[] => lines.map((line) => `${host}: ${line}`);
+  output.print(labelled(linesOf(Buffer.from(stdout).toString())));
+  const ending = [
+    ...(truncated ? ["(the rest of the output was dropped)"] : []),
+    ...(exitCode ? [`(exit code ${exitCode})`] : []),
+  ];
+  output.notes(labelled([...linesOf(stderr), ...ending]));
+  if (error) output.problems([{ ...error, host, check: "" }], "error");
+}
+
+async function exec(session: Session, request: ExecRequest): Promise<void> {
+  const { output, api } = session;
+  session.adviceOnLeaving = "the command may still be running on some hosts";
+  const hosts: object[] = [];
+  let failures = 0;
+  for await (const result of api.clusters.exec(request)) {
+    if (result.exitCode !== 0) failures++;
+    hosts.push(output.json ? execJson(result) : {});
+    if (!output.json) showExec(output, result);
+  }
+  output.result({ hosts }, []);
+  if (failures === 0) return;
+  output.note(`The command failed on ${failures} of ${counted(hosts.length, "host")}.`);
+  output.exitCode = 1;
+}
+
+export function addExecCommand(program: CliCommand, output: Output): void {
+  program
     .command("exec")
-    .description("run a command as root on hosts, all at once")
-    .argument("<command...>", COMMAND)
-    .option("--timeout <time>", "stop it after this long; by default 10m", waitOfAtLeast(1));
-  // It never asks, but scripts pass --yes to whatever might.
-  exec.addOption(new Option("-y, --yes").hideHelp());
-  choosingHosts(exec).action(async (command: string[]) => {
-    const flags = exec.optsWithGlobals<HostsFlags & { timeout?: number }>();
-    const request = {
-      ...(await targetOf(flags)),
-      hosts: selectionOf(flags),
-      command,
-      timeoutSeconds: flags.timeout ?? 0,
-    };
-    await withSession(output, flags, async (session) => {
-      session.adviceOnLeaving = "the command may still be running on some hosts";
-      const hosts: object[] = [];
-      let failures = 0;
-      for await (const result of session.api.clusters.exec(request)) {
-        if (result.exitCode !== 0) failures++;
-        hosts.push(output.json ? execJson(result) : {});
-        if (!output.json) showExec(output, result);
-      }
-      output.result({ hosts }, []);
-      if (failures === 0) return;
-      output.note(`The command failed on ${failures} of ${counted(hosts.length, "host")}.`);
-      output.exitCode = 1;
+    .description("run a command as root on a cluster's hosts, in parallel")
+    .argument("<command...>", COMMAND_HELP)
+    .option("--timeout <time>", "stop the command after this long (default: 10m)", waitOfAtLeast(1))
+    // `exec` never asks for confirmation, but scripts tend to pass --yes to every command.
+    .addOption(new Option("-y, --yes").hideHelp())
+    .with(selectionOptions, targetFileOption)
+    .example("--roles master -- df -h /var/lib/etcd")
+    .run(async (flags: HostsFlags & { timeout?: number }, command: string[]) => {
+      const { timeout: timeoutSeconds = 0 } = flags;
+      const request = { ...(await targetOf(flags)), hosts: selectionOf(flags), command, timeoutSeconds };
+      await withSession(output, flags, (session) => exec(session, request));
     });
-  });
+}
 
-  const copy = program
+export function addCopyCommand(program: CliCommand, start: StartWorkflow<"copy">): void {
+  program
     .command("copy")
-    .description("copy a file, or what is in a folder, to hosts")
-    .argument("<source>", "on this machine")
-    .argument("<destination>", "an absolute path; with / at its end, a file keeps its name");
-  addDeadlineOption(addYesOption(choosingHosts(copy))).action(async (source: string, destination: string) => {
-    const flags = copy.optsWithGlobals<HostsFlags>();
-    const { describeCopy, uploadFile } = await import("../transfer/upload-file.js");
-    const [target, terms] = [await targetOf(flags), await describeCopy(source, destination)];
-    await changeCluster(output, flags, async ({ api }) => ({
-      copy: {
-        ...UNSENT,
-        ...target,
-        ...terms,
-        hosts: selectionOf(flags),
-        file: await uploadFile(api, target, source, terms.unpack),
-      },
-    }));
-  });
+    .description("copy a file, or a folder's contents, to a cluster's hosts")
+    .argument("<source>", "a file or folder on this machine")
+    .argument("<destination>", "an absolute path on the hosts; if it ends with /, a file keeps its name")
+    .with(selectionOptions, targetFileOption, yesOption, deadlineOption)
+    .example("motd /etc/motd --roles node")
+    .run(async (flags: HostsFlags, source: string, destination: string) => {
+      const { describeCopy, uploadFile } = await import("../transfer/upload-file.js");
+      const [target, copy] = [await targetOf(flags), await describeCopy(source, destination)];
+      await start(flags, async ({ api }) => {
+        const file = await uploadFile(api, target, source, copy.unpack);
+        return { ...target, ...copy, hosts: selectionOf(flags), file };
+      });
+    });
+}
 
-  const maintain = program
-    .command("maintain")
-    .description("drain hosts in turn, run a command on them, and wait until they are healthy")
-    .argument("[command...]", COMMAND)
+export function addMaintainCommand(program: CliCommand, start: StartWorkflow<"maintain">): void {
+  const maintain = program.command("maintain");
+  maintain
+    .description("drain each host in turn, run a command on it or reboot it, and wait until it is healthy")
+    .argument("[command...]", COMMAND_HELP)
     .option("--reboot", "reboot each host after the command")
-    .option("--max-unavailable <count>", "workers at once, as 2 or 25%", notEmpty)
-    .option("--start-over", "also on the hosts that an unfinished run of this command has done");
-  addChangeOptions(addDrainOptions(choosingHosts(maintain))).action(async (command: string[]) => {
-    const flags = maintain.optsWithGlobals<HostsFlags & PolicyFlags & { reboot?: boolean; startOver?: boolean }>();
-    const { reboot = false, startOver = false } = flags;
-    if (command.length === 0 && !reboot) maintain.error("a command is needed after --, or --reboot");
-    const terms = { hosts: selectionOf(flags), command, reboot, startOver, policy: policyFrom(flags) };
-    await changeCluster(output, flags, { maintain: { ...UNSENT, ...(await targetOf(flags)), ...terms } });
-  });
+    .with(maxUnavailableOption)
+    .option("--start-over", "also repeat the hosts that an unfinished run of this command has completed")
+    .with(selectionOptions, targetFileOption, drainOptions, changeOptions)
+    .example("--reboot -- apt-get -y upgrade")
+    .run(async (flags: HostsFlags & PolicyFlags & { reboot?: boolean; startOver?: boolean }, command: string[]) => {
+      const { reboot = false, startOver = false } = flags;
+      if (command.length === 0 && !reboot) maintain.error("a command is needed after --, or --reboot");
+      const terms = { hosts: selectionOf(flags), command, reboot, startOver, policy: policyFrom(flags) };
+      await start(flags, { ...(await targetOf(flags)), ...terms });
+    });
 }

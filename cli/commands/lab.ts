@@ -1,8 +1,9 @@
-import type { Command } from "commander";
 import type * as LabModule from "../../deploy/lab/index.js";
 import type { Settings } from "../../lib/config/settings.js";
 import { messageOf } from "../../lib/errors.js";
-import { addMirrorOption, type GlobalFlags, wholeNumber } from "../arguments/options.js";
+import type { CliCommand } from "../arguments/command.js";
+import { type GlobalFlags, wholeNumber } from "../arguments/command.js";
+import { mirrorOption } from "../arguments/options.js";
 import { addToStore } from "../images/store.js";
 import { downloadBars } from "../output/byte-bar.js";
 import type { Output } from "../output/output.js";
@@ -25,9 +26,9 @@ interface LabContext {
 
 type LabAction = (context: LabContext, args: string[]) => Promise<void>;
 
-export function addLabCommands(program: Command, output: Output): void {
+export function addLabCommands(program: CliCommand, output: Output): void {
   const group = program.command("lab").description("run real hosts in namespaces on this machine; needs root");
-  const add = (name: string, description: string, act: LabAction): Command => {
+  const add = (name: string, description: string, act: LabAction): CliCommand => {
     const command = group.command(name).description(description);
     return command.action(async () => {
       const flags = { ...command.optsWithGlobals<LabContext["flags"]>(), anyNetworkNamespace: true } as const;
@@ -37,26 +38,30 @@ export function addLabCommands(program: Command, output: Output): void {
     });
   };
   add("up", "start hosts, and print their addresses and login", up)
+    .example("--hosts 3")
     .requiredOption("--hosts <count>", "how many hosts", wholeNumber(1, 10_000))
     .option("--kind <kind>", "the kind of the hosts that are new, such as ubuntu-like or hardened (default: debian13)");
-  addMirrorOption(add("image", "make a cluster image and add it to the store", image))
+  add("image", "make a cluster image and add it to the store", image)
+    .with(mirrorOption)
+    .example("--kubernetes 1.34.3")
     .option("--kubernetes <version>", "the Kubernetes version")
     .option("--docker", "with Docker instead of containerd, for Kubernetes up to 1.23");
   add("run", "run a command of this machine where it can reach the hosts", run)
     .argument("<command...>")
-    .usage("-- <command...>");
+    .usage("-- <command...>")
+    .example("-- slipway apply -f Clusterfile");
   add("exec", "run a command as root on a host", exec)
     .argument("<host>", "the host's name")
     .argument("<command...>")
-    .usage("<host> -- <command...>");
-  add("stop", "cut a host's power", stop).argument("<host>", "the host's name");
-  add("start", "start a stopped host", start).argument("<host>", "the host's name");
-  add("wipe", "replace a host with a bare machine, which has a new SSH host key", wipe).argument(
-    "<host>",
-    "the host's name",
-  );
-  add("down", "end the lab and delete its hosts", down);
-  add("tools", "fetch kubectl and grpcurl, and print their paths", tools);
+    .usage("<host> -- <command...>")
+    .example("host1 -- systemctl status kubelet");
+  add("stop", "cut a host's power", stop).example("host1").argument("<host>", "the host's name");
+  add("start", "start a stopped host", start).example("host1").argument("<host>", "the host's name");
+  add("wipe", "replace a host with a bare machine, which has a new SSH host key", wipe)
+    .example("host1")
+    .argument("<host>", "the host's name");
+  add("down", "end the lab and delete its hosts", down).example("");
+  add("tools", "fetch kubectl and grpcurl, and print their paths", tools).example("--json");
 }
 
 /** Nothing can be downloaded from inside the switch. */

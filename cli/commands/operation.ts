@@ -1,14 +1,8 @@
-import type { Command } from "commander";
 import { required } from "../../lib/format-version.js";
 import { everyPage } from "../../lib/grpc/every-page.js";
-import {
-  addDeadlineOption,
-  addYesOption,
-  type ChangeFlags,
-  deadlinesOf,
-  type GlobalFlags,
-  notEmpty,
-} from "../arguments/options.js";
+import type { CliCommand, OptionGroup } from "../arguments/command.js";
+import { type GlobalFlags, notEmpty } from "../arguments/command.js";
+import { type ChangeFlags, deadlineOption, deadlinesOf, yesOption } from "../arguments/options.js";
 import {
   eventLine,
   isRunning,
@@ -26,37 +20,46 @@ import { enumWord, table } from "../output/text.js";
 import { driveOperation, followOperation, getOperation, reportOutcome } from "../session/follow-operation.js";
 import { type Session, withSession } from "../session/session.js";
 
-type Action = (session: Session, id: string, flags: ChangeFlags & { to: string }) => Promise<void>;
+type OperationFlags = ChangeFlags & { to: string };
+type Action = (session: Session, id: string, flags: OperationFlags) => Promise<void>;
 
-export function addOperationCommands(program: Command, output: Output): void {
-  const group = program.command("op").description("follow and steer operations");
-  const list = group.command("list").alias("ls").description("list operations, newest first");
-  list.action(() => {
-    const flags = list.optsWithGlobals<GlobalFlags>();
-    return withSession(output, flags, (session) => listOperations(session, flags.cluster ?? ""));
-  });
+const EXAMPLE_ID = "3f9c2b7a1d4e8f60";
 
-  const add = (name: string, description: string, act: Action): Command => {
-    const command = group.command(name).description(description).argument("<id>", "the operation");
-    return command.action((id: string) =>
-      withSession(output, command.optsWithGlobals(), (session) => act(session, id, command.opts())),
-    );
+export function addOperationCommands(program: CliCommand, output: Output): void {
+  const group = program
+    .command("op")
+    .description("list, follow, cancel and resume operations; every change to a cluster runs as one");
+  group
+    .command("list")
+    .alias("ls")
+    .description("list operations, newest first")
+    .example("--cluster my-cluster")
+    .run((flags: GlobalFlags) => withSession(output, flags, (session) => listOperations(session, flags.cluster ?? "")));
+
+  const add = (name: string, act: Action, description: string, exampleFlags = ""): CliCommand =>
+    group
+      .command(name)
+      .description(description)
+      .argument("<id>", "the operation's id, as `slipway op list` shows it")
+      .example(EXAMPLE_ID + exampleFlags)
+      .run((flags: OperationFlags, id: string) => withSession(output, flags, (session) => act(session, id, flags)));
+  // These commands never ask for confirmation, but scripts tend to pass --yes to every command.
+  const ignoredYesOption: OptionGroup = (command) => {
+    for (const option of command.with(yesOption).options) option.hideHelp();
   };
-  add("show", "show an operation's plan, hosts and problems", show);
-  add("watch", "follow an operation to its end; Ctrl-C leaves it running", watch);
-  add("logs", "print an operation's events so far, with each step's remote output", logs);
-  add("timeline", "write an HTML page of where an operation's time went", timeline).requiredOption(
+  add("show", show, "show an operation's plan, hosts and problems");
+  add("watch", watch, "follow an operation until it ends; Ctrl-C leaves it running");
+  add("logs", logs, "print an operation's events so far, with each step's output from the host");
+  add("timeline", timeline, "write an HTML chart of how long each step took", " --to timeline.html").requiredOption(
     "--to <file>",
-    "the page to write or replace",
+    "the HTML file to write",
     notEmpty,
   );
-  const steering = [
-    add("cancel", "stop at the next safe point", cancel),
-    add("resume", "carry on with the steps that have not succeeded", resume),
-  ] as const;
-  // They never ask, but scripts pass --yes to whatever might.
-  for (const option of steering.flatMap((command) => addYesOption(command).options)) option.hideHelp();
-  addDeadlineOption(steering[1]);
+  add("cancel", cancel, "stop an operation at the next safe point").with(ignoredYesOption);
+  add("resume", resume, "continue an operation with the steps that have not succeeded").with(
+    ignoredYesOption,
+    deadlineOption,
+  );
 }
 
 async function listOperations({ api, output }: Session, cluster: string): Promise<void> {

@@ -1,73 +1,76 @@
-import { type Command, Option } from "commander";
-import { loadOptionalClusterfile } from "../arguments/local-files.js";
+import { Option } from "commander";
+import type { CliCommand } from "../arguments/command.js";
+import { targetOf } from "../arguments/local-files.js";
 import { addLoginOptions, type LoginFlags } from "../arguments/login-flags.js";
 import {
-  addAbandonOption,
-  addChangeOptions,
-  addFileOption,
-  addHostOptions,
-  addOnFailureOption,
-  addWaiveOption,
+  abandonOption,
   type ChangeFlags,
+  changeOptions,
   type HostFlags,
+  hostOptions,
   onFailureOf,
+  onFailureOption,
   parseEnv,
   parseHosts,
-  UNRECORDED,
+  targetFileOption,
+  waiveOption,
   waiversOf,
 } from "../arguments/options.js";
 import type { PolicyFlags } from "../arguments/policy-flags.js";
-import { addDrainOptions, drainFrom } from "../arguments/policy-flags.js";
+import { drainFrom, drainOptions } from "../arguments/policy-flags.js";
 import type { Output } from "../output/output.js";
-import { changeCluster, UNSENT } from "../session/change-cluster.js";
+import type { StartWorkflow, Terms } from "../session/change-cluster.js";
+import { changeCluster } from "../session/change-cluster.js";
 
-export function addScaleCommands(program: Command, output: Output): void {
-  const up = program.command("scale-up").alias("join").description("add hosts; SSH flags default to the cluster's");
-  addLoginOptions(addHostOptions(up));
-  addOnFailureOption(addChangeOptions(addWaiveOption(up))).action(() => scaleUp(output, up.optsWithGlobals()));
+type ScaleDownFlags = ChangeFlags & HostFlags & PolicyFlags;
 
-  const down = program.command("scale-down").description("drain hosts, remove them and clean them");
-  addChangeOptions(addAbandonOption(addDrainOptions(addHostOptions(down)))).action(() =>
-    scaleDown(output, down.optsWithGlobals()),
-  );
-
-  const remove = program.command("delete").description("delete a cluster; with --masters or --nodes, only those hosts");
-  addFileOption(remove, UNRECORDED);
-  remove.addOption(new Option("-a, --all").hideHelp().conflicts(["masters", "nodes"]));
-  addChangeOptions(addAbandonOption(addHostOptions(remove))).action(async () => {
-    const flags = remove.optsWithGlobals<ChangeFlags & HostFlags & { file?: string }>();
-    // Even an empty --nodes, as from an unset shell variable, must never mean the whole cluster.
-    if (flags.masters || flags.nodes) {
-      if (flags.file) remove.error("-f cannot go with --masters or --nodes: name the cluster with --cluster");
-      return scaleDown(output, flags);
-    }
-    const clusterfile = await loadOptionalClusterfile(flags.file);
-    return changeCluster(output, flags, { deleteCluster: { ...UNSENT, cluster: flags.cluster ?? "", clusterfile } });
-  });
+export function addScaleUpCommand(program: CliCommand, start: StartWorkflow<"scaleUp">): void {
+  program
+    .command("scale-up")
+    .alias("join")
+    .description("add hosts to a cluster; the SSH flags default to the cluster's login")
+    .with(hostOptions, addLoginOptions, waiveOption, changeOptions, onFailureOption)
+    .example("--nodes 192.0.2.13")
+    .run(async (flags: ChangeFlags & HostFlags & LoginFlags) => {
+      const hosts = await parseHosts(flags);
+      const { loginFromFlags } = await import("../arguments/hosts-from-flags.js");
+      await start(flags, {
+        ...hosts,
+        ...loginFromFlags(flags, [...hosts.masters, ...hosts.nodes]),
+        cluster: flags.cluster ?? "",
+        env: parseEnv(flags.env),
+        onFailure: onFailureOf(flags),
+        waivedChecks: waiversOf(flags),
+      });
+    });
 }
 
-async function scaleUp(output: Output, flags: ChangeFlags & HostFlags & LoginFlags): Promise<void> {
-  const hosts = await parseHosts(flags);
-  const { loginFromFlags } = await import("../arguments/hosts-from-flags.js");
-  const login = loginFromFlags(flags, [...hosts.masters, ...hosts.nodes]);
-  const settings = {
-    cluster: flags.cluster ?? "",
-    env: parseEnv(flags.env),
-    onFailure: onFailureOf(flags),
-    waivedChecks: waiversOf(flags),
-  };
-  await changeCluster(output, flags, { scaleUp: { ...UNSENT, ...hosts, ...settings, ...login } });
+async function scaleDownTerms(flags: ScaleDownFlags): Promise<Terms<"scaleDown">> {
+  const { cluster = "", abandonVolumes = false } = flags;
+  return { ...(await parseHosts(flags)), cluster, drain: drainFrom(flags), abandonVolumes };
 }
 
-async function scaleDown(output: Output, flags: ChangeFlags & HostFlags & PolicyFlags): Promise<void> {
-  const hosts = await parseHosts(flags);
-  await changeCluster(output, flags, {
-    scaleDown: {
-      ...UNSENT,
-      ...hosts,
-      cluster: flags.cluster ?? "",
-      drain: drainFrom(flags),
-      abandonVolumes: flags.abandonVolumes ?? false,
-    },
-  });
+export function addScaleDownCommand(program: CliCommand, start: StartWorkflow<"scaleDown">): void {
+  program
+    .command("scale-down")
+    .description("drain hosts, remove them from the cluster, and uninstall Kubernetes from them")
+    .with(hostOptions, drainOptions, abandonOption, changeOptions)
+    .example("--nodes 192.0.2.10 --drain-timeout 20m")
+    .run(async (flags: ScaleDownFlags) => start(flags, await scaleDownTerms(flags)));
+}
+
+export function addDeleteCommand(program: CliCommand, start: StartWorkflow<"deleteCluster">, output: Output): void {
+  const command = program.command("delete");
+  command
+    .description("uninstall a whole cluster or, with --masters or --nodes, remove only those hosts")
+    .with(targetFileOption)
+    .addOption(new Option("-a, --all").hideHelp().conflicts(["masters", "nodes"]))
+    .with(hostOptions, abandonOption, changeOptions)
+    .example("--cluster my-cluster")
+    .run(async (flags: ScaleDownFlags) => {
+      // Even an empty --nodes, as from an unset shell variable, counts as given, and never deletes the whole cluster.
+      if (!flags.masters && !flags.nodes) return start(flags, await targetOf(flags));
+      if (flags.file) command.error("-f cannot be combined with --masters or --nodes: name the cluster with --cluster");
+      await changeCluster(output, "scaleDown")(flags, await scaleDownTerms(flags));
+    });
 }

@@ -3,8 +3,10 @@ import type { Bus } from "../../lib/bus/bus.js";
 import type { Settings } from "../../lib/config/settings.js";
 import { digestOf } from "../../lib/digest.js";
 import { hasProblem, notFound } from "../../lib/errors.js";
+import type { CliCommand, OptionGroup } from "../arguments/command.js";
+import { notEmpty } from "../arguments/command.js";
 import { readLocalFile } from "../arguments/local-files.js";
-import { notEmpty, serverSettings } from "../arguments/options.js";
+import { serverSettings } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { counted, formatBytes } from "../output/text.js";
 import type { HomeCheck } from "../server/home-nats.js";
@@ -134,28 +136,37 @@ async function rotate(output: Output, command: Command): Promise<void> {
   output.result({ pools, resealed, changed }, [step ? stepped : `Rotated the keys of ${pools.join(", ")}.`]);
 }
 
-export function addStateCommands(program: Command, output: Output): void {
-  const group = program.command("state").description("look after Slipway's own records and keys");
-  const add = (name: string, description: string, act: typeof save): Command => {
-    const command = group.command(name).description(description);
+const passphraseOption: OptionGroup = (command) =>
+  command.option(
+    "--passphrase-file <file>",
+    "read the passphrase from this file instead of SLIPWAY_STATE_PASSPHRASE",
+    notEmpty,
+  );
+
+export function addStateCommands(program: CliCommand, output: Output): void {
+  const group = program.command("state").description("back up, restore and repair Slipway's own records and keys");
+  const add = (name: string, act: typeof save): CliCommand => {
+    const command = group.command(name);
     return command.action(() => act(output, command));
   };
-  const files = [
-    add(
-      "save",
-      "write the records, operations, audit events, secrets and keys to an encrypted file",
-      save,
-    ).requiredOption("--to <file>", "the file", notEmpty),
-    add("restore", "put such a file into an empty NATS, while no service runs", restore).requiredOption(
-      "--from <file>",
-      "the file",
-      notEmpty,
-    ),
-  ];
-  for (const command of files)
-    command.option("--passphrase-file <file>", "instead of SLIPWAY_STATE_PASSPHRASE", notEmpty);
-  add("salvage", "copy a damaged home's store aside, and go on with what can still be read", salvage);
-  add("rotate-keys", "encrypt the stored secrets under new keys, and drop the old ones", rotate)
-    .option("--pool <name>", "only this pool's", notEmpty)
-    .addOption(new Option("--step <step>", "for services that have copies of the keys").choices(STEPS));
+  add("save", save)
+    .description("write Slipway's records, operations, audit events, secrets and keys to an encrypted file")
+    .requiredOption("--to <file>", "the file to write", notEmpty)
+    .with(passphraseOption)
+    .example("--to slipway.state --passphrase-file passphrase");
+  add("restore", restore)
+    .description("load a file from `state save` into an empty NATS store, while no service is running")
+    .requiredOption("--from <file>", "the file to load", notEmpty)
+    .with(passphraseOption)
+    .example("--from slipway.state --passphrase-file passphrase");
+  add("salvage", salvage)
+    .description("copy a damaged SLIPWAY_HOME's data aside, and continue with what can still be read")
+    .example("--json");
+  add("rotate-keys", rotate)
+    .description("re-encrypt the stored secrets with new keys, and delete the old keys")
+    .option("--pool <name>", "rotate only this agent pool's key", notEmpty)
+    .addOption(
+      new Option("--step <step>", "do one step at a time, when other services have copies of the keys").choices(STEPS),
+    )
+    .example("--pool default");
 }

@@ -1,27 +1,14 @@
-import type { Command } from "commander";
 import { MOST_REPLICAS } from "../../lib/cluster/storage-goal.js";
 import type { MetadTls } from "../../lib/contracts/types.js";
-import {
-  addKubeconfigOption,
-  loadKubeconfig,
-  loadOptionalClusterfile,
-  readLocalFile,
-} from "../arguments/local-files.js";
-import {
-  addChangeOptions,
-  addFileOption,
-  type ChangeFlags,
-  type FileFlags,
-  notEmpty,
-  repeated,
-  UNRECORDED,
-  wholeNumber,
-} from "../arguments/options.js";
+import type { CliCommand } from "../arguments/command.js";
+import { notEmpty, repeated, splitAtCommas, wholeNumber } from "../arguments/command.js";
+import { loadKubeconfig, readLocalFile, targetOf } from "../arguments/local-files.js";
+import type { ChangeFlags } from "../arguments/options.js";
+import { changeOptions, kubeconfigOption, targetFileOption } from "../arguments/options.js";
 import { waitOfAtLeast } from "../arguments/policy-flags.js";
-import type { Output } from "../output/output.js";
-import { changeCluster, UNSENT } from "../session/change-cluster.js";
+import type { StartWorkflow } from "../session/change-cluster.js";
 
-interface StorageFlags extends ChangeFlags, FileFlags {
+interface StorageFlags extends ChangeFlags {
   replicas: number;
   balance?: boolean;
   deleteClaims?: boolean;
@@ -35,48 +22,37 @@ interface StorageFlags extends ChangeFlags, FileFlags {
   metadInsecure?: boolean;
 }
 
-function tlsFrom({
-  metadCa,
-  metadCert,
-  metadKey,
-  metadServerName = "",
-  metadInsecure = false,
-}: StorageFlags): MetadTls | undefined {
+function tlsFrom(flags: StorageFlags): MetadTls | undefined {
+  const { metadCa, metadCert, metadKey, metadServerName: serverName = "", metadInsecure: insecure = false } = flags;
+  if (!(metadCa || metadCert || metadKey || serverName || insecure)) return undefined;
   const read = (path: string | undefined): string => (path ? readLocalFile(path) : "");
-  if (!(metadCa || metadCert || metadKey || metadServerName || metadInsecure)) return undefined;
-  return {
-    ca: read(metadCa),
-    certificate: read(metadCert),
-    key: read(metadKey),
-    serverName: metadServerName,
-    insecure: metadInsecure,
-  };
+  return { ca: read(metadCa), certificate: read(metadCert), key: read(metadKey), serverName, insecure };
 }
 
-export function addStorageCommands(program: Command, output: Output): void {
-  const scale = program
+export function addStorageCommands(program: CliCommand, start: StartWorkflow<"scaleStorage">): void {
+  program
     .command("storage")
-    .description("scale a database without losing data")
+    .description("scale a NebulaGraph database without losing data")
     .command("scale")
-    .description("scale NebulaGraph's storaged; partitions move before a replica goes")
+    .description("scale NebulaGraph's storaged; data is moved off a replica before the replica is removed")
     .argument("<namespace/name>", "storaged's StatefulSet, or a NebulaCluster")
-    .requiredOption("--replicas <count>", "how many there are to be", wholeNumber(1, MOST_REPLICAS))
-    .option("--balance", "spread the existing data over new replicas")
-    .option("--delete-claims", "delete the volume claims of removed replicas, instead of marking them")
-    .option("--stall-timeout <time>", "how long a job may make no progress; by default 1h", waitOfAtLeast(1))
-    .option("--metad <addresses>", "as HOST:PORT,HOST:PORT, instead of the workload's --meta_server_addrs", repeated)
-    .option("--metad-ca <file>", "speak TLS to metad, and trust this authority", notEmpty)
+    .requiredOption("--replicas <count>", "the number of replicas to scale to", wholeNumber(1, MOST_REPLICAS))
+    .option("--balance", "spread the existing data over the new replicas")
+    .option("--delete-claims", "delete the removed replicas' PersistentVolumeClaims instead of annotating them")
+    .option("--stall-timeout <time>", "fail if a job makes no progress for this long (default: 1h)", waitOfAtLeast(1))
+    .option("--metad <addresses>", "metad's HOST:PORT,... (default: the workload's --meta_server_addrs)", repeated)
+    .option("--metad-ca <file>", "connect to metad with TLS, and trust this CA certificate", notEmpty)
     .option("--metad-cert <file>", "a client certificate for metad", notEmpty)
-    .option("--metad-key <file>", "its key", notEmpty)
-    .option("--metad-server-name <name>", "the name in metad's certificate", notEmpty)
-    .option("--metad-insecure", "speak TLS to metad, and accept any certificate");
-  addChangeOptions(addKubeconfigOption(addFileOption(scale, UNRECORDED))).action(async (workload: string) => {
-    const flags = scale.optsWithGlobals<StorageFlags>();
-    const { cluster = "", replicas, balance = false, deleteClaims = false, stallTimeout: stallSeconds = 0 } = flags;
-    const goal = { workload, replicas, balance, deleteClaims, stallSeconds };
-    const metad = flags.metad?.flatMap((addresses) => addresses.split(",")) ?? [];
-    const access = { metad, kubeconfig: await loadKubeconfig(flags.kubeconfig), metadTls: tlsFrom(flags) };
-    const clusterfile = await loadOptionalClusterfile(flags.file);
-    await changeCluster(output, flags, { scaleStorage: { ...UNSENT, cluster, clusterfile, goal, access } });
-  });
+    .option("--metad-key <file>", "the client certificate's private key", notEmpty)
+    .option("--metad-server-name <name>", "the name to expect in metad's certificate", notEmpty)
+    .option("--metad-insecure", "connect to metad with TLS, and accept any certificate")
+    .with(targetFileOption, kubeconfigOption, changeOptions)
+    .example("nebula/graph-storaged --replicas 5 --balance")
+    .run(async (flags: StorageFlags, workload: string) => {
+      const { replicas, balance = false, deleteClaims = false, stallTimeout: stallSeconds = 0 } = flags;
+      const goal = { workload, replicas, balance, deleteClaims, stallSeconds };
+      const kubeconfig = await loadKubeconfig(flags.kubeconfig);
+      const access = { metad: splitAtCommas(flags.metad), kubeconfig, metadTls: tlsFrom(flags) };
+      await start(flags, { ...(await targetOf(flags)), goal, access });
+    });
 }

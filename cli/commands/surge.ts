@@ -1,22 +1,29 @@
-import type { Command } from "commander";
 import type { CheckSurgeResponse, SurgeRequest } from "../../lib/contracts/types.js";
-import { addKubeconfigOption, loadKubeconfig, loadOptionalClusterfile } from "../arguments/local-files.js";
-import type { ChangeFlags, FileFlags } from "../arguments/options.js";
-import { addChangeOptions, addFileOption, addWaiveOption, waiversOf } from "../arguments/options.js";
+import type { CliCommand, OptionGroup } from "../arguments/command.js";
+import { loadKubeconfig, targetOf } from "../arguments/local-files.js";
+import type { ChangeFlags } from "../arguments/options.js";
+import { changeOptions, fileOption, kubeconfigOption, waiveOption, waiversOf } from "../arguments/options.js";
 import type { PolicyFlags } from "../arguments/policy-flags.js";
-import { addDrainOptions, addProviderOptions, addSurgeTimeoutOption, policyFrom } from "../arguments/policy-flags.js";
+import { drainOptions, policyFrom, providerOptions, surgeTimeoutOption } from "../arguments/policy-flags.js";
 import type { Output } from "../output/output.js";
 import { problemJson } from "../output/problems.js";
 import { renderFindings } from "../output/status.js";
 import { table } from "../output/text.js";
-import { changeCluster, UNSENT } from "../session/change-cluster.js";
+import type { StartWorkflow } from "../session/change-cluster.js";
 import { withSession } from "../session/session.js";
 
-type SurgeFlags = ChangeFlags & FileFlags & PolicyFlags & { kubeconfig?: string; evenIfNeeded?: boolean };
+type SurgeFlags = ChangeFlags & PolicyFlags & { kubeconfig?: string; evenIfNeeded?: boolean };
 
-async function targetOf(flags: SurgeFlags): Promise<Pick<SurgeRequest, "cluster" | "clusterfile" | "policy">> {
-  const [{ cluster = "" }, kubeconfig] = [flags, await loadKubeconfig(flags.kubeconfig)];
-  return { cluster, clusterfile: await loadOptionalClusterfile(flags.file), policy: policyFrom(flags, kubeconfig) };
+const surgeOptions: OptionGroup = (command) =>
+  command.with(
+    fileOption("a Clusterfile to use instead of the cluster's recorded settings"),
+    providerOptions,
+    kubeconfigOption,
+  );
+
+async function surgeTargetOf(flags: SurgeFlags): Promise<Pick<SurgeRequest, "cluster" | "clusterfile" | "policy">> {
+  const policy = policyFrom(flags, await loadKubeconfig(flags.kubeconfig));
+  return { ...(await targetOf(flags)), policy };
 }
 
 function renderCheck({ provider, available, sources, extras, problems }: CheckSurgeResponse): string[] {
@@ -28,39 +35,41 @@ function renderCheck({ provider, available, sources, extras, problems }: CheckSu
   return [...table(facts), "", ...renderFindings(problems)];
 }
 
-export function addSurgeCommands(program: Command, output: Output): void {
-  const group = program.command("surge").description("borrow extra capacity, and give it back");
-  const add = (name: string, description: string): Command =>
-    addKubeconfigOption(
-      addProviderOptions(
-        addFileOption(group.command(name).description(description), "a Clusterfile, instead of the settings on record"),
-      ),
-    );
+export function addSurgeCommands(program: CliCommand, start: StartWorkflow<"surge">, output: Output): void {
+  const group = program
+    .command("surge")
+    .description("add temporary workers, so that pods have room while nodes are drained");
+  const surge = async (flags: SurgeFlags, { release }: { release: boolean }): Promise<void> => {
+    const { evenIfNeeded = false } = flags;
+    await start(flags, { ...(await surgeTargetOf(flags)), release, evenIfNeeded, waivedChecks: waiversOf(flags) });
+  };
 
-  const check = add("check", "show what can be reserved, and what is");
-  check.action(async () => {
-    const flags = check.optsWithGlobals<SurgeFlags>();
-    const { policy, ...target } = await targetOf(flags);
-    await withSession(output, flags, async ({ api }) => {
-      const found = await api.clusters.checkSurge({ ...target, surge: policy?.surge });
-      output.result({ ...found, problems: found.problems.map(problemJson) }, renderCheck(found));
+  group
+    .command("check")
+    .description("show whether extra workers are available, and which ones have been added")
+    .with(surgeOptions)
+    .example("--json")
+    .run(async (flags: SurgeFlags) => {
+      const { policy, ...target } = await surgeTargetOf(flags);
+      await withSession(output, flags, async ({ api }) => {
+        const found = await api.clusters.checkSurge({ ...target, surge: policy?.surge });
+        output.result({ ...found, problems: found.problems.map(problemJson) }, renderCheck(found));
+      });
     });
-  });
 
-  const up = addWaiveOption(addSurgeTimeoutOption(add("up", "reserve it, and wait until it is ready")));
-  const down = addDrainOptions(add("down", "drain it and give it back")).option(
-    "--even-if-needed",
-    "even if its pods then have nowhere to run",
-  );
-  for (const command of [up, down]) {
-    addChangeOptions(command).action(async () => {
-      const flags = command.optsWithGlobals<SurgeFlags>();
-      const terms = {
-        release: command === down,
-        evenIfNeeded: flags.evenIfNeeded ?? false,
-        waivedChecks: waiversOf(flags),
-      };
-      await changeCluster(output, flags, { surge: { ...UNSENT, ...(await targetOf(flags)), ...terms } });
-    });
-  }
+  group
+    .command("up")
+    .description("add the extra workers, and wait until they are ready")
+    .with(surgeOptions, surgeTimeoutOption, waiveOption, changeOptions)
+    .example("--kubeconfig management.conf")
+    .run((flags: SurgeFlags) => surge(flags, { release: false }));
+
+  group
+    .command("down")
+    .description("drain the extra workers and remove them")
+    .with(surgeOptions, drainOptions)
+    .option("--even-if-needed", "remove them even if their pods then have nowhere to run")
+    .with(changeOptions)
+    .example("--even-if-needed")
+    .run((flags: SurgeFlags) => surge(flags, { release: true }));
 }

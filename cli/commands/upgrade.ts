@@ -1,46 +1,56 @@
-import { type Command, Option } from "commander";
-import { imageNamedIn, loadOptionalClusterfile } from "../arguments/local-files.js";
-import type { ChangeFlags, FileFlags } from "../arguments/options.js";
-import {
-  addChangeOptions,
-  addFileOption,
-  addInsecureOption,
-  addWaiveOption,
-  notEmpty,
-  waiversOf,
-} from "../arguments/options.js";
+import { Option } from "commander";
+import type { CliCommand } from "../arguments/command.js";
+import { imageNamedIn, targetOf } from "../arguments/local-files.js";
+import type { ChangeFlags } from "../arguments/options.js";
+import { changeOptions, fileOption, insecureOption, waiveOption, waiversOf } from "../arguments/options.js";
 import type { PolicyFlags } from "../arguments/policy-flags.js";
-import { addDrainOptions, addProviderOptions, addSurgeTimeoutOption, policyFrom } from "../arguments/policy-flags.js";
+import {
+  drainOptions,
+  maxUnavailableOption,
+  policyFrom,
+  providerOptions,
+  surgeTimeoutOption,
+} from "../arguments/policy-flags.js";
 import { pullIfMissing } from "../images/store.js";
-import type { Output } from "../output/output.js";
-import { changeCluster, UNSENT } from "../session/change-cluster.js";
+import type { StartWorkflow } from "../session/change-cluster.js";
 
-type UpgradeFlags = ChangeFlags & FileFlags & PolicyFlags & { insecure?: boolean };
+const COMMANDS = [
+  {
+    name: "upgrade",
+    description: "upgrade a cluster to another cluster image, a few nodes at a time",
+    example: "kubernetes:v1.35.0 --max-unavailable 10%",
+  },
+  {
+    name: "rollback",
+    description: "return a cluster to an earlier image of the same Kubernetes minor version",
+    example: "kubernetes:v1.34.2",
+  },
+] as const;
 
-export function addUpgradeCommands(program: Command, output: Output): void {
-  const commands = {
-    upgrade: "bring a cluster to another image, a few nodes at a time",
-    rollback: "go back to an earlier image of the same minor version",
-  };
-  for (const [name, description] of Object.entries(commands)) {
-    const command = program
-      .command(name)
+export function addUpgradeCommands(program: CliCommand, start: StartWorkflow<"upgrade">): void {
+  for (const { name, description, example } of COMMANDS) {
+    const command = program.command(name);
+    command
       .description(description)
-      .argument("[image]", "by default the Clusterfile's")
-      .option("--max-unavailable <count>", "workers at once, as 2 or 25%", notEmpty);
-    addFileOption(command, "a Clusterfile, instead of the settings on record");
-    addSurgeTimeoutOption(addProviderOptions(addDrainOptions(command))).addOption(
-      new Option("--on-surge-timeout <action>", "if the extra capacity does not come").choices(["stop", "continue"]),
-    );
-    addChangeOptions(addInsecureOption(addWaiveOption(command))).action(async (image = "") => {
-      const flags = command.optsWithGlobals<UpgradeFlags>();
-      const clusterfile = await loadOptionalClusterfile(flags.file);
-      if (!image && !clusterfile) command.error("an image is needed, or a Clusterfile with -f");
-      const terms = { cluster: flags.cluster ?? "", policy: policyFrom(flags), waivedChecks: waiversOf(flags) };
-      await changeCluster(output, flags, async (session) => {
-        await pullIfMissing(session, image || (clusterfile ? await imageNamedIn(clusterfile) : ""), flags.insecure);
-        return { upgrade: { ...UNSENT, ...terms, image, clusterfile, rollback: name === "rollback" } };
+      .argument("[image]", "the cluster image to move to (default: the one in the Clusterfile)")
+      .with(maxUnavailableOption, fileOption("a Clusterfile to use instead of the cluster's recorded settings"))
+      .with(drainOptions, providerOptions, surgeTimeoutOption)
+      .addOption(
+        new Option("--on-surge-timeout <action>", "what to do if the extra workers are not ready in time").choices([
+          "stop",
+          "continue",
+        ]),
+      )
+      .with(waiveOption, insecureOption, changeOptions)
+      .example(example)
+      .run(async (flags: ChangeFlags & PolicyFlags, image: string = "") => {
+        const { cluster, clusterfile } = await targetOf(flags);
+        if (!image && !clusterfile) command.error("an image is needed, or a Clusterfile with -f");
+        const [policy, waivedChecks] = [policyFrom(flags), waiversOf(flags)];
+        await start(flags, async (session) => {
+          await pullIfMissing(session, image || (clusterfile ? await imageNamedIn(clusterfile) : ""), flags.insecure);
+          return { cluster, clusterfile, image, policy, waivedChecks, rollback: name === "rollback" };
+        });
       });
-    });
   }
 }

@@ -1,4 +1,3 @@
-import type { Command } from "commander";
 import { isSpare } from "../../lib/cluster/node-settings.js";
 import { maxExpandedWeight } from "../../lib/clusterfile/limits.js";
 import { SNAPSHOTS_UNENCRYPTED } from "../../lib/clusterfile/snapshots.js";
@@ -6,15 +5,20 @@ import { badInput } from "../../lib/errors.js";
 import { hostPort } from "../../lib/network.js";
 import { withoutSecrets } from "../../lib/secrets/scrub.js";
 import { secretsOf } from "../../lib/secrets/secrets-of.js";
+import type { CliCommand } from "../arguments/command.js";
 import { readClusterfileBytes } from "../arguments/local-files.js";
-import { addFileOption, requireFile } from "../arguments/options.js";
+import { fileOption, requireFile } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { problemJson } from "../output/problems.js";
 import { counted } from "../output/text.js";
 
-export function addValidateCommand(program: Command, output: Output): void {
-  const command = program.command("validate").description("check a Clusterfile, without opening any connection");
-  addFileOption(command, "the Clusterfile").action(() => validate(output, requireFile(command)));
+export function addValidateCommand(program: CliCommand, output: Output): void {
+  const command = program.command("validate");
+  command
+    .description("check a Clusterfile for errors, without connecting to anything")
+    .with(fileOption("the Clusterfile, or - for standard input"))
+    .example("-f Clusterfile")
+    .run(() => validate(output, requireFile(command)));
 }
 
 async function validate(output: Output, file: string): Promise<void> {

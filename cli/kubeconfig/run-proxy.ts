@@ -1,21 +1,17 @@
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
-import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
+import { createServer, type Server, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { GetClusterRequest, ProxyRequest } from "../../lib/contracts/types.js";
-import { badInput, messageOf, toFailure } from "../../lib/errors.js";
+import { toFailure } from "../../lib/errors.js";
 import { quote } from "../../lib/shell.js";
-import { runChild } from "../session/run-child.js";
+import { listenOnLoopback, runChild, untilInterrupted } from "../session/local-endpoint.js";
 import type { Session } from "../session/session.js";
 import { mergeKubeconfig, readOwnKubeconfig } from "./merge-kubeconfig.js";
 
 /** Listens on loopback, and carries each connection to an API server through the session's server. */
-export async function carryConnections(
-  session: Session,
-  port: number,
-  route: Omit<ProxyRequest, "data">,
-): Promise<Server> {
+function createForwarder(session: Session, route: Omit<ProxyRequest, "data">): Server {
   let { master } = route;
   const carry = async (socket: Socket): Promise<void> => {
     const closed = new AbortController();
@@ -31,17 +27,13 @@ export async function carryConnections(
     }
     socket.end();
   };
-  const server = createServer({ noDelay: true }, (socket) => {
+  return createServer({ noDelay: true }, (socket) => {
     socket.on("error", () => undefined);
     carry(socket).catch((error: unknown) => {
       if (!socket.destroyed) session.output.problems(toFailure(error).problems, "warning");
       socket.destroy();
     });
   });
-  await once(server.listen(port, "127.0.0.1"), "listening").catch((error: unknown) => {
-    throw badInput({ code: "CANNOT_LISTEN", message: messageOf(error), next: "choose another --port" });
-  });
-  return server;
 }
 
 export interface ProxyTerms {
@@ -65,24 +57,19 @@ export async function runProxy(
 ): Promise<void> {
   const { output, api } = session;
   const issued = await api.clusters.getKubeconfig({ ...target, ttlSeconds, endpoint: "127.0.0.1" });
-  const server = await carryConnections(session, port, { ...target, cluster: issued.name, master: issued.master });
+  const server = createForwarder(session, { ...target, cluster: issued.name, master: issued.master });
+  const address = await listenOnLoopback(server, port);
   try {
-    const address = `127.0.0.1:${(server.address() as AddressInfo).port}`;
     const own = readOwnKubeconfig(issued.kubeconfig);
     own.clusters[0].cluster = { ...own.clusters[0].cluster, server: `https://${address}` };
     const kubeconfig = file ?? temporaryFile();
     const context = await mergeKubeconfig(kubeconfig, own, "-proxy");
-    if (command.length > 0) {
-      output.exitCode = await runChild(session, command, { KUBECONFIG: kubeconfig });
-      return;
-    }
+    if (command.length > 0) return await runChild(session, command, { KUBECONFIG: kubeconfig });
     output.result({ address, kubeconfig, context, expiresAt: issued.expiresAt }, [
       `Carrying ${address} to the cluster ${issued.name}, until Ctrl-C. The credential expires ${issued.expiresAt}.`,
       `  kubectl --kubeconfig ${quote(kubeconfig)} --context ${context} get nodes`,
     ]);
-    await new Promise<void>((resolve) => {
-      session.onInterrupt = resolve;
-    });
+    await untilInterrupted(session);
   } finally {
     server.close();
   }

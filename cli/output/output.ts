@@ -42,6 +42,12 @@ export class Output {
     else if (!this.answered) this.verbatim(`${JSON.stringify(value, undefined, 2)}\n`);
   }
 
+  /** Prints the answer's warnings, and then the answer as the result. */
+  resultWithWarnings<Answer extends { warnings: Problem[] }>(answer: Answer, lines: string[]): void {
+    this.problems(answer.warnings, "warning");
+    this.result({ ...answer, warnings: answer.warnings.map(problemJson) }, lines);
+  }
+
   /** For a person: on standard output, unless that is kept for JSON. */
   print(lines: string[]): void {
     this.aboveLiveLines(this.json ? process.stderr : process.stdout, joined(lines));

@@ -12,7 +12,7 @@ export function describePush({ registry, images }: v1.PushImagesResponse): strin
   );
 }
 
-export function renderImages(images: v1.RegistryImage[]): string[] {
+export function renderRegistryImages(images: v1.RegistryImage[]): string[] {
   return table([
     ["REPOSITORY", "TAG", "DIGEST", "SIZE", "PUSHED", "REPLICAS"],
     ...images.map(({ repository, tag, digest, sizeBytes, pushedAt, replicas }) => [

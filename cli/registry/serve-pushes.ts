@@ -1,15 +1,13 @@
 import { randomBytes } from "node:crypto";
-import { once } from "node:events";
 import { writeFile } from "node:fs/promises";
-import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import type { GetClusterRequest } from "../../lib/contracts/types.js";
-import { badInput, messageOf, toFailure } from "../../lib/errors.js";
+import { toFailure } from "../../lib/errors.js";
 import { BlobStore } from "../../lib/images/blob-store.js";
 import { encodeLogin } from "../../lib/images/registry-client.js";
 import { quote } from "../../lib/shell.js";
 import { describePush } from "../output/registry.js";
-import { runChild } from "../session/run-child.js";
+import { listenOnLoopback, runChild, untilInterrupted } from "../session/local-endpoint.js";
 import type { Session } from "../session/session.js";
 import { pushArchive } from "./push.js";
 import { createPushEndpoint, type Deliver } from "./push-endpoint.js";
@@ -35,29 +33,21 @@ export async function servePushes(
   await BlobStore.temporarily(async (blobs) => {
     const login = { username: "slipway", password: randomBytes(24).toString("base64url") };
     const server = createPushEndpoint(blobs, login, deliver);
-    await once(server.listen(port, "127.0.0.1"), "listening").catch((error: unknown) => {
-      const message = `cannot listen on port ${port}: ${messageOf(error)}`;
-      throw badInput({ code: "CANNOT_LISTEN", message, next: "choose another --port" });
-    });
+    const address = await listenOnLoopback(server, port);
     try {
-      const address = `127.0.0.1:${(server.address() as AddressInfo).port}`;
       // In a file, since other users of this machine can read a command's arguments.
       const authFile = join(blobs.folder, "config.json");
       await writeFile(authFile, JSON.stringify({ auths: { [address]: { auth: encodeLogin(login) } } }), {
         mode: 0o600,
       });
-      if (command.length > 0) {
-        output.exitCode = await runChild(session, command, { PUSH_REGISTRY: address, PUSH_CONFIG: blobs.folder });
-        return;
-      }
+      if (command.length > 0)
+        return await runChild(session, command, { PUSH_REGISTRY: address, PUSH_CONFIG: blobs.folder });
       output.result({ address, authFile }, [
         `Taking pushes at ${address}, until Ctrl-C. The login is in ${authFile}.`,
         `  skopeo copy --dest-tls-verify=false --dest-authfile ${quote(authFile)} SOURCE docker://${address}/team/shop:v1`,
         `  docker --config ${quote(blobs.folder)} push ${address}/team/shop:v1`,
       ]);
-      await new Promise<void>((resolve) => {
-        session.onInterrupt = resolve;
-      });
+      await untilInterrupted(session);
     } finally {
       server.close().closeAllConnections();
     }

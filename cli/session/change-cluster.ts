@@ -1,76 +1,65 @@
 import { randomUUID } from "node:crypto";
-import type { ApplyRequest, ClusterService, Operation, PlanRequest, PlanSummary } from "../../lib/contracts/types.js";
-import { refused } from "../../lib/errors.js";
+import type { Operation, PlanRequest, PlanSummary } from "../../lib/contracts/types.js";
 import { required } from "../../lib/format-version.js";
+import type { CliCommand } from "../arguments/command.js";
 import { type ChangeFlags, deadlinesOf } from "../arguments/options.js";
-import { ask } from "../output/ask.js";
 import { isEmptyPlan, renderPlan } from "../output/operation.js";
 import type { Output } from "../output/output.js";
+import { confirm, hasTerminal } from "../output/prompt.js";
 import { driveOperation } from "./follow-operation.js";
 import { type Session, withSession } from "./session.js";
 
-/** For the fields that `changeCluster` fills in. */
-export const UNSENT = { requestId: "", planDigest: "", deadlines: {} } as const;
+/** Each workflow is a field of PlanRequest, and has an RPC of the same name that starts it. */
+export type Workflow = keyof PlanRequest;
 
-export async function fetchPlan(session: Session, request: PlanRequest): Promise<PlanSummary> {
-  return required((await session.api.clusters.plan(request)).plan, "the plan");
-}
+type Request<Name extends Workflow> = NonNullable<PlanRequest[Name]>;
 
-/** `wanted` may be a function, for a request that needs the server to be made. */
-export function changeCluster(
-  output: Output,
+/** A workflow's request, without the fields that every workflow has. */
+export type Terms<Name extends Workflow> = Omit<Request<Name>, "requestId" | "planDigest" | "deadlines">;
+
+/** Runs one workflow. `terms` is a function if the server is needed first, for example to upload a file. */
+export type StartWorkflow<Name extends Workflow> = (
   flags: ChangeFlags,
-  wanted: PlanRequest | ((session: Session) => Promise<PlanRequest>),
-): Promise<void> {
-  const deadlines = deadlinesOf(flags);
-  return withSession(output, flags, async (session) => {
-    const request = typeof wanted === "function" ? await wanted(session) : wanted;
-    if (output.canRedraw) output.note("Looking at the hosts");
-    const asks = !flags.yes && !flags.planDigest;
-    const approved = asks ? await approvePlan(output, await fetchPlan(session, request)) : undefined;
-    const planDigest = approved?.digest ?? flags.planDigest ?? "";
-    await driveOperation(session, async () => {
-      const response = await send(session.api.clusters, request, { planDigest, deadlines });
-      const operation = required(response.operation, "the operation");
-      if (!approved && operation.plan) showPlan(output, operation.plan);
-      return operation;
-    });
-  });
+  terms: Terms<Name> | ((session: Session) => Promise<Terms<Name>>),
+) => Promise<void>;
+
+/** Adds the commands of one workflow to the program. */
+export type WorkflowCommands<Name extends Workflow> = (
+  program: CliCommand,
+  start: StartWorkflow<Name>,
+  output: Output,
+) => void;
+
+type StartCalls = { [Name in Workflow]: (request: Request<Name>) => Promise<{ operation: Operation | undefined }> };
+
+export async function fetchPlan<Name extends Workflow>(
+  { api }: Session,
+  workflow: Name,
+  terms: Terms<Name>,
+): Promise<PlanSummary> {
+  const request = { [workflow]: { ...terms, requestId: "", planDigest: "", deadlines: {} } };
+  return required((await api.clusters.plan(request)).plan, "the plan");
 }
 
-function send(
-  clusters: ClusterService,
-  {
-    apply,
-    launchApps,
-    scaleUp,
-    scaleDown,
-    deleteCluster,
-    renewCertificates,
-    restore,
-    upgrade,
-    surge,
-    adopt,
-    scaleStorage,
-    maintain,
-    copy,
-  }: PlanRequest,
-  terms: Pick<ApplyRequest, "planDigest" | "deadlines">,
-): Promise<{ operation: Operation | undefined }> {
-  const call = { requestId: randomUUID(), ...terms };
-  if (apply) return clusters.apply({ ...apply, ...call });
-  if (launchApps) return clusters.launchApps({ ...launchApps, ...call });
-  if (scaleUp) return clusters.scaleUp({ ...scaleUp, ...call });
-  if (scaleDown) return clusters.scaleDown({ ...scaleDown, ...call });
-  if (renewCertificates) return clusters.renewCertificates({ ...renewCertificates, ...call });
-  if (upgrade) return clusters.upgrade({ ...upgrade, ...call });
-  if (surge) return clusters.surge({ ...surge, ...call });
-  if (adopt) return clusters.adopt({ ...adopt, ...call });
-  if (scaleStorage) return clusters.scaleStorage({ ...scaleStorage, ...call });
-  if (maintain) return clusters.maintain({ ...maintain, ...call });
-  if (copy) return clusters.copy({ ...copy, ...call });
-  if (restore) return clusters.restore({ ...restore, ...call });
-  return clusters.deleteCluster({ ...required(deleteCluster, "the request"), ...call });
+/** Returns the function that shows a workflow's plan, asks for confirmation, starts the operation and follows it. */
+export function changeCluster<Name extends Workflow>(output: Output, workflow: Name): StartWorkflow<Name> {
+  return (flags, wanted) => {
+    const deadlines = deadlinesOf(flags);
+    return withSession(output, flags, async (session) => {
+      const terms = typeof wanted === "function" ? await wanted(session) : wanted;
+      if (output.canRedraw) output.note("Inspecting the hosts");
+      const asks = !flags.yes && !flags.planDigest;
+      const approved = asks ? await approvePlan(output, await fetchPlan(session, workflow, terms)) : undefined;
+      const planDigest = approved?.digest ?? flags.planDigest ?? "";
+      const request = { ...terms, requestId: randomUUID(), planDigest, deadlines } as Request<Name>;
+      await driveOperation(session, async () => {
+        const calls: StartCalls = session.api.clusters;
+        const operation = required((await calls[workflow](request)).operation, "the operation");
+        if (!approved && operation.plan) showPlan(output, operation.plan);
+        return operation;
+      });
+    });
+  };
 }
 
 function showPlan(output: Output, plan: PlanSummary): void {
@@ -81,12 +70,8 @@ function showPlan(output: Output, plan: PlanSummary): void {
 async function approvePlan(output: Output, plan: PlanSummary): Promise<PlanSummary> {
   showPlan(output, plan);
   if (isEmptyPlan(plan)) return plan;
-  if (!process.stdin.isTTY || !process.stderr.isTTY) {
-    const message = "there is no terminal to confirm the plan on, so nothing was changed";
-    throw refused({ code: "NOT_CONFIRMED", message, next: "add --yes to go ahead" });
-  }
-  // Whoever answers must see the plan, even with standard output sent elsewhere.
-  if (!output.json && !process.stdout.isTTY) output.notes(renderPlan(plan));
-  if (/^y(es)?$/i.test(await ask("Go ahead? [y/N] "))) return plan;
-  throw refused({ code: "NOT_CONFIRMED", message: "the plan was not confirmed, so nothing was changed" });
+  // The user must see the plan before answering, even if standard output is redirected.
+  if (hasTerminal() && !output.json && !process.stdout.isTTY) output.notes(renderPlan(plan));
+  await confirm("Go ahead?", "nothing was changed");
+  return plan;
 }

@@ -3,7 +3,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { failed, SlipwayError } from "../../lib/errors.js";
 import { diskFull, isOutOfRoom } from "../../lib/files.js";
 import type { Api } from "../../lib/grpc/connect-api.js";
-import type { GlobalFlags } from "../arguments/options.js";
+import type { GlobalFlags } from "../arguments/command.js";
 import type { Output } from "../output/output.js";
 import type { Connection, ConnectionOptions } from "./connection.js";
 

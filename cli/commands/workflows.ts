@@ -1,0 +1,36 @@
+import type { CliCommand } from "../arguments/command.js";
+import type { Output } from "../output/output.js";
+import type { Workflow, WorkflowCommands } from "../session/change-cluster.js";
+import { changeCluster } from "../session/change-cluster.js";
+import { addAdoptCommand } from "./adopt.js";
+import { addApplyCommands, addRunCommand } from "./apply.js";
+import { addBackupCommands } from "./backup.js";
+import { addCertCommands } from "./cert.js";
+import { addCopyCommand, addMaintainCommand } from "./hosts.js";
+import { addDeleteCommand, addScaleDownCommand, addScaleUpCommand } from "./scale.js";
+import { addStorageCommands } from "./storage.js";
+import { addSurgeCommands } from "./surge.js";
+import { addUpgradeCommands } from "./upgrade.js";
+
+/** The commands of every workflow in the API, in the order of the help. A missing workflow is a compile error. */
+const WORKFLOW_COMMANDS: { [Name in Workflow]: WorkflowCommands<Name> } = {
+  apply: addApplyCommands,
+  launchApps: addRunCommand,
+  scaleUp: addScaleUpCommand,
+  scaleDown: addScaleDownCommand,
+  deleteCluster: addDeleteCommand,
+  upgrade: addUpgradeCommands,
+  maintain: addMaintainCommand,
+  copy: addCopyCommand,
+  renewCertificates: addCertCommands,
+  restore: addBackupCommands,
+  surge: addSurgeCommands,
+  scaleStorage: addStorageCommands,
+  adopt: addAdoptCommand,
+};
+
+export function addWorkflowCommands(program: CliCommand, output: Output): void {
+  const add = <Name extends Workflow>(name: Name): void =>
+    WORKFLOW_COMMANDS[name](program, changeCluster(output, name), output);
+  for (const name of Object.keys(WORKFLOW_COMMANDS) as Workflow[]) add(name);
+}
