@@ -16,18 +16,21 @@ export async function readInstalledApps(api: ClusterApi): Promise<InstalledApp[]
   return stored ? readable(`the Secret ${APPS_SECRET}`, installedAppsCodec.create(stored)).apps : [];
 }
 
-async function record(api: ClusterApi, app: InstalledApp): Promise<void> {
+async function recordApp(api: ClusterApi, app: InstalledApp): Promise<void> {
   const apps = new Map([...(await readInstalledApps(api)), app].map((each) => [each.key, each]));
   await writeSecret(api, APPS_SECRET, { version: FORMAT_VERSION, apps: [...apps.values()] });
 }
 
-/** `helm upgrade` would delete what a stranger's release has, and does not go on from one that was cut off. */
+/**
+ * `helm upgrade` would delete the objects of someone else's release with the same name, and refuses to continue a
+ * release that was interrupted.
+ */
 async function prepareRelease(step: Step, api: ClusterApi, { name, key }: AppLaunch): Promise<void> {
   const namespace = "default";
   const { items } = await api.core.listNamespacedSecret({ namespace, labelSelector: `owner=helm,name=${name}` });
   const earlier = (await readInstalledApps(api)).find((app) => app.key === key);
   if (items.length > 0 && !earlier && !INPUT.relaunch.read(step)) {
-    const message = `the cluster has a Helm release named ${name} that this app did not make`;
+    const message = `the cluster has a Helm release named ${name} that this app did not create`;
     throw failed({
       code: "RELEASE_EXISTS",
       message,
@@ -35,13 +38,13 @@ async function prepareRelease(step: Step, api: ClusterApi, { name, key }: AppLau
     });
   }
   if (!earlier || earlier.digest) return;
-  // Under the host's lock, so an earlier delivery's Helm has ended.
+  // This script does nothing but take the host's lock, so Helm from an earlier delivery has ended once it returns.
   await step.change({ title: `waiting for ${name}`, text: "true" }, { name: `${step.command.dispatch} ${name}` });
   const pending = `owner=helm,name=${name},status in (pending-install,pending-upgrade)`;
   await api.core.deleteCollectionNamespacedSecret({ namespace, labelSelector: pending });
 }
 
-/** Launches the plan's apps in order, on the step's master. The first that fails holds up the rest. */
+/** Launches the plan's apps in order, on the step's master, and stops at the first that fails. */
 export async function launchApps(step: Step): Promise<void> {
   const { recipe } = step;
   const due = INPUT.apps.read(step);
@@ -50,17 +53,17 @@ export async function launchApps(step: Step): Promise<void> {
     const { name, script, key, digest } = launch;
     if (launch.isRelease) await usingApi((_step, api) => prepareRelease(step, api, launch))(step);
     const app = { key, name, image: recipe.image, imageDigest: recipe.imageDigest };
-    // Each time on a new connection, since an app may take long, or restart the API.
-    const note = (fields: Pick<InstalledApp, "digest" | "state">): Promise<void> =>
-      usingApi((_step, api) => record(api, { ...app, ...fields }))(step);
+    // Each record uses a new connection, since an app may take a long time or restart the API server.
+    const recordState = (fields: Pick<InstalledApp, "digest" | "state">): Promise<void> =>
+      usingApi((_step, api) => recordApp(api, { ...app, ...fields }))(step);
     await step.confirm();
-    await note({ digest: "", state: "failed" });
+    await recordState({ digest: "", state: "failed" });
     const text = renderScript("services/kube/scripts/launch-app.sh", { ...variables, script });
     await step.change({
       title: `the app ${name}`,
       text,
-      next: "mend the cause, then run the same command again; the apps before it stay as they are",
+      next: "fix the cause, then run the same command again; the apps before it stay as they are",
     });
-    await note({ digest, state: "installed" });
+    await recordState({ digest, state: "installed" });
   }
 }

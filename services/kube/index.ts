@@ -191,7 +191,7 @@ export async function startKube(context: ServiceContext): Promise<RunningService
     withClusterApi(context, pool, query.gateways, (api) => describeVolumes(api, query)),
   );
   answerDownloads(context, downloadSnapshot, async function* (pool, { gateways }) {
-    // A master whose API answers has a member that is in touch with the others.
+    // A master whose API answers has an etcd member that is in contact with the others.
     yield* streamSnapshot(await withClusterApi(context, pool, gateways, async (api) => api.gateway));
   });
   const worker = new StepWorker(context, "kube", handlers, throughHostAgent(context));

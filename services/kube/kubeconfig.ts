@@ -21,7 +21,7 @@ import type { Gateway } from "./access/gateway.js";
 import { CONFLICT, type KubernetesApi, NOT_FOUND, unlessStatus } from "./access/kubernetes-api.js";
 
 const apiGroup = "rbac.authorization.k8s.io";
-/** The time of the last removal of this caller that was known when the binding was made. */
+/** Holds the time of this caller's last removal, as it was known when the binding was created. */
 const MADE_AFTER = "slipway.io/after-removal";
 
 const bindingNameOf = (caller: string): string => `slipway-caller-${sha256(caller).slice(0, 12)}`;
@@ -31,14 +31,14 @@ const predates = ({ metadata }: V1ClusterRoleBinding, removedAt: string): boolea
   (metadata?.annotations?.[MADE_AFTER] ?? "") < removedAt;
 
 /**
- * Takes all rights from a caller's certificates; false if they had none. With `removedAt`, the binding of a caller who
- * has since been added again stays.
+ * Revokes a caller's certificates by deleting their ClusterRoleBinding, and returns whether it did. With `removedAt`,
+ * the binding of a caller who has since been added again stays.
  */
 async function revokeCaller({ rbac }: KubernetesApi, { caller, removedAt }: CallerRemoval): Promise<boolean> {
   const name = bindingNameOf(caller);
   const binding = await unlessStatus(NOT_FOUND, rbac.readClusterRoleBinding({ name }));
   if (!binding || (removedAt && !predates(binding, removedAt))) return false;
-  // A finalizer would keep a deleted binding at work.
+  // A finalizer would keep a deleted binding in effect.
   if (binding.metadata?.finalizers?.length)
     await rbac.replaceClusterRoleBinding({
       name,
@@ -49,7 +49,7 @@ async function revokeCaller({ rbac }: KubernetesApi, { caller, removedAt }: Call
   return true;
 }
 
-/** Gives the callers whose certificates had rights. */
+/** Returns the callers whose certificates had rights. */
 export async function revokeEach(api: KubernetesApi, removals: CallerRemoval[]): Promise<{ callers: string[] }> {
   const callers: string[] = [];
   for (const removal of removals) if (await revokeCaller(api, removal)) callers.push(removal.caller);
@@ -57,8 +57,8 @@ export async function revokeEach(api: KubernetesApi, removals: CallerRemoval[]):
 }
 
 /**
- * The group that gives one caller's certificates their rights. Kubernetes cannot revoke a certificate, so the group
- * has a random name: once its binding is deleted, no later one brings those certificates back.
+ * Returns the group that gives one caller's certificates their rights. Kubernetes cannot revoke a certificate, so the
+ * group has a random name: once its binding is deleted, no later binding makes those certificates valid again.
  */
 async function ensureGroupOf(api: KubernetesApi, { caller, removedAt }: CallerRemoval): Promise<string> {
   if (removedAt) await revokeCaller(api, { caller, removedAt });
@@ -84,14 +84,17 @@ async function readAuthority(gateway: Gateway): Promise<CertificateAuthority> {
   return { certificate, key };
 }
 
-/** A user's own endpoint stays. A master behind a bastion, or at a name of the SSH configuration, goes by its own address. */
-async function placeOf({ server, gateway }: ClusterApi, endpoint: string): Promise<Record<string, string>> {
+/**
+ * An endpoint that the user configured is kept. Otherwise the kubeconfig names the master by its SSH address, or by its
+ * own address if SSH reaches it through a bastion or by a name.
+ */
+async function serverFields({ server, gateway }: ClusterApi, endpoint: string): Promise<Record<string, string>> {
   const { context, host } = gateway;
   if (!endpoint && ![API_NAME, "localhost"].includes(new URL(server).hostname)) return { server };
   const { ssh } = await context.vault.get(hostAccessCodec, host.accessRef);
-  const outer = ssh?.bastions.length === 0 && isIP(ssh.address) ? ssh.address : host.address;
-  // Every API server's certificate has this name, so any address will do that leads to one.
-  return { server: `https://${endpoint || hostPort(outer, API_SERVER_PORT)}`, "tls-server-name": "kubernetes" };
+  const address = ssh?.bastions.length === 0 && isIP(ssh.address) ? ssh.address : host.address;
+  // Every API server's certificate has the name `kubernetes`, so any address that leads to one will verify.
+  return { server: `https://${endpoint || hostPort(address, API_SERVER_PORT)}`, "tls-server-name": "kubernetes" };
 }
 
 export async function ownKubeconfig(api: ClusterApi, query: KubeconfigQuery): Promise<AdminKubeconfig> {
@@ -104,7 +107,7 @@ export async function ownKubeconfig(api: ClusterApi, query: KubeconfigQuery): Pr
   const config = {
     ...{ apiVersion: "v1", kind: "Config", "current-context": name },
     contexts: [{ name, context: { cluster: name, user: name } }],
-    clusters: [{ name, cluster: { ...(await placeOf(api, endpoint)), "certificate-authority-data": api.caData } }],
+    clusters: [{ name, cluster: { ...(await serverFields(api, endpoint)), "certificate-authority-data": api.caData } }],
     users: [{ name, user }],
   };
   return {

@@ -37,7 +37,8 @@ async function* everyItem<Item>(list: (request: PageRequest) => Promise<Page<Ite
 
 /**
  * Adds every string in an object that could be an image's name. Operators take names from arguments, variables and
- * fields of their own, so any word with a tag or a digest counts. A word that is no image's name keeps nothing.
+ * fields of their own, so any word with a tag or a digest counts. A false match is harmless, since it protects no
+ * image.
  */
 export function collectImageNames(value: unknown, names: Set<string>, key = ""): void {
   if (typeof value === "object" && value !== null) {
@@ -61,7 +62,7 @@ function decodeRelease(data: string): unknown {
   return [manifest, hooks];
 }
 
-/** The container images that the cluster runs, may start, or may roll back to. It throws rather than miss a kind. */
+/** Lists the container images that the cluster runs, may start, or may roll back to. Throws rather than miss a kind. */
 export async function namedImages({ core, custom }: KubernetesApi): Promise<ImageNames> {
   const names = new Set<string>();
   const listOf = (resource: Resource) => (page: PageRequest) =>

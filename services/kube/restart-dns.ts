@@ -7,10 +7,10 @@ import { podsLabelled, podsOnUnreadyNodes } from "./cluster/pods.js";
 
 const COREDNS = { name: "coredns", namespace: "kube-system" };
 const RESTARTED_BY = "slipway.io/restarted-by";
-// The step's own deadline would end it with no word of what it waited for.
+// The wait ends before the step's deadline, whose error would not say what was awaited.
 const MARGIN_MS = 15_000;
 
-/** CoreDNS reads its upstream servers once, from a file that is made with its pod. Its Deployment replaces one pod at a time. */
+/** CoreDNS reads its upstream servers once, from a file that is created with its pod, so it needs a rolling restart. */
 export async function restartDns(step: Step, api: ClusterApi): Promise<void> {
   const { operation } = step.command;
   const body = { spec: { template: { metadata: { annotations: { [RESTARTED_BY]: operation } } } } };

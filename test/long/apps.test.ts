@@ -94,7 +94,7 @@ describeInLab("app images, on a cluster with no route out", () => {
     );
     expect(await lab.slipway("run", "shop:v1", "--apps", "db", "--yes")).toMatchObject({
       code: 1,
-      stderr: expect.stringContaining("did not make"),
+      stderr: expect.stringContaining("did not create"),
     });
     expect(await lab.onHost(1, "helm list | grep -c own-1.0.0; helm uninstall db")).toMatch(/^1\n/);
   });

@@ -238,7 +238,7 @@ describeInLab("surge by a machine API, with a stand-in for its controller", () =
       };
       const [{ output }] = (await surge(1, "down", ...QUICK, "--drain-force", "delete-pods")).problems;
       expect(await podNames()).toEqual(["guarded", "mirror", "reborn", "refused"]);
-      expect(output).toMatch(/guarded: the budget default.guard .*\n.*refused: injected/);
+      expect(output).toMatch(/guarded: the PodDisruptionBudget default.guard .*\n.*refused: injected/);
 
       workload.intercept = () => undefined;
       const running = begin(

@@ -71,7 +71,7 @@ describeInLab("drains, a spare host and the ways back, on one master and two wor
 
     const [stuck] = await down();
     expect(stuck.code).toBe("DRAIN_TIMED_OUT");
-    expect(stuck.output).toMatch(/default.guarded: the budget default.guard needs 1/);
+    expect(stuck.output).toMatch(/default.guarded: the PodDisruptionBudget default.guard needs 1/);
     expect(stuck.output).toContain(`default/held: it is still terminating, with the finalizers ${FINALIZER}`);
     await eventually(async () => expect(await podNames()).toEqual(["guarded", "guarded-held", "held", "slow"]));
     expect((await lab.versions()).host4).toBe("v1.33.4");
@@ -127,7 +127,7 @@ describeInLab("drains, a spare host and the ways back, on one master and two wor
     const [problem] = await fails("upgrade", newer, "--provider", "none", "--drain-timeout", "60s");
     expect(problem).toMatchObject({ code: "DRAIN_TIMED_OUT", host: lab.address(2) });
     expect(problem.output).toMatch(
-      /default.web-\S+ the budget default.web needs 3 .* cannot be scheduled: .*Insufficient cpu/,
+      /default.web-\S+ the PodDisruptionBudget default.web needs 3 .* cannot be scheduled: .*Insufficient cpu/,
     );
     expect(await lab.versions()).toEqual({ host1: "v1.34.3", host2: "v1.33.4", host3: "v1.33.4" });
   });

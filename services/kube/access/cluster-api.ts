@@ -20,12 +20,12 @@ import {
 } from "./kubernetes-api.js";
 import { type NodeWatch, watchNode } from "./watch-node.js";
 
-/** Reached through a master, over SSH. */
+/** The API of a cluster that Slipway manages, reached through an SSH tunnel to a master. */
 export interface ClusterApi extends KubernetesApi {
   gateway: Gateway;
-  /** Whether this API server passes the check by which the nodes' proxies choose it. */
+  /** Whether this API server passes /readyz, the check by which the nodes' proxies choose a backend. */
   isReady(): Promise<boolean>;
-  /** Whether the Node comes to pass the test before the watch ends. */
+  /** Resolves to whether the Node passes the test before the watch ends. */
   watchNode(watch: NodeWatch): Promise<boolean>;
   adminConfig: string;
   /** Base64 of the cluster's CA certificate. */
@@ -103,12 +103,12 @@ export async function withClusterApi<T>(
   }
 }
 
-/** Makes a step handler of work that needs the API. */
+/** Wraps work that needs the API as a step handler. */
 export function usingApi<T>(work: (step: Step, api: ClusterApi) => Promise<T>): (step: Step) => Promise<T> {
   return (step) => withClusterApi(step.context, step.command.pool, step.command.gateways, (api) => work(step, api));
 }
 
-/** By the kubeconfig if there is one, or else through the masters. */
+/** Connects with the kubeconfig if there is one, and otherwise through the masters. */
 export async function withAnyApi<T>(
   context: ServiceContext,
   { pool, gateways, kubeconfig }: { pool: string; gateways: Host[]; kubeconfig: string },
@@ -120,7 +120,7 @@ export async function withAnyApi<T>(
 
 export async function awaitApiReady(step: Step, host: Host = step.host): Promise<void> {
   const { context, command } = step;
-  let cause = "it is not ready";
+  let cause = "the API server is not ready";
   const isReady = (): Promise<boolean> =>
     withClusterApi(context, command.pool, [host], (api) => api.isReady()).catch((error: unknown) => {
       cause = toFailure(error)

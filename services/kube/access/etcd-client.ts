@@ -46,16 +46,16 @@ async function send(
   throw new Error((await text(response)).trim());
 }
 
-/** Even a refusal passes: etcd declines membership changes for 5 s after any member connects. */
+/** Even a refusal is transient: etcd declines membership changes for 5 s after any member connects. */
 function etcdError(address: string, path: string, error: unknown): SlipwayError {
   return transient({
     code: "ETCD_ERROR",
-    message: `etcd on ${address} failed ${path}: ${messageOf(error)}`,
+    message: `the call ${path} to etcd on ${address} failed: ${messageOf(error)}`,
     next: "check etcd's members with `slipway status`, then run the same command again",
   });
 }
 
-/** etcd's JSON gateway, which needs no etcdctl and gives the 64-bit member ids as strings. */
+/** A client of etcd's JSON gateway, which needs no etcdctl and returns the 64-bit member ids as strings. */
 export class EtcdClient {
   private constructor(
     private readonly gateway: Gateway,
@@ -79,13 +79,13 @@ export class EtcdClient {
   }
 
   async hasKeys(): Promise<boolean> {
-    // From the lowest key, with no upper end.
+    // This range starts at the lowest key and has no upper end.
     const everything = { key: btoa("\0"), range_end: btoa("\0"), count_only: true };
     const { count } = await this.callOwn<{ count?: string }>("/v3/kv/range", everything);
     return Number(count ?? 0) > 0;
   }
 
-  /** Every key that starts with `folder`, which ends in a slash, with its value as it is stored. */
+  /** Yields every key that starts with `folder`, which must end in a slash, with its value as it is stored. */
   async *entries(folder: string): AsyncGenerator<{ key: string; value: Buffer }> {
     type Page = { kvs?: { key: string; value?: string }[]; more?: boolean };
     // The character after the slash is 0.
@@ -111,7 +111,7 @@ export class EtcdClient {
     await this.callOwn("/v3/cluster/member/remove", { ID: member.id });
   }
 
-  /** Tells etcd where the other members are to call the one that was at `former`. */
+  /** Updates the peer URL of the member that was at `former`. */
   async movePeer(former: string, address: string): Promise<void> {
     for (const { ID, peerURLs } of await this.listMembers()) {
       const { host, port } = splitHostPort(new URL(peerURLs[0] ?? "").host);
@@ -127,7 +127,7 @@ export class EtcdClient {
     );
   }
 
-  /** Its last piece is its SHA-256. The time limit is for the first answer only. */
+  /** The snapshot's last chunk is its SHA-256. The timeout applies only to the first response. */
   async *snapshot(): AsyncGenerator<{ blob: Buffer; remainingBytes: number }> {
     const [{ address }, path] = [this.gateway.host, "/v3/maintenance/snapshot"];
     const agent = this.agentFor(address);

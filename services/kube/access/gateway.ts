@@ -12,7 +12,7 @@ export interface Gateway {
   host: Host;
 }
 
-/** The text of each file, by its path. */
+/** Returns the text of each file, by its path. */
 export async function readFiles<Path extends string>(
   gateway: Gateway,
   paths: readonly Path[],
@@ -22,14 +22,14 @@ export async function readFiles<Path extends string>(
   return Object.fromEntries(paths.map((path, index) => [path, contents[index] ?? ""])) as Record<Path, string>;
 }
 
-/** What every master must have a copy of, by path. */
+/** Reads the keys and other files that every master must have a copy of, by path. */
 export async function readSharedFiles(gateway: Gateway): Promise<Record<string, string>> {
   const text = renderScript([POD_VOLUMES_SCRIPT, SHARED_FILES_SCRIPT, "services/kube/scripts/read-shared-files.sh"]);
   const output = await readFromHost(gateway, { title: "reading the cluster's keys", text });
   return Object.fromEntries([...output.matchAll(/([^\0]+)\0([^\0]*)\0/g)].map(([, path, content]) => [path, content]));
 }
 
-/** No master is special: whichever works first serves. */
+/** No master is special, so this returns the result from the first one on which `attempt` succeeds. */
 export async function firstWorking<T>(hosts: Host[], attempt: (host: Host) => Promise<T>): Promise<T> {
   const causes: string[] = [];
   for (const host of hosts) {

@@ -5,7 +5,7 @@ import { selfContained } from "../../../lib/config/kubeconfig.js";
 import { codeOf, failed, messageOf, SlipwayError, transient } from "../../../lib/errors.js";
 import { forwardPort } from "./port-forward.js";
 
-/** Any cluster's API, however it is reached. */
+/** The API of any cluster, however it is reached. */
 export interface KubernetesApi {
   core: Client.CoreV1Api;
   apps: Client.AppsV1Api;
@@ -16,11 +16,11 @@ export interface KubernetesApi {
   admission: Client.AdmissionregistrationV1Api;
   coordination: Client.CoordinationV1Api;
   rbac: Client.RbacAuthorizationV1Api;
-  /** Pass it to a patch call. */
+  /** The options that make a patch call send a JSON merge patch. */
   mergePatch: Client.ConfigurationOptions;
-  /** A connection to a pod's port, through the API server. */
+  /** Opens a connection to a pod's port, through the API server. */
   forward(namespace: string, pod: string, port: number): Promise<Duplex>;
-  /** A connection made from a master. Absent for a cluster whose hosts Slipway does not know. */
+  /** Opens a connection from a master. A cluster whose hosts Slipway does not know lacks this method. */
   dialFromMaster?(address: string, port: number): Promise<Duplex>;
 }
 
@@ -63,7 +63,7 @@ export async function connect(
   };
 }
 
-/** Straight from this service, for a cluster whose hosts Slipway does not know. */
+/** Connects directly from this service, for a cluster whose hosts Slipway does not know. */
 export async function connectByKubeconfig(text: string): Promise<KubernetesApi> {
   const config = new (await loadClient()).KubeConfig();
   config.loadFromString(selfContained(text).text);
@@ -76,7 +76,7 @@ export async function connectByKubeconfig(text: string): Promise<KubernetesApi> 
   return connect(server, (request) => config.applySecurityAuthentication(request), socketOptions);
 }
 
-/** Gives undefined when the API answers with this status. */
+/** Resolves to undefined when the API answers with this status. */
 export function unlessStatus<T>(status: number, call: Promise<T>): Promise<T | undefined> {
   return call.catch((error: unknown) => {
     if (codeOf(error) === status) return undefined;
@@ -84,7 +84,7 @@ export function unlessStatus<T>(status: number, call: Promise<T>): Promise<T | u
   });
 }
 
-/** The API's own reason. The client's message would add the headers and the whole body. */
+/** Returns the API's own reason for an error. The client's message would add the headers and the whole body. */
 export function reasonOf(error: unknown): string {
   if (typeof codeOf(error) !== "number") return messageOf(error);
   try {
@@ -99,13 +99,13 @@ export function reasonOf(error: unknown): string {
 
 export function explain(error: unknown, { isAdmin = false } = {}): unknown {
   const status = codeOf(error);
-  const isNetworkFault = error instanceof Error && ["FetchError", "AbortError"].includes(error.name);
-  if (error instanceof SlipwayError || (typeof status !== "number" && !isNetworkFault)) return error;
-  // An API server that has just started denies everyone, until it has read the roles.
+  const isNetworkError = error instanceof Error && ["FetchError", "AbortError"].includes(error.name);
+  if (error instanceof SlipwayError || (typeof status !== "number" && !isNetworkError)) return error;
+  // An API server that has just started denies everyone until it has loaded the RBAC roles.
   const isStarting = isAdmin && status === FORBIDDEN && /User "[^"]*" cannot /.test(reasonOf(error));
-  const passing =
-    isNetworkFault || isStarting || status === CONFLICT || status === TOO_MANY_REQUESTS || Number(status) >= 500;
-  return (passing ? transient : failed)({
+  const isTransient =
+    isNetworkError || isStarting || status === CONFLICT || status === TOO_MANY_REQUESTS || Number(status) >= 500;
+  return (isTransient ? transient : failed)({
     code: "KUBERNETES_API_ERROR",
     message: `a call to the Kubernetes API failed: ${reasonOf(error)}`,
     next: "check the cluster with `slipway status`, then run the same command again",

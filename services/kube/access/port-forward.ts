@@ -9,7 +9,7 @@ const DATA_CHANNEL = 0;
 const PORT_BYTES = 2;
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 
-/** Kubernetes' own client has this too, but cannot use a tunnel, and tells of no lost connection. */
+/** The Kubernetes client has port forwarding too, but it cannot use a tunnel and does not report a lost connection. */
 export async function forwardPort(
   server: string,
   options: RequestOptions,
@@ -42,10 +42,10 @@ export async function forwardPort(
   });
   socket.on("close", () => stream.push(null));
   socket.on("error", (error) => stream.destroy(error));
-  // It may fail before its user listens, who then finds it destroyed.
+  // The stream may fail before its user adds a listener, and the user then finds it destroyed.
   stream.on("error", () => undefined);
   await once(socket, "open").catch((error: unknown) => {
-    throw new Error(`the API server forwards no port of this pod (${messageOf(error)}); it needs pods/portforward`);
+    throw new Error(`cannot forward a port of this pod (${messageOf(error)}); that needs the right pods/portforward`);
   });
   return stream;
 }

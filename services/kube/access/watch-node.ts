@@ -5,20 +5,23 @@ import type { V1Node } from "@kubernetes/client-node";
 
 export interface NodeWatch {
   name: string;
-  /** Gets the API's own JSON, in which times are text. */
+  /** Receives the API's raw JSON, in which timestamps are strings. */
   passes(node: V1Node): boolean;
   timeoutMs: number;
   signal: AbortSignal;
 }
 
-/** True as soon as the Node passes the test, and false if the watch ends first. It fails if the watch is refused or breaks. */
+/**
+ * Resolves to true as soon as the Node passes the test, and to false if the watch ends first. Rejects if the watch is
+ * refused or breaks.
+ */
 export async function watchNode(
   agent: Agent,
   { name, passes, timeoutMs, signal: cancel }: NodeWatch,
 ): Promise<boolean> {
-  const patience = new AbortController();
-  const timer = setTimeout(() => patience.abort(), timeoutMs);
-  const signal = AbortSignal.any([cancel, patience.signal]);
+  const timeout = new AbortController();
+  const timer = setTimeout(() => timeout.abort(), timeoutMs);
+  const signal = AbortSignal.any([cancel, timeout.signal]);
   // With no resourceVersion, the first event is the Node as it is now.
   const query = new URLSearchParams({ watch: "true", fieldSelector: `metadata.name=${name}` });
   const request = get(`https://kubernetes/api/v1/nodes?${query}`, { agent, signal }).on("error", () => undefined);

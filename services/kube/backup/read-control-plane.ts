@@ -18,7 +18,7 @@ const API_MANIFEST = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 const READ_SECONDS = 120;
 const CHECKSUM_BYTES = 32;
 
-/** Under `isStrict`, it fails if a flag names a file that is gone. */
+/** With `isStrict`, a flag that names a missing file is an error. */
 async function readMasterFiles(gateway: Gateway, isStrict: boolean): Promise<MasterFiles> {
   const code = `${scriptSource(POD_VOLUMES_SCRIPT)}${scriptSource(MASTER_FILES_SCRIPT)}`;
   const text = renderCode(`${code}collect_master_files; print_master_files "$own_address"`, {
@@ -51,7 +51,7 @@ export async function readControlPlaneBackup(api: ClusterApi, masters: Host[]): 
   const settings = await requireClusterSettings(api);
   const manifests = await readFiles(gateway, [ETCD_MANIFEST, API_MANIFEST]);
   const [own, files] = await Promise.all([readMasterFiles(gateway, true), readSharedFiles(gateway)]);
-  // A restore makes the static pod anew from kubeadm's settings, which must lead to the same file.
+  // A restore regenerates the static pod from kubeadm's settings, so they must name the same file.
   if (manifests[API_MANIFEST].includes(`--${ENCRYPTION_FLAG}=`) && !(encryptionFileIn(settings.document) in files)) {
     throw refused({
       code: "ENCRYPTION_UNRECORDED",
@@ -70,7 +70,7 @@ export async function readControlPlaneBackup(api: ClusterApi, masters: Host[]): 
   };
 }
 
-/** The size, then the snapshot. It throws at the end unless etcd's own checksum holds. */
+/** Yields the snapshot's size and then its data. Throws at the end if etcd's own checksum does not match. */
 export async function* streamSnapshot(gateway: Gateway): AsyncGenerator<Uint8Array> {
   const hash = createHash("sha256");
   let last: Buffer | undefined;

@@ -20,7 +20,7 @@ import { renderRestoreConfig } from "../kubeadm/render-kubeadm-config.js";
 import { unpinSettings } from "../kubeadm/unpin-masters.js";
 
 const PEER_PORT = 2380;
-// Masters that join later copy it. One that was down during the restore has an older time, or none.
+// Masters that join later copy this file. A master that missed the restore has an older time in it, or no file.
 const RESTORED_AT = "/etc/kubernetes/slipway-restored-at";
 
 const stagedOf = (step: Step): Promise<StagedBackup> => stagedBackup(step.context, INPUT.backup.require(step));
@@ -29,7 +29,7 @@ async function backupOf(step: Step): Promise<ControlPlaneBackup> {
   return required(manifestOf(step.context, await stagedOf(step)).controlPlane, "the control plane");
 }
 
-/** Done before any master is stopped, since it is the proof that the snapshot can be used. */
+/** Runs before any master is stopped, since it shows that the snapshot is usable. */
 export async function unpackSnapshot(step: Step): Promise<void> {
   const { node } = await inspectNode(step);
   const text = kubeScript(step, "unpack-snapshot.sh", {
@@ -69,7 +69,7 @@ export async function restoreFiles(step: Step): Promise<void> {
       file.path,
       file.mode,
       file.owner,
-      // In mid-rotation, another master's copy may lack a key of the master that took the snapshot.
+      // During a key rotation, another master's copy may lack a key of the master that took the snapshot.
       file.base64 || Buffer.from((file.path === path && encryption) || file.text).toString("base64"),
     ]),
     folders: saved?.folders ?? [],
@@ -89,7 +89,7 @@ export async function restoreFirstMaster(step: Step): Promise<StepOutputs> {
   const folder = besideRootfs(recipe, "restore");
   const flags = [
     `--ignore-preflight-errors=DirAvailable-${etcdDataOf(recipe).replaceAll("/", "-")}`,
-    // The add-ons are in the snapshot. The others need the Node, which the snapshot may bar.
+    // The add-ons are in the snapshot. The other two phases need the Node, which the snapshot may bar from registering.
     "--skip-phases=addon,upload-config,mark-control-plane",
   ];
   const files = { ...backup.files, [RESTORED_AT]: String(Math.floor(Date.now() / 1000)), [CONFIG_FILE]: config };
@@ -101,16 +101,16 @@ export async function restoreFirstMaster(step: Step): Promise<StepOutputs> {
   return { [OUTPUTS.nodeName]: node.name };
 }
 
-/** The snapshot's other masters are no longer in etcd. Those that are to join again get new Nodes. */
+/** Deletes the Nodes of the snapshot's other masters, which have left etcd. A master that rejoins gets a new Node. */
 export async function dropLostMasters(step: Step, api: ClusterApi): Promise<void> {
   const { inputs, masters } = step.command;
-  // First, while the Nodes still tell which masters the snapshot's settings may name.
+  // This comes first, while the Nodes still show which masters the snapshot's settings may name.
   await unpinSettings(step, api);
   for (const node of await listNodes(api)) {
     const { name, address, controlPlane } = node;
-    const isTaken = masters.includes(address);
-    if (name === inputs[OUTPUTS.nodeName] || !(controlPlane || isTaken)) continue;
+    const willRejoin = masters.includes(address);
+    if (name === inputs[OUTPUTS.nodeName] || !(controlPlane || willRejoin)) continue;
     await step.confirm();
-    await (isTaken ? unlessStatus(NOT_FOUND, api.core.deleteNode({ name })) : barNode(api, node));
+    await (willRejoin ? unlessStatus(NOT_FOUND, api.core.deleteNode({ name })) : barNode(api, node));
   }
 }

@@ -9,13 +9,13 @@ import type { NodeIdentity } from "./inspect-node.js";
 import { describeNode, nodeNamed } from "./nodes.js";
 
 const PREFIX = "slipway-barred-";
-// Its value is the format's version.
+// The label's value is the format's version.
 const LABEL = "slipway.io/barred";
 const ADDRESS = "slipway.io/address";
 
 /**
  * Kubernetes cannot revoke a kubelet's certificate, and a kubelet registers its Node at every start. A webhook that
- * nothing serves refuses just that, and works on versions that have no admission policies.
+ * nothing serves rejects only that registration, and also works on versions that have no admission policies.
  */
 function refusalOf(name: string): V1ValidatingWebhook {
   return {
@@ -38,7 +38,7 @@ export async function listBars({ admission }: ClusterApi): Promise<BarredNode[]>
   }));
 }
 
-/** Deletes the Node for good, unless Slipway adds its host again. */
+/** Deletes the Node and keeps its kubelet from registering it again, until Slipway adds the host back. */
 export async function barNode({ admission, core }: ClusterApi, { name, address }: BarredNode): Promise<void> {
   const metadata = {
     name: PREFIX + name,
@@ -50,7 +50,7 @@ export async function barNode({ admission, core }: ClusterApi, { name, address }
   await unlessStatus(NOT_FOUND, core.deleteNode({ name }));
 }
 
-/** Of that name, and of that address. */
+/** Removes the bars on the host's name and on its address. */
 export async function liftBars(api: ClusterApi, host: BarredNode): Promise<void> {
   for (const { name, address } of await listBars(api)) {
     if (name !== host.name && address !== host.address) continue;
@@ -58,7 +58,7 @@ export async function liftBars(api: ClusterApi, host: BarredNode): Promise<void>
   }
 }
 
-/** The Node that has the host's name, if any. Throws if it is another host's. */
+/** Returns the Node that has the host's name, if any. Throws if that Node belongs to another host. */
 export async function ownNodeNamed(api: ClusterApi, { name, address }: NodeIdentity): Promise<V1Node | undefined> {
   const registered = await nodeNamed(api, name);
   if (!registered || describeNode(registered).address === address) return registered;
@@ -69,7 +69,7 @@ export async function ownNodeNamed(api: ClusterApi, { name, address }: NodeIdent
   });
 }
 
-/** What an earlier attempt left in the cluster would block a join. */
+/** Removes the Node and the bars that an earlier attempt left, which would block a join. */
 export async function clearEarlierNode(
   step: Step,
   api: ClusterApi,

@@ -7,20 +7,20 @@ import type { NodeIdentity } from "./inspect-node.js";
 
 export interface EtcdMembership {
   members(): Promise<EtcdMember[]>;
-  /** The caller has judged it safe. */
+  /** The caller must have checked that the removal keeps quorum. */
   remove(step: Step, leaving: EtcdMember, members: EtcdMember[]): Promise<void>;
 }
 
-/** What makes nodes of hosts. Everything else about a cluster goes through its API, whichever made it. */
+/** How one distribution turns hosts into nodes. Everything else about a cluster goes through its Kubernetes API. */
 export interface ClusterRuntime {
-  /** Both first wipe what an earlier try has left on the host, and mark it as joined last. */
+  /** `start` and `join` first wipe what an earlier attempt left on the host, and mark the host as joined last. */
   start(step: Step, node: NodeIdentity): Promise<void>;
   join(step: Step, api: ClusterApi, node: NodeIdentity, asMaster: boolean): Promise<void>;
-  /** For a host that an earlier try has joined. */
+  /** Cleans up after an earlier attempt that has already joined the host. */
   tidyAfterJoin(step: Step, api: ClusterApi): Promise<void>;
   reset(step: Step): Script;
   restartKubelet(step: Step): Script;
-  /** From the new rootfs, on a drained node. Every API server is upgraded by then, unless this does that too. */
+  /** Upgrades a drained node from the new rootfs, after every API server unless this call upgrades that too. */
   upgrade(step: Step): Promise<void>;
   etcd(gateway: Gateway): Promise<EtcdMembership>;
 }

@@ -10,7 +10,7 @@ import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 
 const namespace = "kube-system";
 
-/** What Slipway keeps in a cluster is in Secrets, because a digest of settings would let a weak password be guessed. */
+/** Slipway keeps its state in Secrets, because a digest of the settings would let a weak password be guessed. */
 export async function readSecret({ core }: ClusterApi, name: string): Promise<object | undefined> {
   const secret = await unlessStatus(NOT_FOUND, core.readNamespacedSecret({ name, namespace }));
   return secret && JSON.parse(Buffer.from(secret.data?.state ?? "", "base64").toString());
@@ -47,13 +47,13 @@ export async function readClusterState(api: ClusterApi): Promise<ClusterState | 
 export const requireClusterState = async (api: ClusterApi): Promise<ClusterState> =>
   required(await readClusterState(api), "the cluster's state");
 
-/** In milliseconds since 1970. The Secret is created as the last step of an install or an adoption. */
+/** Returns milliseconds since 1970. The Secret is created as the last step of an install or an adoption. */
 export async function readInstallTime({ core }: ClusterApi): Promise<number> {
   const secret = await unlessStatus(NOT_FOUND, core.readNamespacedSecret({ name: STATE_SECRET, namespace }));
   return secret?.metadata?.creationTimestamp?.getTime() ?? 0;
 }
 
-/** In sealer's shape, for the programs that read it, but never with the password. */
+/** Renders the record in sealer's format, for the programs that read it, but never with the password. */
 function renderRegistryRecord(registry: RegistrySpec, deployhosts: string[]): string {
   const { domain, port, username, ha, insecure, certificateNames: dnsnames, certificateAddresses: ips } = registry;
   const registryconfig = { domain, port, username, password: "" };
@@ -78,7 +78,7 @@ export async function saveClusterState(step: Step, api: ClusterApi): Promise<voi
   const registryHosts = command.registryHosts.map(({ address }) => address);
   await saveRegistryRecord(api, step.registry, registryHosts);
 
-  // Written last: its presence is what says that the install has finished.
+  // The Secret is written last, because its presence means that the install has finished.
   const earlier = await readClusterState(api);
   const { cluster, image, imageDigest, kubeadmDocuments } = recipe;
   const adopted = INPUT.adopts.read(step);

@@ -6,7 +6,7 @@ export interface NodeIdentity {
   name: string;
   address: string;
   criSocket: string;
-  /** Of the other family, on the same interface. It may be empty. */
+  /** An address of the other IP family on the same interface, or empty. */
   secondAddress: string;
 }
 
@@ -14,7 +14,7 @@ export interface InspectedNode {
   node: NodeIdentity;
   /** The operation that joined the host, or empty. */
   joinedIn: string;
-  /** The operation that registered it as a master whose control plane is still to come, or empty. */
+  /** The operation that registered the host as a master whose control plane is still to come, or empty. */
   registeredIn: string;
 }
 

@@ -8,13 +8,13 @@ import type { KubernetesApi } from "../access/kubernetes-api.js";
 const TURN_ANNOTATION = "slipway.io/upgrading";
 const MAINTENANCE_ANNOTATION = "slipway.io/maintenance";
 
-/** Marks a Node from the start of its turn in an upgrade until it has passed the gate. */
+/** Marks a Node from the start of its turn in an upgrade until it has passed the health gate. */
 export interface Turn {
   version: number;
   of: "kubelet" | "control-plane";
-  /** The attempt that began it. */
+  /** The attempt that began the turn. */
   begunBy: string;
-  /** The daemons that were not ready before, and so do not count against the upgrade. */
+  /** The daemons that were not ready before the turn, and so do not count against the upgrade. */
   excused: string[];
 }
 

@@ -72,7 +72,7 @@ export async function listNodes({ core }: KubernetesApi): Promise<Node[]> {
   return nodes;
 }
 
-/** The Node of the step's host. A Node of the same name at another address is never taken for it. */
+/** Finds the Node of the step's host. A Node with the same name at another address is never mistaken for it. */
 export async function findNode({ command, host }: Step, api: ClusterApi): Promise<V1Node | undefined> {
   const known = command.inputs[OUTPUTS.nodeName] || host.nodeName;
   const name = known || (await listNodes(api)).find(({ address }) => address === host.address)?.name;
@@ -83,5 +83,9 @@ export async function findNode({ command, host }: Step, api: ClusterApi): Promis
 export async function ownNode(step: Step, api: ClusterApi): Promise<V1Node> {
   const node = await findNode(step, api);
   if (node) return node;
-  throw failed({ code: "NODE_MISSING", message: "its Node is gone", next: "run `slipway apply -f FILE`" });
+  throw failed({
+    code: "NODE_MISSING",
+    message: "this host's Node no longer exists",
+    next: "run `slipway apply -f FILE`",
+  });
 }

@@ -19,7 +19,10 @@ export const isStatic = ({ metadata }: V1Pod): boolean =>
 export const daemonSetOf = ({ metadata }: V1Pod): string | undefined =>
   metadata?.ownerReferences?.find(({ kind }) => kind === "DaemonSet")?.name;
 
-/** A pod that a finalizer holds counts even once it has ended, since a StatefulSet makes no new one meanwhile. */
+/**
+ * Whether a drain must wait for the pod. A pod that a finalizer holds counts even after it has ended, since its
+ * StatefulSet creates no replacement meanwhile.
+ */
 export const mustLeave = (pod: V1Pod): boolean =>
   !isStatic(pod) && !daemonSetOf(pod) && (isTerminating(pod) || !isFinished(pod));
 
@@ -49,7 +52,7 @@ export async function podsOnUnreadyNodes(api: KubernetesApi, pods: V1Pod[]): Pro
   return pods.filter((_, index) => verdicts[index]);
 }
 
-/** Deletes those of the pods that a controller will make anew. */
+/** Deletes the pods that a controller will recreate, and leaves the others alone. */
 export async function replacePods(step: Step, { core }: KubernetesApi, pods: V1Pod[], why: string): Promise<void> {
   for (const pod of pods) {
     if (isStatic(pod) || !pod.metadata?.ownerReferences?.some(({ controller }) => controller)) continue;

@@ -6,7 +6,7 @@ import type {
   V1PodSpec,
 } from "@kubernetes/client-node";
 
-/** A label selector's expression, or a node selector's. */
+/** Evaluates one expression of a label selector or a node selector. */
 export function meets(
   labels: Record<string, string>,
   { key, operator, values = [] }: V1LabelSelectorRequirement,

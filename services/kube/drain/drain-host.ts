@@ -8,10 +8,10 @@ import { describeNode, findNode } from "../cluster/nodes.js";
 import { placeOf } from "../cluster/pods.js";
 import { DRAIN_CLOCK, type DrainState, NodeDrain } from "./node-drain.js";
 
-// Tells our cordon from the user's, also when the step is delivered again.
+// Distinguishes Slipway's cordon from the user's, also when the step is delivered again.
 const CORDONED_BY_US = "slipway.io/cordoned";
 
-/** A Node that was cordoned before the drain stays so. */
+/** A Node that was cordoned before the drain stays cordoned. */
 export async function undoCordon(step: Step, api: ClusterApi): Promise<void> {
   const { name, annotations = {} } = (await findNode(step, api))?.metadata ?? {};
   if (!name || !(annotations[CORDONED_BY_US] || annotations[DRAIN_CLOCK])) return;

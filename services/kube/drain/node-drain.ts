@@ -16,11 +16,11 @@ import { annotateNode, attemptOf } from "../cluster/node-marks.js";
 import { isNodeReady, nodeNamed } from "../cluster/nodes.js";
 import { isPodReady, isTerminating, mustLeave, nameOf, placeOf, podsOn } from "../cluster/pods.js";
 import { explainBudget, selects } from "./budgets.js";
-import { applyStrategy, dueStrategies, forcedAfter, isOverdue, type Resident } from "./strategies.js";
+import { applyStrategy, dueStrategies, forcedAfter, isOverdue, type RemainingPod } from "./strategies.js";
 
-export interface DrainTerms {
+export interface DrainOptions {
   settings: DrainSettings;
-  /** False where a machine controller evicts, which has hooks of its own to wait for. */
+  /** False where a machine controller evicts the pods, since that has hooks of its own to wait for. */
   evicts: boolean;
 }
 
@@ -28,17 +28,17 @@ export type DrainState = "empty" | "draining" | "stuck";
 
 const CALLS_AT_ONCE = 16;
 const PODS_NAMED = 15;
-const DNS_PATIENCE_SECONDS = 60;
+const DNS_WAIT_SECONDS = 60;
 const DNS = { namespace: "kube-system", labelSelector: "k8s-app=kube-dns" };
 
 const isDns = ({ metadata }: V1Pod): boolean =>
   metadata?.namespace === DNS.namespace && metadata.labels?.["k8s-app"] === "kube-dns";
 
-/** The one drain, of upgrades, scale-downs and surge. Each pass starts from a fresh list of the node's pods. */
+/** Drains one node, for upgrades, scale-downs and surge alike. Each pass lists the node's pods afresh. */
 export class NodeDrain {
   private readonly name: string;
   private readonly clock: DrainClock;
-  private residents: Resident[] = [];
+  private remaining: RemainingPod[] = [];
   /** The API's last refusal, by the pod's UID. */
   private readonly refusals = new Map<string | undefined, { status: unknown; reason: string }>();
 
@@ -46,82 +46,82 @@ export class NodeDrain {
     private readonly step: Pick<Step, "command" | "note" | "confirm">,
     private readonly api: KubernetesApi,
     node: V1Node,
-    private readonly terms: DrainTerms,
+    private readonly options: DrainOptions,
   ) {
     this.name = node.metadata?.name ?? "";
     this.clock = new DrainClock(api, node, attemptOf(step));
   }
 
   async pass(): Promise<DrainState> {
-    const { settings, evicts } = this.terms;
-    this.residents = await this.findResidents();
-    if (this.residents.length === 0) return "empty";
+    const { settings, evicts } = this.options;
+    this.remaining = await this.findRemainingPods();
+    if (this.remaining.length === 0) return "empty";
     const seconds = await this.clock.read();
-    const isHopeless = (resident: Resident): boolean =>
-      this.hasOverlap(resident) && forcedAfter(resident, settings) === undefined;
-    if (isOverdue(this.residents, settings, seconds) || this.residents.every(isHopeless)) return "stuck";
-    // Waiting for DNS must not be what makes a drain fail, or gets DNS forced.
-    const dnsPatience = Math.min(DNS_PATIENCE_SECONDS, settings.timeoutSeconds / 2 || Number.POSITIVE_INFINITY);
-    const held = evicts && seconds < dnsPatience ? await this.neededDnsPods() : [];
-    const press = async (resident: Resident): Promise<void> => {
-      const { pod } = resident;
-      for (const strategy of dueStrategies(resident, settings, seconds)) {
+    const isUnevictable = (entry: RemainingPod): boolean =>
+      this.hasOverlap(entry) && forcedAfter(entry, settings) === undefined;
+    if (isOverdue(this.remaining, settings, seconds) || this.remaining.every(isUnevictable)) return "stuck";
+    // The wait for DNS must not make a drain time out, or get a DNS pod force-deleted.
+    const dnsWaitSeconds = Math.min(DNS_WAIT_SECONDS, settings.timeoutSeconds / 2 || Number.POSITIVE_INFINITY);
+    const held = evicts && seconds < dnsWaitSeconds ? await this.neededDnsPods() : [];
+    const remove = async (entry: RemainingPod): Promise<void> => {
+      const { pod } = entry;
+      for (const strategy of dueStrategies(entry, settings, seconds)) {
         await this.step.confirm();
         if (await this.attempt(pod, applyStrategy(this.api, pod, strategy)))
           this.step.note(`${strategy}: ${nameOf(pod)}`);
       }
-      if (evicts && !isTerminating(pod) && !held.includes(pod) && !this.hasOverlap(resident)) await this.evict(pod);
+      if (evicts && !isTerminating(pod) && !held.includes(pod) && !this.hasOverlap(entry)) await this.evict(pod);
     };
     const limit = pLimit(CALLS_AT_ONCE);
-    await Promise.all(this.residents.map((resident) => limit(press, resident)));
+    await Promise.all(this.remaining.map((entry) => limit(remove, entry)));
     return "draining";
   }
 
-  /** Names the pods that are left, and what holds each. */
+  /** Names the pods that are left, and what blocks each. */
   async problem(): Promise<ProblemFields> {
-    const { residents, name } = this;
+    const { remaining, name } = this;
     const lines = await Promise.all(
-      residents.slice(0, PODS_NAMED).map(async (each) => `${nameOf(each.pod)}: ${await this.obstacleOf(each)}`),
+      remaining.slice(0, PODS_NAMED).map(async (each) => `${nameOf(each.pod)}: ${await this.whyBlocked(each)}`),
     );
     const output = lines.join("\n");
-    if (residents.every((resident) => this.hasOverlap(resident))) {
-      const message = `Kubernetes cannot evict ${residents.length} pod(s) from ${name}, since several budgets select each`;
+    if (remaining.every((entry) => this.hasOverlap(entry))) {
+      const message = `Kubernetes cannot evict ${remaining.length} pod(s) from ${name}, since several PodDisruptionBudgets select each`;
       return {
         code: "BUDGETS_OVERLAP",
         message,
         output,
-        next: "leave each pod one budget, then run the same command again",
+        next: "make only one PodDisruptionBudget select each pod, then run the same command again",
       };
     }
-    const moreTime = this.terms.settings.timeoutSeconds
+    const moreTime = this.options.settings.timeoutSeconds
       ? "a longer drain timeout"
       : `\`--deadline ${this.step.command.phase}=1h\``;
     return {
       code: "DRAIN_TIMED_OUT",
-      message: `${residents.length} pod(s) did not leave ${name} in time; it stays in the cluster`,
+      message: `${remaining.length} pod(s) did not leave ${name} in time; the node stays in the cluster`,
       output,
-      next: `make room for them, as with a spare host, relax their budget or give ${moreTime}; then run the same command again`,
+      next: `make room for them, as with a spare host, relax their PodDisruptionBudget or give ${moreTime}; then run the same command again`,
     };
   }
 
-  private async findResidents(): Promise<Resident[]> {
+  private async findRemainingPods(): Promise<RemainingPod[]> {
     const { api, name } = this;
     const node = await nodeNamed(api, name);
     if (!node) return [];
     // Without a working kubelet, an evicted pod stays Terminating until its Node is deleted.
-    const isAwaited = (pod: V1Pod): boolean => isNodeReady(node) || !isTerminating(pod) || !this.terms.evicts;
+    const isAwaited = (pod: V1Pod): boolean => isNodeReady(node) || !isTerminating(pod) || !this.options.evicts;
     const pods = (await podsOn(api, name)).filter((pod) => mustLeave(pod) && isAwaited(pod));
     const { items = [] } = pods.length > 0 ? await api.policy.listPodDisruptionBudgetForAllNamespaces() : {};
     return pods.map((pod) => ({ pod, budgets: items.filter((budget) => selects(budget, pod)) }));
   }
 
-  /** kubeadm gives DNS no budget, and both its pods often share a node. One stays until another is ready. */
+  /** CoreDNS has no PodDisruptionBudget, and its pods often share a node, so one stays until another is ready. */
   private async neededDnsPods(): Promise<V1Pod[]> {
-    const here = this.residents.map(({ pod }) => pod).filter((pod) => isDns(pod) && isPodReady(pod));
+    const here = this.remaining.map(({ pod }) => pod).filter((pod) => isDns(pod) && isPodReady(pod));
     if (here.length === 0) return [];
     const all = (await this.api.core.listNamespacedPod(DNS)).items;
     const ready = all.filter(isPodReady).sort((a, b) => nameOf(a).localeCompare(nameOf(b)));
-    // Another node of this batch may be giving up its own at this moment.
+    // A pod on a cordoned node does not count, since another drain of this batch may be evicting it now.
     const nodes = await Promise.all(ready.map(({ spec }) => nodeNamed(this.api, spec?.nodeName ?? "")));
     if (all.length === 1 || nodes.some((node) => node && !node.spec?.unschedulable)) return [];
     return here.filter((pod) => ready[0] && nameOf(pod) === nameOf(ready[0]));
@@ -133,7 +133,7 @@ export class NodeDrain {
     await this.attempt(pod, this.api.core.createNamespacedPodEviction({ ...placeOf(pod), body }));
   }
 
-  /** One pod's refusal holds up no other. */
+  /** Records a refusal instead of throwing, so that one pod holds up no other. */
   private async attempt({ metadata }: V1Pod, call: Promise<unknown>): Promise<boolean> {
     try {
       await call;
@@ -146,17 +146,17 @@ export class NodeDrain {
     }
   }
 
-  private hasOverlap({ pod, budgets }: Resident): boolean {
+  private hasOverlap({ pod, budgets }: RemainingPod): boolean {
     return budgets.length > 1 && !isTerminating(pod) && this.refusals.get(pod.metadata?.uid)?.status === SERVER_ERROR;
   }
 
-  private async obstacleOf({ pod, budgets }: Resident): Promise<string> {
+  private async whyBlocked({ pod, budgets }: RemainingPod): Promise<string> {
     const { finalizers = [], uid } = pod.metadata ?? {};
     if (isTerminating(pod))
       return `it is still terminating${finalizers.length > 0 ? `, with the finalizers ${finalizers.join(", ")}` : ""}`;
     const refusal = this.refusals.get(uid);
     const [budget, another] = budgets;
-    if (another) return `the budgets ${budgets.map(nameOf).join(", ")} all select it`;
+    if (another) return `the PodDisruptionBudgets ${budgets.map(nameOf).join(", ")} all select it`;
     if (budget && (refusal?.status ?? TOO_MANY_REQUESTS) === TOO_MANY_REQUESTS) return explainBudget(this.api, budget);
     return refusal?.reason ?? "it has not been evicted";
   }
@@ -166,8 +166,8 @@ export const DRAIN_CLOCK = "slipway.io/drain";
 const SAVE_EVERY_SECONDS = 5;
 
 /**
- * How long one drain has been at work, kept on the Node. Time in which nobody drained does not count, so neither an
- * old cordon nor an outage of Slipway gets a pod forced.
+ * Counts how long a drain has run, and stores that on the Node. Time in which nothing was draining does not count, so
+ * neither an old cordon nor an outage of Slipway gets a pod force-deleted.
  */
 class DrainClock {
   private readonly startedAt: number = performance.now();

@@ -6,16 +6,16 @@ import { codeOf, failed } from "../../../lib/errors.js";
 import type { KubernetesApi } from "../access/kubernetes-api.js";
 import { isTerminating, placeOf } from "../cluster/pods.js";
 
-/** A pod that has still to leave, and the budgets that select it. */
-export interface Resident {
+/** A pod that has yet to leave, and the PodDisruptionBudgets that select it. */
+export interface RemainingPod {
   pod: V1Pod;
   budgets: V1PodDisruptionBudget[];
 }
 
 const MATCH_TIMEOUT_MS = 50;
-// A busy machine can make any one try too slow.
+// A busy machine can make any single attempt time out.
 const MATCH_TRIES = 10;
-// Only a script can be given a time limit.
+// Node.js can put a time limit only on a vm script.
 const matching = { script: new Script("match()"), scope: createContext() };
 
 /** A user's regular expression can backtrack for years over a name of 63 characters, and would stop the service. */
@@ -33,19 +33,16 @@ function isIgnored(namespace: string, patterns: string[]): boolean {
   throw failed({ code: "PATTERN_TOO_SLOW", message, next: "write them without nested repetition, such as (a+)+" });
 }
 
-/** The second of the drain after which the pod may be forced. Undefined for never. */
-export function forcedAfter({ pod, budgets }: Resident, settings: DrainSettings): number | undefined {
-  const isSpared = isIgnored(placeOf(pod).namespace, settings.ignoredNamespaces);
-  if (isSpared || settings.force.length === 0) return undefined;
+/** Returns how many seconds into the drain the pod may be forced out, or undefined if it never may. */
+export function forcedAfter({ pod, budgets }: RemainingPod, settings: DrainSettings): number | undefined {
+  const isExempt = isIgnored(placeOf(pod).namespace, settings.ignoredNamespaces);
+  if (isExempt || settings.force.length === 0) return undefined;
   return budgets.length > 0 ? budgetWaitOf(settings) : settings.timeoutSeconds;
 }
 
-export function dueStrategies(resident: Resident, settings: DrainSettings, seconds: number): Strategy[] {
-  if (seconds <= (forcedAfter(resident, settings) ?? Number.POSITIVE_INFINITY)) return [];
-  const [terminating, hasFinalizers] = [
-    isTerminating(resident.pod),
-    Boolean(resident.pod.metadata?.finalizers?.length),
-  ];
+export function dueStrategies(entry: RemainingPod, settings: DrainSettings, seconds: number): Strategy[] {
+  if (seconds <= (forcedAfter(entry, settings) ?? Number.POSITIVE_INFINITY)) return [];
+  const [terminating, hasFinalizers] = [isTerminating(entry.pod), Boolean(entry.pod.metadata?.finalizers?.length)];
   const applies: Record<Strategy, boolean> = {
     "delete-pods": !terminating,
     "remove-finalizers": hasFinalizers,
@@ -54,11 +51,11 @@ export function dueStrategies(resident: Resident, settings: DrainSettings, secon
   return STRATEGIES.filter((name) => applies[name] && settings.force.includes(name));
 }
 
-/** Forcing gets its time to work first. Without a timeout, the step's deadline ends the drain. */
-export function isOverdue(residents: Resident[], settings: DrainSettings, seconds: number): boolean {
+/** The force strategies get time to work first. Without a timeout, the step's deadline ends the drain. */
+export function isOverdue(remaining: RemainingPod[], settings: DrainSettings, seconds: number): boolean {
   const { timeoutSeconds, force, expectedSeconds } = settings;
-  if (residents.length === 0 || timeoutSeconds === 0) return false;
-  const waits = residents.map((resident) => forcedAfter(resident, settings) ?? 0);
+  if (remaining.length === 0 || timeoutSeconds === 0) return false;
+  const waits = remaining.map((entry) => forcedAfter(entry, settings) ?? 0);
   return seconds > Math.max(timeoutSeconds, ...waits) + (force.length > 0 ? expectedSeconds : 0);
 }
 

@@ -13,9 +13,9 @@ import { EtcdClient } from "../access/etcd-client.js";
 import { firstWorking, type Gateway } from "../access/gateway.js";
 
 const STORAGE_PREFIX = "/registry/";
-// Enough for the prefix of an encrypted value, with a long key name.
+// This is enough for the prefix of an encrypted value, even with a long key name.
 const VALUE_HEAD_BYTES = 512;
-// Resources whose folder in etcd has another name.
+// These resources are stored in etcd under another name.
 const RESOURCE_OF_FOLDER: Record<string, string> = {
   "services/specs": "services",
   "services/endpoints": "endpoints",
@@ -24,7 +24,7 @@ const RESOURCE_OF_FOLDER: Record<string, string> = {
   ingress: "ingresses",
 };
 
-/** Custom resources lie in GROUP/RESOURCE, and built-in ones in RESOURCE. */
+/** Custom resources are stored under GROUP/RESOURCE, and built-in ones under RESOURCE. */
 function resourceOf(etcdKey: string): string {
   const [first = "", second] = etcdKey.slice(STORAGE_PREFIX.length).split("/");
   if (first.includes(".")) return `${second}.${first}`;

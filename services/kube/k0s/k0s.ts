@@ -15,11 +15,14 @@ import type { NodeIdentity } from "../cluster/inspect-node.js";
 import { podSubnetOf } from "../kubeadm/render-kubeadm-config.js";
 
 const LISTENING = 'for address in "${addresses[@]}"; do if listens "$address" 2380; then echo "$address"; fi; done';
-// Autopilot's record of the controller. Older versions have no such kind.
+// A ControlNode is Autopilot's record of a controller. Older versions of k0s have no such kind.
 const LEAVE =
   'k0s etcd leave --peer-address "$address"\nk0s kubectl delete controlnode "$name" --ignore-not-found || true';
 
-/** k0s's etcd serves clients on loopback only, so a member counts as healthy while its peer port answers. Ids are names. */
+/**
+ * k0s's etcd serves clients on loopback only, so a member counts as healthy while its peer port answers. A member's id
+ * is its name.
+ */
 function k0sEtcd(gateway: Gateway): EtcdMembership {
   const run = (title: string, code: string, variables: ScriptVariables = {}): Promise<string> =>
     readFromHost(gateway, { title, text: renderCode(code, variables) });
@@ -61,7 +64,7 @@ function k0sScript(step: Step, file: string, variables: ScriptVariables = {}): s
   );
 }
 
-/** k0s fills in the rest. The API's name lists every master in each host's /etc/hosts. */
+/** k0s supplies defaults for the rest. Each host's /etc/hosts resolves the API's name to every master. */
 function renderConfig(step: Step, { address }: NodeIdentity): string {
   const spec = {
     api: { address, externalAddress: API_NAME, sans: [address, API_NAME] },
@@ -81,7 +84,8 @@ async function install(step: Step, node: NodeIdentity, asMaster: boolean, token:
     `--resolv-conf=${POD_RESOLVER}`,
     `--cgroup-driver=${cgroupDriverOf(step.recipe.env)}`,
   ];
-  // A master is a Node, as with kubeadm, and so reaches pods without konnectivity, whose agents could not resolve the API's name.
+  // A master is also a Node, as with kubeadm, so it reaches pods without konnectivity, whose agents could not resolve
+  // the API's name.
   const controller = ["--config=/etc/k0s/k0s.yaml", "--enable-worker", "--disable-components=konnectivity-server"];
   const text = k0sScript(step, "start.sh", {
     role,
@@ -97,11 +101,11 @@ async function install(step: Step, node: NodeIdentity, asMaster: boolean, token:
   await step.change({
     title: `k0s install ${role}`,
     text,
-    next: `mend the cause (see \`journalctl -u k0s${role}\`), then run the same command again`,
+    next: `fix the cause (see \`journalctl -u k0s${role}\`), then run the same command again`,
   });
 }
 
-/** A token is a packed kubeconfig, whose own token starts with the id. */
+/** A join token is a gzipped kubeconfig, whose bootstrap token starts with the id. */
 async function invalidate(step: Step, gateway: Gateway, token: string): Promise<void> {
   const [, id = ""] = /token: *([a-z0-9]{6})\./.exec(gunzipSync(Buffer.from(token, "base64")).toString()) ?? [];
   const script = { title: "k0s token invalidate", text: renderCode('k0s token invalidate "$id"', { id }) };
@@ -113,13 +117,16 @@ export const k0s: ClusterRuntime = {
   start: (step, node) => install(step, node, true, ""),
 
   async join(step, { gateway }, node, asMaster): Promise<void> {
-    const terms = { role: asMaster ? "controller" : "worker", seconds: step.remainingSeconds + SPARE_TOKEN_SECONDS };
-    const text = renderCode('k0s token create "--role=$role" "--expiry=${seconds}s"', terms);
+    const variables = {
+      role: asMaster ? "controller" : "worker",
+      seconds: step.remainingSeconds + SPARE_TOKEN_SECONDS,
+    };
+    const text = renderCode('k0s token create "--role=$role" "--expiry=${seconds}s"', variables);
     const token = (await readFromHost(gateway, { title: "k0s token create", text })).trim();
     try {
       await install(step, node, asMaster, token);
     } catch (error) {
-      // Otherwise k0s may still be joining, for this delivery or for another.
+      // After any other kind of error, k0s may still be joining, for this delivery or for another.
       if (toFailure(error).kind === "FAILURE_KIND_FAILED" && !step.signal.aborted)
         await invalidate(step, gateway, token);
       throw error;
@@ -127,7 +134,7 @@ export const k0s: ClusterRuntime = {
     await invalidate(step, gateway, token);
   },
 
-  // Its tokens cannot be found again, and expire with the step.
+  // k0s's tokens cannot be looked up again, and they expire soon after the step's deadline.
   tidyAfterJoin: async () => undefined,
   reset: (step) => ({ title: "k0s reset", text: k0sScript(step, "reset.sh") }),
   restartKubelet: () => ({ title: "restarting k0s", text: renderCode('systemctl restart "k0s$(k0s_role)"') }),

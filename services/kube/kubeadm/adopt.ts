@@ -24,7 +24,7 @@ export async function adoptNode(step: Step, api: ClusterApi): Promise<void> {
   await step.change({ title: "noting the node's files", text });
 }
 
-/** sealer keeps its whole Clusterfile here, with the SSH passwords in clear. */
+/** sealer keeps its whole Clusterfile in this ConfigMap, with the SSH passwords in plain text. */
 const CLUSTERFILE = { name: "sealer-clusterfile", namespace: "kube-system" };
 
 export async function hasSealerClusterfile({ core }: ClusterApi): Promise<boolean> {

@@ -6,7 +6,7 @@ import { CONFLICT, NOT_FOUND, reasonOf, unlessStatus } from "../access/kubernete
 const namespace = "kube-system";
 const SPARE_LIFETIME_MS: number = 5 * 60_000;
 
-/** The same for every try of one host's step, so that any of them can revoke what an earlier one made. */
+/** Derives the same token for every attempt of one host's step, so that any attempt can revoke an earlier one's. */
 export function tokenFor({ context, command, host }: Step): string {
   const { pool, operation, round } = command;
   const signature = context.keyring.sign(pool, "bootstrap-token", `${operation} ${round} ${host.address}`);
@@ -48,7 +48,7 @@ export async function withJoinToken(
   try {
     await join(token);
   } catch (error) {
-    // Otherwise kubeadm may still be at work, for this delivery or for another.
+    // After any other kind of error, kubeadm may still be running, for this delivery or for another.
     if (toFailure(error).kind === "FAILURE_KIND_FAILED" && !step.signal.aborted) await revokeJoinToken(step, api);
     throw error;
   }

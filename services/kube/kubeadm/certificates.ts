@@ -21,7 +21,10 @@ import { requireClusterSettings } from "./live-settings.js";
 
 const SUBJECT_ALTERNATIVE_NAME = "2.5.29.17";
 
-/** The same subject, key and uses, for a new term. kubeadm's own renewal cannot add names, nor before 1.31 set the term. */
+/**
+ * Reissues a certificate with the same subject, key and usages. kubeadm's own renewal cannot add names, and before 1.31
+ * it cannot set the lifetime.
+ */
 export async function reissue(
   old: X509Certificate,
   authority: CertificateAuthority,
@@ -59,7 +62,7 @@ export async function readAuthorities({ context, command }: Step): Promise<Certi
   }));
 }
 
-/** By signature: a host must not get the cluster's word for a certificate that it made up. */
+/** Matches by signature, so that a certificate which a host has forged is never reissued under the cluster's CA. */
 export function authorityThatSigned(
   certificate: X509Certificate,
   authorities: CertificateAuthority[],
@@ -67,12 +70,12 @@ export function authorityThatSigned(
   return authorities.find((each) => certificate.verify(new X509Certificate(each.certificate).publicKey));
 }
 
-/** Renews the host's certificates under the CAs that signed them, with no help from the cluster. */
+/** Renews the host's certificates under the CAs that signed them. The cluster's API need not be up. */
 export async function renewCertificates(step: Step): Promise<void> {
   const { host } = step;
   const asMaster = isMaster(host);
   const found = await readCertificates(step);
-  // A kubelet that runs renews its own.
+  // A running kubelet rotates its own certificates, so they are renewed here only when they are about to expire.
   const isDue = (each: FoundCertificate): boolean =>
     isKubelets(each) ? describeCertificate(host.address, each).daysLeft < DUE_DAYS : asMaster;
   const due = found.filter((each) => !each.certificate.ca && isDue(each));
@@ -84,8 +87,11 @@ export async function renewCertificates(step: Step): Promise<void> {
       step.note(`${name} was not signed by one of the cluster's CAs, and stays as it is`);
       continue;
     }
-    const terms = { lifetimeSeconds: lifetimeOf(step), moreNames: name === "apiserver" ? apiServerNamesOf(step) : [] };
-    renewed.push(path, await reissue(certificate, authority, terms));
+    const options = {
+      lifetimeSeconds: lifetimeOf(step),
+      moreNames: name === "apiserver" ? apiServerNamesOf(step) : [],
+    };
+    renewed.push(path, await reissue(certificate, authority, options));
     step.note(`renewing ${name}`);
   }
   if (renewed.length === 0) return;
@@ -93,11 +99,11 @@ export async function renewCertificates(step: Step): Promise<void> {
   await step.change({
     title: "putting the new certificates to use",
     text: renderScript("services/kube/scripts/renew-certificates.sh", variables),
-    next: "read `journalctl -u kubelet` on the host, mend the cause, then run the same command again",
+    next: "read `journalctl -u kubelet` on the host, fix the cause, then run the same command again",
   });
 }
 
-/** kubeadm reads them from the cluster when a master joins. */
+/** Saves the certificates' names and lifetime in kubeadm's ConfigMap, from which a joining master reads them. */
 export async function saveCertificateSettings(step: Step, api: ClusterApi): Promise<void> {
   const { document, replace } = await requireClusterSettings(api);
   const certSANs = distinctNames([...savedNamesIn(document), ...apiServerNamesOf(step)]);

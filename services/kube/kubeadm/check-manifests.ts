@@ -15,8 +15,8 @@ const COMPONENTS: Record<string, string> = {
 };
 
 /**
- * Under an earlier release, kubeadm copied the login's proxy into the static pods, and an OIDC issuer or a webhook may
- * lie beyond it. Values are left out, since they may hold a password.
+ * Under an earlier release, kubeadm copied the login's proxy variables into the static pods, and an OIDC issuer or a
+ * webhook may be reachable only through that proxy. Values are left out, since they may hold a password.
  */
 function proxyVariablesAtRisk(removedLines: string[], { extraEnvs }: Document): string[] {
   const names = removedLines.flatMap((line) => /^- name: ((?:https?|no)_proxy)$/i.exec(line)?.[1]?.toUpperCase() ?? []);
@@ -28,7 +28,7 @@ function proxyVariablesAtRisk(removedLines: string[], { extraEnvs }: Document): 
   return [...new Set(names)].filter((name) => !kept.includes(name));
 }
 
-/** From `kubeadm upgrade diff`: the flags, volumes and proxies that only the manifests have, and that `settings` do not cover. */
+/** Finds, in `kubeadm upgrade diff`, the manifests' flags, volumes and proxies that `settings` do not cover. */
 export function editsAtRisk(diff: string, settings: Document): string[] {
   return diff.split(/^--- /m).flatMap((section) => {
     const [, file = ""] = /^\S*\/([\w-]+)\.yaml/.exec(section) ?? [];
@@ -44,7 +44,7 @@ export function editsAtRisk(diff: string, settings: Document): string[] {
     const variables = file === "kube-scheduler" ? [] : proxyVariablesAtRisk(removed, component);
     const edits = removed.flatMap((line) => {
       const [, flag] = /^- ["']?--([\w-]+)/.exec(line) ?? [];
-      // Adoption takes this out of the settings on purpose, and restarts no API server for it.
+      // Adoption removes this flag from the settings on purpose, without restarting any API server.
       if (flag === "etcd-servers") return [];
       if (flag) return Object.hasOwn(part(component, "extraArgs"), flag) ? [] : `${file}: --${flag}`;
       const [, path] = /^(?:- )?mountPath: (.*)/.exec(line) ?? [];
@@ -73,7 +73,7 @@ const KUBEADM_ETCD_FLAGS: string[] = [
 const READ_EDITED_ETCD = `manifest=/etc/kubernetes/manifests/etcd.yaml
 if [ -e "$manifest" ] && { is_edited "$manifest" || [ "$(<"$state/runtime")" = adopted ]; }; then cat "$manifest"; fi`;
 
-/** `kubeadm upgrade diff` leaves etcd out. These are its flags and volumes that none of `settings` explains. */
+/** `kubeadm upgrade diff` leaves etcd out, so this finds etcd's flags and volumes that none of `settings` explains. */
 export function etcdEditsAtRisk(manifest: string, settings: Document[]): string[] {
   const extraArgs = settings.map((each) => part(part(part(argumentsAsMaps(each), "etcd"), "local"), "extraArgs"));
   const knownFlags = new Set([...KUBEADM_ETCD_FLAGS, ...extraArgs.flatMap(Object.keys)]);
@@ -84,13 +84,13 @@ export function etcdEditsAtRisk(manifest: string, settings: Document[]): string[
   return [...flags.map((flag) => `etcd: --${flag}`), ...volumes.map((path) => `etcd: the volume at ${path}`)];
 }
 
-/** kubeadm writes the static pods anew, which would silently drop what was added to them by hand. */
+/** kubeadm regenerates the static pods, which would silently drop whatever was added to them by hand. */
 export async function checkManifests(step: Step, api: ClusterApi): Promise<void> {
   const { document } = await requireClusterSettings(api);
   const diff = await step.read({
     title: "kubeadm upgrade diff",
     text: renderCode('kubeadm upgrade diff "$version"', { version: String(document.kubernetesVersion) }),
-    next: "mend the cause, or go on without this check by `--waive manifest-edits`",
+    next: "fix the cause, or go on without this check by `--waive manifest-edits`",
   });
   const etcd = await step.read({ title: "reading etcd's static pod", text: renderCode(READ_EDITED_ETCD) });
   const next = nextClusterSettings(step.recipe, await requireClusterState(api), document);
@@ -99,7 +99,8 @@ export async function checkManifests(step: Step, api: ClusterApi): Promise<void>
   throw failed({
     code: "MANIFESTS_EDITED",
     check: "manifest-edits",
-    message: "its static pods have settings that kubeadm does not know of, and would drop; nothing was changed",
+    message:
+      "this master's static pods have settings that kubeadm does not know of, and would drop; nothing was changed",
     output: edits.join("\n"),
     next: "add them to the Clusterfile's ClusterConfiguration, as extraArgs, extraVolumes and extraEnvs (before Kubernetes 1.31, a variable needs a patch and the waiver), or give `--waive manifest-edits` to drop them",
   });

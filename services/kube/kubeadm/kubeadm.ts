@@ -68,8 +68,8 @@ export const kubeadm: ClusterRuntime = {
 };
 
 /**
- * The half of a master's join that etcd has no part in, so that all masters of a new cluster can do it at once.
- * The kubelet calls an API server that is up, where a whole join has it back off until its own is.
+ * Runs the half of a master's join that does not involve etcd, so that all masters of a new cluster can run it at once.
+ * The kubelet then calls an API server that is already up, whereas in a single join it backs off until its own is.
  */
 export async function registerMaster(step: Step, api: ClusterApi): Promise<void> {
   const { node, registeredIn } = await inspectNode(step);

@@ -1,6 +1,6 @@
 import type { Document } from "../../../lib/cluster/kubeadm-settings.js";
 
-/** By the first minor version whose kubelet does not start with them. */
+/** Removed flags, by the first minor version whose kubelet refuses to start with them. */
 const REMOVED_FLAGS: Record<number, string[]> = {
   24: [
     "network-plugin",
@@ -13,7 +13,7 @@ const REMOVED_FLAGS: Record<number, string[]> = {
   26: ["log-dir", "log-file", "log-file-max-size", "logtostderr", "alsologtostderr", "stderrthreshold"],
   27: ["container-runtime"],
   35: ["pod-infra-container-image"],
-  // cAdvisor's, of which only housekeeping-interval stays.
+  // These are cAdvisor's flags, of which only housekeeping-interval stays.
   37: [
     ...["application-metrics-count-limit", "boot-id-file", "container-hints", "containerd", "containerd-namespace"],
     ...["enable-load-reader", "event-storage-age-limit", "event-storage-event-limit", "global-housekeeping-interval"],
@@ -29,15 +29,15 @@ export const removedKubeletFlags = (minor: number): string[] =>
 const isRemoved = (name: string, minor: number): boolean =>
   removedKubeletFlags(minor).includes(name.replaceAll("_", "-"));
 
-/** For a host that joins. The Clusterfile may date from a version that had such flags. */
+/** Filters the flags of a joining host, since the Clusterfile may date from a version that still had them. */
 export const withoutRemovedFlags = (flags: Document, minor: number): Document =>
   Object.fromEntries(Object.entries(flags).filter(([name]) => !isRemoved(name, minor)));
 
 const LINE: RegExp = /^KUBELET_KUBEADM_ARGS="(.*)"$/m;
 
-/** The text of kubeadm-flags.env, with the Clusterfile's changes, and without what this version would refuse. */
+/** Returns kubeadm-flags.env with the Clusterfile's changes, and without the flags that this version would refuse. */
 export function updateKubeletFlags(file: string, minor: number, earlier: Document, wanted: Document): string {
-  // The host's own address is Slipway's to set.
+  // Slipway sets node-ip itself, whatever the Clusterfile says.
   const changed = Object.keys({ ...earlier, ...wanted }).filter(
     (name) => name !== "node-ip" && earlier[name] !== wanted[name],
   );

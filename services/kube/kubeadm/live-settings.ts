@@ -15,11 +15,11 @@ export const renderSettings = (document: Document): string => stringify(document
 export interface LiveSettings {
   text: string;
   document: Document;
-  /** Fails if someone has changed it since it was read. */
+  /** Fails with a conflict if the ConfigMap has changed since it was read. */
   replace(document: Document): Promise<void>;
 }
 
-/** People edit these by hand, and the API server takes any text. */
+/** People edit these documents by hand, and the API server accepts any text. */
 function readEdited(text: string, name: string, key: string): Document {
   try {
     return readSettings(text);
@@ -57,7 +57,7 @@ export const proxySettings = (api: KubernetesApi): Promise<LiveSettings | undefi
 
 export async function kubeletSettings(api: KubernetesApi): Promise<LiveSettings | undefined> {
   const current = await readFrom(api, "kubelet-config", "kubelet");
-  // Before 1.24, its name has the version.
+  // Before 1.24, the ConfigMap's name includes the minor version.
   const version = current ? undefined : (await clusterSettings(api))?.document.kubernetesVersion;
   return version ? readFrom(api, `kubelet-config-1.${minorOf(String(version))}`, "kubelet") : current;
 }

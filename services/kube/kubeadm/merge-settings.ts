@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { withoutCertificateSettings } from "../../../lib/cluster/digests.js";
 import { type Document, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
 
-/** Makes in `live` the changes that lead from `earlier` to `wanted`. What others have changed in it stays. */
+/** A three-way merge: applies the changes from `earlier` to `wanted` to `live`, and keeps other changes there. */
 export function mergeChanges(live: Document, earlier: Document, wanted: Document): Document {
   const merged = new Map(Object.entries(live));
   for (const key of new Set([...Object.keys(earlier), ...Object.keys(wanted)])) {
@@ -20,7 +20,7 @@ function withArguments(document: Document, convert: (value: unknown) => unknown)
   return JSON.parse(JSON.stringify(document), (key, value) => (key === "extraArgs" && value ? convert(value) : value));
 }
 
-/** Whichever version it is of. A repeated argument becomes a list. */
+/** Converts the extraArgs of either API version to maps. A repeated argument becomes a list. */
 export function argumentsAsMaps(document: Document): Document {
   return withArguments(document, (value) => {
     if (!Array.isArray(value)) return value;
@@ -32,11 +32,11 @@ export function argumentsAsMaps(document: Document): Document {
 
 const ONLY_IN_V1BETA4: string[] = ["encryptionAlgorithm", "proxy", "extraEnvs", "disabled"];
 
-/** In the version of `live`, which the kubeadm of the running release must still be able to read. */
+/** The result keeps the API version of `live`, which the running release's kubeadm must still be able to read. */
 export function mergeClusterSettings(live: Document, earlier: Document, wanted: Document): Document {
   const isV1beta4 = String(live.apiVersion).endsWith("v1beta4");
   const unknown = isV1beta4 ? ["timeoutForControlPlane"] : ONLY_IN_V1BETA4;
-  // kubeadm itself moves the version, once the first master has it.
+  // kubeadm itself updates kubernetesVersion, once the first master is upgraded.
   const comparable = ({ kubernetesVersion: _version, ...document }: Document): Document =>
     JSON.parse(JSON.stringify(argumentsAsMaps(withoutCertificateSettings(document))), (key, value) =>
       unknown.includes(key) ? undefined : value,

@@ -27,18 +27,18 @@ export interface KubeadmRun {
   verb: "init" | "join";
   flags?: string[];
   asMaster: boolean;
-  /** Written first, by path. */
+  /** The files to write before kubeadm runs, by path. */
   files: Record<string, string>;
   /** A data folder for etcd to start from. */
   etcdSeed?: string;
 }
 
 const NEXT =
-  "mend the cause, then run the same command again; `--on-failure keep` leaves the host for `journalctl -u kubelet`";
+  "fix the cause, then run the same command again; `--on-failure keep` leaves the host for `journalctl -u kubelet`";
 
 const FIRST_TIED_KUBELET_MINOR = 33;
 
-/** What kubelet-server.sh and its users need. */
+/** The variables of kubelet-server.sh and of the scripts that call it. */
 export function serverVariables({ host }: Step): ScriptVariables {
   return {
     own_server: `https://${hostPort(host.address, API_SERVER_PORT)}`,
@@ -79,7 +79,7 @@ export async function runKubeadm(
   const text = kubeScript(step, SCRIPTS[part], {
     waivers,
     ...serverVariables(step),
-    // As a whole join would have.
+    // From this version, a single `kubeadm join` points a master's kubelet at its own API server. Two runs must too.
     ties_kubelet: part === "control-plane" && minorOf(step.recipe.kubernetesVersion) >= FIRST_TIED_KUBELET_MINOR,
     skipped_phases: [documentOf(step.recipe, "JoinConfiguration").skipPhases ?? []].flat().join(" "),
     arguments: [verb, ...(verb === "init" ? ["--skip-token-print"] : []), ...flags],

@@ -24,7 +24,7 @@ export function podSubnetOf(recipe: Recipe): string {
   return String(part(documentOf(recipe, "ClusterConfiguration"), "networking").podSubnet ?? "100.64.0.0/10");
 }
 
-/** v1beta4 takes arguments as lists, and keeps its time-outs in one place. */
+/** v1beta4 takes arguments as lists of names and values, where v1beta3 takes maps. */
 function asV1beta4(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(asV1beta4);
   if (!isDocument(value)) return value;
@@ -58,7 +58,8 @@ function withLifetimes(recipe: Recipe, document: Document): Document {
   const { certificateValidityPeriod: _leaves, caCertificateValidityPeriod, ...rest } = document;
   const lifetime = `${recipe.certificateLifetimeSeconds}s`;
   const controllerManager = part(document, "controllerManager");
-  // The kubelets' certificates, which would otherwise expire on a node that is off for some months.
+  // cluster-signing-duration covers the kubelets' certificates, which would otherwise expire on a node that is off for
+  // some months.
   const extraArgs = Array.isArray(controllerManager.extraArgs)
     ? controllerManager.extraArgs
     : { "cluster-signing-duration": lifetime, ...part(controllerManager, "extraArgs") };
@@ -69,7 +70,7 @@ function withLifetimes(recipe: Recipe, document: Document): Document {
   return { ...rest, ...(readsV1beta4(recipe) && periods), controllerManager: { ...controllerManager, extraArgs } };
 }
 
-/** Without this, an API server that is told to end waits for its watches until it is killed, 30 s later. */
+/** Without this flag, an API server that is told to stop waits for its watches until it is killed, 30 s later. */
 function withPromptShutdown({ kubernetesVersion }: Recipe, apiServer: Document): Document {
   if (Array.isArray(apiServer.extraArgs) || minorOf(kubernetesVersion) < FIRST_PROMPT_SHUTDOWN_MINOR) return apiServer;
   return { ...apiServer, extraArgs: { "shutdown-send-retry-after": "true", ...part(apiServer, "extraArgs") } };
@@ -110,14 +111,14 @@ function initConfiguration(recipe: Recipe, node: NodeIdentity, token: string): D
   const { timeoutForControlPlane } = part(documentOf(recipe, "ClusterConfiguration"), "apiServer");
   return kubeadmDocument(recipe, "InitConfiguration", {
     ...withTimeout(recipe, init, "controlPlaneComponentHealthCheck", timeoutForControlPlane),
-    // kubeadm insists on making a token. Joins make their own, so this one is left to expire at once.
+    // kubeadm always creates a token. Each join creates its own, so this one expires at once.
     bootstrapTokens: [{ token, ttl: "1s" }],
     localAPIEndpoint: { advertiseAddress: node.address, bindPort: API_SERVER_PORT },
     nodeRegistration: nodeRegistration(recipe, init, node),
   });
 }
 
-/** With the settings that the cluster had, which the Clusterfile may no longer match, but for those that name its old masters. */
+/** Uses the backup's settings rather than the Clusterfile's, except for arguments that name the old masters. */
 export function renderRestoreConfig(
   recipe: Recipe,
   node: NodeIdentity,
@@ -150,7 +151,7 @@ export function renderInitConfig(recipe: Recipe, node: NodeIdentity, token: stri
   ]);
 }
 
-/** Enough for kubeadm to name the container images. */
+/** Renders just enough for kubeadm to list the container images. */
 export function renderImagesConfig(recipe: Recipe): string {
   return render([kubeadmDocument(recipe, "ClusterConfiguration", clusterConfiguration(recipe))]);
 }
@@ -161,7 +162,7 @@ function joinConfiguration(recipe: Recipe, node: NodeIdentity, token: string, as
   const localAPIEndpoint = { advertiseAddress: node.address, bindPort: API_SERVER_PORT };
   return kubeadmDocument(recipe, "JoinConfiguration", {
     ...withTimeout(recipe, join, "discovery", timeout),
-    // A file, because discovery by token waits until a controller has signed cluster-info for it.
+    // Discovery uses a file, because discovery by token waits until a controller has signed cluster-info.
     discovery: {
       file: { kubeConfigPath: DISCOVERY_FILE },
       tlsBootstrapToken: token,
@@ -189,7 +190,7 @@ export function renderRegistrationConfig(recipe: Recipe, node: NodeIdentity, tok
   return render([skipping({ ...join, nodeRegistration: { ...registration, taints } }, "preflight")]);
 }
 
-/** The rest of that master's join. */
+/** Renders the second half of a registered master's join. */
 export function renderPromotionConfig(recipe: Recipe, node: NodeIdentity, token: string): string {
   return render([skipping(joinConfiguration(recipe, node, token, true), "preflight", "kubelet-start")]);
 }

@@ -10,7 +10,7 @@ import { EtcdClient } from "../access/etcd-client.js";
 import { listNodes } from "../cluster/nodes.js";
 import { clusterSettings } from "./live-settings.js";
 
-/** From the mirrors of the static pods, which also tell of a master that refuses SSH. */
+/** Reads the mirror pods, which also cover a master that refuses SSH. */
 export async function listApiServers({ core }: ClusterApi): Promise<ApiServer[]> {
   const labelSelector = "tier=control-plane,component=kube-apiserver";
   const { items } = await core.listNamespacedPod({ namespace: "kube-system", labelSelector });
@@ -38,7 +38,7 @@ async function requireEtcdInUse({ context, command }: Step, host: Host): Promise
   });
 }
 
-/** Takes the arguments that name particular masters out of kubeadm's settings, from which each new master gets its own. */
+/** Removes the arguments that name particular masters from kubeadm's settings, which each new master inherits. */
 export async function unpinSettings(step: Step, api: ClusterApi): Promise<void> {
   const live = await clusterSettings(api);
   if (!live) return;
@@ -64,8 +64,9 @@ export async function unpinApiServer(step: Step, host: Host = step.host): Promis
 }
 
 /**
- * The last check before a member leaves etcd, on the manifests themselves. A plan has normally seen to this, but not one
- * that an earlier release made. A master that does not answer is left to the plan's check, lest it block every removal.
+ * The last check before a member leaves etcd, made on the manifests themselves. A plan normally covers this, but one
+ * that an earlier release made does not. A master that does not answer is left to the plan's check, so that it cannot
+ * block every removal.
  */
 export async function unpinDependentApiServers(step: Step): Promise<void> {
   const others = step.command.gateways.filter(({ address }) => address !== step.host.address);

@@ -15,7 +15,7 @@ import { clusterConfiguration } from "./render-kubeadm-config.js";
 const PROXY = { name: "kube-proxy", namespace: "kube-system" };
 const PROXY_SETTINGS = "slipway.io/settings";
 
-/** What kubeadm's ClusterConfiguration is to become. */
+/** Computes the ClusterConfiguration that the cluster should have next. */
 export function nextClusterSettings(recipe: Recipe, state: ClusterState, live: Document): Document {
   const wanted = clusterConfiguration(recipe);
   const merged = mergeClusterSettings(
@@ -28,14 +28,14 @@ export function nextClusterSettings(recipe: Recipe, state: ClusterState, live: D
   return needsNewImages ? mergeChanges(merged, imageSettingsOf(merged), imageSettingsOf(wanted)) : merged;
 }
 
-/** kube-proxy's own DaemonSet takes one node at a time, and a node's rules stay meanwhile. */
+/** kube-proxy's DaemonSet restarts one node at a time, and a node's rules stay in place meanwhile. */
 async function restartProxy({ recipe }: Step, { apps, mergePatch }: ClusterApi): Promise<void> {
   const annotations = { [PROXY_SETTINGS]: digestOf(documentOf(recipe, "KubeProxyConfiguration")).slice(0, 8) };
   const body = { spec: { template: { metadata: { annotations } } } };
   await unlessStatus(NOT_FOUND, apps.patchNamespacedDaemonSet({ ...PROXY, body }, mergePatch));
 }
 
-/** Also after an earlier run's restart, which may be what stopped that run. */
+/** Also waits for a restart that an earlier run began, since that restart may be what stopped the run. */
 async function awaitProxy(step: Step, api: ClusterApi): Promise<void> {
   const isRolledOut = async (): Promise<boolean> => {
     const { metadata, spec, status } = (await unlessStatus(NOT_FOUND, api.apps.readNamespacedDaemonSet(PROXY))) ?? {};
@@ -46,7 +46,7 @@ async function awaitProxy(step: Step, api: ClusterApi): Promise<void> {
       updatedNumberScheduled = 0,
       numberUnavailable = 0,
     } = status ?? {};
-    // A node that is down in mid-turn holds the DaemonSet up, and only the rest of the rollout can mend it.
+    // A node that went down in its turn blocks the DaemonSet, and only the rest of the rollout can repair it.
     const down = (await listNodes(api)).filter(({ ready }) => !ready).length;
     return (
       observedGeneration === metadata?.generation &&
@@ -59,7 +59,7 @@ async function awaitProxy(step: Step, api: ClusterApi): Promise<void> {
   throw failed({ code: "HEALTH_GATE_FAILED", message: "kube-proxy is not ready with its new settings", next });
 }
 
-/** Brings what has changed in the Clusterfile and the image to kubeadm's ConfigMaps, from which each node then takes it. */
+/** Writes the changes in the Clusterfile and the image to kubeadm's ConfigMaps, from which nodes read them. */
 export async function updateSettings(step: Step, api: ClusterApi): Promise<void> {
   const { recipe } = step;
   const state = await requireClusterState(api);
@@ -67,7 +67,7 @@ export async function updateSettings(step: Step, api: ClusterApi): Promise<void>
   await step.confirm();
   await cluster.replace(nextClusterSettings(recipe, state, cluster.document));
   const update = async (kind: string, live: LiveSettings | undefined): Promise<boolean> => {
-    // The kubelet's follows the container runtime's, whatever a document says.
+    // The kubelet's cgroup driver follows the container runtime's, whatever a document says.
     const [earlier = {}, wanted = {}] = [state, recipe].map((source) => ({
       ...documentOf(source, kind),
       cgroupDriver: undefined,
@@ -78,7 +78,7 @@ export async function updateSettings(step: Step, api: ClusterApi): Promise<void>
   };
   await update("KubeletConfiguration", await kubeletSettings(api));
   if (await update("KubeProxyConfiguration", await proxySettings(api))) await restartProxy(step, api);
-  // Before the wait, so that settings which break kube-proxy are taken out again by a file without them.
+  // The state is saved before the wait, so that a file without settings that break kube-proxy removes them again.
   await changeClusterState(api, () => ({ kubeadmDocuments: recipe.kubeadmDocuments }));
   await awaitProxy(step, api);
 }

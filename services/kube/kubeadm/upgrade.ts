@@ -16,7 +16,7 @@ import { mergeChanges } from "./merge-settings.js";
 import { ignoredByKubeadm, kubeScript, serverVariables } from "./node-scripts.js";
 import { renderImagesConfig } from "./render-kubeadm-config.js";
 
-const NEXT = "mend the cause (see `journalctl -u kubelet` on the host), then run the same command again";
+const NEXT = "fix the cause (see `journalctl -u kubelet` on the host), then run the same command again";
 
 function upgradeScript(step: Step, file: string, variables: ScriptVariables = {}): string {
   return kubeScript(step, ["kubelet-settings.sh", "kubelet-server.sh", file], {
@@ -26,7 +26,7 @@ function upgradeScript(step: Step, file: string, variables: ScriptVariables = {}
   });
 }
 
-/** kubeadm remembers neither. */
+/** kubeadm stores neither the patches nor the ignored checks, so each upgrade must pass them again. */
 function flagsOf(step: Step): { patches: string[]; ignored: string[] } {
   const documents = ["JoinConfiguration", ...(isMaster(step.host) ? ["InitConfiguration"] : [])].map((kind) =>
     documentOf(step.recipe, kind),
@@ -36,7 +36,7 @@ function flagsOf(step: Step): { patches: string[]; ignored: string[] } {
     ...documents.flatMap((document) => part(document, "nodeRegistration").ignorePreflightErrors ?? []),
     ...ignoredByKubeadm(step),
   ].map(String);
-  // The health gates do the work of its test Job, which gives a pod just 15 s.
+  // The health gates replace kubeadm's CreateJob check, which gives a pod only 15 s.
   const ignored = checks.some((name) => name.toLowerCase() === "all") ? ["all"] : ["CreateJob", ...checks];
   return { patches: folder ? [`--patches=${folder}`] : [], ignored: [`--ignore-preflight-errors=${ignored.join()}`] };
 }
@@ -49,11 +49,11 @@ export async function pullImages(step: Step): Promise<void> {
   await step.change({ title: "pulling the new container images", text });
 }
 
-/** Only saves a join time. kubeadm pulls what is still missing, and it alone says whether that matters. */
+/** Prefetching only speeds up a join. kubeadm pulls what is still missing, and decides whether a failure matters. */
 export async function prefetchImages(step: Step): Promise<void> {
   await pullImages(step).catch((error: unknown) => {
     if (toFailure(error).kind !== "FAILURE_KIND_FAILED" || step.signal.aborted) throw error;
-    step.note("The rest is left to kubeadm.");
+    step.note("kubeadm will pull the remaining images.");
   });
 }
 
@@ -123,8 +123,8 @@ async function nudgeUntil(
 }
 
 /**
- * A kubelet that is to replace a static pod sleeps for 10 to 15 s if the old one has not ended yet.
- * Any change to the old pod's mirror wakes it. That only saves time, so a failure of it counts for nothing.
+ * A kubelet that must replace a static pod sleeps for 10 to 15 s if the old pod has not ended yet. Any change to the
+ * old mirror pod wakes it. This only saves time, so its errors are just logged.
  */
 async function whileNudgingKubelet(step: Step, work: () => Promise<void>): Promise<void> {
   const ending = new AbortController();

@@ -29,7 +29,7 @@ export async function awaitNodeReady(step: Step, api: ClusterApi): Promise<void>
     reason = readyMessageOf(node);
     return isNodeReady(node);
   };
-  // Each watch takes a connection of its own, so one that has failed is not tried again.
+  // Each watch opens a connection of its own, so watching is not tried again after a failure.
   let canWatch = true;
   const stopWatching = (error: unknown): false => {
     canWatch = false;

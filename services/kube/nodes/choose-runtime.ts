@@ -12,7 +12,7 @@ const RUNTIMES: Record<Distribution["name"], ClusterRuntime> = { kubeadm, k0s };
 
 export const runtimeOf = (recipe: Recipe): ClusterRuntime => RUNTIMES[distributionOf(recipe).name];
 
-/** Looking at a cluster needs no image, so the master itself is asked. */
+/** A cluster can be observed without its image, so the master itself is asked which distribution it runs. */
 async function runtimeOn(gateway: Gateway): Promise<ClusterRuntime> {
   return (await readFromHost(gateway, { title: "looking for k0s", text: renderCode("k0s_role") })) ? k0s : kubeadm;
 }

@@ -12,8 +12,8 @@ import { clusterSettings } from "../kubeadm/live-settings.js";
 import { podSubnetOf } from "../kubeadm/render-kubeadm-config.js";
 import { podsOf, readNetworkParts } from "../proof/network-parts.js";
 
-const PATIENCE_MS = 60_000;
-// Flannel's, and kube-router's.
+const TIMEOUT_MS = 60_000;
+// These are the bridges of Flannel and kube-router.
 const BRIDGES = ["cni0", "kube-bridge"];
 const LIST_ADDRESSES = `for bridge in "\${bridges[@]}"; do
   [ ! -e "/sys/class/net/$bridge" ] || ip -o address show dev "$bridge" scope global | awk -v name="$bridge" '{ print name, $4 }'
@@ -23,14 +23,14 @@ const DELETE_BRIDGES =
 
 interface BridgeAddress {
   bridge: string;
-  /** With the length of its prefix, as 100.64.1.1/24. */
+  /** An address with its prefix length, such as 100.64.1.1/24. */
   range: string;
 }
 
 const isIn = (ranges: string, address: string): boolean =>
   parseRanges(ranges)?.some((range) => range.contains(address.replace(/\/.*/, ""))) ?? false;
 
-/** A bridge outside the cluster's range for pods is another program's, such as Podman's. */
+/** A bridge outside the cluster's pod subnet belongs to another program, such as Podman. */
 async function readPodBridges(step: Step, api: ClusterApi): Promise<BridgeAddress[]> {
   const text = renderCode(LIST_ADDRESSES, { bridges: BRIDGES });
   const printed = await step.read({ title: "reading the pods' bridge", text });
@@ -42,18 +42,18 @@ async function readPodBridges(step: Step, api: ClusterApi): Promise<BridgeAddres
 }
 
 /**
- * A Node that its kubelet has made anew usually gets another range for its pods, and a restored Node has another if
- * its host has rejoined since the backup. The bridge plugin then starts no pod, since the bridge has an address of the
- * earlier range, and no other node has a route to the pods that still run.
+ * A Node that its kubelet has recreated usually gets another pod CIDR, and a restored Node has another if its host has
+ * rejoined since the backup. The bridge plugin then starts no pod, since the bridge has an address in the earlier
+ * range, and no other node has a route to the pods that still run.
  */
 export async function dropEarlierPodRange(step: Step, api: ClusterApi, name: string): Promise<void> {
-  const terms = { timeoutMs: PATIENCE_MS, signal: step.signal };
+  const waiting = { timeoutMs: TIMEOUT_MS, signal: step.signal };
   const node = await nodeNamed(api, name);
   if (node && describeNode(node).record && !INPUT.backup.read(step)) return;
   const addresses = await readPodBridges(step, api);
   if (addresses.length === 0) return;
-  const allotted = await waitFor(async () => (await nodeNamed(api, name))?.spec?.podCIDRs, terms);
-  const earlier = addresses.filter(({ range }) => allotted && !isIn(allotted.join(), range));
+  const podCidrs = await waitFor(async () => (await nodeNamed(api, name))?.spec?.podCIDRs, waiting);
+  const earlier = addresses.filter(({ range }) => podCidrs && !isIn(podCidrs.join(), range));
   // Without a DaemonSet, the bridge's range comes from the owner's files, and not from the Node.
   const podNetwork = earlier.length > 0 ? (await readNetworkParts(api)).podNetwork : [];
   if (podNetwork.length === 0) return;
@@ -65,11 +65,11 @@ export async function dropEarlierPodRange(step: Step, api: ClusterApi, name: str
   };
   const why = "since its node has a new range for pods";
   await replacePods(step, api, await daemons(), why);
-  await waitFor(async () => (await daemons()).some(isPodReady), terms);
+  await waitFor(async () => (await daemons()).some(isPodReady), waiting);
   const isCutOff = (pod: V1Pod): boolean =>
     !isTerminating(pod) && earlier.some(({ range }) => pod.status?.podIP && isIn(range, pod.status.podIP));
   await replacePods(step, api, (await podsOn(api, name)).filter(isCutOff), why);
-  // The bridge goes last, so that a step that was cut off still finds the earlier range.
+  // The bridge is deleted last, so that an interrupted step still finds the earlier range.
   const text = renderCode(DELETE_BRIDGES, { bridges: earlier.map(({ bridge }) => bridge) });
   await step.change({ title: "removing the pods' earlier bridge", text });
 }

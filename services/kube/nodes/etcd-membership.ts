@@ -8,7 +8,7 @@ import type { EtcdMembership } from "../cluster/cluster-runtime.js";
 import { unpinDependentApiServers } from "../kubeadm/unpin-masters.js";
 import { etcdThrough } from "./choose-runtime.js";
 
-/** Through etcd alone: the API may be down while a member that never started is listed. */
+/** Uses only etcd, because the API may be down while a member that never started is listed. */
 function openEtcd({ context, command, host }: Step): Promise<{ etcd: EtcdMembership; members: EtcdMember[] }> {
   const others = command.gateways.filter(({ address }) => address !== host.address);
   return firstWorking(others, async (gateway) => {
@@ -17,7 +17,7 @@ function openEtcd({ context, command, host }: Step): Promise<{ etcd: EtcdMembers
   });
 }
 
-/** Judges the removal again just before it begins, since members may have failed since the plan was made. */
+/** Checks quorum again just before the removal begins, since members may have failed since the plan was made. */
 export async function checkRemovalIsSafe(step: Step, api: ClusterApi): Promise<void> {
   if (!step.host.roles.includes("master")) return;
   const danger = whyMemberMustStay(await (await etcdThrough(api.gateway)).members(), step.host.address);
@@ -34,7 +34,7 @@ export async function leaveEtcd(step: Step): Promise<void> {
   const leaving = members.find(({ address }) => address === step.host.address);
   if (!leaving) return;
   const danger = whyMemberMustStay(members, leaving.address);
-  // Members look unhealthy for a moment after the previous removal, so this is worth asking again.
+  // Members look unhealthy for a moment after the previous removal, so the error is transient.
   if (danger) throw transient(danger);
   await unpinDependentApiServers(step);
   await etcd.remove(step, leaving, members);

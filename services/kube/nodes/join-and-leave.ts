@@ -27,13 +27,13 @@ export async function joinCluster(step: Step, api: ClusterApi): Promise<StepOutp
     ? joinedIn && (await isVotingMember(step, api))
     : joinedIn === step.command.operation || (joinedIn && registered);
   if (hasJoined) {
-    // Only its Node was deleted. To join anew it would have to leave etcd, which may need it.
+    // Only the master's Node was deleted. To join again it would have to leave etcd, whose quorum may depend on it.
     if (asMaster && !(registered && describeNode(registered).controlPlane)) await registerMasterAgain(step, api, name);
     await runtimeOf(step.recipe).tidyAfterJoin(step, api);
     return { [OUTPUTS.nodeName]: name };
   }
 
-  // The plan has normally seen to this, but not one that an earlier release made.
+  // A plan normally covers this, but one that an earlier release made does not.
   if (asMaster) await unpinSettings(step, api);
   if (asMaster && registeredIn === step.command.operation) await promoteMaster(step, api, node);
   else {
@@ -49,7 +49,7 @@ export async function resetNode(step: Step): Promise<void> {
   await step.change(runtimeOf(step.recipe).reset(step));
 }
 
-/** For a host that could not be reset. */
+/** Removes the Node of a host that could not be reset. */
 export async function deleteAndBarNode(step: Step, api: ClusterApi): Promise<void> {
   const node = await findNode(step, api);
   await step.confirm();

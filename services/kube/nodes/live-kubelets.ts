@@ -20,8 +20,8 @@ async function readLeases({ coordination }: KubernetesApi): Promise<Map<string |
 }
 
 /**
- * Which of these Nodes have a kubelet that runs now. A Node stays Ready for up to a minute after its host has died,
- * and a Lease's time is from the host's own clock, so the only proof is to see the Lease being renewed.
+ * Finds which of these Nodes have a running kubelet. A Node stays Ready for up to a minute after its host has died, and
+ * a Lease's time comes from the host's own clock, so the only evidence is to see the Lease being renewed.
  */
 export async function findLiveKubelets(api: KubernetesApi, names: string[]): Promise<KubeletSurvey> {
   const limit = pLimit(CALLS_AT_ONCE);

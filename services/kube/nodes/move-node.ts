@@ -13,14 +13,14 @@ import { describeNode } from "../cluster/nodes.js";
 import { daemonSetOf, placeOf, podsOn } from "../cluster/pods.js";
 import { authorityThatSigned, readAuthorities, readCertificates, reissue } from "../kubeadm/certificates.js";
 
-const NAMING_THE_HOST: string[] = ["apiserver", "etcd/server", "etcd/peer"];
-const PATIENCE_MS: number = 3 * 60_000;
+const CERTIFICATES_WITH_ADDRESS: string[] = ["apiserver", "etcd/server", "etcd/peer"];
+const TIMEOUT_MS: number = 3 * 60_000;
 
-/** A path and a certificate for each of a master's certificates that has to name the new address. */
+/** Reissues the master's certificates that must name its new address. Returns paths and certificates in alternation. */
 async function withNewAddress(step: Step, found: FoundCertificate[]): Promise<string[]> {
   const authorities = await readAuthorities(step);
   const renewed: string[] = [];
-  for (const { name, path, certificate } of found.filter((each) => NAMING_THE_HOST.includes(each.name))) {
+  for (const { name, path, certificate } of found.filter((each) => CERTIFICATES_WITH_ADDRESS.includes(each.name))) {
     const authority = authorityThatSigned(certificate, authorities);
     if (!authority) {
       throw failed({
@@ -29,15 +29,16 @@ async function withNewAddress(step: Step, found: FoundCertificate[]): Promise<st
         next: "give the host its former address back",
       });
     }
-    const terms = { lifetimeSeconds: lifetimeOf(step), moreNames: [step.host.address] };
-    renewed.push(path, await reissue(certificate, authority, terms));
+    const options = { lifetimeSeconds: lifetimeOf(step), moreNames: [step.host.address] };
+    renewed.push(path, await reissue(certificate, authority, options));
   }
   return renewed;
 }
 
 async function awaitNewAddress(step: Step, { core }: ClusterApi, name: string): Promise<void> {
-  const hasIt = async (): Promise<boolean> => describeNode(await core.readNode({ name })).address === step.host.address;
-  if (await waitFor(hasIt, { timeoutMs: Math.min(PATIENCE_MS, step.remainingMs), signal: step.signal })) return;
+  const hasNewAddress = async (): Promise<boolean> =>
+    describeNode(await core.readNode({ name })).address === step.host.address;
+  if (await waitFor(hasNewAddress, { timeoutMs: Math.min(TIMEOUT_MS, step.remainingMs), signal: step.signal })) return;
   throw failed({
     code: "KUBELET_SILENT",
     message: `the kubelet was restarted, but the Node ${name} does not report the host's new address`,
@@ -52,7 +53,7 @@ async function restartNetworkPods(api: ClusterApi, node: string): Promise<void> 
       await unlessStatus(NOT_FOUND, api.core.deleteNamespacedPod(placeOf(pod)));
 }
 
-/** Keeps the Node, its volumes and, on a cluster's only master, etcd's data. */
+/** Moves a node to its host's new address, keeping the Node, its volumes and, on a sole master, etcd's data. */
 export async function moveNode(step: Step): Promise<StepOutputs> {
   const { command, context, host } = step;
   const former = INPUT.formerAddresses.read(step)[host.address] ?? host.address;

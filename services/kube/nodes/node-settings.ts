@@ -41,7 +41,7 @@ function settingsPatch(step: Step, live: V1Node, joined: Recipe): object {
     kubelet: command.inputs[OUTPUTS.kubelet] ?? node.record?.kubelet ?? kubeletDigest(joined, host),
     controlPlane: command.inputs[OUTPUTS.controlPlane] ?? node.record?.controlPlane ?? controlPlaneDigest(joined, host),
   };
-  // A taint that stays keeps its timeAdded, on which evictions depend.
+  // A taint that stays keeps its timeAdded, on which taint-based evictions depend.
   const asLive = ({ key, value, effect }: Taint): V1Taint =>
     live.spec?.taints?.find((old) => old.key === key && old.effect === effect && (old.value ?? "") === value) ?? {
       key,

@@ -9,7 +9,7 @@ export async function dnsPodsOf(api: KubernetesApi, service: V1Service): Promise
   return pods.filter((pod) => !isTerminating(pod) && !isFinished(pod));
 }
 
-/** One pod must be ready, and so must those on `node`. A replica elsewhere is not this node's fault. */
+/** One CoreDNS pod must be ready, and so must every one on `node`. A replica elsewhere does not fail this node. */
 export function unreadyDns(api: KubernetesApi, service: V1Service, pods: V1Pod[], node: string): Obstacle | undefined {
   if (pods.length === 0) {
     const message = `CoreDNS is not ready: the Service ${nameOf(service)} has no pods`;
@@ -18,7 +18,7 @@ export function unreadyDns(api: KubernetesApi, service: V1Service, pods: V1Pod[]
   const counted = pods.some(isPodReady) ? pods.filter(({ spec }) => spec?.nodeName === node) : pods;
   const obstacles = counted
     .filter((pod) => !isPodReady(pod))
-    // A pod that has a node says more than one that waits for room.
+    // A scheduled pod explains more than a pending one, so it comes first.
     .sort((a, b) => Number(!a.spec?.nodeName) - Number(!b.spec?.nodeName))
     .map((pod) => unreadyPod(api, "DNS_NOT_READY", "CoreDNS", pod));
   return obstacles[0];
@@ -29,7 +29,7 @@ export interface FailedLookup {
   service: V1Service;
   /** A ready pod of the Service. */
   pod: V1Pod;
-  /** The same question, from the same probe. */
+  /** Sends the same query from the same probe to another server. */
   askAt(address: string): Promise<Lookup | typeof ABSENT>;
 }
 

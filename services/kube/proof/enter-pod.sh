@@ -13,5 +13,5 @@ fi
 
 # in_pod CODE ARGUMENT...
 in_pod() {
-  nsenter --target "$pid" --net -- timeout "$patience_seconds" bash --norc -c "$@"
+  nsenter --target "$pid" --net -- timeout "$timeout_seconds" bash --norc -c "$@"
 }

@@ -4,11 +4,11 @@ import { isPodReady, isTerminating } from "../cluster/pods.js";
 import { matchesNode } from "../cluster/selectors.js";
 import { type Obstacle, obstacle, unreadyPod } from "./obstacles.js";
 
-/** The parts of a network that a cluster has. It may lack any of them on purpose. */
+/** The networking components that a cluster has. A cluster may lack any of them on purpose. */
 export interface NetworkParts {
   kubeProxy: V1DaemonSet | undefined;
   podNetwork: V1DaemonSet[];
-  /** An operator is yet to create the pod network's DaemonSet, or the cluster has one. */
+  /** True if the cluster has a pod network's DaemonSet, or an operator that has yet to create one. */
   expectsPodNetwork: boolean;
   dns: V1Service | undefined;
 }
@@ -45,11 +45,11 @@ export async function readNetworkParts(api: KubernetesApi): Promise<NetworkParts
 export const podsOf = ({ metadata }: V1DaemonSet, pods: V1Pod[]): V1Pod[] =>
   pods.filter((pod) => !isTerminating(pod) && pod.metadata?.ownerReferences?.some(({ uid }) => uid === metadata?.uid));
 
-/** Of `pods`, those of kube-proxy and of the pod network. */
+/** Selects the pods of kube-proxy and of the pod network. */
 export const networkDaemonsIn = ({ kubeProxy, podNetwork }: NetworkParts, pods: V1Pod[]): V1Pod[] =>
   [kubeProxy ?? [], podNetwork].flat().flatMap((daemonSet) => podsOf(daemonSet, pods));
 
-/** `pods` are the node's. kube-proxy comes first, since a pod network needs it to reach the API. */
+/** `pods` must be the node's. kube-proxy is checked first, since a pod network needs it to reach the API. */
 export function unreadyNetworkDaemon(
   api: KubernetesApi,
   { kubeProxy, podNetwork }: NetworkParts,

@@ -14,13 +14,13 @@ import { ABSENT, likelyCause, Traffic } from "./traffic.js";
 
 export interface HostNetworking {
   hasCniConfig: boolean;
-  /** Empty if the host has none. */
+  /** Empty if the host has no pause image. */
   pauseImage: string;
 }
 
 const CLOSED_PORT = 9;
 // A peer may have died a moment ago, and then its Node still says Ready.
-const PEER_PATIENCE_MS = 30_000;
+const PEER_WAIT_MS = 30_000;
 const PROBE = "PROBE_NOT_READY";
 const NO_PROCESS: Obstacle = obstacle(PROBE, {
   message: "the probe pod's container has no process in a network namespace of its own on this host",
@@ -32,7 +32,7 @@ const addressesOf = ({ status }: V1Pod): string[] => status?.podIPs?.flatMap(({ 
 const isRunning = (pod: V1Pod): boolean => isPodReady(pod) && addressesOf(pod).length > 0;
 const foundNoRoom = ({ status }: V1Pod): boolean => status?.reason === "OutOfpods";
 
-/** One node's proof. Each `look` goes on from what the earlier ones have proved. */
+/** The proof of one node. Each call of `check` continues from what the earlier calls have proved. */
 export class NodeProof {
   private readonly traffic: Traffic;
   private nodeName = "";
@@ -52,8 +52,8 @@ export class NodeProof {
     this.traffic = new Traffic((script) => step.read(script));
   }
 
-  /** Undefined once everything is proved. */
-  async look(): Promise<Obstacle | undefined> {
+  /** Returns undefined once everything is proved. */
+  async check(): Promise<Obstacle | undefined> {
     const { step, api } = this;
     if (!this.parts?.podNetwork.length) this.parts = await readNetworkParts(api);
     const { parts } = this;
@@ -87,7 +87,7 @@ export class NodeProof {
     return undefined;
   }
 
-  /** Otherwise a run after the cause was fixed would fail while the kubelet still waits to try again. */
+  /** Without a restart, a run after the cause was fixed would fail while the pod is still in its back-off. */
   private async restartOnce(kind: "daemons" | "dns", pods: V1Pod[]): Promise<void> {
     if (!this.hasRestarted[kind])
       await replacePods(this.step, this.api, pods.filter(isBackingOff), "which has failed to start");
@@ -126,7 +126,7 @@ export class NodeProof {
     const running = others.filter(isRunning);
     const late = others.find((probe) => !isRunning(probe));
     this.peersAwaitedSince ??= performance.now();
-    if (late && (running.length === 0 || performance.now() - this.peersAwaitedSince < PEER_PATIENCE_MS))
+    if (late && (running.length === 0 || performance.now() - this.peersAwaitedSince < PEER_WAIT_MS))
       return unreadyPod(this.api, PROBE, "the probe on another node", late);
 
     if (running.length === 0) {
@@ -209,12 +209,12 @@ export class NodeProof {
   private async reachesService(own: V1Pod, { spec }: V1Service): Promise<boolean> {
     const [address, port] = [spec?.clusterIP ?? "", spec?.ports?.[0]?.port ?? 0];
     const call = async (): Promise<boolean> => !(await this.traffic.findUnreached(containerOf(own), [address], port));
-    // The second call waits longer.
+    // A failed call raises the timeout, so the second one waits longer.
     return (await call()) || call();
   }
 }
 
-/** Empty for a probe that found no room, which sends its traffic from the host. */
+/** Returns no id for a probe that the kubelet had no room for, whose traffic is sent from the host. */
 function containerOf(probe: V1Pod): string {
   return foundNoRoom(probe)
     ? ""

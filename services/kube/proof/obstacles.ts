@@ -5,10 +5,10 @@ import { isFinished, nameOf, placeOf } from "../cluster/pods.js";
 
 export type Explanation = Omit<ProblemFields, "code">;
 
-/** What keeps the proof from passing for now. */
+/** Something that keeps the proof from passing for now. */
 export interface Obstacle {
   code: string;
-  /** Something is on its way and has shown no fault, so it gets the step's whole time. */
+  /** True for a component that is still starting and has not failed, which may use the step's whole deadline. */
   isStarting: boolean;
   /** Called only when the step gives up, since it may read logs. */
   explain(): Promise<Explanation>;
@@ -22,20 +22,20 @@ export const obstacle = (code: string, problem: Explanation, isStarting = false)
 
 const LOG_LINES = 10;
 const STARTING = ["ContainerCreating", "PodInitializing"];
-const PULL_FAULTS = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
-// After as many restarts, the kubelet waits 40 s or more before the next, and in the end five minutes.
-const RESTARTS_BEFORE_LONG_WAITS = 3;
+const PULL_ERRORS = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
+// After this many restarts, the kubelet's back-off is 40 s or more, and grows to five minutes.
+const RESTARTS_BEFORE_LONG_BACKOFF = 3;
 
 const unreadyContainerOf = ({ status }: V1Pod): V1ContainerStatus | undefined =>
   [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])].find(({ ready }) => !ready);
 
 const lacksImage = (container: V1ContainerStatus | undefined): boolean =>
-  PULL_FAULTS.includes(container?.state?.waiting?.reason ?? "");
+  PULL_ERRORS.includes(container?.state?.waiting?.reason ?? "");
 
 /** The kubelet has failed to start the pod, and may not try again for minutes. */
 export function isBackingOff(pod: V1Pod): boolean {
   const container = unreadyContainerOf(pod);
-  const keepsCrashing = (container?.restartCount ?? 0) >= RESTARTS_BEFORE_LONG_WAITS && !container?.state?.running;
+  const keepsCrashing = (container?.restartCount ?? 0) >= RESTARTS_BEFORE_LONG_BACKOFF && !container?.state?.running;
   return keepsCrashing || lacksImage(container);
 }
 
@@ -43,7 +43,7 @@ export async function lastLogLines({ core }: KubernetesApi, pod: V1Pod, containe
   const name = container ?? pod.spec?.containers[0]?.name ?? "";
   return core.readNamespacedPodLog({ ...placeOf(pod), container: name, tailLines: LOG_LINES }).then(
     (text) => text.trimEnd(),
-    (error: unknown) => `Its log cannot be read: ${reasonOf(error)}`,
+    (error: unknown) => `The pod's log cannot be read: ${reasonOf(error)}`,
   );
 }
 
@@ -78,7 +78,7 @@ async function whyUnready(api: KubernetesApi, pod: V1Pod): Promise<{ state: stri
   };
 }
 
-/** `part` is what the pod belongs to, as the start of a sentence: "CoreDNS". */
+/** `part` names the component that the pod belongs to, as the start of a sentence, such as "CoreDNS". */
 export function unreadyPod(api: KubernetesApi, code: string, part: string, pod: V1Pod): Obstacle {
   const container = unreadyContainerOf(pod);
   const reason = container?.state?.waiting?.reason;

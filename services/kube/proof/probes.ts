@@ -11,12 +11,12 @@ const NODE_LABEL = "slipway.io/probe-on";
 const USER_PREFIX = "slipway.io/used-by-";
 const NOBODY = 65_535;
 const SPARE_SECONDS = 60;
-const REMOVAL_PATIENCE_MS = 15_000;
+const REMOVAL_TIMEOUT_MS = 15_000;
 
 // A Node's name may be too long for a label, or for a part of a pod's name.
 const shortDigest = (text: string): string => sha256(text).slice(0, 10);
 
-/** It passes the Pod Security level `restricted`, needs no scheduler, and fits on a node that has no processor left. */
+/** The probe passes the Pod Security level `restricted`, needs no scheduler, and fits on a node with no CPU left. */
 const podSpec = (image: string): V1PodSpec => ({
   tolerations: [{ operator: "Exists" }],
   automountServiceAccountToken: false,
@@ -41,7 +41,7 @@ const podSpec = (image: string): V1PodSpec => ({
 export interface ProbeUser {
   /** The address of the step's host. */
   address: string;
-  /** Users of any other attempt have been killed, and are not waited for. */
+  /** Steps of any other attempt have been killed, so nothing waits for them. */
   attempt: string;
 }
 
@@ -52,18 +52,18 @@ export interface ProbeUser {
  * Slipway is killed, the Job's deadline passes, and Kubernetes removes the Job and all that it owns.
  */
 export class Probes {
-  /** The Job's UID. It is in the pods' names, so that new ones need not wait for those of an earlier Job to go. */
+  /** The Job's UID is part of the pods' names, so new pods need not wait for an earlier Job's to be deleted. */
   private owner = "";
-  private readonly note: string;
+  private readonly annotation: string;
 
   constructor(
     private readonly api: KubernetesApi,
     private readonly user: ProbeUser,
   ) {
-    this.note = USER_PREFIX + shortDigest(user.address);
+    this.annotation = USER_PREFIX + shortDigest(user.address);
   }
 
-  /** The probes on these nodes. Those that are missing are started, and last for about `seconds` at most. */
+  /** Returns the probes on these nodes, and starts the missing ones, which last for about `seconds` at most. */
   async ensure(nodes: string[], image: string, seconds: number): Promise<V1Pod[]> {
     if (this.owner) {
       const found = await this.list(nodes);
@@ -89,7 +89,7 @@ export class Probes {
     const { annotations = {}, uid = "", resourceVersion = "" } = job.metadata;
     if (Object.entries(annotations).some(([key, value]) => key.startsWith(USER_PREFIX) && value === this.user.attempt))
       return;
-    // A step that has come meanwhile has changed the Job.
+    // A step that has joined meanwhile has changed the Job, so the deletion's precondition fails.
     const body = { preconditions: { uid, resourceVersion }, propagationPolicy: "Background" };
     const deletion = unlessStatus(NOT_FOUND, batch.deleteNamespacedJob({ name, namespace, body }));
     if (!(await unlessStatus(CONFLICT, deletion))) return this.leave();
@@ -100,7 +100,7 @@ export class Probes {
     await core.deleteCollectionNamespacedPod(all);
     const haveStopped = async (): Promise<boolean> =>
       !(await core.listNamespacedPod(all)).items.some(({ status }) => status?.startTime);
-    await waitFor(haveStopped, { timeoutMs: REMOVAL_PATIENCE_MS });
+    await waitFor(haveStopped, { timeoutMs: REMOVAL_TIMEOUT_MS });
     // A node that is down never confirms that its pod has gone.
     await core.deleteCollectionNamespacedPod({ ...all, gracePeriodSeconds: 0 });
   }
@@ -112,7 +112,7 @@ export class Probes {
 
   private annotate(value: string | null): Promise<V1Job | undefined> {
     const { batch, mergePatch } = this.api;
-    const body = { metadata: { annotations: { [this.note]: value } } };
+    const body = { metadata: { annotations: { [this.annotation]: value } } };
     return unlessStatus(NOT_FOUND, batch.patchNamespacedJob({ name, namespace, body }, mergePatch));
   }
 
@@ -120,7 +120,7 @@ export class Probes {
     const { batch, networking } = this.api;
     const { attempt } = this.user;
     const body: V1Job = {
-      metadata: { name, annotations: { [this.note]: attempt } },
+      metadata: { name, annotations: { [this.annotation]: attempt } },
       spec: {
         parallelism: 0,
         activeDeadlineSeconds: seconds + SPARE_SECONDS,
@@ -134,7 +134,7 @@ export class Probes {
       throw transient({ code: "PROBE_NOT_READY", message: `the Job ${name} was removed meanwhile` });
     if (this.owner === job.metadata.uid) return;
     this.owner = job.metadata.uid;
-    // Policies only add up, so this one exempts the probes from a default deny and changes nothing for other pods.
+    // NetworkPolicies are additive, so this one exempts the probes from a default deny and affects no other pod.
     const spec = { podSelector: { matchLabels: { [SET_LABEL]: this.owner } }, ingress: [{}], egress: [{}] };
     const policy = { metadata: this.owned(""), spec };
     await unlessStatus(CONFLICT, networking.createNamespacedNetworkPolicy({ namespace, body: policy }));

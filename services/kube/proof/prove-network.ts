@@ -12,8 +12,8 @@ import { type HostNetworking, NodeProof } from "./node-proof.js";
 import type { Obstacle } from "./obstacles.js";
 import { Probes } from "./probes.js";
 
-// Longer than Kubernetes takes to notice a dead node, and kube-proxy to write rules again that a firewall has flushed.
-const FAULT_PATIENCE_MS = 120_000;
+// Kubernetes notices a dead node within this time, and kube-proxy restores rules that a firewall has flushed.
+const PERSISTENT_FAILURE_MS = 120_000;
 // The scripts that explain a failure need some of the step's time too.
 const EXPLANATION_MS = 10_000;
 
@@ -27,18 +27,18 @@ async function inspectHost(step: Step): Promise<HostNetworking> {
   return { hasCniConfig: cni === "cni", pauseImage };
 }
 
-/** Gives what still stands in the way at the deadline, or once one fault has lasted too long to be a passing one. */
+/** Returns the obstacle that remains at the deadline, or one that has lasted too long to be transient. */
 async function awaitProof(step: Step, proof: NodeProof): Promise<Obstacle | undefined> {
   let last: Obstacle | undefined;
-  let faultySince = 0;
+  let failingSince = 0;
   const isSettled = async (): Promise<boolean> => {
-    const found = await proof.look().catch((error: unknown) => {
+    const found = await proof.check().catch((error: unknown) => {
       if (last && hasProblem(error, "DEADLINE_EXCEEDED")) return last;
       throw error;
     });
-    if (last?.isStarting || found?.code !== last?.code) faultySince = performance.now();
+    if (last?.isStarting || found?.code !== last?.code) failingSince = performance.now();
     last = found;
-    return !found || (!found.isStarting && performance.now() - faultySince > FAULT_PATIENCE_MS);
+    return !found || (!found.isStarting && performance.now() - failingSince > PERSISTENT_FAILURE_MS);
   };
   const timeoutMs = Math.max(step.remainingMs - EXPLANATION_MS, step.remainingMs / 2);
   await waitFor(isSettled, { timeoutMs, signal: step.signal });
@@ -72,9 +72,9 @@ export async function proveNetwork(step: Step, api: ClusterApi): Promise<StepOut
   }
   await probes.leave();
   await setUnproved(step, api, false);
-  // A resumed operation runs `node-settings` again, which must not mark this node anew.
+  // A resumed operation runs `node-settings` again, which must not mark this node as unproved again.
   return INPUT.owesProof.write(false);
 }
 
-/** For a cancel that finds the probes of a try that was killed. */
+/** Removes the probes of an attempt that was killed, when its operation is cancelled. */
 export const abandonProof = (step: Step, api: ClusterApi): Promise<void> => probesOf(step, api).leave();

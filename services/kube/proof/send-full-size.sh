@@ -59,6 +59,6 @@ measure() {
 echo sent
 code="$(declare -p port; declare -f mtu_towards largest_answered measure)"
 for address in "${addresses[@]}"; do
-  patience_seconds=30 in_pod "$code"$'\n''measure "$0"' "$address" &
+  timeout_seconds=30 in_pod "$code"$'\n''measure "$0"' "$address" &
 done
 wait

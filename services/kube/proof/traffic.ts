@@ -7,7 +7,7 @@ export const ABSENT = "absent";
 
 export interface Unreached {
   address: string;
-  /** As `ip route get` prints it on the host. */
+  /** The host's route to the address, as `ip route get` prints it. */
   route: string;
   /** The host's tunnels, as `ip -details link` prints them. */
   links: string[];
@@ -30,22 +30,22 @@ export interface Lookup {
   fault: string;
 }
 
-const LONGEST_PATIENCE_SECONDS = 5;
+const LONGEST_TIMEOUT_SECONDS = 5;
 const DNS_HEADER_BYTES = 12;
 const RECORD_TYPES = { ipv4: 1, ipv6: 28 };
 const DNS_ERRORS = ["no record", "FORMERR", "SERVFAIL", "NXDOMAIN", "NOTIMP", "REFUSED"];
-// The kernel tells a WireGuard link's port only to `wg`, which few hosts have. These are Flannel's, Calico's and Cilium's.
+// Only `wg` shows a WireGuard link's port, and few hosts have it. These are the defaults of Flannel, Calico and Cilium.
 const WIREGUARD_PORTS: Record<string, number> = { "flannel-wg-v6": 51_821, "wg-v6.cali": 51_821, cilium_wg0: 51_871 };
 const USUAL_WIREGUARD_PORT = 51_820;
 
-/** Sends packets from one pod, by scripts on its host. With no `containerId`, it sends them from the host. */
+/** Sends packets from one pod, through scripts on its host. With no `containerId`, the host itself sends them. */
 export class Traffic {
-  // Rules and routes often come a moment after a pod, so the first tries give up soon.
-  private patienceSeconds = 1;
+  // Rules and routes often appear a moment after a pod, so the first attempts time out quickly.
+  private timeoutSeconds = 1;
 
   constructor(private readonly run: (script: Script) => Promise<string>) {}
 
-  /** The first address from which no TCP answer comes back. */
+  /** Returns the first address from which no TCP answer comes back. */
   async findUnreached(
     containerId: string,
     addresses: string[],
@@ -81,13 +81,13 @@ export class Traffic {
   }
 
   private waitLonger(): void {
-    this.patienceSeconds = Math.min(this.patienceSeconds + 1, LONGEST_PATIENCE_SECONDS);
+    this.timeoutSeconds = Math.min(this.timeoutSeconds + 1, LONGEST_TIMEOUT_SECONDS);
   }
 
   private async inPod(file: string, title: string, containerId: string, variables: ScriptVariables): Promise<string[]> {
     const text = renderScript(
       ["enter-pod.sh", file].map((name) => `services/kube/proof/${name}`),
-      { ...variables, container_id: containerId, patience_seconds: this.patienceSeconds },
+      { ...variables, container_id: containerId, timeout_seconds: this.timeoutSeconds },
     );
     return (await this.run({ title, text })).split("\n");
   }
@@ -111,7 +111,7 @@ function describeTunnel(link: string): { name: string; carrier: string } {
   return { name, carrier: link.includes(" ipip ") ? `IP protocol 4 (IP-in-IP, on ${name})` : "" };
 }
 
-/** What most likely stops the packets, by the way that this host sends them. `between` names the two nodes. */
+/** Guesses what blocks the packets from how this host routes them. `between` names the two nodes. */
 export function likelyCause({ route, links }: Unreached, between: string): { cause: string; next: string } {
   const device = / dev (\S+)/.exec(route)?.[1];
   const tunnels = links.map(describeTunnel).filter(({ carrier }) => carrier);

@@ -13,10 +13,10 @@ import { heartbeatOf } from "../nodes/restart-kubelet.js";
 
 export type HealthCheck = (api: ClusterApi) => Promise<string[]>;
 
-// A kubelet that has just restarted has not told of its pods yet.
+// A kubelet that has just restarted has not reported on its pods yet.
 const STEADY_MS = 5_000;
 
-/** The static pods and DaemonSets that are not ready on the node. */
+/** Lists the static pods and DaemonSets that are not ready on the node. */
 export async function unreadyDaemons(api: ClusterApi, node: string): Promise<string[]> {
   const pods = (await podsOn(api, node)).filter(
     (pod) => (isStatic(pod) || daemonSetOf(pod)) && !isFinished(pod) && !isPodReady(pod),
@@ -39,7 +39,7 @@ async function awaitHealth(
   steadyMs: number,
   message: string,
 ): Promise<void> {
-  let faults: string[] = ["it has not been healthy for long enough"];
+  let faults: string[] = ["the node has not been healthy for long enough"];
   let healthySince: number | undefined;
   const watch = async (api: ClusterApi): Promise<boolean> => {
     const isHealthy = async (): Promise<boolean> => {
@@ -70,7 +70,7 @@ export const requireHealthBefore = (step: Step, check: HealthCheck, message: str
 export const requireHealthAfter = (step: Step, check: HealthCheck, message: string): Promise<void> =>
   awaitHealth(step, isMaster(step.host) ? [step.host] : step.command.gateways, check, STEADY_MS, message);
 
-/** Why the cluster cannot spare the step's node yet. */
+/** Lists the reasons why the step's node cannot be taken out of service yet. */
 export async function reasonsToWait(
   step: Step,
   api: ClusterApi,
@@ -80,7 +80,7 @@ export async function reasonsToWait(
   const nodes = await listNodes(api);
   const counts = (node: Node): boolean =>
     node.record !== undefined && !isSpare(node.record) && !isExcused(node) && !bystanders.includes(node.address);
-  // If its own member is down, taking the host out costs no quorum.
+  // If the host's own etcd member is down already, taking the host out does not endanger quorum.
   const own = nodes.find((node) => node.address === step.host.address && isExcused(node));
   return [
     ...nodes.filter((node) => counts(node) && !node.ready).map(({ name }) => `${name} is not Ready`),
@@ -93,13 +93,13 @@ export async function nodeFaults(step: Step, api: ClusterApi, node: V1Node, excu
   const daemons = (await unreadyDaemons(api, describeNode(node).name)).filter((name) => !excused.includes(name));
   return [
     ...(isNodeReady(node) ? [] : ["the Node is not Ready"]),
-    ...daemons.map((name) => `${name} is not ready here`),
+    ...daemons.map((name) => `${name} is not ready on this node`),
     ...(isMaster(step.host) ? await etcdFaults(api) : []),
-    ...(isMaster(step.host) && !(await api.isReady()) ? ["its API server is not ready"] : []),
+    ...(isMaster(step.host) && !(await api.isReady()) ? ["this master's API server is not ready"] : []),
   ];
 }
 
-/** Until a kubelet has renewed its lease, the Node's status may be that of the one before it. */
+/** Until a restarted kubelet has renewed its Lease, the Node's status may be that of the previous process. */
 export function heartbeatWatch(): (api: ClusterApi, node: string) => Promise<boolean> {
   let first: string | undefined;
   return async (api, node) => {

@@ -17,7 +17,7 @@ import {
   unreadyDaemons,
 } from "./health.js";
 
-/** Waits until the cluster can spare the node, and marks it, so that a later plan starts with it. */
+/** Waits until the node can be taken out of service, and marks it, so that a later plan starts with it. */
 export async function beginMaintenance(step: Step): Promise<void> {
   const { key, run, selection } = await INPUT.maintenance.read(step);
   const check: HealthCheck = async (api) => {
@@ -47,14 +47,16 @@ export async function checkQuorum(step: Step): Promise<void> {
 
 export async function maintenanceGate(step: Step): Promise<void> {
   const bootId = step.command.inputs[OUTPUTS.bootId];
-  const hasSpoken = heartbeatWatch();
+  const hasReported = heartbeatWatch();
   const check: HealthCheck = async (api) => {
     const node = await ownNode(step, api);
     const isBack =
-      (await hasSpoken(api, describeNode(node).name)) && (!bootId || node.status?.nodeInfo?.bootID === bootId);
-    return isBack ? nodeFaults(step, api, node, maintenanceOf(node)?.excused ?? []) : ["its kubelet is silent"];
+      (await hasReported(api, describeNode(node).name)) && (!bootId || node.status?.nodeInfo?.bootID === bootId);
+    return isBack
+      ? nodeFaults(step, api, node, maintenanceOf(node)?.excused ?? [])
+      : ["the kubelet has not reported since the maintenance"];
   };
-  await requireHealthAfter(step, check, "the node is not healthy after its maintenance, which has therefore stopped");
+  await requireHealthAfter(step, check, "the node is not healthy after its maintenance, so the operation has stopped");
 }
 
 export async function uncordon(step: Step, api: ClusterApi): Promise<void> {

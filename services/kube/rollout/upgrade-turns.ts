@@ -21,7 +21,7 @@ import {
   unreadyDaemons,
 } from "./health.js";
 
-/** Waits until the cluster can spare the node, and marks it, so that a later plan starts with it. */
+/** Waits until the node can be taken out of service, and marks it, so that a later plan starts with it. */
 export async function beginTurn(step: Step, of: Turn["of"]): Promise<void> {
   const check: HealthCheck = async (api) => {
     const node = await ownNode(step, api);
@@ -51,7 +51,7 @@ async function gate(
     const version = await versionOf(api, describeNode(node));
     const isNew = compareVersions(version, recipe.kubernetesVersion) === 0;
     return [
-      ...(isNew ? [] : [`its ${what} is ${version}, not ${recipe.kubernetesVersion}`]),
+      ...(isNew ? [] : [`the node's ${what} is ${version}, not ${recipe.kubernetesVersion}`]),
       ...(await nodeFaults(step, api, node, turnOf(node)?.excused ?? [])),
     ];
   };
@@ -73,16 +73,16 @@ export async function controlPlaneGate(step: Step): Promise<StepOutputs> {
 
 export async function nodeGate(step: Step): Promise<StepOutputs> {
   const { host, recipe } = step;
-  const hasSpoken = heartbeatWatch();
+  const hasReported = heartbeatWatch();
   const kubeletVersion = async (api: ClusterApi, node: Node): Promise<string> =>
-    (await hasSpoken(api, node.name)) ? node.kubeletVersion : "silent";
+    (await hasReported(api, node.name)) ? node.kubeletVersion : "not reporting";
   await gate(step, kubeletVersion, "kubelet");
   const outputs = { [OUTPUTS.kubelet]: kubeletDigest(recipe, host) };
   if (distributionOf(recipe).hasStaticPodControlPlane) return outputs;
   return { ...outputs, [OUTPUTS.controlPlane]: controlPlaneDigest(recipe, host) };
 }
 
-/** Records what passed the gate, and gives the node back. */
+/** Uncordons the node, records the settings that passed the health gate, and removes the turn's mark. */
 export async function endTurn(step: Step, api: ClusterApi): Promise<void> {
   await undoCordon(step, api);
   await ensureNodeSettings(step, api);

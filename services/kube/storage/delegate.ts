@@ -11,7 +11,7 @@ const operatorOf = ({ opened, workload }: Scaling): Operator => {
   return opened.operator;
 };
 
-/** The operator checks nothing, so the plan's checks are made again just before it is asked. */
+/** The operator checks nothing, so the plan's checks are repeated just before the request. */
 export async function delegate(scaling: Scaling): Promise<void> {
   const { store, goal, target, opened, ledger } = scaling;
   const operator = operatorOf(scaling);
@@ -22,7 +22,7 @@ export async function delegate(scaling: Scaling): Promise<void> {
   await operator.request(goal);
 }
 
-/** Its resource says that it is idle before the pods have followed, so those are looked at too. */
+/** The custom resource reports idle before the pods have followed, so the pods are checked too. */
 export async function follow(scaling: Scaling): Promise<void> {
   const { store, workload, target, task } = scaling;
   const operator = operatorOf(scaling);
@@ -52,7 +52,7 @@ export async function follow(scaling: Scaling): Promise<void> {
   if ((await scaling.waitFor(hasEnded)) === "done") return;
   throw failed({
     code: "OPERATOR_STALLED",
-    message: `the operator of ${operator.resource} is getting no further: ${status}`,
+    message: `the operator of ${operator.resource} is making no progress: ${status}`,
     next: "read the operator's log; the same command follows it again",
   });
 }

@@ -3,18 +3,11 @@ import type { StepHandler } from "../../../lib/steps/step.js";
 import { copiesOn, ordinalsFrom } from "./database/check-placement.js";
 import { ordinalsBelow } from "./database/workload.js";
 import { delegate, follow } from "./delegate.js";
-import {
-  balanceLatecomers,
-  balanceLeaders,
-  balanceSpace,
-  drainSpace,
-  proveEmpty,
-  requireDropped,
-} from "./move-data.js";
+import { balanceLeaders, balanceNewSpaces, balanceSpace, drainSpace, proveEmpty, requireDropped } from "./move-data.js";
 import { awaitReplicas, dropHosts, grow, settleClaims, shrink } from "./resize.js";
 import { changedMeanwhile, type Scaling, usingStorage } from "./scaling.js";
 
-/** A job that was for another target is stopped, and none of that progress counts. */
+/** If the target has changed, the earlier target's job is stopped and its progress is discarded. */
 async function begin(scaling: Scaling): Promise<void> {
   const { ledger, store, target, task } = scaling;
   await scaling.confirm();
@@ -27,7 +20,7 @@ async function begin(scaling: Scaling): Promise<void> {
 
 async function verify(scaling: Scaling): Promise<void> {
   const { store, workload, target, opened } = scaling;
-  if (!opened.operator) await balanceLatecomers(scaling);
+  if (!opened.operator) await balanceNewSpaces(scaling);
   await scaling.confirm();
   await requireDropped(scaling);
   const { members, spaces } = await store.read();

@@ -33,7 +33,7 @@ const busy = ({ title }: Workload, lease: V1Lease | undefined): SlipwayError =>
     next: "wait for it to end, or cancel it there",
   });
 
-/** A lease that is being renewed is a refusal. One that is not is waited out, so that no clock needs to be right. */
+/** Refuses if another holder renews the Lease. Otherwise waits out its duration, so no clock needs to be right. */
 async function readFreeLease(workload: Workload, holder: string): Promise<V1Lease | undefined> {
   const first = await readLease(workload);
   if (!first || first.spec?.holderIdentity === holder) return first;
@@ -50,7 +50,7 @@ export async function readRecord(workload: Workload, holder: string): Promise<St
   return recordIn(await readFreeLease(workload, holder));
 }
 
-/** The lock on a workload and the record of its scaling. They are in the cluster, so any installation can carry on. */
+/** A Lease that locks a workload and records the progress of its scaling. Any installation can continue from it. */
 export class Ledger {
   private readonly inTurn: LimitFunction = pLimit(1);
   private readonly timer: NodeJS.Timeout;
@@ -65,7 +65,7 @@ export class Ledger {
     this.timer = setInterval(renew, RENEW_EVERY_MS).unref();
   }
 
-  /** `fresh` is the record if there is none. */
+  /** `fresh` becomes the record if the Lease has none. */
   static async take(workload: Workload, holder: string, fresh: Partial<StorageRecord>): Promise<Ledger> {
     const { api, namespace, set } = workload;
     let lease = await readFreeLease(workload, holder);
@@ -82,7 +82,8 @@ export class Ledger {
   save(change: Partial<StorageRecord>): Promise<void> {
     return this.inTurn(async () => {
       const lease = await this.ownLease();
-      // Onto what is stored, lest a superseded delivery's renewal undo its successor's progress.
+      // The change is merged into the stored record, so that a superseded delivery's renewal cannot undo its
+      // successor's progress.
       const record = { ...(recordIn(lease) ?? this.record), ...change };
       await write(this.workload, lease, this.holder, record);
       this.record = record;
@@ -95,7 +96,7 @@ export class Ledger {
     await this.workload.api.coordination.deleteNamespacedLease({ ...placeFor(this.workload), body: { preconditions } });
   }
 
-  /** The lock lapses by itself, so that nobody gets in between two steps. */
+  /** The Lease is left to expire, so that nobody else takes it between two steps. */
   async close(): Promise<void> {
     clearInterval(this.timer);
     await this.inTurn(() => undefined);

@@ -11,7 +11,7 @@ import { selectsNode } from "../cluster/selectors.js";
 import { isSpent, ordinalIn, Workload } from "./database/workload.js";
 import { DATABASES } from "./open-database.js";
 
-// Pods mount these to look at the host, not to keep data. A database's replica is trusted less.
+// Pods mount these folders to inspect the host, not to keep data. Only the first list applies to a database.
 const NEVER_DATA = /^\/($|(proc|sys|dev|run|etc|boot|var\/(run|log))(\/|$))/;
 const RARELY_DATA = /^\/((usr\/)?(bin|sbin|lib|lib64|src)|tmp|opt\/cni|var\/lib\/(kubelet|docker|containerd))(\/|$)/;
 
@@ -44,7 +44,7 @@ const claimsOf = ({ metadata, spec }: V1Pod): string[] =>
     claim ? `${metadata?.namespace}/${claim.claimName}` : [],
   );
 
-/** The folders that pods write to when they run, of workloads that may have no pod just now. */
+/** Lists the hostPath folders of workloads that may have no running pod just now. */
 async function idleFolders(api: KubernetesApi, sets: V1StatefulSet[], pods: V1Pod[]): Promise<Candidate[]> {
   const cronJobs: Promise<V1CronJobList> = api.custom.listClusterCustomObject({
     group: "batch",
@@ -72,7 +72,7 @@ async function idleFolders(api: KubernetesApi, sets: V1StatefulSet[], pods: V1Po
   ];
 }
 
-/** The volumes that would go with these nodes. One with a `pathToCheck` counts only if its node has files there. */
+/** Finds the volumes that would be lost with these nodes. A `pathToCheck` counts only if its node has files there. */
 export async function findVolumes(api: KubernetesApi, names: string[]): Promise<Found[]> {
   const [{ items: nodes }, { items: volumes }, { items: sets }, pods] = await Promise.all([
     api.core.listNode(),
@@ -98,7 +98,7 @@ export async function findVolumes(api: KubernetesApi, names: string[]): Promise<
       workload: replica?.workload.title ?? "",
       pathToCheck: "",
     });
-  // By node and path: folders that a pod on the node accounts for, whether or not they count as its data.
+  // Holds the node and path of each folder that a pod on that node accounts for, whether or not it counts as data.
   const accountedFor = new Set<string>();
   const candidates: Candidate[] = [];
 
@@ -153,7 +153,7 @@ export async function findVolumes(api: KubernetesApi, names: string[]): Promise<
   return found;
 }
 
-/** A replica may have come since the plan, which may be long ago if the operation was resumed. */
+/** A replica may have arrived since the plan was made, which may be long ago if the operation was resumed. */
 export async function requireNoReplica(step: Step, api: ClusterApi): Promise<void> {
   const node = INPUT.leavesForGood.read(step) && (await findNode(step, api));
   if (!node) return;

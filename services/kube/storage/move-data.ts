@@ -4,7 +4,7 @@ import { copiesFrom, isEven, ordinalsFrom } from "./database/check-placement.js"
 import type { Space } from "./database/database.js";
 import { changedMeanwhile, type Scaling } from "./scaling.js";
 
-const DRAINS_AT_MOST = 3;
+const MAX_DRAINS = 3;
 
 async function spaceOf(scaling: Scaling, id: number): Promise<Space | undefined> {
   const space = (await scaling.store.read()).spaces.find((each) => each.id === id);
@@ -14,7 +14,7 @@ async function spaceOf(scaling: Scaling, id: number): Promise<Space | undefined>
 
 const plannedSpace = ({ step }: Scaling): number => INPUT.space.read(step);
 
-/** Why a fresh read does not prove that the space is, and stays, off the leaving replicas. */
+/** Explains why the space may still have data on the leaving replicas, or may yet get some. */
 async function whyNotClear({ store, target }: Scaling, space: Space): Promise<string | undefined> {
   const copies = copiesFrom(space, target);
   if (copies > 0) return `${copies} copies of partitions of the space ${space.name} are on replicas that are to leave`;
@@ -60,7 +60,7 @@ async function drain(scaling: Scaling, id: number): Promise<void> {
     const leaving = ordinalsFrom(space.eligible, scaling.target);
     if (!why && (scaling.lastJob?.space !== id || leaving.length === 0)) return;
     // With no host named, a drain would be a plain balance.
-    if (drains === DRAINS_AT_MOST || leaving.length === 0) throw notEmpty(why ?? "");
+    if (drains === MAX_DRAINS || leaving.length === 0) throw notEmpty(why ?? "");
     await scaling.store.run({ kind: "drain", space, leaving }, scaling);
     await scaling.ledger.save({ job: undefined, led: scaling.ledger.record.led.filter((each) => each !== id) });
   }
@@ -74,7 +74,7 @@ export async function proveEmpty(scaling: Scaling): Promise<void> {
   for (let unclear = await firstUnclear(scaling); unclear; unclear = await firstUnclear(scaling)) {
     const { space, why } = unclear;
     const count = drains.get(space.id) ?? 0;
-    if (count === DRAINS_AT_MOST) throw notEmpty(why);
+    if (count === MAX_DRAINS) throw notEmpty(why);
     drains.set(space.id, count + 1);
     scaling.note(why);
     await drain(scaling, space.id);
@@ -100,8 +100,8 @@ async function once(scaling: Scaling, kind: "balance" | "leaders", id: number): 
 export const balanceSpace = (scaling: Scaling): Promise<void> => once(scaling, "balance", plannedSpace(scaling));
 export const balanceLeaders = (scaling: Scaling): Promise<void> => once(scaling, "leaders", plannedSpace(scaling));
 
-/** For spaces that were made after the plan, and before the new replicas were online. */
-export async function balanceLatecomers(scaling: Scaling): Promise<void> {
+/** Balances the spaces that were created after the plan, and before the new replicas were online. */
+export async function balanceNewSpaces(scaling: Scaling): Promise<void> {
   if (!scaling.goal.balance) return;
   for (const space of (await scaling.store.read()).spaces) {
     const { job, balanced, led } = scaling.ledger.record;

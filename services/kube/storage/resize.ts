@@ -11,7 +11,7 @@ import { changedMeanwhile, type Scaling } from "./scaling.js";
 
 const ZONE_LABEL = "topology.kubernetes.io/zone";
 
-/** Registers those that are missing. With explicit zones, a replica has to wait for its node. */
+/** Registers the missing replicas. With explicit zones, a replica must wait until its pod has a node. */
 async function register(scaling: Scaling, { members }: Placement): Promise<void> {
   const { workload, store, target } = scaling;
   const missing = ordinalsBelow(target).filter((ordinal) => !members.some((each) => each.ordinal === ordinal));
@@ -75,7 +75,7 @@ export async function awaitReplicas(scaling: Scaling): Promise<void> {
     code: "STORAGE_NOT_READY",
     message: "the new replicas did not come online in time",
     output: waiting.join("\n"),
-    next: `mend the cause and run the same command again, or go back with \`${back}\``,
+    next: `fix the cause and run the same command again, or go back with \`${back}\``,
   });
 }
 
@@ -102,9 +102,9 @@ export async function shrink(scaling: Scaling): Promise<void> {
       throw changedMeanwhile(`someone has raised the replicas of ${workload.title} again`);
     for (const [ordinal, pod] of await workload.pods()) {
       if (ordinal < target) continue;
-      // In order, the controller would wait for good on a higher pod that cannot end.
+      // Under OrderedReady, the controller would wait forever for a higher pod that cannot terminate.
       if (workload.set.spec?.podManagementPolicy !== "Parallel" && !isTerminating(pod)) await workload.deletePod(pod);
-      // A pod on a dead node goes only with its Node.
+      // A pod on a dead node is removed only with its Node.
       const node = isTerminating(pod) && (await workload.nodeOf(pod));
       if (!node || isNodeReady(node)) left.push(ordinal);
     }
@@ -128,7 +128,7 @@ async function annotate(
   await unlessStatus(NOT_FOUND, api.core.patchNamespacedPersistentVolumeClaim(patch, api.mergePatch));
 }
 
-/** Before any replica uses them again, lest a live volume be taken for a spent one. */
+/** Removes the claims' deletion marks before a replica reuses them, so that no live volume is deleted as unused. */
 async function unmarkClaims(scaling: Scaling): Promise<void> {
   const { workload, target, opened } = scaling;
   const marks = [SPENT, ...opened.database.deletionMarks];

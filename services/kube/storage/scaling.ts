@@ -12,13 +12,13 @@ import type { Workload } from "./database/workload.js";
 import { Ledger } from "./ledger.js";
 import { type OpenDatabase, withDatabase } from "./open-database.js";
 
-// Leaders are known from heartbeats, so a sound partition may seem to have none for a while.
-const HEALTH_PATIENCE_MS = 60_000;
+// Leaders are known from heartbeats, so a healthy partition may seem to have none for a while.
+const HEALTH_TIMEOUT_MS = 60_000;
 
 export const changedMeanwhile = (message: string): SlipwayError =>
   failed({ code: "STORAGE_CHANGED", message, next: "run `slipway storage scale` again for a new plan" });
 
-/** One step's hold on a database. */
+/** One step's access to a database, under the workload's lock. */
 export class Scaling implements Supervisor {
   readonly workload: Workload;
   readonly store: Store;
@@ -66,7 +66,7 @@ export class Scaling implements Supervisor {
     await this.step.confirm();
     await this.ledger.save({});
     await workload.refresh();
-    if (workload.set.metadata?.uid !== task.uid) throw changedMeanwhile(`${workload.title} has been made anew`);
+    if (workload.set.metadata?.uid !== task.uid) throw changedMeanwhile(`${workload.title} has been recreated`);
     if (![task.replicas, target].includes(workload.replicas))
       throw changedMeanwhile(`someone has set the replicas of ${workload.title} to ${workload.replicas} meanwhile`);
   }
@@ -83,10 +83,10 @@ export class Scaling implements Supervisor {
       if (faults[0]) this.report(`waiting: ${faults[0].message}`);
       return faults.length === 0;
     };
-    if (!(await this.waitFor(isHealthy, Math.min(HEALTH_PATIENCE_MS, this.stallMs)))) throw failed(...faults);
+    if (!(await this.waitFor(isHealthy, Math.min(HEALTH_TIMEOUT_MS, this.stallMs)))) throw failed(...faults);
   }
 
-  /** Undefined once that time or the step's has passed. */
+  /** Resolves to undefined once the timeout or the step's deadline has passed. */
   waitFor<T>(
     probe: () => Promise<T | undefined | false>,
     timeoutMs = Number.POSITIVE_INFINITY,
@@ -95,7 +95,7 @@ export class Scaling implements Supervisor {
   }
 }
 
-/** Makes a step handler of work on a database. Only `begins` may meet the record of another target. */
+/** Wraps work on a database as a step handler. Only the step that `begins` may find another target's record. */
 export function usingStorage(
   work: (scaling: Scaling) => Promise<void>,
   { begins = false } = {},

@@ -22,7 +22,7 @@ interface Seen extends OpenDatabase {
   record: StorageRecord | undefined;
 }
 
-/** The ordinals that stay and are not at work yet: new, unregistered, or registered and never started. */
+/** Lists the ordinals that stay and are not serving yet: new, unregistered, or registered and never started. */
 function joiningOf({ workload, goal, placement: { members, spaces } }: Seen): number[] {
   return ordinalsBelow(goal.replicas).filter((ordinal) => {
     const member = members.find((each) => each.ordinal === ordinal);
@@ -83,7 +83,7 @@ function dataFaults({ workload, goal, placement }: Seen, moving: Space[], joinin
   return [...new Map(faults.map((fault) => [fault.message, fault])).values()];
 }
 
-/** An operator would take another's job for its own, or never get past it. */
+/** An operator would mistake someone else's job for its own, or never get past it. */
 async function jobFaults({ store, placement }: Seen): Promise<ProblemFields[]> {
   const faults: ProblemFields[] = [];
   for (const space of placement.spaces) {
@@ -98,7 +98,7 @@ async function jobFaults({ store, placement }: Seen): Promise<ProblemFields[]> {
   return faults;
 }
 
-function cautions({ workload, goal, claims, operator }: Seen, joining: number[]): ProblemFields[] {
+function warningsFor({ workload, goal, claims, operator }: Seen, joining: number[]): ProblemFields[] {
   const reused = claims.filter(({ ordinal }) => ordinal >= workload.replicas && joining.includes(ordinal));
   const warnings = reused.map(({ name }) => ({
     code: "CLAIM_REUSED",
@@ -110,7 +110,7 @@ function cautions({ workload, goal, claims, operator }: Seen, joining: number[])
   return [...warnings, { code: "SOURCE_MUST_FOLLOW", message, next: `set the replicas to ${goal.replicas} there too` }];
 }
 
-/** It changes nothing. */
+/** Describes what scaling to the goal would involve, without changing anything. */
 export async function describeStorage(
   opened: OpenDatabase,
   asked: StorageGoal,
@@ -122,7 +122,7 @@ export async function describeStorage(
   const [placement, claims] = [await store.read(), await workload.claims()];
   const state = await operator?.look(placement);
   const target = asked.replicas;
-  // An operator balances only when it scales out, and then also unasked.
+  // An operator balances only when it scales out, and may then do so without being asked.
   const balance = state ? target > workload.replicas && (asked.balance || state.balances) : asked.balance;
   const goal = { ...asked, balance, workload: workload.title };
   const seen = { ...opened, goal, placement, claims, record };
@@ -136,7 +136,7 @@ export async function describeStorage(
   const peak = Math.max(workload.replicas, record?.peak ?? 0, ...leaving.map((ordinal) => ordinal + 1));
   const isDue = (claim: Claim): boolean =>
     claim.ordinal >= target && (claim.ordinal < peak || (goal.deleteClaims && !operator && isSpent(claim)));
-  // What an operator has been asked for already cannot be refused any more, only followed.
+  // A request that the operator already has can no longer be refused, only followed.
   const isUnderWay = state?.replicas === target && unfinished;
   const obstacles = [
     ...workloadFaults(seen, joining),
@@ -154,7 +154,7 @@ export async function describeStorage(
     },
     ...{ database: database.name, operator: operator?.resource ?? "", unfinished, leaving, spaces },
     obstacles: isUnderWay ? [] : obstacles.map(problem),
-    warnings: [...cautions(seen, joining), ...(isUnderWay ? dataFaults(seen, moving, joining) : [])].map(problem),
+    warnings: [...warningsFor(seen, joining), ...(isUnderWay ? dataFaults(seen, moving, joining) : [])].map(problem),
     zones: leaving.length > 0 ? hostsByZone(placement, target) : [],
   };
 }

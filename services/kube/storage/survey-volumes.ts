@@ -42,7 +42,7 @@ async function evacuate(
   }
 }
 
-/** The data that would go with these nodes, and how the databases among it can be moved first. */
+/** Describes the data that would be lost with these nodes, and how the databases among it can be moved first. */
 export async function describeVolumes(api: KubernetesApi, { nodes, holder }: VolumeQuery): Promise<VolumeSurvey> {
   const found = await findVolumes(api, nodes);
   const replicas = found.flatMap(({ replica, isSpent: spent }) => (replica && !spent ? replica : []));
@@ -55,7 +55,7 @@ export async function describeVolumes(api: KubernetesApi, { nodes, holder }: Vol
     ),
   );
   const surveyed = await Promise.all(evacuations);
-  // A claim that a replica left behind, and that nobody marked, has nothing in it that a scale-in would move.
+  // An unmarked claim that an earlier replica left behind holds nothing that a scale-in would move.
   const isLeftOver = ({ workload, ordinal }: Replica): boolean =>
     ordinal >= workload.replicas &&
     surveyed.some((each) => each.workload === workload.title && each.survey?.leaving.includes(ordinal) === false);

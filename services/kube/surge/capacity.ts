@@ -31,7 +31,7 @@ function requestsOf({ spec }: V1Pod): Amounts {
   return total;
 }
 
-/** With the places that its volumes are tied to. */
+/** A pod with the node affinities of its volumes. */
 export type MovingPod = V1Pod & { volumeAffinities?: V1NodeSelector[] };
 
 function admits(node: V1Node, { spec, volumeAffinities = [] }: MovingPod): boolean {
@@ -50,7 +50,7 @@ function admits(node: V1Node, { spec, volumeAffinities = [] }: MovingPod): boole
   );
 }
 
-/** Packs them, largest first, by requests, taints, node selectors and volumes. It knows nothing of affinity between pods. */
+/** Places the pods, largest first, by requests, taints, node selectors and volumes. Pod affinity is ignored. */
 export function podsWithoutRoom(moving: MovingPod[], staying: { node: V1Node; pods: V1Pod[] }[]): V1Pod[] {
   const take = (free: Amounts, pod: V1Pod): void => {
     for (const [name, amount] of Object.entries(requestsOf(pod))) free[name] = (free[name] ?? 0) - amount;
@@ -64,7 +64,7 @@ export function podsWithoutRoom(moving: MovingPod[], staying: { node: V1Node; po
   return moving
     .toSorted((a, b) => size(b, "cpu") - size(a, "cpu") || size(b, "memory") - size(a, "memory"))
     .filter((pod) => {
-      // With a little slack, since thousandths do not add up exactly.
+      // The comparison has a little slack, since thousandths do not add up exactly.
       const fits = (free: Amounts): boolean =>
         Object.entries(requestsOf(pod)).every(([name, amount]) => amount <= (free[name] ?? 0) + 1e-6);
       const room = rooms.find(({ node, free }) => admits(node, pod) && fits(free));
@@ -93,18 +93,18 @@ export async function requireRoomWithout(api: KubernetesApi, names: string[]): P
     pods.filter((pod) => mustLeave(pod) && !isTerminating(pod)).map((pod) => withVolumes(api, pod)),
   );
   const staying: { node: V1Node; pods: V1Pod[] }[] = [];
-  let homeless = moving;
+  let unplaced = moving;
   for (const node of moving.length > 0 ? (await api.core.listNode()).items : []) {
     const name = node.metadata?.name ?? "";
-    if (homeless.length === 0 || names.includes(name) || !isNodeReady(node) || node.spec?.unschedulable) continue;
+    if (unplaced.length === 0 || names.includes(name) || !isNodeReady(node) || node.spec?.unschedulable) continue;
     staying.push({ node, pods: await podsOn(api, name) });
-    homeless = podsWithoutRoom(moving, staying);
+    unplaced = podsWithoutRoom(moving, staying);
   }
-  if (homeless.length === 0) return;
+  if (unplaced.length === 0) return;
   throw failed({
     code: "SURGE_STILL_NEEDED",
-    message: `the extra capacity (${names.join(", ")}) stays, since ${homeless.length} pod(s) would have nowhere else to run`,
-    output: homeless.slice(0, 15).map(nameOf).join("\n"),
-    next: "make room for them and run `slipway surge down`, or give that --even-if-needed",
+    message: `the extra capacity (${names.join(", ")}) stays, since ${unplaced.length} pod(s) would have nowhere else to run`,
+    output: unplaced.slice(0, 15).map(nameOf).join("\n"),
+    next: "make room for them and run `slipway surge down`, or run it with --even-if-needed",
   });
 }

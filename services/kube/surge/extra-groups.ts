@@ -3,7 +3,7 @@ import { FORMAT_VERSION, readable } from "../../../lib/format-version.js";
 import { isTerminating } from "../cluster/pods.js";
 import type { MachineApi, MachineGroup } from "./machine-apis.js";
 
-/** Its value tells which cluster the capacity is for: the UID of that cluster's kube-system. */
+/** The label's value is the UID of kube-system in the cluster that the capacity is for. */
 export const OWNER_LABEL = "slipway.io/surge-for";
 const NOTE = "slipway.io/surge";
 const LONGEST_LABEL = 63;
@@ -22,7 +22,10 @@ export function noteOn({ metadata }: MachineGroup): Note {
   );
 }
 
-/** What `surge up` reserved serves any upgrade. What an earlier upgrade left does not, and may be of an older template. */
+/**
+ * A group that `surge up` reserved serves any upgrade. One that an earlier upgrade left does not, since its template
+ * may be older.
+ */
 export function servesAs(extra: MachineGroup, source: MachineGroup, reservation: string): boolean {
   const note = noteOn(extra);
   return (
@@ -32,7 +35,7 @@ export function servesAs(extra: MachineGroup, source: MachineGroup, reservation:
   );
 }
 
-/** The same for the same groups, so that two deliveries of a step make one. It is also a label's value. */
+/** The name is deterministic, so that two deliveries of a step create one group, and must fit a label's value. */
 export function nameForExtra(source: string, taken: string[]): string {
   for (let attempt = 0; ; attempt++) {
     const isPlain = attempt === 0 && `${source}-upgrade`.length <= LONGEST_LABEL;
@@ -43,7 +46,7 @@ export function nameForExtra(source: string, taken: string[]): string {
   }
 }
 
-/** A copy with one replica, and with none of the source's metadata: no owner, autoscaler or topology may claim it. */
+/** The copy has one replica and none of the source's metadata, so that no owner, autoscaler or topology claims it. */
 export function extraGroup(
   api: MachineApi,
   source: MachineGroup,

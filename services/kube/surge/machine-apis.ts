@@ -19,23 +19,23 @@ export interface Machine {
   status?: { phase?: string; errorMessage?: string; nodeRef?: { name?: string } };
 }
 
-/** What differs between the APIs that make machines. */
+/** What differs between the APIs that provision machines. */
 export interface MachineApi {
   provider: string;
   group: string;
   version: string;
   kind: string;
   plural: string;
-  /** Undefined for all. */
+  /** Undefined means all namespaces. */
   namespace: string | undefined;
-  /** Holds the name of a Machine's group. */
+  /** The label that holds the name of a Machine's group. */
   nameLabel: string;
   /** The cluster that the group serves, as NAMESPACE/NAME. Empty where the API serves only its own. */
   clusterOf(group: MachineGroup): string;
   isSource(group: MachineGroup, settings: SurgeSettings): boolean;
-  /** For an extra group and its Machines. */
+  /** Returns the labels for an extra group and its Machines. */
   labelsFor(source: MachineGroup): Record<string, string>;
-  /** Where that cluster's Nodes are. */
+  /** Connects to the API that has that cluster's Nodes. */
   workloadApi(api: KubernetesApi, cluster: string): Promise<KubernetesApi>;
 }
 

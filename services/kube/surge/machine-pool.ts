@@ -14,11 +14,11 @@ export interface Inventory {
   all: MachineGroup[];
   sources: MachineGroup[];
   extras: MachineGroup[];
-  /** The extra ones. */
+  /** The Machines of the extra groups. */
   machines: Machine[];
 }
 
-/** Undefined if the API is not served. Any other failure is an error, and never means "none". */
+/** Returns undefined if the API is not served. Any other failure is an error, and never means "none". */
 async function list<T>(
   { custom }: KubernetesApi,
   kind: MachineApi,
@@ -57,7 +57,7 @@ export class MachinePool {
     private readonly scope: { cluster: string; owner: string; settings: SurgeSettings },
   ) {}
 
-  /** Where no machine provider is asked for, it finds only one that has extra machines left to release. */
+  /** If the settings name no machine provider, only a pool that has extra machines left to release is found. */
   static async find(api: KubernetesApi, settings: SurgeSettings): Promise<MachinePool | undefined> {
     const named = MACHINE_APIS.filter(({ provider }) => provider === settings.provider);
     const leftoversOnly = named.length === 0 && !settings.kubeconfig;
@@ -126,7 +126,7 @@ export class MachinePool {
     return name ? nodeNamed(this.workload, name) : undefined;
   }
 
-  /** By the Node itself: a group's own counts say 0 of 0 for a while. */
+  /** Readiness comes from the Node itself, since a new group's own counts say 0 of 0 for a while. */
   async describe(extra: MachineGroup, inventory: Inventory): Promise<ExtraCapacity> {
     const verdict = (detail: string, ready = false): ExtraCapacity => ({
       name: extra.metadata.name,

@@ -14,7 +14,7 @@ import { requireRoomWithout } from "./capacity.js";
 import { nameForExtra, servesAs } from "./extra-groups.js";
 import { MachinePool } from "./machine-pool.js";
 
-/** Makes a step handler of work on the cluster's machine API. Where there is none, `pool` is undefined. */
+/** Wraps work on the cluster's machine API as a step handler. `pool` is undefined where there is no such API. */
 export function usingMachines(
   work: (step: Step, policy: Policy, pool: MachinePool | undefined, api: KubernetesApi) => Promise<void>,
 ): StepHandler {
@@ -50,7 +50,7 @@ export async function survey(api: KubernetesApi, settings: SurgeSettings): Promi
   };
 }
 
-/** One pass: makes the extra groups that are missing, and gives what is not ready. */
+/** Creates the extra groups that are missing, and returns those that are not ready. */
 async function reserve(step: Step, pool: MachinePool): Promise<{ waiting: string[]; broken: string[] }> {
   const reservation = INPUT.reservation.read(step);
   const inventory = await pool.look();
@@ -94,10 +94,10 @@ export async function reserveMachines(step: Step, { surge }: Policy, pool: Machi
   const output = (broken.length > 0 ? broken : waiting).join("\n");
   if (surge.onTimeout === "continue") return step.note(`going on without the extra capacity:\n${output}`);
   const next =
-    "mend the cause and run the same command again, or run `slipway surge down`; an upgrade goes on without it under `--on-surge-timeout continue`";
+    "fix the cause and run the same command again, or run `slipway surge down`; an upgrade goes on without it under `--on-surge-timeout continue`";
   if (broken.length > 0)
     throw failed({ code: "SURGE_MACHINE_FAILED", message: "an extra machine has failed", output, next });
-  throw failed({ code: "SURGE_TIMED_OUT", message: "the extra capacity did not come in time", output, next });
+  throw failed({ code: "SURGE_TIMED_OUT", message: "the extra capacity was not ready in time", output, next });
 }
 
 export async function checkCapacity(
@@ -114,7 +114,7 @@ export async function checkCapacity(
   ]);
 }
 
-/** The machine controller cordons and evicts. This adds the strategies, and waits until the Machines are gone. */
+/** The machine controller cordons and evicts. This step adds the force strategies and waits for the Machines to go. */
 export async function releaseMachines(step: Step, policy: Policy, pool: MachinePool | undefined): Promise<void> {
   if (!pool) return;
   const drains = new Map<string | undefined, NodeDrain>();
@@ -125,7 +125,7 @@ export async function releaseMachines(step: Step, policy: Policy, pool: MachineP
       await step.confirm().then(() => pool.deleteExtra(extra));
     left = [...extras, ...machines].map(({ metadata }) => metadata.name);
     unfinished = [];
-    // For the machine controller to get to a node.
+    // True while the machine controller has yet to cordon some node.
     let isWaiting = false;
     for (const machine of machines) {
       const node = await pool.nodeOf(machine);

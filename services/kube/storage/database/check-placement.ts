@@ -15,7 +15,7 @@ export const ordinalsFrom = (members: Member[], lowest: number): number[] =>
 
 const zoneOf = ({ zone, ordinal }: Member): string | number => zone || ordinal;
 
-/** Within each zone, since a balance moves nothing between explicit ones. */
+/** Compares loads within each zone, since a balance moves nothing between explicit zones. */
 export function isEven(space: Space): boolean {
   return [...new Set(space.eligible.map(({ zone }) => zone))].every((zone) => {
     const loads = space.eligible.filter((each) => each.zone === zone).map(({ ordinal }) => copiesOn(space, ordinal));
@@ -30,7 +30,7 @@ export function hostsByZone({ members }: Placement, target: number): string[] {
   );
 }
 
-/** Why the space would not fit on the replicas below `target`. */
+/** Lists the reasons why the space would not fit on the replicas below `target`. */
 export function sizeFaults(space: Space, target: number): ProblemFields[] {
   const { name, replicaFactor, eligible } = space;
   const staying = new Set(eligible.filter(({ ordinal }) => ordinal < target).map(zoneOf));
@@ -48,7 +48,7 @@ export function sizeFaults(space: Space, target: number): ProblemFields[] {
   }));
 }
 
-/** Why the space's data must not move now. `excused` are replicas that have yet to start. */
+/** Lists the reasons why the space's data must not move now. `excused` are replicas that have yet to start. */
 export function healthFaults(
   workload: Pick<Workload, "podNames">,
   { members }: Placement,
@@ -56,10 +56,10 @@ export function healthFaults(
   { target, excused = [] }: { target: number; excused?: number[] },
 ): ProblemFields[] {
   const online = new Set(members.filter((member) => member.online).map(({ ordinal }) => ordinal));
-  const away = members
+  const offline = members
     .map(({ ordinal }) => ordinal)
     .filter((each) => each < target && !online.has(each) && !excused.includes(each));
-  const living = ({ holders }: Partition): number => holders.filter((ordinal) => online.has(ordinal)).length;
+  const onlineCopies = ({ holders }: Partition): number => holders.filter((ordinal) => online.has(ordinal)).length;
   const faults: ProblemFields[] = [];
   const report = (code: string, what: string, found: Partition[]): void => {
     const ids = found.map(({ id }) => id).sort((a, b) => a - b);
@@ -67,20 +67,20 @@ export function healthFaults(
     const next = "bring the replicas that hold them back, raising the StatefulSet's replicas if it has lost some";
     if (ids.length > 0) faults.push({ code, message: `partitions of the space ${name} ${what}: ${named}`, next });
   };
-  if (away.length > 0) {
-    const message = `data could be moved onto replicas that are offline: ${workload.podNames(away)}`;
+  if (offline.length > 0) {
+    const message = `data could be moved onto replicas that are offline: ${workload.podNames(offline)}`;
     faults.push({ code: "STORAGE_HOST_OFFLINE", message, next: "bring them back first" });
   }
-  const hasQuorum = (partition: Partition): boolean => living(partition) * 2 > partition.holders.length;
+  const hasQuorum = (partition: Partition): boolean => onlineCopies(partition) * 2 > partition.holders.length;
   report(
     "PARTITION_OFFLINE",
     "have no copy that is online",
-    partitions.filter((each) => living(each) === 0),
+    partitions.filter((each) => onlineCopies(each) === 0),
   );
   report(
     "PARTITION_WITHOUT_QUORUM",
     "have no quorum",
-    partitions.filter((each) => living(each) > 0 && !hasQuorum(each)),
+    partitions.filter((each) => onlineCopies(each) > 0 && !hasQuorum(each)),
   );
   report(
     "PARTITION_WITHOUT_LEADER",

@@ -7,23 +7,23 @@ import type { Workload } from "./workload.js";
 export interface Member {
   ordinal: number;
   online: boolean;
-  /** Empty if it is a zone by itself. */
+  /** Empty if the member is in a default zone of its own. */
   zone: string;
 }
 
 export interface Partition {
   id: number;
-  /** Ordinals. */
+  /** The ordinals of the replicas that hold a copy. */
   holders: number[];
   hasLeader: boolean;
 }
 
-/** Data that is placed and moved as one. */
+/** A set of partitions that is placed and moved as a unit, such as a graph space. */
 export interface Space {
   id: number;
   name: string;
   replicaFactor: number;
-  /** The members that may be given its partitions. */
+  /** The members that may be given the space's partitions. */
   eligible: Member[];
   partitions: Partition[];
 }
@@ -36,72 +36,72 @@ export interface Placement {
 export interface Job {
   kind: "drain" | "balance" | "leaders";
   space: Space;
-  /** The ordinals that a drain empties. Never none. */
+  /** The ordinals that a drain empties. A drain always has at least one. */
   leaving: number[];
 }
 
-/** What a database needs of the step that it works for. */
+/** What a database needs from the step that runs it. */
 export interface Supervisor {
   readonly signal: AbortSignal;
   readonly stallMs: number;
   readonly remainingMs: number;
   readonly lastJob: StorageJob | undefined;
   remember(job: StorageJob): Promise<void>;
-  /** Call it before each write. */
+  /** Must be called before each write. */
   confirm(): Promise<void>;
-  /** Call it before each start of a job. It throws unless the job is safe. */
+  /** Must be called before each start of a job. Throws unless the job is safe. */
   requireSafe(job: Job): Promise<void>;
-  /** For those who watch. */
+  /** Shows progress to clients that watch the operation. */
   report(status: string): void;
-  /** For the step's log. */
+  /** Adds a line to the step's log. */
   note(line: string): void;
 }
 
-/** The side of a database that knows where its data is. */
+/** The database's metadata service, which knows where the data is. */
 export interface Store {
-  /** Never from a cache. It refuses a database whose members are not the workload's pods. */
+  /** Reads the placement afresh. Refuses a database whose members are not the workload's pods. */
   read(): Promise<Placement>;
   register(members: Omit<Member, "online">[]): Promise<void>;
-  /** The database must refuse it for a member that holds data. */
+  /** The database must refuse to drop a member that holds data. */
   drop(ordinals: number[]): Promise<void>;
-  /** Sees the supervisor's last job to its end if it is this one, or else a new one. */
+  /** Runs the job to its end. If the supervisor's last job is the same work, that job is resumed instead. */
   run(job: Job, supervisor: Supervisor): Promise<void>;
   /** Stops the supervisor's last job, unless it has ended. */
   abandon(supervisor: Supervisor): Promise<void>;
-  /** Whether a job of anyone's may still change where the space's partitions are. */
+  /** Whether any job, whoever submitted it, may still move the space's partitions. */
   mayMove(space: Space): Promise<boolean>;
-  /** In words: a data job of the space that is under way or has failed. */
+  /** Describes a data job of the space that is running or has failed. */
   openJob(space: Space): Promise<string | undefined>;
   close(): void;
 }
 
 export interface OperatorState {
-  /** What its resource asks for. */
+  /** The number of replicas that the custom resource asks for. */
   replicas: number;
   balances: boolean;
   isIdle: boolean;
-  /** It changes whenever the operator gets any further. */
+  /** The status changes whenever the operator makes progress. */
   status: string;
 }
 
-/** A program that runs the workload, and is then its only writer. */
+/** A Kubernetes operator that runs the workload, and is then its only writer. */
 export interface Operator {
-  /** As KIND NAMESPACE/NAME. */
+  /** The custom resource, as KIND NAMESPACE/NAME. */
   resource: string;
   look(placement: Placement): Promise<OperatorState>;
-  /** What it would get wrong, or refuse. */
+  /** Lists what the operator would get wrong or refuse. */
   obstacles(goal: StorageGoal, placement: Placement): Promise<ProblemFields[]>;
   request(goal: StorageGoal): Promise<void>;
 }
 
-/** All that Slipway knows of one kind of database. Each has a folder beside this file. */
+/** All that Slipway knows about one kind of database. Each kind has a folder in storage/. */
 export interface Database {
   name: string;
-  /** For a user who named a StatefulSet that it does not recognise. */
+  /** The advice for a user who named a StatefulSet that is not recognised. */
   advice: string;
-  /** Annotations with which others mark a volume claim for deletion. */
+  /** The annotations with which other programs mark a volume claim for deletion. */
   deletionMarks: string[];
-  /** The StatefulSet of the operator's resource with this name. */
+  /** Returns the name of the StatefulSet that the operator creates for the resource with this name. */
   statefulSetOf(resource: string): string;
   runsIn(set: V1StatefulSet, access?: StorageAccess): boolean;
   open(workload: Workload, access: StorageAccess): Promise<{ store: Store; operator: Operator | undefined }>;

@@ -7,19 +7,19 @@ import { hostPort, isLoopback } from "../../../../lib/network.js";
 import { FORBIDDEN, type KubernetesApi, NOT_FOUND, unlessStatus } from "../../access/kubernetes-api.js";
 import { placeOf, podsLabelled } from "../../cluster/pods.js";
 
-/** One way to one server. */
+/** A way to connect to one server. */
 export interface Route {
-  /** The same for the same server, by whichever address it was found. */
+  /** Identifies the server, whichever address it was found by. */
   name: string;
-  /** The name that it was asked for by. */
+  /** The host name by which the server was requested. */
   host: string;
   open(): Promise<Duplex>;
 }
 
-export interface RouteTerms {
-  /** Where short names are looked up. */
+export interface RouteOptions {
+  /** The namespace in which short names are looked up. */
   namespace: string;
-  /** This service may itself connect to what is outside the cluster. Only a user's own address allows that. */
+  /** Whether this service may connect directly to an address outside the cluster, as when the user gave it. */
   mayDial: boolean;
 }
 
@@ -39,7 +39,7 @@ function toPod(api: KubernetesApi, pod: V1Pod, host: string, port: number): Rout
   return { name: `pod ${namespace}/${name}`, host, open: () => api.forward(namespace, name, port) };
 }
 
-/** Undefined if there is no such Service. */
+/** Returns undefined if there is no such Service. */
 async function throughService(
   api: KubernetesApi,
   { address, port }: Endpoint,
@@ -58,7 +58,7 @@ async function throughService(
     .map((pod) => toPod(api, pod, address, portOf(pod)));
 }
 
-/** Does what the cluster's DNS would. Undefined for an address that is not the cluster's. */
+/** Resolves an address as the cluster's DNS would. Returns undefined for an address outside the cluster. */
 async function withinCluster(api: KubernetesApi, endpoint: Endpoint, namespace: string): Promise<Route[] | undefined> {
   const { address, port } = endpoint;
   if (isLoopback(address)) return undefined;
@@ -80,11 +80,11 @@ async function withinCluster(api: KubernetesApi, endpoint: Endpoint, namespace: 
   return asMember || throughService(api, endpoint, { name: first, namespace: second });
 }
 
-/** The servers behind an address as pods know it. Those in the cluster are reached through the API server. */
+/** Finds the servers behind an address as pods see it. Servers in the cluster are reached through the API server. */
 export async function routesTo(
   api: KubernetesApi,
   endpoint: Endpoint,
-  { namespace, mayDial }: RouteTerms,
+  { namespace, mayDial }: RouteOptions,
 ): Promise<Route[]> {
   const { address, port } = endpoint;
   const isClusterName = /\.svc(\.|$)/.test(address);
@@ -95,7 +95,7 @@ export async function routesTo(
   const open = async (): Promise<Duplex> => {
     if (api.dialFromMaster && !isLoopback(address)) return api.dialFromMaster(address, port);
     if (mayDial) return dial(endpoint);
-    throw new Error("it is no pod or Service of the cluster, and was not given on the command line");
+    throw new Error("the address belongs to no pod or Service of the cluster, and was not given on the command line");
   };
   return [{ name: hostPort(address, port), host: address, open }];
 }

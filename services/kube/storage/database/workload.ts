@@ -5,7 +5,7 @@ import { nameOf, placeOf, podsLabelled } from "../../cluster/pods.js";
 
 export const ordinalsBelow = (count: number): number[] => Array.from({ length: count }, (_, ordinal) => ordinal);
 
-/** Undefined unless the name is the prefix and a number. */
+/** Returns undefined unless the name is the prefix followed by a number. */
 export function ordinalIn(name: string, prefix: string): number | undefined {
   const rest = name.slice(prefix.length);
   return name.startsWith(prefix) && /^(0|[1-9]\d*)$/.test(rest) ? Number(rest) : undefined;
@@ -19,7 +19,7 @@ export class Workload {
 
   constructor(
     readonly api: KubernetesApi,
-    /** As it was last read. */
+    /** The StatefulSet as it was last read. */
     public set: V1StatefulSet,
   ) {
     ({ namespace: this.namespace, name: this.name } = placeOf(set));
@@ -42,13 +42,13 @@ export class Workload {
     this.set = await this.api.apps.readNamespacedStatefulSet(placeOf(this.set));
   }
 
-  /** It fails with a conflict if the StatefulSet has changed since it was last read. */
+  /** Fails with a conflict if the StatefulSet has changed since it was last read. */
   async resize(replicas: number): Promise<void> {
     const body = { metadata: { resourceVersion: this.set.metadata?.resourceVersion }, spec: { replicas } };
     await this.api.apps.patchNamespacedStatefulSetScale({ ...placeOf(this.set), body }, this.api.mergePatch);
   }
 
-  /** By ordinal. */
+  /** Returns the pods by their ordinals. */
   async pods(): Promise<Map<number, V1Pod>> {
     const pods = await podsLabelled(this.api, this.namespace, this.set.spec?.selector.matchLabels);
     return new Map(
@@ -68,7 +68,7 @@ export class Workload {
     return spec?.nodeName ? nodeNamed(this.api, spec.nodeName) : undefined;
   }
 
-  /** Undefined for a claim that is made from none of the templates. */
+  /** Returns undefined for a claim that comes from none of the templates. */
   ordinalOfClaim(name: string): number | undefined {
     const templates = this.set.spec?.volumeClaimTemplates ?? [];
     return templates.flatMap(({ metadata }) => ordinalIn(name, `${metadata?.name}-${this.name}-`) ?? [])[0];
@@ -92,6 +92,6 @@ export interface Claim {
 
 export const SPENT = "slipway.io/storage-removed";
 
-/** Its replica was emptied and dropped, and has not come back. */
+/** Whether the claim's replica was emptied and dropped, and has not come back. */
 export const isSpent = ({ metadata }: { metadata?: V1ObjectMeta }): boolean =>
   metadata?.annotations?.[SPENT] !== undefined;

@@ -4,16 +4,16 @@ import { badInput } from "../../../../lib/errors.js";
 import type { Database, Operator, Store } from "../database/database.js";
 import { routesTo } from "../database/routes.js";
 import type { Workload } from "../database/workload.js";
-import { MetadClient, type MetadTerms } from "./metad-client.js";
+import { MetadClient, type MetadOptions } from "./metad-client.js";
 import { DELETION_MARK, NebulaCluster } from "./nebula-cluster.js";
 import { NebulaStore } from "./nebula-store.js";
 import { mentionsStoraged, readStoragedFlags } from "./storaged-flags.js";
 
-async function termsFor(
+async function optionsFor(
   workload: Workload,
   access: StorageAccess,
   operator: NebulaCluster | undefined,
-): Promise<MetadTerms> {
+): Promise<MetadOptions> {
   const { api, namespace, title } = workload;
   const flag = await readStoragedFlags(workload);
   const isGiven = access.metad.length > 0;
@@ -53,7 +53,7 @@ export const nebulaGraph: Database = {
 
   async open(workload, access): Promise<{ store: Store; operator: Operator | undefined }> {
     const operator = NebulaCluster.owning(workload);
-    const store = new NebulaStore(new MetadClient(await termsFor(workload, access, operator)), workload);
+    const store = new NebulaStore(new MetadClient(await optionsFor(workload, access, operator)), workload);
     try {
       await store.checkVersion();
       return { store, operator };

@@ -8,16 +8,16 @@ import { describeCode } from "./error-codes.js";
 import { isActive, type Jobs, type MetadJob, movesData, workOf } from "./jobs.js";
 import { JOB_STATUS } from "./protocol.js";
 
-const RECOVERIES_OF_ONE_JOB = 2;
-const SUBMISSIONS_AT_MOST = 2;
-const ORPHANS_AT_MOST = 3;
+const MAX_RECOVERIES_PER_JOB = 2;
+const MAX_SUBMISSIONS = 2;
+const MAX_ORPHANINGS = 3;
 // A new leader of metad does not pick up the jobs of the last.
-const ORPHAN_PATIENCE_MS = 30_000;
-// Doubled after each failure, so that all tries together outlast the restart of a replica.
+const ORPHAN_TIMEOUT_MS = 30_000;
+// The pause doubles after each failure, so that all attempts together outlast the restart of a replica.
 const FIRST_PAUSE_MS = 2_000;
 const MOVES_NAMED = 10;
 
-/** Sees one piece of work through: at most one job of ours is ever queued or running for it. */
+/** Runs one piece of work to its end. At most one job of Slipway's is ever queued or running for it. */
 export class JobRun {
   private readonly work: string;
   private readonly counts = { failures: 0, recoveries: 0, submissions: 1, orphans: 0 };
@@ -40,7 +40,7 @@ export class JobRun {
   async run(): Promise<void> {
     const { jobs, supervisor } = this;
     const earlier = this.isRemembered && supervisor.lastJob ? await jobs.find(supervisor.lastJob) : undefined;
-    // One that was stopped before this run, as by a cancel, is over.
+    // A job that was stopped before this run, as by a cancel, is not resumed.
     let id = earlier && earlier.status <= JOB_STATUS.failed ? earlier.id : await this.submit();
     for (;;) {
       const job = await this.watch(id, true);
@@ -51,11 +51,11 @@ export class JobRun {
     }
   }
 
-  /** Gives the job that carries on. Recovery takes each move up where it was, which a new plan would not. */
+  /** Returns the id of the job that continues. Recovery resumes each move where it was, which a new job would not. */
   private async afterOrphaning(job: MetadJob): Promise<number> {
     const { jobs, supervisor } = this;
-    if (++this.counts.orphans > ORPHANS_AT_MOST) throw this.ended(job);
-    supervisor.note(`job ${job.id} was left behind by metad's last leader`);
+    if (++this.counts.orphans > MAX_ORPHANINGS) throw this.ended(job);
+    supervisor.note(`job ${job.id} was orphaned by metad's previous leader`);
     await supervisor.confirm();
     if (!(await jobs.stop(job.id))) {
       if (isActive(await jobs.show(job.id))) throw this.ended(job);
@@ -64,16 +64,16 @@ export class JobRun {
     return job.moves.length > 0 && (await this.recover(job.id)) ? job.id : this.submit();
   }
 
-  /** Gives the job that carries on. Recovery replays a job's plan, so it cannot help one that has none. */
+  /** Returns the id of the job that continues. Recovery replays a job's plan, so it cannot help a job that has none. */
   private async afterFailure(job: MetadJob): Promise<number> {
     const { jobs, supervisor, counts } = this;
-    const mayRecover = job.moves.length > 0 && ++counts.recoveries <= RECOVERIES_OF_ONE_JOB;
-    if (!mayRecover && counts.submissions === SUBMISSIONS_AT_MOST) throw this.ended(job);
+    const mayRecover = job.moves.length > 0 && ++counts.recoveries <= MAX_RECOVERIES_PER_JOB;
+    if (!mayRecover && counts.submissions === MAX_SUBMISSIONS) throw this.ended(job);
     supervisor.note(`job ${job.id} failed`);
     const pauseMs = Math.min(FIRST_PAUSE_MS * 2 ** counts.failures++, supervisor.stallMs);
     await delay(pauseMs, undefined, { signal: supervisor.signal });
     if (mayRecover && (await this.recover(job.id))) return job.id;
-    if (++counts.submissions > SUBMISSIONS_AT_MOST) throw this.ended(job);
+    if (++counts.submissions > MAX_SUBMISSIONS) throw this.ended(job);
     counts.recoveries = 0;
     await supervisor.confirm();
     if (movesData(job)) await jobs.stop(job.id);
@@ -112,7 +112,11 @@ export class JobRun {
       supervisor.report(`waiting for the moves of job ${given} to end`);
       if (Date.now() - since <= supervisor.stallMs) return undefined;
       const next = "once no partition is moving, restart metad's leader, and run the same command again";
-      throw this.failure("STORAGE_JOB_STALLED", `gets no new job, since metad still works on its job ${given}`, next);
+      throw this.failure(
+        "STORAGE_JOB_STALLED",
+        `cannot get a new job, since metad is still running its job ${given}`,
+        next,
+      );
     };
     const id = await waitFor(attempt, { timeoutMs: supervisor.remainingMs, signal: supervisor.signal });
     if (!id) throw this.failure("STORAGE_JOB_STALLED", "got no job by the step's deadline", MORE_TIME);
@@ -125,16 +129,16 @@ export class JobRun {
     const id = (await this.jobs.list()).find((job) => movesData(job) && job.status === JOB_STATUS.failed)?.id;
     throw this.failure(
       "STORAGE_JOB_BLOCKED",
-      `takes no data job while its job ${id} stands as failed`,
-      `run STOP JOB ${id} or RECOVER JOB ${id} in that space, then the same command again`,
+      `accepts no data job while its job ${id} is in the failed state`,
+      `run STOP JOB ${id} or RECOVER JOB ${id} in that space, then run the same command again`,
     );
   }
 
-  /** Gives the job once it has ended, or as it stands if it is ours and nothing drives it any more. */
+  /** Returns the job once it has ended, or while it is still active if it is ours and no leader drives it any more. */
   private async watch(id: number, isOurs: boolean): Promise<MetadJob> {
     const { jobs, supervisor } = this;
     let [latest, since] = ["", Date.now()];
-    const look = async (): Promise<MetadJob | undefined> => {
+    const poll = async (): Promise<MetadJob | undefined> => {
       const job = await jobs.show(id);
       if (!isActive(job)) return job;
       const ended = job.moves.filter(({ hasEnded }) => hasEnded).length;
@@ -148,11 +152,11 @@ export class JobRun {
       if (status !== latest) [latest, since] = [status, Date.now()];
       const quietMs = Date.now() - since;
       const hasNewLeader = isOurs && supervisor.lastJob?.driver !== jobs.metad.leader;
-      if (hasNewLeader && quietMs > Math.min(ORPHAN_PATIENCE_MS, supervisor.stallMs)) return job;
+      if (hasNewLeader && quietMs > Math.min(ORPHAN_TIMEOUT_MS, supervisor.stallMs)) return job;
       if (quietMs > supervisor.stallMs) throw this.stalled(job);
       return undefined;
     };
-    const job = await waitFor(look, { timeoutMs: supervisor.remainingMs, signal: supervisor.signal });
+    const job = await waitFor(poll, { timeoutMs: supervisor.remainingMs, signal: supervisor.signal });
     if (job) return job;
     throw this.failure("STORAGE_JOB_STALLED", `still has its job ${id} under way at the step's deadline`, MORE_TIME);
   }
@@ -183,7 +187,7 @@ export class JobRun {
     const why = unmoved.length > 0 ? `${unmoved.length} partitions did not move` : describeCode(code);
     return this.failure(
       "STORAGE_JOB_FAILED",
-      `had its job ${id} fail, however often it was tried: ${why}`,
+      `has a job, ${id}, that failed on every attempt: ${why}`,
       `read the logs of metad and storaged, then ${again}`,
       unmoved.slice(0, MOVES_NAMED).join("\n"),
     );

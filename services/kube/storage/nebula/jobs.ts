@@ -9,14 +9,14 @@ const MOVE = { id: 1, route: 2, result: 3 };
 const [MOVED, MOVING] = [0, 2];
 
 export interface Move {
-  /** Its partition, and from where to where. */
+  /** Names the partition, its source and its destination. */
   description: string;
   hasEnded: boolean;
   hasSucceeded: boolean;
 }
 
 export interface MetadJob extends Omit<JobDesc, "paras"> {
-  /** Its type and parameters. */
+  /** The job's type and parameters. */
   work: string;
   moves: Move[];
 }
@@ -37,7 +37,7 @@ function readMove(blob: Buffer): Move {
   return { description, hasEnded: result !== MOVING, hasSucceeded: result === MOVED };
 }
 
-/** Shown by itself, a data job has its moves after its parameters, and then the number of parameters. */
+/** When one data job is shown, its parameters are followed by its moves and then by the number of parameters. */
 function readJob({ paras, ...job }: JobDesc, isShown: boolean): MetadJob {
   const count = isShown && movesData(job) ? Number(String(paras.at(-1))) : Number.NaN;
   const [own, moves] = count < paras.length ? [paras.slice(0, count), paras.slice(count, -1)] : [paras, []];
@@ -51,13 +51,13 @@ export class Jobs {
     readonly space: number,
   ) {}
 
-  /** Newest first. */
+  /** Lists the jobs, newest first. */
   async list(): Promise<MetadJob[]> {
     const { result } = await this.metad.read(runAdminJob, this.request(JOB_OP.showAll, []));
     return result.jobs.map((job) => readJob(job, false)).sort((a, b) => b.id - a.id);
   }
 
-  /** The first that was submitted after this was written. */
+  /** Finds the first job for this work that was submitted after the record was written. */
   async find({ work, after }: StorageJob): Promise<MetadJob | undefined> {
     return (await this.list()).findLast((job) => job.id > after && job.work === work);
   }
@@ -67,7 +67,7 @@ export class Jobs {
     return readJob(required(result.jobs[0], `metad's job ${id}`), true);
   }
 
-  /** The id may be that of another job, which is under way. */
+  /** The returned id may belong to another job that is already running. */
   async add(type: number, parameters: string[]): Promise<number> {
     return (await this.metad.write(runAdminJob, this.request(JOB_OP.add, parameters, type))).result.id;
   }

@@ -11,17 +11,17 @@ import { describeCode, metadError, NOT_LEADER } from "./error-codes.js";
 import { type Answer, verifyClientVersion } from "./protocol.js";
 import { type Method, ThriftConnection, ThriftException } from "./thrift-connection.js";
 
-export interface MetadTerms {
+export interface MetadOptions {
   addresses: Endpoint[];
   routesTo(address: Endpoint): Promise<Route[]>;
   tls: MetadTls | undefined;
-  /** For one answer. */
+  /** The timeout of one call. */
   timeoutMs?: number;
-  /** For finding the leader. */
+  /** How long to look for the leader. */
   patienceMs?: number;
 }
 
-// Every 3.x accepts this by default.
+// Every 3.x release accepts this client version by default.
 const HANDSHAKE = { clientVersion: "3.0.0", host: { host: "", port: 0 }, buildVersion: "slipway" };
 
 export const tooOld = (message: string): SlipwayError =>
@@ -40,14 +40,14 @@ function secured(socket: Duplex, { host }: Route, { ca, certificate, key, server
   return secure.once("close", () => socket.destroy());
 }
 
-/** Calls whichever member of metad leads. */
+/** Calls whichever member of metad is the leader. */
 export class MetadClient {
   private current: { route: Route; connection: ThriftConnection } | undefined;
   private readonly inTurn: LimitFunction = pLimit(1);
   private readonly timeoutMs: number;
 
-  constructor(private readonly terms: MetadTerms) {
-    this.timeoutMs = terms.timeoutMs ?? 10_000;
+  constructor(private readonly options: MetadOptions) {
+    this.timeoutMs = options.timeoutMs ?? 10_000;
   }
 
   /** The member that gave the last answer. */
@@ -59,7 +59,7 @@ export class MetadClient {
     return this.inTurn(() => this.call(method, request, false));
   }
 
-  /** It is never sent again after a lost answer: the caller must first read what became of it. */
+  /** A write is never resent after a lost answer: the caller must first read what became of it. */
   write<Request, Response extends Answer>(method: Method<Request, Response>, request: Request): Promise<Response> {
     return this.inTurn(() => this.call(method, request, true));
   }
@@ -86,12 +86,12 @@ export class MetadClient {
         if (!response) continue;
         if (!NOT_LEADER.includes(response.code)) return response;
         const { host, port } = response.leader;
-        faults.set(route.name, `it does not lead, and names ${host ? hostPort(host, port) : "no leader"}`);
+        faults.set(route.name, `this member is not the leader, and names ${host ? hostPort(host, port) : "no leader"}`);
         if (host) redirects.push({ address: host, port });
       }
       return undefined;
     };
-    const response = await waitFor(round, { timeoutMs: this.terms.patienceMs ?? 20_000 });
+    const response = await waitFor(round, { timeoutMs: this.options.patienceMs ?? 20_000 });
     if (response?.code === 0) return response;
     if (response) throw metadError(method.name, response.code);
     throw transient({
@@ -102,14 +102,14 @@ export class MetadClient {
     });
   }
 
-  /** Each member once: the last that answered, any that another points to, then the rest. */
+  /** Yields each member once: the last one that answered, any that another redirects to, and then the rest. */
   private async *candidates(redirects: Endpoint[], faults: Map<string, string>): AsyncGenerator<Route> {
-    const [addresses, tried] = [[...this.terms.addresses], new Set<string>()];
+    const [addresses, tried] = [[...this.options.addresses], new Set<string>()];
     const routes = this.current ? [this.current.route] : [];
     for (;;) {
       const address = redirects.shift() ?? (routes.length === 0 && addresses.shift());
       if (address) {
-        const found = await this.terms.routesTo(address);
+        const found = await this.options.routesTo(address);
         if (found.length === 0) faults.set(hostPort(address.address, address.port), "no pod has this name");
         routes.unshift(...found);
         continue;
@@ -137,9 +137,9 @@ export class MetadClient {
     });
   }
 
-  /** The handshake also shows that somebody listens, which an open forwarded port does not. */
+  /** The handshake also shows that a server is listening, which an open forwarded port does not. */
   private async open(route: Route): Promise<ThriftConnection> {
-    const { tls } = this.terms;
+    const { tls } = this.options;
     this.close();
     const socket = await route.open();
     const connection = new ThriftConnection(tls ? secured(socket, route, tls) : socket);

@@ -38,7 +38,7 @@ function isIdle({ metadata, status }: Resource): boolean {
   return status?.observedGeneration === metadata.generation && phase === "Running" && !hasWork;
 }
 
-/** nebula-operator's resource. Only its spec is ever written. */
+/** nebula-operator's custom resource. Slipway writes only its spec. */
 export class NebulaCluster implements Operator {
   readonly resource: string;
 
@@ -91,7 +91,7 @@ export class NebulaCluster implements Operator {
     refuseIf(
       await this.isTooOld(),
       "OPERATOR_TOO_OLD",
-      "its operator records no drained spaces, and such a one may remove replicas undrained",
+      "its operator is too old to record drained spaces, and may remove replicas without draining them",
       "upgrade nebula-operator",
     );
     const isBusy = !state.isIdle || state.replicas !== workload.replicas;
@@ -99,7 +99,7 @@ export class NebulaCluster implements Operator {
     refuseIf(
       isBusy,
       "OPERATOR_BUSY",
-      `the operator is at work on ${state.replicas} replicas (${state.status})`,
+      `the operator is busy scaling to ${state.replicas} replicas (${state.status})`,
       `wait for it, as with --replicas ${state.replicas}`,
     );
     if (isBusy) return faults;
@@ -165,7 +165,7 @@ export class NebulaCluster implements Operator {
     await api.custom.patchNamespacedCustomObject({ ...API, namespace, name: this.name, body }, api.mergePatch);
   }
 
-  /** The operator's own way to metad. */
+  /** Reads the TLS credentials with which the operator itself connects to metad. */
   async tls(): Promise<MetadTls | undefined> {
     const { api, namespace } = this.workload;
     const { sslCerts } = (await this.read()).spec;
@@ -183,7 +183,7 @@ export class NebulaCluster implements Operator {
     };
   }
 
-  /** By its CRD, if the caller may read that. */
+  /** Judges by the operator's CRD, if the caller may read it. */
   private async isTooOld(): Promise<boolean> {
     const crd = {
       group: "apiextensions.k8s.io",

@@ -13,9 +13,9 @@ import type { ValueOf } from "./thrift-binary.js";
 const GONE: string[] = ["SPACE_NOT_FOUND"];
 const spell = ({ host, port }: HostAddr): string => `${host}:${port}`;
 
-/** metad, as the keeper of one StatefulSet's storaged. */
+/** The metad that manages one StatefulSet's storaged replicas. */
 export class NebulaStore implements Store {
-  /** What follows a pod's name in its host's, and the port. Known after the first read. */
+  /** The port, and what follows a pod's name in its host name. Both are known after the first read. */
   private naming: { suffix: string; port: number } | undefined;
 
   constructor(
@@ -23,13 +23,13 @@ export class NebulaStore implements Store {
     private readonly workload: Pick<Workload, "name" | "title" | "namespace" | "set">,
   ) {}
 
-  /** The handshake cannot tell 3.0, whose job requests have other fields, from what came later. */
+  /** The handshake cannot tell 3.0, whose job requests have other fields, from later releases. */
   async checkVersion(): Promise<void> {
     const { hosts } = await this.metad.read(metadCalls.listHosts, { type: HOST_LIST.meta });
     for (const version of hosts.length > 0 ? hosts.map((host) => host.version) : [""]) {
       const [, minor] = /^v?3\.(\d+)\./.exec(version) ?? [];
       if (!Number(minor))
-        throw tooOld(version ? `metad has the version ${version}` : "metad does not tell its version");
+        throw tooOld(version ? `metad has the version ${version}` : "metad does not report its version");
     }
   }
 
@@ -85,7 +85,7 @@ export class NebulaStore implements Store {
   async run(job: Job, supervisor: Supervisor): Promise<void> {
     const { kind, space, leaving } = job;
     const dataType = space.eligible.some(({ zone }) => zone) ? JOB_TYPE.withinZones : JOB_TYPE.acrossZones;
-    // metad cuts off the first and the last character of the host unseen, so the quotes are needed.
+    // metad strips the host's first and last characters without checking them, so the quotes are needed.
     const parameters = leaving.map((ordinal) => this.addressOf(ordinal)).map(({ host, port }) => `"${host}":${port}`);
     const order = { type: kind === "leaders" ? JOB_TYPE.leaders : dataType, parameters };
     const run = new JobRun(new Jobs(this.metad, space.id), job, order, supervisor);
@@ -107,7 +107,7 @@ export class NebulaStore implements Store {
     if (job && isOpen(job) && (await unlessMetad(GONE, jobs.stop(job.id)))) supervisor.note(`stopped job ${job.id}`);
   }
 
-  /** The moves of a stopped job go on, and only metad's taking a new one shows that they have ended. */
+  /** The moves of a stopped job continue, and only metad's acceptance of a new job shows that they have ended. */
   async mayMove({ id }: Space): Promise<boolean> {
     const jobs = ((await unlessMetad(GONE, new Jobs(this.metad, id).list())) ?? []).filter(movesData);
     return jobs.some(isActive) || jobs[0]?.status === JOB_STATUS.stopped;
@@ -122,7 +122,7 @@ export class NebulaStore implements Store {
     this.metad.close();
   }
 
-  /** Undefined if it has just been dropped. */
+  /** Returns undefined if the space has just been dropped. */
   private async readSpace(name: string, all: { zoneName: string; member: Member }[]): Promise<Space | undefined> {
     const describe = (): Promise<ValueOf<typeof metadCalls.getSpace.response> | undefined> =>
       unlessMetad(GONE, this.metad.read(metadCalls.getSpace, { name }));
@@ -150,7 +150,7 @@ export class NebulaStore implements Store {
     };
   }
 
-  /** metad compares hosts as text, so new ones are spelled as those that it has, cluster domain and all. */
+  /** metad compares hosts as text, so new hosts are spelled like the registered ones, including the cluster domain. */
   private learnNames(registered: HostAddr[]): void {
     const { name, namespace, title, set } = this.workload;
     const whole = `.${set.spec?.serviceName}.${namespace}.svc.`;
@@ -181,7 +181,7 @@ export class NebulaStore implements Store {
     if (ordinal !== undefined && spell(this.addressOf(ordinal)) === spell(address)) return ordinal;
     throw refused({
       code: "STORAGE_HOSTS_DIFFER",
-      message: `metad has the host ${spell(address)}, which is no replica of ${this.workload.title}`,
+      message: `metad has the host ${spell(address)}, which is not a replica of ${this.workload.title}`,
       next: "Slipway scales only a storaged whose hosts are all of one StatefulSet: empty and drop that host",
     });
   }

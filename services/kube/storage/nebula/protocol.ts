@@ -18,7 +18,7 @@ export interface Answer {
 }
 
 const answer = { code: [1, i32], leader: [2, hostAddr] } as const;
-// The one answer whose leader is not its second field.
+// This is the only response whose leader is not its second field.
 const executed = struct({ code: [1, i32], leader: [3, hostAddr] });
 const nothing = struct({});
 const hosts = struct({ hosts: [1, list(hostAddr)] });

@@ -7,7 +7,7 @@ const wordsOf = ({ command = [], args = [] }: V1Container): string => [...comman
 export const mentionsStoraged = (container: V1Container): boolean =>
   /nebula-storaged/.test(`${container.image} ${wordsOf(container)}`);
 
-/** The last setting of a flag in this text. It fills in the variables of a shell or of Kubernetes that it is given. */
+/** Returns the last value of a flag in this text, with the given shell or Kubernetes variables expanded. */
 export function flagIn(text: string, flag: string, variables: Record<string, string> = {}): string | undefined {
   const settings = text
     .replace(/^\s*#.*$/gm, "")

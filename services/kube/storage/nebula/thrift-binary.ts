@@ -13,7 +13,10 @@ export class Reader {
     return this.take(1).readUInt8();
   }
 
-  /** Of a collection. Each item takes a byte at least, so a damaged count cannot cost more than the message's size. */
+  /**
+   * Reads a collection's size. Each item takes at least a byte, so a damaged count cannot cost more than the message's
+   * size.
+   */
   count(): number {
     const count = this.take(4).readInt32BE();
     if (count < 0 || count > this.bytes.length - this.offset) throw new Error("a Thrift message is cut short");
@@ -24,7 +27,7 @@ export class Reader {
 /** One type of Thrift's binary protocol. A struct may be written with some of its fields only. */
 export interface WireType<Value, Written = Value> {
   tag: number;
-  /** For a field that was not sent. */
+  /** The value of a field that was not sent. */
   absent: Value;
   write(value: Written): Buffer;
   read(reader: Reader): Value;
@@ -39,7 +42,7 @@ export type Struct<F extends Fields> = WireType<
 >;
 
 const [STOP, BYTES, STRUCT, MAP, SET, LIST] = [0, 11, 12, 13, 14, 15];
-// By tag: bool, byte, double, i16, i32, i64, and fbthrift's float.
+// These are the sizes by tag of bool, byte, double, i16, i32, i64 and fbthrift's float.
 const FIXED_SIZES: Record<number, number> = { 2: 1, 3: 1, 4: 8, 6: 2, 8: 4, 10: 8, 19: 4 };
 
 function integer(tag: number, size: number): WireType<number> {

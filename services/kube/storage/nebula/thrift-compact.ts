@@ -16,7 +16,7 @@ function signed(reader: Reader): number {
   return zigzag % 2 === 0 ? zigzag / 2 : -(zigzag + 1) / 2;
 }
 
-/** By field id. It reads as far as the fields are integers and strings. */
+/** Returns the values by field id, and reads only as far as the fields are integers and strings. */
 export function readCompactStruct(bytes: Buffer): Map<number, number | string> {
   const [reader, fields] = [new Reader(bytes), new Map<number, number | string>()];
   let id = 0;

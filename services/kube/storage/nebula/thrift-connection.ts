@@ -13,7 +13,7 @@ export interface Method<Request, Response> {
   response: WireType<Response, never>;
 }
 
-/** The server understood the call, and would not make it. */
+/** The server understood the call and refused it. */
 export class ThriftException extends Error {
   override readonly name = "ThriftException";
 }
@@ -43,13 +43,13 @@ export function decodeReply<Response>(
   return value as Response;
 }
 
-/** Thrift's framed transport, for one call at a time. After any fault it stays broken. */
+/** Thrift's framed transport, for one call at a time. After any error the connection stays broken. */
 export class ThriftConnection {
   private sequence = 0;
   private readonly chunks: AsyncIterator<Buffer>;
 
   constructor(private readonly stream: Duplex) {
-    // The next call reports it.
+    // The next call reports the error.
     stream.on("error", () => undefined);
     this.chunks = stream[Symbol.asyncIterator]();
   }
