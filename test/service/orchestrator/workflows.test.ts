@@ -78,7 +78,8 @@ async function standInServices(connect, model, looks) {
   const answer = (call, respond) =>
     answerCalls(contexts[call.service], call, async (_pool, request) => {
       const address = request.address ?? request.host?.address;
-      if (call !== lockMaster) looks.push([call.method, address ? numberOf(address) : (request.nodes?.join() ?? "")]);
+      if (call !== lockMaster)
+        looks.push([`${call.service} ${call.method}`, address ? numberOf(address) : (request.nodes?.join() ?? "")]);
       return respond(address, request);
     });
   answer(observeHost, (address) => model.observeHost(address));
