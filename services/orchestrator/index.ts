@@ -5,10 +5,10 @@ import { logAsWarning } from "../../lib/errors.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
 import { serveAgentStore } from "./agent-store.js";
 import { serveApi } from "./api/serve-api.js";
-import { Operations } from "./operations/operations.js";
-import { Sweeper } from "./sweep/sweeper.js";
+import { Operations } from "./engine/operations.js";
+import { Sweeper } from "./engine/sweeper.js";
 
-export { revokeKubeconfigs } from "./access/revoke-kubeconfigs.js";
+export { revokeKubeconfigs } from "./api/access/revoke-kubeconfigs.js";
 
 export interface OrchestratorOptions {
   /** gRPC bind targets: unix sockets, or HOST:PORT. */

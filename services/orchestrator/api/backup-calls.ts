@@ -10,13 +10,13 @@ import { recipientProblems } from "../../../lib/secrets/age-recipient.js";
 import { readRegistryAuthority } from "../../../lib/service/calls.js";
 import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { auditingRefusal } from "../access/audit-refusal.js";
-import { readRestoreTarget, readTarget } from "../intent/read-intent.js";
-import { certificateOf, factsOf, gatewaysOf, type SeenHost } from "../observe/observed.js";
-import { asHost, Observer } from "../observe/observer.js";
-import { requireLive } from "../observe/require-live.js";
-import { INSTALL_UNFINISHED } from "../plan/safety.js";
-import { addressesOf } from "../plan/work.js";
+import { certificateOf, factsOf, gatewaysOf, type SeenHost } from "../cluster/observed.js";
+import { asHost, Observer } from "../cluster/observer.js";
+import { requireLive } from "../cluster/require-live.js";
+import { auditingRefusal } from "../engine/caller.js";
+import { INSTALL_UNFINISHED } from "../planning/check-cluster.js";
+import { addressesOf } from "../planning/draft.js";
+import { readRestoreTarget, readTarget } from "../workflows/index.js";
 import { splitUpload } from "./add-service.js";
 
 async function registryAuthorityOf(

@@ -9,9 +9,9 @@ import { hostPort, splitHostPort } from "../../../lib/network.js";
 import { issueKubeconfig } from "../../../lib/service/calls.js";
 import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { readTarget } from "../intent/read-intent.js";
-import { Observer } from "../observe/observer.js";
-import { requireLive } from "../observe/require-live.js";
+import { Observer } from "../cluster/observer.js";
+import { requireLive } from "../cluster/require-live.js";
+import { readTarget } from "../workflows/index.js";
 
 const USUAL_TTL_SECONDS = 86_400;
 const LONGEST_TTL_SECONDS: number = 365 * 86_400;

@@ -8,7 +8,7 @@ import { imageKey } from "../../../lib/images/reference.js";
 import { writeArchive } from "../../../lib/images/transfer-image.js";
 import { fetchBlob, uploadArchive } from "../../../lib/service/image-client.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { findImage, freeSpace, removeImage, type StoredImage, storePool, tagImage } from "../images/image-names.js";
+import { findImage, freeSpace, removeImage, type StoredImage, storePool, tagImage } from "../cluster/stored-images.js";
 import { pageOf } from "./paging.js";
 
 /** The digests that reading the image asks for, and those of its layers. */

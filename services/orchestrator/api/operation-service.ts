@@ -3,15 +3,14 @@ import type * as v1 from "../../../lib/contracts/types.js";
 import { logAsWarning } from "../../../lib/errors.js";
 import { type Secrets, scrub, scrubProblems } from "../../../lib/secrets/scrub.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { auditingRefusal } from "../access/audit-refusal.js";
-import type { Caller } from "../access/caller.js";
-import { FOR_ADMINISTRATORS, requireRole } from "../access/roles.js";
-import { noSuchOperation } from "../operations/catalogue.js";
-import type { Operations } from "../operations/operations.js";
-import { prunedOperation } from "../sweep/prune-operations.js";
+import { auditingRefusal, type Caller } from "../engine/caller.js";
+import { noSuchOperation } from "../engine/catalogue.js";
+import { watchOperation } from "../engine/journal/watch-operation.js";
+import type { Operations } from "../engine/operations.js";
+import { prunedOperation } from "../engine/prune-operations.js";
+import { FOR_ADMINISTRATORS, requireRole } from "./access/roles.js";
 import { pageOf } from "./paging.js";
 import { readAudit } from "./read-audit.js";
-import { watchOperation } from "./watch-operation.js";
 
 /** A journal may be older than a secret's declaration. Its logs must stay readable even if the record is not. */
 async function declaredNow({ records, vault }: ServiceContext, cluster: string): Promise<Secrets> {

@@ -5,8 +5,8 @@ import { auditSubject } from "../../../lib/bus/subjects.js";
 import type { AuditData, ReadAuditRequest, ReadAuditResponse } from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors.js";
 import { isClusterName } from "../../../lib/names.js";
-import type { Caller } from "../access/caller.js";
-import { isOperationId } from "../journal/journal.js";
+import type { Caller } from "../engine/caller.js";
+import { isOperationId } from "../engine/journal/journal.js";
 
 /** With limits, a caller sees its own doings outside operations, and everything about the clusters within its reach. */
 function isVisible({ name, accessScope }: Caller, { caller, operation, cluster, pool }: Partial<AuditData>): boolean {

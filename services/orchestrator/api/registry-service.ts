@@ -6,9 +6,14 @@ import { listNamedImages, listReplicas, pruneReplicas, pushToReplicas } from "..
 import { stageBlob } from "../../../lib/service/image-client.js";
 import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { auditingRefusal } from "../access/audit-refusal.js";
-import type { Caller } from "../access/caller.js";
-import { requireRole } from "../access/roles.js";
+import { factsOf } from "../cluster/observed.js";
+import { auditingRefusal, type Caller } from "../engine/caller.js";
+import type { Operations } from "../engine/operations.js";
+import { INSTALL_UNFINISHED } from "../planning/check-cluster.js";
+import { addressesOf } from "../planning/draft.js";
+import { readTarget } from "../workflows/index.js";
+import { requireRole } from "./access/roles.js";
+import { splitUpload } from "./add-service.js";
 import {
   findRegistryHosts,
   missingReplicas,
@@ -16,14 +21,8 @@ import {
   queryFor,
   type RegistryHosts,
   withSettledReplicas,
-} from "../container-images/registry-hosts.js";
-import { bundlesToKeep } from "../container-images/what-to-keep.js";
-import { readTarget } from "../intent/read-intent.js";
-import { factsOf } from "../observe/observed.js";
-import type { Operations } from "../operations/operations.js";
-import { INSTALL_UNFINISHED } from "../plan/safety.js";
-import { addressesOf } from "../plan/work.js";
-import { splitUpload } from "./add-service.js";
+} from "./registry-hosts.js";
+import { bundlesToKeep } from "./what-to-keep.js";
 
 const USUAL_KEEP_SECONDS: number = 7 * 86_400;
 const IMAGES_AUDITED = 1_000;

@@ -9,12 +9,12 @@ import { type ApiServices, MAX_MESSAGE_BYTES } from "../../../lib/grpc/service-d
 import { isLoopback, splitHostPort } from "../../../lib/network.js";
 import { packagePath } from "../../../lib/package-path.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { Authenticator } from "../access/authenticator.js";
-import type { Caller } from "../access/caller.js";
-import { enforceRemovals } from "../access/enforce-removals.js";
-import { Guard } from "../access/guard.js";
-import type { Operations } from "../operations/operations.js";
-import type { Sweeper } from "../sweep/sweeper.js";
+import type { Caller } from "../engine/caller.js";
+import type { Operations } from "../engine/operations.js";
+import type { Sweeper } from "../engine/sweeper.js";
+import { Authenticator } from "./access/authenticator.js";
+import { Guard } from "./access/guard.js";
+import { enforceRemovals } from "./access/revoke-kubeconfigs.js";
 import { addService } from "./add-service.js";
 import { clusterService } from "./cluster-service.js";
 import { imageService } from "./image-service.js";

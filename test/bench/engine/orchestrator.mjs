@@ -4,9 +4,9 @@
 import { strict as assert } from "node:assert";
 import { randomBytes } from "node:crypto";
 import * as codecs from "../../../dist/lib/contracts/codecs.js";
-import { fromFile } from "../../../dist/services/orchestrator/intent/whole-cluster.js";
-import { Journal } from "../../../dist/services/orchestrator/journal/journal.js";
-import { Operations } from "../../../dist/services/orchestrator/operations/operations.js";
+import { fromFile } from "../../../dist/services/orchestrator/cluster/read-cluster.js";
+import { Journal } from "../../../dist/services/orchestrator/engine/journal/journal.js";
+import { Operations } from "../../../dist/services/orchestrator/engine/operations.js";
 import { connect, PHASE, terms } from "./context.mjs";
 
 const { operations: count = 1, hosts = 0, steps = 20, ssh, image } = terms;

@@ -5,7 +5,7 @@ import { parseClusterfile } from "../../../lib/clusterfile/parse-clusterfile.js"
 import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
 import { failed, refused } from "../../../lib/errors.js";
 import { operationService } from "../../../services/orchestrator/api/operation-service.js";
-import { watchOperation } from "../../../services/orchestrator/api/watch-operation.js";
+import { watchOperation } from "../../../services/orchestrator/engine/journal/watch-operation.js";
 import { ModelCluster } from "../../unit/services/orchestrator/plan/model-cluster.js";
 import { run, temporaryFolder } from "../cli/slipway-process.js";
 import { audited, stage } from "./staged-operation.js";
@@ -53,7 +53,7 @@ test("what a step logs or fails with reaches the journal and the audit trail wit
 });
 
 test("a plan's changes, warnings and refusals quote no secret", async () => {
-  const { hidingSecrets } = await import("../../../services/orchestrator/plan/hiding-secrets.js");
+  const { hidingSecrets } = await import("../../../services/orchestrator/engine/make-plan.js");
   const local = { env: () => "CANARY-1", file() {}, sshConfig() {} };
   const intent = parseClusterfile("Clusterfile", Buffer.from(CLUSTERFILE), local);
   const { problems: warnings } = refused({ code: "A", message: "CANARY-2" });

@@ -3,10 +3,10 @@ import { AUDIT_STREAM, SET_ASIDE_STREAM, setAuditRetention } from "../../../lib/
 import { AccessScope } from "../../../lib/config/access-scope.js";
 import { StepPermit } from "../../../lib/steps/step-permit.js";
 import { readAudit } from "../../../services/orchestrator/api/read-audit.js";
-import { Journal } from "../../../services/orchestrator/journal/journal.js";
-import { ClusterLease } from "../../../services/orchestrator/operations/cluster-lease.js";
-import { recordStart } from "../../../services/orchestrator/operations/cluster-record.js";
-import { Operations } from "../../../services/orchestrator/operations/operations.js";
+import { ClusterLease } from "../../../services/orchestrator/engine/cluster-lease.js";
+import { recordStart } from "../../../services/orchestrator/engine/cluster-record.js";
+import { Journal } from "../../../services/orchestrator/engine/journal/journal.js";
+import { Operations } from "../../../services/orchestrator/engine/operations.js";
 import { ModelCluster, masters, workers } from "../../unit/services/orchestrator/plan/model-cluster.js";
 import { audited, expectWholeAudit, journalPlan, pauseAt, SERVICES, stage, until } from "./staged-operation.js";
 

@@ -5,9 +5,9 @@ import { clusterSpecCodec, planCodec, recipeCodec } from "../../../lib/contracts
 import { PHASES } from "../../../lib/contracts/phases.js";
 import { failed } from "../../../lib/errors.js";
 import { StepWorker } from "../../../lib/steps/step-worker.js";
-import { Journal } from "../../../services/orchestrator/journal/journal.js";
-import { unfinishedEntry } from "../../../services/orchestrator/operations/driver.js";
-import { Operations } from "../../../services/orchestrator/operations/operations.js";
+import { unfinishedEntry } from "../../../services/orchestrator/engine/driver.js";
+import { Journal } from "../../../services/orchestrator/engine/journal/journal.js";
+import { Operations } from "../../../services/orchestrator/engine/operations.js";
 import { realNats } from "../../support/real-nats.js";
 import { ModelCluster, masters, workers } from "../../unit/services/orchestrator/plan/model-cluster.js";
 

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Operations } from "../../../services/orchestrator/operations/operations.js";
+import { Operations } from "../../../services/orchestrator/engine/operations.js";
 import { realNats } from "../../support/real-nats.js";
 import { workers } from "../../unit/services/orchestrator/plan/model-cluster.js";
 import { installed, scaleDown, USUAL } from "../../unit/services/orchestrator/plan/reading-plans.js";

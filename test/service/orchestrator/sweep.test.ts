@@ -10,9 +10,9 @@ import { connectApi } from "../../../lib/grpc/connect-api.js";
 import { packagePath } from "../../../lib/package-path.js";
 import { observeHost } from "../../../lib/service/calls.js";
 import { answerCalls } from "../../../lib/service/link-calls.js";
+import { ChangeRequest } from "../../../services/orchestrator/engine/change-request.js";
+import { ClusterLease } from "../../../services/orchestrator/engine/cluster-lease.js";
 import { startOrchestrator } from "../../../services/orchestrator/index.js";
-import { ChangeRequest } from "../../../services/orchestrator/operations/change-request.js";
-import { ClusterLease } from "../../../services/orchestrator/operations/cluster-lease.js";
 import { realNats } from "../../support/real-nats.js";
 import { plainTextOnDisk } from "../../support/secrets-on-disk.js";
 import { ModelCluster, masters } from "../../unit/services/orchestrator/plan/model-cluster.js";
@@ -20,7 +20,7 @@ import { run, SLIPWAY, startProcess, temporaryFolder } from "../cli/slipway-proc
 import { audited, failAt, journalPlan, stage, until } from "./staged-operation.js";
 
 const sweeperOn = async (context) =>
-  new (await import("../../../services/orchestrator/sweep/sweeper.js")).Sweeper(context, true);
+  new (await import("../../../services/orchestrator/engine/sweeper.js")).Sweeper(context, true);
 /** From NATS, past any cache. */
 const isStored = ({ bus, keyring }, reference) =>
   new Vault(bus.buckets.secrets, keyring).get(textCodec, reference).then(

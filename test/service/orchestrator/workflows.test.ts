@@ -22,8 +22,8 @@ import {
   surveyVolumes,
 } from "../../../lib/service/calls.js";
 import { answerCalls } from "../../../lib/service/link-calls.js";
+import { Journal } from "../../../services/orchestrator/engine/journal/journal.js";
 import { startOrchestrator } from "../../../services/orchestrator/index.js";
-import { Journal } from "../../../services/orchestrator/journal/journal.js";
 import { realNats } from "../../support/real-nats.js";
 import { at, CA, ModelCluster } from "../../unit/services/orchestrator/plan/model-cluster.js";
 import { changesOf } from "../../unit/services/orchestrator/plan/reading-plans.js";

@@ -4,7 +4,7 @@ import { stringify } from "yaml";
 import { renderClusterfile } from "../../../../lib/clusterfile/export/render-clusterfile.js";
 import { savedClusterfileOf } from "../../../../lib/clusterfile/export/saved-clusterfile.js";
 import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
-import { desiredState } from "../../../../services/orchestrator/handover/desired-state.js";
+import { desiredState } from "../../../../services/orchestrator/api/reports/export-clusterfile.js";
 
 function parse(text, variables) {
   const local = { env: (name) => variables[name], file() {}, sshConfig() {} };

@@ -9,8 +9,8 @@ import { sourceOf } from "../../../../lib/clusterfile/local-source.js";
 import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
 import { KnownHosts } from "../../../../lib/clusterfile/ssh/known-hosts.js";
 import { recipeCodec } from "../../../../lib/contracts/codecs.js";
-import { addedHosts } from "../../../../services/orchestrator/intent/added-hosts.js";
-import { followedLogin } from "../../../../services/orchestrator/intent/followed-login.js";
+import { addedHosts } from "../../../../services/orchestrator/cluster/added-hosts.js";
+import { followedLogin } from "../../../../services/orchestrator/cluster/read-target.js";
 
 let home: string;
 beforeEach(() => {

@@ -13,7 +13,7 @@ import { parsePrivateKey, unlockKey } from "../../../../services/host-agent/ssh/
 import { renderFiles } from "../../../../services/host-agent/steps/rootfs.js";
 import { forcedAfter } from "../../../../services/kube/drain/strategies.js";
 import { checkRequestSize } from "../../../../services/orchestrator/api/check-request-size.js";
-import { draftToShow } from "../../../../services/orchestrator/plan/make-plan.js";
+import { draftToShow } from "../../../../services/orchestrator/engine/make-plan.js";
 import { temporaryFolder } from "../../../service/cli/slipway-process.js";
 import { ModelCluster, masters, workers } from "../../services/orchestrator/plan/model-cluster.js";
 
@@ -124,7 +124,7 @@ test("a plan that a job process drafts is the one that the planner drafts here",
   ]) {
     const intent = model.intent(hosts, { allowRemoval: true });
     const args = [intent, model.observe(intent), []];
-    const job = { module: "dist/services/orchestrator/plan/make-plan.js", name: "draftToShow", args, lane: "" };
+    const job = { module: "dist/services/orchestrator/engine/make-plan.js", name: "draftToShow", args, lane: "" };
     const draft = await pool.run(job);
     expect(draft).toEqual(draftToShow(...args));
     model.run(draft);

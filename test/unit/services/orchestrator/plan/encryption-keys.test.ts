@@ -6,7 +6,7 @@ import {
   changesThatDropKeys,
   keysStillInUse,
   wantedEncryptionFile,
-} from "../../../../../services/orchestrator/plan/encryption-keys.js";
+} from "../../../../../services/orchestrator/cluster/encryption-keys.js";
 
 const settings = {
   apiServer: {

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { probeCodec, recipeCodec } from "../../../../../lib/contracts/codecs.js";
 import { parseNetworkUses } from "../../../../../services/host-agent/observe/probe-host.js";
-import { modulesNeeded } from "../../../../../services/orchestrator/preflight/check-modules.js";
+import { modulesNeeded } from "../../../../../services/orchestrator/cluster/preflight/check-modules.js";
 import { at, ModelCluster, masters, workers } from "./model-cluster.js";
 import { verdictOf } from "./reading-plans.js";
 

@@ -7,7 +7,7 @@ import { isSpare, settleNode } from "../../../../../lib/cluster/node-settings.js
 import { HostFiles } from "../../../../../lib/clusterfile/host-files.js";
 import { Findings } from "../../../../../lib/clusterfile/report.js";
 import { clusterSpecCodec, recipeCodec } from "../../../../../lib/contracts/codecs.js";
-import { mattersTo } from "../../../../../services/orchestrator/observe/observe-for.js";
+import { mattersTo } from "../../../../../services/orchestrator/planning/observe.js";
 import { draftPlan } from "./pinned-plans.js";
 
 export const at = (number) => `192.0.2.${number}`;

@@ -1,6 +1,6 @@
 import { afterEach, beforeEach } from "vitest";
 import { digestOf } from "../../../../../lib/digest.js";
-import { draftPlan as realDraftPlan } from "../../../../../services/orchestrator/plan/make-plan.js";
+import { draftPlan as realDraftPlan } from "../../../../../services/orchestrator/engine/make-plan.js";
 
 // Users approve a plan by its digest, so a plan must not change by accident. Every plan and refusal that a planner's
 // test causes is therefore pinned in a snapshot. After an intended change, renew the snapshots with `vitest run -u`.

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { namedHosts } from "../../../../../services/orchestrator/intent/named-hosts.js";
+import { namedHosts } from "../../../../../services/orchestrator/cluster/select-hosts.js";
 import { at, host, ModelCluster, masters, workers } from "./model-cluster.js";
 import { changesOf, installed, phasesOf, scaleDown, USUAL, verdictOf } from "./reading-plans.js";
 

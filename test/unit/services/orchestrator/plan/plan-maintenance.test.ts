@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Progress } from "../../../../../services/orchestrator/journal/progress.js";
+import { Progress } from "../../../../../services/orchestrator/engine/journal/progress.js";
 import { at, masters, workers } from "./model-cluster.js";
 import { installed, phasesOf, stepsOf, USUAL, verdictOf } from "./reading-plans.js";
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { historyAfter } from "../../../../../services/orchestrator/plan/applied-files.js";
-import { requireApproval } from "../../../../../services/orchestrator/plan/removal-rule.js";
+import { historyAfter } from "../../../../../services/orchestrator/planning/applied-files.js";
+import { requireApproval } from "../../../../../services/orchestrator/planning/removal-rule.js";
 import { at, host, ModelCluster, masters, workers } from "./model-cluster.js";
 import { draftPlan } from "./pinned-plans.js";
 import { changesOf, installed, phasesOf, scaleDown, USUAL, verdictOf } from "./reading-plans.js";

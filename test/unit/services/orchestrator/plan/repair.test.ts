@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { describeCluster } from "../../../../../services/orchestrator/status/describe-cluster.js";
+import { describeCluster } from "../../../../../services/orchestrator/api/reports/describe-cluster.js";
 import { at, masters, workers } from "./model-cluster.js";
 import { draftPlan } from "./pinned-plans.js";
 import { changesOf, installed, phasesOf, scaleDown, stepsOf, USUAL, verdictOf } from "./reading-plans.js";

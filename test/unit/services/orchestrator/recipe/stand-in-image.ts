@@ -2,7 +2,7 @@ import { expect } from "vitest";
 import { HostFiles } from "../../../../../lib/clusterfile/host-files.js";
 import { parseClusterfile } from "../../../../../lib/clusterfile/parse-clusterfile.js";
 import { Findings } from "../../../../../lib/clusterfile/report.js";
-import { resolveRecipe } from "../../../../../services/orchestrator/recipe/resolve-recipe.js";
+import { resolveRecipe } from "../../../../../services/orchestrator/cluster/recipe/resolve-recipe.js";
 
 export const RUNTIME = "cluster.alpha.sealer.io/container-runtime-type";
 export const VERSION = "cluster.alpha.sealer.io/cluster-runtime-version";

@@ -1,0 +1,70 @@
+import type { PeerCertificate } from "node:tls";
+import { ANY_CERTIFICATE, type Grant, readGrants } from "../../../../lib/config/access-file.js";
+import { AccessScope } from "../../../../lib/config/access-scope.js";
+import { sha256 } from "../../../../lib/digest.js";
+import { logFailure, refused, type SlipwayError } from "../../../../lib/errors.js";
+import { stampOf } from "../../../../lib/files.js";
+import { UNAUTHENTICATED } from "../../../../lib/grpc/failure-status.js";
+import type { Logger } from "../../../../lib/logger.js";
+import type { Caller } from "../../engine/caller.js";
+
+export interface Shown {
+  token: string | undefined;
+  /** Only one that the authority has issued, as TLS found. */
+  certificate: PeerCertificate | undefined;
+}
+
+/** With the name that the credentials were given to, if they were ever good. */
+export type Verdict = { caller: Caller } | { refusal: SlipwayError; name?: string };
+
+function refusal(message: string, name?: string): Verdict {
+  const next = "set SLIPWAY_TOKEN, or a client certificate, from `slipway access add`";
+  return { name, refusal: refused({ code: UNAUTHENTICATED, message, next }) };
+}
+
+/** Tells who is calling, by the access file as it is now. */
+export class Authenticator {
+  private grants: Grant[];
+  private stamp: string | undefined;
+
+  constructor(
+    private readonly file: string,
+    log: Logger,
+  ) {
+    this.stamp = stampOf(file);
+    this.grants = readGrants(file);
+    if (this.grants.length === 0)
+      log.warn(`nobody may call over the network until \`slipway access add\` has written ${file}`);
+  }
+
+  identify({ token, certificate }: Shown): Verdict {
+    if (!token && !certificate) return refusal("the call has no token, and no valid client certificate");
+    const digest = token && sha256(token);
+    const isShown = (grant: Grant): boolean =>
+      token
+        ? grant.tokenSha256 === digest
+        : grant.name === certificate?.subject?.CN &&
+          [ANY_CERTIFICATE, certificate.fingerprint256].includes(grant.certificate ?? "");
+    const grant = this.current().find(isShown);
+    if (!grant) return refusal(`the ${token ? "token" : "client certificate"} is not known here`);
+    const { name, role, expires } = grant;
+    // A connection may outlast the certificate that it was made with.
+    const ends = [expires, token ? undefined : certificate?.valid_to];
+    if (ends.some((time) => time && Date.parse(time) <= Date.now()))
+      return refusal(`the credentials of ${name} have expired`, name);
+    return { caller: { name, role, accessScope: new AccessScope(grant), requestSpace: `${name} ` } };
+  }
+
+  /** A damaged file lets nobody in: it may have been meant to shut someone out. */
+  private current(): Grant[] {
+    try {
+      const stamp = stampOf(this.file);
+      if (stamp !== this.stamp) [this.grants, this.stamp] = [readGrants(this.file), stamp];
+    } catch (error) {
+      // With no stamp it is read again for each call: the fault may lie in its folder, and end without a change to it.
+      [this.grants, this.stamp] = [[], undefined];
+      logFailure(error, { level: "error", what: "nobody is let in" });
+    }
+    return this.grants;
+  }
+}

@@ -1,0 +1,70 @@
+import { isSpare } from "../../../lib/cluster/node-settings.js";
+import { parseAddresses } from "../../../lib/clusterfile/addresses.js";
+import { sourceOf } from "../../../lib/clusterfile/local-source.js";
+import { withHostSettings } from "../../../lib/clusterfile/plugins/host-settings.js";
+import { JUMP_ADVICE, parseJump } from "../../../lib/clusterfile/ssh/jump.js";
+import { Logins } from "../../../lib/clusterfile/ssh/logins.js";
+import type * as v1 from "../../../lib/contracts/types.js";
+import { badInput, problem } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
+import { namedHosts, plainHost } from "./select-hosts.js";
+
+export function readOverride(override: v1.LoginOverride | undefined): Partial<v1.Login> {
+  const { bastions: jumps = [], ...fields }: Partial<v1.LoginOverride> = override ?? {};
+  const bastions = jumps.flatMap((jump) => parseJump(jump) ?? []);
+  if (bastions.length < jumps.length)
+    throw badInput({ code: "INVALID_BASTION", message: "a bastion is not a host", next: JUMP_ADVICE });
+  if ((fields.port ?? 0) > 65_535)
+    throw badInput({ code: "INVALID_PORT", message: "the SSH port is over 65535", next: "correct it" });
+  return {
+    ...Object.fromEntries(Object.entries(fields).filter(([, value]) => Boolean(value))),
+    ...(bastions.length > 0 && { bastions }),
+    ...(fields.knownHosts && { strictHostKeys: true }),
+  };
+}
+
+/** The hosts of a scale-up. A login is the request's, over the host's or the cluster's on record. */
+export function addedHosts(
+  spec: v1.ClusterSpec,
+  recipe: v1.Recipe,
+  request: v1.ScaleUpRequest,
+): { listed: v1.HostSpec[]; problems: v1.Problem[] } {
+  const { hosts, problems } = namedHosts(request);
+  const inner = parseAddresses(request.privateAddresses);
+  problems.push(...inner.problems);
+  if (request.privateAddresses.length > 0 && inner.addresses.length !== hosts.length) {
+    const message = `there are ${inner.addresses.length} private addresses for ${hosts.length} hosts`;
+    problems.push(problem({ code: "INVALID_ADDRESS", message, next: "give one for each, the masters' first" }));
+  }
+  const override = readOverride(request.ssh);
+  const shared = required(spec.ssh, "the cluster's login");
+  // The client's usual configuration says nothing about a cluster that has one of its own.
+  const sent = request.local?.sshConfigPath;
+  const configPath = sent || (sent === spec.sshConfigPath ? sent : undefined);
+  const hasConfig = configPath !== undefined;
+  const logins = new Logins(sourceOf(request.local), configPath ?? "none");
+  const known = new Map(spec.hosts.map((host) => [host.address, host]));
+  const listed = hosts.map(({ address: sshHost, master }, index): v1.HostSpec => {
+    const address = inner.addresses[index] ?? sshHost;
+    const earlier = known.get(address);
+    const written = {
+      ...(earlier?.ssh ?? (hasConfig ? required(spec.sshAsWritten, "the cluster's login") : shared)),
+      ...override,
+    };
+    const login = logins.complete(written, (address === sshHost && earlier?.ssh?.address) || sshHost, (fault) =>
+      problems.push(problem(fault)),
+    );
+    const withKeys = (each: v1.Login): v1.Login =>
+      each.password || each.otherKeys.length > 0 ? each : { ...each, otherKeys: keysFor(each, shared) };
+    const ssh = { ...withKeys(login), bastions: login.bastions.map(withKeys) };
+    const env = { ...earlier?.env, ...request.env };
+    if (earlier && !isSpare(earlier) && earlier.roles.includes("master") === master) return { ...earlier, ssh, env };
+    return withHostSettings(plainHost({ address, master }, ssh, env), recipe.hostSettings);
+  });
+  return { listed, problems };
+}
+
+/** A scale-up sends no key that was not asked for, so those of the last apply serve. */
+function keysFor({ address }: v1.Login, shared: v1.Login): string[] {
+  return (shared.bastions.find((bastion) => bastion.address === address) ?? shared).otherKeys;
+}

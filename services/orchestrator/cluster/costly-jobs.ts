@@ -1,0 +1,48 @@
+// The parts of reading a request whose cost the caller decides. They run in a job process: see `inIsolation`.
+
+import type { FileHost } from "../../../lib/clusterfile/host-files.js";
+import { maxSecretLines } from "../../../lib/clusterfile/limits.js";
+import { sourceOf } from "../../../lib/clusterfile/local-source.js";
+import { type ParsedClusterfile, parseClusterfile } from "../../../lib/clusterfile/parse-clusterfile.js";
+import { imageContentsCodec } from "../../../lib/contracts/codecs.js";
+import type { Clusterfile, ClusterSpec, EncryptionSurvey, ImageRecord, Recipe } from "../../../lib/contracts/types.js";
+import { badInput } from "../../../lib/errors.js";
+import { readable } from "../../../lib/format-version.js";
+import { secretsOf } from "../../../lib/secrets/secrets-of.js";
+import { changesThatDropKeys, type EncryptionChange } from "./encryption-keys.js";
+import { resolveRecipe } from "./recipe/resolve-recipe.js";
+import type { ReadBlob } from "./recipe/rootfs-draft.js";
+
+export { digestsOfFiles } from "../../../lib/clusterfile/host-files.js";
+export { addedHosts } from "./added-hosts.js";
+
+export function parse(file: string, { content, text, local }: Clusterfile): ParsedClusterfile {
+  const parsed = parseClusterfile(file, content ?? Buffer.from(text ?? ""), sourceOf(local));
+  const { declared = [], inferred = [] } = parsed.spec ? secretsOf(parsed.spec) : {};
+  if ([...declared, ...inferred].join("\n").split("\n", maxSecretLines + 1).length <= maxSecretLines) return parsed;
+  const message = `the file's secrets have more than ${maxSecretLines} lines together`;
+  throw badInput({ code: "TOO_MANY_SECRETS", file, message, next: "move large data into the image, or into a Secret" });
+}
+
+export async function recipeFor(
+  spec: ClusterSpec,
+  record: ImageRecord,
+  readBlob: ReadBlob,
+): ReturnType<typeof resolveRecipe> {
+  const contents = readable(
+    `the index of ${spec.image}`,
+    imageContentsCodec.decode(await readBlob(record.contentsDigest)),
+  );
+  return resolveRecipe(spec, { record, contents, readBlob });
+}
+
+export function keyChanges(
+  recipe: Recipe,
+  wantedPath: string | undefined,
+  survey: EncryptionSurvey,
+  hosts: FileHost[],
+  inNewImage: string | undefined,
+): EncryptionChange[] {
+  const hostAt = (address: string): FileHost => hosts.find((host) => host.address === address) ?? { address, env: {} };
+  return changesThatDropKeys(recipe, wantedPath, survey, hostAt, inNewImage);
+}

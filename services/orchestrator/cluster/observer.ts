@@ -1,0 +1,114 @@
+import pLimit, { type LimitFunction } from "p-limit";
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { hostAccessCodec, hostCodec } from "../../../lib/contracts/codecs.js";
+import type { ClusterSpec, Host, HostSpec, Node } from "../../../lib/contracts/types.js";
+import { digestOf } from "../../../lib/digest.js";
+import { toFailure } from "../../../lib/errors.js";
+import { observeCluster, observeHost, observeReplica } from "../../../lib/service/calls.js";
+import { callService } from "../../../lib/service/link-calls.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { factsOf, gatewaysOf, type Observed, type SeenHost } from "./observed.js";
+
+const LOGINS_AT_ONCE = 64;
+
+export const asHost = ({ address, accessRef }: SeenHost): Host => hostCodec.create({ address, accessRef });
+
+/** Reads a cluster from its hosts, logging in to each at most once. It changes nothing. */
+export class Observer {
+  readonly observed: Observed = { hosts: new Map(), live: undefined, apiProblems: [] };
+  private readonly login: LimitFunction = pLimit(LOGINS_AT_ONCE);
+
+  constructor(
+    private readonly context: ServiceContext,
+    private readonly spec: ClusterSpec,
+  ) {}
+
+  get gateways(): Host[] {
+    return gatewaysOf(this.spec.name, this.observed).map(asHost);
+  }
+
+  async addKnownHosts(): Promise<void> {
+    for (const host of this.spec.hosts) await this.add(host, true);
+  }
+
+  /** For a host that was removed while it was down, perhaps by another installation. */
+  async addIfBarred({ address, master }: { address: string; master: boolean }): Promise<void> {
+    const isBarred = this.observed.live?.barredNodes.some((barred) => barred.address === address);
+    if (isBarred) await this.addUnlisted(address, master ? "master" : "node");
+  }
+
+  /** For a host of the cluster that neither the Clusterfile, the record nor a Node tells of. */
+  async addUnlisted(address: string, role: string): Promise<void> {
+    if (this.observed.hosts.has(address)) return;
+    await this.add({ address, roles: [role], labels: {}, taints: [], env: {}, hostname: "", ssh: this.spec.ssh }, true);
+  }
+
+  /** Looks at the masters and, through them, at the live cluster. */
+  async findCluster(): Promise<void> {
+    const { context, spec, observed } = this;
+    await this.addKnownHosts();
+    await this.lookAt((host) => isMaster(host.spec));
+    // The only way in may be a master that is listed with the wrong role.
+    if (this.gateways.length === 0) await this.lookAt(() => true);
+    if (this.gateways.length === 0) return;
+    try {
+      observed.live = await callService(context, spec.agentPool, observeCluster, { gateways: this.gateways });
+    } catch (error) {
+      observed.apiProblems = toFailure(error).problems;
+    }
+    for (const node of observed.live?.nodes ?? []) await this.addNode(node);
+    for (const { address, healthy } of observed.live?.etcdMembers ?? []) {
+      if (address && !healthy) await this.addUnlisted(address, "master");
+    }
+  }
+
+  async lookAt(wanted: (host: SeenHost) => boolean): Promise<void> {
+    const hosts = [...this.observed.hosts.values()].filter((host) => !host.observation && wanted(host));
+    const look = async (host: SeenHost): Promise<void> => {
+      host.observation = await callService(this.context, this.spec.agentPool, observeHost, asHost(host));
+    };
+    await Promise.all(hosts.map((host) => this.login(look, host)));
+  }
+
+  async lookAtReplicas(): Promise<void> {
+    const { agentPool, name, registry } = this.spec;
+    const look = async (host: SeenHost): Promise<void> => {
+      const { owner, hasAdminConfig } = factsOf(host) ?? {};
+      if (owner?.cluster !== name || !registry || registry.external || !(hasAdminConfig || isMaster(host.spec))) return;
+      const query = { host: asHost(host), rootfs: owner.rootfs, port: registry.port, registry };
+      host.replica = await callService(this.context, agentPool, observeReplica, query);
+    };
+    await Promise.all([...this.observed.hosts.values()].map(look));
+  }
+
+  private async addNode(node: Node): Promise<void> {
+    const { address, record } = node;
+    if (!address) return;
+    const { roles = [node.controlPlane ? "master" : "node"], labels = {}, taints = [] } = record ?? {};
+    const spec = { address, roles, labels, taints, env: {}, hostname: "", ssh: this.spec.ssh };
+    const host = this.observed.hosts.get(address) ?? (await this.add(spec, false));
+    if (!host.node?.record) host.node = node;
+  }
+
+  private async add(spec: HostSpec, known: boolean): Promise<SeenHost> {
+    const { address, accessRef } = await withAccess(this.context, this.spec, spec);
+    const host = { address, spec, accessRef, known, node: undefined, observation: undefined };
+    this.observed.hosts.set(address, host);
+    return host;
+  }
+}
+
+/** Most hosts share a login, which is stored once. A spec lasts for one request, during which no sweep erases it. */
+const storedFor = new WeakMap<ClusterSpec, Map<string, Promise<string>>>();
+
+/** The host as an agent needs it, to log in outside any plan. */
+export async function withAccess(
+  { vault }: ServiceContext,
+  spec: ClusterSpec,
+  { address, ssh, env }: HostSpec,
+): Promise<Host> {
+  const [stored, key] = [storedFor.get(spec) ?? new Map<string, Promise<string>>(), digestOf([ssh, env])];
+  const accessRef = stored.get(key) ?? vault.put(spec.agentPool, hostAccessCodec, { ssh, env });
+  storedFor.set(spec, stored.set(key, accessRef));
+  return hostCodec.create({ address, accessRef: await accessRef });
+}

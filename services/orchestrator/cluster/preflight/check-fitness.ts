@@ -1,0 +1,233 @@
+import { cgroupV1Support, documentOf, part } from "../../../../lib/cluster/kubeadm-settings.js";
+import { isMaster } from "../../../../lib/cluster/node-settings.js";
+import { parseRanges } from "../../../../lib/cluster/ranges.js";
+import type { ClusterState, HostFacts, Probe, Recipe } from "../../../../lib/contracts/types.js";
+import type { ProblemFields } from "../../../../lib/errors.js";
+import { runsK0s } from "../../../../lib/hosts/container-runtimes.js";
+import { enforcesSelinux, selinuxSetting } from "../../../../lib/hosts/host-changes.js";
+import { hostProblems, type WaivableCheck } from "../../../../lib/hosts/preflight.js";
+import type { Intent } from "../desired-cluster.js";
+import type { Findings } from "../findings.js";
+import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../observed.js";
+import { checkModules } from "./check-modules.js";
+import { checkMounts, folderUses } from "./check-mounts.js";
+import { checkRanges } from "./check-ranges.js";
+import { MIB, portsListenedOn, roomNeeded } from "./needs.js";
+
+type Fault = Required<Pick<ProblemFields, "code" | "message" | "next">> & { check: WaivableCheck };
+
+const CLOCK_LIMIT_SECONDS = 30;
+// A master's are kubeadm's own limits.
+const MEMORY_MIB = { master: 1700, worker: 512 };
+const MASTER_CPUS = 2;
+const CONTROLLERS: Record<number, string[]> = {
+  1: ["cpu", "cpuacct", "cpuset", "memory", "pids", "devices", "freezer"],
+  2: ["cpu", "cpuset", "memory", "pids"],
+};
+
+/** Against a master if the cluster has one, since it is with the cluster that the host must agree. */
+function clockFaults(facts: HostFacts, master: SeenHost | undefined): Fault[] {
+  const reference = (master && factsOf(master)) ?? { clockOffsetMs: 0, clockErrorMs: 0 };
+  const seconds = (facts.clockOffsetMs - reference.clockOffsetMs) / 1000;
+  const error = (facts.clockErrorMs + reference.clockErrorMs) / 1000;
+  if (!(Math.abs(seconds) - error > CLOCK_LIMIT_SECONDS)) return [];
+  const offset = `${Math.round(Math.abs(seconds))} s ${seconds > 0 ? "ahead of" : "behind"}`;
+  const message = `the clock is ${offset} ${master ? `the master ${master.address}` : "Slipway's"}, and the limit is ${CLOCK_LIMIT_SECONDS} s`;
+  return [{ check: "clock", code: "CLOCK_SKEW", message, next: "set the clock, and keep it right with NTP" }];
+}
+
+function sizeFaults({ memoryBytes, cpus }: HostFacts, master: boolean): Fault[] {
+  const [has, needs] = [Math.floor(memoryBytes / MIB), MEMORY_MIB[master ? "master" : "worker"]];
+  const next = "use a larger machine";
+  const faults: Fault[] = [];
+  if (has < needs)
+    faults.push({
+      check: "memory",
+      code: "TOO_LITTLE_MEMORY",
+      message: `it has ${has} MiB of memory, and needs ${needs}`,
+      next,
+    });
+  if (master && cpus < MASTER_CPUS)
+    faults.push({
+      check: "cpus",
+      code: "TOO_FEW_CPUS",
+      message: `it has ${cpus} CPU, and a master needs ${MASTER_CPUS}`,
+      next,
+    });
+  return faults;
+}
+
+function cgroupFaults({ cgroupVersion, cgroupControllers }: HostFacts): Fault[] {
+  const missing = (CONTROLLERS[cgroupVersion] ?? []).filter((name) => !cgroupControllers.includes(name));
+  if (missing.length === 0) return [];
+  const message = `it lacks the cgroup controllers ${missing.join(", ")}`;
+  const next = "enable them on the kernel's command line, and reboot";
+  return [{ check: "cgroups", code: "CGROUPS_UNFIT", message, next }];
+}
+
+function portFaults({ listeningPorts }: HostFacts, recipe: Recipe, master: boolean): Fault[] {
+  const taken = portsListenedOn(recipe, master).filter((port) => listeningPorts.includes(port));
+  if (taken.length === 0) return [];
+  const next = "stop what listens there; `ss -ltnp` names it";
+  return [
+    { check: "ports", code: "PORT_IN_USE", message: `ports that it needs are in use: ${taken.join(", ")}`, next },
+  ];
+}
+
+function diskFaults({ disks }: Probe, room: [string, number][]): Fault[] {
+  return [...new Set(disks.map(({ device }) => device))].flatMap((device): Fault[] => {
+    const together = disks.filter((disk) => disk.device === device);
+    const shares = room.filter(([folder]) => together.some((disk) => disk.folder === folder));
+    const needed = shares.reduce((sum, [, bytes]) => sum + bytes, 0);
+    const folders = shares
+      .map(([folder]) => folder)
+      .filter((folder, _, all) => !all.some((other) => folder.startsWith(`${other}/`)));
+    const free = together[0]?.freeBytes ?? 0;
+    if (free >= needed) return [];
+    const spelled = (bytes: number): string => `${bytes} bytes (${Math.round(bytes / MIB)} MiB)`;
+    const message = `${spelled(needed)} are needed for ${folders.join(" and ")}, and ${spelled(free)} are free`;
+    return [
+      {
+        check: "disk",
+        code: "DISK_TOO_SMALL",
+        message,
+        next: "free some space, or move spec.dataRoot to a larger disk",
+      },
+    ];
+  });
+}
+
+function programFaults({ missingPrograms = [] }: Probe): Fault[] {
+  return missingPrograms.map((program) => ({
+    check: "tools",
+    code: "TOOLS_MISSING",
+    message: `the host lacks ${program}, which snapshots of etcd need`,
+    next: "install it from its distribution",
+  }));
+}
+
+function firewallFaults({ blocked }: Probe): Fault[] {
+  const ports = new Map<string, number[]>();
+  for (const { address, port } of blocked) ports.set(address, [...(ports.get(address) ?? []), port]);
+  const next = "open these TCP ports between the hosts; Slipway itself opens only ufw, and firewalld from 0.9 on";
+  return [...ports].sort().map(([address, list]) => ({
+    check: "firewall",
+    code: "PORT_BLOCKED",
+    message: `it cannot reach ${address} on ${list.sort((a, b) => a - b).join(", ")}`,
+    next,
+  }));
+}
+
+/** The kernel looks for a route before kube-proxy's rules see a packet, so Flannel could not reach the API. */
+function routeFaults({ routes, missingTools }: HostFacts, recipe: Recipe): Fault[] {
+  const [range = ""] = String(part(documentOf(recipe, "ClusterConfiguration"), "networking").serviceSubnet ?? "").split(
+    ",",
+  );
+  const covers = (route: string): boolean =>
+    route === "default" || Boolean(parseRanges(route)?.[0]?.contains(range.split("/")[0] ?? ""));
+  if (!range || missingTools.includes("ip") || routes.some(covers)) return [];
+  const next = `add a default route, or a lasting one like \`ip route add ${range} dev INTERFACE\`; it need lead nowhere`;
+  return [
+    { check: "route", code: "NO_SERVICE_ROUTE", message: `it has no route for the Services' range ${range}`, next },
+  ];
+}
+
+function checkSwap({ address }: SeenHost, recipe: Recipe, findings: Findings): void {
+  if (recipe.turnsSwapOff || recipe.hostChanges.includes("swap")) return;
+  const fault = {
+    check: "swap",
+    code: "SWAP_ON",
+    host: address,
+    next: "run `swapoff -a`, and take swap out of /etc/fstab",
+  };
+  if (documentOf(recipe, "KubeletConfiguration").failSwapOn === false) {
+    findings.warn({ ...fault, message: "swap is on, which the kubelet's failSwapOn: false allows" });
+  } else {
+    findings.unfit({ ...fault, message: "swap is on, and the kubelet would not start" });
+  }
+}
+
+function checkSelinux(host: SeenHost, recipe: Recipe, state: ClusterState | undefined, findings: Findings): void {
+  const setting = selinuxSetting(recipe, state);
+  const fault = { check: "selinux", host: host.address };
+  if (!setting) {
+    findings.unfit({
+      ...fault,
+      code: "SELINUX_ENFORCING",
+      message: "SELinux is enforcing, and the Clusterfile does not say what to do about that",
+      next: "set spec.hostConfig.selinux to permissive, or to keep if the host's policy allows Kubernetes",
+    });
+  } else if (setting === "keep" && recipe.turnsSelinuxOff) {
+    findings.unfit({
+      ...fault,
+      code: "SELINUX_NOT_KEPT",
+      message: "SELinux is to stay enforcing, but the image's scripts run `setenforce 0`",
+      next: "use an image from `slipway image create`, or set spec.hostConfig.selinux to permissive",
+    });
+  }
+}
+
+/** Whether the hosts that are to join can carry a node. Pure. */
+export function checkFitness(intent: Intent, observed: Observed, joining: SeenHost[], findings: Findings): void {
+  const { recipe } = intent;
+  const [gateway] = gatewaysOf(intent.spec.name, observed);
+  const state = observed.live?.state ?? intent.backup?.manifest.state;
+  const report = ({ address }: SeenHost, faults: Fault[]): void => {
+    for (const fault of faults) findings.unfit({ ...fault, host: address });
+  };
+  for (const host of joining) {
+    const [facts, master] = [factsOf(host), isMaster(host.spec)];
+    if (!facts || facts.joined) continue;
+    report(host, [...clockFaults(facts, gateway), ...sizeFaults(facts, master), ...cgroupFaults(facts)]);
+    if (recipe) checkCgroupVersion(recipe, host, findings);
+    if (recipe) report(host, routeFaults(facts, recipe));
+    if (recipe && facts.hasSwap) checkSwap(host, recipe, findings);
+    if (recipe && enforcesSelinux(facts)) checkSelinux(host, recipe, state, findings);
+    if (recipe && host.probe) {
+      checkMounts(host.address, host.probe, folderUses(recipe, master), false, findings);
+      if (host.probe.kernel) checkModules(host.address, host.probe.kernel, findings);
+      report(host, programFaults(host.probe));
+    }
+    // An earlier run or another cluster, which is reported as such, has taken the ports and the room.
+    if (!recipe || facts.owner || facts.kubernetesFiles.length > 0) continue;
+    report(host, portFaults(facts, recipe, master));
+    if (host.probe) report(host, diskFaults(host.probe, roomNeeded(recipe, facts.architecture, master)));
+  }
+  checkRanges(intent, observed, joining, findings);
+  for (const host of observed.hosts.values()) {
+    if (host.probe) report(host, firewallFaults(host.probe));
+    if (host.probeFailure) findings.cannotObserve({ ...host.probeFailure, host: host.address, check: "login" });
+  }
+}
+
+/** Whether a running node can take another image. */
+export function checkFitnessForImage(recipe: Recipe, host: SeenHost, findings: Findings): void {
+  const { address, probe, spec } = host;
+  const facts = factsOf(host);
+  if (!facts) return;
+  checkCgroupVersion(recipe, host, findings);
+  const room = probe ? diskFaults(probe, roomNeeded(recipe, facts.architecture, isMaster(spec))) : [];
+  if (probe) checkMounts(address, probe, folderUses(recipe, isMaster(spec)), true, findings);
+  const unfit = hostProblems(address, facts, recipe, "").filter(
+    ({ check }) => check !== "leftovers" && check !== "address",
+  );
+  for (const fault of [...unfit, ...cgroupFaults(facts), ...room]) findings.unfit({ ...fault, host: address });
+}
+
+/** No waiver helps a kubelet that will not start, and in an upgrade it would fail after the control plane had moved. */
+export function checkCgroupVersion(recipe: Recipe, host: SeenHost, findings: Findings): void {
+  if (factsOf(host)?.cgroupVersion !== 1 || cgroupV1Support(recipe) !== "none") return;
+  const fault = {
+    check: "cgroups",
+    code: "CGROUPS_UNFIT",
+    host: host.address,
+    message: `it has cgroup v1, on which the kubelet of Kubernetes ${recipe.kubernetesVersion} does not start`,
+    next: "boot it with systemd.unified_cgroup_hierarchy=1",
+  };
+  // k0s has the kubelet's settings in a worker profile, which Slipway does not read.
+  if (runsK0s(recipe)) findings.unfit(fault);
+  else {
+    const next = `${fault.next}, or set failCgroupV1: false in a KubeletConfiguration document; a waiver is not enough`;
+    findings.badInput({ ...fault, next });
+  }
+}

@@ -1,0 +1,83 @@
+import pLimit from "p-limit";
+import { KUBELET_PORT, portsCalledOnMaster } from "../../../../lib/cluster/endpoints.js";
+import { isMaster } from "../../../../lib/cluster/node-settings.js";
+import { probeRequestCodec } from "../../../../lib/contracts/codecs.js";
+import type { Endpoint, HostSpec, Probe, ProbeRequest, Recipe } from "../../../../lib/contracts/types.js";
+import { toFailure } from "../../../../lib/errors.js";
+import { managedFirewalls } from "../../../../lib/hosts/firewall-rules.js";
+import { probeHost } from "../../../../lib/service/calls.js";
+import { callService } from "../../../../lib/service/link-calls.js";
+import type { ServiceContext } from "../../../../lib/service/service-context.js";
+import type { Intent } from "../desired-cluster.js";
+import { factsOf, type Observed, type SeenHost } from "../observed.js";
+import { asHost } from "../observer.js";
+import { modulesNeeded } from "./check-modules.js";
+import { folderUses } from "./check-mounts.js";
+import { programsNeeded } from "./needs.js";
+
+const PROBES_AT_ONCE = 32;
+const TARGETS_PER_PROBE = 100;
+
+const endpointsOf = (hosts: SeenHost[], ports: number[]): Endpoint[] =>
+  hosts.flatMap(({ address }) => ports.map((port) => ({ address, port })));
+
+/** Every new host calls every master, and masters call the new hosts. Workers that have joined are left alone. */
+function targetsOf(recipe: Recipe, host: SeenHost, masters: SeenHost[], fresh: Set<SeenHost>): Endpoint[] {
+  const called = masters.filter((master) => master !== host && (fresh.has(host) || fresh.has(master)));
+  const workers = host === masters[0] ? [...fresh].filter(({ spec }) => !isMaster(spec)) : [];
+  // A host whose firewall the plan will open is tried afterwards, in the phase check-ports.
+  const staysAsItIs = (target: SeenHost): boolean => managedFirewalls(factsOf(target), recipe).length === 0;
+  return [
+    ...endpointsOf(called.filter(staysAsItIs), portsCalledOnMaster(recipe, isMaster(host.spec))),
+    ...endpointsOf(workers.filter(staysAsItIs), [KUBELET_PORT]),
+  ];
+}
+
+/** So that the other hosts' problems are still reported. */
+function noteFailure(host: SeenHost, error: unknown): void {
+  host.probeFailure = toFailure(error).problems[0];
+}
+
+/** Reads the disks of hosts that are to get the image, the kernels and networks of new ones, and their ways to the masters. */
+export async function probeHosts(
+  context: ServiceContext,
+  intent: Intent,
+  { hosts }: Observed,
+  { joining, staging }: { joining: HostSpec[]; staging: boolean },
+): Promise<void> {
+  const { recipe, spec, waivedChecks } = intent;
+  const listed = new Set(joining.map(({ address }) => address));
+  const answering = [...hosts.values()].filter((host) => factsOf(host)?.missingTools.length === 0);
+  const fresh = new Set(answering.filter((host) => listed.has(host.address) && !factsOf(host)?.joined));
+  const getsImage = new Set([
+    ...fresh,
+    ...answering.filter((host) => staging && host.node && factsOf(host)?.imageDigest !== recipe?.imageDigest),
+  ]);
+  if (!recipe || getsImage.size === 0) return;
+  const masters = answering.filter((host) => isMaster(host.spec) && (fresh.has(host) || factsOf(host)?.joined));
+  const probe = async (host: SeenHost): Promise<void> => {
+    const master = isMaster(host.spec);
+    const targets =
+      waivedChecks.includes("firewall") || !(fresh.has(host) || masters.includes(host))
+        ? []
+        : targetsOf(recipe, host, masters, fresh);
+    const ask = (request: Partial<ProbeRequest>): Promise<Probe> => {
+      const next = { ...request, host: asHost(host), targets: targets.splice(0, TARGETS_PER_PROBE) };
+      return callService(context, spec.agentPool, probeHost, probeRequestCodec.create(next));
+    };
+    if (!getsImage.has(host) && fresh.size === 0) return;
+    host.probe = await ask({
+      folders: getsImage.has(host) ? folderUses(recipe, master).map(({ folder }) => folder) : [],
+      modules: fresh.has(host) ? modulesNeeded(recipe) : [],
+      programs: fresh.has(host) ? programsNeeded(recipe, master) : [],
+      readsNetwork: fresh.size > 0,
+    });
+    while (targets.length > 0) host.probe.blocked.push(...(await ask({})).blocked);
+  };
+  const limit = pLimit(PROBES_AT_ONCE);
+  await Promise.all(
+    [...new Set([...getsImage, ...masters])].map((host) =>
+      limit(probe, host).catch((error: unknown) => noteFailure(host, error)),
+    ),
+  );
+}

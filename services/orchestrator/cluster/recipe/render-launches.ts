@@ -1,0 +1,85 @@
+import { renderedName } from "../../../../lib/clusterfile/host-files.js";
+import type { Findings } from "../../../../lib/clusterfile/report.js";
+import type { AppLaunch, ClusterSpec } from "../../../../lib/contracts/types.js";
+import { digestOf, sha256 } from "../../../../lib/digest.js";
+import type { Extension } from "../../../../lib/images/extension.js";
+import { isUnder } from "../../../../lib/images/file-tree.js";
+import { APP_INSTALLER } from "../../../../lib/images/labels.js";
+import { repositoryOf } from "../../../../lib/images/reference.js";
+import { show } from "../../../../lib/messages.js";
+import { appFolder } from "../../../../lib/names.js";
+import { quote } from "../../../../lib/shell.js";
+import type { RootfsDraft } from "./rootfs-draft.js";
+import type { SelectedApp } from "./select-apps.js";
+
+interface Launching {
+  spec: ClusterSpec;
+  imageDigest: string;
+  extension: Extension;
+  apps: SelectedApp[];
+}
+
+/** Raw commands if there are any, else the apps. Each is a launch of its own, so a second run skips those that ended. */
+export function renderLaunches(
+  { spec, imageDigest, extension, apps }: Launching,
+  rootfs: RootfsDraft,
+  findings: Findings,
+): AppLaunch[] {
+  const own = spec.application?.commands ?? [];
+  const commands = own.length > 0 ? own : extension.launchCommands;
+  const launchesApps = commands.length === 0 || extension.appsFirst;
+  if (!launchesApps && apps.length > 0) {
+    const whose = own.length > 0 ? "the Clusterfile's" : "the image's";
+    findings.warn({
+      code: "APPS_NOT_LAUNCHED",
+      message: `${whose} commands run instead of these apps: ${apps.map(({ name }) => name).join(", ")}`,
+      next: "make sure that the commands install all that the cluster needs, its pod network included",
+    });
+  }
+  const isAppImage = extension.type === APP_INSTALLER;
+  const launch = (name: string, script: string): AppLaunch => {
+    const read = rootfs.written.filter(({ path }) => isUnder(path, appFolder(name)) || script.includes(path));
+    const digest = digestOf([imageDigest, script, read.map(({ path, content }) => [path, sha256(content)])]);
+    const isRelease =
+      script.includes("helm upgrade --install") &&
+      apps.some((app) => app.name === name && !app.settings?.commands.length);
+    const isManifest = apps.some(
+      (app) => app.name === name && app.type === "kube" && !app.settings?.commands.length && app.commands.length === 0,
+    );
+    return { name, script, key: `${isAppImage ? "app" : "base"}/${name}`, digest, isRelease, isManifest };
+  };
+  // Every image has a first command, so only the image tells them apart.
+  const prefix = isAppImage ? `${repositoryOf(spec.image)}/` : "";
+  return [
+    ...(launchesApps ? apps : []).map((app) => launch(app.name, renderApp(app, rootfs, findings))),
+    ...commands.map((script, index) => launch(`${prefix}command-${index + 1}`, script)),
+  ];
+}
+
+function renderApp(app: SelectedApp, rootfs: RootfsDraft, findings: Findings): string {
+  const folder = quote(appFolder(app.name));
+  if (app.settings?.commands.length) return inTurn(app.settings.commands.map(isolated));
+  if (app.commands.length > 0) return inTurn([`cd ${folder}`, ...app.commands.map(isolated)]);
+  if (app.type === "helm") return inTurn([`helm upgrade --install ${quote(app.name)} ${folder}`]);
+  const paths = [...new Set(app.paths.map(renderedName))];
+  if ((app.type !== "kube" && app.type !== "shell") || paths.length === 0) {
+    findings.error({
+      code: "APP_WITHOUT_COMMAND",
+      message: `the image does not say how to launch the app ${app.name}`,
+      next: "give it launch.cmds under spec.configs in an Application document",
+    });
+    return "";
+  }
+  // Only a warning, because the image's index leaves out symbolic links.
+  for (const path of paths.filter((listed) => !rootfs.has(listed))) {
+    const message = `the app ${app.name} needs ${show(path)}, which is not a regular file of the image`;
+    findings.warn({ code: "MISSING_APP_FILE", message, next: "add it to the image, or supply it with a Config" });
+  }
+  return inTurn(paths.map((path) => `${app.type === "kube" ? "kubectl apply -f" : "bash"} ${quote(path)}`));
+}
+
+/** As in a shell of its own: no option reaches it, and no comment, `cd` or `exit` of its reaches the next. */
+const isolated = (command: string): string => `(set +e; eval ${quote(command)})`;
+
+/** Not joined by `&&`, under which Bash ignores a command's own `set -e`. */
+const inTurn = (commands: string[]): string => ["set -e", ...commands, ""].join("\n");

@@ -1,0 +1,147 @@
+import { posix } from "node:path";
+import { DEFAULT_LIFETIME_SECONDS, parseLifetime } from "../../../../lib/cluster/certificate-lifetime.js";
+import { apiServerNames } from "../../../../lib/cluster/certificates.js";
+import { Findings } from "../../../../lib/clusterfile/report.js";
+import type {
+  ClusterSpec,
+  ImageContents,
+  ImagePlatform,
+  ImageRecord,
+  Problem,
+  Recipe,
+} from "../../../../lib/contracts/types.js";
+import { digestOf, sha256 } from "../../../../lib/digest.js";
+import { badInput } from "../../../../lib/errors.js";
+import { required } from "../../../../lib/format-version.js";
+import { runsK0s } from "../../../../lib/hosts/container-runtimes.js";
+import { show } from "../../../../lib/messages.js";
+import { isCertificateName, isClusterName } from "../../../../lib/names.js";
+import { resolvePlatform } from "./resolve-platform.js";
+import type { ReadBlob } from "./rootfs-draft.js";
+import { compareText, sortedRecord } from "./sorted.js";
+
+export interface RecipeImage {
+  record: ImageRecord;
+  contents: ImageContents;
+  readBlob: ReadBlob;
+}
+
+/** The same input gives the same bytes. Throws one bad-input error with every problem found. */
+export async function resolveRecipe(
+  spec: ClusterSpec,
+  { record, contents, readBlob }: RecipeImage,
+): Promise<{ recipe: Recipe; warnings: Problem[] }> {
+  const findings = new Findings();
+  const rootfs = rootfsOf(spec, findings);
+  const platforms = contents.platforms.toSorted((a, b) => compareText(a.architecture, b.architecture));
+  const imageDigest = required(record.image, "the record's image").digest;
+  const resolved = await resolvePlatforms(spec, platforms, { readBlob, imageDigest }, findings);
+  if (!resolved || findings.problems.length > 0) throw badInput(...findings.problems);
+  const recipe: Recipe = {
+    ...resolved,
+    cluster: spec.name,
+    image: spec.image,
+    imageDigest,
+    imageHolders: record.holders.toSorted(compareText),
+    layers: sortedRecord(platforms.map(({ architecture, layers }) => [architecture, { layers }])),
+    dataRoot: spec.dataRoot,
+    rootfs,
+    hostAliases: spec.hostAliases,
+    hostConfig: spec.hostConfig,
+    registry: spec.registry,
+    snapshots: spec.snapshots,
+    secrets: spec.secrets.map(({ value }) => value),
+    nodeFiles: digestOfNodeFiles(platforms),
+    mixesArchitectures: agreeOnTags(platforms),
+    certificateLifetimeSeconds:
+      spec.certificateLifetimeSeconds || kubeadmLifetime(resolved) || DEFAULT_LIFETIME_SECONDS,
+  };
+  checkCertificateNames(recipe);
+  if (recipe.snapshots && runsK0s(recipe))
+    throw badInput({
+      code: "NOT_FOR_K0S",
+      message: "spec.snapshots is not supported on k0s",
+      next: "use `k0s backup`",
+    });
+  return { recipe, warnings: findings.warnings };
+}
+
+const NOT_FOR_NODES: RegExp =
+  /^((application|manifests|charts|plugins)\/|(Kubefile|Metadata|README.md|imageList|etc\/kubeadm.yml(.tmpl)?)$)/;
+
+function digestOfNodeFiles(platforms: ImagePlatform[]): string {
+  return digestOf(
+    platforms.map(({ files }) =>
+      Object.entries(files)
+        .filter(([path]) => !NOT_FOR_NODES.test(path))
+        .sort(([a], [b]) => compareText(a, b))
+        .map(([path, { mode, digest, layer }]) => [path, mode, digest || layer]),
+    ),
+  );
+}
+
+function agreeOnTags(platforms: ImagePlatform[]): boolean {
+  const tags = platforms.flatMap(({ containerImages }) => Object.entries(containerImages));
+  const digests = new Map(tags);
+  return tags.every(([tag, digest]) => digests.get(tag) === digest);
+}
+
+/** A name that a certificate has got is never taken out again. */
+function checkCertificateNames(recipe: Recipe): void {
+  const problems = apiServerNames(recipe)
+    .filter((name) => !isCertificateName(name))
+    .map((name) => ({
+      code: "INVALID_HOST_NAME",
+      message: `${name.includes("@") ? "a name" : show(name)} in certSANs is neither a host name nor an address`,
+      next: "give it with no scheme, port or path",
+    }));
+  if (problems.length > 0) throw badInput(...problems);
+}
+
+function kubeadmLifetime({ kubeadmDocuments }: Recipe): number | undefined {
+  return parseLifetime(String(JSON.parse(kubeadmDocuments.ClusterConfiguration ?? "{}").certificateValidityPeriod));
+}
+
+/** Hosts remove this folder in the end, so it is checked here too: not every spec comes from the parser. */
+function rootfsOf({ dataRoot, name }: ClusterSpec, findings: Findings): string {
+  const rootfs = `${dataRoot}/${name}/rootfs`;
+  if (!isClusterName(name) || !dataRoot.startsWith("/") || posix.normalize(rootfs) !== rootfs) {
+    const message = `${show(rootfs)} cannot be the cluster's rootfs`;
+    findings.error({ code: "INVALID_PATH", message, next: "check metadata.name and spec.dataRoot" });
+  }
+  return rootfs;
+}
+
+/** One recipe serves all hosts, so the architectures may differ only in what it does not read. */
+async function resolvePlatforms(
+  spec: ClusterSpec,
+  platforms: ImagePlatform[],
+  image: { readBlob: ReadBlob; imageDigest: string },
+  findings: Findings,
+): Promise<Recipe | undefined> {
+  if (platforms.length === 0) {
+    const message = "the image has no content for any architecture";
+    findings.error({ code: "NOT_A_CLUSTER_IMAGE", message, next: "load the image again" });
+  }
+  const results: (Recipe | undefined)[] = [];
+  for (const platform of platforms) results.push(await resolvePlatform(spec, platform, image, findings));
+  const [first, ...others] = results;
+  if (!first || findings.problems.length > 0) return undefined;
+  const differing = new Set(others.flatMap((other) => (other ? differences(first, other) : [])));
+  if (differing.size > 0) {
+    findings.error({
+      code: "ARCHITECTURES_DIFFER",
+      message: `the image's architectures differ in their ${[...differing].join(", ")}`,
+      next: "build them from the same templates, plugins and apps, or use an image of one architecture",
+    });
+  }
+  return first;
+}
+
+function differences(one: Recipe, other: Recipe): string[] {
+  const digestAt = (resolved: Recipe, key: keyof Recipe): string =>
+    digestOf(
+      key === "files" ? resolved.files.map((file) => ({ ...file, content: sha256(file.content) })) : resolved[key],
+    );
+  return (Object.keys(one) as (keyof Recipe)[]).filter((key) => digestAt(one, key) !== digestAt(other, key));
+}

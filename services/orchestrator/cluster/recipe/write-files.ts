@@ -1,0 +1,71 @@
+import { applyConfig, needsOriginal } from "../../../../lib/clusterfile/apply-config.js";
+import {
+  type FileHost,
+  hostEnvOf,
+  isTemplate,
+  renderedName,
+  renderFile,
+} from "../../../../lib/clusterfile/host-files.js";
+import type { Findings } from "../../../../lib/clusterfile/report.js";
+import type { ConfigSpec, Recipe, RootfsTemplate } from "../../../../lib/contracts/types.js";
+import { appFolder } from "../../../../lib/names.js";
+import type { Env } from "./resolve-env.js";
+import type { RootfsDraft } from "./rootfs-draft.js";
+import type { SelectedApp } from "./select-apps.js";
+
+const TEMPLATE_FOLDERS: string[] = ["etc", "charts", "manifests"];
+
+interface Sources {
+  configs: ConfigSpec[];
+  apps: SelectedApp[];
+  env: Env;
+  /** The draft gets this host's files, since kubeadm's settings and the plugins are read once for all. */
+  firstMaster: FileHost;
+}
+
+async function change(config: ConfigSpec, rootfs: RootfsDraft, findings: Findings): Promise<void> {
+  const isRead = needsOriginal(config) && rootfs.has(config.path);
+  const original = isRead ? await rootfs.readText(config.path) : undefined;
+  const text = isRead && original === undefined ? undefined : applyConfig(config, original, findings);
+  if (text !== undefined) rootfs.write(config.path, text);
+}
+
+async function findTemplates({ apps, env }: Sources, rootfs: RootfsDraft): Promise<Map<string, RootfsTemplate>> {
+  const templates = new Map<string, RootfsTemplate>();
+  const add = async (paths: string[], own: Env): Promise<void> => {
+    for (const path of paths.filter(isTemplate)) {
+      const source = await rootfs.readText(path);
+      const mode = rootfs.modeOf(path) ?? 0;
+      if (source !== undefined) templates.set(renderedName(path), { path, mode, source, env: own, changes: [] });
+    }
+  };
+  for (const folder of TEMPLATE_FOLDERS) await add(rootfs.pathsUnder(folder), {});
+  for (const app of apps) {
+    const own = Object.entries(app.env).filter(
+      ([name, value]) => env[name] !== value || app.settings?.env[name] === value,
+    );
+    await add(app.hasEnv ? rootfs.pathsUnder(appFolder(app.name)) : app.paths, Object.fromEntries(own));
+  }
+  return templates;
+}
+
+/** Changes to templates come before rendering and all others after it, so that rendering undoes none. */
+export async function writeFiles(
+  sources: Sources,
+  rootfs: RootfsDraft,
+  findings: Findings,
+): Promise<Pick<Recipe, "files" | "templates">> {
+  const changes = [...sources.apps.flatMap((app) => app.settings?.files ?? []), ...sources.configs];
+  for (const config of changes) if (isTemplate(config.path)) await change(config, rootfs, findings);
+  const templates = await findTemplates(sources, rootfs);
+  for (const config of changes.filter(({ path }) => !isTemplate(path))) {
+    const template = templates.get(config.path);
+    if (template) template.changes.push(config);
+    else await change(config, rootfs, findings);
+  }
+  const files = rootfs.written;
+  const env = hostEnvOf(sources.env, sources.firstMaster);
+  // Even after a fault, or the file's absence would be reported too.
+  for (const [path, template] of templates) rootfs.write(path, renderFile(template, env, findings), template.mode);
+  return { files, templates: [...templates.values()] };
+}

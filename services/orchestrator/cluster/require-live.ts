@@ -1,0 +1,43 @@
+import type { Certificate, LiveCluster, Problem } from "../../../lib/contracts/types.js";
+import { failed, problem } from "../../../lib/errors.js";
+import { addressProblems, NEW_ADDRESS_ADVICE } from "./moved-hosts.js";
+import { certificatesOf, type Observed } from "./observed.js";
+
+/** For calls that only look at a cluster. Throws what the hosts tell of why it does not answer. */
+export function requireLive(cluster: string, observed: Observed): LiveCluster {
+  const { live, apiProblems, hosts } = observed;
+  if (live) return live;
+  const silent = [...hosts.values()].flatMap(({ observation }) => observation?.error ?? observation?.unreachable ?? []);
+  // The API's own errors would only lead away from this cause.
+  const moved = addressProblems(cluster, observed);
+  if (moved.length > 0) throw failed(...moved, ...silent);
+  const next = `bring a master back, or run \`slipway restore\`; ${NEW_ADDRESS_ADVICE}, which also installs a cluster that is not there`;
+  const noMaster = { code: "CLUSTER_UNOBSERVABLE", message: `no working master of ${cluster} was found`, next };
+  throw failed(...certificateProblems(observed, 0), ...(apiProblems.length > 0 ? apiProblems : [noMaster]), ...silent);
+}
+
+function describe(certificates: Certificate[]): Problem[] {
+  const [first] = certificates.toSorted((a, b) => a.expiresAt.localeCompare(b.expiresAt));
+  if (!first) return [];
+  const { host, name, daysLeft, expiresAt, authority } = first;
+  const others = certificates.length > 1 ? `, and ${certificates.length - 1} more are due` : "";
+  return [
+    problem({
+      code: daysLeft < 0 ? "CERTIFICATE_EXPIRED" : "CERTIFICATE_EXPIRING",
+      host,
+      message: `the certificate ${name} ${daysLeft < 0 ? "expired" : "expires"} at ${expiresAt}${others}`,
+      next: authority ? "Slipway cannot replace a CA; move the workload to a new cluster" : "run `slipway cert renew`",
+    }),
+  ];
+}
+
+/** One for each host whose certificates have fewer days left than this, and one more if a CA is among them. */
+export function certificateProblems({ hosts }: Observed, days: number): Problem[] {
+  return [...hosts.values()].flatMap((host) => {
+    const due = certificatesOf(host).filter(({ daysLeft }) => daysLeft < days);
+    return [
+      ...describe(due.filter(({ authority }) => !authority)),
+      ...describe(due.filter(({ authority }) => authority)),
+    ];
+  });
+}

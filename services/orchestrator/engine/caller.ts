@@ -1,0 +1,35 @@
+import { publishAudit } from "../../../lib/bus/audit.js";
+import type { Bus } from "../../../lib/bus/bus.js";
+import type { Role } from "../../../lib/config/access-file.js";
+import type { AccessScope } from "../../../lib/config/access-scope.js";
+import { NOT_PERMITTED } from "../../../lib/config/access-scope.js";
+import type { AuditData } from "../../../lib/contracts/types.js";
+import { hasProblem, toFailure } from "../../../lib/errors.js";
+import type { MemoryQuota } from "../../../lib/service/memory-quota.js";
+
+export interface Caller {
+  /** As audit events have it. */
+  name: string;
+  role: Role;
+  accessScope: AccessScope;
+  /** Keeps its request ids apart from everyone else's. */
+  requestSpace: string;
+  /** Of the present call. */
+  memoryQuota?: MemoryQuota;
+}
+
+const auditedRefusals = new WeakSet<object>();
+
+export const isAuditedRefusal = (error: unknown): boolean => error instanceof Error && auditedRefusals.has(error);
+
+/** What is not permitted is audited by the guard, whichever call it comes by. */
+export async function auditRefusal(bus: Bus, fields: Partial<AuditData>, error: unknown): Promise<void> {
+  if (hasProblem(error, NOT_PERMITTED)) return;
+  await publishAudit(bus, "refused", { ...fields, problems: toFailure(error).problems, outcome: "refused" });
+  if (error instanceof Error) auditedRefusals.add(error);
+}
+
+/** For the calls that would change something without planning anew. */
+export function auditingRefusal<T>(bus: Bus, fields: Partial<AuditData>, call: Promise<T>): Promise<T> {
+  return call.catch((error: unknown) => auditRefusal(bus, fields, error).then(() => Promise.reject(error)));
+}

@@ -1,0 +1,125 @@
+import { randomUUID } from "node:crypto";
+import { type Bus, JOURNAL_STREAM } from "../../../../lib/bus/bus.js";
+import { publishInOrder, publishWithRetries } from "../../../../lib/bus/publish.js";
+import { readStream } from "../../../../lib/bus/read-stream.js";
+import { journalSubject } from "../../../../lib/bus/subjects.js";
+import { journalPageCodec, operationEventCodec, planCodec } from "../../../../lib/contracts/codecs.js";
+import type { JournalEntry, OperationEvent, OperationHeader, Plan } from "../../../../lib/contracts/types.js";
+import { FORMAT_VERSION, readable } from "../../../../lib/format-version.js";
+import type { ServiceContext } from "../../../../lib/service/service-context.js";
+import { coalesce } from "../../../../lib/waiting.js";
+import { auditMessageOf, lastAuditedSequence } from "./audit.js";
+import { Progress } from "./progress.js";
+
+// With one more entry at its longest, a page stays under NATS's 1 MiB.
+const FULL_PAGE_BYTES: number = 512 * 1024;
+
+export const isOperationId = (id: string): boolean => /^[\w-]{1,64}$/.test(id);
+
+/** What someone else published on a journal's subject has no entries. */
+export function decodePage(data: Uint8Array): JournalEntry[] {
+  const page = journalPageCodec.tryDecode(data);
+  return page?.version ? readable("an operation's journal", page).entries : [];
+}
+
+/**
+ * One operation's history. Appends are compare-and-set, so an orchestrator that has lost the cluster to another
+ * cannot write. Audit events follow the journal, and never run ahead of it.
+ */
+export class Journal {
+  readonly progress: Progress = new Progress();
+  /** Those that auditors may lack. */
+  private readonly events: OperationEvent[] = [];
+  private readonly unwritten: JournalEntry[] = [];
+  private writing: Promise<void> = Promise.resolve();
+  private position = 0;
+  /** How far an earlier writer got. */
+  private audited: number | undefined;
+
+  private constructor(
+    private readonly bus: Bus,
+    readonly id: string,
+    /** Only its logins ever change. */
+    public plan: Plan,
+  ) {}
+
+  static async begin(
+    bus: Bus,
+    id: string,
+    plan: Plan,
+    { caller, ...first }: Pick<JournalEntry, "header" | "deadlines"> & { caller: string },
+  ): Promise<Journal> {
+    const journal = new Journal(bus, id, plan);
+    await Promise.all([
+      journal.append({ type: "EVENT_TYPE_REQUESTED", caller }, first),
+      journal.append({ type: "EVENT_TYPE_PLANNED" }),
+    ]);
+    return journal;
+  }
+
+  static async load({ bus, vault, records }: ServiceContext, id: string): Promise<Journal | undefined> {
+    if (!isOperationId(id)) return undefined;
+    let journal: Journal | undefined;
+    for await (const message of readStream(bus, JOURNAL_STREAM, journalSubject(id))) {
+      const entries = decodePage(message.data);
+      if (!journal && entries.length === 0) continue;
+      if (!journal) {
+        const planRef = (await records.revisedPlans.get(id))?.reference ?? entries[0]?.header?.planRef ?? "";
+        journal = new Journal(bus, id, readable("a plan", await vault.get(planCodec, planRef)));
+      }
+      for (const entry of entries) journal.remember(entry);
+      journal.position = message.seq;
+    }
+    return journal;
+  }
+
+  get header(): OperationHeader {
+    return this.progress.header;
+  }
+
+  /** Resolves once the event is stored. Once an append has failed, so does every later one. */
+  append(fields: Partial<OperationEvent>, more: Partial<JournalEntry> = {}): Promise<void> {
+    const sequence = this.progress.sequence + 1;
+    const event = operationEventCodec.create({ ...fields, sequence, time: new Date().toISOString() });
+    const entry = { header: undefined, outputs: {}, deadlines: {}, overridesCancel: false, ...more, event };
+    this.remember(entry);
+    this.unwritten.push(entry);
+    return this.flush();
+  }
+
+  /** Also publishes the audit events that an earlier writer did not live to. */
+  readonly flush: () => Promise<void> = coalesce(() => {
+    this.writing = this.writing.then(() => this.writeWaiting());
+    return this.writing;
+  });
+
+  private remember(entry: JournalEntry): void {
+    const slim = { ...entry, event: entry.event && { ...entry.event, log: "" } };
+    this.progress.apply(slim);
+    if (slim.event) this.events.push(slim.event);
+  }
+
+  private async writeWaiting(): Promise<void> {
+    const [waiting, events] = [this.unwritten.splice(0), this.events.splice(0)];
+    while (waiting.length > 0) await this.writePage(waiting);
+    this.audited ??= await lastAuditedSequence(this.bus, this.header.cluster, this.id);
+    const due = events.filter(({ sequence }) => sequence > (this.audited ?? 0));
+    await publishInOrder(
+      this.bus,
+      due.map((event) => auditMessageOf(this, event)),
+    );
+  }
+
+  /** Takes as many entries as fit. */
+  private async writePage(waiting: JournalEntry[]): Promise<void> {
+    let bytes = 0;
+    const overflowAt = waiting.findIndex((entry) => {
+      bytes += Buffer.byteLength(JSON.stringify(entry));
+      return bytes > FULL_PAGE_BYTES;
+    });
+    const entries = waiting.splice(0, overflowAt + 1 || waiting.length);
+    const page = journalPageCodec.encode({ version: FORMAT_VERSION, entries });
+    const options = { msgID: randomUUID(), expect: { lastSubjectSequence: this.position } };
+    this.position = (await publishWithRetries(this.bus, journalSubject(this.id), page, options)).seq;
+  }
+}

@@ -1,0 +1,242 @@
+import { publishAudit } from "../../../lib/bus/audit.js";
+import { isPresent, missingService } from "../../../lib/bus/presence.js";
+import { notPermitted } from "../../../lib/config/access-scope.js";
+import { checkDeadlines, type Deadlines } from "../../../lib/config/deadlines.js";
+import { planCodec } from "../../../lib/contracts/codecs.js";
+import type { WorkerService } from "../../../lib/contracts/phases.js";
+import type { Operation, OperationRecord, PlanSummary } from "../../../lib/contracts/types.js";
+import { badInput, hasProblem, logAsWarning, refused, transient } from "../../../lib/errors.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { waitFor } from "../../../lib/waiting.js";
+import type { Intent } from "../cluster/desired-cluster.js";
+import { renderAhead } from "../cluster/file-digests.js";
+import { observeFor } from "../planning/observe.js";
+import { requireApproval } from "../planning/removal-rule.js";
+import { readIntent } from "../workflows/index.js";
+import { auditRefusal } from "./caller.js";
+import { Catalogue } from "./catalogue.js";
+import type { ChangeRequest } from "./change-request.js";
+import { ClusterLease } from "./cluster-lease.js";
+import { installationOf, observeUnlocked, SUPERSEDED } from "./cluster-lock.js";
+import { Driver, releasingOnError, unfinishedEntry } from "./driver.js";
+import { Journal } from "./journal/journal.js";
+import { makePlan, planDigest, summarisePlan } from "./make-plan.js";
+import { requireNotForgotten, requireNotPruned } from "./prune-operations.js";
+import { isStale, StaleOperations } from "./stale-operations.js";
+
+const SERVICES: WorkerService[] = ["host-agent", "registry", "kube"];
+// An operation's end is visible a moment before its lease is released.
+const LEASE_PATIENCE_MS = 2_000;
+const PLANNING_PATIENCE_MS: number = 10 * 60_000;
+
+function checkExpected({ expectedPlan }: ChangeRequest, digest: string): void {
+  if (!expectedPlan || expectedPlan === digest) return;
+  const message = `the plan is no longer the one that was approved (it is ${digest}), so nothing was done`;
+  throw refused({ code: "PLAN_CHANGED", message, next: "look at the new plan, and confirm that one" });
+}
+
+/** Starts, resumes and cancels operations, one at a time for each cluster. */
+export class Operations {
+  readonly catalogue: Catalogue;
+  readonly driver: Driver;
+  private readonly stale: StaleOperations;
+
+  constructor(private readonly context: ServiceContext) {
+    this.catalogue = new Catalogue(context);
+    this.driver = new Driver(context, this.catalogue);
+    this.stale = new StaleOperations(context);
+  }
+
+  async plan(request: ChangeRequest): Promise<PlanSummary> {
+    const intent = await this.intentOf(request);
+    const resumable = await this.resumableBy(request, intent);
+    if (resumable) return summarisePlan(resumable.plan, resumable.header.planDigest);
+    const plan = await makePlan(this.contextOf(request), intent, await observeFor(this.context, intent));
+    return summarisePlan(plan, planDigest(plan));
+  }
+
+  async start(request: ChangeRequest, workflow: string): Promise<Operation> {
+    const { name: caller } = request.caller;
+    let [cluster, pool] = [request.cluster, ""];
+    try {
+      request.check();
+      const earlier = await this.repeated(request);
+      if (earlier) return earlier;
+      const intent = await this.intentOf(request);
+      ({ name: cluster, agentPool: pool } = intent.spec);
+      return (await this.resumeSame(request, intent, caller)) ?? (await this.begin(request, intent, caller));
+    } catch (error) {
+      await auditRefusal(this.context.bus, { cluster, pool, workflow, caller }, error);
+      throw error;
+    }
+  }
+
+  async resume(id: string, caller: string, deadlines: Deadlines = {}): Promise<Operation> {
+    checkDeadlines(deadlines);
+    const found = await this.catalogue.get(id);
+    const { cluster, state, interrupted } = found;
+    if (state === "OPERATION_STATE_SUCCEEDED" || (state === "OPERATION_STATE_RUNNING" && !interrupted)) return found;
+    const lease = await this.takeLease(cluster, id);
+    return releasingOnError(lease, async () => {
+      const journal = await this.catalogue.load(id);
+      const last = (await this.context.records.clusters.get(cluster))?.lastOperation;
+      const latest = last ?? (await this.catalogue.list(cluster))[0]?.id;
+      const { ending } = journal.progress;
+      if (ending?.state === "OPERATION_STATE_SUCCEEDED") return lease.release().then(() => this.catalogue.get(id));
+      if (ending && latest !== id) {
+        const message = `the operation ${latest} has run since, so this one's plan is out of date`;
+        throw refused({ code: SUPERSEDED, message, next: "run the command again for a new plan" });
+      }
+      if (ending && !last) await requireNotForgotten(this.context.bus, cluster, ending.time);
+      if (ending && journal.plan.runsOnce) {
+        const message = "the operation has ended, and the extra capacity that its plan counts on may be gone";
+        throw refused({ code: SUPERSEDED, message, next: "run the command again for a new plan" });
+      }
+      const overridesCancel = (await this.context.records.cancellations.get(id)) !== undefined;
+      return this.driver.carryOn(lease, journal, caller, { deadlines, overridesCancel });
+    });
+  }
+
+  async cancel(id: string, caller: string): Promise<Operation> {
+    const operation = await this.catalogue.get(id);
+    if (operation.state !== "OPERATION_STATE_RUNNING") return operation;
+    await this.context.records.cancellations.put(id, { caller });
+    await publishAudit(this.context.bus, "cancel-requested", {
+      cluster: operation.cluster,
+      pool: operation.pool,
+      caller,
+      target: id,
+    });
+    await this.driver.takeOver(operation).catch((error: unknown) => {
+      if (!hasProblem(error, SUPERSEDED)) throw error;
+    });
+    return this.catalogue.get(id);
+  }
+
+  /**
+   * Carries on with the operations whose orchestrator has gone. One that cannot be resumed holds up no other.
+   * `isAttended` says that the command which started them is still running, so that even old ones need no `op resume`.
+   */
+  async takeOverInterrupted(wanted: (id: string) => boolean = () => true, { isAttended = false } = {}): Promise<void> {
+    const takeOver = async ({ operation, drivenAt }: OperationRecord): Promise<void> => {
+      if (!operation || !wanted(operation.id)) return;
+      try {
+        if (!isAttended && (await this.stale.waitsForResume(operation.id, drivenAt))) return;
+        await this.driver.takeOver(operation);
+      } catch (error) {
+        logAsWarning("cannot resume", { operation: operation.id })(error);
+      }
+    };
+    await Promise.all((await this.context.records.unfinished.list()).map(takeOver));
+  }
+
+  /** Runs `work` while no operation can. */
+  async whileIdle<T>(cluster: string, work: (lease: ClusterLease) => Promise<T>): Promise<T> {
+    const lease = await this.takeLease(cluster, "");
+    return work(lease).finally(() => lease.release());
+  }
+
+  /** The same, after ending the operations that were interrupted. */
+  async exclusively(cluster: string, caller: string, work: () => Promise<unknown>): Promise<void> {
+    await this.whileIdle(cluster, (lease) => this.driver.supersede(lease, "a later request", caller).then(work));
+  }
+
+  private contextOf({ caller: { accessScope, memoryQuota } }: ChangeRequest): ServiceContext {
+    return { ...this.context, accessScope, memoryQuota };
+  }
+
+  private async intentOf(request: ChangeRequest): Promise<Intent> {
+    const context = this.contextOf(request);
+    const intent = await readIntent(context, request.message);
+    await renderAhead(context, intent);
+    return intent;
+  }
+
+  private async resumableBy(request: ChangeRequest, { spec }: Intent): Promise<Journal | undefined> {
+    const same = (await this.catalogue.interrupted(spec.name)).find(
+      (each) => each.header.pool === spec.agentPool && this.isSame(request, each),
+    );
+    // What an old plan found safe to destroy may no longer be, so the request gets a new plan.
+    const drivenAt = same && (await this.context.records.unfinished.get(same.id))?.drivenAt;
+    return same && !isStale(same, drivenAt ?? "") ? same : undefined;
+  }
+
+  /** Undefined if the request needs a new plan. */
+  private async resumeSame(request: ChangeRequest, intent: Intent, caller: string): Promise<Operation | undefined> {
+    const resumable = await this.resumableBy(request, intent);
+    if (!resumable) return undefined;
+    checkExpected(request, resumable.header.planDigest);
+    return this.resume(resumable.id, caller, request.deadlines).catch((error: unknown) => {
+      if (hasProblem(error, SUPERSEDED)) return undefined;
+      throw error;
+    });
+  }
+
+  private async begin(request: ChangeRequest, { spec }: Intent, caller: string): Promise<Operation> {
+    const { context, driver } = this;
+    const { bus, records, vault, keyring } = context;
+    const { name: cluster, agentPool: pool } = spec;
+    const { operationId: id, keepFailedHosts, deadlines } = request;
+    // A repeated call may arrive while the first is still looking at the hosts.
+    const isPlanning = async (): Promise<boolean> =>
+      (await records.leases.get(cluster))?.operation === id && !(await Journal.load(context, id));
+    await waitFor(async () => !(await isPlanning()), { timeoutMs: PLANNING_PATIENCE_MS });
+    const earlier = await this.repeated(request);
+    if (earlier) return earlier;
+
+    const lease = await this.takeLease(cluster, id);
+    return releasingOnError(lease, async () => {
+      // Read again, since the record may have changed before the lease was ours.
+      const intent = await this.intentOf(request);
+      const observed = await observeUnlocked(context, intent, `${await installationOf(context)}/${cluster}`);
+      const proposed = await makePlan(this.contextOf(request), intent, observed);
+      const digest = planDigest(proposed);
+      checkExpected(request, digest);
+      const plan = requireApproval(proposed, request.expectedPlan === digest);
+      for (const service of SERVICES) {
+        if (!(await isPresent(bus, service, pool))) throw transient(missingService(service, pool));
+      }
+      return driver.launch(lease, plan, async () => {
+        await driver.supersede(lease, `the operation ${id}`, caller);
+        const references = {
+          requestDigest: request.digest(keyring, pool),
+          planRef: await vault.put(pool, planCodec, plan),
+        };
+        const header = { cluster, pool, workflow: intent.workflow, planDigest: digest, keepFailedHosts, ...references };
+        await lease.confirm();
+        await records.unfinished.put(id, {
+          operation: unfinishedEntry(id, cluster),
+          drivenAt: new Date().toISOString(),
+        });
+        return Journal.begin(bus, id, plan, { header, deadlines, caller });
+      });
+    });
+  }
+
+  private async repeated(request: ChangeRequest): Promise<Operation | undefined> {
+    const journal = await Journal.load(this.context, request.operationId);
+    if (!journal) await requireNotPruned(this.context.bus, request.operationId);
+    const { cluster = "", pool } = journal?.header ?? {};
+    if (journal && !request.caller.accessScope.hasCluster(cluster, pool))
+      throw notPermitted("see that request's operation any more");
+    if (!journal || this.isSame(request, journal)) return journal && this.catalogue.describe(journal);
+    const message = `this request_id was used for a different request, which started the operation ${journal.id}`;
+    throw badInput({ code: "REQUEST_ID_REUSED", message, next: "give each request an id of its own" });
+  }
+
+  private isSame(request: ChangeRequest, { header }: Journal): boolean {
+    return request.hasDigest(this.context.keyring, header.pool, header.requestDigest);
+  }
+
+  private async takeLease(cluster: string, id: string): Promise<ClusterLease> {
+    const { leases } = this.context.records;
+    const lease = await waitFor(() => ClusterLease.take(leases, cluster, id), { timeoutMs: LEASE_PATIENCE_MS });
+    if (lease) return lease;
+    const holder = (await leases.get(cluster))?.operation;
+    throw refused({
+      code: "CLUSTER_BUSY",
+      message: `the cluster ${cluster} is busy${holder ? ` with the operation ${holder}` : ""}`,
+      next: holder ? `follow it with \`slipway op watch ${holder}\`, or cancel it` : "try again",
+    });
+  }
+}

@@ -1,0 +1,168 @@
+import { randomUUID } from "node:crypto";
+import type { Msg } from "nats";
+import { COMMAND_STREAM } from "../../../../lib/bus/bus.js";
+import { respond } from "../../../../lib/bus/connect-nats.js";
+import { isPresent, missingService } from "../../../../lib/bus/presence.js";
+import { publishWithRetries } from "../../../../lib/bus/publish.js";
+import { isMissingMessage } from "../../../../lib/bus/read-stream.js";
+import { commandSubject, resultSubject, standingSubject } from "../../../../lib/bus/subjects.js";
+import * as codecs from "../../../../lib/contracts/codecs.js";
+import { isInterruptible, type WorkerService } from "../../../../lib/contracts/phases.js";
+import type { Command, Result, Standing, StandingQuery } from "../../../../lib/contracts/types.js";
+import { logAsWarning, type ProblemFields, toFailure, transient } from "../../../../lib/errors.js";
+import type { ServiceContext } from "../../../../lib/service/service-context.js";
+import { ResultReader } from "./result-reader.js";
+import { Windows } from "./windows.js";
+
+const LOOK_EVERY_MS = 2_500;
+// In looks, so that a stall of this process is not taken for a service's silence.
+const SILENT_LOOKS = 4;
+
+export interface DispatchTerms {
+  pool: string;
+  operation: string;
+  epoch: number;
+  /** The dispatcher works until this aborts. */
+  until: AbortSignal;
+  cancelled: AbortSignal;
+  /** Asked before any service is told to go on. */
+  isLocked(): Promise<boolean>;
+}
+
+interface Pending {
+  service: WorkerService;
+  command: Omit<Command, "dispatch">;
+  position?: number;
+  /** Its result comes after this position of their stream. */
+  resultsFrom: number;
+  /** Since a service last asked about it. */
+  silentLooks: number;
+  /** The latest that a service has asked about. */
+  delivery: number;
+  settle(result: Result): void;
+  abandon(reason: unknown): void;
+}
+
+/** Hands one operation's commands to the services, tells them which are still wanted, and gives back their results. */
+export class Dispatcher {
+  readonly windows: Windows;
+  private readonly results: ResultReader;
+  private readonly pending = new Map<string, Pending>();
+  private endedBy: { reason: unknown } | undefined;
+
+  private constructor(
+    private readonly context: ServiceContext,
+    private readonly terms: DispatchTerms,
+  ) {
+    this.windows = new Windows(context, terms.pool);
+    this.results = new ResultReader(context, resultSubject(terms.pool, terms.operation), (result) =>
+      this.pending.get(result.dispatch)?.settle(result),
+    );
+  }
+
+  static async open(context: ServiceContext, terms: DispatchTerms): Promise<Dispatcher> {
+    const { bus } = context;
+    const { pool, operation, epoch, until } = terms;
+    const dispatcher = new Dispatcher(context, terms);
+    const questions = bus.connection.subscribe(standingSubject(pool, operation, epoch), {
+      // A service that gets no answer asks again.
+      callback: (error, message) =>
+        error ??
+        dispatcher
+          .answer(message)
+          .catch(logAsWarning("cannot tell a service whether its step is wanted", { operation })),
+    });
+    const warn = logAsWarning("cannot check on the steps under way", { operation });
+    const timer = setInterval(() => dispatcher.look().catch(warn), LOOK_EVERY_MS).unref();
+    const end = (reason: unknown): void => {
+      clearInterval(timer);
+      questions.unsubscribe();
+      dispatcher.results.close();
+      dispatcher.endedBy = { reason };
+      for (const { abandon } of dispatcher.pending.values()) abandon(reason);
+    };
+    if (until.aborted) end(until.reason);
+    until.addEventListener("abort", () => end(until.reason));
+    await dispatcher.results.notePosition();
+    return dispatcher;
+  }
+
+  send(service: WorkerService, command: Omit<Command, "dispatch">): Promise<Result> {
+    if (this.endedBy) return Promise.reject(this.endedBy.reason);
+    const dispatch = randomUUID();
+    return new Promise<Result>((settle, abandon) => {
+      const pending: Pending = {
+        service,
+        command,
+        resultsFrom: this.results.position,
+        silentLooks: 0,
+        delivery: 0,
+        settle,
+        abandon,
+      };
+      this.pending.set(dispatch, pending);
+      const subject = commandSubject(service, this.terms.pool, command.phase);
+      const payload = codecs.commandCodec.encode({ ...command, dispatch });
+      publishWithRetries(this.context.bus, subject, payload, { msgID: dispatch }).then(
+        ({ seq }) => Object.assign(pending, { position: seq }),
+        abandon,
+      );
+    }).finally(() => this.pending.delete(dispatch));
+  }
+
+  private async answer(message: Msg): Promise<void> {
+    const query = codecs.standingQueryCodec.decode(message.data);
+    const asked = this.pending.get(query.dispatch);
+    if (asked && query.delivery >= asked.delivery) Object.assign(asked, { silentLooks: 0, delivery: query.delivery });
+    const isLocked = await this.terms.isLocked();
+    respond(message, codecs.standingReplyCodec.encode({ standing: this.standingOf(query, isLocked) }));
+  }
+
+  private standingOf({ dispatch, delivery }: StandingQuery, isLocked: boolean): Standing {
+    const pending = this.pending.get(dispatch);
+    if (!pending || delivery < pending.delivery || this.terms.until.aborted) return "STANDING_WITHDRAWN";
+    if (this.terms.cancelled.aborted && isInterruptible(pending.command)) return "STANDING_CANCELLED";
+    return isLocked ? "STANDING_WANTED" : "STANDING_UNLOCKED";
+  }
+
+  private async look(): Promise<void> {
+    const { bus } = this.context;
+    const waiting = [...this.pending.values()];
+    // With no connection, no result can come any more.
+    if (bus.connection.isClosed())
+      for (const { abandon } of waiting) abandon(new Error("the connection to NATS is closed"));
+    const silent = waiting.filter((each) => ++each.silentLooks % SILENT_LOOKS === 0);
+    void this.windows.resize();
+    // A service that is at work asks between any two looks.
+    const unheard = waiting.filter(({ silentLooks }) => silentLooks > 1);
+    if (unheard.length > 0) await this.results.search(Math.min(...unheard.map(({ resultsFrom }) => resultsFrom)));
+    await Promise.all([this.results.notePosition(), ...silent.map((each) => this.giveUpIfStuck(each))]);
+  }
+
+  private async giveUpIfStuck(pending: Pending): Promise<void> {
+    const { position, settle } = pending;
+    const cause = position && (await this.whyStuck(pending, position));
+    if (!cause || pending.silentLooks < SILENT_LOOKS) return;
+    settle(codecs.resultCodec.create({ failure: toFailure(transient(cause)) }));
+    await this.context.bus.manager.streams.deleteMessage(COMMAND_STREAM, position, false);
+  }
+
+  private async whyStuck(pending: Pending, position: number): Promise<ProblemFields | undefined> {
+    const { service, command, silentLooks } = pending;
+    const { bus } = this.context;
+    const { pool } = this.terms;
+    if (!(await isPresent(bus, service, pool))) return missingService(service, pool);
+    if (silentLooks * LOOK_EVERY_MS > command.deadlineSeconds * 1000) {
+      const message = `no ${service} service of the pool "${pool}" took the step by its deadline`;
+      return { code: "SERVICE_BUSY", message, next: "start more of them, or give them more slots" };
+    }
+    const stored = bus.manager.streams.getMessage(COMMAND_STREAM, { seq: position });
+    const isLost = await stored.then(
+      ({ header }) => this.pending.get(header.get("Nats-Msg-Id")) !== pending,
+      (error: unknown) => isMissingMessage(error) || Promise.reject(error),
+    );
+    return isLost
+      ? { code: "COMMAND_LOST", message: "NATS lost the step or its result", next: "check NATS" }
+      : undefined;
+  }
+}

@@ -1,0 +1,83 @@
+import { isSpare } from "../../../lib/cluster/node-settings.js";
+import { savedClusterfileOf } from "../../../lib/clusterfile/export/saved-clusterfile.js";
+import { clusterSpecCodec, savedClusterfileCodec } from "../../../lib/contracts/codecs.js";
+import type { LiveCluster } from "../../../lib/contracts/types.js";
+import { digestOf } from "../../../lib/digest.js";
+import { FORMAT_VERSION } from "../../../lib/format-version.js";
+import type { Intent, Workflow } from "../cluster/desired-cluster.js";
+import type { Observed } from "../cluster/observed.js";
+import { addressesOf, type Draft } from "./draft.js";
+import { stagesFor } from "./stage.js";
+
+// The history of a cluster's Clusterfiles is a list of fingerprints, oldest first. The cluster keeps it, for every
+// installation to read. The record keeps it too, since an apply that changes nothing or fails writes no history there.
+
+const FILES_KEPT = 200;
+const FINGERPRINT_CHARACTERS = 16;
+
+const fingerprint = (value: unknown): string => digestOf(value).slice(0, FINGERPRINT_CHARACTERS);
+
+/** Stands for any file that lists exactly these hosts. */
+const hostListFingerprint = (hosts: { address: string }[]): string => fingerprint(addressesOf(hosts).sort());
+
+/** Comments, layout, logins and the values of secrets do not make a file a different one. */
+function fileFingerprint({ spec, listed }: Intent): string {
+  const settings = savedClusterfileOf({ ...spec, hosts: listed }).spec ?? spec;
+  const hosts = listed
+    .map(({ address, roles, labels, taints }) => ({ address, roles, labels, taints }))
+    .sort((a, b) => (a.address < b.address ? -1 : 1));
+  // Without defaults, so that a field added by a later release changes no fingerprint.
+  return fingerprint([clusterSpecCodec.toJson(settings), hosts]);
+}
+
+/**
+ * For a cluster that has kept no history. The Nodes' ages show which hosts it had before each later one joined,
+ * and so which hosts its earlier files must have listed.
+ */
+function inferHistory({ nodes, installedAt }: LiveCluster): string[] {
+  const members = nodes.filter(({ record }) => record && !isSpare(record));
+  const laterJoins = members.map(({ createdAt }) => createdAt).filter((createdAt) => createdAt > installedAt);
+  const before = (time: number): string => hostListFingerprint(members.filter(({ createdAt }) => createdAt < time));
+  const times = [...new Set(laterJoins)].sort((a, b) => a - b).slice(-FILES_KEPT);
+  return [...times.map(before), hostListFingerprint(members)];
+}
+
+function historyInCluster({ live }: Observed): string[] {
+  if (!live?.state) return [];
+  return live.clusterfile?.appliedFiles.length ? live.clusterfile.appliedFiles : inferHistory(live);
+}
+
+/** The request's file was applied before, and another has been applied since. */
+export function isSuperseded(intent: Intent, observed: Observed): boolean {
+  const [file, hostList] = [fileFingerprint(intent), hostListFingerprint(intent.listed)];
+  return [intent.appliedFiles ?? [], historyInCluster(observed)].some(
+    (history) => history.at(-1) !== file && history.slice(0, -1).some((each) => each === file || each === hostList),
+  );
+}
+
+/** The history once the request has run. Only a file that describes the whole cluster enters it. */
+export function historyAfter(intent: Intent, observed: Observed): string[] {
+  const describesCluster = intent.exact && (intent.workflow === "apply" || intent.workflow === "adopt");
+  const [inCluster, onRecord] = [historyInCluster(observed), intent.appliedFiles ?? []];
+  // The record is ahead of the cluster if it has the cluster's last entry, and behind it otherwise.
+  const merged = onRecord.includes(inCluster.at(-1) ?? "") ? [...inCluster, ...onRecord] : [...onRecord, ...inCluster];
+  const all = [...merged, ...(describesCluster ? [fileFingerprint(intent)] : [])];
+  return all.filter((each, index) => all.lastIndexOf(each) === index).slice(-FILES_KEPT);
+}
+
+const SETS_DESIRED_STATE: Workflow[] = ["apply", "scale-up", "upgrade", "rollback", "adopt"];
+// A Secret holds 1 MiB.
+const LARGEST_BYTES = 900_000;
+
+/** Has a plan end by leaving its Clusterfile in the cluster. That alone is no reason for a plan. */
+export function savingClusterfile(draft: Draft, intent: Intent, { live }: Observed, appliedFiles: string[]): Draft {
+  const { plan, recipe, hostsToRecord: hosts } = draft;
+  const topology = plan.stages.findLast((stage) => stage.topology?.gateways.length)?.topology;
+  if (!topology || !SETS_DESIRED_STATE.includes(intent.workflow)) return draft;
+  const whole = savedClusterfileOf({ ...intent.spec, hosts });
+  const fits = Buffer.byteLength(JSON.stringify(whole)) <= LARGEST_BYTES;
+  const clusterfile = { ...(fits ? whole : savedClusterfileCodec.create({ version: FORMAT_VERSION })), appliedFiles };
+  if (digestOf(clusterfile) === digestOf({ ...live?.clusterfile, writer: "" })) return draft;
+  const stages = [...plan.stages, ...stagesFor(recipe, topology).once("save-clusterfile", { barrier: true })];
+  return { ...draft, plan: { ...plan, stages }, clusterfile };
+}

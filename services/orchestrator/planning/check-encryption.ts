@@ -1,0 +1,92 @@
+import { buffer, text } from "node:stream/consumers";
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { imageContentsCodec } from "../../../lib/contracts/codecs.js";
+import type { Phase } from "../../../lib/contracts/phases.js";
+import type { EncryptionSurvey, Host, Recipe } from "../../../lib/contracts/types.js";
+import { refused } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
+import { runsK0s } from "../../../lib/hosts/container-runtimes.js";
+import { imageKey } from "../../../lib/images/reference.js";
+import { prepareAge, surveyEncryption } from "../../../lib/service/calls.js";
+import { fetchBlob } from "../../../lib/service/image-client.js";
+import { callService } from "../../../lib/service/link-calls.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import type { Intent } from "../cluster/desired-cluster.js";
+import { keysStillInUse, wantedEncryptionFile } from "../cluster/encryption-keys.js";
+import { inIsolation } from "../cluster/in-isolation.js";
+import { factsOf, gatewaysOf, type Observed } from "../cluster/observed.js";
+import { asHost } from "../cluster/observer.js";
+import type { Draft } from "./draft.js";
+
+// These write a master's Configs, or its API server's flags.
+const MAY_CHANGE_KEYS: Phase[] = ["rootfs", "rootfs-files", "upgrade-control-plane"];
+
+function mastersIn({ plan }: Draft, phases: Phase[]): Host[] {
+  return plan.stages
+    .filter(({ phase }) => phases.some((each) => each === phase))
+    .flatMap(({ hosts }) => hosts.flatMap((address) => plan.hosts[address] ?? []))
+    .filter(isMaster);
+}
+
+/** The text of a file of the recipe's image, by its path in the rootfs. Empty if the image has none. */
+async function readImageFile(context: ServiceContext, pool: string, recipe: Recipe, path: string): Promise<string> {
+  const { holders, contentsDigest } = required(await context.records.images.get(imageKey(recipe.image)), "the image");
+  const { platforms } = imageContentsCodec.decode(
+    await buffer(await fetchBlob(context, pool, holders, contentsDigest)),
+  );
+  const digest = platforms[0]?.files[path]?.digest;
+  return digest ? text(await fetchBlob(context, pool, holders, digest)) : "";
+}
+
+async function checkKeysStay(context: ServiceContext, intent: Intent, observed: Observed, draft: Draft): Promise<void> {
+  const [{ live }, { recipe }, { name, agentPool }] = [observed, draft, intent.spec];
+  if (!live || runsK0s(recipe) || mastersIn(draft, MAY_CHANGE_KEYS).length === 0) return;
+  const wantedPath = wantedEncryptionFile(recipe, live);
+  const query = {
+    gateways: gatewaysOf(name, observed).map(asHost),
+    rootfs: recipe.rootfs,
+    wantedPath: wantedPath ?? "",
+  };
+  const survey = (countsObjects: boolean): Promise<EncryptionSurvey> =>
+    callService(context, agentPool, surveyEncryption, { ...query, countsObjects });
+  const hosts = [...observed.hosts.values()].map(({ spec: { address, env } }) => ({ address, env }));
+  const present = await survey(false);
+  const path = wantedPath ?? present.masters[0]?.path ?? "";
+  const isReplaced =
+    live.state && live.state.imageDigest !== recipe.imageDigest && path.startsWith(`${recipe.rootfs}/`);
+  const inNewImage = isReplaced
+    ? await readImageFile(context, agentPool, recipe, path.slice(recipe.rootfs.length + 1))
+    : undefined;
+  const changes = await inIsolation(context).keyChanges(recipe, wantedPath, present, hosts, inNewImage);
+  // Counting reads all of etcd, so it is done only when a key would go.
+  const problems = changes.length > 0 ? keysStillInUse(changes, await survey(true)) : [];
+  if (problems.length > 0) throw refused(...problems);
+}
+
+async function checkAgeIsAtHand(
+  context: ServiceContext,
+  pool: string,
+  observed: Observed,
+  draft: Draft,
+): Promise<void> {
+  if (!draft.recipe.snapshots?.recipients.length) return;
+  const architectures = mastersIn(draft, ["snapshot-timer"]).flatMap(({ address }) => {
+    const host = observed.hosts.get(address);
+    return (host && factsOf(host)?.architecture) ?? [];
+  });
+  if (architectures.length > 0) await callService(context, pool, prepareAge, { architectures });
+}
+
+/**
+ * Throws if the plan would leave stored objects unreadable, or set a timer that could not encrypt. Both take a
+ * further look, which most plans do not need, so this check follows the planner.
+ */
+export async function checkEncryption(
+  context: ServiceContext,
+  intent: Intent,
+  observed: Observed,
+  draft: Draft,
+): Promise<void> {
+  await checkKeysStay(context, intent, observed, draft);
+  await checkAgeIsAtHand(context, intent.spec.agentPool, observed, draft);
+}

@@ -1,0 +1,34 @@
+import type { AppLaunch, Change, LiveCluster, Recipe } from "../../../lib/contracts/types.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
+import type { Intent } from "../cluster/desired-cluster.js";
+import { change } from "./draft.js";
+
+export interface DueApps {
+  changes: Change[];
+  /** Tells the step `apps` which to launch. */
+  inputs: Record<string, string>;
+}
+
+/** The apps that the cluster does not have as the recipe has them, in their order. */
+export function dueApps({ relaunch, spec }: Intent, recipe: Recipe, live: LiveCluster | undefined): DueApps {
+  const reasonFor = ({ key, digest }: AppLaunch): string => {
+    const installed = live?.apps.find((app) => app.key === key);
+    if (!installed) return "new";
+    if (installed.digest === digest) return relaunch ? "again" : "";
+    if (!installed.digest) return "its last launch failed";
+    return installed.imageDigest === recipe.imageDigest
+      ? "its settings have changed"
+      : `replaces that of ${installed.image}`;
+  };
+  // An adopted cluster has a pod network of its own, and must not get the image's unasked.
+  const isAsked =
+    recipe.isAppImage || !live?.state?.adopted || spec.application?.launch || spec.application?.commands.length;
+  const due = isAsked ? recipe.apps.filter(reasonFor) : [];
+  return {
+    changes: due.map((app) => change("launch-app", undefined, `${app.name}: ${reasonFor(app)}`)),
+    inputs: {
+      [INPUTS.apps]: due.map(({ key }) => key).join("\n"),
+      [INPUTS.relaunch]: relaunch || (live?.state?.adopted && !recipe.isAppImage) ? "true" : "",
+    },
+  };
+}

@@ -1,0 +1,262 @@
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import type { Change, ClusterNetwork, Host, HostFacts, Problem, Recipe, Stage } from "../../../lib/contracts/types.js";
+import { problem } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
+import { firewallDigest, firewallRulesFor, managedFirewalls } from "../../../lib/hosts/firewall-rules.js";
+import { enforcesSelinux, selinuxSetting } from "../../../lib/hosts/host-changes.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
+import type { Intent } from "../cluster/desired-cluster.js";
+import { gatewaysOf, type Observed } from "../cluster/observed.js";
+import { clusterNetworkOf } from "./cluster-network.js";
+import { addressesOf, change, type Draft, inTurn, type Work } from "./draft.js";
+import { NO_CLUSTER, type Rules, stagesFor } from "./stage.js";
+
+const CLAIMING_PHASES = ["preflight", "mark-host"];
+const PHASES_THAT_RUN_INIT_KUBE = [
+  "init",
+  "register-master",
+  "join-master",
+  "join-worker",
+  "restore",
+  "upgrade-node",
+  "kubelet",
+];
+
+/** What one plan does about firewalls and SELinux. */
+class DefenceWork {
+  private readonly recipe: Recipe;
+  /** The hosts that the plan joins or adopts, and those that it cleans. A spare host may be both. */
+  private readonly arriving: Host[];
+  private readonly released: Host[];
+  /** The other members that were looked at. */
+  private readonly present: Host[];
+  private readonly grown: ClusterNetwork;
+  private readonly final: ClusterNetwork;
+
+  constructor(
+    private readonly draft: Draft,
+    private readonly intent: Intent,
+    private readonly observed: Observed,
+  ) {
+    const { plan, recipe } = draft;
+    const hostsIn = (phases: string[]): Host[] =>
+      plan.stages.filter(({ phase }) => phases.includes(phase)).flatMap((stage) => this.hostsOf(stage));
+    this.recipe = recipe;
+    this.arriving = hostsIn(CLAIMING_PHASES);
+    this.released = hostsIn(["release-host"]);
+    const arriving = new Set(addressesOf(this.arriving));
+    this.grown = clusterNetworkOf(draft, observed, [...arriving]);
+    const gone = new Set([...addressesOf(this.released), ...plan.leavingHosts]);
+    const staying = (addresses: string[]): string[] => addresses.filter((address) => !gone.has(address));
+    this.final = { ...this.grown, members: staying(this.grown.members), masters: staying(this.grown.masters) };
+    // Only `apply` repairs what it was not asked about.
+    const reconciles = intent.workflow === "apply" || (intent.workflow !== "delete" && arriving.size + gone.size > 0);
+    this.present = (reconciles ? this.grown.members : [])
+      .flatMap((address) => (arriving.has(address) ? [] : (plan.hosts[address] ?? [])))
+      .filter((host) => this.factsOf(host)?.owner?.clusterId === plan.clusterId);
+  }
+
+  /** Members admit a new host before it calls them, and shut out a leaving one only after it has gone. */
+  plan(): Draft["plan"] {
+    const { plan } = this.draft;
+    const [first, last] = [this.updateMembers(), this.shutOutDeparted()];
+    const stages = plan.stages.flatMap((stage) => [
+      ...this.restoreBefore(stage),
+      stage,
+      ...this.prepareAfter(stage),
+      ...this.turnOnAfter(stage),
+    ]);
+    const updates = new Map([...first.changes, ...last.changes].map((each) => [`${each.action} ${each.host}`, each]));
+    return {
+      ...plan,
+      stages: [...first.stages, ...stages, ...last.stages],
+      rollback: plan.rollback.flatMap((stage) => [...this.restoreBefore(stage), stage]),
+      changes: [...plan.changes, ...this.describeArrivals(), ...updates.values(), ...this.describeDepartures()],
+      warnings: [...plan.warnings, ...this.warnOfStoppedFirewalld()],
+    };
+  }
+
+  private updateMembers(): Work {
+    const { live } = this.observed;
+    const firewalled = this.present.filter((host) => this.hasFirewall(host));
+    // The mark on the Node is how a later plan knows that it must log in to this host.
+    const unmarked = firewalled.filter(
+      ({ address }) => this.observed.hosts.get(address)?.node?.record?.hasFirewall === false,
+    );
+    const isOutdated = (host: Host): boolean =>
+      unmarked.includes(host) || this.factsOf(host)?.defences?.firewallRules !== this.digestOf(host, this.grown);
+    const outdated = firewalled.filter(isOutdated);
+    const enforcing = this.present.filter(
+      (host) =>
+        this.intent.workflow === "apply" &&
+        this.recipe.hostConfig?.selinux === "permissive" &&
+        enforcesSelinux(this.factsOf(host)),
+    );
+    const gateways = live ? addressesOf(gatewaysOf(this.recipe.cluster, this.observed)) : [];
+    const { each } = stagesFor(this.recipe, { ...NO_CLUSTER, gateways });
+    return inTurn(
+      {
+        stages: [...this.open(outdated, this.grown, { barrier: true }), ...each("node-settings", unmarked)],
+        changes: outdated.map((host) => this.describeOpening(host)),
+      },
+      { stages: each("selinux", enforcing), changes: enforcing.map((host) => this.describeSelinux(host)) },
+    );
+  }
+
+  private shutOutDeparted(): Work {
+    const staying = new Set(this.final.members);
+    const hosts = [...this.present, ...this.arriving].filter(
+      (host) => this.grown.members.length > staying.size && staying.has(host.address) && this.hasFirewall(host),
+    );
+    // After a failure, a host that was to leave may still be a member.
+    const stages = this.open(hosts, this.final, { barrier: true, needsCleanRun: true });
+    const described = hosts.filter((host) => !this.arriving.includes(host));
+    return { stages, changes: described.map((host) => this.describeOpening(host)) };
+  }
+
+  private prepareAfter(stage: Stage): Stage[] {
+    if (!CLAIMING_PHASES.includes(stage.phase)) return [];
+    const topology = stage.topology ?? NO_CLUSTER;
+    const { each } = stagesFor(this.recipe, topology);
+    const hosts = this.hostsOf(stage);
+    const mastersHaveFirewalls = topology.gateways.some((address) => this.hasFirewall({ address }));
+    const checks = stage.phase === "preflight" && !this.intent.waivedChecks.includes("firewall");
+    const toCheck = hosts.filter(
+      (host) => checks && !this.factsOf(host)?.joined && (mastersHaveFirewalls || this.hasFirewall(host)),
+    );
+    const [firewalled, enforcing] = [
+      hosts.filter((host) => this.hasFirewall(host)),
+      hosts.filter((host) => this.becomesPermissive(host)),
+    ];
+    return [
+      ...this.open(firewalled, this.grown),
+      ...each("check-ports", toCheck, { waitFor: ["firewall"] }),
+      ...each("selinux", enforcing),
+    ];
+  }
+
+  /** The init-kube.sh of sealer's own images turns the firewall off, and has no setting against that. */
+  private turnOnAfter(stage: Stage): Stage[] {
+    if (!this.recipe.turnsFirewallOff || !PHASES_THAT_RUN_INIT_KUBE.includes(stage.phase)) return [];
+    const running = (host: Host): string =>
+      managedFirewalls(this.factsOf(host), this.recipe)
+        .filter((name) => this.factsOf(host)?.defences?.runningFirewalls.includes(name))
+        .join();
+    const hosts = this.hostsOf(stage).filter(running);
+    return [...new Set(hosts.map(running))].flatMap((names) =>
+      this.open(
+        hosts.filter((host) => running(host) === names),
+        this.grown,
+        { followsThrough: true, inputs: { [INPUTS.firewallsToTurnOn]: names } },
+      ),
+    );
+  }
+
+  /** The new stage takes the rules of `release-host`, so that it runs exactly when that one does. */
+  private restoreBefore(stage: Stage): Stage[] {
+    if (stage.phase !== "release-host") return [];
+    const hosts = this.hostsOf(stage).filter((host) => this.hasOpenPorts(host) || this.isMadePermissive(host));
+    return hosts.length > 0 ? [{ ...stage, phase: "restore-defences", hosts: addressesOf(hosts) }] : [];
+  }
+
+  private open(hosts: Host[], network: ClusterNetwork, rules: Rules = {}): Stage[] {
+    if (hosts.length === 0) return [];
+    const inputs = { ...rules.inputs, [INPUTS.network]: JSON.stringify(network) };
+    return stagesFor(this.recipe, NO_CLUSTER).each("firewall", hosts, { ...rules, inputs });
+  }
+
+  private describeOpening(host: Host): Change {
+    const facts = this.factsOf(host);
+    const firewalls = managedFirewalls(facts, this.recipe).join(" and ");
+    if (facts?.defences?.firewallRules)
+      return change(
+        "open-ports",
+        host,
+        `in ${firewalls}, the cluster's rules and its list of hosts are brought up to date`,
+      );
+    const { fromAnyone, fromMembers, fromMasters } = firewallRulesFor(this.recipe, this.grown, host);
+    const openings = [
+      `TCP ${fromAnyone.tcp.join(", ")} and UDP ${fromAnyone.udp.join(", ")} to anyone`,
+      `TCP ${fromMembers.tcp.join(", ")} and UDP ${fromMembers.udp.join(", ")} to members`,
+      ...(isMaster(host) ? [`TCP ${fromMasters.tcp.join(", ")} to masters`] : []),
+    ];
+    const detail = `${firewalls} forwards pods' traffic, and opens ${openings.join("; ")}; until the host leaves`;
+    return change("open-ports", host, detail);
+  }
+
+  private describeSelinux(host: Host): Change {
+    return change("prepare-host", host, "SELinux becomes permissive, until the host leaves");
+  }
+
+  private describeArrivals(): Change[] {
+    return this.arriving.flatMap((host) => [
+      ...(this.hasFirewall(host) ? [this.describeOpening(host)] : []),
+      ...(this.becomesPermissive(host) ? [this.describeSelinux(host)] : []),
+    ]);
+  }
+
+  private describeDepartures(): Change[] {
+    return this.released.flatMap((host) => [
+      ...(this.hasOpenPorts(host)
+        ? [change("close-ports", host, "the cluster's rules are taken out of its firewall")]
+        : []),
+      ...(this.isMadePermissive(host) ? [change("restore-host", host, "SELinux becomes enforcing again")] : []),
+    ]);
+  }
+
+  /** Slipway does not start it, since the owner's workloads may by now depend on ports that it would close. */
+  private warnOfStoppedFirewalld(): Problem[] {
+    return this.present
+      .filter((host) => this.hasFirewall(host) && this.factsOf(host)?.defences?.firewalldTurnedOff)
+      .map(({ address }) =>
+        problem({
+          code: "FIREWALLD_OFF",
+          host: address,
+          message: "an earlier Slipway turned firewalld off when this host joined",
+          next: "once `slipway apply` has written the cluster's rules, run `systemctl enable --now firewalld` there",
+        }),
+      );
+  }
+
+  /** An adopted or restored node that runs already is left as it is. */
+  private becomesPermissive(host: Host): boolean {
+    const facts = this.factsOf(host);
+    const state = this.observed.live?.state ?? this.intent.backup?.manifest.state;
+    const joins = this.intent.workflow !== "adopt" && !facts?.joined;
+    return joins && enforcesSelinux(facts) && selinuxSetting(this.recipe, state) === "permissive";
+  }
+
+  private isMadePermissive(host: Host): boolean {
+    const isChangedNow = this.becomesPermissive(host) && this.arriving.includes(host);
+    return isChangedNow || Boolean(this.factsOf(host)?.defences?.madePermissive);
+  }
+
+  private hasOpenPorts(host: Host): boolean {
+    const isOpenedNow = this.hasFirewall(host) && (this.arriving.includes(host) || this.present.includes(host));
+    return isOpenedNow || Boolean(this.factsOf(host)?.defences?.firewallRules);
+  }
+
+  private hasFirewall(host: Pick<Host, "address">): boolean {
+    return managedFirewalls(this.factsOf(host), this.recipe).length > 0;
+  }
+
+  private digestOf(host: Host, network: ClusterNetwork): string {
+    return firewallDigest(this.recipe, firewallRulesFor(this.recipe, network, host));
+  }
+
+  private hostsOf({ hosts }: Stage): Host[] {
+    return hosts.map((address) => required(this.draft.plan.hosts[address], address));
+  }
+
+  private factsOf({ address }: Pick<Host, "address">): HostFacts | undefined {
+    return this.observed.hosts.get(address)?.observation?.facts;
+  }
+}
+
+/**
+ * Adds the steps for firewalls and SELinux to any workflow's plan, around the stages that claim and release hosts.
+ * A plan for hosts that have neither stays as it is.
+ */
+export function withHostDefences(draft: Draft, intent: Intent, observed: Observed): Draft {
+  return draft.recipe.isAppImage ? draft : { ...draft, plan: new DefenceWork(draft, intent, observed).plan() };
+}

@@ -1,0 +1,95 @@
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import type { DrainSettings, Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
+import { drainRules, NO_CLUSTER, stagesFor } from "./stage.js";
+
+export interface Removal {
+  hosts: Host[];
+  /** The remaining hosts that must learn of it first. */
+  toUpdate: Host[];
+}
+
+/** What follows a node's reset. */
+export function cleanUpHosts(recipe: Recipe, hosts: Host[], clusterHook: Stage[]): Stage[] {
+  const { each, hostHooks } = stagesFor(recipe, NO_CLUSTER);
+  return [
+    each("remove-registry", hosts),
+    each("remove-registry-client", hosts),
+    each("remove-api-proxy", hosts),
+    each("remove-container-runtime", hosts),
+    hostHooks("post-clean-host", hosts),
+    clusterHook,
+    each("remove-host-aliases", hosts),
+    each("remove-rootfs", hosts),
+    each("release-host", hosts),
+  ].flat();
+}
+
+/** Scale-down of live hosts. Those in `uncleanable` leave through the API alone, and are barred from coming back. */
+export function removeHosts(
+  recipe: Recipe,
+  topology: Topology,
+  removal: Removal & { heirs: Host[]; drain: DrainSettings; uncleanable: Host[] },
+): Stage[] {
+  const { hosts, toUpdate, heirs, drain, uncleanable } = removal;
+  const { each, hostHooks } = stagesFor(recipe, topology);
+  const masters = hosts.filter(isMaster);
+  const toClean = hosts.filter((host) => !uncleanable.includes(host));
+  const workers = toClean.filter((host) => !isMaster(host));
+  return [
+    // No capacity goes while that which was to replace it is missing.
+    each("safety-check", hosts, { barrier: true, vital: true, needsCleanRun: true }),
+    updateEndpoints(recipe, topology, toUpdate),
+    handOverImages(recipe, topology, heirs),
+    // A host that could not be told might know only the masters that are leaving.
+    each("drain", hosts, {
+      ...drainRules(drain),
+      inputs: { [INPUTS.leavesForGood]: "true" },
+      waitFor: ["api-proxy", "registry-sync"],
+      needsCleanRun: masters.length > 0,
+    }),
+    hostHooks("pre-clean-host", toClean),
+    // A worker that is still draining may know only the masters that are leaving.
+    each("leave-etcd", masters, { waitFor: ["drain"], atOnce: 1, vital: true }),
+    // Out of etcd, a master's API server is broken, so that is no place to stop.
+    each("reset", toClean.filter(isMaster), { followsThrough: true }),
+    each("reset", workers),
+    each("delete-node", toClean, { followsThrough: true }),
+    each("bar-node", uncleanable, { followsThrough: true }),
+    cleanUpHosts(recipe, toClean, []),
+  ].flat();
+}
+
+/** Once no client uses the replicas that are to go, the others take what was pushed to them. */
+export function handOverImages(recipe: Recipe, topology: Topology, heirs: Host[]): Stage[] {
+  return stagesFor(recipe, topology).each("registry-sync", heirs, { waitFor: ["api-proxy"] });
+}
+
+/** Scale-down of dead or replaced machines. Nothing is run on them. */
+export function removeDeadHosts(recipe: Recipe, topology: Topology, removal: Removal & { mayReturn: Host[] }): Stage[] {
+  const { hosts, toUpdate, mayReturn } = removal;
+  const { each } = stagesFor(recipe, topology);
+  return [
+    each("safety-check", hosts, { barrier: true, vital: true }),
+    updateEndpoints(recipe, topology, toUpdate),
+    each("leave-etcd", hosts.filter(isMaster), { waitFor: ["api-proxy"], atOnce: 1, vital: true }),
+    each("bar-node", mayReturn),
+    each(
+      "delete-node",
+      hosts.filter((host) => !mayReturn.includes(host)),
+    ),
+  ].flat();
+}
+
+/** Tells members about the cluster's masters, registry hosts and aliases. */
+export function updateEndpoints(recipe: Recipe, topology: Topology, hosts: Host[]): Stage[] {
+  const { each, once } = stagesFor(recipe, topology);
+  if (hosts.length === 0) return [];
+  return [
+    once("registry-authority"),
+    each("host-aliases", hosts, { waitFor: ["join-master"] }),
+    each("registry-client", hosts, { waitFor: ["registry-authority"] }),
+    each("api-proxy", hosts),
+    each("node-settings", hosts),
+  ].flat();
+}

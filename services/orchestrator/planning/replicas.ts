@@ -1,0 +1,245 @@
+import { hasOwnAuthority, namesMissingFrom, replicaNames } from "../../../lib/cluster/certificates.js";
+import { changesRegistryLogin, withRegistryLogin } from "../../../lib/cluster/digests.js";
+import { endpointsDigest } from "../../../lib/cluster/endpoints.js";
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import type { ClusterState, Host, HostFacts, Recipe, Replica, Stage, Topology } from "../../../lib/contracts/types.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
+import type { Findings } from "../cluster/findings.js";
+import { certificateOf, factsOf, type Observed, type SeenHost } from "../cluster/observed.js";
+import { change, inTurn, type Work } from "./draft.js";
+import { handOverImages } from "./remove-hosts.js";
+import { ALONE, stagesFor } from "./stage.js";
+
+interface Need {
+  reason: string;
+  copies: boolean;
+  starts: boolean;
+}
+
+/** The reachable hosts that have a replica, in whatever state. */
+export const replicaHolders = ({ hosts }: Observed): SeenHost[] =>
+  [...hosts.values()].filter(({ replica }) => replica?.installed);
+
+const OPEN =
+  "it accepts uploads, and is closed by a restart as read-only; push with `slipway registry push` from then on";
+
+/**
+ * The state to check an `apply` against, since `apply` brings the file's registry login. A host that missed the
+ * change would keep the old login, so every member must answer.
+ */
+export function checkLoginChange(
+  recipe: Recipe,
+  state: ClusterState,
+  staying: SeenHost[],
+  findings: Findings,
+): ClusterState {
+  if (!changesRegistryLogin(recipe, state)) return state;
+  for (const { address: host } of staying.filter(({ observation }) => observation && !observation.facts)) {
+    const message = "the registry's login cannot change while this host does not answer";
+    findings.refuse({ code: "MEMBER_UNREACHABLE", host, message, next: "bring the host back, or remove it" });
+  }
+  return withRegistryLogin(recipe, state);
+}
+
+/** Works out, shape by shape, what the registry's replicas need. It remembers what earlier shapes have mended. */
+export class Replicas {
+  private readonly mended = new Set<string>();
+  private readonly holders: SeenHost[];
+
+  constructor(
+    private readonly recipe: Recipe,
+    private readonly observed: Observed,
+    /** Without it, only replicas that are missing are made. */
+    private readonly repairs: boolean,
+  ) {
+    this.holders = replicaHolders(observed);
+  }
+
+  reconcile(topology: Topology, members: Host[]): Work {
+    const needs = members.flatMap((host) => {
+      const isOpen = topology.registryHosts.includes(host.address) && !this.mended.has(host.address);
+      const found = isOpen ? this.needsOf(host, topology) : [];
+      return found.length > 0 ? [{ host, found }] : [];
+    });
+    const having = (need: "copies" | "starts"): Host[] =>
+      needs.filter(({ found }) => found.some((each) => each[need])).map(({ host }) => host);
+    const toSync = having("copies");
+    const toRestart = having("starts").filter((host) => this.replicaOf(host)?.serving);
+    const work = {
+      ...{ toSeed: this.lacksSource ? toSync : [], toSync, toRestart },
+      toStart: having("starts").filter((host) => !toRestart.includes(host)),
+      proxies: this.proxiesOfSoleReplica(topology, members),
+    };
+    for (const { host } of needs) this.mended.add(host.address);
+    const changes = needs.map(({ host, found }) =>
+      change(
+        this.replicaOf(host)?.installed ? "repair-replica" : "add-replica",
+        host,
+        found.map(({ reason }) => reason).join(", "),
+      ),
+    );
+    return { stages: reconcileReplicas(this.recipe, topology, work), changes };
+  }
+
+  /** Sets, changes or removes the login that pulls need. */
+  changeLogin(topology: Topology, staying: Host[], leaving: Host[]): Work {
+    const { recipe } = this;
+    const members = [...staying, ...leaving.filter((host) => this.factsOf(host))];
+    const state = this.observed.live?.state;
+    if (!state || !changesRegistryLogin(recipe, state)) return inTurn();
+    // A replica that is missing is made later, with the new login, and must not serve before it has been filled.
+    const masters = members.filter(
+      (host) =>
+        isMaster(host) &&
+        !recipe.registry?.external &&
+        (this.replicaOf(host)?.installed || !topology.registryHosts.includes(host.address)),
+    );
+    const detail = recipe.registry?.username
+      ? `pulls need the file's login for ${recipe.registry.username}; any earlier one ends`
+      : "pulls need no login";
+    return {
+      stages: changeLogin(recipe, topology, {
+        masters,
+        members,
+        proxies: this.proxiesOfSoleReplica(topology, members),
+      }),
+      changes: [change("registry-login", undefined, detail)],
+    };
+  }
+
+  /** Joining hosts get their replicas with their rootfs. Gives those that have one already, and need it filled again. */
+  joining(topology: Topology, hosts: Host[]): Host[] {
+    const replicas = hosts.filter(({ address }) => topology.registryHosts.includes(address));
+    for (const { address } of replicas) this.mended.add(address);
+    return replicas.filter((host) => this.replicaOf(host)?.lostFiles && this.lacksSource);
+  }
+
+  /** The replicas that take over the images of those among `going`. */
+  heirsOf(going: Host[], topology: Topology, members: Host[]): Host[] {
+    if (!going.some((host) => this.replicaOf(host)?.installed)) return [];
+    return members.filter((host) => topology.registryHosts.includes(host.address) && this.factsOf(host));
+  }
+
+  /** Stops the replicas of masters that stay, once the registry is no longer on all of them. */
+  retire(topology: Topology, members: Host[]): Work {
+    const spare = members.filter(
+      (host) => this.replicaOf(host)?.installed && !topology.registryHosts.includes(host.address),
+    );
+    const stages = [
+      ...handOverImages(this.recipe, topology, this.heirsOf(spare, topology, members)),
+      ...stagesFor(this.recipe, topology).each("remove-registry", spare, { barrier: true, needsCleanRun: true }),
+    ];
+    return { stages, changes: spare.map((host) => change("remove-replica", host)) };
+  }
+
+  private needsOf(host: Host, { registryHosts }: Topology): Need[] {
+    const seen = this.observed.hosts.get(host.address);
+    if (!seen || !factsOf(seen)) return [];
+    const { replica } = seen;
+    if (!replica?.installed) return [{ reason: "", copies: true, starts: true }];
+    if (!this.repairs) return [];
+    const peers = this.holders.filter(({ address }) => registryHosts.includes(address));
+    const differs = peers.some((peer) => peer.replica?.contents !== replica.contents);
+    const { registry } = this.recipe;
+    const wanted = registry && hasOwnAuthority(registry) ? replicaNames(registry, host.address) : [];
+    const missing = namesMissingFrom(certificateOf(seen, "registry")?.names ?? [], wanted);
+    const contents = replica.lostFiles ? "it has lost files" : differs && "the replicas hold different images";
+    return [
+      { reason: replica.serving ? "" : "it is stopped", copies: false, starts: true },
+      { reason: replica.acceptsUploads ? OPEN : "", copies: false, starts: true },
+      { reason: contents || "", copies: true, starts: false },
+      { reason: missing.length > 0 ? `its certificate lacks ${missing.join(", ")}` : "", copies: false, starts: true },
+    ].filter(({ reason }) => reason);
+  }
+
+  /** The proxies that can be reloaded without changing where they lead. */
+  private proxiesOfSoleReplica({ masters, registryHosts }: Topology, members: Host[]): Host[] {
+    if (registryHosts.length !== 1 || !this.recipe.hasOptionalScripts) return [];
+    const endpoints = endpointsDigest(masters, registryHosts, this.recipe.hostAliases);
+    return members.filter((host) => {
+      const facts = this.factsOf(host);
+      return facts?.endpoints === endpoints && facts.brokenParts.length === 0;
+    });
+  }
+
+  private get lacksSource(): boolean {
+    return this.holders.every(({ replica }) => replica?.lostFiles);
+  }
+
+  private factsOf({ address }: Host): HostFacts | undefined {
+    return this.observed.hosts.get(address)?.observation?.facts;
+  }
+
+  private replicaOf({ address }: Host): Replica | undefined {
+    return this.observed.hosts.get(address)?.replica;
+  }
+}
+
+export interface ReplicaWork {
+  /** They get the cluster image's own container images, which no replica has in full. */
+  toSeed: Host[];
+  toSync: Host[];
+  toStart: Host[];
+  /** These serve pulls meanwhile, so they restart one at a time. */
+  toRestart: Host[];
+  /** Their proxies may date from a release in which a restart of the only replica failed pulls. */
+  proxies: Host[];
+}
+
+export interface LoginChange {
+  /** Those that have a replica, or should have none. */
+  masters: Host[];
+  members: Host[];
+  /** As in ReplicaWork. */
+  proxies: Host[];
+}
+
+/** For masters that are members already. */
+export function reconcileReplicas(
+  recipe: Recipe,
+  topology: Topology,
+  { toSeed, toSync, toStart, toRestart, proxies }: ReplicaWork,
+): Stage[] {
+  const { each, once } = stagesFor(recipe, topology);
+  return [
+    toStart.length + toRestart.length > 0 ? once("registry-authority") : [],
+    each("registry-files", toSeed),
+    each("registry-sync", toSync),
+    each("registry", toStart, { waitFor: ["registry-authority"] }),
+    each("api-proxy", toRestart.length > 0 ? proxies : []),
+    each("registry", toRestart, { ...ALONE, atOnce: 1 }),
+  ].flat();
+}
+
+/** Replicas accept the new login before any node uses it, and the old one until no node does. */
+export function changeLogin(recipe: Recipe, topology: Topology, { masters, members, proxies }: LoginChange): Stage[] {
+  const { each, once } = stagesFor(recipe, topology);
+  const replicas = masters.filter(({ address }) => topology.registryHosts.includes(address));
+  const meanwhile = { ...ALONE, inputs: { [INPUTS.changesLogin]: "true" } };
+  return [
+    once("registry-authority", ALONE),
+    once("begin-login-change", ALONE),
+    each("api-proxy", proxies),
+    each("registry", replicas, { ...meanwhile, atOnce: 1 }),
+    each("registry-client", members, meanwhile),
+    each("await-pulls", recipe.registry?.username ? replicas : [], ALONE),
+    each("registry", masters, { ...ALONE, atOnce: 1 }),
+    once("end-login-change", ALONE),
+  ].flat();
+}
+
+/** Starts again what a member should be running. Its pods are not drained. */
+export function repairNodes(recipe: Recipe, topology: Topology, hosts: Host[]): Stage[] {
+  const { each, once } = stagesFor(recipe, topology);
+  if (hosts.length === 0) return [];
+  return [
+    once("registry-authority"),
+    each("host-aliases", hosts),
+    each("container-runtime", hosts),
+    each("registry-client", hosts, { waitFor: ["registry-authority"] }),
+    each("api-proxy", hosts),
+    each("kubelet", hosts),
+    each("node-settings", hosts),
+    each("node-ready", hosts),
+  ].flat();
+}

@@ -1,0 +1,43 @@
+import { isUndecided, SNAPSHOTS_UNENCRYPTED, UNDECIDED_ADVICE } from "../../../lib/clusterfile/snapshots.js";
+import type { Recipe, SnapshotSettings } from "../../../lib/contracts/types.js";
+import { spellDuration } from "../../../lib/duration.js";
+import type { ProblemFields } from "../../../lib/errors.js";
+import type { Intent } from "../cluster/desired-cluster.js";
+import type { Findings } from "../cluster/findings.js";
+import { factsOf, type Observed } from "../cluster/observed.js";
+
+/**
+ * Unencrypted snapshots go to a folder of the user's only if the spec says so. A timer that an earlier release set
+ * there goes on, and new masters get the same, since stopping it would leave the cluster with no backups.
+ */
+export function maySetTimers({ snapshots }: Recipe, { hosts }: Observed): boolean {
+  if (!isUndecided(snapshots)) return true;
+  return [...hosts.values()].some((host) => factsOf(host)?.unencryptedSnapshotFolder === snapshots?.folder);
+}
+
+/** Only `apply` is refused: a restore, or a change by the cluster's record, goes ahead and sets no timer. */
+export function checkSnapshots({ recipe, workflow, file }: Intent, observed: Observed, findings: Findings): void {
+  if (!recipe || maySetTimers(recipe, observed)) return;
+  const message = `spec.snapshots would write the cluster's keys to ${recipe.snapshots?.folder} unencrypted`;
+  const fault = { code: SNAPSHOTS_UNENCRYPTED, file, message, next: UNDECIDED_ADVICE };
+  if (workflow === "apply") findings.badInput(fault);
+  else findings.warn({ ...fault, message: `${message}, so no timer is set` });
+}
+
+export function describeTimer(snapshots: SnapshotSettings | undefined): string {
+  if (!snapshots) return "remove it";
+  const { everySeconds, keep, folder, recipients } = snapshots;
+  const encryption = recipients.length > 0 ? `, encrypted to ${recipients.join(", ")}` : folder && ", unencrypted";
+  return `every ${spellDuration(everySeconds)}, keeping ${keep}${folder && ` in ${folder}`}${encryption}`;
+}
+
+/** For `status`. */
+export function unencryptedTimers({ spec }: Intent, { hosts }: Observed): ProblemFields[] {
+  return [...hosts.values()].flatMap((host) => {
+    const folder = factsOf(host)?.unencryptedSnapshotFolder;
+    if (!folder || spec.snapshots?.unencrypted) return [];
+    const message = `its timer writes unencrypted snapshots, which hold the cluster's keys, to ${folder}`;
+    const next = `${UNDECIDED_ADVICE}; then run \`slipway apply -f FILE\``;
+    return [{ code: SNAPSHOTS_UNENCRYPTED, host: host.address, message, next }];
+  });
+}

@@ -1,0 +1,222 @@
+import { API_PROXY_PORT } from "../../../lib/cluster/endpoints.js";
+import { cgroupDriverOf, documentOf, etcdDataIn, etcdDataOf } from "../../../lib/cluster/kubeadm-settings.js";
+import { compareVersions } from "../../../lib/cluster/kubernetes-version.js";
+import { isMaster, nodeNameOf } from "../../../lib/cluster/node-settings.js";
+import type { Host, LiveCluster, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
+import { required } from "../../../lib/format-version.js";
+import { INPUTS } from "../../../lib/steps/inputs.js";
+import type { Intent } from "../cluster/desired-cluster.js";
+import { outdatedFiles } from "../cluster/file-digests.js";
+import { Findings } from "../cluster/findings.js";
+import { certificateOf, factsOf, gatewaysOf, type Observed, type SeenHost } from "../cluster/observed.js";
+import { checkFitnessForImage } from "../cluster/preflight/check-fitness.js";
+import { checkNoUpgrade, checkSettings, INSTALL_UNFINISHED, identifyCluster } from "../planning/check-cluster.js";
+import { addressesOf, change, type Draft, inTurn } from "../planning/draft.js";
+import { removeSealerClusterfile, unpinSettings } from "../planning/inherited-settings.js";
+import { stagesFor } from "../planning/stage.js";
+import { asPlanHost } from "./reconcile/sort-hosts.js";
+import { controlPlaneVersionOf, liveSettingsOf, settingAt } from "./rollout/check-rollout.js";
+
+function checkHost(intent: Intent, host: SeenHost, clusterId: string, findings: Findings): void {
+  const { address, node, observation, spec } = host;
+  const { facts, error, unreachable } = observation ?? {};
+  const report = (code: string, message: string, next: string): void =>
+    findings.badInput({ code, host: address, message, next });
+  if (error) findings.cannotLogIn(error);
+  if (unreachable) findings.badInput(unreachable);
+  if (!facts) return;
+  if (facts.owner && facts.owner.clusterId !== clusterId) {
+    findings.refuse({
+      code: "HOST_TAKEN",
+      host: address,
+      message: `the host belongs to another cluster, named ${facts.owner.cluster}`,
+    });
+  } else if (!node || !facts.kubernetesFiles.includes("/etc/kubernetes/kubelet.conf")) {
+    report(
+      "NOT_A_MEMBER",
+      "the cluster has no Node of kubeadm's at this address",
+      "list members only, by their Nodes' internal addresses; `slipway apply` adds hosts afterwards",
+    );
+  } else if (node.controlPlane !== isMaster(spec)) {
+    report("WRONG_ROLE", `the host is a ${node.controlPlane ? "master" : "worker"}`, "correct its roles");
+  } else if (node.name !== nodeNameOf(intent.recipe?.env ?? {}, address, facts.hostname)) {
+    report(
+      "NODE_NAME_DIFFERS",
+      `its Node is named ${node.name}, and the host ${facts.hostname}`,
+      "give the host its Node's name",
+    );
+  }
+}
+
+function checkImage(recipe: Recipe, live: LiveCluster, hosts: SeenHost[], findings: Findings): void {
+  const settings = liveSettingsOf(live);
+  const refuse = (what: string, next: string, host = ""): void =>
+    findings.refuse({ code: "CANNOT_ADOPT", host, message: what, next });
+  for (const host of hosts.filter(({ node }) => node?.controlPlane)) {
+    const version = controlPlaneVersionOf(host);
+    if (compareVersions(version, recipe.kubernetesVersion) === 0) continue;
+    const next = `hosts that join later must match, so name an image of that version, as from \`slipway image create --kubernetes ${version}\``;
+    refuse(`it runs Kubernetes ${version}, and ${recipe.image} holds ${recipe.kubernetesVersion}`, next, host.address);
+  }
+  if (etcdDataIn(settings) !== etcdDataOf(recipe))
+    refuse(
+      `etcd's data is in ${etcdDataIn(settings)}`,
+      "set etcd.local.dataDir in the file's ClusterConfiguration to that folder",
+    );
+  const cgroupDriver = live.cgroupDriver || "cgroupfs";
+  if (cgroupDriver !== cgroupDriverOf(recipe.env))
+    refuse(`the kubelets' cgroup driver is ${cgroupDriver}`, `add CgroupDriver=${cgroupDriver} to spec.env`);
+  for (const { address, node } of hosts) {
+    if (node && node.containerRuntime !== recipe.containerRuntime)
+      refuse(
+        `it runs on ${node.containerRuntime}, and the image on ${recipe.containerRuntime}`,
+        "set spec.containerRuntime.type, or name another image",
+        address,
+      );
+  }
+  const path = "networking.podSubnet";
+  const [own, wanted] = [settingAt(settings, path), settingAt(documentOf(recipe, "ClusterConfiguration"), path)];
+  if (own && own !== wanted)
+    findings.warn({
+      code: "SETTING_DIFFERS",
+      message: `the cluster's ${path} is ${own}, and stays so`,
+      next: "put that in the file's ClusterConfiguration, for its apps and its clean-up",
+    });
+}
+
+/** The registry of sealer's own images may stay. The node-local proxy could not share its port. */
+function checkPorts(recipe: Recipe, host: SeenHost, findings: Findings): void {
+  const { owner, listeningPorts = [] } = factsOf(host) ?? {};
+  const needed = recipe.hasOptionalScripts
+    ? [API_PROXY_PORT, ...(recipe.registry?.external ? [] : [recipe.registry?.port])]
+    : [];
+  const taken = listeningPorts.filter((port) => needed.includes(port));
+  if (owner || taken.length === 0) return;
+  const next =
+    "free it, or choose another port for the registry; adopt a cluster of sealer's with the image that installed it";
+  findings.unfit({
+    check: "ports",
+    code: "PORT_IN_USE",
+    host: host.address,
+    message: `ports that it needs are in use: ${taken.join(", ")}`,
+    next,
+  });
+}
+
+function checkCluster(intent: Intent, observed: Observed, listed: SeenHost[], findings: Findings): void {
+  const { live, apiProblems } = observed;
+  const refuse = (message: string, next: string, host = ""): void =>
+    findings.refuse({ code: "CANNOT_ADOPT", host, message, next });
+  if (!live) {
+    const silent = listed.flatMap(({ observation }) => observation?.error ?? observation?.unreachable ?? []);
+    for (const each of [...apiProblems, ...silent]) findings.cannotObserve(each);
+    refuse(
+      "no working cluster of kubeadm's, with etcd on its masters, was found on these hosts",
+      "check the masters' addresses; `slipway apply` installs a new cluster",
+    );
+    return;
+  }
+  if (!live.state && listed.some((host) => factsOf(host)?.owner)) findings.refuse(INSTALL_UNFINISHED);
+  if (live.state && live.state.cluster !== intent.spec.name)
+    refuse(`Slipway knows this cluster as ${live.state.cluster}`, "correct metadata.name");
+  if (new Set(listed.flatMap((host) => certificateOf(host, "ca")?.fingerprint ?? [])).size > 1)
+    refuse("the hosts belong to more than one cluster", "list one cluster's hosts only");
+  for (const { address: host, node } of [...observed.hosts.values()].filter(
+    (each) => each.node && !each.node.record && !listed.includes(each),
+  )) {
+    if (node?.controlPlane) refuse("the file does not list this master", "list every master", host);
+    else
+      findings.warn({
+        code: "UNMANAGED_NODE",
+        host,
+        message: `the file does not list the Node ${node?.name}, so it is left alone`,
+      });
+  }
+}
+
+/** Takes over the listed Nodes that are not Slipway's yet. */
+export function planAdoption(intent: Intent, observed: Observed): Draft {
+  const findings = new Findings(intent);
+  const clusterId = identifyCluster(intent, { ...observed, adopting: false }, findings);
+  const listed = intent.listed.flatMap(({ address }) => observed.hosts.get(address) ?? []);
+  const adopted = listed.filter(({ node }) => !node?.record);
+  checkCluster(intent, observed, listed, findings);
+  findings.throwIfAny();
+
+  const [recipe, live] = [required(intent.recipe, "the recipe"), required(observed.live, "the cluster")];
+  if (live.state) {
+    checkSettings(recipe, live.state, findings);
+    checkNoUpgrade(live.state, findings);
+  }
+  checkImage(recipe, live, adopted, findings);
+  for (const host of adopted) {
+    checkHost(intent, host, clusterId, findings);
+    checkPorts(recipe, host, findings);
+    checkFitnessForImage(recipe, host, findings);
+  }
+  for (const each of outdatedFiles(intent, observed).problems) findings.badInput(each);
+  findings.throwIfAny();
+
+  const { external, ha, port } = required(recipe.registry, "the registry");
+  const masters = gatewaysOf(recipe.cluster, observed);
+  const serves = (host: SeenHost): boolean =>
+    host.replica?.installed ||
+    (!external && !recipe.hasOptionalScripts && Boolean(factsOf(host)?.listeningPorts.includes(port)));
+  const holders = [...new Set([...masters.filter(serves), ...masters])];
+  const topology = {
+    masters: addressesOf(masters),
+    gateways: addressesOf(masters),
+    registryHosts: external ? [] : addressesOf(ha ? holders : holders.slice(0, 1)),
+    registrySources: addressesOf(masters.filter(serves)),
+  };
+  const hosts = adopted.map((host) => asPlanHost(host, true));
+  const seen = [...observed.hosts.values()];
+  const { stages, changes } = inTurn(
+    {
+      stages: hosts.length > 0 ? adoptCluster(recipe, topology, hosts) : [],
+      changes: hosts.map((host) =>
+        change("adopt", host, `as a ${isMaster(host) ? "master" : "worker"}; nothing restarts`),
+      ),
+    },
+    unpinSettings(recipe, live, topology, topology.masters),
+    removeSealerClusterfile(recipe, live, topology),
+  );
+  const plan = {
+    ...{ clusterId, warnings: findings.warnings, rollback: [], revertibleHosts: [], leavingHosts: [] },
+    changes,
+    hosts: Object.fromEntries(
+      [...seen.map((host) => asPlanHost(host, false)), ...hosts].map((host) => [host.address, host]),
+    ),
+    stages,
+    inputs: { [INPUTS.adopts]: !live.state || live.state.adopted ? "true" : "" },
+  };
+  return {
+    plan,
+    recipe,
+    hostsToRecord: seen.filter((host) => host.known || host.node?.record).map(({ spec }) => spec),
+  };
+}
+
+/** Restarts nothing. `registrySources` are the masters on which sealer's registry runs already. */
+export function adoptCluster(recipe: Recipe, topology: Topology, hosts: Host[]): Stage[] {
+  const { each, once } = stagesFor(recipe, topology);
+  const { registryHosts, registrySources } = topology;
+  const masters = hosts.filter((host) => isMaster(host) && !registrySources.includes(host.address));
+  const replicas = masters.filter(({ address }) => registryHosts.includes(address));
+  const isExternal = recipe.registry?.external;
+  return [
+    // First, lest an `apply` take a half-adopted cluster for an unfinished install.
+    once("save-state", { barrier: true }),
+    each("mark-host", hosts, { vital: true }),
+    each("adopt-node", hosts, { vital: true }),
+    each("host-aliases", hosts),
+    each("rootfs", hosts),
+    once("registry-authority", { waitFor: ["adopt-node"] }),
+    each("registry-sync", registrySources.length > 0 ? replicas : []),
+    each("registry", isExternal ? [] : masters, { waitFor: ["registry-authority"] }),
+    each("registry-push", isExternal ? masters.slice(0, 1) : []),
+    each("registry-client", hosts, { waitFor: ["registry-authority"] }),
+    each("api-proxy", hosts),
+    each("node-settings", hosts),
+  ].flat();
+}

@@ -1,0 +1,178 @@
+import { isSpare } from "../../../lib/cluster/node-settings.js";
+import { withSecretsOf } from "../../../lib/clusterfile/placeholders.js";
+import { clusterSpecCodec } from "../../../lib/contracts/codecs.js";
+import type {
+  ClusterSpec,
+  Host,
+  LaunchAppsRequest,
+  LiveCluster,
+  Recipe,
+  Stage,
+  Topology,
+} from "../../../lib/contracts/types.js";
+import { badInput } from "../../../lib/errors.js";
+import { required } from "../../../lib/format-version.js";
+import { APP_INSTALLER } from "../../../lib/images/labels.js";
+import { imageKey } from "../../../lib/images/reference.js";
+import { meetsConstraint } from "../../../lib/images/version-constraint.js";
+import { show } from "../../../lib/messages.js";
+import { isEnvName } from "../../../lib/names.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import type { Intent } from "../cluster/desired-cluster.js";
+import { findRecord } from "../cluster/find-record.js";
+import { Findings } from "../cluster/findings.js";
+import { architecturesOf, gatewaysOf, type Observed } from "../cluster/observed.js";
+import { loadRecipe } from "../cluster/read-cluster.js";
+import type { ReadClusterfile } from "../cluster/read-target.js";
+import { findImage } from "../cluster/stored-images.js";
+import { checkObservable, checkRegistryIsSame, identifyCluster } from "../planning/check-cluster.js";
+import { addressesOf, change, type Draft } from "../planning/draft.js";
+import { dueApps } from "../planning/due-apps.js";
+import { replicaHolders } from "../planning/replicas.js";
+import { stagesFor } from "../planning/stage.js";
+import { asPlanHost } from "./reconcile/sort-hosts.js";
+
+const carriesImages = ({ layers }: Recipe): boolean =>
+  Object.values(layers).some((list) => list.layers.some(({ hasRegistryFiles }) => hasRegistryFiles));
+
+function checkFit(recipe: Recipe, live: LiveCluster, findings: Findings): void {
+  const versions = live.nodes.filter(({ controlPlane }) => controlPlane).map(({ kubeletVersion }) => kubeletVersion);
+  for (const constraint of recipe.versionConstraints) {
+    const unfit = versions.find((version) => !meetsConstraint(version, constraint));
+    const message = `${recipe.image} needs Kubernetes ${constraint}, and the cluster runs ${unfit}`;
+    if (unfit !== undefined)
+      findings.refuse({
+        code: "VERSION_UNSUPPORTED",
+        message,
+        next: "use a version of the app image that suits the cluster",
+      });
+  }
+  const lacking = architecturesOf(live).filter((name) => !Object.hasOwn(recipe.layers, name));
+  if (lacking.length > 0 && carriesImages(recipe)) {
+    const message = `the cluster has ${lacking.join(" and ")} nodes, for which ${recipe.image} carries no container images`;
+    findings.warn({ code: "WRONG_ARCHITECTURE", message, next: "build it with --platform amd64,arm64" });
+  }
+}
+
+/** Pure. An app image changes no host's place in the cluster, and leaves the cluster's own image as it is. */
+export function planApps(intent: Intent, observed: Observed): Draft {
+  const findings = new Findings(intent);
+  const clusterId = identifyCluster(intent, observed, findings);
+  if (!observed.live?.state && observed.apiProblems.length === 0) {
+    const message = `${intent.spec.image} is an app image, and no installed cluster named ${intent.spec.name} answers`;
+    const next = "install the cluster from a base image first, or see what `slipway status` says";
+    findings.refuse({ code: "NO_CLUSTER", message, next });
+  } else checkObservable(intent, observed, findings);
+  if (intent.recipe && observed.live?.state) {
+    checkRegistryIsSame(intent.recipe, observed.live.state, findings);
+    checkFit(intent.recipe, observed.live, findings);
+  }
+  findings.throwIfAny();
+
+  const [recipe, live] = [required(intent.recipe, "the recipe"), required(observed.live, "the cluster")];
+  const gateways = gatewaysOf(recipe.cluster, observed);
+  const due = dueApps(intent, recipe, live);
+  const isKnown = !intent.relaunch && live.apps.some(({ imageDigest }) => imageDigest === recipe.imageDigest);
+  const sendsImages = carriesImages(recipe) && !isKnown;
+  const registryHosts = live.state?.registryHosts ?? [];
+  const holders = replicaHolders(observed).filter(({ address }) => sendsImages && registryHosts.includes(address));
+  for (const host of registryHosts.filter((address) => sendsImages && !addressesOf(holders).includes(address))) {
+    const fields = {
+      code: "REPLICA_UNREACHABLE",
+      host,
+      message: "this replica of the registry cannot be given the app's images",
+    };
+    if (holders.length === 0)
+      findings.refuse({ ...fields, next: "bring it back, or repair it with the cluster's own Clusterfile" });
+    else findings.warn({ ...fields, next: "once it is back, applying the cluster's own Clusterfile fills it" });
+  }
+  for (const { address: host, known, node, spec } of observed.hosts.values()) {
+    if (known && !node && !isSpare(spec))
+      findings.warn({ code: "NO_EFFECT", host, message: "it is no member, and an app image adds no host" });
+  }
+  findings.throwIfAny();
+
+  const lead = asPlanHost(required(gateways[0], "a master"), false);
+  const replicas = holders.map((host) => asPlanHost(host, false));
+  const topology = {
+    masters: addressesOf(gateways),
+    gateways: addressesOf(gateways),
+    registryHosts,
+    registrySources: [],
+  };
+  const pushes = sendsImages && Boolean(recipe.registry?.external);
+  const changes = [
+    ...replicas.map((host) => change("add-images", host)),
+    ...(pushes ? [change("add-images", undefined, "to the external registry")] : []),
+    ...due.changes,
+  ];
+  const plan = {
+    ...{ clusterId, changes, warnings: findings.warnings, inputs: due.inputs },
+    hosts: Object.fromEntries([...observed.hosts.values()].map((host) => [host.address, asPlanHost(host, false)])),
+    stages: changes.length > 0 ? launchApps(recipe, topology, { lead, replicas, pushes }) : [],
+    ...{ rollback: [], revertibleHosts: [], leavingHosts: [] },
+  };
+  return { plan, recipe, hostsToRecord: gateways.map(({ spec }) => spec) };
+}
+
+export async function isAppImage({ records, accessScope }: ServiceContext, name: string): Promise<boolean> {
+  if (name) accessScope.requireImage(name);
+  return name !== "" && (await records.images.get(imageKey(name)))?.image?.type === APP_INSTALLER;
+}
+
+async function launching(context: ServiceContext, source: Omit<ReadClusterfile, "listed">): Promise<Intent> {
+  const { spec, file, hostLines } = source;
+  const { recipe, problems, warnings } = await loadRecipe(context, { ...source, listed: spec.hosts });
+  return {
+    ...{ workflow: "launch-apps", spec, recipe, file, hostLines },
+    ...{ listed: [], listedEarlier: [], unwanted: [], waivedChecks: [], exact: false, allowRemoval: false },
+    problems: [...source.problems, ...problems],
+    warnings: [...source.warnings, ...warnings],
+  };
+}
+
+/** The file's hosts are only a way in. What describes the cluster comes from its record, if there is one. */
+export async function appsFromFile(context: ServiceContext, clusterfile: ReadClusterfile): Promise<Intent> {
+  const { spec } = clusterfile;
+  const record = await context.records.clusters.get(spec.name);
+  const recorded = record ? await context.vault.get(clusterSpecCodec, record.specRef) : spec;
+  const carried = { registry: recorded.registry, dataRoot: recorded.dataRoot, env: { ...recorded.env, ...spec.env } };
+  return launching(context, { ...clusterfile, spec: { ...withSecretsOf(spec, recorded, carried), ...carried } });
+}
+
+export async function appsFromRequest(context: ServiceContext, request: LaunchAppsRequest): Promise<Intent> {
+  const { image, env, apps: names, relaunch } = request;
+  if ((await findImage(context, image)).image.type !== APP_INSTALLER) {
+    const message = `${image} is no app image, and no master is named to install it on`;
+    throw badInput({ code: "NO_MASTER", message, next: "name at least one with --masters" });
+  }
+  const odd = Object.keys(env).find((name) => !isEnvName(name));
+  if (odd !== undefined) throw badInput({ code: "INVALID_ENV", message: `${show(odd)} cannot name an env entry` });
+  const record = await findRecord(context, request.cluster);
+  const recorded = await context.vault.get(clusterSpecCodec, record.specRef);
+  const application = { commands: [], launch: names.length > 0 ? { names } : undefined, apps: [] };
+  const spec: ClusterSpec = { ...recorded, image, env: { ...recorded.env, ...env }, configs: [], application };
+  const nothing = { file: "", imageLine: 0, hostLines: new Map(), problems: [], warnings: [] };
+  return { ...(await launching(context, { ...nothing, spec })), relaunch, recordedId: record.clusterId };
+}
+
+export interface Launch {
+  lead: Host;
+  /** Those that get the app image's container images. */
+  replicas: Host[];
+  /** They go to an external registry instead. */
+  pushes: boolean;
+}
+
+/** An app image, on a running cluster. */
+export function launchApps(recipe: Recipe, topology: Topology, { lead, replicas, pushes }: Launch): Stage[] {
+  const { each } = stagesFor(recipe, topology);
+  const launcher = recipe.apps.length > 0 ? [lead] : [];
+  return [
+    each("registry-files", replicas, { vital: true }),
+    each("registry-sync", replicas, { vital: true }),
+    each("registry-push", pushes ? [lead] : [], { vital: true }),
+    each("app-files", launcher, { vital: true }),
+    each("apps", launcher, { barrier: true, vital: true }),
+  ].flat();
+}

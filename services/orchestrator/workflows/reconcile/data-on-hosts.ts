@@ -1,0 +1,136 @@
+import type { Change, LocalVolume, Recipe, StorageSurvey, Topology } from "../../../../lib/contracts/types.js";
+import { renderScript } from "../../../../lib/hosts/render-script.js";
+import { surveyStorage, surveyVolumes } from "../../../../lib/service/calls.js";
+import { callService } from "../../../../lib/service/link-calls.js";
+import type { ServiceContext } from "../../../../lib/service/service-context.js";
+import { readFromHost } from "../../../../lib/steps/run-script.js";
+import type { Intent } from "../../cluster/desired-cluster.js";
+import type { Findings } from "../../cluster/findings.js";
+import { factsOf, type Observed, type SeenHost } from "../../cluster/observed.js";
+import { asHost, type Observer } from "../../cluster/observer.js";
+import { installationOf } from "../../engine/cluster-lock.js";
+import { change, inTurn, type Work } from "../../planning/draft.js";
+import { storageWork } from "../storage/storage-work.js";
+import { unwantedHosts } from "./reconciliation.js";
+import type { SortedHosts } from "./sort-hosts.js";
+
+const FLAG = "--abandon-volumes";
+
+/** What becomes of the local volumes of the hosts that a plan removes. */
+export class DataOnHosts {
+  /** Each with whether a dead host waits for it. */
+  private readonly scalings = new Map<StorageSurvey, boolean>();
+  private readonly changes: { isDead: boolean; change: Change }[] = [];
+
+  constructor(
+    { abandonVolumes }: Intent,
+    { volumes: survey }: Observed,
+    { leaving, dead }: SortedHosts,
+    findings: Findings,
+  ) {
+    for (const { node, description, workload, isSpent, pathToCheck } of survey?.volumes ?? []) {
+      const host = [...leaving, ...dead].find((each) => each.node?.name === node);
+      if (!host) continue;
+      const [isDead, { address }] = [dead.includes(host), host];
+      const evacuation = survey?.evacuations.find((each) => each.workload === workload);
+      // The data of a dead host is lost already, so nothing may make its removal impossible.
+      const mayAbandon = !workload || isDead;
+      const plan = (action: string, detail: string): number =>
+        this.changes.push({ isDead, change: change(action, host, detail) });
+      if (pathToCheck) {
+        findings.warn({
+          code: "VOLUME_NOT_CHECKED",
+          host: address,
+          message: `${description} may have files on this host, where Slipway cannot look`,
+          next: `before you wipe the host, look in ${pathToCheck}`,
+        });
+      } else if (isSpent) {
+        findings.warn({
+          code: "CLAIM_STRANDED",
+          host: address,
+          message: `${description} holds no live data, and cannot be used again`,
+          next: "delete the claim before scaling out",
+        });
+      } else if (mayAbandon && abandonVolumes) {
+        plan(
+          "abandon-volume",
+          `${description}: the cluster loses it, and its files stay on the host. A pod that claims it stays Pending until you delete the claim`,
+        );
+      } else if (evacuation?.survey) {
+        this.scalings.set(evacuation.survey, isDead || Boolean(this.scalings.get(evacuation.survey)));
+        plan("move-partitions", `off ${description}, before the host goes`);
+      } else if (evacuation) {
+        const { obstacles } = evacuation;
+        const advice = obstacles.some(({ code }) => code === "NOT_HIGHEST_ORDINAL")
+          ? ""
+          : "; `slipway storage scale` can move it beforehand, and takes such flags";
+        findings.refuse({
+          code: "HOST_HOLDS_DATA",
+          host: address,
+          message: `${description} holds a replica of ${workload}, which cannot be moved: ${obstacles[0]?.message}`,
+          output: [...obstacles.slice(1).map(({ message }) => message), obstacles[0]?.output]
+            .filter(Boolean)
+            .join("\n"),
+          next: `${obstacles[0]?.next}${advice}${isDead ? `; or give ${FLAG}` : ""}`,
+        });
+      } else {
+        findings.refuse({
+          code: "HOST_HOLDS_VOLUME",
+          host: address,
+          message: `${description} is on this host alone`,
+          next: `move its data, or give ${FLAG} to do without it`,
+        });
+      }
+    }
+    for (const warning of [...this.scalings.keys()].flatMap(({ warnings }) => warnings)) findings.warn(warning);
+  }
+
+  /** What must come before the removal of the dead hosts, or of the live ones. */
+  before(hosts: "dead" | "live", recipe: Recipe, topology: Topology): Work {
+    const isDue = (isDead: boolean): boolean => isDead === (hosts === "dead");
+    const changes = this.changes.filter(({ isDead }) => isDue(isDead)).map((each) => each.change);
+    const scalings = [...this.scalings].filter(([, isDead]) => isDue(isDead));
+    return inTurn({ stages: [], changes }, ...scalings.map(([survey]) => storageWork(recipe, topology, survey)));
+  }
+}
+
+const SEARCH_DEADLINE_SECONDS = 120;
+
+/** Keeps those of the host's volumes that hold data. `pathToCheck` stays set where the host could not be asked. */
+async function checkOnHost(
+  context: ServiceContext,
+  pool: string,
+  host: SeenHost,
+  volumes: LocalVolume[],
+): Promise<LocalVolume[]> {
+  const paths = [...new Set(volumes.flatMap(({ pathToCheck }) => pathToCheck || []))];
+  if (paths.length === 0 || !factsOf(host)) return volumes;
+  const text = renderScript("services/orchestrator/workflows/reconcile/find-data.sh", { paths });
+  const script = { title: "looking for volumes' data", text };
+  const output = await readFromHost({ context, pool, host: asHost(host) }, script, SEARCH_DEADLINE_SECONDS);
+  const withData = new Set(output.match(/^\d+$/gm)?.map((index) => paths[Number(index)]));
+  return volumes
+    .filter(({ pathToCheck }) => !pathToCheck || withData.has(pathToCheck))
+    .map((volume) => ({ ...volume, pathToCheck: "" }));
+}
+
+/** The data that the request would move or lose. */
+export async function observeData(
+  context: ServiceContext,
+  intent: Intent,
+  { observed, gateways }: Observer,
+): Promise<void> {
+  const { spec, storage, problems } = intent;
+  const hosts = unwantedHosts(intent, observed);
+  const nodes = hosts.flatMap(({ node }) => node?.name ?? []);
+  if (problems.length > 0 || !(storage || nodes.length > 0) || !(observed.live || storage?.access.kubeconfig)) return;
+  const holder = `${await installationOf(context)}/${spec.name}`;
+  if (storage) {
+    observed.storage = await callService(context, spec.agentPool, surveyStorage, { ...storage, gateways, holder });
+    return;
+  }
+  const survey = await callService(context, spec.agentPool, surveyVolumes, { nodes, gateways, holder });
+  const volumesOn = (host: SeenHost): LocalVolume[] => survey.volumes.filter(({ node }) => node === host.node?.name);
+  const checked = await Promise.all(hosts.map((host) => checkOnHost(context, spec.agentPool, host, volumesOn(host))));
+  observed.volumes = { ...survey, volumes: checked.flat() };
+}

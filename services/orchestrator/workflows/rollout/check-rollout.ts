@@ -1,0 +1,203 @@
+import { settingsDigests } from "../../../../lib/cluster/digests.js";
+import { type Document, documentOf, isDocument, part } from "../../../../lib/cluster/kubeadm-settings.js";
+import { compareVersions, minorOf } from "../../../../lib/cluster/kubernetes-version.js";
+import type { ClusterState, LiveCluster, Recipe } from "../../../../lib/contracts/types.js";
+import { required } from "../../../../lib/format-version.js";
+import { LAST_MINOR_WITH_SHIM } from "../../../../lib/hosts/container-runtimes.js";
+import type { Intent } from "../../cluster/desired-cluster.js";
+import type { Findings } from "../../cluster/findings.js";
+import { factsOf, type SeenHost } from "../../cluster/observed.js";
+import { checkCgroupVersion, checkFitnessForImage } from "../../cluster/preflight/check-fitness.js";
+
+// Kubernetes allows three from 1.28 on, and two before.
+const KUBELET_LAG_MINORS = 2;
+const FIXED_SETTINGS: string[] = [
+  ...["networking.podSubnet", "networking.serviceSubnet", "networking.dnsDomain"],
+  ...["controlPlaneEndpoint", "certificatesDir", "etcd.local.dataDir", "etcd.external"],
+];
+
+/** By its static pod, since its kubelet follows later. */
+export function controlPlaneVersionOf(host: SeenHost): string {
+  const tag = factsOf(host)?.apiServerVersion ?? "";
+  return /^v1\.\d+\.\d+/.test(tag) ? tag : (host.node?.kubeletVersion ?? "");
+}
+
+export const liveSettingsOf = ({ clusterConfiguration }: LiveCluster): Document =>
+  JSON.parse(clusterConfiguration || "{}");
+
+export const settingAt = (document: Document, path: string): unknown =>
+  path.split(".").reduce<unknown>((value, key) => (isDocument(value) ? value[key] : undefined), document);
+
+function checkVersions(
+  { workflow }: Intent,
+  recipe: Recipe,
+  live: LiveCluster,
+  members: SeenHost[],
+  findings: Findings,
+): void {
+  const target = recipe.kubernetesVersion;
+  const versions = members
+    .filter(({ node }) => node?.controlPlane)
+    .map(controlPlaneVersionOf)
+    .sort(compareVersions);
+  const [oldest = target, newest = target] = [versions[0], versions.at(-1)];
+  const refuse = (code: string, what: string, next: string): void =>
+    findings.refuse({ code, message: `${recipe.image} holds Kubernetes ${target}, ${what}`, next });
+  if (minorOf(target) < minorOf(newest)) {
+    const backup = live.state?.upgrade?.backup || `backups/ beside the rootfs, on a master`;
+    const next = `use an image of ${newest} or, to go back, run \`slipway restore\` with a backup from before the upgrade (see ${backup})`;
+    refuse("DOWNGRADE", `and a control plane that has run ${newest} cannot safely go back a minor version`, next);
+  } else if (compareVersions(target, newest) < 0 && workflow !== "rollback") {
+    refuse("DOWNGRADE", `and the cluster runs ${newest}`, `to go back, run \`slipway rollback ${recipe.image}\``);
+  } else if (compareVersions(target, newest) > 0 && workflow === "rollback") {
+    refuse("NOT_A_ROLLBACK", `which is newer than the cluster's ${newest}`, "use `slipway upgrade`");
+  } else if (minorOf(target) > minorOf(oldest) + 1) {
+    refuse(
+      "SKIPPED_MINOR",
+      `and the cluster runs ${oldest}`,
+      `upgrade to 1.${minorOf(oldest) + 1} first: no minor version can be skipped`,
+    );
+  }
+  if (
+    recipe.containerRuntime === "docker" &&
+    minorOf(oldest) <= LAST_MINOR_WITH_SHIM &&
+    minorOf(target) > LAST_MINOR_WITH_SHIM
+  )
+    refuse(
+      "RUNTIME_CHANGED",
+      "and Slipway cannot move nodes from dockershim to cri-dockerd",
+      "install a new cluster on containerd",
+    );
+  if (minorOf(target) > minorOf(oldest) && live.nodes.some(({ inKubeletTurn }) => inKubeletTurn))
+    refuse("UPGRADE_UNFINISHED", "and a node is in the middle of an earlier rollout", "finish that one first");
+  const upgraded = new Set(members.map(({ node }) => node));
+  for (const node of findings.errors.length > 0 ? [] : live.nodes) {
+    const { address: host, kubeletVersion, controlPlane } = node;
+    if (controlPlane && !node.record) {
+      findings.refuse({
+        code: "UNMANAGED_NODE",
+        host,
+        message: "Slipway did not join this master, and so cannot upgrade it",
+        next: "take it over with `slipway adopt`",
+      });
+    } else if (
+      minorOf(target) - minorOf(kubeletVersion) > (upgraded.has(node) ? 1 : KUBELET_LAG_MINORS) &&
+      minorOf(target) > minorOf(oldest)
+    ) {
+      findings.refuse({
+        code: "KUBELET_TOO_OLD",
+        host,
+        message: `its kubelet is ${kubeletVersion}, too far behind ${target}`,
+        next: `bring it to ${oldest} first`,
+      });
+    }
+  }
+}
+
+function checkFixedSettings(recipe: Recipe, live: LiveCluster, state: ClusterState, findings: Findings): void {
+  const refuse = (name: string, value: unknown): void =>
+    findings.refuse({
+      code: "SETTING_FIXED",
+      message: `${name} cannot change in a running cluster, which has ${JSON.stringify(value) ?? "none"}`,
+      next: "set it to that in the Clusterfile, or use an image that has it",
+    });
+  const wanted = settingsDigests(recipe);
+  for (const name of ["containerRuntime", "clusterRuntime", "CgroupDriver"])
+    if (wanted[name] !== state.settings[name]) refuse(name, state.settings[name]);
+  for (const path of FIXED_SETTINGS) {
+    const documents = [
+      documentOf(recipe, "ClusterConfiguration"),
+      documentOf(state, "ClusterConfiguration"),
+      liveSettingsOf(live),
+    ];
+    const [next, ...present] = documents.map((document) => settingAt(document, path));
+    if (present.every((value) => JSON.stringify(value) !== JSON.stringify(next))) refuse(path, present[1]);
+  }
+}
+
+export const isMendedByStaging = (brokenPart: string): boolean => ["rootfs", "api-proxy"].includes(brokenPart);
+
+/** A node in mid-turn is excused: finishing its turn is what mends it. */
+export function checkHealth(live: LiveCluster, members: SeenHost[], excusesAll: boolean, findings: Findings): void {
+  for (const host of members) {
+    const { address, node, observation } = host;
+    const broken = factsOf(host)?.brokenParts.filter((name) => !isMendedByStaging(name)) ?? [];
+    const faults = [
+      ...(node?.ready ? [] : ["its Node is not Ready"]),
+      ...(live.etcdMembers.some((member) => member.address === address && !member.healthy)
+        ? ["its etcd member is unhealthy"]
+        : []),
+      ...(broken.length > 0 ? [`it lacks ${broken.join(", ")}`] : []),
+    ];
+    const fault =
+      (observation?.unreachable ?? observation?.error)?.message ??
+      (node?.inTurn || excusesAll ? "" : faults.join(", "));
+    const next = live.state?.upgrade
+      ? "start what is stopped on the host by hand, or remove it with `slipway scale-down`"
+      : "see `slipway status`; `slipway apply` with the cluster's present image and settings mends most faults";
+    if (fault)
+      findings.refuse({
+        code: "CLUSTER_UNHEALTHY",
+        host: address,
+        message: `no rollout starts on an unhealthy cluster: ${fault}`,
+        next,
+      });
+  }
+}
+
+export function checkRollout(
+  intent: Intent,
+  recipe: Recipe,
+  live: LiveCluster,
+  members: SeenHost[],
+  findings: Findings,
+): void {
+  const state = required(live.state, "the cluster's state");
+  checkVersions(intent, recipe, live, members, findings);
+  checkEtcd(recipe, members, findings);
+  checkFixedSettings(recipe, live, state, findings);
+  for (const host of members) {
+    if (factsOf(host)?.imageDigest !== recipe.imageDigest) checkFitnessForImage(recipe, host, findings);
+    // With the same image, the Clusterfile may still have lost the setting that the kubelet needs.
+    else checkCgroupVersion(recipe, host, findings);
+  }
+}
+
+/**
+ * From etcd's upgrade guides: the oldest release that each minor may start from, and the first Kubernetes minor whose
+ * kubeadm picks it. From an early 3.5, for example, removed members can come back in 3.6.
+ */
+const STEPS: { minor: number; from: string; kubernetesMinor: number }[] = [
+  { minor: 6, from: "3.5.32", kubernetesMinor: 34 },
+  { minor: 7, from: "3.6.11", kubernetesMinor: 37 },
+];
+
+function etcdMinorOf(recipe: Recipe): number {
+  const { imageTag } = part(part(documentOf(recipe, "ClusterConfiguration"), "etcd"), "local");
+  if (imageTag) return minorOf(String(imageTag));
+  return STEPS.findLast(({ kubernetesMinor }) => minorOf(recipe.kubernetesVersion) >= kubernetesMinor)?.minor ?? 0;
+}
+
+export function checkEtcd(recipe: Recipe, members: SeenHost[], findings: Findings): void {
+  const wanted = etcdMinorOf(recipe);
+  const running = members
+    .map((host) => ({ host: host.address, version: factsOf(host)?.etcdVersion ?? "" }))
+    .filter(({ version }) => /^v?3\.\d+\.\d/.test(version))
+    .sort((a, b) => compareVersions(a.version, b.version));
+  const [oldest] = running;
+  // Once one member has moved, the only way out is for the others to follow.
+  if (!oldest || running.some(({ version }) => minorOf(version) >= wanted)) return;
+  const present = minorOf(oldest.version);
+  const from = STEPS.find(({ minor }) => minor === present + 1)?.from;
+  const needsPatch = from !== undefined && compareVersions(oldest.version, from) < 0;
+  if (!needsPatch && wanted === present + 1) return;
+  const [needed, tag] = needsPatch
+    ? [`${from} or newer`, `${from}-0`]
+    : [`3.${present + 1}`, `3.${present + 1}.PATCH-0`];
+  findings.refuse({
+    code: "ETCD_TOO_OLD",
+    host: oldest.host,
+    message: `its etcd is ${oldest.version}, and must be ${needed} on the way to the image's 3.${wanted}`,
+    next: `first upgrade to an image of the cluster's present Kubernetes, made by \`slipway image create\` with \`--with etcd=${tag}\` or a later patch`,
+  });
+}

@@ -1,0 +1,79 @@
+import {
+  controlPlaneDigest,
+  kubeletDigest,
+  sharedSettingsDigest,
+  withoutCertificateSettings,
+} from "../../../../lib/cluster/digests.js";
+import { type Document, documentOf, isDocument, part } from "../../../../lib/cluster/kubeadm-settings.js";
+import { compareVersions } from "../../../../lib/cluster/kubernetes-version.js";
+import { isMaster, isSpare } from "../../../../lib/cluster/node-settings.js";
+import { budgetWaitOf } from "../../../../lib/cluster/rollout-policy.js";
+import type { ClusterState, DrainSettings, Node, Recipe } from "../../../../lib/contracts/types.js";
+import { digestOf } from "../../../../lib/digest.js";
+import { spellDuration } from "../../../../lib/duration.js";
+import type { Intent, Workflow } from "../../cluster/desired-cluster.js";
+import type { Observed } from "../../cluster/observed.js";
+
+const ROLLS_OUT: Workflow[] = ["apply", "upgrade", "rollback"];
+
+/** A spare host is given back, not upgraded. */
+export const isUpgradable = (node: Node | undefined): boolean => Boolean(node?.record && !isSpare(node.record));
+
+export function needsKubeletTurn(recipe: Recipe, { record, inKubeletTurn, kubeletVersion }: Node): boolean {
+  return (
+    inKubeletTurn ||
+    record?.kubelet !== kubeletDigest(recipe, record ?? { roles: [] }) ||
+    compareVersions(kubeletVersion, recipe.kubernetesVersion) !== 0
+  );
+}
+
+export function needsControlPlaneTurn(recipe: Recipe, { record, inTurn, inKubeletTurn }: Node): boolean {
+  return (
+    record !== undefined &&
+    isMaster(record) &&
+    ((inTurn && !inKubeletTurn) || record.controlPlane !== controlPlaneDigest(recipe, record))
+  );
+}
+
+export const changesSettings = (recipe: Recipe, state: ClusterState): boolean =>
+  sharedSettingsDigest(recipe) !== sharedSettingsDigest(state);
+
+/** By the cluster's API alone, so that it can decide which hosts to look at. */
+export function isRolloutDue({ workflow, recipe, exact, listed }: Intent, { live }: Observed): boolean {
+  if (!recipe || !live?.state || !ROLLS_OUT.includes(workflow)) return false;
+  const { state, nodes } = live;
+  if (state.upgrade || state.imageDigest !== recipe.imageDigest || changesSettings(recipe, state)) return true;
+  const staying = new Set(listed.map(({ address }) => address));
+  return nodes.some(
+    (node) =>
+      isUpgradable(node) &&
+      (!exact || staying.has(node.address)) &&
+      (needsKubeletTurn(recipe, node) || needsControlPlaneTurn(recipe, node)),
+  );
+}
+
+function changedPaths(earlier: Document, wanted: Document): string[] {
+  return Object.keys({ ...earlier, ...wanted }).flatMap((key) => {
+    if (digestOf([earlier[key]]) === digestOf([wanted[key]])) return [];
+    const isMap = isDocument(wanted[key] ?? earlier[key]);
+    return isMap ? changedPaths(part(earlier, key), part(wanted, key)).map((path) => `${key}.${path}`) : key;
+  });
+}
+
+/** Names only: a value may be a secret. */
+export function describeSettings(recipe: Recipe, state: ClusterState): string[] {
+  return ["ClusterConfiguration", "KubeletConfiguration", "KubeProxyConfiguration"].flatMap((kind) => {
+    const [earlier = {}, wanted = {}] = [state, recipe].map((source) =>
+      withoutCertificateSettings(documentOf(source, kind)),
+    );
+    const paths = changedPaths(earlier, wanted).filter((path) => path !== "kubernetesVersion");
+    return paths.length > 0 ? `${kind}: ${paths.join(", ")}` : [];
+  });
+}
+
+export function describeDrain(drain: DrainSettings): string {
+  if (drain.force.length === 0) return "drain";
+  const budgetWait = budgetWaitOf(drain);
+  const pastBudgets = budgetWait === undefined ? "" : `, past budgets after ${spellDuration(budgetWait)}`;
+  return `drain, with ${drain.force.join(" and ")} after ${spellDuration(drain.timeoutSeconds)}${pastBudgets}`;
+}
