@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { installLikeSealer } from "../support/by-hand.js";
 import { describeWithEarlierRelease, earlierInstallation, type Installation } from "../support/earlier-release.js";
+import { inOrder } from "../support/in-order.js";
 import { describeInLab, eventually, RealLab } from "../support/real-lab.js";
 
 const NETWORKING = { kind: "ClusterConfiguration", networking: { podSubnet: "10.244.0.0/16" } };
@@ -37,6 +38,7 @@ async function searchForKeys(number: number): Promise<() => Promise<string>> {
 describeInLab("a cluster with sealer's settings, on real hosts", () => {
   beforeAll(() => startCluster(1));
   afterAll(() => lab.down());
+  inOrder();
 
   test("adopt takes out etcd-servers and sealer's ConfigMap, says so, and restarts nothing", async () => {
     expect(await configMaps()).toMatch(/etcd-servers.*sealer-clusterfile/s);
@@ -80,6 +82,7 @@ describeWithEarlierRelease("a cluster with sealer's settings that the earlier re
     expect(await etcdServersOn(2)).toEqual([`--etcd-servers=https://${lab.address(1)}:2379`]);
   });
   afterAll(() => lab.down());
+  inOrder();
 
   test("status reports the API server that depends on the first master, and the password", async () => {
     const { drift } = await today.json("status");

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { describeWithEarlierRelease, earlierInstallation, type Installation } from "../support/earlier-release.js";
+import { inOrder } from "../support/in-order.js";
 import { failedPullsDuring, markOfImage, pushImage, uploadStatuses } from "../support/lab-registry.js";
 import { RealLab } from "../support/real-lab.js";
 
@@ -25,6 +26,7 @@ describeWithEarlierRelease("the open registry of a cluster that the earlier rele
     await lab.useMaster(1);
   });
   afterAll(() => lab.down());
+  inOrder();
 
   test("is named in the plan, and the next apply closes it with no failed pull", async () => {
     expect(await uploadStatuses(lab, 2, [1])).toContain("202");

@@ -7,7 +7,7 @@ import { packagePath } from "../../lib/package-path.js";
 import { inOrder } from "../support/in-order.js";
 import { SHUT_OUT_SLIPWAY } from "../support/lock-down.js";
 import { describeInLab, eventually, hook, RealLab, SLIPWAY } from "../support/real-lab.js";
-import { web } from "../support/workloads.js";
+import { web, keepCalling } from "../support/workloads.js";
 import { writeFiles } from "../support/write-files.js";
 
 const FIRST = [1, 2, 3, 4, 5];
@@ -142,7 +142,7 @@ describeInLab("living with three masters and their workers", () => {
   }, async () => {
     const url = `http://${lab.address(6)}:30080`;
     await eventually(() => lab.succeeds(lab.inside("curl", "-fsm", "2", url)));
-    const client = lab.daemon([process.execPath, packagePath("test/support/call-service.mjs"), url]);
+    const expectNoFailedCall = await keepCalling(lab, url);
     await onAll(MEMBERS, "touch /run/not-rebooted");
     const command = "echo ran >>/var/log/patched; sleep 5";
     const maintain = [
@@ -169,11 +169,8 @@ describeInLab("living with three masters and their workers", () => {
     await killWhen(({ stderr }) => stderr.includes(`${lab.address(4)} reboot: started`));
     await lab.succeeds(lab.slipway(...maintain));
 
-    const outcomes = client.stdout.trim().split("\n");
+    await expectNoFailedCall();
     await lab.stopDaemons();
-    console.info({ requests: outcomes.length });
-    expect(outcomes.filter((outcome) => outcome !== "ok")).toEqual([]);
-    expect(outcomes.length).toBeGreaterThan(1_000);
     expect(await onAll(MEMBERS, "cat /var/log/patched; ls /run/not-rebooted; true")).toEqual([
       ...FIRST.map(() => "ran\n"),
       "/run/not-rebooted\n",

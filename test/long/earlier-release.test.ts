@@ -7,6 +7,7 @@ import {
   type Installation,
   installationIn,
 } from "../support/earlier-release.js";
+import { inOrder } from "../support/in-order.js";
 import { eventually, hook, RealLab } from "../support/real-lab.js";
 
 describeWithEarlierRelease("what the earlier release left behind, on real hosts", () => {
@@ -54,6 +55,7 @@ describeWithEarlierRelease("what the earlier release left behind, on real hosts"
     await earlier.json("state", "save", ...stateFlags("--to"));
   });
   afterAll(() => lab.down());
+  inOrder();
 
   test("its saved state and its image open in an empty home", async () => {
     await restored.json("state", "restore", ...stateFlags("--from"));

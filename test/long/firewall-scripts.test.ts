@@ -3,6 +3,7 @@ import { clusterNetworkCodec, hostCodec, recipeCodec } from "../../lib/contracts
 import { openFirewalls, restoreDefences } from "../../services/host-agent/firewall/steps.js";
 import { readFacts } from "../../services/host-agent/observe/observe-host.js";
 import { listenOn, openPorts, readFirewall, reboot } from "../support/host-defences.js";
+import { inOrder } from "../support/in-order.js";
 import { describeInLab, RealLab } from "../support/real-lab.js";
 
 const PORTS = [2379, 6443, 8080, 9999, 10_250];
@@ -89,6 +90,7 @@ describeInLab("the firewall steps, on hosts without a cluster", () => {
       await prepare();
       before = await readFirewall(lab, number);
     });
+    inOrder();
 
     test("is found, and is left alone if KeepHostSettings names it", async () => {
       expect(await defences()).toMatchObject({ firewalls: [name], firewallRules: "", secondAddress: ipv6Of(number) });

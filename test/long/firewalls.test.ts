@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { describeWithEarlierRelease, earlierInstallation, type Installation } from "../support/earlier-release.js";
 import { ACT_AS_SELINUX, listenOn, openPorts, READ_SELINUX, readFirewall, reboot } from "../support/host-defences.js";
+import { inOrder } from "../support/in-order.js";
 import { eventually, RealLab } from "../support/real-lab.js";
 
 const [OWNERS_PORT, CLOSED_PORT, NODE_PORT] = [8080, 9999, 30_080];
@@ -31,6 +32,7 @@ describeWithEarlierRelease("a cluster of hosts with firewalld and ufw", () => {
     await lab.takeAsBare();
   });
   afterAll(() => lab.down());
+  inOrder();
 
   /** A pod on each host fetches a page from the pod on the other, and an outsider gets one by each host's NodePort. */
   async function expectTraffic(): Promise<void> {

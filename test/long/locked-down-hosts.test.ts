@@ -34,6 +34,9 @@ describeInLab("real, locked-down hosts", () => {
     );
     await lab.onHost(1, makeAwkward("ops"));
     await configureSshd(lab, 1, "PermitRootLogin no", "MaxSessions 1");
+    // host3 can be reached only through a bastion.
+    await configureSshd(lab, 3, "Port 22", "Port 2222", "MaxStartups 2:50:5");
+    await lab.onHost(3, SHUT_OUT_SLIPWAY);
   });
   afterAll(() => lab.down());
 
@@ -99,8 +102,6 @@ describeInLab("real, locked-down hosts", () => {
         writeFileSync(local(".ssh/config"), "");
         agent.kill();
       });
-      await configureSshd(lab, 3, "Port 22", "Port 2222", "MaxStartups 2:50:5");
-      await lab.onHost(3, SHUT_OUT_SLIPWAY);
       const env = { ...process.env, SSH_AUTH_SOCK: local("agent") };
       await eventually(() => execFileSync("ssh-add", ["-q", lab.ssh.pk], { env, stdio: "ignore" }));
       const config = `Host ${lab.address(3)}\n Port 2222\n ProxyJump gate\nHost gate\n HostName ${lab.address(2)}\n`;

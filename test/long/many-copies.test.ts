@@ -35,6 +35,7 @@ describeInLab("three nats-servers, two orchestrators and three host agents", () 
     const leadsJournal = /new stream leader for '.G > SLIPWAY_JOURNAL'/;
     const strike = async () => {
       const nats = [0, 1, 2].findIndex((copy) => leadsJournal.test(services.get("nats-server", copy).stderr));
+      expect(nats, "the server that leads the journal").not.toBe(-1);
       await Promise.all([
         services.kill("nats-server", nats),
         services.kill("orchestrator", 0),

@@ -7,6 +7,7 @@ import {
   type Installation,
   installationIn,
 } from "../support/earlier-release.js";
+import { inOrder } from "../support/in-order.js";
 import { describeInLab, eventually, hook, RealLab } from "../support/real-lab.js";
 
 const COPIES = "/var/lib/slipway-edited";
@@ -87,6 +88,7 @@ function scenario(madeBy: "today" | "earlier"): void {
       await lab.onHost(1, `mkdir -p $(dirname ${path}); base64 -d <<<${btoa(content)} >${path}`);
   });
   afterAll(() => lab.down());
+  inOrder();
 
   test("no file counts as edited on hosts that nobody has edited", async () => {
     await expectAddedFiles();

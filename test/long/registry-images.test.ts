@@ -3,6 +3,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { ociArchive, tinyImage } from "../support/container-archives.js";
+import { inOrder } from "../support/in-order.js";
 import {
   failedPullsDuring,
   imagesServedBy,
@@ -37,6 +38,7 @@ describeInLab("container images in a closed registry of three replicas", () => {
     await lab.useMaster(2);
   });
   afterAll(() => lab.down());
+  inOrder();
 
   test("no upload succeeds from a worker's files or from a pod", async () => {
     expect(await uploadStatuses(lab, 4, MASTERS)).toEqual(["405"]);

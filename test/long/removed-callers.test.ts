@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
 import { describeWithEarlierRelease, earlierInstallation, type Installation } from "../support/earlier-release.js";
+import { inOrder } from "../support/in-order.js";
 import { eventually, RealLab, SLIPWAY } from "../support/real-lab.js";
 
 describeWithEarlierRelease("the kubeconfigs of callers who are removed", () => {
@@ -44,6 +45,7 @@ describeWithEarlierRelease("the kubeconfigs of callers who are removed", () => {
   });
   afterEach(() => lab.stopDaemons());
   afterAll(() => lab.down());
+  inOrder();
 
   test.each(["leaver", "left-before"])("those that the earlier release gave to %s end, and no others", async (name) => {
     expect(await today.json("access", "remove", name)).toEqual({

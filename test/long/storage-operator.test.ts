@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { eventually } from "../service/cli/slipway-process.js";
 import { BareApiServer } from "../support/bare-api-server.js";
 import { BareStoraged } from "../support/nebula/bare-storaged.js";
@@ -16,6 +16,9 @@ describeInLab("a NebulaCluster on a real API server, with a stand-in for its ope
     await installCrd(api);
   });
   afterAll(() => api.stop());
+  afterEach(() => {
+    api.intercept = () => undefined;
+  });
 
   async function operated(replicas, { edit = (_set) => undefined, tls = undefined } = {}) {
     const storaged = new BareStoraged(api);

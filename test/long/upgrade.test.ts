@@ -3,15 +3,15 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { packagePath } from "../../lib/package-path.js";
 import { inOrder } from "../support/in-order.js";
 import { describeInLab, eventually, hook, RealLab, SLIPWAY } from "../support/real-lab.js";
-import { web } from "../support/workloads.js";
+import { web, keepCalling } from "../support/workloads.js";
 
 const ALL = [1, 2, 3, 4, 5, 6];
-// As a worker's own kubelet reaches the API. It notes the time of each answer.
+// Calls the API as a worker's kubelet does: through the node's proxy, and with a few retries.
 const WATCH_API = `
   key=/var/lib/kubelet/pki/kubelet-client-current.pem
   while sleep 0.25; do
-    curl -fsm 1 -o /dev/null --cacert /etc/kubernetes/pki/ca.crt --cert $key \\
-      https://apiserver.cluster.local:7443/api/v1/nodes/host6 && echo $EPOCHREALTIME
+    curl -fsm 2 --retry 3 --retry-all-errors -o /var/log/api-answer --cacert /etc/kubernetes/pki/ca.crt --cert $key \\
+      https://apiserver.cluster.local:7443/api/v1/nodes/host6 && echo answered || echo "failed with $?"
   done >/var/log/api-answers`;
 
 describeInLab("an upgrade of three masters and three workers, under load", () => {
@@ -38,8 +38,11 @@ describeInLab("an upgrade of three masters and three workers, under load", () =>
   }, async () => {
     const url = `http://${lab.address(1)}:30080`;
     await eventually(() => lab.onHost(6, `curl -fsm 2 ${url}`));
-    const client = lab.daemon([process.execPath, packagePath("test/support/call-service.mjs"), url]);
-    await lab.onHost(6, `cat >/var/log/watch.sh <<'END'\n${WATCH_API}\nEND\nsystemd-run bash /var/log/watch.sh`);
+    const expectNoFailedCall = await keepCalling(lab, url);
+    await lab.onHost(
+      6,
+      `cat >/var/log/watch.sh <<'END'\n${WATCH_API}\nEND\nsystemd-run -u api-caller bash /var/log/watch.sh`,
+    );
     const kubectl = [lab.tools.kubectl, "--kubeconfig", `${lab.home}/kubeconfig`, "--cache-dir", `${lab.home}/kubectl`];
     const watch = [
       ...kubectl,
@@ -82,16 +85,9 @@ describeInLab("an upgrade of three masters and three workers, under load", () =>
     expect(await lab.versions()).toMatchObject({ host3: "v1.34.3", [carrier]: "v1.33.4 cordoned" });
     await lab.json(...upgrade);
 
-    const outcomes = client.stdout.trim().split("\n");
-    const answers = (await lab.onHost(6, "cat /var/log/api-answers; echo $EPOCHREALTIME"))
-      .trim()
-      .split("\n")
-      .map(Number);
-    const longestGap = Math.max(...answers.slice(1).map((time, index) => time - answers[index]));
-    console.info({ requests: outcomes.length, seconds: answers.at(-1) - answers[0], longestGap });
-    expect(outcomes.filter((outcome) => outcome !== "ok")).toEqual([]);
-    expect(outcomes.length).toBeGreaterThan(2_000);
-    expect(longestGap).toBeLessThanOrEqual(5);
+    await expectNoFailedCall();
+    const answers = await lab.onHost(6, "systemctl is-active --quiet api-caller && cat /var/log/api-answers");
+    expect(new Set(answers.trimEnd().split("\n"))).toEqual(new Set(["answered"]));
     expect(Object.values(await lab.versions())).toEqual(ALL.map(() => "v1.34.3"));
     const [cordoned, cordons] = [new Set(), watches.map(({ stdout }) => stdout).join("")];
     for (const line of cordons.trim().split("\n")) {

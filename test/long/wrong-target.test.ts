@@ -1,6 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { inOrder } from "../support/in-order.js";
 import { describeInLab, eventually, RealLab } from "../support/real-lab.js";
 import { BUSYBOX, budget, pod } from "../support/workloads.js";
 
@@ -17,6 +18,7 @@ describeInLab("the wrong target, and what a removal needs, on real hosts", () =>
     await lab.json("backup", "--to", backup, "--unencrypted");
   });
   afterAll(() => lab.down());
+  inOrder();
 
   async function expectRefusal(running, text) {
     const { code, stdout, stderr } = await running;

@@ -1,3 +1,7 @@
+import { expect } from "vitest";
+import { packagePath } from "../../lib/paths/package-path.js";
+import { eventually } from "./real-lab.js";
+
 export const BUSYBOX = "sea.hub:5000/library/busybox:lab";
 
 export const pod = (name, spec = {}, metadata = {}) => ({
@@ -45,4 +49,16 @@ export function web(more = {}) {
     },
     budget("web", "web"),
   ];
+}
+
+/** Starts a client that calls the URL again and again. Returns a check that it still runs, and that no call has failed. */
+export async function keepCalling(lab, url) {
+  const client = lab.daemon([process.execPath, packagePath("test/support/call-service.mjs"), url]);
+  const outcomes = () => client.stdout.split("\n").slice(0, -1);
+  await client.prints("ok");
+  return async () => {
+    const made = outcomes().length;
+    await eventually(() => expect(outcomes().length).toBeGreaterThan(made));
+    expect(outcomes().filter((outcome) => outcome !== "ok")).toEqual([]);
+  };
 }

@@ -5,6 +5,9 @@ import { cancelled } from "../../../lib/steps/step-permit.js";
 import { at, ModelCluster, masters, workers } from "../../unit/services/orchestrator/plan/model-cluster.js";
 import { audited, BROKEN, failAt, HOSTS, pauseAt, stage, until } from "./staged-operation.js";
 
+/** Each of the named steps has run exactly once, and in this order. */
+const expectInOrder = (steps, ...names) => expect(steps.filter((name) => names.includes(name))).toEqual(names);
+
 test("hosts move on their own, and masters join one at a time after the first", async () => {
   const pause = pauseAt("join-master 2");
   const { steps, finish } = await stage((name) =>
@@ -13,7 +16,7 @@ test("hosts move on their own, and masters join one at a time after the first", 
   const ending = finish();
   await until(() => expect(steps).toEqual(expect.arrayContaining(["node-ready 4", "node-ready 5", "api-proxy 3"])));
   expect(steps).not.toContain("join-master 3");
-  expect(steps.indexOf("init 1")).toBeLessThan(steps.indexOf("join-worker 4"));
+  expectInOrder(steps, "init 1", "join-worker 4");
   pause.release();
   expect(await ending).toEqual({ state: "succeeded", hosts: Array(5).fill("succeeded") });
   expect(steps.slice(-6).map((name) => name.split(" ")[0])).toEqual(["save-state", ...Array(5).fill("prove-network")]);
@@ -50,7 +53,7 @@ test("a new cluster's masters register at once, and one that fails there is put 
   });
   expect((await finish()).hosts.slice(0, 3)).toEqual(["succeeded", "failed, rolled back", "succeeded"]);
   expect(on(2).join(" ")).toContain("register-master save-logs reset delete-node remove-api-proxy");
-  expect(steps.indexOf("init 1")).toBeLessThan(steps.indexOf("register-master 3"));
+  expectInOrder(steps, "init 1", "register-master 3");
 });
 
 test("a rollback undoes only what was started, and not at all if the host is to be kept", async () => {
@@ -77,7 +80,7 @@ test("no host is removed once its replacement has failed", async () => {
   expect(on(5)).toEqual([]);
 });
 
-test("a passing fault is retried, and a lasting one is not", async () => {
+test("a transient error is retried, and a permanent one is not", async () => {
   let faults = 1;
   const { steps, finish } = await stage((name) => {
     if (name === "rootfs 4" && faults-- > 0) throw transient(BROKEN);
@@ -122,7 +125,7 @@ test("logs that cannot be saved do not hold a rollback up", async () => {
   expect(on(4).filter((phase) => phase === "save-logs")).toHaveLength(1);
 });
 
-test("a fault that does not pass fails the step once the time for retries is used up", async () => {
+test("a transient error that persists fails the step once the time for retries is used up", async () => {
   const passing = (name) => (name === "rootfs 4" ? Promise.reject(transient(BROKEN)) : undefined);
   const { on, finish } = await stage(passing, { settings: { retrySeconds: 3 } });
   expect((await finish()).hosts[3]).toBe("failed, rolled back");
