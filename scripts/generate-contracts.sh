@@ -1,5 +1,5 @@
 #!/bin/sh
-# The contracts' types, and the descriptors that gRPC reflection serves.
+# Generates the contracts' types, and the descriptors that gRPC reflection serves.
 set -eu
 buf generate
 descriptors=lib/contracts/generated/descriptors.binpb

@@ -23,9 +23,10 @@ on_all() {
 }
 
 copy() {
-  local layer layers=$LAYERS
+  local layer layers=${LAYERS:?}
   [ "$1" != "$first" ] || layers+=" $REGISTRY_LAYERS"
   for layer in $layers; do
+    # shellcheck disable=SC2094 # The layer is only read.
     on "$1" "mkdir -p $rootfs; tar x$([ "$(head -c2 "$layer" | od -An -tx1)" != " 1f 8b" ] || echo z) -C $rootfs" <"$layer"
   done
 }
@@ -107,6 +108,7 @@ log_in() {
 
 # fan_out STEPS: on each of WORKERS.
 fan_out() {
+  # shellcheck disable=SC2329 # on_all calls it.
   steps() {
     for step in $(seq "$2"); do on "$1" "echo $step >>/var/log/steps"; done
   }

@@ -1,5 +1,6 @@
 # Run inside a lab host, with $count set. Makes hosts from 198.19.0.10 up, each with its own network, state and sshd.
 set -euo pipefail
+: "${count:?}"
 ip link add light type bridge
 ip address add 198.19.0.1/24 dev light
 ip link set light up

@@ -7,7 +7,7 @@ import { packagePath } from "../../lib/package-path.js";
 import { inOrder } from "../support/in-order.js";
 import { SHUT_OUT_SLIPWAY } from "../support/lock-down.js";
 import { describeInLab, eventually, hook, RealLab, SLIPWAY } from "../support/real-lab.js";
-import { web, keepCalling } from "../support/workloads.js";
+import { keepCalling, web } from "../support/workloads.js";
 import { writeFiles } from "../support/write-files.js";
 
 const FIRST = [1, 2, 3, 4, 5];

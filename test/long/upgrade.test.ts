@@ -3,7 +3,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { packagePath } from "../../lib/package-path.js";
 import { inOrder } from "../support/in-order.js";
 import { describeInLab, eventually, hook, RealLab, SLIPWAY } from "../support/real-lab.js";
-import { web, keepCalling } from "../support/workloads.js";
+import { keepCalling, web } from "../support/workloads.js";
 
 const ALL = [1, 2, 3, 4, 5, 6];
 // Calls the API as a worker's kubelet does: through the node's proxy, and with a few retries.

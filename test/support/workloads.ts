@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { packagePath } from "../../lib/paths/package-path.js";
+import { packagePath } from "../../lib/package-path.js";
 import { eventually } from "./real-lab.js";
 
 export const BUSYBOX = "sea.hub:5000/library/busybox:lab";

@@ -7,18 +7,20 @@ is_set_up() {
   ! lacks_pinned_name && [ -z "$(print_lost_hosts_lines)" ] && [ "$(print_pod_resolver)" = "$(cat "$pod_resolver" 2>/dev/null)" ]
 }
 
-# print_exemptions FACT UNIT: for a unit that runs with a proxy, the no_proxy that a Go program reads.
+# print_exemptions FACT UNIT: if the unit runs with a proxy, prints its no_proxy as a Go program would read it.
 print_exemptions() (
+  # shellcheck disable=SC2034 # reveal_http_proxy reads it.
   slipway_hidden_proxies=$(print_proxy_of "$2")
   reveal_http_proxy
   if has_http_proxy; then echo "$1=${NO_PROXY:-${no_proxy:-}}"; fi
 )
 
-# Each pod got a copy of the kubelet's resolver file when it started. Its sandbox has that too, while CoreDNS is down.
+# Each pod got a copy of the kubelet's resolver file when it started. The sandbox keeps the copy while CoreDNS is down.
 print_coredns_resolvers() {
   local folder uid cgroup
   for folder in /var/log/pods/kube-system_coredns-*; do
     uid=${folder##*_}
+    # shellcheck disable=SC2013 # These paths have no spaces.
     for cgroup in $(grep -lsE "pod${uid//-/[-_]}" /proc/[0-9]*/cgroup); do
       if [ -e "${cgroup%/*}/root/etc/resolv.conf" ]; then echo "${cgroup%/*}/root/etc/resolv.conf"; fi
     done
@@ -30,7 +32,7 @@ name_servers_in() {
   awk '$1 == "nameserver" { found = 1; print $2 } END { if (!found) print "none" }' "$@" 2>/dev/null || true
 }
 
-# print_resolver_facts ARGUMENTS: of the running kubelet.
+# print_resolver_facts ARGUMENTS: takes the arguments of the running kubelet.
 print_resolver_facts() {
   local file servers copy
   file=$(kubelet_resolver "$1")
@@ -66,7 +68,7 @@ print_host_network() {
   sed 's/^/net-borrowed=/' "$network_state/borrowed-name-servers" 2>/dev/null || true
   flags=$(read_kubelet_flags)
   echo "net-pinned-name=$(flag_value hostname-override "$flags")"
-  # The first of these that is an address counts. An adopted node may have no flag for it.
+  # The first of these values that is an address counts. An adopted node may have no flag for it.
   for source in "$(cat "$state/moved-from" 2>/dev/null)" "$(flag_value node-ip "$flags")" \
     "$(static_pod_flag etcd initial-advertise-peer-urls | sed -E 's|^https://\[?||; s|\]?:[0-9]+$||')" \
     "$(cat "$network_state/address" 2>/dev/null)"; do

@@ -1,6 +1,6 @@
 # A claim notes what was at a path before Slipway wrote there, so that a host that leaves is put back as it was.
 
-# claim_note GROUP PATH
+# claim_note GROUP PATH: prints the folder that holds the claim of the path.
 claim_note() {
   echo "$state/claims/$1/$(printf '%s' "$2" | sha256sum | cut -c1-16)"
 }
@@ -49,13 +49,13 @@ claim() {
     made+=("$note")
   done
   [ ${#made[@]} -gt 0 ] || return 0
-  # A note that a power cut had emptied would pass the owner's files for ours.
+  # If a power cut emptied a note, the owner's files would be mistaken for Slipway's.
   flush
   for note in "${made[@]}"; do mv -f "$note/path.new" "$note/path"; done
   flush
 }
 
-# was_there NOTE PATH
+# was_there NOTE PATH: succeeds if the path existed when the claim was made.
 was_there() {
   grep -zqFx -- "$2" "$1/existing"
 }
@@ -68,7 +68,7 @@ note_later_disks() {
     if [ -L "$disk" ] || was_there "$1" "$disk/"; then continue; fi
     printf '%s\0' "$path" "${disk%/registry}" "$disk" "$disk/" "$disk/lost+found"
     [ "$disk" = "$path/rootfs/registry" ] || continue
-    # No note says what else the disk held, so only the registry's own folders go.
+    # No note says what else the disk held, so only the registry's own folders are removed.
     for entry in "$disk"/*; do
       case ${entry##*/} in docker | .incoming) ;; *) find "$entry" -xdev -print0 ;; esac
     done
@@ -87,7 +87,7 @@ sweep() {
   fi
 }
 
-# has_original NOTE: whether the owner had a file at the claimed path.
+# has_original NOTE: succeeds if the owner had a file at the claimed path.
 has_original() {
   [ -e "$1/original" ] || [ -L "$1/original" ]
 }
@@ -126,14 +126,15 @@ release() {
   local note
   for note in "$state/claims/$1"/*; do release_note "$note"; done
   if [ -e "$state/new-folders" ]; then
-    # Those that still hold something stay, for a later release or for their owner.
+    # A folder that is not empty stays: another group's files, or the owner's, are still in it.
     sort -zru "$state/new-folders" | xargs -0r rmdir -- 2>/dev/null || true
   fi
 }
 
-# make_private FOLDER: one that is there already, such as the root of a disk, gets its mode back when the host leaves.
+# make_private FOLDER: sets mode 700. A folder that already existed gets its old mode back when the host leaves.
 make_private() {
   local mode
+  # shellcheck disable=SC2174 # The parent folders are not meant to be private.
   [ -d "$1" ] || mkdir -p -m 700 -- "$1"
   mode=$(stat -Lc %a -- "$1")
   [ "$mode" != 700 ] || return 0

@@ -5,7 +5,7 @@ ctr() {
 }
 
 pull_image() {
-  local digest local_flag= platform_flag=
+  local digest local_flag='' platform_flag=''
   # ctr 2 would ask for every platform's manifest, and the registry has only those of the image's architectures.
   # It would also hand the work to the daemon, which may be too old for that.
   if [[ $(ctr images pull --help) == *--skip-metadata* ]]; then local_flag=--local platform_flag=--skip-metadata; fi
@@ -17,8 +17,8 @@ pull_image() {
   ctr images tag $local_flag --force "$1" "${1%:*}@$digest" >/dev/null
 }
 
-# Whether pulls through CRI read the cluster's hosts.toml files. The argument is the text of `containerd config dump`.
-# From 2.1 on they go through the transfer service, which takes a list of folders, as in 2.2's default, for one name.
+# Succeeds if pulls through CRI read the cluster's hosts.toml files. It takes the output of `containerd config dump`.
+# From 2.1 on, pulls go through the transfer service, which takes a list of folders, as in 2.2's default, for one name.
 cri_reads_hosts_folder() {
   tr -d "\"' \t" <<<"$1" | awk -F= '
     /^\[/ { table = $0 }
@@ -36,7 +36,7 @@ list_images() {
   ctr images list --quiet
 }
 
-# run_task CTR-RUN-ARGUMENT...: the task must be named slipway-task, so that one which was cut off is found again.
+# run_task CTR-RUN-ARGUMENT...: the task must be named slipway-task, so that an interrupted task is found again.
 run_task() {
   ctr tasks delete --force slipway-task >/dev/null 2>&1 || true
   ctr containers delete slipway-task >/dev/null 2>&1 || true

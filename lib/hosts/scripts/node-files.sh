@@ -4,9 +4,9 @@
 control_plane_manifests=(/etc/kubernetes/manifests/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler}.yaml)
 root_kubeconfig=/root/.kube/config
 audit_policy=/etc/kubernetes/audit-policy.yml
-# An owner may edit these, so Slipway keeps their digests.
+# An owner may edit these files, so Slipway keeps their digests.
 node_settings=("${control_plane_manifests[@]}" /var/lib/kubelet/{config.yaml,kubeadm-flags.env} /etc/k0s/k0s.yaml)
-# These are never copied aside, since a host that leaves must not keep them.
+# Credentials are never copied aside, since a host that leaves must not keep them.
 node_credentials=(
   /etc/kubernetes/{admin,super-admin,controller-manager,scheduler,kubelet,bootstrap-kubelet}.conf
   /etc/kubernetes/pki/{ca,apiserver,apiserver-{etcd,kubelet}-client,front-proxy-{ca,client}}.{crt,key}
@@ -40,13 +40,13 @@ list_node_files() {
   done
 }
 
-# is_shared_folder PATH: for a path that the node has claimed. The folders named here hold nothing but its state.
+# is_shared_folder PATH: succeeds if a claimed folder may also hold the owner's files. The four named here do not.
 is_shared_folder() {
   case $1 in /var/lib/cni | /var/lib/k0s | /run/k0s | /root/.kube/cache) return 1 ;; esac
   [ -d "$1" ]
 }
 
-# Prints the files in the node's folders that are neither the node's nor Slipway's. Each ends in a NUL.
+# Prints the files in the node's folders that are neither the node's nor Slipway's. Each path ends in a NUL.
 print_added_files() {
   local folder path skipped=()
   list_node_files
@@ -57,15 +57,16 @@ print_added_files() {
   done
 }
 
-# component_process NAME: as a static pod, not as a user's own.
+# component_process NAME: prints the process ids of a static pod's component, and not of a user's program of that name.
 component_process() {
   local process
+  # shellcheck disable=SC2013 # Process ids have no spaces.
   for process in $(grep -lsxF "${1:0:15}" /proc/[0-9]*/comm | cut -d/ -f3); do
     if grep -qsaF /etc/kubernetes/ "/proc/$process/cmdline"; then echo "$process"; fi
   done
 }
 
-# kubeconfig_value FILE FIELD: its first value, or nothing.
+# kubeconfig_value FILE FIELD: prints the field's first value, or nothing.
 kubeconfig_value() {
   awk -v field="$2:" '$1 == field { print $2; exit }' "$1" 2>/dev/null || true
 }
@@ -89,7 +90,7 @@ note_admin_credentials() {
   done
 }
 
-# Gives root's kubeconfig the credentials that admin.conf has now, where it has earlier ones. All other lines stay.
+# Replaces outdated copies of admin.conf's credentials in root's kubeconfig. All other lines stay.
 update_root_kubeconfig() {
   local content
   [ -f "$root_kubeconfig" ] && [ -s "$state/admin-credentials" ] || return 0

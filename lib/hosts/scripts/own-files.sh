@@ -1,20 +1,20 @@
 # Slipway keeps a digest of each file that it, kubeadm or the image's scripts write on a host. A file that no longer
 # matches its digest has been edited by the owner, and is copied aside before it is overwritten or removed.
 
-# Outside $state, so that the copies outlast the cleaning of the host.
+# The copies are outside $state, so that they outlast the cleaning of the host.
 edited_copies=/var/lib/slipway-edited
-# What sealer's images write. Unlike Slipway's own, they keep no ledger.
+# sealer's images write these files. Unlike Slipway's images, they keep no ledger of them.
 image_settings=(
   /etc/{containerd/config.toml,docker/daemon.json,nerdctl/nerdctl.toml,crictl.yaml,sysctl.d/k8s.conf}
   {/etc,/lib}/systemd/system/{kubelet,containerd,docker}.service
   /etc/systemd/system/kubelet.service.d/10-kubeadm.conf
 )
-# Folders that an image's uninstaller may remove with all that is in them.
+# An image's uninstaller may remove these folders with all that is in them.
 image_folders=(/opt/slipway-image /etc/{containerd,docker,nerdctl} /etc/systemd/system/{kubelet,containerd,docker}.service.d)
 declare -A own_digests live_digests
 
 # read_digests PATH...: sets live_digests for the paths that are files. A program is known by its size and time
-# instead, since every plan asks and hashing them all takes seconds.
+# instead, since every plan reads the digests and hashing all programs takes seconds.
 read_digests() {
   local line path
   live_digests=()
@@ -46,7 +46,7 @@ save_digests() {
   mv -f "$state/digests.new" "$state/digests"
 }
 
-# record_files PATH...: takes the files, as they are now, for Slipway's own.
+# record_files PATH...: records the files, with their present content, as Slipway's own.
 record_files() {
   local path
   load_digests
@@ -62,7 +62,7 @@ list_ledger_files() {
   for entry in /var/lib/slipway-image/*/paths/*/path; do
     IFS= read -r path <"$entry" || continue
     case $path in
-      # Daemons and pod networks write these by themselves.
+      # Daemons and pod networks write these files by themselves.
       /run/* | /var/lib/* | /opt/cni/* | /etc/docker/key.json) ;;
       *) if [ -f "$path" ] && [ ! -L "$path" ]; then ledger_files[$path]=${entry%/paths/*}; fi ;;
     esac
@@ -122,7 +122,7 @@ have_same_content() {
   [ -f "$1" ] && [ -f "$2" ] && [ "$(sha256sum <"$1")" = "$(sha256sum <"$2")" ]
 }
 
-# differs_from_own PATH: by the digests that are loaded and read.
+# differs_from_own PATH: compares the digests that load_digests and read_digests have set.
 differs_from_own() {
   [ -n "${own_digests[$1]:-}" ] && [ "${live_digests[$1]:-${own_digests[$1]}}" != "${own_digests[$1]}" ] || return 1
   # Copying admin.conf there again, as kubeadm advises after a renewal, is no edit.
@@ -146,7 +146,7 @@ list_edited_files() {
   done
 }
 
-# copy_below FOLDER PATH [SOURCE]: copies the file, or SOURCE in its stead, to the same path below a private folder.
+# copy_below FOLDER PATH [SOURCE]: copies the file, or SOURCE in its place, to the same path below a private folder.
 copy_below() {
   (umask 077 && mkdir -p -- "$1${2%/*}")
   cp -pL -- "${3:-$2}" "$1$2.slipway-new"
@@ -154,7 +154,7 @@ copy_below() {
   mv -fT -- "$1$2.slipway-new" "$1$2"
 }
 
-# copy_aside PATH [SOURCE]: an earlier copy of the file is never overwritten.
+# copy_aside PATH [SOURCE]: saves a copy of an edited file, and never overwrites an earlier copy.
 copy_aside() {
   local folder number=1 now
   now=$(date -u +%Y%m%dT%H%M%SZ)
@@ -165,7 +165,7 @@ copy_aside() {
   echo "$1 was edited on this host; the edited file is kept as $folder$1" >&2
 }
 
-# copy_aside_edited PATH...: for the edited files at or below the paths, which are about to be overwritten or removed.
+# copy_aside_edited PATH...: saves the edited files at or below the paths, before they are overwritten or removed.
 copy_aside_edited() {
   local file path
   list_edited_files
@@ -174,12 +174,12 @@ copy_aside_edited() {
       if [[ $file == "$path" || $file == "$path"/* ]]; then copy_aside "$file" && break; fi
     done
   done
-  # Also keeps inferred digests, which could not be inferred again once the markers have changed.
+  # Inferred digests are saved now, since they could not be inferred again once the markers have changed.
   [ -e "$state/digests" ] || save_digests
 }
 
 # print_owners_entries NOTE: for the claim of the folder that holds the rootfs, prints what the owner has since put
-# beside Slipway's working folders. Each ends in a NUL.
+# beside Slipway's working folders. Each path ends in a NUL.
 print_owners_entries() {
   local entry
   for entry in "$(<"$1/path")"/*; do
@@ -190,7 +190,7 @@ print_owners_entries() {
   done
 }
 
-# forget_files PATH: what comes to be at or below the path is not Slipway's until it is recorded again.
+# forget_files PATH: drops the digests at or below the path, so no file there is Slipway's until it is recorded again.
 forget_files() {
   local file
   load_digests
@@ -200,13 +200,13 @@ forget_files() {
   save_digests
 }
 
-# write_file GROUP PATH MODE CONTENT: the way to write a file outside $state. `release GROUP` undoes it.
+# write_file GROUP PATH MODE CONTENT: claims and writes a file outside $state. `release GROUP` undoes the write.
 write_file() {
   claim "$1" "$2"
   put_file "$2" "$3" "$4"
 }
 
-# amend_file PATH CONTENT: for content that was derived from the file's own, so that the owner's edits are still in it.
+# amend_file PATH CONTENT: saves no copy, because the content is derived from the file and keeps the owner's edits.
 amend_file() {
   local file staged is_own=false
   if ! is_edited "$1" && [ -n "${own_digests[$1]:-}" ]; then is_own=true; fi
@@ -297,7 +297,7 @@ watch_files() {
   return "$status"
 }
 
-# For a host that leaves: takes private keys, encryption keys and the registry's login out of the copies made on it.
+# Removes private keys, encryption keys and the registry's login from the saved copies, when the host leaves.
 remove_keys_from_copies() {
   local copy script
   [ -e "$state/copies" ] || return 0

@@ -3,7 +3,7 @@ set -euo pipefail
 shopt -s nullglob dotglob
 umask 022
 export PATH=/sbin:/bin:/usr/sbin:/usr/bin:/usr/local/bin
-# With these, each bash that we start could run the login's scripts again.
+# With these variables set, each new bash could run the login's startup files again.
 unset SSH_CLIENT SSH2_CLIENT BASH_ENV
 state=/var/lib/slipway
 
@@ -12,7 +12,7 @@ fail() {
   exit 1
 }
 
-# Deepest first.
+# mounts_under PATH: prints the mount points at or below the path, the deepest first.
 mounts_under() {
   local top target
   top=$(readlink -m -- "$1")
@@ -25,16 +25,16 @@ mounts_under() {
 remove_tree() {
   local mounts=
   [ -L "$1" ] || mounts=$(mounts_under "$1")
-  [ -z "$mounts" ] || fail "not removing $1, because this is still mounted there: $mounts"
+  [ -z "$mounts" ] || fail "cannot remove $1, because these file systems are still mounted there: $mounts"
   rm -rf --one-file-system -- "$1"
 }
 
-# link_or_copy PATH FOLDER: links take no room, but work only within one mount.
+# link_or_copy PATH FOLDER: prefers hard links, which take no space but work only within one mount.
 link_or_copy() {
   cp -al -- "$1" "$2" 2>/dev/null || { remove_tree "$2/${1##*/}" && cp -a -- "$1" "$2"; }
 }
 
-# has_line FILE LINE. Every step asks, so it starts no program.
+# has_line FILE LINE: uses only shell builtins, because every step calls it.
 has_line() {
   local line
   [ -e "$1" ] || return 1
@@ -51,7 +51,7 @@ is_owned_by() {
 cri_socket() {
   local socket=/run/containerd/containerd.sock
   if [ -s /etc/sealerio/cri/socket-path ]; then socket=$(</etc/sealerio/cri/socket-path); fi
-  # kubeadm takes any other spelling of this one for a remote runtime.
+  # kubeadm takes any other spelling of the dockershim socket for a remote runtime.
   if [[ $socket == */dockershim.sock ]]; then echo /var/run/dockershim.sock; else echo "unix://${socket#unix://}"; fi
 }
 
@@ -60,12 +60,12 @@ k0s_role() {
   cat "$state/k0s" 2>/dev/null || true
 }
 
-# static_pod_flag POD FLAG: its value, or nothing.
+# static_pod_flag POD FLAG: prints the flag's value, or nothing.
 static_pod_flag() {
   sed -n "s/^ *- --$2=//p" "/etc/kubernetes/manifests/$1.yaml" 2>/dev/null || true
 }
 
-# False for a node that has lost what only a new join can give it.
+# Fails on a node that has lost files which only a new join can restore.
 has_node_files() {
   local etcd_data
   case $(k0s_role) in
@@ -77,12 +77,13 @@ has_node_files() {
     { [ -z "$etcd_data" ] || [ -d "$etcd_data/member" ]; }
 }
 
-# listens ADDRESS PORT
+# listens ADDRESS PORT: succeeds if a TCP connection is accepted there.
 listens() {
+  # shellcheck disable=SC2016 # The inner bash expands its arguments.
   timeout 3 bash -c ': <"/dev/tcp/$0/$1"' "$1" "$2" 2>/dev/null
 }
 
-# is_fenced INSTALLATION EPOCH: whether a later holder of the cluster has been here.
+# is_fenced INSTALLATION EPOCH: succeeds if a later holder of the cluster's lease has run a step on this host.
 is_fenced() {
   local installation epoch
   [ -s "$state/fence" ] && read -r installation epoch <"$state/fence" || return 1
@@ -97,7 +98,7 @@ sync_files() {
 
 # Makes what has been written outlast a power cut. Syncing every file system would hang on a dead network mount.
 flush() {
-  local line path rootfs= paths=()
+  local line path rootfs='' paths=()
   if [ -e "$state/owner" ]; then
     while IFS= read -r line; do [[ $line != rootfs=* ]] || rootfs=${line#*=}; done <"$state/owner"
   fi
@@ -126,7 +127,7 @@ set_running_name() {
   if command -v hostname >/dev/null; then hostname "$1"; else echo "$1" >/proc/sys/kernel/hostname; fi
 }
 
-# Env goes through `export`, since arguments of `env` would show in the process list.
+# The variables are exported, since arguments of `env` would show in the process list.
 bash_with_image_env() (
   cd -- "$1"
   shift
@@ -142,7 +143,7 @@ run_image_script() {
   watch_files bash_with_image_env "$rootfs/scripts" "$rootfs/scripts/$1" "${@:2}"
 }
 
-# For uninstallers: an install that stopped early may not have brought the script.
+# An install that stopped early may not have copied the image's uninstall scripts to the host.
 run_image_script_if_present() {
   if [ -e "$rootfs/scripts/$1" ]; then run_image_script "$@"; fi
 }

@@ -3,7 +3,7 @@ units=/etc/systemd/system
 put_file "$state/snapshots/take.sh" 600 "$script"
 if [ ${#recipients[@]} -gt 0 ]; then cp -a -- "$incoming/age" "$state/snapshots/age"; fi
 claim snapshots $units/slipway-snapshot.{service,timer} $units/multi-user.target.wants/slipway-snapshot.timer
-# Not a oneshot, which an older systemd does not restart.
+# The service is not of the type oneshot, because older versions of systemd do not restart that type.
 put_file $units/slipway-snapshot.service 644 "[Unit]
 Description=Save a backup of the cluster
 [Service]

@@ -1,4 +1,4 @@
-# Marks the host as this cluster's, unless another got there since the plan was made.
+# Marks the host as this cluster's, unless another cluster has claimed it since the plan was made.
 (umask 077 && mkdir -p "$state")
 exec 9>>"$state/lock"
 flock 9
@@ -6,7 +6,7 @@ if [ ! -e "$state/owner" ]; then
   # The folder may be a disk of its own, with files of the owner's on it.
   if [ -n "$(disks_in state "$state")" ] && [ ! -e "$state/found" ]; then put_file "$state/found" 600 "$(ls -A "$state/")"; fi
   make_private "$state"
-  # Until this is gone, a running node must not be taken for one that has half joined.
+  # The marker `adopting` keeps a running node from being mistaken for one whose join was interrupted.
   if $adopts; then touch "$state/adopting"; fi
   put_file "$state/owner" 600 "$owner"
   sync_files "$state/owner" "$state"

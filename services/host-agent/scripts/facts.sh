@@ -74,7 +74,7 @@ has_node_files || echo "broken=node-files"
 [ -d "$rootfs/scripts" ] || echo "broken=rootfs"
 socket=$(cri_socket)
 socket=${socket#unix://}
-# The shim is a part of the kubelet.
+# dockershim is a part of the kubelet, so Docker's own socket is checked instead.
 socket=${socket/dockershim/docker}
 # Only a listening socket has these flags. Its path may be spelled through /var/run.
 grep -q " 00010000 .*${socket#/var}\$" /proc/net/unix || echo "broken=container-runtime"

@@ -51,7 +51,7 @@ list_host_ports() {
 
 # Only a reload adds or removes a policy, but it also drops what the owner or fail2ban has set without --permanent.
 reload_firewalld() {
-  # An interrupted try has left the list. A reboot ends it, as it ends the settings.
+  # An interrupted attempt leaves the list in /run for the next. A reboot clears it, along with the runtime settings.
   local before=/run/slipway-firewalld-runtime after tables
   # A reload of a broken configuration would leave the host with none of the owner's rules.
   firewall-cmd --check-config >&2 || fail "firewalld's permanent configuration is not valid, so it was not reloaded"
@@ -94,7 +94,7 @@ sync_firewalld_rules() {
 # So the pods' ranges get a zone, unless the owner has put them in one: a source can be in only one.
 # The file is rewritten only if its sources are wrong, so that the owner can open further ports to pods in it.
 ensure_pods_zone() {
-  local range source zone sources= file=/etc/firewalld/zones/slipway-pods.xml
+  local range source zone sources='' file=/etc/firewalld/zones/slipway-pods.xml
   : >"$firewalld_state/pod-sources"
   for range in "${pod_ranges[@]}"; do
     source="<source address=\"$range\"/>"

@@ -8,5 +8,5 @@ fi
 sync_files "$partial"
 mv -f -- "$partial" "$path"
 rm -rf -- "$folder"/*.partial{,.d}
-# The newest three stay.
+# The three newest backups are kept.
 find "$folder" -name '*.tar.gz' -printf '%T@ %f\n' | sort -rn | tail -n +4 | while read -r _ name; do rm -- "$folder/$name"; done

@@ -1,7 +1,7 @@
 [ "$(getenforce)" = Enforcing ] || exit 0
 touch "$state/selinux"
 flush
-# The line is marked and not copied, so that the owner's later edits of the file survive the undoing.
+# The old line is commented out in place. Restoring a copy of the file would lose the owner's later edits.
 [ ! -e /etc/selinux/config ] ||
   sed -i --follow-symlinks 's/^SELINUX=enforcing.*/#slipway# &\nSELINUX=permissive/' /etc/selinux/config
 setenforce 0

@@ -1,6 +1,6 @@
-# Opens the cluster's ports in each firewall that the Clusterfile does not keep Slipway out of.
+# Opens the cluster's ports in each firewall, except those that KeepHostSettings names.
 export LC_ALL=C
-# The image's init-kube.sh may have turned these off.
+# The image's init-kube.sh may have turned these firewalls off.
 for firewall in ${turn_on[@]+"${turn_on[@]}"}; do
   case $firewall in
     firewalld) firewalld_runs || systemctl enable --quiet --now firewalld ;;

@@ -7,7 +7,7 @@ forget_files "$rootfs"
 source_of_files="$image_digest $(</proc/sys/kernel/random/boot_id)"
 if ! grep -qsFx "$source_of_files" "$state/layers/source"; then
   if [ -e "$state/layers/source" ] && ! grep -q "^$image_digest " "$state/layers/source"; then
-    # An image that was whole here is kept, in the place of the one before it. Links take no room meanwhile.
+    # A fully unpacked image is kept in $previous, as hard links where possible. It replaces the image kept before.
     if [ -e "$state/image" ]; then
       remove_tree "$previous"
       (umask 077 && mkdir -- "$previous")
@@ -19,7 +19,7 @@ if ! grep -qsFx "$source_of_files" "$state/layers/source"; then
     note_later_disks "$note"
     for entry in "$rootfs"/* "$rootfs"/etc/*; do
       case ${entry#"$rootfs"/} in
-        # What runs is served from these, and a host must be able to leave even if the new files never arrive.
+        # Running services read these paths, and a host must be able to leave even if the new files never arrive.
         registry | certs | scripts | etc | etc/registry_htpasswd | etc/slipway-proxy.cfg) [ ! -e "$state/kube" ] || continue ;;
         lost+found) continue ;;
       esac

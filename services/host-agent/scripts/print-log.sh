@@ -1,8 +1,8 @@
-# A script that an unreachable host has kept running must end before its work is undone.
+# A script may have kept running while the host was unreachable. It must end before its work is undone.
 [ ! -e "$state/lock" ] || flock -w 30 "$state/lock" true || true
 {
   if [ "$source" = pods ]; then
-    # The newest come last, where the end of the output keeps them.
+    # The newest logs come last, because only the end of the output is kept.
     find /var/log/pods -name '*.log' -printf '%T@ %p\n' 2>/dev/null | sort -n | tail -n 8 | while read -r _ file; do
       echo "==> $file"
       tail -n 30 -- "$file" | cut -c1-400 | tail -c 1800

@@ -50,6 +50,7 @@ fi
 # knock ADDRESS PORT: prints open, refused or blocked.
 knock() {
   local answer
+  # shellcheck disable=SC2016 # The inner bash expands its arguments.
   if answer=$(LC_ALL=C timeout 5 bash --norc -c ': <"/dev/tcp/$0/$1"' "$1" "$2" 2>&1); then
     echo open
   elif [[ $answer == *refused* ]]; then

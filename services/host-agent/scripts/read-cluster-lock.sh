@@ -1,4 +1,4 @@
-# In /run, so that a reboot clears it and a host that leaves keeps no trace.
+# The lock is in /run, so that a reboot clears it and a host that leaves keeps no trace.
 lock_file=/run/slipway-cluster.lock
 read -r uptime _ </proc/uptime
 uptime=${uptime%.*}

@@ -15,7 +15,7 @@ firewalld_was_turned_off() {
   [ -e /var/lib/slipway-image/host/firewalld ] && ! firewalld_runs
 }
 
-# Prints the firewalls that Slipway can open. One that is off counts if it is likely to come on again.
+# Prints the firewalls that Slipway can open. A firewall that is off counts if it is likely to be turned on again.
 list_firewalls() {
   # Policies came with firewalld 0.9.
   if [ -d /usr/lib/firewalld/policies ] && command -v firewall-cmd >/dev/null; then
@@ -27,7 +27,7 @@ list_firewalls() {
   if ufw_is_on || { command -v ufw >/dev/null && [ -d "$state/firewall/ufw" ]; }; then echo ufw; fi
 }
 
-# Changes when a firewall appears, or when Slipway's rules in one are edited or lost.
+# Prints a digest that changes when a firewall appears, or when Slipway's rules in one are edited or lost.
 fingerprint_firewalls() {
   {
     list_firewalls
@@ -57,7 +57,7 @@ print_defences() {
     fi
   fi
   [ ! -e "$state/selinux" ] || echo "made-permissive=yes"
-  # The address that inspect-node.sh will give the kubelet in a dual-stack cluster.
+  # This is the address that inspect-node.sh will give the kubelet in a dual-stack cluster.
   command -v ip >/dev/null || return 0
   link=$(ip -o address show to "$address" 2>/dev/null | awk 'NR == 1 { print $2 }' || true)
   [[ $address == *:* ]] && other_family=-4 || other_family=-6

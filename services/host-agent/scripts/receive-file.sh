@@ -2,7 +2,7 @@
 (umask 077 && mkdir -p -- "$incoming")
 partial=$(mktemp "$incoming/partial.XXXXXX")
 trap 'rm -f -- "$partial"' EXIT
-# OpenSSL uses the processor's SHA instructions, and is then several times quicker.
+# OpenSSL uses the processor's SHA instructions, and is then several times faster than sha256sum.
 digester=(sha256sum)
 if openssl dgst -sha256 -r </dev/null >/dev/null 2>&1; then digester=(openssl dgst -sha256 -r); fi
 received=$(tee -- "$partial" | "${digester[@]}")

@@ -1,4 +1,4 @@
-# The last step on a host. It removes the markers, so it cannot use one.
+# This is the last step on a host. It removes all completion markers, so it cannot use one itself.
 is_owned_by "$cluster_id" || exit 0
 exec 9>>"$state/lock"
 flock 9
@@ -11,7 +11,7 @@ fi
 for group in "$state/claims"/*; do release "${group##*/}"; done
 settle_held_files
 remove_keys_from_copies
-# The owner file goes last, so that a cleanup that is cut off can be finished.
+# The owner file is removed last, so that an interrupted cleanup can be run again.
 for entry in "$state"/*; do
   case ${entry##*/} in owner | modes | found | lost+found) continue ;; esac
   has_line "$state/found" "${entry##*/}" || remove_tree "$entry"

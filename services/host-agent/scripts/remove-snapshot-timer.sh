@@ -1,4 +1,4 @@
-# The snapshots stay.
+# Removes the snapshot timer, and keeps the snapshots that it has taken.
 if [ -d "$state/snapshots" ]; then
   for unit in slipway-snapshot.{timer,service}; do
     if systemctl cat "$unit" >/dev/null 2>&1; then systemctl stop "$unit"; fi

@@ -1,5 +1,5 @@
-# Runs the scripts that come on standard input, each after a line with its size and a mark, in a subshell of its own.
-# For each it prints the standard error, and then the mark, the status, the standard output and the mark again.
+# Runs the scripts that come on standard input, each in a subshell. A line with its size and a mark precedes each.
+# The reply is the script's standard error, then the mark, the exit status, the standard output and the mark again.
 next_script() {
   local LC_ALL=C size
   read -r size mark && IFS= read -r -N "$size" script
@@ -9,7 +9,7 @@ exec 3>&1
 while next_script 2>/dev/null; do
   printed=$(exec </dev/null 2>&3 3>&-; SECONDS=0; eval "$script")
   status=$?
-  # A subshell that was killed has told nothing of its script, which may still run.
+  # If the subshell was killed, the script's result is unknown and the script may still be running.
   [ "$status" -le 128 ] || [ -n "$printed" ] || exit
   printf '%s %s %s%s\n' "$mark" "$status" "$printed" "$mark"
 done

@@ -33,14 +33,14 @@ if $interruptible; then cancel_file=$state/steps/$operation/cancelled.$round; fi
 
 if ! has_result; then
   if $at_most_once && [ -e "$marker/started" ] && ! has_ended; then
-    # Whichever attempt finds this first is told; only a later one starts the script again.
+    # The first attempt that finds an interrupted script reports its outcome as unknown. Only a later one runs it again.
     [ -e "$marker/told" ] || put_file "$marker/told" 600 "$attempt"
     [ "$(<"$marker/told")" != "$attempt" ] || verdict unknown
   fi
   [ ! -e "$cancel_file" ] || verdict cancelled
   [ ! -e "$marker" ] || rm -rf "$marker"
   mkdir -p "$marker"
-  # Room for the result, should the script fill the disk.
+  # Space is reserved for the result, in case the script fills the disk.
   printf '%200s\n' '' >"$marker/result"
   : >"$marker/started"
   if $at_most_once; then sync_files "$marker/started" "$marker" "${marker%/*}"; fi

@@ -1,4 +1,4 @@
-# The folder is what is locked, since the file comes and goes.
+# flock locks the folder, because the lock file is created and removed.
 exec 8</run
 flock -w 10 8
 
@@ -18,7 +18,7 @@ if is_free_for_us; then
     rm -f "$lock_file"
   elif is_known "$last_change"; then
     put_file "$lock_file" 600 "$version $((uptime + lifetime)) $holder $epoch $operation $orchestrator"$'\n'
-    # Not on a host that is being cleaned. A full disk must not keep the cluster from being repaired.
+    # A host that is being cleaned gets no record. Errors are ignored, so that a full disk cannot block a repair.
     if [ "$last_change" != "$holder/$operation" ] && [ -e "$state/joined" ]; then
       (printf %s "$holder/$operation" >"$state/last-change.new" && mv "$state/last-change"{.new,}) || true
     fi

@@ -1,6 +1,6 @@
-# Functions that put Slipway's rules into ufw, and take them out. ufw is never reloaded, which would lift it for a moment.
+# Functions that add and remove Slipway's rules in ufw. They never reload ufw, which would turn it off for a moment.
 ufw_state=$state/firewall/ufw
-# Each is ufw's chain, then Slipway's. The owner's rules come between ufw's `before` and `after` chains.
+# Each jump is ufw's chain, then Slipway's. The owner's rules come between ufw's `before` and `after` chains.
 ufw_jumps=(before-input:slipway-input before-forward:slipway-forward after-forward:slipway-redirected)
 
 # set_ufw_block FAMILY TEXT: replaces Slipway's block at the end of the rules file, and keeps all other lines.
@@ -23,14 +23,14 @@ set_ufw_block() {
 
 # open_ufw_chains FAMILY CHAINS
 open_ufw_chains() {
-  local jump rule all_jumps= missing_jumps=
+  local jump rule all_jumps='' missing_jumps=''
   [ -n "$2" ] || return 0
   for jump in "${ufw_jumps[@]}"; do
     rule=("ufw$1-${jump%:*}" -j "${jump#*:}")
     all_jumps+="-I ${rule[*]}"$'\n'
     "ip$1tables" -w -C "${rule[@]}" 2>/dev/null || missing_jumps+="-I ${rule[*]}"$'\n'
   done
-  # Loaded first, so that the file never holds rules that the kernel refuses.
+  # The rules are loaded first, so that the file never holds rules that the kernel refuses.
   if "ip$1tables" -w -S "ufw$1-before-input" >/dev/null 2>&1; then
     printf '*filter\n%s\n%sCOMMIT\n' "$2" "$missing_jumps" | "ip$1tables-restore" -w --noflush
   fi

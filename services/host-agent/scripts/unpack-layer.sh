@@ -11,4 +11,5 @@ for path in ${emptied[@]+"${emptied[@]}"}; do
 done
 tar --extract --directory "$rootfs" "${options[@]}" <"$incoming/$digest.layer"
 [ -z "$note" ] || touch "$state/layers/$note"
+# shellcheck disable=SC2015 # The layer is removed unless both conditions hold.
 [ "$keep_above" -gt 0 ] && (($(stat -f -c '%a * %S' -- "$incoming") > keep_above)) || rm -f -- "$incoming/$digest.layer"

@@ -1,7 +1,7 @@
 target=$rootfs/registry/.incoming/image
 mkdir -p -- "$target"
 options=(--no-same-owner --exclude='.wh.*' --no-anchored)
-# Of two tags the newer wins.
+# When two stores are merged the newer tag wins, so tags that must move get the current time.
 if $moves_tags; then options+=(--touch); fi
 if $gzip; then options+=(--gzip); fi
 tar --extract --directory "$target" "${options[@]}" registry/docker/registry/v2 <"$incoming/$digest.layer"

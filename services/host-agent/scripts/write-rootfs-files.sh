@@ -2,7 +2,7 @@
 declare -A wanted=()
 targets=()
 copy_aside_edited "$rootfs"
-# Until the new files are recorded, a try that is cut off must not pass them for edited ones.
+# Until the new files are recorded, an interrupted attempt must not mistake them for edited files.
 forget_files "$rootfs"
 (umask 077 && mkdir -p -- "$originals")
 set -- ${files[@]+"${files[@]}"}

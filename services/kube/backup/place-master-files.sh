@@ -1,5 +1,5 @@
 # Gives a master the backup's files that it lacks. $files holds a path, a mode, an owner and base64 content for each.
-# They are claimed with the rootfs, so that they outlast a retry of kubeadm, and go when the host is cleaned.
+# They are claimed with the rootfs, so that they outlast a retry of kubeadm, and are removed when the host is cleaned.
 set -- ${files[@]+"${files[@]}"}
 while [ $# -gt 0 ]; do
   path=$1 mode=$2 owner=$3 content=$4

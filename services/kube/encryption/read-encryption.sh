@@ -11,6 +11,7 @@ is_loaded() {
   print_flags "$manifests/kube-apiserver.yaml" | grep -x 'encryption-provider-config-automatic-reload=true' >/dev/null && return 0
   booted=$(awk '$1 == "btime" { print $2 }' /proc/stat)
   changed=$(stat -Lc %Y -- "$encryption" 2>/dev/null) || return 1
+  # shellcheck disable=SC2013,SC2015 # Process ids have no spaces, and either failure skips the process.
   for process in $(grep -lsxF kube-apiserver /proc/[0-9]*/comm | cut -d/ -f3); do
     grep -qsaF /etc/kubernetes/ "/proc/$process/cmdline" && read -ra fields <"/proc/$process/stat" || continue
     # Field 22 is the start, in hundredths of a second since boot. Both times are rounded down, hence the slack.

@@ -13,7 +13,7 @@ if [ -n "$config" ]; then
   k0s config validate --config /etc/k0s/k0s.yaml
 fi
 if [ -n "$token" ]; then
-  # k0s wants the file at every start, but its content only at the first.
+  # k0s requires the file at every start, but reads the token only at the first.
   trap 'put_file /etc/k0s/token 600 "# used"' EXIT
   put_file /etc/k0s/token 600 "$token"
   flags+=(--token-file=/etc/k0s/token)
@@ -34,12 +34,12 @@ until is_up; do
 done
 
 if [ "$role" = controller ]; then
-  # Where Slipway, and users' hooks, look on any master.
+  # Slipway and users' hooks expect admin.conf at kubeadm's path on every master.
   mkdir -p /etc/kubernetes
   ln -sfn /var/lib/k0s/pki/admin.conf /etc/kubernetes/admin.conf
   ensure_root_kubeconfig
 fi
 flush
-# Without this marker, a later run would take the node for half-made and wipe it.
+# Without this marker, a later run would treat the join as interrupted and wipe the node.
 put_file "$state/joined" 600 "$operation"
 sync_files "$state/joined" "$state"

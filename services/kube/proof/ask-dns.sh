@@ -12,5 +12,6 @@ for label in ${name//./ }; do printf -v query '%s\\x%02x%s' "$query" "${#label}"
 printf -v query '%s\\x00\\x00\\x%02x\\x00\\x01' "$query" "$record_type"
 
 # bash would send a datagram at each byte that looks like the end of a line, so dd collects the query first.
+# shellcheck disable=SC2016 # The inner bash expands these variables.
 exchange='exec 3<>"/dev/udp/$0/53" && printf %b "$1" | dd bs=512 count=1 iflag=fullblock >&3 && exec dd bs=512 count=1 <&3'
 { in_pod "$exchange" "$server" "$query" 2>/dev/null || true; } | base64 -w0

@@ -8,6 +8,7 @@ segments_received() {
 answers() {
   local before error
   before=$(segments_received)
+  # shellcheck disable=SC2016 # The inner bash expands these variables.
   error=$(in_pod ': <"/dev/tcp/$0/$1"' "$1" "$port" 2>&1) && return 0
   [[ $error != *nsenter:* ]] || fail "$error"
   [[ $error == *refused* ]] && [ "$(segments_received)" != "$before" ]

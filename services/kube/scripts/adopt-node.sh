@@ -1,4 +1,4 @@
-# Gives the host the notes that a join would have left. It changes nothing that runs.
+# Writes the state files that a join would have left on the host, and restarts nothing.
 [ ! -e "$state/joined" ] || exec rm -f "$state/adopting"
 
 setting() {
@@ -10,7 +10,7 @@ claim runtime /etc/sealerio/cri/socket-path
 put_file /etc/sealerio/cri/socket-path 644 "${socket:-$usual_socket}"
 put_file "$state/runtime" 600 adopted
 
-# The node's files in these folders go when it leaves, though they were there before Slipway.
+# The node's files in these folders are removed when it leaves, though they were there before Slipway.
 folders=(/etc/kubernetes /var/lib/kubelet /etc/cni/net.d /var/lib/cni)
 if $as_master; then folders+=("$etcd_data"); fi
 claim kube "${folders[@]}"
@@ -18,12 +18,12 @@ for folder in "${folders[@]}"; do
   if [ -e "$folder" ]; then printf '%s\0' "$folder" "$folder/lost+found" >"$(claim_note kube "$folder")/existing"; fi
 done
 
-# So are its chains and links. Routes stay, since the pod range may not be the Clusterfile's.
+# Its firewall chains and links are removed too. Routes stay, since the pod range may not be the Clusterfile's.
 note_network
 for note in "${firewalls[@]}" links ipsets; do : >"$state/network/$note"; done
 sed -i '\|/netns/cni-|d' "$state/network/mounts"
 
-# sealer's registry has a certificate that signs itself, and that every node trusts.
+# sealer's registry has a self-signed certificate that every node trusts, so it serves as the CA.
 if $keeps_replica; then
   [ -d "$rootfs/registry/docker" ] || fail "port $port is in use, and not by a registry in $rootfs/registry; correct spec.dataRoot or the registry's port"
   if [ -e "$rootfs/certs/$domain.key" ]; then

@@ -1,3 +1,3 @@
-# From here on, a try that is cut off leaves a host that must be wiped.
+# From here on, an interrupted attempt leaves a host that must be wiped.
 rm "$state/registered"
 sync_files "$state"

@@ -1,4 +1,4 @@
-# calls FILE URL: whether that kubeconfig names one server, this one, in kubeadm's own spelling.
+# calls FILE URL: succeeds if the kubeconfig's only server is exactly this URL.
 calls() {
   [ "$(awk '$1 == "server:" { print $2 }' "/etc/kubernetes/$1")" = "$2" ]
 }
@@ -8,7 +8,7 @@ with_server() {
   url=$2 awk '$1 == "server:" { sub(/server: .*/, "server: "); $0 = $0 ENVIRON["url"] } 1' "/etc/kubernetes/$1"
 }
 
-# It takes effect when the kubelet next starts.
+# The new server takes effect when the kubelet next starts.
 set_kubelet_server() {
   local config
   config=$(with_server kubelet.conf "$1")

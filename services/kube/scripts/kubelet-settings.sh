@@ -1,4 +1,4 @@
-# kubeadm overwrites the kubelet's file. What the owner has changed in it shows against a copy of what kubeadm last wrote.
+# kubeadm overwrites the kubelet's file. The owner's changes are found by comparing it with what kubeadm last wrote.
 kubelet_config=/var/lib/kubelet/config.yaml
 kubelet_flags=/var/lib/kubelet/kubeadm-flags.env
 written=$state/kubelet-config edited=$state/kubelet-config.edited fresh=$state/kubelet-config.fresh
@@ -11,7 +11,7 @@ put_back() {
   copy_file "$state/kubelet-flags.edited" "$kubelet_flags" && copy_file "$edited" "$kubelet_config" && rm "$edited"
 }
 
-# Whatever becomes of kubeadm, the running kubelet keeps its files, which only work as a pair.
+# Whether or not kubeadm succeeds, the running kubelet keeps its configuration and flags, which only work as a pair.
 run_keeping_kubelet_files() (
   copy_file "$kubelet_flags" "$state/kubelet-flags.edited"
   copy_file "$kubelet_config" "$edited"
@@ -30,7 +30,7 @@ with_new_kubeadm() (
   watch_files run_keeping_kubelet_files "$@"
 )
 
-# Slipway drops such flags from kubeadm's file, but these files are the owner's.
+# Slipway drops flags that the new kubelet lacks from kubeadm's file, but it does not edit the owner's files.
 check_owners_kubelet_flags() {
   local file flag
   for file in /etc/{default,sysconfig}/kubelet; do

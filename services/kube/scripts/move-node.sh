@@ -1,5 +1,5 @@
 # Gives the node its host's new address in place of $former, and restarts the kubelet. A node that has not moved
-# has only the restart, which ends its wait on connections to a master's old address.
+# gets only the restart, so that its kubelet stops waiting on connections to a master's old address.
 
 # with_new_address FILE: prints the file. An address that only begins or ends like the old one stays.
 with_new_address() {
@@ -9,6 +9,7 @@ with_new_address() {
 }
 
 # The kubelet would leave the old pods holding their ports, since it ends none before it has reached the API.
+# shellcheck disable=SC2046 # Each process id is an argument.
 end_control_plane() {
   local component
   for component in kube-{apiserver,controller-manager,scheduler}; do kill -KILL $(component_process "$component") 2>/dev/null || true; done
@@ -22,7 +23,7 @@ end_control_plane() {
 
 pin_node_name "$node_name"
 if [ "$former" != "$address" ]; then
-  # A plan that is made after an interruption learns from this that the move is unfinished.
+  # A plan that is made after an interruption learns from this file that the move is unfinished.
   put_file "$state/moved-from" 600 "$former"
   flush
   systemctl stop kubelet

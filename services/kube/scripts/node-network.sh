@@ -22,13 +22,13 @@ list_pod_routes() {
   done
 }
 
-# kube-proxy brings its own ipset, so the host may have none. The image then lends one.
+# kube-proxy brings its own ipset, so the host may have none. The image's copy is used then.
 run_ipset() {
   local program
   program=$(PATH=$PATH:${rootfs:-}/libexec/host-tools command -v ipset) && "$program" "$@" 2>/dev/null
 }
 
-# Each as PROTOCOL ADDRESS PORT. The kernel prints ports and IPv4 addresses in hexadecimal.
+# Prints each IPVS service as PROTOCOL ADDRESS PORT. The kernel prints ports and IPv4 addresses in hexadecimal.
 list_virtual_services() {
   local protocol endpoint address
   { grep -sE '^(TCP|UDP|SCTP) ' /proc/net/ip_vs || true; } | while read -r protocol endpoint _; do
@@ -56,7 +56,7 @@ remove_virtual_services() {
     for service in "${ours[@]}"; do ipvsadm --delete-service "$service"; done
     return
   fi
-  # kube-proxy can do without ipvsadm, but removes every service, whoever's it is.
+  # kube-proxy can do without ipvsadm, but its cleanup also removes the owner's services.
   if ! $others && declare -F run_in_host_network >/dev/null && image=$(list_images | grep /kube-proxy: | tail -n 1); then
     run_in_host_network "$image" kube-proxy --cleanup || true
   fi
@@ -106,7 +106,7 @@ restore_network() {
     removals=$(chain_removals "$firewall")
     if [ -n "$removals" ]; then printf '%s\n' "$removals" | "$firewall-restore" --noflush; fi
   done
-  # After the rules, since a set that a rule refers to cannot go. If that rule is the owner's, the set stays.
+  # A set cannot be destroyed while a rule refers to it, so the rules went first. A set that the owner's rules use stays.
   for ipset in $(run_ipset list -name | grep -E "$ipset_names"); do
     has_line "$state/network/ipsets" "$ipset" || run_ipset destroy "$ipset" || true
   done
@@ -121,7 +121,7 @@ restore_network() {
   while read -ra route; do
     ip "${route[0]}" route delete "${route[@]:1}"
   done < <(list_pod_routes | grep -vxFf "$state/network/routes")
-  # Pods' network namespaces, and the mounts that the runtime and the kubelet make to share what is below them.
+  # These mounts are pods' network namespaces, and those that the runtime and the kubelet make for mount propagation.
   for mount in /run/netns/cni-* /run/netns /var/lib/kubelet; do
     if grep -qxF "$(readlink -m "$mount")" "$state/network/mounts" || ! grep -qF " $mount " /proc/self/mounts; then continue; fi
     [ "$mount" != /var/lib/kubelet ] || is_bound_onto_itself "$mount" || continue

@@ -12,8 +12,8 @@ while [ $# -gt 0 ]; do
   shift 2
 done
 
-# kubeadm wants these folders empty, but they may hold the owner's static pods or snapshots.
-# It refuses the name of a check beside `all`.
+# kubeadm requires these folders to be empty, but they may hold the owner's static pods or snapshots.
+# kubeadm refuses a list of ignored checks that has both `all` and a name.
 if ! grep -qixE ' *- "?all"?' /etc/kubernetes/kubeadm.yaml; then
   for folder in /etc/kubernetes/manifests "$etcd_data"; do
     if [ -e "$folder/member" ] || [ -z "$(ls -A -- "$folder" 2>/dev/null)" ]; then continue; fi

@@ -1,4 +1,4 @@
-# Wipes what an earlier try has left, and installs the programs.
+# Wipes what an earlier attempt has left, and installs the programs.
 if [ -e "$state/kube" ]; then
   wipe_node
 fi
@@ -10,18 +10,19 @@ note_network
 touch "$state/kube"
 flush
 run_image_script init-kube.sh
-# A kubelet without this folder logs an error every second, and is slow to notice when it comes.
+# A kubelet without this folder logs an error every second, and is slow to notice when it appears.
 mkdir -p /etc/kubernetes
+# shellcheck disable=SC2174 # The parent folder exists.
 mkdir -p -m 700 /etc/kubernetes/manifests
 
 if $as_master && [ -e "$rootfs/statics/audit-policy.yml" ]; then
-  # A policy that the owner has put there comes before the image's.
+  # A policy that the owner has put there takes precedence over the image's.
   [ -e "$audit_policy" ] || write_file kube "$audit_policy" 644 "$(<"$rootfs/statics/audit-policy.yml")"$'\n'
 fi
 
 if [ -n "$etcd_seed" ]; then
   (umask 077 && mkdir -p -- "$etcd_data")
   cp -a -- "$etcd_seed/member" "$etcd_data"
-  # It may be on a disk of its own, which `flush` does not know.
+  # etcd's data may be on a disk of its own, which `flush` does not sync.
   sync -f -- "$etcd_data"
 fi

@@ -1,4 +1,4 @@
-# A master's checks and keys, and then a worker's join.
+# Runs a master's preflight checks and creates its certificates, then joins the host as a worker for now.
 skips() {
   [[ " $skipped_phases " == *" $1 "* ]]
 }

@@ -2,7 +2,7 @@
 # This runs before the reset, while the node's CA still shows which copies are this cluster's.
 has_line "$state/runtime" adopted || exit 0
 own_folder=$(dirname -- "$rootfs")
-# The step that removes the rootfs comes after the note of the runtime is gone.
+# $state/runtime is gone by the time the rootfs is removed, so that step needs a marker of its own.
 touch "$state/adopted-rootfs"
 
 # A restore has already emptied /etc/kubernetes on the masters that it stopped, and kept a copy.
@@ -24,15 +24,15 @@ is_cluster_folder() {
 
 for folder in "$(dirname -- "$own_folder")"/* /var/lib/sealer/data/*; do
   is_cluster_folder "$folder" || continue
-  # sealer keeps them in the rootfs from 0.9, and beside it before that.
+  # sealer keeps the keys in the rootfs from 0.9, and beside it before that.
   for keys in "$folder"{/rootfs,}/{pki,admin.conf,controller-manager.conf,scheduler.conf,kubelet.conf} "$folder/certs"; do
     if [ -e "$keys" ]; then remove_tree "$keys" && echo "removed $keys"; fi
   done
-  # The cluster's own rootfs has scripts that are still needed. It goes in a later step.
+  # The cluster's own rootfs has scripts that are still needed. A later step removes it.
   if [ "$folder" != "$own_folder" ]; then remove_adopted_rootfs "$folder/rootfs"; fi
 done
 
-# sealer, like kubeadm's manual, copies admin.conf to the login's home. The reset sees to root's copy.
+# sealer, like kubeadm's manual, copies admin.conf to the login's home. The reset handles root's copy.
 note_admin_credentials
 for config in /home/*/.kube/config; do
   if [ ! -f "$config" ] || [ -L "$config" ] || [ -L "${config%/*}" ]; then continue; fi
@@ -41,7 +41,7 @@ for config in /home/*/.kube/config; do
     echo "removed $config, a copy of admin.conf"
     continue
   fi
-  # Not by amend_file, whose staged name a user could have linked elsewhere.
+  # amend_file is not safe here, because the user could have put a symbolic link at its temporary path.
   deletions=$({ grep -nvxFf <(without_admin_keys "$config") "$config" || true; } | sed -n 's/^\([0-9]*\):.*/\1d/p')
   if [ -n "$deletions" ]; then
     sed -i "$deletions" "$config"

@@ -5,7 +5,7 @@ unmount_below() {
   local mount
   while IFS= read -r mount; do
     [ "$mount" = "$(readlink -m -- "$1")" ] || umount -- "$mount" ||
-      fail "cannot unmount $mount; its files were left alone. End what uses it"
+      fail "cannot unmount $mount; its files were left alone. Stop the processes that use it"
   done < <(mounts_under "$1")
 }
 
@@ -18,7 +18,7 @@ ensure_root_kubeconfig() {
   fi
 }
 
-# Notes what can only be known while the node is whole, and then marks it as no longer joined.
+# Notes what can only be known while the node is intact, and then marks it as no longer joined.
 begin_wipe() {
   local note folder path
   record_files
@@ -43,13 +43,13 @@ begin_wipe() {
   rm -f "$state"/{joined,registered}
 }
 
-# Prints the paths that were in the node's folders before it was set up, one to a line.
+# Prints the paths that were in the node's folders before it was set up, one on each line.
 print_earlier_paths() {
   cat /dev/null "$state/claims/kube"/*/existing | tr '\0' '\n'
 }
 
-# Leaves the host ready for another try. A file with a name of kubeadm's stays if it was there before the node, as a
-# CA of the owner's is.
+# Leaves the host ready for another attempt. A file at one of kubeadm's paths stays if it was there before the node,
+# such as a CA that the owner provided.
 remove_node_files() {
   local path note earlier
   earlier=$'\n'$(print_earlier_paths)$'\n'
@@ -73,7 +73,7 @@ remove_node_files() {
   done
 }
 
-# is_older_than_cluster PATH: whether the file was there before Slipway first changed a host that it did not adopt.
+# is_older_than_cluster PATH: succeeds if the file was there before Slipway first changed a host that it did not adopt.
 is_older_than_cluster() {
   ! has_line "$state/runtime" adopted && [ -z "$(find "$1" -maxdepth 0 -cnewer "$state/owner" 2>/dev/null)" ]
 }
@@ -126,7 +126,7 @@ remove_pod_logs() {
   rmdir -- "$pods" /var/log/containers 2>/dev/null || true
 }
 
-# After remove_node_files, on a host that leaves the cluster.
+# Call this after remove_node_files, on a host that leaves the cluster.
 release_node() {
   remove_remaining_keys
   release_root_kubeconfig

@@ -7,7 +7,7 @@ with_certificate() {
 record_files
 note_admin_credentials
 
-# Keys stay, so each file changes in one rename. $renewed holds a path and a certificate for each.
+# The keys are kept, so each file changes in one rename. $renewed holds pairs of a path and a certificate.
 set -- "${renewed[@]}"
 while [ $# -gt 0 ]; do
   file=$(readlink -f -- "$1")
@@ -22,7 +22,7 @@ update_root_kubeconfig
 flush
 $as_master || exit 0
 
-# etcd reads its certificates at each connection, so it runs on and keeps its quorum.
+# etcd reads its certificates at each connection, so it needs no restart and keeps its quorum.
 components=(kube-apiserver kube-controller-manager kube-scheduler)
 old=$(for component in "${components[@]}"; do component_process "$component"; done)
 for component in "${components[@]}"; do
@@ -32,7 +32,7 @@ for component in "${components[@]}"; do
     -e "/^    tier: control-plane\$/a\\    slipway.io/renewed: at-$(date +%s%N)" "$manifest")
   amend_file "$manifest" "$content"$'\n'
 done
-# With an expired certificate the kubelet does not even start, and it is what restarts the others.
+# With an expired certificate the kubelet does not even start, and it has to restart the other components.
 if $restart_kubelet; then systemctl restart kubelet; fi
 
 is_replaced() {
@@ -41,7 +41,7 @@ is_replaced() {
   [ -n "$processes" ] && ! grep -qxF "${old:-none}" <<<"$processes"
 }
 
-# A kubelet that has not reached the API since it started ends no pod, so the old ones would stay for good.
+# A kubelet that has not reached the API since it started stops no pod, so the old pods would run forever.
 force_restart() {
   local component process
   for component in "${components[@]}"; do

@@ -13,6 +13,6 @@ cp /var/lib/kubelet/config.yaml "$state/kubelet-config"
 put_file "$state/kubelet-arguments" 600 "$kubelet_arguments"
 rm -f "$state/kubelet-config.edited"
 flush
-# Without this marker, a later run would take the node for half-made and wipe it.
+# Without this marker, a later run would treat the join as interrupted and wipe the node.
 put_file "$state/joined" 600 "$operation"
 sync_files "$state/joined" "$state"

@@ -1,6 +1,6 @@
 [ -e "$state/kube" ] || exit 0
 (umask 077 && mkdir -p -- "$aside")
-# It may hold the only key to the Secrets in that data.
+# /etc/kubernetes is saved too, since it may hold the only key to the Secrets in etcd's data.
 if [ -d /etc/kubernetes ] && [ ! -e "$aside/kubernetes" ]; then
   remove_tree "$aside/kubernetes.new"
   cp -a /etc/kubernetes "$aside/kubernetes.new"
@@ -8,7 +8,7 @@ if [ -d /etc/kubernetes ] && [ ! -e "$aside/kubernetes" ]; then
 fi
 stop_node
 if [ -d "$etcd_data/member" ]; then
-  # A copy that was cut off.
+  # An earlier attempt may have left an incomplete copy.
   remove_tree "$aside/member"
   link_or_copy "$etcd_data/member" "$aside" || { remove_tree "$aside/member" && fail "cannot copy etcd's data to $aside"; }
   sync -f -- "$aside"

@@ -1,4 +1,4 @@
-# Gives the API server the etcd member beside it, and its own address if it advertises one of the other $masters.
+# Points the API server at its own host's etcd member, and at its own address if it advertises another of the $masters.
 manifest=/etc/kubernetes/manifests/kube-apiserver.yaml
 
 own_member=$(static_pod_flag etcd listen-client-urls | tr , '\n' | grep -m1 -E '//(127\.0\.0\.1|\[::1\]):' || true)
@@ -20,6 +20,7 @@ amend_file "$manifest" "$content"$'\n'
 
 runs_with_new_arguments() {
   local process
+  # shellcheck disable=SC2013 # Process ids have no spaces.
   for process in $(grep -lsxF kube-apiserver /proc/[0-9]*/comm | cut -d/ -f3); do
     grep -qszxF -- "--etcd-servers=$own_member" "/proc/$process/cmdline" || continue
     if [ -z "$advertised" ] || grep -qszxF -- "--advertise-address=$advertised" "/proc/$process/cmdline"; then return 0; fi

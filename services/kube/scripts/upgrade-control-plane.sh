@@ -1,5 +1,5 @@
 # Through this master's own API server, kubeadm sees whether the new one works, and puts the old one back if not.
-# One that an earlier try has left broken can only be mended through the others.
+# An API server that an earlier attempt has left broken can only be repaired through the other masters.
 own_config=$state/own-server.conf
 trap 'rm -f "$own_config"' EXIT
 put_file "$own_config" 600 "$(with_server admin.conf "$own_server")"
@@ -18,5 +18,5 @@ fi
 # The new kubelet is not installed yet: it may not be newer than any API server.
 with_new_kubeadm upgrade "${arguments[@]}"
 
-# kubeadm keeps a copy of etcd's data from every run. The newest stays.
+# kubeadm keeps a copy of etcd's data from every run. Only the newest is kept.
 printf '%s\n' /etc/kubernetes/tmp/kubeadm-backup-etcd-* | head -n -1 | while read -r copy; do remove_tree "$copy"; done

@@ -2,9 +2,10 @@ pod_processes() {
   grep -lsE ':/kubepods(\.slice)?/' /proc/[0-9]*/cgroup | cut -d/ -f3 || true
 }
 
-# Besides removing the containers, kubeadm's reset empties these folders, whoever's files are in them.
-# It therefore runs in a mount namespace of its own, in which they are empty already.
+# Besides removing the containers, kubeadm's reset empties these folders, including the owner's files.
+# The reset therefore runs in a mount namespace of its own, in which the folders are empty already.
 remove_containers() {
+  # shellcheck disable=SC2016 # The inner bash expands these variables.
   unshare --mount bash -ec '
     mount --make-rslave /
     for folder in /etc/kubernetes /var/lib/kubelet /var/lib/cni; do
@@ -24,6 +25,7 @@ stop_node() {
   for _ in {1..100}; do
     processes=$(pod_processes)
     [ -n "$processes" ] || break
+    # shellcheck disable=SC2086 # Each process id is an argument.
     kill -KILL $processes 2>/dev/null || true
     sleep 0.1
   done

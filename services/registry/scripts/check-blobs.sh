@@ -1,4 +1,4 @@
-# Prints those of $paths, which are blobs, that the store has with the right content.
+# Prints each blob in $paths that the store has with the right content.
 for path in "${paths[@]}"; do
   folder=${path%/data}
   if [ -f "$store/$path" ] && [ "$(sha256sum <"$store/$path")" = "${folder##*/}  -" ]; then echo "$path"; fi

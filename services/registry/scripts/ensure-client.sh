@@ -1,4 +1,4 @@
-# $files holds a path, a mode, the content, and whether it yields to the owner's, for each file.
+# $files holds a path, a mode, the content, and whether an existing file of the owner's is kept, for each file.
 set -- ${files[@]+"${files[@]}"}
 while [ $# -gt 0 ]; do
   if ! $4 || [ ! -e "$1" ] || [ -e "$(claim_note registry-client "$1")" ]; then

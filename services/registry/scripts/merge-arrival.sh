@@ -1,4 +1,4 @@
 [ -d "$arrivals/$arrival" ] || exit 0
-# What fails its check must not stay to fail the next one.
+# Files that fail their checksum are removed, or they would fail the next merge too.
 trap 'remove_tree "$arrivals/${arrival%%/*}"' EXIT
 merge_into_store "$arrivals/$arrival"

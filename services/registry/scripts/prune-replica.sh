@@ -2,7 +2,7 @@
 lock_host
 [ "$(list_store | sha256sum)" = "$listing_digest  -" ] || fail "the replica has changed since it was read"
 
-# First, or the next apply would take the files for lost and bring them back from the cluster image.
+# The list of files is updated first. Otherwise the next apply would restore the pruned files from the cluster image.
 if [ -e "$state/registry-files" ]; then
   printf '%s\n' "${paths[@]}" | sort | comm -13 - "$state/registry-files" >"$state/registry-files.new"
   mv -f "$state/registry-files.new" "$state/registry-files"
@@ -10,7 +10,7 @@ if [ -e "$state/registry-files" ]; then
 fi
 cd -- "$store"
 printf '%s\n' "${paths[@]}" | xargs rm -f --
-# Uploads that were never finished while the replica still took them.
+# A replica that once accepted uploads may still have unfinished ones.
 find . -type d -name _uploads ! -path '*/_manifests/*' -prune -exec rm -rf --one-file-system -- {} +
 find . -mindepth 2 -type d -empty -delete
 sync -f .

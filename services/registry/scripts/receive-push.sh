@@ -1,6 +1,6 @@
 # Standard input is a tar of those of $paths that the store lacks. $dated_paths get the time of the push.
 mkdir -p -- "$arrivals"
-# What a push left when its host lost power.
+# A push leaves its folder behind if the host loses power.
 find "$arrivals" -maxdepth 1 -name 'push.*' -mtime +0 -exec rm -rf --one-file-system -- {} +
 arrival=$(mktemp -d "$arrivals/push.XXXXXX")
 trap 'remove_tree "$arrival"' EXIT
@@ -20,6 +20,6 @@ for path in "${dated_paths[@]}"; do
 done
 sync -f -- "$store"
 
-# Added to the note, since a new note would hide the files that the replica has lost.
+# The paths are added to the list of files, since a new listing would hide the files that the replica has lost.
 { cat "$state/registry-files" 2>/dev/null || true; printf '%s\n' "${paths[@]}"; } | sort -u >"$state/registry-files.new"
 mv -f "$state/registry-files.new" "$state/registry-files"

@@ -1,4 +1,4 @@
-# A replica's files, in the layout of Docker Distribution.
+# Functions for a replica's files, which are in the layout of Docker Distribution.
 store=$rootfs/registry/docker/registry/v2
 arrivals=$rootfs/registry/.incoming
 export LC_ALL=C
@@ -17,19 +17,19 @@ list_store() (
     $1 ~ /^blobs\/sha256\/..\/[0-9a-f]+\/data$/ || ($1 ~ /\/link$/ && $2 == 71)' | sort
 )
 
-# Whatever is missing from this later on has been lost.
+# Saves the list of the store's files. A listed file that is missing later has been lost.
 note_holdings() {
   list_store | cut -d' ' -f1 >"$state/registry-files.new"
   mv -f "$state/registry-files.new" "$state/registry-files"
 }
 
-# For scripts that change the store outside an operation: takes the lock that every step holds on the host.
+# Takes the lock that every step holds on the host. Scripts that change the store outside an operation need it.
 lock_host() {
   exec 9>>"$state/lock"
   flock -w 600 9 || fail "a step of an operation is still running on this host"
 }
 
-# merge_into_store FOLDER: blobs first and tags last, so that a client never sees half an image.
+# merge_into_store FOLDER: moves blobs first and tags last, so that a client never sees half an image.
 merge_into_store() (
   local tag
   cd -- "$1"
@@ -43,7 +43,7 @@ merge_into_store() (
   find repositories -path '*/_manifests/tags/*/current/link' >tags
   tar --create --anchored --no-wildcards --exclude-from tags repositories | tar --extract --directory "$store"
   while read -r tag; do
-    # A tag that was pushed here since stays.
+    # A newer tag in the store is kept.
     if ! [ "$store/$tag" -nt "$tag" ] || ! grep -qaxE 'sha256:[0-9a-f]{64}' "$store/$tag"; then
       mv -f -- "$tag" "$store/$tag"
     fi

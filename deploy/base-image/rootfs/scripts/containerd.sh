@@ -4,12 +4,13 @@ part=containerd
 . "$(dirname -- "$0")/ledger.sh"
 . "$rootfs/scripts/units.sh"
 
+# shellcheck disable=SC2010,SC2143 # The test only asks whether there is any other name.
 owner_has_containerd() {
   command -v containerd >/dev/null || systemctl cat containerd >/dev/null 2>&1 ||
     [ -n "$(ls -A /var/lib/containerd 2>/dev/null | grep -vxF lost+found)" ]
 }
 
-# The owner's containerd is left alone: ours then runs beside it, with a unit, socket and folders of its own.
+# The owner's containerd is left alone. The image's then runs beside it, with a unit, socket and folders of its own.
 if [ ! -s "$ledger/name" ]; then
   mkdir -p "$ledger"
   if owner_has_containerd; then echo slipway-containerd; else echo containerd; fi >"$ledger/name.new"
@@ -19,7 +20,7 @@ fi
 name=$(<"$ledger/name")
 socket=/run/$name/containerd.sock
 
-# What containerd writes by itself.
+# containerd creates these folders by itself.
 note "/var/lib/$name" "/run/$name"
 . "$rootfs/scripts/runtime-files.sh"
 if [ "$name" = containerd ]; then

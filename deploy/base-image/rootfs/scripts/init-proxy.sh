@@ -7,7 +7,7 @@ part=proxy
 [ $# = 1 ] || fail "usage: init-proxy.sh CONFIG"
 config=$1 unit=slipway-proxy
 
-# Checked first, so that a bad file never replaces a working one.
+# The configuration is checked first, so that a bad file never replaces a working one.
 problems=$("$rootfs/libexec/proxy/haproxy" -c -f "$config" 2>&1) ||
   fail "HAProxy refuses $config: $problems"
 
@@ -29,6 +29,7 @@ old_workers=
 new_worker_listens() {
   local address
   for address in "${addresses[@]}"; do
+    # shellcheck disable=SC2143 # With pipefail, grep -q could fail the pipeline by ending early.
     [ -n "$(workers "$address" | grep -vxF "${old_workers:-none}")" ] || return 1
   done
 }

@@ -6,7 +6,7 @@ part=registry
 
 [ $# = 3 ] || fail "usage: init-registry.sh PORT FOLDER DOMAIN"
 port=$1 folder=$2 domain=$3 unit=slipway-registry
-# Not on every address, because the node-local proxy holds the same port on 127.0.0.1.
+# The registry listens on one address only, because the node-local proxy holds the same port on 127.0.0.1.
 if [[ ${HostIP:?} == *:* ]]; then address=[$HostIP]:$port; else address=$HostIP:$port; fi
 
 place "$rootfs/libexec/registry" "$home/registry" 755

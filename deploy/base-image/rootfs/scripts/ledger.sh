@@ -5,8 +5,10 @@ shopt -s nullglob dotglob
 umask 022
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/bin
 
+# shellcheck disable=SC2034 # The scripts that source this file read it.
 rootfs=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd)
 ledgers=/var/lib/slipway-image
+# shellcheck disable=SC2154 # The script that sources this file sets `part`.
 ledger=$ledgers/$part
 # A part's programs and settings are copied here, so that it starts at boot whatever happens to the rootfs.
 home=/opt/slipway-image/$part
@@ -25,7 +27,7 @@ sync_files() {
   sync -d -- "$@"
 }
 
-# note_shared FOLDER...: for folders that others may write to as well. A new one goes only once it is empty.
+# note_shared FOLDER...: notes folders that others may write to as well. A new one is removed only if it is empty.
 note_shared() {
   local folder
   mkdir -p "$ledger"
@@ -53,7 +55,7 @@ note() {
     fi
     note_shared "$(dirname -- "$path")"
     echo "$path" >"$entry/path.new"
-    # A note that a power cut had emptied would pass the owner's files for ours.
+    # If a power cut emptied a note, the owner's files would be mistaken for the image's.
     sync_files "$entry"/{path.new,name[s],mod[e]} "$entry"
     if [ -f "$entry/original" ]; then sync_files "$entry/original"; fi
     mv "$entry/path.new" "$entry/path"
@@ -82,7 +84,7 @@ place_folder() {
   while IFS= read -r file; do place "$1/$file" "$home/$file" 755; done < <(find "$1" -type f -printf '%P\n')
 }
 
-# place_text TARGET MODE: the same, from standard input.
+# place_text TARGET MODE: writes a file from standard input.
 place_text() {
   mkdir -p "$ledger"
   (umask 077 && cat >"$ledger/text")
@@ -99,7 +101,7 @@ fill() {
   printf '%s\n' "$text"
 }
 
-# Deepest first.
+# mounts_under PATH: prints the mount points at or below the path, the deepest first.
 mounts_under() {
   awk -v top="$(readlink -m -- "$1")" '$2 == top || index($2, top "/") == 1 { print $2 }' /proc/self/mounts | sort -r
 }
@@ -108,7 +110,7 @@ remove() {
   local mount
   if [ ! -L "$1" ]; then
     while IFS= read -r mount; do umount -- "$(printf '%b' "${mount//\\/\\0}")" || true; done < <(mounts_under "$1")
-    [ -z "$(mounts_under "$1")" ] || fail "not removing $1, because something is still mounted there"
+    [ -z "$(mounts_under "$1")" ] || fail "cannot remove $1, because something is still mounted there"
   fi
   rm -rf --one-file-system -- "$1" "$1.slipway-new"
 }
@@ -132,12 +134,12 @@ restore_paths() {
     rm "$entry/path"
   done
   if [ -e "$ledgers/new-folders" ]; then
-    # Those that still hold something stay, for another part's turn or for their owner.
+    # A folder that is not empty stays: another part's files, or the owner's, are still in it.
     sort -ru "$ledgers/new-folders" | xargs -rd '\n' rmdir -- 2>/dev/null || true
   fi
 }
 
-# note_settings NAME...: kernel settings, as paths below /proc/sys.
+# note_settings NAME...: records the values of kernel settings, which are named by their paths below /proc/sys.
 note_settings() {
   local name
   mkdir -p "$ledger"
@@ -156,7 +158,7 @@ restore_settings() {
   done <"$ledger/settings"
 }
 
-# An uninstaller's last step.
+# Every uninstaller calls this last.
 close_ledger() {
   local others
   rm -rf "$ledger"

@@ -28,7 +28,7 @@ active_swap() {
   awk 'NR > 1 { print $1 }' /proc/swaps 2>/dev/null || true
 }
 
-# Lines are marked, and not copied, so that what the owner writes in the file later on survives the undoing.
+# Lines of fstab are commented out in place. Restoring a copy of the file would lose the owner's later edits.
 if may_change swap && [ -n "$(active_swap)" ]; then
   remember swap active_swap
   [ ! -e /etc/fstab ] || sed -i --follow-symlinks -E 's/^\s*[^#[:space:]]\S*\s+\S+\s+swap\b/#slipway# &/' /etc/fstab
@@ -49,7 +49,7 @@ if ! command -v iptables >/dev/null; then
   place_folder "$tools"
   firewall=xtables-nft-multi
   "$home/$firewall" iptables -t nat -S >/dev/null 2>&1 || firewall=xtables-legacy-multi
-  # iptables itself last, since it is what the check above looks for.
+  # iptables itself comes last, since it is what the check above looks for.
   for name in ip6tables{-save,-restore,} iptables{-save,-restore,}; do lend "$name" "$firewall" "$name"; done
 fi
 if ! command -v conntrack >/dev/null && [ -e "$tools/conntrack" ]; then

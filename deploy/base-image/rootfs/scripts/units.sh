@@ -1,4 +1,5 @@
-# Sourced after ledger.sh: a part's one systemd unit.
+# Functions for a part's one systemd unit. Source this file after ledger.sh.
+# shellcheck disable=SC2154 # ledger.sh sets the variables.
 
 # install_unit NAME: writes the unit from standard input, and enables it.
 install_unit() {
@@ -8,7 +9,7 @@ install_unit() {
     mv "$ledger/unit.new" "$ledger/unit"
   fi
   place_text "/etc/systemd/system/$1.service" 644
-  # Linked by hand, since `systemctl disable` would also remove links that the owner made.
+  # The link is made directly, since `systemctl disable` would also remove links that the owner made.
   note "/etc/systemd/system/multi-user.target.wants/$1.service"
   mkdir -p /etc/systemd/system/multi-user.target.wants
   ln -sfn "/etc/systemd/system/$1.service" "/etc/systemd/system/multi-user.target.wants/$1.service"
@@ -17,12 +18,12 @@ install_unit() {
   fi
 }
 
-# fingerprint PATH...: changes when any file at or below the paths does.
+# fingerprint PATH...: prints a digest that changes when any file at or below the paths does.
 fingerprint() {
   find "$@" -type f -printf '%p %i %s %T@\n' | sort | sha256sum
 }
 
-# runs_with UNIT FINGERPRINT: whether the unit runs, and was last brought up from these very files.
+# runs_with UNIT FINGERPRINT: succeeds if the unit is active, and was last started with exactly these files.
 runs_with() {
   systemctl is-active --quiet "$1" && grep -qsxF -- "$2" "$ledger/running"
 }
@@ -30,7 +31,7 @@ runs_with() {
 # mark_running FINGERPRINT
 mark_running() {
   echo "$1" >"$ledger/running"
-  # So that a power cut cannot leave an enabled unit with half-written files.
+  # The sync ensures that a power cut cannot leave an enabled unit with half-written files.
   sync -f "$home"
 }
 
@@ -53,7 +54,7 @@ main_pid() {
   systemctl show -p MainPID --value "$1"
 }
 
-# listeners ADDRESS:PORT: the ids of the processes that listen there.
+# listeners ADDRESS:PORT: prints the ids of the processes that listen there.
 listeners() {
   ss -Hltnp "src $1" | grep -o 'pid=[0-9]*' | cut -d= -f2 | sort -u || true
 }
@@ -66,8 +67,9 @@ stop_unit() {
   systemctl reset-failed "$unit" 2>/dev/null || true
 }
 
-# end_leftovers UNIT: the shims, which are made to outlive their runtime.
+# end_leftovers UNIT: kills the shims, which are designed to outlive their runtime.
 end_leftovers() {
+  # shellcheck disable=SC2086,SC2329 # Each process id is an argument, and `within` calls the function.
   have_ended() {
     local left
     left=$(grep -lsE ":/system\.slice/$1\.service\$" /proc/[0-9]*/cgroup | cut -d/ -f3 || true)
@@ -80,7 +82,7 @@ end_leftovers() {
 
 # Ends a part: its unit stops, everything noted is put back, and a unit of the owner's that ran before runs again.
 uninstall_part() {
-  local unit= state=
+  local unit='' state=''
   stop_unit
   restore_paths
   restore_settings

@@ -7,8 +7,10 @@ part() {
   printf '\0'
 }
 
+# shellcheck disable=SC2016 # The inner bash expands $line.
 part system.txt bash -c 'for line in "uname -a" "cat /etc/os-release" date uptime "free -m" "df -hl" "df -il" \
   "systemctl list-units --failed --no-pager" "ps -eo pid,stat,pcpu,rss,etime,comm"; do echo "\$ $line"; $line; done'
+# shellcheck disable=SC2016 # The inner bash expands $line.
 part network.txt bash -c 'for line in "ip address" "ip route" "ip -6 route" "ss -ltnup" "cat /etc/hosts /etc/resolv.conf"; do
   echo "\$ $line"; $line; done'
 part kernel.log journalctl --dmesg --lines 300 --no-pager
@@ -21,10 +23,11 @@ for file in /etc/kubernetes/manifests/{etcd,kube-apiserver,kube-controller-manag
   [ ! -e "$file" ] || part "files/${file##*/}" cat -- "$file"
 done
 
-# From the disk, since the API may be down: the last two runs of each container. Users' own pods are left out.
+# The logs of each container's last two runs come from the disk, since the API may be down. Users' pods are left out.
 containers=(/var/log/pods/kube-{system,flannel}_*/*/)
 for folder in "${containers[@]:0:20}"; do
   name=${folder#/var/log/pods/}
+  # shellcheck disable=SC2010 # Only ls sorts by time, and the names are numbers.
   for file in $(ls -t -- "$folder" | grep -x '[0-9]*\.log' | head -n 2); do
     part "pods/${name%_*}/$(basename -- "$folder").$file" tail -n 2000 -- "$folder$file"
   done

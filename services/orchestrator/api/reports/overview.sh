@@ -1,4 +1,4 @@
-# As collect.sh prints it. No object is shown in full, since a pod's spec may hold passwords.
+# Lists the cluster's objects in the format of collect.sh. None is shown in full, since a pod's spec may hold passwords.
 set +e
 kubectl=(kubectl)
 [ -z "$(k0s_role)" ] || kubectl=(k0s kubectl)
