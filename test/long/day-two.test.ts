@@ -3,7 +3,6 @@ import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "n
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { parse } from "yaml";
-import { packagePath } from "../../lib/package-path.js";
 import { inOrder } from "../support/in-order.js";
 import { SHUT_OUT_SLIPWAY } from "../support/lock-down.js";
 import { describeInLab, eventually, hook, RealLab, SLIPWAY } from "../support/real-lab.js";

@@ -1,6 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { packagePath } from "../../lib/package-path.js";
 import { inOrder } from "../support/in-order.js";
 import { describeInLab, eventually, hook, RealLab, SLIPWAY } from "../support/real-lab.js";
 import { keepCalling, web } from "../support/workloads.js";
