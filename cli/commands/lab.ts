@@ -1,8 +1,7 @@
 import type * as LabModule from "../../deploy/lab/index.js";
 import type { Settings } from "../../lib/config/settings.js";
 import { messageOf } from "../../lib/errors.js";
-import type { CliCommand } from "../arguments/command.js";
-import { type GlobalFlags, wholeNumber } from "../arguments/command.js";
+import { type CliCommand, type GlobalFlags, wholeNumber } from "../arguments/command.js";
 import { mirrorOption } from "../arguments/options.js";
 import { addToStore } from "../images/store.js";
 import { downloadBars } from "../output/byte-bar.js";
@@ -18,6 +17,7 @@ interface LabContext {
     kind?: string;
     kubernetes?: string;
     docker?: boolean;
+    forVms?: boolean;
     mirror?: string[];
     anyNetworkNamespace: true;
   };
@@ -27,7 +27,7 @@ interface LabContext {
 type LabAction = (context: LabContext, args: string[]) => Promise<void>;
 
 export function addLabCommands(program: CliCommand, output: Output): void {
-  const group = program.command("lab").description("run real hosts in namespaces on this machine; needs root");
+  const group = program.command("lab").description("run real hosts in namespaces or VMs on this machine; needs root");
   const add = (name: string, description: string, act: LabAction): CliCommand => {
     const command = group.command(name).description(description);
     return command.action(async () => {
@@ -40,12 +40,13 @@ export function addLabCommands(program: CliCommand, output: Output): void {
   add("up", "start hosts, and print their addresses and login", up)
     .example("--hosts 3")
     .requiredOption("--hosts <count>", "how many hosts", wholeNumber(1, 10_000))
-    .option("--kind <kind>", "the kind of the hosts that are new, such as ubuntu-like or hardened (default: debian13)");
+    .option("--kind <kind>", "the kind of the hosts that are new, such as ubuntu-like, hardened or vm (default: debian13)");
   add("image", "make a cluster image and add it to the store", image)
     .with(mirrorOption)
     .example("--kubernetes 1.34.3")
     .option("--kubernetes <version>", "the Kubernetes version")
-    .option("--docker", "with Docker instead of containerd, for Kubernetes up to 1.23");
+    .option("--docker", "with Docker instead of containerd, for Kubernetes up to 1.23")
+    .option("--for-vms", "with kubeadm's checks and the kubelet's eviction thresholds left on");
   add("run", "run a command of this machine where it can reach the hosts", run)
     .argument("<command...>")
     .usage("-- <command...>")
@@ -64,7 +65,7 @@ export function addLabCommands(program: CliCommand, output: Output): void {
   add("tools", "fetch kubectl and grpcurl, and print their paths", tools).example("--json");
 }
 
-/** Nothing can be downloaded from inside the switch. */
+/** Fetches nats-server and age ahead of time, because nothing can be downloaded from inside the switch. */
 async function fetchNatsServer({ settings, output }: LabContext): Promise<void> {
   const { locateNatsServer } = await import("../../lib/download/locate-nats-server.js");
   await locateNatsServer(settings.natsServer, output.note);
@@ -95,6 +96,7 @@ async function image({ lab, flags, output }: LabContext): Promise<void> {
   const request = {
     kubernetesVersion: flags.kubernetes ?? lab.DEFAULT_KUBERNETES,
     docker: flags.docker ?? false,
+    forVms: flags.forVms ?? false,
     downloads,
   };
   const { name, source } = await lab.labImage(request, output.note);
@@ -106,7 +108,7 @@ async function image({ lab, flags, output }: LabContext): Promise<void> {
 
 async function run(context: LabContext, argv: string[]): Promise<void> {
   const { lab, settings, output } = context;
-  // The command may well not need it.
+  // The command may not need nats-server, so a failed download is only a warning.
   await fetchNatsServer(context).catch((error: unknown) => output.note(`warning: ${messageOf(error)}`));
   output.exitCode = await lab.labRun(settings.home, argv);
 }

@@ -69,6 +69,7 @@ kube --namespace kube-system rollout status deployment/coredns --timeout 5m
 kube wait --for condition=Ready pod/hello pod/caller --timeout 5m
 kube exec caller -- wget -qO- http://hello
 
+# shellcheck disable=SC2016 # The variables are for the shell that the user pastes these lines into.
 if $keep; then
   heading "The cluster is still running. To play with it:"
   printf '  export SLIPWAY_HOME=%q\n' "$SLIPWAY_HOME"

@@ -6,15 +6,16 @@ import { withFileLock } from "../../lib/programs.js";
 import { firstHosts, type LabHost, MAX_HOSTS } from "./hosts/addresses.js";
 import { baseSystem } from "./hosts/base-system.js";
 import { capCgroup, endCgroup, makeCgroup, placeCgroup } from "./hosts/cgroups.js";
-import { commandInHost, ensureHostRunning, type RunningLab, stopHost, wipeHost } from "./hosts/host.js";
-import { DEFAULT_KIND, kindNamed } from "./hosts/kinds.js";
+import { ensureHostRunning, execInHost, type RunningLab, stopHost, wipeHost } from "./hosts/host.js";
+import { DEFAULT_KIND, isVm, kindNamed } from "./hosts/kinds.js";
 import { cgroupName, isForeign, labFolder, RECORD_FILE, readRecord, writeRecord } from "./hosts/lab-record.js";
 import { ensureLogin, type LabLogin } from "./hosts/login.js";
 import { passThrough, systemTool } from "./hosts/pass-through.js";
 import { removeFolder } from "./hosts/remove-folder.js";
 import { startSwitch, switchEntry } from "./hosts/switch.js";
 import type { Report } from "./report.js";
-import { requireHostSupport, SYSTEM_PATH } from "./requirements.js";
+import { requireHostSupport } from "./requirements.js";
+import { vmParts } from "./vm/vm-parts.js";
 
 type HostOfKind = LabHost & { kind: string };
 
@@ -52,7 +53,7 @@ function requireCommand(argv: readonly string[]): void {
   if (argv.length === 0) throw badInput({ code: "NO_COMMAND", message: "no command was given after --" });
 }
 
-/** Also looks where the cgroup would go now, in case the record was deleted under a running lab. */
+/** Ends the recorded cgroup and the one that a new lab would get, in case a running lab's record was deleted. */
 function endProcesses(folder: string): Promise<void> {
   return endCgroup([...new Set([...(readRecord(folder)?.cgroup ?? []), ...placeCgroup(cgroupName(folder))])]);
 }
@@ -77,9 +78,9 @@ export async function labUp(home: string, count: number, report: Report, kind: s
   if (!Number.isInteger(count) || count < 1 || count > MAX_HOSTS) {
     throw badInput({ code: "BAD_HOST_COUNT", message: `a lab has from 1 to ${MAX_HOSTS} hosts, not ${count}` });
   }
-  const { base } = kindNamed(kind);
+  const wanted = kindNamed(kind);
   requireHostSupport();
-  await baseSystem(base, report);
+  await (isVm(wanted) ? vmParts : baseSystem)(wanted.base, report);
   await mkdir(home, { recursive: true, mode: 0o700 });
   const folder = labFolder(home);
   return exclusively(folder, async () => {
@@ -145,7 +146,6 @@ export async function labRun(home: string, argv: readonly string[]): Promise<num
 export async function labExec(home: string, name: string, argv: readonly string[]): Promise<number> {
   requireCommand(argv);
   const lab = runningLab(labFolder(home));
-  const command = commandInHost(lab, hostNamed(lab.folder, name), argv);
-  if (command) return passThrough(command, { PATH: SYSTEM_PATH, TERM: process.env.TERM });
-  throw badInput({ code: "LAB_HOST_OFF", message: `${name} is off`, next: `run \`slipway lab start ${name}\`` });
+  const host = hostNamed(lab.folder, name);
+  return execInHost(lab, host, kindNamed(host.kind), argv);
 }

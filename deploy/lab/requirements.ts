@@ -36,7 +36,7 @@ function whyNoHosts(): string | undefined {
   return whyNoNamespaces() ?? (missing.length > 0 ? `the lab needs Debian's ${missing.join(", ")}` : undefined);
 }
 
-/** What this machine lacks for hosts and an image from Debian and conda-forge, or undefined if it has everything. */
+/** Says what this machine lacks to run hosts and build the lab's image. Returns undefined if it lacks nothing. */
 export function whyLabCannotRun(): string | undefined {
   return whyNoHosts() ?? (findTool("micromamba") ? undefined : "the lab needs micromamba on PATH, to fetch Kubernetes");
 }

@@ -1,4 +1,4 @@
-// From 198.18.0.0/15, which is reserved for benchmarks. Every lab has its own switch, so all use the same range.
+// The addresses are from 198.18.0.0/15, which is reserved for benchmarks. Each lab has its own switch, so all share them.
 export const GATEWAY = "198.18.0.1";
 export const PREFIX_LENGTH = 24;
 export const MAX_HOSTS = 240;

@@ -13,6 +13,8 @@ export interface BaseSystem {
   packages: readonly string[];
   /** Which of the kernel's two packet filters the `iptables` command speaks to. */
   iptables: "legacy" | "nft";
+  /** A host that shares the machine's kernel is a set of namespaces. A host with its own is a VM. */
+  kernel: "shared" | "own";
   /** Packages of a later release. Their files replace the base's, and their scripts do not run. */
   newer?: { suite: Suite; packages: readonly string[] };
 }
@@ -31,33 +33,47 @@ async function mirrorSettings(): Promise<string> {
   ].join("\n");
 }
 
+/** Puts the packages, with their dependencies, in the new folder `root`. The variant `extract` only unpacks them. */
+export async function runMmdebstrap(
+  suite: Suite,
+  variant: "minbase" | "extract",
+  packages: readonly string[],
+  root: string,
+): Promise<void> {
+  const tools = `${root}-tools`;
+  await unpackPackages("bookworm", ["mmdebstrap"], tools);
+  await writeFile(join(tools, "apt.conf"), await mirrorSettings());
+  await writeFile(join(tools, "sources.list"), `${await debianSource(suite)}\n`);
+  // INITRD keeps a kernel's package from building an initrd, which the lab makes itself.
+  const env = { ...process.env, PATH: SYSTEM_PATH, TMPDIR: tools, INITRD: "No" };
+  // mmdebstrap runs in namespaces of its own, so that its mounts and processes end with it, however it ends.
+  const isolated = ["--pdeathsig=KILL", "unshare", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child"];
+  const mmdebstrap = [
+    ...["perl", join(tools, "mmdebstrap/usr/bin/mmdebstrap"), "--mode=root", `--variant=${variant}`],
+    `--include=${packages.join(",")}`,
+    `--aptopt=${join(tools, "apt.conf")}`,
+    "--dpkgopt=force-unsafe-io",
+    ...[suite, root, join(tools, "sources.list")],
+  ];
+  await runTool("setpriv", [...isolated, "--mount-proc", ...mmdebstrap], { env });
+  await rm(tools, { recursive: true });
+  // The machine's apt settings may hold a password.
+  for (const file of ["sources.list", "apt.conf.d/99mmdebstrap"])
+    await rm(join(root, "etc/apt", file), { force: true });
+}
+
 async function bootstrap(system: BaseSystem, report: Report): Promise<string> {
-  const { suite, packages, iptables } = system;
+  const { suite, packages, iptables, kernel } = system;
   const finish = labScript("finish-base.sh");
   const entry = await cached("lab-base", [system, readFileSync(finish, "utf8")], async (folder) => {
     report(`building the hosts' file system from Debian ${suite} (once)`);
-    const [tools, root] = [join(folder, "tools"), join(folder, "root")];
-    await unpackPackages("bookworm", ["mmdebstrap"], tools);
-    await writeFile(join(tools, "apt.conf"), await mirrorSettings());
-    await writeFile(join(tools, "sources.list"), `${await debianSource(suite)}\n`);
-    const env = { ...process.env, PATH: SYSTEM_PATH, TMPDIR: tools };
-    // In namespaces of its own, its mounts and processes end with it, however it ends.
-    const isolated = ["--pdeathsig=KILL", "unshare", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child"];
-    const mmdebstrap = [
-      ...["perl", join(tools, "mmdebstrap/usr/bin/mmdebstrap"), "--mode=root", "--variant=minbase"],
-      `--include=${packages.join(",")}`,
-      `--aptopt=${join(tools, "apt.conf")}`,
-      "--dpkgopt=force-unsafe-io",
-      ...[suite, root, join(tools, "sources.list")],
-    ];
-    await runTool("setpriv", [...isolated, "--mount-proc", ...mmdebstrap], { env });
-    await runTool("bash", [finish, root, iptables], { env });
-    await rm(tools, { recursive: true });
+    await runMmdebstrap(suite, "minbase", packages, join(folder, "root"));
+    await runTool("bash", [finish, join(folder, "root"), iptables, kernel], { env: { PATH: SYSTEM_PATH } });
   });
   return join(entry, "root");
 }
 
-/** The root file system that hosts share, read-only, below their own changes. */
+/** Returns the root file system that hosts share, read-only, below their own changes. */
 export async function baseSystem({ newer, ...system }: BaseSystem, report: Report): Promise<string> {
   const plain = await bootstrap(system, report);
   if (!newer) return plain;

@@ -6,7 +6,7 @@ import { type Mount, readMounts } from "./mount-table.js";
 
 const TOP = "/sys/fs/cgroup";
 const END_TIMEOUT_MS = 60_000;
-// Block devices, the watchdog, and writing to the kernel's log. Making a node stays allowed, as runc asks for that.
+// Hosts may not use block devices or the watchdog, nor write to the kernel's log. runc needs mknod, so that stays allowed.
 const DENIED_DEVICES: string[] = ["b *:* rw", "c 10:130 rw", "c 1:11 w"];
 
 const read = (folder: string, file: string): string => readFileSync(join(folder, file), "utf8").trim();
@@ -17,7 +17,7 @@ function hierarchies(): Mount[] {
   return readMounts().filter(({ type, target }) => /^cgroup2?$/.test(type) && target.startsWith(TOP));
 }
 
-/** Lines of `<type> <options> <folder>`, from which a host mounts the machine's hierarchies afresh. */
+/** Returns lines of `<type> <options> <folder>`, from which a host mounts the machine's hierarchies afresh. */
 export function describeHierarchies(): string {
   const describe = ({ type, options, target }: Mount): string => {
     const kept = type === "cgroup2" ? ["rw"] : options.filter((option) => !option.startsWith("release_agent="));
@@ -46,7 +46,7 @@ function nearestDelegating(own: string): string {
   return offering(["memory", "pids", "cpu", "cpuset"]) ?? offering(["memory", "pids"]) ?? own;
 }
 
-/** Where a cgroup of this name belongs: one folder in each hierarchy, below the caller's own. */
+/** Returns where a cgroup of this name belongs: one folder in each hierarchy, below the caller's own. */
 export function placeCgroup(name: string): string[] {
   const parentIn = (mount: Mount): string =>
     mount.target === TOP ? nearestDelegating(ownCgroup(mount)) : ownCgroup(mount);
@@ -84,13 +84,13 @@ export function capCgroup(cgroup: string[]): void {
   const memoryBytes = limitFromEnv("SLIPWAY_LAB_MEMORY_MIB", 12 * 1024) * 2 ** 20;
   const tasks = limitFromEnv("SLIPWAY_LAB_TASKS", 12_000);
   if (!set(["memory.max", "memory.limit_in_bytes"], memoryBytes) || !set(["pids.max"], tasks)) {
-    const message = "the lab cannot cap its memory and tasks, so it will not start";
+    const message = "the lab does not start without limits on its memory and tasks, and cannot set them";
     throw failed({ code: "LAB_NO_CGROUPS", message, next: "enable the memory and pids cgroup controllers" });
   }
   for (const rule of DENIED_DEVICES) set(["devices.deny"], rule);
 }
 
-/** The folder and all below it, deepest first. Cgroups come and go while this reads. */
+/** Lists the folder and all below it, deepest first. Cgroups may come and go during the walk. */
 function treeOf(folder: string): string[] {
   try {
     const children = readdirSync(folder, { withFileTypes: true }).filter((entry) => entry.isDirectory());

@@ -7,10 +7,15 @@ import { SYSTEM_PATH } from "../requirements.js";
 import { firstHosts, GATEWAY, type LabHost, MAX_HOSTS, macOf, PREFIX_LENGTH } from "./addresses.js";
 import { baseSystem } from "./base-system.js";
 import { below, describeHierarchies, endCgroup, makeCgroup, processesIn } from "./cgroups.js";
-import type { HostKind } from "./kinds.js";
-import { readPublicKey } from "./login.js";
+import { type HostKind, isVm } from "./kinds.js";
+import { readPublicKey, ensureLogin } from "./login.js";
 import { removeFolder } from "./remove-folder.js";
-import { labScript, startDaemon } from "./start-daemon.js";
+import { labScript, startDaemon, type Daemon } from "./start-daemon.js";
+import { badInput } from "../../../lib/errors/slipway-error.js";
+import { EXEC_SOCKET, execInVm } from "../vm/exec.js";
+import { ensureVmDisk, powerVmCommand, renderFirstBoot } from "../vm/vm.js";
+import { vmParts } from "../vm/vm-parts.js";
+import { passThrough } from "./pass-through.js";
 
 /** A lab whose switch runs. */
 export interface RunningLab {
@@ -20,6 +25,7 @@ export interface RunningLab {
 }
 
 const DROPPED_CAPABILITIES = "-sys_boot,-sys_time,-sys_module,-sys_rawio";
+const HOST_PATH: string = `/usr/local/sbin:/usr/local/bin:${SYSTEM_PATH}`;
 
 const folderOf = (lab: RunningLab, host: LabHost): string => join(lab.folder, "hosts", host.name);
 
@@ -30,16 +36,21 @@ function succeedsInSwitch(lab: RunningLab, argv: string[]): Promise<boolean> {
   );
 }
 
-function answersSsh(lab: RunningLab, { address }: LabHost): Promise<boolean> {
+function answersSsh(lab: RunningLab, { address }: LabHost, kind: HostKind): Promise<boolean> {
   const readBanner = 'read -r banner <"/dev/tcp/$0/22" && [[ $banner == SSH-* ]]';
-  return succeedsInSwitch(lab, ["timeout", "0.5", "bash", "-c", readBanner, address]);
+  return succeedsInSwitch(lab, ["timeout", isVm(kind) ? "10" : "0.5", "bash", "-c", readBanner, address]);
 }
 
-/** Only once it is systemd: until then the first process still sees the machine's files. */
-function initOf(lab: RunningLab, host: LabHost): number | undefined {
+/**
+ * Returns a process of a running VM, or the init of any other running host. An init counts only once it is systemd,
+ * because until then it still sees the machine's files.
+ */
+function mainProcessOf(lab: RunningLab, host: LabHost, kind: HostKind): number | undefined {
+  const processes = processesIn(below(lab.cgroup, `${host.name}/machine`));
+  if (isVm(kind)) return processes[0];
   const depthOf = (status: string): number => /^NSpid:(.*)$/m.exec(status)?.[1]?.split("\t").length ?? 0;
   const hostDepth = depthOf(readFileSync("/proc/self/status", "utf8")) + 1;
-  return processesIn(below(lab.cgroup, `${host.name}/machine`)).find((pid) => {
+  return processes.find((pid) => {
     try {
       const status = readFileSync(`/proc/${pid}/status`, "utf8");
       return /^Name:\tsystemd$/m.test(status) && /^NSpid:.*\t1$/m.test(status) && depthOf(status) === hostDepth;
@@ -62,63 +73,89 @@ async function ensureDisk(folder: string, kind: HostKind): Promise<void> {
   await symlink(base, join(folder, "base"));
 }
 
-/** A power cut. The cable goes first, so that no peer hears of the connections that end. */
+/** Cuts the host's power. Its link goes down first, so that no peer is told of the connections that end. */
 export async function stopHost(lab: RunningLab, host: LabHost): Promise<void> {
   await succeedsInSwitch(lab, ["ip", "link", "set", host.name, "down"]);
   await endCgroup(below(lab.cgroup, host.name));
-  // The kernel removes a dead namespace's links only some time later. This fails if it already has.
+  // The kernel removes a dead namespace's links only some time later. The command fails if the link is gone.
   await succeedsInSwitch(lab, ["ip", "link", "delete", host.name]);
 }
 
-/** The next boot is that of a new machine. */
+/** Deletes the host's disk, so that it next boots as a new machine. */
 export async function wipeHost(lab: RunningLab, host: LabHost): Promise<void> {
   await stopHost(lab, host);
   if (existsSync(folderOf(lab, host))) await removeFolder(folderOf(lab, host), "installed");
 }
 
+/** Returns the variables of the scripts that boot and set up a host. */
+async function settingsOf(lab: RunningLab, host: LabHost): Promise<Record<string, string>> {
+  const neighbours = firstHosts(MAX_HOSTS).filter(({ name }) => name !== host.name);
+  return {
+    LAB_NAME: host.name,
+    LAB_ADDRESS: host.address,
+    LAB_PREFIX: String(PREFIX_LENGTH),
+    LAB_MAC: macOf(host),
+    LAB_GATEWAY: GATEWAY,
+    LAB_NEIGHBOURS: neighbours.map((each) => `${each.address} ${macOf(each)}`).join("\n"),
+    LAB_PASSWORD: (await ensureLogin(lab.folder)).passwd,
+    LAB_PUBLIC_KEY: await readPublicKey(lab.folder),
+    LAB_DROPPED_CAPABILITIES: DROPPED_CAPABILITIES,
+  };
+}
+
+type Boot = Pick<Daemon, "env" | "timeoutMs"> & { command: string[] };
+
+async function prepareNamespaces(lab: RunningLab, host: LabHost, kind: HostKind): Promise<Boot> {
+  await ensureDisk(folderOf(lab, host), kind);
+  const env = {
+    ...(await settingsOf(lab, host)),
+    LAB_HIERARCHIES: describeHierarchies(),
+    LAB_SET_UP: kind.setUp.join(" "),
+    LAB_MOUNTS: Object.entries(kind.mounts ?? {})
+      .map((mount) => mount.join(" "))
+      .join("\n"),
+  };
+  return { command: ["bash", labScript("power-host.sh"), ...below(lab.cgroup, host.name)], env, timeoutMs: 90_000 };
+}
+
+async function prepareVm(lab: RunningLab, host: LabHost, kind: HostKind): Promise<Boot> {
+  const [parts, env] = [await vmParts(kind.base, () => undefined), await settingsOf(lab, host)];
+  await ensureVmDisk(folderOf(lab, host), parts, renderFirstBoot(env, kind.setUp));
+  return { command: powerVmCommand(parts, host, below(lab.cgroup, `${host.name}/machine`)), env, timeoutMs: 900_000 };
+}
+
 /** Makes the host if it is new, boots it unless it runs, and returns when it answers on port 22. */
 export async function ensureHostRunning(lab: RunningLab, host: LabHost, kind: HostKind): Promise<void> {
-  if (initOf(lab, host) !== undefined) {
-    // It may still be booting. Silence is no failure, since its sshd may have been stopped on purpose.
-    await waitFor(() => answersSsh(lab, host), { timeoutMs: 10_000 });
+  if (mainProcessOf(lab, host, kind) !== undefined) {
+    // The host may still be booting. Silence is no failure, since its sshd may have been stopped on purpose.
+    await waitFor(() => answersSsh(lab, host, kind), { timeoutMs: isVm(kind) ? 180_000 : 10_000 });
     return;
   }
   await stopHost(lab, host);
-  const folder = folderOf(lab, host);
-  await ensureDisk(folder, kind);
+  const { command, ...boot } = await (isVm(kind) ? prepareVm : prepareNamespaces)(lab, host, kind);
   const cgroup = below(lab.cgroup, host.name);
   makeCgroup(cgroup, "branch");
   for (const part of ["power", "machine"]) makeCgroup(below(cgroup, part), "leaf");
-  const neighbours = firstHosts(MAX_HOSTS).filter(({ name }) => name !== host.name);
   await startDaemon({
+    ...boot,
     title: host.name,
-    argv: ["nsenter", lab.switchEntry, "bash", labScript("power-host.sh"), ...cgroup],
-    folder,
-    env: {
-      LAB_NAME: host.name,
-      LAB_ADDRESS: host.address,
-      LAB_PREFIX: String(PREFIX_LENGTH),
-      LAB_MAC: macOf(host),
-      LAB_GATEWAY: GATEWAY,
-      LAB_NEIGHBOURS: neighbours
-        .map((each) => `neighbour add ${each.address} lladdr ${macOf(each)} dev eth0 nud permanent`)
-        .join("\n"),
-      LAB_HIERARCHIES: describeHierarchies(),
-      LAB_PUBLIC_KEY: await readPublicKey(lab.folder),
-      LAB_SET_UP: kind.setUp.join(" "),
-      LAB_MOUNTS: Object.entries(kind.mounts ?? {})
-        .map((mount) => mount.join(" "))
-        .join("\n"),
-      LAB_DROPPED_CAPABILITIES: DROPPED_CAPABILITIES,
-    },
-    isReady: () => answersSsh(lab, host),
+    argv: ["nsenter", lab.switchEntry, ...command],
+    folder: folderOf(lab, host),
+    isReady: () => answersSsh(lab, host, kind),
   });
 }
 
-/** The command of this machine that runs `argv` inside the host, or undefined if the host is off. */
-export function commandInHost(lab: RunningLab, host: LabHost, argv: readonly string[]): string[] | undefined {
-  const init = initOf(lab, host);
-  if (init === undefined) return undefined;
+/** Runs a command as root inside the host, with this process's standard streams, and returns its exit code. */
+export function execInHost(lab: RunningLab, host: LabHost, kind: HostKind, argv: readonly string[]): Promise<number> {
+  const pid = mainProcessOf(lab, host, kind);
+  if (pid === undefined) {
+    const next = `run \`slipway lab start ${host.name}\``;
+    throw badInput({ code: "LAB_HOST_OFF", message: `${host.name} is off`, next });
+  }
+  const withEnv = ["HOME=/root", `TERM=${process.env.TERM || "dumb"}`, `PATH=${HOST_PATH}`, ...argv];
+  // The path through /proc is short. A socket's path has at most 107 bytes, which the host's folder may exceed.
+  if (isVm(kind)) return execInVm(`/proc/${pid}/cwd/${EXEC_SOCKET}`, withEnv, process);
   const cgroup = below(lab.cgroup, `${host.name}/machine`);
-  return ["bash", labScript("enter-host.sh"), String(init), DROPPED_CAPABILITIES, ...cgroup, "--", ...argv];
+  const enter = ["bash", labScript("enter-host.sh"), String(pid), DROPPED_CAPABILITIES, ...cgroup];
+  return passThrough([...enter, "--", ...withEnv], { PATH: SYSTEM_PATH });
 }

@@ -16,11 +16,32 @@ const COMMON_PACKAGES: string[] = [
   ...["iproute2", "iptables", "conntrack", "ca-certificates", "curl", "libseccomp2"],
 ];
 
-const DEBIAN_12: BaseSystem = { suite: "bookworm", packages: [...COMMON_PACKAGES, "ufw"], iptables: "legacy" };
+const DEBIAN_12: BaseSystem = {
+  suite: "bookworm",
+  packages: [...COMMON_PACKAGES, "ufw"],
+  iptables: "legacy",
+  kernel: "shared",
+};
 const DEBIAN_13: BaseSystem = {
   suite: "trixie",
   packages: [...COMMON_PACKAGES, "nftables", "firewalld", "ufw", "systemd-resolved"],
   iptables: "nft",
+  kernel: "shared",
+};
+const DEBIAN_13_VM: BaseSystem = {
+  suite: "trixie",
+  packages: [
+    ...COMMON_PACKAGES,
+    "nftables",
+    "linux-image-amd64",
+    "udev",
+    "apparmor",
+    "e2fsprogs",
+    "fdisk",
+    "busybox-static",
+  ],
+  iptables: "nft",
+  kernel: "own",
 };
 // Debian 14 itself cannot be the base, since its systemd refuses a machine with cgroup v1.
 const WITH_RUST_TOOLS: BaseSystem = {
@@ -57,7 +78,10 @@ const HOST_KINDS: Readonly<Record<string, HostKind>> = {
     setUp: ["enable_firewalld", "set_proxy", "remove_name_server", "harden_settings"],
     mounts: HARDENED_MOUNTS,
   },
+  vm: { base: DEBIAN_13_VM, setUp: ["configure_network"] },
 };
+
+export const isVm = (kind: HostKind): boolean => kind.base.kernel === "own";
 
 export const DEFAULT_KIND = "debian13";
 

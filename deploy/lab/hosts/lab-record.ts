@@ -3,7 +3,7 @@ import { basename, join, resolve } from "node:path";
 import { sha256 } from "../../../lib/digest.js";
 import { failed } from "../../../lib/errors.js";
 
-/** What a later command needs to find the lab again, written before the things it names are made. */
+/** Lets a later command find the lab again. It is written before the cgroup and hosts that it names are made. */
 export interface LabRecord {
   /** The lab's cgroup, as one folder in each hierarchy. */
   cgroup: string[];

@@ -17,10 +17,10 @@ export async function readPublicKey(folder: string): Promise<string> {
   return (await readFile(`${keyFile(folder)}.pub`, "utf8")).trim();
 }
 
-/** One password and one key for all hosts of a lab. */
+/** All hosts of a lab share one password and one key. */
 export async function ensureLogin(folder: string): Promise<LabLogin> {
   const [pk, passwordFile] = [keyFile(folder), join(folder, "password")];
-  // The password appears last, so it stands for both.
+  // The password is written last, so the key is complete if the password exists.
   if (!existsSync(passwordFile)) {
     await rm(pk, { force: true });
     await runTool("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-C", "slipway-lab", "-f", pk]);

@@ -7,11 +7,11 @@ import { SYSTEM_PATH } from "../requirements.js";
 
 export const systemTool = (name: string): string => findTool(name, SYSTEM_PATH) ?? name;
 
-/** As near to replacing this process with the command as Node gets. Gives the exit code as a shell would. */
+/** Runs the command with this process's streams and signals, since Node has no exec. Returns a shell's exit code. */
 export async function passThrough(argv: readonly string[], env: NodeJS.ProcessEnv): Promise<number> {
   const child = spawn(systemTool("setpriv"), ["--pdeathsig=KILL", "--", ...argv], { stdio: "inherit", env });
   const forward = (signal: NodeJS.Signals): void => {
-    // A terminal sends Ctrl-C to the whole process group, and a second one may mean more than the first.
+    // A terminal has already sent Ctrl-C to the command, which may take a second SIGINT as an order to abort.
     if (signal !== "SIGINT" || !isatty(0)) child.kill(signal);
   };
   const signals: NodeJS.Signals[] = ["SIGINT", "SIGTERM", "SIGHUP"];

@@ -6,8 +6,6 @@ import { packagePath } from "../../../lib/package-path.js";
 import { waitFor } from "../../../lib/waiting.js";
 import { SYSTEM_PATH } from "../requirements.js";
 
-const START_TIMEOUT_MS = 90_000;
-
 export const labScript = (name: string): string => packagePath("deploy", "lab", "scripts", name);
 
 export interface Daemon {
@@ -16,10 +14,11 @@ export interface Daemon {
   folder: string;
   env?: Record<string, string>;
   isReady: () => Promise<boolean>;
+  timeoutMs: number;
 }
 
 /** Starts a process that outlives this one, and waits until it is ready. */
-export async function startDaemon({ title, argv, folder, env, isReady }: Daemon): Promise<void> {
+export async function startDaemon({ title, argv, folder, env, isReady, timeoutMs }: Daemon): Promise<void> {
   const logFile = join(folder, "start.log");
   const log = openSync(logFile, "w");
   const [program, ...args] = argv;
@@ -37,9 +36,9 @@ export async function startDaemon({ title, argv, folder, env, isReady }: Daemon)
       ended = true;
     });
   }
-  const ready = await waitFor(async () => ended || isReady(), { timeoutMs: START_TIMEOUT_MS });
+  const ready = await waitFor(async () => ended || isReady(), { timeoutMs });
   if (ready && !ended) return;
   const output = readFileSync(logFile, "utf8").trim();
-  const cause = ended ? output.split("\n").at(-1) : `not ready after ${START_TIMEOUT_MS / 1000} s`;
+  const cause = ended ? output.split("\n").at(-1) : `not ready after ${timeoutMs / 1000} s`;
   throw failed({ code: "LAB_START_FAILED", message: `${title} did not start: ${cause}`, output });
 }

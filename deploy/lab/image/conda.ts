@@ -5,13 +5,13 @@ import { basename, join } from "node:path";
 import { cached } from "../../../lib/cache.js";
 import { runTool } from "../../../lib/programs.js";
 
-/** They may name a mirror or a proxy. micromamba stops if it is told of a file that is not there. */
+/** The user's settings may name a mirror or a proxy. micromamba fails if it is given a file that does not exist. */
 function userSettings(name: string): string | undefined {
   const file = join(homedir(), name);
   return existsSync(file) ? file : undefined;
 }
 
-/** Runs `micromamba create` with these arguments, and writes only in `work`. Gives the prefix and the unpacked packages. */
+/** Runs `micromamba create` with these arguments, and writes only in `work`. Returns the prefix and the unpacked packages. */
 export async function createCondaPrefix(work: string, args: string[]): Promise<{ prefix: string; unpacked: string }> {
   const [prefix, unpacked] = [join(work, "prefix"), join(work, "packages")];
   await mkdir(work);
@@ -30,7 +30,7 @@ export async function createCondaPrefix(work: string, args: string[]): Promise<{
   return { prefix, unpacked };
 }
 
-/** A cached folder that holds just these files of these conda-forge packages, each under its base name. */
+/** Returns a cached folder with just these files of these conda-forge packages, each under its base name. */
 export function condaPrograms(name: string, packages: string[], files: string[], onFetch: () => void): Promise<string> {
   return cached(name, [packages, files], async (folder) => {
     onFetch();

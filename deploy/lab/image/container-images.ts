@@ -63,7 +63,7 @@ export function containerImage(name: string, layers: MadeLayer[], settings: RunS
   return { repository, tag, digest, manifests: { [digest]: { text: String(manifest.bytes) } }, blobs };
 }
 
-/** Every image that a node pulls. They share their lower layers. `system` is the tree of Debian bookworm's packages. */
+/** Makes every image that a node pulls, on shared lower layers. `system` is the tree of Debian bookworm's packages. */
 export async function containerImages(
   sources: Sources,
   system: FileTree,

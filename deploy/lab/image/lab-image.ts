@@ -15,9 +15,18 @@ import { addonPrograms, fetchSources, kubernetesPrograms, upstreamVersion } from
 
 export const DEFAULT_KUBERNETES = "1.34.3";
 
-// Lab hosts share the machine's kernel, processors and disk, so checks and thresholds would measure the machine.
+type KubeadmSettings = Record<string, Record<string, unknown>>;
+
+// A cluster of VMs may also have hosts that share the machine's kernel, and one kube-proxy setting serves them all.
+const SETTINGS_FOR_ALL: KubeadmSettings = {
+  // kube-proxy would otherwise resize the machine's connection table.
+  KubeProxyConfiguration: { conntrack: { maxPerCore: 0, tcpEstablishedTimeout: "0s", tcpCloseWaitTimeout: "0s" } },
+};
+
+// Other hosts share the machine's kernel, processors and disk, so checks and thresholds would measure the machine.
 const nodeRegistration = { ignorePreflightErrors: ["SystemVerification", "NumCPU", "Mem"] };
-const LAB_SETTINGS: Record<string, Record<string, unknown>> = {
+const SETTINGS_FOR_NAMESPACES: KubeadmSettings = {
+  ...SETTINGS_FOR_ALL,
   InitConfiguration: { nodeRegistration },
   JoinConfiguration: { nodeRegistration },
   KubeletConfiguration: {
@@ -29,14 +38,12 @@ const LAB_SETTINGS: Record<string, Record<string, unknown>> = {
     },
     imageGCHighThresholdPercent: 100,
   },
-  // kube-proxy would otherwise resize the machine's connection table.
-  KubeProxyConfiguration: { conntrack: { maxPerCore: 0, tcpEstablishedTimeout: "0s", tcpCloseWaitTimeout: "0s" } },
 };
 
-function withLabSettings(kubeadmYaml: string): string {
+function withSettings(kubeadmYaml: string, settingsByKind: KubeadmSettings): string {
   const documents = parseAllDocuments(kubeadmYaml);
   for (const document of documents) {
-    const settings = LAB_SETTINGS[String(document.get("kind"))] ?? {};
+    const settings = settingsByKind[String(document.get("kind"))] ?? {};
     for (const [key, value] of Object.entries(settings)) document.set(key, value);
   }
   return documents.map(String).join("");
@@ -47,11 +54,14 @@ function requireLinux(): void {
   throw failed({ code: "LAB_CANNOT_RUN", message: "the lab needs Linux on x86-64" });
 }
 
-const EDITS: Edits = {
-  "etc/kubeadm.yml": withLabSettings,
-  // Lowering a score needs a capability that the machine may not have to give.
-  "etc/containerd.toml": (text) => text.replace("restrict_oom_score_adj = false", "restrict_oom_score_adj = true"),
-};
+/** Returns the lab's changes to the base image. */
+export function labEdits({ forVms }: { forVms: boolean }): Edits {
+  return {
+    "etc/kubeadm.yml": (text) => withSettings(text, forVms ? SETTINGS_FOR_ALL : SETTINGS_FOR_NAMESPACES),
+    // Lowering an OOM score needs a capability that the machine may not have to give.
+    "etc/containerd.toml": (text) => text.replace("restrict_oom_score_adj = false", "restrict_oom_score_adj = true"),
+  };
+}
 
 const GRPCURL_FOLDER = "https://github.com/fullstorydev/grpcurl/releases/download/v1.9.3";
 const GRPCURL: Release = [
@@ -64,24 +74,27 @@ const hasConda = (): boolean => findTool("micromamba") !== undefined;
 export interface LabImageRequest {
   kubernetesVersion: string;
   docker: boolean;
-  /** For a machine without micromamba, which gets the makers' releases. */
+  /** Leaves kubeadm's checks and the kubelet's eviction thresholds on. */
+  forVms: boolean;
+  /** Fetches upstream's releases on a machine without micromamba. */
   downloads: Downloads;
 }
 
-/** The base image, with the settings that lab hosts need. */
+/** Builds the base image, with the settings that lab hosts need. */
 export async function labImage(
   request: LabImageRequest,
   report: Report,
 ): Promise<{ name: string; source: ImageSource }> {
-  const { kubernetesVersion, docker, downloads } = request;
+  const { kubernetesVersion, docker, forVms, downloads } = request;
+  const edits = labEdits(request);
   const wanted = chooseVersions(kubernetesVersion);
   requireLinux();
-  const name = `slipway-lab/kubernetes:v${wanted.kubernetes}${docker ? "-docker" : ""}`;
+  const name = `slipway-lab/kubernetes:v${wanted.kubernetes}${docker ? "-docker" : ""}${forVms ? "-vm" : ""}`;
   if (!hasConda() && !docker) {
-    report(`making ${name} from the makers' releases`);
+    report(`making ${name} from upstream's releases`);
     return {
       name,
-      source: await createBaseImage({ kubernetesVersion, architectures: ["amd64"], edits: EDITS }, downloads),
+      source: await createBaseImage({ kubernetesVersion, architectures: ["amd64"], edits }, downloads),
     };
   }
   const sources = await fetchSources(wanted.kubernetes, report);
@@ -91,17 +104,17 @@ export async function labImage(
   const parts = await labParts(sources, versions);
   return {
     name,
-    source: composeImage([await assemble(docker ? await withDocker(parts, report) : parts, versions, EDITS)]),
+    source: composeImage([await assemble(docker ? await withDocker(parts, report) : parts, versions, edits)]),
   };
 }
 
-/** conda-forge's, if this machine can get it. */
+/** Returns the path of conda-forge's Helm, if this machine can fetch it. */
 export async function condaHelm(report: Report): Promise<string | undefined> {
   const canFetch = process.platform === "linux" && process.arch === "x64" && hasConda();
   return canFetch ? join(await addonPrograms(report), "helm") : undefined;
 }
 
-/** Clients for looking at a lab from this machine. */
+/** Fetches the clients for looking at a lab from this machine. */
 export async function labTools(report: Report): Promise<{ kubectl: string; grpcurl: string }> {
   requireLinux();
   if (!hasConda()) {

@@ -15,7 +15,7 @@ const FIRST_MINOR_ON_CONTAINERD_2 = 31;
 
 const labFiles = (folder: string): ReturnType<typeof packagedFiles> => packagedFiles("deploy", "lab", "image", folder);
 
-/** containerd 2.1 with runc 1.3. The old Kubernetes versions, and with them Docker, get containerd 1.7 and runc 1.1. */
+/** Picks containerd 2.1 and runc 1.3, or containerd 1.7 and runc 1.1 for old Kubernetes versions and for Docker. */
 async function containerdFor(kubernetes: string, { bookworm, trixie, forky }: Sources): Promise<Parts["runtime"]> {
   const isOld = minorOf(kubernetes) < FIRST_MINOR_ON_CONTAINERD_2;
   const tree = isOld ? trixie : forky;
@@ -28,7 +28,7 @@ async function containerdFor(kubernetes: string, { bookworm, trixie, forky }: So
   };
 }
 
-/** From Debian and conda-forge, with container images made of their programs. */
+/** Takes the image's parts from Debian and conda-forge, and makes container images of their programs. */
 export async function labParts(sources: Sources, versions: Versions): Promise<Parts> {
   const { kubernetes, addons, bookworm, trixie } = sources;
   const system = new FileTree().apply(await readFolder(bookworm));

@@ -13,7 +13,7 @@ export const CNI_PLUGINS: string[] = ["bridge", "host-local", "loopback", "portm
 
 const KNOWN_VERSIONS = "1.34.3, 1.33.4, 1.32.3, 1.31.4, 1.30.3, 1.29.4, 1.25.3, 1.24.3, 1.23.6 or 1.22.4";
 
-// Bookworm's are too old, and its busybox crashes on `wget -T`. These builds run on its glibc, which trixie's runc does not.
+// Bookworm's versions are too old, and its busybox crashes on `wget -T`. Unlike trixie's runc, these run on its glibc.
 const TRIXIE: string[] = ["containerd", "docker-registry", "etcd-server", "etcd-client", "busybox-static"];
 const FORKY: string[] = ["containerd", "runc"];
 const BOOKWORM: string[] = [
@@ -50,7 +50,7 @@ export async function kubernetesPrograms(version: string, report: Report): Promi
   }
 }
 
-/** CoreDNS, the CNI plugins, Helm and grpcurl. One request, because each reads the channel's whole index. */
+/** Fetches CoreDNS, the CNI plugins, Helm and grpcurl together, because each request reads the channel's whole index. */
 export function addonPrograms(report: Report): Promise<string> {
   const files = ["bin/coredns", "bin/grpcurl", "bin/helm", ...CNI_PLUGINS.map((name) => `lib/cni/${name}`)];
   return condaPrograms("addons", ["coredns", "grpcurl", "cni-plugins", "kubernetes-helm<4"], files, () =>
@@ -68,7 +68,7 @@ export function debianTree(suite: Suite, packages: string[], report: Report): Pr
   });
 }
 
-/** The makers' version of a package in a Debian folder, such as 3.5.16. */
+/** Returns the upstream version of a package in a Debian folder, such as 3.5.16. */
 export async function upstreamVersion(tree: string, name: string): Promise<string> {
   const versions = JSON.parse(await readFile(join(tree, "versions.json"), "utf8")) as Record<string, string>;
   return /\d+\.\d+\.\d+/.exec(versions[name] ?? "")?.[0] ?? "";
@@ -82,7 +82,7 @@ export async function fetchSources(version: string, report: Report): Promise<Sou
     debianTree("trixie", TRIXIE, report),
     debianTree("forky", FORKY, report),
   ] as const;
-  // No download is left running behind an error.
+  // Waiting for all of them first means that an error leaves no download running.
   await Promise.allSettled(fetches);
   const [kubernetes, addons, bookworm, trixie, forky] = await Promise.all(fetches);
   return { kubernetes, addons, bookworm, trixie, forky };

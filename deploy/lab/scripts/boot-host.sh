@@ -3,7 +3,7 @@
 # switch's network namespace on descriptor 3.
 set -euo pipefail
 umask 022
-[ $$ = 1 ] || { echo "not in a new process namespace" >&2; exit 1; }
+[ $$ = 1 ] || { echo "boot-host.sh must run in a new process namespace" >&2; exit 1; }
 
 if [ "$1" = join ]; then
   for cgroup in "${@:2}"; do echo 0 >"$cgroup/machine/cgroup.procs"; done
@@ -18,20 +18,20 @@ plug_in() {
   ip link set eth0 up
   ip route add default via "$LAB_GATEWAY"
   # With fixed neighbours no ARP request fails, so packets for a stopped host vanish without an error.
-  ip -batch - <<<"$LAB_NEIGHBOURS"
+  awk '{ print "neighbour add", $1, "lladdr", $2, "dev eth0 nud permanent" }' <<<"$LAB_NEIGHBOURS" | ip -batch -
   nsenter --net="$switch" ip neighbour replace "$LAB_ADDRESS" lladdr "$LAB_MAC" dev switch nud permanent
   nsenter --net="$switch" ip link set "$LAB_NAME" master switch up
 }
 
 mount_disk() {
-  # Relative paths, because overlay's options cannot hold a comma or a colon.
+  # The paths are relative, because overlay's options cannot hold a comma or a colon.
   mount -t overlay overlay -o lowerdir=base,upperdir=upper,workdir=work root
   # containerd's overlays cannot sit on another overlay.
   mount --bind var root/var
   mount -t tmpfs -o mode=755,nosuid,nodev tmpfs root/run
 }
 
-# Each stands for a partition: it starts with what the folder held, and with the lost+found that mkfs makes.
+# Each bind mount stands for a partition: it starts with what the folder held, and with the lost+found that mkfs makes.
 # A folder that is a mount on every host only gets the options.
 mount_partitions() {
   local folder options partition
@@ -64,7 +64,7 @@ mount_devices() {
   ln -s pts/ptmx root/dev/ptmx
 }
 
-# pretend PATH CONTENT: a plain file in place of one of the kernel's.
+# pretend PATH CONTENT: mounts a plain file in place of one of the kernel's.
 pretend() {
   local file=root/run/lab/${1//\//-}
   [ -e "root/proc/$1" ] || return 0
@@ -108,19 +108,6 @@ mount_sys() {
   done <<<"$LAB_HIERARCHIES"
 }
 
-# Runs inside the host's own root, with the password on standard input.
-first_boot() {
-  echo "$LAB_NAME" >/etc/hostname
-  printf '127.0.0.1 localhost\n::1 localhost\n%s %s\n' "$LAB_ADDRESS" "$LAB_NAME" >/etc/hosts
-  echo "nameserver $LAB_GATEWAY" >/etc/resolv.conf
-  tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
-  rm -f /etc/ssh/ssh_host_*
-  ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key
-  install -d -m 700 /root/.ssh
-  echo "$LAB_PUBLIC_KEY" >/root/.ssh/authorized_keys
-  chpasswd --crypt-method SHA512
-}
-
 plug_in
 mount_disk
 mount_devices
@@ -129,7 +116,6 @@ mount_proc
 mount_sys
 echo "$LAB_NAME" >/proc/sys/kernel/hostname
 if [ ! -e installed ]; then
-  echo "root:$(<../../password)" | chroot root bash -euc "$(declare -f first_boot); first_boot"
   read -ra steps <<<"$LAB_SET_UP"
   chroot root bash -c "$(<"$(dirname -- "$0")/set-up-host.sh")" set-up-host.sh "${steps[@]}"
   touch installed
@@ -143,9 +129,9 @@ cd /
 hash -r
 umount --lazy /run/lab/old-root
 rmdir /run/lab/old-root
-# Shared only now, so that no mount of the host can reach the machine.
+# Mounts become shared only now, so that no mount of the host can reach the machine.
 mount --make-rshared /
-# A table shows in iptables-save only once it has been used. This way a host's firewall reads the same all its life.
+# A table shows in iptables-save only once it has been used. Using each now keeps the listing stable.
 for table in filter nat mangle; do
   for firewall in iptables ip6tables; do "$firewall" -t "$table" -S >/dev/null 2>&1 || true; done
 done

@@ -1,5 +1,5 @@
 #!/bin/bash
-# enter-host.sh INIT_PID CAPABILITIES CGROUP... -- COMMAND...: runs a command under the same limits as the host's init.
+# enter-host.sh INIT_PID CAPABILITIES CGROUP... -- NAME=VALUE... COMMAND...: runs a command under the same limits as the host's init.
 set -euo pipefail
 init=$1 dropped=$2
 shift 2
@@ -10,5 +10,4 @@ while [ "$1" != -- ]; do
 done
 shift
 exec nsenter --target "$init" --mount --uts --ipc --net --pid --cgroup --root --wd \
-  /usr/bin/setpriv --bounding-set "$dropped" \
-  /usr/bin/env -i HOME=/root TERM="${TERM:-dumb}" PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$@"
+  /usr/bin/setpriv --bounding-set "$dropped" /usr/bin/env -i "$@"

@@ -12,6 +12,6 @@ while :; do
   [ -e reached-init ] || exit 1
   ip link delete "$LAB_NAME" 2>/dev/null || true
   for cgroup; do find "$cgroup/machine" -mindepth 1 -depth -type d -delete || true; done
-  # Keeps an init that dies at once from spinning.
+  # Without the pause, an init that dies at once would keep a processor busy.
   sleep 1
 done

@@ -1,7 +1,7 @@
 #!/bin/bash
 # run-switch.sh ADDRESS/PREFIX CGROUP...: makes the bridge in a new network namespace, then keeps that namespace alive.
 set -euo pipefail
-[ "$(ip -o link show | grep -c 'link/ether')" = 0 ] || { echo "not in a new network namespace" >&2; exit 1; }
+[ "$(ip -o link show | grep -c 'link/ether')" = 0 ] || { echo "run-switch.sh must run in a new network namespace" >&2; exit 1; }
 
 echo 0 >/proc/sys/net/ipv4/ip_forward
 # The switch is the hosts' resolver, and refuses every query at once.

@@ -2,6 +2,27 @@
 # set-up-host.sh STEP...: makes a new host one of its kind. It runs inside the host's root, before the first boot.
 set -euo pipefail
 
+set_identity() {
+  echo "$LAB_NAME" >/etc/hostname
+  printf '127.0.0.1 localhost\n::1 localhost\n%s %s\n' "$LAB_ADDRESS" "$LAB_NAME" >/etc/hosts
+  echo "nameserver $LAB_GATEWAY" >/etc/resolv.conf
+  tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
+  rm -f /etc/ssh/ssh_host_*
+  ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key
+  install -d -m 700 /root/.ssh
+  echo "$LAB_PUBLIC_KEY" >/root/.ssh/authorized_keys
+  echo "root:$LAB_PASSWORD" | chpasswd --crypt-method SHA512
+}
+
+# A VM sets up its own link, with the same fixed neighbours that boot-host.sh gives other hosts.
+configure_network() {
+  {
+    printf '[Match]\nName=eth0\n[Network]\nAddress=%s/%s\nGateway=%s\n' "$LAB_ADDRESS" "$LAB_PREFIX" "$LAB_GATEWAY"
+    echo IPv6AcceptRA=no
+    echo "$LAB_NEIGHBOURS" | awk '{ printf "[Neighbor]\nAddress=%s\nLinkLayerAddress=%s\n", $1, $2 }'
+  } >/etc/systemd/network/10-lab.network
+}
+
 enable_firewalld() {
   systemctl --quiet enable firewalld.service
 }
@@ -76,7 +97,7 @@ use_rust_tools() {
 # Nothing listens at the proxy's address, so whatever is sent through the proxy fails.
 set_proxy() {
   local proxy=http://$LAB_GATEWAY:3128
-  local settings=({http_proxy,https_proxy,HTTP_PROXY,HTTPS_PROXY}="$proxy" {no_proxy,NO_PROXY}=localhost,127.0.0.1)
+  local settings=({http_proxy,https_proxy,HTTP_PROXY,HTTPS_PROXY}"=$proxy" {no_proxy,NO_PROXY}"=localhost,127.0.0.1")
   printf '%s\n' "${settings[@]}" >/etc/environment
   printf '[Manager]\nDefaultEnvironment=%s\n' "${settings[*]}" >/etc/systemd/system.conf.d/proxy.conf
 }
@@ -85,11 +106,11 @@ remove_name_server() {
   echo "# This network has no name server." >/etc/resolv.conf
 }
 
-# The settings of the CIS benchmark that an installer meets.
+# Applies the settings of the CIS benchmark that an installer meets.
 harden_settings() {
   sed -i /^UMASK/d /etc/login.defs
   echo "UMASK 027" >>/etc/login.defs
   printf 'net.ipv4.%s\n' ip_forward=0 conf.{all,default}.{rp_filter=1,send_redirects=0} >/etc/sysctl.d/60-hardening.conf
 }
 
-for step; do "$step"; done
+for step in set_identity "$@"; do "$step"; done

@@ -3,7 +3,7 @@
 # Ranges come from the Nodes, so any IPv4 podSubnet works. All nodes must be on one link.
 set -eu
 
-# Marks our routes, so that those of nodes that left can be found.
+# The metric marks our routes, so that the routes to nodes that have left can be found.
 metric=4242
 chain=CNI-POD-NETWORK
 account=/var/run/secrets/kubernetes.io/serviceaccount
@@ -71,17 +71,17 @@ only_in() {
 # /tmp/nodes has a line for each Node: name, pod range, address. A new Node has only its name at first.
 apply() {
   awk '$2 ~ /^[0-9.]+\/[0-9]+$/ && $3 != "" { print $1, $2, $3 }' /tmp/nodes >/tmp/usable
-  set -- $(awk -v own="$NODE_NAME" '$1 == own { print $2, $3 }' /tmp/usable)
-  [ $# = 2 ] || return 0
+  own=$(awk -v own="$NODE_NAME" '$1 == own { print $2, $3 }' /tmp/usable)
+  [ -n "$own" ] || return 0
   route
-  masquerade "$1"
-  write_cni_config "$1" "$2"
+  masquerade "${own% *}"
+  write_cni_config "${own% *}" "${own#* }"
   touch /tmp/ready
 }
 
 follow() {
   while read -r event name range address _; do
-    line=$(echo $name $range $address)
+    line=$name${range:+ $range}${address:+ $address}
     if [ "$event" != DELETED ] && grep -qxF "$line" /tmp/nodes; then continue; fi
     echo "$event $line"
     awk -v name="$name" '$1 != name' /tmp/nodes >/tmp/nodes.new
@@ -98,7 +98,7 @@ while :; do
   if timeout "$patience" kubectl get nodes -o "jsonpath={range .items[*]}$fields{\"\\n\"}{end}" >/tmp/listed; then
     awk '{ NF = NF > 3 ? 3 : NF; $1 = $1; print }' /tmp/listed >/tmp/nodes
     apply
-    # The limit makes it list again now and then, which also repairs routes that someone removed.
+    # The time limit makes the loop list the Nodes again now and then, which also repairs routes that someone removed.
     timeout 120 kubectl get nodes --watch --output-watch-events \
       -o "jsonpath={.type} $(echo "$fields" | sed 's/{\./{.object./g'){\"\\n\"}" | follow &
     wait $! || true

@@ -1,14 +1,17 @@
 #!/bin/bash
 # Installs Docker and the CNI plugins, and returns when Docker answers.
 part=docker
+# shellcheck source=deploy/base-image/rootfs/scripts/ledger.sh
 . "$(dirname -- "$0")/ledger.sh"
+# shellcheck source=deploy/base-image/rootfs/scripts/units.sh
 . "$rootfs/scripts/units.sh"
 
 [ -d "$ledger" ] || ! command -v dockerd >/dev/null || fail "this host has a Docker of its own, and the image brings one"
 
-# What Docker and the kubelet's shim for it write by themselves.
+# Docker and the kubelet's dockershim write these paths by themselves.
 note /var/lib/docker /var/lib/dockershim /run/docker /run/docker.sock /run/docker.pid /run/dockershim.sock \
   /etc/docker/key.json /opt/containerd /usr/bin/docker
+# shellcheck source=deploy/base-image/rootfs/scripts/runtime-files.sh
 . "$rootfs/scripts/runtime-files.sh"
 ln -sfn "$home/bin/docker" /usr/bin/docker
 

@@ -1,7 +1,9 @@
 #!/bin/bash
 # Removes what docker.sh installed, with its containers and images.
 part=docker
+# shellcheck source=deploy/base-image/rootfs/scripts/ledger.sh
 . "$(dirname -- "$0")/ledger.sh"
+# shellcheck source=deploy/base-image/rootfs/scripts/units.sh
 . "$rootfs/scripts/units.sh"
 
 if [ -e "$ledger/unit" ]; then
