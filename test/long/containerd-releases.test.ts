@@ -25,6 +25,8 @@ const CONFIG = readFileSync(packagePath("deploy/base-image/rootfs/etc/containerd
   .replace("@REGISTRY@", "sea.hub:5000")
   .replace("@PAUSE_TAG@", VERSIONS.pause)
   .replace("@SYSTEMD_CGROUP@", "true");
+// From containerd 2.1 on, CRI then pulls through the transfer service.
+const WITHOUT_SYNC = CONFIG.replace("image_pull_with_sync_fs = true", "");
 const quiet = () => undefined;
 
 /** The files of a cluster's registry, from images that were fetched as `image create` fetches them. */
@@ -111,6 +113,7 @@ describeInLab("real containerd releases, on a host with a registry and no cluste
       expect(dump).toContain(` ${release}`);
       expect(dump).toMatch(/^ +sandbox(_image)? = sea.hub:5000\/pause:3.10$/m);
       expect(dump).toMatch(/^ +bin_dirs? = \[?\/opt\/cni\/bin\]?$/m);
+      expect(dump).toContain("image_pull_with_sync_fs = true");
       for (const line of ["SystemdCgroup = true", "Root = /run/containerd/runc", "conf_dir = /etc/cni/net.d"])
         expect(dump).toContain(line);
       const log = await lab.onHost(1, "journalctl _SYSTEMD_INVOCATION_ID=$(systemctl show -P InvocationID containerd)");
@@ -144,11 +147,13 @@ describeInLab("real containerd releases, on a host with a registry and no cluste
 
     test.each([
       ["the one folder", CONFIG, true],
-      ["two folders", CONFIG.replace(FOLDER, `${FOLDER}:/etc/docker/certs.d`), suite === "trixie"],
+      ["the one folder and no syncing", WITHOUT_SYNC, true],
+      ["two folders", CONFIG.replace(FOLDER, `${FOLDER}:/etc/docker/certs.d`), true],
+      ["two folders and no syncing", WITHOUT_SYNC.replace(FOLDER, `${FOLDER}:/etc/docker/certs.d`), suite === "trixie"],
       ["a folder with a longer name", CONFIG.replace(FOLDER, `${FOLDER}.old`), false],
       [
         "the folder for the transfer service alone",
-        `${CONFIG.replace(FOLDER, "/srv/other")}[plugins."io.containerd.transfer.v1.local"]\nconfig_path = "${FOLDER}"\n`,
+        `${WITHOUT_SYNC.replace(FOLDER, "/srv/other")}[plugins."io.containerd.transfer.v1.local"]\nconfig_path = "${FOLDER}"\n`,
         false,
       ],
     ])("with %s, the check of an adopted host agrees with a pull through CRI", async (_, config, works) => {
