@@ -40,7 +40,10 @@ export function addLabCommands(program: CliCommand, output: Output): void {
   add("up", "start hosts, and print their addresses and login", up)
     .example("--hosts 3")
     .requiredOption("--hosts <count>", "how many hosts", wholeNumber(1, 10_000))
-    .option("--kind <kind>", "the kind of the hosts that are new, such as ubuntu-like, hardened or vm (default: debian13)");
+    .option(
+      "--kind <kind>",
+      "the kind of the hosts that are new, such as ubuntu-like, hardened or vm (default: debian13)",
+    );
   add("image", "make a cluster image and add it to the store", image)
     .with(mirrorOption)
     .example("--kubernetes 1.34.3")

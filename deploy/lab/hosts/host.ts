@@ -1,21 +1,21 @@
 import { existsSync, readFileSync } from "node:fs";
 import { chmod, mkdir, rm, symlink } from "node:fs/promises";
 import { join } from "node:path";
+import { badInput } from "../../../lib/errors.js";
 import { runTool } from "../../../lib/programs.js";
 import { waitFor } from "../../../lib/waiting.js";
 import { SYSTEM_PATH } from "../requirements.js";
+import { EXEC_SOCKET, execInVm } from "../vm/exec.js";
+import { ensureVmDisk, powerVmCommand, renderFirstBoot } from "../vm/vm.js";
+import { vmParts } from "../vm/vm-parts.js";
 import { firstHosts, GATEWAY, type LabHost, MAX_HOSTS, macOf, PREFIX_LENGTH } from "./addresses.js";
 import { baseSystem } from "./base-system.js";
 import { below, describeHierarchies, endCgroup, makeCgroup, processesIn } from "./cgroups.js";
 import { type HostKind, isVm } from "./kinds.js";
-import { readPublicKey, ensureLogin } from "./login.js";
-import { removeFolder } from "./remove-folder.js";
-import { labScript, startDaemon, type Daemon } from "./start-daemon.js";
-import { badInput } from "../../../lib/errors/slipway-error.js";
-import { EXEC_SOCKET, execInVm } from "../vm/exec.js";
-import { ensureVmDisk, powerVmCommand, renderFirstBoot } from "../vm/vm.js";
-import { vmParts } from "../vm/vm-parts.js";
+import { ensureLogin, readPublicKey } from "./login.js";
 import { passThrough } from "./pass-through.js";
+import { removeFolder } from "./remove-folder.js";
+import { type Daemon, labScript, startDaemon } from "./start-daemon.js";
 
 /** A lab whose switch runs. */
 export interface RunningLab {

@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { cp, mkdir, rename, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { cached } from "../../../lib/cache/cached.js";
-import { runTool } from "../../../lib/cache/run-tool.js";
-import { packagePath } from "../../../lib/paths/package-path.js";
+import { cached } from "../../../lib/cache.js";
+import { packagePath } from "../../../lib/package-path.js";
+import { runTool } from "../../../lib/programs.js";
 import { type BaseSystem, baseSystem, runMmdebstrap } from "../hosts/base-system.js";
 import type { Report } from "../report.js";
 import { SYSTEM_PATH } from "../requirements.js";

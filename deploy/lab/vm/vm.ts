@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from "node:fs";
 import { mkdir, rename, rm, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { runTool } from "../../../lib/cache/run-tool.js";
-import { packagePath } from "../../../lib/paths/package-path.js";
-import { quote, quoteAll } from "../../../lib/shell/quote.js";
+import { packagePath } from "../../../lib/package-path.js";
+import { runTool } from "../../../lib/programs.js";
+import { quote, quoteAll } from "../../../lib/shell.js";
 import { type LabHost, macOf } from "../hosts/addresses.js";
 import { labScript } from "../hosts/start-daemon.js";
 import { qemuProgram, type VmParts, vmFile } from "./vm-parts.js";

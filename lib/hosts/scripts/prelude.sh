@@ -115,6 +115,8 @@ put_file() {
   mkdir -p -- "$(dirname -- "$1")"
   (umask 077 && printf '%s' "$3" >"$1.slipway-new")
   chmod "$2" -- "$1.slipway-new"
+  # A power cut could otherwise keep the name and lose the content.
+  sync_files "$1.slipway-new"
   if is_claimed "$1"; then
     is_recorded=true
     have_same_content "$1" "$1.slipway-new" || copy_aside_edited "$1"

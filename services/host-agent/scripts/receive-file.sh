@@ -7,4 +7,6 @@ digester=(sha256sum)
 if openssl dgst -sha256 -r </dev/null >/dev/null 2>&1; then digester=(openssl dgst -sha256 -r); fi
 received=$(tee -- "$partial" | "${digester[@]}")
 [ "${received%% *}" = "$digest" ] || fail "the file arrived with the digest ${received%% *} instead of $digest"
+# A later try takes a file with this name for whole, also after a power cut.
+sync_files "$partial"
 mv -f -- "$partial" "$incoming/$name"

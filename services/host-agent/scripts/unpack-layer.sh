@@ -10,6 +10,7 @@ for path in ${emptied[@]+"${emptied[@]}"}; do
   for child in "$rootfs/$path"/*; do remove_tree "$child"; done
 done
 tar --extract --directory "$rootfs" "${options[@]}" <"$incoming/$digest.layer"
-[ -z "$note" ] || touch "$state/layers/$note"
+# A power cut must not keep the note and lose the files.
+[ -z "$note" ] || { flush && touch "$state/layers/$note"; }
 # shellcheck disable=SC2015 # The layer is removed unless both conditions hold.
 [ "$keep_above" -gt 0 ] && (($(stat -f -c '%a * %S' -- "$incoming") > keep_above)) || rm -f -- "$incoming/$digest.layer"

@@ -13,11 +13,14 @@ while [ $# -gt 0 ]; do
   if [ ! -s "$note/path" ]; then
     mkdir -p -- "$note"
     if [ -e "$target" ] || [ -L "$target" ]; then cp -aT -- "$target" "$note/file"; fi
+    # The note says that the copy is whole.
+    if [ -f "$note/file" ]; then sync_files "$note/file"; fi
     put_file "$note/path" 600 "$1"
   fi
   mkdir -p -- "$(dirname -- "$target")"
   (umask 077 && printf '%s' "$3" | base64 -d >"$target.slipway-new")
   chmod "$2" -- "$target.slipway-new"
+  sync_files "$target.slipway-new"
   mv -fT -- "$target.slipway-new" "$target"
   targets+=("$target")
   shift 3

@@ -72,6 +72,8 @@ note_network() {
   run_ipset list -name >"$state/network/ipsets" || true
   list_pod_routes >"$state/network/routes"
   cut -d' ' -f2 /proc/self/mounts >"$state/network/mounts"
+  # Lists that a power cut had emptied would pass the owner's links and chains for ours.
+  sync_files "$state/network"/*
   touch "$state/network/noted"
 }
 

@@ -4,6 +4,7 @@
 if [ -d /etc/kubernetes ] && [ ! -e "$aside/kubernetes" ]; then
   remove_tree "$aside/kubernetes.new"
   cp -a /etc/kubernetes "$aside/kubernetes.new"
+  sync -f -- "$aside"
   mv -T -- "$aside/kubernetes.new" "$aside/kubernetes"
 fi
 stop_node

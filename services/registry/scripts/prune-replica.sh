@@ -5,6 +5,7 @@ lock_host
 # The list of files is updated first. Otherwise the next apply would restore the pruned files from the cluster image.
 if [ -e "$state/registry-files" ]; then
   printf '%s\n' "${paths[@]}" | sort | comm -13 - "$state/registry-files" >"$state/registry-files.new"
+  sync_files "$state/registry-files.new"
   mv -f "$state/registry-files.new" "$state/registry-files"
   sync -f -- "$state"
 fi

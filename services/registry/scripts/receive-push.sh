@@ -22,4 +22,5 @@ sync -f -- "$store"
 
 # The paths are added to the list of files, since a new listing would hide the files that the replica has lost.
 { cat "$state/registry-files" 2>/dev/null || true; printf '%s\n' "${paths[@]}"; } | sort -u >"$state/registry-files.new"
+sync_files "$state/registry-files.new"
 mv -f "$state/registry-files.new" "$state/registry-files"

@@ -20,6 +20,7 @@ list_store() (
 # Saves the list of the store's files. A listed file that is missing later has been lost.
 note_holdings() {
   list_store | cut -d' ' -f1 >"$state/registry-files.new"
+  sync_files "$state/registry-files.new"
   mv -f "$state/registry-files.new" "$state/registry-files"
 }
 

@@ -11,7 +11,7 @@ import { firstHosts } from "../../../deploy/lab/hosts/addresses.js";
 import { labEdits } from "../../../deploy/lab/image/lab-image.js";
 import { execInVm, shareExecPort } from "../../../deploy/lab/vm/exec.js";
 import { qemuCommand, renderFirstBoot } from "../../../deploy/lab/vm/vm.js";
-import { packagePath } from "../../../lib/paths/package-path.js";
+import { packagePath } from "../../../lib/package-path.js";
 
 test("QEMU only emulates, and its one network is the host's tap", () => {
   const command = qemuCommand({ qemu: "/cache/qemu", system: "/cache/system" }, firstHosts(2)[1]);

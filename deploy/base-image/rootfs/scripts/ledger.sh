@@ -75,6 +75,7 @@ place() {
   if is_same "$1" "$2"; then return; fi
   mkdir -p -- "$(dirname -- "$2")"
   install -m "$3" -- "$1" "$2.slipway-new"
+  sync_files "$2.slipway-new"
   mv -fT -- "$2.slipway-new" "$2"
 }
 

@@ -12,8 +12,9 @@ may_change() {
 remember() {
   [ ! -e "$ledger/$1" ] || return 0
   "${@:2}" >"$ledger/$1.new" || true
+  sync_files "$ledger/$1.new"
   mv "$ledger/$1.new" "$ledger/$1"
-  sync_files "$ledger/$1" "$ledger"
+  sync_files "$ledger"
 }
 
 if may_change networkmanager && systemctl is-active --quiet NetworkManager; then

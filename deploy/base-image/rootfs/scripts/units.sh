@@ -6,6 +6,7 @@ install_unit() {
   mkdir -p "$ledger"
   if [ ! -e "$ledger/unit" ]; then
     echo "$1 $(systemctl is-active "$1" || true)" >"$ledger/unit.new"
+    sync_files "$ledger/unit.new"
     mv "$ledger/unit.new" "$ledger/unit"
   fi
   place_text "/etc/systemd/system/$1.service" 644
