@@ -59,6 +59,7 @@ measure() {
 echo sent
 code="$(declare -p port; declare -f mtu_towards largest_answered measure)"
 for address in "${addresses[@]}"; do
+  # shellcheck disable=SC2016 # The inner bash expands its argument.
   timeout_seconds=30 in_pod "$code"$'\n''measure "$0"' "$address" &
 done
 wait
