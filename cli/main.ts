@@ -3,7 +3,7 @@ import { Output } from "./output/output.js";
 import { runProgram } from "./program.js";
 
 const args: string[] = process.argv.slice(2);
-// Known before parsing, since a usage error must be JSON too.
+// --json is detected before the arguments are parsed, since a usage error must be printed as JSON too.
 const ownArgs: string[] = args.includes("--") ? args.slice(0, args.indexOf("--")) : args;
 const output: Output = new Output(ownArgs.includes("--json"));
 

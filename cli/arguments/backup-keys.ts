@@ -42,7 +42,7 @@ export const keyOptions: OptionGroup = (command) =>
 function readPassphrase(file: string): string {
   const passphrase = readLocalFile(file).replace(/\r?\n$/, "");
   if (/^[^\r\n]+$/.test(passphrase)) return passphrase;
-  // The age program reads one line from the terminal, so it could not open a file under any other passphrase.
+  // The age program reads a passphrase as one line, so it could not decrypt the backup with any other kind.
   const message = "the passphrase is empty, or has more than one line";
   throw badInput({ code: "INVALID_PASSPHRASE", file, message, next: "write it as the file's only line" });
 }
@@ -54,7 +54,7 @@ function readIdentities(file: string): string[] {
     .filter((line) => line !== "" && !line.startsWith("#"));
   if (identities.length > 0 && identities.every((line) => line.startsWith("AGE-SECRET-KEY-"))) return identities;
   const next = "give a file as `age-keygen` writes it, with a line that starts with AGE-SECRET-KEY-1";
-  throw badInput({ code: "INVALID_IDENTITY", file, message: "this is not an identity file of age", next });
+  throw badInput({ code: "INVALID_IDENTITY", file, message: "this is not an age identity file", next });
 }
 
 function toRecipients(recipients: string[]): BackupEncryption {
@@ -70,12 +70,12 @@ async function askForEncryption(): Promise<BackupEncryption | undefined> {
   if (answer === "unencrypted") return undefined;
   if (answer !== "passphrase") return toRecipients([answer]);
   const passphrase = await ask("Passphrase: ", { hidden: true });
-  if (passphrase && passphrase === (await ask("The same again: ", { hidden: true }))) return { passphrase };
-  const message = "the passphrase was empty, or the two differ, so no backup was taken";
+  if (passphrase && passphrase === (await ask("Repeat the passphrase: ", { hidden: true }))) return { passphrase };
+  const message = "the passphrase was empty or the two entries differ, so no backup was taken";
   throw badInput({ code: "INVALID_PASSPHRASE", message, next: "run the command again" });
 }
 
-/** Undefined only if the user has chosen not to encrypt. */
+/** Returns undefined only if the user has chosen not to encrypt. */
 export async function encryptionOf(flags: EncryptionFlags): Promise<BackupEncryption | undefined> {
   if (flags.recipient) return toRecipients(flags.recipient);
   if (flags.passphraseFile) return { passphrase: readPassphrase(flags.passphraseFile) };
@@ -88,7 +88,9 @@ export async function encryptionOf(flags: EncryptionFlags): Promise<BackupEncryp
   });
 }
 
-/** Reads the flags' files at once, and asks for a passphrase at most once, since a backup is read twice. */
+/**
+ * Reads the key files now. The returned function asks for a passphrase at most once, although a backup is read twice.
+ */
 export function keySourceOf({ identity, passphraseFile }: KeyFlags): KeySource {
   if (identity && passphraseFile) {
     const message = "--identity cannot be used with --passphrase-file";

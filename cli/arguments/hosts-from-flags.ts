@@ -21,7 +21,7 @@ export async function clusterfileFromFlags(
     secretOf(flags, name),
   );
   const inner = flags.privateIps && (await parseHosts({ nodes: flags.privateIps })).nodes;
-  // With no password to fall back on, a mistyped path should not show up as a refused login.
+  // Without a password to fall back on, a mistyped key path is reported here, and not later as a refused login.
   if (flags.pk && !passwd) readLocalFile(flags.pk);
   const hosts = [
     { ips: masters, privateIps: inner?.slice(0, nodes.length > 0 ? masters.length : undefined), roles: ["master"] },
@@ -46,7 +46,10 @@ export async function clusterfileFromFlags(
   return withLocalInputs(FLAGS_AS_FILE, Buffer.from(text));
 }
 
-/** What a scale-up needs to reach these hosts, beyond the cluster's record. Of keys, it sends only that of `--pk`. */
+/**
+ * Collects what a scale-up needs to log in to these hosts, beyond the cluster's record. The only private key that is
+ * sent is that of `--pk`.
+ */
 export function loginFromFlags(
   flags: LoginFlags,
   addresses: string[],
@@ -55,7 +58,7 @@ export function loginFromFlags(
   const source = new ClientSource(readLocalFile);
   const hostsOf = (jumps: string[]): string[] => jumps.flatMap((jump) => parseJump(jump)?.address ?? []);
   const hosts = new Set(sshConfig === "none" ? [] : [...addresses, ...hostsOf(bastions)]);
-  // The set grows while it is walked.
+  // The loop also visits the jump hosts that it adds to the set.
   for (const host of hosts) {
     const { jumps, knownHostsPaths } = source.sshConfig(host, sshConfig);
     for (const path of knownHostsPaths) source.file(path);

@@ -12,7 +12,7 @@ import { notEmpty } from "./command.js";
 import type { FileFlags } from "./options.js";
 import { readSshConfig } from "./ssh-config.js";
 
-/** Stops one byte past the limit, which the parser then reports. `-` is standard input. */
+/** Reads at most one byte past the size limit, so that the parser can report the excess. `-` is standard input. */
 export function readClusterfileBytes(file: string): Promise<Buffer> {
   const source = createReadStream(file, { end: maxFileBytes, fd: file === "-" ? 0 : undefined });
   return buffer(source).catch((error: unknown) => Promise.reject(unreadable(file, error)));
@@ -21,16 +21,19 @@ export function readClusterfileBytes(file: string): Promise<Buffer> {
 export function readLocalFile(path: string): string {
   const file = expandHome(path);
   try {
-    // A pipe will do, as from `<(pass show ssh)`.
+    // A pipe is accepted, as in `<(pass show ssh)`.
     const stats = statSync(file);
-    if (stats.isCharacterDevice() || stats.size > maxFileBytes) throw new Error("this is a device, or too large");
+    if (stats.isCharacterDevice() || stats.size > maxFileBytes) throw new Error("it is a device, or is too large");
     return readFileSync(file, "utf8");
   } catch (error) {
     throw unreadable(path, error);
   }
 }
 
-/** Adds what the text refers to. Its faults are left to the server, which reports them with those of the hosts. */
+/**
+ * Adds the local files and variables that the Clusterfile refers to. The server reports the Clusterfile's errors,
+ * together with the hosts' problems.
+ */
 export async function withLocalInputs(name: string, content: Uint8Array): Promise<Clusterfile> {
   const { parseClusterfile } = await import("../../lib/clusterfile/parse-clusterfile.js");
   const source = new ClientSource(readLocalFile);
@@ -42,11 +45,9 @@ export async function loadClusterfile(file: string): Promise<Clusterfile> {
   return withLocalInputs(file, await readClusterfileBytes(file));
 }
 
-export async function loadOptionalClusterfile(file: string | undefined): Promise<Clusterfile | undefined> {
-  return file === undefined ? undefined : loadClusterfile(file);
-}
-
-/** Empty if the file has faults, so that nothing is pulled for it. */
+/**
+ * Returns the name of the Clusterfile's image, or "" if the Clusterfile has errors, so that nothing is pulled for it.
+ */
 export async function imageNamedIn({ name, content, local }: Clusterfile): Promise<string> {
   const { parseClusterfile } = await import("../../lib/clusterfile/parse-clusterfile.js");
   const { sourceOf } = await import("../../lib/clusterfile/local-source.js");
@@ -54,14 +55,17 @@ export async function imageNamedIn({ name, content, local }: Clusterfile): Promi
   return problems.length === 0 ? (spec?.image ?? "") : "";
 }
 
-/** The cluster that a command is for, as its request names it. */
+/** Returns the fields by which a request names its cluster. */
 export async function targetOf(flags: FileFlags): Promise<GetClusterRequest> {
-  return { cluster: flags.cluster ?? "", clusterfile: await loadOptionalClusterfile(flags.file) };
+  return { cluster: flags.cluster ?? "", clusterfile: flags.file ? await loadClusterfile(flags.file) : undefined };
 }
 
 export const expandHome = (path: string): string => path.replace(/^~(?=\/)/, () => homedir());
 
-/** Looks things up on this machine, and keeps just those that were asked for, to be sent with the request. */
+/**
+ * Reads files, variables and SSH settings on this machine, and records those that were asked for, to send with the
+ * request.
+ */
 export class ClientSource implements LocalSource {
   private readonly files = new Map<string, string | undefined>();
   private readonly variables = new Map<string, string | undefined>();
@@ -96,7 +100,7 @@ export class ClientSource implements LocalSource {
     return config;
   }
 
-  /** Whoever needs the file reports its absence, with the line that names it. */
+  /** A missing file is no error here. The parser reports it, with the line that names the file. */
   private tryToRead(path: string): string | undefined {
     try {
       return this.read(path);
@@ -122,7 +126,7 @@ export function addKubeconfigOption(command: Command): Command {
   return command.addOption(option.argParser(notEmpty).conflicts("file"));
 }
 
-/** With the files that it names inline. Empty without a path. */
+/** Reads a kubeconfig and inlines the files that it refers to. Returns "" if there is no path. */
 export async function loadKubeconfig(path: string | undefined): Promise<string> {
   if (!path) return "";
   const { selfContained } = await import("../../lib/config/kubeconfig.js");

@@ -7,8 +7,8 @@ import { readLocalFile } from "./local-files.js";
 
 const SECRETS = {
   passwd: ["passwd", "the SSH password"],
-  pkPasswd: ["pk-passwd", "the key's passphrase"],
-  sudoPasswd: ["sudo-passwd", "sudo's password"],
+  pkPasswd: ["pk-passwd", "the SSH key's passphrase"],
+  sudoPasswd: ["sudo-passwd", "the sudo password"],
 } as const;
 type Secret = keyof typeof SECRETS;
 

@@ -127,7 +127,7 @@ export const kubeconfigOption: OptionGroup = (command) =>
       .conflicts("file"),
   );
 
-/** Single addresses, each under one flag only. */
+/** Expands the ranges in --masters and --nodes, and rejects an address that is given twice. */
 export async function parseHosts({ masters = [], nodes = [] }: HostFlags): Promise<Required<HostFlags>> {
   const { parseAddresses } = await import("../../lib/clusterfile/addresses.js");
   const { addresses, problems } = parseAddresses([...masters, ...nodes]);
@@ -145,7 +145,7 @@ export function parseEnv(values: string[] = [], flag = "--env"): Record<string, 
     entries.map((entry) => {
       const [, name, value = ""] = /^([^\s=\p{C}]+)=(.*)$/su.exec(entry) ?? [];
       if (name && name !== "__proto__") return [name, value];
-      // Any part of it may be a secret, so it is not quoted.
+      // The entry is not quoted in the error, since any part of it may be a secret.
       throw badInput({
         code: "INVALID_ENV",
         message: `a value of ${flag} is not KEY=VALUE`,
@@ -155,14 +155,14 @@ export function parseEnv(values: string[] = [], flag = "--env"): Record<string, 
   );
 }
 
-/** For a command that works on a server's own files, and would mislead if it took a client's settings. */
+/** Loads the settings for a command that works on a server's own files, and rejects a client's settings. */
 export async function serverSettings(command: Command): Promise<Settings> {
   const { loadSettings } = await import("../../lib/config/settings.js");
   const { config, server } = command.optsWithGlobals<GlobalFlags>();
   const settings = loadSettings({ server }, config);
   if (settings.server)
     command.error(
-      `this works on a server's own files, but these are a client's settings (for ${settings.server}): give the server's, as in --config credentials/control/slipway.settings.json, and no --server or SLIPWAY_SERVER`,
+      `this command works on a server's own files, but these are a client's settings (for ${settings.server}): give the server's, as in --config credentials/control/slipway.settings.json, and no --server or SLIPWAY_SERVER`,
     );
   return settings;
 }

@@ -9,11 +9,11 @@ import { isPresent, readIfPresent } from "../../lib/files.js";
 
 const UNSET = "slipway-unset";
 
-/** OpenSSH itself evaluates the file, with its Match, Include and tokens. `-G` opens no connection. */
+/** Lets OpenSSH evaluate the file, including Match, Include and tokens. `ssh -G` opens no connection. */
 function evaluate(host: string, file: string): string {
   const folder = mkdtempSync(join(tmpdir(), "slipway-ssh-"));
   try {
-    // The first value wins, so these show what the file leaves to ssh's own defaults.
+    // ssh takes the first value that it finds, so these placeholders show which settings the file leaves unset.
     const lines = [
       `Include "${file.replace(/["\\]/g, "\\$&")}"`,
       "Host *",
@@ -30,22 +30,22 @@ function evaluate(host: string, file: string): string {
     throw badInput({
       code: "SSH_CONFIG_UNREADABLE",
       file,
-      message: error ? `ssh is needed to read it: ${error.message}` : "ssh cannot read it",
+      message: error ? `ssh is needed to read this file: ${error.message}` : "ssh cannot read this file",
       output: stderr ?? "",
-      next: "mend it, or write `ssh.config: none` in the Clusterfile",
+      next: "fix the file, or write `ssh.config: none` in the Clusterfile",
     });
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }
 }
 
-/** The usual way to write a jump before ProxyJump existed. */
+/** Finds the jump host in `ssh -W %h:%p HOST`, the usual ProxyCommand before ProxyJump existed. */
 function jumpIn(proxyCommand: string): string | undefined {
   const rest = proxyCommand.replace(/ -W '?(%h|\[%h\]):%p'?(?= |$)/, "");
   return rest === proxyCommand ? undefined : /^(?:exec )?ssh(?: -[qAa])* ([^\s-]\S*)(?: -[qAa])*$/.exec(rest)?.[1];
 }
 
-/** What the SSH configuration says of a host. `path` is empty for the usual file, which need not exist. */
+/** Reads a host's settings from the SSH configuration. An empty `path` means ~/.ssh/config, which need not exist. */
 export function readSshConfig(host: string, path: string): SshHostConfig {
   const file = resolve((path || "~/.ssh/config").replace(/^~(?=\/)/, () => homedir()));
   if (path && !isPresent(file)) {

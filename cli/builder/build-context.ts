@@ -50,10 +50,10 @@ export class BuildContext {
     return new BuildContext(folder, rules, downloads);
   }
 
-  /** What an address, a path or a wildcard names. */
+  /** Reads the files that a URL, a path or a wildcard names. */
   async read(source: string): Promise<Source[]> {
     if (isUrl(source)) {
-      if (!URL.canParse(source)) throw new InstructionError("a source is not an address", "check its host and port");
+      if (!URL.canParse(source)) throw new InstructionError("a source is not a valid URL", "check its host and port");
       const name = posix.basename(new URL(source).pathname) || "index.html";
       return [{ name, entry: { ...(await this.downloads.file(source)), mode: 0o644 } }];
     }
@@ -97,7 +97,7 @@ export class BuildContext {
     return [{ name: posix.basename(path), entry, content }];
   }
 
-  /** Only then can an ignored folder hold something that is kept. */
+  /** Whether .dockerignore has `!` rules. Only with those can an ignored folder hold a file that is kept. */
   get #hasExceptions(): boolean {
     return this.rules.some(({ keeps }) => keeps);
   }

@@ -10,7 +10,8 @@ import { findTool } from "../../lib/programs.js";
 import type { GlobalFlags } from "../arguments/command.js";
 import { readClusterfileBytes, readLocalFile } from "../arguments/local-files.js";
 import { parseEnv } from "../arguments/options.js";
-import { addToStore, getImage, pullIfMissing, reportImage, storedSource } from "../images/store.js";
+import { getImage, pullIfMissing, reportImage, storedSource } from "../images/store.js";
+import { addToStore } from "../images/transfer.js";
 import { downloadBars } from "../output/byte-bar.js";
 import type { Output } from "../output/output.js";
 import { problemJson } from "../output/problems.js";
@@ -75,7 +76,7 @@ async function findBase(session: Session, kubefile: Kubefile, flags: BuildFlags)
     return { image, source: storedSource(session, image) };
   } catch (error) {
     if (!hasProblem(error, "IMAGE_NOT_FOUND")) throw error;
-    const next = "make it with `slipway image create`, or load or pull it, or name another";
+    const next = "create it with `slipway image create`, load or pull it, or name another base";
     throw badInput({
       code: "IMAGE_NOT_FOUND",
       file: kubefile.file,

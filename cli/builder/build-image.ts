@@ -23,7 +23,7 @@ export interface BuildRequest extends Pick<BuildTerms, "context" | "buildArgs" |
   /** False leaves the base's files and apps out of the result. */
   keepsBase: boolean;
   architectures: string[];
-  /** Empty to go by the content. */
+  /** If the type is empty, it is inferred from the content. */
   type: string;
   images: { listed: Mention[]; ignored: Mention[]; scans: boolean };
   downloads: Downloads;
@@ -89,7 +89,7 @@ async function buildPlatform(request: BuildRequest, architecture: string, scratc
   return { architecture, layers, config: { Labels: labels }, annotations };
 }
 
-/** On this machine, with no daemon. The result's layers lie in the cache, or in the base. */
+/** Builds the image on this machine, without a daemon. The result's layers are in the cache or in the base image. */
 export async function buildImage(request: BuildRequest): Promise<ImageSource> {
   const specs: ImageSpec[] = [];
   for (const architecture of request.architectures) {

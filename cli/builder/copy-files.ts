@@ -9,10 +9,10 @@ import { show } from "../../lib/messages.js";
 import type { Source } from "./build-context.js";
 import { type Dialect, InstructionError } from "./kubefile/instruction.js";
 
-// Kubefiles say `COPY imageList manifests`, counting on folders that sealer's bases have and others may lack.
+// Kubefiles say `COPY imageList manifests`, relying on folders that sealer's base images have and others may lack.
 const USUAL_FOLDERS: string[] = ["bin", "charts", "etc", "manifests", "plugin", "plugins", "scripts", "statics"];
 
-/** As `ADD` does with a local archive. */
+/** Unpacks a source that is a local tar archive, as `ADD` does. */
 export async function unpacked(source: Source, scratch: BlobStore): Promise<Source> {
   const { name, entry } = source;
   if (!("file" in entry) || !/\.(tar|tar\.gz|tgz)$/.test(name)) return source;
@@ -24,7 +24,10 @@ export async function unpacked(source: Source, scratch: BlobStore): Promise<Sour
   }
 }
 
-/** Since 0.9 as in a Dockerfile. In 0.8 the target is always a folder, and a copied folder keeps its name. */
+/**
+ * Decides where COPY puts its sources. From sealer 0.9 on, the rules are a Dockerfile's. In 0.8, the target is always a
+ * folder, and a copied folder keeps its name.
+ */
 export function placeSources(sources: Source[], target: string, rootfs: FileTree, dialect: Dialect): Entries {
   const top = posix.normalize(target.replace(/^\/+/, ""));
   if (isUnder(top, "..")) throw new InstructionError(`${show(target)} leads out of the image`, "name a path inside it");

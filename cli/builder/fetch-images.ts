@@ -13,7 +13,9 @@ export interface Wanted extends Mention {
 
 const pathOf = ({ repository, tag }: Pick<Reference, "repository" | "tag">): string => `${repository}:${tag}`;
 
-/** Those to download, each once and in a fixed order. `carried` are the base's, as <repository>:<tag>. */
+/**
+ * Chooses the images to download, each once and in a fixed order. `carried` lists the base's, as <repository>:<tag>.
+ */
 export function chooseImages(mentions: Mention[], ignored: Mention[], carried: string[], findings: Findings): Wanted[] {
   const spelled = (name: string): string => {
     const reference = parseReference(name);

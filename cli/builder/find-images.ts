@@ -15,7 +15,7 @@ export interface Mention {
   name: string;
   file: string;
   line: number;
-  /** It stands in a list of images, so it is meant as one. */
+  /** The name comes from a list of images, so it is certainly meant as an image. */
   isListed?: boolean;
 }
 
@@ -24,7 +24,7 @@ export function listedImages(text: string, file: string): Mention[] {
   return lines.flatMap((name, index) => (name ? { name, file, line: index + 1, isListed: true } : []));
 }
 
-/** sealer's YAML list of registries, each with a login and images. */
+/** Parses sealer's YAML list of registries, each with a login and images. */
 export function listedWithLogins(text: string, file: string): { images: Mention[]; logins: Map<string, Login> } {
   const groups = ((): Record<string, unknown>[] | undefined => {
     try {
@@ -39,7 +39,12 @@ export function listedWithLogins(text: string, file: string): { images: Mention[
     Array.isArray(group.images);
   if (!Array.isArray(groups) || !groups.every(isSound)) {
     const next = "write a YAML list whose entries have registry, username, password and images";
-    throw badInput({ code: "INVALID_IMAGE_LIST", file, message: "it is not a list of registries with logins", next });
+    throw badInput({
+      code: "INVALID_IMAGE_LIST",
+      file,
+      message: "this file is not a list of registries with logins",
+      next,
+    });
   }
   const images = groups.flatMap((group) => group.images as unknown[]);
   const logins = groups.map(({ registry, username, password }): [string, Login] => [
@@ -54,10 +59,10 @@ export function listedWithLogins(text: string, file: string): { images: Mention[
 
 export interface Search {
   rootfs: FileTree;
-  /** Only these are searched: a base has its own images already. */
+  /** Only these paths are searched, since the base image already has the container images that it needs. */
   changedPaths: ReadonlySet<string>;
   helm(): Promise<string>;
-  /** A chart may ask for one. Empty for Helm's own guess. */
+  /** A chart may require a Kubernetes version. If this is empty, Helm uses its default. */
   kubernetesVersion: string;
   scratch: BlobStore;
 }
@@ -66,7 +71,9 @@ const SEARCHED: RegExp = /^(manifests|charts|application\/apps)\//;
 const IMAGE_FIELD: RegExp =
   /(?:^|[\s{,])["']?[\w.-]{0,60}image["']?[ \t]*:[ \t]*(?:&\S+[ \t]+)?["']?((?:\{\{.*?\}\}|[^\s"',{}[\]|>&*])+)/g;
 
-/** By line, since templates are not YAML, and since manifests hold manifests as text. */
+/**
+ * Searches line by line instead of parsing YAML, since templates are not YAML and manifests may hold others as text.
+ */
 export function imagesIn(text: string, file: string): Mention[] {
   const lines = text.split(/\r?\n/).map((line) => line.replace(/(^|\s)#.*/, ""));
   return lines.flatMap((line, index) => {
@@ -94,12 +101,12 @@ async function renderChart(path: string, { rootfs, scratch, helm, kubernetesVers
       file: inImage(path),
       message: "Helm cannot render the chart with its default values, so its container images are unknown",
       output: error instanceof SlipwayError ? (error.problems[0]?.output ?? "") : "",
-      next: "mend the chart's values.yaml, or name all images with --image-list and give --no-scan",
+      next: "fix the chart's values.yaml, or name all images with --image-list and give --no-scan",
     });
   }
 }
 
-/** The container images that manifests, charts and the image list name. */
+/** Finds the container images that the manifests, the charts and the image list refer to. */
 export async function findImages(search: Search): Promise<Mention[]> {
   const { rootfs, changedPaths } = search;
   const folders = [...rootfs.entries.keys()]

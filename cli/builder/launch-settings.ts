@@ -19,7 +19,9 @@ export async function isPackedChart(path: string, entry: Entry | undefined): Pro
   );
 }
 
-/** How an app is launched follows from its files, which come source by source. A mixture has no type. */
+/**
+ * Infers an app's type, and so how it is launched, from the files of its sources. An app with mixed files has no type.
+ */
 export async function describeApp(name: string, sources: Entries[]): Promise<ImageApp> {
   const filesIn = (entries: Entries): string[] =>
     Object.keys(entries).filter((path) => !("folder" in (entries[path] ?? {})));
@@ -34,7 +36,7 @@ export async function describeApp(name: string, sources: Entries[]): Promise<Ima
   return isChart ? { ...app, commands: [`helm upgrade --install ${quote(name)} ${quote(`./${only}`)}`] } : app;
 }
 
-/** An image's env, apps and launch, as the instructions change its base's. */
+/** An image's env, apps and launch commands. They start as the base image's, and the instructions change them. */
 export class LaunchSettings {
   readonly env: Record<string, string>;
   readonly apps: Map<string, ImageApp>;

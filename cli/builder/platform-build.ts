@@ -17,7 +17,7 @@ export interface BuildTerms {
   dialect: Dialect;
   context: BuildContext;
   buildArgs: Record<string, string>;
-  /** Runs each RUN again, though its inputs are the same. */
+  /** Runs each RUN again, even if its inputs have not changed. */
   noCache: boolean;
   scratch: BlobStore;
 }
@@ -26,7 +26,7 @@ type Of<Kind> = Extract<Action, { kind: Kind }>;
 
 /** Carries out a Kubefile's instructions for one architecture. */
 export class PlatformBuild {
-  /** Its own, above the base's. */
+  /** The layers that this build adds on top of the base image's. */
   readonly layers: Layer[] = [];
   readonly changedPaths = new Set<string>();
   readonly labels: Record<string, string>;
@@ -81,7 +81,7 @@ export class PlatformBuild {
     return expand(text, this.#variables, "defaults");
   }
 
-  /** Declared again without a value, a name keeps the one that it has. */
+  /** An ARG that is declared again without a value keeps its current value. */
   #declare(pairs: Pairs): void {
     const given = new Map(Object.entries(this.terms.buildArgs));
     for (const [name, value] of pairs) {

@@ -18,10 +18,10 @@ export interface StoredBase {
 /** What a build starts from. */
 export interface Base {
   layers: Layer[];
-  /** Without the container images, which no instruction reads. */
+  /** The base's files, without the container images, which no instruction reads. */
   rootfs: FileTree;
   labels: Record<string, string>;
-  /** Absent for scratch, or an ordinary image. */
+  /** The extension is undefined for `scratch` and for an ordinary container image. */
   extension: Extension | undefined;
 }
 

@@ -13,7 +13,10 @@ function identityOf(entry: Entry | undefined): string {
   return "file" in entry ? `${entry.digest} ${(entry.mode ?? 0) & 0o755}` : JSON.stringify(entry);
 }
 
-/** Runs on this machine, as its user, in a copy of the rootfs. Gives what changed there, as a layer's entries. */
+/**
+ * Runs a RUN command on this machine, as the current user, in a copy of the rootfs. Returns the changes as a layer's
+ * entries.
+ */
 export async function runCommand(
   command: string,
   env: Record<string, string>,
@@ -33,7 +36,7 @@ export async function runCommand(
   if (exitCode !== 0) {
     throw new InstructionError(
       `RUN ended with ${signal ?? `exit code ${exitCode}`}`,
-      "read its output above, and mend the command",
+      "read its output above, and fix the command",
     );
   }
   const after = new Map(Object.entries(await readFolder(cwd)));

@@ -39,15 +39,15 @@ const grantJson = ({ tokenSha256, certificate, ...grant }: Grant): AccessLimits 
   credential: tokenSha256 ? "token" : "certificate",
 });
 
-/** Without a lock, an `add` that runs beside a `remove` could write the removed caller back. */
+/** Edits the access file under a lock. Otherwise an `add` beside a `remove` could write the removed caller back. */
 async function editing(accessFile: string, edit: () => void): Promise<void> {
   const { withFileLock } = await import("../../lib/programs.js");
   mkdirSync(dirname(accessFile), { recursive: true, mode: 0o700 });
-  // The folder itself, so that no lock file is copied out with a deployment's settings.
+  // The folder itself is locked, so that no lock file gets copied along with a deployment's settings.
   await withFileLock(dirname(accessFile), async () => edit(), "r");
 }
 
-/** Writes a client's folder, and gives its certificate's fingerprint. */
+/** Writes a client's certificate and settings to a folder, and returns the certificate's fingerprint. */
 async function issueTo(
   output: Output,
   folder: string,
@@ -62,7 +62,7 @@ async function issueTo(
   const control = resolve(authority, "..", "control");
   if (existsSync(join(control, files.ACCESS_FILE)) && resolve(accessFile) !== join(control, files.ACCESS_FILE))
     output.note(
-      `The deployment does not read ${accessFile}. For that, give --config ${join(control, files.SETTINGS_FILE)}.`,
+      `The deployment does not read ${accessFile}. To change the file that it reads, add --config ${join(control, files.SETTINGS_FILE)}.`,
     );
   return fingerprint;
 }
@@ -70,9 +70,9 @@ async function issueTo(
 async function add(output: Output, command: CliCommand, flags: GrantFlags, name: string): Promise<void> {
   const { role, clusters, pools, images, ownImages, ttl = NINETY_DAYS, authority, to, anyCertificate, cluster } = flags;
   if (!isCallerName(name)) command.error("a caller's name has up to 64 letters, digits and . @ _ -");
-  // Ignored, it would grant far more than was meant.
+  // If --cluster were ignored, the caller would get access to every cluster.
   if (cluster) command.error("limit a caller with --clusters, not --cluster");
-  if (Boolean(authority) !== Boolean(to)) command.error("--authority and --to go together");
+  if (Boolean(authority) !== Boolean(to)) command.error("--authority and --to must be given together");
   const settings = await serverSettings(command);
   const { accessFile: file } = settings;
   const earlier = readGrants(file).find((each) => each.name === name);
@@ -84,18 +84,22 @@ async function add(output: Output, command: CliCommand, flags: GrantFlags, name:
   if (authority && to) grant.certificate = await issueTo(output, to, { authority, name, ttl, accessFile: file });
   await editing(file, () => putGrant(file, grant));
   if (earlier) output.note(`The earlier ${name} is replaced, and its token or certificate no longer works.`);
-  output.note(`${name} may ${role} until ${grant.expires}, by ${file}.${token ? " The token is shown only now." : ""}`);
+  output.note(
+    `${name} has the role ${role} until ${expires}, as recorded in ${file}.${token ? " The token is shown only now." : ""}`,
+  );
   output.result({ ...grantJson(grant), token }, token ? [token] : []);
   if (!earlier || !takesKubeconfigsAway(earlier, grant)) return;
-  const { endKubeconfigs } = await import("../credentials/revoke-kubeconfigs.js");
-  output.notes((await endKubeconfigs(output, settings, { caller: name, cluster: "", clusterfile: undefined })).lines);
+  const { revokeCallerKubeconfigs } = await import("../credentials/revoke-kubeconfigs.js");
+  output.notes(
+    (await revokeCallerKubeconfigs(output, settings, { caller: name, cluster: "", clusterfile: undefined })).lines,
+  );
 }
 
-/** It can be repeated, also for a caller who is no longer listed, until every cluster has been reached. */
+/** This can be repeated, even for a caller who is no longer listed, until every cluster has been reached. */
 async function remove(output: Output, command: CliCommand, flags: FileFlags, name: string): Promise<void> {
   const settings = await serverSettings(command);
   const { accessFile: file } = settings;
-  const { endKubeconfigs } = await import("../credentials/revoke-kubeconfigs.js");
+  const { revokeCallerKubeconfigs } = await import("../credentials/revoke-kubeconfigs.js");
   const target = await targetOf(flags);
   await editing(file, () => {
     const grants = readGrants(file);
@@ -103,7 +107,7 @@ async function remove(output: Output, command: CliCommand, flags: FileFlags, nam
     if (others.length < grants.length) writeGrants(file, others, name);
   });
   const isKnown = readRemovals(file).some(({ caller }) => caller === name);
-  const { clusters, lines, revokedAny, isComplete } = await endKubeconfigs(output, settings, {
+  const { clusters, lines, revokedAny, isComplete } = await revokeCallerKubeconfigs(output, settings, {
     ...target,
     caller: name,
   });
@@ -111,7 +115,9 @@ async function remove(output: Output, command: CliCommand, flags: FileFlags, nam
     const next = "see `slipway access list`";
     throw notFound({ code: "CALLER_NOT_FOUND", file, message: `there is no caller ${name}`, next });
   }
-  const standing = isKnown ? `${name} is shut out of Slipway, by ${file}.` : `${file} has no caller ${name}.`;
+  const standing = isKnown
+    ? `${name} no longer has access to Slipway, as recorded in ${file}.`
+    : `${file} has no caller ${name}.`;
   output.result({ name, clusters }, [standing, ...lines]);
 }
 

@@ -12,7 +12,7 @@ interface AuditFlags extends GlobalFlags {
   since?: string;
 }
 
-/** With its position as an extension attribute, for `--after`. */
+/** Adds the event's position as a CloudEvents extension attribute, for use with `--after`. */
 const eventOf = ({ event, position }: ReadAuditResponse): object => ({ ...JSON.parse(event), position });
 
 export function addAuditCommand(program: CliCommand, output: Output): void {
@@ -50,14 +50,14 @@ async function followAudit(session: Session, request: ReadAuditRequest): Promise
   const stop = new AbortController();
   session.onInterrupt = () => stop.abort();
   output.readerGone.addEventListener("abort", () => stop.abort());
-  // A wrong address should fail now, and not after minutes of reconnecting.
+  // This call makes a wrong address fail now, instead of after minutes of reconnecting.
   await session.api.clusters.listClusters({ pageSize: 1, pageToken: "" });
   let { afterPosition } = request;
-  await session.reconnecting(async (heard) => {
+  await session.reconnecting(async (markConnected) => {
     if (stop.signal.aborted) return;
     try {
       await session.api.clusters.listClusters({ pageSize: 1, pageToken: "" });
-      heard();
+      markConnected();
       for await (const entry of session.api.operations.readAudit({ ...request, afterPosition }, stop.signal)) {
         afterPosition = entry.position;
         output.verbatim(`${JSON.stringify(eventOf(entry))}\n`);

@@ -30,7 +30,7 @@ type BackupFlags = FileFlags & EncryptionFlags & { to?: string; withRegistry?: b
 
 function warnOfLeftOut(output: Output, paths: string[]): void {
   if (paths.length === 0) return;
-  const message = `programs, large files and crowded folders are not in the backup: ${paths.join(", ")}`;
+  const message = `programs, large files and folders with many files are not in the backup: ${paths.join(", ")}`;
   const next = "if a static pod needs them, keep a copy, or have a hook put them on new masters";
   output.problems([problem({ code: "FILES_LEFT_OUT", message, next })], "warning");
 }
@@ -40,7 +40,7 @@ async function takeBackup(output: Output, file: string, flags: BackupFlags): Pro
   const target = await targetOf(flags);
   await checkDestination(file);
   const encryption = await encryptionOf(flags);
-  // The CLI encrypts by itself, so that it can check what it has written, and no passphrase reaches the server.
+  // The CLI does the encryption, so that it can verify what it wrote and no passphrase reaches the server.
   const request = { ...target, withRegistry: flags.withRegistry ?? false, recipients: [], unencrypted: true };
   await withSession(output, flags, async ({ api }) => {
     const saved = await saveBackup(api.clusters.backup(request), file, encryption);
@@ -63,7 +63,7 @@ async function verifyBackup(output: Output, file: string, flags: KeyFlags): Prom
       code: "BACKUP_INCOMPLETE",
       file,
       message: `the backup's Secrets are encrypted at rest, and it does not hold their keys, ${encryptionPath}`,
-      next: "take a new backup; this one restores only where the Clusterfile or the masters have that file",
+      next: "take a new backup; this one can be restored only if the Clusterfile or the masters have that file",
     });
   }
   warnOfLeftOut(output, pathsLeftOut(controlPlane));
@@ -71,7 +71,7 @@ async function verifyBackup(output: Output, file: string, flags: KeyFlags): Prom
   output.result(
     { file, cluster, clusterId, createdAt, image, masters, encrypted, snapshotBytes, registryBytes, files },
     [
-      `${file} is a whole, ${encrypted ? "encrypted" : "unencrypted"} backup of ${cluster}, taken at ${createdAt}.`,
+      `${file} is a complete, ${encrypted ? "encrypted" : "unencrypted"} backup of ${cluster}, taken at ${createdAt}.`,
       `Image: ${image}`,
       `etcd's snapshot: ${formatBytes(snapshotBytes)}`,
       `The registry's contents: ${registryBytes > 0 ? formatBytes(registryBytes) : "none"}`,

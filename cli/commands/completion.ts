@@ -2,7 +2,7 @@ import { Argument, type Command } from "commander";
 import type { CliCommand } from "../arguments/command.js";
 import type { Output } from "../output/output.js";
 
-// Each asks the program itself, so that none can be out of date. With no answer, the shell offers files.
+// Each script asks the program for candidates, so it cannot go out of date. If there are none, the shell offers files.
 const SCRIPTS: Record<string, string> = {
   bash: `_slipway() { mapfile -t COMPREPLY < <(slipway __complete -- "\${COMP_WORDS[@]:1:COMP_CWORD}"); }
 complete -o default -F _slipway slipway`,
@@ -14,7 +14,7 @@ compdef _slipway slipway`,
   fish: "complete -c slipway -a '(slipway __complete -- (commandline -opc)[2..] (commandline -ct | string collect -a))'",
 };
 
-/** The last word is the one being typed. */
+/** Lists the completions of the last word, which is the one being typed. */
 function candidatesFor(program: Command, words: string[]): string[] {
   const [typed = "", previous] = words.toReversed();
   let command = program;

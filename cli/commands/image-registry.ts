@@ -1,18 +1,13 @@
 import { text } from "node:stream/consumers";
-import { badInput } from "../../lib/errors.js";
-import { connectRegistry } from "../../lib/images/connect-registry.js";
 import { registryOf, saveLogin } from "../../lib/images/docker-logins.js";
-import { readImage } from "../../lib/images/read-image.js";
-import { checkImageName, isRegistryAddress } from "../../lib/images/reference.js";
-import { pushImage } from "../../lib/images/transfer-image.js";
+import { isRegistryAddress } from "../../lib/images/reference.js";
 import type { CliCommand } from "../arguments/command.js";
 import { aliasOf, type GlobalFlags, notEmpty } from "../arguments/command.js";
 import { insecureOption } from "../arguments/options.js";
-import { getImage, pullImage, reportImage, storedSource } from "../images/store.js";
-import { byteBar } from "../output/byte-bar.js";
+import { reportImage } from "../images/store.js";
 import type { Output } from "../output/output.js";
 import { ask } from "../output/prompt.js";
-import { type Session, withSession } from "../session/session.js";
+import { withSession } from "../session/session.js";
 import type { DefineCommand } from "./image-store.js";
 
 type Flags = GlobalFlags & { insecure?: boolean; username?: string; password?: string; passwordStdin?: boolean };
@@ -23,27 +18,12 @@ function pull(command: CliCommand, output: Output): void {
     .argument("<name>", "the image")
     .with(insecureOption)
     .example("registry.example.com/shop:v1")
-    .run((flags: Flags, name: string) =>
-      withSession(output, flags, async (session) =>
+    .run(async (flags: Flags, name: string) => {
+      const { pullImage } = await import("../images/transfer.js");
+      await withSession(output, flags, async (session) =>
         reportImage(output, "Pulled", await pullImage(session, name, flags.insecure)),
-      ),
-    );
-}
-
-async function pushStored(session: Session, name: string, target: string, insecure?: boolean): Promise<void> {
-  const [image, reference] = [await getImage(session, name), checkImageName(target)];
-  if (!reference.namesRegistry) {
-    const next = `add a target, as in \`slipway image push ${name} registry.example.com/${target}\``;
-    throw badInput({ code: "NO_REGISTRY", message: `${target} names no registry`, next });
-  }
-  if (reference.digest && reference.digest !== image.digest) {
-    const message = `${name} has the digest ${image.digest}, and not the one in ${target}`;
-    throw badInput({ code: "BAD_IMAGE_NAME", message, next: "name the target by a tag" });
-  }
-  const registry = await connectRegistry(reference.registry, { insecure });
-  const bar = byteBar(session.output, target, () => image.sizeBytes);
-  await pushImage(registry, reference, await readImage(storedSource(session, image)), bar);
-  reportImage(session.output, "Pushed", { ...image, name: target });
+      );
+    });
 }
 
 function push(command: CliCommand, output: Output): void {
@@ -53,9 +33,10 @@ function push(command: CliCommand, output: Output): void {
     .argument("[target]", "the image's name in the registry (default: its own name)")
     .with(insecureOption)
     .example("shop:v1 registry.example.com/shop:v1")
-    .run((flags: Flags, name: string, target: string = name) =>
-      withSession(output, flags, (session) => pushStored(session, name, target, flags.insecure)),
-    );
+    .run(async (flags: Flags, name: string, target: string = name) => {
+      const { pushStored } = await import("../images/transfer.js");
+      await withSession(output, flags, (session) => pushStored(session, name, target, flags.insecure));
+    });
 }
 
 function registryNamed(command: CliCommand, given: string): string {
@@ -81,6 +62,7 @@ function login(command: CliCommand, output: Output): void {
       const piped = flags.passwordStdin ? (await text(process.stdin)).replace(/\r?\n$/, "") : undefined;
       const password = piped ?? flags.password ?? (await asked("Password: ", true));
       if (!username || !password) command.error("a user and a password are needed: give -u NAME --password-stdin");
+      const { connectRegistry } = await import("../../lib/images/connect-registry.js");
       const client = await connectRegistry(registry, { insecure: flags.insecure, login: { username, password } });
       await client.call("GET", "./", [200]);
       const keptIn = await saveLogin(registry, { username, password });

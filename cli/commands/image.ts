@@ -5,7 +5,7 @@ import type { CliCommand, OptionGroup } from "../arguments/command.js";
 import { aliasOf, type GlobalFlags, notEmpty, repeated, splitAtCommas } from "../arguments/command.js";
 import { insecureOption, mirrorOption } from "../arguments/options.js";
 import type { BuildFlags } from "../builder/build-from-flags.js";
-import { addToStore, reportImage } from "../images/store.js";
+import { reportImage } from "../images/store.js";
 import { downloadBars } from "../output/byte-bar.js";
 import type { Output } from "../output/output.js";
 import { withSession } from "../session/session.js";
@@ -57,6 +57,7 @@ function create(command: CliCommand, output: Output): void {
       const { kubernetes: kubernetesVersion, mirror: mirrors, from, insecure } = flags;
       const { createBaseImage } = await import("../../deploy/base-image/index.js");
       const { Downloads } = await import("../../lib/download/downloads.js");
+      const { addToStore } = await import("../images/transfer.js");
       if (flags.tag !== undefined) checkImageName(flags.tag);
       const downloads = new Downloads({ mirrors, from, insecure, progress: downloadBars(output) });
       const source = await createBaseImage(

@@ -3,7 +3,6 @@ import type { Settings } from "../../lib/config/settings.js";
 import { messageOf } from "../../lib/errors.js";
 import { type CliCommand, type GlobalFlags, wholeNumber } from "../arguments/command.js";
 import { mirrorOption } from "../arguments/options.js";
-import { addToStore } from "../images/store.js";
 import { downloadBars } from "../output/byte-bar.js";
 import type { Output } from "../output/output.js";
 import { table } from "../output/text.js";
@@ -95,6 +94,7 @@ async function up(context: LabContext): Promise<void> {
 
 async function image({ lab, flags, output }: LabContext): Promise<void> {
   const { Downloads } = await import("../../lib/download/downloads.js");
+  const { addToStore } = await import("../images/transfer.js");
   const downloads = new Downloads({ mirrors: flags.mirror, progress: downloadBars(output) });
   const request = {
     kubernetesVersion: flags.kubernetes ?? lab.DEFAULT_KUBERNETES,

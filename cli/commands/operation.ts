@@ -88,7 +88,7 @@ async function show(session: Session, id: string): Promise<void> {
 
 async function watch(session: Session, id: string): Promise<void> {
   session.adviceOnLeaving = `the operation was not cancelled; follow it again with \`slipway op watch ${id}\``;
-  reportOutcome(session.output, await followOperation(session, await getOperation(session, id), "onlooker"));
+  reportOutcome(session.output, await followOperation(session, await getOperation(session, id), "watcher"));
 }
 
 async function logs({ api, output }: Session, id: string): Promise<void> {

@@ -66,23 +66,27 @@ async function restore(output: Output, command: Command): Promise<void> {
     output,
     settings,
     (bus) => restoreState(bus, settings, () => decodeState(file, passphrase)),
-    "whole-or-emptied",
+    "intact-or-empty",
   );
-  if (keptAccessFile) output.note(`${settings.accessFile} was there and stays, so the saved callers are not restored.`);
+  if (keptAccessFile)
+    output.note(`${settings.accessFile} already exists and was kept, so the saved callers are not restored.`);
   if (settings.natsUrl)
     output.note(`The keys are in ${settings.keysFolder}. Give every service its copy before you start it.`);
   output.result({ file, entries, keptAccessFile }, [
-    `Restored ${entries} entries. Load the images again, unless their folder is still there.`,
+    `Restored ${entries} entries. Load the images again, unless the image store's folder still exists.`,
   ]);
 }
 
 async function salvage(output: Output, command: Command): Promise<void> {
   const settings = await serverSettings(command);
-  if (settings.natsUrl) command.error("this works on a home's own NATS, but these settings name another NATS server");
+  if (settings.natsUrl)
+    command.error(
+      "this command repairs the embedded NATS store in SLIPWAY_HOME, but the settings name an external NATS server",
+    );
   const { salvageHome } = await import("../server/own-bus.js");
   const { copy, clusters, operations } = await salvageHome(settings, output.note);
   output.result({ copy, droppedClusters: clusters, droppedOperations: operations }, [
-    `The home opens with what could still be read. ${copy} has its store and keys as they were; delete it when you are sure.`,
+    `SLIPWAY_HOME works again with what could still be read. ${copy} has its data and keys from before; delete that folder once you no longer need it.`,
     ...(clusters.length > 0 ? [`Dropped the records of these clusters: ${clusters.join(", ")}.`] : []),
     ...(operations.length > 0 ? [`Dropped ${counted(operations.length, "operation")}.`] : []),
     "The newest changes may be lost. Load any image that is missing, and run `slipway apply -f FILE` for each cluster.",
@@ -109,7 +113,7 @@ async function rotate(output: Output, command: Command): Promise<void> {
       code: "NO_KEYS",
       file: keysFolder,
       message: `there is no key${pool ? ` of the pool ${pool}` : ""} here`,
-      next: "check --config and --pool; a home gets its first key with its first cluster",
+      next: "check --config and --pool; the first key is created with the first cluster",
     });
   const isDue = (name: (typeof STEPS)[number]): boolean => (step ?? name) === name;
   const changeFiles = (): void => {

@@ -25,7 +25,7 @@ async function validate(output: Output, file: string): Promise<void> {
   const { parseClusterfile } = await import("../../lib/clusterfile/parse-clusterfile.js");
   const { formatTaint } = await import("../../lib/clusterfile/taints.js");
   const { spec, problems, warnings } = parseClusterfile(file, await readClusterfileBytes(file));
-  // Only a timer that already runs could excuse this fault, and no cluster is looked at here.
+  // This warning counts as an error here. Only an existing snapshot timer excuses it, and `validate` sees no cluster.
   const undecided = warnings.findIndex(({ code }) => code === SNAPSHOTS_UNENCRYPTED);
   if (undecided >= 0) problems.push(...warnings.splice(undecided, 1));
   output.problems(warnings, "warning");

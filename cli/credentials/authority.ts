@@ -9,7 +9,7 @@ import { isPresent, readJsonIfPresent, writePrivate, writePrivateJson } from "..
 import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
 import { hostPort, isLoopback } from "../../lib/network.js";
 
-// No pool's name has a dot, so these cannot be taken for key files.
+// A pool's name never has a dot, so these names cannot be mistaken for a pool's key file.
 export const SETTINGS_FILE = "slipway.settings.json";
 export const ACCESS_FILE = "slipway.access.json";
 
@@ -33,7 +33,7 @@ export async function ensureAuthority(folder: string): Promise<CertificateAuthor
   return readAuthority(folder);
 }
 
-/** Gives the certificate's fingerprint. */
+/** Issues a certificate into the folder, and returns its fingerprint. */
 export async function writeCertificate(
   authority: CertificateAuthority,
   folder: string,
@@ -49,7 +49,7 @@ export const TLS_SETTINGS = { tlsCa: "ca.crt", tlsCert: "tls.crt", tlsKey: "tls.
 
 export const readSettings = (folder: string): object => readJsonIfPresent(join(folder, SETTINGS_FILE)) ?? {};
 
-/** Settings that the user has added to the file stay. */
+/** Writes the settings, and keeps any others that the user has added to the file. */
 export function writeSettings(folder: string, settings: Partial<Settings>): void {
   writePrivateJson(join(folder, SETTINGS_FILE), { ...readSettings(folder), ...settings });
 }
@@ -59,7 +59,7 @@ export interface Deployment {
   control: string[];
   nats: string[];
   lifetimeSeconds: number;
-  /** The one address on which each listens. Without one, it listens on all. */
+  /** The loopback address that each service listens on. A service without one listens on all addresses. */
   loopback?: { control?: string | undefined; nats?: string | undefined };
 }
 
@@ -76,7 +76,7 @@ export function withLoopback(deployment: Deployment): Deployment {
   return { ...deployment, loopback: { control: addressFor(deployment.control), nats: addressFor(deployment.nats) } };
 }
 
-/** What the credentials were last made for. */
+/** Reads the deployment that the credentials were last created for. */
 export function readDeployment(authority: string): Deployment | undefined {
   const file = fileIn(authority);
   const stored = readJsonIfPresent(file);

@@ -13,7 +13,7 @@ export const STORE_USER = "control-store";
 export const AGENT_API_PREFIX = "slipway.jetstream";
 export const agentUser = (pool: string): string => `agent-${pool}`;
 
-/** All that an agent may ask of JetStream: the subject there, and the agent's own for it. */
+/** Everything that a host agent may ask of JetStream: `subject` in the store's account, and `to` in the agent's. */
 function servicesFor(pool: string): { subject: string; to: string; response_type: string }[] {
   const consumer = `${COMMAND_STREAM}.${consumerName("host-agent", pool)}`;
   const call = (name: string, response_type: string): ReturnType<typeof servicesFor>[number] => ({
@@ -37,8 +37,8 @@ function servicesFor(pool: string): { subject: string; to: string; response_type
 }
 
 /**
- * In the shape of nats-server's configuration. JetStream answers to whichever subject its caller names, its own
- * API included, so no permission can make it safe to share an account with. Agents import a few subjects instead.
+ * Builds the `accounts` section of nats-server's configuration. JetStream replies to any subject that its caller names,
+ * including its own API, so no permission makes it safe to share its account. Agents import a few subjects instead.
  */
 export function accountsFor(pools: string[], passwordOf: (user: string) => string): object {
   const user = (name: string, permissions?: object): object => ({

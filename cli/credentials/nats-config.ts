@@ -8,7 +8,10 @@ const ROUTE_PORT = 6222;
 // The passwords are random, so a slower hash would only slow every connection.
 const BCRYPT_COST = 4;
 
-/** Its paths are relative to its folder. A server's name and store are given on its command line. */
+/**
+ * Builds nats-server's configuration. Paths are relative to its folder. A server's name and store are set on its
+ * command line.
+ */
 export function natsConfigFor(
   { nats: servers, loopback }: Deployment,
   pools: string[],
@@ -19,7 +22,7 @@ export function natsConfigFor(
   const host = loopback?.nats;
   const cluster = {
     ...{ name: "slipway", host, port: ROUTE_PORT, tls },
-    // Clients would be told addresses that no certificate has.
+    // Otherwise clients would be given addresses that are in no certificate.
     no_advertise: true,
     authorization: { user: "route", password: passwordOf("route"), timeout: 10 },
     routes: servers.map((server) => `tls://route:${passwordOf("route")}@${hostPort(server, ROUTE_PORT)}`),

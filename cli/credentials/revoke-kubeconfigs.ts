@@ -32,20 +32,20 @@ async function revokeInHome(
   }
 }
 
-export interface EndedKubeconfigs {
-  /** For `--json`. An empty `cluster` stands for all, if none could be asked. */
+export interface RevocationReport {
+  /** The outcomes for `--json`. An empty `cluster` stands for all clusters, when none could be reached. */
   clusters: object[];
   lines: string[];
   revokedAny: boolean;
   isComplete: boolean;
 }
 
-/** Revokes a caller's kubeconfigs. Where some may still work, it says so and makes the command fail. */
-export async function endKubeconfigs(
+/** Revokes a caller's kubeconfigs. If some may still work, it reports that and makes the command fail. */
+export async function revokeCallerKubeconfigs(
   output: Output,
   settings: Settings,
   request: RevokeKubeconfigsRequest,
-): Promise<EndedKubeconfigs> {
+): Promise<RevocationReport> {
   const { caller } = request;
   const outcomes = await (settings.natsUrl
     ? revokeInDeployment(settings, request)

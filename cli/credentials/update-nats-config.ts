@@ -30,7 +30,7 @@ export function parseNatsConfig(file: string, text: string): ConfigNode {
     const [found] = pattern.exec(text) ?? [];
     if (found === undefined) {
       const line = text.slice(0, position).split("\n").length;
-      const next = "correct it, or delete the file to have it written anew";
+      const next = "correct it, or delete the file to have it written again";
       throw badInput({ code: "BAD_NATS_CONFIG", file, line, message: `${expected} is missing here`, next });
     }
     position += found.length;
@@ -60,9 +60,9 @@ export function parseNatsConfig(file: string, text: string): ConfigNode {
   return { kind: "map", members: readMembers("map", undefined), start: 0, end: text.length };
 }
 
-/** Other names by which an owner may have set the same thing. */
+/** Other names under which the user may have set the same option. */
 const SYNONYMS: Record<string, string[]> = { host: ["net", "listen"], port: ["listen"] };
-// A hash has a new salt each time, and must follow the password file in any case.
+// Passwords are never compared and always rewritten, since each hash has a new salt and must match the password file.
 const PASSWORD = "password";
 
 const fieldOf = (value: unknown, key: string): unknown =>
@@ -76,7 +76,7 @@ function plainValueOf(node: ConfigNode): unknown {
   return Object.fromEntries(node.members.map(({ key, node: inner }) => [key, plainValueOf(inner)]));
 }
 
-/** What makes two items of a list the same user, export, import, subject or route. */
+/** Returns the key by which two list items count as the same user, export, import, subject or route. */
 function identityOf(item: unknown): string {
   if (typeof item !== "object") return String(item).replace(/\/\/[^@]*@/, "//");
   const service = fieldOf(item, "service");
@@ -90,8 +90,8 @@ function membersOf(value: unknown): Map<string, unknown> {
 }
 
 /**
- * Carries what has changed between `former` and `wanted`, two configurations as Slipway would write them, into a file
- * that its owner may have edited. The owner's entries, values and comments stay, character for character.
+ * Makes a three-way merge. `former` and `wanted` are configurations as Slipway would write them, and their difference
+ * is applied to a file that the user may have edited. The user's entries, values and comments stay exactly as they are.
  */
 export function updateNatsConfig(file: string, text: string, former: object, wanted: object): string {
   const indentAt = (position: number): string =>
@@ -126,7 +126,8 @@ export function updateNatsConfig(file: string, text: string, former: object, wan
     const indent = indentAt(node.members.at(-1)?.start ?? node.start);
     for (const [name, value] of wants) {
       if ([name, ...(SYNONYMS[name] ?? [])].some((each) => present.has(each))) continue;
-      // The owner has deleted this entry. A list gets all its items, since the services need them.
+      // The user has deleted this entry, so it stays deleted. A list gets all its items back, since the services need
+      // them.
       if (!isList && withoutPasswords(had.get(name)) === withoutPasswords(value)) continue;
       const entry = `${isList ? "" : `"${name}": `}${JSON.stringify(value, undefined, 2)}`;
       result += `${isFirst ? "" : ","}${`\n${entry}`.replaceAll("\n", `\n${indent}`)}`;

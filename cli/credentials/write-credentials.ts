@@ -27,7 +27,7 @@ import { parseNatsConfig, updateNatsConfig } from "./update-nats-config.js";
 const IMAGE_PORT = 7421;
 const STREAM_COPIES_AT_MOST = 3;
 
-/** The settings of one role's folder that its owner may change. */
+/** Returns the settings in one role's folder that the user may change. */
 function adjustableSettings(deployment: Deployment, role: string): Partial<Settings> {
   const { control, nats, loopback } = deployment;
   const [usual = ""] = control;
@@ -50,8 +50,8 @@ const poolsNamedIn = (folder: string, pattern: RegExp): string[] =>
   (isPresent(folder) ? readdirSync(folder) : []).flatMap((name) => pattern.exec(name)?.[1] ?? []);
 
 /**
- * Writes a folder for each role, and gives their names. Run again, it renews the certificates and adds pools,
- * and keeps the authority, the passwords, the keys, the callers and whatever the owner has edited.
+ * Writes a folder for each role, and returns their names. When it runs again, it renews the certificates and adds
+ * pools. It keeps the CA, the passwords, the keys, the callers and whatever the user has edited.
  */
 export async function writeCredentials(
   root: string,
@@ -64,7 +64,7 @@ export async function writeCredentials(
   const pools = [...new Set([...poolsNamedIn(root, /^agent-([\w-]+)$/), ...asked.pools])].sort();
   if (pools.length === 0) pools.push("default");
 
-  // Whatever the owner may have damaged is read first, so that a refusal changes nothing.
+  // Every file that the user may have broken is read first, so that an error leaves everything unchanged.
   const former = readDeployment(at("authority")) ?? deployment;
   const formerPools = poolsNamedIn(at("authority"), /^agent-([\w-]+)\.password$/);
   const [natsFile, accessFile] = [at("nats", "nats.conf"), at("control", ACCESS_FILE)];
@@ -84,13 +84,13 @@ export async function writeCredentials(
     const due = Object.entries(adjustableSettings(deployment, role)).filter(([name, value]) => {
       const [own, written] = [Reflect.get(found, name), Reflect.get(before, name)];
       const isEdited = own !== undefined && own !== written && own !== value;
-      if (isEdited && written !== value) note(`${role} keeps your own ${name}; Slipway's would now be ${value}.`);
+      if (isEdited && written !== value) note(`${role} keeps your own ${name}; Slipway would now set it to ${value}.`);
       return !isEdited;
     });
     writeSettings(at(role), { ...Object.fromEntries(due), ...fixed });
   };
 
-  // Servers are each other's clients, on their routes.
+  // On their cluster routes, nats-servers are also each other's clients.
   await writeCertificate(authority, at("nats"), {
     commonName: "Slipway NATS",
     names: nats,
@@ -107,7 +107,7 @@ export async function writeCredentials(
 
   await writeCertificate(authority, at("control"), { commonName: "Slipway control", names: control, lifetimeSeconds });
   for (const name of [STORE_KEY, ...pools]) {
-    // A new key in the place of a lost one would overwrite the agent's copy, which may be the last.
+    // A lost key is not recreated, since the new key would overwrite the agent's copy, which may be the last one.
     readKeys(keyFileOf(at("control"), name), { mayCreate: !isPresent(keyFileOf(at(agentUser(name)), name)) });
   }
   updateSettings("control", { natsPassword: passwordOf("control"), pools });
@@ -131,7 +131,7 @@ export async function writeCredentials(
     updateSettings("admin", {});
     putGrant(accessFile, admin);
   }
-  // Last, so that a run that was cut short still tells Slipway's former values from the owner's.
+  // This is written last, so that after an interrupted run Slipway can still tell its former values from the user's.
   writeDeployment(at("authority"), deployment);
   return readdirSync(root).sort();
 }

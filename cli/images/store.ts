@@ -1,19 +1,16 @@
 import type { Image, LoadImageRequest } from "../../lib/contracts/types.js";
-import { Mirrors } from "../../lib/download/downloads.js";
 import { hasProblem } from "../../lib/errors.js";
 import { required } from "../../lib/format-version.js";
 import type { Api } from "../../lib/grpc/connect-api.js";
 import { everyPage } from "../../lib/grpc/every-page.js";
-import { connectRegistry } from "../../lib/images/connect-registry.js";
-import { type ImageSource, readImage, refuseOldImage } from "../../lib/images/read-image.js";
-import { checkImageName, parseReference } from "../../lib/images/reference.js";
-import { registrySource, writeArchive } from "../../lib/images/transfer-image.js";
+import type { ImageSource } from "../../lib/images/read-image.js";
+import { parseReference } from "../../lib/images/reference.js";
 import { byteBar } from "../output/byte-bar.js";
 import type { Output } from "../output/output.js";
 import { formatBytes, table } from "../output/text.js";
 import type { Session } from "../session/session.js";
 
-/** An empty `name` takes the one in the archive. */
+/** Uploads an archive to the image store. If `name` is empty, the name in the archive is used. */
 export async function loadArchive(
   { api, output }: Session,
   name: string,
@@ -35,21 +32,6 @@ export async function storedImages(api: Api): Promise<Image[]> {
   return (await everyPage((page) => api.images.listImages(page))).flatMap(({ images }) => images);
 }
 
-/** Reads and sends only the layers that the store lacks. */
-export async function addToStore(session: Session, name: string, source: ImageSource): Promise<Image> {
-  const image = await readImage(source);
-  refuseOldImage(image);
-  const images = await storedImages(session.api);
-  const stored = new Set(images.flatMap(({ layers }) => layers.map(({ digest }) => digest)));
-  try {
-    return await loadArchive(session, name, writeArchive(name, image, stored));
-  } catch (error) {
-    // The service that had a layer may be gone.
-    if (!hasProblem(error, "LAYER_MISSING")) throw error;
-    return loadArchive(session, name, writeArchive(name, image, new Set()));
-  }
-}
-
 export async function getImage({ api }: Session, name: string): Promise<Image> {
   return required((await api.images.getImage({ name })).image, "the image");
 }
@@ -61,20 +43,9 @@ export function storedSource({ api }: Session, { name, digest }: Image): ImageSo
   return { digest, open: async (blob) => chunksOf(blob) };
 }
 
-export async function pullImage(
-  session: Session,
-  name: string,
-  insecure = false,
-  mirrors: string[] = [],
-): Promise<Image> {
-  const reference = checkImageName(name);
-  const registry = await connectRegistry(reference.registry, { insecure }, new Mirrors(mirrors).of(reference.registry));
-  return addToStore(session, name, await registrySource(registry, reference));
-}
-
 /**
- * Only a name with a registry in it is pulled unasked. A mistyped short one could otherwise bring a stranger's
- * image from Docker Hub, to be run as root.
+ * Pulls a missing image, but only if its name includes a registry. Otherwise a mistyped short name could pull a
+ * stranger's image from Docker Hub and run it as root.
  */
 export async function pullIfMissing(
   session: Session,
@@ -88,6 +59,7 @@ export async function pullIfMissing(
   } catch (error) {
     if (!hasProblem(error, "IMAGE_NOT_FOUND")) throw error;
     session.output.note(`Pulling ${name}`);
+    const { pullImage } = await import("./transfer.js");
     await pullImage(session, name, insecure, mirrors);
   }
 }

@@ -12,10 +12,12 @@ interface Entry extends Partial<Record<(typeof KINDS)[number], Record<string, st
   name: string;
 }
 
-/** As the server makes it: one entry of each kind. */
+/** A kubeconfig as the server issues it, with one entry of each kind. */
 export type OwnKubeconfig = Record<`${(typeof KINDS)[number]}s`, [Entry]> & { "current-context": string };
 
-/** Pure. It replaces only what it made itself for this very cluster, and gives the name of the context. */
+/**
+ * Merges the new entries into a kubeconfig's text. Only entries that Slipway made for the same cluster are replaced.
+ */
 export function mergedKubeconfig(existing: string, own: OwnKubeconfig, suffix = ""): { text: string; context: string } {
   const document = parseDocument(existing.trim() ? existing : "apiVersion: v1\nkind: Config\n");
   const isList = (kind: string): boolean => isSeq(document.get(`${kind}s`)) || document.get(`${kind}s`) == null;
@@ -27,7 +29,7 @@ export function mergedKubeconfig(existing: string, own: OwnKubeconfig, suffix = 
   )
     throw badInput({
       code: "INVALID_KUBECONFIG",
-      message: "this is not a kubeconfig, so it was left alone",
+      message: "this file is not a kubeconfig, so it was not changed",
       next: "name another file",
     });
   const find = (kind: string, name: string): YAMLMap | undefined =>
@@ -43,7 +45,7 @@ export function mergedKubeconfig(existing: string, own: OwnKubeconfig, suffix = 
   for (const kind of KINDS) {
     const body = kind === "context" ? { cluster: name, user: name } : own[`${kind}s`][0][kind];
     const earlier = find(kind, name);
-    // A context may have a namespace that the user chose.
+    // An existing context is kept, since the user may have given it a namespace.
     if (earlier && kind !== "context") earlier.set(kind, document.createNode(body));
     if (earlier) continue;
     if (!isSeq(document.get(`${kind}s`))) document.set(`${kind}s`, new YAMLSeq());
@@ -55,7 +57,7 @@ export function mergedKubeconfig(existing: string, own: OwnKubeconfig, suffix = 
 
 export const readOwnKubeconfig = (text: string): OwnKubeconfig => parse(text);
 
-/** Under the lock file that kubectl uses. */
+/** Merges into a kubeconfig file while holding the lock file that kubectl uses, and returns the context's name. */
 export async function mergeKubeconfig(file: string, own: OwnKubeconfig, suffix = ""): Promise<string> {
   const target = existsSync(file) ? await realpath(file) : file;
   const lock = `${file}.lock`;
@@ -70,7 +72,7 @@ export async function mergeKubeconfig(file: string, own: OwnKubeconfig, suffix =
     const existing = existsSync(target) ? await readFile(target, "utf8").catch(refuse) : "";
     const { text, context } = mergedKubeconfig(existing, own, suffix);
     const owner = await stat(target).catch(() => undefined);
-    // Under sudo, the file must stay its user's.
+    // Under sudo, the file must keep its owner.
     const keepOwner = async (partial: string): Promise<void> =>
       owner && chown(partial, owner.uid, owner.gid).catch(() => undefined);
     await replaceFile(target, Readable.from([Buffer.from(text)]), { mode: 0o600, check: keepOwner });

@@ -10,7 +10,7 @@ import { listenOnLoopback, runChild, untilInterrupted } from "../session/local-e
 import type { Session } from "../session/session.js";
 import { mergeKubeconfig, readOwnKubeconfig } from "./merge-kubeconfig.js";
 
-/** Listens on loopback, and carries each connection to an API server through the session's server. */
+/** Creates a server that forwards each connection to a Kubernetes API server through the Slipway server. */
 function createForwarder(session: Session, route: Omit<ProxyRequest, "data">): Server {
   let { master } = route;
   const carry = async (socket: Socket): Promise<void> => {
@@ -40,7 +40,7 @@ export interface ProxyTerms {
   target: GetClusterRequest;
   port: number;
   ttlSeconds: number;
-  /** Without it, the kubeconfig lasts only as long as the command. */
+  /** The kubeconfig to merge into. Without one, a temporary file is used until the command ends. */
   file: string | undefined;
   command: string[];
 }
@@ -66,7 +66,7 @@ export async function runProxy(
     const context = await mergeKubeconfig(kubeconfig, own, "-proxy");
     if (command.length > 0) return await runChild(session, command, { KUBECONFIG: kubeconfig });
     output.result({ address, kubeconfig, context, expiresAt: issued.expiresAt }, [
-      `Carrying ${address} to the cluster ${issued.name}, until Ctrl-C. The credential expires ${issued.expiresAt}.`,
+      `Forwarding ${address} to the cluster ${issued.name}, until Ctrl-C. The credential expires ${issued.expiresAt}.`,
       `  kubectl --kubeconfig ${quote(kubeconfig)} --context ${context} get nodes`,
     ]);
     await untilInterrupted(session);

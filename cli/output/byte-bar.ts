@@ -15,7 +15,7 @@ export function renderBar(title: string, doneBytes: number, totalBytes: number):
   return `${short} [${filled.padEnd(WIDTH)}] ${formatBytes(done)} of ${formatBytes(totalBytes)}`;
 }
 
-/** One bar over all the streams that pass through it. Only a terminal shows it. */
+/** Returns a filter that shows one progress bar for all the streams that pass through it, on a terminal only. */
 export function byteBar(output: Output, title: string, totalBytes: () => number): Watch {
   let [doneBytes, drawnAt] = [0, 0];
   return async function* (content) {

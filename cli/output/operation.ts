@@ -23,7 +23,7 @@ export function planJson(plan: PlanSummary): object {
   };
 }
 
-/** Every change is listed; steps are folded into one line for each run of a phase. */
+/** Lists every change. Consecutive steps of one phase share a line. */
 export function renderPlan(plan: PlanSummary): string[] {
   if (isEmptyPlan(plan)) return [`Nothing to do for the cluster ${plan.cluster}.`];
   const phases: { phase: string; places: string[]; noun: string }[] = [];
@@ -80,7 +80,7 @@ export function renderHosts({ hosts }: Operation): string[] {
   return indented(table(rows));
 }
 
-/** The operation's problems and its hosts', each once. */
+/** Returns the problems of the operation and of its hosts, without duplicates. */
 export function problemsOf({ problems, hosts }: Operation): Problem[] {
   const all = [...problems, ...hosts.flatMap(({ error }) => error ?? [])];
   return [...new Map(all.map((problem) => [summarise(problem), problem])).values()];

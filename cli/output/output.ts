@@ -17,7 +17,7 @@ const ROW_UP = "\u001b[A";
 
 const joined = (lines: string[]): string => lines.map((line) => `${printable(line)}\n`).join("");
 
-/** All that a command prints: its result on standard output, everything else on standard error. */
+/** Prints everything for a command: its result on standard output, and all else on standard error. */
 export class Output {
   exitCode = 0;
   /** Aborted once nobody reads standard output, as in `slipway audit --follow | head`. */
@@ -48,12 +48,12 @@ export class Output {
     this.result({ ...answer, warnings: answer.warnings.map(problemJson) }, lines);
   }
 
-  /** For a person: on standard output, unless that is kept for JSON. */
+  /** Prints text for a person: on standard output or, with --json, on standard error. */
   print(lines: string[]): void {
     this.aboveLiveLines(this.json ? process.stderr : process.stdout, joined(lines));
   }
 
-  /** For a program. */
+  /** Prints text for a program on standard output, without removing control characters. */
   verbatim(text: string): void {
     this.answered = true;
     this.aboveLiveLines(process.stdout, text);
@@ -75,13 +75,13 @@ export class Output {
     const { kind, problems } = toFailure(error);
     this.redraw([]);
     this.problems(problems, "error");
-    // A client has no log, so this is the only place for the stack of its own failure.
+    // A client has no log file, so this is the only place to show the stack trace of its own failure.
     if (process.env.SLIPWAY_LOG_LEVEL === "debug") this.notes(stackOf(error).split("\n"));
     this.result({ error: { kind: enumWord(kind), problems: problems.map(problemJson) } }, []);
     this.exitCode = EXIT_CODES[kind];
   }
 
-  /** Replaces the lines at the foot of the terminal. They must fit the window. */
+  /** Replaces the live lines at the bottom of the terminal. The new lines must fit in the window. */
   redraw(lines: string[]): void {
     process.stderr.write(this.eraseLiveLines() + joined(lines));
     this.liveLines = lines;
@@ -103,10 +103,11 @@ export class Output {
   }
 
   private eraseLiveLines(): string {
-    // A window that was narrowed since has wrapped them.
+    // If the window has been narrowed since the lines were drawn, they have wrapped.
     const columns = process.stderr.columns || Number.POSITIVE_INFINITY;
     const rows = this.liveLines.reduce((sum, line) => sum + Math.max(1, Math.ceil(line.length / columns)), 0);
-    // Row by row: erasing down from the top row would push each frame into tmux's history.
+    // The rows are erased one by one, since erasing downwards from the top row would push each frame into tmux's
+    // history.
     return rows > 0 ? `\r${ERASE_ROW}${(ROW_UP + ERASE_ROW).repeat(rows)}` : "";
   }
 }

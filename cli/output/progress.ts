@@ -59,11 +59,11 @@ interface PhaseProgress {
   planned: number;
   startedAt?: number;
   done: Set<string>;
-  /** By step, oldest first. */
+  /** The running steps by id, oldest first. */
   running: Map<string, RunningStep>;
 }
 
-/** Where an operation stands, by phase and host. */
+/** The live display of an operation's progress, by phase and host. */
 export class Board {
   private readonly phases = new Map<string, PhaseProgress>();
 
@@ -71,7 +71,7 @@ export class Board {
     for (const { phase } of operation.plan?.steps ?? []) this.phase(phase).planned += 1;
   }
 
-  /** Gives the lines that are worth keeping on the screen. */
+  /** Records an event, and returns the lines to print permanently above the live display. */
   record(event: OperationEvent): string[] {
     if (event.type === "EVENT_TYPE_RESUMED" || event.type === "EVENT_TYPE_ENDED") {
       for (const { running } of this.phases.values()) running.clear();
@@ -106,7 +106,7 @@ export class Board {
     }
   }
 
-  /** Never more than the window holds: a line that wraps or scrolls away cannot be redrawn. */
+  /** Renders no more than fits in the window, since a line that wraps or scrolls away cannot be redrawn. */
   render(window: { columns: number; rows: number }, now: number): string[] {
     const planned = [...this.phases.values()].filter((phase) => phase.planned > 0);
     const done = planned.reduce((sum, phase) => sum + phase.done.size, 0);
@@ -131,7 +131,7 @@ export class Board {
   }
 }
 
-/** The longest-running hosts come first, since those are the ones that hold the phase up. */
+/** The hosts that have been running longest come first, since they are the ones that delay the phase. */
 function renderSteps({ running }: PhaseProgress, rows: number, now: number): string[] {
   if (rows < 1) return [];
   const shown = [...running.values()].slice(0, running.size > rows ? Math.max(1, rows - 1) : rows);

@@ -20,7 +20,7 @@ export function renderRegistryImages(images: v1.RegistryImage[]): string[] {
       tag || "<none>",
       digest.slice(0, SHORT_DIGEST_CHARACTERS),
       formatBytes(sizeBytes),
-      pushedAt ? pushedAt.replace(/\.\d+Z$/, "Z") : "with the install",
+      pushedAt ? pushedAt.replace(/\.\d+Z$/, "Z") : "from the cluster image",
       String(replicas.length),
     ]),
   ]);

@@ -11,20 +11,23 @@ export async function checkDestination(file: string): Promise<void> {
   if (file === "-") throw refuse("this cannot be written to standard output");
   if (file.endsWith("/") || (await stat(file).catch(() => undefined))?.isFile() === false)
     throw refuse("this is not a regular file");
-  // With the slash, only a folder passes.
+  // With the trailing slash, the check fails unless the path is a folder.
   await access(`${dirname(file)}/`, constants.W_OK).catch(() => {
     throw refuse("its folder is missing or read-only");
   });
 }
 
-/** An earlier file of that name is replaced only by one that is whole, and that `check` accepts. Gives its size. */
+/**
+ * Writes a file atomically and returns its size. An existing file is replaced only by a complete one that `check`
+ * accepts.
+ */
 export async function replaceFile(
   file: string,
   content: AsyncIterable<Uint8Array>,
   { mode, check }: { mode: number; check?: (partial: string) => Promise<void> },
 ): Promise<number> {
   const partial = `${file}.partial-${randomBytes(4).toString("hex")}`;
-  // Also after Ctrl-C.
+  // The partial file is removed when the process exits, which includes Ctrl-C.
   const remove = (): void => {
     if (existsSync(partial)) rmSync(partial, { force: true });
   };

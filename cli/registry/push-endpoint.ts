@@ -14,7 +14,7 @@ import { parseReference } from "../../lib/images/reference.js";
 import { encodeLogin, type Login } from "../../lib/images/registry-client.js";
 import { type Entries, tarOf } from "../../lib/images/tar.js";
 
-/** Resolves once the archive's image is durable in the cluster, under that name. */
+/** Resolves once the archive's image is stored durably in the cluster's registry under that name. */
 export type Deliver = (name: string, archive: AsyncIterable<Uint8Array>) => Promise<void>;
 
 interface Answer {
@@ -24,7 +24,7 @@ interface Answer {
 }
 
 const ROUTE: RegExp = /^\/v2\/(?<repository>.+)\/(?<kind>blobs\/uploads|blobs|manifests)\/(?<id>[^/]*)$/;
-// With a registry in front of it, a repository's name is taken as it is: app does not become library/app.
+// This prefix makes the parser take a repository's name literally, so that `app` does not become `library/app`.
 const ANY_REGISTRY = "localhost";
 
 const refusal = (status: number, code: string, message: string): Answer => ({
@@ -38,7 +38,7 @@ const created = (location: string, digest: string): Answer => ({
   headers: { location, "docker-content-digest": digest },
 });
 
-/** The half of the Distribution API that pushes. Blobs wait in `blobs` until a manifest names them. */
+/** The push half of the Distribution API. Uploaded blobs wait in `blobs` until a manifest refers to them. */
 class PushEndpoint {
   private readonly uploads = new Set<string>();
 
@@ -61,10 +61,10 @@ class PushEndpoint {
     if (kind === "manifests" && request.method === "PUT") return this.putManifest(request, repository, id);
     if (kind === "blobs" && request.method === "HEAD" && this.blobs.has(id))
       return { status: 200, headers: { "content-length": await this.blobs.sizeOf(id), "docker-content-digest": id } };
-    return refusal(404, kind === "blobs" ? "BLOB_UNKNOWN" : "MANIFEST_UNKNOWN", "this endpoint only takes pushes");
+    return refusal(404, kind === "blobs" ? "BLOB_UNKNOWN" : "MANIFEST_UNKNOWN", "this endpoint accepts only pushes");
   }
 
-  /** POST begins an upload, each request may add to it, and the one that states the digest ends it. */
+  /** A POST starts an upload, any request may append to it, and the request that states the digest finishes it. */
   private async upload(
     request: IncomingMessage,
     repository: string,
@@ -107,7 +107,7 @@ class PushEndpoint {
     return created(`/v2/${repository}/manifests/${digest}`, digest);
   }
 
-  /** A manifest's own digest, and those of all that it names. */
+  /** Returns a manifest's digest, and the digests of everything that it refers to. */
   private async blobsOf(digest: string): Promise<string[]> {
     if (!this.blobs.has(digest)) return [digest];
     const bytes = await readDocumentBytes(readChunks(this.blobs.pathOf(digest)));
@@ -117,14 +117,14 @@ class PushEndpoint {
   }
 }
 
-/** Clients show the message, and retry only the errors of a server. */
+/** Maps an error to an HTTP answer. Clients show the message, and retry only after a 5xx status. */
 function answerFor(error: unknown): Answer {
   const { kind } = toFailure(error);
   if (kind === "FAILURE_KIND_INPUT") return refusal(400, "MANIFEST_INVALID", messageOf(error));
   return refusal(kind === "FAILURE_KIND_REFUSED" ? 409 : 503, "UNAVAILABLE", messageOf(error));
 }
 
-/** A server for `skopeo copy` and `docker push`. It accepts a manifest only once `deliver` has. */
+/** Creates a server for `skopeo copy` and `docker push`. It accepts a manifest only after `deliver` has succeeded. */
 export function createPushEndpoint(blobs: BlobStore, login: Login, deliver: Deliver): Server {
   const endpoint = new PushEndpoint(blobs, login, deliver);
   // A large layer takes longer than Node's default limit for a request.

@@ -19,18 +19,21 @@ export interface Archive {
 export interface PullOptions {
   insecure?: boolean;
   mirror?: string[];
-  /** Architectures. Without it, all that the image has. */
+  /** The architectures to copy. By default, all of the image's are copied. */
   platform?: string[];
 }
 
 export function checkName(name: string): Reference {
   const reference = parseReference(name);
   if (reference) return reference;
-  const message = `${JSON.stringify(name)} is not an image's name`;
+  const message = `${JSON.stringify(name)} is not a valid image name`;
   throw badInput({ code: "BAD_IMAGE_NAME", message, next: "write it in lower case, as in team/shop:v1" });
 }
 
-/** An archive's path, or the name of an image in another registry. A mistyped path is never looked up as a name. */
+/**
+ * Opens an archive by its path, or an image in another registry by its name. A mistyped path is never looked up as a
+ * name.
+ */
 export async function openSource(source: string, { insecure, mirror = [], platform }: PullOptions): Promise<Archive> {
   if (existsSync(source) || /^[./~]|\.(tar|tgz|gz|oci)$/.test(source)) {
     if (!platform) return openArchive(source);
@@ -49,7 +52,7 @@ export async function openSource(source: string, { insecure, mirror = [], platfo
   return writeArchive(`${reference.registry}/${repository}${tag ? `:${tag}` : `@${digest}`}`, image, new Set());
 }
 
-/** An empty `name` takes the names in the archive. */
+/** Pushes an archive to the cluster's registry. If `name` is empty, the names in the archive are used. */
 export async function pushArchive(
   { api, output }: Session,
   target: GetClusterRequest,

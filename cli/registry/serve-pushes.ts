@@ -12,13 +12,13 @@ import type { Session } from "../session/session.js";
 import { pushArchive } from "./push.js";
 import { createPushEndpoint, type Deliver } from "./push-endpoint.js";
 
-/** Takes pushes on loopback, with a login that lasts as long as the command: until Ctrl-C, or until `command` ends. */
+/** Accepts pushes on loopback with a temporary login, until Ctrl-C or until `command` ends. */
 export async function servePushes(
   session: Session,
   { target, port, command }: { target: GetClusterRequest; port: number; command: string[] },
 ): Promise<void> {
   const { output, api } = session;
-  // A wrong cluster or a dead registry shows now, and not after the first image has been uploaded.
+  // This call reports a wrong cluster or a dead registry now, instead of after the first image has been uploaded.
   output.problems((await api.registry.listRegistry(target)).warnings, "warning");
   const deliver: Deliver = async (name, content) => {
     try {
@@ -35,7 +35,7 @@ export async function servePushes(
     const server = createPushEndpoint(blobs, login, deliver);
     const address = await listenOnLoopback(server, port);
     try {
-      // In a file, since other users of this machine can read a command's arguments.
+      // The login is passed in a file, since other users of this machine can read a command's arguments.
       const authFile = join(blobs.folder, "config.json");
       await writeFile(authFile, JSON.stringify({ auths: { [address]: { auth: encodeLogin(login) } } }), {
         mode: 0o600,
@@ -43,7 +43,7 @@ export async function servePushes(
       if (command.length > 0)
         return await runChild(session, command, { PUSH_REGISTRY: address, PUSH_CONFIG: blobs.folder });
       output.result({ address, authFile }, [
-        `Taking pushes at ${address}, until Ctrl-C. The login is in ${authFile}.`,
+        `Accepting pushes at ${address}, until Ctrl-C. The login is in ${authFile}.`,
         `  skopeo copy --dest-tls-verify=false --dest-authfile ${quote(authFile)} SOURCE docker://${address}/team/shop:v1`,
         `  docker --config ${quote(blobs.folder)} push ${address}/team/shop:v1`,
       ]);

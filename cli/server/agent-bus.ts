@@ -11,7 +11,7 @@ import { waitFor } from "../../lib/waiting.js";
 
 const ANSWER_TIMEOUT_MS = 5_000;
 
-/** The pool that an entry is asked for in. Some belong to none, and any of the agent's own will do for those. */
+/** Returns the pool that a key belongs to, or "" for a key of no pool, which any of the agent's pools may ask for. */
 const poolOf = (key: string, pools: string[]): string =>
   pools.find((pool) =>
     [`${pool}.`, `host-key.${pool}.`, `node-name.${pool}.`].some((start) => key.startsWith(start)),
@@ -33,7 +33,11 @@ async function ask(connection: NatsConnection, pool: string, fields: Partial<Sto
   // With no orchestrator for that long, every lease has lapsed.
   if (!reply && isUnserved && fields.bucket === "leases") return storeReplyCodec.create();
   if (!reply)
-    throw transient({ code: "SERVICE_SILENT", message: "no orchestrator answers the host agent", next: "start one" });
+    throw transient({
+      code: "SERVICE_SILENT",
+      message: "no orchestrator answers the host agent",
+      next: "start an orchestrator",
+    });
   if (reply.failure) throw fromFailure(reply.failure);
   if (reply.conflict) throw new Conflict();
   return reply;
@@ -60,8 +64,8 @@ function remoteBucket(connection: NatsConnection, pools: string[], bucket: Bucke
 }
 
 /**
- * For a host agent that runs by itself, perhaps at a tenant's site. NATS can grant only a whole bucket to read,
- * so the agent is granted none, and asks an orchestrator for each entry.
+ * Connects a host agent that runs by itself, perhaps at a tenant's site. NATS can grant read access only to a whole
+ * bucket, so the agent has none, and asks an orchestrator for each entry.
  */
 export async function connectAgentBus(settings: Settings, name: string): Promise<Bus> {
   const connection = await connectNats(settings, name);

@@ -3,7 +3,10 @@ import { existsSync, readlinkSync } from "node:fs";
 import { connect, createServer, type Server, type Socket } from "node:net";
 import { createInterface } from "node:readline";
 
-/** What the holder of a home tells each command that wants to use its server. */
+/**
+ * Only one process at a time runs the embedded server of a SLIPWAY_HOME. Other commands are its guests, and use that
+ * server. This is what the server's process tells each guest.
+ */
 export interface Greeting {
   pid: number;
   networkNamespace: string;
@@ -16,12 +19,14 @@ export function networkNamespace(): string {
   return existsSync("/proc/self/ns/net") ? readlinkSync("/proc/self/ns/net") : "";
 }
 
-/** Counts the commands that use this process's server. Each keeps a connection open, which ends however it dies. */
+/**
+ * Counts the commands that use this process's server. Each keeps a socket open, which closes however the command ends.
+ */
 export class Guests {
   private readonly present = new Set<Socket>();
   private readonly events = new EventEmitter();
   private readonly server: Server;
-  /** How many there have been. */
+  /** The number of guests that have ever connected. */
   arrivals = 0;
 
   constructor(mode: Greeting["mode"]) {
@@ -60,7 +65,10 @@ export interface Visit {
   leave(): void;
 }
 
-/** Undefined while the holder is starting or stopping. Once greeted, a guest is waited for. */
+/**
+ * Connects as a guest. Returns undefined while the server is starting or stopping. The server waits for a greeted
+ * guest.
+ */
 export function visit(socketPath: string): Promise<Visit | undefined> {
   return new Promise((resolve) => {
     const socket = connect(socketPath);

@@ -9,19 +9,19 @@ import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
 import { keyFileOf, keyNamesIn } from "../../lib/secrets/key-file.js";
 import { type DamagedFile, filesOfStream, findDamage, readBlock, streamFolder } from "./stream-files.js";
 
-// nats-server repairs a damaged store by dropping what it cannot read, and makes a missing one anew. So Slipway lists
-// the home's files whenever that server has stopped, and compares them with the list before it starts one again.
+// nats-server silently repairs a damaged store by dropping what it cannot read, and recreates a missing one. Slipway
+// therefore lists the home's files whenever nats-server stops, and compares them with that list before the next start.
 
-/** What each stream holds. The other streams hold only passing messages. */
-const LASTING_STREAMS: Record<string, string> = {
+/** The streams whose loss matters, and what each holds. The other streams hold only transient messages. */
+const DURABLE_STREAMS: Record<string, string> = {
   [`KV_${bucketId("records")}`]: "records of clusters, operations and images",
   [`KV_${bucketId("secrets")}`]: "stored secrets",
   [JOURNAL_STREAM]: "operations' journals",
   [AUDIT_STREAM]: "audit events",
 };
 
-const WAY_BACK =
-  "nothing was changed; put it back from a backup of the home, or run `slipway state restore` in a new SLIPWAY_HOME; `slipway state salvage` goes on without it";
+const RECOVERY_ADVICE =
+  "nothing was changed; put it back from a backup of the home, or run `slipway state restore` in a new SLIPWAY_HOME; `slipway state salvage` continues without it";
 
 interface ListedFile {
   size: number;
@@ -33,7 +33,7 @@ interface Inventory {
   version: number;
   /** The digest of nats/server.conf, which each start rewrites. If it differs, a server has run since the list was made. */
   serverRun: string;
-  /** By their paths in the home. */
+  /** The files, by their paths in the home. */
   files: Record<string, ListedFile>;
   keysFolder: string;
   keys: string[];
@@ -64,7 +64,7 @@ function isUntouched(file: string, listed: ListedFile | undefined): boolean {
   return listed?.size === size && listed.modifiedMs === mtimeMs;
 }
 
-function faultOf(file: string, listed: ListedFile): string | undefined {
+function damageOf(file: string, listed: ListedFile): string | undefined {
   if (!isPresent(file)) return "is missing";
   if (isUntouched(file, listed)) return undefined;
   const content = readFileSync(file);
@@ -78,7 +78,7 @@ function damageInStream(home: string, stream: string, inventory: Inventory | und
   if (listed.length > 0 && !isPresent(folder)) return [{ file: folder, fault: "is missing" }];
   if (listed.length === 0 || inventory?.serverRun !== serverRunOf(home)) return findDamage(folder);
   return listed.flatMap(([path, entry]) => {
-    const fault = faultOf(join(home, path), entry);
+    const fault = damageOf(join(home, path), entry);
     return fault ? [{ file: join(home, path), fault }] : [];
   });
 }
@@ -93,12 +93,12 @@ function problemsIn(home: string, keysFolder: string): ProblemFields[] {
     code: "HOME_DAMAGED",
     file,
     message,
-    next: WAY_BACK,
+    next: RECOVERY_ADVICE,
   });
   const inStore =
     inventory && !isPresent(join(home, "nats"))
       ? [damaged(join(home, "nats"), "the folder with the home's records, operations and secrets is missing")]
-      : Object.entries(LASTING_STREAMS).flatMap(([stream, content]) =>
+      : Object.entries(DURABLE_STREAMS).flatMap(([stream, content]) =>
           damageInStream(home, stream, inventory).map(({ file, fault }) =>
             damaged(file, `this part of the ${content} ${fault}`),
           ),
@@ -111,18 +111,24 @@ function problemsIn(home: string, keysFolder: string): ProblemFields[] {
   return [...inStore, ...lostKeys];
 }
 
-/** Call it under the home's lock, before nats-server starts. It changes nothing. */
-export function requireWholeHome(home: string, keysFolder: string): void {
+/**
+ * Throws if the home's files are damaged, and changes nothing. Call it under the home's lock, before nats-server
+ * starts.
+ */
+export function requireIntactHome(home: string, keysFolder: string): void {
   const problems = problemsIn(home, keysFolder);
   if (problems.length > 0) throw failed(...problems);
 }
 
-/** Call it under the home's lock, after nats-server has stopped in good order. Only changed files are read. */
+/**
+ * Lists the home's files, reading only those that changed. Call it under the home's lock, after a clean stop of
+ * nats-server.
+ */
 export function writeInventory(home: string, keysFolder: string): void {
   const found = readInventory(home);
   const earlier = found === "damaged" ? undefined : found;
   const files: Inventory["files"] = {};
-  for (const file of Object.keys(LASTING_STREAMS).flatMap((name) =>
+  for (const file of Object.keys(DURABLE_STREAMS).flatMap((name) =>
     filesOfStream(streamFolder(join(home, "nats"), name)),
   )) {
     const [path, stats] = [relative(home, file), statSync(file, { throwIfNoEntry: false })];
@@ -132,11 +138,12 @@ export function writeInventory(home: string, keysFolder: string): void {
       continue;
     }
     const content = stats && readFileSync(file);
-    // Damage done while the server ran must not be listed as the normal state. The next start looks at every file.
-    if (!stats || !content || (file.endsWith(".blk") && !readBlock(content).isWhole)) return;
+    // Damage from while the server ran must not be listed as normal. Without a new list, the next start checks every
+    // file.
+    if (!stats || !content || (file.endsWith(".blk") && !readBlock(content).isIntact)) return;
     files[path] = { size: stats.size, modifiedMs: stats.mtimeMs, sha256: sha256(content) };
   }
-  // A key that went while the server ran stays listed, so that the next start names it.
+  // A key file that disappeared while the server ran stays listed, so that the next start reports it.
   const folder = relative(home, keysFolder);
   const keys = [...new Set([...(earlier?.keysFolder === folder ? earlier.keys : []), ...keyNamesIn(keysFolder)])];
   const inventory: Inventory = {
@@ -149,7 +156,10 @@ export function writeInventory(home: string, keysFolder: string): void {
   writePrivateJson(inventoryFile(home), inventory);
 }
 
-/** Copies the home's store and keys to a new folder, whose path it gives, and lets nats-server start on what is there. */
+/**
+ * Copies the home's store and keys to a new folder and returns its path. nats-server may then start on the damaged
+ * files.
+ */
 export async function prepareSalvage(home: string, keysFolder: string): Promise<string> {
   const copy = await mkdtemp(join(home, "before-salvage-"));
   try {
@@ -160,8 +170,8 @@ export async function prepareSalvage(home: string, keysFolder: string): Promise<
     throw isDiskFull(error) ? diskFull(home) : error;
   }
   if (isPresent(inventoryFile(home))) await rename(inventoryFile(home), inventoryFile(copy));
-  // Without their indexes, nats-server checks every record of the streams, and keeps those that are whole.
-  for (const stream of Object.keys(LASTING_STREAMS))
+  // Without its index, nats-server checks every record of a stream and keeps the intact ones.
+  for (const stream of Object.keys(DURABLE_STREAMS))
     await rm(join(streamFolder(join(home, "nats"), stream), "msgs", "index.db"), { force: true });
   return copy;
 }

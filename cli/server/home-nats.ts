@@ -5,15 +5,15 @@ import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
 import { failed, messageOf, SlipwayError } from "../../lib/errors.js";
 import { diskFull, isDiskFull, isOutOfRoom } from "../../lib/files.js";
 import type { Home } from "./home.js";
-import { requireWholeHome, writeInventory } from "./home-inventory.js";
+import { requireIntactHome, writeInventory } from "./home-inventory.js";
 import { type NatsServer, startNatsServer } from "./start-nats-server.js";
 
-/** `whole-or-emptied` also accepts a home whose store was removed, to make way for `state restore`. */
-export type HomeCheck = "whole" | "whole-or-emptied" | "none";
+/** `intact-or-empty` also accepts a home whose store was removed in preparation for `state restore`. */
+export type HomeCheck = "intact" | "intact-or-empty" | "none";
 
-const LOOK_FOR_ROOM_MS = 1_000;
-/** An upload that fills the disk fails, and frees its space again within this many looks. */
-const LOOKS_WITHOUT_ROOM = 3;
+const DISK_CHECK_INTERVAL_MS = 1_000;
+/** An upload that fills the disk fails and frees its space within this many checks, which must not stop the server. */
+const FULL_CHECKS_BEFORE_FAILING = 3;
 
 export function ownSettings(settings: Settings, { url, token }: Pick<NatsServer, "url" | "token">): Settings {
   return { ...settings, natsUrl: url, natsToken: token, natsUser: "", natsStoreUser: "", natsReplicas: 1 };
@@ -21,11 +21,11 @@ export function ownSettings(settings: Settings, { url, token }: Pick<NatsServer,
 
 /** On a full disk nats-server stays up, stores nothing, and cannot log why. Its clients would only time out. */
 function watchForFullDisk(folder: string, onFull: () => void): NodeJS.Timeout {
-  let looks = 0;
+  let fullChecks = 0;
   return setInterval(() => {
-    looks = isOutOfRoom(folder) ? looks + 1 : 0;
-    if (looks >= LOOKS_WITHOUT_ROOM) onFull();
-  }, LOOK_FOR_ROOM_MS).unref();
+    fullChecks = isOutOfRoom(folder) ? fullChecks + 1 : 0;
+    if (fullChecks >= FULL_CHECKS_BEFORE_FAILING) onFull();
+  }, DISK_CHECK_INTERVAL_MS).unref();
 }
 
 function explain(error: unknown, home: string): unknown {
@@ -39,20 +39,22 @@ function explain(error: unknown, home: string): unknown {
   });
 }
 
-/** The nats-server of a home whose lock this process holds. It does not start on damaged files or a full disk. */
+/**
+ * Starts the nats-server of a home whose lock this process holds. It refuses to start on damaged files or a full disk.
+ */
 export async function startHomeNats(
   home: Home,
   { natsServer, keysFolder }: Settings,
   report: (line: string) => void,
-  check: HomeCheck = "whole",
+  check: HomeCheck = "intact",
 ): Promise<NatsServer> {
   const folder = join(home.path, "nats");
   const program = await locateNatsServer(natsServer, report);
   let nats: NatsServer;
   try {
     if (isOutOfRoom(home.path)) throw diskFull(home.path);
-    if (check === "whole" || (check === "whole-or-emptied" && existsSync(folder)))
-      requireWholeHome(home.path, keysFolder);
+    if (check === "intact" || (check === "intact-or-empty" && existsSync(folder)))
+      requireIntactHome(home.path, keysFolder);
     nats = await startNatsServer(program, folder, home.lockDescriptor);
   } catch (error) {
     throw explain(error, home.path);
@@ -70,7 +72,7 @@ export async function startHomeNats(
   const stop = async (): Promise<void> => {
     clearInterval(watcher);
     await nats.stop();
-    // Without a new list, the next start looks at every file instead.
+    // If no new list is written, the next start checks every file instead.
     if (!hasFailed && !isOutOfRoom(home.path)) writeInventory(home.path, keysFolder);
   };
   return { ...nats, crashed, stop };

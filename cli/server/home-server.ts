@@ -10,23 +10,23 @@ import { startServices } from "./start-services.js";
 
 export interface HomeServer {
   guests: Guests;
-  /** One for each of `addresses`. */
+  /** The port of each entry of `addresses`. */
   ports: number[];
   crashed: Promise<SlipwayError>;
   isConnected(): Promise<boolean>;
-  /** Admits no more guests, waits for those it has and for running operations, and stops. */
+  /** Admits no more guests, waits for the current ones and for running operations, and stops. */
   stop(): Promise<void>;
 }
 
 export interface HomeServerOptions {
   mode: Greeting["mode"];
-  /** Besides the home's own socket. */
+  /** The addresses to listen on, besides the home's own socket. */
   addresses: string[];
   log: Logger;
   report(line: string): void;
 }
 
-/** A nats-server and the four services, for a home whose lock this process holds. */
+/** Starts a nats-server and the four services, for a home whose lock this process holds. */
 export async function startHomeServer(home: Home, settings: Settings, options: HomeServerOptions): Promise<HomeServer> {
   const { mode, addresses, log, report } = options;
   await Promise.all([home.socket("api"), home.socket("guests")].map((left) => rm(left, { force: true })));

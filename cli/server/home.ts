@@ -9,7 +9,7 @@ import { type Visit, visit } from "./guests.js";
 
 const HELD_BY_ANOTHER = 1;
 
-/** The lock and the sockets of one SLIPWAY_HOME. They lie in a folder that only its owner can enter. */
+/** The lock and the sockets of a home, which is the folder SLIPWAY_HOME. Only the owner can enter their subfolder. */
 export class Home {
   readonly lockDescriptor: number;
   private readonly runFolder: string;
@@ -29,7 +29,7 @@ export class Home {
     }
   }
 
-  /** The lock belongs to the open file, so it outlasts flock(1) and ends with the last process that has the file. */
+  /** The lock belongs to the open file, so it outlives flock(1) and ends when the last process closes that file. */
   tryLock(): boolean {
     const flock = findTool("flock", `/usr/bin:/bin:${process.env.PATH ?? ""}`);
     if (!flock) {
@@ -44,7 +44,9 @@ export class Home {
     throw failed({ code: "LOCK_FAILED", message: `cannot lock ${this.path}`, output: String(stderr ?? ""), next });
   }
 
-  /** A socket's path ends at 108 bytes and gRPC reads it as a URI, so an awkward one goes through the open folder. */
+  /**
+   * A socket's path is limited to 108 bytes and gRPC parses it as a URI, so a long or unusual path goes through /proc.
+   */
   socket(name: "api" | "guests"): string {
     const path = join(this.runFolder, `${name}.sock`);
     return /^[\w./-]{1,100}$/.test(path) ? path : `/proc/self/fd/${this.runDescriptor}/${name}.sock`;
@@ -59,7 +61,10 @@ export class Home {
 const WAIT_MS = 120_000;
 const QUIET_MS = 3_000;
 
-/** Takes the home's lock, or else becomes a guest of its holder. A holder that is starting or stopping is waited for. */
+/**
+ * Takes the home's lock, or else becomes a guest of the process that holds it. Waits while that process starts or
+ * stops.
+ */
 export async function claimHome(home: Home, report: (line: string) => void): Promise<"locked" | Visit> {
   const startedAt = Date.now();
   let reported = false;

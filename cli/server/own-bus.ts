@@ -13,12 +13,15 @@ async function using<T>(settings: Settings, work: (bus: Bus) => Promise<T>): Pro
   return work(bus).finally(() => bus.connection.close());
 }
 
-/** For work on Slipway's own state, which needs its keys, and so does not go through the API. It starts no service. */
+/**
+ * Connects directly to NATS and starts no service. Work on Slipway's own state needs its keys, and so cannot use the
+ * API.
+ */
 export async function withOwnBus<T>(
   settings: Settings,
   report: (line: string) => void,
   work: (bus: Bus) => Promise<T>,
-  check: HomeCheck = "whole",
+  check: HomeCheck = "intact",
 ): Promise<T> {
   if (settings.natsUrl) return using(settings, work);
   const [home, folder] = [new Home(settings.home), join(settings.home, "nats")];
@@ -33,7 +36,9 @@ export async function withOwnBus<T>(
   }
 }
 
-/** Lets NATS repair a damaged store, which drops what it cannot read. `copy` is the folder with the files as they were. */
+/**
+ * Lets NATS repair a damaged store, which drops what it cannot read. `copy` is the folder that has the original files.
+ */
 export async function salvageHome(
   settings: Settings,
   report: (line: string) => void,

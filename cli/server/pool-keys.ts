@@ -9,8 +9,8 @@ import { Keyring } from "../../lib/secrets/keyring.js";
 import type { ServiceContext } from "../../lib/service/service-context.js";
 
 /**
- * Throws if a key file is damaged, or is missing though secrets are sealed with it. A service on a shared NATS needs
- * only its own pools' keys. Gives the pools that have secrets.
+ * Throws if a key file is damaged, or is missing although secrets are encrypted with it. A service on a shared NATS
+ * needs only its own pools' keys. Returns the pools that have secrets.
  */
 export async function checkKeys({ bus, settings }: ServiceContext, needsAllPools: boolean): Promise<string[]> {
   const keys = (await bucketKeys(bus, "secrets", ">")).filter(referenceOfKey);
@@ -21,9 +21,10 @@ export async function checkKeys({ bus, settings }: ServiceContext, needsAllPools
   return pools;
 }
 
-// The three steps of a rotation. Each is safe to repeat, and between two, every service must get the changed file.
+// A rotation has three steps: add, use and retire. Each is safe to repeat, and after each one, every service must get
+// the changed key file.
 
-/** From now on, services can open what the new key will seal. */
+/** Adds a new key, so that services can decrypt with it before any of them encrypts with it. */
 export function addKey(file: string): void {
   const [current, ...others] = readKeys(file);
   if (!others.some(({ next }) => next)) writeKeys(file, [current, ...others, { ...newKey(), next: true }]);
@@ -45,10 +46,14 @@ export async function requireIdle(bus: Bus): Promise<void> {
     });
 }
 
-/** Seals the pool's stored secrets anew, and only then drops the earlier keys. Gives the number of values. */
+/**
+ * Re-encrypts the pool's stored secrets, and only then drops the earlier keys. Returns the number of re-encrypted
+ * values.
+ */
 export async function retireKeys(bus: Bus, folder: string, pool: string): Promise<number> {
   const [keyring, file] = [new Keyring(folder), keyFileOf(folder, pool)];
-  // A service that missed a step may still seal under an earlier key. No service reads these, but a second run does.
+  // A service that missed a step may still encrypt with an earlier key. Retired keys are kept so that a second run can
+  // re-encrypt those values. No service reads them.
   const retiredFolder = join(folder, "retired");
   const [current, ...others] = readKeys(file);
   const earlier = isPresent(keyFileOf(retiredFolder, pool)) ? readKeys(keyFileOf(retiredFolder, pool)) : [];
@@ -67,14 +72,14 @@ export async function retireKeys(bus: Bus, folder: string, pool: string): Promis
     await secrets.put(key, keyring.seal(pool, retired.open(pool, entry.value)));
     resealed++;
   }
-  // Their snapshots are sealed too, and are simply uploaded again.
+  // Uploaded backups are encrypted too. They are erased instead of re-encrypted, since they can be uploaded again.
   const { stagedBackups } = openRecords(bus);
   for (const staged of await stagedBackups.list()) {
     if (staged.pool === pool && !keyring.isSealedWithCurrentKey(pool, staged.sealedManifest))
       await stagedBackups.erase(staged.id);
   }
   writeKeys(file, [current, ...others.filter(({ next }) => next)]);
-  // NATS's files still hold the values as the earlier keys sealed them.
+  // Until they are compacted, NATS's files still hold the values as the earlier keys encrypted them.
   if (resealed > 0) await compactSecrets(bus);
   return resealed;
 }

@@ -19,7 +19,10 @@ interface Server {
 
 const DEFAULT_LISTEN = "127.0.0.1:7420";
 
-/** The first SIGTERM or SIGINT lets running work finish; the second leaves it to be resumed. */
+/**
+ * Runs the services until a signal. The first SIGTERM or SIGINT lets running work finish. The second exits at once, and
+ * that work is resumed later.
+ */
 export async function runServer(output: Output, names: ServiceName[], settings: Settings): Promise<void> {
   const log = createLogger(settings.logLevel);
   let stopping = false;
@@ -38,8 +41,8 @@ export async function runServer(output: Output, names: ServiceName[], settings: 
   const whyNotReady = async (): Promise<string | undefined> => {
     if (!server || stopping) return stopping ? "stopping" : "starting";
     if (names.includes("orchestrator") && isAccessFileDamaged(settings.accessFile))
-      return "the access file is damaged or unreadable, so nobody is let in";
-    return (await server.isConnected()) ? undefined : "NATS does not answer, or gives no commands";
+      return "the access file is damaged or unreadable, so every caller is refused";
+    return (await server.isConnected()) ? undefined : "NATS does not answer, or does not deliver commands";
   };
   const status = settings.statusListen
     ? await (await import("./status-server.js")).serveStatus(settings.statusListen, whyNotReady)
@@ -76,7 +79,7 @@ async function startOnOwnNats(
     const next = "give --nats-url or SLIPWAY_NATS_URL, or run `slipway serve all`";
     throw badInput({
       code: "BAD_SETTING",
-      message: `the ${names[0]} service needs a NATS server to meet the others on`,
+      message: `the ${names[0]} service needs a NATS server to communicate with the other services`,
       next,
     });
   }

@@ -25,7 +25,7 @@ function setDamagedKeysAside(keysFolder: string): void {
   }
 }
 
-/** Erases the values that are incomplete or have lost their key, and gives the references of the others. */
+/** Erases the values that are incomplete or have lost their key, and returns the references of the others. */
 async function keepReadableSecrets(bus: Bus, keysFolder: string): Promise<Set<string>> {
   const vault = new Vault(bus.buckets.secrets, new Keyring(keysFolder));
   const keys = await bucketKeys(bus, "secrets", ">");
@@ -35,7 +35,7 @@ async function keepReadableSecrets(bus: Bus, keysFolder: string): Promise<Set<st
       await vault.fetch(reference);
       readable.add(reference);
     } catch (error) {
-      // Neither a fault of NATS, a newer format nor a key file's permissions say that the value is lost.
+      // An error of NATS, a newer format or an unreadable key file does not show that the value is lost.
       if (toFailure(error).kind !== "FAILURE_KIND_FAILED" || hasProblem(error, "POOL_KEY_UNAVAILABLE")) throw error;
     }
   }
@@ -63,7 +63,8 @@ export async function dropUnreadable(bus: Bus, keysFolder: string): Promise<Drop
     await Promise.all([records.revisedPlans, records.unfinished, records.operations].map((set) => set.erase(id)));
     dropped.operations.push(id);
   }
-  // Notes that were purged have come back with NATS's new index. No server may resume an operation that had ended.
+  // Purged `unfinished` records come back when NATS rebuilds its index, and no server may resume an operation that had
+  // ended.
   for (const { operation } of await records.operations.list())
     if (operation?.endedAt) await records.unfinished.erase(operation.id);
   await markRestoreFinished(bus);

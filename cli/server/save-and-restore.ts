@@ -38,7 +38,7 @@ async function* entriesOf(
   }
 }
 
-/** Changes when a cluster's record does, and when an operation begins or ends. */
+/** Returns a value that changes when a cluster's record does, and when an operation starts or ends. */
 async function clusterRevisions(bus: Bus): Promise<string> {
   const entries = await Promise.all(
     (await bucketKeys(bus, "records", "cluster.*")).sort().map((key) => bus.buckets.records.get(key)),
@@ -49,7 +49,9 @@ async function clusterRevisions(bus: Bus): Promise<string> {
   ].join();
 }
 
-/** Services may run meanwhile. If an operation begins or ends so that the parts would disagree, it throws STATE_CHANGED. */
+/**
+ * Reads the whole state while services may be running. Throws STATE_CHANGED if a change meanwhile made it inconsistent.
+ */
 export async function* stateOf(bus: Bus, { keysFolder, accessFile }: Settings): AsyncGenerator<StateEntry> {
   await requireWholeState(bus);
   const names = keyNamesIn(keysFolder);
@@ -64,7 +66,7 @@ export async function* stateOf(bus: Bus, { keysFolder, accessFile }: Settings): 
     for await (const { subject, data } of readStream(bus, stream, subjects))
       yield { subject, data: Buffer.from(data).toString("base64") };
   }
-  // What nothing refers to stays out, also where no sweep has run yet.
+  // Secrets that nothing refers to are left out, even if no sweep has removed them yet.
   const inUse = await secretsInUse(bus, keyring, LEFT_OUT);
   yield* entriesOf(bus, "secrets", (key, sealed) => {
     const reference = referenceOfKey(key);
@@ -86,7 +88,7 @@ export async function* stateOf(bus: Bus, { keysFolder, accessFile }: Settings): 
   if (isOnDisk(accessFile)) yield { access: readFileSync(accessFile, "utf8") };
 }
 
-/** A restore that was cut off is cleared away. Anything else that is there is someone's. */
+/** The remains of an interrupted restore are purged. Any other data belongs to someone, and is never overwritten. */
 async function requireEmpty(bus: Bus): Promise<void> {
   const { streams } = bus.manager;
   if (await isRestoreUnfinished(bus)) {
@@ -104,16 +106,16 @@ async function requireEmpty(bus: Bus): Promise<void> {
   });
 }
 
-/** A service would act on half of the state. */
+/** A running service would act on a half-restored state. */
 async function requireNoServices(bus: Bus, pools: string[]): Promise<void> {
   const services = ["kube", "registry"] as const;
   const answers = await Promise.all(pools.flatMap((pool) => services.map((service) => isPresent(bus, service, pool))));
   if (!answers.includes(true)) return;
-  const next = "stop them, all but nats-server, and run this again";
+  const next = "stop every service but nats-server, and run this again";
   throw refused({ code: "SERVICES_RUNNING", message: "Slipway's services are running on this NATS", next });
 }
 
-/** Keys that the folder has already stay, and go on sealing, since agents may have them. */
+/** Keys that the folder already has are kept and stay current, since agents may have copies of them. */
 function restoreKeys(file: string, content: string): void {
   const saved: StoredKeys = readable(
     "a saved key file",
@@ -135,7 +137,7 @@ export async function restoreState(
   for await (const _ of read()) count++;
   await requireNoServices(bus, pools);
   await requireEmpty(bus);
-  // With no operation there, these are a few calls and refusals.
+  // The store has no operations, so these are only a few events about API calls and refusals.
   const audited = new Set<string>();
   for await (const { data } of readStream(bus, AUDIT_STREAM, "slipway.audit.>"))
     audited.add(Buffer.from(data).toString("base64"));
@@ -144,11 +146,12 @@ export async function restoreState(
     if ("subject" in entry && (audited.has(entry.data) || entry.subject.startsWith(HOLDER_ADDRESSES))) continue;
     if ("subject" in entry) await bus.jetStream.publish(entry.subject, Buffer.from(entry.data, "base64"));
     else if ("keys" in entry) restoreKeys(keyFileOf(keysFolder, entry.keys), entry.content);
-    // One that is there may have shut someone out since.
+    // An existing access file is kept, since it may have revoked someone's access after the state was saved.
     else if (hadAccessFile) keptAccessFile = readFileSync(accessFile, "utf8") !== entry.access;
     else writePrivate(accessFile, entry.access);
   }
-  // Hosts compare lease epochs within one installation, and those start anew in another NATS.
+  // Hosts compare lease epochs within one installation, and epochs restart in a new NATS, so the installation gets a
+  // new id.
   await openRecords(bus).installation.update(
     "this",
     async (saved) => saved && { id: randomUUID(), earlier: [...saved.earlier, saved.id] },

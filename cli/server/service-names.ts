@@ -1,4 +1,6 @@
-/** In starting order: the orchestrator needs the others for as long as it runs. */
+/**
+ * The services, in the order in which they start. The orchestrator is last, since it needs the others while it runs.
+ */
 export const SERVICE_NAMES = ["host-agent", "registry", "kube", "orchestrator"] as const;
 
 export type ServiceName = (typeof SERVICE_NAMES)[number];

@@ -16,7 +16,8 @@ export interface NatsServer {
 
 const START_TIMEOUT_MS = 120_000;
 
-// Standard input is a pipe from the parent, which the kernel closes however the parent ends.
+// This wrapper stops nats-server when its standard input closes. That is a pipe from the parent, which the kernel
+// closes however the parent ends.
 const TETHER = `exec 4<&0
 "$@" 4<&- &
 server=$!
@@ -40,7 +41,7 @@ export async function startNatsServer(program: string, folder: string, lockDescr
 
   const logFile = join(folder, "server.log");
   const log = await open(logFile, "w", 0o600);
-  // Detached, so that Ctrl-C in the terminal reaches only the parent, which still needs the server to wind down.
+  // The server is detached, so that Ctrl-C reaches only the parent, which still needs the server while it shuts down.
   const tether = spawn("/bin/sh", ["-c", TETHER, "slipway-tether", program, "--config", join(folder, "server.conf")], {
     cwd: folder,
     detached: true,
@@ -100,7 +101,9 @@ async function explain(message: string, logFile: string): Promise<SlipwayError> 
   return failed({ code: "NATS_SERVER_FAILED", message, output, next: `read ${logFile}, then run the command again` });
 }
 
-/** The way into the server that another process runs in `folder`. Only the folder's owner can read it. */
+/**
+ * Reads the URL and token of the server that another process runs in `folder`. Only the folder's owner can read them.
+ */
 export async function runningNatsServer(folder: string): Promise<Pick<NatsServer, "url" | "token">> {
   const [, token = ""] = /token: "(\w+)"/.exec(await readFile(join(folder, "server.conf"), "utf8")) ?? [];
   return { url: (await readUrl(join(folder, "ports"))) ?? "", token };

@@ -14,9 +14,9 @@ export interface Listening {
 }
 
 export interface Services extends RunningService {
-  /** The orchestrator's, one for each address. */
+  /** The orchestrator's port for each address. */
   ports: number[];
-  /** Whether NATS answers each of them now, and they can take their commands. */
+  /** Returns whether NATS answers every service now, and every service can receive its commands. */
   isConnected(): Promise<boolean>;
 }
 
@@ -24,7 +24,7 @@ const FLUSH_MS = 2_000;
 
 type Started = RunningService & { ports?: number[] };
 
-// Each is loaded only by a process that runs it.
+// Each service is loaded only by a process that runs it.
 const STARTERS: Record<ServiceName, (context: ServiceContext, listening: Listening) => Promise<Started>> = {
   "host-agent": async (context) => (await import("../../services/host-agent/index.js")).startHostAgent(context),
   registry: async (context) => (await import("../../services/registry/index.js")).startRegistry(context),
@@ -38,7 +38,7 @@ const STARTERS: Record<ServiceName, (context: ServiceContext, listening: Listeni
     (await import("../../services/orchestrator/index.js")).startOrchestrator(context, listening),
 };
 
-/** Starts them in the order given, and stops them in reverse. */
+/** Starts the services in the order given. They stop in reverse order. */
 export async function startServices(
   names: readonly ServiceName[],
   given: Settings,
@@ -62,18 +62,19 @@ export async function startServices(
   };
   const close = async (): Promise<void> => {
     for (const service of started.toReversed()) await service.close();
-    // The last answers may not have left yet; without NATS they never will.
+    // This flushes the last answers. It gives up if NATS is gone.
     await isConnected();
     await Promise.all(contexts.map(({ bus }) => bus.connection.close()));
   };
   try {
-    const isLoneAgent = names.join() === "host-agent";
+    const isStandaloneAgent = names.join() === "host-agent";
     let poolsWithSecrets: string[] | undefined;
     for (const name of names) {
-      const context = await openServiceContext(name, settings, log, isLoneAgent ? connectAgentBus : connectBus);
+      const context = await openServiceContext(name, settings, log, isStandaloneAgent ? connectAgentBus : connectBus);
       contexts.push(context);
-      // A lone agent may list nothing. It opens a secret before it seals any, which makes no key either.
-      poolsWithSecrets ??= isLoneAgent ? [] : await checkKeys(context, listening.mode !== "server");
+      // A standalone host agent may not list the secrets. It decrypts a secret before it encrypts any, so it creates no
+      // key.
+      poolsWithSecrets ??= isStandaloneAgent ? [] : await checkKeys(context, listening.mode !== "server");
       context.keyring.expectKeysOf(poolsWithSecrets);
       started.push(await STARTERS[name](context, listening));
     }
@@ -82,7 +83,7 @@ export async function startServices(
     throw error;
   }
   const drain = async (): Promise<void> => {
-    // First what is already under way, which may need the links.
+    // The running steps finish first, since they may need the links.
     for (const service of started.toReversed()) await service.drain();
     await Promise.all(contexts.map(({ links }) => links.drain()));
   };
@@ -90,16 +91,16 @@ export async function startServices(
 }
 
 /**
- * Falls back on the ssh-agent of the user who started the services, for as long as nobody else can call them. Other
- * callers must not get that user's keys just because a variable was inherited.
+ * Falls back on the ssh-agent of the user who started the services, as long as nobody else can call them. Other callers
+ * must not get that user's keys merely because SSH_AUTH_SOCK was inherited.
  */
-export function withUsersSshAgent(settings: Settings, mode: Listening["mode"]): Settings {
+function withUsersSshAgent(settings: Settings, mode: Listening["mode"]): Settings {
   const { accessFile } = settings;
   const { SSH_AUTH_SOCK: usersAgent } = process.env;
   if (settings.sshAgent || !usersAgent || mode === "server") return settings;
   return {
     ...settings,
-    // Decided at each login, since callers are added while a server runs.
+    // This is decided at each login, since callers can be added while a server runs.
     get sshAgent(): string {
       const isOwnersAlone =
         mode === "embedded" || (!isAccessFileDamaged(accessFile) && readGrants(accessFile).length === 0);

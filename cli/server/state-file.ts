@@ -11,7 +11,7 @@ import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
 /** A key file by its name, the access file, or a stored message in base64. */
 export type StateEntry = { keys: string; content: string } | { access: string } | { subject: string; data: string };
 
-// The file: these bytes, the version, a salt, a nonce, gzipped JSON lines under AES-256-GCM, and the tag.
+// The file holds these magic bytes, the version, a salt, a nonce, gzipped JSON lines under AES-256-GCM, and the tag.
 const MAGIC: Buffer = Buffer.from("slipway-state\n");
 const [SALT_BYTES, NONCE_BYTES, TAG_BYTES] = [16, 12, 16];
 const HEADER_BYTES: number = MAGIC.length + 1 + SALT_BYTES + NONCE_BYTES;
@@ -32,7 +32,7 @@ export async function* encodeState(entries: AsyncIterable<StateEntry>, passphras
   yield cipher.getAuthTag();
 }
 
-/** Only reading it to its end shows that it is whole, so do that once before acting on any entry. */
+/** The file is authenticated only once it has been read to its end, so read it fully before acting on any entry. */
 export async function* decodeState(file: string, passphrase: string): AsyncGenerator<StateEntry> {
   const unusable = (message: string): SlipwayError =>
     badInput({ code: "BAD_STATE_FILE", file, message, next: "check the file and the passphrase" });
@@ -44,7 +44,7 @@ export async function* decodeState(file: string, passphrase: string): AsyncGener
     handle.read(tag, 0, TAG_BYTES, Math.max(0, size - TAG_BYTES)),
   ]).finally(() => handle.close());
   if (size <= HEADER_BYTES + TAG_BYTES || !header.subarray(0, MAGIC.length).equals(MAGIC))
-    throw unusable("this is not a file of `slipway state save`");
+    throw unusable("this file was not written by `slipway state save`");
   readable(file, { version: header[MAGIC.length] ?? 0 });
 
   const decipher = createDecipheriv("aes-256-gcm", ...secretsOf(header, passphrase), {

@@ -5,25 +5,29 @@ import { failed, logAsWarning, messageOf } from "../../lib/errors.js";
 import { type Measurement, measurements } from "../../lib/metrics.js";
 import { splitHostPort } from "../../lib/network.js";
 
-/** Prometheus metrics of this process, from now on. */
+/** Starts collecting this process's Prometheus metrics. */
 export function collectMetrics(): Registry {
   const registry = new Registry();
   const registers = [registry];
   collectDefaultMetrics({ register: registry });
   const running = new Gauge({
     name: "slipway_steps_running",
-    help: "Steps under way here.",
+    help: "Steps that this process is running.",
     labelNames: ["service"],
     registers,
   });
   const steps = new Histogram({
-    ...{ name: "slipway_step_duration_seconds", help: "Tries of steps that ended here.", registers },
+    ...{
+      name: "slipway_step_duration_seconds",
+      help: "Duration of the step attempts that this process ran.",
+      registers,
+    },
     labelNames: ["service", "pool", "phase", "outcome"],
     buckets: [0.1, 1, 5, 30, 120, 600, 3_600],
   });
   const operations = new Counter({
     name: "slipway_operations_total",
-    help: "Operations that ended here.",
+    help: "Operations that ended in this process.",
     labelNames: ["workflow", "state"],
     registers,
   });
@@ -47,7 +51,7 @@ export function collectMetrics(): Registry {
   return registry;
 }
 
-/** /healthz, /readyz and /metrics. None of them tells of a cluster, a host or a caller. */
+/** Serves /healthz, /readyz and /metrics. None of them reveals a cluster, a host or a caller. */
 export async function serveStatus(address: string, whyNotReady: () => Promise<string | undefined>): Promise<Server> {
   const metrics = collectMetrics();
   const answer = async (path: string | undefined, response: ServerResponse): Promise<unknown> => {

@@ -14,7 +14,7 @@ const INDEX_MAGIC = 11;
 
 export interface DamagedFile {
   file: string;
-  /** What is wrong with it, as the end of a sentence. */
+  /** What is wrong with the file, worded as the end of a sentence. */
   fault: string;
 }
 
@@ -27,14 +27,14 @@ function blockFiles(folder: string): string[] {
   return names.sort((a, b) => Number.parseInt(a, 10) - Number.parseInt(b, 10)).map((name) => join(messages, name));
 }
 
-/** nats-server can rebuild the index, but messages that were purged then come back. */
+/** Lists a stream's files. The index counts too: nats-server can rebuild it, but purged messages then come back. */
 export function filesOfStream(folder: string): string[] {
   if (!isPresent(folder)) return [];
   const index = [join(folder, "msgs", "index.db")].filter(isPresent);
   return [join(folder, "meta.inf"), join(folder, "meta.sum"), ...index, ...blockFiles(folder)];
 }
 
-export function readBlock(block: Buffer): { isWhole: boolean; lastSequence: bigint } {
+export function readBlock(block: Buffer): { isIntact: boolean; lastSequence: bigint } {
   let [offset, lastSequence] = [0, 0n];
   while (offset + SHORTEST_RECORD <= block.length) {
     const length = block.readUInt32LE(offset) & LENGTH_MASK;
@@ -43,7 +43,7 @@ export function readBlock(block: Buffer): { isWhole: boolean; lastSequence: bigi
     if (sequence > lastSequence) lastSequence = sequence;
     offset += length;
   }
-  return { isWhole: offset === block.length, lastSequence };
+  return { isIntact: offset === block.length, lastSequence };
 }
 
 /** After two bytes come five varints: messages, bytes, the first sequence number, its time, and the last number. */
@@ -72,8 +72,8 @@ function isJson(text: string): boolean {
 }
 
 /**
- * Finds damage by the files alone. A power cut may tear the last record of the last file, which was never acknowledged
- * and is no damage. The index tells that from a file that has lost records which were once complete.
+ * Finds damage without an inventory. A power cut may tear the last record of the last file, which is harmless because
+ * it was never acknowledged. The index distinguishes that from a file that has lost complete records.
  */
 export function findDamage(folder: string): DamagedFile[] {
   const blocks = blockFiles(folder).map((file) => ({ file, ...readBlock(readFileSync(file)) }));
@@ -86,7 +86,7 @@ export function findDamage(folder: string): DamagedFile[] {
     if (!isPresent(file)) return [{ file, fault: "is missing" }];
     return isValid(readFileSync(file, "utf8")) ? [] : [{ file, fault: "is damaged" }];
   });
-  const torn = blocks.slice(0, -1).filter(({ isWhole }) => !isWhole);
+  const torn = blocks.slice(0, -1).filter(({ isIntact }) => !isIntact);
   const last = blocks.at(-1);
   if (index?.messages && blocks.every(({ lastSequence }) => lastSequence < index.lastSequence)) {
     if (!last) return [...found, { file: join(folder, "msgs"), fault: "has lost its .blk files" }];

@@ -16,15 +16,15 @@ export interface Connection {
   api: Api;
   /** An embedded server resumes an interrupted operation only when asked. */
   embedded: boolean;
-  /** Only for a server in this process. */
+  /** Resolves if the server fails. It is set only for a server in this process. */
   crashed?: Promise<SlipwayError>;
   close(): Promise<void>;
 }
 
 export interface ConnectionOptions {
-  /** The command may never end and can reconnect, so the holder of the home need not wait for it. */
+  /** Set for a command that may never end and can reconnect. The process that holds the home does not wait for it. */
   endless?: boolean;
-  /** The lab's own commands reach no host, and run outside its switch. */
+  /** Set for the lab's own commands, which reach no host and run outside the lab's network namespace. */
   anyNetworkNamespace?: boolean;
 }
 
@@ -41,7 +41,10 @@ function caller(): string {
   }
 }
 
-/** To the server in the settings, else to the one that holds the home, else to a new one in this process. */
+/**
+ * Connects to the server in the settings, or else to the process that holds the home, or else starts a server in this
+ * process.
+ */
 export async function openConnection(
   settings: Settings,
   options: ConnectionOptions,
@@ -109,10 +112,14 @@ async function connectAsHolder(home: Home, settings: Settings, report: Report): 
   return { api, embedded: true, crashed: server.crashed, close };
 }
 
-/** Keeps admitting guests while any is at work or has left an operation running, which a new one may want to cancel. */
+/** Keeps serving while a guest is connected, or has left an operation running that a new guest may want to cancel. */
 async function serveGuests(guests: Guests, api: Api, report: Report): Promise<void> {
   if (guests.arrivals === 0) return;
-  const notice = setTimeout(report, 1_000, "Staying on for other slipway commands that use this one's server");
+  const notice = setTimeout(
+    report,
+    1_000,
+    "Waiting for other slipway commands that use this command's embedded server",
+  );
   try {
     for (;;) {
       await guests.allLeft();

@@ -11,28 +11,30 @@ export async function getOperation(session: Session, id: string): Promise<Operat
 }
 
 /**
- * Shows progress until the operation ends, and gives it as it ended. If an embedded server dies under it, its owner
- * resumes it, while an onlooker gets it back as interrupted.
+ * Shows progress until the operation ends, and returns its final state. If an embedded server dies meanwhile, the
+ * command that started the operation (`owner`) resumes it, and `op watch` (`watcher`) reports it as interrupted.
  */
 export async function followOperation(
   session: Session,
   operation: Operation,
-  role: "owner" | "onlooker",
+  role: "owner" | "watcher",
 ): Promise<Operation> {
   const { id } = operation;
   const progress = showProgress(session.output, operation);
   let afterSequence = 0;
   try {
-    return await session.reconnecting(async (heard) => {
+    return await session.reconnecting(async (markConnected) => {
       const { interrupted } = await getOperation(session, id);
-      heard();
+      markConnected();
       const stalled = interrupted && session.embedded;
       if (stalled && role === "owner") await session.api.operations.resumeOperation({ id, deadlines: {} });
       if (interrupted && !session.embedded) {
-        const exception = "unless it is destructive and has stood still for over 15 minutes";
-        session.output.note(`The server will resume the operation, ${exception}. Then run: slipway op resume ${id}`);
+        const exception = "unless it is destructive and has been interrupted for over 15 minutes";
+        session.output.note(
+          `The server will resume the operation, ${exception}. In that case, run: slipway op resume ${id}`,
+        );
       }
-      const noFollow = stalled && role === "onlooker";
+      const noFollow = stalled && role === "watcher";
       for await (const update of session.api.operations.watchOperation({ id, afterSequence, noFollow })) {
         afterSequence = update.event?.sequence ?? afterSequence;
         progress.update(update);
@@ -47,20 +49,20 @@ export async function followOperation(
   }
 }
 
-/** Starts or resumes an operation and sees it to its end. The first Ctrl-C cancels it, even if it has no id yet. */
+/** Starts or resumes an operation and follows it to its end. The first Ctrl-C cancels it, even before it has an id. */
 export async function driveOperation(session: Session, start: () => Promise<Operation>): Promise<void> {
   const { output } = session;
   const interrupt = new Promise<void>((resolve) => {
     session.onInterrupt = () => {
       output.note(
-        "Cancelling at a safe point. Press Ctrl-C again to leave at once, with scripts still running on hosts.",
+        "Cancelling at a safe point. Press Ctrl-C again to exit now, which leaves scripts running on the hosts.",
       );
       resolve();
     };
   });
   const operation = await start();
   const { id } = operation;
-  session.adviceOnLeaving = `see where it stands with \`slipway op show ${id}\`; the same command finishes the job`;
+  session.adviceOnLeaving = `check the operation with \`slipway op show ${id}\`, or run the same command again to finish it`;
   interrupt
     .then(() => session.api.operations.cancelOperation({ id }))
     .catch((error: unknown) => output.note(`Could not cancel: ${messageOf(error)}`));
@@ -71,7 +73,7 @@ export async function driveOperation(session: Session, start: () => Promise<Oper
 export function reportOutcome(output: Output, operation: Operation): void {
   if (operation.state === "OPERATION_STATE_SUCCEEDED") {
     output.result(operationJson(operation), [renderHeadline(operation)]);
-    // The plan's warnings have long scrolled away, and "succeeded" alone would suggest clean hosts.
+    // These warnings are repeated, since the plan has scrolled away and "succeeded" alone would suggest clean hosts.
     const uncleaned = operation.plan?.warnings.filter(({ code }) => code === "REMOVED_WITHOUT_CLEANUP") ?? [];
     for (const { host, next } of uncleaned) output.note(`${host} could not be cleaned: ${next}.`);
     return;
@@ -81,5 +83,5 @@ export function reportOutcome(output: Output, operation: Operation): void {
   output.result(operationJson(operation), [renderHeadline(operation), ...renderHosts(operation)]);
   output.problems(problemsOf(operation), "error");
   output.note(`Each step's output: slipway op logs ${id}`);
-  output.note(`To carry on, run the same command again, or: slipway op resume ${id}`);
+  output.note(`To continue, run the same command again, or: slipway op resume ${id}`);
 }

@@ -6,8 +6,8 @@ import { readIfPresent } from "../../lib/files.js";
 import type { Api } from "../../lib/grpc/connect-api.js";
 
 /**
- * A new lab reuses the addresses of the last one, with new host keys. Hosts that were seen before keep their stored
- * key, so a change is still noticed. Each lab has a login key of its own, which tells one from the next.
+ * Forgets the stored keys of a new lab's hosts, which reuse the previous lab's addresses. A host that was seen before
+ * keeps its stored key, so a change is still noticed. Each lab's own login key tells one lab from the next.
  */
 export async function forgetKeysOfNewHosts(api: Api, home: string, lab: Lab): Promise<void> {
   const file = join(home, "lab-hosts-seen");

@@ -12,9 +12,9 @@ const RECONNECT_PAUSE_MS = 500;
 
 /** One command's use of a Slipway server, across reconnections. */
 export class Session {
-  /** Takes the next Ctrl-C, which would otherwise end the command. */
+  /** Handles the next Ctrl-C, which would otherwise end the command. */
   onInterrupt: (() => void) | undefined;
-  /** What a user who leaves now should do next. */
+  /** The advice to print if the user ends the command now. */
   adviceOnLeaving = "run the command again";
   /** Rejects if the server in this process fails. */
   readonly broken: Promise<never>;
@@ -31,7 +31,7 @@ export class Session {
   }
 
   get api(): Api {
-    if (!this.connection) throw failed({ code: "NOT_CONNECTED", message: "the server is out of reach" });
+    if (!this.connection) throw failed({ code: "NOT_CONNECTED", message: "the server cannot be reached" });
     return this.connection.api;
   }
 
@@ -45,15 +45,15 @@ export class Session {
     void this.connection.crashed?.then(this.breakWith);
   }
 
-  /** Runs `follow` again whenever the server is lost. It calls `heard` once it has the server back. */
-  async reconnecting<T>(follow: (heard: () => void) => Promise<T>): Promise<T> {
+  /** Runs `follow` again whenever the connection is lost. `follow` calls `markConnected` once the server answers. */
+  async reconnecting<T>(follow: (markConnected: () => void) => Promise<T>): Promise<T> {
     let lostAt: number | undefined;
-    const heard = (): void => {
+    const markConnected = (): void => {
       lostAt = undefined;
     };
     for (;;) {
       try {
-        return await follow(heard);
+        return await follow(markConnected);
       } catch (error) {
         if (!(error instanceof SlipwayError) || error.kind !== "FAILURE_KIND_TRANSIENT") throw error;
         if (lostAt === undefined) this.output.note("Lost the server; reconnecting");
@@ -73,7 +73,7 @@ export class Session {
   }
 }
 
-/** NATS only reports that a write failed or timed out. */
+/** Explains an error by a full disk if there is one, since NATS reports only that a write failed or timed out. */
 function withFullDisk(error: unknown, home: string): unknown {
   const isUnexplained = !(error instanceof SlipwayError) || error.kind === "FAILURE_KIND_TRANSIENT";
   return isUnexplained && isOutOfRoom(home) ? diskFull(home) : error;
@@ -89,7 +89,7 @@ export async function withSession(
   const { openConnection } = await import("./connection.js");
   const session = new Session(output, () => openConnection(settings, flags, output.note));
 
-  // Leaving at once is safe: the journal has every step, and nats-server follows this process out.
+  // Exiting at once is safe: the journal has every step, and nats-server ends when this process does.
   const onSignal = (signal: NodeJS.Signals): void => {
     const handler = signal === "SIGINT" ? session.onInterrupt : undefined;
     session.onInterrupt = undefined;
@@ -106,7 +106,7 @@ export async function withSession(
     await session.connect();
     await Promise.race([work(session), session.broken]);
   } catch (error) {
-    // Said now, since closing may wait long for guests.
+    // The error is printed now, since closing the session may wait a long time for guests.
     output.fail(session.embedded ? withFullDisk(error, settings.home) : error);
   } finally {
     session.onInterrupt = undefined;

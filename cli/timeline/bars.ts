@@ -1,9 +1,9 @@
 import type { OperationEvent } from "../../lib/contracts/types.js";
 import { enumWord } from "../output/text.js";
 
-/** One try of a step. Times are milliseconds on the timeline's own clock. */
+/** One attempt of a step. Times are in milliseconds from the start of the timeline. */
 export interface Bar {
-  /** Empty for a step of the whole cluster. */
+  /** The host is empty for a step that concerns the whole cluster. */
   host: string;
   phase: string;
   subject: string;
@@ -16,10 +16,10 @@ export interface Bar {
 }
 
 export interface Timeline {
-  /** In the order in which they ended. */
+  /** The bars, in the order in which they ended. */
   bars: Bar[];
   lengthMs: number;
-  /** Where the operation was resumed. The time for which it stood still is cut out. */
+  /** The points at which the operation was resumed. The time for which it was stopped is left out of the timeline. */
   resumptions: { at: number; idleMs: number }[];
 }
 
@@ -52,12 +52,12 @@ export function timelineOf(events: OperationEvent[]): Timeline {
   return timeline;
 }
 
-// A step that follows its host's last one this soon has waited for nothing else.
+// A step that starts this soon after its host's previous step has waited for nothing else.
 const AT_ONCE_MS = 250;
 
 /**
- * The chain of steps that decided the operation's length, from bars in the order of their ends. A step starts as soon
- * as it may, so it was held up by its own host, or else by whatever ended last before it.
+ * Finds the chain of steps that determined the operation's length. `bars` must be ordered by their ends. A step starts
+ * as soon as it may, so it waited either for its own host or for whatever ended last before it.
  */
 export function criticalPath(bars: Bar[]): Bar[] {
   const path: Bar[] = [];

@@ -14,7 +14,7 @@ const TICK_SECONDS: number[] = [0.1, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 18
 const MARKS: Record<string, string> = { failed: "✕ ", retried: "↻ ", cancelled: "⊘ ", interrupted: "⊘ " };
 // Reds and yellows are kept for failures and retries.
 const [FIRST_HUE, HUE_RANGE] = [90, 220];
-// By the golden ratio, phases in a row differ most.
+// Stepping by the golden ratio gives consecutive phases the most different hues.
 const HUE_STEP = HUE_RANGE * 0.382;
 
 const text = (value: string): string => printable(value).replace(/[&<>"']/g, (mark) => `&#${mark.charCodeAt(0)};`);
@@ -73,7 +73,7 @@ function phaseTable(phases: Map<string, Bar[]>, critical: Set<Bar>, hues: Map<st
   return `<table><tr>${heads.map((head) => `<th>${head}`).join("")}\n${body.join("\n")}</table>`;
 }
 
-/** One page that loads nothing else. */
+/** Renders a self-contained HTML page. */
 export function renderTimeline({ id, cluster, workflow, state, startedAt }: Operation, timeline: Timeline): string {
   const { bars, lengthMs } = timeline;
   const critical = new Set(criticalPath(bars));

@@ -18,7 +18,7 @@ export interface SavedBackup {
   createdAt: string;
   sizeBytes: number;
   encrypted: boolean;
-  /** Paths in the static pods' volumes that the backup does not hold. */
+  /** The paths in the static pods' volumes that the backup does not hold. */
   leftOut: string[];
 }
 
@@ -42,14 +42,14 @@ export async function checkBackupFile(
   }
 }
 
-/** A pipe can be read only once, so its check is left to the server. */
+/** Verifies a backup before it is uploaded. A pipe can be read only once, so only the server verifies that. */
 export async function checkUnlessPipe(file: string, keyFor: KeySource): Promise<void> {
   if (!(await stat(file).catch(() => undefined))?.isFIFO()) await checkBackupFile(file, keyFor);
 }
 
 /**
- * Encrypts in memory, on the way to the disk. An earlier file of that name is replaced only by a backup that has been
- * read back and found whole.
+ * Encrypts the backup in memory while it is written. An existing file is replaced only after the new one has been read
+ * back and verified.
  */
 export async function saveBackup(
   pieces: AsyncIterable<BackupResponse>,

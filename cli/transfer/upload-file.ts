@@ -5,7 +5,7 @@ import type { CopyRequest, GetClusterRequest, UploadFileRequest } from "../../li
 import { CHUNK_BYTES, readChunks, unreadable } from "../../lib/files.js";
 import type { Api } from "../../lib/grpc/connect-api.js";
 
-/** A folder goes as a tar archive of what is in it. */
+/** Describes where and how a copy is placed. A folder is sent as a tar archive of its contents. */
 export async function describeCopy(
   source: string,
   destination: string,

@@ -9,14 +9,14 @@ import { runTool } from "../../lib/programs.js";
 import { needsOf } from "../base-image/elf.js";
 import { NODE_FOLDER, placeSupportedNode, SYSTEM_LIBRARY } from "./supported-node.js";
 
-/** The oldest glibc, as its minor version, that has every symbol that the program asks for. */
+/** Returns the minor version of the oldest glibc that has every symbol that the program needs. */
 async function glibcFor(program: string, carried: string[]): Promise<number> {
   const content = await readFile(program);
   const foreign = needsOf(content).libraries.filter(
     (library) => !SYSTEM_LIBRARY.test(library) && !carried.includes(library),
   );
   if (foreign.length > 0)
-    throw new Error(`${program} needs ${foreign.join(", ")}, which other machines may lack: use its makers' own build`);
+    throw new Error(`${program} needs ${foreign.join(", ")}, which other machines may lack: use its upstream build`);
   return Math.max(
     0,
     ...[...content.toString("latin1").matchAll(/\0GLIBC_2\.(\d+)(?=[.\0])/g)].map(([, minor]) => Number(minor)),
@@ -30,7 +30,7 @@ async function buildArchive(destination: string, work: string): Promise<void> {
   await runTool("npm", ["pack", "--ignore-scripts", "--pack-destination", work], { cwd: packagePath(".") });
   await runTool("tar", ["-xzf", `slipway-${version}.tgz`, "--transform", "s/^package/slipway/"], { cwd: work });
   await cp(packagePath("package-lock.json"), join(root, "package-lock.json"));
-  // The optional ones are native code, which would tie the archive to this machine.
+  // The optional dependencies are native code, which would tie the archive to this machine.
   await runTool("npm", ["ci", "--omit=dev", "--omit=optional", "--ignore-scripts", "--no-audit", "--no-fund"], {
     cwd: root,
   });

@@ -8,14 +8,17 @@ import { findTool } from "../../lib/programs.js";
 import { needsOf } from "../base-image/elf.js";
 import { createCondaPrefix } from "../lab/image/conda.js";
 
-/** The long-term releases that still get fixes. Slipway runs on Node 20 too, but does not hand it on. */
+/** The LTS releases that still get fixes. Slipway also runs on Node 20, but does not ship it in an archive. */
 const SUPPORTED_MAJORS: number[] = [22, 24];
 const NEWEST_MAJOR: number = Math.max(...SUPPORTED_MAJORS);
 
-/** Where the archive has Node. conda-forge's OpenSSL looks for its settings under the path that it is told. */
+/**
+ * Node's folder in the archive. conda-forge's OpenSSL has its configuration path compiled in, so it is relocated to
+ * this.
+ */
 export const NODE_FOLDER = "libexec/nodejs";
 
-/** What every Linux with glibc has. */
+/** Matches the libraries that every Linux with glibc has. */
 export const SYSTEM_LIBRARY: RegExp = /^(ld-linux.*|lib(c|m|dl|pthread|rt|resolv|gcc_s|stdc\+\+))\.so/;
 
 const librariesOf = async (file: string): Promise<string[]> => needsOf(await readFile(file)).libraries;
@@ -41,7 +44,7 @@ function fromConda(): Promise<string> {
   });
 }
 
-/** The newest release of that major, checked against Node's published checksums. */
+/** Downloads the newest release of the newest supported major, and checks it against Node's published checksums. */
 export async function nodeFromUpstream(downloads: Downloads): Promise<string> {
   const list = `https://nodejs.org/dist/latest-v${NEWEST_MAJOR}.x/SHASUMS256.txt`;
   const line = new RegExp(`^(\\w{64}) +(node-(v[\\d.]+)-linux-${process.arch})\\.tar\\.gz$`, "m");
@@ -53,11 +56,11 @@ export async function nodeFromUpstream(downloads: Downloads): Promise<string> {
   });
 }
 
-/** A folder with bin/node of the newest supported major, and the libraries and licences that go with it. */
+/** Returns a folder with bin/node of the newest supported major, and its libraries and licences. */
 export const fetchNewestNode = (): Promise<string> =>
   findTool("micromamba") ? fromConda() : nodeFromUpstream(new Downloads());
 
-/** Fills `folder` in the same way, with the running Node if that is supported and other machines can run it. */
+/** Puts Node in `folder`: the running one if it is supported and portable, and otherwise a downloaded one. */
 export async function placeSupportedNode(folder: string): Promise<void> {
   const isPortable = (await librariesOf(process.execPath)).every((name) => SYSTEM_LIBRARY.test(name));
   if (!isPortable || !SUPPORTED_MAJORS.includes(Number.parseInt(process.versions.node, 10)))

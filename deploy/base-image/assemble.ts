@@ -10,7 +10,7 @@ import { packagePath } from "../../lib/package-path.js";
 import { portableHostTools, portableProxy } from "./portable-programs.js";
 import type { Versions } from "./versions.js";
 
-/** What a base image is made of, for one architecture, from whichever source. */
+/** The components of a base image for one architecture, whatever their source. */
 export interface Parts {
   architecture: string;
   runtime: { name: string; version: string; programs: Entries };
@@ -19,7 +19,7 @@ export interface Parts {
   nodePrograms: Entries;
   helm: Entry;
   registry: Entry;
-  /** File systems that hold HAProxy, and iptables, with their libraries. */
+  /** The root file systems from which HAProxy and iptables are taken, with their libraries. */
   proxySystem: FileTree;
   firewallSystem: FileTree;
   /** The files under registry/, layer by layer. */
@@ -58,7 +58,10 @@ async function textFiles(versions: Versions, edits: Edits): Promise<Entries> {
   return files;
 }
 
-/** What changes least comes first, in layers of its own, so that images of different versions share them. */
+/**
+ * Builds the layers. What changes least comes first, in layers of its own, so that images of different versions share
+ * them.
+ */
 export async function assemble(parts: Parts, versions: Versions, edits: Edits = {}): Promise<ImageSpec> {
   const { architecture, runtime, podNetwork } = parts;
   const layers = await Promise.all([

@@ -1,5 +1,5 @@
 export interface ElfNeeds {
-  /** Empty for a static program, or a library. */
+  /** The loader is empty for a static program and for a library. */
   loader: string;
   libraries: string[];
 }
@@ -8,7 +8,7 @@ const SEGMENT = { load: 1, dynamic: 2, interpreter: 3 } as const;
 const TAG = { needed: 1, strings: 5 } as const;
 const DYNAMIC_ENTRY_BYTES = 16;
 
-/** What a 64-bit little-endian ELF file loads. Reading it, unlike `ldd`, runs nothing and suits any architecture. */
+/** Reads what a 64-bit little-endian ELF file loads. Unlike `ldd`, this runs nothing and works for any architecture. */
 export function needsOf(file: Buffer): ElfNeeds {
   if (file.toString("hex", 0, 6) !== "7f454c460201") return { loader: "", libraries: [] };
   const number = (at: number): number => Number(file.readBigUInt64LE(at));

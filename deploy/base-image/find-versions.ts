@@ -24,7 +24,7 @@ async function newestPatch(minorVersion: string, downloads: Reader): Promise<str
   return version?.startsWith(`${minorVersion}.`) ? version : refuse(`${marker} names no release of it`);
 }
 
-/** The tags that kubeadm's constants.go gives. Reading its source, unlike asking kubeadm, runs no download. */
+/** Reads the image tags from kubeadm's constants.go. Unlike asking kubeadm, this runs nothing that was downloaded. */
 export function tagsInKubeadmSource(source: string): Partial<table.KubeadmTags> {
   return Object.fromEntries(
     Object.entries(CONSTANT_NAMES).flatMap(([part, name]) => {
@@ -34,7 +34,10 @@ export function tagsInKubeadmSource(source: string): Partial<table.KubeadmTags> 
   );
 }
 
-/** As overrides. An upgrade from the table's last row must not take etcd back to an earlier patch. */
+/**
+ * Returns the tags as PART=TAG. etcd is never older than in the table's last row, so that an upgrade cannot downgrade
+ * it.
+ */
 async function lookUpTags(kubernetes: string, given: Partial<table.Versions>, downloads: Reader): Promise<string[]> {
   const address = kubeadmConstants(kubernetes);
   const refuse = (cause: string): never => {
@@ -48,7 +51,7 @@ async function lookUpTags(kubernetes: string, given: Partial<table.Versions>, do
     .map((part) => `${part}=${tags[part] ?? refuse(`${address} has no ${CONSTANT_NAMES[part]}`)}`);
 }
 
-/** The version of each part. Upstream is asked only for what the request and the table leave open. */
+/** Finds the version of each part. Upstream is asked only for what neither the request nor the table determines. */
 export async function findVersions(request: string, overrides: string[], downloads: Reader): Promise<table.Versions> {
   const [asked, given] = [table.parseKubernetesVersion(request), table.parseOverrides(overrides)];
   const kubernetes = table.hasPatch(asked) ? asked : await newestPatch(asked, downloads);

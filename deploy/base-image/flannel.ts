@@ -13,20 +13,23 @@ interface Container {
 
 type Resource = { spec?: { template?: { spec?: { containers?: Container[]; initContainers?: Container[] } } } } | null;
 
-// install.sh puts the cluster's own ranges in its place.
-const MAKERS_RANGE = '"Network": "10.244.0.0/16"';
+// install.sh replaces this with the cluster's own ranges.
+const UPSTREAM_POD_RANGE = '"Network": "10.244.0.0/16"';
 
-/** The makers' manifest as an app that pulls from the cluster's registry, and the images that it names. */
+/**
+ * Turns Flannel's upstream manifest into an app that pulls from the cluster's registry, and lists the images that it
+ * needs.
+ */
 export async function flannelApp(manifest: string): Promise<{ app: Parts["podNetwork"]; images: Reference[] }> {
   const resources = parseAllDocuments(manifest).map((document) => document.toJS() as Resource);
   const pods = resources.flatMap((resource) => resource?.spec?.template?.spec ?? []);
   const containers = pods.flatMap(({ initContainers = [], containers: own = [] }) => [...initContainers, ...own]);
   const daemon = containers.find(({ name }) => name === "kube-flannel");
-  if (!daemon || !manifest.includes(MAKERS_RANGE)) {
+  if (!daemon || !manifest.includes(UPSTREAM_POD_RANGE)) {
     const message = "Flannel's manifest lacks its container kube-flannel, or its usual network";
     throw failed({ code: "UNEXPECTED_MANIFEST", message, next: "choose another version with --with flannel=VERSION" });
   }
-  // Otherwise it takes the interface of the default route, which may be the wrong one or, offline, none.
+  // Without --iface, Flannel uses the default route's interface, which may be the wrong one or, offline, may not exist.
   daemon.args = [...(daemon.args ?? []), "--iface=$(NODE_ADDRESS)"];
   daemon.env = [
     ...(daemon.env ?? []),

@@ -86,7 +86,7 @@ async function upstreamParts(
   };
 }
 
-/** A base image from the makers' releases. Nothing that is downloaded is run. */
+/** Creates a base image from upstream's releases. Nothing that is downloaded is run. */
 export async function createBaseImage(request: BaseImageRequest, downloads: Downloads): Promise<BaseImage> {
   const versions = await findVersions(request.kubernetesVersion, request.overrides ?? [], downloads);
   const specs = [];
@@ -99,7 +99,10 @@ export async function createBaseImage(request: BaseImageRequest, downloads: Down
   return { ...composeImage(specs), versions };
 }
 
-/** One program of a release, for this machine. `inner` is its path if the release is a tar. */
+/**
+ * Downloads one program for this machine, and returns its path. If the release is a tar archive, `inner` is its path
+ * there.
+ */
 export async function upstreamProgram(
   downloads: Downloads,
   release: releases.Release,

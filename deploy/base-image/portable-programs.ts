@@ -24,7 +24,7 @@ export function partOf(tree: FileTree, path: string | undefined, what: string): 
   throw failed({ code: "PART_MISSING", message: `the downloads do not hold ${what}`, next });
 }
 
-/** The libraries that these files load, by the names that they are loaded under. */
+/** Returns the libraries that these files load, under the names that they are loaded by. */
 export async function librariesOf(tree: FileTree, paths: string[]): Promise<Entries> {
   const found: Entries = {};
   const ahead = [...paths];
@@ -39,7 +39,7 @@ export async function librariesOf(tree: FileTree, paths: string[]): Promise<Entr
   return found;
 }
 
-/** iptables' extensions, by their paths in the tree. */
+/** Returns iptables' extensions, by their paths in the tree. */
 export function firewallExtensions(tree: FileTree): Entries {
   const folder = find(tree, LIBRARY_FOLDERS, "xtables") ?? "";
   const paths = folder ? Object.keys(tree.under(folder)).map((name) => `${folder}/${name}`) : [];
@@ -69,7 +69,9 @@ async function portable(tree: FileTree, names: string[], plugins: string[], load
 /** HAProxy reloads by starting its first argument again. */
 export const portableProxy = (tree: FileTree): Promise<Entries> => portable(tree, ["haproxy"], [], '--argv0 "$0"');
 
-/** What a minimal host lacks. kube-proxy's image has conntrack for as long as kubeadm asks for it. */
+/**
+ * Bundles the tools that a minimal host lacks. kube-proxy's image has conntrack in the versions whose kubeadm needs it.
+ */
 export async function portableHostTools(tree: FileTree): Promise<Entries> {
   const optional = ["xtables-nft-multi", "conntrack", "ipset"].filter((name) => findProgram(tree, name));
   const extensions = firewallExtensions(tree);

@@ -1,6 +1,6 @@
 import { HELM_VERSION, type Versions } from "./versions.js";
 
-/** A file, and where its makers publish its SHA-256. */
+/** The URL of a file, and the URL at which upstream publishes its SHA-256. */
 export type Release = [url: string, checksums: string];
 
 const github = (project: string, version: string): string =>
@@ -10,7 +10,7 @@ const beside = (url: string, suffix: string): Release => [url, `${url}.${suffix}
 export const kubernetesRelease = (program: string, version: string, architecture: string): Release =>
   beside(`https://dl.k8s.io/release/v${version}/bin/linux/${architecture}/${program}`, "sha256");
 
-/** It holds the newest release of a minor, such as 1.37. */
+/** This file names the newest release of a minor version, such as 1.37. */
 export const newestPatchMarker = (minorVersion: string): string =>
   `https://dl.k8s.io/release/stable-${minorVersion}.txt`;
 
@@ -21,7 +21,7 @@ export const kubeadmConstants = (version: string): string =>
 export const helmRelease = (platform: string, version: string = HELM_VERSION): Release =>
   beside(`https://get.helm.sh/helm-v${version}-${platform}.tar.gz`, "sha256sum");
 
-/** It has no published checksum. */
+/** Upstream publishes no checksum for this manifest. */
 export const flannelManifest = ({ flannel }: Versions): string =>
   `${github("flannel-io/flannel", flannel)}/kube-flannel.yml`;
 
@@ -32,7 +32,7 @@ export function releasesOf(
   const platform = `linux-${architecture}`;
   const runcFolder = github("opencontainers/runc", runc);
   return {
-    // The static build, since the other needs a newer glibc than RHEL 8, Kylin and openEuler have.
+    // The static build is used, since the dynamic one needs a newer glibc than RHEL 8, Kylin and openEuler have.
     containerd: beside(
       `${github("containerd/containerd", containerd)}/containerd-static-${containerd}-${platform}.tar.gz`,
       "sha256sum",
@@ -48,7 +48,7 @@ export function releasesOf(
   };
 }
 
-/** HAProxy's makers publish only its source, so it comes from Docker's official image. */
+/** HAProxy's upstream publishes only source code, so the program comes from Docker's official image. */
 export const proxyImage = ({ haproxy }: Versions): string => `docker.io/library/haproxy:${haproxy}`;
 
 export const kubeProxyImage = ({ kubernetes }: Versions): string => `registry.k8s.io/kube-proxy:v${kubernetes}`;

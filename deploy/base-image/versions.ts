@@ -16,8 +16,9 @@ export const HELM_VERSION = "3.22.1";
 const OLDEST_MINOR = 22;
 
 /**
- * What each Kubernetes minor gets. A row holds what changes with that minor, and keeps the rest from the rows above.
- * kubeadm insists on its own pause. etcd is a late patch of kubeadm's minor, because etcd upgrades only from those.
+ * The versions for each Kubernetes minor. A row holds what changes with that minor, and inherits the rest from the rows
+ * above. kubeadm requires its own pause version. etcd is a late patch of the minor that kubeadm names, because etcd can
+ * be upgraded only from those.
  */
 const TABLE: { [OLDEST_MINOR]: Omit<Versions, "kubernetes"> } & Record<number, Partial<Versions>> = {
   22: {
@@ -28,7 +29,7 @@ const TABLE: { [OLDEST_MINOR]: Omit<Versions, "kubernetes"> } & Record<number, P
   23: { crictl: "1.23.0", pause: "3.6", coredns: "v1.8.6" },
   24: { crictl: "1.24.0", pause: "3.7" },
   25: { crictl: "1.25.0", pause: "3.8", coredns: "v1.9.3" },
-  // Kubernetes dropped CRI v1alpha2 here, which containerd 2 does not serve. 2.3 is the long-term release after 1.7.
+  // Kubernetes 1.26 dropped CRI v1alpha2, which containerd 2 does not serve. 2.3 is the next LTS release after 1.7.
   26: { crictl: "1.26.0", pause: "3.9", containerd: "2.3.6" },
   27: { crictl: "1.27.0", coredns: "v1.10.1" },
   28: { crictl: "1.28.0" },
@@ -45,7 +46,7 @@ const TABLE: { [OLDEST_MINOR]: Omit<Versions, "kubernetes"> } & Record<number, P
 
 export const NEWEST_KNOWN_MINOR: number = Math.max(...Object.keys(TABLE).map(Number));
 
-/** Without its v. It may lack the patch, as in 1.37. */
+/** Returns the version without its leading v. The patch number may be missing, as in 1.37. */
 export function parseKubernetesVersion(text: string): string {
   const [, version] = /^v?(1\.[1-9]\d*(?:\.(?:0|[1-9]\d*))?)$/.exec(text) ?? [];
   if (version && minorOf(version) >= OLDEST_MINOR) return version;
@@ -71,7 +72,10 @@ export function parseOverrides(overrides: string[]): Partial<Versions> {
   );
 }
 
-/** By the table alone. A minor past its end gets the last row's versions, but for the tags that only kubeadm knows. */
+/**
+ * Chooses versions from the table alone. A minor beyond the table gets the last row's, but its image tags must be
+ * given.
+ */
 export function chooseVersions(kubernetesVersion: string, overrides: string[] = []): Versions {
   const kubernetes = parseKubernetesVersion(kubernetesVersion);
   if (!hasPatch(kubernetes)) {
@@ -88,7 +92,7 @@ export function chooseVersions(kubernetesVersion: string, overrides: string[] = 
 export const unknownTags = (kubernetes: string, given: Partial<Versions>): (keyof KubeadmTags)[] =>
   minorOf(kubernetes) > NEWEST_KNOWN_MINOR ? KUBEADM_PARTS.filter((part) => !given[part]) : [];
 
-/** `cause` says why they could not be looked up. */
+/** `cause` says why the tags could not be looked up. */
 export function unknownMinor(kubernetes: string, given: Partial<Versions>, cause = ""): Error {
   const flags = unknownTags(kubernetes, given).map((part) => `${part}=TAG`);
   const command = `kubeadm config images list --kubernetes-version v${kubernetes}`;

@@ -35,10 +35,10 @@ export class InstructionError extends Error {
 }
 
 const WORD: RegExp = /(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^\s"'])+/gu;
-// Unlike the shell's `[ "$a" = b ]`.
+// Matches the start of a JSON list, but not the shell's `[ "$a" = b ]`.
 const LIST_START: RegExp = /^\[(?:["'“]|\s+["'“][^"'”]*["'”]\s*,)/;
 
-/** Split at spaces outside quotes, up to a comment. */
+/** Splits the text at spaces outside quotes, and stops at a comment. */
 export function wordsOf(text: string): string[] {
   const all = [...text.matchAll(WORD)];
   const comment = all.find(([word]) => word.startsWith("#"))?.index ?? text.length;
@@ -61,12 +61,15 @@ function parsed(text: string): unknown {
   }
 }
 
-/** Undefined unless the text is a JSON list of strings. A mistyped list must not pass for a command or a path. */
+/**
+ * Parses a JSON list of strings, and returns undefined for other text. A malformed list is an error, so that it is not
+ * taken for a command or a path.
+ */
 export function jsonList(text: string): string[] | undefined {
   const list = parsed(text);
   if (Array.isArray(list) && list.every((item) => typeof item === "string" && !item.includes("\0"))) return list;
   if (!LIST_START.test(text)) return undefined;
-  const next = 'write ["a", "b"], with straight double quotes, no last comma and nothing after it';
+  const next = 'write ["a", "b"], with straight double quotes, no trailing comma and nothing after it';
   throw new InstructionError("it is not a well-formed JSON list", next);
 }
 
@@ -85,8 +88,8 @@ export function pairsOf(words: string[], isName: (name: string) => boolean): Pai
 }
 
 /**
- * Fills in $NAME, ${NAME} and ${NAME:-default}. An unknown name stays, since a shell may know it later.
- * Where none will, its default is taken.
+ * Expands $NAME, ${NAME} and ${NAME:-default}. With `stays`, an unknown name is left for a shell to expand later. With
+ * `defaults`, no shell will see the text, so the default is used.
  */
 export function expand(text: string, values: ReadonlyMap<string, string>, unknown: "stays" | "defaults"): string {
   return text.replace(/\$(?:(\w+)|\{(\w+)(?::-([^}]*))?\})/g, (all, bare?: string, braced = "", fallback?: string) => {

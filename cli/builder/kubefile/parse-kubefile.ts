@@ -30,7 +30,7 @@ function statementsOf(text: string): Statement[] {
   });
 }
 
-/** Only 0.8's own keywords, with one that later files hardly use. */
+/** A file counts as sealer 0.8's if it has only that version's keywords and uses CMD, which later files rarely do. */
 function dialectOf(statements: Statement[]): Dialect {
   const keywords = statements.map(({ keyword }) => keyword);
   const isOld = keywords.every((keyword) => KEYWORDS_OF_0_8.includes(keyword)) && keywords.includes("CMD");
@@ -42,7 +42,7 @@ function checkPlace({ keyword }: Statement, earlier: ReadonlySet<string>): void 
   if (last)
     throw new InstructionError(
       `it comes after ${last}, which must be last`,
-      `move it above ${last}; one ${last} is all that a file can have`,
+      `move it above ${last}; a file can have only one ${last}`,
     );
   if (keyword === "FROM" && earlier.has("FROM"))
     throw new InstructionError("there is a FROM already", "build one image from each file");
@@ -50,7 +50,7 @@ function checkPlace({ keyword }: Statement, earlier: ReadonlySet<string>): void 
     throw new InstructionError("no FROM comes before it", "start with FROM IMAGE, or FROM scratch");
   }
   if (["LAUNCH", "CMDS"].includes(keyword) && earlier.has("CMD")) {
-    throw new InstructionError("it cannot go with CMD", "use one way to launch");
+    throw new InstructionError("it cannot be combined with CMD", "use only one of CMD, CMDS and LAUNCH");
   }
 }
 

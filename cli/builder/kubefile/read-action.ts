@@ -42,7 +42,7 @@ function copy(text: string, { warn }: Reading, unpacks: boolean): Action {
     else
       throw new InstructionError(
         `the flag ${show(flag)} is not supported`,
-        "remove it; only --chmod=755 and the like are",
+        "remove it; the only supported flag is --chmod, as in --chmod=755",
       );
   }
   const sources = jsonList(rest) ?? wordsOf(rest);
@@ -80,7 +80,10 @@ function commandList(text: string): string[] {
   throw new InstructionError("it needs a JSON list of commands", 'write ["first command", "second command"]');
 }
 
-/** sealer 0.8 splits at every comma. One inside quotes, or before NAME=, is plainly part of a command. */
+/**
+ * sealer 0.8 splits CMD at every comma. Slipway keeps a comma that is inside quotes or before NAME=, as part of the
+ * command.
+ */
 function cmd(text: string, { dialect, warn }: Reading): Action {
   if (jsonList(text)) return { kind: "cmd", commands: commandList(text) };
   const bracketed = /^\[([^\s[].*)\]$/s.exec(text)?.[1];

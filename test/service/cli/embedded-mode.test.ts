@@ -78,7 +78,7 @@ test("a second command uses the first one's server, which stays up for its guest
   const natsServers = natsServersOf(home);
   const guest = await visit(guestSocket(home));
   holder.pressCtrlC();
-  await holder.prints("Staying on");
+  await holder.prints("Waiting for other slipway commands");
   expect(await run(home, "image", "ls", "--json")).toMatchObject({ code: 0, stdout: "[]\n" });
   expect(natsServersOf(home)).toEqual(natsServers);
   guest?.leave();

@@ -62,7 +62,7 @@ test.each([
   ["FROM a\nCMD [“b”]", 2, /JSON list/],
   ['FROM a\nCOPY ["b", "c",]', 2, /JSON list/],
   ["FROM a\nLAUNCH b\nCOPY a b", 3, /must be last/],
-  ["FROM a\nCMD b\nLAUNCH c", 3, /cannot go with CMD/],
+  ["FROM a\nCMD b\nLAUNCH c", 3, /cannot be combined with CMD/],
   ["FROM a\nRUN", 2, /nothing follows/],
 ])("%j is refused at line %i", (text, line, cause) => {
   const found = parse(text).problems.map((each) => [each.line, `${each.message}. ${each.next}`]);

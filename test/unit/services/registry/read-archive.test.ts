@@ -57,7 +57,7 @@ test("an index keeps its digest, even if the archive leaves a platform out", asy
 test.each([
   ["a missing layer", () => without(ociArchive(amd64, "a:1").files, amd64.layers[0]), "it lacks the blob"],
   ["a bare tag for a name", () => ociArchive(amd64, "latest").content, "no name"],
-  ["a name that leaves its folder", () => ociArchive(amd64, "../../etc/x:1").content, "is not an image's name"],
+  ["a name that leaves its folder", () => ociArchive(amd64, "../../etc/x:1").content, "is not a valid image name"],
   ["an altered layer", () => archiveOf({ ...dockerFiles(["a:1"]), "a/layer.tar": arm64.tar }), "was altered"],
   ["no image", () => archiveOf({ "notes.txt": "hello" }), "it has neither"],
 ])("an archive with %s is bad input", async (_fault, archive, message) => {
