@@ -67,10 +67,9 @@ import { restartDns } from "./restart-dns.js";
 import { beginMaintenance, checkQuorum, endMaintenance, maintenanceGate, uncordon } from "./rollout/maintenance.js";
 import { beginTurn, controlPlaneGate, endTurn, nodeGate } from "./rollout/upgrade-turns.js";
 import { storageHandlers } from "./storage/handlers.js";
-import { requireNoReplica } from "./storage/local-volumes.js";
+import { describeVolumes, requireNoReplica } from "./storage/local-volumes.js";
 import { withDatabase } from "./storage/open-database.js";
 import { describeStorage } from "./storage/survey-storage.js";
-import { describeVolumes } from "./storage/survey-volumes.js";
 import { checkCapacity, releaseMachines, reserveMachines, survey, usingMachines } from "./surge/surge-steps.js";
 
 export { loadClient } from "./access/kubernetes-api.js";

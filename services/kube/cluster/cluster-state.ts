@@ -9,6 +9,9 @@ import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 
 const namespace = "kube-system";
+const STATE_SECRET = "slipway-state";
+const CLUSTERFILE_SECRET = "slipway-clusterfile";
+const REGISTRY_CONFIG_MAP = "sealer-registry";
 
 /** Slipway keeps its state in Secrets, because a digest of the settings would let a weak password be guessed. */
 export async function readSecret({ core }: ClusterApi, name: string): Promise<object | undefined> {
@@ -20,9 +23,6 @@ export async function writeSecret({ core }: ClusterApi, name: string, value: obj
   const secret = { name, namespace, body: { metadata: { name }, stringData: { state: JSON.stringify(value) } } };
   if (!(await unlessStatus(NOT_FOUND, core.replaceNamespacedSecret(secret)))) await core.createNamespacedSecret(secret);
 }
-
-const STATE_SECRET = "slipway-state";
-const REGISTRY_CONFIG_MAP = "sealer-registry";
 
 /** Earlier releases kept one digest of the registry's endpoint and login together, so only the ConfigMap tells the endpoint. */
 async function readRegistryEndpoint({ core }: ClusterApi): Promise<string> {
@@ -141,8 +141,6 @@ export async function endUpgrade({ recipe: { image, imageDigest } }: Step, api: 
     previousImageDigest: state.imageDigest === imageDigest ? state.previousImageDigest : state.imageDigest,
   }));
 }
-
-const CLUSTERFILE_SECRET = "slipway-clusterfile";
 
 export async function readSavedClusterfile(api: ClusterApi): Promise<SavedClusterfile | undefined> {
   const stored = await readSecret(api, CLUSTERFILE_SECRET);

@@ -1,4 +1,4 @@
-import type { V1Node, V1Pod } from "@kubernetes/client-node";
+import type { V1Node, V1Pod, V1PodDisruptionBudget } from "@kubernetes/client-node";
 import pLimit from "p-limit";
 import type { DrainSettings } from "../../../lib/contracts/types.js";
 import { codeOf, type ProblemFields } from "../../../lib/errors.js";
@@ -15,7 +15,7 @@ import {
 import { annotateNode, attemptOf } from "../cluster/node-marks.js";
 import { isNodeReady, nodeNamed } from "../cluster/nodes.js";
 import { isPodReady, isTerminating, mustLeave, nameOf, placeOf, podsOn } from "../cluster/pods.js";
-import { explainBudget, selects } from "./budgets.js";
+import { hasLabels, meets } from "../cluster/selectors.js";
 import { applyStrategy, dueStrategies, forcedAfter, isOverdue, type RemainingPod } from "./strategies.js";
 
 export interface DrainOptions {
@@ -192,4 +192,24 @@ class DrainClock {
     await unlessStatus(NOT_FOUND, annotateNode(this.api, placeOf(this.node).name, DRAIN_CLOCK, value));
     return seconds;
   }
+}
+
+/** An empty selector matches every pod of its namespace, and a missing selector matches none. */
+export function selects({ metadata, spec }: V1PodDisruptionBudget, pod: V1Pod): boolean {
+  if (!spec?.selector || metadata?.namespace !== pod.metadata?.namespace) return false;
+  const { matchLabels, matchExpressions = [] } = spec.selector;
+  return hasLabels(pod, matchLabels) && matchExpressions.every((each) => meets(pod.metadata?.labels ?? {}, each));
+}
+
+/** Explains why a PodDisruptionBudget allows no disruption. Usually an evicted pod's replacement is unschedulable. */
+async function explainBudget({ core }: KubernetesApi, budget: V1PodDisruptionBudget): Promise<string> {
+  const { currentHealthy = 0, desiredHealthy = 0 } = budget.status ?? {};
+  const { items } = await core.listNamespacedPod({
+    namespace: budget.metadata?.namespace ?? "",
+    fieldSelector: "spec.nodeName=",
+  });
+  const pending = items.find((pod) => selects(budget, pod));
+  const cause = pending?.status?.conditions?.find(({ type }) => type === "PodScheduled")?.message ?? "it has no node";
+  const counts = `the PodDisruptionBudget ${nameOf(budget)} needs ${desiredHealthy} healthy pod(s) and has ${currentHealthy}`;
+  return pending ? `${counts}; ${nameOf(pending)} cannot be scheduled: ${cause}` : counts;
 }

@@ -1,26 +1,28 @@
 import type { V1CronJobList, V1ObjectMeta, V1Pod, V1PodSpec, V1StatefulSet, V1Volume } from "@kubernetes/client-node";
-import type { LocalVolume } from "../../../lib/contracts/types.js";
-import { failed } from "../../../lib/errors.js";
+import { storageAccessCodec, storageGoalCodec } from "../../../lib/contracts/codecs.js";
+import type { Evacuation, LocalVolume, Problem, VolumeQuery, VolumeSurvey } from "../../../lib/contracts/types.js";
+import { failed, problem, toFailure } from "../../../lib/errors.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { explain, type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { findNode } from "../cluster/nodes.js";
 import { daemonSetOf, isFinished, isStatic, mustLeave, nameOf, placeOf, podsOn } from "../cluster/pods.js";
 import { selectsNode } from "../cluster/selectors.js";
-import { isSpent, ordinalIn, Workload } from "./database/workload.js";
-import { DATABASES } from "./open-database.js";
+import { isSpent, ordinalIn, ordinalsBelow, Workload } from "./database/workload.js";
+import { DATABASES, withDatabase } from "./open-database.js";
+import { describeStorage } from "./survey-storage.js";
 
 // Pods mount these folders to inspect the host, not to keep data. Only the first list applies to a database.
 const NEVER_DATA = /^\/($|(proc|sys|dev|run|etc|boot|var\/(run|log))(\/|$))/;
 const RARELY_DATA = /^\/((usr\/)?(bin|sbin|lib|lib64|src)|tmp|opt\/cni|var\/lib\/(kubelet|docker|containerd))(\/|$)/;
 
-export interface Replica {
+interface Replica {
   workload: Workload;
   ordinal: number;
 }
 
-export interface Found extends LocalVolume {
+export interface FoundVolume extends LocalVolume {
   replica: Replica | undefined;
 }
 
@@ -73,7 +75,7 @@ async function idleFolders(api: KubernetesApi, sets: V1StatefulSet[], pods: V1Po
 }
 
 /** Finds the volumes that would be lost with these nodes. A `pathToCheck` counts only if its node has files there. */
-export async function findVolumes(api: KubernetesApi, names: string[]): Promise<Found[]> {
+export async function findVolumes(api: KubernetesApi, names: string[]): Promise<FoundVolume[]> {
   const [{ items: nodes }, { items: volumes }, { items: sets }, pods] = await Promise.all([
     api.core.listNode(),
     api.core.listPersistentVolume(),
@@ -88,7 +90,7 @@ export async function findVolumes(api: KubernetesApi, names: string[]): Promise<
       const ordinal = workload.namespace === namespace ? ordinalOf(workload) : undefined;
       return ordinal === undefined ? [] : { workload, ordinal };
     })[0];
-  const found: Found[] = [];
+  const found: FoundVolume[] = [];
   const add = (node: string, description: string, replica: Replica | undefined, spent = false): number =>
     found.push({
       node,
@@ -162,4 +164,62 @@ export async function requireNoReplica(step: Step, api: ClusterApi): Promise<voi
     const message = `${description} holds a replica of ${replica.workload.title}`;
     throw failed({ code: "HOST_HOLDS_DATA", message, next: "run the command again for a new plan" });
   }
+}
+
+/** Only the highest ordinals can leave a StatefulSet, and no more of them are removed than must be. */
+async function evacuate(
+  api: KubernetesApi,
+  workload: Workload,
+  ordinals: number[],
+  holder: string,
+): Promise<Evacuation> {
+  const { title } = workload;
+  const replicas = Math.min(...ordinals, workload.replicas);
+  const bystanders = ordinalsBelow(workload.replicas).filter(
+    (ordinal) => ordinal > replicas && !ordinals.includes(ordinal),
+  );
+  const blocked = (obstacles: Problem[]): Evacuation => ({ workload: title, survey: undefined, obstacles });
+  if (replicas === 0 || bystanders.length > 0) {
+    const others =
+      replicas === 0 ? "no replica would be left" : `${workload.podNames(bystanders)} would have to go too`;
+    const next =
+      replicas === 0
+        ? "keep this host"
+        : `keep this host, or run \`slipway storage scale ${title} --replicas ${replicas}\` first`;
+    return blocked([
+      problem({ code: "NOT_HIGHEST_ORDINAL", message: `only the highest ordinals can leave, so ${others}`, next }),
+    ]);
+  }
+  const goal = storageGoalCodec.create({ workload: title, replicas });
+  try {
+    const survey = await withDatabase(api, title, storageAccessCodec.create(), (opened) =>
+      describeStorage(opened, goal, holder),
+    );
+    return survey.obstacles.length > 0 ? blocked(survey.obstacles) : { workload: title, survey, obstacles: [] };
+  } catch (error) {
+    return blocked(toFailure(explain(error)).problems);
+  }
+}
+
+/** Describes the data that would be lost with these nodes, and how the databases among it can be moved first. */
+export async function describeVolumes(api: KubernetesApi, { nodes, holder }: VolumeQuery): Promise<VolumeSurvey> {
+  const found = await findVolumes(api, nodes);
+  const replicas = found.flatMap(({ replica, isSpent: spent }) => (replica && !spent ? replica : []));
+  const evacuations = [...new Set(replicas.map(({ workload }) => workload))].map((workload) =>
+    evacuate(
+      api,
+      workload,
+      replicas.filter((each) => each.workload === workload).map(({ ordinal }) => ordinal),
+      holder,
+    ),
+  );
+  const surveyed = await Promise.all(evacuations);
+  // An unmarked claim that an earlier replica left behind holds nothing that a scale-in would move.
+  const isLeftOver = ({ workload, ordinal }: Replica): boolean =>
+    ordinal >= workload.replicas &&
+    surveyed.some((each) => each.workload === workload.title && each.survey?.leaving.includes(ordinal) === false);
+  const volumes = found.map(({ replica, ...volume }) =>
+    replica && isLeftOver(replica) ? { ...volume, workload: "" } : volume,
+  );
+  return { volumes, evacuations: surveyed };
 }

@@ -15,7 +15,7 @@ import { type Claim, isSpent, ordinalsBelow } from "./database/workload.js";
 import { readRecord } from "./ledger.js";
 import type { OpenDatabase } from "./open-database.js";
 
-interface Seen extends OpenDatabase {
+interface ObservedStorage extends OpenDatabase {
   goal: StorageGoal;
   placement: Placement;
   claims: Claim[];
@@ -23,7 +23,7 @@ interface Seen extends OpenDatabase {
 }
 
 /** Lists the ordinals that stay and are not serving yet: new, unregistered, or registered and never started. */
-function joiningOf({ workload, goal, placement: { members, spaces } }: Seen): number[] {
+function joiningOf({ workload, goal, placement: { members, spaces } }: ObservedStorage): number[] {
   return ordinalsBelow(goal.replicas).filter((ordinal) => {
     const member = members.find((each) => each.ordinal === ordinal);
     const isEmpty = spaces.every((space) => copiesOn(space, ordinal) === 0);
@@ -33,7 +33,7 @@ function joiningOf({ workload, goal, placement: { members, spaces } }: Seen): nu
 
 function surveySpace(
   space: Space,
-  { goal, record }: Seen,
+  { goal, record }: ObservedStorage,
   { grows, changes }: { grows: boolean; changes: boolean },
 ): SpaceSurvey {
   const { id, name } = space;
@@ -50,7 +50,7 @@ function surveySpace(
   };
 }
 
-function workloadFaults({ workload, goal, claims }: Seen, joining: number[]): ProblemFields[] {
+function workloadFaults({ workload, goal, claims }: ObservedStorage, joining: number[]): ProblemFields[] {
   const { ordinals, persistentVolumeClaimRetentionPolicy: retention } = workload.set.spec ?? {};
   const faults: ProblemFields[] = [];
   if (ordinals?.start) {
@@ -73,7 +73,11 @@ function workloadFaults({ workload, goal, claims }: Seen, joining: number[]): Pr
   return faults;
 }
 
-function dataFaults({ workload, goal, placement }: Seen, moving: Space[], joining: number[]): ProblemFields[] {
+function dataFaults(
+  { workload, goal, placement }: ObservedStorage,
+  moving: Space[],
+  joining: number[],
+): ProblemFields[] {
   const target = goal.replicas;
   const shrinks = target < workload.replicas || ordinalsFrom(placement.members, target).length > 0;
   const faults = [
@@ -84,7 +88,7 @@ function dataFaults({ workload, goal, placement }: Seen, moving: Space[], joinin
 }
 
 /** An operator would mistake someone else's job for its own, or never get past it. */
-async function jobFaults({ store, placement }: Seen): Promise<ProblemFields[]> {
+async function jobFaults({ store, placement }: ObservedStorage): Promise<ProblemFields[]> {
   const faults: ProblemFields[] = [];
   for (const space of placement.spaces) {
     const job = await store.openJob(space);
@@ -98,7 +102,7 @@ async function jobFaults({ store, placement }: Seen): Promise<ProblemFields[]> {
   return faults;
 }
 
-function warningsFor({ workload, goal, claims, operator }: Seen, joining: number[]): ProblemFields[] {
+function warningsFor({ workload, goal, claims, operator }: ObservedStorage, joining: number[]): ProblemFields[] {
   const reused = claims.filter(({ ordinal }) => ordinal >= workload.replicas && joining.includes(ordinal));
   const warnings = reused.map(({ name }) => ({
     code: "CLAIM_REUSED",

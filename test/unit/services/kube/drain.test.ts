@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { policyOf } from "../../../../lib/cluster/rollout-policy.js";
-import { selects } from "../../../../services/kube/drain/budgets.js";
+import { selects } from "../../../../services/kube/drain/node-drain.js";
 import { dueStrategies, isOverdue } from "../../../../services/kube/drain/strategies.js";
 import { parseQuantity, podsWithoutRoom } from "../../../../services/kube/surge/capacity.js";
 
