@@ -1,5 +1,4 @@
 import { text } from "node:stream/consumers";
-import { registryOf, saveLogin } from "../../lib/images/docker-logins.js";
 import { isRegistryAddress } from "../../lib/images/reference.js";
 import type { CliCommand } from "../arguments/command.js";
 import { aliasOf, type GlobalFlags, notEmpty } from "../arguments/command.js";
@@ -39,7 +38,8 @@ function push(command: CliCommand, output: Output): void {
     });
 }
 
-function registryNamed(command: CliCommand, given: string): string {
+async function registryNamed(command: CliCommand, given: string): Promise<string> {
+  const { registryOf } = await import("../../lib/images/docker-logins.js");
   const registry = registryOf(given);
   return isRegistryAddress(registry) ? registry : command.error("the registry must be HOST or HOST:PORT");
 }
@@ -55,7 +55,7 @@ function login(command: CliCommand, output: Output): void {
     .addOption(aliasOf("password", "--passwd <password>"))
     .example("registry.example.com")
     .run(async (flags: Flags, given: string) => {
-      const registry = registryNamed(command, given);
+      const registry = await registryNamed(command, given);
       const asked = async (question: string, hidden: boolean): Promise<string> =>
         process.stdin.isTTY ? ask(question, { hidden }) : "";
       const username = flags.username ?? (await asked("User: ", false));
@@ -65,6 +65,7 @@ function login(command: CliCommand, output: Output): void {
       const { connectRegistry } = await import("../../lib/images/connect-registry.js");
       const client = await connectRegistry(registry, { insecure: flags.insecure, login: { username, password } });
       await client.call("GET", "./", [200]);
+      const { saveLogin } = await import("../../lib/images/docker-logins.js");
       const keptIn = await saveLogin(registry, { username, password });
       output.result({ registry, username, keptIn }, [`Logged in to ${registry}; the login is kept in ${keptIn}`]);
     });
@@ -76,7 +77,8 @@ function logout(command: CliCommand, output: Output): void {
     .argument("<registry>", "HOST or HOST:PORT")
     .example("registry.example.com")
     .action(async (given: string) => {
-      const registry = registryNamed(command, given);
+      const registry = await registryNamed(command, given);
+      const { saveLogin } = await import("../../lib/images/docker-logins.js");
       await saveLogin(registry, undefined);
       output.result({ registry }, [`Logged out of ${registry}`]);
     });
