@@ -121,7 +121,7 @@ function readSettingsFile(file: string): Partial<Settings> {
   return settings;
 }
 
-const schema: convict.Schema<Settings> = {
+export const SETTINGS_SCHEMA: convict.Schema<Settings> = {
   home: { env: "SLIPWAY_HOME", format: String, default: "" },
   server: { env: "SLIPWAY_SERVER", format: String, default: "" },
   logLevel: { env: "SLIPWAY_LOG_LEVEL", format: ["debug", "info", "warn", "error", "silent"], default: "info" },
@@ -161,7 +161,7 @@ export function loadSettings(
   file = process.env.SLIPWAY_CONFIG,
 ): Settings {
   try {
-    const config = convict(schema, { args: [] });
+    const config = convict(SETTINGS_SCHEMA, { args: [] });
     if (file) config.load(readSettingsFile(file));
     for (const [name, value] of Object.entries(flags)) {
       if (value !== undefined) config.set(name, value);

@@ -45,7 +45,7 @@ test("what Kubernetes 1.37 is made of", async () => {
 });
 
 test("the manual gives every version of the table", () => {
-  const manual = readFileSync(packagePath("docs/how-to/building-images.md"), "utf8");
+  const manual = readFileSync(packagePath("docs/reference/base-image.md"), "utf8");
   for (const minor of MINORS) {
     const {
       kubernetes: _asked,
