@@ -3,8 +3,7 @@ import type { BackupEncryption, BackupKey, KeyKind } from "../../lib/backup/age-
 import { badInput } from "../../lib/errors.js";
 import { recipientProblems } from "../../lib/secrets/age-recipient.js";
 import { ask, hasTerminal } from "../output/prompt.js";
-import type { OptionGroup } from "./command.js";
-import { notEmpty, repeated } from "./command.js";
+import { notEmpty, type OptionGroup, repeated } from "./command.js";
 import { readLocalFile } from "./local-files.js";
 
 export interface EncryptionFlags {

@@ -3,12 +3,10 @@ import { open } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, resolve } from "node:path";
 import { buffer } from "node:stream/consumers";
-import { type Command, Option } from "commander";
 import { maxFileBytes } from "../../lib/clusterfile/limits.js";
 import type { LocalSource } from "../../lib/clusterfile/local-source.js";
 import type { Clusterfile, GetClusterRequest, LocalInputs, SshHostConfig } from "../../lib/contracts/types.js";
 import { CHUNK_BYTES, isPresent, unreadable } from "../../lib/files.js";
-import { notEmpty } from "./command.js";
 import type { FileFlags } from "./options.js";
 import { readSshConfig } from "./ssh-config.js";
 
@@ -60,7 +58,7 @@ export async function targetOf(flags: FileFlags): Promise<GetClusterRequest> {
   return { cluster: flags.cluster ?? "", clusterfile: flags.file ? await loadClusterfile(flags.file) : undefined };
 }
 
-export const expandHome = (path: string): string => path.replace(/^~(?=\/)/, () => homedir());
+const expandHome = (path: string): string => path.replace(/^~(?=\/)/, () => homedir());
 
 /**
  * Reads files, variables and SSH settings on this machine, and records those that were asked for, to send with the
@@ -119,11 +117,6 @@ export async function openArchive(file: string): Promise<{ content: AsyncIterabl
   } catch (error) {
     throw unreadable(file, error);
   }
-}
-
-export function addKubeconfigOption(command: Command): Command {
-  const option = new Option("--kubeconfig <file>", "of a cluster that Slipway did not install");
-  return command.addOption(option.argParser(notEmpty).conflicts("file"));
 }
 
 /** Reads a kubeconfig and inlines the files that it refers to. Returns "" if there is no path. */

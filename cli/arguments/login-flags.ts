@@ -1,8 +1,7 @@
 import { Option } from "commander";
 import { secretIn } from "../../lib/clusterfile/local-source.js";
 import { badInput } from "../../lib/errors.js";
-import type { CliCommand, OptionGroup } from "./command.js";
-import { notEmpty, repeated, wholeNumber } from "./command.js";
+import { type CliCommand, notEmpty, type OptionGroup, repeated, wholeNumber } from "./command.js";
 import { readLocalFile } from "./local-files.js";
 
 const SECRETS = {

@@ -3,8 +3,16 @@ import { type Deadlines, parseDeadlines } from "../../lib/config/deadlines.js";
 import type { Settings } from "../../lib/config/settings.js";
 import type { HostSelection, OnFailure } from "../../lib/contracts/types.js";
 import { badInput } from "../../lib/errors.js";
-import type { GlobalFlags, OptionGroup } from "./command.js";
-import { aliasOf, listOf, notEmpty, repeated, splitAtCommas, wholeNumber } from "./command.js";
+import {
+  aliasOf,
+  type GlobalFlags,
+  listOf,
+  notEmpty,
+  type OptionGroup,
+  repeated,
+  splitAtCommas,
+  wholeNumber,
+} from "./command.js";
 
 export type FileFlags = GlobalFlags & { file?: string };
 

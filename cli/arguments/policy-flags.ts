@@ -1,8 +1,7 @@
 import { Option } from "commander";
 import { LONGEST_WAIT_SECONDS, PROVIDERS, STRATEGIES, WAIT_ADVICE } from "../../lib/cluster/rollout-policy.js";
 import type { DrainSettings, RolloutPolicy } from "../../lib/contracts/types.js";
-import type { OptionGroup } from "./command.js";
-import { duration, notEmpty, repeated, splitAtCommas } from "./command.js";
+import { duration, notEmpty, type OptionGroup, repeated, splitAtCommas } from "./command.js";
 
 export interface PolicyFlags {
   maxUnavailable?: string;

@@ -17,8 +17,7 @@ import {
 import type { AccessLimits } from "../../lib/config/access-scope.js";
 import { sha256 } from "../../lib/digest.js";
 import { notFound } from "../../lib/errors.js";
-import type { CliCommand } from "../arguments/command.js";
-import { type GlobalFlags, lifetime, listOf, notEmpty } from "../arguments/command.js";
+import { type CliCommand, type GlobalFlags, lifetime, listOf, notEmpty } from "../arguments/command.js";
 import { targetOf } from "../arguments/local-files.js";
 import { type FileFlags, serverSettings } from "../arguments/options.js";
 import type { Output } from "../output/output.js";

@@ -1,7 +1,7 @@
 import type { CliCommand } from "../arguments/command.js";
 import { imageNamedIn, loadClusterfile } from "../arguments/local-files.js";
-import type { ChangeFlags } from "../arguments/options.js";
 import {
+  type ChangeFlags,
   changeOptions,
   fileOption,
   insecureOption,

@@ -1,6 +1,5 @@
 import type { Clusterfile } from "../../lib/contracts/types.js";
-import type { CliCommand, OptionGroup } from "../arguments/command.js";
-import { repeated, splitAtCommas } from "../arguments/command.js";
+import { type CliCommand, type OptionGroup, repeated, splitAtCommas } from "../arguments/command.js";
 import { imageNamedIn, loadClusterfile } from "../arguments/local-files.js";
 import { addLoginOptions, type LoginFlags } from "../arguments/login-flags.js";
 import {
@@ -21,8 +20,7 @@ import {
 import { pullIfMissing } from "../images/store.js";
 import { planJson, renderPlan } from "../output/operation.js";
 import type { Output } from "../output/output.js";
-import type { StartWorkflow, Terms } from "../session/change-cluster.js";
-import { changeCluster, fetchPlan } from "../session/change-cluster.js";
+import { changeCluster, fetchPlan, type StartWorkflow, type Terms } from "../session/change-cluster.js";
 import { type Session, withSession } from "../session/session.js";
 
 type ApplyFlags = ChangeFlags & { relaunch?: boolean };

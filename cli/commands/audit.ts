@@ -1,7 +1,6 @@
 import type { ReadAuditRequest, ReadAuditResponse } from "../../lib/contracts/types.js";
 import { transient } from "../../lib/errors.js";
-import type { CliCommand } from "../arguments/command.js";
-import { type GlobalFlags, notEmpty, wholeNumber } from "../arguments/command.js";
+import { type CliCommand, type GlobalFlags, notEmpty, wholeNumber } from "../arguments/command.js";
 import type { Output } from "../output/output.js";
 import { type Session, withSession } from "../session/session.js";
 

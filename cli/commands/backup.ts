@@ -8,8 +8,7 @@ import {
   keyOptions,
   keySourceOf,
 } from "../arguments/backup-keys.js";
-import type { CliCommand } from "../arguments/command.js";
-import { notEmpty } from "../arguments/command.js";
+import { type CliCommand, notEmpty } from "../arguments/command.js";
 import { targetOf } from "../arguments/local-files.js";
 import {
   type ChangeFlags,

@@ -1,10 +1,8 @@
 import { InvalidArgumentError } from "commander";
 import { LIFETIME_ADVICE, parseLifetime } from "../../lib/cluster/certificate-lifetime.js";
-import type { CliCommand } from "../arguments/command.js";
-import { aliasOf, repeated, splitAtCommas } from "../arguments/command.js";
+import { aliasOf, type CliCommand, repeated, splitAtCommas } from "../arguments/command.js";
 import { targetOf } from "../arguments/local-files.js";
-import type { ChangeFlags, FileFlags } from "../arguments/options.js";
-import { changeOptions, fileOption, targetFileOption } from "../arguments/options.js";
+import { type ChangeFlags, changeOptions, type FileFlags, fileOption, targetFileOption } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { problemJson } from "../output/problems.js";
 import { renderFindings, timeLeft } from "../output/status.js";

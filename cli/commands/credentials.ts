@@ -2,8 +2,7 @@ import { isIP } from "node:net";
 import { join } from "node:path";
 import { InvalidArgumentError } from "commander";
 import { isHostName, isPoolName } from "../../lib/names.js";
-import type { CliCommand } from "../arguments/command.js";
-import { lifetime, listOf, notEmpty } from "../arguments/command.js";
+import { type CliCommand, lifetime, listOf, notEmpty } from "../arguments/command.js";
 import type { Output } from "../output/output.js";
 
 interface CredentialsFlags {

@@ -2,17 +2,23 @@ import { Option } from "commander";
 import type { ExecRequest, ExecResponse } from "../../lib/contracts/types.js";
 import type { CliCommand } from "../arguments/command.js";
 import { targetOf } from "../arguments/local-files.js";
-import type { ChangeFlags, SelectionFlags } from "../arguments/options.js";
 import {
+  type ChangeFlags,
   changeOptions,
   deadlineOption,
+  type SelectionFlags,
   selectionOf,
   selectionOptions,
   targetFileOption,
   yesOption,
 } from "../arguments/options.js";
-import type { PolicyFlags } from "../arguments/policy-flags.js";
-import { drainOptions, maxUnavailableOption, policyFrom, waitOfAtLeast } from "../arguments/policy-flags.js";
+import {
+  drainOptions,
+  maxUnavailableOption,
+  type PolicyFlags,
+  policyFrom,
+  waitOfAtLeast,
+} from "../arguments/policy-flags.js";
 import type { Output } from "../output/output.js";
 import { problemJson } from "../output/problems.js";
 import { counted } from "../output/text.js";

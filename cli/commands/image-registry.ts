@@ -1,7 +1,6 @@
 import { text } from "node:stream/consumers";
 import { isRegistryAddress } from "../../lib/images/reference.js";
-import type { CliCommand } from "../arguments/command.js";
-import { aliasOf, type GlobalFlags, notEmpty } from "../arguments/command.js";
+import { aliasOf, type CliCommand, type GlobalFlags, notEmpty } from "../arguments/command.js";
 import { insecureOption } from "../arguments/options.js";
 import { reportImage } from "../images/store.js";
 import type { Output } from "../output/output.js";

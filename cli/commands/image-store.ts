@@ -1,7 +1,6 @@
 import type { Image } from "../../lib/contracts/types.js";
 import { required } from "../../lib/format-version.js";
-import type { CliCommand } from "../arguments/command.js";
-import { aliasOf, type GlobalFlags, notEmpty } from "../arguments/command.js";
+import { aliasOf, type CliCommand, type GlobalFlags, notEmpty } from "../arguments/command.js";
 import { openArchive } from "../arguments/local-files.js";
 import { getImage, loadArchive, renderImage, renderImages, reportImage, storedImages } from "../images/store.js";
 import { byteBar } from "../output/byte-bar.js";

@@ -1,8 +1,15 @@
 import { InvalidArgumentError, Option } from "commander";
 import { APP_INSTALLER, KUBE_INSTALLER } from "../../lib/images/labels.js";
 import { checkImageName } from "../../lib/images/reference.js";
-import type { CliCommand, OptionGroup } from "../arguments/command.js";
-import { aliasOf, type GlobalFlags, notEmpty, repeated, splitAtCommas } from "../arguments/command.js";
+import {
+  aliasOf,
+  type CliCommand,
+  type GlobalFlags,
+  notEmpty,
+  type OptionGroup,
+  repeated,
+  splitAtCommas,
+} from "../arguments/command.js";
 import { insecureOption, mirrorOption } from "../arguments/options.js";
 import type { BuildFlags } from "../builder/build-from-flags.js";
 import { reportImage } from "../images/store.js";

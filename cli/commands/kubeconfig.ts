@@ -1,8 +1,6 @@
-import type { CliCommand, OptionGroup } from "../arguments/command.js";
-import { lifetime, notEmpty } from "../arguments/command.js";
+import { type CliCommand, lifetime, notEmpty, type OptionGroup } from "../arguments/command.js";
 import { targetOf } from "../arguments/local-files.js";
-import type { FileFlags } from "../arguments/options.js";
-import { loopbackPortOption, targetFileOption } from "../arguments/options.js";
+import { type FileFlags, loopbackPortOption, targetFileOption } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { withSession } from "../session/session.js";
 

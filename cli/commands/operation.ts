@@ -1,7 +1,6 @@
 import { required } from "../../lib/format-version.js";
 import { everyPage } from "../../lib/grpc/every-page.js";
-import type { CliCommand, OptionGroup } from "../arguments/command.js";
-import { type GlobalFlags, notEmpty } from "../arguments/command.js";
+import { type CliCommand, type GlobalFlags, notEmpty, type OptionGroup } from "../arguments/command.js";
 import { type ChangeFlags, deadlineOption, deadlinesOf, yesOption } from "../arguments/options.js";
 import {
   eventLine,

@@ -1,10 +1,14 @@
 import { badInput } from "../../lib/errors.js";
 import { everyPage } from "../../lib/grpc/every-page.js";
 import type { CliCommand, GlobalFlags } from "../arguments/command.js";
-import type { LoginFlags } from "../arguments/login-flags.js";
-import { credentialOptions } from "../arguments/login-flags.js";
-import type { ChangeFlags, SelectionFlags } from "../arguments/options.js";
-import { selectionOf, selectionOptions, yesOption } from "../arguments/options.js";
+import { credentialOptions, type LoginFlags } from "../arguments/login-flags.js";
+import {
+  type ChangeFlags,
+  type SelectionFlags,
+  selectionOf,
+  selectionOptions,
+  yesOption,
+} from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { confirm } from "../output/prompt.js";
 import { counted } from "../output/text.js";

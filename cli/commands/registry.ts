@@ -1,9 +1,15 @@
 import type { GetClusterRequest } from "../../lib/contracts/types.js";
-import type { CliCommand } from "../arguments/command.js";
-import { duration, HUNDRED_YEARS_SECONDS, listOf, notEmpty } from "../arguments/command.js";
+import { type CliCommand, duration, HUNDRED_YEARS_SECONDS, listOf, notEmpty } from "../arguments/command.js";
 import { targetOf } from "../arguments/local-files.js";
-import type { ChangeFlags, FileFlags } from "../arguments/options.js";
-import { insecureOption, loopbackPortOption, mirrorOption, targetFileOption, yesOption } from "../arguments/options.js";
+import {
+  type ChangeFlags,
+  type FileFlags,
+  insecureOption,
+  loopbackPortOption,
+  mirrorOption,
+  targetFileOption,
+  yesOption,
+} from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { confirm } from "../output/prompt.js";
 import { describePush, isEmptyPrune, renderPrune, renderRegistryImages } from "../output/registry.js";

@@ -16,11 +16,9 @@ import {
   waiveOption,
   waiversOf,
 } from "../arguments/options.js";
-import type { PolicyFlags } from "../arguments/policy-flags.js";
-import { drainFrom, drainOptions } from "../arguments/policy-flags.js";
+import { drainFrom, drainOptions, type PolicyFlags } from "../arguments/policy-flags.js";
 import type { Output } from "../output/output.js";
-import type { StartWorkflow, Terms } from "../session/change-cluster.js";
-import { changeCluster } from "../session/change-cluster.js";
+import { changeCluster, type StartWorkflow, type Terms } from "../session/change-cluster.js";
 
 type ScaleDownFlags = ChangeFlags & HostFlags & PolicyFlags;
 

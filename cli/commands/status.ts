@@ -1,6 +1,5 @@
 import type { GetSupportBundleRequest, Problem } from "../../lib/contracts/types.js";
-import type { CliCommand } from "../arguments/command.js";
-import { notEmpty } from "../arguments/command.js";
+import { type CliCommand, notEmpty } from "../arguments/command.js";
 import { targetOf } from "../arguments/local-files.js";
 import {
   type FileFlags,

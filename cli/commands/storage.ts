@@ -1,10 +1,8 @@
 import { MOST_REPLICAS } from "../../lib/cluster/storage-goal.js";
 import type { MetadTls } from "../../lib/contracts/types.js";
-import type { CliCommand } from "../arguments/command.js";
-import { notEmpty, repeated, splitAtCommas, wholeNumber } from "../arguments/command.js";
+import { type CliCommand, notEmpty, repeated, splitAtCommas, wholeNumber } from "../arguments/command.js";
 import { loadKubeconfig, readLocalFile, targetOf } from "../arguments/local-files.js";
-import type { ChangeFlags } from "../arguments/options.js";
-import { changeOptions, kubeconfigOption, targetFileOption } from "../arguments/options.js";
+import { type ChangeFlags, changeOptions, kubeconfigOption, targetFileOption } from "../arguments/options.js";
 import { waitOfAtLeast } from "../arguments/policy-flags.js";
 import type { StartWorkflow } from "../session/change-cluster.js";
 

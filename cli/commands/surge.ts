@@ -1,10 +1,21 @@
 import type { CheckSurgeResponse, SurgeRequest } from "../../lib/contracts/types.js";
 import type { CliCommand, OptionGroup } from "../arguments/command.js";
 import { loadKubeconfig, targetOf } from "../arguments/local-files.js";
-import type { ChangeFlags } from "../arguments/options.js";
-import { changeOptions, fileOption, kubeconfigOption, waiveOption, waiversOf } from "../arguments/options.js";
-import type { PolicyFlags } from "../arguments/policy-flags.js";
-import { drainOptions, policyFrom, providerOptions, surgeTimeoutOption } from "../arguments/policy-flags.js";
+import {
+  type ChangeFlags,
+  changeOptions,
+  fileOption,
+  kubeconfigOption,
+  waiveOption,
+  waiversOf,
+} from "../arguments/options.js";
+import {
+  drainOptions,
+  type PolicyFlags,
+  policyFrom,
+  providerOptions,
+  surgeTimeoutOption,
+} from "../arguments/policy-flags.js";
 import type { Output } from "../output/output.js";
 import { problemJson } from "../output/problems.js";
 import { renderFindings } from "../output/status.js";

@@ -1,12 +1,18 @@
 import { Option } from "commander";
 import type { CliCommand } from "../arguments/command.js";
 import { imageNamedIn, targetOf } from "../arguments/local-files.js";
-import type { ChangeFlags } from "../arguments/options.js";
-import { changeOptions, fileOption, insecureOption, waiveOption, waiversOf } from "../arguments/options.js";
-import type { PolicyFlags } from "../arguments/policy-flags.js";
+import {
+  type ChangeFlags,
+  changeOptions,
+  fileOption,
+  insecureOption,
+  waiveOption,
+  waiversOf,
+} from "../arguments/options.js";
 import {
   drainOptions,
   maxUnavailableOption,
+  type PolicyFlags,
   policyFrom,
   providerOptions,
   surgeTimeoutOption,

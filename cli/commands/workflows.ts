@@ -1,7 +1,6 @@
 import type { CliCommand } from "../arguments/command.js";
 import type { Output } from "../output/output.js";
-import type { Workflow, WorkflowCommands } from "../session/change-cluster.js";
-import { changeCluster } from "../session/change-cluster.js";
+import { changeCluster, type Workflow, type WorkflowCommands } from "../session/change-cluster.js";
 import { addAdoptCommand } from "./adopt.js";
 import { addApplyCommands, addRunCommand } from "./apply.js";
 import { addBackupCommands } from "./backup.js";

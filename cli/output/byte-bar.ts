@@ -7,7 +7,7 @@ const WIDTH = 24;
 const TITLE_CHARACTERS = 32;
 const REDRAW_MS = 100;
 
-export function renderBar(title: string, doneBytes: number, totalBytes: number): string {
+function renderBar(title: string, doneBytes: number, totalBytes: number): string {
   const short = title.length > TITLE_CHARACTERS ? `...${title.slice(3 - TITLE_CHARACTERS)}` : title;
   if (!totalBytes) return `${short} ${formatBytes(doneBytes)}`;
   const done = Math.min(doneBytes, totalBytes);

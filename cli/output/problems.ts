@@ -11,7 +11,7 @@ export const FLAGS_AS_FILE = "(command line)";
 
 const OUTPUT_LINES = 15;
 
-export function withoutGeneratedFile(problem: Problem): Problem {
+function withoutGeneratedFile(problem: Problem): Problem {
   return problem.file === FLAGS_AS_FILE ? { ...problem, file: "", line: 0 } : problem;
 }
 

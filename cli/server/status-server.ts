@@ -6,7 +6,7 @@ import { type Measurement, measurements } from "../../lib/metrics.js";
 import { splitHostPort } from "../../lib/network.js";
 
 /** Starts collecting this process's Prometheus metrics. */
-export function collectMetrics(): Registry {
+function collectMetrics(): Registry {
   const registry = new Registry();
   const registers = [registry];
   collectDefaultMetrics({ register: registry });

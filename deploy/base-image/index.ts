@@ -20,7 +20,7 @@ import type { Versions } from "./versions.js";
 
 export interface BaseImageRequest {
   kubernetesVersion: string;
-  /** Each as PART=VERSION. */
+  /** Each override is PART=VERSION. */
   overrides?: string[];
   architectures: string[];
   edits?: Edits;

@@ -9,13 +9,13 @@ const LIBRARY_FOLDERS: string[] = ["usr/local/lib", "usr/lib", "lib", "usr/lib64
   ...["x86_64", "aarch64"].map((machine) => `${folder}/${machine}-linux-gnu`),
   folder,
 ]);
-// glibc loads it when a thread ends, though no program names it.
+// glibc loads this library when a thread ends, although no program names it.
 const UNWINDER = "libgcc_s.so.1";
 
 const find = (tree: FileTree, folders: string[], name: string): string | undefined =>
   folders.map((folder) => `${folder}/${name}`).find((path) => tree.get(path));
 
-export const findProgram = (tree: FileTree, name: string): string | undefined => find(tree, PROGRAM_FOLDERS, name);
+const findProgram = (tree: FileTree, name: string): string | undefined => find(tree, PROGRAM_FOLDERS, name);
 
 export function partOf(tree: FileTree, path: string | undefined, what: string): FileEntry {
   const entry = path === undefined ? undefined : tree.get(path);

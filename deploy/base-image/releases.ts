@@ -17,7 +17,7 @@ export const newestPatchMarker = (minorVersion: string): string =>
 export const kubeadmConstants = (version: string): string =>
   `https://raw.githubusercontent.com/kubernetes/kubernetes/v${version}/cmd/kubeadm/app/constants/constants.go`;
 
-/** `platform` is such as linux-amd64. */
+/** `platform` is, for example, linux-amd64. */
 export const helmRelease = (platform: string, version: string = HELM_VERSION): Release =>
   beside(`https://get.helm.sh/helm-v${version}-${platform}.tar.gz`, "sha256sum");
 

@@ -3,7 +3,7 @@ import { badInput } from "../../lib/errors.js";
 import { show } from "../../lib/messages.js";
 
 /** The parts whose versions are image tags, as kubeadm spells them. The other versions have no leading v. */
-export const KUBEADM_PARTS = ["pause", "coredns", "etcd"] as const;
+const KUBEADM_PARTS = ["pause", "coredns", "etcd"] as const;
 
 export type KubeadmTags = Record<(typeof KUBEADM_PARTS)[number], string>;
 

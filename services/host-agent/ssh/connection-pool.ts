@@ -62,7 +62,7 @@ function blameBastion(name: string, error: unknown): never {
 }
 
 /** Makes SSH connections. All hosts behind a bastion share one connection to it. */
-export class Connector {
+class Connector {
   private readonly bastions = new SharedResources<Bastion>();
   private readonly handshakes: LimitFunction = pLimit(HANDSHAKES);
   private readonly closing = new AbortController();

@@ -4,8 +4,6 @@ import type { HostAccess } from "../../../lib/contracts/types.js";
 import { messageOf, type SlipwayError, transient } from "../../../lib/errors.js";
 import { refusalOf } from "./dial.js";
 
-export const CONNECTION_LOST = "CONNECTION_LOST";
-
 const COMMANDS_AT_ONCE = 8;
 const REFUSALS = 10;
 
@@ -16,7 +14,7 @@ interface Transport {
 
 export function connectionLost(address: string, cause: string): SlipwayError {
   const message = `the SSH connection was lost: ${cause}`;
-  return transient({ code: CONNECTION_LOST, host: address, message, next: "check the host and the network" });
+  return transient({ code: "CONNECTION_LOST", host: address, message, next: "check the host and the network" });
 }
 
 function exec(client: Client, command: string): Promise<ClientChannel> {

@@ -23,7 +23,7 @@ async function readMarkers(step: Step, lasting: boolean): Promise<Markers> {
  * marker that it has under any number, and prefers a successful one. No number exceeds the count of markers, since
  * every hook before that position left a marker too.
  */
-export function markerNames(hooks: Pick<Hook, "phase" | "name" | "script">[], markers: Markers): string[] {
+function markerNames(hooks: Pick<Hook, "phase" | "name" | "script">[], markers: Markers): string[] {
   const rank = (name: string): number => [true, false, undefined].indexOf(markers.get(markerId(name)));
   const taken = new Set<string>();
   for (const { phase, name, script } of hooks) {

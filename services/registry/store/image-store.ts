@@ -54,7 +54,10 @@ export class ImageStore {
     this.staged = new BlobStore(join(folder, "staged"));
   }
 
-  /** `reach` is the caller's. An archive may leave out layers, and must not get another tenant's by naming them. */
+  /**
+   * Loads an archive. The archive may leave out layers that the store has, but only those of images within the caller's
+   * access scope, so that it cannot get another tenant's layers by naming them.
+   */
   load(
     archive: AsyncIterable<Uint8Array>,
     name: string,

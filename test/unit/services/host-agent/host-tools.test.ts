@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { packagePath } from "../../../../lib/package-path.js";
-import { HOST_TOOLS } from "../../../../services/host-agent/observe/host-tools.js";
+import { HOST_TOOLS } from "../../../../services/host-agent/observe/observe-host.js";
 import { type ProgramCall, programCalls } from "../../../support/host-scripts.js";
 
 const FROM_THE_IMAGE = /^(kubeadm|kubectl|k0s|containerd|ctr|crictl|docker|ip6?tables(-save|-restore)?)$/;
