@@ -16,7 +16,11 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Readable } from "node:stream";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { badInput, codeOf, failed, messageOf, type SlipwayError } from "./errors.js";
+
+/** Decodes a file that a person may have saved: as UTF-8, unless a byte-order mark says UTF-16. It drops the mark. */
+export const decodeText = (content: Uint8Array): string => legacyHookDecode(content);
 
 const REASONS: Record<string, string> = {
   ENOENT: "there is no such file",
@@ -48,7 +52,7 @@ export function isPresent(path: string): boolean {
 export function readIfPresent(path: string): string | undefined {
   if (!isPresent(path)) return undefined;
   try {
-    return readFileSync(path, "utf8");
+    return decodeText(readFileSync(path));
   } catch (error) {
     throw unreadable(path, isAbsence(error) ? new Error("this is a symbolic link whose target is missing") : error);
   }

@@ -4,7 +4,7 @@ import { badInput } from "../../lib/errors.js";
 import { recipientProblems } from "../../lib/secrets/age-recipient.js";
 import { ask, hasTerminal } from "../output/prompt.js";
 import { notEmpty, type OptionGroup, repeated } from "./command.js";
-import { readLocalFile } from "./local-files.js";
+import { readLocalFile, readPassphraseFile } from "./local-files.js";
 
 export interface EncryptionFlags {
   recipient?: string[];
@@ -39,7 +39,7 @@ export const keyOptions: OptionGroup = (command) =>
     .option("--passphrase-file <file>", "decrypt with the passphrase in this file", notEmpty);
 
 function readPassphrase(file: string): string {
-  const passphrase = readLocalFile(file).replace(/\r?\n$/, "");
+  const passphrase = readPassphraseFile(file);
   if (/^[^\r\n]+$/.test(passphrase)) return passphrase;
   // The age program reads a passphrase as one line, so it could not decrypt the backup with any other kind.
   const message = "the passphrase is empty, or has more than one line";

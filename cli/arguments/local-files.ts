@@ -6,7 +6,7 @@ import { buffer } from "node:stream/consumers";
 import { maxFileBytes } from "../../lib/clusterfile/limits.js";
 import type { LocalSource } from "../../lib/clusterfile/local-source.js";
 import type { Clusterfile, GetClusterRequest, LocalInputs, SshHostConfig } from "../../lib/contracts/types.js";
-import { CHUNK_BYTES, isPresent, unreadable } from "../../lib/files.js";
+import { CHUNK_BYTES, isPresent, unreadable, decodeText } from "../../lib/files.js";
 import type { FileFlags } from "./options.js";
 import { readSshConfig } from "./ssh-config.js";
 
@@ -16,17 +16,25 @@ export function readClusterfileBytes(file: string): Promise<Buffer> {
   return buffer(source).catch((error: unknown) => Promise.reject(unreadable(file, error)));
 }
 
-export function readLocalFile(path: string): string {
+function readLocalBytes(path: string): Buffer {
   const file = expandHome(path);
   try {
     // A pipe is accepted, as in `<(pass show ssh)`.
     const stats = statSync(file);
     if (stats.isCharacterDevice() || stats.size > maxFileBytes) throw new Error("it is a device, or is too large");
-    return readFileSync(file, "utf8");
+    return readFileSync(file);
   } catch (error) {
     throw unreadable(path, error);
   }
 }
+
+export const readLocalFile = (path: string): string => decodeText(readLocalBytes(path));
+
+/** A byte-order mark stays part of a passphrase, or what was encrypted with such a file would no longer open. */
+export const readPassphraseFile = (path: string): string =>
+  readLocalBytes(path)
+    .toString()
+    .replace(/\r?\n$/, "");
 
 /**
  * Adds the local files and variables that the Clusterfile refers to. The server reports the Clusterfile's errors,

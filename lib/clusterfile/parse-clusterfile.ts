@@ -3,7 +3,6 @@ import type { Problem } from "../contracts/generated/slipway/v1/problem.js";
 import { readApplication } from "./application.js";
 import { type ClusterDocument, readCluster } from "./cluster.js";
 import { readConfig } from "./config.js";
-import { decodeText } from "./decode-text.js";
 import { atMostOne, sortByKind } from "./documents.js";
 import type { Field } from "./field.js";
 import { kubeadmKinds, readKubeadmDocuments, withClusterSettings } from "./kubeadm.js";
@@ -11,6 +10,7 @@ import type { LocalSource } from "./local-source.js";
 import { fillPlaceholders } from "./placeholders.js";
 import { withHostSettings } from "./plugins/host-settings.js";
 import { readPlugins } from "./plugins/plugin-reader.js";
+import { readText } from "./read-text.js";
 import { readRegistryConfig } from "./registry.js";
 import { Report } from "./report.js";
 import { readTemplatedYaml } from "./templated-file.js";
@@ -33,7 +33,7 @@ const kinds = ["Cluster", "Application", "Config", "Plugin", ...kubeadmKinds] as
 /** Every fault is among the problems. With no `local`, nothing that the file only names is looked up. */
 export function parseClusterfile(fileName: string, content: Uint8Array, local?: LocalSource): ParsedClusterfile {
   const report = new Report(fileName);
-  const text = decodeText(content, report);
+  const text = readText(content, report);
   const { documents, complete } =
     text === undefined ? { documents: [], complete: false } : readTemplatedYaml(text, report);
   const { documents: filled, secrets } = fillPlaceholders(documents, report, local);

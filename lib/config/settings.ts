@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import convict from "convict";
 import { badInput, messageOf } from "../errors.js";
+import { decodeText } from "../files.js";
 import { isPoolName } from "../names.js";
 import { parseDeadlines } from "./deadlines.js";
 
@@ -112,7 +113,7 @@ const PATHS = ["tlsCa", "tlsCert", "tlsKey", "accessFile", "keysFolder"] as cons
 function readSettingsFile(file: string): Partial<Settings> {
   let settings: Partial<Settings>;
   try {
-    settings = { ...JSON.parse(readFileSync(file, "utf8")) };
+    settings = { ...JSON.parse(decodeText(readFileSync(file))) };
   } catch (error) {
     // The parser's own message could quote a password.
     throw error instanceof SyntaxError ? new Error(`${file} is not JSON`) : error;

@@ -3,6 +3,7 @@ import { mkdir, readFile, realpath, rename, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { badInput, codeOf, failed, type SlipwayError } from "../errors.js";
+import { decodeText } from "../files.js";
 import { canonicalRegistry, DOCKER_HUB } from "./reference.js";
 import { encodeLogin, type Login, TOKEN_USER } from "./registry-client.js";
 
@@ -26,7 +27,7 @@ export const registryOf = (key: string): string =>
 async function readConfig(): Promise<DockerConfig> {
   const file = dockerConfigPath();
   try {
-    return JSON.parse((await readFile(file, "utf8")).replace(/^\uFEFF/, "").trim() || "{}") ?? {};
+    return JSON.parse(decodeText(await readFile(file)).trim() || "{}") ?? {};
   } catch (error) {
     if (codeOf(error) === "ENOENT") return {};
     const message = codeOf(error) ? `it cannot be read (${codeOf(error)})` : "it is not JSON";

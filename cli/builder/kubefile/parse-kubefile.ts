@@ -1,4 +1,4 @@
-import { decodeText } from "../../../lib/clusterfile/decode-text.js";
+import { readText } from "../../../lib/clusterfile/read-text.js";
 import { Report } from "../../../lib/clusterfile/report.js";
 import type { Problem } from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors.js";
@@ -87,7 +87,7 @@ export function parseKubefile(
   given?: Dialect,
 ): { kubefile: Kubefile; warnings: Problem[] } {
   const report = new Report(file);
-  const text = decodeText(content, report);
+  const text = readText(content, report);
   const statements = statementsOf(text ?? "");
   const dialect = given ?? dialectOf(statements);
   const earlier = new Set<string>();

@@ -18,8 +18,8 @@ export function readYaml(source: string, report: Report): YamlStream {
   if (nul >= 0) {
     const finding = {
       code: "NUL_IN_TEXT",
-      message: "the text holds a NUL character",
-      next: "remove it, and save the file as UTF-8",
+      message: "the text holds a NUL character, as UTF-16 without a byte-order mark does",
+      next: "save the file as UTF-8, without that character",
     };
     report.error(text.slice(0, nul).split("\n").length, finding);
     return { documents: [], complete: false };

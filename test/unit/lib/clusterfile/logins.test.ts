@@ -52,6 +52,11 @@ test("secrets come from the environment and from files, and nothing else is sent
   expect([Object.keys(local.env), Object.keys(local.files)]).toEqual([["SSH_PASSWORD"], ["~/sudo"]]);
 });
 
+test("a password file in UTF-16, as PowerShell writes it, gives the password", async () => {
+  write("password", Buffer.from("\ufeffp\u00e4ss\r\n", "utf16le"));
+  expect((await read({ passwdFile: "~/password" })).login.password).toBe("p\u00e4ss");
+});
+
 test.each([
   [{ passwdEnv: "SLIPWAY_UNSET" }, "SECRET_UNREADABLE"],
   [{ passwdFile: "/no/such/file" }, "SECRET_UNREADABLE"],

@@ -156,7 +156,7 @@ test.each([
   ["a byte-order mark", `\ufeff${full}`],
   ["parts joined with their marks", full.replaceAll("---\n", "---\n\ufeff")],
   ["UTF-16, as PowerShell writes", utf16(`\ufeff${full}`)],
-  ["big-endian UTF-16 without a mark", utf16(full).swap16()],
+  ["big-endian UTF-16", utf16(`\ufeff${full}`).swap16()],
   ["no last newline", full.trimEnd()],
   ["empty documents and end markers", `---\n# ours\n---\n${full.replaceAll("---\n", "...\n---\n")}---\n`],
   ["documents in another order", full.split("---\n").reverse().join("---\n")],
@@ -166,6 +166,18 @@ test.each([
   ["a merge key", full.replace("user: deploy", "<<: {user: deploy, port: 1}")],
 ])("a file with %s means the same", (_, content) => {
   expect(parse(content)).toMatchObject({ spec: parse(full).spec, problems: [], warnings: [] });
+});
+
+test.each([
+  ["little-endian UTF-16", utf16("kind: Cluster\n"), 1],
+  ["big-endian UTF-16", utf16("kind: Cluster\n").swap16(), 1],
+  ["Latin-1", Buffer.from("kind: Cluster\n# caf\u00e9\n", "latin1"), 2],
+])("%s without a byte-order mark is refused, with the line and the cause", (_, content, line) => {
+  expect(parse(content).problems).toMatchObject([{ line, message: expect.stringContaining("byte-order mark") }]);
+});
+
+test("a replacement character that is really in the file is no damage", () => {
+  expect(parse(`# \ufffd\n${full}`).problems).toEqual([]);
 });
 
 describe("for any input", () => {
