@@ -1,10 +1,10 @@
 import { isPhase, PHASES, type Phase } from "../contracts/phases.js";
+import { parseDuration } from "../duration.js";
 import { badInput } from "../errors.js";
 
 /** Seconds, by phase or for `all`. */
 export type Deadlines = Record<string, number>;
 
-const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3_600 };
 const LONGEST_SECONDS: number = 7 * 24 * 3_600;
 const CODE = "INVALID_DEADLINE";
 
@@ -25,7 +25,8 @@ export function checkDeadlines(deadlines: Deadlines): Deadlines {
 export function parseDeadlines(text: string): Deadlines {
   const read = (entry: string): [string, number] => {
     const [, phase = "all", count, unit = "s"] = /^(?:([^=]+)=)?(\d+)([smh])?$/.exec(entry.trim()) ?? [];
-    if (count) return [phase, Number(count) * (UNIT_SECONDS[unit] ?? 1)];
+    const seconds = count && parseDuration(count + unit);
+    if (typeof seconds === "number") return [phase, seconds];
     throw badInput({ code: CODE, message: `"${entry}" is not a deadline`, next: "write it as drain=90s, 30m or 2h" });
   };
   return checkDeadlines(Object.fromEntries(text.split(",").filter(Boolean).map(read)));

@@ -1,13 +1,12 @@
 import { existsSync } from "node:fs";
-import { copyFile, mkdir, rm } from "node:fs/promises";
+import { copyFile, mkdir } from "node:fs/promises";
 import { join } from "node:path";
-import { cached } from "../cache.js";
-import { failed, messageOf } from "../errors.js";
 import { packagePath } from "../package-path.js";
 import { runTool } from "../programs.js";
+import { cachedProgram, downloadRelease } from "./cached-program.js";
 import { unpackPackages } from "./debian-packages.js";
-import { Downloads } from "./downloads.js";
 
+const ARCHIVE = "age.tar.gz";
 const RELEASE = "v1.2.1";
 const RELEASE_CHECKSUMS: Record<string, string> = {
   amd64: "7df45a6cc87d4da11cc03a539a7470c15b1041ab2b396af088fe9990f7c79d50",
@@ -27,50 +26,29 @@ const releaseUrl = (architecture: string): string =>
   `https://github.com/FiloSottile/age/releases/download/${RELEASE}/age-${RELEASE}-linux-${architecture}.tar.gz`;
 
 /** Debian's build needs a newer C library than many hosts have, so it goes with that library and its loader. */
-async function fromDebian(architecture: string, file: string): Promise<void> {
+async function fromDebian(architecture: string, scratch: string): Promise<string> {
   const system = architecture === OWN_ARCHITECTURE ? DEBIAN_LOADERS[architecture] : undefined;
   if (!system) throw new Error(`this machine is not ${architecture}`);
-  const scratch = `${file}.parts`;
-  try {
-    await unpackPackages("trixie", ["age", "libc6"], join(scratch, "packages"));
-    const parts = {
-      age: "age/usr/bin/age",
-      LICENSE: "age/usr/share/doc/age/copyright",
-      "ld.so": `libc6/usr/lib/${system.folder}/${system.loader}`,
-      "libc.so.6": `libc6/usr/lib/${system.folder}/libc.so.6`,
-      "libc.LICENSE": "libc6/usr/share/doc/libc6/copyright",
-    };
-    await mkdir(join(scratch, "age"));
-    for (const [name, path] of Object.entries(parts))
-      await copyFile(join(scratch, "packages", path), join(scratch, "age", name));
-    await runTool("tar", ["-czf", file, "-C", scratch, "age"]);
-  } finally {
-    await rm(scratch, { recursive: true, force: true });
-  }
+  await unpackPackages("trixie", ["age", "libc6"], join(scratch, "packages"));
+  const parts = {
+    age: "age/usr/bin/age",
+    LICENSE: "age/usr/share/doc/age/copyright",
+    "ld.so": `libc6/usr/lib/${system.folder}/${system.loader}`,
+    "libc.so.6": `libc6/usr/lib/${system.folder}/libc.so.6`,
+    "libc.LICENSE": "libc6/usr/share/doc/libc6/copyright",
+  };
+  await mkdir(join(scratch, "age"));
+  for (const [name, path] of Object.entries(parts))
+    await copyFile(join(scratch, "packages", path), join(scratch, "age", name));
+  await runTool("tar", ["-czf", join(scratch, ARCHIVE), "-C", scratch, "age"]);
+  return join(scratch, ARCHIVE);
 }
 
-async function fromRelease(architecture: string, file: string): Promise<void> {
+async function fromRelease(architecture: string, scratch: string): Promise<string> {
   const sha256 = RELEASE_CHECKSUMS[architecture];
   if (!sha256) throw new Error(`no checksum is pinned for ${architecture}`);
-  const downloaded = await new Downloads().pinnedFile({ url: releaseUrl(architecture), sha256 });
-  await copyFile(downloaded.file, file);
-}
-
-async function fetchAge(architecture: string, file: string): Promise<void> {
-  const reasons: string[] = [];
-  for (const [source, fetchTo] of Object.entries({ "Debian's package": fromDebian, "age's release": fromRelease })) {
-    try {
-      return await fetchTo(architecture, file);
-    } catch (error) {
-      reasons.push(`${source}: ${messageOf(error)}`);
-    }
-  }
-  throw failed({
-    code: "AGE_NOT_FOUND",
-    message: `spec.snapshots.recipients needs the age program for ${architecture} masters, which could not be fetched`,
-    output: reasons.join("\n"),
-    next: `save ${releaseUrl(architecture)} as ${packagePath(bundledAgePath(architecture))} where the host agent runs`,
-  });
+  await copyFile(await downloadRelease(releaseUrl(architecture), sha256), join(scratch, ARCHIVE));
+  return join(scratch, ARCHIVE);
 }
 
 /**
@@ -80,7 +58,18 @@ async function fetchAge(architecture: string, file: string): Promise<void> {
 export async function locateAge(architecture: string): Promise<string> {
   const bundled = packagePath(bundledAgePath(architecture));
   if (existsSync(bundled)) return bundled;
-  const name = "age.tar.gz";
-  const fill = (folder: string): Promise<void> => fetchAge(architecture, join(folder, name));
-  return join(await cached("age", { release: RELEASE, architecture }, fill), name);
+  return cachedProgram({
+    name: "age",
+    build: { release: RELEASE, architecture },
+    file: ARCHIVE,
+    sources: {
+      "Debian's package": (scratch) => fromDebian(architecture, scratch),
+      "age's release": (scratch) => fromRelease(architecture, scratch),
+    },
+    failure: {
+      code: "AGE_NOT_FOUND",
+      message: `spec.snapshots.recipients needs the age program for ${architecture} masters, which could not be fetched`,
+      next: `save ${releaseUrl(architecture)} as ${bundled} where the host agent runs`,
+    },
+  });
 }

@@ -1,8 +1,7 @@
-import { mkdir, rename, rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { cached } from "../cache.js";
-import { badInput, failed, messageOf } from "../errors.js";
+import { badInput } from "../errors.js";
 import { findTool, isExecutable, runTool } from "../programs.js";
+import { cachedProgram, downloadRelease } from "./cached-program.js";
 import { unpackPackages } from "./debian-packages.js";
 
 const PROGRAM = "nats-server";
@@ -20,8 +19,18 @@ export async function locateNatsServer(configuredPath: string, report: (line: st
   if (configuredPath) return checkConfigured(configuredPath);
   const installed = findTool(PROGRAM);
   if (installed) return installed;
-  const inputs = { release: RELEASE, platform: PLATFORM };
-  return join(await cached(PROGRAM, inputs, (folder) => fetchInto(folder, report)), PROGRAM);
+  return cachedProgram({
+    name: PROGRAM,
+    build: { release: RELEASE, platform: PLATFORM },
+    file: PROGRAM,
+    sources: { "Debian's package": fromDebian, "the upstream release": fromRelease },
+    onFetch: (source) => report(`Fetching nats-server from ${source} (once)`),
+    failure: {
+      code: "NATS_SERVER_NOT_FOUND",
+      message: "nats-server is not on PATH and could not be fetched",
+      next: "install nats-server 2.10 or newer on PATH, or set SLIPWAY_NATS_SERVER to its path",
+    },
+  });
 }
 
 function checkConfigured(configuredPath: string): string {
@@ -34,49 +43,26 @@ function checkConfigured(configuredPath: string): string {
   });
 }
 
-async function fetchInto(folder: string, report: (line: string) => void): Promise<void> {
-  const reasons: string[] = [];
-  const sources = { "Debian's package": fromDebian, "its makers' release": fromRelease };
-  for (const [source, fetchProgram] of Object.entries(sources)) {
-    report(`Fetching nats-server from ${source} (once)`);
-    const scratch = join(folder, "scratch");
-    try {
-      const program = await fetchProgram(scratch);
-      // Debian's build may need a newer C library than this machine has.
-      await runTool(program, ["--version"]);
-      return await rename(program, join(folder, PROGRAM));
-    } catch (error) {
-      reasons.push(`${source}: ${messageOf(error)}`);
-    } finally {
-      await rm(scratch, { recursive: true, force: true });
-    }
-  }
-  throw failed({
-    code: "NATS_SERVER_NOT_FOUND",
-    message: "nats-server is not on PATH and could not be fetched",
-    output: reasons.join("\n"),
-    next: "install nats-server 2.10 or newer on PATH, or set SLIPWAY_NATS_SERVER to its path",
-  });
+/** A build may need a newer C library than this machine has. */
+async function checkRuns(program: string): Promise<string> {
+  await runTool(program, ["--version"]);
+  return program;
 }
 
 async function fromDebian(scratch: string): Promise<string> {
   await unpackPackages("trixie", [PROGRAM], scratch);
-  return join(scratch, PROGRAM, "usr/sbin", PROGRAM);
+  return checkRuns(join(scratch, PROGRAM, "usr/sbin", PROGRAM));
 }
 
-function fromRelease(scratch: string): Promise<string> {
+async function fromRelease(scratch: string): Promise<string> {
   const build = RELEASE_BUILDS[PLATFORM];
   if (!build) throw new Error(`no checksum is pinned for ${PLATFORM}`);
-  const file = `nats-server-${RELEASE}-${build.name}.tar.gz`;
-  const url = `https://github.com/nats-io/nats-server/releases/download/${RELEASE}/${file}`;
-  return unpackRelease({ url, sha256: build.sha256 }, scratch);
-}
-
-/** Gives the path of the program inside a release archive, which holds one top folder. */
-async function unpackRelease(release: { url: string; sha256: string }, folder: string): Promise<string> {
-  const [{ Downloads }, { extract }] = await Promise.all([import("./downloads.js"), import("tar")]);
-  const { file } = await new Downloads().pinnedFile(release);
-  await mkdir(folder, { recursive: true });
-  await extract({ file, cwd: folder, strip: 1, strict: true, preserveOwner: false });
-  return join(folder, PROGRAM);
+  const name = `nats-server-${RELEASE}-${build.name}.tar.gz`;
+  const file = await downloadRelease(
+    `https://github.com/nats-io/nats-server/releases/download/${RELEASE}/${name}`,
+    build.sha256,
+  );
+  const { extract } = await import("tar");
+  await extract({ file, cwd: scratch, strip: 1, strict: true, preserveOwner: false });
+  return checkRuns(join(scratch, PROGRAM));
 }
