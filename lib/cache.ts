@@ -12,8 +12,8 @@ export function cacheRoot(): string {
 }
 
 /**
- * The folder that `build` fills for these inputs, built only if it is not there yet.
- * It appears by one rename, so a folder that exists is complete. Treat it as read-only.
+ * Returns the cache folder for these inputs, and has `build` fill it if it is missing. The folder appears by one
+ * rename, so one that exists is complete. Treat it as read-only.
  */
 export async function cached(name: string, inputs: unknown, build: (folder: string) => Promise<void>): Promise<string> {
   const key = `${name}-${digestOf(inputs).slice(0, 16)}`;
@@ -44,7 +44,7 @@ function discard(folder: string): Promise<void> {
   return rm(folder, { recursive: true, force: true }).catch(() => undefined);
 }
 
-/** A folder that a package manager keeps up to date between builds, held by one user at a time. */
+/** Locks a folder that a package manager keeps up to date between builds, and runs `work` in it. */
 export async function withWorkFolder<T>(name: string, work: (folder: string) => Promise<T>): Promise<T> {
   const folder = join(cacheRoot(), "work", name);
   await mkdir(folder, { recursive: true, mode: 0o700 });

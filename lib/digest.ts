@@ -11,9 +11,9 @@ function sortedKeys(_key: string, value: unknown): unknown {
   return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
 }
 
-/** The same for equal values, whatever the order of their keys. */
+/** Equal values have equal digests, whatever the order of their keys. */
 export function digestOf(value: unknown): string {
-  // A replacer is called for each byte of a Buffer, which for a large file takes seconds. So those are written without it.
+  // A replacer is called for each byte of a Buffer, which takes seconds for a large file, so byte arrays bypass it.
   const [marker, lists]: [string, string[]] = [randomUUID(), []];
   const text = JSON.stringify(value, (key, inner: unknown) => {
     const isBytes = Array.isArray(inner) && inner.length > 0 && inner.every((each) => typeof each === "number");
@@ -32,7 +32,7 @@ export async function digestOfFile(file: string): Promise<string> {
   return `sha256:${hash.digest("hex")}`;
 }
 
-/** Holds the last chunk back until the digest is known, so that no reader takes altered content for whole. */
+/** Holds the last chunk back until the digest is checked, so that no reader receives all of an altered blob. */
 export async function* verified(content: AsyncIterable<Uint8Array>, digest: string): AsyncGenerator<Uint8Array> {
   const hash = createHash("sha256");
   let held: Uint8Array | undefined;

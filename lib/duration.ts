@@ -1,6 +1,6 @@
 const UNIT_SECONDS: Record<string, number> = { s: 1, m: 60, h: 3_600, d: 86_400, y: 365 * 86_400 };
 
-/** Seconds, from 90s or 1h30m. */
+/** Parses a time such as 90s or 1h30m into seconds. */
 export function parseDuration(text: string): number | undefined {
   if (text === "0") return 0;
   if (!/^(\d+[smhdy])+$/.test(text)) return undefined;

@@ -7,13 +7,13 @@ export function problem(fields: ProblemFields): Problem {
   return { next: "", file: "", line: 0, host: "", phase: "", output: "", check: "", ...fields };
 }
 
-/** Where and what, on one line. */
+/** Returns a problem's place and message on one line. */
 export function summarise({ file, line, host, phase, message }: Problem): string {
   const position = file && line ? `${file}:${line}` : file;
   return [position, host, phase, message].filter(Boolean).join(": ");
 }
 
-/** Every expected failure. Its kind decides the exit code, the gRPC status and whether a step is retried. */
+/** Every expected failure is a SlipwayError. Its kind decides the exit code, the gRPC status and whether to retry. */
 export class SlipwayError extends Error implements Failure {
   override readonly name = "SlipwayError";
   readonly problems: Problem[];
@@ -49,7 +49,7 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** The `code` of a system or library error, such as ENOENT. */
+/** Returns the `code` of a system or library error, such as ENOENT. */
 export function codeOf(error: unknown): unknown {
   return typeof error === "object" && error !== null && "code" in error ? error.code : undefined;
 }
@@ -61,7 +61,7 @@ const explanations = new WeakMap<object, SlipwayError>();
 /** A problem has no room for a stack, so the stack is logged here, in the process where the error arose. */
 function explain(error: unknown, origin: Origin): SlipwayError {
   const message = messageOf(error);
-  // By name, since importing the client would slow every command's start.
+  // The error is recognised by name, since importing the NATS client would slow every command's start.
   if (error instanceof Error && error.name === "NatsError") {
     logFailure(error, { level: "warn", what: "NATS failed", ...origin });
     return transient({ code: "NATS_FAULT", message: `NATS failed: ${message}`, next: "check NATS" });
@@ -83,7 +83,9 @@ export function hasProblem(error: unknown, code: string): boolean {
   return error instanceof SlipwayError && error.problems.some((each) => each.code === code);
 }
 
-/** An error as callers and other services get it. An unexpected one is also logged, with its stack and `origin`. */
+/**
+ * Converts an error for callers and other services. An unexpected error is also logged, with its stack and `origin`.
+ */
 export function toFailure(error: unknown, origin: Origin = {}): Failure {
   const known = error instanceof SlipwayError ? error : explainOnce(error, origin);
   return { kind: known.kind, problems: known.problems };
@@ -101,7 +103,7 @@ export interface FailureEntry {
   /** What could not be done, such as "cannot renew the cluster's lease". */
   what: string;
   place?: FailurePlace | undefined;
-  /** Takes the secrets that the caller knows out of a text. */
+  /** Removes the secrets that the caller knows from a text. */
   hide?: ((text: string) => string) | undefined;
 }
 
@@ -119,7 +121,9 @@ export function logFailuresTo(log: Logger): () => void {
   return () => void logs.splice(logs.indexOf(log), 1);
 }
 
-/** The stacks of an error and of its causes. Other properties are left out, since libraries keep requests in them. */
+/**
+ * Returns the stacks of an error and its causes. Other properties are left out, since libraries keep requests in them.
+ */
 export function stackOf(error: unknown): string {
   const chain = [error];
   for (const each of chain) {
@@ -130,7 +134,7 @@ export function stackOf(error: unknown): string {
   return chain.map((each) => (each instanceof Error && each.stack) || String(each)).join("\nCaused by: ");
 }
 
-/** Logs a failure with its stack. One that repeats, as that of a poll does, is logged once a minute. */
+/** Logs a failure with its stack. A failure that repeats, as in a polling loop, is logged once a minute. */
 export function logFailure(error: unknown, { level, what, place, hide = (text) => text }: FailureEntry): void {
   const message = hide(`${what}: ${error instanceof Error ? error.message : String(error)}`);
   const [key, now] = [JSON.stringify([message, place]), performance.now()];
@@ -140,7 +144,7 @@ export function logFailure(error: unknown, { level, what, place, hide = (text) =
   for (const log of new Set(logs)) log[level]({ ...place, stack: hide(stackOf(error)) }, message);
 }
 
-/** A `catch` handler for background work, whose failure no caller would hear of. */
+/** Returns a `catch` handler for background work, whose failure would otherwise go unnoticed. */
 export function logAsWarning(what: string, place?: FailurePlace): (error: unknown) => undefined {
   return (error) => void logFailure(error, { level: "warn", what, place });
 }

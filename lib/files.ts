@@ -37,7 +37,7 @@ export function unreadable(file: string, error: unknown): SlipwayError {
 /** Whether a call on a path failed only because nothing is there. */
 export const isAbsence = (error: unknown): boolean => codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR";
 
-/** Unlike `existsSync`, it throws where it cannot tell, and counts a link whose target is gone as present. */
+/** Unlike `existsSync`, this throws when it cannot tell, and counts a dangling symbolic link as present. */
 export function isPresent(path: string): boolean {
   try {
     lstatSync(path);
@@ -48,7 +48,9 @@ export function isPresent(path: string): boolean {
   }
 }
 
-/** The text of an optional file. One that is there but cannot be read is an error, and never passes for absent. */
+/**
+ * Returns the text of an optional file. A file that exists but cannot be read is an error, and never counts as absent.
+ */
 export function readIfPresent(path: string): string | undefined {
   if (!isPresent(path)) return undefined;
   try {
@@ -58,7 +60,7 @@ export function readIfPresent(path: string): string | undefined {
   }
 }
 
-/** The object in an optional JSON file. */
+/** Returns the object in an optional JSON file. */
 export function readJsonIfPresent(path: string): object | undefined {
   const text = readIfPresent(path);
   if (text === undefined) return undefined;
@@ -71,17 +73,17 @@ export function readJsonIfPresent(path: string): object | undefined {
   throw badInput({ code: "FILE_UNREADABLE", file: path, message: "this is not a JSON object", next: "correct it" });
 }
 
-/** The result of a call on a path, or undefined if nothing is there. Any other failure names the path. */
+/** Returns the result of a call on a path, or undefined if nothing is there. Any other failure names the path. */
 export function unlessAbsent<T>(path: string, call: (path: string) => Promise<T>): Promise<T | undefined> {
   return call(path).catch((error: unknown) => (isAbsence(error) ? undefined : Promise.reject(unreadable(path, error))));
 }
 
-/** Large enough for a disk's full speed, and small enough that a queue of them costs little memory. */
+/** This is large enough for a disk's full speed, and small enough that a queue of chunks costs little memory. */
 export const CHUNK_BYTES: number = 256 * 1024;
 
 export const readChunks = (file: string): Readable => createReadStream(file, { highWaterMark: CHUNK_BYTES });
 
-/** It changes when the file does. Empty if there is none. */
+/** Returns a text that changes whenever the file does, and is empty if there is no file. */
 export function stampOf(path: string): string {
   const stats = statSync(path, { throwIfNoEntry: false });
   return stats ? `${stats.ino} ${stats.size} ${stats.ctimeMs}` : "";
@@ -117,7 +119,9 @@ export function isOutOfRoom(folder: string): boolean {
   }
 }
 
-/** Whole or not at all. Written by root, it goes to its folder's owner, who is the service that must read it. */
+/**
+ * Writes a private file atomically. Root hands the file to its folder's owner, which is the service that must read it.
+ */
 export function writePrivate(path: string, content: string): void {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
   const staged = `${path}.${randomUUID()}`;
@@ -135,7 +139,7 @@ export function writePrivate(path: string, content: string): void {
 export const writePrivateJson = (path: string, value: object): void =>
   writePrivate(path, `${JSON.stringify(value, undefined, 2)}\n`);
 
-/** A private file's text, made first if it is missing. Of several processes that race, all get the winner's. */
+/** Returns a private file's text, creating the file if it is missing. Processes that race all get the winner's text. */
 export function readOrCreate(path: string, content: () => string): string {
   if (!existsSync(path)) {
     mkdirSync(dirname(path), { recursive: true, mode: 0o700 });

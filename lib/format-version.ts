@@ -1,9 +1,9 @@
 import { refused } from "./errors.js";
 
-/** The version of every stored or transmitted format. One that changes gets a constant of its own. */
+/** The version of every stored or transmitted format. A format that changes gets a constant of its own. */
 export const FORMAT_VERSION = 1;
 
-/** Guessing at a newer format could damage a cluster, so it is refused. */
+/** Refuses a record of another version, because guessing at a newer format could damage a cluster. */
 export function readable<T extends { version: number }>(what: string, record: T): T {
   if (record.version === FORMAT_VERSION) return record;
   throw refused({
@@ -13,7 +13,7 @@ export function readable<T extends { version: number }>(what: string, record: T)
   });
 }
 
-/** For a message field that its sender must set. */
+/** Asserts that a value is present, such as a message field that its sender must set. */
 export function required<T>(value: T | undefined, what: string): T {
   if (value === undefined) throw new TypeError(`${what} is missing`);
   return value;

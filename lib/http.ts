@@ -13,7 +13,7 @@ export interface HttpRequest {
   signal?: AbortSignal;
   /** Accepts any certificate. */
   insecure?: boolean;
-  /** Instead of this machine's network and the proxy that its environment names. */
+  /** Supplies an agent to use instead of this machine's network and the proxy that its environment names. */
   agentFor?: (url: URL) => Agent;
 }
 
@@ -24,7 +24,7 @@ const CLIENT_HEADERS: OutgoingHttpHeaders = { "user-agent": `slipway/${SLIPWAY_V
 
 export const isLoopback = ({ hostname }: URL): boolean => /^(localhost|127(\.\d+){3}|\[::1\])$/.test(hostname);
 
-/** Without a login or a query, which may hold a token. */
+/** Returns a URL for messages, without its login and its query, which may hold a token. */
 export const shown = ({ origin, pathname }: URL): string => origin + pathname;
 
 function proxyFor(url: URL): Agent | false {
@@ -48,7 +48,7 @@ function sendOnce(url: URL, request: HttpRequest): Promise<IncomingMessage> {
   });
 }
 
-/** A GET follows redirects, but never from HTTPS to HTTP, and its login stays with the first site. */
+/** A GET follows redirects, but never from HTTPS to HTTP, and sends its credentials only to the first site. */
 export async function send(url: URL, request: HttpRequest = {}): Promise<IncomingMessage> {
   const { authorization: _login, ...harmless } = request.headers ?? {};
   for (let target = url, hops = 0; ; hops++) {

@@ -2,7 +2,7 @@ import { destination, type Logger, pino } from "pino";
 
 export type { Logger };
 
-/** JSON lines, to a file or else to standard error. */
+/** Logs JSON lines to a file, or else to standard error. */
 export function createLogger(level: string, file?: string): Logger {
   const output = destination({
     dest: file ?? process.stderr.fd,

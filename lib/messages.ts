@@ -1,4 +1,4 @@
-/** The known word that a typing slip most likely stands for. */
+/** Returns the known word that a typo most likely stands for. */
 export function nearMiss(word: string, known: Iterable<string>): string | undefined {
   let best: string | undefined;
   let allowed = word.length <= 4 ? 1 : 2;
@@ -12,7 +12,7 @@ export function nearMiss(word: string, known: Iterable<string>): string | undefi
   return best;
 }
 
-/** What to do about an unknown word. */
+/** Returns the advice for an unknown word. */
 export function suggest(word: string, known: readonly string[]): string {
   const meant = nearMiss(word, known);
   return meant ? `write ${meant} if that is what you meant` : `use one of: ${known.join(", ")}`;
@@ -39,7 +39,7 @@ function countEdits(from: string, to: string): number {
   return at(from.length, to.length);
 }
 
-/** Users' text for a message: short, with control and invisible characters spelled out. Never for a secret. */
+/** Quotes a user's text for a message, shortened and with invisible characters escaped. Never use it for a secret. */
 export function show(text: string): string {
   const short = text.length > 80 ? `${text.slice(0, 80)}...` : text;
   return JSON.stringify(short).replace(/(?! )[\p{C}\p{Z}]/gu, (char) => `\\u{${char.codePointAt(0)?.toString(16)}}`);

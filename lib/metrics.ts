@@ -6,7 +6,7 @@ export type Measurement =
   | { of: "operation"; workflow: string; state: string }
   | { of: "call"; method: string; code: string };
 
-/** Only a server listens, so that no other command loads the library. */
+/** Only a server subscribes to this channel, so no other command loads the Prometheus library. */
 export const measurements: Channel = channel("slipway:measurements");
 
 export const measure = (measurement: Measurement): void => measurements.publish(measurement);

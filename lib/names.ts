@@ -1,22 +1,22 @@
 import { isIP } from "node:net";
 import { posix } from "node:path";
 
-/** It becomes a folder name, a KV key and part of a NATS subject. */
+/** A cluster's name becomes a folder name, a KV key and part of a NATS subject. */
 export function isClusterName(name: string): boolean {
   return name.length <= 63 && /^[\w-]+(\.[\w-]+)*$/.test(name);
 }
 
 export function isPoolName(name: string): boolean {
-  // Keys that are no pool's have names that start with _.
+  // A leading _ is reserved for keys that belong to no pool.
   return /^(?!_)[\w-]{1,63}$/.test(name);
 }
 
-/** One folder name, which no command can take for an option. */
+/** An app's name must be one folder name that no command can mistake for an option. */
 export function isAppName(name: string): boolean {
   return /^[\p{L}\p{N}_][\p{L}\p{N}_.+@-]{0,127}$/u.test(name);
 }
 
-/** In either letter case. A last part of digits alone is a mistyped address. */
+/** Either letter case is accepted. A name whose last part has only digits is a mistyped address. */
 export function isHostName(name: string): boolean {
   const isPart = (part: string): boolean => /^\w([\w-]{0,61}\w)?$/.test(part);
   return name.length <= 253 && name.split(".").every(isPart) && !/(^|\.)\d+$/.test(name);
@@ -32,7 +32,7 @@ export function isLabelValue(value: string): boolean {
   return value === "" || isLabelName(value);
 }
 
-/** `name` or `prefix/name`, for labels and taints alike. */
+/** Accepts `name` or `prefix/name`, for labels and taints alike. */
 export function isLabelKey(key: string): boolean {
   const slash = key.indexOf("/");
   if (slash < 0) return isLabelName(key);
@@ -41,7 +41,7 @@ export function isLabelKey(key: string): boolean {
   return prefix.length <= 253 && prefix.split(".").every(isPart) && isLabelName(key.slice(slash + 1));
 }
 
-/** The normal form of a relative file path, or undefined if it is not that of a file inside its folder. */
+/** Normalises a relative file path, and returns undefined unless it names a file inside its folder. */
 export function containedPath(path: string): string | undefined {
   if (path.length > 1024 || /\p{Cc}/u.test(path)) return undefined;
   const normal = posix.normalize(path);
@@ -53,12 +53,12 @@ export function appFolder(name: string): string {
   return `application/apps/${name}`;
 }
 
-/** For a certificate: an address, or a host name that may start with `*.`. */
+/** Accepts an address, or a host name that may start with `*.`. */
 export function isCertificateName(name: string): boolean {
   return isIP(name) > 0 || isHostName(name.replace(/^\*\./, ""));
 }
 
-/** Not only shell names: `etcd-dir` is common. JavaScript objects, and so the wire format, would lose `__proto__`. */
+/** This accepts more than shell names, since `etcd-dir` is common. JavaScript objects would lose `__proto__`. */
 export function isEnvName(name: string): boolean {
   return /^[^\s=\p{C}]+$/u.test(name) && name !== "__proto__";
 }

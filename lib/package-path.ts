@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 const above: string = dirname(dirname(fileURLToPath(import.meta.url)));
 const root: string = existsSync(join(above, "package.json")) ? above : dirname(above);
 
-/** A file that ships in the package beside the compiled code, such as a .proto file or a script. */
+/** Returns the path of a file that ships in the package beside the compiled code, such as a .proto file or a script. */
 export function packagePath(...parts: string[]): string {
   return join(root, ...parts);
 }

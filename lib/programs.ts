@@ -20,7 +20,7 @@ export function findTool(name: string, searchPath: string = process.env.PATH ?? 
   return folders.map((folder) => join(folder, name)).find(isExecutable);
 }
 
-/** Runs a program of this machine to its end and gives its output. A failure carries the last lines it printed. */
+/** Runs a program on this machine, and returns its output. A failure carries the last lines that it printed. */
 export function runTool(
   program: string,
   args: readonly string[],
@@ -53,7 +53,7 @@ export function runTool(
 
 const FLOCK: string | undefined = findTool("flock", `/usr/bin:/bin:${process.env.PATH ?? ""}`);
 
-/** False on systems without flock(1), such as macOS, where `withFileLock` excludes nobody. */
+/** This is false on systems without flock(1), such as macOS, where `withFileLock` does not lock. */
 export const canLockFiles: boolean = FLOCK !== undefined;
 
 /** Waits for a kernel lock on a file or folder. The lock ends with `work`, or with this process however it dies. */

@@ -1,6 +1,6 @@
 import { badInput } from "./errors.js";
 
-/** One shell word that stands for exactly this text. */
+/** Quotes a text as one shell word that stands for exactly that text. */
 export function quote(word: string): string {
   if (word.includes("\0")) throw new RangeError("a shell word cannot hold a NUL character");
   return `'${word.replaceAll("'", "'\\''")}'`;
@@ -10,7 +10,7 @@ export function quoteAll(words: readonly string[]): string {
   return words.map(quote).join(" ");
 }
 
-/** One word is a line of bash already. Several are a program and its arguments, which no shell may touch. */
+/** A single word is already a line of bash. Several words are a program and its arguments, so they are quoted. */
 export function commandLine(words: string[]): string {
   if (words.some((word) => word.includes("\0")) || !words[0]?.trim())
     throw badInput({

@@ -1,6 +1,6 @@
 import { setTimeout as delay, setImmediate } from "node:timers/promises";
 
-/** Asks until the answer is truthy, quickly at first. Gives undefined once `timeoutMs` has passed. */
+/** Polls until the answer is truthy, quickly at first. Returns undefined once `timeoutMs` has passed. */
 export async function waitFor<T>(
   probe: () => Promise<T | undefined | false>,
   { timeoutMs, signal }: { timeoutMs: number; signal?: AbortSignal },
@@ -23,7 +23,7 @@ export function coalesce<T>(work: () => Promise<T>): () => Promise<T> {
   let next: Promise<T> | undefined;
   return () => {
     if (next) return next;
-    // One turn of the event loop gathers those whom the same packet has woken.
+    // Waiting one turn of the event loop gathers the callers that the same network packet has woken.
     next = running
       .then(() => setImmediate())
       .then(() => {

@@ -7,7 +7,7 @@ type Bytes = AsyncIterable<Uint8Array>;
 
 const AGE_HEADER = "age-encryption.org/";
 const ARMOR_HEADER = "-----BEGIN AGE ENCRYPTED FILE-----";
-// Enough for the type of the header's first stanza.
+// This many bytes hold the type of the header's first stanza.
 const SNIFFED_BYTES = 64;
 
 export type BackupEncryption = { recipients: string[] } | { passphrase: string };
@@ -17,7 +17,7 @@ export type BackupKey = { identities: string[] } | { passphrase: string } | { fi
 
 export type KeyKind = "identity" | "passphrase";
 
-/** Gives an age stream, and a key with which its writer can read it back. */
+/** Returns an age stream, and a key with which its writer can read it back. */
 export async function encryptBackup(
   backup: Bytes,
   encryption: BackupEncryption,
@@ -55,7 +55,7 @@ function decrypterFor(key: BackupKey): Decrypter {
   return decrypter;
 }
 
-/** The first bytes of a stream as text, and the whole stream. */
+/** Returns the first bytes of a stream as text, and the whole stream. */
 async function sniff(file: Bytes): Promise<{ start: string; whole: Bytes }> {
   const source = file[Symbol.asyncIterator]();
   let head = Buffer.of();
@@ -75,12 +75,12 @@ async function* reportingDamage(decrypted: Bytes): AsyncGenerator<Uint8Array> {
   try {
     yield* decrypted;
   } catch (error) {
-    // The cipher's errors have no code. Those of the disk and of the network do.
+    // The cipher's errors have no code, unlike errors of the disk and the network.
     throw error instanceof SlipwayError || codeOf(error) !== undefined ? error : damagedBackup(messageOf(error));
   }
 }
 
-/** The gzipped tar stream in a backup file. `keyFor` is called only if the file is encrypted. */
+/** Returns the gzipped tar stream in a backup file. `keyFor` is called only if the file is encrypted. */
 export async function decryptBackup(
   file: Bytes,
   keyFor: (kind: KeyKind) => BackupKey | Promise<BackupKey>,

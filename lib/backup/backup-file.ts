@@ -20,7 +20,7 @@ const PART_BYTES: number = 16 * 1024 * 1024;
 const TEXT_LIMIT_BYTES: number = 64 * 1024 * 1024;
 
 export interface CheckedBackup {
-  /** The same for the same file. */
+  /** Equal files have equal ids. */
   id: string;
   manifest: BackupManifest;
   snapshotSha256: string;
@@ -51,7 +51,7 @@ async function* hashing(hash: Hash, source: AsyncIterable<Uint8Array>): AsyncGen
   }
 }
 
-/** A gzipped tar archive, so that the snapshot can be had without Slipway too. */
+/** A backup is a gzipped tar archive, so that the snapshot can be extracted without Slipway. */
 export function writeBackup(manifest: BackupManifest, size: number, snapshot: Bytes, registry?: Bytes): Readable {
   const archive = pack();
   const packed = createGzip({ level: 1 });
@@ -59,7 +59,7 @@ export function writeBackup(manifest: BackupManifest, size: number, snapshot: By
   const add = async (name: string, bytes: number, content: Bytes): Promise<void> => {
     const hash = createHash("sha256");
     const entry = archive.entry({ name, size: bytes, mode: 0o600, mtime: new Date(manifest.createdAt) });
-    // Told first, since the packer reports only that a stream was destroyed, and not why.
+    // The error is passed on here, because the packer reports only that a stream was destroyed, and not why.
     const source = Readable.from(hashing(hash, content)).once("error", (error) => packed.destroy(error));
     await promises.pipeline(source, entry as unknown as NodeJS.WritableStream);
     checksums += checksumLine(name, hash.digest("hex"));
@@ -98,7 +98,7 @@ function parseManifest(json: string): BackupManifest {
   const folders = controlPlane?.masterFiles.flatMap((master) => master.folders) ?? [];
   if (!state || !controlPlane || ![...pathsIn(controlPlane), ...folders].every(isPlain))
     throw damagedBackup(`${MANIFEST} is incomplete`);
-  // In mid-upgrade, only the image that kubeadm's settings already name can restore them.
+  // In mid-upgrade, only the image whose version kubeadm's settings already name can restore those settings.
   const { upgrade } = state;
   const hasMoved =
     upgrade && upgrade.kubernetesVersion === /^kubernetesVersion: (\S+)/m.exec(controlPlane.clusterConfiguration)?.[1];
@@ -106,7 +106,9 @@ function parseManifest(json: string): BackupManifest {
   return backupManifestCodec.create({ ...manifest, state: { ...state, ...image, upgrade: undefined } });
 }
 
-/** Reads a whole backup, and throws unless all of it is sound. What `keep` got is to be trusted only then. */
+/**
+ * Reads a whole backup, and throws unless all of it is intact. Trust the data given to `keep` only after it returns.
+ */
 export async function readBackup(
   file: AsyncIterable<Uint8Array>,
   keep: (data: Bytes, what: "snapshot" | "registry") => Promise<void>,
@@ -159,7 +161,7 @@ export async function readBackup(
   if (unpackingError) throw damagedBackup(messageOf(unpackingError));
   const [json, checksums] = [texts.get(MANIFEST), texts.get(CHECKSUMS)];
   if (json === undefined) throw damagedBackup(`it has no ${MANIFEST}`);
-  // The version first, since a newer release may have other parts.
+  // The version is checked first, since a newer release may have other parts.
   const manifest = parseManifest(json);
   const snapshotSha256 = hash.digest("hex");
   if (checksums !== checksumLine(MANIFEST, sha256(json)) + checksumLine(SNAPSHOT, snapshotSha256) + partChecksums)

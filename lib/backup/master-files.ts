@@ -4,14 +4,14 @@ import type { ControlPlaneBackup, MasterFiles, Recipe } from "../contracts/types
 import { digestOf } from "../digest.js";
 import { scriptSource } from "../hosts/render-script.js";
 
-/** Shell functions that map a static pod's paths to the host's. The scripts below need it first. */
+/** These shell functions map a static pod's paths to the host's. They must come before the scripts below. */
 export const POD_VOLUMES_SCRIPT = "lib/backup/pod-volumes.sh";
 export const SHARED_FILES_SCRIPT = "lib/backup/shared-files.sh";
 export const MASTER_FILES_SCRIPT = "lib/backup/master-files.sh";
 
 /**
- * The files that a restore gives a master: its own, if the backup knows its address. New machines take the places of
- * the lost masters in turn, and any further ones get the files of the master that took the backup.
+ * Returns the files that a restore gives a master: its own, if the backup knows its address. New machines take the
+ * places of the lost masters in turn, and any further ones get the files of the master that took the backup.
  */
 export function filesForMaster(saved: MasterFiles[], masters: string[], address: string): MasterFiles | undefined {
   const lost = saved.filter((each) => !masters.includes(each.address));
@@ -45,7 +45,7 @@ export const SNAPSHOT_SCRIPTS: string[] = [
   "lib/backup/take-snapshot.sh",
 ];
 
-/** Masters store it. Empty for no timer. It covers the scripts, so that `apply` brings a later release's. */
+/** Masters store this digest, which is empty without a timer. It covers the scripts, so that `apply` updates them. */
 export function snapshotTimerDigest({ snapshots }: Recipe): string {
   if (!snapshots) return "";
   const { everySeconds, keep, folder, recipients } = snapshots;

@@ -21,7 +21,7 @@ function withoutContents(controlPlane: ControlPlaneBackup): ControlPlaneBackup {
   return { ...controlPlane, masterFiles };
 }
 
-/** Checks a backup file, keeps it encrypted where every service of the pool can get it, and gives its id. */
+/** Checks a backup file, stores it encrypted where every service of the pool can fetch it, and returns its id. */
 export async function stageBackup(
   context: ServiceContext,
   pool: string,
@@ -71,7 +71,7 @@ export async function fetchStaged(
   return openFrames(context.keyring, pool, sealed);
 }
 
-/** With their contents, which `manifestOf` leaves out. A backup that an earlier release staged has none. */
+/** Returns the masters' files with their contents. A backup that an earlier release staged has no such files. */
 export async function masterFilesOf(context: ServiceContext, staged: StagedBackup): Promise<MasterFiles[]> {
   const { pool, filesHolder: holder, filesBlob: blob } = staged;
   if (!blob) return [];

@@ -10,11 +10,11 @@ export interface BackupSource {
   gateways: Host[];
   live: LiveCluster;
   registryAuthority: CertificateAuthority | undefined;
-  /** Those whose contents the backup is to hold. */
+  /** The registry replicas whose contents the backup must include. */
   replicas?: ReplicasQuery | undefined;
 }
 
-/** A backup file, in pieces. */
+/** Takes a backup, and yields its file in chunks. */
 export async function* takeBackup(
   context: ServiceContext,
   pool: string,

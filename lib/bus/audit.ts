@@ -10,7 +10,7 @@ import { type Bus, SET_ASIDE_STREAM } from "./bus.js";
 import { type Outgoing, publishInOrder } from "./publish.js";
 import { auditSubject, setAsideSubject } from "./subjects.js";
 
-// Stands in a subject for a cluster or an operation that there is none of.
+// This subject token stands for "no cluster" or "no operation".
 const NONE = "_";
 const PROBLEMS_AT_MOST = 50;
 const TEXT_AT_MOST = 2_000;
@@ -54,7 +54,7 @@ export async function publishAudit(bus: Bus, name: string, fields: Partial<Audit
   bus.onAudit?.();
 }
 
-/** Undefined for what someone else published on an audit subject. */
+/** Returns undefined for a message on an audit subject that is not one of Slipway's events. */
 export function readAuditData(message: Uint8Array): Partial<AuditData> | undefined {
   try {
     const { specversion, data } = JSON.parse(Buffer.from(message).toString());
@@ -66,7 +66,7 @@ export function readAuditData(message: Uint8Array): Partial<AuditData> | undefin
 
 const KEPT_BYTES: number = 64 * 1024;
 
-/** Keeps a message that cannot be read where an operator can look at it, and tells the auditors. */
+/** Moves an unreadable message to a stream where an operator can inspect it, and records an audit event. */
 export async function setAside(
   { bus, log, instance }: { bus: Bus; log: Logger; instance: string },
   { subject, data }: Pick<JsMsg, "subject" | "data">,

@@ -49,16 +49,16 @@ export interface Bucket {
 }
 
 export interface Bus {
-  /** For what is not stored. Closing it closes the other too. */
+  /** Carries the messages that are not stored. Closing it also closes `storeConnection`. */
   connection: NatsConnection;
-  /** Where the streams are. The same, unless agents are kept in an account of their own. */
+  /** Reaches JetStream. It is the same as `connection`, unless agents are kept in a NATS account of their own. */
   storeConnection: NatsConnection;
   jetStream: JetStreamClient;
   manager: JetStreamManager;
   buckets: Record<BucketName, Bucket>;
-  /** Makes the durable consumer of a service's commands, unless it is there. */
+  /** Creates the durable consumer of a service's commands, unless it exists. */
   ensureConsumer(service: WorkerService, pool: string): Promise<unknown>;
-  /** Called for each audit event that is stored through this object. */
+  /** This is called for each audit event that is stored through this bus. */
   onAudit?(): void;
 }
 
@@ -84,7 +84,7 @@ export async function connectBus(settings: Settings, name: string): Promise<Bus>
     const [secrets, records, leases] = await Promise.all([
       bucket("secrets"),
       bucket("records"),
-      // A renewal that a dying server swallowed must leave time for another.
+      // The short timeout leaves time to repeat a lease renewal that a failing server never answered.
       bucket("leases", LEASE_TTL_MS, storeConnection.jetstream({ timeout: LEASE_TTL_MS / 3 })),
     ]);
     const ensureConsumer: Bus["ensureConsumer"] = (service, pool) =>
@@ -107,21 +107,21 @@ export async function connectBus(settings: Settings, name: string): Promise<Bus>
   }
 }
 
-/** 0 keeps events for good. */
+/** A retention of 0 days keeps events forever. */
 export async function setAuditRetention({ manager }: Bus, days: number): Promise<void> {
   const limits = { max_age: nanos(days * DAY_MS), duplicate_window: nanos(DAY_MS) };
   await manager.streams.update(AUDIT_STREAM, limits);
 }
 
-/** As `isConflict`, but told by another service. */
+/** A compare-and-set conflict that another service has reported. */
 export class Conflict extends Error {}
 
-/** Someone else wrote first. */
+/** Whether a conditional write failed because another writer came first. */
 export function isConflict(error: unknown): boolean {
   return error instanceof Conflict || (error instanceof NatsError && error.api_error?.err_code === WRONG_LAST_SEQUENCE);
 }
 
-/** The client's own listing needs a temporary consumer, which may be placed on a server that has just died. */
+/** Lists keys from the stream's state. The client's listing uses a consumer, which may be placed on a dead server. */
 export async function bucketKeys({ manager }: Bus, bucket: BucketName, pattern: string): Promise<string[]> {
   const prefix = `$KV.${bucketId(bucket)}.`;
   const { state } = await manager.streams.info(`KV_${bucketId(bucket)}`, { subjects_filter: prefix + pattern });

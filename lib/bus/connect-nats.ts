@@ -6,10 +6,10 @@ import { badInput, failed, logAsWarning, messageOf } from "../errors.js";
 import type { Logger } from "../logger.js";
 import { isLoopback, splitHostPort } from "../network.js";
 
-/** A user's own, so that its permissions can keep it from everyone else's answers. */
+/** Each NATS user has its own inbox prefix, so that permissions can keep it from reading other users' replies. */
 export const inboxOf = (user: string): string => `_INBOX_${user}`;
 
-/** Always with credentials, and with TLS unless every server is on loopback. */
+/** Connects with credentials, and with TLS unless every server is on loopback. */
 export async function connectNats(settings: Settings, name: string): Promise<NatsConnection> {
   const { natsUrl, natsToken: token, natsUser: user, natsPassword: pass } = settings;
   if (!token && !(user && pass)) {
@@ -30,9 +30,9 @@ export async function connectNats(settings: Settings, name: string): Promise<Nat
   const options = {
     ...{ servers, name, maxReconnectAttempts: -1, reconnectTimeWait: 500 },
     ...(user ? { user, pass, inboxPrefix: inboxOf(user) } : { token }),
-    // In the clear, a server must not be able to send the credentials elsewhere.
+    // Without TLS, a server must not be able to redirect the client and its credentials to another server.
     ...(servers.every(isLocal) ? { ignoreClusterUpdates: true } : { tls }),
-    // It would capture a stack for every request.
+    // Async traces would capture a stack for every request.
     noAsyncTraces: true,
     // NATS may be restarting with new users.
     ignoreAuthErrorAbort: true,
@@ -55,7 +55,9 @@ export async function logConnectionEvents(connection: NatsConnection, log: Logge
   }
 }
 
-/** The asker chooses the subject, and an agent must not have anything published with this service's rights. */
+/**
+ * Replies only to an inbox. The sender chooses the subject, and must not publish elsewhere with this service's rights.
+ */
 export function respond(message: Msg, answer: Uint8Array): void {
   if (/^_INBOX[\w-]*\.[\w.-]+$/.test(message.reply ?? "")) message.respond(answer);
 }

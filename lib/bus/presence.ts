@@ -13,14 +13,14 @@ export function announcePresence(bus: Bus, service: WorkerService, pool: string,
   });
 }
 
-/** The slots of each copy of a service that answers within a second. */
+/** Yields the number of slots of each copy of a service that answers within a second. */
 export async function* slotsOfCopies(bus: Bus, service: WorkerService, pool: string): AsyncGenerator<number> {
   const options = { strategy: RequestStrategy.Timer, maxWait: 1_000 };
   for await (const { data } of await bus.connection.requestMany(presenceSubject(pool, service), Empty, options))
     yield presenceCodec.tryDecode(data)?.slots ?? 0;
 }
 
-/** False only if NATS says that nobody listens: a slow service is still present. */
+/** Returns false only if NATS reports no responders, so a slow service still counts as present. */
 export async function isPresent(bus: Bus, service: WorkerService, pool: string): Promise<boolean> {
   return bus.connection.request(presenceSubject(pool, service), undefined, { timeout: 5_000 }).then(
     () => true,

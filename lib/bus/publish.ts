@@ -6,7 +6,7 @@ import { isWriteDeferred } from "./settled-writes.js";
 
 const PASSING_FAULTS: unknown[] = [ErrorCode.Timeout, ErrorCode.NoResponders, ErrorCode.Disconnect];
 
-/** Rides out a restart of NATS. The message id keeps a repeated message from being stored twice. */
+/** Retries through a restart of NATS. The message id keeps a repeated message from being stored twice. */
 export async function publishWithRetries(
   { jetStream }: Bus,
   subject: string,
@@ -35,8 +35,9 @@ export interface Outgoing {
 const AT_ONCE = 64;
 
 /**
- * Stores messages in their order, and none unless all before it are. A single server gets many at once, each on
- * condition that it follows the last directly. A cluster gets them singly: its replicas may not agree on that condition.
+ * Stores messages in order, each only if all earlier ones are stored. A single server gets them in batches, each on
+ * condition that it directly follows the last. A NATS cluster gets one at a time, because its replicas may disagree on
+ * that condition.
  */
 export async function publishInOrder(bus: Bus, messages: Outgoing[]): Promise<void> {
   for (let stored = 0; stored < messages.length; ) {

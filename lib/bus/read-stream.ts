@@ -30,13 +30,14 @@ function nextMessage(bus: Bus, stream: string, subject: string, position: number
 
 export interface ReadOptions {
   afterPosition?: number;
-  /** Wait for new messages until this aborts. Without it, reading ends with the messages so far. */
+  /** Reading waits for new messages until this signal aborts. Without it, reading ends at the last stored message. */
   followUntil?: AbortSignal;
 }
 
 /**
- * The stored messages on a subject, in order. Each is asked of the stream's leader: a temporary consumer would live
- * on one server, and stall for good with it, or be placed on one that has just died.
+ * Yields the stored messages on a subject, in order. Each is requested from the stream's leader, because a temporary
+ * consumer lives on one server: it would stall forever if that server died, and may be placed on one that has just
+ * died.
  */
 export async function* readStream(
   bus: Bus,
@@ -63,7 +64,7 @@ async function* follow(
 ): AsyncGenerator<StoredMsg> {
   let pauseMs = LONGEST_PAUSE_MS;
   let wake = (): void => undefined;
-  // A message is heard a moment before it is stored, and perhaps not at all, so it is only a hint to look.
+  // A subscription sees a message just before it is stored, or misses it, so it is only a hint to read the stream.
   const hint = (): void => {
     pauseMs = SHORTEST_PAUSE_MS;
     wake();

@@ -29,7 +29,7 @@ export class RecordSet<T extends { version: number }> {
     return this.read(this.keyOf(name));
   }
 
-  /** As fresh as `get`, but those who ask at once share a read, and its result. */
+  /** Returns a record as fresh as `get` does, but concurrent callers share one read and its result. */
   getShared(name: string): Promise<T | undefined> {
     const read = this.sharedReads.get(name) ?? coalesce(() => this.get(name));
     this.sharedReads.set(name, read);
@@ -40,17 +40,17 @@ export class RecordSet<T extends { version: number }> {
     await this.bucket.put(this.keyOf(name), this.encode(fields));
   }
 
-  /** The new revision, or undefined if the record exists. */
+  /** Returns the new revision, or undefined if the record exists. */
   create(name: string, fields: Unversioned<T>): Promise<number | undefined> {
     return unlessConflict(this.bucket.create(this.keyOf(name), this.encode(fields)));
   }
 
-  /** The new revision, or undefined if the record is no longer at `revision`. */
+  /** Returns the new revision, or undefined if the record is no longer at `revision`. */
   replace(name: string, revision: number, fields: Unversioned<T>): Promise<number | undefined> {
     return unlessConflict(this.bucket.put(this.keyOf(name), this.encode(fields), { previousSeq: revision }));
   }
 
-  /** The first writer's record. */
+  /** Returns the record, creating it if it is missing. In a race, every caller gets the first writer's record. */
   async getOrCreate(name: string, fields: Unversioned<T>): Promise<T> {
     for (;;) {
       const record = await this.get(name);
@@ -74,13 +74,13 @@ export class RecordSet<T extends { version: number }> {
     }
   }
 
-  /** False if the record is no longer at `revision`. */
+  /** Returns false if the record is no longer at `revision`. */
   async delete(name: string, revision?: number): Promise<boolean> {
     const deletion = this.bucket.delete(this.keyOf(name), revision ? { previousSeq: revision } : undefined);
     return (await unlessConflict(deletion.then(() => true))) ?? false;
   }
 
-  /** Unlike `delete`, it leaves no tombstone for every later `list` to read. */
+  /** Purges a record. Unlike `delete`, this leaves no tombstone for every later `list` to read. */
   async erase(name: string): Promise<void> {
     await this.bus.manager.streams.purge(this.stream, { filter: this.prefix + this.keyOf(name) });
   }
@@ -138,19 +138,23 @@ export interface Records {
   /** The operations that have not ended, so that finding interrupted ones reads no history. */
   unfinished: RecordSet<v1.OperationRecord>;
   cancellations: RecordSet<v1.CancelRecord>;
-  /** By operation: its plan with the logins that `set-login` has given since, to be used instead of the journal's. */
+  /**
+   * For each operation, the plan with the logins that `set-login` has changed since. It replaces the journal's plan.
+   */
   revisedPlans: RecordSet<v1.ReferenceRecord>;
-  /** By reference: values that only a client knows of, which a sweep spares until they expire. */
+  /** References that only a client holds. A sweep keeps their values until these records expire. */
   keptReferences: RecordSet<v1.ReferenceRecord>;
   /** The API calls that are under way on servers. Like leases, they expire unless they are renewed. */
   calls: RecordSet<v1.Lease>;
   images: RecordSet<v1.ImageRecord>;
   imageHolders: RecordSet<v1.ImageHolder>;
-  /** One record, named `all`. Its key begins as a holder's does, which lets host agents read it. */
+  /**
+   * This set has one record, named `all`. Its key has the prefix of a holder's key, so that host agents may read it.
+   */
   imageHolderList: RecordSet<v1.ImageHolderList>;
   stagedBackups: RecordSet<v1.StagedBackup>;
   nodeNames(pool: string): RecordSet<v1.NodeNameClaim>;
-  /** By address. Two sites may use the same addresses, so each pool has its own. */
+  /** Host keys are stored by address. Two sites may use the same addresses, so each pool has its own set. */
   hostKeys(pool: string): RecordSet<v1.HostKey>;
 }
 

@@ -12,8 +12,8 @@ const RESTORE_UNFINISHED: ProblemFields = {
 };
 
 /**
- * No operation starts while a restore is unfinished. So a marker that is older than an operation was purged, and a
- * crash of NATS has brought it back; restoring again would replace newer state.
+ * No operation starts while a restore is unfinished. A marker that is older than an operation is therefore a purged one
+ * that a crash of NATS has brought back, and restoring again would replace newer state.
  */
 export async function isRestoreUnfinished(bus: Bus): Promise<boolean> {
   const marker = await bus.buckets.records.get(UNFINISHED);
@@ -27,7 +27,9 @@ export async function markRestoreBegun({ buckets }: Bus): Promise<void> {
   await buckets.records.put(UNFINISHED, Buffer.of(FORMAT_VERSION));
 }
 
-/** A purge would not do: after a crash, NATS may bring a purged message back, and the next restore would wipe the state. */
+/**
+ * The marker is deleted, not purged: a crash may bring a purged marker back, and the next restore would wipe the state.
+ */
 export const markRestoreFinished = ({ buckets }: Bus): Promise<void> => buckets.records.delete(UNFINISHED);
 
 export async function requireWholeState(bus: Bus): Promise<void> {

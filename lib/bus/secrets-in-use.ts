@@ -12,7 +12,7 @@ import { digestsIn, referenceOfKey, SECRET_MISSING, Vault } from "./vault.js";
 
 const READS_AT_ONCE = 16;
 
-/** For a reference that is handed to a client, and so is in no record. */
+/** Keeps a value in the vault whose reference only a client holds, so that no record refers to it. */
 export async function keepReference(
   { records }: { records: Records },
   reference: string,
@@ -22,7 +22,7 @@ export async function keepReference(
   await records.keptReferences.put(reference, { reference, expiresAt });
 }
 
-/** A record also goes when a failed install is rolled back, which can be resumed. Only the audit trail tells the two apart. */
+/** Rolling back a failed install also deletes the record, but can be resumed. Only the audit trail shows a `forget`. */
 export async function isForgottenSince(bus: Bus, cluster: string, time: string): Promise<boolean> {
   for await (const message of readStream(bus, AUDIT_STREAM, auditSubject(cluster, "_", "cluster-forgotten"))) {
     if (readAuditData(message.data)?.cluster === cluster && message.json<{ time: string }>().time >= time) return true;
@@ -30,7 +30,7 @@ export async function isForgottenSince(bus: Bus, cluster: string, time: string):
   return false;
 }
 
-/** Each cluster's operations, the newest first. */
+/** Returns each cluster's operations, the newest first. */
 export async function operationsByCluster(records: Records): Promise<Map<string, Operation[]>> {
   const operations = (await records.operations.list()).flatMap(({ operation }) => operation ?? []);
   const byCluster = new Map<string, Operation[]>();
@@ -40,9 +40,9 @@ export async function operationsByCluster(records: Records): Promise<Map<string,
 }
 
 /**
- * The operations whose plans still need their secrets: those that have not ended, and each cluster's last one unless it
- * was the cluster's end. A last operation that succeeded counts too, since every look at the cluster would store the
- * same logins again.
+ * Returns the operations whose plans still need their secrets: those that have not ended, and each cluster's last one
+ * unless it deleted the cluster. A last operation that succeeded counts too, since every look at the cluster would
+ * store the same logins again.
  */
 async function currentOperations(bus: Bus, records: Records): Promise<Set<string>> {
   const current = new Set((await records.unfinished.list()).flatMap(({ operation }) => operation?.id ?? []));
@@ -62,7 +62,7 @@ export async function journalIds({ manager }: Bus): Promise<string[]> {
   return Object.keys(state.subjects ?? {}).map((subject) => subject.slice(journalSubject("").length));
 }
 
-/** The reference of the plan that an operation began with. Empty if it has no journal. */
+/** Returns the reference of the plan that an operation began with, or an empty text if it has no journal. */
 export async function firstPlanOf(bus: Bus, operation: string): Promise<string> {
   for await (const { data } of readStream(bus, JOURNAL_STREAM, journalSubject(operation))) {
     const reference = journalPageCodec.tryDecode(data)?.entries[0]?.header?.planRef;
@@ -71,7 +71,10 @@ export async function firstPlanOf(bus: Bus, operation: string): Promise<string> 
   return "";
 }
 
-/** Digests of references. A `followed` value keeps those that it refers to. A `shown` one is a plan kept for `op show`. */
+/**
+ * Digests of references. A `followed` value also keeps the values that it refers to. A `shown` value is a plan that is
+ * kept only for `op show`.
+ */
 interface Roots {
   followed: string[];
   shown: string[];
@@ -96,9 +99,9 @@ async function rootsOfOperation(bus: Bus, records: Records, id: string, isCurren
 }
 
 /**
- * The references that a record, or an operation that can still run, leads to. They are found by their form, in records
- * and values of any type, so a new field or kind of record needs no code here. It throws if a value cannot be opened,
- * since that one may refer to any other.
+ * Returns the references that can be reached from a record or from an operation that can still run. They are found by
+ * their form, in records and values of any type, so a new field or kind of record needs no code here. A value that
+ * cannot be decrypted is an error, since it may refer to any other.
  */
 export async function secretsInUse(bus: Bus, keyring: Keyring, ignoredRecords?: RegExp): Promise<Set<string>> {
   const [records, limit] = [openRecords(bus), pLimit(READS_AT_ONCE)];

@@ -3,14 +3,14 @@ import { type KV, NatsError } from "nats";
 
 /** Another write to the subject is still being replicated, so the condition of this one cannot be judged yet. */
 const OTHER_WRITE_IN_FLIGHT = 10164;
-/** An earlier try of this very message is still being replicated. */
+/** An earlier attempt to store this same message is still being replicated. */
 const SAME_MESSAGE_IN_FLIGHT = 10158;
 const SETTLES_WITHIN_MS = 5_000;
 const LONGEST_PAUSE_MS = 100;
 
 /**
- * Whether a cluster of nats-server 2.11 or newer has put off a write. Nothing is decided by that: the write in flight
- * may yet be lost with its leader, so only a later try tells a lost race from a success.
+ * Whether a cluster of nats-server 2.11 or newer has deferred a write. The outcome is still open: the write in flight
+ * may be lost with its leader, so only another attempt tells a lost race from a success.
  */
 export function isWriteDeferred(error: unknown): boolean {
   const code = error instanceof NatsError ? error.api_error?.err_code : undefined;
@@ -25,7 +25,7 @@ async function untilSettled<T>(write: () => Promise<T>): Promise<T> {
     } catch (error) {
       if (!isWriteDeferred(error) || performance.now() > giveUpAt) throw error;
     }
-    // At random, so that the losers of one race do not meet again.
+    // The pause is random, so that the losers of one race do not collide again.
     await delay(pauseMs * Math.random());
   }
 }

@@ -3,16 +3,16 @@ import { failed, type SlipwayError } from "../errors.js";
 import type { Keyring } from "../secrets/keyring.js";
 import { type Bucket, type Bus, bucketId, bucketKeys, isConflict } from "./bus.js";
 
-// NATS payloads end at 1 MiB.
+// NATS limits a payload to 1 MiB.
 const CHUNK_BYTES: number = 512 * 1024;
 const CACHED_VALUES = 128;
 
 export const SECRET_MISSING = "SECRET_MISSING";
 
-/** The reference that a key of the bucket belongs to. Undefined for a key that holds no part of a value. */
+/** Returns the reference that a key of the bucket belongs to, or undefined if the key holds no part of a value. */
 export const referenceOfKey = (key: string): string | undefined => /^([\w-]+\.[0-9a-f]{32}\.\d+)\.\d+$/.exec(key)?.[1];
 
-/** The digests of the references in these bytes, whatever their format. A digest identifies its reference. */
+/** Returns the digests of the references in these bytes, whatever their format. A digest identifies its reference. */
 export function digestsIn(data: Uint8Array | string): string[] {
   const text = typeof data === "string" ? data : Buffer.from(data).toString("latin1");
   return text.match(/(?<=\.)[0-9a-f]{32}(?=\.\d)/g) ?? [];
@@ -37,14 +37,14 @@ export class Vault {
     private readonly keyring: Keyring,
   ) {}
 
-  /** A step's inputs may come from an agent, and must not lead to another pool's secrets. */
+  /** Limits reads to one pool. A step's inputs may come from an agent, and must not lead to another pool's secrets. */
   within(pool: string): Vault {
     const get: Vault["get"] = (codec, reference) =>
       reference.startsWith(`${pool}.`) ? this.get(codec, reference) : Promise.reject(missing(reference));
     return Object.assign(Object.create(this), { get });
   }
 
-  /** A put always writes: a sweep may have erased the value, and one under way spares only what is written anew. */
+  /** This always writes: a sweep may have erased the value, and a running sweep keeps only what is written again. */
   async put<T>(pool: string, codec: Codec<T>, value: T): Promise<string> {
     const plain = codec.encode(value);
     const chunkCount = Math.max(1, Math.ceil(plain.length / CHUNK_BYTES));
@@ -61,7 +61,7 @@ export class Vault {
     return codec.decode(await this.cached(reference, () => this.fetch(reference)));
   }
 
-  /** The value as it is stored now, whatever its type. */
+  /** Returns the value's bytes as they are stored now, bypassing the cache. */
   async fetch(reference: string): Promise<Uint8Array> {
     const [pool = "", , chunkCount] = reference.split(".");
     const chunks: Buffer[] = [];
@@ -87,7 +87,7 @@ export class Vault {
 export const SECRETS_STREAM: string = `KV_${bucketId("secrets")}`;
 /** While this key exists, NATS's files may still hold values that were erased. */
 const FILLER_KEY = "filler";
-/** Together they exceed the 4 MiB of a bucket's file, and each is below NATS's limit for a message. */
+/** Together the fillers exceed the 4 MiB of a bucket's file, and each is below NATS's limit for a message. */
 const [FILLERS, FILLER_BYTES] = [5, 860 * 1024];
 export const COMPACTION_BYTES: number = FILLERS * FILLER_BYTES;
 

@@ -6,7 +6,7 @@ import { API_NAME } from "./endpoints.js";
 
 const spelled = (name: string): string => (isIP(name) ? ipaddr.parse(name).toString() : name.toLowerCase());
 
-/** Each once, in one spelling. */
+/** Normalises the spelling of names and addresses, and removes duplicates. */
 export const distinctNames = (names: string[]): string[] => [...new Set(names.filter(Boolean).map(spelled))];
 
 export const namesMissingFrom = (present: string[], wanted: string[]): string[] =>
@@ -18,14 +18,14 @@ export function namesIn({ subjectAltName = "" }: X509Certificate): string[] {
   );
 }
 
-/** Those that the Clusterfile and the image ask for. */
+/** Returns the API server's names that the Clusterfile and the image ask for. */
 export function requestedNames({ env, kubeadmDocuments }: Recipe): string[] {
   const { apiServer } = JSON.parse(kubeadmDocuments.ClusterConfiguration ?? "{}");
   const given: unknown[] = [...(env.CertSANs ?? "").split(","), ...(apiServer?.certSANs ?? [])];
   return distinctNames(given.map((name) => String(name ?? "").trim()));
 }
 
-/** Those that every API server must answer to, beside the ones that kubeadm adds by itself. */
+/** Returns the names that every API server's certificate needs, beside those that kubeadm adds by itself. */
 export const apiServerNames = (recipe: Recipe): string[] =>
   distinctNames(["127.0.0.1", API_NAME, ...requestedNames(recipe)]);
 
@@ -45,7 +45,7 @@ export interface FoundCertificate {
 
 const DAY_MS = 86_400_000;
 
-/** From what `print_certificates` prints. A file that holds no certificate is left out. */
+/** Parses the output of `print_certificates`. A file that holds no certificate is left out. */
 export function parseCertificates(output: string): FoundCertificate[] {
   return [...output.matchAll(/^certificate=(\S+) (\S+) (.+)$/gm)].flatMap(([, name = "", data = "", path = ""]) => {
     try {

@@ -4,7 +4,7 @@ import { required } from "../format-version.js";
 import { cgroupDriverOf, type Document, documentOf, part } from "./kubeadm-settings.js";
 import { isMaster } from "./node-settings.js";
 
-/** Of the registry's settings that can never change. For an external registry, that is its address alone. */
+/** Covers the registry's settings that can never change. For an external registry, that is only its address. */
 export function registryEndpointDigest(spec: Pick<RegistrySpec, "domain" | "port" | "external" | "insecure">): string {
   return digestOf([spec.domain, spec.port, spec.external, spec.insecure && !spec.external]);
 }
@@ -14,8 +14,8 @@ function registryDigest({ domain, port, username, password, external, insecure, 
 }
 
 /**
- * What a cluster was set up with, to notice edits. Clusters store these, so each
- * spells out its fields: a field that the recipe gains later must not make every cluster look changed.
+ * Returns what a cluster was set up with, so that a later edit is noticed. Clusters store these digests, so each lists
+ * its fields: a field that the recipe gains later must not make every cluster look changed.
  */
 export function settingsDigests(recipe: Recipe): Record<string, string> {
   const registry = required(recipe.registry, "the registry");
@@ -37,22 +37,24 @@ export function changesRegistryLogin(recipe: Recipe, { settings }: ClusterState)
   return settings.registryEndpoint === registryEndpointDigest(registry) || settings.registry === withoutLogin;
 }
 
-/** The state as it will be once the cluster has the recipe's registry login, for plans that bring that login. */
+/**
+ * Returns the state as it will be once the cluster has the recipe's registry login, for plans that change the login.
+ */
 export function withRegistryLogin(recipe: Recipe, state: ClusterState): ClusterState {
   if (!changesRegistryLogin(recipe, state)) return state;
   return { ...state, settings: { ...state.settings, registry: settingsDigests(recipe).registry ?? "" } };
 }
 
-/** Kept on each master, to tell a wrong Clusterfile while the API is down. */
+/** Each master stores this digest, so that a wrong Clusterfile is recognised while the API server is down. */
 export function replicaSettings(recipe: Recipe): string {
   return digestOf([recipe.imageDigest, settingsDigests(recipe).registry]);
 }
 
-// Nodes store these digests, so a change to what they cover makes the next apply drain every node.
+// Nodes store the digests below, so a change to what they cover makes the next apply drain every node.
 
 type Documents = Pick<Recipe, "kubeadmDocuments">;
 
-// Renewal brings these to a running cluster.
+// Certificate renewal applies these settings to a running cluster, so they need no rollout.
 const CERTIFICATE_SETTINGS: string[] = ["certSANs", "certificateValidityPeriod", "caCertificateValidityPeriod"];
 
 export function withoutCertificateSettings(document: Document): Document {
@@ -65,14 +67,14 @@ export function withoutCertificateSettings(document: Document): Document {
 const controlPlaneSettings = (source: Documents): Document =>
   withoutCertificateSettings(documentOf(source, "ClusterConfiguration"));
 
-/** No master is the first for good, so each follows the InitConfiguration's too. */
+/** No master stays special after the install, so every master also gets the InitConfiguration's arguments. */
 export function kubeletArgumentsOf(source: Documents, host: { roles: string[] }): Document {
   const argumentsIn = (kind: string): Document =>
     part(part(documentOf(source, kind), "nodeRegistration"), "kubeletExtraArgs");
   return { ...(isMaster(host) && argumentsIn("InitConfiguration")), ...argumentsIn("JoinConfiguration") };
 }
 
-/** Of what kubeadm keeps in the cluster. */
+/** Covers the settings that kubeadm keeps in the cluster's ConfigMaps. */
 export const sharedSettingsDigest = (source: Documents): string =>
   digestOf([
     controlPlaneSettings(source),

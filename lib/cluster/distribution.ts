@@ -13,19 +13,19 @@ export interface Distribution {
   peerPorts: number[];
   /** The folder of the node's own data, and the programs that run from it. */
   nodeFolder: { folder: string; programs: string; areProgramsOptional?: boolean };
-  /** Docker cannot be its container runtime. */
+  /** The distribution does not run on Docker. */
   needsContainerd: boolean;
   /** Nodes may reach the API servers through the image's proxy on loopback. */
   usesApiProxy: boolean;
-  /** Its settings are kubeadm's documents, which Slipway reads, checks and saves in the cluster's ConfigMaps. */
+  /** The settings are kubeadm's documents, which Slipway reads, checks and saves in the cluster's ConfigMaps. */
   usesKubeadmConfig: boolean;
   /** The control plane runs as static pods, so it has images to pull and is upgraded apart from the kubelet. */
   hasStaticPodControlPlane: boolean;
   /** A master can register its Node first, and add its etcd member later without putting quorum at risk. */
   joinsMastersInPhases: boolean;
-  /** It issues and renews its certificates without Slipway. */
+  /** The distribution issues and renews its certificates without Slipway. */
   managesOwnCertificates: boolean;
-  /** Its own tool takes and restores backups, in place of Slipway's backups and snapshots. */
+  /** The distribution's own tool takes and restores backups, in place of Slipway's backups and snapshots. */
   hasOwnBackupTool: boolean;
   /** Slipway can adopt a cluster that another installer made. */
   canBeAdopted: boolean;

@@ -5,9 +5,9 @@ import { type Document, isDocument, part } from "./kubeadm-settings.js";
 
 export const ENCRYPTION_FLAG = "encryption-provider-config";
 
-/** One way to read what etcd holds. */
+/** A provider's key, with which the API server can decrypt objects in etcd. */
 export interface EncryptionKey {
-  /** As stored values name it, such as aescbc:k1 or kms:vault. `identity` stands for no encryption. */
+  /** The name that stored values carry, such as aescbc:k1 or kms:vault. `identity` stands for no encryption. */
   name: string;
   secret: string;
 }
@@ -26,14 +26,16 @@ const CORE_RESOURCES: string[] = [
 const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 const documentsIn = (value: unknown): Document[] => listOf(value).filter(isDocument);
 
-/** The flag's value in a ClusterConfiguration, whose arguments are a map up to v1beta3 and a list from v1beta4. */
+/**
+ * Returns the flag's value in a ClusterConfiguration, whose arguments are a map up to v1beta3 and a list after that.
+ */
 export function encryptionFlagIn(settings: Document): string {
   const apiServer = part(settings, "apiServer");
   const listed = documentsIn(apiServer.extraArgs).findLast(({ name }) => name === ENCRYPTION_FLAG)?.value;
   return String(listed ?? part(apiServer, "extraArgs")[ENCRYPTION_FLAG] ?? "");
 }
 
-/** The host's path of the encryption configuration that these settings name, or nothing. */
+/** Returns the host's path of the encryption configuration that these settings name, or an empty text. */
 export function encryptionFileIn(settings: Document): string {
   const flag = encryptionFlagIn(settings);
   if (!flag) return "";
@@ -55,7 +57,7 @@ function keysOf(provider: Document): EncryptionKey[] {
   });
 }
 
-/** A text that is no EncryptionConfiguration has no keys. */
+/** A text that is not an EncryptionConfiguration has no rules. */
 export function parseEncryptionRules(text: string): EncryptionRules {
   let config: unknown;
   try {
@@ -70,7 +72,7 @@ export function parseEncryptionRules(text: string): EncryptionRules {
   }));
 }
 
-/** etcd's keys give no group for built-in resources, so one that is not of the core group may be of any other. */
+/** etcd's keys name no API group for built-in resources, so a resource outside the core group may be in any other. */
 function matches(pattern: string, resource: string): boolean {
   if (pattern === "*.*" || pattern === resource) return true;
   const [name = "", group] = resource.split(/\.(.*)/);
@@ -93,14 +95,14 @@ const has = (keys: EncryptionKey[], { name, secret }: EncryptionKey): boolean =>
   keys.some((key) => key.name === name && key.secret === secret);
 
 export interface DroppedKey {
-  /** As the configuration names it, so perhaps a wildcard. */
+  /** The resource as the configuration names it, which may be a wildcard. */
   resource: string;
   key: string;
   /** The API server writes with this key. */
   isWriteKey: boolean;
 }
 
-/** The keys with which `before` can read some resource, and `after` cannot. */
+/** Returns the keys with which `before` can read some resource and `after` cannot. */
 export function droppedKeys(before: EncryptionRules, after: EncryptionRules): DroppedKey[] {
   const resources = new Set([...before, ...after].flatMap((rule) => rule.resources));
   return [...resources].flatMap((resource) =>
@@ -110,7 +112,7 @@ export function droppedKeys(before: EncryptionRules, after: EncryptionRules): Dr
   );
 }
 
-/** Those of etcd's objects that `before` can read, and `after` cannot. */
+/** Returns the objects in etcd that `before` can read and `after` cannot. */
 export function unreadableObjects(
   before: EncryptionRules,
   after: EncryptionRules,

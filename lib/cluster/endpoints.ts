@@ -3,7 +3,7 @@ import { digestOf } from "../digest.js";
 import { distributionOf } from "./distribution.js";
 
 export const API_NAME = "apiserver.cluster.local";
-/** Images name their container images under this, wherever the registry really is. */
+/** Cluster images name their container images under this address, wherever the registry really is. */
 export const DEFAULT_REGISTRY_ADDRESS = "sea.hub:5000";
 export const API_SERVER_PORT = 6443;
 // A master's API server takes 6443 on every address, so the node-local proxy needs another port.
@@ -17,7 +17,7 @@ export function registryAddress({ domain, port }: RegistrySpec): string {
   return port ? `${domain}:${port}` : domain;
 }
 
-/** Recorded on each Node, so that a host that missed a change of masters is known without logging in to it. */
+/** Each Node records this digest, so that a host that missed a change of masters is found without logging in to it. */
 export function endpointsDigest(masters: string[], registryHosts: string[], aliases: HostAlias[]): string {
   const aliasLines = aliases.map(({ address, names }) => [address, ...names].join(" "));
   return digestOf([masters.toSorted(), registryHosts.toSorted(), aliasLines]).slice(0, 16);
@@ -29,10 +29,10 @@ export const ETCD_PORTS: number[] = [2379, 2380];
 export const registryPorts = ({ registry }: Recipe): number[] =>
   registry && !registry.external ? [registry.port] : [];
 
-/** The ports that only other masters call. */
+/** Returns the ports that only other masters call. */
 export const peerPorts = (recipe: Recipe): number[] => distributionOf(recipe).peerPorts;
 
-/** The TCP ports of a master that another host calls. */
+/** Returns the TCP ports of a master that another host calls. */
 export function portsCalledOnMaster(recipe: Recipe, fromMaster: boolean): number[] {
   return [API_SERVER_PORT, ...registryPorts(recipe), ...(fromMaster ? [...peerPorts(recipe), KUBELET_PORT] : [])];
 }

@@ -8,7 +8,7 @@ function count(members: readonly EtcdMember[]): { voters: number; healthy: numbe
   return { voters: voting.length, healthy: voting.filter((member) => member.healthy).length };
 }
 
-/** Why etcd must not lose the member at this address, if it must not. */
+/** Returns the problem that forbids removing the etcd member at this address, if there is one. */
 export function whyMemberMustStay(members: readonly EtcdMember[], address: string): ProblemFields | undefined {
   if (!members.some((member) => member.address === address && !member.learner)) return undefined;
   const before = count(members);

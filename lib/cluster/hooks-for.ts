@@ -11,7 +11,7 @@ function parseTerm(term: string): Selector | undefined {
   return (labels) => (labels[key] === value) !== (operator === "!=");
 }
 
-/** Kubernetes' selectors, but for those with `in` and `notin`. */
+/** Parses a Kubernetes label selector. The operators `in` and `notin` are not supported. */
 export function parseSelector(text: string): Selector | undefined {
   const terms = text.split(",").map(parseTerm);
   return terms.every((term) => term !== undefined) ? (labels) => terms.every((term) => term(labels)) : undefined;
@@ -30,7 +30,9 @@ export function isInScope(
   return parseSelector(selector)?.(labels) ?? false;
 }
 
-/** The hooks of a phase that run on this host, in order. A cluster hook runs where it is sent. */
+/**
+ * Returns the hooks of a phase that run on this host, in order. A cluster hook runs on whichever host gets its step.
+ */
 export function hooksFor(recipe: Recipe, phase: string, host: HookTarget): Hook[] {
   return recipe.hooks.filter((hook) => hook.phase === phase && (!phase.endsWith("-host") || isInScope(hook, host)));
 }

@@ -12,10 +12,10 @@ export interface Signer {
 }
 
 const CURVES: Record<string, string> = { prime256v1: "P-256", secp384r1: "P-384", secp521r1: "P-521" };
-// For hosts whose clocks are behind ours.
+// Certificates are backdated for hosts whose clocks are behind this machine's.
 const BACKDATED_MS = 86_400_000;
 
-/** Loaded late: most commands make no certificate. */
+/** The library is loaded on demand, because most commands issue no certificate. */
 export async function loadX509(): Promise<X509> {
   await import("reflect-metadata");
   return import("@peculiar/x509");
@@ -25,7 +25,7 @@ export function validFor(seconds: number): { notBefore: Date; notAfter: Date } {
   return { notBefore: new Date(Date.now() - BACKDATED_MS), notAfter: new Date(Date.now() + seconds * 1000) };
 }
 
-/** From an RSA or ECDSA key in PEM. */
+/** Takes an RSA or ECDSA private key in PEM. */
 export async function signerOf(pem: string): Promise<Signer> {
   const key = createPrivateKey(pem);
   const curve = key.asymmetricKeyDetails?.namedCurve;
@@ -66,7 +66,7 @@ export async function createAuthority(commonName: string, organisation: string):
 
 export interface CertificateRequest {
   commonName: string;
-  /** DNS names and addresses, which make it a server's. */
+  /** DNS names and addresses. A certificate that has any is a server certificate. */
   names: string[];
   isClient?: boolean;
   organisation?: string;

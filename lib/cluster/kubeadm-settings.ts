@@ -6,10 +6,10 @@ export type Document = Record<string, unknown>;
 export const isDocument = (value: unknown): value is Document =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
-/** Empty if there is no map under that key. */
+/** Returns the map under a key, or an empty one. */
 export const part = (document: Document, key: string): Document => (isDocument(document[key]) ? document[key] : {});
 
-/** Empty if there is none of that kind. */
+/** Returns the kubeadm document of a kind, or an empty one. */
 export const documentOf = ({ kubeadmDocuments }: Pick<Recipe, "kubeadmDocuments">, kind: string): Document =>
   JSON.parse(kubeadmDocuments[kind] ?? "{}");
 
@@ -21,10 +21,10 @@ export function etcdDataOf({ kubeadmDocuments }: Recipe): string {
   return etcdDataIn(JSON.parse(kubeadmDocuments.ClusterConfiguration ?? "{}"));
 }
 
-/** The image's scripts set the container runtime's by the same entry, and the kubelet's must match. */
+/** The image's scripts set the container runtime's cgroup driver from this env entry, and the kubelet's must match. */
 export const cgroupDriverOf = (env: Record<string, string>): string => env.CgroupDriver ?? "systemd";
 
-// From this minor on, the kubelet starts on cgroup v1 only with a setting, and kubeadm goes on only with a waiver.
+// From this minor version on, cgroup v1 needs a setting of the kubelet and a waiver of kubeadm's check.
 const FIRST_MINOR_AGAINST_CGROUP_V1 = 35;
 
 export function cgroupV1Support(recipe: Recipe): "by-default" | "by-setting" | "none" {

@@ -4,12 +4,12 @@ export const FIRST_V1BETA4_MINOR = 31;
 
 export const minorOf = (version: string): number => Number(version.split(".")[1]);
 
-/** Only from that version of its configuration on can kubeadm be told how long certificates last. */
+/** Only from v1beta4 on does kubeadm's configuration say how long certificates last. */
 export function readsV1beta4({ kubernetesVersion }: Recipe): boolean {
   return minorOf(kubernetesVersion) >= FIRST_V1BETA4_MINOR;
 }
 
 const patchOf = (version: string): number => Number.parseInt(version.split(".")[2] ?? "", 10);
 
-/** Negative if `a` is older. A vendor's suffix counts for nothing, since kubelets spell it their own way. */
+/** Returns a negative number if `a` is older. A vendor's suffix is ignored, since kubelets spell it their own way. */
 export const compareVersions = (a: string, b: string): number => minorOf(a) - minorOf(b) || patchOf(a) - patchOf(b);

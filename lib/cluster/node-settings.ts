@@ -12,7 +12,7 @@ const ROLE_PREFIX = "node-role.kubernetes.io/";
 
 export const isMaster = (host: { roles: string[] }): boolean => host.roles.includes("master");
 
-/** It is a member only while it lends its capacity. */
+/** A spare host is a member of the cluster only during a surge. */
 export const isSpare = (host: { roles: string[] }): boolean => host.roles.includes("spare");
 
 export function labelsOf({ roles, labels }: Pick<Wishes, "roles" | "labels">): Record<string, string> {
@@ -29,7 +29,7 @@ function taintsOf(host: Wishes): Taint[] {
 const covers = (rule: Taint, taint: Taint): boolean =>
   rule.key === taint.key && (rule.effect === "" || rule.effect === taint.effect);
 
-/** The Node's labels and taints once the host's are applied, and those that Slipway set earlier are taken off. */
+/** Returns the Node's labels and taints with the host's applied, and without the others that Slipway set earlier. */
 export function settleNode(node: NodeSettings & { record?: NodeRecord | undefined }, host: Wishes): NodeSettings {
   const earlierLabels = node.record ? labelsOf(node.record) : {};
   const othersLabels = Object.entries(node.labels).filter(([key]) => !Object.hasOwn(earlierLabels, key));
@@ -48,15 +48,15 @@ export function isSettled(node: Node, host: Wishes): boolean {
   return !!node.record && wishes(node.record) === wishes(host) && shape(node) === shape(settleNode(node, host));
 }
 
-/** Its turn has begun, and it has not passed the health gate. */
+/** Whether the node's maintenance has begun, and the node has not yet passed the health check. */
 export const isUnderMaintenance = (node: Node | undefined): boolean => node?.maintenance?.done === false;
 
-/** The name under which a host registers. Kubernetes has only lower-case names. */
+/** Returns the name under which a host registers. Kubernetes allows only lower-case names. */
 export function nodeNameOf(env: Record<string, string>, address: string, hostname: string): string {
   return env.UseIPasNodeName === "true" ? address.replaceAll(":", "-") : hostname.toLowerCase();
 }
 
-/** It is also the value of a label, hence the length. */
+/** A Node's name is also the value of a label, which limits it to 63 characters. */
 export function isNodeName(name: string): boolean {
   return name.length <= 63 && name.split(".").every((part) => /^[a-z0-9]([a-z0-9-]*[a-z0-9])?$/.test(part));
 }

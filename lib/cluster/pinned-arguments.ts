@@ -8,7 +8,7 @@ import { type Document, isDocument, part } from "./kubeadm-settings.js";
 
 export type Master = Pick<Node, "address" | "name">;
 
-/** By component, the arguments that kubeadm works out for each master unless `extraArgs` overrides them. */
+/** For each component, the arguments that kubeadm computes for each master unless `extraArgs` overrides them. */
 const PER_MASTER_ARGUMENTS: Record<string, string[]> = {
   apiServer: ["etcd-servers", "advertise-address", "bind-address"],
   controllerManager: ["bind-address"],
@@ -24,7 +24,10 @@ const PER_MASTER_ARGUMENTS: Record<string, string[]> = {
   ],
 };
 
-/** The hosts in an argument's value: an address, HOST:PORT, or a list of URLs that may each follow a name and = or #. */
+/**
+ * Returns the hosts in an argument's value: an address, HOST:PORT, or a list of URLs that may each follow a name and =
+ * or #.
+ */
 export function hostsIn(value: string): string[] {
   const words = value.split(/[,;]/).map((item) =>
     item
@@ -40,7 +43,7 @@ const isHostOf = ({ address, name }: Master, host: string): boolean => host === 
 export const namesMaster = (value: string, master: Master): boolean =>
   hostsIn(value).some((host) => isHostOf(master, host));
 
-/** Whether the API server of this master can go on when every other etcd member has left. */
+/** Whether the API server of this master keeps working after every other etcd member has left. */
 export function usesOwnEtcd({ etcdServers }: Pick<ApiServer, "etcdServers">, master: Master): boolean {
   return hostsIn(etcdServers).some((host) => isLoopback(host) || isHostOf(master, host));
 }
@@ -50,8 +53,9 @@ export function usesOtherEtcd({ etcdServers }: Pick<ApiServer, "etcdServers">, m
 }
 
 /**
- * A ClusterConfiguration that suits the masters at the addresses `wanted`, and the arguments that were taken out for that.
- * `known` are the masters that an argument may name. One that is to be the only master keeps its arguments.
+ * Returns a ClusterConfiguration that suits the masters at the addresses `wanted`, and the arguments that were removed
+ * for that. `known` lists the masters that an argument may name. If one of them is to be the only master, its arguments
+ * stay.
  */
 export function unpinArguments(
   original: Document,

@@ -15,7 +15,7 @@ function parseRange(text: string): Range | undefined {
   return { text, ipv6, contains: (address) => address.includes(":") === ipv6 && ipaddr.parse(address).match(range) };
 }
 
-/** One range, or one of each family, as kubeadm takes them. */
+/** Parses one CIDR range, or one of each address family, as kubeadm accepts them. */
 export function parseRanges(text: string): Range[] | undefined {
   const parts = text.split(",", 3);
   const ranges = parts.flatMap((part) => parseRange(part.trim()) ?? []);

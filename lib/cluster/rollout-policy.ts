@@ -19,7 +19,7 @@ export interface Policy extends RolloutPolicy {
 }
 
 export interface PolicyFault {
-  /** As the Clusterfile names it. */
+  /** The field's name in the Clusterfile. */
   field:
     | "maxUnavailable"
     | "force"
@@ -40,7 +40,7 @@ const givenIn = (settings: object | undefined): object =>
     ),
   );
 
-/** The later one's fields override the earlier one's, and defaults fill the rest. */
+/** Merges policies. A later one's fields override an earlier one's, and defaults fill the rest. */
 export function policyOf(...layers: (Partial<RolloutPolicy> | undefined)[]): Policy {
   const merged = (part: "drain" | "surge", defaults: object): DrainSettings & SurgeSettings =>
     Object.assign(defaults, ...layers.map((layer) => givenIn(layer?.[part])));
@@ -89,17 +89,17 @@ export function policyFaults({ maxUnavailable, drain, surge }: Policy): PolicyFa
   return faults;
 }
 
-/** A share is rounded down, but never to nothing. */
+/** A percentage is rounded down, but never to zero. */
 export function batchSize({ maxUnavailable }: Policy, workers: number): number {
   const count = Number.parseInt(maxUnavailable, 10);
   return maxUnavailable.endsWith("%") ? Math.max(1, Math.floor((workers * count) / 100)) : count;
 }
 
-/** When pods under a budget are forced. Undefined for never. */
+/** Returns the seconds after which pods under a PodDisruptionBudget are forced out, or undefined for never. */
 export const budgetWaitOf = ({ budgetTimeoutSeconds, expectedSeconds }: DrainSettings): number | undefined =>
   budgetTimeoutSeconds === undefined ? undefined : budgetTimeoutSeconds + expectedSeconds;
 
-/** The longest that a drain can last by its own rules. 0 if it goes by its step's deadline. */
+/** Returns the longest time that a drain's settings allow, or 0 if only the step's deadline limits it. */
 export function longestDrainSeconds(drain: DrainSettings): number {
   if (drain.force.length === 0) return drain.timeoutSeconds;
   return Math.max(drain.timeoutSeconds, budgetWaitOf(drain) ?? 0) + drain.expectedSeconds;

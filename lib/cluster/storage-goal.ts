@@ -4,13 +4,13 @@ export const DEFAULT_STALL_SECONDS = 3_600;
 export const MOST_REPLICAS = 1_000;
 const METAD_PORT = 9559;
 
-/** Undefined unless it is NAMESPACE/NAME. */
+/** Parses NAMESPACE/NAME, and returns undefined for anything else. */
 export function parseWorkload(workload: string): { namespace: string; name: string } | undefined {
   const [, namespace, name] = /^([a-z0-9][a-z0-9-]{0,62})\/([a-z0-9][a-z0-9.-]{0,200})$/.exec(workload) ?? [];
   return namespace && name ? { namespace, name } : undefined;
 }
 
-/** Undefined unless it is HOST or HOST:PORT. */
+/** Parses HOST or HOST:PORT, and returns undefined for anything else. */
 export function parseMetadAddress(text: string): Endpoint | undefined {
   const [, name, bracketed, digits] = /^(?:([\w.-]+)|\[([\da-f:.]+)\])(?::(\d+))?$/i.exec(text.trim()) ?? [];
   const [address, port] = [name ?? bracketed, Number(digits ?? METAD_PORT)];

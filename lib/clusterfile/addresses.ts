@@ -5,7 +5,9 @@ import { show } from "../messages.js";
 import { maxHostMentions, maxHosts } from "./limits.js";
 import { Report } from "./report.js";
 
-/** One spelling for each address. Forms that programs read differently, such as `010.0.0.1`, give undefined. */
+/**
+ * Returns an address in its one canonical spelling, or undefined for a form such as `010.0.0.1`, which is ambiguous.
+ */
 export function canonicalAddress(text: string): string | undefined {
   const family = isIP(text);
   if (family === 4) return text;
@@ -27,13 +29,13 @@ export function numberToAddress(number: bigint, ipv6: boolean): string {
   return address instanceof ipaddr.IPv6 ? address.toRFC5952String() : address.toString();
 }
 
-/** The hosts of one file or command line: each once, all of one family, and not too many. */
+/** Collects the hosts of one file or command line, and reports duplicates, mixed families and too many hosts. */
 export class HostAddresses {
   readonly lines = new Map<string, number>();
-  /** Counts repeats and faulty items too, or a list of those could take unbounded time. */
+  /** This counts duplicates and invalid items too, since a long list of those could otherwise take unbounded time. */
   #listed = 0;
 
-  /** Where addresses only refer to hosts, they `mayRepeat`. */
+  /** Set `mayRepeat` where addresses refer to hosts that are listed elsewhere. */
   constructor(
     private readonly report: Report,
     private readonly mayRepeat = false,
@@ -128,7 +130,7 @@ function canBeHost(address: string): boolean {
   return !["unspecified", "multicast", "broadcast"].includes(ipaddr.parse(address).range());
 }
 
-/** The values of a flag such as `--nodes`. */
+/** Parses the values of a flag such as `--nodes`. */
 export function parseAddresses(texts: string[]): { addresses: string[]; problems: Problem[] } {
   const report = new Report("");
   const hosts = new HostAddresses(report);

@@ -5,7 +5,7 @@ import { openDocument } from "./documents.js";
 import { readEnv } from "./env.js";
 import type { Field } from "./field.js";
 
-/** What the Cluster document says about launching, which beats the Application. */
+/** What the Cluster document says about launching, which overrides the Application. */
 export type LaunchOverrides = Pick<ApplicationSpec, "commands" | "launch">;
 
 export function readLaunchOverrides(cmd: Field, appNames: Field): LaunchOverrides {

@@ -6,7 +6,7 @@ import { mapNode, scalarNode, type YamlMap, type YamlNode } from "./yaml/tree.js
 
 export const needsOriginal = ({ merge, process }: ConfigSpec): boolean => merge || process.includes("toSecret");
 
-/** A file's text after one Config, or one entry of an app's `files`. Undefined once reported. */
+/** Returns a file's text after one Config or one entry of an app's `files`, or undefined after reporting a problem. */
 export function applyConfig(config: ConfigSpec, original: string | undefined, findings: Findings): string | undefined {
   const { path } = config;
   const data = processData(config, findings);
@@ -36,7 +36,7 @@ const dataOf = ({ path }: ConfigSpec): string => `data for ${path}`;
 const toBase64 = (text: string): string => Buffer.from(text).toString("base64");
 const textOf = (node: YamlNode): string => (node.kind === "scalar" ? node.text : renderYaml(node));
 
-/** JSON reads as YAML, but whatever reads a .json file would not take YAML back. */
+/** The YAML parser reads JSON too, but a program that reads a .json file would not accept YAML. */
 function renderFor(path: string, document: YamlNode): string {
   return path.endsWith(".json") ? `${renderJson(document)}\n` : renderYaml(document);
 }
@@ -45,7 +45,7 @@ function mapValues(map: YamlMap, convert: (value: YamlNode) => string): YamlMap 
   return mapNode([...map.entries.values()].map(({ key, value }) => ({ key, value: scalarNode(convert(value)) })));
 }
 
-/** Undefined once reported. */
+/** Returns undefined after reporting a problem. */
 function processData(config: ConfigSpec, findings: Findings): string | undefined {
   let data: string | undefined = config.data;
   let eachValue = false;

@@ -51,7 +51,7 @@ const clusterFields = [
   ...v1Fields,
 ] as const;
 
-/** Of either generation. The shape decides, since `apiVersion` is often wrong. */
+/** Reads a Cluster of sealer's v1 or v2 format. The fields tell which it is, since `apiVersion` is often wrong. */
 export function readCluster(document: Field, local: LocalSource | undefined): ClusterDocument | undefined {
   const { name, spec } = openDocument(document);
   const fields = spec.section(clusterFields);
@@ -76,7 +76,7 @@ export function readCluster(document: Field, local: LocalSource | undefined): Cl
   const groups = isV1 ? readV1HostGroups(fields, login) : readHostGroups(fields.hosts, login, local);
   const { hosts, ...places } = expandHosts(groups, logins, document.report);
   const sshAsWritten = logins.withFiles(login);
-  // The way to the first host is the best guess at the way to one that the file does not list.
+  // A host that the file does not list is most likely reached the same way as the first host.
   const firstHost = places.privateAddresses.keys().next().value ?? hosts[0]?.address ?? "";
   const ssh = logins.complete(login, firstHost, () => undefined);
   const settings = {
@@ -131,7 +131,7 @@ function readName(field: Field): string {
 
 function readImage(field: Field): string {
   const image = field.requiredText("name the cluster image; `slipway image ls` lists those at hand");
-  // The name shows in plans and events, so a login before an `@` must go no further.
+  // The name appears in plans and events, so one that has a login before an `@` is dropped.
   if (/@(?!sha\d+:)/.test(image)) {
     field.error("INVALID_IMAGE_NAME", "has an `@` that starts no digest", "write the name alone, without a login");
     return "";

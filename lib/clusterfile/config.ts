@@ -68,7 +68,7 @@ function readStrategy(field: Field): boolean {
   const text = field.text();
   const strategy = findIgnoringCase(text || "overwrite", ["merge", "overwrite"]);
   if (strategy) return strategy === "merge";
-  // sealer overwrites for any other word, which after a mistyped `merge` would lose the rest of the file.
+  // sealer overwrites the file for any other word, so a mistyped `merge` would lose the rest of the file.
   if (nearMiss(text, ["merge"]))
     field.error("INVALID_STRATEGY", `${show(text)} is unknown`, "write merge or overwrite");
   else
@@ -89,7 +89,7 @@ function readProcess(field: Field): string[] {
   });
 }
 
-/** Words joined by `|`. */
+/** Reads words that are separated by `|`. */
 export function readBarList(field: Field): string[] {
   const words = field.list().flatMap((item) => item.text().split("|"));
   return words.map((word) => word.trim()).filter(Boolean);

@@ -3,7 +3,7 @@ import { Field } from "./field.js";
 import type { Report } from "./report.js";
 import type { YamlNode } from "./yaml/tree.js";
 
-/** The documents of the given kinds, in file order. The others are reported. */
+/** Groups the documents of the given kinds, in file order, and reports the others. */
 export function sortByKind<Kind extends string>(
   documents: YamlNode[],
   kinds: readonly Kind[],
@@ -37,7 +37,7 @@ export function sortByKind<Kind extends string>(
   return (kind) => sorted.get(kind) ?? [];
 }
 
-/** The first, after reporting any others. */
+/** Returns the first document, and reports any others as duplicates. */
 export function atMostOne(documents: Field[], kind: string): Field | undefined {
   const [first, ...others] = documents;
   for (const other of others) {
@@ -50,7 +50,7 @@ export function atMostOne(documents: Field[], kind: string): Field | undefined {
   return first;
 }
 
-// Saved files carry these, and nothing depends on them.
+// Files that sealer saved have these metadata fields, which Slipway ignores.
 const bookkeeping = [
   "namespace",
   "labels",
@@ -61,7 +61,7 @@ const bookkeeping = [
   "generation",
 ] as const;
 
-/** The parts that all of sealer's own kinds share. `apiVersion` says nothing reliable about the shape. */
+/** Reads the fields that all of sealer's kinds share. `apiVersion` is ignored, because it is unreliable. */
 export function openDocument(document: Field): { name: Field; spec: Field } {
   const { metadata, spec } = document.section(["apiVersion", "kind", "metadata", "spec", "status"]);
   return { name: metadata.section(["name", ...bookkeeping]).name, spec };

@@ -6,7 +6,7 @@ const registryNames = ["", "Local", "External"].flatMap((which) =>
   ["Domain", "Port", "URL"].map((part) => `${which}Registry${part}`),
 );
 
-/** Worked out from other settings at every run. */
+/** Slipway computes these entries from other settings in every run. */
 export const builtInEnvNames: ReadonlySet<string> = new Set([
   ...registryNames,
   "ContainerRuntime",
@@ -14,7 +14,9 @@ export const builtInEnvNames: ReadonlySet<string> = new Set([
   "DNSSvcIP",
 ]);
 
-/** A list of `KEY=VALUE`, or a map. Any part of a malformed entry may be a secret, so none is quoted. */
+/**
+ * Reads a list of `KEY=VALUE`, or a map. Any part of a malformed entry may be a secret, so messages quote none of it.
+ */
 export function readEnv(field: Field, reserved: ReadonlySet<string> = new Set()): Record<string, string> {
   const env = new Map<string, string>();
   for (const [name, value, place] of readEntries(field)) {

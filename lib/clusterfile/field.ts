@@ -4,15 +4,15 @@ import { lookAlikes } from "./yaml/read-yaml.js";
 import { booleanOf, isNull, type YamlNode, type YamlScalar } from "./yaml/tree.js";
 
 interface SectionOptions {
-  /** It holds a password, of which a stray key may be a piece. */
+  /** The section holds a password, and an unknown key may be a piece of that password. */
   secret?: boolean;
-  /** A mistyped key would switch a protection off, so it is an error. */
+  /** An unknown key is an error, because a mistyped one would switch a protection off. */
   strict?: boolean;
 }
 
-/** One place in a document. Reading it as the wrong shape reports the fault and gives an empty value. */
+/** One place in a document. Reading it as the wrong type reports a problem and returns an empty value. */
 export class Field {
-  /** Undefined if absent or null. */
+  /** The node is undefined if the field is absent or null. */
   readonly node: YamlNode | undefined;
 
   constructor(
@@ -20,7 +20,7 @@ export class Field {
     readonly path: string,
     node: YamlNode | undefined,
     readonly line: number,
-    /** Its parent has been reported already, so its absence is no news. */
+    /** A problem with the parent has been reported already, so this field's absence is not reported. */
     private readonly excused = false,
   ) {
     this.node = node && !isNull(node) ? node : undefined;
@@ -42,7 +42,7 @@ export class Field {
     if (!this.excused) this.error("MISSING_FIELD", "is missing or empty", next);
   }
 
-  /** As typed, so `0123` and `1.30` keep their digits. */
+  /** Returns the text as it was typed, so `0123` and `1.30` keep their digits. */
   text(nextIfNotText = "put the value in single quotes"): string {
     if (this.node?.kind === "scalar") return this.node.text;
     if (this.node) this.error("WRONG_TYPE", `must be text, but is a ${this.node.kind}`, nextIfNotText);
@@ -80,7 +80,7 @@ export class Field {
     return [];
   }
 
-  /** The lines of a text that are neither blank nor comments, each with its own place. */
+  /** Returns the lines of a text that are neither blank nor comments, each with its own place. */
   lines(): [text: string, place: Field][] {
     return this.requiredText("give the lines after `data: |`")
       .split("\n")
@@ -93,19 +93,19 @@ export class Field {
       });
   }
 
-  /** A map whose keys the user chooses. */
+  /** Reads a map whose keys the user chooses. */
   entries(): [key: string, value: Field][] {
     return this.#pairs().map(([key, value]) => [key.text, new Field(this.report, this.path, value, key.line)]);
   }
 
-  /** One key of a map, whatever else it holds. */
+  /** Returns one field of a map without checking the other keys. */
   peek(name: string): Field {
     const pair =
       this.node?.kind === "map" ? this.#pairs().find(([key]) => findIgnoringCase(key.text, [name])) : undefined;
     return new Field(this.report, this.#pathOf(name), pair?.[1], pair?.[0].line ?? this.line);
   }
 
-  /** A map with fixed keys. As in sealer, their letter case does not matter. */
+  /** Reads a map with fixed keys. As in sealer, their letter case does not matter. */
   section<Name extends string>(names: readonly Name[], options: SectionOptions = {}): Record<Name, Field> {
     const found = new Map<Name, Field>();
     for (const [key, value] of this.#pairs()) {

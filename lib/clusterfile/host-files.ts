@@ -10,7 +10,7 @@ export type FileHost = Pick<HostSpec, "address" | "env">;
 export type FileRecipe = Pick<Recipe, "files" | "templates" | "env">;
 
 const TEMPLATE_SUFFIX: RegExp = /(?<=[^/])\.tmpl$/;
-// It shows on the Node, and the files may hold passwords.
+// The digest is kept short because it is visible on the Node, and the files may hold passwords.
 const DIGEST_CHARACTERS = 8;
 
 export const isTemplate = (path: string): boolean => TEMPLATE_SUFFIX.test(path);
@@ -20,7 +20,7 @@ export function hostEnvOf(clusterEnv: Record<string, string>, { address, env }: 
   return { HostIP: address, ...clusterEnv, ...env };
 }
 
-/** Empty once reported. */
+/** Returns an empty text after reporting a problem. */
 export function renderFile(template: RootfsTemplate, env: Record<string, string>, findings: Findings): string {
   try {
     const rendered = renderTemplate(template.source, { ...env, ...template.env });
@@ -52,7 +52,9 @@ export class HostFiles {
     return [...this.recipe.files, ...this.#render(host, findings)];
   }
 
-  /** Empty if there are none. Of hosts with the same env, only the first gets its faults reported. */
+  /**
+   * Returns an empty text if there are no files. Of hosts with the same env, only the first has its problems reported.
+   */
   digestOf(host: FileHost, findings: Findings): string {
     if (this.recipe.files.length + this.recipe.templates.length === 0) return "";
     const key = digestOf([this.#dependsOnAddress && host.address, host.env]);
@@ -76,7 +78,7 @@ export interface FilesDigest {
   problems: Problem[];
 }
 
-/** One for each host. */
+/** Returns one digest for each host. */
 export function digestsOfFiles(recipe: FileRecipe, hosts: FileHost[]): FilesDigest[] {
   const files = new HostFiles(recipe);
   return hosts.map((host) => {

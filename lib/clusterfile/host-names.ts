@@ -15,7 +15,7 @@ export function readAddress(field: Field): string | undefined {
 export function readHostName(field: Field, { wildcard = false } = {}): string | undefined {
   const text = field.requiredText("write a host name");
   if (isHostName(wildcard ? text.replace(/^\*\./, "") : text)) return text;
-  // A URL in its place may carry a password.
+  // The text is not quoted if it may be a URL with a password.
   const subject = text.includes("@") ? "" : `${show(text)} `;
   if (text)
     field.error(

@@ -15,7 +15,7 @@ import { readTaints } from "./taints.js";
 export interface HostGroup extends Pick<HostSpec, "roles" | "labels" | "taints" | "env"> {
   place: Field;
   ips: Field[];
-  /** Absent if the hosts have no second address. */
+  /** This is absent if the hosts have no second address. */
   privateIps?: Field | undefined;
   login: Login;
 }
@@ -46,9 +46,9 @@ export function readHostGroups(field: Field, clusterLogin: Login, local: LocalSo
 
 export interface Hosts {
   hosts: HostSpec[];
-  /** By the host's address. */
+  /** The line on which each host's address is listed. */
   hostLines: Map<string, number>;
-  /** By the address in `ips`. Null if several hosts share that. */
+  /** The private address for each address in `ips`, or null if several hosts share that address. */
   privateAddresses: Map<string, string | null>;
 }
 
@@ -100,7 +100,7 @@ function readTargets(field: Field, addresses: HostAddresses): { address: string;
   return addresses.add(bare, field.line).map((address) => ({ address, port }));
 }
 
-/** Lower case, or undefined once reported. */
+/** Returns the role in lower case, or undefined after reporting a problem. */
 export function checkRole(text: string, place: Field): string | undefined {
   if (isLabelName(text)) return text.toLowerCase();
   place.error("INVALID_ROLE", `has the invalid role ${show(text)}`, `use ${labelNameRule}`);

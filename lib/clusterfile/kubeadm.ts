@@ -55,7 +55,7 @@ function checkMap(path: string, map: Field): void {
   }
 }
 
-/** kubeadm would skip a mistyped field, with a warning in a log that nobody reads. */
+/** kubeadm would skip a mistyped field with only a warning in its log, so the field is reported here. */
 export function checkKubeadmFields(kind: string, document: Field): void {
   checkMap(kind, document);
   for (const path of SET_BY_SLIPWAY[kind] ?? []) {
@@ -73,7 +73,7 @@ export const kubeadmKinds = [
 ] as const;
 export type KubeadmKind = (typeof kubeadmKinds)[number];
 
-/** kubeadm wants text throughout these, and refuses a bare `30` or `true` there. */
+/** kubeadm expects strings everywhere below these keys, and refuses an unquoted `30` or `true` there. */
 const textKeys: ReadonlySet<string> = new Set([
   "extraArgs",
   "kubeletExtraArgs",
@@ -101,7 +101,7 @@ const textKeys: ReadonlySet<string> = new Set([
   "topologyManagerPolicyOptions",
 ]);
 
-/** JSON by kind. The fields are kubeadm's to judge, so all of them pass through. */
+/** Returns each kind's document as JSON. Every field is passed on, since kubeadm decides which are valid. */
 export function readKubeadmDocuments(
   documentsOf: (kind: KubeadmKind) => Field[],
   { warn } = { warn: true },
@@ -115,7 +115,7 @@ export function readKubeadmDocuments(
   return json;
 }
 
-/** An image's `etc/kubeadm.yml`. */
+/** Parses an image's `etc/kubeadm.yml`. */
 export function parseKubeadmFile(text: string, report: Report): Record<string, string> {
   return readKubeadmDocuments(sortByKind(readYaml(text, report).documents, kubeadmKinds, report), { warn: false });
 }

@@ -2,16 +2,16 @@ import type { LocalInputs, SshHostConfig } from "../contracts/generated/slipway/
 import { show } from "../messages.js";
 import type { Field } from "./field.js";
 
-/** What a Clusterfile refers to on the client's machine. Each gives undefined for what is not there. */
+/** Looks up what a Clusterfile refers to on the client's machine. Each method returns undefined for what is missing. */
 export interface LocalSource {
-  /** `failIfUnreadable` is for an optional file, whose absence nobody would report. */
+  /** Set `failIfUnreadable` for an optional file, so that an unreadable one is not taken for a missing one. */
   file(path: string, options?: { failIfUnreadable: boolean }): string | undefined;
   env(name: string): string | undefined;
   /** `configPath` is empty for the usual file. */
   sshConfig(host: string, configPath: string): SshHostConfig | undefined;
 }
 
-/** Of what the client has sent. */
+/** Returns a source that answers from what the client has sent. */
 export function sourceOf(inputs: LocalInputs | undefined): LocalSource {
   const lookUp = <T>(map: Record<string, T> | undefined, key: string): T | undefined =>
     map && Object.hasOwn(map, key) ? map[key] : undefined;
@@ -22,7 +22,7 @@ export function sourceOf(inputs: LocalInputs | undefined): LocalSource {
   };
 }
 
-/** Paths show up in messages, so a key pasted in the path's place must go no further. */
+/** Paths appear in messages, so a private key that was pasted in place of a path is dropped. */
 export function readPath(field: Field): string {
   const path = field.text();
   if (!/\p{Cc}|PRIVATE KEY/u.test(path)) return path;
@@ -53,7 +53,7 @@ function readFromFile(field: Field, local: LocalSource | undefined): string {
   return value;
 }
 
-/** Written in the file, or named there. With no `local`, one that is only named counts as empty. */
+/** Reads a secret that the file holds or names. Without `local`, a secret that is only named counts as empty. */
 export function readSecret(
   { text, env, file }: { text: Field; env: Field; file?: Field },
   local: LocalSource | undefined,

@@ -17,20 +17,20 @@ import { readTemplatedYaml } from "./templated-file.js";
 
 export interface ParsedClusterfile {
   /**
-   * Whatever was valid, so that the image and the logins can be checked for the same report. An invalid name or
-   * image is empty. Never act on it while there are problems.
+   * The parts that were valid, so that the image and the logins can be checked for the same report. An invalid name or
+   * image is empty. Never act on the spec while there are problems.
    */
   spec: ClusterSpec | undefined;
   problems: Problem[];
   warnings: Problem[];
   imageLine: number;
-  /** By canonical address. */
+  /** The line on which each host is listed, by its canonical address. */
   hostLines: Map<string, number>;
 }
 
 const kinds = ["Cluster", "Application", "Config", "Plugin", ...kubeadmKinds] as const;
 
-/** Every fault is among the problems. With no `local`, nothing that the file only names is looked up. */
+/** Returns problems instead of throwing. Without `local`, the files and variables that the text names are not read. */
 export function parseClusterfile(fileName: string, content: Uint8Array, local?: LocalSource): ParsedClusterfile {
   const report = new Report(fileName);
   const text = readText(content, report);

@@ -6,27 +6,29 @@ import type { Report } from "./report.js";
 import type { YamlNode } from "./yaml/tree.js";
 import { mapScalars, scalarNode } from "./yaml/tree.js";
 
-/** Its groups are the name and the filter. */
+/** The groups capture the secret's name and the filter. */
 export const PLACEHOLDER: RegExp = /\(\((\w+)(?: \| (json|indent \d{1,2}))?\)\)/g;
 const SURROUNDING_CHARACTERS = 32;
 const USES_KEPT = 100;
 
 export const placeholder = (name: string, filter = ""): string => `((${name}${filter && ` | ${filter}`}))`;
 
-/** The value as it must be written inside double quotes (`json`), or inside an indented block (`indent N`). */
+/** Returns the value as it must be written inside double quotes (`json`), or inside an indented block (`indent N`). */
 export function filtered(value: string, filter = ""): string {
   if (filter === "json") return JSON.stringify(value).slice(1, -1);
   return value.replace(/\n(?=[^\n])/g, `\n${" ".repeat(Number(filter.replace("indent ", "")))}`);
 }
 
-/** Without spaces and quotes, which change when YAML is written out again. */
+/** Returns the text around a span, up to a space or a quote, since those change when the YAML is written out again. */
 function surroundingsOf(text: string, start: number, end: number): Surroundings {
   const [before = ""] = /[\w=:./@-]*$/.exec(text.slice(Math.max(0, start - SURROUNDING_CHARACTERS), start)) ?? [];
   const [after = ""] = /^[\w=:./@-]*/.exec(text.slice(end, end + SURROUNDING_CHARACTERS)) ?? [];
   return { before, after };
 }
 
-/** Puts in the variables that spec.secrets lists, after the YAML is read, so that none can change the file's structure. */
+/**
+ * Fills in the variables that spec.secrets lists. It works on parsed YAML, so no value can change the file's structure.
+ */
 export function fillPlaceholders(
   documents: YamlNode[],
   report: Report,
@@ -83,7 +85,7 @@ export function fillPlaceholders(
   return { documents: filled, secrets };
 }
 
-/** For a spec that takes `carried` over from an earlier one: the secrets in that part stay declared. */
+/** Keeps the secrets declared that occur in `carried`, the part that a spec takes over from an earlier one. */
 export function withSecretsOf(spec: ClusterSpec, earlier: Pick<ClusterSpec, "secrets">, carried: unknown): ClusterSpec {
   const text = JSON.stringify(carried);
   const secrets = [...spec.secrets];

@@ -72,7 +72,7 @@ function readAuthority(field: Field): string {
   }
 }
 
-/** To sealer a registry port of 0 means none. */
+/** In sealer, a registry port of 0 means that none is given. */
 function readPort(field: Field): number | undefined {
   return field.node?.kind === "scalar" && field.node.text === "0" ? undefined : field.port();
 }
@@ -103,8 +103,8 @@ function readCredentials(
 const SETTINGS: string[] = ["ip", "domain", "port", "username", "password"];
 
 /**
- * sealer 0.8 took its registry's settings from a Config of etc/registry.yml. Undefined for any other Config, such as
- * one for the registry program's own file of that name.
+ * sealer 0.8 took its registry's settings from a Config of etc/registry.yml. This returns undefined for any other
+ * Config, such as one for the registry program's own file of that name.
  */
 export function readRegistryConfig(document: Field): RegistrySpec | undefined {
   const [path, data] = [document.peek("spec").peek("path").node, document.peek("spec").peek("data")];
@@ -113,7 +113,7 @@ export function readRegistryConfig(document: Field): RegistrySpec | undefined {
   }
   if (["appName", "process"].some((name) => document.peek("spec").peek(name).given)) return undefined;
   const inner = new Report("");
-  // Blank lines in front keep the lines in messages those of the file.
+  // The leading blank lines make the line numbers in messages match those of the Clusterfile.
   const [settings] = readYaml("\n".repeat(data.line) + data.node.text, inner).documents;
   for (const problem of inner.problems) document.report.error(problem.line, problem);
   if (settings?.kind !== "map" || ![...settings.entries.keys()].some((key) => SETTINGS.includes(key))) return undefined;

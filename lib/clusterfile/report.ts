@@ -47,7 +47,7 @@ export class Report {
   }
 }
 
-/** Everything wrong with a Clusterfile and its image, each once, though every architecture reports it. */
+/** Collects the problems of a Clusterfile and its image. Every architecture reports them, so duplicates are dropped. */
 export class Findings {
   readonly #problems = new Map<string, Problem>();
   readonly #warnings = new Map<string, Problem>();
@@ -73,7 +73,7 @@ export class Findings {
     for (const found of warnings) this.warn(found);
   }
 
-  /** Runs one of the Clusterfile's readers on another text. Undefined if it found a problem. */
+  /** Runs one of the Clusterfile's readers on another text, and returns undefined if the reader found a problem. */
   read<T>(file: string, reader: (report: Report) => T): T | undefined {
     const report = new Report(file);
     const result = reader(report);
@@ -82,7 +82,7 @@ export class Findings {
   }
 }
 
-/** How problems name a file of the image, which must not pass for one on the user's disk. */
+/** Names a file of the image in a problem, so that it is not mistaken for a file on the user's disk. */
 export function inImage(path: string): string {
   return `image:${path}`;
 }

@@ -11,7 +11,7 @@ const INTERVAL_ADVICE = "write a time from 1m to 1y, such as 6h";
 export const SNAPSHOTS_UNENCRYPTED = "SNAPSHOTS_UNENCRYPTED";
 export const UNDECIDED_ADVICE = "add `recipients: [AGE-KEY]` to spec.snapshots, or `unencrypted: true`";
 
-/** A folder of the user's may be on shared storage, so the spec must say whether to encrypt what goes there. */
+/** A folder that the user chose may be on shared storage, so the spec must say whether to encrypt snapshots there. */
 export const isUndecided = (snapshots: SnapshotSettings | undefined): boolean =>
   snapshots !== undefined && snapshots.folder !== "" && snapshots.recipients.length === 0 && !snapshots.unencrypted;
 
@@ -23,7 +23,7 @@ function readRecipient(field: Field): string {
 }
 
 export function readSnapshots(field: Field): SnapshotSettings | undefined {
-  // A mistyped key must not pass for a cluster that has backups.
+  // A mistyped key is an error, or the user would believe that the cluster has backups.
   const names = ["every", "keep", "folder", "recipients", "unencrypted"] as const;
   const { every, keep, folder, recipients, unencrypted } = field.section(names, { strict: true });
   if (!field.given) return undefined;
@@ -44,7 +44,7 @@ export function readSnapshots(field: Field): SnapshotSettings | undefined {
   };
   if (snapshots.unencrypted && snapshots.recipients.length > 0)
     unencrypted.error("INVALID_SNAPSHOTS", "cannot be true beside recipients", "keep one of the two");
-  // Only a warning here: the file may be of a cluster whose timer already runs, which the planner can tell.
+  // This is only a warning, because the cluster's timer may be running already. The planner decides that.
   if (isUndecided(snapshots))
     folder.warn(SNAPSHOTS_UNENCRYPTED, "would get the cluster's keys unencrypted", UNDECIDED_ADVICE);
   return snapshots;

@@ -44,13 +44,13 @@ export function readTaints(field: Field): Taint[] {
   return taints;
 }
 
-/** For two different taints of one key. A host could never match both, so every run would plan a change. */
+/** Whether two different taints of one key conflict. No host could match both, so every run would plan a change. */
 function contradict(one: Taint, other: Taint): boolean {
   if (one.remove && other.remove) return false;
   return one.effect === other.effect || one.effect === "" || other.effect === "";
 }
 
-/** Of two that repeat or contradict each other, the later stays. */
+/** Of two taints that repeat or contradict each other, the later one stays. */
 export function withoutOverruled(taints: Taint[]): Taint[] {
   const byKey = new Map<string, Taint[]>();
   for (const taint of taints) {

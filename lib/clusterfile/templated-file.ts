@@ -8,7 +8,7 @@ import { readYaml, type YamlStream } from "./yaml/read-yaml.js";
 import { mapScalars, scalarNode, type YamlNode, type YamlScalar } from "./yaml/tree.js";
 
 const ACTION = /\{\{([^{}\n]*)\}\}/g;
-// Noncharacters, which YAML takes for letters.
+// These are Unicode noncharacters, which YAML treats as ordinary letters.
 const [OPEN, CLOSE] = ["\uFDD0", "\uFDD1"];
 
 const textAt = (node: YamlNode, ...path: string[]): string => {
@@ -18,7 +18,7 @@ const textAt = (node: YamlNode, ...path: string[]): string => {
 
 const isCluster = (document: YamlNode): boolean => textAt(document, "kind").toLowerCase() === "cluster";
 
-/** A Config of a template is rendered later, for each host. */
+/** A Config whose path ends in .tmpl is rendered later, for each host. */
 const staysAsItIs = (document: YamlNode): boolean =>
   isCluster(document) || textAt(document, "spec", "path").endsWith(".tmpl");
 
@@ -29,7 +29,7 @@ function actionsIn(node: YamlNode): string[] {
   ).flatMap(actionsIn);
 }
 
-/** The env to render with, if the Cluster is of sealer 0.8 or older and the file uses one of its entries. */
+/** Returns the env to render with, if the Cluster is of sealer 0.8 or older and the file uses one of its entries. */
 function envToRender(cluster: YamlNode | undefined, actions: string[]): Map<string, string> | undefined {
   if (!cluster || !/^(sealer\.cloud|(sealer|zlink)\.aliyun\.com)\//.test(textAt(cluster, "apiVersion")))
     return undefined;
@@ -67,7 +67,7 @@ export function readTemplatedYaml(text: string, report: Report): YamlStream {
       if (!(error instanceof TemplateError)) throw error;
       const line = scalar.line + (scalar.text.includes("\n") ? error.line : 0);
       report.error(line, { code: "INVALID_TEMPLATE", message: error.message, next: error.next });
-      // Without its braces, or it would be reported once more as a template that was not rendered.
+      // The braces are removed, or the value would also be reported as a template that was not rendered.
       return scalarNode(scalar.text.replaceAll("{{", "  "), scalar.plain, scalar.line);
     }
   };

@@ -4,20 +4,20 @@ import { readIfPresent, writePrivateJson } from "../files.js";
 import { FORMAT_VERSION, readable } from "../format-version.js";
 import type { AccessLimits } from "./access-scope.js";
 
-/** Each may do all that those before it may. */
+/** Each role includes the rights of the roles before it. */
 export const ROLES = ["view", "operate", "administer"] as const;
 export type Role = (typeof ROLES)[number];
 
-/** As a grant's `certificate`: any that the authority has issued to the caller's name. */
+/** As a grant's `certificate`, this accepts any certificate that the CA has issued to the caller's name. */
 export const ANY_CERTIFICATE = "any";
 
 export interface Grant extends AccessLimits {
   name: string;
   role: Role;
-  /** RFC 3339. */
+  /** The time at which the grant ends, in RFC 3339. */
   expires?: string | undefined;
   tokenSha256?: string | undefined;
-  /** The SHA-256 fingerprint of the caller's. */
+  /** The SHA-256 fingerprint of the caller's certificate. */
   certificate?: string | undefined;
 }
 
@@ -37,7 +37,7 @@ const FIELDS: Record<keyof Grant, (value: unknown) => boolean> = {
   ownImages: isPatterns,
 };
 
-// A misspelt limit would otherwise be no limit.
+// Returns the first unknown or invalid field. Ignoring a misspelt limit would leave the caller unlimited.
 function faultIn(grant: Record<string, unknown>): string | undefined {
   const given = new Set(["name", "role", ...Object.keys(grant)]);
   return [...given].find((field) => !Object.hasOwn(FIELDS, field) || !FIELDS[field as keyof Grant](grant[field]));
@@ -45,7 +45,7 @@ function faultIn(grant: Record<string, unknown>): string | undefined {
 
 interface AccessFile {
   callers: Grant[];
-  /** The callers whose earlier kubeconfigs must not work, for as long as one of those could. */
+  /** The callers whose earlier kubeconfigs are revoked. An entry stays until all of those have expired. */
   removed: CallerRemoval[];
 }
 
@@ -80,7 +80,7 @@ function readAccessFile(file: string): AccessFile {
   }
 }
 
-/** None if there is no such file. */
+/** A missing file has no grants. */
 export const readGrants = (file: string): Grant[] => readAccessFile(file).callers;
 
 export const readRemovals = (file: string): CallerRemoval[] => readAccessFile(file).removed;
@@ -96,7 +96,7 @@ export function isAccessFileDamaged(file: string): boolean {
   }
 }
 
-/** Servers end the kubeconfigs that the caller `revoked` has got until now. */
+/** Naming a caller as `revoked` makes servers revoke the kubeconfigs that it has been issued so far. */
 export function writeGrants(file: string, callers: Grant[], revoked?: string): void {
   const removed = readRemovals(file).filter(({ caller }) => caller !== revoked);
   if (revoked) removed.push({ caller: revoked, removedAt: new Date().toISOString() });
@@ -112,7 +112,7 @@ export function takesKubeconfigsAway(earlier: Grant, later: Grant): boolean {
   );
 }
 
-/** It takes the place of an earlier one of that name, whose credentials then stop working. */
+/** The grant replaces an earlier one of the same name, whose credentials then stop working. */
 export function putGrant(file: string, grant: Grant): void {
   const grants = readGrants(file);
   const isRevoked = grants.some((earlier) => earlier.name === grant.name && takesKubeconfigsAway(earlier, grant));

@@ -4,12 +4,15 @@ import { show } from "../messages.js";
 
 export const NOT_PERMITTED = "NOT_PERMITTED";
 
-/** Patterns, in which * stands for any text. A list that is absent limits nothing. */
+/** Each list holds patterns, in which * matches any text. An absent list sets no limit. */
 export interface AccessLimits {
   clusters?: string[] | undefined;
   pools?: string[] | undefined;
   images?: string[] | undefined;
-  /** The names that may be given, moved and removed. Others run what these stand for, so with any limit, absent means none. */
+  /**
+   * The image names that the caller may create, move and remove. Other callers run the images behind these names, so a
+   * caller with any limit owns none by default.
+   */
   ownImages?: string[] | undefined;
 }
 
@@ -26,7 +29,7 @@ export const notPermitted = (what: string): SlipwayError =>
     next: "ask whoever runs this Slipway for wider access",
   });
 
-/** The clusters, agent pools and images that a caller may see and touch. */
+/** The clusters, agent pools and images that a caller may see and change. */
 export class AccessScope {
   readonly limits: AccessLimits;
 
@@ -39,13 +42,13 @@ export class AccessScope {
     return !clusters && !pools && !images && !ownImages;
   }
 
-  /** A pool that is not known is within no limit. */
+  /** A cluster whose pool is unknown is out of scope for a caller that is limited to pools. */
   hasCluster(name: string, pool: string | undefined): boolean {
     const { clusters, pools } = this.limits;
     return matches(clusters, name) && (pool ? matches(pools, pool) : !pools);
   }
 
-  /** With all its clusters. */
+  /** Whether the scope includes the pool and all its clusters. */
   hasPool(pool: string): boolean {
     return !this.limits.clusters && matches(this.limits.pools, pool);
   }

@@ -2,7 +2,7 @@ import { isPhase, PHASES, type Phase } from "../contracts/phases.js";
 import { parseDuration } from "../duration.js";
 import { badInput } from "../errors.js";
 
-/** Seconds, by phase or for `all`. */
+/** Deadlines in seconds, by phase or for `all`. */
 export type Deadlines = Record<string, number>;
 
 const LONGEST_SECONDS: number = 7 * 24 * 3_600;
@@ -32,7 +32,7 @@ export function parseDeadlines(text: string): Deadlines {
   return checkDeadlines(Object.fromEntries(text.split(",").filter(Boolean).map(read)));
 }
 
-/** The first source that has a word on the phase decides. */
+/** The first source that sets a deadline for the phase, or for all phases, wins. */
 export function deadlineOf(phase: Phase, ...sources: Deadlines[]): number {
   return sources.flatMap((source) => source[phase] ?? source.all ?? [])[0] ?? PHASES[phase].deadlineSeconds;
 }

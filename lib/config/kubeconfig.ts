@@ -8,10 +8,10 @@ const KEPT = {
   user: ["token", "username", "password", "client-certificate-data", "client-key-data"],
 };
 const FILES: string[] = ["certificate-authority", "client-certificate", "client-key", "tokenFile"];
-// The first two run a program; without the others, calls would go another way or as another user.
+// The first two run a program. Ignoring the others would send calls by another route or as another user.
 const UNSUPPORTED: string[] = ["exec", "auth-provider", "proxy-url", "as"];
 
-// Enough for a hundred contexts, and parsed in too short a time to hold up other callers.
+// This allows a hundred contexts, and is parsed too quickly to delay other callers.
 const TOKENS_ON_A_SERVER = 15_000;
 
 const unusable = (what: string, next: string): SlipwayError =>
@@ -38,8 +38,8 @@ function entryOf(config: Document, kind: string, name: unknown): Document {
 }
 
 /**
- * The current context alone, with its credentials inline. Only a client gives `readFile`: a server opens no path
- * that a request names.
+ * Returns only the current context, with its credentials inline. Only a client passes `readFile`: a server never opens
+ * a path that a request names.
  */
 export function selfContained(text: string, readFile?: (path: string) => string): { name: string; text: string } {
   if (!readFile && hasMoreTokensThan(TOKENS_ON_A_SERVER, text))

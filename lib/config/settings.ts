@@ -15,15 +15,15 @@ export interface Settings {
   natsToken: string;
   natsUser: string;
   natsPassword: string;
-  /** The user for JetStream, if that is in another account. It has the same password. */
+  /** The NATS user for JetStream, if JetStream is in another account. Its password is `natsPassword`. */
   natsStoreUser: string;
-  /** Under which a host agent's account imports JetStream's API. */
+  /** The subject prefix under which a host agent's account imports JetStream's API. */
   natsApiPrefix: string;
   natsServer: string;
   natsReplicas: number;
   listen: string;
   imageListen: string;
-  /** Where others reach that, if it is not the same. */
+  /** The URL at which other services reach `imageListen`, if that differs. */
   imageUrl: string;
   statusListen: string;
   token: string;
@@ -37,14 +37,14 @@ export interface Settings {
   slots: number;
   shareLayers: boolean;
   sshAgent: string;
-  /** As `parseDeadlines` reads them. */
+  /** Deadlines in the form that `parseDeadlines` reads. */
   deadlines: string;
   retrySeconds: number;
-  /** Null leaves the stream as it is. */
+  /** Null leaves the audit stream's retention unchanged. */
   auditRetentionDays: number | null;
-  /** Days after its end at which an operation is pruned. 0 for no limit. */
+  /** An operation is pruned this many days after it ends. 0 means no limit. */
   operationRetentionDays: number;
-  /** How many of each cluster's operations are kept at most. 0 for no limit. */
+  /** At most this many operations are kept for each cluster. 0 means no limit. */
   operationsKept: number;
 }
 
@@ -109,7 +109,7 @@ convict.addFormat({
 
 const PATHS = ["tlsCa", "tlsCert", "tlsKey", "accessFile", "keysFolder"] as const;
 
-/** Its paths are relative to its own folder, so that the folder can be copied anywhere. */
+/** Paths in the file are relative to its folder, so that the folder can be copied anywhere. */
 function readSettingsFile(file: string): Partial<Settings> {
   let settings: Partial<Settings>;
   try {
@@ -156,7 +156,7 @@ export const SETTINGS_SCHEMA: convict.Schema<Settings> = {
   operationsKept: { env: "SLIPWAY_OPERATIONS_KEPT", format: "count", default: 100 },
 };
 
-/** Flags beat the environment, which beats the JSON file. */
+/** Flags override the environment, which overrides the JSON file. */
 export function loadSettings(
   flags: Partial<Record<keyof Settings, string>> = {},
   file = process.env.SLIPWAY_CONFIG,

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { badInput, messageOf, type SlipwayError } from "../errors.js";
 import type { Settings } from "./settings.js";
 
-/** In PEM. Without `ca`, the system's authorities are trusted. */
+/** The contents of the files, in PEM. Without `ca`, the system's CAs are trusted. */
 export interface TlsFiles {
   ca?: string | undefined;
   cert?: string | undefined;

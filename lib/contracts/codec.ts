@@ -7,9 +7,9 @@ export interface Codec<T> {
   create(fields?: Partial<T>): T;
   encode(message: T): Uint8Array;
   decode(bytes: Uint8Array): T;
-  /** Undefined for bytes that are not such a message. */
+  /** Returns undefined for bytes that are not a message of this type. */
   tryDecode(bytes: Uint8Array): T | undefined;
-  /** Without the fields that hold their default. */
+  /** Leaves out the fields that hold their default. */
   toJson(message: T): Record<string, unknown>;
 }
 

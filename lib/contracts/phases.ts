@@ -28,7 +28,7 @@ export type PhaseTrait =
   | "copiesRegistry"
   /** The phase runs the hooks of the same name. */
   | "runsHooks"
-  /** Its hooks run again in every scale-up or upgrade. Other hooks run once while a host is in the cluster. */
+  /** The phase's hooks run again in every scale-up or upgrade. Other hooks run once while a host is in the cluster. */
   | "repeatsPerOperation";
 
 interface PhaseDefinition<S extends WorkerService> {

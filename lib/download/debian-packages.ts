@@ -24,7 +24,7 @@ export function pickMirror(indexTargets: string): string | undefined {
   return best?.[0];
 }
 
-/** A sources.list line for the suite, on the mirror that this machine's apt already uses. */
+/** Returns a sources.list line for the suite, on the mirror that this machine's apt already uses. */
 export async function debianSource(suite: Suite): Promise<string> {
   const list = ["indextargets", "--format", "$(REPO_URI) $(RELEASE) $(COMPONENT) $(ORIGIN)"];
   const noCacheFiles = ["-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache="];
@@ -40,7 +40,7 @@ export async function debianSource(suite: Suite): Promise<string> {
   });
 }
 
-// Read after the machine's own settings: its proxy and credentials still apply, its hooks and extra indexes do not.
+// apt reads these after the machine's settings, whose proxy and credentials apply, but not their hooks and indexes.
 const APT_SETTINGS = `#clear APT::Update::Pre-Invoke;
 #clear APT::Update::Post-Invoke;
 #clear APT::Update::Post-Invoke-Success;
@@ -59,7 +59,7 @@ APT::Update::Error-Mode "any";
 APT::Sandbox::User "root";
 `;
 
-/** Options that keep everything apt reads as state, or writes, inside `folder`. */
+/** Returns the options that keep all of apt's state, and all that it writes, inside `folder`. */
 async function preparePrivateApt(folder: string, suite: Suite): Promise<string[]> {
   const source = await debianSource(suite);
   for (const part of ["lists/partial", "archives/partial", "empty"]) {
@@ -87,7 +87,7 @@ async function preparePrivateApt(folder: string, suite: Suite): Promise<string[]
 }
 
 /**
- * Unpacks each package into `<into>/<package>`, and gives their versions. It needs no root, runs no package's
+ * Unpacks each package into `<into>/<package>`, and returns their versions. This needs no root, runs no package's
  * scripts and follows no dependencies. apt checks the archive's signature.
  */
 export async function unpackPackages(

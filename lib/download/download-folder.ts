@@ -15,11 +15,11 @@ export interface Downloaded {
 }
 
 export interface Wanted {
-  /** Its site, then its path there. */
+  /** The site's host name, followed by the file's path there. */
   path: string;
-  /** A file without one is fetched anew each time, and never resumed. */
+  /** A file without a digest is downloaded again each time, and never resumed. */
   digest?: string;
-  /** Gives a response with the status 200, 206 or 416. */
+  /** Returns a response with the status 200, 206 or 416. */
   request(headers: OutgoingHttpHeaders): Promise<IncomingMessage>;
 }
 
@@ -46,7 +46,7 @@ function mismatch({ path, digest }: Wanted, actual: string): SlipwayError {
 async function receive(wanted: Wanted, partial: string, progress: Progress): Promise<void> {
   const start = wanted.digest ? await sizeOf(partial) : 0;
   const response = await wanted.request(start > 0 ? { range: `bytes=${start}-` } : {});
-  // Nothing is left to send.
+  // The partial file is complete already.
   if (response.statusCode === 416) return void response.resume();
   const content = progress(wanted.path, response, Number(response.headers["content-length"] ?? 0));
   await pipeline(content, createWriteStream(partial, { flags: response.statusCode === 206 ? "a" : "w" }));
@@ -69,7 +69,7 @@ async function receiveWhole(wanted: Wanted, partial: string, progress: Progress)
   }
 }
 
-/** Through the cache's `downloads` folder, which is laid out like the sites. */
+/** Downloads a file into the cache's `downloads` folder, which has a subfolder for each site. */
 export async function download(wanted: Wanted, progress: Progress): Promise<Downloaded> {
   const file = join(cacheRoot(), "downloads", wanted.path);
   const partial = join(cacheRoot(), "unfinished", `download-${sha256(wanted.path).slice(0, 32)}`);
@@ -78,7 +78,7 @@ export async function download(wanted: Wanted, progress: Progress): Promise<Down
     if (wanted.digest && existsSync(file) && (await digestOfFile(file)) === wanted.digest) {
       return { file, digest: wanted.digest };
     }
-    // What an earlier run left may have come from a bad mirror, so it does not count against this one.
+    // A partial file from an earlier run may have come from a bad mirror, so a mismatch then gets a second attempt.
     for (let isInherited = existsSync(partial); ; isInherited = false) {
       await receiveWhole(wanted, partial, progress);
       const digest = await digestOfFile(partial);
@@ -89,7 +89,7 @@ export async function download(wanted: Wanted, progress: Progress): Promise<Down
   });
 }
 
-/** From a copy of that folder, with no network. */
+/** Reads a file from a copy of the `downloads` folder, without using the network. */
 export async function readDownloaded(wanted: Wanted, folder: string): Promise<Downloaded> {
   const file = join(folder, wanted.path);
   if (!existsSync(file)) {

@@ -29,7 +29,7 @@ export class Mirrors {
     }
   }
 
-  /** Where the site's top folder is mirrored, if anywhere. */
+  /** Returns the URL at which the site's root is mirrored, if it is. */
   of(site: string): URL | undefined {
     const all = this.#bySite.get("");
     return this.#bySite.get(site) ?? (all && new URL(`./${site}/`, all));
@@ -46,7 +46,7 @@ export interface DownloadOptions {
   /** A folder to read from, instead of the network. */
   from?: string;
   insecure?: boolean;
-  /** By registry, instead of the saved ones. */
+  /** The login for each registry, to use instead of the saved one. */
   logins?: Map<string, Login>;
   progress?: Progress;
 }
@@ -57,14 +57,14 @@ export interface DownloadedImage extends ContainerImage {
 
 const RANGE_STATUSES: number[] = [200, 206, 416];
 
-/** From a file with one checksum, or with a line for each of several files. */
+/** Finds a file's checksum in a text that has one checksum, or a line for each of several files. */
 export function checksumIn(text: string, name: string): string | undefined {
   const lines = [...text.matchAll(/^([0-9a-f]{64})(?:[ \t]+\*?(\S+))?\s*$/gim)];
   const own = lines.find(([, , file]) => (file ? posix.basename(file) === name : lines.length === 1));
   return own && `sha256:${own[1]?.toLowerCase()}`;
 }
 
-/** Files and container images from other sites, by way of mirrors, proxies or a folder. */
+/** Downloads files and container images, through mirrors and proxies, or reads them from a folder. */
 export class Downloads {
   readonly #mirrors: Mirrors;
   readonly #registries = new Map<string, Promise<RegistryClient>>();
@@ -73,7 +73,7 @@ export class Downloads {
     this.#mirrors = new Mirrors(options.mirrors ?? []);
   }
 
-  /** `checksums` is the address of the file in which its makers publish its checksum. */
+  /** `checksums` is the URL of the file in which upstream publishes this file's checksum. */
   async file(address: string, checksums?: string): Promise<Downloaded> {
     const url = new URL(address);
     const digest = checksums && checksumIn(await this.text(checksums), posix.basename(url.pathname));
@@ -84,7 +84,7 @@ export class Downloads {
     return this.#file(url, digest);
   }
 
-  /** For a file whose SHA-256 is written in Slipway's own source. */
+  /** Downloads a file whose SHA-256 is pinned in Slipway's source. */
   pinnedFile(release: { url: string; sha256: string }): Promise<Downloaded> {
     return this.#file(new URL(release.url), `sha256:${release.sha256}`);
   }
@@ -99,7 +99,7 @@ export class Downloads {
     return readFile((await this.file(address)).file, "utf8");
   }
 
-  /** Its tag keeps the makers' index, so the images of several architectures merge into one. */
+  /** The tag keeps pointing at the upstream index, so the images of several architectures merge into one. */
   async image(reference: Reference, architecture: string): Promise<DownloadedImage> {
     const { registry, repository, tag } = reference;
     const fetched = { manifests: {} as Record<string, Downloaded>, blobs: {} as Record<string, Downloaded> };

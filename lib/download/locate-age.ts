@@ -19,13 +19,13 @@ const DEBIAN_LOADERS: Record<string, { folder: string; loader: string }> = {
 
 export const OWN_ARCHITECTURE: string = process.arch === "x64" ? "amd64" : process.arch;
 
-/** Where Slipway's own archive has the program, in the package. */
+/** Returns the path of the program within the package, where Slipway's own archive ships it. */
 export const bundledAgePath = (architecture: string): string => `libexec/age-${architecture}.tar.gz`;
 
 const releaseUrl = (architecture: string): string =>
   `https://github.com/FiloSottile/age/releases/download/${RELEASE}/age-${RELEASE}-linux-${architecture}.tar.gz`;
 
-/** Debian's build needs a newer C library than many hosts have, so it goes with that library and its loader. */
+/** Debian's build needs a newer C library than many hosts have, so it is packed with that library and its loader. */
 async function fromDebian(architecture: string, scratch: string): Promise<string> {
   const system = architecture === OWN_ARCHITECTURE ? DEBIAN_LOADERS[architecture] : undefined;
   if (!system) throw new Error(`this machine is not ${architecture}`);
@@ -52,8 +52,8 @@ async function fromRelease(architecture: string, scratch: string): Promise<strin
 }
 
 /**
- * The age program for Linux hosts of this architecture, as a gzipped tar file with age/age in it, like age's own
- * releases. It is the one that came with Slipway, or a cached one that is fetched on first use.
+ * Returns the age program for Linux hosts of this architecture, as a gzipped tar file that holds age/age, like age's
+ * own releases. It is the copy that came with Slipway, or a cached one that is fetched on first use.
  */
 export async function locateAge(architecture: string): Promise<string> {
   const bundled = packagePath(bundledAgePath(architecture));

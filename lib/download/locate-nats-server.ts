@@ -8,13 +8,15 @@ const PROGRAM = "nats-server";
 const RELEASE = "v2.10.27";
 const PLATFORM = `${process.platform}-${process.arch}`;
 
-// The checksums are those that the makers pin in their own container image of this release.
+// The checksums are those that upstream pins in its own container image of this release.
 const RELEASE_BUILDS: Record<string, { name: string; sha256: string }> = {
   "linux-x64": { name: "linux-amd64", sha256: "0c3f53edaf1acccc41866d49d9c3626c9de8c9138b2fc11bbadfd3a4eb544ef1" },
   "linux-arm64": { name: "linux-arm64", sha256: "47067e41dc27890d9665ddf429ce24f9ed50bddd035dee63b915fcfcb1f8043b" },
 };
 
-/** The path of a nats-server: the configured one, one on PATH, or a cached copy that is fetched on first use. */
+/**
+ * Returns the path of a nats-server: the configured one, one on PATH, or a cached copy that is fetched on first use.
+ */
 export async function locateNatsServer(configuredPath: string, report: (line: string) => void): Promise<string> {
   if (configuredPath) return checkConfigured(configuredPath);
   const installed = findTool(PROGRAM);

@@ -34,7 +34,7 @@ interface Channel {
 
 type Method = MethodDefinition<object, object>;
 
-/** Gives the function that undoes it. */
+/** Returns a function that stops listening to the signal. */
 function cancelOnAbort(call: ClientUnaryCall, signal: AbortSignal | undefined): () => void {
   const cancel = (): void => call.cancel();
   if (signal?.aborted) cancel();
@@ -90,11 +90,11 @@ async function* follow(channel: Channel, method: Method, request: object, signal
 
 export interface ApiCredentials extends TlsFiles {
   token?: string | undefined;
-  /** For the audit trail, on a home's own socket. Elsewhere the credentials name the caller. */
+  /** Names the caller in the audit trail, on a home's own socket. Elsewhere the credentials name the caller. */
   caller?: string;
 }
 
-/** TLS, unless the server is on this machine and no authority is given. */
+/** Uses TLS, unless the server is on this machine and no CA is given. */
 function security(first: string, { ca, cert, key }: ApiCredentials): ChannelCredentials {
   const { host } = splitHostPort(first);
   const byAddress: VerifyOptions = { checkServerIdentity: (_name, shown) => checkServerIdentity(host, shown) };
@@ -107,10 +107,10 @@ function security(first: string, { ca, cert, key }: ApiCredentials): ChannelCred
 export function connectApi(address: string, given: ApiCredentials): Api {
   const isList = /^[\d.:]+(,[\d.:]+)+$/.test(address);
   const first = isList ? (address.split(",")[0] ?? "") : address;
-  // gRPC's own spelling of a list, of which it uses the first that answers.
+  // With the `ipv4:` prefix, gRPC takes a list of addresses and uses the first that answers.
   const client = new Client(isList ? `ipv4:${address}` : address, security(first, given), {
     ...(isList && { "grpc.default_authority": first }),
-    // TLS takes no address as the server's name.
+    // TLS does not accept an IP address as the server's name.
     ...(isIP(splitHostPort(first).host) && { "grpc.ssl_target_name_override": "slipway" }),
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
     "grpc.max_reconnect_backoff_ms": 2_000,

@@ -1,4 +1,4 @@
-/** The answers of a call that lists, from its first page to its last. */
+/** Returns all the pages of a call that lists, in order. */
 export async function everyPage<Response extends { nextPageToken: string }>(
   list: (page: { pageSize: number; pageToken: string }) => Promise<Response>,
 ): Promise<Response[]> {

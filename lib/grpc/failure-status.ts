@@ -62,7 +62,7 @@ export function fromStatus(error: unknown, address: string): Error {
 const VIOLATIONS_AT_MOST = 6;
 const DESCRIPTION_CHARACTERS = 160;
 
-// The fields of requests, by the code of what can be wrong with them.
+// The field of a request that each problem code is about.
 const FIELDS: Record<string, string> = {
   ...{
     NO_CLUSTERFILE: "clusterfile",
@@ -93,7 +93,7 @@ const FIELDS: Record<string, string> = {
   ...{ INVALID_METAD: "access.metad", INVALID_TLS: "access.metad_tls", WRONG_POOL: "backup" },
 };
 
-/** A message whose fields are all strings or messages, given in the order of their numbers. */
+/** Encodes a message whose fields are all strings or messages, given in the order of their numbers. */
 function message(...fields: [number: number, value: string | Uint8Array][]): Uint8Array {
   const writer = protobuf.Writer.create();
   for (const [number, value] of fields) writer.uint32(number * 8 + 2).bytes(Buffer.from(value));
@@ -105,7 +105,7 @@ const packed = (type: string, value: Uint8Array): [number, Uint8Array] => [
   message([1, `type.googleapis.com/google.rpc.${type}`], [2, value]),
 ];
 
-/** A google.rpc.Status with an ErrorInfo and, for bad input, a BadRequest. */
+/** Encodes a google.rpc.Status with an ErrorInfo and, for bad input, a BadRequest. */
 export function standardDetails(code: number, text: string, { kind, problems }: Failure): Buffer {
   const violations = problems.slice(0, VIOLATIONS_AT_MOST).map((problem): [number, Uint8Array] => {
     const field = problem.file ? "clusterfile" : (FIELDS[problem.code] ?? "");

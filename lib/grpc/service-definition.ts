@@ -10,7 +10,7 @@ export interface ApiServices {
   RegistryService: RegistryService;
 }
 
-/** Request metadata that says who is calling, for the audit trail. Only the owner's socket believes it. */
+/** This metadata names the caller for the audit trail. Only the owner's socket trusts it. */
 export const CALLER_METADATA = "slipway-caller-bin";
 
 export const MAX_MESSAGE_BYTES: number = 64 * 1024 * 1024;
@@ -35,7 +35,7 @@ function define(service: string, method: Method): [string, ApiMethod] {
   ];
 }
 
-/** A service's methods, under the names that its generated interface gives them. */
+/** Returns a service's methods, under the names that its generated interface gives them. */
 export function serviceDefinition(service: keyof ApiServices): Record<string, ApiMethod> {
   const { methodsArray } = contracts().lookupService(`slipway.v1.${service}`);
   return Object.fromEntries(methodsArray.map((method) => define(service, method)));

@@ -6,10 +6,10 @@ import { hostPort } from "../network.js";
 
 export interface ClientFacts {
   registry: RegistrySpec;
-  /** Nearest first. */
+  /** The addresses of the registry's replicas, nearest first. */
   replicas: string[];
   hasProxy: boolean;
-  /** Empty for the host's own CAs alone. */
+  /** If this is empty, only the host's own CAs are trusted. */
   caCertificate: string;
 }
 
@@ -17,7 +17,7 @@ export interface ClientFile {
   path: string;
   mode: string;
   content: string;
-  /** A file of the host's owner at that path stays. */
+  /** If the host's owner has a file at this path, that file is kept. */
   yields?: boolean;
 }
 
@@ -25,17 +25,17 @@ export interface ClientFile {
 export interface ContainerRuntime {
   dataFolder: string;
   /**
-   * Defines `pull_image IMAGE`, `list_images`, `check_registry_client`, `run_in_host_network IMAGE COMMAND...`, and
-   * `run_in_image IMAGE FOLDER COMMAND...`, which sees the folder as /work.
+   * The path of a script that defines `pull_image IMAGE`, `list_images`, `check_registry_client`, `run_in_host_network
+   * IMAGE COMMAND...`, and `run_in_image IMAGE FOLDER COMMAND...`, which sees the folder as /work.
    */
   shellFunctions: string;
-  /** Where the kubelet finds it, unless the image's script says otherwise. */
+  /** Returns the CRI socket that the kubelet uses, unless the image's script says otherwise. */
   socket(kubernetesMinor: number): string;
-  /** Why it cannot carry this Kubernetes, given the paths of the image's files. */
+  /** Returns why the runtime cannot run this Kubernetes version, given the paths of the image's files. */
   whyUnfit(kubernetesMinor: number, paths: string[]): string | undefined;
-  /** For how long a node may go on using a registry login after its files have changed. */
+  /** How long a node may keep using a registry login after its files have changed. */
   loginCacheSeconds: number;
-  /** What lets it pull from the cluster's registry. */
+  /** Returns the files that let the runtime pull from the cluster's registry. */
   clientFiles(facts: ClientFacts): ClientFile[];
 }
 
@@ -56,7 +56,7 @@ function containerdFiles({ registry, replicas, hasProxy, caCertificate }: Client
     ...trust,
     ...login(`host.${urlOf(endpoint)}.header`),
   ];
-  // Behind the proxy too: a replica that was down during a push lacks that image until the next apply.
+  // Replicas are listed even behind the proxy: one that was down during a push lacks that image until the next apply.
   const endpoints = [...(hasProxy || external ? [address] : []), ...replicas.map((replica) => hostPort(replica, port))];
   const tables = [...endpoints.flatMap(table), ""];
   const hostsFile = (name: string, lines: string[]): ClientFile => ({
@@ -69,7 +69,7 @@ function containerdFiles({ registry, replicas, hasProxy, caCertificate }: Client
     ...[...new Set([address, DEFAULT_REGISTRY_ADDRESS])].map((name) =>
       hostsFile(name, [`server = ${urlOf(address)}`, ...trust, ...login("header"), ...tables]),
     ),
-    // Manifests name their images under any registry. Each is sought in the cluster's first, then at its own.
+    // Manifests may name any registry. An image is looked up in the cluster's registry first, and then in its own.
     { ...hostsFile("_default", tables), yields: true },
   ];
 }
@@ -92,7 +92,7 @@ function dockerFiles({ registry, caCertificate }: ClientFacts): ClientFile[] {
     ...(caCertificate
       ? [{ path: `/etc/docker/certs.d/${address}/${registry.domain}.crt`, mode: "644", content: caCertificate }]
       : []),
-    // Of the places where the kubelet looks, the only one that is not the owner's and that a reset leaves alone.
+    // The kubelet looks in several places. Only this one is not the owner's, and survives a reset.
     ...(registry.username ? [{ path: "/.docker/config.json", mode: "600", content: login }] : []),
   ];
 }

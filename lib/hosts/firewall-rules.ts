@@ -14,11 +14,11 @@ export interface Ports {
 export interface FirewallRules {
   ownAddresses: string[];
   members: string[];
-  /** Empty on a worker, which opens nothing to masters alone. */
+  /** This is empty on a worker, which opens no port to masters alone. */
   masters: string[];
   podRanges: string[];
   serviceRanges: string[];
-  /** Only on the host's own addresses. */
+  /** These ports are open only on the host's own addresses. */
   fromAnyone: Ports;
   fromMembers: Ports;
   fromMasters: Ports;
@@ -69,12 +69,12 @@ export function firewallRulesFor(
   };
 }
 
-/** Hosts store this, so that a plan can tell whose rules are out of date. */
+/** Hosts store this digest, so that a plan can tell whose rules are out of date. */
 export function firewallDigest(recipe: Recipe, rules: FirewallRules): string {
   return digestOf([rules, keptHostSettings(recipe).filter((name) => /^(firewalld|ufw)$/.test(name))]).slice(0, 16);
 }
 
-/** The host's firewalls in which Slipway keeps the cluster's ports open. */
+/** Returns the host's firewalls in which Slipway keeps the cluster's ports open. */
 export function managedFirewalls(facts: HostFacts | undefined, recipe: Recipe): string[] {
   return (facts?.defences?.firewalls ?? []).filter((name) => !keptHostSettings(recipe).includes(name));
 }

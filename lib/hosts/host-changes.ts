@@ -9,7 +9,7 @@ export const HOST_CHANGES: Record<string, string> = {
   swap: "swap is turned off",
 };
 
-/** Slipway's own steps deal with these, whatever the image. */
+/** Slipway's own steps handle these settings, whatever the image. */
 export const DEFENCES: readonly string[] = ["selinux", "firewalld", "ufw"];
 
 export function keptHostSettings({ env }: Pick<Recipe, "env">): string[] {
@@ -17,8 +17,8 @@ export function keptHostSettings({ env }: Pick<Recipe, "env">): string[] {
 }
 
 /**
- * The value of KeepHostSettings for the image's scripts. Those of older images turn firewalld and SELinux off unless
- * it names them. A stored plan that still counts on that lists them among its recipe's `hostChanges`.
+ * Returns the value of KeepHostSettings for the image's scripts. Older images turn firewalld and SELinux off unless it
+ * names them. A stored plan that still relies on that lists them in its recipe's `hostChanges`.
  */
 export function settingsKeptFromImage(recipe: Recipe): string {
   const defences = DEFENCES.filter((name) => !recipe.hostChanges.includes(name));
@@ -32,10 +32,10 @@ export function hostChangesOn(facts: HostFacts | undefined, { hostChanges }: Rec
 export const enforcesSelinux = (facts: HostFacts | undefined): boolean =>
   facts?.activeSettings.includes("selinux") ?? false;
 
-/** What is to become of enforcing SELinux on a host that joins. Undefined if nobody has said. */
+/** Returns what to do about enforcing SELinux on a joining host, or undefined if the user has not chosen. */
 export function selinuxSetting(recipe: Recipe, state: ClusterState | undefined): string | undefined {
   if (recipe.hostConfig?.selinux) return recipe.hostConfig.selinux;
   if (keptHostSettings(recipe).includes("selinux")) return "keep";
-  // A cluster from before the setting existed made its hosts permissive, and its Clusterfile must go on working.
+  // A cluster that predates the setting made its hosts permissive, and its Clusterfile must keep working.
   return state && !state.asksAboutSelinux ? "permissive" : undefined;
 }

@@ -12,14 +12,14 @@ const script = (name: string): string => `lib/hosts/network/${name}.sh`;
 /** The file that kubelet.sh writes on each node. */
 export const POD_RESOLVER = "/run/slipway-network/resolv.conf";
 
-/** They go before facts.sh, which ends early. */
+/** These scripts must come before facts.sh, which exits early. */
 export const READ_HOST_NETWORK: string[] = [script("kubelet"), script("read")];
 
 /** What a plan tells the step that sets up each host's network. */
 export interface NetworkSettings {
-  /** What no_proxy gains. */
+  /** The entries to add to no_proxy. */
   exemptions: string[];
-  /** Those of all hosts, for the hosts that have none. */
+  /** The name servers of all hosts, for the hosts that have none. */
   nameServers: string[];
   /** The hosts whose containerd has to restart, to stop calling the registry through a proxy. */
   containerdRestarts: string[];
@@ -31,7 +31,7 @@ export function serversToBorrow(address: string, nameServers: string[]): string[
   return nameServers.filter((server) => server.includes(":") === address.includes(":"));
 }
 
-/** It stays on the host and runs without Slipway. */
+/** The refresh script stays on the host, and runs without Slipway. */
 function renderRefreshScript(): string {
   const header = "set -euo pipefail\nexport PATH=/sbin:/bin:/usr/sbin:/usr/bin\nstate=/var/lib/slipway\n";
   const files = [
@@ -74,7 +74,7 @@ export function renderEnsureHostNetwork(
 
 export const renderRemoveHostNetwork = (): string => renderScript([script("kubelet"), script("remove")]);
 
-/** `all` gives the values of the lines that read.sh has printed under a name. */
+/** `all` returns the values that read.sh has printed under a name. */
 export function parseHostNetwork(all: (name: string) => string[]): HostNetwork {
   const one = (name: string): string => all(`net-${name}`)[0] ?? "";
   const addresses = all("net-joined-address").flatMap((text) => (ipaddr.isValid(text) ? [ipaddr.parse(text)] : []));
@@ -98,7 +98,10 @@ export function parseHostNetwork(all: (name: string) => string[]): HostNetwork {
   };
 }
 
-/** The names that only the host itself can resolve. An external registry may lie beyond the proxy, so it is not one. */
+/**
+ * Returns the names that only the host itself can resolve. An external registry may be behind the proxy, so it is left
+ * out.
+ */
 export function ownNames({ registry, hostAliases }: Recipe): string[] {
   return [
     ...["localhost", "127.0.0.1", "::1", API_NAME],

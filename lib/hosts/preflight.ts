@@ -27,8 +27,8 @@ export const WAIVABLE_CHECKS = {
 export type WaivableCheck = keyof typeof WAIVABLE_CHECKS;
 
 /**
- * Without a login or the right architecture nothing can run, and to go on over leftovers would destroy them.
- * SELinux has a setting of its own.
+ * These checks cannot be waived. Nothing can run without a login or on the wrong architecture, and installing over
+ * leftovers would destroy them. SELinux has a setting of its own.
  */
 export const FIRM_CHECKS = ["login", "architecture", "leftovers", "selinux"] as const;
 
@@ -36,7 +36,7 @@ export type Check = WaivableCheck | (typeof FIRM_CHECKS)[number];
 
 export const waivableNames = Object.keys(WAIVABLE_CHECKS) as WaivableCheck[];
 
-/** The checks whose like the kubeadm documents tell kubeadm to ignore. */
+/** Returns the checks whose kubeadm equivalents the kubeadm documents list in `ignorePreflightErrors`. */
 export function waivedForKubeadm(documents: Record<string, string>): WaivableCheck[] {
   const ignored = Object.values(documents)
     .flatMap((json) => JSON.parse(json).nodeRegistration?.ignorePreflightErrors ?? [])
@@ -44,7 +44,7 @@ export function waivedForKubeadm(documents: Record<string, string>): WaivableChe
   return waivableNames.filter((check) => WAIVABLE_CHECKS[check].some((name) => ignored.includes(name.toLowerCase())));
 }
 
-/** The check's own spelling, or what is wrong with the name. */
+/** Returns the check's canonical name, or the problem with the given name. */
 export function readWaiver(text: string): string | Pick<Problem, "code" | "message" | "next"> {
   const check = findIgnoringCase(text, waivableNames);
   if (check) return check;
@@ -54,7 +54,7 @@ export function readWaiver(text: string): string | Pick<Problem, "code" | "messa
     : { code, message: `${show(text)} is not a preflight check`, next: suggest(text, waivableNames) };
 }
 
-/** Why this host cannot join the cluster. Without a recipe, the checks that need the image are left out. */
+/** Returns why this host cannot join the cluster. Without a recipe, the checks that need the image are left out. */
 export function hostProblems(
   address: string,
   facts: HostFacts,

@@ -25,13 +25,15 @@ function assignment(name: string, value: ScriptVariables[string]): string {
   return `${name}=${typeof value === "object" ? `(${quoteAll(value)})` : quote(String(value))}`;
 }
 
-/** The prelude, the variables, then the code. Values reach a script only as quoted assignments, never in its code. */
+/**
+ * Renders the prelude, the variables and the code. Values reach a script only as quoted assignments, never in its code.
+ */
 export function renderCode(code: string, variables: ScriptVariables = {}): string {
   const assignments = Object.entries(variables).map(([name, value]) => assignment(name, value));
   return [...PRELUDE.map(scriptSource), ...assignments, code, ""].join("\n");
 }
 
-/** The same, with the code in files of the package. */
+/** Like `renderCode`, with the code read from files of the package. */
 export function renderScript(files: string | string[], variables: ScriptVariables = {}): string {
   return renderCode([files].flat().map(scriptSource).join("\n"), variables);
 }

@@ -11,9 +11,9 @@ import { unlessAbsent } from "../files.js";
 export class BlobStore {
   constructor(readonly folder: string) {}
 
-  /** Lends an empty store among the temporary files. */
+  /** Runs `work` with an empty store, which is removed afterwards. */
   static async temporarily<T>(work: (blobs: BlobStore) => Promise<T>): Promise<T> {
-    // In the cache, since /tmp is often too small for an image.
+    // The store is in the cache, since /tmp is often too small for an image.
     await mkdir(join(cacheRoot(), "unfinished"), { recursive: true, mode: 0o700 });
     const blobs = new BlobStore(await mkdtemp(join(cacheRoot(), "unfinished", "files-")));
     const remove = (): void => rmSync(blobs.folder, { recursive: true, force: true });
@@ -31,7 +31,7 @@ export class BlobStore {
     return names.map((name) => `sha256:${name}`).filter((digest) => DIGEST.test(digest));
   }
 
-  /** Shares the file, so both must be on one file system. False if `other` lacks it. */
+  /** Makes a hard link, so both stores must be on one file system. Returns false if `other` lacks the blob. */
   async linkFrom(other: BlobStore, digest: string): Promise<boolean> {
     await mkdir(this.folder, { recursive: true, mode: 0o700 });
     await link(other.pathOf(digest), this.pathOf(digest)).catch(() => undefined);
@@ -71,7 +71,7 @@ export class BlobStore {
     return digest;
   }
 
-  /** Both must be on one file system. */
+  /** Moves the files, so both stores must be on one file system. */
   async takeAllFrom(staging: BlobStore): Promise<void> {
     await mkdir(this.folder, { recursive: true, mode: 0o700 });
     for (const name of await readdir(staging.folder)) await rename(join(staging.folder, name), join(this.folder, name));

@@ -12,7 +12,7 @@ export interface ImageSpec {
   annotations?: Record<string, string>;
 }
 
-/** It holds no time and no name, so the same content has the same digest. */
+/** The documents hold no time and no name, so the same content always has the same digest. */
 export function encodeImage(spec: ImageSpec): { manifest: Document; config: Document<unknown> } {
   const { architecture, layers, annotations } = spec;
   const rootfs = { type: "layers", diff_ids: layers.map(({ diffId }) => diffId) };
@@ -27,7 +27,7 @@ export function encodeImage(spec: ImageSpec): { manifest: Document; config: Docu
   return { manifest, config };
 }
 
-/** One manifest or, for several architectures, an index. Layers without a file are read from `base`. */
+/** Builds one manifest or, for several architectures, an index. Layers without a file are read from `base`. */
 export function composeImage(specs: ImageSpec[], base?: ImageSource): ImageSource {
   const encoded = specs
     .toSorted((a, b) => (a.architecture < b.architecture ? -1 : 1))

@@ -7,7 +7,7 @@ import { type Login, RegistryClient } from "./registry-client.js";
 export interface RegistryOptions {
   /** Allows an unknown certificate, and plain HTTP. */
   insecure?: boolean;
-  /** Instead of the saved one. */
+  /** A login to use instead of the saved one. */
   login?: Login;
 }
 
@@ -24,7 +24,7 @@ async function baseOf(registry: string, insecure = false): Promise<URL> {
   }
 }
 
-/** From this machine. `mirror` is a site that serves /v2/ in the registry's place, and never sees its login. */
+/** Connects from this machine. `mirror` serves /v2/ in the registry's place, and never gets the registry's login. */
 export async function connectRegistry(
   registry: string,
   options: RegistryOptions,

@@ -20,7 +20,7 @@ export const dockerConfigPath = (): string =>
 
 const keyOf = (registry: string): string => (registry === DOCKER_HUB ? "https://index.docker.io/v1/" : registry);
 
-/** Docker has written keys with a scheme and a path, and without. */
+/** Docker has written these keys both with and without a scheme and a path. */
 export const registryOf = (key: string): string =>
   canonicalRegistry(key.replace(/^https?:\/\//, "").replace(/\/.*/, ""));
 
@@ -81,7 +81,7 @@ export async function savedLogin(registry: string): Promise<Login | undefined> {
   return username && password ? { username, password } : undefined;
 }
 
-/** With no login, forgets the saved one. Gives where it is kept. All else in the file stays. */
+/** Saves a login, or removes the saved one if none is given, and returns where logins are kept. Other entries stay. */
 export async function saveLogin(registry: string, login: Login | undefined): Promise<string> {
   const config = await readConfig();
   const [helper, key] = [helperOf(config, registry), keyOf(registry)];

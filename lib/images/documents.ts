@@ -17,7 +17,7 @@ export interface Descriptor {
   annotations?: Record<string, string>;
 }
 
-/** An index has `manifests`, and a manifest the rest. */
+/** An index has `manifests`, and a manifest has the other fields. */
 export interface Manifest {
   mediaType?: string;
   manifests?: Descriptor[];
@@ -37,11 +37,11 @@ export interface ImageConfig {
   architecture?: string;
   config?: RunSettings;
   rootfs?: { diff_ids?: string[] };
-  /** `Image` in sealer 0.8's own record. */
+  /** This is `Image` in the format of sealer 0.8. */
   kind?: string;
 }
 
-/** A JSON blob. Its digest is that of these very bytes. */
+/** A JSON blob. Its digest covers exactly these bytes. */
 export interface Document<T = Manifest> {
   descriptor: Descriptor;
   bytes: Buffer;

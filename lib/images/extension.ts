@@ -4,7 +4,7 @@ import { KUBE_INSTALLER } from "./labels.js";
 
 export interface ImageApp {
   name: string;
-  /** `helm`, `kube`, `shell`, or empty for an app that has only commands. */
+  /** The type is `helm`, `kube` or `shell`, or is empty for an app that has only commands. */
   type: string;
   files: string[];
   env: Record<string, string>;
@@ -24,7 +24,7 @@ export interface Extension {
 
 class Malformed extends Error {}
 
-/** Undefined once reported. */
+/** Returns undefined after reporting a problem. */
 export function readExtension(json: string, findings: { error(problem: ProblemFields): void }): Extension | undefined {
   if (!json) {
     findings.error({

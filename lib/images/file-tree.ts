@@ -52,7 +52,7 @@ export class FileTree {
     return this.apply(Object.fromEntries(layer));
   }
 
-  /** The path with every link in it followed. */
+  /** Returns the path with every link in it followed. */
   resolve(path: string): string {
     const [done, ahead]: [string[], string[]] = [[], path.split("/")];
     for (let links = 0, part = ahead.shift(); part !== undefined; part = ahead.shift()) {
@@ -75,14 +75,14 @@ export class FileTree {
     return this.resolve(path) === "" || "folder" in (this.get(path) ?? {});
   }
 
-  /** Undefined unless it is a file. */
+  /** Returns undefined unless the path is a file. */
   async read(path: string): Promise<Buffer | undefined> {
     const entry = this.get(path);
     if (entry && "text" in entry) return Buffer.from(entry.text);
     return entry && "file" in entry ? readFile(entry.file) : undefined;
   }
 
-  /** What the folder holds at any depth, by paths from there. */
+  /** Returns everything below a folder, with paths relative to that folder. */
   under(folder: string): Entries {
     const top = this.resolve(folder);
     const inside = [...this.entries].filter(([path]) => path !== top && isUnder(path, top));
@@ -94,7 +94,9 @@ export class FileTree {
   }
 }
 
-/** Undefined for a socket, pipe or device. The umask of whoever made it leaves no write bits in the result. */
+/**
+ * Returns undefined for a socket, pipe or device. Group and other write bits are dropped, so the umask does not matter.
+ */
 export async function entryAt(file: string): Promise<Entry | undefined> {
   const stats = await lstat(file);
   const mode = stats.mode & 0o755;
@@ -103,7 +105,7 @@ export async function entryAt(file: string): Promise<Entry | undefined> {
   return stats.isFile() ? { file, mode, digest: await digestOfFile(file) } : undefined;
 }
 
-/** What a folder of this machine holds. No link is followed. */
+/** Reads a folder of this machine without following symbolic links. */
 export async function readFolder(
   top: string,
   isWanted: (path: string) => boolean = () => true,

@@ -1,12 +1,12 @@
 const CLUSTER = "cluster.alpha.sealer.io";
 
-/** sealer's, and Slipway's own. */
+/** The labels that sealer defines, and Slipway's own. */
 export const LABELS = {
   clusterRuntime: `${CLUSTER}/cluster-runtime-type`,
   clusterRuntimeVersion: `${CLUSTER}/cluster-runtime-version`,
   containerRuntime: `${CLUSTER}/container-runtime-type`,
   containerRuntimeVersion: `${CLUSTER}/container-runtime-version`,
-  /** Followed by an app's name. */
+  /** An app's name follows these prefixes. */
   cniPrefix: `${CLUSTER}/kube-cni-`,
   csiPrefix: `${CLUSTER}/kube-csi-`,
   supportedVersions: "app.alpha.sealer.io/supported-kube-version",

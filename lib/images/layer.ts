@@ -9,7 +9,7 @@ import { CHUNK_BYTES } from "../files.js";
 import { type Entries, tarOf } from "./tar.js";
 
 export interface Layer {
-  /** Absent for a layer that comes from another image. */
+  /** This is absent for a layer that comes from another image. */
   file?: string;
   mediaType?: string;
   digest: string;
@@ -32,7 +32,7 @@ function hashing(hash: Hash): (chunks: AsyncIterable<Uint8Array>) => AsyncIterab
   };
 }
 
-/** The layer that the cache has under `key`, or else a new one of these entries. */
+/** Returns the layer that the cache has under `key`, or else a new one of these entries. */
 export async function cachedLayer(key: unknown, entries: () => Promise<Entries>, level: 0 | 1 = 1): Promise<MadeLayer> {
   const entry = await cached("layer", [key, level], async (folder) => {
     const [plain, packed, file] = [createHash("sha256"), createHash("sha256"), join(folder, "layer.tar.gz")];
@@ -45,7 +45,7 @@ export async function cachedLayer(key: unknown, entries: () => Promise<Entries>,
   return { ...facts, file: join(entry, "layer.tar.gz") };
 }
 
-/** Level 1 is several times quicker than gzip's default, for a tenth more bytes. Level 0 is for packed content. */
+/** Level 1 is several times faster than gzip's default, for a tenth more bytes. Level 0 is for compressed content. */
 export function makeLayer(entries: Entries, level: 0 | 1 = 1): Promise<MadeLayer> {
   const key = Object.entries(entries)
     .sort(([a], [b]) => (a < b ? -1 : 1))

@@ -5,7 +5,7 @@ import { badArchive } from "./tar.js";
 
 /** An image, wherever its blobs are. */
 export interface ImageSource {
-  /** Of its index, or of its only manifest. */
+  /** The digest of the image's index, or of its only manifest. */
   digest: string;
   open(digest: string, kind: "manifests" | "blobs"): Promise<AsyncIterable<Uint8Array>>;
 }
@@ -57,7 +57,7 @@ async function readDocument<T>(source: ImageSource, digest = "", kind: "manifest
   return { descriptor: { mediaType: mediaTypeOf(value), digest, size: bytes.length }, bytes, value: value as T };
 }
 
-/** Reads and checks all but the layers. Of an index, only the entries that `choose` gives. */
+/** Reads and verifies everything but the layers. Of an index, it reads only the entries that `choose` returns. */
 export async function readImage(
   source: ImageSource,
   choose: (entries: Descriptor[]) => Descriptor[] = (entries) => entries,
@@ -78,7 +78,7 @@ export function documentsOf({ top, platforms }: ReadImage): Document<unknown>[] 
   return [top, ...platforms.flatMap(({ manifest, config }) => [manifest, config])];
 }
 
-/** Each once, though platforms may share them. */
+/** Returns each layer once, even if several platforms share it. */
 export function layersOf({ platforms }: ReadImage): Descriptor[] {
   return [...new Map(platforms.flatMap(({ layers }) => layers).map((layer) => [layer.digest, layer])).values()];
 }

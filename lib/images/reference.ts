@@ -2,13 +2,13 @@ import { badInput } from "../errors.js";
 import { show } from "../messages.js";
 
 export interface Reference {
-  /** Such as docker.io or registry.example.com:5000. */
+  /** The registry's address, such as docker.io or registry.example.com:5000. */
   registry: string;
   repository: string;
-  /** Empty if only a digest is given. */
+  /** The tag is empty if only a digest is given. */
   tag: string;
   digest: string;
-  /** False if Docker Hub is merely assumed. */
+  /** This is false if the text names no registry, so that Docker Hub is assumed. */
   namesRegistry: boolean;
 }
 
@@ -23,7 +23,7 @@ export const isRegistryAddress = (text: string): boolean => REGISTRY.test(text) 
 export const canonicalRegistry = (address: string): string =>
   /^(index|registry-1)\.docker\.io$/i.test(address) ? DOCKER_HUB : address.toLowerCase();
 
-/** As Docker reads it. Undefined if it is none. */
+/** Parses an image reference as Docker does, and returns undefined for an invalid one. */
 export function parseReference(text: string): Reference | undefined {
   if (text.length > LONGEST) return undefined;
   const [, name = "", tag = "", digest = ""] =
@@ -41,7 +41,7 @@ export function formatReference({ registry, repository, tag, digest }: Reference
   return `${registry}/${repository}${tag && `:${tag}`}${digest && `@${digest}`}`;
 }
 
-/** One spelling for an image, so that `kubernetes:v1` finds what was saved as `docker.io/library/kubernetes:v1`. */
+/** Normalises an image's name, so that `kubernetes:v1` finds what was saved as `docker.io/library/kubernetes:v1`. */
 export function imageKey(name: string): string {
   const reference = parseReference(name.replace(/^localhost\//, ""));
   return reference ? formatReference(reference).replace(/^docker\.io\/(library\/(?!.*\/))?/, "") : name;
@@ -57,7 +57,7 @@ export function checkImageName(
   throw badInput({ code: "BAD_IMAGE_NAME", message, next });
 }
 
-/** What the versions of an image have in common, whichever registry they come from. */
+/** Returns the name that all versions of an image share, whichever registry they come from. */
 export function repositoryOf(name: string): string {
   return (parseReference(name)?.repository ?? "image").replace(/^library\//, "");
 }

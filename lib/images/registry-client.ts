@@ -12,9 +12,9 @@ export interface Login {
 }
 
 export interface RegistryAccess extends Pick<HttpRequest, "signal" | "insecure" | "agentFor"> {
-  /** Ends in /v2/. */
+  /** The API's URL, which ends in /v2/. */
   base: URL;
-  /** Asked only once the registry wants one. */
+  /** This is called only once the registry asks for a login. */
   login(): Promise<Login | undefined>;
   advice: { denied: string; untrusted: string };
 }
@@ -69,7 +69,7 @@ export class RegistryClient {
     throw await this.#refusal(`${method} ${url.pathname}`, response);
   }
 
-  /** For a call whose body does not matter. */
+  /** Makes a call, and discards the response's body. */
   async call(...call: Parameters<RegistryClient["open"]>): Promise<IncomingMessage> {
     return (await this.open(...call)).resume();
   }
@@ -86,7 +86,7 @@ export class RegistryClient {
     return (status >= 500 || status === 429 ? transient : failed)({ ...fields, code: "REGISTRY_ERROR", next });
   }
 
-  /** False if there is nothing to answer the challenge with. */
+  /** Returns false if there are no credentials to answer the challenge with. */
   async #answer(challenge: string): Promise<boolean> {
     const login = await this.access.login();
     this.#authorization = /^bearer /i.test(challenge) ? await this.#fetchToken(challenge, login) : basicOf(login);

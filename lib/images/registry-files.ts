@@ -4,7 +4,7 @@ import type { Entries, Entry } from "./tar.js";
 /** A container image, with its blobs by digest. */
 export interface ContainerImage {
   repository: string;
-  /** Empty for one that is named by its digest alone. */
+  /** The tag is empty for an image that is named only by its digest. */
   tag: string;
   digest: string;
   manifests: Record<string, Entry>;
@@ -21,7 +21,7 @@ export const MANIFEST_LINK_PATH: RegExp = new RegExp(
   `^${STORE_FOLDER}/repositories/([\\w./-]+)/_manifests/(?:tags/([\\w.-]+)/current|revisions/sha256/\\w+)/link$`,
 );
 
-/** The files of a rootfs from which Docker Distribution serves the image. */
+/** Returns the files of a rootfs from which Docker Distribution serves the image. */
 export function registryFiles({ repository, tag, digest, manifests, blobs }: ContainerImage): Entries {
   const entries: Entries = {};
   const link = (folder: string, target: string): void => {
@@ -39,7 +39,7 @@ export function registryFiles({ repository, tag, digest, manifests, blobs }: Con
   return entries;
 }
 
-/** The entries of one layer for each image, so that a changed image leaves the other layers as they were. */
+/** Returns the entries of one layer for each image, so that a changed image leaves the other layers as they were. */
 export function registryFilesByImage(images: ContainerImage[]): Entries[] {
   const seen = new Set<string>();
   const isNew = ([path]: [string, Entry]): boolean => !seen.has(path) && Boolean(seen.add(path));

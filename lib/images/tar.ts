@@ -10,7 +10,7 @@ import { CHUNK_BYTES, readChunks } from "../files.js";
 
 export interface TarEntry {
   header: Header;
-  /** Without a leading ./ or /, or a trailing /. Empty for the top folder. */
+  /** The path has no leading ./ or /, and no trailing /. It is empty for the top folder. */
   path: string;
   content: AsyncIterable<Uint8Array>;
 }
@@ -55,7 +55,7 @@ export async function readTar(
   const entries = extract();
   const input = Readable.from(unzipped(source), { highWaterMark: 1 });
   const feeding = pipeline(input, entries as unknown as NodeJS.WritableStream);
-  // A fault is thrown only once `visit` has ended, or the caller would clean up while that still writes.
+  // An error is thrown only after `visit` has ended, or the caller would clean up while `visit` is still writing.
   feeding.catch(() => undefined);
   for await (const entry of entries) {
     const content = entry as AsyncIterable<Uint8Array>;
@@ -65,7 +65,7 @@ export async function readTar(
   await feeding;
 }
 
-/** A `file` without a digest lies in the cache, whose paths stand for their content. */
+/** A `file` without a digest must be in the cache, where a path identifies its content. */
 export type FileEntry = { file: string; digest?: string; mode?: number };
 export type Entry = FileEntry | { text: string; mode?: number } | { link: string } | { folder: number };
 export type Entries = Record<string, Entry>;
@@ -75,7 +75,7 @@ export interface StreamEntry {
   open(): AsyncIterable<Uint8Array>;
 }
 
-/** A layer is cached under its files' digests, so one that is edited meanwhile must not get in. */
+/** A layer is cached under its files' digests, so a file that is edited meanwhile must not get into it. */
 async function* contentOf({ file, digest }: FileEntry): AsyncGenerator<Uint8Array> {
   try {
     yield* digest ? verified(readChunks(file), digest) : readChunks(file);
@@ -126,7 +126,7 @@ export async function* tarOf(entries: Record<string, Entry | StreamEntry>): Asyn
   }
 }
 
-/** These files of a folder in the cache, each under its own name. */
+/** Returns entries for these files of a folder in the cache, each under its own name. */
 export function filesOf(folder: string, names: string[]): Entries {
   return Object.fromEntries(names.map((name) => [name, { file: join(folder, name) }]));
 }

@@ -49,7 +49,9 @@ function withCarriedPlatforms({ top, platforms }: ReadImage): Document {
   return manifests.length === all.length ? top : encodeDocument(top.descriptor.mediaType, { ...top.value, manifests });
 }
 
-/** Sends only the blobs that the registry lacks, and the tag last. With no tag, it goes under its digest. */
+/**
+ * Uploads only the blobs that the registry lacks, and sets the tag last. An image without a tag is pushed by digest.
+ */
 export async function pushImage(
   registry: RegistryClient,
   { repository, tag }: Pick<Reference, "repository" | "tag">,
@@ -75,7 +77,7 @@ export async function pushImage(
   await putManifest(withCarriedPlatforms(image), tag);
 }
 
-/** An OCI archive of the image, without the layers in `omitted`. Its size is that of the layers. */
+/** Returns an OCI archive of the image without the layers in `omitted`. `sizeBytes` counts only the layers. */
 export function writeArchive(
   name: string,
   image: ReadImage,

@@ -7,7 +7,7 @@ interface Term {
 
 const TERM: RegExp = /v?[\dxX*][\w.*+-]*\s+-\s+v?[\dxX*][\w.*+-]*|(?:[<>=!~^]+\s*)?[^\s,]+/g;
 
-/** Alternatives, each of terms that must all hold. It is npm's syntax, with commas and `!=`. */
+/** Parses npm's range syntax, extended by commas and `!=`, into alternatives whose terms must all hold. */
 function parse(constraint: string): Term[][] | undefined {
   const alternatives = constraint.split("||").map((alternative) =>
     (alternative.match(TERM) ?? []).map((term) => ({

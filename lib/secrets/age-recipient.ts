@@ -4,7 +4,7 @@ const BECH32_ALPHABET = "qpzry9x8gf2tvdw0s3jn54khce6mua7l";
 const BECH32_GENERATOR: number[] = [0x3b6a57b2, 0x26508e6d, 0x1ea119fa, 0x3d4233dd, 0x2a1462b3];
 const PREFIX_CODES: number[] = [..."age"].map((letter) => letter.charCodeAt(0));
 
-/** BIP 173. The age library checks it too, but is too slow to load for every command that parses a Clusterfile. */
+/** Checks the BIP 173 checksum. The age library does too, but is too slow to load whenever a Clusterfile is parsed. */
 function hasValidChecksum(data: string): boolean {
   const values = [
     ...PREFIX_CODES.map((code) => code >> 5),
@@ -20,7 +20,10 @@ function hasValidChecksum(data: string): boolean {
   return values.reduce(step, 1) === 1;
 }
 
-/** What is wrong with an age recipient, as the rest of a sentence. The text is never quoted: it may be a private key. */
+/**
+ * Returns what is wrong with an age recipient, as the rest of a sentence. The text may be a private key, so it is never
+ * quoted.
+ */
 export function recipientFault(text: string): string | undefined {
   if (/AGE-SECRET-KEY-/i.test(text)) return "is a private key, not a recipient";
   if (!new RegExp(`^age1[${BECH32_ALPHABET}]{58}$`).test(text)) return "is not an X25519 recipient of age";

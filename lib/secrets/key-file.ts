@@ -6,7 +6,9 @@ import { isPresent, readOrCreate, writePrivateJson } from "../files.js";
 import { FORMAT_VERSION, readable } from "../format-version.js";
 
 export const KEY_ID_BYTES = 8;
-/** In the place of a pool's name: the key that lets a service change the image store. No agent has it. */
+/**
+ * This stands in place of a pool's name for the key that lets a service change the image store. No agent has that key.
+ */
 export const STORE_KEY = "_store";
 
 const RESTORE_KEY =
@@ -17,7 +19,7 @@ export interface StoredKey {
   secret: string;
 }
 
-/** The first seals, and all open. One that is `next` has never sealed. */
+/** The first key encrypts, and all of them decrypt. A key that is marked `next` has not encrypted anything yet. */
 export type StoredKeys = [StoredKey, ...(StoredKey & { next?: boolean })[]];
 
 export const keyFileOf = (folder: string, pool: string): string => join(folder, `${pool}.json`);
@@ -47,7 +49,7 @@ export const missingKeyFile = (file: string): SlipwayError =>
 const isKey = (key: Partial<StoredKey> | null): boolean =>
   /^[0-9a-f]{16}$/.test(String(key?.id)) && /^[A-Za-z0-9+/]{43}=$/.test(String(key?.secret));
 
-/** With `mayCreate`, it makes a file that is missing. */
+/** With `mayCreate`, a missing file is created with a new key. */
 export function readKeys(file: string, { mayCreate = false } = {}): StoredKeys {
   if (!mayCreate && !isPresent(file)) throw missingKeyFile(file);
   let stored: { version: number; keys?: StoredKeys } | undefined;

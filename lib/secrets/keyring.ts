@@ -19,7 +19,10 @@ function deriveKey({ id, secret }: StoredKey): Key {
   return { id: Buffer.from(id, "hex"), cipher: derive("slipway cipher"), mac: derive("slipway mac") };
 }
 
-/** The pools' keys, kept in files and never in NATS. Sealed data is version, key id, nonce, AES-256-GCM text, tag. */
+/**
+ * Holds the pools' keys, which are kept in files and never in NATS. Sealed data consists of the version, the key's id,
+ * a nonce, the AES-256-GCM ciphertext and its tag.
+ */
 export class Keyring {
   private readonly loaded = new Map<string, { stamp: string; keys: [Key, ...Key[]] }>();
 
@@ -62,21 +65,21 @@ export class Keyring {
     return this.keysOf(pool)[0].id.equals(sealed.subarray(1, 1 + KEY_ID_BYTES));
   }
 
-  /** A digest that tells nothing about a guessable content to anyone without the key. */
+  /** Returns an HMAC, which reveals nothing about guessable content to anyone without the key. */
   sign(pool: string, purpose: string, content: string | Uint8Array): string {
     return signature(this.keysOf(pool)[0], purpose, content);
   }
 
-  /** Under each key, since a peer may be a step ahead or behind in a rotation. */
+  /** Returns the HMAC under each key, since another service may be a step ahead or behind in a key rotation. */
   signatures(pool: string, purpose: string, content: string): string[] {
     return this.keysOf(pool).map((key) => signature(key, purpose, content));
   }
 
-  /** As the file has them now, so that a rotation needs no restart. */
+  /** Reads the file again whenever it has changed, so that a key rotation needs no restart. */
   private keysOf(pool: string): [Key, ...Key[]] {
     const path = keyFileOf(this.folder, pool);
     const [known, stamp] = [this.loaded.get(pool), stampOf(path)];
-    // A file that has gone must not be made anew under a running service.
+    // If the file has disappeared, a running service keeps its keys instead of creating new ones.
     if (known && (known.stamp === stamp || !stamp)) return known.keys;
     const [first, ...others] = readKeys(path, { mayCreate: !this.poolsWithSecrets.has(pool) });
     const keys: [Key, ...Key[]] = [deriveKey(first), ...others.map(deriveKey)];
@@ -104,7 +107,7 @@ export async function* sealFrames(
   }
 }
 
-/** Gives the pieces back. Whether all of them came is for the reader to check. */
+/** Decrypts what `sealFrames` wrote. The reader must check that no pieces are missing at the end. */
 export async function* openFrames(
   keyring: Keyring,
   pool: string,

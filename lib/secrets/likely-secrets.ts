@@ -3,7 +3,7 @@ import { replaceSpans, type Span } from "./spans.js";
 const SECRET_WORD: RegExp =
   /passw(or)?d|passphrase|secret(?!ar)|token(?!i[sz])|credential|(pass|pwd|keys?)$|^(auth|authorization|creds?|pw)$/;
 const LOOK_ALIKES: RegExp = /^((by|com|sur|tres|over|multi)pass|(mon|don|tur|hoc|hot|whis|pub|public)keys?)$/;
-/** Kinds of key that are no secret, as in `topologyKey`. */
+/** These kinds of key are not secret, as in `topologyKey`. */
 const OPEN_KEYS: RegExp = /\b(public|pub|topology|label|taint|sort|primary|foreign|partition) keys?\b/g;
 /** A name that ends like this tells where a secret is or how it is used, as in `TOKEN_FILE`. */
 const ABOUT_A_SECRET: RegExp = new RegExp(
@@ -29,8 +29,8 @@ function isSecretName(name: string): boolean {
 }
 
 /**
- * The one rule for whether a named value is a secret, be it an env entry, a flag or a field of a file. It goes by the
- * name's words, so `EncryptionKey` is a secret and `KEYBOARD` is not. A switch or a system path is never one.
+ * Decides whether a named value is a secret, for env entries, flags and fields of files alike. The name's words decide,
+ * so `EncryptionKey` is a secret and `KEYBOARD` is not. An on/off value or a system path never is.
  */
 export function isSecret(name: string, value: string): boolean {
   return value !== "" && isSecretName(name) && !SWITCH.test(value) && !SYSTEM_PATH.test(value);
@@ -45,7 +45,7 @@ const NAME = String.raw`(?<name>[\w.-]{1,80})`;
 const VALUE = String.raw`^(?:"(?<double>(?:[^"\\\n]|\\.)+)"|'(?<single>[^'\n]+)'|(?<bare>[^\s"'|>{[][^\s"']*))`;
 const VALUE_AT_START: RegExp = new RegExp(VALUE);
 
-/** Secrets by their form alone, whoever wrote the text. */
+/** These patterns identify a secret by its form alone, whoever wrote the text. */
 const CERTAIN_SHAPES: RegExp[] = [
   /(?<key>-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|$))/dg,
   /\b(?<bootstrapToken>[a-z0-9]{6}\.[a-z0-9]{16})\b/dg,
@@ -53,21 +53,23 @@ const CERTAIN_SHAPES: RegExp[] = [
 ];
 
 const LIKELY_SHAPES: RegExp[] = [
-  // PEM in base64, as kubeconfigs have it.
+  // Kubeconfigs hold PEM in base64.
   /(?<pem>LS0tLS1CRUdJTi[\w+/=]+)/dg,
   /(?<![\w-])(?<jwt>eyJ[\w-]+\.[\w-]+\.[\w-]+)/dg,
   /\b(?:Bearer|Basic) (?<header>[\w.~+/=-]{8,})/dg,
 ];
 
-/** Each matches a name, and ends where its value begins: a flag, an assignment or field, and a container's env. */
+/**
+ * Each pattern matches a name and ends where its value begins: a flag, an assignment or field, and a container's env.
+ */
 const NAMINGS: RegExp[] = [
   new RegExp(String.raw`(?<![\w.-])(?=--)${NAME} +(?!-)`, "g"),
-  // The end of a path is no name, as in `open /pki/ca.key: permission denied`.
+  // The end of a path is not a name, as in `open /pki/ca.key: permission denied`.
   new RegExp(String.raw`(?<![\w.-])(?!(?<=/)[\w.-]{1,80}:)${NAME}\\?["']?[ \t]*[:=][ \t]*\\?`, "g"),
   new RegExp(String.raw`\bname"?: *["']?${NAME}["']?,?\s+"?value"?: *`, "g"),
 ];
 
-// These refer to a secret, or introduce one that a shape finds.
+// These values only refer to a secret, or introduce one that the patterns above find.
 const NO_SECRET: RegExp = /^(\$[\w{(]|\(\(|\{\{|\[hidden\]|(Bearer|Basic)$)/;
 const REFERENCE_CHARACTERS = 8;
 const OPENERS: Record<string, string> = { ")": "(", "]": "[", "}": "{" };
@@ -104,10 +106,10 @@ function namedSpans(text: string): Span[] {
   });
 }
 
-/** Private keys, join tokens and the passwords in URLs. */
+/** Finds private keys, join tokens and the passwords in URLs. */
 export const certainSecretsIn = (text: string): Span[] => shapedSpans(text, CERTAIN_SHAPES);
 
-/** Also what only looks like a secret, in text that Slipway did not write. It can only guess. */
+/** Also finds what merely looks like a secret, in text that Slipway did not write. This is a heuristic. */
 export const likelySecretsIn = (text: string): Span[] => [
   ...certainSecretsIn(text),
   ...shapedSpans(text, LIKELY_SHAPES),

@@ -5,7 +5,7 @@ import { isWholeWord, occurrences, replaceSpans, type Span, TextFinder } from ".
 
 const MASK = "[hidden]";
 const ELLIPSIS = "...";
-/** No message shows more of a value that it cuts short. */
+/** No message quotes more characters of a value that it truncates. */
 const LONGEST_QUOTE = 500;
 /** A shorter text turns up inside other words by chance. */
 export const SHORTEST_DISTINCTIVE = 6;
@@ -16,13 +16,15 @@ const SHORTEST_LINE = 12;
 
 /** The values to hide in a text. */
 export interface Secrets {
-  /** Listed in spec.secrets. Each is hidden wherever it occurs, however short it is. */
+  /** The values that spec.secrets lists. Each is hidden wherever it occurs, however short it is. */
   declared: readonly string[];
   /** Passwords, and values with a secret's name. A short one is hidden only as a whole word, and a tiny one not at all. */
   inferred: readonly string[];
 }
 
-/** The characters of base64 that depend on this text alone, for each of the three places at which it may start. */
+/**
+ * Returns the base64 characters that depend on this text alone, for each of the three offsets at which it may start.
+ */
 function base64Spellings(secret: string): string[] {
   const whole = [secret, `${secret}\n`].map((text) => Buffer.from(text).toString("base64").replace(/=+$/, ""));
   const embedded = [0, 1, 2].map((offset) => {
@@ -32,7 +34,9 @@ function base64Spellings(secret: string): string[] {
   return [...whole, ...embedded];
 }
 
-/** As shells, JSON, URLs and `base64` print it, and line by line, since logs indent lines and put a prefix on them. */
+/**
+ * Returns a secret as shells, JSON, URLs and `base64` spell it, and line by line, since logs indent and prefix lines.
+ */
 function spellingsOf(secret: string): string[] {
   const json = JSON.stringify(secret).slice(1, -1);
   const quoted = ["'\\''", "''"].map((quote) => secret.replaceAll("'", quote));
@@ -45,7 +49,7 @@ function spellingsOf(secret: string): string[] {
   return [...new Set([secret, json, ...quoted, ansiQuoted, escaped, inUrl, ...parts, ...encoded])];
 }
 
-/** Messages cut a long value short, and put an ellipsis after its beginning. */
+/** Finds the beginning of a long value that a message has truncated with an ellipsis. */
 function beginningsIn(text: string, spelling: string): Span[] {
   return occurrences(text, spelling.slice(0, SHORTEST_DISTINCTIVE)).flatMap(({ start }) => {
     const shown = text
@@ -77,7 +81,7 @@ function searchFor(secrets: Secrets): Search {
   return search;
 }
 
-/** The values that may be hidden wherever they occur, for a service that is sent a plain list. */
+/** Returns the values that may be hidden wherever they occur, for a service that is sent a plain list. */
 export const hiddenAnywhere = ({ declared, inferred }: Secrets): string[] => [
   ...declared,
   ...inferred.filter(({ length }) => length >= SHORTEST_DISTINCTIVE),
@@ -94,7 +98,7 @@ export function scrub(text: string, secrets: Secrets): string {
   return replaceSpans(text, [...occurrences(text, MASK), ...spans], () => MASK);
 }
 
-/** For text that leaves the site, or that many may read: also what only looks like a secret. */
+/** Also hides what merely looks like a secret. Use it for text that leaves the site, or that many people may read. */
 export const scrubWidely = (text: string, secrets: Secrets): string =>
   replaceLikelySecrets(scrub(text, secrets), () => MASK);
 
@@ -113,7 +117,7 @@ export function scrubError(error: unknown, secrets: Secrets): unknown {
   return new SlipwayError(error.kind, scrubProblems(error.problems, secrets), { cause: error.cause });
 }
 
-/** An env as it may be shown. */
+/** Returns an env with its secrets hidden. */
 export function withoutSecrets(env: Record<string, string>, secrets: Secrets): Record<string, string> {
   return Object.fromEntries(
     Object.entries(env).map(([name, value]) => [name, isSecret(name, value) ? MASK : scrubWidely(value, secrets)]),

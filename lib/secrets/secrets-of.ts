@@ -8,7 +8,7 @@ const SHOWN_CHARACTERS = 2_000;
 const loginSecrets = (login: Login | undefined): string[] =>
   login ? [login.password, login.keyPassphrase, login.sudoPassword, ...login.bastions.flatMap(loginSecrets)] : [];
 
-/** The values of fields with a secret's name, at any depth, so that a new field needs no entry here. */
+/** Returns the values of fields with a secret's name, at any depth, so that a new field needs no entry here. */
 function secretFields(value: unknown, name = ""): string[] {
   if (typeof value === "string") return isSecret(name, value) ? [value] : [];
   if (typeof value !== "object" || value === null) return [];
@@ -20,7 +20,7 @@ function sharedSecrets({ env, registry, kubeadmDocuments }: ClusterSpec | Recipe
   return [...secretEnvValues(env), ...secretFields([registry, documents])];
 }
 
-/** What a Clusterfile declares as secret, its passwords, and its values with a secret's name. */
+/** Returns what a Clusterfile declares as secret, its passwords, and its values with a secret's name. */
 export function secretsOf(spec: ClusterSpec, recipe?: Recipe): Secrets {
   const { ssh, hosts, application, secrets } = spec;
   const envs = [...hosts, ...(application?.apps ?? [])].map(({ env }) => env);
@@ -32,16 +32,16 @@ export function secretsOf(spec: ClusterSpec, recipe?: Recipe): Secrets {
   return { declared: secrets.map(({ value }) => value), inferred: [...new Set(inferred)].filter(Boolean) };
 }
 
-/** The same, as far as a step knows them. */
+/** Returns the secrets that a step can know from its recipe. */
 export function secretsOfRecipe(recipe: Recipe): Secrets {
   const inApps = recipe.templates.flatMap(({ env }) => secretEnvValues(env));
   return { declared: recipe.secrets, inferred: [...sharedSecrets(recipe), ...inApps] };
 }
 
-/** Those of one host's login and env. */
+/** Returns the secrets in one host's login and env. */
 export const secretsOfAccess = ({ ssh, env }: HostAccess): string[] => [...loginSecrets(ssh), ...secretEnvValues(env)];
 
-/** A user's command, for plans and audit events. */
+/** Returns a user's command as plans and audit events show it: without secrets, and shortened. */
 export function commandShown(command: string, secrets: Secrets): string {
   const shown = scrubWidely(command, secrets);
   return shown.length > SHOWN_CHARACTERS ? `${shown.slice(0, SHOWN_CHARACTERS)}...` : shown;

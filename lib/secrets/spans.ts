@@ -4,7 +4,7 @@ export interface Span {
   end: number;
 }
 
-/** Every occurrence, also those that overlap. */
+/** Finds every occurrence, including those that overlap. */
 export function occurrences(text: string, sought: string): Span[] {
   const spans: Span[] = [];
   for (let start = sought ? text.indexOf(sought) : -1; start >= 0; start = text.indexOf(sought, start + 1))
@@ -19,9 +19,9 @@ const HEAD_CHARACTERS = 64;
  * could not hold a secret as large as a file.
  */
 export class TextFinder<T> {
-  /** By the first characters of the sought text. */
+  /** The sought texts, by their first characters. */
   private readonly byHead = new Map<string, { sought: string; found: T }[]>();
-  /** By first character: the lengths of the heads that begin with it. */
+  /** For each first character, the lengths of the keys of `byHead` that begin with it. */
   private readonly headLengths = new Map<string, Set<number>>();
 
   constructor(entries: Iterable<readonly [sought: string, found: T]>) {
@@ -38,7 +38,7 @@ export class TextFinder<T> {
     }
   }
 
-  /** Also occurrences that overlap, except those of one long text with itself. */
+  /** Finds overlapping occurrences too, except those of one long text with itself. */
   findIn(text: string): (Span & { found: T })[] {
     const spans: (Span & { found: T })[] = [];
     const lastEnds = new Map<object, number>();

@@ -5,7 +5,7 @@ import type * as v1 from "../contracts/types.js";
 import type { LinkCall, LinkDownload, LinkUpload } from "./link-calls.js";
 import type { LinkAddress } from "./open-link.js";
 
-/** Opened with a TunnelRequest. */
+/** A tunnel is opened with a TunnelRequest. */
 export const tunnel: LinkAddress = { service: "host-agent", method: "tunnel" };
 
 export const runScript: LinkCall<v1.RunRequest, v1.RunResponse> = {
@@ -78,7 +78,7 @@ export const observeReplica: LinkCall<v1.ReplicaQuery, v1.Replica> = {
   response: codecs.replicaCodec,
 };
 
-/** Empty if the host has none. */
+/** The response is empty if the host has no registry CA. */
 export const readRegistryAuthority: LinkCall<v1.ReplicaQuery, v1.CertificateAuthority> = {
   service: "registry",
   method: "authority",
@@ -93,7 +93,7 @@ export const readControlPlane: LinkCall<v1.ClusterQuery, v1.ControlPlaneBackup> 
   response: codecs.controlPlaneBackupCodec,
 };
 
-/** The snapshot's size, in 8 bytes, and then the snapshot. */
+/** The stream has the snapshot's size in 8 bytes, and then the snapshot. */
 export const downloadSnapshot: LinkDownload<v1.ClusterQuery> = {
   service: "kube",
   method: "snapshot",
@@ -114,7 +114,7 @@ export const surveyEncryption: LinkCall<v1.EncryptionQuery, v1.EncryptionSurvey>
   response: codecs.encryptionSurveyCodec,
 };
 
-/** It fails unless the host agent has, or can fetch, the age program for those architectures. */
+/** The call fails unless the host agent has, or can fetch, the age program for those architectures. */
 export const prepareAge: LinkCall<v1.AgeQuery, v1.Nothing> = {
   service: "host-agent",
   method: "age",
@@ -143,21 +143,21 @@ export const surveyVolumes: LinkCall<v1.VolumeQuery, v1.VolumeSurvey> = {
   response: codecs.volumeSurveyCodec,
 };
 
-/** What a script prints, of any size. It ends in an error unless the script succeeds. */
+/** Streams what a script prints, of any size. The stream ends in an error unless the script succeeds. */
 export const downloadOutput: LinkDownload<v1.RunRequest> = {
   service: "host-agent",
   method: "output",
   request: codecs.runRequestCodec,
 };
 
-/** Tar archives, one after another, that together hold what any of the replicas does. */
+/** Streams tar archives, one after another, that together hold the contents of all the replicas. */
 export const downloadRegistry: LinkDownload<v1.ReplicasQuery> = {
   service: "registry",
   method: "contents",
   request: codecs.replicasQueryCodec,
 };
 
-// The calls between services that lie behind RegistryService.
+// The calls below implement RegistryService.
 
 export const pushToReplicas: LinkCall<v1.PushQuery, v1.RegistryImages> = {
   service: "registry",
@@ -180,7 +180,7 @@ export const pruneReplicas: LinkCall<v1.PruneQuery, v1.PruneRegistryResponse> = 
   response: codec("PruneRegistryResponse"),
 };
 
-/** The container images that the cluster's objects name. */
+/** Lists the container images that the cluster's objects name. */
 export const listNamedImages: LinkCall<v1.ClusterQuery, v1.ImageNames> = {
   service: "kube",
   method: "named-images",

@@ -16,7 +16,7 @@ import type { ServiceContext } from "./service-context.js";
 
 const LIFETIME_MS: number = 5 * 60_000;
 
-/** Proves to a registry service that the caller has a pool's key. It is good for one method and path, briefly. */
+/** Proves to a registry service that the caller has a pool's key. A token is valid for one method and path, briefly. */
 export function imageToken(keyring: Keyring, pool: string, action: string, expiry = Date.now() + LIFETIME_MS): string {
   return `Bearer ${pool}.${expiry}.${keyring.sign(pool, "image", `${expiry} ${action}`)}`;
 }
@@ -55,7 +55,7 @@ async function send(
         ? requestSecurely(url, { ...options, ca: readTlsFiles(settings).ca }, resolve)
         : request(url, options, resolve)
     ).on("error", reject);
-    // A store's machine may be gone for good, and the next store must still get its turn.
+    // A store's machine may be gone forever, and the next store must still be tried.
     outgoing.once("socket", (socket) => {
       const giveUp = (): void => void (socket.connecting && outgoing.destroy(new Error(`${url.host} does not answer`)));
       setTimeout(giveUp, CONNECT_TIMEOUT_MS).unref();
@@ -74,15 +74,15 @@ export async function announceHolder({ records }: ServiceContext, holder: { id: 
   }));
 }
 
-/** `likely` first, and then every other store. */
+/** Yields the `likely` stores first, and then every other store. */
 export async function* holdersAmong({ records }: ServiceContext, likely: string[]): AsyncGenerator<string> {
   yield* likely;
   yield* ((await records.imageHolderList.get("all"))?.ids ?? []).filter((id) => !likely.includes(id));
 }
 
 /**
- * A blob, from the first store that has its digest. `likelyHolders` only says where to ask first: a cluster's record
- * outlives the stores that held its image, as when the image is loaded again after `state restore`.
+ * Fetches a blob from the first store that has it. `likelyHolders` only says where to ask first, because a cluster's
+ * record outlives the stores that held its image, as when the image is loaded again after `state restore`.
  */
 export async function fetchBlob(
   context: ServiceContext,
@@ -131,7 +131,7 @@ export async function stageBlob(
   return { holder: id, blob: await text(await send(context, pool, "POST", new URL("/v1/staged", url), data)) };
 }
 
-/** Has a registry service delete the blobs that no name needs, but for those in `pinned`. */
+/** Asks a registry service to delete the blobs that no image name needs, except those in `pinned`. */
 export async function sweepHolder(
   context: ServiceContext,
   pool: string,

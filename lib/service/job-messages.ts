@@ -7,7 +7,7 @@ export interface JobLimits {
   memoryMegabytes: number;
 }
 
-/** The job process ends itself with one of these, which tells the service what limit it passed. */
+/** The job process kills itself with one of these signals, which tells the service what limit it exceeded. */
 export const OUT_OF_TIME = "SIGALRM";
 export const OUT_OF_MEMORY = "SIGUSR2";
 
@@ -20,7 +20,7 @@ export type ToJobProcess =
 
 export type FromJobProcess =
   | { kind: "call"; call: number; callback: number; args: unknown[] }
-  /** `bytes` is about what the result takes in memory. */
+  /** `bytes` estimates the result's size in memory. */
   | { kind: "done"; outcome: Outcome; bytes: number; isBloated: boolean };
 
 /** An unexpected error is sent as it is, with its stack and its cause. */

@@ -18,26 +18,27 @@ import type { MemoryQuota } from "./memory-quota.js";
 
 const PROCESSES_AT_MOST = 4;
 const IDLE_FOR_MS = 600_000;
-// Well below the limit on all memory, so that garbage is collected before that limit is reached.
+// The heap's limit is well below the limit on all memory, so that garbage is collected before that is reached.
 const HEAP_SHARE = 0.8;
 
 export interface Job {
-  /** A compiled module, from the package's root, such as dist/lib/clusterfile/host-files.js. */
+  /** The path of a compiled module from the package's root, such as dist/lib/clusterfile/host-files.js. */
   module: string;
-  /** One of its functions. */
+  /** The name of a function that the module exports. */
   name: string;
   args: unknown[];
   /** The jobs of one lane run one after another, so a lane takes at most one process from the others. */
   lane: string;
-  /** It is charged for the result. */
+  /** The result's size is charged to this quota. */
   memoryQuota?: MemoryQuota | undefined;
 }
 
 type Done = FromJobProcess & { kind: "done" };
 
 /**
- * Runs work whose cost its input decides, such as parsing and rendering, away from the event loop that renews leases and
- * answers other callers. It uses processes, since a thread that runs out of memory can take its whole process down.
+ * Runs work whose cost depends on its input, such as parsing and rendering, away from the event loop that renews leases
+ * and answers other callers. The pool uses processes, since a thread that runs out of memory can take its whole process
+ * down.
  */
 export class JobPool {
   private readonly lanes = new Lanes(1);
@@ -67,7 +68,7 @@ export class JobPool {
 
   private converse(child: ChildProcess, { module, name, args }: Job): Promise<Done> {
     return new Promise<Done>((resolve, reject) => {
-      // A process that has died cannot be sent to, and its exit says why.
+      // Sending to a process that has died fails. Its exit reports the cause, so that error is ignored.
       const send = (message: ToJobProcess): boolean => child.send(message, () => undefined);
       const answer = async ({ call, callback, args: inner }: FromJobProcess & { kind: "call" }): Promise<void> => {
         const outcome = await outcomeOf(() => (args[callback] as (...values: unknown[]) => unknown)(...inner));
@@ -134,7 +135,10 @@ export type Isolated<Module> = {
     : never;
 };
 
-/** The functions of a module, each run in this process's pool. Arguments are copied, but for functions, which are called back. */
+/**
+ * Returns a module's functions, each of which runs in the job pool. Arguments are copied, and functions are called
+ * back.
+ */
 export function isolated<Module>(module: string, terms: Pick<Job, "lane" | "memoryQuota">): Isolated<Module> {
   const get =
     (_: object, name: string): unknown =>

@@ -1,4 +1,4 @@
-// The child process of a JobPool. It runs one job at a time, and is given no connection and no key.
+// This is the child process of a JobPool. It runs one job at a time, and is given no connection and no key.
 import { Worker } from "node:worker_threads";
 import {
   type FromJobProcess,
@@ -10,7 +10,7 @@ import {
 } from "./job-messages.js";
 
 const RESULT_BYTES_AT_MOST: number = 160 * 2 ** 20;
-// What the service spends on each value beside its text. It makes the limit about a million values.
+// The service spends about this much on each value beside its text, which limits a result to about a million values.
 const BYTES_OF_A_VALUE = 128;
 const KEPT_UP_TO_BYTES: number = 200 * 2 ** 20;
 

@@ -1,4 +1,5 @@
-// A thread of the job process, since a job may never yield the main one. It also ends a job whose service has died.
+// This is a thread of the job process, since a job may never yield the main thread. It also ends a job whose service
+// has died.
 import { parentPort, workerData } from "node:worker_threads";
 import { type JobLimits, OUT_OF_MEMORY, OUT_OF_TIME } from "./job-messages.js";
 
@@ -12,7 +13,7 @@ parentPort?.on("message", (isWorking: boolean) => {
   if (!isWorking) return;
   const atStart = process.cpuUsage();
   timer = setInterval(() => {
-    // Processor time, so that a busy machine refuses no more than an idle one.
+    // The limit is on processor time, so that a busy machine refuses no more jobs than an idle one.
     const { user, system } = process.cpuUsage(atStart);
     if ((user + system) / 1e6 > limits.processorSeconds) process.kill(process.pid, OUT_OF_TIME);
     if (process.memoryUsage.rss() / 2 ** 20 > limits.memoryMegabytes) process.kill(process.pid, OUT_OF_MEMORY);

@@ -11,7 +11,7 @@ const HEADER_BYTES = 9;
 const FRAME_BYTES: number = 256 * 1024;
 const WINDOW_FRAMES = 16;
 const HEARTBEAT_MS = 2_000;
-// Counted in our own ticks, so that a stall of this process is not taken for the peer's death.
+// Silence is counted in this process's own heartbeats, so that a stall here is not mistaken for the peer's death.
 const SILENT_HEARTBEATS = 10;
 
 /**

@@ -11,7 +11,7 @@ const LARGE_BYTES: number = 2 ** 19;
 export class MemoryQuota {
   private bytes = 0;
 
-  /** `held` has the bytes of each caller, and is shared by all calls. */
+  /** `held` has the bytes that each caller holds, and is shared by all calls. */
   constructor(
     readonly caller: string,
     private readonly held: Map<string, number>,

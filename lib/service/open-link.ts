@@ -17,7 +17,7 @@ export interface LinkAddress {
 
 const EMPTY: Uint8Array = new Uint8Array();
 
-/** A stream to whichever copy of the service answers. */
+/** Opens a link, which is a byte stream over NATS, to whichever copy of the service answers. */
 export async function openLink(
   { bus, keyring }: ServiceContext,
   pool: string,
@@ -48,7 +48,7 @@ export async function openLink(
   }
 }
 
-/** `accept` may take its time and refuse by throwing; it then owns the stream. */
+/** `accept` may take its time, and may refuse by throwing. Once it has returned, it owns the stream. */
 export function acceptLinks(
   { bus, keyring, links }: ServiceContext,
   pool: string,
@@ -59,14 +59,14 @@ export function acceptLinks(
     let stream: LinkStream | undefined;
     try {
       const { stream: id, body } = readable("a link request", linkOpenCodec.decode(keyring.open(pool, message.data)));
-      // The client writes subjects to the wire as they are.
+      // The NATS client does not escape subjects.
       if (!/^[\w-]{1,64}$/.test(id)) throw new TypeError("a link request has a malformed id");
       const [inbox, outbox] = [linkStreamSubject(pool, id, "callee"), linkStreamSubject(pool, id, "caller")];
       stream = new LinkStream(bus.connection, inbox, outbox);
       await accept(stream, body);
       respond(message, EMPTY);
     } catch (error) {
-      // Not sealed: the fault may be that the two sides have different keys.
+      // The failure is not encrypted, because its cause may be that the two sides have different keys.
       respond(
         message,
         linkReplyCodec.encode({ failure: toFailure(error, { place: { service, method } }), body: EMPTY }),

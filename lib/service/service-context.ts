@@ -12,7 +12,7 @@ import type { Logger } from "../logger.js";
 import { Keyring } from "../secrets/keyring.js";
 import type { MemoryQuota } from "./memory-quota.js";
 
-/** The links that one copy of a service offers, and the calls that it is answering. */
+/** Tracks the subscriptions on which one copy of a service accepts links, and the calls that it is answering. */
 export class LinkListeners {
   private readonly offers: Subscription[] = [];
   private readonly calls = new Set<Promise<void>>();
@@ -26,14 +26,14 @@ export class LinkListeners {
     this.calls.add(tracked);
   }
 
-  /** Leaves new calls to the other copies. Tunnels are not waited for: they reopen through another. */
+  /** Leaves new calls to the other copies, and waits for running ones. Tunnels reopen through another copy. */
   async drain(): Promise<void> {
     for (const offer of this.offers) offer.unsubscribe();
     while (this.calls.size > 0) await Promise.all(this.calls);
   }
 }
 
-/** What every service is given. Each has a connection of its own, even when they share a process. */
+/** What every service is given. Each service has its own NATS connection, even when several share a process. */
 export interface ServiceContext {
   /** Names this copy of the service in results and audit events. */
   instance: string;
@@ -44,9 +44,9 @@ export interface ServiceContext {
   vault: Vault;
   records: Records;
   links: LinkListeners;
-  /** What may be seen and touched. Narrower than everything only while a caller's request is read. */
+  /** The scope is unlimited, except in the context in which a caller's request is read. */
   accessScope: AccessScope;
-  /** Only while a caller's request is read. */
+  /** This is set only in the context in which a caller's request is read. */
   memoryQuota?: MemoryQuota | undefined;
 }
 

@@ -21,12 +21,12 @@ function imageEnvOf(step: Step, host: Host, hostEnv: Record<string, string>): Im
   };
 }
 
-/** For the image's scripts. */
+/** Returns the variables for the image's scripts. */
 export function clusterEnv(step: Step, host: Host = step.host): ImageEnv {
   return imageEnvOf(step, host, {});
 }
 
-/** For hooks, which also see their host's own entries. */
+/** Returns the variables for hooks, which also see their host's own env entries. */
 export async function hookEnv(step: Step): Promise<ImageEnv> {
   const { env } = await step.context.vault.get(hostAccessCodec, step.host.accessRef);
   return imageEnvOf(step, step.host, env);

@@ -145,12 +145,12 @@ export const INPUT = {
   unpacks: flag("unpacks"),
 } as const;
 
-/** In seconds: the request's, or else the Clusterfile's. */
+/** Returns the certificates' lifetime in seconds: the request's, or else the Clusterfile's. */
 export function lifetimeOf(step: Step): number {
   return INPUT.certificateLifetimeSeconds.read(step) || step.recipe.certificateLifetimeSeconds;
 }
 
-/** The Clusterfile's and the request's. */
+/** Returns the API servers' names from the Clusterfile and from the request. */
 export function apiServerNamesOf(step: Step): string[] {
   return distinctNames([...apiServerNames(step.recipe), ...INPUT.certificateNames.read(step)]);
 }

@@ -7,7 +7,9 @@ import type { ScriptRunner } from "./step.js";
 import { CANCELLED } from "./step-permit.js";
 
 export interface Script {
-  /** What it does, as a failure will name it: "kubeadm join". Within a step, it also names the completion marker. */
+  /**
+   * Names the script in failures, as in "kubeadm join". It is also part of the completion marker's name on the host.
+   */
   title: string;
   text: string;
   /** What the operator should do if it fails. */
@@ -25,7 +27,7 @@ export const MORE_TIME = "mend the cause or allow more time with `--deadline`, t
 
 const FAILURE_LINES = 15;
 
-/** By the words that run-once.sh prints. */
+/** The cause behind each word that run-once.sh may print. */
 const VERDICTS: Record<string, Cause> = {
   "timed-out": { code: "DEADLINE_EXCEEDED", what: "was stopped at the step's deadline", next: MORE_TIME },
   cancelled: { code: CANCELLED, what: "was cancelled" },
@@ -60,12 +62,12 @@ export function checkExit(host: Host, script: Script, response: RunResponse): vo
   });
 }
 
-/** For the services that do not speak SSH. */
+/** Returns a script runner for the services that do not speak SSH. */
 export function throughHostAgent(context: ServiceContext): ScriptRunner {
   return (pool, request) => callService(context, pool, runScript, request);
 }
 
-/** What a script prints, for a service that looks at a host outside any step. */
+/** Returns what a script prints, for a service that inspects a host outside any step. */
 export async function readFromHost(
   { context, pool, host }: { context: ServiceContext; pool: string; host: Host },
   script: Script,

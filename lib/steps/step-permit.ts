@@ -10,14 +10,14 @@ export const CANCELLED = "CANCELLED";
 export const WITHDRAWN = "WITHDRAWN";
 
 const ASK_EVERY_MS = 2_000;
-// Made once: every step ends with it, and an error is slow to make.
+// Every step ends with this error, so it is created once: creating an error is slow.
 const NOBODY_WAITS: SlipwayError = failed({ code: WITHDRAWN, message: "nobody waits for this step any more" });
 
 export const cancelled = (): SlipwayError => failed({ code: CANCELLED, message: "the step was cancelled" });
 
 /**
- * A service's right to act on one command. A command may come late, and a service may wake from a pause,
- * so it is the waiting orchestrator that says whether the step is still wanted.
+ * A service's permission to act on one command. A command may arrive late, and a service may wake from a pause, so the
+ * permit asks the waiting orchestrator whether the step is still wanted.
  */
 export class StepPermit {
   private readonly ending = new AbortController();
@@ -36,12 +36,12 @@ export class StepPermit {
     }, ASK_EVERY_MS).unref();
   }
 
-  /** Its reason says why the mandate ended. */
+  /** The signal's reason says why the permit ended. */
   get signal(): AbortSignal {
     return this.ending.signal;
   }
 
-  /** Throws unless the step is wanted now. While nobody answers, it waits. */
+  /** Throws unless the step is wanted now. This waits for as long as the orchestrator does not answer. */
   async confirm(): Promise<void> {
     const patiently = { timeoutMs: Number.POSITIVE_INFINITY };
     const standing = await waitFor<Standing | true>(async () => this.signal.aborted || this.check(), patiently);
@@ -64,7 +64,7 @@ export class StepPermit {
     this.end(NOBODY_WAITS);
   }
 
-  /** Undefined if there was no answer. */
+  /** Returns undefined if the orchestrator did not answer. */
   private async check(): Promise<Standing | undefined> {
     const place = { operation: this.command.operation };
     const standing = await this.ask().catch(logAsWarning("cannot ask whether a step is still wanted", place));

@@ -51,7 +51,7 @@ export class StepWorker<S extends WorkerService> {
     await bus.connection.flush();
   }
 
-  /** Whether it can take the commands of all its pools. */
+  /** Whether the worker can take the commands of all its pools. */
   readonly isReady = (): boolean => this.context.settings.pools.every((pool) => this.servedPools.has(pool));
 
   async drain(): Promise<void> {
@@ -68,12 +68,12 @@ export class StepWorker<S extends WorkerService> {
     return consumer;
   }
 
-  // One message per free slot: prefetching would starve the other copies of this service.
+  // Fetches one message for each free slot, since prefetching would starve the other copies of this service.
   private async pull(pool: string, opened: Consumer | undefined): Promise<void> {
     let consumer = opened;
     const { bus, settings } = this.context;
     let batch: ConsumerMessages | undefined;
-    // Left waiting on a closed connection, the client keeps a timer and prints complaints.
+    // A fetch that is left waiting on a closed connection keeps a timer running and prints warnings.
     void bus.connection.closed().then(() => batch?.stop());
     while (!this.draining && !bus.connection.isClosed()) {
       try {
@@ -157,10 +157,10 @@ function isWellFormed(command: Command, subject: string, service: WorkerService)
   return version > 0 && hasIds && subject === commandSubject(service, pool, phase);
 }
 
-// Handlers and hosts keep the deadline themselves, and can say more about what took so long.
+// Handlers and hosts enforce the deadline themselves and can report more precisely, so they get this long to do so.
 const GRACE_MS = 30_000;
 
-/** The step's outputs. It throws the mandate's reason if that is why the handler gave up. */
+/** Returns the step's outputs. If the handler gave up because the permit ended, the permit's reason is thrown. */
 async function perform(step: Step, handler: StepHandler): Promise<StepOutputs> {
   const isCancelled = (): boolean => hasProblem(step.signal.reason, CANCELLED);
   let stopping: Promise<void> | undefined;
@@ -182,7 +182,7 @@ async function perform(step: Step, handler: StepHandler): Promise<StepOutputs> {
   }
 }
 
-/** Undefined if nobody waits for the result. */
+/** Returns undefined if no orchestrator is waiting for the result. */
 export async function executeStep(
   context: ServiceContext,
   { command, delivery }: { command: Command; delivery: number },

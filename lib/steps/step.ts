@@ -23,7 +23,7 @@ export type ScriptRunner = (pool: string, request: RunRequest) => Promise<RunRes
 export type StepOutputs = Record<string, string>;
 // biome-ignore lint/suspicious/noConfusingVoidType: most handlers return nothing
 export type StepHandler = ((step: Step) => Promise<StepOutputs | void>) & {
-  /** Undoes what this or an earlier try has begun. */
+  /** Undoes what this or an earlier attempt has begun. */
   onCancel?: (step: Step) => Promise<void>;
 };
 
@@ -36,7 +36,7 @@ export class Step {
   log = "";
   /** Aborts when the step is cancelled or no longer wanted. */
   readonly signal: AbortSignal;
-  /** What its log and its failure must not show. */
+  /** The values that the step's log and its failure must not show. */
   readonly secrets: Secrets;
   private readonly deadline: number;
 
@@ -76,7 +76,7 @@ export class Step {
     this.report({ sentBytes, totalBytes, secondsLeft });
   }
 
-  /** For those who watch. It is not stored. */
+  /** Publishes progress to the operation's watchers. Progress is not stored. */
   report(progress: Partial<Transfer>): void {
     const { pool, operation, phase, host } = this.command;
     const status = scrub(progress.status ?? "", this.secrets);
@@ -84,12 +84,16 @@ export class Step {
     this.context.bus.connection.publish(progressSubject(pool, operation), transferCodec.encode(transfer));
   }
 
-  /** Throws unless the step is still wanted. Scripts ask by themselves; call it before any other act that destroys. */
+  /**
+   * Throws unless the step is still wanted. `read` and `change` call it; call it before any other destructive action.
+   */
   confirm(): Promise<void> {
     return this.permit.confirm();
   }
 
-  /** Runs a script that leaves no marker, and returns what it prints. One that writes must guard and lock by itself. */
+  /**
+   * Runs a script that leaves no marker, and returns its output. A script that writes must check and lock by itself.
+   */
   async read(script: Script, host: Host = this.host): Promise<string> {
     await this.confirm();
     return (await this.run(script, host, undefined)).stdout;

@@ -5,7 +5,7 @@ import type { Field } from "../field.js";
 import { readPhases } from "./phases.js";
 import { noScope } from "./scope.js";
 
-/** After the apps, not before them as in sealer: the pod network is one of them, and DNS waits for it. */
+/** These hooks run after the apps, unlike in sealer, because the pod network is an app and DNS waits for it. */
 const AFTER_LAUNCH = "post-install-host";
 
 const WAIT_FOR_PODS = `kubectl --kubeconfig /etc/kubernetes/admin.conf -n kube-system wait pod \\

@@ -9,7 +9,7 @@ const currentPhases = [
   ...["pre-init-host", "post-init-host", "pre-clean-host", "post-clean-host", "upgrade-host"],
 ];
 
-/** Those of sealer 0.8 all ran on hosts, and most at moments that no later phase has. */
+/** The phases of sealer 0.8 all ran on hosts, and most of them have no equivalent in later releases. */
 const olderPhases = new Map([
   ["Originally", "pre-rootfs-host"],
   ["PreInit", "pre-kubeadm-init-host"],
@@ -26,7 +26,7 @@ export interface HookPhase {
   isOlder: boolean;
 }
 
-/** The action that gives this phase. */
+/** Returns the `action` that a Plugin document needs for this hook's phase. */
 export function actionOf({ phase, inFileOrder }: Hook): string {
   const older = [...olderPhases].find(([, each]) => each === phase)?.[0];
   return older && (inFileOrder || !currentPhases.includes(phase)) ? older : phase;

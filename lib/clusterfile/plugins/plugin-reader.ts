@@ -35,7 +35,7 @@ function readType(field: Field, name: string): (typeof types)[number] | undefine
   return type;
 }
 
-/** One for each phase of its action. */
+/** Returns one hook for each phase in the plugin's action. */
 function shellHooks(name: string, fields: Fields, hosts: PluginHosts): Hook[] {
   const script = fields.data.requiredText(
     "give the script after `data: |`",
@@ -81,7 +81,7 @@ export function readPlugins(documents: Field[], report: Report, context?: Plugin
   return { hooks, hostSettings: reader.settings };
 }
 
-/** A file of an image's `plugins` folder. */
+/** Parses a file of an image's `plugins` folder. */
 export function parsePlugins(fileName: string, text: string): Plugins & { problems: Problem[]; warnings: Problem[] } {
   const report = new Report(fileName);
   const documentsOf = sortByKind(readYaml(text, report).documents, ["Plugin"], report);

@@ -20,7 +20,7 @@ export interface PluginContext {
 /** The hosts that the plugins of one file refer to. An image's plugins have no context. */
 export class PluginHosts {
   readonly roles: ReadonlySet<string>;
-  /** Run once all plugins are read, since a later one may add labels. */
+  /** These checks run after all plugins are read, since a later plugin may add labels. */
   readonly finalChecks: ((hosts: HostSpec[]) => void)[] = [];
   readonly #listed: ReadonlySet<string>;
   readonly #addresses: HostAddresses;
@@ -35,12 +35,12 @@ export class PluginHosts {
     this.#addresses = new HostAddresses(report, true);
   }
 
-  /** Advice takes a look at every host, so only so much is given. */
+  /** Computing advice visits every host, so the amount of advice is limited. */
   mayAdvise(): boolean {
     return this.#adviceGiven++ < MAX_ADVICE;
   }
 
-  /** Addresses and ranges, with commas between them. */
+  /** Reads addresses and ranges that are separated by commas. */
   read(text: string, place: Field): string[] {
     const addresses = this.#addresses.add(text, place.line).flatMap((address) => {
       const inner = this.context?.privateAddresses.get(address);
@@ -86,7 +86,7 @@ function readSelector(selector: string, field: Field, hosts: PluginHosts): Scope
   return scope;
 }
 
-/** sealer 0.8's way to choose hosts. */
+/** Reads `on`, with which sealer 0.8 chose hosts. */
 function readOn(field: Field, hosts: PluginHosts): Scope {
   const text = field.text().trim();
   if (text.includes("=")) return readSelector(text, field, hosts);
@@ -99,7 +99,7 @@ function readOn(field: Field, hosts: PluginHosts): Scope {
   );
 }
 
-/** Where the host phases of a plugin run. */
+/** Reads the hosts on which a plugin's host phases run. */
 export function readScope(
   { scope, on }: Record<"scope" | "on", Field>,
   phases: HookPhase[],

@@ -24,7 +24,7 @@ export const emptyLogin = (): Login => ({
 
 export const JUMP_ADVICE = "write a name or an address, as in jump.example.com or ops@192.0.2.9:2222";
 
-/** `[user@]host[:port]`, as after `ssh -J`. */
+/** Parses `[user@]host[:port]`, the argument of `ssh -J`. */
 export function parseJump(text: string): Login | undefined {
   const [, user = "", rest = ""] = /^(?:ssh:\/\/)?(?:([^\s:]+)@)?([^\s@]+)$/.exec(text) ?? [];
   const [, written = rest, portText] = /^(\[.*\]|[^:]*):(\d+)$/.exec(rest) ?? [];
@@ -34,7 +34,7 @@ export function parseJump(text: string): Login | undefined {
   return address && port !== undefined ? { ...emptyLogin(), user, address, port } : undefined;
 }
 
-/** What host keys are stored under: a host's address, or a bastion's HOST:PORT. */
+/** Returns the names that host keys are stored under: a host's address, or a bastion's HOST:PORT. */
 export function hostKeyNames(texts: string[]): { names: string[]; problems: Problem[] } {
   const jumps = texts.map((text) => ({ text, jump: parseJump(text) }));
   const bastions = jumps.flatMap(({ jump }) => (jump?.port ? hostPort(jump.address, jump.port) : []));

@@ -3,15 +3,15 @@ import { createHmac } from "node:crypto";
 export const USUAL_KNOWN_HOSTS = "~/.ssh/known_hosts";
 
 export interface KnownKey {
-  /** Such as ssh-ed25519. */
+  /** The key's algorithm, such as ssh-ed25519. */
   type: string;
-  /** In base64. */
+  /** The public key in base64. */
   key: string;
   revoked: boolean;
   line: string;
 }
 
-/** As OpenSSH spells a host in the file. */
+/** Spells a host as OpenSSH does in known_hosts. */
 export const knownHostsName = (host: string, port: number): string => (port === 22 ? host : `[${host}]:${port}`);
 
 /** A regular expression would take exponential time over a pattern with many wildcards. */

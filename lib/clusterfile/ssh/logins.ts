@@ -32,7 +32,7 @@ export class Logins {
     return { ...target, bastions };
   }
 
-  /** With the files that it names, for hosts that are not known yet. */
+  /** Adds the contents of the files that a login names, for hosts that are not known yet. */
   withFiles(written: Login): Login {
     const withKey = (login: Login): Login => ({ ...login, privateKey: this.#keyOf(login) });
     const knownHosts = written.strictHostKeys ? this.#knownHosts(written, undefined).join("\n") : "";
@@ -50,7 +50,7 @@ export class Logins {
 
   #knownHosts({ knownHostsPath, knownHosts }: Login, entry: SshHostConfig | undefined): string[] {
     const paths = knownHostsPath ? [knownHostsPath] : (entry?.knownHostsPaths ?? [USUAL_KNOWN_HOSTS]);
-    // A file that is passed over may be the one that revokes a key.
+    // An unreadable file is not skipped, since it may be the one that revokes a key.
     const texts = paths.map((path) => this.local?.file(path, { failIfUnreadable: !knownHostsPath }) ?? "");
     return [knownHosts, ...texts].filter(Boolean);
   }
@@ -61,7 +61,7 @@ export class Logins {
     return parsed.keysOf(address, port).map(({ line }) => line);
   }
 
-  /** The hosts' key is harmless to offer. Their password is not the bastion's to see. */
+  /** A bastion without credentials is offered the hosts' key, which is harmless, but never their password. */
   #bastion(hop: Login, { user, privateKey, keyPassphrase }: Login, report: (finding: Finding) => void): Login {
     const lent = hasCredentials(hop) ? {} : { privateKey, keyPassphrase: hop.keyPassphrase || keyPassphrase };
     const key = JSON.stringify([{ ...hop, knownHosts: hop.knownHosts.length }, user, lent]);
@@ -75,7 +75,7 @@ export class Logins {
 
   #endpoint(written: Login, defaultUser: string, report: (finding: Finding) => void, usualKeys = USUAL_KEYS): Login {
     const entry = this.#entry(written.address);
-    // A sealer file with a password and no user means root, whoever the operator usually is.
+    // In sealer, a password without a user means root, whichever user the SSH configuration names.
     const identity = hasCredentials(written) ? undefined : entry;
     const keyPaths = hasCredentials(written) ? [] : entry?.keyPaths.length ? entry.keyPaths : usualKeys;
     const [address, port] = [entry?.address || written.address, written.port || entry?.port || 22];

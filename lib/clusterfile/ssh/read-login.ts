@@ -24,7 +24,7 @@ const hostFields = ["sudoPasswd", "sudoPasswdEnv", "sudoPasswdFile", "bastion", 
 
 type Fields<Names extends readonly string[]> = Record<Names[number], Field>;
 
-/** Each empty field inherits. `encrypted` speaks only for the password beside it. */
+/** An empty field inherits its value. `encrypted` applies only to the password in the same section. */
 function readCredentials(
   ssh: Fields<typeof credentialFields>,
   inherited: Login,
@@ -52,7 +52,7 @@ function readCredentials(
 function readJump(field: Field): Login | undefined {
   const text = field.requiredText(JUMP_ADVICE);
   const jump = parseJump(text);
-  // It is not quoted, since a password may stand before an `@`.
+  // The text is not quoted, since a password may stand before an `@`.
   if (text && !jump) field.error("INVALID_BASTION", "is not a host", JUMP_ADVICE);
   return jump;
 }
@@ -97,7 +97,7 @@ function readFields(
   };
 }
 
-/** As written: what the file leaves out stays empty. */
+/** Returns the login as it is written, without defaults. */
 export function readHostLogin(field: Field, inherited: Login, local: LocalSource | undefined): Login {
   return readFields(field.section([...credentialFields, ...hostFields], { secret: true }), inherited, local);
 }
@@ -107,7 +107,7 @@ export function readClusterLogin(field: Field, local: LocalSource | undefined): 
   return { login: readFields(ssh, emptyLogin(), local), configPath: readPath(ssh.config) };
 }
 
-// Part of sealer's file format and the same for everyone: it hides a password from a glance, no more.
+// This key is part of sealer's file format and the same for everyone, so it only obscures a password.
 const sealerKey = Buffer.from("ZU9WbzRMVXRQZ2pzTGowR2hNWUpIZjRkWld4aWVRWko=", "base64");
 
 function decrypt(text: string): string | undefined {

@@ -23,7 +23,7 @@ const ESCAPES: Record<string, string> = {
   "\\": "\\",
 };
 
-/** As Go quotes. */
+/** Quotes a text as Go's %q does. */
 function quoted(text: string): string {
   const escaped = (char: string): string => {
     const code = char.codePointAt(0) ?? 0;
@@ -33,7 +33,7 @@ function quoted(text: string): string {
   return `"${text.replace(/["\\]|(?! )[\p{C}\p{Z}]/gu, escaped)}"`;
 }
 
-/** A space stands between two neighbours only if neither is text. */
+/** As in Go, a space is put between two values only if neither is a string. */
 export function print(values: Value[], line: number): string {
   const isSpaced = (index: number): boolean =>
     index > 0 && ![values[index - 1], values[index]].some((each) => typeof each === "string");
@@ -43,7 +43,7 @@ export function print(values: Value[], line: number): string {
   }, "");
 }
 
-/** Where Go would write a complaint into the result, this throws. */
+/** This throws where Go would write an error marker into the result. */
 export function printf([format = "", ...values]: Value[], line: number): string {
   const fault = (): TemplateError =>
     new TemplateError(
@@ -67,7 +67,7 @@ export function printf([format = "", ...values]: Value[], line: number): string 
   return text;
 }
 
-/** Evaluated on demand, because `and` and `or` stop at the first argument that decides. */
+/** An argument is evaluated on demand, because `and` and `or` stop at the first one that decides the result. */
 export type Argument = () => Value;
 
 export interface TemplateFunction {
@@ -138,7 +138,7 @@ const takes = (least: number, most: number, call: TemplateFunction["call"]): Tem
   call,
 });
 
-/** For a function that needs all its arguments. */
+/** Defines a function that evaluates all its arguments. */
 const ofAll = (call: (values: Value[], line: number) => string): TemplateFunction =>
   takes(1, many, (first, others, line) => {
     const text = call([first, ...others.map((other) => other())], line);

@@ -87,7 +87,7 @@ const BLOCKS = ["if", "with", "range"] as const;
 export interface Pipeline {
   value: Expression;
   variables: string[];
-  /** With `:=`, not `=`. */
+  /** The variables are declared with `:=`, not assigned with `=`. */
   declares: boolean;
   line: number;
 }
@@ -106,14 +106,14 @@ export interface Choice {
 
 export type Statement = { kind: "text"; text: string } | ({ kind: "pipeline" } & Pipeline) | Choice;
 
-// Both keep the recursion of parsing and rendering far from the end of the stack.
+// Both limits keep the recursion of parsing and rendering from overflowing the stack.
 const maxBlockDepth = 100;
 const maxActionTokens = 500;
 
 const blockOf = (token: Token | undefined): Branch["keyword"] | undefined =>
   BLOCKS.find((word) => word === wordOf(token));
 
-/** Checks the whole template, so that a fault in a branch not taken today is still found. */
+/** Parses the whole template, so that an error is found even in a branch that is not taken. */
 export function parse(pieces: Piece[]): Statement[] {
   const root: Statement[] = [];
   const open: { choice: Choice; outer: Statement[]; line: number }[] = [];
@@ -154,7 +154,7 @@ export function parse(pieces: Piece[]): Statement[] {
   return root;
 }
 
-/** Without tokens it is the final `else`. Returns the body that comes next. */
+/** An action without tokens is the final `else`. Returns the body that the next statements belong to. */
 function addBranch(choice: Choice, { tokens, line }: Action): Statement[] {
   const body: Statement[] = [];
   const keyword = blockOf(tokens[0]);

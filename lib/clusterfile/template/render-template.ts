@@ -8,7 +8,7 @@ interface Scope {
   dot: Value;
   variables: Map<string, Value>;
   outer: Scope | undefined;
-  /** Shared by all scopes of one rendering. */
+  /** All scopes of one rendering share this counter. */
   budget: { statements: number };
 }
 

@@ -1,4 +1,4 @@
-/** Its message names keys and functions, but never a value. */
+/** The message may name keys and functions, but never a value, which could be a secret. */
 export class TemplateError extends Error {
   override readonly name = "TemplateError";
 

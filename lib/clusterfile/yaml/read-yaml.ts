@@ -5,9 +5,9 @@ import { isNull, type YamlNode } from "./tree.js";
 import { LimitExceeded, TreeBuilder } from "./tree-builder.js";
 
 export interface YamlStream {
-  /** Those that are neither empty nor broken. */
+  /** The documents that are neither empty nor invalid. */
   documents: YamlNode[];
-  /** False if something could not be read, which has been reported. */
+  /** This is false if a part could not be read, which has been reported. */
   complete: boolean;
 }
 
@@ -61,7 +61,7 @@ function readDocuments(text: string, report: Report): YamlStream {
   // The library's check for repeated keys takes quadratic time; the tree builder has its own.
   const composer = new Composer({ schema: "failsafe", uniqueKeys: false, merge: false, resolveKnownTags: false });
   for (const document of composer.compose(tokenise(text, lines), true, text.length)) {
-    // Later errors of a document are mostly echoes of its first.
+    // A document's later errors mostly follow from its first.
     const [error] = document.errors;
     if (error) {
       const line = lineAt(error.pos[0]);
@@ -82,7 +82,7 @@ function readDocuments(text: string, report: Report): YamlStream {
 function* tokenise(text: string, lines: LineCounter): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
-  // A text that is too long is parsed only far enough to tell whether its hosts are to blame.
+  // A text that is too long is parsed only far enough to tell whether it lists too many hosts.
   let tokensLeft = hasMoreTokensThan(maxYamlTokens, text) ? maxYamlTokens / 4 : maxYamlTokens;
   for (const lexeme of new Lexer().lex(text)) {
     yield* parser.next(lexeme);
@@ -109,10 +109,10 @@ const advice: Partial<Record<ErrorCode, [what: string, next: string]>> = {
   TAG_RESOLVE_FAILED: ["a `!` starts an unknown tag", quoteIt],
 };
 
-/** Look like a space, a colon or nothing, and mean none of them to YAML. */
+/** These characters look like a space, a colon or nothing at all, but YAML treats them as letters. */
 export const lookAlikes: RegExp = /[\u00a0\u2000-\u200f\u202f\u3000\ufeff\uff1a]/;
 
-/** What pasting leaves behind, where the parser's own complaint would not name the cause. */
+/** Recognises what pasting leaves behind, for which the parser's own error would not name the cause. */
 function adviseOnPaste(line: string): [what: string, next: string] | undefined {
   if (line.startsWith("```")) return ["this is a Markdown fence", "remove the lines of backticks around the YAML"];
   if (!lookAlikes.test(line)) return undefined;

@@ -22,7 +22,7 @@ function toLibraryNode(node: YamlNode): Node {
   return scalar;
 }
 
-/** Compact JSON, with scalars typed by YAML 1.1. Below any of `textKeys` they stay text, as typed. */
+/** Renders compact JSON, with scalars typed by YAML 1.1. Scalars below any of `textKeys` stay strings. */
 export function renderJson(node: YamlNode, textKeys: ReadonlySet<string> = new Set()): string {
   const render = (current: YamlNode, asText: boolean): string => {
     if (current.kind === "scalar") return renderScalar(current, asText);
@@ -41,7 +41,7 @@ function renderScalar(scalar: YamlScalar, asText: boolean): string {
   return typed === undefined ? JSON.stringify(scalar.text) : String(typed);
 }
 
-/** As Kubernetes reads numbers: a leading zero means octal, while dates and `12:30` are text. */
+/** Reads a number as Kubernetes does: a leading zero means octal, while dates and `12:30` are strings. */
 function numberOf(text: string): bigint | number | undefined {
   if (text.length > 100 || !/^[-+.\d]/.test(text)) return undefined;
   const digits = text.replaceAll("_", "");

@@ -1,16 +1,16 @@
 interface Placed {
   line: number;
-  /** About how many bytes it takes with every alias written out. */
+  /** Roughly how many bytes the node takes with every alias expanded. */
   weight: number;
-  /** Levels of nesting below it, through aliases too. */
+  /** The levels of nesting below the node, following aliases. */
   height: number;
 }
 
-/** Holds what was typed. Whether `0123` is text or a number is for the field that reads it to say. */
+/** A scalar holds what was typed. The field that reads it decides whether `0123` is a string or a number. */
 export interface YamlScalar extends Placed {
   kind: "scalar";
   text: string;
-  /** Written without quotes, so that it may stand for a number, a boolean or null. */
+  /** The scalar has no quotes, so it may stand for a number, a boolean or null. */
   plain: boolean;
 }
 
@@ -59,7 +59,7 @@ export function isNull(node: YamlNode): boolean {
   return node.kind === "scalar" && node.plain && /^(|~|null|Null|NULL)$/.test(node.text);
 }
 
-/** By YAML 1.1, which Kubernetes and sealer read. */
+/** Reads a boolean by the rules of YAML 1.1, which Kubernetes and sealer follow. */
 export function booleanOf(text: string): boolean | undefined {
   if (/^(y|Y|yes|Yes|YES|true|True|TRUE|on|On|ON)$/.test(text)) return true;
   if (/^(n|N|no|No|NO|false|False|FALSE|off|Off|OFF)$/.test(text)) return false;
