@@ -26,7 +26,7 @@ const REASONS: Record<string, string> = {
   ENOENT: "there is no such file",
   EISDIR: "this is a folder, not a file",
   EACCES: "you may not read this file",
-  ELOOP: "this is a symbolic link that leads in a circle",
+  ELOOP: "this is a loop of symbolic links",
 };
 
 export function unreadable(file: string, error: unknown): SlipwayError {
@@ -35,7 +35,7 @@ export function unreadable(file: string, error: unknown): SlipwayError {
 }
 
 /** Whether a call on a path failed only because nothing is there. */
-export const isAbsence = (error: unknown): boolean => codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR";
+const isAbsence = (error: unknown): boolean => codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR";
 
 /** Unlike `existsSync`, this throws when it cannot tell, and counts a dangling symbolic link as present. */
 export function isPresent(path: string): boolean {

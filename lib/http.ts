@@ -42,7 +42,7 @@ function sendOnce(url: URL, request: HttpRequest): Promise<IncomingMessage> {
   const options = { method, headers, signal, ...route, ...(insecure && { rejectUnauthorized: false }) };
   return new Promise((resolve, reject) => {
     const outgoing = (url.protocol === "https:" ? httpsRequest : httpRequest)(url, options, resolve);
-    outgoing.on("error", reject).on("timeout", () => outgoing.destroy(new Error("it fell silent")));
+    outgoing.on("error", reject).on("timeout", () => outgoing.destroy(new Error("the server stopped responding")));
     if (body) pipeline(body(), outgoing).catch(reject);
     else outgoing.end();
   });
@@ -59,9 +59,9 @@ export async function send(url: URL, request: HttpRequest = {}): Promise<Incomin
     }
     response.destroy();
     const next = new URL(location, target);
-    if (hops === MOST_REDIRECTS) throw new Error("it redirects without end");
+    if (hops === MOST_REDIRECTS) throw new Error("the server redirects too many times");
     if (next.protocol !== "https:" && next.protocol !== target.protocol) {
-      throw new Error(`it redirects to ${shown(next)}, which is not secure`);
+      throw new Error(`the server redirects to ${shown(next)}, which is not secure`);
     }
     target = next;
   }

@@ -6,7 +6,7 @@ import { buffer } from "node:stream/consumers";
 import { maxFileBytes } from "../../lib/clusterfile/limits.js";
 import type { LocalSource } from "../../lib/clusterfile/local-source.js";
 import type { Clusterfile, GetClusterRequest, LocalInputs, SshHostConfig } from "../../lib/contracts/types.js";
-import { CHUNK_BYTES, isPresent, unreadable, decodeText } from "../../lib/files.js";
+import { CHUNK_BYTES, decodeText, isPresent, unreadable } from "../../lib/files.js";
 import type { FileFlags } from "./options.js";
 import { readSshConfig } from "./ssh-config.js";
 

@@ -4,11 +4,11 @@ import type { Settings } from "../../lib/config/settings.js";
 import { digestOf } from "../../lib/digest.js";
 import { hasProblem, notFound } from "../../lib/errors.js";
 import { type CliCommand, notEmpty, type OptionGroup } from "../arguments/command.js";
+import { readPassphraseFile } from "../arguments/local-files.js";
 import { serverSettings } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { counted, formatBytes } from "../output/text.js";
 import type { HomeCheck } from "../server/home-nats.js";
-import { readPassphraseFile } from "../arguments/local-files.js";
 
 const SHORTEST_PASSPHRASE = 12;
 const STEPS = ["add", "use", "retire"] as const;

@@ -14,7 +14,11 @@ export async function connectNats(settings: Settings, name: string): Promise<Nat
   const { natsUrl, natsToken: token, natsUser: user, natsPassword: pass } = settings;
   if (!token && !(user && pass)) {
     const next = "set natsUser and natsPassword, or natsToken; `slipway credentials` makes them";
-    throw badInput({ code: "NATS_CREDENTIALS_NEEDED", message: "Slipway uses no NATS that lets anyone in", next });
+    throw badInput({
+      code: "NATS_CREDENTIALS_NEEDED",
+      message: "Slipway does not connect to NATS without credentials",
+      next,
+    });
   }
   const servers = natsUrl.split(",");
   const hostOf = (url: string): string => splitHostPort(url.replace(/^\w+:\/\//, "")).host;

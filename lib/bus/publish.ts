@@ -4,7 +4,7 @@ import { waitFor } from "../waiting.js";
 import { type Bus, LEASE_TTL_MS } from "./bus.js";
 import { isWriteDeferred } from "./settled-writes.js";
 
-const PASSING_FAULTS: unknown[] = [ErrorCode.Timeout, ErrorCode.NoResponders, ErrorCode.Disconnect];
+const TRANSIENT_ERRORS: unknown[] = [ErrorCode.Timeout, ErrorCode.NoResponders, ErrorCode.Disconnect];
 
 /** Retries through a restart of NATS. The message id keeps a repeated message from being stored twice. */
 export async function publishWithRetries(
@@ -13,17 +13,17 @@ export async function publishWithRetries(
   payload: Uint8Array | string,
   options: Partial<JetStreamPublishOptions> & { msgID: string },
 ): Promise<PubAck> {
-  let lastFault: unknown;
+  let lastError: unknown;
   const attempt = (): Promise<PubAck | undefined> =>
     jetStream.publish(subject, payload, { ...options, timeout: 5_000 }).catch((error: unknown) => {
-      lastFault = error;
-      if (PASSING_FAULTS.includes(codeOf(error)) || isWriteDeferred(error)) return undefined;
+      lastError = error;
+      if (TRANSIENT_ERRORS.includes(codeOf(error)) || isWriteDeferred(error)) return undefined;
       throw error;
     });
   const acknowledgement = await waitFor(attempt, { timeoutMs: LEASE_TTL_MS });
   if (acknowledgement) return acknowledgement;
   const message = `NATS did not store a message on ${subject}`;
-  throw transient({ code: "NATS_FAULT", message, next: "check NATS" }).causedBy(lastFault);
+  throw transient({ code: "NATS_FAULT", message, next: "check NATS" }).causedBy(lastError);
 }
 
 export interface Outgoing {
@@ -50,7 +50,7 @@ export async function publishInOrder(bus: Bus, messages: Outgoing[]): Promise<vo
       ),
     );
     if (outcomes[0]?.status === "rejected") throw outcomes[0].reason;
-    const firstUnsure = outcomes.findIndex(({ status }) => status === "rejected");
-    stored += firstUnsure < 0 ? batch.length : firstUnsure;
+    const firstUnconfirmed = outcomes.findIndex(({ status }) => status === "rejected");
+    stored += firstUnconfirmed < 0 ? batch.length : firstUnconfirmed;
   }
 }

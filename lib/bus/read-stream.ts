@@ -71,12 +71,12 @@ async function* follow(
   };
   const hints = bus.storeConnection.subscribe(subject, { callback: hint });
   until.addEventListener("abort", hint);
-  const rideOut = (error: unknown): undefined => {
+  const ignoreTransient = (error: unknown): undefined => {
     if (bus.connection.isClosed() || toFailure(error).kind !== "FAILURE_KIND_TRANSIENT") throw error;
   };
   try {
     for (let position = afterPosition; !until.aborted; ) {
-      const message = await nextMessage(bus, stream, subject, position).catch(rideOut);
+      const message = await nextMessage(bus, stream, subject, position).catch(ignoreTransient);
       if (message) {
         position = message.seq;
         yield message;

@@ -1,7 +1,7 @@
 import type { WorkerService } from "../contracts/phases.js";
 
 /** A cluster's name may hold dots, which would split a subject token. */
-export const clusterToken = (cluster: string): string => cluster.replaceAll(".", "_");
+const clusterToken = (cluster: string): string => cluster.replaceAll(".", "_");
 
 export const commandSubject = (service: WorkerService, pool: string, phase: string): string =>
   `slipway.cmd.${service}.${pool}.${phase}`;

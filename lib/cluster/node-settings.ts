@@ -1,7 +1,7 @@
 import type { Host, Node, NodeRecord, Taint } from "../contracts/types.js";
 import { digestOf } from "../digest.js";
 
-type Wishes = Pick<Host, "roles" | "labels" | "taints">;
+type DesiredNode = Pick<Host, "roles" | "labels" | "taints">;
 
 export interface NodeSettings {
   labels: Record<string, string>;
@@ -15,11 +15,11 @@ export const isMaster = (host: { roles: string[] }): boolean => host.roles.inclu
 /** A spare host is a member of the cluster only during a surge. */
 export const isSpare = (host: { roles: string[] }): boolean => host.roles.includes("spare");
 
-export function labelsOf({ roles, labels }: Pick<Wishes, "roles" | "labels">): Record<string, string> {
+export function labelsOf({ roles, labels }: Pick<DesiredNode, "roles" | "labels">): Record<string, string> {
   return { ...Object.fromEntries(roles.map((role) => [ROLE_PREFIX + role, ""])), ...labels };
 }
 
-function taintsOf(host: Wishes): Taint[] {
+function taintsOf(host: DesiredNode): Taint[] {
   if (!isMaster(host) || !host.roles.includes("node")) return host.taints;
   // A master that is also a node is meant to run workloads.
   const lift = (role: string): Taint => ({ key: ROLE_PREFIX + role, value: "", effect: "NoSchedule", remove: true });
@@ -30,7 +30,7 @@ const covers = (rule: Taint, taint: Taint): boolean =>
   rule.key === taint.key && (rule.effect === "" || rule.effect === taint.effect);
 
 /** Returns the Node's labels and taints with the host's applied, and without the others that Slipway set earlier. */
-export function settleNode(node: NodeSettings & { record?: NodeRecord | undefined }, host: Wishes): NodeSettings {
+export function settleNode(node: NodeSettings & { record?: NodeRecord | undefined }, host: DesiredNode): NodeSettings {
   const earlierLabels = node.record ? labelsOf(node.record) : {};
   const othersLabels = Object.entries(node.labels).filter(([key]) => !Object.hasOwn(earlierLabels, key));
   const earlierTaints = node.record?.taints.filter((taint) => !taint.remove) ?? [];
@@ -42,10 +42,10 @@ export function settleNode(node: NodeSettings & { record?: NodeRecord | undefine
   return { labels: { ...Object.fromEntries(othersLabels), ...labelsOf(host) }, taints };
 }
 
-export function isSettled(node: Node, host: Wishes): boolean {
+export function isSettled(node: Node, host: DesiredNode): boolean {
   const shape = ({ labels, taints }: NodeSettings): string => digestOf([labels, taints.map(digestOf).sort()]);
-  const wishes = ({ roles, labels, taints }: Wishes): string => digestOf([roles.toSorted(), labels, taints]);
-  return !!node.record && wishes(node.record) === wishes(host) && shape(node) === shape(settleNode(node, host));
+  const desired = ({ roles, labels, taints }: DesiredNode): string => digestOf([roles.toSorted(), labels, taints]);
+  return !!node.record && desired(node.record) === desired(host) && shape(node) === shape(settleNode(node, host));
 }
 
 /** Whether the node's maintenance has begun, and the node has not yet passed the health check. */

@@ -6,7 +6,7 @@ import { show, suggest } from "../messages.js";
 export const STRATEGIES = ["delete-pods", "remove-finalizers", "stuck-terminating"] as const;
 export type Strategy = (typeof STRATEGIES)[number];
 export const SPARE_HOSTS = "spare-hosts";
-export const MACHINE_PROVIDERS: string[] = ["openshift", "cluster-api"];
+const MACHINE_PROVIDERS: string[] = ["openshift", "cluster-api"];
 export const PROVIDERS: string[] = [SPARE_HOSTS, ...MACHINE_PROVIDERS, "none"];
 export const LONGEST_WAIT_SECONDS: number = 2 * 86_400;
 export const WAIT_ADVICE = "write a time up to 48h, with its unit, such as 90s or 45m";
@@ -71,7 +71,7 @@ export function policyFaults({ maxUnavailable, drain, surge }: Policy): PolicyFa
     add(
       "maxUnavailable",
       `cannot be ${show(maxUnavailable)}`,
-      "write a number of workers such as 2, or a share such as 25%",
+      "write a number of workers such as 2, or a percentage such as 25%",
     );
   for (const name of drain.force) oneOf("force", name, STRATEGIES);
   if (drain.force.length > 0 && !drain.timeoutSeconds)
@@ -79,7 +79,7 @@ export function policyFaults({ maxUnavailable, drain, surge }: Policy): PolicyFa
   if (drain.force.length === 0 && drain.budgetTimeoutSeconds !== undefined)
     add("budgetTimeout", "has no strategy to force pods with", `set force too, to some of ${STRATEGIES.join(", ")}`);
   for (const text of drain.ignoredNamespaces.filter((each) => !isPattern(each)))
-    add("ignoredNamespaces", `has ${show(text)}, which is no regular expression`, "write one such as ^database-");
+    add("ignoredNamespaces", `has ${show(text)}, which is not a regular expression`, "write one such as ^database-");
   if (surge.provider) oneOf("provider", surge.provider, PROVIDERS);
   oneOf("onTimeout", surge.onTimeout, ["stop", "continue"]);
   if (!/^([a-z0-9-]+\/[a-z0-9.-]+)?$/.test(surge.machineCluster))

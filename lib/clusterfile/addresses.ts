@@ -78,7 +78,7 @@ export class HostAddresses {
     if (isIpv6(first) !== isIpv6(last) || count < 1) {
       return refuse(
         "INVALID_ADDRESS",
-        "is not a rising range within one address family",
+        "is not an ascending range within one address family",
         "write the lower address first, and both as IPv4 or both as IPv6",
       );
     }

@@ -130,7 +130,7 @@ function readName(field: Field): string {
 }
 
 function readImage(field: Field): string {
-  const image = field.requiredText("name the cluster image; `slipway image ls` lists those at hand");
+  const image = field.requiredText("name the cluster image; `slipway image ls` lists the available ones");
   // The name appears in plans and events, so one that has a login before an `@` is dropped.
   if (/@(?!sha\d+:)/.test(image)) {
     field.error("INVALID_IMAGE_NAME", "has an `@` that starts no digest", "write the name alone, without a login");

@@ -21,7 +21,7 @@ export class Field {
     node: YamlNode | undefined,
     readonly line: number,
     /** A problem with the parent has been reported already, so this field's absence is not reported. */
-    private readonly excused = false,
+    private readonly isParentInvalid = false,
   ) {
     this.node = node && !isNull(node) ? node : undefined;
   }
@@ -39,7 +39,7 @@ export class Field {
   }
 
   missing(next: string): void {
-    if (!this.excused) this.error("MISSING_FIELD", "is missing or empty", next);
+    if (!this.isParentInvalid) this.error("MISSING_FIELD", "is missing or empty", next);
   }
 
   /** Returns the text as it was typed, so `0123` and `1.30` keep their digits. */
@@ -118,8 +118,9 @@ export class Field {
       if (found.has(name)) field.error("DUPLICATE_KEY", "is given twice, in different letter case", "keep one");
       else found.set(name, field);
     }
-    const excused = this.excused || (this.given && this.node?.kind !== "map");
-    const absent = (name: Name): Field => new Field(this.report, this.#pathOf(name), undefined, this.line, excused);
+    const isParentInvalid = this.isParentInvalid || (this.given && this.node?.kind !== "map");
+    const absent = (name: Name): Field =>
+      new Field(this.report, this.#pathOf(name), undefined, this.line, isParentInvalid);
     return Object.fromEntries(names.map((name) => [name, found.get(name) ?? absent(name)])) as Record<Name, Field>;
   }
 

@@ -56,7 +56,7 @@ function checkMap(path: string, map: Field): void {
 }
 
 /** kubeadm would skip a mistyped field with only a warning in its log, so the field is reported here. */
-export function checkKubeadmFields(kind: string, document: Field): void {
+function checkKubeadmFields(kind: string, document: Field): void {
   checkMap(kind, document);
   for (const path of SET_BY_SLIPWAY[kind] ?? []) {
     const field = path.split(".").reduce((parent, name) => parent.peek(name), document);

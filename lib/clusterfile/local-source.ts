@@ -33,7 +33,7 @@ export function readPath(field: Field): string {
 /** Editors end a file with a newline, and some start it with a byte-order mark. Neither is part of a password. */
 export const secretIn = (fileText: string): string => fileText.replace(/^\uFEFF/, "").replace(/\r?\n$/, "");
 
-export function readFromEnv(field: Field, local: LocalSource | undefined): string {
+function readFromEnv(field: Field, local: LocalSource | undefined): string {
   const name = field.text();
   if (!/^[A-Za-z_]\w*$/.test(name)) {
     field.error("INVALID_ENV", "is not the name of a variable", "write the name alone, without `$`");

@@ -23,7 +23,7 @@ export function readRegistry(field: Field, source: LocalSource | undefined): Reg
   return readExternal(externalRegistry, source);
 }
 
-export function readLocalRegistry(field: Field, source: LocalSource | undefined): RegistrySpec {
+function readLocalRegistry(field: Field, source: LocalSource | undefined): RegistrySpec {
   const local = field.section(["domain", "port", ...loginFields, "ha", "insecure", "cert"], { secret: true });
   const names = local.cert.section(["subjectAltName"]).subjectAltName.section(["dnsNames", "ips"]);
   const insecure = local.insecure.flag(false);

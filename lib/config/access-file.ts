@@ -91,7 +91,7 @@ export function isAccessFileDamaged(file: string): boolean {
     readGrants(file);
     return false;
   } catch (error) {
-    logAsWarning("the access file is damaged, so nobody is let in")(error);
+    logAsWarning("the access file is damaged, so every caller is refused")(error);
     return true;
   }
 }

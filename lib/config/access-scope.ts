@@ -26,7 +26,7 @@ export const notPermitted = (what: string): SlipwayError =>
   refused({
     code: NOT_PERMITTED,
     message: `you may not ${what}`,
-    next: "ask whoever runs this Slipway for wider access",
+    next: "ask the administrator of this Slipway for wider access",
   });
 
 /** The clusters, agent pools and images that a caller may see and change. */

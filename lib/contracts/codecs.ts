@@ -56,7 +56,6 @@ export const operationRecordCodec: Codec<v1.OperationRecord> = codec("OperationR
 export const pipeRequestCodec: Codec<v1.PipeRequest> = codec("PipeRequest");
 export const pipeResponseCodec: Codec<v1.PipeResponse> = codec("PipeResponse");
 export const planCodec: Codec<v1.Plan> = codec("Plan");
-export const planRequestCodec: Codec<v1.PlanRequest> = codec("PlanRequest");
 export const presenceCodec: Codec<v1.Presence> = codec("Presence");
 export const probeCodec: Codec<v1.Probe> = codec("Probe");
 export const probeRequestCodec: Codec<v1.ProbeRequest> = codec("ProbeRequest");

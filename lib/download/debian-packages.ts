@@ -11,7 +11,7 @@ const DEBIAN_SUITE = /^(bullseye|bookworm|trixie|forky|sid|oldstable|stable|test
 export type Suite = "bookworm" | "trixie" | "forky";
 
 /** Picks Debian's own archive from lines of `<address> <suite> <component> <origin, if known>`. */
-export function pickMirror(indexTargets: string): string | undefined {
+function pickMirror(indexTargets: string): string | undefined {
   const candidates = indexTargets
     .split("\n")
     .map((line) => line.split(" "))

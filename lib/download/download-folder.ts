@@ -35,7 +35,7 @@ const PAUSE_MS = 500;
 const sizeOf = async (file: string): Promise<number> => (await stat(file).catch(() => undefined))?.size ?? 0;
 
 function mismatch({ path, digest }: Wanted, actual: string): SlipwayError {
-  const message = `${path} has the checksum ${actual}, and its makers publish ${digest}`;
+  const message = `${path} has the checksum ${actual}, but upstream publishes ${digest}`;
   return failed({
     code: "CHECKSUM_MISMATCH",
     message,

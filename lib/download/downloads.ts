@@ -79,7 +79,7 @@ export class Downloads {
     const digest = checksums && checksumIn(await this.text(checksums), posix.basename(url.pathname));
     if (checksums && !digest) {
       const message = `${checksums} has no checksum for ${shown(url)}`;
-      throw failed({ code: "CHECKSUM_MISSING", message, next: "check that the mirror serves the makers' own file" });
+      throw failed({ code: "CHECKSUM_MISSING", message, next: "check that the mirror serves the upstream file" });
     }
     return this.#file(url, digest);
   }

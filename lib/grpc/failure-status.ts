@@ -106,7 +106,7 @@ const packed = (type: string, value: Uint8Array): [number, Uint8Array] => [
 ];
 
 /** Encodes a google.rpc.Status with an ErrorInfo and, for bad input, a BadRequest. */
-export function standardDetails(code: number, text: string, { kind, problems }: Failure): Buffer {
+function standardDetails(code: number, text: string, { kind, problems }: Failure): Buffer {
   const violations = problems.slice(0, VIOLATIONS_AT_MOST).map((problem): [number, Uint8Array] => {
     const field = problem.file ? "clusterfile" : (FIELDS[problem.code] ?? "");
     return [1, message([1, field], [2, summarise(problem).slice(0, DESCRIPTION_CHARACTERS)], [3, problem.code])];

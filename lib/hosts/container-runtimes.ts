@@ -74,7 +74,7 @@ function containerdFiles({ registry, replicas, hasProxy, caCertificate }: Client
   ];
 }
 
-export const containerd: ContainerRuntime = {
+const containerd: ContainerRuntime = {
   dataFolder: "/var/lib/containerd",
   shellFunctions: "lib/hosts/scripts/containerd.sh",
   socket: () => "/run/containerd/containerd.sock",
@@ -97,7 +97,7 @@ function dockerFiles({ registry, caCertificate }: ClientFacts): ClientFile[] {
   ];
 }
 
-export const docker: ContainerRuntime = {
+const docker: ContainerRuntime = {
   dataFolder: "/var/lib/docker",
   shellFunctions: "lib/hosts/scripts/docker.sh",
   socket: (minor) => (minor <= LAST_MINOR_WITH_SHIM ? "/var/run/dockershim.sock" : "/var/run/cri-dockerd.sock"),

@@ -30,7 +30,7 @@ export type WaivableCheck = keyof typeof WAIVABLE_CHECKS;
  * These checks cannot be waived. Nothing can run without a login or on the wrong architecture, and installing over
  * leftovers would destroy them. SELinux has a setting of its own.
  */
-export const FIRM_CHECKS = ["login", "architecture", "leftovers", "selinux"] as const;
+const FIRM_CHECKS = ["login", "architecture", "leftovers", "selinux"] as const;
 
 export type Check = WaivableCheck | (typeof FIRM_CHECKS)[number];
 
@@ -50,7 +50,7 @@ export function readWaiver(text: string): string | Pick<Problem, "code" | "messa
   if (check) return check;
   const code = "INVALID_WAIVER";
   return findIgnoringCase(text, FIRM_CHECKS)
-    ? { code, message: `the check ${text} cannot be waived`, next: "mend what it reports, or use another host" }
+    ? { code, message: `the check ${text} cannot be waived`, next: "fix what it reports, or use another host" }
     : { code, message: `${show(text)} is not a preflight check`, next: suggest(text, waivableNames) };
 }
 

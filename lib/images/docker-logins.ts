@@ -15,8 +15,7 @@ interface DockerConfig {
 
 const HELPER_TIMEOUT_MS = 60_000;
 
-export const dockerConfigPath = (): string =>
-  join(process.env.DOCKER_CONFIG || join(homedir(), ".docker"), "config.json");
+const dockerConfigPath = (): string => join(process.env.DOCKER_CONFIG || join(homedir(), ".docker"), "config.json");
 
 const keyOf = (registry: string): string => (registry === DOCKER_HUB ? "https://index.docker.io/v1/" : registry);
 
@@ -35,7 +34,7 @@ async function readConfig(): Promise<DockerConfig> {
       code: "BAD_DOCKER_CONFIG",
       file,
       message,
-      next: "mend it, or name another folder in DOCKER_CONFIG",
+      next: "fix it, or name another folder in DOCKER_CONFIG",
     });
   }
 }
@@ -46,7 +45,7 @@ function helperOf({ credHelpers, credsStore }: DockerConfig, registry: string): 
 }
 
 function helperFailed(helper: string, verb: string, cause: string): SlipwayError {
-  const next = `mend it, or take it out of ${dockerConfigPath()}`;
+  const next = `fix it, or remove it from ${dockerConfigPath()}`;
   return failed({ code: "CREDENTIAL_HELPER_FAILED", message: `${helper} ${verb} failed: ${cause}`, next });
 }
 

@@ -84,7 +84,7 @@ async function* contentOf({ file, digest }: FileEntry): AsyncGenerator<Uint8Arra
     throw failed({
       code: "FILE_CHANGED",
       file,
-      message: "it changed while it was read",
+      message: "the file changed while it was being read",
       next: "run the command again",
     });
   }

@@ -10,7 +10,7 @@ const LONGEST_QUOTE = 500;
 /** A shorter text turns up inside other words by chance. */
 export const SHORTEST_DISTINCTIVE = 6;
 /** A shorter text turns up even as a word of its own, such as `1` or `us`. */
-export const SHORTEST_WORD = 4;
+const SHORTEST_WORD = 4;
 /** A shorter line of a secret is likely to be structure, such as `metadata:`. */
 const SHORTEST_LINE = 12;
 

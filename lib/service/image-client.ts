@@ -17,7 +17,7 @@ import type { ServiceContext } from "./service-context.js";
 const LIFETIME_MS: number = 5 * 60_000;
 
 /** Proves to a registry service that the caller has a pool's key. A token is valid for one method and path, briefly. */
-export function imageToken(keyring: Keyring, pool: string, action: string, expiry = Date.now() + LIFETIME_MS): string {
+function imageToken(keyring: Keyring, pool: string, action: string, expiry = Date.now() + LIFETIME_MS): string {
   return `Bearer ${pool}.${expiry}.${keyring.sign(pool, "image", `${expiry} ${action}`)}`;
 }
 

@@ -57,7 +57,7 @@ export class JobPool {
     const child = this.takeIdle() ?? this.start();
     let isReusable = false;
     try {
-      const done = await this.converse(child, job);
+      const done = await this.exchangeMessages(child, job);
       isReusable = !done.isBloated;
       return done;
     } finally {
@@ -66,7 +66,7 @@ export class JobPool {
     }
   }
 
-  private converse(child: ChildProcess, { module, name, args }: Job): Promise<Done> {
+  private exchangeMessages(child: ChildProcess, { module, name, args }: Job): Promise<Done> {
     return new Promise<Done>((resolve, reject) => {
       // Sending to a process that has died fails. Its exit reports the cause, so that error is ignored.
       const send = (message: ToJobProcess): boolean => child.send(message, () => undefined);

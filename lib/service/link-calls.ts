@@ -41,7 +41,7 @@ export async function callService<Request, Response>(
 }
 
 /** Reads each caller's request, and leaves the stream to `answer`. */
-export function acceptRequests<Request>(
+function acceptRequests<Request>(
   context: ServiceContext,
   call: LinkAddress & { request: Codec<Request> },
   answer: (pool: string, request: Request, stream: LinkStream) => Promise<void>,

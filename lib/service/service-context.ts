@@ -13,7 +13,7 @@ import { Keyring } from "../secrets/keyring.js";
 import type { MemoryQuota } from "./memory-quota.js";
 
 /** Tracks the subscriptions on which one copy of a service accepts links, and the calls that it is answering. */
-export class LinkListeners {
+class LinkListeners {
   private readonly offers: Subscription[] = [];
   private readonly calls = new Set<Promise<void>>();
 

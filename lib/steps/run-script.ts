@@ -20,10 +20,10 @@ interface Cause {
   code: string;
   what: string;
   next?: string;
-  passing?: boolean;
+  isTransient?: boolean;
 }
 
-export const MORE_TIME = "mend the cause or allow more time with `--deadline`, then run the same command again";
+export const MORE_TIME = "fix the cause or allow more time with `--deadline`, then run the same command again";
 
 const FAILURE_LINES = 15;
 
@@ -31,13 +31,13 @@ const FAILURE_LINES = 15;
 const VERDICTS: Record<string, Cause> = {
   "timed-out": { code: "DEADLINE_EXCEEDED", what: "was stopped at the step's deadline", next: MORE_TIME },
   cancelled: { code: CANCELLED, what: "was cancelled" },
-  interrupted: { code: "SCRIPT_INTERRUPTED", what: "was cut off, as by a shutdown of the host", passing: true },
+  interrupted: { code: "SCRIPT_INTERRUPTED", what: "was cut off, as by a shutdown of the host", isTransient: true },
   unknown: {
     code: "OUTCOME_UNKNOWN",
     what: "was running when the host went down, so it may or may not have finished; it was not started again",
     next: "check on the host what it did; the same command runs it again",
   },
-  fenced: { code: "FENCED", what: "was refused, because a newer operation has taken over the host", passing: true },
+  fenced: { code: "FENCED", what: "was refused, because a newer operation has taken over the host", isTransient: true },
 };
 
 function causeOf({ exitCode, stdout }: RunResponse, output: string): Cause {
@@ -52,13 +52,13 @@ function causeOf({ exitCode, stdout }: RunResponse, output: string): Cause {
 export function checkExit(host: Host, script: Script, response: RunResponse): void {
   if (response.exitCode === 0) return;
   const output = response.log.trimEnd().split("\n").slice(-FAILURE_LINES).join("\n");
-  const { code, what, next = script.next, passing } = causeOf(response, output);
-  throw (passing ? transient : failed)({
+  const { code, what, next = script.next, isTransient } = causeOf(response, output);
+  throw (isTransient ? transient : failed)({
     code,
     host: host.address,
     message: `${script.title} ${what}`,
     output,
-    next: next ?? "mend the cause shown in the output, then run the same command again",
+    next: next ?? "fix the cause shown in the output, then run the same command again",
   });
 }
 

@@ -11,7 +11,10 @@ export const WITHDRAWN = "WITHDRAWN";
 
 const ASK_EVERY_MS = 2_000;
 // Every step ends with this error, so it is created once: creating an error is slow.
-const NOBODY_WAITS: SlipwayError = failed({ code: WITHDRAWN, message: "nobody waits for this step any more" });
+const NOT_AWAITED: SlipwayError = failed({
+  code: WITHDRAWN,
+  message: "no orchestrator is waiting for this step any more",
+});
 
 export const cancelled = (): SlipwayError => failed({ code: CANCELLED, message: "the step was cancelled" });
 
@@ -61,7 +64,7 @@ export class StepPermit {
 
   close(): void {
     clearInterval(this.timer);
-    this.end(NOBODY_WAITS);
+    this.end(NOT_AWAITED);
   }
 
   /** Returns undefined if the orchestrator did not answer. */

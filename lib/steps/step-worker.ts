@@ -183,7 +183,7 @@ async function perform(step: Step, handler: StepHandler): Promise<StepOutputs> {
 }
 
 /** Returns undefined if no orchestrator is waiting for the result. */
-export async function executeStep(
+async function executeStep(
   context: ServiceContext,
   { command, delivery }: { command: Command; delivery: number },
   handler: StepHandler,

@@ -48,9 +48,9 @@ export class PluginHosts {
       place.error("INVALID_ADDRESS", `names ${address}, which several hosts share`, "use their private addresses");
       return [];
     });
-    const [stranger, ...more] = addresses.filter((address) => this.context && !this.#listed.has(address));
-    if (stranger) {
-      const what = `names ${stranger}${more.length > 0 ? ` and ${more.length} more` : ""}, which the Cluster does not list`;
+    const [unlisted, ...more] = addresses.filter((address) => this.context && !this.#listed.has(address));
+    if (unlisted) {
+      const what = `names ${unlisted}${more.length > 0 ? ` and ${more.length} more` : ""}, which the Cluster does not list`;
       place.warn("NO_EFFECT", what, "correct it, unless the host is to be added later");
     }
     return addresses;

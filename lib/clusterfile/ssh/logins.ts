@@ -113,7 +113,7 @@ export class Logins {
       report({
         code: "UNSUPPORTED_SSH_CONFIG",
         message: `the SSH configuration reaches ${host} by a ProxyCommand or ProxyJump that Slipway cannot follow`,
-        next: "name the way in ssh.bastion, or write `ssh.config: none`",
+        next: "name the bastion in ssh.bastion, or write `ssh.config: none`",
       });
       return [];
     }

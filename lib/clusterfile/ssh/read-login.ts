@@ -122,7 +122,7 @@ function decrypt(text: string): string | undefined {
   }
 }
 
-export function plainPassword(text: string, encrypted: boolean, field: Field): string {
+function plainPassword(text: string, encrypted: boolean, field: Field): string {
   if (!text) return "";
   const decrypted = decrypt(text);
   if (!encrypted) {

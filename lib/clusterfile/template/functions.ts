@@ -34,7 +34,7 @@ function quoted(text: string): string {
 }
 
 /** As in Go, a space is put between two values only if neither is a string. */
-export function print(values: Value[], line: number): string {
+function print(values: Value[], line: number): string {
   const isSpaced = (index: number): boolean =>
     index > 0 && ![values[index - 1], values[index]].some((each) => typeof each === "string");
   return values.reduce<string>((text, value, index) => {
@@ -44,7 +44,7 @@ export function print(values: Value[], line: number): string {
 }
 
 /** This throws where Go would write an error marker into the result. */
-export function printf([format = "", ...values]: Value[], line: number): string {
+function printf([format = "", ...values]: Value[], line: number): string {
   const fault = (): TemplateError =>
     new TemplateError(
       line,

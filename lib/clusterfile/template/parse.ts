@@ -7,11 +7,11 @@ export type Expression =
   | Reference
   | { kind: "call"; callee: TemplateFunction; first: Expression; others: Expression[] };
 
-export function wordOf(token: Token | undefined): string | undefined {
+function wordOf(token: Token | undefined): string | undefined {
   return token?.kind === "word" ? token.name : undefined;
 }
 
-export function parseExpression(tokens: Token[], line: number): Expression {
+function parseExpression(tokens: Token[], line: number): Expression {
   const rest = [...tokens];
   const expression = takePipeline(rest, line);
   if (rest.length > 0) throw new TemplateError(line, "a ) closes nothing", "remove it");

@@ -119,7 +119,7 @@ function adviseOnPaste(line: string): [what: string, next: string] | undefined {
   return ["the line has a special space or colon, as pasted from a web page", "retype it with plain spaces and `:`"];
 }
 
-export function adviseOnSyntax(code: ErrorCode, line: string): Finding {
+function adviseOnSyntax(code: ErrorCode, line: string): Finding {
   const [what, next] = adviseOnPaste(line) ??
     advice[code] ?? [
       "something here is out of place",

@@ -49,7 +49,7 @@ test("a service stops acting on a step once its orchestrator has lost the cluste
   await until(() => expect(steps).toContain("init 1"));
   await context.records.leases.clear();
   pause.release();
-  await until(async () => expect(await verdict).toMatch(/nobody waits/));
+  await until(async () => expect(await verdict).toMatch(/no orchestrator is waiting/));
 });
 
 test("a stopping orchestrator finishes its steps and hands the rest over, so that none runs twice", async () => {
@@ -190,7 +190,7 @@ test("a later delivery of a command takes the step from an earlier one", async (
   await until(() => expect(steps).toContain("init 1"));
   const [later, earlier] = [2, 1].map((delivery) => new StepPermit(context, commands.get("init 1"), delivery));
   await later.confirm();
-  await expect(earlier.confirm()).rejects.toThrow(/nobody waits/);
+  await expect(earlier.confirm()).rejects.toThrow(/no orchestrator is waiting/);
   later.close();
   pause.release();
   await ending;
