@@ -1,10 +1,10 @@
 import { isSpare } from "../../../lib/cluster/node-settings.js";
-import { savedClusterfileOf } from "../../../lib/clusterfile/export/saved-clusterfile.js";
 import { clusterSpecCodec, savedClusterfileCodec } from "../../../lib/contracts/codecs.js";
 import type { LiveCluster } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest.js";
 import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import type { Intent, Workflow } from "../cluster/desired-cluster.js";
+import { savedClusterfileOf } from "../cluster/export/saved-clusterfile.js";
 import type { Observed } from "../cluster/observed.js";
 import { addressesOf, type Draft } from "./draft.js";
 import { stagesFor } from "./stage.js";

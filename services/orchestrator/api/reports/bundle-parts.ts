@@ -1,10 +1,10 @@
-import { renderClusterfile } from "../../../../lib/clusterfile/export/render-clusterfile.js";
 import type * as v1 from "../../../../lib/contracts/types.js";
 import { summarise, toFailure } from "../../../../lib/errors.js";
 import { renderScript } from "../../../../lib/hosts/render-script.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import { readFromHost } from "../../../../lib/steps/run-script.js";
 import type { Intent } from "../../cluster/desired-cluster.js";
+import { renderClusterfile } from "../../cluster/export/render-clusterfile.js";
 import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../../cluster/observed.js";
 import { asHost } from "../../cluster/observer.js";
 import type { Catalogue } from "../../engine/catalogue.js";

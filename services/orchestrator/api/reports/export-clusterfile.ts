@@ -1,12 +1,12 @@
 import { publishAudit } from "../../../../lib/bus/audit.js";
 import { isMaster, isSpare } from "../../../../lib/cluster/node-settings.js";
-import { renderClusterfile } from "../../../../lib/clusterfile/export/render-clusterfile.js";
-import { savedClusterfileOf, withDeclaredNames } from "../../../../lib/clusterfile/export/saved-clusterfile.js";
 import type * as v1 from "../../../../lib/contracts/types.js";
 import type { ClusterSpec, HostSpec } from "../../../../lib/contracts/types.js";
 import { refused } from "../../../../lib/errors.js";
 import { required } from "../../../../lib/format-version.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
+import { renderClusterfile } from "../../cluster/export/render-clusterfile.js";
+import { savedClusterfileOf, withDeclaredNames } from "../../cluster/export/saved-clusterfile.js";
 import type { Observed } from "../../cluster/observed.js";
 import { Observer } from "../../cluster/observer.js";
 import { requireLive } from "../../cluster/require-live.js";

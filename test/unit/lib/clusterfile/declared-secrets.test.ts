@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
-import { renderClusterfile } from "../../../../lib/clusterfile/export/render-clusterfile.js";
-import { savedClusterfileOf } from "../../../../lib/clusterfile/export/saved-clusterfile.js";
 import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
 import { desiredState } from "../../../../services/orchestrator/api/reports/export-clusterfile.js";
+import { renderClusterfile } from "../../../../services/orchestrator/cluster/export/render-clusterfile.js";
+import { savedClusterfileOf } from "../../../../services/orchestrator/cluster/export/saved-clusterfile.js";
 
 function parse(text, variables) {
   const local = { env: (name) => variables[name], file() {}, sshConfig() {} };

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { renderClusterfile } from "../../../../lib/clusterfile/export/render-clusterfile.js";
 import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
+import { renderClusterfile } from "../../../../services/orchestrator/cluster/export/render-clusterfile.js";
 
 const parse = (text: string) => parseClusterfile("Clusterfile", Buffer.from(text));
 const fileWith = (hostConfig: string): string =>

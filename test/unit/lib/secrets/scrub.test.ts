@@ -1,10 +1,10 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { savedClusterfileOf } from "../../../../lib/clusterfile/export/saved-clusterfile.js";
 import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
 import { scrub, scrubWidely, withoutSecrets } from "../../../../lib/secrets/scrub.js";
 import { secretsOf } from "../../../../lib/secrets/secrets-of.js";
+import { savedClusterfileOf } from "../../../../services/orchestrator/cluster/export/saved-clusterfile.js";
 
 const declaring = (...declared) => ({ declared, inferred: [] });
 const inferring = (...inferred) => ({ declared: [], inferred });

@@ -1,9 +1,9 @@
 import { posix } from "node:path";
-import type { ApplicationSpec, HostSettings } from "../../contracts/generated/slipway/v1/clusterfile.js";
-import type { ClusterSpec, ConfigSpec, Hook } from "../../contracts/types.js";
-import { appFolder } from "../../names.js";
-import { actionOf } from "../plugins/phases.js";
-import { formatTaint } from "../taints.js";
+import { actionOf } from "../../../../lib/clusterfile/plugins/phases.js";
+import { formatTaint } from "../../../../lib/clusterfile/taints.js";
+import type { ApplicationSpec, HostSettings } from "../../../../lib/contracts/generated/slipway/v1/clusterfile.js";
+import type { ClusterSpec, ConfigSpec, Hook } from "../../../../lib/contracts/types.js";
+import { appFolder } from "../../../../lib/names.js";
 import { envList, type Fields, given } from "./fields.js";
 
 const document = (kind: string, name: string, spec: Fields): Fields => ({

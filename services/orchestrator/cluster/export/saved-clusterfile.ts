@@ -1,12 +1,12 @@
 import { posix } from "node:path";
-import { isSpare } from "../../cluster/node-settings.js";
-import { hostSpecCodec, savedClusterfileCodec } from "../../contracts/codecs.js";
-import type { ClusterSpec, ConfigSpec, DeclaredSecret, SavedClusterfile } from "../../contracts/types.js";
-import { FORMAT_VERSION } from "../../format-version.js";
-import { isSecret } from "../../secrets/likely-secrets.js";
-import { SHORTEST_DISTINCTIVE } from "../../secrets/scrub.js";
-import { secretsOf } from "../../secrets/secrets-of.js";
-import { PLACEHOLDER } from "../placeholders.js";
+import { isSpare } from "../../../../lib/cluster/node-settings.js";
+import { PLACEHOLDER } from "../../../../lib/clusterfile/placeholders.js";
+import { hostSpecCodec, savedClusterfileCodec } from "../../../../lib/contracts/codecs.js";
+import type { ClusterSpec, ConfigSpec, DeclaredSecret, SavedClusterfile } from "../../../../lib/contracts/types.js";
+import { FORMAT_VERSION } from "../../../../lib/format-version.js";
+import { isSecret } from "../../../../lib/secrets/likely-secrets.js";
+import { SHORTEST_DISTINCTIVE } from "../../../../lib/secrets/scrub.js";
+import { secretsOf } from "../../../../lib/secrets/secrets-of.js";
 import { PlaceholderWriter } from "./placeholder-writer.js";
 import { renderClusterfile } from "./render-clusterfile.js";
 

@@ -1,6 +1,6 @@
 import { stringify } from "yaml";
-import { type Policy, policyOf } from "../../cluster/rollout-policy.js";
-import type { ClusterSpec, RegistrySpec } from "../../contracts/types.js";
+import { type Policy, policyOf } from "../../../../lib/cluster/rollout-policy.js";
+import type { ClusterSpec, RegistrySpec } from "../../../../lib/contracts/types.js";
 import { envList, type Fields, given, timeOf } from "./fields.js";
 import { hostGroups, loginFields } from "./host-fields.js";
 import { otherDocuments } from "./other-documents.js";

@@ -2,10 +2,10 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { renderClusterfile } from "../../../../lib/clusterfile/export/render-clusterfile.js";
-import { savedClusterfileOf } from "../../../../lib/clusterfile/export/saved-clusterfile.js";
-import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
-import { packagePath } from "../../../../lib/package-path.js";
+import { parseClusterfile } from "../../../../../lib/clusterfile/parse-clusterfile.js";
+import { packagePath } from "../../../../../lib/package-path.js";
+import { renderClusterfile } from "../../../../../services/orchestrator/cluster/export/render-clusterfile.js";
+import { savedClusterfileOf } from "../../../../../services/orchestrator/cluster/export/saved-clusterfile.js";
 
 const parse = (text, env = {}) =>
   parseClusterfile("Clusterfile", Buffer.from(text), { env: (name) => env[name], file() {}, sshConfig() {} });

@@ -1,9 +1,9 @@
 import { isMap, isScalar, parseAllDocuments } from "yaml";
-import type { DeclaredSecret, Surroundings } from "../../contracts/generated/slipway/v1/clusterfile.js";
-import { isSecret, likelySecretsIn } from "../../secrets/likely-secrets.js";
-import { SHORTEST_DISTINCTIVE } from "../../secrets/scrub.js";
-import { replaceSpans, type Span, splitsWord, TextFinder } from "../../secrets/spans.js";
-import { filtered, PLACEHOLDER, placeholder } from "../placeholders.js";
+import { filtered, PLACEHOLDER, placeholder } from "../../../../lib/clusterfile/placeholders.js";
+import type { DeclaredSecret, Surroundings } from "../../../../lib/contracts/generated/slipway/v1/clusterfile.js";
+import { isSecret, likelySecretsIn } from "../../../../lib/secrets/likely-secrets.js";
+import { SHORTEST_DISTINCTIVE } from "../../../../lib/secrets/scrub.js";
+import { replaceSpans, type Span, splitsWord, TextFinder } from "../../../../lib/secrets/spans.js";
 
 /** A span, and the placeholder that takes its place. */
 type Marked = Span & { placeholder: string };
