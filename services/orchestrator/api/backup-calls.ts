@@ -10,13 +10,11 @@ import { recipientProblems } from "../../../lib/secrets/age-recipient.js";
 import { readRegistryAuthority } from "../../../lib/service/calls.js";
 import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { certificateOf, factsOf, gatewaysOf, type SeenHost } from "../cluster/observed.js";
-import { asHost, Observer } from "../cluster/observer.js";
-import { requireLive } from "../cluster/require-live.js";
+import { addressesOf, certificateOf, factsOf, gatewaysOf, type SeenHost } from "../cluster/observed.js";
+import { asHost } from "../cluster/observer.js";
+import { readRestoreTarget, readTarget } from "../cluster/read-target.js";
+import { findLiveCluster, INSTALL_UNFINISHED } from "../cluster/require-live.js";
 import { auditingRefusal } from "../engine/caller.js";
-import { INSTALL_UNFINISHED } from "../planning/check-cluster.js";
-import { addressesOf } from "../planning/draft.js";
-import { readRestoreTarget, readTarget } from "../workflows/index.js";
 import { splitUpload } from "./add-service.js";
 
 async function registryAuthorityOf(
@@ -69,9 +67,7 @@ export async function* streamBackup(
   const { spec } = await readTarget(context, request);
   checkEncryption(request);
   const { name, agentPool: pool } = spec;
-  const observer = new Observer(context, spec);
-  await observer.findCluster();
-  const live = requireLive(name, observer.observed);
+  const { observer, live } = await findLiveCluster(context, spec);
   if (!live.state) throw refused(INSTALL_UNFINISHED);
   const masters = gatewaysOf(name, observer.observed);
   await publishAudit(context.bus, "backup-read", { cluster: name, pool, caller });

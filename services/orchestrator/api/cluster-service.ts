@@ -7,21 +7,21 @@ import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors.js";
 import { isPoolName } from "../../../lib/names.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import type { Workflow } from "../cluster/desired-cluster.js";
 import { clusterNames, findRecord } from "../cluster/find-record.js";
-import { certificatesOf, factsOf } from "../cluster/observed.js";
+import { certificatesOf, factsOf, loginProblemsOf } from "../cluster/observed.js";
 import { Observer } from "../cluster/observer.js";
-import { wholeCluster } from "../cluster/read-cluster.js";
+import { readTarget } from "../cluster/read-target.js";
 import { certificateProblems, requireLive } from "../cluster/require-live.js";
 import { auditingRefusal, type Caller } from "../engine/caller.js";
 import { ChangeRequest } from "../engine/change-request.js";
+import { observeFor } from "../engine/make-plan.js";
 import type { Operations } from "../engine/operations.js";
-import { observeFor } from "../planning/observe.js";
-import { readTarget } from "../workflows/index.js";
-import { describeSurge } from "../workflows/surge/surge.js";
-import { surgeIntent } from "../workflows/upgrade.js";
+import type { Call } from "../planning/workflow.js";
+import { readAsApplied } from "../workflows/apply.js";
+import { ALL_WORKFLOWS } from "../workflows/index.js";
+import { checkSurge } from "../workflows/surge/surge.js";
 import { revokeKubeconfigs } from "./access/revoke-kubeconfigs.js";
-import { FOR_ADMINISTRATORS, requireRole } from "./access/roles.js";
+import { requireRole } from "./access/roles.js";
 import { receiveBackup, streamBackup } from "./backup-calls.js";
 import { getKubeconfig } from "./get-kubeconfig.js";
 import { execOnHosts } from "./hosts/exec-on-hosts.js";
@@ -33,6 +33,19 @@ import { describeCluster } from "./reports/describe-cluster.js";
 import { exportClusterfile } from "./reports/export-clusterfile.js";
 import { supportBundle } from "./reports/support-bundle.js";
 
+type WorkflowCalls = {
+  [C in Call]-?: (request: NonNullable<v1.PlanRequest[C]>) => Promise<{ operation: v1.Operation }>;
+};
+
+/** One call for each workflow, which starts its operation. */
+function workflowCalls(operations: Operations, asker: Caller): Pick<v1.ClusterService, Call> {
+  const calls = ALL_WORKFLOWS.map(({ call }) => [
+    call,
+    async (request: object) => ({ operation: await operations.start(new ChangeRequest({ [call]: request }, asker)) }),
+  ]);
+  return Object.fromEntries(calls) as WorkflowCalls;
+}
+
 export function clusterService(context: ServiceContext, operations: Operations, asker: Caller): v1.ClusterService {
   const { bus, records, accessScope } = context;
   const caller = asker.name;
@@ -40,28 +53,13 @@ export function clusterService(context: ServiceContext, operations: Operations, 
   const checkOwnTarget = (isGiven: unknown): void => {
     if (isGiven) requireRole(asker, "operate", "give a Clusterfile or a kubeconfig");
   };
-  const start = async (workflow: Workflow, request: v1.PlanRequest): Promise<{ operation: v1.Operation }> => ({
-    operation: await operations.start(new ChangeRequest(request, asker), workflow),
-  });
   return {
+    ...workflowCalls(operations, asker),
+
     async plan(request): Promise<v1.PlanResponse> {
-      for (const workflow of FOR_ADMINISTRATORS)
-        if (request[workflow]) requireRole(asker, "administer", `plan a ${workflow}`);
+      for (const { call, name, role } of ALL_WORKFLOWS) if (request[call]) requireRole(asker, role, `plan a ${name}`);
       return { plan: await operations.plan(new ChangeRequest(request, asker)) };
     },
-    apply: (apply) => start("apply", { apply }),
-    launchApps: (launchApps) => start("launch-apps", { launchApps }),
-    scaleUp: (scaleUp) => start("scale-up", { scaleUp }),
-    scaleDown: (scaleDown) => start("scale-down", { scaleDown }),
-    upgrade: (upgrade) => start(upgrade.rollback ? "rollback" : "upgrade", { upgrade }),
-    surge: (surge) => start(surge.release ? "surge-down" : "surge-up", { surge }),
-    adopt: (adopt) => start("adopt", { adopt }),
-    scaleStorage: (scaleStorage) => start("storage-scale", { scaleStorage }),
-    deleteCluster: (deleteCluster) => start("delete", { deleteCluster }),
-    renewCertificates: (renewCertificates) => start("cert-renew", { renewCertificates }),
-    restore: (restore) => start("restore", { restore }),
-    maintain: (maintain) => start("maintain", { maintain }),
-    copy: (copy) => start("copy", { copy }),
     uploadFile: (pieces) => stageFile(context, pieces, caller),
     backup: (request) => streamBackup(context, request, caller),
     uploadBackup: (pieces) => receiveBackup(context, pieces, caller),
@@ -73,22 +71,16 @@ export function clusterService(context: ServiceContext, operations: Operations, 
 
     async getCluster(request): Promise<v1.GetClusterResponse> {
       checkOwnTarget(request.clusterfile);
-      const intent = await wholeCluster(context, "apply", request);
-      // Without its image a Clusterfile still finds the cluster, and the missing image is among the problems.
-      if (request.clusterfile) await readTarget(context, request);
-      const observed = await observeFor(context, intent);
-      const { name } = intent.spec;
+      const task = await readAsApplied(context, request);
+      const observed = await observeFor(context, task);
+      const { name } = task.terms.spec;
       const lastOperation = (await records.clusters.get(name))?.lastOperation ?? "";
-      return { ...describeCluster(intent, observed, requireLive(name, observed)), lastOperation };
+      return { ...describeCluster(task, observed, requireLive(name, observed)), lastOperation };
     },
 
-    async checkSurge({ surge, ...target }): Promise<v1.CheckSurgeResponse> {
-      checkOwnTarget(target.clusterfile || surge?.kubeconfig);
-      const intent = await surgeIntent(context, { ...target, policy: { surge }, release: false, evenIfNeeded: false });
-      if (intent.problems.length > 0) throw badInput(...intent.problems);
-      const observed = await observeFor(context, intent);
-      if (!surge?.kubeconfig) requireLive(intent.spec.name, observed);
-      return describeSurge(intent, observed);
+    async checkSurge(request): Promise<v1.CheckSurgeResponse> {
+      checkOwnTarget(request.clusterfile || request.surge?.kubeconfig);
+      return checkSurge(context, request);
     },
 
     async checkCertificates(request): Promise<v1.CheckCertificatesResponse> {
@@ -101,7 +93,7 @@ export function clusterService(context: ServiceContext, operations: Operations, 
       const hosts = [...observed.hosts.values()];
       const certificates = hosts.filter((host) => factsOf(host)?.owner?.cluster === spec.name).flatMap(certificatesOf);
       if (certificates.length === 0) requireLive(spec.name, observed);
-      const silent = hosts.flatMap(({ observation }) => observation?.error ?? observation?.unreachable ?? []);
+      const silent = loginProblemsOf(hosts);
       return { name: spec.name, certificates, problems: [...certificateProblems(observed, DUE_DAYS), ...silent] };
     },
 

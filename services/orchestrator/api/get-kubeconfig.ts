@@ -9,9 +9,8 @@ import { hostPort, splitHostPort } from "../../../lib/network.js";
 import { issueKubeconfig } from "../../../lib/service/calls.js";
 import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { Observer } from "../cluster/observer.js";
-import { requireLive } from "../cluster/require-live.js";
-import { readTarget } from "../workflows/index.js";
+import { readTarget } from "../cluster/read-target.js";
+import { findLiveCluster } from "../cluster/require-live.js";
 
 const USUAL_TTL_SECONDS = 86_400;
 const LONGEST_TTL_SECONDS: number = 365 * 86_400;
@@ -45,9 +44,7 @@ export async function getKubeconfig(
     });
   const { spec } = await readTarget(context, request);
   const { name: cluster, agentPool: pool } = spec;
-  const observer = new Observer(context, spec);
-  await observer.findCluster();
-  requireLive(cluster, observer.observed);
+  const { observer } = await findLiveCluster(context, spec);
   const removedAt = lastRemovalOf(context, caller);
   const query = { gateways: observer.gateways, cluster, caller, ttlSeconds, endpoint, removedAt };
   const { text, expiresAt, master } = await callService(context, pool, issueKubeconfig, query);

@@ -8,7 +8,8 @@ import { noSuchOperation } from "../engine/catalogue.js";
 import { watchOperation } from "../engine/journal/watch-operation.js";
 import type { Operations } from "../engine/operations.js";
 import { prunedOperation } from "../engine/prune-operations.js";
-import { FOR_ADMINISTRATORS, requireRole } from "./access/roles.js";
+import { workflowNamed } from "../workflows/index.js";
+import { requireRole } from "./access/roles.js";
 import { pageOf } from "./paging.js";
 import { readAudit } from "./read-audit.js";
 
@@ -49,8 +50,7 @@ export function operationService(
     cancelOperation: async ({ id }) => ({ operation: await operations.cancel((await find(id)).id, caller) }),
     resumeOperation: async ({ id, deadlines }) => {
       const { cluster, pool, workflow } = await find(id);
-      if (FOR_ADMINISTRATORS.some((each) => each === workflow))
-        requireRole(asker, "administer", `resume a ${workflow}`);
+      requireRole(asker, workflowNamed(workflow)?.role ?? "operate", `resume a ${workflow}`);
       const request = { cluster, pool, workflow: "resume", target: id, caller };
       return { operation: await auditingRefusal(bus, request, operations.resume(id, caller, deadlines)) };
     },

@@ -1,6 +1,7 @@
 import { lockedByAnother } from "../../../lib/cluster/cluster-lock.js";
 import { registryAddress } from "../../../lib/cluster/endpoints.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { hasTrait } from "../../../lib/contracts/phases.js";
 import type { ClusterSpec, Host, Problem, ReplicasQuery } from "../../../lib/contracts/types.js";
 import { badInput, failed, hasProblem, problem, refused } from "../../../lib/errors.js";
 import { required } from "../../../lib/format-version.js";
@@ -8,12 +9,17 @@ import { observeHost } from "../../../lib/service/calls.js";
 import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { waitFor } from "../../../lib/waiting.js";
-import { factsOf, type Observed, type SeenHost } from "../cluster/observed.js";
+import { lockHolderOf } from "../cluster/find-record.js";
+import {
+  addressesOf,
+  factsOf,
+  loginProblemsOf,
+  type Observed,
+  replicaHolders,
+  type SeenHost,
+} from "../cluster/observed.js";
 import { asHost, Observer } from "../cluster/observer.js";
-import { installationOf } from "../engine/cluster-lock.js";
 import type { Operations } from "../engine/operations.js";
-import { addressesOf } from "../planning/draft.js";
-import { replicaHolders } from "../planning/replicas.js";
 
 const QUEUE_PATIENCE_MS: number = 30 * 60_000;
 
@@ -59,14 +65,14 @@ export async function findRegistryHosts(context: ServiceContext, spec: ClusterSp
   const missing = expected.filter((address) => !addressesOf(reachable).includes(address));
   if (reachable.length > 0) return { observed, gateways: observer.gateways, masters, reachable, missing };
   const message = `no replica of the registry of ${spec.name} can be reached`;
-  const causes = masters.flatMap(({ observation }) => observation?.error ?? observation?.unreachable ?? []);
+  const causes = loginProblemsOf(masters);
   throw failed({ code: "REPLICA_UNREACHABLE", message, next: "see `slipway status`" }, ...causes);
 }
 
 /** An operation that was cut off while it copied or moved replicas would carry on from the copies that it has made. */
 async function requireNoHalfMovedReplica({ catalogue }: Operations, cluster: string): Promise<void> {
   for (const { id, plan } of await catalogue.interrupted(cluster)) {
-    if (!plan.stages.some(({ phase }) => phase === "registry-sync")) continue;
+    if (!plan.stages.some(({ phase }) => hasTrait(phase, "copiesRegistry"))) continue;
     const message = `the operation ${id}, which copies the registry's images, was interrupted`;
     throw refused({ code: "CLUSTER_BUSY", message, next: `finish it with \`slipway op resume ${id}\`, or cancel it` });
   }
@@ -79,7 +85,7 @@ async function withoutOtherInstallations<T>(
   work: (hosts: RegistryHosts) => Promise<T>,
 ): Promise<T> {
   const hosts = await findRegistryHosts(context, spec);
-  const holder = `${await installationOf(context)}/${spec.name}`;
+  const holder = await lockHolderOf(context, spec.name);
   for (const master of hosts.masters) {
     const lock = factsOf(master)?.lock;
     if (lock && lock.holder !== holder) throw lockedByAnother(spec.name, master.address, lock);

@@ -6,12 +6,11 @@ import { listNamedImages, listReplicas, pruneReplicas, pushToReplicas } from "..
 import { stageBlob } from "../../../lib/service/image-client.js";
 import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { factsOf } from "../cluster/observed.js";
+import { addressesOf, factsOf } from "../cluster/observed.js";
+import { readTarget } from "../cluster/read-target.js";
+import { INSTALL_UNFINISHED } from "../cluster/require-live.js";
 import { auditingRefusal, type Caller } from "../engine/caller.js";
 import type { Operations } from "../engine/operations.js";
-import { INSTALL_UNFINISHED } from "../planning/check-cluster.js";
-import { addressesOf } from "../planning/draft.js";
-import { readTarget } from "../workflows/index.js";
 import { requireRole } from "./access/roles.js";
 import { splitUpload } from "./add-service.js";
 import {

@@ -1,33 +1,7 @@
-import { type Policy, policyOf } from "../../../lib/cluster/rollout-policy.js";
-import type {
-  BackupManifest,
-  ClusterSpec,
-  CopyRequest,
-  HostSelection,
-  HostSpec,
-  Problem,
-  Recipe,
-  RolloutPolicy,
-  StorageAccess,
-  StorageGoal,
-} from "../../../lib/contracts/types.js";
-
-export type Workflow =
-  | "apply"
-  | "launch-apps"
-  | "scale-up"
-  | "scale-down"
-  | "upgrade"
-  | "rollback"
-  | "surge-up"
-  | "surge-down"
-  | "adopt"
-  | "storage-scale"
-  | "delete"
-  | "restore"
-  | "cert-renew"
-  | "maintain"
-  | "copy";
+import { type Policy, type PolicyFault, policyFaults, policyOf } from "../../../lib/cluster/rollout-policy.js";
+import type { ClusterSpec, HostSpec, Problem, Recipe, RolloutPolicy } from "../../../lib/contracts/types.js";
+import { badInput, problem } from "../../../lib/errors.js";
+import { readWaiver } from "../../../lib/hosts/preflight.js";
 
 /** Where to look for a cluster, and how to log in there. */
 export interface Target {
@@ -37,52 +11,84 @@ export interface Target {
   recordedId?: string;
 }
 
-/** What a request asks for, whichever call it came by. */
-export interface Intent extends Target {
-  workflow: Workflow;
+/** The cluster as a request's Clusterfile or its record describes it. Each workflow adds its own terms to this. */
+export interface DesiredCluster extends Target {
   /** Absent only when there are problems. */
   recipe: Recipe | undefined;
   /** The hosts that must be members afterwards. */
   listed: HostSpec[];
-  /** Those that may be borrowed. None of them is in `listed`. */
-  spares?: HostSpec[];
-  /** `listed` is the whole cluster: other members leave, and labels and taints follow it. */
+  /** The hosts that may be borrowed as extra capacity. None of them is in `listed`. */
+  spares: HostSpec[];
+  /** `listed` is the whole cluster: other members leave, and labels and taints follow the list. */
   exact: boolean;
-  /** Permits what the removal rule would refuse, or would want approved. */
-  allowRemoval: boolean;
   /** The members that an applied file has listed. */
   listedEarlier: string[];
   /** The record's history of Clusterfiles. */
-  appliedFiles?: string[];
-  /** The hosts that a scale-down names. */
-  unwanted: { address: string; master: boolean; removedEarlier: boolean }[];
-  /** Of a restore. */
-  backup?: { id: string; manifest: BackupManifest; registryAuthorityRef: string; hasRegistry?: boolean };
-  /** What a renewal asks for beyond the recipe. */
-  renewal?: { names: string[]; lifetimeSeconds: number };
-  /** Also the apps that the cluster has as they are. */
-  relaunch?: boolean;
-  /** Over the Clusterfile's. */
+  appliedFiles: string[];
+  /** The request's rollout settings, which override the Clusterfile's. */
   policy?: Partial<RolloutPolicy> | undefined;
-  /** Release extra capacity even if its pods have nowhere else to run. */
-  evenIfNeeded?: boolean;
-  storage?: { goal: StorageGoal; access: StorageAccess };
-  /** The hosts to maintain, or to copy to. */
-  selection?: HostSelection | undefined;
-  maintenance?: { script: string; reboot: boolean; startOver: boolean };
-  copy?: Pick<CopyRequest, "file" | "path" | "mode" | "unpack"> & { sizeBytes: number };
-  /** Remove hosts even if data goes with them. */
-  abandonVolumes?: boolean;
-  /** Names of preflight checks. */
+  /** The names of the preflight checks that only warn. */
   waivedChecks: string[];
+  /** Bad input, which is reported together with what the hosts show. */
   problems: Problem[];
   warnings: Problem[];
-  /** For messages. */
+  /** The Clusterfile's name, and the line of each host in it, for messages. */
   file: string;
   hostLines: Map<string, number>;
 }
 
-export const policyFor = ({ spec, policy }: Intent): Policy => policyOf(spec.policy, policy);
+const FLAGS: Record<PolicyFault["field"], string> = {
+  maxUnavailable: "--max-unavailable",
+  timeout: "--drain-timeout",
+  force: "--drain-force",
+  budgetTimeout: "--drain-budget-timeout",
+  ignoredNamespaces: "--drain-ignore-namespace",
+  provider: "--provider",
+  onTimeout: "--on-surge-timeout",
+  cluster: "--machine-cluster",
+};
 
-export const isListedSpare = ({ spares = [] }: Intent, host: { address: string }): boolean =>
+/** A cluster that lists no hosts, and has no history and no problems. */
+export const bareCluster = (spec: ClusterSpec, recipe: Recipe | undefined): DesiredCluster => ({
+  spec,
+  recipe,
+  listed: [],
+  spares: [],
+  exact: false,
+  listedEarlier: [],
+  appliedFiles: [],
+  waivedChecks: [],
+  problems: [],
+  warnings: [],
+  file: "",
+  hostLines: new Map(),
+});
+
+export const policyFor = ({ spec, policy }: DesiredCluster): Policy => policyOf(spec.policy, policy);
+
+export const isListedSpare = ({ spares }: DesiredCluster, host: { address: string }): boolean =>
   spares.some(({ address }) => address === host.address);
+
+/** For a workflow that works on the present members, and neither adds nor removes a host. */
+export const keepingMembers = (desired: DesiredCluster): DesiredCluster => ({ ...desired, listed: [], exact: false });
+
+/** Adds the checks that the request waives to those that the Clusterfile waives. */
+export function withWaivers(desired: DesiredCluster, names: string[]): DesiredCluster {
+  const read = names.map(readWaiver);
+  const problems = [...desired.problems, ...read.flatMap((each) => (typeof each === "string" ? [] : problem(each)))];
+  const waivedChecks = new Set([...desired.waivedChecks, ...read.filter((each) => typeof each === "string")]);
+  return { ...desired, problems, waivedChecks: [...waivedChecks].sort() };
+}
+
+/** Adds the request's rollout settings to the Clusterfile's. Invalid ones are thrown before any host is observed. */
+export function withPolicy(desired: DesiredCluster, policy: Partial<RolloutPolicy> | undefined): DesiredCluster {
+  const faults = desired.problems.length > 0 ? [] : policyFaults(policyOf(desired.spec.policy, policy));
+  if (faults.length === 0) return { ...desired, policy };
+  throw badInput(
+    ...faults.map(({ field, what, next }) => ({
+      code: "INVALID_POLICY",
+      message: `${field} (${FLAGS[field]}) ${what}`,
+      next,
+    })),
+  );
+}

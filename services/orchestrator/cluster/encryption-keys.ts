@@ -12,7 +12,7 @@ import { type FileHost, HostFiles } from "../../../lib/clusterfile/host-files.js
 import { Findings } from "../../../lib/clusterfile/report.js";
 import type { EncryptionSurvey, LiveCluster, MasterEncryption, Recipe } from "../../../lib/contracts/types.js";
 import type { ProblemFields } from "../../../lib/errors.js";
-import { liveSettingsOf } from "../workflows/rollout/check-rollout.js";
+import { liveSettingsOf } from "./observed.js";
 
 /** What one master reads with now, and what it would read with after the plan. */
 export interface EncryptionChange {

@@ -2,7 +2,7 @@ import { digestsOfFiles, type FilesDigest } from "../../../lib/clusterfile/host-
 import type { HostSpec, Problem, Recipe } from "../../../lib/contracts/types.js";
 import { required } from "../../../lib/format-version.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import type { Intent } from "./desired-cluster.js";
+import type { DesiredCluster } from "./desired-cluster.js";
 import { inIsolation } from "./in-isolation.js";
 import type { Observed } from "./observed.js";
 
@@ -10,7 +10,7 @@ import type { Observed } from "./observed.js";
 const renderedAhead = new WeakMap<Recipe, Map<HostSpec, FilesDigest | undefined>>();
 
 /** Renders the templates for every listed host in a job process, so that planning need not run any on the event loop. */
-export async function renderAhead(context: ServiceContext, { recipe, listed }: Intent): Promise<void> {
+export async function renderAhead(context: ServiceContext, { recipe, listed }: DesiredCluster): Promise<void> {
   if (!recipe?.templates.length || listed.length === 0 || renderedAhead.has(recipe)) return;
   const { files, templates, env } = recipe;
   const hosts = listed.map((host) => ({ address: host.address, env: host.env }));
@@ -19,23 +19,23 @@ export async function renderAhead(context: ServiceContext, { recipe, listed }: I
 }
 
 /** What the recipe writes on each host. Whatever was not rendered ahead is rendered now. */
-export function fileDigestsOf(recipe: Recipe, hosts: HostSpec[]): [HostSpec, FilesDigest][] {
+function fileDigestsOf(recipe: Recipe, hosts: HostSpec[]): [HostSpec, FilesDigest][] {
   const ahead = renderedAhead.get(recipe);
   const due = hosts.filter((host) => !ahead?.has(host));
   const rendered = new Map(digestsOfFiles(recipe, due).map((digest, index) => [due[index], digest]));
   return hosts.map((host) => [host, required(ahead?.get(host) ?? rendered.get(host), "a host's files")]);
 }
 
-/** Gives the members whose files are not those that the recipe renders for them, and the faults in templates. */
+/** Returns the members whose files differ from what the recipe renders for them, and the errors in templates. */
 export function outdatedFiles(
-  { recipe, listed, workflow }: Intent,
+  { recipe, listed }: DesiredCluster,
   { hosts }: Observed,
 ): { addresses: Set<string>; problems: Problem[] } {
   const result = { addresses: new Set<string>(), problems: [] as Problem[] };
   if (!recipe) return result;
   for (const [host, { digest, problems }] of fileDigestsOf(recipe, listed)) {
     const record = hosts.get(host.address)?.node?.record;
-    if (workflow === "apply" && record && record.files !== digest) result.addresses.add(host.address);
+    if (record && record.files !== digest) result.addresses.add(host.address);
     result.problems.push(...problems.map((each) => ({ ...each, message: `for ${host.address}, ${each.message}` })));
   }
   return result;

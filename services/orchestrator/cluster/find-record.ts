@@ -1,5 +1,8 @@
-import type { ClusterRecord } from "../../../lib/contracts/types.js";
+import { randomUUID } from "node:crypto";
+import { notPermitted } from "../../../lib/config/access-scope.js";
+import type { ClusterRecord, Installation } from "../../../lib/contracts/types.js";
 import { badInput, notFound } from "../../../lib/errors.js";
+import { show } from "../../../lib/messages.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 
 export async function clusterNames({ records, accessScope }: ServiceContext): Promise<string[]> {
@@ -22,3 +25,25 @@ export async function findRecord(context: ServiceContext, name: string): Promise
     next: `${names.length > 0 ? `choose one of ${names.join(", ")}, or ` : ""}give its Clusterfile with -f; \`slipway apply -f FILE\` makes the record`,
   });
 }
+
+/** Names are shared by all pools, so one that is on record must be within reach there too. */
+export async function requireCluster(
+  { accessScope, records }: ServiceContext,
+  name: string,
+  pool: string,
+): Promise<void> {
+  const recorded = accessScope.isUnlimited ? undefined : await records.clusters.get(name);
+  if (!accessScope.hasCluster(name, pool) || !accessScope.hasCluster(name, recorded?.pool ?? pool))
+    throw notPermitted(`use the cluster name ${show(name)} in the agent pool ${pool}`);
+}
+
+export const installationRecord = ({ records }: ServiceContext): Promise<Installation> =>
+  records.installation.getOrCreate("this", { id: randomUUID(), earlier: [] });
+
+export async function installationOf(context: ServiceContext): Promise<string> {
+  return (await installationRecord(context)).id;
+}
+
+/** The name under which this installation locks a cluster's masters and its database. */
+export const lockHolderOf = async (context: ServiceContext, cluster: string): Promise<string> =>
+  `${await installationOf(context)}/${cluster}`;

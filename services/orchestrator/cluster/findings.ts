@@ -1,7 +1,7 @@
 import type { Problem } from "../../../lib/contracts/types.js";
 import { badInput, failed, type ProblemFields, problem, refused } from "../../../lib/errors.js";
 import { waivedForKubeadm } from "../../../lib/hosts/preflight.js";
-import type { Intent } from "./desired-cluster.js";
+import type { DesiredCluster } from "./desired-cluster.js";
 
 /** Collects everything that is wrong with a request, so that it is reported at once. */
 export class Findings {
@@ -11,10 +11,10 @@ export class Findings {
   private readonly refusals: Problem[] = [];
   private readonly failures: Problem[] = [];
 
-  constructor(private readonly intent: Intent) {
-    this.waived = new Set([...intent.waivedChecks, ...waivedForKubeadm(intent.recipe?.kubeadmDocuments ?? {})]);
-    this.input = [...intent.problems];
-    this.warnings = [...intent.warnings];
+  constructor(private readonly desired: DesiredCluster) {
+    this.waived = new Set([...desired.waivedChecks, ...waivedForKubeadm(desired.recipe?.kubeadmDocuments ?? {})]);
+    this.input = [...desired.problems];
+    this.warnings = [...desired.warnings];
   }
 
   badInput(fields: ProblemFields): void {
@@ -59,7 +59,7 @@ export class Findings {
   }
 
   private located(fields: ProblemFields): Problem {
-    const line = this.intent.hostLines.get(fields.host ?? "");
-    return problem(line ? { ...fields, file: this.intent.file, line } : fields);
+    const line = this.desired.hostLines.get(fields.host ?? "");
+    return problem(line ? { ...fields, file: this.desired.file, line } : fields);
   }
 }

@@ -1,3 +1,4 @@
+import { type Document, documentOf, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
 import type {
   Certificate,
   HostFacts,
@@ -8,6 +9,7 @@ import type {
   Node,
   Probe,
   Problem,
+  Recipe,
   Replica,
   StorageSurvey,
   VolumeSurvey,
@@ -77,3 +79,37 @@ export function endpointsOf(host: SeenHost): string | undefined {
 export function architecturesOf(live: LiveCluster | undefined): string[] {
   return [...new Set(live?.nodes.flatMap(({ labels }) => labels["kubernetes.io/arch"] ?? []))].sort();
 }
+
+export const addressesOf = (hosts: { address: string }[]): string[] => hosts.map(({ address }) => address);
+
+/** The host is in the Clusterfile or on record, or Slipway joined its Node. */
+export const isManaged = ({ known, node }: SeenHost): boolean => known || node?.record !== undefined;
+
+/** Why Slipway could not look at these hosts. */
+export const loginProblemsOf = (hosts: Iterable<SeenHost>): Problem[] =>
+  [...hosts].flatMap(({ observation }) => observation?.error ?? observation?.unreachable ?? []);
+
+/** A node that has lost its keys or its etcd data has to join anew. */
+export const isIntact = ({ joined, brokenParts }: HostFacts): boolean => joined && !brokenParts.includes("node-files");
+
+/** The reachable hosts that have a replica, in whatever state. */
+export const replicaHolders = ({ hosts }: Observed): SeenHost[] =>
+  [...hosts.values()].filter(({ replica }) => replica?.installed);
+
+/** By its static pod, since its kubelet follows later. */
+export function controlPlaneVersionOf(host: SeenHost): string {
+  const tag = factsOf(host)?.apiServerVersion ?? "";
+  return /^v1\.\d+\.\d+/.test(tag) ? tag : (host.node?.kubeletVersion ?? "");
+}
+
+export const liveSettingsOf = ({ clusterConfiguration }: LiveCluster): Document =>
+  JSON.parse(clusterConfiguration || "{}");
+
+/** kubeadm's `networking` settings. A running cluster's win, since an adopted one has ranges that its file omits. */
+export const networkingOf = (recipe: Recipe, live: LiveCluster | undefined): Document => ({
+  ...part(documentOf(recipe, "ClusterConfiguration"), "networking"),
+  ...(live && part(liveSettingsOf(live), "networking")),
+});
+
+export const settingAt = (document: Document, path: string): unknown =>
+  path.split(".").reduce<unknown>((value, key) => (isDocument(value) ? value[key] : undefined), document);

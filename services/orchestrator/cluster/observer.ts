@@ -5,9 +5,10 @@ import type { ClusterSpec, Host, HostSpec, Node } from "../../../lib/contracts/t
 import { digestOf } from "../../../lib/digest.js";
 import { toFailure } from "../../../lib/errors.js";
 import { observeCluster, observeHost, observeReplica } from "../../../lib/service/calls.js";
-import { callService } from "../../../lib/service/link-calls.js";
+import { callService, type LinkCall } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { factsOf, gatewaysOf, type Observed, type SeenHost } from "./observed.js";
+import { type NamedHost, plainHost } from "./select-hosts.js";
 
 const LOGINS_AT_ONCE = 64;
 
@@ -19,64 +20,62 @@ export class Observer {
   private readonly login: LimitFunction = pLimit(LOGINS_AT_ONCE);
 
   constructor(
-    private readonly context: ServiceContext,
-    private readonly spec: ClusterSpec,
+    readonly context: ServiceContext,
+    readonly spec: ClusterSpec,
   ) {}
 
   get gateways(): Host[] {
     return gatewaysOf(this.spec.name, this.observed).map(asHost);
   }
 
+  /** Calls a service of the cluster's agent pool. */
+  ask<Request, Response>(call: LinkCall<Request, Response>, request: Request): Promise<Response> {
+    return callService(this.context, this.spec.agentPool, call, request);
+  }
+
   async addKnownHosts(): Promise<void> {
     for (const host of this.spec.hosts) await this.add(host, true);
   }
 
-  /** For a host that was removed while it was down, perhaps by another installation. */
-  async addIfBarred({ address, master }: { address: string; master: boolean }): Promise<void> {
-    const isBarred = this.observed.live?.barredNodes.some((barred) => barred.address === address);
-    if (isBarred) await this.addUnlisted(address, master ? "master" : "node");
-  }
-
   /** For a host of the cluster that neither the Clusterfile, the record nor a Node tells of. */
-  async addUnlisted(address: string, role: string): Promise<void> {
-    if (this.observed.hosts.has(address)) return;
-    await this.add({ address, roles: [role], labels: {}, taints: [], env: {}, hostname: "", ssh: this.spec.ssh }, true);
+  async addUnlisted(host: NamedHost): Promise<void> {
+    if (!this.observed.hosts.has(host.address)) await this.add(plainHost(host, this.spec.ssh, {}), true);
   }
 
   /** Looks at the masters and, through them, at the live cluster. */
   async findCluster(): Promise<void> {
-    const { context, spec, observed } = this;
+    const { observed } = this;
     await this.addKnownHosts();
     await this.lookAt((host) => isMaster(host.spec));
     // The only way in may be a master that is listed with the wrong role.
     if (this.gateways.length === 0) await this.lookAt(() => true);
     if (this.gateways.length === 0) return;
     try {
-      observed.live = await callService(context, spec.agentPool, observeCluster, { gateways: this.gateways });
+      observed.live = await this.ask(observeCluster, { gateways: this.gateways });
     } catch (error) {
       observed.apiProblems = toFailure(error).problems;
     }
     for (const node of observed.live?.nodes ?? []) await this.addNode(node);
     for (const { address, healthy } of observed.live?.etcdMembers ?? []) {
-      if (address && !healthy) await this.addUnlisted(address, "master");
+      if (address && !healthy) await this.addUnlisted({ address, master: true });
     }
   }
 
   async lookAt(wanted: (host: SeenHost) => boolean): Promise<void> {
     const hosts = [...this.observed.hosts.values()].filter((host) => !host.observation && wanted(host));
     const look = async (host: SeenHost): Promise<void> => {
-      host.observation = await callService(this.context, this.spec.agentPool, observeHost, asHost(host));
+      host.observation = await this.ask(observeHost, asHost(host));
     };
     await Promise.all(hosts.map((host) => this.login(look, host)));
   }
 
   async lookAtReplicas(): Promise<void> {
-    const { agentPool, name, registry } = this.spec;
+    const { name, registry } = this.spec;
     const look = async (host: SeenHost): Promise<void> => {
       const { owner, hasAdminConfig } = factsOf(host) ?? {};
       if (owner?.cluster !== name || !registry || registry.external || !(hasAdminConfig || isMaster(host.spec))) return;
       const query = { host: asHost(host), rootfs: owner.rootfs, port: registry.port, registry };
-      host.replica = await callService(this.context, agentPool, observeReplica, query);
+      host.replica = await this.ask(observeReplica, query);
     };
     await Promise.all([...this.observed.hosts.values()].map(look));
   }

@@ -3,8 +3,7 @@ import { isSpare } from "../../../lib/cluster/node-settings.js";
 import { withHostSettings } from "../../../lib/clusterfile/plugins/host-settings.js";
 import { selfContained } from "../../../lib/config/kubeconfig.js";
 import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
-import type * as v1 from "../../../lib/contracts/types.js";
-import type { Problem, Recipe } from "../../../lib/contracts/types.js";
+import type { ClusterRecord, GetClusterRequest } from "../../../lib/contracts/types.js";
 import { badInput, problem, SlipwayError } from "../../../lib/errors.js";
 import { imageKey } from "../../../lib/images/reference.js";
 import { show } from "../../../lib/messages.js";
@@ -13,117 +12,23 @@ import { scrubProblems } from "../../../lib/secrets/scrub.js";
 import { secretsOf } from "../../../lib/secrets/secrets-of.js";
 import { fetchBlob } from "../../../lib/service/image-client.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { appsFromFile, isAppImage } from "../workflows/launch-apps.js";
-import type { Intent, Workflow } from "./desired-cluster.js";
-import { findRecord } from "./find-record.js";
+import { bareCluster, type DesiredCluster } from "./desired-cluster.js";
+import { findRecord, requireCluster } from "./find-record.js";
 import { inIsolation } from "./in-isolation.js";
-import { type ReadClusterfile, readClusterfile, requireCluster } from "./read-target.js";
+import { type ReadClusterfile, type ReadOptions, readClusterfile } from "./read-target.js";
+import { isAppImage } from "./stored-images.js";
 
-export async function fromFile(
-  context: ServiceContext,
-  workflow: Workflow,
-  request: { cluster: string; clusterfile: v1.Clusterfile | undefined; image?: string },
-): Promise<Intent> {
-  const read = await readClusterfile(context, request.clusterfile, request.cluster, {
-    isRestore: workflow === "restore",
-  });
-  const clusterfile = request.image ? { ...read, imageLine: 0, spec: { ...read.spec, image: request.image } } : read;
-  const { file, hostLines, imageLine: line } = clusterfile;
-  if (await isAppImage(context, clusterfile.spec.image)) {
-    if (workflow === "apply") return appsFromFile(context, clusterfile);
-    const message = `${clusterfile.spec.image} is an app image`;
-    throw badInput({ code: "APP_IMAGE", file, line, message, next: "name an image that holds Kubernetes" });
-  }
-  const loaded = await loadRecipe(context, clusterfile);
-  // The image's plugins may have a say too.
-  const listed = clusterfile.listed.map((host) => withHostSettings(host, loaded.recipe?.hostSettings ?? {}));
-  const spec = { ...clusterfile.spec, hosts: [...listed, ...clusterfile.spec.hosts.slice(listed.length)] };
-  const problems = [...clusterfile.problems, ...loaded.problems];
-  const warnings = [...clusterfile.warnings, ...loaded.warnings];
-  const { recipe } = loaded;
-  const record = await context.records.clusters.get(spec.name);
-  const membership = {
-    listed: listed.filter((host) => !isSpare(host)),
-    spares: listed.filter(isSpare),
-    listedEarlier: record?.listedHosts ?? [],
-    appliedFiles: record?.appliedFiles ?? [],
-    exact: true,
-    allowRemoval: false,
-    unwanted: [],
-  };
-  return {
-    workflow,
-    spec,
-    recipe,
-    ...membership,
-    waivedChecks: spec.waivedChecks,
-    problems,
-    warnings,
-    file,
-    hostLines,
-  };
+/** The part of a request that names a cluster, by its Clusterfile or else by the name of its record. */
+interface ClusterRequest extends GetClusterRequest {
+  /** Overrides the Clusterfile's image. */
+  image?: string;
 }
 
-export async function fromRecord(
-  { vault }: ServiceContext,
-  workflow: Workflow,
-  record: v1.ClusterRecord,
-): Promise<Intent> {
-  const spec = await vault.get(clusterSpecCodec, record.specRef);
-  const recipe = await vault.get(recipeCodec, record.recipeRef);
-  const nothing = { listed: [], listedEarlier: [], unwanted: [], problems: [], warnings: [], file: "" };
-  return {
-    workflow,
-    spec,
-    recipe,
-    recordedId: record.clusterId,
-    appliedFiles: record.appliedFiles,
-    spares: spec.hosts.filter(isSpare),
-    exact: false,
-    allowRemoval: false,
-    waivedChecks: spec.waivedChecks,
-    hostLines: new Map(),
-    ...nothing,
-  };
-}
-
-/** The whole cluster, as the request's Clusterfile has it or else as it is on record. */
-export async function wholeCluster(
-  context: ServiceContext,
-  workflow: Workflow,
-  request: v1.GetClusterRequest,
-): Promise<Intent> {
-  if (request.clusterfile) return fromFile(context, workflow, request);
-  const intent = await fromRecord(context, workflow, await findRecord(context, request.cluster));
-  return { ...intent, listed: intent.spec.hosts.filter((host) => !isSpare(host)), exact: true };
-}
-
-/** The cluster on record, with its Configs, plugins and settings, on another image. */
-export async function onImage(context: ServiceContext, intent: Intent, image: string): Promise<Intent> {
-  const spec = { ...intent.spec, image };
-  const loaded = await loadRecipe(context, { spec, listed: spec.hosts, file: "", imageLine: 0 });
-  if (!loaded.recipe?.isAppImage) return { ...intent, spec, ...loaded };
-  throw badInput({
-    code: "APP_IMAGE",
-    message: `${image} is an app image`,
-    next: `launch it with \`slipway run ${image}\``,
-  });
-}
-
-/** Only the members that there are take part. */
-export const asItStands = (intent: Intent): Intent => ({ ...intent, listed: [], exact: false });
-
-export interface LoadedRecipe {
-  recipe: Recipe | undefined;
-  problems: Problem[];
-  warnings: Problem[];
-}
-
-/** Bad input comes back as problems, to be reported together with what the hosts show. */
+/** Resolves the recipe from the stored image. Bad input is returned as problems, and not thrown. */
 export async function loadRecipe(
   context: ServiceContext,
   clusterfile: Pick<ReadClusterfile, "spec" | "listed" | "file" | "imageLine">,
-): Promise<LoadedRecipe> {
+): Promise<Pick<DesiredCluster, "recipe" | "problems" | "warnings">> {
   const { spec, listed, file, imageLine: line } = clusterfile;
   if (!spec.image) return { recipe: undefined, problems: [], warnings: [] };
   context.accessScope.requireImage(spec.image);
@@ -148,31 +53,92 @@ export async function loadRecipe(
   }
 }
 
+export async function readRequestedFile(
+  context: ServiceContext,
+  { clusterfile, cluster, image }: ClusterRequest,
+  options: ReadOptions = {},
+): Promise<ReadClusterfile> {
+  const read = await readClusterfile(context, clusterfile, cluster, options);
+  return image ? { ...read, imageLine: 0, spec: { ...read.spec, image } } : read;
+}
+
+export async function fromClusterfile(context: ServiceContext, clusterfile: ReadClusterfile): Promise<DesiredCluster> {
+  const { file, hostLines, imageLine: line } = clusterfile;
+  if (await isAppImage(context, clusterfile.spec.image)) {
+    const message = `${clusterfile.spec.image} is an app image`;
+    throw badInput({ code: "APP_IMAGE", file, line, message, next: "name an image that holds Kubernetes" });
+  }
+  const { recipe, problems, warnings } = await loadRecipe(context, clusterfile);
+  // The image's plugins can set host names, labels and taints too.
+  const listed = clusterfile.listed.map((host) => withHostSettings(host, recipe?.hostSettings ?? {}));
+  const spec = { ...clusterfile.spec, hosts: [...listed, ...clusterfile.spec.hosts.slice(listed.length)] };
+  const record = await context.records.clusters.get(spec.name);
+  return {
+    spec,
+    recipe,
+    listed: listed.filter((host) => !isSpare(host)),
+    spares: listed.filter(isSpare),
+    exact: true,
+    listedEarlier: record?.listedHosts ?? [],
+    appliedFiles: record?.appliedFiles ?? [],
+    waivedChecks: spec.waivedChecks,
+    problems: [...clusterfile.problems, ...problems],
+    warnings: [...clusterfile.warnings, ...warnings],
+    file,
+    hostLines,
+  };
+}
+
+/** The result lists no hosts, so it asks for no change of membership. */
+export async function fromRecord({ vault }: ServiceContext, record: ClusterRecord): Promise<DesiredCluster> {
+  const spec = await vault.get(clusterSpecCodec, record.specRef);
+  return {
+    ...bareCluster(spec, await vault.get(recipeCodec, record.recipeRef)),
+    recordedId: record.clusterId,
+    appliedFiles: record.appliedFiles,
+    spares: spec.hosts.filter(isSpare),
+    waivedChecks: spec.waivedChecks,
+  };
+}
+
+/** The whole cluster, as the request's Clusterfile describes it or else as it is on record. */
+export async function wholeCluster(
+  context: ServiceContext,
+  request: ClusterRequest,
+  options: ReadOptions = {},
+): Promise<DesiredCluster> {
+  if (request.clusterfile) return fromClusterfile(context, await readRequestedFile(context, request, options));
+  const desired = await fromRecord(context, await findRecord(context, request.cluster));
+  return { ...desired, listed: desired.spec.hosts.filter((host) => !isSpare(host)), exact: true };
+}
+
+/** The cluster on record, with its Configs, plugins and settings, on another image. */
+export async function onImage(
+  context: ServiceContext,
+  desired: DesiredCluster,
+  image: string,
+): Promise<DesiredCluster> {
+  const spec = { ...desired.spec, image };
+  const loaded = await loadRecipe(context, { spec, listed: spec.hosts, file: "", imageLine: 0 });
+  if (!loaded.recipe?.isAppImage) return { ...desired, spec, ...loaded };
+  const next = `launch it with \`slipway run ${image}\``;
+  throw badInput({ code: "APP_IMAGE", message: `${image} is an app image`, next });
+}
+
 /** A cluster that Slipway did not install has no hosts, no image and no record. */
 export async function byKubeconfig(
   context: ServiceContext,
-  workflow: Workflow,
   cluster: string,
   kubeconfig: string,
-): Promise<Intent> {
-  const spelled = selfContained(kubeconfig)
+): Promise<DesiredCluster> {
+  const nameInKubeconfig = selfContained(kubeconfig)
     .name.replace(/[^\w-]+/g, "-")
     .slice(0, 63);
-  const name = cluster || spelled;
-  if (!isClusterName(name))
-    throw badInput({
-      code: "INVALID_CLUSTER_NAME",
-      message: `${show(name)} is not a cluster name`,
-      next: "give one with --cluster",
-    });
+  const name = cluster || nameInKubeconfig;
+  if (!isClusterName(name)) {
+    const message = `${show(name)} is not a cluster name`;
+    throw badInput({ code: "INVALID_CLUSTER_NAME", message, next: "give one with --cluster" });
+  }
   await requireCluster(context, name, "default");
-  return {
-    ...{
-      workflow,
-      spec: clusterSpecCodec.create({ name, agentPool: "default" }),
-      recipe: recipeCodec.create({ cluster: name }),
-    },
-    ...{ listed: [], listedEarlier: [], unwanted: [], waivedChecks: [], problems: [], warnings: [] },
-    ...{ exact: false, allowRemoval: false, file: "", hostLines: new Map() },
-  };
+  return bareCluster(clusterSpecCodec.create({ name, agentPool: "default" }), recipeCodec.create({ cluster: name }));
 }

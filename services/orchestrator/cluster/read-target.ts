@@ -1,13 +1,13 @@
 import type { ParsedClusterfile } from "../../../lib/clusterfile/parse-clusterfile.js";
 import { withSecretsOf } from "../../../lib/clusterfile/placeholders.js";
-import { notPermitted } from "../../../lib/config/access-scope.js";
 import { clusterSpecCodec } from "../../../lib/contracts/codecs.js";
-import type { Clusterfile, ClusterSpec, HostSpec, Login } from "../../../lib/contracts/types.js";
+import type { Clusterfile, ClusterSpec, GetClusterRequest, HostSpec, Login } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest.js";
 import { badInput, refused } from "../../../lib/errors.js";
-import { show } from "../../../lib/messages.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { checkTarget, type RecordedCluster } from "./check-target.js";
+import { checkRecordedTarget, checkTarget, type RecordedCluster } from "./check-target.js";
+import type { Target } from "./desired-cluster.js";
+import { findRecord, requireCluster } from "./find-record.js";
 import { inIsolation } from "./in-isolation.js";
 
 export interface ReadClusterfile extends ParsedClusterfile {
@@ -16,6 +16,14 @@ export interface ReadClusterfile extends ParsedClusterfile {
   spec: ClusterSpec;
   listed: HostSpec[];
 }
+
+export interface ReadOptions {
+  /** A restore may list only fresh machines, so its planner checks the target instead. */
+  isRestore?: boolean;
+}
+
+// A change reads its request before and after it takes the cluster's lease, and the file needs parsing only once.
+const parsedFiles = new WeakMap<Clusterfile, ParsedClusterfile>();
 
 async function recordedCluster(
   { records, vault }: ServiceContext,
@@ -33,41 +41,6 @@ async function recordedCluster(
   const earlier = await vault.get(clusterSpecCodec, record.specRef);
   const hosts = earlier.hosts.map((host) => ({ ...host, ssh: host.ssh && followedLogin(host.ssh, earlier, spec) }));
   return { clusterId: record.clusterId, hosts, removedHosts: record.removedHosts, secrets: earlier.secrets };
-}
-
-/**
- * The only way from a request's file to hosts, so that no call can miss the check of its target. A restore may name
- * fresh machines alone, and its target is checked with its plan. Bad input is thrown only if nothing else can be checked.
- */
-export async function readClusterfile(
-  context: ServiceContext,
-  clusterfile: Clusterfile | undefined,
-  expectedName: string,
-  { isRestore = false } = {},
-): Promise<ReadClusterfile> {
-  if (!clusterfile) {
-    throw badInput({ code: "NO_CLUSTERFILE", message: "the request has no Clusterfile", next: "set clusterfile.text" });
-  }
-  const file = clusterfile.name || "Clusterfile";
-  const parsed = await inIsolation(context).parse(file, clusterfile);
-  if (!parsed.spec?.name) throw badInput(...parsed.problems);
-  const { spec } = parsed;
-  if (expectedName && expectedName !== spec.name) {
-    const message = `the file describes the cluster ${spec.name}, not ${expectedName}`;
-    throw badInput(...parsed.problems, { code: "WRONG_CLUSTER", file, message, next: "correct --cluster or -f" });
-  }
-  await requireCluster(context, spec.name, spec.agentPool);
-  const recorded = await recordedCluster(context, spec);
-  if (!isRestore) {
-    await checkTarget(context, spec, recorded, file).catch((error: unknown) => {
-      // A faulty file may have lost its hosts in parsing, so its faults are what to report.
-      throw parsed.problems.length > 0 ? badInput(...parsed.problems) : error;
-    });
-  }
-  const listed = new Set(spec.hosts.map(({ address }) => address));
-  const unlisted = recorded.hosts.filter(({ address }) => !listed.has(address));
-  const hosts = [...spec.hosts, ...unlisted];
-  return { ...parsed, file, spec: { ...withSecretsOf(spec, recorded, unlisted), hosts }, listed: spec.hosts };
 }
 
 type Part = (login: Login) => Partial<Login>;
@@ -103,13 +76,65 @@ export function followedLogin(own: Login, earlier: ClusterSpec, current: Cluster
   return Object.assign({ ...own }, ...changed.map((part) => current.ssh && part(current.ssh)));
 }
 
-/** Names are shared by all pools, so one that is on record must be within reach there too. */
-export async function requireCluster(
-  { accessScope, records }: ServiceContext,
-  name: string,
-  pool: string,
-): Promise<void> {
-  const recorded = accessScope.isUnlimited ? undefined : await records.clusters.get(name);
-  if (!accessScope.hasCluster(name, pool) || !accessScope.hasCluster(name, recorded?.pool ?? pool))
-    throw notPermitted(`use the cluster name ${show(name)} in the agent pool ${pool}`);
+/**
+ * The only way from a request's file to hosts, so that no call can miss the check of its target.
+ * Bad input is thrown only if nothing else can be checked, and is otherwise returned as problems.
+ */
+export async function readClusterfile(
+  context: ServiceContext,
+  clusterfile: Clusterfile | undefined,
+  expectedName: string,
+  { isRestore }: ReadOptions = {},
+): Promise<ReadClusterfile> {
+  if (!clusterfile) {
+    throw badInput({ code: "NO_CLUSTERFILE", message: "the request has no Clusterfile", next: "set clusterfile.text" });
+  }
+  const file = clusterfile.name || "Clusterfile";
+  const parsed = parsedFiles.get(clusterfile) ?? (await inIsolation(context).parse(file, clusterfile));
+  parsedFiles.set(clusterfile, parsed);
+  if (!parsed.spec?.name) throw badInput(...parsed.problems);
+  const { spec } = parsed;
+  if (expectedName && expectedName !== spec.name) {
+    const message = `the file describes the cluster ${spec.name}, not ${expectedName}`;
+    throw badInput(...parsed.problems, { code: "WRONG_CLUSTER", file, message, next: "correct --cluster or -f" });
+  }
+  await requireCluster(context, spec.name, spec.agentPool);
+  const recorded = await recordedCluster(context, spec);
+  if (!isRestore) {
+    await checkTarget(context, spec, recorded, file).catch((error: unknown) => {
+      // A faulty file may have lost its hosts in parsing, so its faults are what to report.
+      throw parsed.problems.length > 0 ? badInput(...parsed.problems) : error;
+    });
+  }
+  const listed = new Set(spec.hosts.map(({ address }) => address));
+  const unlisted = recorded.hosts.filter(({ address }) => !listed.has(address));
+  const hosts = [...spec.hosts, ...unlisted];
+  return { ...parsed, file, spec: { ...withSecretsOf(spec, recorded, unlisted), hosts }, listed: spec.hosts };
+}
+
+/** For calls that only look at a cluster, and so need no image. */
+export async function readTarget(context: ServiceContext, request: GetClusterRequest): Promise<Target> {
+  if (!request.clusterfile) {
+    const record = await findRecord(context, request.cluster);
+    const spec = await context.vault.get(clusterSpecCodec, record.specRef);
+    await checkRecordedTarget(context, spec, record.clusterId);
+    return { spec, recordedId: record.clusterId };
+  }
+  const { spec, problems } = await readClusterfile(context, request.clusterfile, request.cluster);
+  if (problems.length > 0) throw badInput(...problems);
+  return { spec };
+}
+
+/** For uploading the backup of a restore. It gives no hosts, since the restore's target is checked only with its plan. */
+export async function readRestoreTarget(
+  context: ServiceContext,
+  request: GetClusterRequest,
+): Promise<{ spec: Pick<ClusterSpec, "name" | "agentPool"> }> {
+  if (!request.clusterfile) {
+    const { name, pool } = await findRecord(context, request.cluster);
+    return { spec: { name, agentPool: pool } };
+  }
+  const { spec, problems } = await readClusterfile(context, request.clusterfile, request.cluster, { isRestore: true });
+  if (problems.length > 0) throw badInput(...problems);
+  return { spec: { name: spec.name, agentPool: spec.agentPool } };
 }

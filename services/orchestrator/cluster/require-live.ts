@@ -1,20 +1,15 @@
-import type { Certificate, LiveCluster, Problem } from "../../../lib/contracts/types.js";
-import { failed, problem } from "../../../lib/errors.js";
+import type { Certificate, ClusterSpec, LiveCluster, Problem } from "../../../lib/contracts/types.js";
+import { failed, type ProblemFields, problem } from "../../../lib/errors.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { addressProblems, NEW_ADDRESS_ADVICE } from "./moved-hosts.js";
-import { certificatesOf, type Observed } from "./observed.js";
+import { certificatesOf, loginProblemsOf, type Observed } from "./observed.js";
+import { Observer } from "./observer.js";
 
-/** For calls that only look at a cluster. Throws what the hosts tell of why it does not answer. */
-export function requireLive(cluster: string, observed: Observed): LiveCluster {
-  const { live, apiProblems, hosts } = observed;
-  if (live) return live;
-  const silent = [...hosts.values()].flatMap(({ observation }) => observation?.error ?? observation?.unreachable ?? []);
-  // The API's own errors would only lead away from this cause.
-  const moved = addressProblems(cluster, observed);
-  if (moved.length > 0) throw failed(...moved, ...silent);
-  const next = `bring a master back, or run \`slipway restore\`; ${NEW_ADDRESS_ADVICE}, which also installs a cluster that is not there`;
-  const noMaster = { code: "CLUSTER_UNOBSERVABLE", message: `no working master of ${cluster} was found`, next };
-  throw failed(...certificateProblems(observed, 0), ...(apiProblems.length > 0 ? apiProblems : [noMaster]), ...silent);
-}
+export const INSTALL_UNFINISHED: ProblemFields = {
+  code: "INSTALL_UNFINISHED",
+  message: "the cluster's install has not finished",
+  next: "finish it with `slipway apply -f FILE`",
+};
 
 function describe(certificates: Certificate[]): Problem[] {
   const [first] = certificates.toSorted((a, b) => a.expiresAt.localeCompare(b.expiresAt));
@@ -40,4 +35,27 @@ export function certificateProblems({ hosts }: Observed, days: number): Problem[
       ...describe(due.filter(({ authority }) => authority)),
     ];
   });
+}
+
+/** For calls that only look at a cluster. Throws what the hosts tell of why it does not answer. */
+export function requireLive(cluster: string, observed: Observed): LiveCluster {
+  const { live, apiProblems, hosts } = observed;
+  if (live) return live;
+  const silent = loginProblemsOf(hosts.values());
+  // The API's own errors would only lead away from this cause.
+  const moved = addressProblems(cluster, observed);
+  if (moved.length > 0) throw failed(...moved, ...silent);
+  const next = `bring a master back, or run \`slipway restore\`; ${NEW_ADDRESS_ADVICE}, which also installs a cluster that is not there`;
+  const noMaster = { code: "CLUSTER_UNOBSERVABLE", message: `no working master of ${cluster} was found`, next };
+  throw failed(...certificateProblems(observed, 0), ...(apiProblems.length > 0 ? apiProblems : [noMaster]), ...silent);
+}
+
+/** Looks at the masters and the API, and throws if the API does not answer. */
+export async function findLiveCluster(
+  context: ServiceContext,
+  spec: ClusterSpec,
+): Promise<{ observer: Observer; live: LiveCluster }> {
+  const observer = new Observer(context, spec);
+  await observer.findCluster();
+  return { observer, live: requireLive(spec.name, observer.observed) };
 }

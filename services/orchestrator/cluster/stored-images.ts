@@ -2,6 +2,7 @@ import { recipeCodec } from "../../../lib/contracts/codecs.js";
 import type { Image, ImageRecord, Recipe } from "../../../lib/contracts/types.js";
 import { logAsWarning, notFound, refused } from "../../../lib/errors.js";
 import { required } from "../../../lib/format-version.js";
+import { APP_INSTALLER } from "../../../lib/images/labels.js";
 import { checkImageName, imageKey } from "../../../lib/images/reference.js";
 import { holdersAmong, sweepHolder } from "../../../lib/service/image-client.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
@@ -63,4 +64,9 @@ export async function removeImage(context: ServiceContext, name: string, force: 
   await context.records.images.delete(imageKey(name));
   await freeSpace(context, holders);
   return image;
+}
+
+export async function isAppImage({ records, accessScope }: ServiceContext, name: string): Promise<boolean> {
+  if (name) accessScope.requireImage(name);
+  return name !== "" && (await records.images.get(imageKey(name)))?.image?.type === APP_INSTALLER;
 }

@@ -32,7 +32,7 @@ export class ChangeRequest {
     this.expectedPlan = planDigest;
     this.deadlines = deadlines;
     this.cluster = body?.cluster ?? "";
-    this.keepFailedHosts = (message.apply ?? message.scaleUp)?.onFailure === "ON_FAILURE_KEEP";
+    this.keepFailedHosts = body !== undefined && "onFailure" in body && body.onFailure === "ON_FAILURE_KEEP";
     this.wish = [kind, wish];
   }
 

@@ -1,28 +1,21 @@
-import { randomUUID } from "node:crypto";
 import { LOCK_LIFETIME_SECONDS, lockedByAnother } from "../../../lib/cluster/cluster-lock.js";
-import { hostCodec } from "../../../lib/contracts/codecs.js";
-import type { Installation, LockRecord, LockRequest, Plan } from "../../../lib/contracts/types.js";
+import type { LockRecord, LockRequest, Plan } from "../../../lib/contracts/types.js";
 import { logAsWarning, refused } from "../../../lib/errors.js";
 import { lockMaster, observeHost } from "../../../lib/service/calls.js";
 import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { waitFor } from "../../../lib/waiting.js";
-import type { Intent } from "../cluster/desired-cluster.js";
+import { installationRecord, lockHolderOf } from "../cluster/find-record.js";
 import { factsOf, type Observed } from "../cluster/observed.js";
-import { observeFor } from "../planning/observe.js";
+import { asHost } from "../cluster/observer.js";
+import type { Task } from "../planning/workflow.js";
 import type { ClusterLease } from "./cluster-lease.js";
+import { observeFor } from "./make-plan.js";
 
 export const SUPERSEDED = "OPERATION_SUPERSEDED";
 
 const RENEW_EVERY_MS = 5_000;
 const TRUSTED_MS: number = (LOCK_LIFETIME_SECONDS * 1000) / 2;
-
-const ownRecord = ({ records }: ServiceContext): Promise<Installation> =>
-  records.installation.getOrCreate("this", { id: randomUUID(), earlier: [] });
-
-export async function installationOf(context: ServiceContext): Promise<string> {
-  return (await ownRecord(context)).id;
-}
 
 /** The lease keeps out this installation's other orchestrators; this lock on the masters keeps out other installations. */
 export class ClusterLock {
@@ -40,7 +33,7 @@ export class ClusterLock {
 
   /** Throws if another installation holds a master, or has changed the cluster since the plan was made. */
   static async take(context: ServiceContext, plan: Plan, { epoch, operation }: ClusterLease): Promise<ClusterLock> {
-    const { id, earlier } = await ownRecord(context);
+    const { id, earlier } = await installationRecord(context);
     const holder = `${id}/${plan.cluster}`;
     const knownChanges = [
       ...plan.knownChanges,
@@ -134,14 +127,15 @@ export class ClusterLock {
  * Observes a cluster that no other installation is changing. A lock that is being renewed is a refusal.
  * One that is not has lost its holder, and is waited out.
  */
-export async function observeUnlocked(context: ServiceContext, intent: Intent, holder: string): Promise<Observed> {
-  const { name, agentPool } = intent.spec;
+export async function observeUnlocked(context: ServiceContext, task: Task): Promise<Observed> {
+  const { name, agentPool } = task.terms.spec;
+  const holder = await lockHolderOf(context, name);
   for (;;) {
-    const observed = await observeFor(context, intent);
+    const observed = await observeFor(context, task);
     const locked = [...observed.hosts.values()].find((host) => (factsOf(host)?.lock?.holder ?? holder) !== holder);
     const lock = locked && factsOf(locked)?.lock;
     if (!lock) return observed;
-    const host = hostCodec.create({ address: locked.address, accessRef: locked.accessRef });
+    const host = asHost(locked);
     let latest: LockRecord | undefined = lock;
     const hasChanged = async (): Promise<boolean> => {
       latest = (await callService(context, agentPool, observeHost, host)).facts?.lock;

@@ -1,5 +1,6 @@
 import { isSpare } from "../../../lib/cluster/node-settings.js";
 import { clusterSpecCodec, hostAccessCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
+import { hasTrait } from "../../../lib/contracts/phases.js";
 import type { Plan } from "../../../lib/contracts/types.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { hostOutcomes } from "./catalogue.js";
@@ -9,7 +10,8 @@ import { stepId } from "./journal/progress.js";
 
 const REMOVED_HOSTS_KEPT = 2_000;
 
-const upgradeEndIn = ({ plan }: Journal): number => plan.stages.findIndex(({ phase }) => phase === "end-upgrade");
+const upgradeEndIn = ({ plan }: Journal): number =>
+  plan.stages.findIndex(({ phase }) => hasTrait(phase, "commitsImage"));
 
 /** The record names the new image only once the cluster does. */
 const isUpgrading = (journal: Journal): boolean =>

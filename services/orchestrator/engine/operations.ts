@@ -8,19 +8,17 @@ import type { Operation, OperationRecord, PlanSummary } from "../../../lib/contr
 import { badInput, hasProblem, logAsWarning, refused, transient } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { waitFor } from "../../../lib/waiting.js";
-import type { Intent } from "../cluster/desired-cluster.js";
-import { renderAhead } from "../cluster/file-digests.js";
-import { observeFor } from "../planning/observe.js";
 import { requireApproval } from "../planning/removal-rule.js";
-import { readIntent } from "../workflows/index.js";
+import type { Task } from "../planning/workflow.js";
+import { workflowAskedBy } from "../workflows/index.js";
 import { auditRefusal } from "./caller.js";
 import { Catalogue } from "./catalogue.js";
 import type { ChangeRequest } from "./change-request.js";
 import { ClusterLease } from "./cluster-lease.js";
-import { installationOf, observeUnlocked, SUPERSEDED } from "./cluster-lock.js";
+import { observeUnlocked, SUPERSEDED } from "./cluster-lock.js";
 import { Driver, releasingOnError, unfinishedEntry } from "./driver.js";
 import { Journal } from "./journal/journal.js";
-import { makePlan, planDigest, summarisePlan } from "./make-plan.js";
+import { makePlan, observeFor, planDigest, readTask, summarisePlan } from "./make-plan.js";
 import { requireNotForgotten, requireNotPruned } from "./prune-operations.js";
 import { isStale, StaleOperations } from "./stale-operations.js";
 
@@ -48,23 +46,24 @@ export class Operations {
   }
 
   async plan(request: ChangeRequest): Promise<PlanSummary> {
-    const intent = await this.intentOf(request);
-    const resumable = await this.resumableBy(request, intent);
+    const task = await this.read(request);
+    const resumable = await this.resumableBy(request, task);
     if (resumable) return summarisePlan(resumable.plan, resumable.header.planDigest);
-    const plan = await makePlan(this.contextOf(request), intent, await observeFor(this.context, intent));
+    const plan = await makePlan(this.contextOf(request), task, await observeFor(this.context, task));
     return summarisePlan(plan, planDigest(plan));
   }
 
-  async start(request: ChangeRequest, workflow: string): Promise<Operation> {
+  async start(request: ChangeRequest): Promise<Operation> {
+    const { name: workflow } = workflowAskedBy(request.message);
     const { name: caller } = request.caller;
     let [cluster, pool] = [request.cluster, ""];
     try {
       request.check();
       const earlier = await this.repeated(request);
       if (earlier) return earlier;
-      const intent = await this.intentOf(request);
-      ({ name: cluster, agentPool: pool } = intent.spec);
-      return (await this.resumeSame(request, intent, caller)) ?? (await this.begin(request, intent, caller));
+      const task = await this.read(request);
+      ({ name: cluster, agentPool: pool } = task.terms.spec);
+      return (await this.resumeSame(request, task, caller)) ?? (await this.begin(request, task, caller));
     } catch (error) {
       await auditRefusal(this.context.bus, { cluster, pool, workflow, caller }, error);
       throw error;
@@ -145,14 +144,11 @@ export class Operations {
     return { ...this.context, accessScope, memoryQuota };
   }
 
-  private async intentOf(request: ChangeRequest): Promise<Intent> {
-    const context = this.contextOf(request);
-    const intent = await readIntent(context, request.message);
-    await renderAhead(context, intent);
-    return intent;
+  private read(request: ChangeRequest): Promise<Task> {
+    return readTask(this.contextOf(request), request.message);
   }
 
-  private async resumableBy(request: ChangeRequest, { spec }: Intent): Promise<Journal | undefined> {
+  private async resumableBy(request: ChangeRequest, { terms: { spec } }: Task): Promise<Journal | undefined> {
     const same = (await this.catalogue.interrupted(spec.name)).find(
       (each) => each.header.pool === spec.agentPool && this.isSame(request, each),
     );
@@ -162,8 +158,8 @@ export class Operations {
   }
 
   /** Undefined if the request needs a new plan. */
-  private async resumeSame(request: ChangeRequest, intent: Intent, caller: string): Promise<Operation | undefined> {
-    const resumable = await this.resumableBy(request, intent);
+  private async resumeSame(request: ChangeRequest, task: Task, caller: string): Promise<Operation | undefined> {
+    const resumable = await this.resumableBy(request, task);
     if (!resumable) return undefined;
     checkExpected(request, resumable.header.planDigest);
     return this.resume(resumable.id, caller, request.deadlines).catch((error: unknown) => {
@@ -172,7 +168,7 @@ export class Operations {
     });
   }
 
-  private async begin(request: ChangeRequest, { spec }: Intent, caller: string): Promise<Operation> {
+  private async begin(request: ChangeRequest, { terms: { spec } }: Task, caller: string): Promise<Operation> {
     const { context, driver } = this;
     const { bus, records, vault, keyring } = context;
     const { name: cluster, agentPool: pool } = spec;
@@ -187,9 +183,9 @@ export class Operations {
     const lease = await this.takeLease(cluster, id);
     return releasingOnError(lease, async () => {
       // Read again, since the record may have changed before the lease was ours.
-      const intent = await this.intentOf(request);
-      const observed = await observeUnlocked(context, intent, `${await installationOf(context)}/${cluster}`);
-      const proposed = await makePlan(this.contextOf(request), intent, observed);
+      const task = await this.read(request);
+      const observed = await observeUnlocked(context, task);
+      const proposed = await makePlan(this.contextOf(request), task, observed);
       const digest = planDigest(proposed);
       checkExpected(request, digest);
       const plan = requireApproval(proposed, request.expectedPlan === digest);
@@ -202,7 +198,7 @@ export class Operations {
           requestDigest: request.digest(keyring, pool),
           planRef: await vault.put(pool, planCodec, plan),
         };
-        const header = { cluster, pool, workflow: intent.workflow, planDigest: digest, keepFailedHosts, ...references };
+        const header = { cluster, pool, workflow: task.name, planDigest: digest, keepFailedHosts, ...references };
         await lease.confirm();
         await records.unfinished.put(id, {
           operation: unfinishedEntry(id, cluster),

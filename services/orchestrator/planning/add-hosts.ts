@@ -1,10 +1,11 @@
+import { distributionOf } from "../../../lib/cluster/distribution.js";
+import { hooksFor } from "../../../lib/cluster/hooks-for.js";
 import { readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { Phase } from "../../../lib/contracts/phases.js";
 import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
-import { runsK0s } from "../../../lib/hosts/container-runtimes.js";
-import { renewOneByOne } from "../workflows/cert-renew.js";
-import { stagesFor } from "./stage.js";
+import { addressesOf } from "../cluster/observed.js";
+import { stagesFor, VITAL } from "./stage.js";
 
 export interface Addition {
   hosts: Host[];
@@ -16,59 +17,101 @@ export interface Addition {
   installing: Host[] | undefined;
 }
 
-/** Install and scale-up. */
-export function addHosts(recipe: Recipe, topology: Topology, addition: Addition): Stage[] {
-  const { each, hostHooks, clusterHooks } = stagesFor(recipe, topology);
-  const { hosts, lead, startsCluster, installing, toSeed } = addition;
+/** Which of an addition's hosts take part in each step that not all of them run. */
+interface Parts {
+  /** The master that starts the cluster, if there is none yet. */
+  founder: Host[];
+  joiningMasters: Host[];
+  workers: Host[];
+  pushingImages: Host[];
+  prefetching: Host[];
+  registering: Host[];
+  renewing: Host[];
+  launchingApps: Host[];
+  settledBeforeApps: Host[];
+  settledAfterApps: Host[];
+}
+
+const INSTALL_HOOKS = {
+  before: "pre-install",
+  beforeKubeadm: "pre-kubeadm-init-host",
+  after: "post-install",
+  last: "post-install-host",
+} as const;
+
+const SCALE_UP_HOOKS = {
+  before: "pre-scaleup",
+  beforeKubeadm: "pre-kubeadm-join-host",
+  after: "post-scaleup",
+  last: "post-scaleup-host",
+} as const;
+
+function partsOf(recipe: Recipe, { hosts, lead, startsCluster, installing }: Addition): Parts {
+  const { hasStaticPodControlPlane, joinsMastersInPhases, managesOwnCertificates } = distributionOf(recipe);
   const masters = hosts.filter(isMaster);
   const workers = hosts.filter((host) => !isMaster(host));
-  const first = startsCluster ? [lead] : [];
-  const joiningMasters = masters.filter((master) => !first.includes(master));
-  // One replica is enough to pull from, so a slow new master holds nobody up unless it has the only one.
-  const hasReplica = topology.registryHosts.some(
-    (address) => !joiningMasters.some((master) => master.address === address),
-  );
-  const joinAfter: Phase[] = ["registry-push", "init", "leave-etcd", "delete-node", "bar-node"];
-  if (!hasReplica) joinAfter.push("registry");
-  const clusterHook = clusterHooks(installing ? "pre-install" : "pre-scaleup", lead);
-  const lastHooks = installing ? "pre-kubeadm-init-host" : "pre-kubeadm-join-host";
-  const launcher = installing && recipe.apps.length > 0 ? [lead] : [];
-  const hooks = [
-    ...hostHooks("post-init-host", hosts),
-    ...clusterHooks(installing ? "post-install" : "post-scaleup", lead),
-  ];
-  // An older kubeadm gives every certificate one year.
-  const renewal =
-    readsV1beta4(recipe) || runsK0s(recipe) ? [] : renewOneByOne(recipe, topology, masters, { vital: false });
-  // Manifests need no more masters, so the pod network can start meanwhile. This kubeadm adds them with no loss of quorum.
+  const founder = startsCluster ? [lead] : [];
+  const joiningMasters = masters.filter((master) => !founder.includes(master));
+  const joinsInPhases = joinsMastersInPhases && readsV1beta4(recipe);
+  const launchesApps = installing !== undefined && recipe.apps.length > 0;
+  const hasHooksBeforeApps =
+    hosts.some((host) => hooksFor(recipe, "post-init-host", host).length > 0) ||
+    hooksFor(recipe, INSTALL_HOOKS.after, lead).length > 0;
+  // Manifests need only one master, so the pod network can start while the others join, if no join risks quorum.
   const launchesEarly =
-    launcher.length > 0 &&
+    launchesApps &&
+    joinsInPhases &&
     workers.length > 0 &&
-    hooks.length === 0 &&
-    readsV1beta4(recipe) &&
-    !runsK0s(recipe) &&
+    !hasHooksBeforeApps &&
     recipe.apps.every(({ isManifest }) => isManifest) &&
     !joiningMasters.includes(lead);
-  const [early, late] = launchesEarly ? [[...first, ...workers], joiningMasters] : [[], hosts];
-  const apps = each("apps", launcher, { waitFor: ["node-settings"], vital: true });
-  const mastersWait = masters.length > 1 && !runsK0s(recipe);
-  const joinsInHalves = startsCluster && readsV1beta4(recipe) && !runsK0s(recipe);
+  return {
+    founder,
+    joiningMasters,
+    workers,
+    pushingImages: installing && recipe.registry?.external ? [lead] : [],
+    prefetching: masters.length > 1 && hasStaticPodControlPlane ? joiningMasters : [],
+    registering: startsCluster && joinsInPhases ? joiningMasters : [],
+    // A kubeadm that cannot read v1beta4 gives every certificate one year, whatever the Clusterfile says.
+    renewing: readsV1beta4(recipe) || managesOwnCertificates ? [] : masters,
+    launchingApps: launchesApps ? [lead] : [],
+    settledBeforeApps: launchesEarly ? [...founder, ...workers] : hosts,
+    settledAfterApps: launchesEarly ? joiningMasters : [],
+  };
+}
+
+/** One replica is enough to pull from, so a join waits for the new masters' replicas only if there is no other. */
+function phasesBeforeJoin({ registryHosts }: Topology, joiningMasters: Host[]): Phase[] {
+  const phases: Phase[] = ["registry-push", "init", "leave-etcd", "delete-node", "bar-node"];
+  const hasReplica = registryHosts.some((address) => !addressesOf(joiningMasters).includes(address));
+  return hasReplica ? phases : [...phases, "registry"];
+}
+
+/** The runbook of an install and of a scale-up. */
+export function addHosts(recipe: Recipe, topology: Topology, addition: Addition): Stage[] {
+  const { each, hostHooks, clusterHooks } = stagesFor(recipe, topology);
+  const { hosts, lead, installing, toSeed } = addition;
+  const hooks = installing ? INSTALL_HOOKS : SCALE_UP_HOOKS;
+  const parts = partsOf(recipe, addition);
+  const waitFor = phasesBeforeJoin(topology, parts.joiningMasters);
+  const clusterHook = clusterHooks(hooks.before, lead);
   return [
-    prepareHosts(recipe, topology, { hosts, toSeed, clusterHook, lastHooks }),
-    each("registry-push", installing && recipe.registry?.external ? [lead] : [], { vital: true }),
-    each("init", first, { vital: true, commits: true }),
-    each("prefetch-images", mastersWait ? joiningMasters : [], { waitFor: ["registry-push"] }),
-    each("register-master", joinsInHalves ? joiningMasters : [], { waitFor: joinAfter }),
+    prepareHosts(recipe, topology, { hosts, toSeed, clusterHook, lastHooks: hooks.beforeKubeadm }),
+    each("registry-push", parts.pushingImages, VITAL),
+    each("init", parts.founder, { vital: true, commits: true }),
+    each("prefetch-images", parts.prefetching, { waitFor: ["registry-push"] }),
+    each("register-master", parts.registering, { waitFor }),
     // etcd takes one new member at a time.
-    each("join-master", joiningMasters, { waitFor: joinAfter, atOnce: 1, commits: true }),
-    each("join-worker", workers, { waitFor: joinAfter, commits: true }),
-    renewal,
-    hooks,
-    launchesEarly ? [...each("node-settings", early), ...apps] : [],
-    each("node-settings", late),
-    launchesEarly ? [] : apps,
+    each("join-master", parts.joiningMasters, { waitFor, atOnce: 1, commits: true }),
+    each("join-worker", parts.workers, { waitFor, commits: true }),
+    renewOneByOne(recipe, topology, parts.renewing, { vital: false }),
+    hostHooks("post-init-host", hosts),
+    clusterHooks(hooks.after, lead),
+    each("node-settings", parts.settledBeforeApps),
+    each("apps", parts.launchingApps, { waitFor: ["node-settings"], vital: true }),
+    each("node-settings", parts.settledAfterApps),
     each("node-ready", installing ?? hosts, { waitFor: ["apps"] }),
-    hostHooks(installing ? "post-install-host" : "post-scaleup-host", installing ?? hosts),
+    hostHooks(hooks.last, installing ?? hosts),
   ].flat();
 }
 
@@ -139,4 +182,19 @@ export function rollBackHost(recipe: Recipe, topology: Topology, hosts: Host[]):
     each("remove-rootfs", hosts, { undoes: "rootfs" }),
     each("release-host", hosts, { undoes: "preflight" }),
   ].flat();
+}
+
+/** Each master's API server is back before the next one restarts. */
+export function renewOneByOne(
+  recipe: Recipe,
+  topology: Topology,
+  masters: Host[],
+  { vital } = { vital: true },
+): Stage[] {
+  const { each } = stagesFor(recipe, topology);
+  const rules = { barrier: true, vital };
+  return masters.flatMap((master) => [
+    ...each("renew-certificates", [master], rules),
+    ...each("api-ready", [master], rules),
+  ]);
 }

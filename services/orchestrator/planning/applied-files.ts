@@ -3,11 +3,12 @@ import { clusterSpecCodec, savedClusterfileCodec } from "../../../lib/contracts/
 import type { LiveCluster } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest.js";
 import { FORMAT_VERSION } from "../../../lib/format-version.js";
-import type { Intent, Workflow } from "../cluster/desired-cluster.js";
+import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import { savedClusterfileOf } from "../cluster/export/saved-clusterfile.js";
-import type { Observed } from "../cluster/observed.js";
-import { addressesOf, type Draft } from "./draft.js";
+import { addressesOf, type Observed } from "../cluster/observed.js";
+import type { Draft } from "./draft.js";
 import { stagesFor } from "./stage.js";
+import type { WorkflowTrait } from "./workflow.js";
 
 // The history of a cluster's Clusterfiles is a list of fingerprints, oldest first. The cluster keeps it, for every
 // installation to read. The record keeps it too, since an apply that changes nothing or fails writes no history there.
@@ -21,7 +22,7 @@ const fingerprint = (value: unknown): string => digestOf(value).slice(0, FINGERP
 const hostListFingerprint = (hosts: { address: string }[]): string => fingerprint(addressesOf(hosts).sort());
 
 /** Comments, layout, logins and the values of secrets do not make a file a different one. */
-function fileFingerprint({ spec, listed }: Intent): string {
+function fileFingerprint({ spec, listed }: DesiredCluster): string {
   const settings = savedClusterfileOf({ ...spec, hosts: listed }).spec ?? spec;
   const hosts = listed
     .map(({ address, roles, labels, taints }) => ({ address, roles, labels, taints }))
@@ -48,36 +49,40 @@ function historyInCluster({ live }: Observed): string[] {
 }
 
 /** The request's file was applied before, and another has been applied since. */
-export function isSuperseded(intent: Intent, observed: Observed): boolean {
-  const [file, hostList] = [fileFingerprint(intent), hostListFingerprint(intent.listed)];
-  return [intent.appliedFiles ?? [], historyInCluster(observed)].some(
+export function isSuperseded(desired: DesiredCluster, observed: Observed): boolean {
+  const [file, hostList] = [fileFingerprint(desired), hostListFingerprint(desired.listed)];
+  return [desired.appliedFiles, historyInCluster(observed)].some(
     (history) => history.at(-1) !== file && history.slice(0, -1).some((each) => each === file || each === hostList),
   );
 }
 
 /** The history once the request has run. Only a file that describes the whole cluster enters it. */
-export function historyAfter(intent: Intent, observed: Observed): string[] {
-  const describesCluster = intent.exact && (intent.workflow === "apply" || intent.workflow === "adopt");
-  const [inCluster, onRecord] = [historyInCluster(observed), intent.appliedFiles ?? []];
+export function historyAfter(desired: DesiredCluster, observed: Observed, traits: WorkflowTrait[]): string[] {
+  const describesCluster = desired.exact && traits.includes("appliesFile");
+  const [inCluster, onRecord] = [historyInCluster(observed), desired.appliedFiles];
   // The record is ahead of the cluster if it has the cluster's last entry, and behind it otherwise.
   const merged = onRecord.includes(inCluster.at(-1) ?? "") ? [...inCluster, ...onRecord] : [...onRecord, ...inCluster];
-  const all = [...merged, ...(describesCluster ? [fileFingerprint(intent)] : [])];
+  const all = [...merged, ...(describesCluster ? [fileFingerprint(desired)] : [])];
   return all.filter((each, index) => all.lastIndexOf(each) === index).slice(-FILES_KEPT);
 }
 
-const SETS_DESIRED_STATE: Workflow[] = ["apply", "scale-up", "upgrade", "rollback", "adopt"];
 // A Secret holds 1 MiB.
 const LARGEST_BYTES = 900_000;
 
 /** Has a plan end by leaving its Clusterfile in the cluster. That alone is no reason for a plan. */
-export function savingClusterfile(draft: Draft, intent: Intent, { live }: Observed, appliedFiles: string[]): Draft {
+export function savingClusterfile(
+  draft: Draft,
+  desired: DesiredCluster,
+  { live }: Observed,
+  appliedFiles: string[],
+): Draft {
   const { plan, recipe, hostsToRecord: hosts } = draft;
   const topology = plan.stages.findLast((stage) => stage.topology?.gateways.length)?.topology;
-  if (!topology || !SETS_DESIRED_STATE.includes(intent.workflow)) return draft;
-  const whole = savedClusterfileOf({ ...intent.spec, hosts });
+  if (!topology) return draft;
+  const whole = savedClusterfileOf({ ...desired.spec, hosts });
   const fits = Buffer.byteLength(JSON.stringify(whole)) <= LARGEST_BYTES;
   const clusterfile = { ...(fits ? whole : savedClusterfileCodec.create({ version: FORMAT_VERSION })), appliedFiles };
   if (digestOf(clusterfile) === digestOf({ ...live?.clusterfile, writer: "" })) return draft;
   const stages = [...plan.stages, ...stagesFor(recipe, topology).once("save-clusterfile", { barrier: true })];
-  return { ...draft, plan: { ...plan, stages }, clusterfile };
+  return { ...draft, plan: { ...plan, stages }, sealedInputs: { ...draft.sealedInputs, clusterfile } };
 }

@@ -1,35 +1,33 @@
-import { settingsDigests } from "../../../lib/cluster/digests.js";
-import { whyMemberMustStay } from "../../../lib/cluster/etcd-quorum.js";
+import { replicaSettings, settingsDigests } from "../../../lib/cluster/digests.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import type { ClusterState, EtcdMember, Recipe, UnfinishedUpgrade } from "../../../lib/contracts/types.js";
+import type { ClusterState, Recipe, UnfinishedUpgrade } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest.js";
 import type { ProblemFields } from "../../../lib/errors.js";
 import { clusterReplaced } from "../cluster/check-target.js";
-import type { Intent } from "../cluster/desired-cluster.js";
+import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import type { Findings } from "../cluster/findings.js";
 import { addressProblems, NEW_ADDRESS_ADVICE } from "../cluster/moved-hosts.js";
-import { architecturesOf, factsOf, gatewaysOf, type Observed, type SeenHost } from "../cluster/observed.js";
+import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../cluster/observed.js";
 import { certificateProblems } from "../cluster/require-live.js";
-import { asPlanHost, type SortedHosts } from "../workflows/reconcile/sort-hosts.js";
-import { liveSettingsOf } from "../workflows/rollout/check-rollout.js";
-
-const SETTINGS_DIFFER = "settings differ from those that the cluster was installed with";
-
-const wasMaster = (host: SeenHost): boolean => isMaster(asPlanHost(host, false));
 
 /** A cluster that cannot be seen is never taken for one that does not exist. */
-export function checkObservable(intent: Intent, observed: Observed, findings: Findings): void {
-  const moved = observed.live ? [] : addressProblems(intent.spec.name, observed);
+export function checkObservable(
+  desired: DesiredCluster,
+  observed: Observed,
+  findings: Findings,
+  { mayInstall = false } = {},
+): void {
+  const moved = observed.live ? [] : addressProblems(desired.spec.name, observed);
   for (const each of moved.length > 0 ? moved : observed.apiProblems) findings.cannotObserve(each);
   if (observed.apiProblems.length > 0)
     for (const each of certificateProblems(observed, 0)) findings.cannotObserve(each);
   if (observed.live || observed.apiProblems.length > 0) return;
-  const { name } = intent.spec;
-  const listed = new Set(intent.listed.map(({ address }) => address));
+  const { name } = desired.spec;
+  const listed = new Set(desired.listed.map(({ address }) => address));
   const hosts = [...observed.hosts.values()];
   const member = hosts.find((host) => factsOf(host)?.joined && factsOf(host)?.owner?.cluster === name);
   const silent = hosts.filter((host) => isMaster(host.spec) && !listed.has(host.address) && !factsOf(host));
-  if (intent.workflow === "apply" && !member && silent.length === 0) return;
+  if (mayInstall && !member && silent.length === 0) return;
   findings.cannotObserve({
     code: "CLUSTER_UNOBSERVABLE",
     message: `no working master of ${name} was found${member ? `, though ${member.address} is one of its nodes` : ""}`,
@@ -37,12 +35,6 @@ export function checkObservable(intent: Intent, observed: Observed, findings: Fi
     next: `bring a master back, or run \`slipway restore\`; ${NEW_ADDRESS_ADVICE}; to give the cluster up, run \`slipway delete\` or \`slipway forget\``,
   });
 }
-
-export const INSTALL_UNFINISHED: ProblemFields = {
-  code: "INSTALL_UNFINISHED",
-  message: "the cluster's install has not finished",
-  next: "finish it with `slipway apply -f FILE`",
-};
 
 export function unfinishedUpgrade({ image, imageDigest }: ClusterState, upgrade: UnfinishedUpgrade): ProblemFields {
   const code = "UPGRADE_UNFINISHED";
@@ -78,99 +70,29 @@ export function checkSettings(recipe: Recipe, state: ClusterState, findings: Fin
   });
 }
 
-/** kubeadm lets no master join a cluster whose nodes know just one master's address. */
-export function checkMastersCanJoin({ live }: Observed, joining: SeenHost[], findings: Findings): void {
-  const master = joining.find(({ spec }) => isMaster(spec));
-  if (!master || !live?.clusterConfiguration || liveSettingsOf(live).controlPlaneEndpoint) return;
-  const message = "the cluster was made without a controlPlaneEndpoint, so no other master can join it";
-  findings.refuse({
-    code: "NO_API_ENDPOINT",
-    host: master.address,
-    message,
-    next: "add workers only, or install a new cluster",
-  });
-}
-
 export function checkRegistryIsSame(recipe: Recipe, state: ClusterState, findings: Findings): void {
   if (state.settings.registry === settingsDigests(recipe).registry) return;
   const next = "set spec.registry back; only ha, cert and the login can change, with `slipway apply -f FILE`";
-  findings.refuse({ code: "REGISTRY_CHANGED", message: `the registry ${SETTINGS_DIFFER}`, next });
+  const message = "the registry settings differ from those that the cluster was installed with";
+  findings.refuse({ code: "REGISTRY_CHANGED", message, next });
 }
 
-export function checkArchitectures(recipe: Recipe, observed: Observed, joining: SeenHost[], findings: Findings): void {
-  const all = new Set([
-    ...architecturesOf(observed.live),
-    ...joining.flatMap((host) => factsOf(host)?.architecture ?? []),
-  ]);
-  if (recipe.mixesArchitectures || all.size < 2) return;
-  findings.badInput({
-    code: "ARCHITECTURES_DIFFER",
-    message: `the hosts are ${[...all].sort().join(" and ")}, and the image's architectures have different container images under one tag`,
-    next: "build the image from container images that have an index for all platforms, or use hosts of one architecture",
+/** For a cluster whose API is down, so that its state cannot be read. */
+export function checkSettingsOnMasters(recipe: Recipe, masters: SeenHost[], findings: Findings): void {
+  const wanted = replicaSettings(recipe);
+  if (masters.every((host) => (factsOf(host)?.registrySettings || wanted) === wanted)) return;
+  findings.refuse({
+    code: "REGISTRY_CHANGED",
+    message: "the image or the registry settings differ from those that the cluster was installed with",
+    next: "set spec.image and spec.registry back",
   });
-}
-
-/** Plays the plan's membership changes through, in their order. */
-function checkQuorum(before: EtcdMember[], { dead, joining, leaving }: SortedHosts, findings: Findings): void {
-  let members = before;
-  const drop = (address: string): void => {
-    members = members.filter((member) => member.address !== address);
-  };
-  const remove = ({ address }: SeenHost): void => {
-    const danger = whyMemberMustStay(members, address);
-    if (danger) findings.refuse(danger);
-    drop(address);
-  };
-  dead.forEach(remove);
-  const newMasters = joining.filter(({ spec }) => isMaster(spec));
-  // A damaged master must leave etcd to join again, which it cannot if it is needed there.
-  newMasters.filter((host) => factsOf(host)?.brokenParts.includes("node-files")).forEach(remove);
-  for (const { address } of newMasters) drop(address);
-  const sick = members.find(({ healthy }) => !healthy);
-  if (sick && newMasters.length > 0) {
-    findings.refuse({
-      code: "ETCD_UNHEALTHY",
-      host: sick.address,
-      message: "this master's etcd member is unhealthy, and etcd takes no new member meanwhile",
-      next: "repair or remove this master first",
-    });
-  }
-  members = [...members, ...newMasters.map(({ address }) => ({ id: "", address, healthy: true, learner: false }))];
-  leaving.forEach(remove);
-}
-
-export function checkRemovals(intent: Intent, observed: Observed, sorted: SortedHosts, findings: Findings): void {
-  const { live } = observed;
-  if (!live) return;
-  const joinedAlready = sorted.joining.filter((host) => factsOf(host)?.joined);
-  if (intent.exact && sorted.staying.length + joinedAlready.length === 0) {
-    findings.refuse({
-      code: "NO_HOST_IN_COMMON",
-      message: `a cluster named ${intent.spec.name} exists, and the file lists none of its hosts`,
-      next: "give the new cluster another name; to move this one, add the new hosts first and remove the old ones after",
-    });
-    return;
-  }
-  if (!sorted.staying.some(wasMaster) && !sorted.joining.some(({ spec }) => isMaster(spec))) {
-    const message = `the cluster would be left without a master: etcd would have 0 of ${live.etcdMembers.length} members, and needs 1`;
-    findings.refuse({ code: "LAST_MASTER", message, next: "add another master first, or run `slipway delete`" });
-    return;
-  }
-  checkQuorum(live.etcdMembers, sorted, findings);
-  const replicas = live.state?.registryHosts ?? [];
-  const isLost = (address: string): boolean =>
-    [...sorted.dead, ...sorted.leaving.filter((host) => host.aliveWithoutSsh)].some((host) => host.address === address);
-  if (replicas.length > 0 && replicas.every(isLost)) {
-    const message = "the only registry was on this master, so a new one starts from the cluster image alone";
-    findings.warn({ code: "PUSHED_IMAGES_LOST", host: replicas[0], message, next: "push your own images again" });
-  }
 }
 
 const idOf = (host: SeenHost): string => factsOf(host)?.owner?.clusterId ?? "";
 
 /** Many clusters are called my-cluster, so hosts carry an id as well. The masters say which one is meant. */
-export function identifyCluster(intent: Intent, observed: Observed, findings: Findings): string {
-  const { name } = intent.spec;
+export function identifyCluster(desired: DesiredCluster, observed: Observed, findings: Findings): string {
+  const { name } = desired.spec;
   const hosts = [...observed.hosts.values()];
   const gateways = gatewaysOf(name, observed);
   const witnesses = gateways.length > 0 ? gateways : hosts.filter((host) => factsOf(host)?.owner?.cluster === name);
@@ -189,9 +111,9 @@ export function identifyCluster(intent: Intent, observed: Observed, findings: Fi
       next: `list one cluster's hosts only; \`slipway forget --cluster ${name}\` drops the hosts on record`,
     });
   }
-  if (!stranger && intent.recordedId && intent.recordedId !== idOf(first))
+  if (!stranger && desired.recordedId && desired.recordedId !== idOf(first))
     findings.refuse(clusterReplaced(name, first.address));
-  if (intent.recipe) checkDataRoot(intent.recipe, witnesses, findings);
+  if (desired.recipe) checkDataRoot(desired.recipe, witnesses, findings);
   return idOf(first);
 }
 

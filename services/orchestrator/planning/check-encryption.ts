@@ -1,25 +1,22 @@
 import { buffer, text } from "node:stream/consumers";
+import { distributionOf } from "../../../lib/cluster/distribution.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { imageContentsCodec } from "../../../lib/contracts/codecs.js";
-import type { Phase } from "../../../lib/contracts/phases.js";
+import { type Phase, phasesWith } from "../../../lib/contracts/phases.js";
 import type { EncryptionSurvey, Host, Recipe } from "../../../lib/contracts/types.js";
 import { refused } from "../../../lib/errors.js";
 import { required } from "../../../lib/format-version.js";
-import { runsK0s } from "../../../lib/hosts/container-runtimes.js";
 import { imageKey } from "../../../lib/images/reference.js";
 import { prepareAge, surveyEncryption } from "../../../lib/service/calls.js";
 import { fetchBlob } from "../../../lib/service/image-client.js";
 import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import type { Intent } from "../cluster/desired-cluster.js";
+import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import { keysStillInUse, wantedEncryptionFile } from "../cluster/encryption-keys.js";
 import { inIsolation } from "../cluster/in-isolation.js";
 import { factsOf, gatewaysOf, type Observed } from "../cluster/observed.js";
 import { asHost } from "../cluster/observer.js";
 import type { Draft } from "./draft.js";
-
-// These write a master's Configs, or its API server's flags.
-const MAY_CHANGE_KEYS: Phase[] = ["rootfs", "rootfs-files", "upgrade-control-plane"];
 
 function mastersIn({ plan }: Draft, phases: Phase[]): Host[] {
   return plan.stages
@@ -38,9 +35,15 @@ async function readImageFile(context: ServiceContext, pool: string, recipe: Reci
   return digest ? text(await fetchBlob(context, pool, holders, digest)) : "";
 }
 
-async function checkKeysStay(context: ServiceContext, intent: Intent, observed: Observed, draft: Draft): Promise<void> {
-  const [{ live }, { recipe }, { name, agentPool }] = [observed, draft, intent.spec];
-  if (!live || runsK0s(recipe) || mastersIn(draft, MAY_CHANGE_KEYS).length === 0) return;
+async function checkKeysStay(
+  context: ServiceContext,
+  desired: DesiredCluster,
+  observed: Observed,
+  draft: Draft,
+): Promise<void> {
+  const [{ live }, { recipe }, { name, agentPool }] = [observed, draft, desired.spec];
+  if (!live || !distributionOf(recipe).usesKubeadmConfig) return;
+  if (mastersIn(draft, phasesWith("mayChangeEncryptionKeys")).length === 0) return;
   const wantedPath = wantedEncryptionFile(recipe, live);
   const query = {
     gateways: gatewaysOf(name, observed).map(asHost),
@@ -83,10 +86,10 @@ async function checkAgeIsAtHand(
  */
 export async function checkEncryption(
   context: ServiceContext,
-  intent: Intent,
+  desired: DesiredCluster,
   observed: Observed,
   draft: Draft,
 ): Promise<void> {
-  await checkKeysStay(context, intent, observed, draft);
-  await checkAgeIsAtHand(context, intent.spec.agentPool, observed, draft);
+  await checkKeysStay(context, desired, observed, draft);
+  await checkAgeIsAtHand(context, desired.spec.agentPool, observed, draft);
 }

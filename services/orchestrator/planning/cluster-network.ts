@@ -1,10 +1,13 @@
 import { type Document, documentOf, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
 import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
 import { parseRanges } from "../../../lib/cluster/ranges.js";
-import type { ClusterNetwork } from "../../../lib/contracts/types.js";
-import { factsOf, type Observed } from "../cluster/observed.js";
-import { liveSettingsOf } from "../workflows/rollout/check-rollout.js";
-import { addressesOf, type Draft } from "./draft.js";
+import { hasTrait, type PhaseTrait } from "../../../lib/contracts/phases.js";
+import type { ClusterNetwork, Host, Stage } from "../../../lib/contracts/types.js";
+import { required } from "../../../lib/format-version.js";
+import type { DesiredCluster } from "../cluster/desired-cluster.js";
+import { addressesOf, factsOf, liveSettingsOf, networkingOf, type Observed } from "../cluster/observed.js";
+import type { Draft } from "./draft.js";
+import type { WorkflowTrait } from "./workflow.js";
 
 const DEFAULT_NODE_PORTS = "30000-32767";
 
@@ -28,7 +31,7 @@ function membersWithoutApi({ plan, hostsToRecord }: Draft, observed: Observed): 
 }
 
 /** The cluster's hosts and ranges once `arriving` have joined, and before any host has left. */
-export function clusterNetworkOf(draft: Draft, observed: Observed, arriving: string[]): ClusterNetwork {
+function clusterNetworkOf(draft: Draft, observed: Observed, arriving: string[]): ClusterNetwork {
   const { plan, recipe } = draft;
   const { live, hosts } = observed;
   const nodes = live?.nodes.filter(({ address }) => address) ?? [];
@@ -42,8 +45,7 @@ export function clusterNetworkOf(draft: Draft, observed: Observed, arriving: str
 
   const wanted = documentOf(recipe, "ClusterConfiguration");
   const running = live ? liveSettingsOf(live) : {};
-  // An adopted cluster has ranges and flags that its Clusterfile does not repeat.
-  const networking = { ...part(wanted, "networking"), ...part(running, "networking") };
+  const networking = networkingOf(recipe, live);
   const ranges = (text: unknown): string[] => parseRanges(String(text ?? ""))?.map((range) => range.text) ?? [];
   const podRanges = ranges(networking.podSubnet ?? "");
   const [wantedPorts, runningPorts] = [nodePortsIn(wanted), nodePortsIn(running)];
@@ -61,4 +63,34 @@ export function clusterNetworkOf(draft: Draft, observed: Observed, arriving: str
     serviceRanges: ranges(networking.serviceSubnet),
     nodePorts: live?.state?.adopted !== false && wantedPorts === DEFAULT_NODE_PORTS ? runningPorts : wantedPorts,
   };
+}
+
+/** What the steps for host networking and for firewalls both need to know of a workflow's plan. */
+export interface PlanSurroundings {
+  desired: DesiredCluster;
+  observed: Observed;
+  traits: WorkflowTrait[];
+  /** The hosts that the plan joins or adopts. */
+  arriving: Host[];
+  network: ClusterNetwork;
+}
+
+export const hostsOf = ({ plan }: Draft, stages: Stage[]): Host[] =>
+  stages.flatMap(({ hosts }) => hosts.map((address) => required(plan.hosts[address], address)));
+
+/** The hosts of the plan's stages whose phases have this trait, once for each such stage. */
+export const hostsInPhasesWith = (draft: Draft, trait: PhaseTrait): Host[] =>
+  hostsOf(
+    draft,
+    draft.plan.stages.filter(({ phase }) => hasTrait(phase, trait)),
+  );
+
+export function surroundingsOf(
+  draft: Draft,
+  desired: DesiredCluster,
+  observed: Observed,
+  traits: WorkflowTrait[],
+): PlanSurroundings {
+  const arriving = hostsInPhasesWith(draft, "claimsHost");
+  return { desired, observed, traits, arriving, network: clusterNetworkOf(draft, observed, addressesOf(arriving)) };
 }

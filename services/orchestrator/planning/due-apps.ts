@@ -1,6 +1,6 @@
 import type { AppLaunch, Change, LiveCluster, Recipe } from "../../../lib/contracts/types.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
-import type { Intent } from "../cluster/desired-cluster.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
+import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import { change } from "./draft.js";
 
 export interface DueApps {
@@ -10,7 +10,11 @@ export interface DueApps {
 }
 
 /** The apps that the cluster does not have as the recipe has them, in their order. */
-export function dueApps({ relaunch, spec }: Intent, recipe: Recipe, live: LiveCluster | undefined): DueApps {
+export function dueApps(
+  { relaunch, spec }: DesiredCluster & { relaunch: boolean },
+  recipe: Recipe,
+  live: LiveCluster | undefined,
+): DueApps {
   const reasonFor = ({ key, digest }: AppLaunch): string => {
     const installed = live?.apps.find((app) => app.key === key);
     if (!installed) return "new";
@@ -27,8 +31,8 @@ export function dueApps({ relaunch, spec }: Intent, recipe: Recipe, live: LiveCl
   return {
     changes: due.map((app) => change("launch-app", undefined, `${app.name}: ${reasonFor(app)}`)),
     inputs: {
-      [INPUTS.apps]: due.map(({ key }) => key).join("\n"),
-      [INPUTS.relaunch]: relaunch || (live?.state?.adopted && !recipe.isAppImage) ? "true" : "",
+      ...INPUT.apps.write(due.map(({ key }) => key)),
+      ...INPUT.relaunch.write(relaunch || Boolean(live?.state?.adopted && !recipe.isAppImage)),
     },
   };
 }

@@ -1,30 +1,19 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { hasTrait } from "../../../lib/contracts/phases.js";
 import type { Change, ClusterNetwork, Host, HostFacts, Problem, Recipe, Stage } from "../../../lib/contracts/types.js";
 import { problem } from "../../../lib/errors.js";
-import { required } from "../../../lib/format-version.js";
 import { firewallDigest, firewallRulesFor, managedFirewalls } from "../../../lib/hosts/firewall-rules.js";
 import { enforcesSelinux, selinuxSetting } from "../../../lib/hosts/host-changes.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
-import type { Intent } from "../cluster/desired-cluster.js";
-import { gatewaysOf, type Observed } from "../cluster/observed.js";
-import { clusterNetworkOf } from "./cluster-network.js";
-import { addressesOf, change, type Draft, inTurn, type Work } from "./draft.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
+import { addressesOf, gatewaysOf, type Observed } from "../cluster/observed.js";
+import { hostsInPhasesWith, hostsOf, type PlanSurroundings } from "./cluster-network.js";
+import { change, type Draft, inTurn, type Work } from "./draft.js";
 import { NO_CLUSTER, type Rules, stagesFor } from "./stage.js";
-
-const CLAIMING_PHASES = ["preflight", "mark-host"];
-const PHASES_THAT_RUN_INIT_KUBE = [
-  "init",
-  "register-master",
-  "join-master",
-  "join-worker",
-  "restore",
-  "upgrade-node",
-  "kubelet",
-];
 
 /** What one plan does about firewalls and SELinux. */
 class DefenceWork {
   private readonly recipe: Recipe;
+  private readonly observed: Observed;
   /** The hosts that the plan joins or adopts, and those that it cleans. A spare host may be both. */
   private readonly arriving: Host[];
   private readonly released: Host[];
@@ -35,22 +24,21 @@ class DefenceWork {
 
   constructor(
     private readonly draft: Draft,
-    private readonly intent: Intent,
-    private readonly observed: Observed,
+    private readonly surroundings: PlanSurroundings,
   ) {
     const { plan, recipe } = draft;
-    const hostsIn = (phases: string[]): Host[] =>
-      plan.stages.filter(({ phase }) => phases.includes(phase)).flatMap((stage) => this.hostsOf(stage));
+    const { traits } = surroundings;
     this.recipe = recipe;
-    this.arriving = hostsIn(CLAIMING_PHASES);
-    this.released = hostsIn(["release-host"]);
+    this.observed = surroundings.observed;
+    this.arriving = surroundings.arriving;
+    this.released = hostsInPhasesWith(draft, "releasesHost");
+    this.grown = surroundings.network;
     const arriving = new Set(addressesOf(this.arriving));
-    this.grown = clusterNetworkOf(draft, observed, [...arriving]);
     const gone = new Set([...addressesOf(this.released), ...plan.leavingHosts]);
     const staying = (addresses: string[]): string[] => addresses.filter((address) => !gone.has(address));
     this.final = { ...this.grown, members: staying(this.grown.members), masters: staying(this.grown.masters) };
-    // Only `apply` repairs what it was not asked about.
-    const reconciles = intent.workflow === "apply" || (intent.workflow !== "delete" && arriving.size + gone.size > 0);
+    const membersChange = arriving.size + gone.size > 0 && !traits.includes("deletesCluster");
+    const reconciles = membersChange || traits.includes("repairsDefences");
     this.present = (reconciles ? this.grown.members : [])
       .flatMap((address) => (arriving.has(address) ? [] : (plan.hosts[address] ?? [])))
       .filter((host) => this.factsOf(host)?.owner?.clusterId === plan.clusterId);
@@ -88,7 +76,7 @@ class DefenceWork {
     const outdated = firewalled.filter(isOutdated);
     const enforcing = this.present.filter(
       (host) =>
-        this.intent.workflow === "apply" &&
+        this.surroundings.traits.includes("repairsDefences") &&
         this.recipe.hostConfig?.selinux === "permissive" &&
         enforcesSelinux(this.factsOf(host)),
     );
@@ -115,12 +103,12 @@ class DefenceWork {
   }
 
   private prepareAfter(stage: Stage): Stage[] {
-    if (!CLAIMING_PHASES.includes(stage.phase)) return [];
+    if (!hasTrait(stage.phase, "claimsHost")) return [];
     const topology = stage.topology ?? NO_CLUSTER;
     const { each } = stagesFor(this.recipe, topology);
-    const hosts = this.hostsOf(stage);
+    const hosts = hostsOf(this.draft, [stage]);
     const mastersHaveFirewalls = topology.gateways.some((address) => this.hasFirewall({ address }));
-    const checks = stage.phase === "preflight" && !this.intent.waivedChecks.includes("firewall");
+    const checks = stage.phase === "preflight" && !this.surroundings.desired.waivedChecks.includes("firewall");
     const toCheck = hosts.filter(
       (host) => checks && !this.factsOf(host)?.joined && (mastersHaveFirewalls || this.hasFirewall(host)),
     );
@@ -137,31 +125,31 @@ class DefenceWork {
 
   /** The init-kube.sh of sealer's own images turns the firewall off, and has no setting against that. */
   private turnOnAfter(stage: Stage): Stage[] {
-    if (!this.recipe.turnsFirewallOff || !PHASES_THAT_RUN_INIT_KUBE.includes(stage.phase)) return [];
+    if (!this.recipe.turnsFirewallOff || !hasTrait(stage.phase, "runsInitKube")) return [];
     const running = (host: Host): string =>
       managedFirewalls(this.factsOf(host), this.recipe)
         .filter((name) => this.factsOf(host)?.defences?.runningFirewalls.includes(name))
         .join();
-    const hosts = this.hostsOf(stage).filter(running);
+    const hosts = hostsOf(this.draft, [stage]).filter(running);
     return [...new Set(hosts.map(running))].flatMap((names) =>
       this.open(
         hosts.filter((host) => running(host) === names),
         this.grown,
-        { followsThrough: true, inputs: { [INPUTS.firewallsToTurnOn]: names } },
+        { followsThrough: true, inputs: INPUT.firewallsToTurnOn.write(names.split(",")) },
       ),
     );
   }
 
   /** The new stage takes the rules of `release-host`, so that it runs exactly when that one does. */
   private restoreBefore(stage: Stage): Stage[] {
-    if (stage.phase !== "release-host") return [];
-    const hosts = this.hostsOf(stage).filter((host) => this.hasOpenPorts(host) || this.isMadePermissive(host));
+    if (!hasTrait(stage.phase, "releasesHost")) return [];
+    const hosts = hostsOf(this.draft, [stage]).filter((host) => this.hasOpenPorts(host) || this.isMadePermissive(host));
     return hosts.length > 0 ? [{ ...stage, phase: "restore-defences", hosts: addressesOf(hosts) }] : [];
   }
 
   private open(hosts: Host[], network: ClusterNetwork, rules: Rules = {}): Stage[] {
     if (hosts.length === 0) return [];
-    const inputs = { ...rules.inputs, [INPUTS.network]: JSON.stringify(network) };
+    const inputs = { ...rules.inputs, ...INPUT.network.write(network) };
     return stagesFor(this.recipe, NO_CLUSTER).each("firewall", hosts, { ...rules, inputs });
   }
 
@@ -221,8 +209,8 @@ class DefenceWork {
   /** An adopted or restored node that runs already is left as it is. */
   private becomesPermissive(host: Host): boolean {
     const facts = this.factsOf(host);
-    const state = this.observed.live?.state ?? this.intent.backup?.manifest.state;
-    const joins = this.intent.workflow !== "adopt" && !facts?.joined;
+    const state = this.observed.live?.state ?? this.draft.restoredState;
+    const joins = !this.surroundings.traits.includes("adoptsHosts") && !facts?.joined;
     return joins && enforcesSelinux(facts) && selinuxSetting(this.recipe, state) === "permissive";
   }
 
@@ -244,10 +232,6 @@ class DefenceWork {
     return firewallDigest(this.recipe, firewallRulesFor(this.recipe, network, host));
   }
 
-  private hostsOf({ hosts }: Stage): Host[] {
-    return hosts.map((address) => required(this.draft.plan.hosts[address], address));
-  }
-
   private factsOf({ address }: Pick<Host, "address">): HostFacts | undefined {
     return this.observed.hosts.get(address)?.observation?.facts;
   }
@@ -257,6 +241,6 @@ class DefenceWork {
  * Adds the steps for firewalls and SELinux to any workflow's plan, around the stages that claim and release hosts.
  * A plan for hosts that have neither stays as it is.
  */
-export function withHostDefences(draft: Draft, intent: Intent, observed: Observed): Draft {
-  return draft.recipe.isAppImage ? draft : { ...draft, plan: new DefenceWork(draft, intent, observed).plan() };
+export function withHostDefences(draft: Draft, surroundings: PlanSurroundings): Draft {
+  return { ...draft, plan: new DefenceWork(draft, surroundings).plan() };
 }

@@ -1,5 +1,6 @@
 import { API_NAME } from "../../../lib/cluster/endpoints.js";
 import { documentOf, part } from "../../../lib/cluster/kubeadm-settings.js";
+import type { Phase } from "../../../lib/contracts/phases.js";
 import type { Change, ClusterNetwork, Host, HostNetwork, Stage } from "../../../lib/contracts/types.js";
 import {
   hostNetworkVersion,
@@ -9,16 +10,11 @@ import {
   serversToBorrow,
 } from "../../../lib/hosts/host-network.js";
 import { splitHostPort } from "../../../lib/network.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
-import type { Intent, Workflow } from "../cluster/desired-cluster.js";
-import { factsOf, gatewaysOf, type Observed } from "../cluster/observed.js";
-import { liveSettingsOf } from "../workflows/rollout/check-rollout.js";
-import { clusterNetworkOf } from "./cluster-network.js";
-import { addressesOf, change, type Draft } from "./draft.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
+import { addressesOf, factsOf, gatewaysOf, liveSettingsOf, type Observed } from "../cluster/observed.js";
+import type { PlanSurroundings } from "./cluster-network.js";
+import { change, type Draft } from "./draft.js";
 import { NO_CLUSTER, stagesFor } from "./stage.js";
-
-/** An upgrade counts, since kubeadm then gives every kubelet the first master's resolver file again. */
-const REPAIRING: Workflow[] = ["apply", "upgrade", "rollback"];
 
 const UPDATE = "its /etc/hosts, its pods' resolver file and its no_proxy are kept right";
 
@@ -29,6 +25,7 @@ interface Member {
 
 /** What one plan does about its hosts' proxies, resolvers and names. */
 class NetworkWork {
+  private readonly observed: Observed;
   private readonly cluster: ClusterNetwork;
   private readonly endpoint: string;
   private readonly exemptions: string[];
@@ -38,17 +35,19 @@ class NetworkWork {
 
   constructor(
     private readonly draft: Draft,
-    private readonly intent: Intent,
-    private readonly observed: Observed,
+    private readonly surroundings: PlanSurroundings,
   ) {
     const { plan, recipe } = draft;
-    const arriving = this.hostsIn("preflight", "mark-host");
-    this.cluster = clusterNetworkOf(draft, observed, [...arriving]);
+    const { observed, traits } = surroundings;
+    const arriving = new Set(addressesOf(surroundings.arriving));
+    this.observed = observed;
+    this.cluster = surroundings.network;
     const settings = {
       ...documentOf(recipe, "ClusterConfiguration"),
       ...(observed.live && liveSettingsOf(observed.live)),
     };
     this.endpoint = splitHostPort(String(settings.controlPlaneEndpoint || API_NAME)).host;
+    // A running cluster whose settings name no domain has the default one, whatever the Clusterfile says.
     const domain = part(settings, "networking").dnsDomain || "cluster.local";
     const { masters, podRanges, serviceRanges } = this.cluster;
     this.exemptions = [
@@ -69,7 +68,7 @@ class NetworkWork {
       const { address, node } = seen;
       const [host, { network, joined, owner } = {}] = [plan.hosts[address], factsOf(seen)];
       const stays = joined && node?.record && !arriving.has(address) && !plan.leavingHosts.includes(address);
-      const isOurs = owner?.clusterId === plan.clusterId && REPAIRING.includes(intent.workflow);
+      const isOurs = owner?.clusterId === plan.clusterId && traits.includes("repairsHostNetwork");
       return host && network && stays && isOurs ? [{ host, network }] : [];
     });
   }
@@ -82,8 +81,9 @@ class NetworkWork {
       .filter(({ host }) => !repaired.has(host.address))
       .flatMap((member) => this.restartKubelet(member));
     const restarting = new Set([...containerds, ...kubelets].map(({ host }) => host));
+    const version = this.members.length > 0 ? hostNetworkVersion() : "";
     const outdated = this.members
-      .filter((member) => !visited.has(member.host.address) && this.isOutdated(member))
+      .filter((member) => !visited.has(member.host.address) && this.isOutdated(member, version))
       .map(({ host }) => host);
     const first = this.members
       .map(({ host }) => host)
@@ -101,9 +101,7 @@ class NetworkWork {
     );
     const { each, once } = stagesFor(recipe, { ...NO_CLUSTER, gateways });
     // Only this stage restarts kubelets, since a host may pass through the phase again.
-    const inputs = {
-      [INPUTS.hostNetwork]: JSON.stringify({ ...settings, kubeletRestarts: kubelets.map(({ host }) => host) }),
-    };
+    const inputs = INPUT.hostNetwork.write({ ...settings, kubeletRestarts: kubelets.map(({ host }) => host) });
     const stages = beforeProof(plan.stages, dns.length > 0 ? once("restart-dns", { barrier: true, vital: false }) : []);
     return {
       ...plan,
@@ -115,16 +113,16 @@ class NetworkWork {
       ],
       inputs: {
         ...plan.inputs,
-        ...((visited.size > 0 || first.length > 0) && { [INPUTS.hostNetwork]: JSON.stringify(settings) }),
-        ...(this.someHookHasProxy() && { [INPUTS.members]: this.cluster.members.join() }),
+        ...((visited.size > 0 || first.length > 0) && INPUT.hostNetwork.write(settings)),
+        ...(this.someHookHasProxy() && INPUT.members.write(this.cluster.members)),
       },
     };
   }
 
-  private isOutdated(member: Member): boolean {
+  private isOutdated(member: Member, currentVersion: string): boolean {
     const { version, exemptions } = member.network;
     const lacksExemptions = this.exemptions.some((entry) => !exemptions.includes(entry));
-    return version !== hostNetworkVersion() || lacksExemptions || this.borrowsAnew(member);
+    return version !== currentVersion || lacksExemptions || this.borrowsAnew(member);
   }
 
   /** As ensure.sh decides it. */
@@ -137,8 +135,8 @@ class NetworkWork {
   /** A running process keeps the no_proxy that it started with, and containerd calls replicas by their addresses too. */
   private restartContainerds(addresses: string[]): Change[] {
     const { containerRuntime, hasOptionalScripts, registry } = this.draft.recipe;
-    if (containerRuntime !== "containerd" || !registry || registry.external || this.intent.workflow === "adopt")
-      return [];
+    const adopts = this.surroundings.traits.includes("adoptsHosts");
+    if (containerRuntime !== "containerd" || !registry || registry.external || adopts) return [];
     const { masters } = this.cluster;
     return [...new Set(addresses)].flatMap((address) => {
       const noProxy = this.networkOf(address)?.containerdExemptions;
@@ -181,13 +179,13 @@ class NetworkWork {
 
   /** The list of members grows with the cluster, so only the plans that need it carry it. */
   private someHookHasProxy(): boolean {
-    const envs = [this.draft.recipe.env, ...this.intent.spec.hosts.map(({ env }) => env)];
+    const envs = [this.draft.recipe.env, ...this.surroundings.desired.spec.hosts.map(({ env }) => env)];
     const isInEnv = envs.flatMap(Object.keys).some((name) => /^(https?|all)_proxy$/i.test(name));
     return isInEnv || [...this.observed.hosts.keys()].some((address) => this.networkOf(address)?.hasLoginProxy);
   }
 
-  private hostsIn(...phases: string[]): Set<string> {
-    return new Set(this.draft.plan.stages.filter(({ phase }) => phases.includes(phase)).flatMap(({ hosts }) => hosts));
+  private hostsIn(wanted: Phase): Set<string> {
+    return new Set(this.draft.plan.stages.filter(({ phase }) => phase === wanted).flatMap(({ hosts }) => hosts));
   }
 
   private networkOf(address: string): HostNetwork | undefined {
@@ -202,6 +200,6 @@ function beforeProof(stages: Stage[], added: Stage[]): Stage[] {
 }
 
 /** Gives any workflow's plan the settings for its hosts' network, and the steps that bring existing nodes up to date. */
-export function withHostNetwork(draft: Draft, intent: Intent, observed: Observed): Draft {
-  return draft.recipe.isAppImage ? draft : { ...draft, plan: new NetworkWork(draft, intent, observed).plan() };
+export function withHostNetwork(draft: Draft, surroundings: PlanSurroundings): Draft {
+  return { ...draft, plan: new NetworkWork(draft, surroundings).plan() };
 }

@@ -1,13 +1,11 @@
+import { distributionOf } from "../../../lib/cluster/distribution.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { namesMaster, unpinArguments, usesOtherEtcd, usesOwnEtcd } from "../../../lib/cluster/pinned-arguments.js";
 import type { ApiServer, Host, LiveCluster, Node, Recipe, Topology } from "../../../lib/contracts/types.js";
-import { runsK0s } from "../../../lib/hosts/container-runtimes.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Findings } from "../cluster/findings.js";
-import { factsOf, type Observed } from "../cluster/observed.js";
-import type { Membership, Shapes } from "../workflows/reconcile/topologies.js";
-import { liveSettingsOf } from "../workflows/rollout/check-rollout.js";
-import { addressesOf, change, inTurn, type Work } from "./draft.js";
+import { addressesOf, factsOf, liveSettingsOf, type Observed } from "../cluster/observed.js";
+import { change, inTurn, type Membership, type Work } from "./draft.js";
 import { ALONE, around, stagesFor } from "./stage.js";
 
 // What another installer leaves in a cluster and would do harm: arguments that name the first masters, and a password.
@@ -87,15 +85,19 @@ export function unpinSettings(recipe: Recipe, live: LiveCluster, topology: Topol
   };
 }
 
-/** Comes before any master joins or leaves. `repairs` also asks for it when the masters stay as they are. */
+/**
+ * Makes each API server independent of the other masters, before any master joins or leaves. With `repairs`, it does
+ * so even if the masters stay the same. `masters` are the masters once the new ones have joined.
+ */
 export function unpinMasters(
   recipe: Recipe,
   observed: Observed,
-  { hosts, shapes, repairs }: { hosts: Membership; shapes: Shapes; repairs: boolean },
+  { hosts, topology, masters, repairs }: { hosts: Membership; topology: Topology; masters: string[]; repairs: boolean },
 ): Work {
   const { live } = observed;
   const mastersLeave = [...hosts.leaving, ...hosts.dead].some(isMaster);
-  if (!live?.state || runsK0s(recipe) || !(repairs || mastersLeave || hosts.joining.some(isMaster))) return inTurn();
+  const isWanted = repairs || mastersLeave || hosts.joining.some(isMaster);
+  if (!live?.state || !distributionOf(recipe).usesKubeadmConfig || !isWanted) return inTurn();
   const isDue = (master: Node): boolean => {
     const server = apiServerOn(live, master);
     const namesOthers = server !== undefined && usesOtherEtcd(server, master);
@@ -105,10 +107,10 @@ export function unpinMasters(
   };
   const due = nodesOf(live, hosts.staying).filter((master) => answersSsh(observed, master) && isDue(master));
   const restarting = hosts.staying.filter(({ address }) => addressesOf(due).includes(address));
-  const rules = { ...ALONE, inputs: { [INPUTS.formerMasters]: addressesOf(mastersOf(live)).join() } };
-  return inTurn(unpinSettings(recipe, live, shapes.withoutDead, shapes.grown.masters), {
+  const rules = { ...ALONE, inputs: INPUT.formerMasters.write(addressesOf(mastersOf(live))) };
+  return inTurn(unpinSettings(recipe, live, topology, masters), {
     stages: restarting.flatMap((host) =>
-      stagesFor(recipe, around(shapes.withoutDead, [host])).each("unpin-api-server", [host], rules),
+      stagesFor(recipe, around(topology, [host])).each("unpin-api-server", [host], rules),
     ),
     changes: restarting.map((host) => change("unpin-api-server", host, "restart it, to depend on no other master")),
   });

@@ -1,70 +1,64 @@
 import { isMaster, nodeNameOf } from "../../../lib/cluster/node-settings.js";
+import { hasTrait } from "../../../lib/contracts/phases.js";
 import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
-import type { Intent, Workflow } from "../cluster/desired-cluster.js";
-import type { Observed } from "../cluster/observed.js";
-import { addressesOf, change, inTurn, type Work } from "./draft.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
+import type { DesiredCluster } from "../cluster/desired-cluster.js";
+import { addressesOf, type Observed } from "../cluster/observed.js";
+import { change, inTurn, type Work } from "./draft.js";
 import { stagesFor } from "./stage.js";
 
 // Every node calls the same few peers, so its proof costs the same in a cluster of any size.
 // With these, an install of up to six nodes tries every pair.
 const TOUCHED_PEERS = 5;
 const OTHER_PEERS = 3;
-const PROVES_ALL_OWED: Workflow[] = ["apply", "upgrade", "rollback", "surge-up"];
-/** The phases that write a Node's record. The mark is written with it, so no kill can come between the two. */
-const RECORDING_PHASES = ["node-settings", "end-turn"];
 
-/** Plans the proof for the nodes that a plan touches, and for those whose proof an earlier operation still owes. */
+/** The members whose proof a plan makes up for, if an earlier operation ended without it. */
+export type OwedProofs = "all" | string[];
+
+/** The nodes that these stages join or change, and that therefore need a proof. */
+export const nodesTouchedBy = (stages: Stage[]): string[] =>
+  stages.flatMap(({ phase, hosts }) => (hasTrait(phase, "recordsNode") ? hosts : []));
+
+/** Plans the proof that pods reach DNS and each other, for the nodes that a plan touches and those that still owe one. */
 export class NetworkProof {
-  private readonly due = new Set<string>();
   private readonly owed: Set<string>;
   private readonly isWaived: boolean;
 
   constructor(
-    { workflow, listed, waivedChecks }: Intent,
+    { waivedChecks }: DesiredCluster,
     private readonly recipe: Recipe,
     private readonly observed: Observed,
     /** The hosts that the cluster has once the plan has run. */
     private readonly members: Host[],
+    owedProofs: OwedProofs,
   ) {
     this.isWaived = waivedChecks.includes("pod-network");
-    const named = new Set(workflow === "scale-up" ? addressesOf(listed) : []);
     const isOwed = (address: string): boolean =>
       Boolean(observed.hosts.get(address)?.node?.unproved) &&
-      (PROVES_ALL_OWED.includes(workflow) || named.has(address)) &&
+      (owedProofs === "all" || owedProofs.includes(address)) &&
       !this.isDown(address);
     this.owed = new Set(addressesOf(members).filter(isOwed));
   }
 
-  /** The same work, whose nodes now stay marked until they are proved. `also` are proved even if it does not touch them. */
-  after({ stages, changes }: Work, also: string[] = []): Work {
-    if (this.isWaived || stages.length === 0) return { stages, changes };
-    const mark = (stage: Stage): Stage => {
-      if (!RECORDING_PHASES.includes(stage.phase)) return stage;
-      for (const address of stage.hosts) this.due.add(address);
-      return { ...stage, inputs: { ...stage.inputs, [INPUTS.owesProof]: "true" } };
-    };
-    for (const address of also) this.due.add(address);
-    return { stages: stages.map(mark), changes };
+  /** Marks the nodes of these stages as unproved. The mark is written with the Node's record, so a crash cannot lose it. */
+  marking(stages: Stage[]): Stage[] {
+    const mark = (stage: Stage): Stage => ({ ...stage, inputs: { ...stage.inputs, ...INPUT.owesProof.write(true) } });
+    return stages.map((stage) => (!this.isWaived && hasTrait(stage.phase, "recordsNode") ? mark(stage) : stage));
   }
 
-  /** For the nodes that are due and not proved yet, but for those that are to wait for a later call. */
-  prove(topology: Topology, waits: (host: Host) => boolean = () => false): Work {
+  /** Proves the touched nodes and those that owe a proof, as far as `isChosen` accepts them. */
+  prove(topology: Topology, touched: string[], isChosen: (host: Host) => boolean = () => true): Work {
     if (this.isWaived) return inTurn();
+    const isTouched = new Set(touched);
     const hosts = this.members.filter(
-      (host) => (this.due.has(host.address) || this.owed.has(host.address)) && !waits(host),
+      (host) => (isTouched.has(host.address) || this.owed.has(host.address)) && isChosen(host),
     );
-    const changes = hosts
-      .filter(({ address }) => !this.due.has(address))
-      .map((host) => change("prove-network", host, "an earlier operation ended without this proof"));
-    for (const { address } of hosts) {
-      this.due.delete(address);
-      this.owed.delete(address);
-    }
-    const inputs = { [INPUTS.peers]: this.peersOf(hosts).join() };
+    const rules = { barrier: true, inputs: INPUT.peers.write(this.peersOf(hosts)) };
     return {
-      stages: stagesFor(this.recipe, topology).each("prove-network", hosts, { barrier: true, inputs }),
-      changes,
+      stages: stagesFor(this.recipe, topology).each("prove-network", hosts, rules),
+      changes: hosts
+        .filter(({ address }) => !isTouched.has(address))
+        .map((host) => change("prove-network", host, "an earlier operation ended without this proof")),
     };
   }
 

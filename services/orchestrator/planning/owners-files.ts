@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import type { Phase } from "../../../lib/contracts/phases.js";
+import { type Phase, phasesWith } from "../../../lib/contracts/phases.js";
 import type { Change, Problem } from "../../../lib/contracts/types.js";
 import { problem } from "../../../lib/errors.js";
 import { factsOf, type Observed } from "../cluster/observed.js";
@@ -11,8 +11,7 @@ const EDITED_COPIES = "/var/lib/slipway-edited";
 
 const FILES_NAMED = 20;
 
-/** These wipe what is left of a node before they set it up anew. */
-const REBUILDS_NODE: Phase[] = ["init", "register-master", "join-master", "join-worker", "stop-master", "restore"];
+const REBUILDS_NODE: Phase[] = phasesWith("rebuildsNode");
 
 /** The phases that write a file again, by its path. The first match counts. */
 const WRITERS: [path: RegExp, phases: Phase[]][] = [
@@ -52,7 +51,7 @@ export function namingOwnersFiles(draft: Draft, observed: Observed): Draft {
     if (!owner) continue;
     const runs = (phase: Phase): boolean =>
       plan.stages.some((stage) => stage.phase === phase && stage.hosts.includes(host.address));
-    const leaves = runs("release-host");
+    const leaves = phasesWith("releasesHost").some(runs);
     for (const path of editedFiles) {
       if (!leaves && !writersOf(path, owner.rootfs).some(runs)) continue;
       const fate = leaves ? "removed" : "written again";

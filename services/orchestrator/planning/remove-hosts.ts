@@ -1,6 +1,8 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { budgetWaitOf } from "../../../lib/cluster/rollout-policy.js";
 import type { DrainSettings, Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
+import { spellDuration } from "../../../lib/duration.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import { drainRules, NO_CLUSTER, stagesFor } from "./stage.js";
 
 export interface Removal {
@@ -29,9 +31,9 @@ export function cleanUpHosts(recipe: Recipe, hosts: Host[], clusterHook: Stage[]
 export function removeHosts(
   recipe: Recipe,
   topology: Topology,
-  removal: Removal & { heirs: Host[]; drain: DrainSettings; uncleanable: Host[] },
+  removal: Removal & { takeoverReplicas: Host[]; drain: DrainSettings; uncleanable: Host[] },
 ): Stage[] {
-  const { hosts, toUpdate, heirs, drain, uncleanable } = removal;
+  const { hosts, toUpdate, takeoverReplicas, drain, uncleanable } = removal;
   const { each, hostHooks } = stagesFor(recipe, topology);
   const masters = hosts.filter(isMaster);
   const toClean = hosts.filter((host) => !uncleanable.includes(host));
@@ -40,11 +42,11 @@ export function removeHosts(
     // No capacity goes while that which was to replace it is missing.
     each("safety-check", hosts, { barrier: true, vital: true, needsCleanRun: true }),
     updateEndpoints(recipe, topology, toUpdate),
-    handOverImages(recipe, topology, heirs),
+    handOverImages(recipe, topology, takeoverReplicas),
     // A host that could not be told might know only the masters that are leaving.
     each("drain", hosts, {
       ...drainRules(drain),
-      inputs: { [INPUTS.leavesForGood]: "true" },
+      inputs: INPUT.leavesForGood.write(true),
       waitFor: ["api-proxy", "registry-sync"],
       needsCleanRun: masters.length > 0,
     }),
@@ -61,8 +63,8 @@ export function removeHosts(
 }
 
 /** Once no client uses the replicas that are to go, the others take what was pushed to them. */
-export function handOverImages(recipe: Recipe, topology: Topology, heirs: Host[]): Stage[] {
-  return stagesFor(recipe, topology).each("registry-sync", heirs, { waitFor: ["api-proxy"] });
+export function handOverImages(recipe: Recipe, topology: Topology, takeoverReplicas: Host[]): Stage[] {
+  return stagesFor(recipe, topology).each("registry-sync", takeoverReplicas, { waitFor: ["api-proxy"] });
 }
 
 /** Scale-down of dead or replaced machines. Nothing is run on them. */
@@ -92,4 +94,11 @@ export function updateEndpoints(recipe: Recipe, topology: Topology, hosts: Host[
     each("api-proxy", hosts),
     each("node-settings", hosts),
   ].flat();
+}
+
+export function describeDrain(drain: DrainSettings): string {
+  if (drain.force.length === 0) return "drain";
+  const budgetWait = budgetWaitOf(drain);
+  const pastBudgets = budgetWait === undefined ? "" : `, past budgets after ${spellDuration(budgetWait)}`;
+  return `drain, with ${drain.force.join(" and ")} after ${spellDuration(drain.timeoutSeconds)}${pastBudgets}`;
 }

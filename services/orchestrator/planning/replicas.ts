@@ -3,9 +3,9 @@ import { changesRegistryLogin, withRegistryLogin } from "../../../lib/cluster/di
 import { endpointsDigest } from "../../../lib/cluster/endpoints.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { ClusterState, Host, HostFacts, Recipe, Replica, Stage, Topology } from "../../../lib/contracts/types.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Findings } from "../cluster/findings.js";
-import { certificateOf, factsOf, type Observed, type SeenHost } from "../cluster/observed.js";
+import { certificateOf, factsOf, type Observed, replicaHolders, type SeenHost } from "../cluster/observed.js";
 import { change, inTurn, type Work } from "./draft.js";
 import { handOverImages } from "./remove-hosts.js";
 import { ALONE, stagesFor } from "./stage.js";
@@ -15,10 +15,6 @@ interface Need {
   copies: boolean;
   starts: boolean;
 }
-
-/** The reachable hosts that have a replica, in whatever state. */
-export const replicaHolders = ({ hosts }: Observed): SeenHost[] =>
-  [...hosts.values()].filter(({ replica }) => replica?.installed);
 
 const OPEN =
   "it accepts uploads, and is closed by a restart as read-only; push with `slipway registry push` from then on";
@@ -41,9 +37,8 @@ export function checkLoginChange(
   return withRegistryLogin(recipe, state);
 }
 
-/** Works out, shape by shape, what the registry's replicas need. It remembers what earlier shapes have mended. */
+/** Plans what the registry's replicas need in each of a plan's topologies. */
 export class Replicas {
-  private readonly mended = new Set<string>();
   private readonly holders: SeenHost[];
 
   constructor(
@@ -55,12 +50,18 @@ export class Replicas {
     this.holders = replicaHolders(observed);
   }
 
-  reconcile(topology: Topology, members: Host[]): Work {
-    const needs = members.flatMap((host) => {
-      const isOpen = topology.registryHosts.includes(host.address) && !this.mended.has(host.address);
-      const found = isOpen ? this.needsOf(host, topology) : [];
-      return found.length > 0 ? [{ host, found }] : [];
-    });
+  /** The members whose replica is missing or needs repair. */
+  inNeed(topology: Topology, members: Host[]): Host[] {
+    return members.filter(
+      (host) => topology.registryHosts.includes(host.address) && this.needsOf(host, topology).length > 0,
+    );
+  }
+
+  /** Adds and repairs replicas, but for those in `handled`, which an earlier part of the plan has put in order. */
+  reconcile(topology: Topology, members: Host[], handled: Host[] = []): Work {
+    const needs = this.inNeed(topology, members)
+      .filter((host) => !handled.includes(host))
+      .map((host) => ({ host, found: this.needsOf(host, topology) }));
     const having = (need: "copies" | "starts"): Host[] =>
       needs.filter(({ found }) => found.some((each) => each[need])).map(({ host }) => host);
     const toSync = having("copies");
@@ -70,7 +71,7 @@ export class Replicas {
       toStart: having("starts").filter((host) => !toRestart.includes(host)),
       proxies: this.proxiesOfSoleReplica(topology, members),
     };
-    for (const { host } of needs) this.mended.add(host.address);
+
     const changes = needs.map(({ host, found }) =>
       change(
         this.replicaOf(host)?.installed ? "repair-replica" : "add-replica",
@@ -107,15 +108,15 @@ export class Replicas {
     };
   }
 
-  /** Joining hosts get their replicas with their rootfs. Gives those that have one already, and need it filled again. */
-  joining(topology: Topology, hosts: Host[]): Host[] {
+  /** Joining hosts get their replicas with their rootfs. Returns those whose old replica must be filled again. */
+  toSeedAmong(topology: Topology, hosts: Host[]): Host[] {
     const replicas = hosts.filter(({ address }) => topology.registryHosts.includes(address));
-    for (const { address } of replicas) this.mended.add(address);
+
     return replicas.filter((host) => this.replicaOf(host)?.lostFiles && this.lacksSource);
   }
 
   /** The replicas that take over the images of those among `going`. */
-  heirsOf(going: Host[], topology: Topology, members: Host[]): Host[] {
+  takeoverReplicas(going: Host[], topology: Topology, members: Host[]): Host[] {
     if (!going.some((host) => this.replicaOf(host)?.installed)) return [];
     return members.filter((host) => topology.registryHosts.includes(host.address) && this.factsOf(host));
   }
@@ -126,7 +127,7 @@ export class Replicas {
       (host) => this.replicaOf(host)?.installed && !topology.registryHosts.includes(host.address),
     );
     const stages = [
-      ...handOverImages(this.recipe, topology, this.heirsOf(spare, topology, members)),
+      ...handOverImages(this.recipe, topology, this.takeoverReplicas(spare, topology, members)),
       ...stagesFor(this.recipe, topology).each("remove-registry", spare, { barrier: true, needsCleanRun: true }),
     ];
     return { stages, changes: spare.map((host) => change("remove-replica", host)) };
@@ -175,7 +176,7 @@ export class Replicas {
   }
 }
 
-export interface ReplicaWork {
+interface ReplicaWork {
   /** They get the cluster image's own container images, which no replica has in full. */
   toSeed: Host[];
   toSync: Host[];
@@ -186,7 +187,7 @@ export interface ReplicaWork {
   proxies: Host[];
 }
 
-export interface LoginChange {
+interface LoginChange {
   /** Those that have a replica, or should have none. */
   masters: Host[];
   members: Host[];
@@ -195,7 +196,7 @@ export interface LoginChange {
 }
 
 /** For masters that are members already. */
-export function reconcileReplicas(
+function reconcileReplicas(
   recipe: Recipe,
   topology: Topology,
   { toSeed, toSync, toStart, toRestart, proxies }: ReplicaWork,
@@ -212,10 +213,10 @@ export function reconcileReplicas(
 }
 
 /** Replicas accept the new login before any node uses it, and the old one until no node does. */
-export function changeLogin(recipe: Recipe, topology: Topology, { masters, members, proxies }: LoginChange): Stage[] {
+function changeLogin(recipe: Recipe, topology: Topology, { masters, members, proxies }: LoginChange): Stage[] {
   const { each, once } = stagesFor(recipe, topology);
   const replicas = masters.filter(({ address }) => topology.registryHosts.includes(address));
-  const meanwhile = { ...ALONE, inputs: { [INPUTS.changesLogin]: "true" } };
+  const meanwhile = { ...ALONE, inputs: INPUT.changesLogin.write(true) };
   return [
     once("registry-authority", ALONE),
     once("begin-login-change", ALONE),
@@ -225,21 +226,5 @@ export function changeLogin(recipe: Recipe, topology: Topology, { masters, membe
     each("await-pulls", recipe.registry?.username ? replicas : [], ALONE),
     each("registry", masters, { ...ALONE, atOnce: 1 }),
     once("end-login-change", ALONE),
-  ].flat();
-}
-
-/** Starts again what a member should be running. Its pods are not drained. */
-export function repairNodes(recipe: Recipe, topology: Topology, hosts: Host[]): Stage[] {
-  const { each, once } = stagesFor(recipe, topology);
-  if (hosts.length === 0) return [];
-  return [
-    once("registry-authority"),
-    each("host-aliases", hosts),
-    each("container-runtime", hosts),
-    each("registry-client", hosts, { waitFor: ["registry-authority"] }),
-    each("api-proxy", hosts),
-    each("kubelet", hosts),
-    each("node-settings", hosts),
-    each("node-ready", hosts),
   ].flat();
 }

@@ -2,7 +2,7 @@ import { isUndecided, SNAPSHOTS_UNENCRYPTED, UNDECIDED_ADVICE } from "../../../l
 import type { Recipe, SnapshotSettings } from "../../../lib/contracts/types.js";
 import { spellDuration } from "../../../lib/duration.js";
 import type { ProblemFields } from "../../../lib/errors.js";
-import type { Intent } from "../cluster/desired-cluster.js";
+import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import type { Findings } from "../cluster/findings.js";
 import { factsOf, type Observed } from "../cluster/observed.js";
 
@@ -15,12 +15,17 @@ export function maySetTimers({ snapshots }: Recipe, { hosts }: Observed): boolea
   return [...hosts.values()].some((host) => factsOf(host)?.unencryptedSnapshotFolder === snapshots?.folder);
 }
 
-/** Only `apply` is refused: a restore, or a change by the cluster's record, goes ahead and sets no timer. */
-export function checkSnapshots({ recipe, workflow, file }: Intent, observed: Observed, findings: Findings): void {
+/** A request that can correct the Clusterfile is refused. Any other goes ahead with a warning, and sets no timer. */
+export function checkSnapshots(
+  { recipe, file }: DesiredCluster,
+  observed: Observed,
+  findings: Findings,
+  { refuses = false } = {},
+): void {
   if (!recipe || maySetTimers(recipe, observed)) return;
   const message = `spec.snapshots would write the cluster's keys to ${recipe.snapshots?.folder} unencrypted`;
   const fault = { code: SNAPSHOTS_UNENCRYPTED, file, message, next: UNDECIDED_ADVICE };
-  if (workflow === "apply") findings.badInput(fault);
+  if (refuses) findings.badInput(fault);
   else findings.warn({ ...fault, message: `${message}, so no timer is set` });
 }
 
@@ -32,7 +37,7 @@ export function describeTimer(snapshots: SnapshotSettings | undefined): string {
 }
 
 /** For `status`. */
-export function unencryptedTimers({ spec }: Intent, { hosts }: Observed): ProblemFields[] {
+export function unencryptedTimers({ spec }: DesiredCluster, { hosts }: Observed): ProblemFields[] {
   return [...hosts.values()].flatMap((host) => {
     const folder = factsOf(host)?.unencryptedSnapshotFolder;
     if (!folder || spec.snapshots?.unencrypted) return [];

@@ -4,20 +4,61 @@ import { compareVersions } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster, nodeNameOf } from "../../../lib/cluster/node-settings.js";
 import type { Host, LiveCluster, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
 import { required } from "../../../lib/format-version.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
-import type { Intent } from "../cluster/desired-cluster.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
+import { type DesiredCluster, withWaivers } from "../cluster/desired-cluster.js";
 import { outdatedFiles } from "../cluster/file-digests.js";
 import { Findings } from "../cluster/findings.js";
-import { certificateOf, factsOf, gatewaysOf, type Observed, type SeenHost } from "../cluster/observed.js";
+import {
+  addressesOf,
+  certificateOf,
+  controlPlaneVersionOf,
+  factsOf,
+  gatewaysOf,
+  liveSettingsOf,
+  loginProblemsOf,
+  type Observed,
+  type SeenHost,
+  settingAt,
+} from "../cluster/observed.js";
 import { checkFitnessForImage } from "../cluster/preflight/check-fitness.js";
-import { checkNoUpgrade, checkSettings, INSTALL_UNFINISHED, identifyCluster } from "../planning/check-cluster.js";
-import { addressesOf, change, type Draft, inTurn } from "../planning/draft.js";
+import { probeHosts } from "../cluster/preflight/probe-hosts.js";
+import { fromClusterfile, readRequestedFile } from "../cluster/read-cluster.js";
+import { INSTALL_UNFINISHED } from "../cluster/require-live.js";
+import { checkNoUpgrade, checkSettings, identifyCluster } from "../planning/check-cluster.js";
+import {
+  byAddress,
+  change,
+  type Draft,
+  everyHostAsItIs,
+  hostAsListed,
+  inTurn,
+  managedHosts,
+  SAME_MEMBERS,
+} from "../planning/draft.js";
 import { removeSealerClusterfile, unpinSettings } from "../planning/inherited-settings.js";
 import { stagesFor } from "../planning/stage.js";
-import { asPlanHost } from "./reconcile/sort-hosts.js";
-import { controlPlaneVersionOf, liveSettingsOf, settingAt } from "./rollout/check-rollout.js";
+import { members, type Workflow } from "../planning/workflow.js";
 
-function checkHost(intent: Intent, host: SeenHost, clusterId: string, findings: Findings): void {
+/** Takes over the listed Nodes of a cluster that kubeadm or sealer installed. Nothing restarts. */
+export const adopt: Workflow<"adopt"> = {
+  call: "adopt",
+  name: "adopt",
+  role: "operate",
+  traits: ["appliesFile", "savesClusterfile", "adoptsHosts"],
+  unsupported: { on: ({ canBeAdopted }) => !canBeAdopted, next: "only a cluster of kubeadm's can be adopted" },
+  read: async (context, request) =>
+    withWaivers(await fromClusterfile(context, await readRequestedFile(context, request)), request.waivedChecks),
+  observes: {
+    foreignMasters: true,
+    api: true,
+    hosts: members,
+    replicas: true,
+    surveys: (desired, observer) => probeHosts(desired, observer, { joining: [], staging: true }),
+  },
+  plan: planAdoption,
+};
+
+function checkHost(desired: DesiredCluster, host: SeenHost, clusterId: string, findings: Findings): void {
   const { address, node, observation, spec } = host;
   const { facts, error, unreachable } = observation ?? {};
   const report = (code: string, message: string, next: string): void =>
@@ -39,7 +80,7 @@ function checkHost(intent: Intent, host: SeenHost, clusterId: string, findings: 
     );
   } else if (node.controlPlane !== isMaster(spec)) {
     report("WRONG_ROLE", `the host is a ${node.controlPlane ? "master" : "worker"}`, "correct its roles");
-  } else if (node.name !== nodeNameOf(intent.recipe?.env ?? {}, address, facts.hostname)) {
+  } else if (node.name !== nodeNameOf(desired.recipe?.env ?? {}, address, facts.hostname)) {
     report(
       "NODE_NAME_DIFFERS",
       `its Node is named ${node.name}, and the host ${facts.hostname}`,
@@ -103,12 +144,12 @@ function checkPorts(recipe: Recipe, host: SeenHost, findings: Findings): void {
   });
 }
 
-function checkCluster(intent: Intent, observed: Observed, listed: SeenHost[], findings: Findings): void {
+function checkCluster(desired: DesiredCluster, observed: Observed, listed: SeenHost[], findings: Findings): void {
   const { live, apiProblems } = observed;
   const refuse = (message: string, next: string, host = ""): void =>
     findings.refuse({ code: "CANNOT_ADOPT", host, message, next });
   if (!live) {
-    const silent = listed.flatMap(({ observation }) => observation?.error ?? observation?.unreachable ?? []);
+    const silent = loginProblemsOf(listed);
     for (const each of [...apiProblems, ...silent]) findings.cannotObserve(each);
     refuse(
       "no working cluster of kubeadm's, with etcd on its masters, was found on these hosts",
@@ -117,7 +158,7 @@ function checkCluster(intent: Intent, observed: Observed, listed: SeenHost[], fi
     return;
   }
   if (!live.state && listed.some((host) => factsOf(host)?.owner)) findings.refuse(INSTALL_UNFINISHED);
-  if (live.state && live.state.cluster !== intent.spec.name)
+  if (live.state && live.state.cluster !== desired.spec.name)
     refuse(`Slipway knows this cluster as ${live.state.cluster}`, "correct metadata.name");
   if (new Set(listed.flatMap((host) => certificateOf(host, "ca")?.fingerprint ?? [])).size > 1)
     refuse("the hosts belong to more than one cluster", "list one cluster's hosts only");
@@ -134,27 +175,26 @@ function checkCluster(intent: Intent, observed: Observed, listed: SeenHost[], fi
   }
 }
 
-/** Takes over the listed Nodes that are not Slipway's yet. */
-export function planAdoption(intent: Intent, observed: Observed): Draft {
-  const findings = new Findings(intent);
-  const clusterId = identifyCluster(intent, { ...observed, adopting: false }, findings);
-  const listed = intent.listed.flatMap(({ address }) => observed.hosts.get(address) ?? []);
+function planAdoption(desired: DesiredCluster, observed: Observed): Draft {
+  const findings = new Findings(desired);
+  const clusterId = identifyCluster(desired, { ...observed, adopting: false }, findings);
+  const listed = desired.listed.flatMap(({ address }) => observed.hosts.get(address) ?? []);
   const adopted = listed.filter(({ node }) => !node?.record);
-  checkCluster(intent, observed, listed, findings);
+  checkCluster(desired, observed, listed, findings);
   findings.throwIfAny();
 
-  const [recipe, live] = [required(intent.recipe, "the recipe"), required(observed.live, "the cluster")];
+  const [recipe, live] = [required(desired.recipe, "the recipe"), required(observed.live, "the cluster")];
   if (live.state) {
     checkSettings(recipe, live.state, findings);
     checkNoUpgrade(live.state, findings);
   }
   checkImage(recipe, live, adopted, findings);
   for (const host of adopted) {
-    checkHost(intent, host, clusterId, findings);
+    checkHost(desired, host, clusterId, findings);
     checkPorts(recipe, host, findings);
     checkFitnessForImage(recipe, host, findings);
   }
-  for (const each of outdatedFiles(intent, observed).problems) findings.badInput(each);
+  for (const each of outdatedFiles(desired, observed).problems) findings.badInput(each);
   findings.throwIfAny();
 
   const { external, ha, port } = required(recipe.registry, "the registry");
@@ -169,8 +209,8 @@ export function planAdoption(intent: Intent, observed: Observed): Draft {
     registryHosts: external ? [] : addressesOf(ha ? holders : holders.slice(0, 1)),
     registrySources: addressesOf(masters.filter(serves)),
   };
-  const hosts = adopted.map((host) => asPlanHost(host, true));
-  const seen = [...observed.hosts.values()];
+  const hosts = adopted.map(hostAsListed);
+
   const { stages, changes } = inTurn(
     {
       stages: hosts.length > 0 ? adoptCluster(recipe, topology, hosts) : [],
@@ -182,23 +222,19 @@ export function planAdoption(intent: Intent, observed: Observed): Draft {
     removeSealerClusterfile(recipe, live, topology),
   );
   const plan = {
-    ...{ clusterId, warnings: findings.warnings, rollback: [], revertibleHosts: [], leavingHosts: [] },
+    ...SAME_MEMBERS,
+    clusterId,
+    warnings: findings.warnings,
     changes,
-    hosts: Object.fromEntries(
-      [...seen.map((host) => asPlanHost(host, false)), ...hosts].map((host) => [host.address, host]),
-    ),
+    hosts: { ...everyHostAsItIs(observed), ...byAddress(hosts) },
     stages,
-    inputs: { [INPUTS.adopts]: !live.state || live.state.adopted ? "true" : "" },
+    inputs: INPUT.adopts.write(!live.state || live.state.adopted),
   };
-  return {
-    plan,
-    recipe,
-    hostsToRecord: seen.filter((host) => host.known || host.node?.record).map(({ spec }) => spec),
-  };
+  return { plan, recipe, hostsToRecord: managedHosts(observed) };
 }
 
 /** Restarts nothing. `registrySources` are the masters on which sealer's registry runs already. */
-export function adoptCluster(recipe: Recipe, topology: Topology, hosts: Host[]): Stage[] {
+function adoptCluster(recipe: Recipe, topology: Topology, hosts: Host[]): Stage[] {
   const { each, once } = stagesFor(recipe, topology);
   const { registryHosts, registrySources } = topology;
   const masters = hosts.filter((host) => isMaster(host) && !registrySources.includes(host.address));

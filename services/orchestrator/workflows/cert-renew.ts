@@ -1,17 +1,63 @@
-import { DUE_DAYS } from "../../../lib/cluster/certificate-lifetime.js";
+import { DUE_DAYS, isLifetime, LIFETIME_ADVICE } from "../../../lib/cluster/certificate-lifetime.js";
 import { hasOwnAuthority } from "../../../lib/cluster/certificates.js";
-import { replicaSettings } from "../../../lib/cluster/digests.js";
-import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
+import type { Host, Recipe, RenewCertificatesRequest, Stage, Topology } from "../../../lib/contracts/types.js";
+import { problem } from "../../../lib/errors.js";
 import { required } from "../../../lib/format-version.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
-import type { Intent } from "../cluster/desired-cluster.js";
+import { show } from "../../../lib/messages.js";
+import { isCertificateName } from "../../../lib/names.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
+import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import { Findings } from "../cluster/findings.js";
-import { certificatesOf, factsOf, gatewaysOf, type Observed, type SeenHost } from "../cluster/observed.js";
-import { checkSettings, identifyCluster } from "../planning/check-cluster.js";
-import { addressesOf, change, type Draft } from "../planning/draft.js";
-import { replicaHolders } from "../planning/replicas.js";
+import {
+  addressesOf,
+  certificatesOf,
+  factsOf,
+  gatewaysOf,
+  type Observed,
+  replicaHolders,
+  type SeenHost,
+} from "../cluster/observed.js";
+import { wholeCluster } from "../cluster/read-cluster.js";
+import { renewOneByOne } from "../planning/add-hosts.js";
+import { checkSettings, checkSettingsOnMasters, identifyCluster } from "../planning/check-cluster.js";
+import { byAddress, change, type Draft, hostAsItIs, managedHosts, SAME_MEMBERS } from "../planning/draft.js";
 import { stagesFor } from "../planning/stage.js";
-import { asPlanHost } from "./reconcile/sort-hosts.js";
+import { members, type Workflow } from "../planning/workflow.js";
+
+interface RenewalTerms extends DesiredCluster {
+  /** The names to add to the API servers' certificates, and a lifetime that overrides the Clusterfile's unless it is 0. */
+  renewal: { names: string[]; lifetimeSeconds: number };
+}
+
+/** Renews the certificates of the masters and the registry, and those of kubelets that have not renewed their own. */
+export const renewCertificates: Workflow<"renewCertificates", RenewalTerms> = {
+  call: "renewCertificates",
+  name: "cert-renew",
+  role: "operate",
+  unsupported: {
+    on: ({ managesOwnCertificates }) => managesOwnCertificates,
+    next: "restart k0s on each controller, which renews its certificates",
+  },
+  read,
+  observes: { api: true, hosts: members, replicas: true },
+  plan: planRenewal,
+};
+
+async function read(context: ServiceContext, request: RenewCertificatesRequest): Promise<RenewalTerms> {
+  const { names, lifetimeSeconds } = request;
+  const desired = await wholeCluster(context, request);
+  const problems = [...desired.problems];
+  for (const name of names.filter((each) => !isCertificateName(each))) {
+    const message = `${show(name)} is neither a host name nor an address`;
+    problems.push(problem({ code: "INVALID_HOST_NAME", message, next: "give it with no scheme, port or path" }));
+  }
+  if (lifetimeSeconds && !isLifetime(lifetimeSeconds))
+    problems.push(
+      problem({ code: "INVALID_LIFETIME", message: "the lifetime is out of range", next: LIFETIME_ADVICE }),
+    );
+  return { ...desired, problems, renewal: { names, lifetimeSeconds } };
+}
 
 const expiresWithin = (host: SeenHost, days: number): boolean =>
   certificatesOf(host).some(({ daysLeft, authority }) => !authority && daysLeft < days);
@@ -19,24 +65,14 @@ const expiresWithin = (host: SeenHost, days: number): boolean =>
 const hasExpiredControlPlane = (host: SeenHost): boolean =>
   certificatesOf(host).some(({ daysLeft, name }) => daysLeft < 0 && !/^(registry|kubelet)/.test(name));
 
-export function checkSettingsOnMasters(recipe: Recipe, masters: SeenHost[], findings: Findings): void {
-  const wanted = replicaSettings(recipe);
-  if (masters.every((host) => (factsOf(host)?.registrySettings || wanted) === wanted)) return;
-  findings.refuse({
-    code: "REGISTRY_CHANGED",
-    message: "the image or the registry settings differ from those that the cluster was installed with",
-    next: "set spec.image and spec.registry back",
-  });
-}
-
-/** Needs no API server: everything is known from the hosts. */
-export function planRenewal(intent: Intent, observed: Observed): Draft {
-  const findings = new Findings(intent);
+/** Works with the API down, which expired certificates cause: the hosts show all that the plan needs. */
+function planRenewal(terms: RenewalTerms, observed: Observed): Draft {
+  const findings = new Findings(terms);
   const { live } = observed;
-  const clusterId = identifyCluster(intent, observed, findings);
+  const clusterId = identifyCluster(terms, observed, findings);
   const seen = [...observed.hosts.values()];
   const isMember = (host: SeenHost): boolean => !live || host.node !== undefined;
-  const masters = gatewaysOf(intent.spec.name, observed).filter(isMember);
+  const masters = gatewaysOf(terms.spec.name, observed).filter(isMember);
   for (const { address, observation } of seen) {
     if (observation?.error) findings.cannotLogIn(observation.error);
     if (!observation?.unreachable) continue;
@@ -44,15 +80,15 @@ export function planRenewal(intent: Intent, observed: Observed): Draft {
     findings.warn({ code: "MEMBER_UNREACHABLE", host: address, message: observation.unreachable.message, next });
   }
   if (masters.length === 0) {
-    const message = `no master of ${intent.spec.name} was found`;
+    const message = `no master of ${terms.spec.name} was found`;
     findings.cannotObserve({ code: "CLUSTER_UNOBSERVABLE", message, next: "bring a master back" });
   }
-  if (intent.recipe && live?.state) checkSettings(intent.recipe, live.state, findings);
-  else if (intent.recipe) checkSettingsOnMasters(intent.recipe, masters, findings);
+  if (terms.recipe && live?.state) checkSettings(terms.recipe, live.state, findings);
+  else if (terms.recipe) checkSettingsOnMasters(terms.recipe, masters, findings);
   findings.throwIfAny();
 
-  const recipe = required(intent.recipe, "the recipe");
-  const { names, lifetimeSeconds } = required(intent.renewal, "the renewal");
+  const recipe = required(terms.recipe, "the recipe");
+  const { names, lifetimeSeconds } = terms.renewal;
   const isWorker = (host: SeenHost): boolean => {
     const facts = factsOf(host);
     return facts?.owner?.clusterId === clusterId && facts.joined && !facts.hasAdminConfig && isMember(host);
@@ -60,7 +96,6 @@ export function planRenewal(intent: Intent, observed: Observed): Draft {
   const workers = seen.filter((host) => isWorker(host) && expiresWithin(host, DUE_DAYS));
   const hasTls = recipe.registry && hasOwnAuthority(recipe.registry);
   const replicas = hasTls ? replicaHolders(observed).filter((host) => masters.includes(host)) : [];
-  const planned = (hosts: SeenHost[]): Host[] => hosts.map((host) => asPlanHost(host, false));
   const gateways = addressesOf(masters);
   const topology = { masters: gateways, gateways, registryHosts: addressesOf(replicas), registrySources: [] };
   const isWorking = live !== undefined && !masters.some(hasExpiredControlPlane);
@@ -74,29 +109,23 @@ export function planRenewal(intent: Intent, observed: Observed): Draft {
       ...workers.map((host) => change("renew-certificates", host, "kubelet")),
     ],
     warnings: findings.warnings,
-    hosts: Object.fromEntries(planned([...masters, ...workers]).map((host) => [host.address, host])),
-    stages: renewCertificates(recipe, topology, {
-      masters: planned(masters),
-      workers: planned(workers),
-      replicas: planned(replicas),
+    hosts: byAddress([...masters, ...workers].map(hostAsItIs)),
+    stages: runbook(recipe, topology, {
+      masters: masters.map(hostAsItIs),
+      workers: workers.map(hostAsItIs),
+      replicas: replicas.map(hostAsItIs),
       isWorking,
     }),
     inputs: {
-      [INPUTS.certificateNames]: [...names, ...(live?.apiServerNames ?? [])].join(),
-      [INPUTS.certificateLifetimeSeconds]: String(lifetimeSeconds),
+      ...INPUT.certificateNames.write([...names, ...(live?.apiServerNames ?? [])]),
+      ...INPUT.certificateLifetimeSeconds.write(lifetimeSeconds),
     },
-    rollback: [],
-    revertibleHosts: [],
-    leavingHosts: [],
+    ...SAME_MEMBERS,
   };
-  return {
-    plan,
-    recipe,
-    hostsToRecord: seen.filter((host) => host.known || host.node?.record).map(({ spec }) => spec),
-  };
+  return { plan, recipe, hostsToRecord: managedHosts(observed) };
 }
 
-export interface Renewal {
+interface Renewal {
   masters: Host[];
   /** Those whose kubelet has not renewed its own. */
   workers: Host[];
@@ -105,22 +134,7 @@ export interface Renewal {
   isWorking: boolean;
 }
 
-/** Each master's API server is back before the next one restarts. */
-export function renewOneByOne(
-  recipe: Recipe,
-  topology: Topology,
-  masters: Host[],
-  { vital } = { vital: true },
-): Stage[] {
-  const { each } = stagesFor(recipe, topology);
-  const rules = { barrier: true, vital };
-  return masters.flatMap((master) => [
-    ...each("renew-certificates", [master], rules),
-    ...each("api-ready", [master], rules),
-  ]);
-}
-
-export function renewCertificates(recipe: Recipe, topology: Topology, renewal: Renewal): Stage[] {
+function runbook(recipe: Recipe, topology: Topology, renewal: Renewal): Stage[] {
   const { each, once } = stagesFor(recipe, topology);
   const { masters, workers, replicas, isWorking } = renewal;
   return [

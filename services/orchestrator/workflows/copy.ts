@@ -1,27 +1,73 @@
+import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { stagedFileCodec } from "../../../lib/contracts/codecs.js";
-import type { CopyRequest, Host, MaintainRequest } from "../../../lib/contracts/types.js";
+import type { CopyRequest, HostSelection } from "../../../lib/contracts/types.js";
 import { badInput, notFound, toFailure } from "../../../lib/errors.js";
 import { required } from "../../../lib/format-version.js";
 import { show } from "../../../lib/messages.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { commandLine } from "../../../lib/shell.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
-import type { Intent } from "../cluster/desired-cluster.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
+import { type DesiredCluster, keepingMembers } from "../cluster/desired-cluster.js";
 import { Findings } from "../cluster/findings.js";
-import { factsOf, type Observed, type SeenHost } from "../cluster/observed.js";
-import { asItStands, wholeCluster } from "../cluster/read-cluster.js";
+import { addressesOf, factsOf, type Observed, type SeenHost } from "../cluster/observed.js";
+import { wholeCluster } from "../cluster/read-cluster.js";
 import { selectHosts } from "../cluster/select-hosts.js";
 import { identifyCluster } from "../planning/check-cluster.js";
-import { change, type Draft } from "../planning/draft.js";
+import { change, type Draft, everyHostAsItIs, hostAsItIs, SAME_MEMBERS } from "../planning/draft.js";
 import { NO_CLUSTER, stagesFor } from "../planning/stage.js";
-import { asPlanHost } from "./reconcile/sort-hosts.js";
-import { overriding } from "./upgrade.js";
+import type { Workflow } from "../planning/workflow.js";
 
-/** Needs no API server. A host that does not answer fails by itself, and holds up no other. */
-export function planCopy(intent: Intent, observed: Observed): Draft {
-  const findings = new Findings(intent);
-  const clusterId = identifyCluster(intent, observed, findings);
-  const chosen = selectHosts(intent.spec.hosts, intent.selection).flatMap(
+interface CopyTerms extends DesiredCluster {
+  selection: HostSelection | undefined;
+  copy: Pick<CopyRequest, "file" | "path" | "mode" | "unpack"> & { sizeBytes: number };
+}
+
+/** Puts an uploaded file or folder on the chosen hosts. A host that does not answer fails alone. */
+export const copy: Workflow<"copy", CopyTerms> = {
+  call: "copy",
+  name: "copy",
+  role: "administer",
+  read,
+  // The API is not asked, since the copied file may be what repairs it.
+  observes: { api: false, hosts: chosenHostsAndMasters, replicas: false },
+  plan,
+};
+
+async function read(context: ServiceContext, request: CopyRequest): Promise<CopyTerms> {
+  const { file, path, mode, unpack, hosts: selection } = request;
+  if (!path.startsWith("/") || /\p{Cc}/u.test(path) || (path.endsWith("/") && !unpack)) {
+    const message = `${show(path)} is not the absolute path of a ${unpack ? "folder" : "file"}`;
+    throw badInput({ code: "INVALID_PATH", message, next: "write one such as /etc/motd" });
+  }
+  if (mode > 0o7777)
+    throw badInput({ code: "INVALID_MODE", message: "the mode is out of range", next: "give one such as 0644" });
+  const desired = keepingMembers(await wholeCluster(context, request));
+  const staged = await context.vault
+    .within(desired.spec.agentPool)
+    .get(stagedFileCodec, file)
+    .catch((error: unknown) => {
+      // A transient error of NATS says nothing about whether the upload exists.
+      if (toFailure(error).kind === "FAILURE_KIND_TRANSIENT") throw error;
+    });
+  if (!staged?.blob)
+    throw notFound({
+      code: "FILE_NOT_FOUND",
+      message: "no such file has been uploaded",
+      next: "call UploadFile first",
+    });
+  const { sizeBytes } = staged;
+  return { ...desired, selection, copy: { file, path, mode: mode || (unpack ? 0o700 : 0o600), unpack, sizeBytes } };
+}
+
+/** The masters identify the cluster, and hold its lock. */
+function chosenHostsAndMasters({ spec, selection }: CopyTerms): (host: SeenHost) => boolean {
+  const chosen = new Set(addressesOf(selectHosts(spec.hosts, selection)));
+  return (host) => chosen.has(host.address) || isMaster(host.spec);
+}
+
+function plan(terms: CopyTerms, observed: Observed): Draft {
+  const findings = new Findings(terms);
+  const clusterId = identifyCluster(terms, observed, findings);
+  const chosen = selectHosts(terms.spec.hosts, terms.selection).flatMap(
     ({ address }) => observed.hosts.get(address) ?? [],
   );
   for (const host of chosen) {
@@ -33,61 +79,25 @@ export function planCopy(intent: Intent, observed: Observed): Draft {
   }
   findings.throwIfAny();
 
-  const recipe = required(intent.recipe, "the recipe");
-  const { file, path, mode, unpack, sizeBytes } = required(intent.copy, "the file");
-  const planned = (hosts: SeenHost[]): Host[] => hosts.map((host) => asPlanHost(host, false));
-  const plan = {
-    clusterId,
-    changes: chosen.map((host) => change("copy", host, unpack ? `into ${path}` : `${sizeBytes} bytes to ${path}`)),
-    warnings: findings.warnings,
-    hosts: Object.fromEntries(planned([...observed.hosts.values()]).map((host) => [host.address, host])),
-    stages: stagesFor(recipe, NO_CLUSTER).each("copy", planned(chosen)),
-    inputs: {
-      [INPUTS.file]: file,
-      [INPUTS.path]: path,
-      [INPUTS.mode]: mode.toString(8),
-      [INPUTS.unpacks]: unpack ? "true" : "",
-    },
-    keepsRecord: true,
-    rollback: [],
-    revertibleHosts: [],
-    leavingHosts: [],
-  };
-  return { plan, recipe, hostsToRecord: intent.spec.hosts };
-}
-
-export async function maintenanceIntent(context: ServiceContext, request: MaintainRequest): Promise<Intent> {
-  const { command, reboot, startOver, hosts: selection, policy } = request;
-  const script = reboot && command.length === 0 ? "" : commandLine(command);
-  const intent = asItStands(await wholeCluster(context, "maintain", request));
-  return overriding({ ...intent, selection, maintenance: { script, reboot, startOver } }, policy);
-}
-
-export async function copyIntent(context: ServiceContext, request: CopyRequest): Promise<Intent> {
-  const { file, path, mode, unpack, hosts: selection } = request;
-  if (!path.startsWith("/") || /\p{Cc}/u.test(path) || (path.endsWith("/") && !unpack)) {
-    const message = `${show(path)} is not the absolute path of a ${unpack ? "folder" : "file"}`;
-    throw badInput({ code: "INVALID_PATH", message, next: "write one such as /etc/motd" });
-  }
-  if (mode > 0o7777)
-    throw badInput({ code: "INVALID_MODE", message: "the mode is out of range", next: "give one such as 0644" });
-  const intent = asItStands(await wholeCluster(context, "copy", request));
-  const staged = await context.vault
-    .within(intent.spec.agentPool)
-    .get(stagedFileCodec, file)
-    .catch((error: unknown) => {
-      // A fault of NATS says nothing about the upload.
-      if (toFailure(error).kind === "FAILURE_KIND_TRANSIENT") throw error;
-    });
-  if (!staged?.blob)
-    throw notFound({
-      code: "FILE_NOT_FOUND",
-      message: "no such file has been uploaded",
-      next: "call UploadFile first",
-    });
+  const recipe = required(terms.recipe, "the recipe");
+  const { file, path, mode, unpack, sizeBytes } = terms.copy;
   return {
-    ...intent,
-    selection,
-    copy: { file, path, mode: mode || (unpack ? 0o700 : 0o600), unpack, sizeBytes: staged.sizeBytes },
+    recipe,
+    hostsToRecord: terms.spec.hosts,
+    plan: {
+      ...SAME_MEMBERS,
+      clusterId,
+      changes: chosen.map((host) => change("copy", host, unpack ? `into ${path}` : `${sizeBytes} bytes to ${path}`)),
+      warnings: findings.warnings,
+      hosts: everyHostAsItIs(observed),
+      stages: stagesFor(recipe, NO_CLUSTER).each("copy", chosen.map(hostAsItIs)),
+      inputs: {
+        ...INPUT.file.writeReference(file),
+        ...INPUT.path.write(path),
+        ...INPUT.mode.write(mode.toString(8)),
+        ...INPUT.unpacks.write(unpack),
+      },
+      keepsRecord: true,
+    },
   };
 }

@@ -1,19 +1,32 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { Host, Recipe, Stage } from "../../../lib/contracts/types.js";
 import { required } from "../../../lib/format-version.js";
-import type { Intent } from "../cluster/desired-cluster.js";
+import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import { Findings } from "../cluster/findings.js";
-import { factsOf, type Observed } from "../cluster/observed.js";
+import { addressesOf, factsOf, isManaged, type Observed } from "../cluster/observed.js";
+import { wholeCluster } from "../cluster/read-cluster.js";
 import { identifyCluster } from "../planning/check-cluster.js";
-import type { Draft } from "../planning/draft.js";
+import { byAddress, change, type Draft, hostAsItIs } from "../planning/draft.js";
 import { cleanUpHosts } from "../planning/remove-hosts.js";
 import { NO_CLUSTER, stagesFor } from "../planning/stage.js";
-import { asPlanHost } from "./reconcile/sort-hosts.js";
+import type { Workflow } from "../planning/workflow.js";
 
 /** Cleans the hosts that carry the cluster's mark, and no others. */
-export function planDelete(intent: Intent, observed: Observed): Draft {
-  const findings = new Findings(intent);
-  const clusterId = identifyCluster(intent, observed, findings);
+export const deleteCluster: Workflow<"deleteCluster"> = {
+  call: "deleteCluster",
+  name: "delete",
+  role: "operate",
+  traits: ["deletesCluster"],
+  mayRemove: () => "any",
+  read: (context, request) => wholeCluster(context, request),
+  // An idle spare host is looked at too, since it may still carry the mark.
+  observes: { api: true, hosts: () => isManaged, replicas: false },
+  plan: planDelete,
+};
+
+function planDelete(desired: DesiredCluster, observed: Observed): Draft {
+  const findings = new Findings(desired);
+  const clusterId = identifyCluster(desired, observed, findings);
   const seen = [...observed.hosts.values()];
   const owned = seen.filter((host) => factsOf(host)?.owner?.clusterId === clusterId);
   for (const { address, node, observation } of seen) {
@@ -31,24 +44,24 @@ export function planDelete(intent: Intent, observed: Observed): Draft {
   }
   findings.throwIfAny();
 
-  const recipe = required(intent.recipe, "the recipe");
-  const hosts = owned.map((host) => asPlanHost(host, false));
-  const joined = owned.filter((host) => factsOf(host)?.joined).map((host) => asPlanHost(host, false));
+  const recipe = required(desired.recipe, "the recipe");
+  const hosts = owned.map(hostAsItIs);
+  const joined = owned.filter((host) => factsOf(host)?.joined).map(hostAsItIs);
   const plan = {
     clusterId,
-    changes: hosts.map(({ address, roles }) => ({ action: "delete", host: address, detail: roles.join(", ") })),
+    changes: hosts.map((host) => change("delete", host, host.roles.join(", "))),
     warnings: findings.warnings,
-    hosts: Object.fromEntries(hosts.map((host) => [host.address, host])),
-    stages: deleteCluster(recipe, hosts, joined),
+    hosts: byAddress(hosts),
+    stages: runbook(recipe, hosts, joined),
     rollback: [],
     revertibleHosts: [],
-    leavingHosts: hosts.map(({ address }) => address),
+    leavingHosts: addressesOf(hosts),
   };
   return { plan, recipe, hostsToRecord: owned.map(({ spec }) => spec) };
 }
 
 /** Needs no API server, so that a broken cluster can be deleted too. */
-export function deleteCluster(recipe: Recipe, hosts: Host[], joined: Host[]): Stage[] {
+function runbook(recipe: Recipe, hosts: Host[], joined: Host[]): Stage[] {
   const { each, hostHooks, clusterHooks } = stagesFor(recipe, NO_CLUSTER);
   const lead = hosts.find(isMaster);
   return [

@@ -13,24 +13,70 @@ import type {
 import { badInput } from "../../../lib/errors.js";
 import { required } from "../../../lib/format-version.js";
 import { APP_INSTALLER } from "../../../lib/images/labels.js";
-import { imageKey } from "../../../lib/images/reference.js";
 import { meetsConstraint } from "../../../lib/images/version-constraint.js";
 import { show } from "../../../lib/messages.js";
 import { isEnvName } from "../../../lib/names.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import type { Intent } from "../cluster/desired-cluster.js";
+import { bareCluster, type DesiredCluster } from "../cluster/desired-cluster.js";
 import { findRecord } from "../cluster/find-record.js";
 import { Findings } from "../cluster/findings.js";
-import { architecturesOf, gatewaysOf, type Observed } from "../cluster/observed.js";
+import { addressesOf, architecturesOf, gatewaysOf, type Observed, replicaHolders } from "../cluster/observed.js";
 import { loadRecipe } from "../cluster/read-cluster.js";
 import type { ReadClusterfile } from "../cluster/read-target.js";
 import { findImage } from "../cluster/stored-images.js";
 import { checkObservable, checkRegistryIsSame, identifyCluster } from "../planning/check-cluster.js";
-import { addressesOf, change, type Draft } from "../planning/draft.js";
+import { change, type Draft, everyHostAsItIs, hostAsItIs, SAME_MEMBERS } from "../planning/draft.js";
 import { dueApps } from "../planning/due-apps.js";
-import { replicaHolders } from "../planning/replicas.js";
 import { stagesFor } from "../planning/stage.js";
-import { asPlanHost } from "./reconcile/sort-hosts.js";
+import { controlPlanes, type Workflow } from "../planning/workflow.js";
+
+interface LaunchTerms extends DesiredCluster {
+  /** Also launches the apps that have not changed. */
+  relaunch: boolean;
+}
+
+/** Launches an app image on a running cluster. No host joins or leaves, and the cluster's own image stays. */
+export const launchApps: Workflow<"launchApps", LaunchTerms> = {
+  call: "launchApps",
+  name: "launch-apps",
+  role: "operate",
+  read: appsFromRequest,
+  observes: { api: true, hosts: controlPlanes, replicas: true },
+  plan: planApps,
+};
+
+async function appsFromRequest(context: ServiceContext, request: LaunchAppsRequest): Promise<LaunchTerms> {
+  const { image, env, apps: names, relaunch } = request;
+  if ((await findImage(context, image)).image.type !== APP_INSTALLER) {
+    const message = `${image} is no app image, and no master is named to install it on`;
+    throw badInput({ code: "NO_MASTER", message, next: "name at least one with --masters" });
+  }
+  const invalid = Object.keys(env).find((name) => !isEnvName(name));
+  if (invalid !== undefined)
+    throw badInput({ code: "INVALID_ENV", message: `${show(invalid)} cannot name an env entry` });
+  const record = await findRecord(context, request.cluster);
+  const recorded = await context.vault.get(clusterSpecCodec, record.specRef);
+  const application = { commands: [], launch: names.length > 0 ? { names } : undefined, apps: [] };
+  const spec: ClusterSpec = { ...recorded, image, env: { ...recorded.env, ...env }, configs: [], application };
+  const loaded = await loadRecipe(context, { spec, listed: spec.hosts, file: "", imageLine: 0 });
+  return { ...bareCluster(spec, undefined), ...loaded, relaunch, recordedId: record.clusterId };
+}
+
+/**
+ * For an `apply` whose file names an app image. The file's hosts are used only to connect. The settings that describe
+ * the cluster come from its record, if there is one.
+ */
+export async function appsFromFile(context: ServiceContext, clusterfile: ReadClusterfile): Promise<DesiredCluster> {
+  const { spec: given, file, hostLines } = clusterfile;
+  const record = await context.records.clusters.get(given.name);
+  const recorded = record ? await context.vault.get(clusterSpecCodec, record.specRef) : given;
+  const carried = { registry: recorded.registry, dataRoot: recorded.dataRoot, env: { ...recorded.env, ...given.env } };
+  const spec = { ...withSecretsOf(given, recorded, carried), ...carried };
+  const loaded = await loadRecipe(context, { ...clusterfile, spec, listed: spec.hosts });
+  const problems = [...clusterfile.problems, ...loaded.problems];
+  const warnings = [...clusterfile.warnings, ...loaded.warnings];
+  return { ...bareCluster(spec, loaded.recipe), problems, warnings, file, hostLines };
+}
 
 const carriesImages = ({ layers }: Recipe): boolean =>
   Object.values(layers).some((list) => list.layers.some(({ hasRegistryFiles }) => hasRegistryFiles));
@@ -54,25 +100,24 @@ function checkFit(recipe: Recipe, live: LiveCluster, findings: Findings): void {
   }
 }
 
-/** Pure. An app image changes no host's place in the cluster, and leaves the cluster's own image as it is. */
-export function planApps(intent: Intent, observed: Observed): Draft {
-  const findings = new Findings(intent);
-  const clusterId = identifyCluster(intent, observed, findings);
+function planApps(terms: LaunchTerms, observed: Observed): Draft {
+  const findings = new Findings(terms);
+  const clusterId = identifyCluster(terms, observed, findings);
   if (!observed.live?.state && observed.apiProblems.length === 0) {
-    const message = `${intent.spec.image} is an app image, and no installed cluster named ${intent.spec.name} answers`;
+    const message = `${terms.spec.image} is an app image, and no installed cluster named ${terms.spec.name} answers`;
     const next = "install the cluster from a base image first, or see what `slipway status` says";
     findings.refuse({ code: "NO_CLUSTER", message, next });
-  } else checkObservable(intent, observed, findings);
-  if (intent.recipe && observed.live?.state) {
-    checkRegistryIsSame(intent.recipe, observed.live.state, findings);
-    checkFit(intent.recipe, observed.live, findings);
+  } else checkObservable(terms, observed, findings);
+  if (terms.recipe && observed.live?.state) {
+    checkRegistryIsSame(terms.recipe, observed.live.state, findings);
+    checkFit(terms.recipe, observed.live, findings);
   }
   findings.throwIfAny();
 
-  const [recipe, live] = [required(intent.recipe, "the recipe"), required(observed.live, "the cluster")];
+  const [recipe, live] = [required(terms.recipe, "the recipe"), required(observed.live, "the cluster")];
   const gateways = gatewaysOf(recipe.cluster, observed);
-  const due = dueApps(intent, recipe, live);
-  const isKnown = !intent.relaunch && live.apps.some(({ imageDigest }) => imageDigest === recipe.imageDigest);
+  const due = dueApps(terms, recipe, live);
+  const isKnown = !terms.relaunch && live.apps.some(({ imageDigest }) => imageDigest === recipe.imageDigest);
   const sendsImages = carriesImages(recipe) && !isKnown;
   const registryHosts = live.state?.registryHosts ?? [];
   const holders = replicaHolders(observed).filter(({ address }) => sendsImages && registryHosts.includes(address));
@@ -92,8 +137,8 @@ export function planApps(intent: Intent, observed: Observed): Draft {
   }
   findings.throwIfAny();
 
-  const lead = asPlanHost(required(gateways[0], "a master"), false);
-  const replicas = holders.map((host) => asPlanHost(host, false));
+  const lead = hostAsItIs(required(gateways[0], "a master"));
+  const replicas = holders.map(hostAsItIs);
   const topology = {
     masters: addressesOf(gateways),
     gateways: addressesOf(gateways),
@@ -107,56 +152,18 @@ export function planApps(intent: Intent, observed: Observed): Draft {
     ...due.changes,
   ];
   const plan = {
-    ...{ clusterId, changes, warnings: findings.warnings, inputs: due.inputs },
-    hosts: Object.fromEntries([...observed.hosts.values()].map((host) => [host.address, asPlanHost(host, false)])),
-    stages: changes.length > 0 ? launchApps(recipe, topology, { lead, replicas, pushes }) : [],
-    ...{ rollback: [], revertibleHosts: [], leavingHosts: [] },
+    clusterId,
+    changes,
+    warnings: findings.warnings,
+    inputs: due.inputs,
+    hosts: everyHostAsItIs(observed),
+    stages: changes.length > 0 ? runbook(recipe, topology, { lead, replicas, pushes }) : [],
+    ...SAME_MEMBERS,
   };
   return { plan, recipe, hostsToRecord: gateways.map(({ spec }) => spec) };
 }
 
-export async function isAppImage({ records, accessScope }: ServiceContext, name: string): Promise<boolean> {
-  if (name) accessScope.requireImage(name);
-  return name !== "" && (await records.images.get(imageKey(name)))?.image?.type === APP_INSTALLER;
-}
-
-async function launching(context: ServiceContext, source: Omit<ReadClusterfile, "listed">): Promise<Intent> {
-  const { spec, file, hostLines } = source;
-  const { recipe, problems, warnings } = await loadRecipe(context, { ...source, listed: spec.hosts });
-  return {
-    ...{ workflow: "launch-apps", spec, recipe, file, hostLines },
-    ...{ listed: [], listedEarlier: [], unwanted: [], waivedChecks: [], exact: false, allowRemoval: false },
-    problems: [...source.problems, ...problems],
-    warnings: [...source.warnings, ...warnings],
-  };
-}
-
-/** The file's hosts are only a way in. What describes the cluster comes from its record, if there is one. */
-export async function appsFromFile(context: ServiceContext, clusterfile: ReadClusterfile): Promise<Intent> {
-  const { spec } = clusterfile;
-  const record = await context.records.clusters.get(spec.name);
-  const recorded = record ? await context.vault.get(clusterSpecCodec, record.specRef) : spec;
-  const carried = { registry: recorded.registry, dataRoot: recorded.dataRoot, env: { ...recorded.env, ...spec.env } };
-  return launching(context, { ...clusterfile, spec: { ...withSecretsOf(spec, recorded, carried), ...carried } });
-}
-
-export async function appsFromRequest(context: ServiceContext, request: LaunchAppsRequest): Promise<Intent> {
-  const { image, env, apps: names, relaunch } = request;
-  if ((await findImage(context, image)).image.type !== APP_INSTALLER) {
-    const message = `${image} is no app image, and no master is named to install it on`;
-    throw badInput({ code: "NO_MASTER", message, next: "name at least one with --masters" });
-  }
-  const odd = Object.keys(env).find((name) => !isEnvName(name));
-  if (odd !== undefined) throw badInput({ code: "INVALID_ENV", message: `${show(odd)} cannot name an env entry` });
-  const record = await findRecord(context, request.cluster);
-  const recorded = await context.vault.get(clusterSpecCodec, record.specRef);
-  const application = { commands: [], launch: names.length > 0 ? { names } : undefined, apps: [] };
-  const spec: ClusterSpec = { ...recorded, image, env: { ...recorded.env, ...env }, configs: [], application };
-  const nothing = { file: "", imageLine: 0, hostLines: new Map(), problems: [], warnings: [] };
-  return { ...(await launching(context, { ...nothing, spec })), relaunch, recordedId: record.clusterId };
-}
-
-export interface Launch {
+interface Launch {
   lead: Host;
   /** Those that get the app image's container images. */
   replicas: Host[];
@@ -164,8 +171,7 @@ export interface Launch {
   pushes: boolean;
 }
 
-/** An app image, on a running cluster. */
-export function launchApps(recipe: Recipe, topology: Topology, { lead, replicas, pushes }: Launch): Stage[] {
+function runbook(recipe: Recipe, topology: Topology, { lead, replicas, pushes }: Launch): Stage[] {
   const { each } = stagesFor(recipe, topology);
   const launcher = recipe.apps.length > 0 ? [lead] : [];
   return [

@@ -1,22 +1,57 @@
 import { isMaster, isUnderMaintenance } from "../../../lib/cluster/node-settings.js";
 import { batchSize } from "../../../lib/cluster/rollout-policy.js";
 import type { Phase } from "../../../lib/contracts/phases.js";
-import type { DrainSettings, Host, LiveCluster, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
+import type {
+  DrainSettings,
+  Host,
+  HostSelection,
+  LiveCluster,
+  MaintainRequest,
+  Recipe,
+  Stage,
+  Topology,
+} from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest.js";
 import { required } from "../../../lib/format-version.js";
 import { commandShown, secretsOf } from "../../../lib/secrets/secrets-of.js";
-import { INPUTS } from "../../../lib/steps/inputs.js";
-import { type Intent, policyFor } from "../cluster/desired-cluster.js";
+import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { commandLine } from "../../../lib/shell.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
+import { type DesiredCluster, keepingMembers, policyFor, withPolicy } from "../cluster/desired-cluster.js";
 import { Findings } from "../cluster/findings.js";
-import { gatewaysOf, type Observed, type SeenHost } from "../cluster/observed.js";
+import { addressesOf, gatewaysOf, type Observed, type SeenHost } from "../cluster/observed.js";
+import { wholeCluster } from "../cluster/read-cluster.js";
+import { INSTALL_UNFINISHED } from "../cluster/require-live.js";
 import { isNarrowed, selectHosts } from "../cluster/select-hosts.js";
-import { checkNoUpgrade, checkObservable, INSTALL_UNFINISHED, identifyCluster } from "../planning/check-cluster.js";
-import { addressesOf, batchesOfNodes, change, type Draft } from "../planning/draft.js";
+import { checkNoUpgrade, checkObservable, identifyCluster } from "../planning/check-cluster.js";
+import { batchesOfNodes, change, type Draft, everyHostAsItIs, hostAsItIs, SAME_MEMBERS } from "../planning/draft.js";
+import { describeDrain } from "../planning/remove-hosts.js";
 import { ALONE, around, drainRules, NO_CLUSTER, stagesFor, TO_THE_END, VITAL } from "../planning/stage.js";
-import { asPlanHost } from "./reconcile/sort-hosts.js";
-import { describeDrain } from "./rollout/differences.js";
+import { members, type Workflow } from "../planning/workflow.js";
 
 const QUORUM_WITH_ONE_DOWN = 3;
+
+interface MaintenanceTerms extends DesiredCluster {
+  selection: HostSelection | undefined;
+  maintenance: { script: string; reboot: boolean; startOver: boolean };
+}
+
+/** Drains the chosen nodes one batch at a time, and runs a command on them, reboots them, or both. */
+export const maintain: Workflow<"maintain", MaintenanceTerms> = {
+  call: "maintain",
+  name: "maintain",
+  role: "administer",
+  read,
+  observes: { api: true, hosts: members, replicas: true },
+  plan: planMaintenance,
+};
+
+async function read(context: ServiceContext, request: MaintainRequest): Promise<MaintenanceTerms> {
+  const { command, reboot, startOver, hosts: selection, policy } = request;
+  const script = reboot && command.length === 0 ? "" : commandLine(command);
+  const desired = withPolicy(keepingMembers(await wholeCluster(context, request)), policy);
+  return { ...desired, selection, maintenance: { script, reboot, startOver } };
+}
 
 /** A node that an earlier run left is excused from being Ready: finishing its turn is what mends it. */
 function checkHosts(due: SeenHost[], live: LiveCluster, findings: Findings): void {
@@ -40,27 +75,27 @@ function checkHosts(due: SeenHost[], live: LiveCluster, findings: Findings): voi
 }
 
 /** Carries on an unfinished run of the same command, by the marks that it left on the Nodes. */
-export function planMaintenance(intent: Intent, observed: Observed): Draft {
-  const findings = new Findings(intent);
-  const clusterId = identifyCluster(intent, observed, findings);
-  checkObservable(intent, observed, findings);
+function planMaintenance(terms: MaintenanceTerms, observed: Observed): Draft {
+  const findings = new Findings(terms);
+  const clusterId = identifyCluster(terms, observed, findings);
+  checkObservable(terms, observed, findings);
   findings.throwIfAny();
-  const [live, recipe] = [required(observed.live, "the cluster"), required(intent.recipe, "the recipe")];
+  const [live, recipe] = [required(observed.live, "the cluster"), required(terms.recipe, "the recipe")];
   if (live.state) checkNoUpgrade(live.state, findings);
   else findings.refuse(INSTALL_UNFINISHED);
 
-  const { script, reboot, startOver } = required(intent.maintenance, "the command");
+  const { script, reboot, startOver } = terms.maintenance;
   // It shows on the Nodes, and the command may hold a password.
   const key = digestOf([script, reboot]).slice(0, 8);
-  const members = [...observed.hosts.values()].filter(({ node }) => node?.record);
-  const choices = members.map((seen) => ({ ...seen.spec, roles: seen.node?.record?.roles ?? [], seen }));
-  const chosen = selectHosts(choices, intent.selection).map(({ seen }) => seen);
+  const nodes = [...observed.hosts.values()].filter(({ node }) => node?.record);
+  const choices = nodes.map((seen) => ({ ...seen.spec, roles: seen.node?.record?.roles ?? [], seen }));
+  const chosen = selectHosts(choices, terms.selection).map(({ seen }) => seen);
   const marks = live.nodes.flatMap(({ maintenance }) => (maintenance?.key === key ? maintenance : []));
   // After a start over that was itself stopped, the later run is the one with a node in mid-turn.
   const earlier = startOver ? undefined : (marks.find(({ done }) => !done) ?? marks[0]);
-  const asked = digestOf(intent.selection ?? {}).slice(0, 8);
+  const asked = digestOf(terms.selection ?? {}).slice(0, 8);
   const { run = "", selection = asked } = earlier ?? {};
-  const endsRun = selection === asked || !isNarrowed(intent.selection);
+  const endsRun = selection === asked || !isNarrowed(terms.selection);
   const keepsQuorum = live.etcdMembers.length >= QUORUM_WITH_ONE_DOWN;
   const due = chosen.filter(({ node }) => !(node?.maintenance?.done && node.maintenance.run === run));
   checkHosts(due, live, findings);
@@ -73,23 +108,22 @@ export function planMaintenance(intent: Intent, observed: Observed): Draft {
   if (reboot && !keepsQuorum && due.some(({ node }) => node?.controlPlane))
     findings.warn({ code: "API_OUTAGE", message: "with fewer than three masters, the API is down while one reboots" });
 
-  const policy = policyFor(intent);
-  const size = batchSize(policy, members.filter(({ node }) => !node?.controlPlane).length);
-  const planned = (hosts: SeenHost[]): Host[] => hosts.map((host) => asPlanHost(host, false));
+  const policy = policyFor(terms);
+  const size = batchSize(policy, nodes.filter(({ node }) => !node?.controlPlane).length);
   const batches = [true, false].flatMap((isUnfinished) =>
-    batchesOfNodes(planned(due.filter(({ node }) => isUnderMaintenance(node) === isUnfinished)), size),
+    batchesOfNodes(due.filter(({ node }) => isUnderMaintenance(node) === isUnfinished).map(hostAsItIs), size),
   );
   const drain = live.nodes.length > 1 ? policy.drain : undefined;
-  const shown = script && `run ${commandShown(script, secretsOf(intent.spec))}`;
+  const shown = script && `run ${commandShown(script, secretsOf(terms.spec))}`;
   const detail = [drain && describeDrain(drain), shown, reboot && "reboot"].filter(Boolean).join("; ");
-  const gateways = addressesOf(gatewaysOf(intent.spec.name, observed));
+  const gateways = addressesOf(gatewaysOf(terms.spec.name, observed));
   const topology = { ...NO_CLUSTER, masters: gateways, gateways };
   const isChosen = new Set(addressesOf(chosen));
   const plan = {
     clusterId,
     changes: batches.flat().map((host) => change("maintain", host, detail)),
     warnings: findings.warnings,
-    hosts: Object.fromEntries(planned([...observed.hosts.values()]).map((host) => [host.address, host])),
+    hosts: everyHostAsItIs(observed),
     stages: maintainHosts(recipe, topology, {
       batches,
       drain,
@@ -98,20 +132,21 @@ export function planMaintenance(intent: Intent, observed: Observed): Draft {
       keepsQuorum,
       endsRun,
     }),
-    inputs: {
-      [INPUTS.bystanders]: addressesOf(
-        live.nodes.filter(({ address, ready }) => !ready && !isChosen.has(address)),
-      ).join(),
-    },
+    inputs: INPUT.bystanders.write(
+      addressesOf(live.nodes.filter(({ address, ready }) => !ready && !isChosen.has(address))),
+    ),
     keepsRecord: true,
-    rollback: [],
-    revertibleHosts: [],
-    leavingHosts: [],
+    ...SAME_MEMBERS,
   };
-  return { plan, recipe, hostsToRecord: intent.spec.hosts, maintenance: { script, key, run, selection } };
+  return {
+    plan,
+    recipe,
+    hostsToRecord: terms.spec.hosts,
+    sealedInputs: { maintenance: { script, key, run, selection } },
+  };
 }
 
-export interface Maintenance {
+interface Maintenance {
   batches: Host[][];
   /** Undefined for a node that is the whole cluster: its pods have nowhere to go. */
   drain: DrainSettings | undefined;
@@ -123,7 +158,7 @@ export interface Maintenance {
   endsRun: boolean;
 }
 
-export function maintainHosts(recipe: Recipe, topology: Topology, maintenance: Maintenance): Stage[] {
+function maintainHosts(recipe: Recipe, topology: Topology, maintenance: Maintenance): Stage[] {
   const { batches, drain, runsCommand, reboots, keepsQuorum, endsRun } = maintenance;
   const turn = (batch: Host[]): Stage[] => {
     const { each } = stagesFor(recipe, around(topology, batch));

@@ -4,7 +4,7 @@
 import { strict as assert } from "node:assert";
 import { randomBytes } from "node:crypto";
 import * as codecs from "../../../dist/lib/contracts/codecs.js";
-import { fromFile } from "../../../dist/services/orchestrator/cluster/read-cluster.js";
+import { wholeCluster } from "../../../dist/services/orchestrator/cluster/read-cluster.js";
 import { Journal } from "../../../dist/services/orchestrator/engine/journal/journal.js";
 import { Operations } from "../../../dist/services/orchestrator/engine/operations.js";
 import { connect, PHASE, terms } from "./context.mjs";
@@ -18,7 +18,7 @@ const store = (codec, fields) => context.vault.put("default", codec, codec.creat
 async function recipeOf() {
   const spec = { image, ssh: { passwd: "unused" }, hosts: [{ ips: addresses, roles: ["master"] }] };
   const text = JSON.stringify({ apiVersion: "sealer.io/v2", kind: "Cluster", metadata: { name: "bench" }, spec });
-  const { recipe, problems } = await fromFile(context, "apply", { clusterfile: { name: "bench", text } });
+  const { recipe, problems } = await wholeCluster(context, { clusterfile: { name: "bench", text } });
   assert.deepEqual(problems, []);
   return recipe;
 }

@@ -5,9 +5,9 @@ import { expect } from "vitest";
 import { clusterSpecCodec, commandCodec, journalPageCodec } from "../../../lib/contracts/codecs.js";
 import { PHASES } from "../../../lib/contracts/phases.js";
 import { failed } from "../../../lib/errors.js";
+import { addressesOf } from "../../../services/orchestrator/cluster/observed.js";
 import { Journal } from "../../../services/orchestrator/engine/journal/journal.js";
 import { Operations } from "../../../services/orchestrator/engine/operations.js";
-import { addressesOf } from "../../../services/orchestrator/planning/draft.js";
 import { realNats } from "../../support/real-nats.js";
 import { seeded } from "../../support/seeded.js";
 import { at, ModelCluster, masters, workers } from "../../unit/services/orchestrator/plan/model-cluster.js";
@@ -19,11 +19,11 @@ export const SCENARIOS = {
   "scale-up": { before: masters(1), after: [...masters(1, 2), ...workers(4)] },
   "scale-down": { before: [...masters(1, 2), ...workers(4)], after: masters(1) },
   "removal of dead hosts": { before: [...masters(1, 2, 3), ...workers(4)], dead: [3, 4], after: masters(1, 2) },
-  delete: { before: SMALL, after: SMALL, intent: { workflow: "delete" } },
+  delete: { before: SMALL, after: SMALL, request: { workflow: "delete" } },
   "renewal of certificates": {
     before: SMALL,
     after: SMALL,
-    intent: { workflow: "cert-renew", renewal: { names: [] } },
+    request: { workflow: "cert-renew", renewal: { names: [] } },
   },
   restore: { before: SMALL, after: SMALL, restores: true },
   "rollback of a master": { before: masters(1), after: masters(1, 2), failing: "join-master 2", ends: "failed" },
@@ -51,7 +51,7 @@ class Run {
 
   constructor(scenario, id) {
     this.model = modelFor(scenario);
-    this.draft = this.model.plan(scenario.after, scenario.restores ? this.model.backup() : scenario.intent);
+    this.draft = this.model.plan(scenario.after, scenario.restores ? this.model.backup() : scenario.request);
     Object.assign(this, { id, failing: scenario.failing, random: seeded(id) });
   }
 

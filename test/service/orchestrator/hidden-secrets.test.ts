@@ -55,13 +55,13 @@ test("what a step logs or fails with reaches the journal and the audit trail wit
 test("a plan's changes, warnings and refusals quote no secret", async () => {
   const { hidingSecrets } = await import("../../../services/orchestrator/engine/make-plan.js");
   const local = { env: () => "CANARY-1", file() {}, sshConfig() {} };
-  const intent = parseClusterfile("Clusterfile", Buffer.from(CLUSTERFILE), local);
+  const desired = parseClusterfile("Clusterfile", Buffer.from(CLUSTERFILE), local);
   const { problems: warnings } = refused({ code: "A", message: "CANARY-2" });
-  expect(hidingSecrets(intent, () => ({ plan: { changes: [{ detail: "to CANARY-1" }], warnings } }))).toMatchObject({
+  expect(hidingSecrets(desired, () => ({ plan: { changes: [{ detail: "to CANARY-1" }], warnings } }))).toMatchObject({
     plan: { changes: [{ detail: "to [hidden]" }], warnings: [{ message: "[hidden]" }] },
   });
   expect(() =>
-    hidingSecrets(intent, () => {
+    hidingSecrets(desired, () => {
       throw refused({ code: "A", message: "not CANARY-1" });
     }),
   ).toThrow("not [hidden]");

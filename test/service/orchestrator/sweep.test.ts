@@ -244,5 +244,5 @@ test("old operations are pruned by count and by age, and their audit events stay
   const read = [];
   for await (const { event } of api.operations.readAudit({ operation: "op" })) read.push(JSON.parse(event));
   expect(read).toEqual(events.filter(({ subject }) => subject === "op"));
-  await expect(operations.start(request, "apply"), "a repeated request does not run again").rejects.toThrow("pruned");
+  await expect(operations.start(request), "a repeated request does not run again").rejects.toThrow("pruned");
 });

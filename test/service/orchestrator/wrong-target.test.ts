@@ -5,8 +5,8 @@ import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js"
 import { connectApi } from "../../../lib/grpc/connect-api.js";
 import { observeHost } from "../../../lib/service/calls.js";
 import { answerCalls } from "../../../lib/service/link-calls.js";
+import { readTarget } from "../../../services/orchestrator/cluster/read-target.js";
 import { startOrchestrator } from "../../../services/orchestrator/index.js";
-import { readTarget } from "../../../services/orchestrator/workflows/index.js";
 import { realNats } from "../../support/real-nats.js";
 import { at, masters, workers } from "../../unit/services/orchestrator/plan/model-cluster.js";
 

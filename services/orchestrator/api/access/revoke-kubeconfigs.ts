@@ -12,23 +12,20 @@ import { revokeCallers } from "../../../../lib/service/calls.js";
 import { callService } from "../../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import { clusterNames } from "../../cluster/find-record.js";
-import { Observer } from "../../cluster/observer.js";
-import { requireLive } from "../../cluster/require-live.js";
-import { readTarget } from "../../workflows/index.js";
+import { readTarget } from "../../cluster/read-target.js";
+import { findLiveCluster } from "../../cluster/require-live.js";
 
-export const CLUSTERS_AT_ONCE = 8;
+const CLUSTERS_AT_ONCE = 8;
 
 /** Deletes the bindings that give these callers' kubeconfigs their rights, and gives the callers who had one. */
-export async function revokeIn(
+async function revokeIn(
   context: ServiceContext,
   spec: v1.ClusterSpec,
   removals: v1.CallerRemoval[],
   asker: string,
 ): Promise<string[]> {
   const { name: cluster, agentPool: pool } = spec;
-  const observer = new Observer(context, spec);
-  await observer.findCluster();
-  requireLive(cluster, observer.observed);
+  const { observer } = await findLiveCluster(context, spec);
   const { callers } = await callService(context, pool, revokeCallers, { gateways: observer.gateways, removals });
   for (const target of callers)
     await publishAudit(context.bus, "kubeconfigs-revoked", { cluster, pool, caller: asker, target });

@@ -2,39 +2,44 @@ import { ROLES, type Role } from "../../../../lib/config/access-file.js";
 import { notPermitted } from "../../../../lib/config/access-scope.js";
 import type { ApiServices } from "../../../../lib/grpc/service-definition.js";
 import type { Caller } from "../../engine/caller.js";
+import type { Call } from "../../planning/workflow.js";
+import { ALL_WORKFLOWS } from "../../workflows/index.js";
 
-type Calls = { [Service in keyof ApiServices]: Record<Capitalize<keyof ApiServices[Service] & string>, Role> };
+type Roles<Service> = Record<Exclude<keyof Service, Call>, Role>;
 
-const NEEDED: Calls = {
+/** The least role for each call that starts no operation. The other calls have theirs in the table of workflows. */
+const NEEDED: { [Service in keyof ApiServices]: Roles<ApiServices[Service]> } = {
   ClusterService: {
-    ...{ GetCluster: "view", ListClusters: "view", CheckCertificates: "view", CheckSurge: "view" },
-    ...{ Plan: "operate", Apply: "operate", LaunchApps: "operate", ScaleUp: "operate", ScaleDown: "operate" },
-    ...{ Upgrade: "operate", Surge: "operate", Adopt: "operate", ScaleStorage: "operate" },
-    ...{ DeleteCluster: "operate", RenewCertificates: "operate" },
-    ...{ GetKubeconfig: "administer", Backup: "administer", UploadBackup: "administer", Restore: "administer" },
-    ...{ ForgetCluster: "administer", ForgetHostKeys: "administer", SetLogin: "administer" },
-    ...{ RevokeKubeconfigs: "administer" },
-    ...{ Proxy: "administer", Exec: "administer", UploadFile: "administer", Copy: "administer" },
-    ...{ Maintain: "administer", GetSupportBundle: "administer", GetClusterfile: "administer" },
+    ...{ getCluster: "view", listClusters: "view", checkCertificates: "view", checkSurge: "view" },
+    plan: "operate",
+    ...{ getKubeconfig: "administer", revokeKubeconfigs: "administer", proxy: "administer" },
+    ...{ backup: "administer", uploadBackup: "administer", getClusterfile: "administer" },
+    ...{ forgetCluster: "administer", forgetHostKeys: "administer", setLogin: "administer" },
+    ...{ exec: "administer", uploadFile: "administer", getSupportBundle: "administer" },
   },
   OperationService: {
-    ...{ GetOperation: "view", ListOperations: "view", WatchOperation: "view", ReadAudit: "view" },
-    ...{ CancelOperation: "operate", ResumeOperation: "operate" },
+    ...{ getOperation: "view", listOperations: "view", watchOperation: "view", readAudit: "view" },
+    ...{ cancelOperation: "operate", resumeOperation: "operate" },
   },
-  RegistryService: { ListRegistry: "view", PushImages: "operate", PruneRegistry: "operate" },
+  RegistryService: { listRegistry: "view", pushImages: "operate", pruneRegistry: "operate" },
   ImageService: {
-    ...{ GetImage: "view", ListImages: "view" },
-    ...{ LoadImage: "operate", SaveImage: "operate", ReadBlob: "operate", TagImage: "operate", RemoveImage: "operate" },
+    ...{ getImage: "view", listImages: "view" },
+    ...{ loadImage: "operate", saveImage: "operate", readBlob: "operate", tagImage: "operate", removeImage: "operate" },
   },
 };
 
-/** The workflows that only an administrator may plan or resume. */
-export const FOR_ADMINISTRATORS = ["restore", "maintain", "copy"] as const;
+const ROLES_BY_SERVICE: Record<string, Record<string, Role>> = {
+  ...NEEDED,
+  ClusterService: {
+    ...NEEDED.ClusterService,
+    ...Object.fromEntries(ALL_WORKFLOWS.map(({ call, role }) => [call, role])),
+  },
+};
 
-/** For a call such as slipway.v1.ClusterService/Apply. */
+/** Takes a method's full name, such as slipway.v1.ClusterService/Apply. An unknown method needs the highest role. */
 export function roleFor(method: string): Role {
   const [service = "", name = ""] = method.replace("slipway.v1.", "").split("/");
-  return (NEEDED as Record<string, Record<string, Role>>)[service]?.[name] ?? "administer";
+  return ROLES_BY_SERVICE[service]?.[name.replace(/^./, (first) => first.toLowerCase())] ?? "administer";
 }
 
 export function requireRole(caller: Caller, needed: Role, what: string): void {

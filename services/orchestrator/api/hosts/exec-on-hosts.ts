@@ -9,10 +9,10 @@ import { runScript } from "../../../../lib/service/calls.js";
 import { callService } from "../../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import { commandLine } from "../../../../lib/shell.js";
+import { addressesOf } from "../../cluster/observed.js";
 import { withAccess } from "../../cluster/observer.js";
+import { readTarget } from "../../cluster/read-target.js";
 import { selectHosts } from "../../cluster/select-hosts.js";
-import { addressesOf } from "../../planning/draft.js";
-import { readTarget } from "../../workflows/index.js";
 import { asTheyEnd } from "./as-they-end.js";
 
 const HOSTS_AT_ONCE = 64;

@@ -9,7 +9,7 @@ import { tunnel } from "../../../../lib/service/calls.js";
 import { openLink } from "../../../../lib/service/open-link.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import { withAccess } from "../../cluster/observer.js";
-import { readTarget } from "../../workflows/index.js";
+import { readTarget } from "../../cluster/read-target.js";
 import { splitUpload } from "../add-service.js";
 
 async function dialApiServer(

@@ -4,11 +4,11 @@ import { badInput } from "../../../../lib/errors.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import { readOverride } from "../../cluster/added-hosts.js";
 import { findRecord } from "../../cluster/find-record.js";
+import { addressesOf } from "../../cluster/observed.js";
 import { Observer } from "../../cluster/observer.js";
 import { isNarrowed, selectHosts } from "../../cluster/select-hosts.js";
 import { withRecordedLogins } from "../../engine/cluster-record.js";
 import { Journal } from "../../engine/journal/journal.js";
-import { addressesOf } from "../../planning/draft.js";
 
 function replaced(old: v1.Login, override: Partial<v1.Login>): v1.Login {
   const isNewSecret = Boolean(override.password || override.privateKey);

@@ -8,7 +8,7 @@ import { FORMAT_VERSION } from "../../../../lib/format-version.js";
 import { sealFrames } from "../../../../lib/secrets/keyring.js";
 import { stageBlob } from "../../../../lib/service/image-client.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
-import { readTarget } from "../../workflows/index.js";
+import { readTarget } from "../../cluster/read-target.js";
 import { splitUpload } from "../add-service.js";
 
 /** Keeps an upload encrypted, where the agents of the cluster's pool can get it. */

@@ -3,16 +3,16 @@ import { summarise, toFailure } from "../../../../lib/errors.js";
 import { renderScript } from "../../../../lib/hosts/render-script.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import { readFromHost } from "../../../../lib/steps/run-script.js";
-import type { Intent } from "../../cluster/desired-cluster.js";
-import { renderClusterfile } from "../../cluster/export/render-clusterfile.js";
+import { clusterfileForSupport } from "../../cluster/export/desired-state.js";
+import { offEventLoop } from "../../cluster/in-isolation.js";
 import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../../cluster/observed.js";
 import { asHost } from "../../cluster/observer.js";
 import type { Catalogue } from "../../engine/catalogue.js";
 import { watchOperation } from "../../engine/journal/watch-operation.js";
 import { makePlan, planDigest, summarisePlan } from "../../engine/make-plan.js";
+import type { Task } from "../../planning/workflow.js";
 import { asTheyEnd } from "../hosts/as-they-end.js";
 import { describeCluster } from "./describe-cluster.js";
-import { desiredState } from "./export-clusterfile.js";
 
 /** A file of the bundle, or why one is missing. */
 export type Part = { name: string; text: string } | { gap: v1.Problem };
@@ -61,26 +61,22 @@ export async function* hostParts(context: ServiceContext, pool: string, hosts: S
   for await (const parts of asTheyEnd(hosts, HOSTS_AT_ONCE, partsOf)) yield* parts;
 }
 
-/** The Clusterfile's scripts and files stay out: what is secret in them can only be guessed. */
-function clusterfilePart(own: v1.ClusterSpec, observed: Observed): Part {
-  const { spec, secrets } = desiredState(own, observed, true);
-  const hooks = spec.hooks.map((hook) => ({ ...hook, script: "[left out]" }));
-  const configs = spec.configs.map((config) => ({ ...config, data: "[left out]" }));
-  return { name: "Clusterfile", text: renderClusterfile({ ...spec, hooks, configs, application: undefined }, secrets) };
-}
-
-export async function clusterParts(context: ServiceContext, intent: Intent, observed: Observed): Promise<Part[]> {
-  const { spec } = intent;
+export async function clusterParts(context: ServiceContext, task: Task, observed: Observed): Promise<Part[]> {
+  const { spec } = task.terms;
   const { live } = observed;
   const [master] = gatewaysOf(spec.name, observed);
-  const plan = await makePlan(context, intent, observed).then(
+  const plan = await makePlan(context, task, observed).then(
     (made) => summarisePlan(made, planDigest(made)),
     (error: unknown) => ({ problems: toFailure(error).problems }),
   );
-  const always = [clusterfilePart(spec, observed), jsonPart("plan.json", plan)];
+  const exporter = offEventLoop(context, "cluster/export/desired-state.js", { clusterfileForSupport });
+  const always = [
+    { name: "Clusterfile", text: await exporter.clusterfileForSupport(spec, observed) },
+    jsonPart("plan.json", plan),
+  ];
   if (!live || !master) return [...always, ...observed.apiProblems.map((gap) => ({ gap }))];
   const overview = await orGaps(partsFrom(context, spec.agentPool, master, "overview.sh", "cluster"));
-  return [...always, jsonPart("status.json", describeCluster(intent, observed, live)), ...overview];
+  return [...always, jsonPart("status.json", describeCluster(task, observed, live)), ...overview];
 }
 
 async function partsOfOperation({ bus }: ServiceContext, catalogue: Catalogue, id: string): Promise<Part[]> {

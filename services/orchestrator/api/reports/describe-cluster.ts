@@ -2,13 +2,13 @@ import { DUE_DAYS } from "../../../../lib/cluster/certificate-lifetime.js";
 import { isMaster, isSpare, isUnderMaintenance } from "../../../../lib/cluster/node-settings.js";
 import type * as v1 from "../../../../lib/contracts/types.js";
 import { type ProblemFields, problem, SlipwayError } from "../../../../lib/errors.js";
-import type { Intent } from "../../cluster/desired-cluster.js";
 import { addressProblems, findMoves } from "../../cluster/moved-hosts.js";
 import { certificatesOf, factsOf, type Observed, type SeenHost } from "../../cluster/observed.js";
 import { certificateProblems } from "../../cluster/require-live.js";
 import { draftPlan } from "../../engine/make-plan.js";
 import { unfinishedUpgrade } from "../../planning/check-cluster.js";
 import { unencryptedTimers } from "../../planning/snapshot-timers.js";
+import type { Task } from "../../planning/workflow.js";
 
 const DRIFT: Record<string, string> = {
   install: "the install has not finished",
@@ -95,11 +95,11 @@ function hostProblems(host: SeenHost, live: v1.LiveCluster): ProblemFields[] {
 }
 
 /** What `apply` would change, or why it would refuse. */
-function driftOf(intent: Intent, observed: Observed): { drift: v1.Change[]; problems: ProblemFields[] } {
+function driftOf(task: Task, observed: Observed): { drift: v1.Change[]; problems: ProblemFields[] } {
   const state = observed.live?.state;
   if (state?.upgrade) return { drift: [], problems: [unfinishedUpgrade(state, state.upgrade)] };
   try {
-    const { changes } = draftPlan(intent, observed).plan;
+    const { changes } = draftPlan(task, observed).plan;
     const problems = changes.flatMap(({ action, host, detail }) => {
       const isExplained = detail && /repair|renew|launch|restart/.test(action);
       const message = `${DRIFT[action]}${isExplained ? `: ${detail}` : ""}`;
@@ -114,17 +114,17 @@ function driftOf(intent: Intent, observed: Observed): { drift: v1.Change[]; prob
 
 /** Pure. */
 export function describeCluster(
-  intent: Intent,
+  task: Task,
   observed: Observed,
   live: v1.LiveCluster,
 ): Omit<v1.GetClusterResponse, "lastOperation"> {
-  const hosts = [...observed.hosts.values()];
+  const [desired, hosts] = [task.terms, [...observed.hosts.values()]];
   const registryHosts = live.state?.registryHosts ?? [];
-  const formerAddresses = new Set(findMoves(intent.spec.name, observed).map(({ former }) => former));
-  const { drift, problems } = driftOf(intent, observed);
+  const formerAddresses = new Set(findMoves(desired.spec.name, observed).map(({ former }) => former));
+  const { drift, problems } = driftOf(task, observed);
   return {
-    name: intent.spec.name,
-    image: live.state?.image ?? intent.spec.image,
+    name: desired.spec.name,
+    image: live.state?.image ?? desired.spec.image,
     installed: live.state !== undefined,
     hosts: hosts.map(hostStatus),
     etcdMembers: live.etcdMembers,
@@ -143,9 +143,9 @@ export function describeCluster(
           message: `the last launch of the app ${name} failed`,
           next: `mend the cause, then launch ${image} again`,
         })),
-      ...addressProblems(intent.spec.name, observed),
+      ...addressProblems(desired.spec.name, observed),
       ...hosts.filter(({ address }) => !formerAddresses.has(address)).flatMap((host) => hostProblems(host, live)),
-      ...unencryptedTimers(intent, observed),
+      ...unencryptedTimers(desired, observed),
       ...certificateProblems(observed, DUE_DAYS),
       ...problems,
     ].map(problem),

@@ -7,12 +7,11 @@ import { FORMAT_VERSION } from "../../../../lib/format-version.js";
 import { type Secrets, scrubWidely } from "../../../../lib/secrets/scrub.js";
 import { secretsOf } from "../../../../lib/secrets/secrets-of.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
+import { addressesOf, isManaged } from "../../cluster/observed.js";
 import { Observer } from "../../cluster/observer.js";
-import { wholeCluster } from "../../cluster/read-cluster.js";
 import { selectHosts } from "../../cluster/select-hosts.js";
 import type { Catalogue } from "../../engine/catalogue.js";
-import { addressesOf } from "../../planning/draft.js";
-import { readTarget } from "../../workflows/index.js";
+import { readAsApplied } from "../../workflows/apply.js";
 import { clusterParts, hostParts, jsonPart, operationParts, orGaps, type Part } from "./bundle-parts.js";
 
 /** JSON is scrubbed value by value, so that it stays JSON, and so that no escape hides a secret. */
@@ -46,15 +45,13 @@ export async function* supportBundle(
   request: v1.GetSupportBundleRequest,
   caller: string,
 ): AsyncGenerator<v1.GetSupportBundleResponse> {
-  const intent = await wholeCluster(context, "apply", request);
-  // Without its image a Clusterfile still finds the cluster.
-  if (request.clusterfile) await readTarget(context, request);
-  const { spec } = intent;
+  const task = await readAsApplied(context, request);
+  const { spec, recipe } = task.terms;
   const { name: cluster, agentPool: pool } = spec;
   const observer = new Observer(context, spec);
   const { observed } = observer;
   await observer.findCluster();
-  const all = [...observed.hosts.values()].filter(({ known, node }) => known || node?.record);
+  const all = [...observed.hosts.values()].filter(isManaged);
   const chosen = new Set(
     addressesOf(
       selectHosts(
@@ -70,7 +67,7 @@ export async function* supportBundle(
   const gaps: v1.Problem[] = [];
   async function* parts(): AsyncGenerator<Part> {
     yield* await orGaps(observer.lookAtReplicas().then(() => []));
-    yield* await orGaps(clusterParts(context, intent, observed));
+    yield* await orGaps(clusterParts(context, task, observed));
     yield* await orGaps(operationParts(context, catalogue, spec));
     yield* hostParts(
       context,
@@ -79,7 +76,7 @@ export async function* supportBundle(
     );
     yield jsonPart("bundle.json", { version: FORMAT_VERSION, cluster, createdAt: new Date().toISOString(), gaps });
   }
-  const secrets = secretsOf(spec, intent.recipe);
+  const secrets = secretsOf(spec, recipe);
   async function* files(): AsyncGenerator<{ name: string; text: string }> {
     for await (const part of parts()) {
       if ("gap" in part) gaps.push(part.gap);

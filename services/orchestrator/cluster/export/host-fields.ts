@@ -1,8 +1,7 @@
 import { isIP } from "node:net";
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
 import { formatTaint } from "../../../../lib/clusterfile/taints.js";
-import type { Login } from "../../../../lib/contracts/generated/slipway/v1/clusterfile.js";
-import type { HostSpec } from "../../../../lib/contracts/types.js";
+import type { HostSpec, Login } from "../../../../lib/contracts/types.js";
 import { digestOf } from "../../../../lib/digest.js";
 import { hostPort } from "../../../../lib/network.js";
 import { envList, type Fields, given } from "./fields.js";

@@ -1,8 +1,7 @@
 import { posix } from "node:path";
 import { actionOf } from "../../../../lib/clusterfile/plugins/phases.js";
 import { formatTaint } from "../../../../lib/clusterfile/taints.js";
-import type { ApplicationSpec, HostSettings } from "../../../../lib/contracts/generated/slipway/v1/clusterfile.js";
-import type { ClusterSpec, ConfigSpec, Hook } from "../../../../lib/contracts/types.js";
+import type { ApplicationSpec, ClusterSpec, ConfigSpec, Hook, HostSettings } from "../../../../lib/contracts/types.js";
 import { appFolder } from "../../../../lib/names.js";
 import { envList, type Fields, given } from "./fields.js";
 

@@ -1,6 +1,6 @@
 import { isMap, isScalar, parseAllDocuments } from "yaml";
 import { filtered, PLACEHOLDER, placeholder } from "../../../../lib/clusterfile/placeholders.js";
-import type { DeclaredSecret, Surroundings } from "../../../../lib/contracts/generated/slipway/v1/clusterfile.js";
+import type { DeclaredSecret, Surroundings } from "../../../../lib/contracts/types.js";
 import { isSecret, likelySecretsIn } from "../../../../lib/secrets/likely-secrets.js";
 import { SHORTEST_DISTINCTIVE } from "../../../../lib/secrets/scrub.js";
 import { replaceSpans, type Span, splitsWord, TextFinder } from "../../../../lib/secrets/spans.js";

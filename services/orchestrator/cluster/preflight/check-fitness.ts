@@ -1,12 +1,12 @@
+import { distributionOf } from "../../../../lib/cluster/distribution.js";
 import { cgroupV1Support, documentOf, part } from "../../../../lib/cluster/kubeadm-settings.js";
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
 import { parseRanges } from "../../../../lib/cluster/ranges.js";
 import type { ClusterState, HostFacts, Probe, Recipe } from "../../../../lib/contracts/types.js";
 import type { ProblemFields } from "../../../../lib/errors.js";
-import { runsK0s } from "../../../../lib/hosts/container-runtimes.js";
 import { enforcesSelinux, selinuxSetting } from "../../../../lib/hosts/host-changes.js";
 import { hostProblems, type WaivableCheck } from "../../../../lib/hosts/preflight.js";
-import type { Intent } from "../desired-cluster.js";
+import type { DesiredCluster } from "../desired-cluster.js";
 import type { Findings } from "../findings.js";
 import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../observed.js";
 import { checkModules } from "./check-modules.js";
@@ -167,11 +167,35 @@ function checkSelinux(host: SeenHost, recipe: Recipe, state: ClusterState | unde
   }
 }
 
-/** Whether the hosts that are to join can carry a node. Pure. */
-export function checkFitness(intent: Intent, observed: Observed, joining: SeenHost[], findings: Findings): void {
-  const { recipe } = intent;
-  const [gateway] = gatewaysOf(intent.spec.name, observed);
-  const state = observed.live?.state ?? intent.backup?.manifest.state;
+/** No waiver helps a kubelet that will not start, and in an upgrade it would fail after the control plane had moved. */
+export function checkCgroupVersion(recipe: Recipe, host: SeenHost, findings: Findings): void {
+  if (factsOf(host)?.cgroupVersion !== 1 || cgroupV1Support(recipe) !== "none") return;
+  const fault = {
+    check: "cgroups",
+    code: "CGROUPS_UNFIT",
+    host: host.address,
+    message: `it has cgroup v1, on which the kubelet of Kubernetes ${recipe.kubernetesVersion} does not start`,
+    next: "boot it with systemd.unified_cgroup_hierarchy=1",
+  };
+  // k0s has the kubelet's settings in a worker profile, which Slipway does not read.
+  if (!distributionOf(recipe).usesKubeadmConfig) findings.unfit(fault);
+  else {
+    const next = `${fault.next}, or set failCgroupV1: false in a KubeletConfiguration document; a waiver is not enough`;
+    findings.badInput({ ...fault, next });
+  }
+}
+
+/** Checks that the joining hosts can run a node. A restore gives the cluster's state from its backup. */
+export function checkFitness(
+  desired: DesiredCluster,
+  observed: Observed,
+  joining: SeenHost[],
+  findings: Findings,
+  restoredState?: ClusterState,
+): void {
+  const { recipe } = desired;
+  const [gateway] = gatewaysOf(desired.spec.name, observed);
+  const state = observed.live?.state ?? restoredState;
   const report = ({ address }: SeenHost, faults: Fault[]): void => {
     for (const fault of faults) findings.unfit({ ...fault, host: address });
   };
@@ -193,7 +217,7 @@ export function checkFitness(intent: Intent, observed: Observed, joining: SeenHo
     report(host, portFaults(facts, recipe, master));
     if (host.probe) report(host, diskFaults(host.probe, roomNeeded(recipe, facts.architecture, master)));
   }
-  checkRanges(intent, observed, joining, findings);
+  if (recipe) checkRanges(recipe, observed, { joining, isRestore: restoredState !== undefined }, findings);
   for (const host of observed.hosts.values()) {
     if (host.probe) report(host, firewallFaults(host.probe));
     if (host.probeFailure) findings.cannotObserve({ ...host.probeFailure, host: host.address, check: "login" });
@@ -212,22 +236,4 @@ export function checkFitnessForImage(recipe: Recipe, host: SeenHost, findings: F
     ({ check }) => check !== "leftovers" && check !== "address",
   );
   for (const fault of [...unfit, ...cgroupFaults(facts), ...room]) findings.unfit({ ...fault, host: address });
-}
-
-/** No waiver helps a kubelet that will not start, and in an upgrade it would fail after the control plane had moved. */
-export function checkCgroupVersion(recipe: Recipe, host: SeenHost, findings: Findings): void {
-  if (factsOf(host)?.cgroupVersion !== 1 || cgroupV1Support(recipe) !== "none") return;
-  const fault = {
-    check: "cgroups",
-    code: "CGROUPS_UNFIT",
-    host: host.address,
-    message: `it has cgroup v1, on which the kubelet of Kubernetes ${recipe.kubernetesVersion} does not start`,
-    next: "boot it with systemd.unified_cgroup_hierarchy=1",
-  };
-  // k0s has the kubelet's settings in a worker profile, which Slipway does not read.
-  if (runsK0s(recipe)) findings.unfit(fault);
-  else {
-    const next = `${fault.next}, or set failCgroupV1: false in a KubeletConfiguration document; a waiver is not enough`;
-    findings.badInput({ ...fault, next });
-  }
 }

@@ -1,6 +1,7 @@
+import { distributionOf } from "../../../../lib/cluster/distribution.js";
 import { etcdDataOf } from "../../../../lib/cluster/kubeadm-settings.js";
 import type { Mount, Probe, Recipe } from "../../../../lib/contracts/types.js";
-import { containerRuntimeOf, runsK0s } from "../../../../lib/hosts/container-runtimes.js";
+import { containerRuntimeOf } from "../../../../lib/hosts/container-runtimes.js";
 import type { Findings } from "../findings.js";
 
 /** A folder that a node writes to, and what else it asks of the folder's mount. */
@@ -29,9 +30,7 @@ export function folderUses(recipe: Recipe, master: boolean): FolderUse[] {
     ...(hasOptionalScripts ? [{ folder: "/opt/slipway-image", programs: "the image's services" }] : []),
     // Containers run from overlays, to which the noexec of the folder below does not apply.
     { folder: containerRuntimeOf(recipe).dataFolder, holdsOverlays: containerRuntime !== "docker" },
-    runsK0s(recipe)
-      ? { folder: "/var/lib/k0s", programs: "k0s's programs" }
-      : { folder: "/var/lib/kubelet", programs: "programs in pods' emptyDir volumes", areProgramsOptional: true },
+    distributionOf(recipe).nodeFolder,
     ...["/etc/kubernetes", "/etc/systemd/system", "/var/lib/cni", "/var/log/pods"].map((folder) => ({ folder })),
   ];
   if (!master) return everyNode;

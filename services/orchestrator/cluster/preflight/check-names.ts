@@ -1,20 +1,19 @@
 import { isNodeName, nodeNameOf } from "../../../../lib/cluster/node-settings.js";
 import { show } from "../../../../lib/messages.js";
-import type { SortedHosts } from "../../workflows/reconcile/sort-hosts.js";
-import type { Intent } from "../desired-cluster.js";
+import type { DesiredCluster } from "../desired-cluster.js";
 import type { Findings } from "../findings.js";
-import { factsOf, type Observed } from "../observed.js";
+import { factsOf, type Observed, type SeenHost } from "../observed.js";
 
 const NEXT = "rename the host, name it with a HOSTNAME plugin, or set the env entry UseIPasNodeName=true";
 
 /** As HOSTNAME plugins and UseIPasNodeName will leave them. */
 export function checkNodeNames(
-  intent: Intent,
+  desired: DesiredCluster,
   observed: Observed,
-  sorted: Pick<SortedHosts, "dead" | "joining">,
+  sorted: { dead: SeenHost[]; joining: SeenHost[] },
   findings: Findings,
 ): void {
-  const env = intent.recipe?.env ?? intent.spec.env;
+  const env = desired.recipe?.env ?? desired.spec.env;
   const freed = new Set(sorted.dead.map(({ address }) => address));
   const nodes = (observed.live?.nodes ?? []).filter(({ address }) => !freed.has(address));
   const owners = new Map(nodes.map(({ name, address }) => [name, address]));

@@ -1,10 +1,8 @@
 import ipaddr from "ipaddr.js";
-import { type Document, documentOf, part } from "../../../../lib/cluster/kubeadm-settings.js";
 import { parseRanges } from "../../../../lib/cluster/ranges.js";
 import type { NetworkUse, Recipe } from "../../../../lib/contracts/types.js";
-import type { Intent } from "../desired-cluster.js";
 import type { Findings } from "../findings.js";
-import { factsOf, type Observed, type SeenHost } from "../observed.js";
+import { factsOf, networkingOf, type Observed, type SeenHost } from "../observed.js";
 
 type Setting = "podSubnet" | "serviceSubnet";
 
@@ -55,27 +53,26 @@ function describe(uses: NetworkUse[]): string {
   return `${distinct.slice(0, EXAMPLES_AT_MOST).join(", ")}${more > 0 ? ` and ${more} more` : ""}`;
 }
 
-/** A running cluster's ranges count, since an adopted one has ranges that its Clusterfile does not repeat. */
 function rangesOf(recipe: Recipe, { live }: Observed): [Setting, string][] {
-  const running: Document = JSON.parse(live?.clusterConfiguration || "{}");
-  const networking = {
-    ...part(documentOf(recipe, "ClusterConfiguration"), "networking"),
-    ...part(running, "networking"),
-  };
+  const networking = networkingOf(recipe, live);
   return (["podSubnet", "serviceSubnet"] as const).flatMap((setting) =>
     (parseRanges(String(networking[setting] ?? "")) ?? []).map(({ text }): [Setting, string] => [setting, text]),
   );
 }
 
 /** Compares the pods' and the Services' ranges with the addresses, routes and name servers of the hosts that join. */
-export function checkRanges(intent: Intent, observed: Observed, joining: SeenHost[], findings: Findings): void {
-  if (!intent.recipe) return;
+export function checkRanges(
+  recipe: Recipe,
+  observed: Observed,
+  { joining, isRestore }: { joining: SeenHost[]; isRestore: boolean },
+  findings: Findings,
+): void {
   const hosts = [...observed.hosts.values()];
   const members = new Set([...observed.hosts.keys(), ...(observed.live?.nodes ?? []).map(({ address }) => address)]);
   const isClusters = ({ link, gateway }: NetworkUse): boolean => CLUSTER_LINKS.test(link) || members.has(gateway);
   const usesOf = (host: SeenHost): NetworkUse[] => host.probe?.network?.uses.filter((use) => !isClusters(use)) ?? [];
-  const ranges = rangesOf(intent.recipe, observed);
-  const isNew = !observed.live && !intent.backup;
+  const ranges = rangesOf(recipe, observed);
+  const isNew = !observed.live && !isRestore;
 
   const advice = (setting: Setting, range: string): string => {
     if (!isNew)
@@ -92,8 +89,7 @@ export function checkRanges(intent: Intent, observed: Observed, joining: SeenHos
     const next = advice(setting, range);
     // A restore must bring the cluster back, and a cluster whose members collide too evidently lives with it.
     const isAccepted =
-      Boolean(intent.backup) ||
-      hosts.some((host) => factsOf(host)?.joined && collisions(usesOf(host), setting, range).length > 0);
+      isRestore || hosts.some((host) => factsOf(host)?.joined && collisions(usesOf(host), setting, range).length > 0);
     for (const host of unmarked) {
       const problem = { check: "ranges", code: "RANGE_IN_USE", host: host.address, next };
       const name = `the ${OWNERS[setting]} range ${range}`;

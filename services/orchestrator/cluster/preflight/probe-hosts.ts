@@ -6,11 +6,9 @@ import type { Endpoint, HostSpec, Probe, ProbeRequest, Recipe } from "../../../.
 import { toFailure } from "../../../../lib/errors.js";
 import { managedFirewalls } from "../../../../lib/hosts/firewall-rules.js";
 import { probeHost } from "../../../../lib/service/calls.js";
-import { callService } from "../../../../lib/service/link-calls.js";
-import type { ServiceContext } from "../../../../lib/service/service-context.js";
-import type { Intent } from "../desired-cluster.js";
-import { factsOf, type Observed, type SeenHost } from "../observed.js";
-import { asHost } from "../observer.js";
+import type { DesiredCluster } from "../desired-cluster.js";
+import { factsOf, type SeenHost } from "../observed.js";
+import { asHost, type Observer } from "../observer.js";
 import { modulesNeeded } from "./check-modules.js";
 import { folderUses } from "./check-mounts.js";
 import { programsNeeded } from "./needs.js";
@@ -40,12 +38,11 @@ function noteFailure(host: SeenHost, error: unknown): void {
 
 /** Reads the disks of hosts that are to get the image, the kernels and networks of new ones, and their ways to the masters. */
 export async function probeHosts(
-  context: ServiceContext,
-  intent: Intent,
-  { hosts }: Observed,
+  { recipe, waivedChecks }: DesiredCluster,
+  observer: Observer,
   { joining, staging }: { joining: HostSpec[]; staging: boolean },
 ): Promise<void> {
-  const { recipe, spec, waivedChecks } = intent;
+  const { hosts } = observer.observed;
   const listed = new Set(joining.map(({ address }) => address));
   const answering = [...hosts.values()].filter((host) => factsOf(host)?.missingTools.length === 0);
   const fresh = new Set(answering.filter((host) => listed.has(host.address) && !factsOf(host)?.joined));
@@ -63,7 +60,7 @@ export async function probeHosts(
         : targetsOf(recipe, host, masters, fresh);
     const ask = (request: Partial<ProbeRequest>): Promise<Probe> => {
       const next = { ...request, host: asHost(host), targets: targets.splice(0, TARGETS_PER_PROBE) };
-      return callService(context, spec.agentPool, probeHost, probeRequestCodec.create(next));
+      return observer.ask(probeHost, probeRequestCodec.create(next));
     };
     if (!getsImage.has(host) && fresh.size === 0) return;
     host.probe = await ask({

@@ -1,7 +1,8 @@
+import { DISTRIBUTIONS, distributionLabelled, distributionOf } from "../../../../lib/cluster/distribution.js";
 import { minorOf } from "../../../../lib/cluster/kubernetes-version.js";
 import { type Findings, inImage } from "../../../../lib/clusterfile/report.js";
 import type { ClusterSpec, Recipe } from "../../../../lib/contracts/types.js";
-import { CONTAINER_RUNTIMES, K0S, KUBEADM } from "../../../../lib/hosts/container-runtimes.js";
+import { CONTAINER_RUNTIMES } from "../../../../lib/hosts/container-runtimes.js";
 import { DEFENCES, HOST_CHANGES, KEEP_HOST_SETTINGS, keptHostSettings } from "../../../../lib/hosts/host-changes.js";
 import type { Extension } from "../../../../lib/images/extension.js";
 import { APP_INSTALLER, KUBE_INSTALLER, LABELS } from "../../../../lib/images/labels.js";
@@ -12,7 +13,8 @@ import type { RootfsDraft } from "./rootfs-draft.js";
 type Labels = Record<string, string>;
 type Abilities = Pick<Recipe, "containerRuntime" | "hasOptionalScripts" | "hostChanges">;
 
-export const clusterRuntimeIn = (labels: Labels): string => labels[LABELS.clusterRuntime] || KUBEADM;
+export const clusterRuntimeIn = (labels: Labels): string =>
+  labels[LABELS.clusterRuntime] || DISTRIBUTIONS.kubeadm.label;
 
 /** False once reported. Other faults of such an image would be noise. */
 export function isKnownKind({ type }: Extension, labels: Labels, findings: Findings): boolean {
@@ -22,7 +24,7 @@ export function isKnownKind({ type }: Extension, labels: Labels, findings: Findi
     findings.error({ code: "UNSUPPORTED_IMAGE_TYPE", message, next: "build it again with one of those" });
     return false;
   }
-  if ([KUBEADM, K0S].includes(clusterRuntimeIn(labels))) return true;
+  if (distributionLabelled(clusterRuntimeIn(labels))) return true;
   const message = `the image installs ${show(clusterRuntimeIn(labels))}, which is not supported`;
   findings.error({
     code: "UNSUPPORTED_CLUSTER_RUNTIME",
@@ -41,11 +43,12 @@ function chooseContainerRuntime(
   findings: Findings,
 ): string {
   const name = spec.containerRuntime || labels[LABELS.containerRuntime] || "docker";
+  const distribution = distributionOf({ clusterRuntime: clusterRuntimeIn(labels) });
   const driver = CONTAINER_RUNTIMES.get(name);
   const reason = !driver
     ? "only containerd and Docker are supported"
-    : clusterRuntimeIn(labels) === K0S && name !== "containerd"
-      ? "k0s is supported on containerd only"
+    : distribution.needsContainerd && name !== "containerd"
+      ? `${distribution.name} is supported on containerd only`
       : driver.whyUnfit(minorOf(version), rootfs.paths);
   if (!reason) return name;
   findings.error({

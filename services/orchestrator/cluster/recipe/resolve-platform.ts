@@ -1,8 +1,8 @@
+import { distributionOf } from "../../../../lib/cluster/distribution.js";
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
 import type { Findings } from "../../../../lib/clusterfile/report.js";
 import { recipeCodec } from "../../../../lib/contracts/codecs.js";
 import type { ClusterSpec, ImagePlatform, Recipe } from "../../../../lib/contracts/types.js";
-import { K0S } from "../../../../lib/hosts/container-runtimes.js";
 import { readExtension } from "../../../../lib/images/extension.js";
 import { APP_INSTALLER } from "../../../../lib/images/labels.js";
 import { checkAbilities, clusterRuntimeIn, isKnownKind, versionConstraints } from "./check-image.js";
@@ -43,10 +43,9 @@ export async function resolvePlatform(
     return recipeCodec.create({ env, ...written, isAppImage, versionConstraints: constraints, apps: launching() });
   }
   const clusterRuntime = clusterRuntimeIn(labels);
-  const kubernetes =
-    clusterRuntime === K0S
-      ? resolveK0s(spec, labels, findings)
-      : await resolveKubeadm(spec, env, labels, rootfs, findings);
+  const kubernetes = distributionOf({ clusterRuntime }).usesKubeadmConfig
+    ? await resolveKubeadm(spec, env, labels, rootfs, findings)
+    : resolveK0s(spec, labels, findings);
   return recipeCodec.create({
     ...{ env, clusterRuntime, ...written, ...kubernetes },
     ...checkAbilities(spec, { labels, env, ...kubernetes }, rootfs, findings),

@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import { DEFAULT_LIFETIME_SECONDS, parseLifetime } from "../../../../lib/cluster/certificate-lifetime.js";
 import { apiServerNames } from "../../../../lib/cluster/certificates.js";
+import { distributionOf } from "../../../../lib/cluster/distribution.js";
 import { Findings } from "../../../../lib/clusterfile/report.js";
 import type {
   ClusterSpec,
@@ -13,7 +14,6 @@ import type {
 import { digestOf, sha256 } from "../../../../lib/digest.js";
 import { badInput } from "../../../../lib/errors.js";
 import { required } from "../../../../lib/format-version.js";
-import { runsK0s } from "../../../../lib/hosts/container-runtimes.js";
 import { show } from "../../../../lib/messages.js";
 import { isCertificateName, isClusterName } from "../../../../lib/names.js";
 import { resolvePlatform } from "./resolve-platform.js";
@@ -57,7 +57,7 @@ export async function resolveRecipe(
       spec.certificateLifetimeSeconds || kubeadmLifetime(resolved) || DEFAULT_LIFETIME_SECONDS,
   };
   checkCertificateNames(recipe);
-  if (recipe.snapshots && runsK0s(recipe))
+  if (recipe.snapshots && distributionOf(recipe).hasOwnBackupTool)
     throw badInput({
       code: "NOT_FOR_K0S",
       message: "spec.snapshots is not supported on k0s",

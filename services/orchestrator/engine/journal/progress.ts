@@ -1,10 +1,6 @@
+import { hasTrait } from "../../../../lib/contracts/phases.js";
 import type { JournalEntry, OperationEvent, OperationHeader, Problem } from "../../../../lib/contracts/types.js";
 import { required } from "../../../../lib/format-version.js";
-
-// Their outcome depends on which masters there are, so they run again when a host that was rolled back gets a new try.
-const FOLLOWS_TOPOLOGY: string[] = ["registry-client", "api-proxy", "node-settings", "save-state"];
-// It vouches for the step that follows it at once, and not for one that follows after a break.
-const FLEETING_CHECK = "quorum-check";
 
 /** Journals store these. The host is empty for a step of the whole cluster. */
 export const stepId = (stageIndex: number, host: string, rollback: boolean): string =>
@@ -69,7 +65,7 @@ export class Progress {
         break;
       case "EVENT_TYPE_STEP_SUCCEEDED":
         this.succeeded.set(step, event);
-        if (event.phase === FLEETING_CHECK) this.lastChecks.set(host, step);
+        if (hasTrait(event.phase, "holdsForNextStepOnly")) this.lastChecks.set(host, step);
         else this.lastChecks.delete(host);
         this.outputs.set(host, { ...this.outputs.get(host), ...entry.outputs });
         break;
@@ -96,7 +92,7 @@ export class Progress {
     for (const host of this.rolledBack) this.forget(host);
     for (const host of this.rollingBack) this.halfRolledBack.add(host);
     // Only a host's latest: an earlier one may name masters that have left since.
-    const following = [...this.succeeded.values()].filter(({ phase }) => FOLLOWS_TOPOLOGY.includes(phase));
+    const following = [...this.succeeded.values()].filter(({ phase }) => hasTrait(phase, "followsTopology"));
     const latest = new Map(following.map(({ step, phase, host }) => [`${phase} ${host}`, step]));
     if (this.failures.size > 0) for (const step of latest.values()) this.succeeded.delete(step);
     this.failures.clear();

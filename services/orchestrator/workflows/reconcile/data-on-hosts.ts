@@ -1,18 +1,14 @@
 import type { Change, LocalVolume, Recipe, StorageSurvey, Topology } from "../../../../lib/contracts/types.js";
 import { renderScript } from "../../../../lib/hosts/render-script.js";
-import { surveyStorage, surveyVolumes } from "../../../../lib/service/calls.js";
-import { callService } from "../../../../lib/service/link-calls.js";
+import { surveyVolumes } from "../../../../lib/service/calls.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import { readFromHost } from "../../../../lib/steps/run-script.js";
-import type { Intent } from "../../cluster/desired-cluster.js";
+import { lockHolderOf } from "../../cluster/find-record.js";
 import type { Findings } from "../../cluster/findings.js";
 import { factsOf, type Observed, type SeenHost } from "../../cluster/observed.js";
 import { asHost, type Observer } from "../../cluster/observer.js";
-import { installationOf } from "../../engine/cluster-lock.js";
-import { change, inTurn, type Work } from "../../planning/draft.js";
+import { change, inTurn, type Membership, type Work } from "../../planning/draft.js";
 import { storageWork } from "../storage/storage-work.js";
-import { unwantedHosts } from "./reconciliation.js";
-import type { SortedHosts } from "./sort-hosts.js";
 
 const FLAG = "--abandon-volumes";
 
@@ -23,9 +19,9 @@ export class DataOnHosts {
   private readonly changes: { isDead: boolean; change: Change }[] = [];
 
   constructor(
-    { abandonVolumes }: Intent,
+    { abandonVolumes }: { abandonVolumes: boolean },
     { volumes: survey }: Observed,
-    { leaving, dead }: SortedHosts,
+    { leaving, dead }: Membership<SeenHost>,
     findings: Findings,
   ) {
     for (const { node, description, workload, isSpent, pathToCheck } of survey?.volumes ?? []) {
@@ -114,22 +110,12 @@ async function checkOnHost(
     .map((volume) => ({ ...volume, pathToCheck: "" }));
 }
 
-/** The data that the request would move or lose. */
-export async function observeData(
-  context: ServiceContext,
-  intent: Intent,
-  { observed, gateways }: Observer,
-): Promise<void> {
-  const { spec, storage, problems } = intent;
-  const hosts = unwantedHosts(intent, observed);
+/** Finds the local volumes that hold data on the hosts that would be removed. */
+export async function observeVolumes(observer: Observer, hosts: SeenHost[]): Promise<void> {
+  const { context, spec, observed, gateways } = observer;
   const nodes = hosts.flatMap(({ node }) => node?.name ?? []);
-  if (problems.length > 0 || !(storage || nodes.length > 0) || !(observed.live || storage?.access.kubeconfig)) return;
-  const holder = `${await installationOf(context)}/${spec.name}`;
-  if (storage) {
-    observed.storage = await callService(context, spec.agentPool, surveyStorage, { ...storage, gateways, holder });
-    return;
-  }
-  const survey = await callService(context, spec.agentPool, surveyVolumes, { nodes, gateways, holder });
+  if (nodes.length === 0) return;
+  const survey = await observer.ask(surveyVolumes, { nodes, gateways, holder: await lockHolderOf(context, spec.name) });
   const volumesOn = (host: SeenHost): LocalVolume[] => survey.volumes.filter(({ node }) => node === host.node?.name);
   const checked = await Promise.all(hosts.map((host) => checkOnHost(context, spec.agentPool, host, volumesOn(host))));
   observed.volumes = { ...survey, volumes: checked.flat() };

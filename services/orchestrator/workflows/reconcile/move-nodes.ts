@@ -1,35 +1,31 @@
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
 import type { Change, Host, Recipe, Stage, Topology } from "../../../../lib/contracts/types.js";
 import { required } from "../../../../lib/format-version.js";
-import { INPUTS } from "../../../../lib/steps/inputs.js";
-import type { Intent } from "../../cluster/desired-cluster.js";
+import { INPUT } from "../../../../lib/steps/inputs.js";
 import { Findings } from "../../cluster/findings.js";
 import { findMoves, type Move } from "../../cluster/moved-hosts.js";
-import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../../cluster/observed.js";
-import { identifyCluster } from "../../planning/check-cluster.js";
-import { addressesOf, change, type Draft } from "../../planning/draft.js";
-import { NetworkProof } from "../../planning/network-proof.js";
+import { addressesOf, factsOf, gatewaysOf, type Observed, type SeenHost } from "../../cluster/observed.js";
+import { checkSettingsOnMasters, identifyCluster } from "../../planning/check-cluster.js";
+import { byAddress, change, type Draft, hostAsListed, SAME_MEMBERS, type Work } from "../../planning/draft.js";
+import { NetworkProof, nodesTouchedBy } from "../../planning/network-proof.js";
 import { maySetTimers } from "../../planning/snapshot-timers.js";
 import { ALONE, NO_CLUSTER, type Rules, stagesFor } from "../../planning/stage.js";
-import { checkSettingsOnMasters } from "../cert-renew.js";
 import { planChange } from "./plan-change.js";
-import { asPlanHost } from "./sort-hosts.js";
+import type { Reconciliation } from "./reconciliation.js";
 
 const NETWORK_PODS = "the kubelet and the DaemonSets' pods on the host's network restart";
 
 /** The moves that this request carries out. An address that the file still lists is not one to leave. */
-export function movesDue(intent: Intent, observed: Observed): Move[] {
-  if (intent.workflow !== "apply") return [];
-  const listed = new Set(addressesOf(intent.listed));
-  const moves = findMoves(intent.spec.name, observed).filter(
+function movesDue(goal: Reconciliation, observed: Observed): Move[] {
+  const listed = new Set(addressesOf(goal.listed));
+  const moves = findMoves(goal.spec.name, observed).filter(
     ({ host, former, isInPlace }) => isInPlace && listed.has(host.address) && !listed.has(former),
   );
   return observed.live || moves.some(({ facts }) => facts.hasAdminConfig) ? moves : [];
 }
 
 /** The request and the cluster as they will be once the nodes have moved, so that the rest is planned as usual. */
-export function afterMoves(intent: Intent, observed: Observed, moves: Move[]): [Intent, Observed] {
-  if (moves.length === 0) return [intent, observed];
+function afterMoves(goal: Reconciliation, observed: Observed, moves: Move[]): [Reconciliation, Observed] {
   const next = new Map(moves.map(({ former, host }) => [former, host.address]));
   const nodes = observed.live?.nodes.map((node) => ({ ...node, address: next.get(node.address) ?? node.address }));
   const withItsNode = (host: SeenHost): SeenHost =>
@@ -38,7 +34,7 @@ export function afterMoves(intent: Intent, observed: Observed, moves: Move[]): [
       : host;
   const hosts = [...observed.hosts.values()].filter(({ address }) => !next.has(address)).map(withItsNode);
   return [
-    { ...intent, spec: { ...intent.spec, hosts: intent.spec.hosts.filter(({ address }) => !next.has(address)) } },
+    { ...goal, spec: { ...goal.spec, hosts: goal.spec.hosts.filter(({ address }) => !next.has(address)) } },
     {
       ...observed,
       hosts: new Map(hosts.map((host) => [host.address, host])),
@@ -54,11 +50,11 @@ function describeMove({ host, former, facts }: Move): Change {
 
 function moveRules(moves: Move[]): Rules {
   const formerAddresses = Object.fromEntries(moves.map(({ host, former }) => [host.address, former]));
-  return { inputs: { [INPUTS.formerAddresses]: JSON.stringify(formerAddresses) } };
+  return { inputs: INPUT.formerAddresses.write(formerAddresses) };
 }
 
 /** On a host with no name server, CoreDNS has the host's own address for one. */
-function restartDns(recipe: Recipe, topology: Topology, moves: Move[]): { stages: Stage[]; changes: Change[] } {
+function restartDns(recipe: Recipe, topology: Topology, moves: Move[]): Work {
   const hosts = moves.filter(
     ({ facts: { network } }) =>
       network?.runsCoredns && network.nameServers.length + network.borrowedNameServers.length === 0,
@@ -70,8 +66,8 @@ function restartDns(recipe: Recipe, topology: Topology, moves: Move[]): { stages
 }
 
 /** The workers move first, and then the plan goes on as if they always had these addresses. */
-function planWorkerMoves(intent: Intent, observed: Observed, moves: Move[]): Draft {
-  const draft = planChange(intent, observed);
+function planWorkerMoves(goal: Reconciliation, observed: Observed, moves: Move[]): Draft {
+  const draft = planChange(goal, observed);
   const { plan, recipe } = draft;
   const members = [...observed.hosts.values()].flatMap(
     ({ address, node }) => (node?.record && plan.hosts[address]) || [],
@@ -81,7 +77,7 @@ function planWorkerMoves(intent: Intent, observed: Observed, moves: Move[]): Dra
   const after = plan.stages.findLast(({ topology }) => topology?.gateways.length)?.topology ?? before;
   const { each } = stagesFor(recipe, before);
   const staying = members.filter(({ address }) => !plan.leavingHosts.includes(address));
-  const proof = new NetworkProof(intent, recipe, observed, staying);
+  const proof = new NetworkProof(goal, recipe, observed, staying, "all");
   const moving = [
     ...each("host-aliases", workers),
     ...each("move-node", workers, { ...moveRules(moves), ...ALONE }),
@@ -89,9 +85,12 @@ function planWorkerMoves(intent: Intent, observed: Observed, moves: Move[]): Dra
     ...each("node-ready", workers),
   ];
   const dns = restartDns(recipe, before, moves);
-  const stages = [...proof.after({ stages: moving, changes: [] }).stages, ...dns.stages, ...plan.stages];
+  const stages = [...proof.marking(moving), ...dns.stages, ...plan.stages];
   const changes = [...moves.map(describeMove), ...dns.changes, ...plan.changes];
-  return { ...draft, plan: { ...plan, stages: [...stages, ...proof.prove(after).stages], changes } };
+  return {
+    ...draft,
+    plan: { ...plan, stages: [...stages, ...proof.prove(after, nodesTouchedBy(moving)).stages], changes },
+  };
 }
 
 /** The nodes' proxies come first, since even the master's own kubelet reaches the API through one. */
@@ -114,10 +113,10 @@ function moveMaster(recipe: Recipe, topology: Topology, members: Host[], listed:
 }
 
 /** Goes by the hosts alone, since the API is down until its only master has moved. */
-function planMasterMove(intent: Intent, observed: Observed, moves: Move[], { host: master, facts }: Move): Draft {
-  const findings = new Findings(intent);
-  const clusterId = identifyCluster(intent, observed, findings);
-  if (intent.recipe) checkSettingsOnMasters(intent.recipe, [master], findings);
+function planMasterMove(goal: Reconciliation, observed: Observed, moves: Move[], { host: master, facts }: Move): Draft {
+  const findings = new Findings(goal);
+  const clusterId = identifyCluster(goal, observed, findings);
+  if (goal.recipe) checkSettingsOnMasters(goal.recipe, [master], findings);
   const seen = [...observed.hosts.values()];
   const isMember = (host: SeenHost): boolean =>
     factsOf(host)?.owner?.clusterId === clusterId && factsOf(host)?.joined === true;
@@ -134,17 +133,17 @@ function planMasterMove(intent: Intent, observed: Observed, moves: Move[], { hos
   });
   findings.throwIfAny();
 
-  const recipe = required(intent.recipe, "the recipe");
+  const recipe = required(goal.recipe, "the recipe");
   const planned = (host: SeenHost): Host => ({
-    ...asPlanHost(host, true),
+    ...hostAsListed(host),
     nodeName: factsOf(host)?.network?.pinnedName ?? "",
   });
   const members = seen.filter(isMember).map(planned);
-  const listed = members.filter(({ address }) => addressesOf(intent.listed).includes(address));
+  const listed = members.filter(({ address }) => addressesOf(goal.listed).includes(address));
   const own = [master.address];
   const replicas = recipe.registry?.external ? [] : own;
   const topology = { masters: own, gateways: own, registryHosts: replicas, registrySources: replicas };
-  const proof = new NetworkProof(intent, recipe, observed, members);
+  const proof = new NetworkProof(goal, recipe, observed, members, "all");
   const moving = moveMaster(recipe, topology, members, listed, moveRules(moves));
   // The timer's script holds the master's address.
   const timers =
@@ -159,21 +158,25 @@ function planMasterMove(intent: Intent, observed: Observed, moves: Move[], { hos
       ...dns.changes,
     ],
     warnings: findings.warnings,
-    hosts: Object.fromEntries(seen.map((host) => [host.address, planned(host)])),
+    hosts: byAddress(seen.map(planned)),
     stages: [
-      ...proof.after({ stages: moving, changes: [] }).stages,
+      ...proof.marking(moving),
       ...stagesFor(recipe, NO_CLUSTER).each("snapshot-timer", timers),
       ...dns.stages,
-      ...proof.prove(topology).stages,
+      ...proof.prove(topology, nodesTouchedBy(moving)).stages,
     ],
-    inputs: { [INPUTS.apiEndpoint]: facts.network?.apiEndpoint ?? "" },
-    ...{ rollback: [], revertibleHosts: [], leavingHosts: [] },
+    inputs: INPUT.apiEndpoint.write(facts.network?.apiEndpoint ?? ""),
+    ...SAME_MEMBERS,
   };
   return { plan, recipe, hostsToRecord: seen.filter(({ known }) => known).map(({ spec }) => spec) };
 }
 
-/** An `apply` whose file has new addresses for some nodes. The request and the cluster are those of `afterMoves`. */
-export function planMove(intent: Intent, observed: Observed, moves: Move[]): Draft {
+/** Like `planChange`, but first moves the nodes for which the file has new addresses. */
+export function planWithMoves(asked: Reconciliation, seen: Observed): Draft {
+  const moves = movesDue(asked, seen);
+  if (moves.length === 0) return planChange(asked, seen);
+  const [goal, observed] = afterMoves(asked, seen, moves);
   const ofMaster = moves.find(({ facts }) => facts.hasAdminConfig);
-  return ofMaster ? planMasterMove(intent, observed, moves, ofMaster) : planWorkerMoves(intent, observed, moves);
+  const draft = ofMaster ? planMasterMove(goal, observed, moves, ofMaster) : planWorkerMoves(goal, observed, moves);
+  return { ...draft, assumed: { desired: goal, observed } };
 }

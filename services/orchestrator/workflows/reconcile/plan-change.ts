@@ -1,35 +1,40 @@
 import { isSpare } from "../../../../lib/cluster/node-settings.js";
 import { required } from "../../../../lib/format-version.js";
-import { INPUTS } from "../../../../lib/steps/inputs.js";
-import { type Intent, isListedSpare } from "../../cluster/desired-cluster.js";
+import { INPUT } from "../../../../lib/steps/inputs.js";
+import { isListedSpare } from "../../cluster/desired-cluster.js";
 import { outdatedFiles } from "../../cluster/file-digests.js";
 import { Findings } from "../../cluster/findings.js";
-import type { Observed, SeenHost } from "../../cluster/observed.js";
+import { isManaged, type Observed, type SeenHost } from "../../cluster/observed.js";
 import { checkFitness } from "../../cluster/preflight/check-fitness.js";
 import { checkNodeNames } from "../../cluster/preflight/check-names.js";
+import { INSTALL_UNFINISHED } from "../../cluster/require-live.js";
 import { rollBackHost } from "../../planning/add-hosts.js";
 import {
-  checkArchitectures,
-  checkMastersCanJoin,
   checkNoUpgrade,
   checkObservable,
   checkRegistryIsSame,
-  checkRemovals,
   checkSettings,
-  INSTALL_UNFINISHED,
   identifyCluster,
 } from "../../planning/check-cluster.js";
-import type { Draft } from "../../planning/draft.js";
+import {
+  byAddress,
+  type Draft,
+  everyHostAsItIs,
+  hostAsItIs,
+  hostAsListed,
+  type Membership,
+} from "../../planning/draft.js";
 import { dueApps } from "../../planning/due-apps.js";
 import { checkPinnedMasters } from "../../planning/inherited-settings.js";
 import { checkLoginChange } from "../../planning/replicas.js";
 import { checkSnapshots } from "../../planning/snapshot-timers.js";
-import { isRolloutDue } from "../rollout/differences.js";
 import { Rollout } from "../rollout/rollout.js";
+import { checkArchitectures, checkMastersCanJoin, checkRemovals } from "./check-membership.js";
 import { DataOnHosts } from "./data-on-hosts.js";
+import { type Reconciliation, rollsOut } from "./reconciliation.js";
 import { Sequence } from "./sequence.js";
-import { asPlanHost, type SortedHosts, sortHosts } from "./sort-hosts.js";
-import { type Membership, shapesOf } from "./topologies.js";
+import { type SortedHosts, sortHosts } from "./sort-hosts.js";
+import { topologiesOf } from "./topologies.js";
 
 function warnOfSilentMembers({ staying }: SortedHosts, findings: Findings): void {
   for (const { address, observation } of staying) {
@@ -41,96 +46,100 @@ function warnOfSilentMembers({ staying }: SortedHosts, findings: Findings): void
 }
 
 function checkState(
-  { workflow, recipe }: Intent,
+  { converges, refusedDuring, recipe }: Reconciliation,
   { live }: Observed,
   { staying }: SortedHosts,
-  rollsOut: boolean,
+  hasRollout: boolean,
   findings: Findings,
 ): void {
-  if (live && !live.state && workflow !== "apply" && workflow !== "scale-down") findings.refuse(INSTALL_UNFINISHED);
+  if (live && !live.state && refusedDuring.includes("install")) findings.refuse(INSTALL_UNFINISHED);
   if (!recipe || !live?.state) return;
-  const state = workflow === "apply" ? checkLoginChange(recipe, live.state, staying, findings) : live.state;
-  if (rollsOut) checkRegistryIsSame(recipe, state, findings);
+  const state = converges ? checkLoginChange(recipe, live.state, staying, findings) : live.state;
+  if (hasRollout) checkRegistryIsSame(recipe, state, findings);
   else checkSettings(recipe, state, findings);
-  if (workflow === "scale-up") checkNoUpgrade(live.state, findings);
+  if (refusedDuring.includes("upgrade")) checkNoUpgrade(live.state, findings);
 }
 
-function membershipOf(intent: Intent, observed: Observed, sorted: SortedHosts): Membership {
+function membershipOf(goal: Reconciliation, observed: Observed, sorted: SortedHosts): Membership {
   const isSick = ({ address }: SeenHost): number =>
     Number(observed.live?.etcdMembers.some((member) => member.address === address && !member.healthy) ?? false);
   // Removing an unhealthy member costs no quorum, so those go first.
   sorted.leaving.sort((a, b) => isSick(b) - isSick(a));
-  const scaledUp = !intent.exact && observed.live?.state !== undefined;
+  const scaledUp = !goal.exact && observed.live?.state !== undefined;
   return {
-    staying: sorted.staying.map((host) => asPlanHost(host, intent.exact)),
-    joining: sorted.joining.map((host) => ({ ...asPlanHost(host, intent.exact || !host.node?.record), scaledUp })),
-    leaving: sorted.leaving.map((host) => asPlanHost(host, false)),
-    dead: sorted.dead.map((host) => asPlanHost(host, false)),
+    staying: sorted.staying.map(goal.exact ? hostAsListed : hostAsItIs),
+    joining: sorted.joining.map((host) => ({ ...(goal.exact ? hostAsListed : hostAsItIs)(host), scaledUp })),
+    leaving: sorted.leaving.map(hostAsItIs),
+    dead: sorted.dead.map(hostAsItIs),
   };
 }
 
-/** Pure: the difference between what is asked for and what was observed. Throws every problem at once. */
-export function planChange(intent: Intent, observed: Observed): Draft {
-  const findings = new Findings(intent);
-  const clusterId = identifyCluster(intent, observed, findings);
-  checkObservable(intent, observed, findings);
-  const isBlind = !observed.live && (intent.workflow !== "apply" || observed.apiProblems.length > 0);
+/** Plans the difference between what is asked for and what was observed. Throws all the problems at once. */
+export function planChange(goal: Reconciliation, observed: Observed): Draft {
+  const findings = new Findings(goal);
+  const clusterId = identifyCluster(goal, observed, findings);
+  checkObservable(goal, observed, findings, { mayInstall: goal.converges });
+  const isBlind = !observed.live && (!goal.converges || observed.apiProblems.length > 0);
   if (isBlind) findings.throwIfAny();
-  const sorted = sortHosts(intent, observed, clusterId, findings);
-  const hosts = membershipOf(intent, observed, sorted);
-  checkNodeNames(intent, observed, sorted, findings);
-  checkFitness(intent, observed, sorted.joining, findings);
-  if (intent.recipe) checkArchitectures(intent.recipe, observed, sorted.joining, findings);
-  const outdated = outdatedFiles(intent, observed);
+  const sorted = sortHosts(goal, observed, clusterId, findings);
+  const hosts = membershipOf(goal, observed, sorted);
+  checkNodeNames(goal, observed, sorted, findings);
+  checkFitness(goal, observed, sorted.joining, findings);
+  if (goal.recipe) checkArchitectures(goal.recipe, observed, sorted.joining, findings);
+  const outdated = outdatedFiles(goal, observed);
   for (const each of outdated.problems) findings.badInput(each);
-  if (intent.problems.length === 0) checkRemovals(intent, observed, sorted, findings);
+  if (goal.problems.length === 0) checkRemovals(goal, observed, sorted, findings);
   checkMastersCanJoin(observed, sorted.joining, findings);
   checkPinnedMasters(observed, hosts, findings);
-  checkSnapshots(intent, observed, findings);
+  checkSnapshots(goal, observed, findings, { refuses: goal.converges });
   const rollout =
-    intent.recipe && isRolloutDue(intent, observed)
-      ? new Rollout(intent, intent.recipe, observed, { sorted, clusterId }, findings)
+    goal.recipe && rollsOut(goal, observed)
+      ? new Rollout(
+          goal,
+          goal.recipe,
+          observed,
+          { sorted, clusterId, isRollback: goal.rollout === "rollback" },
+          findings,
+        )
       : undefined;
-  checkState(intent, observed, sorted, rollout !== undefined, findings);
+  checkState(goal, observed, sorted, rollout !== undefined, findings);
   warnOfSilentMembers(sorted, findings);
-  const data = new DataOnHosts(intent, observed, sorted, findings);
+  const data = new DataOnHosts(goal, observed, sorted, findings);
   findings.throwIfAny();
 
-  const recipe = required(intent.recipe, "the recipe");
+  const recipe = required(goal.recipe, "the recipe");
   // The rollout gives them back.
   if (rollout) hosts.staying = hosts.staying.filter((host) => !isSpare(host));
-  const shapes = shapesOf(recipe, observed, hosts);
-  const apps = dueApps(intent, recipe, observed.live);
-  const { stages, changes } = new Sequence(intent, recipe, observed, hosts, shapes, rollout).plan(
-    outdated.addresses,
-    apps.changes,
-    data,
-  );
+  const topologies = topologiesOf(recipe, observed, hosts);
+  const apps = dueApps(goal, recipe, observed.live);
+  const outdatedHosts = goal.converges ? outdated.addresses : new Set<string>();
+  const sequence = new Sequence(goal, recipe, observed, hosts, topologies, rollout);
+  const { stages, changes } = sequence.plan(outdatedHosts, apps.changes, data);
   const renews = stages.some(({ phase }) => phase === "renew-certificates");
   const bare = [
     ...hosts.joining.filter(({ address }) => !observed.hosts.get(address)?.observation?.facts?.owner),
-    ...(rollout?.surge.bare ?? []),
+    ...(rollout?.capacity.bare ?? []),
   ];
-  const everyHost = [...[...observed.hosts.values()].map((host) => asPlanHost(host, false)), ...hosts.staying];
+
   const plan = {
     clusterId,
     changes,
     warnings: findings.warnings,
-    hosts: Object.fromEntries([...everyHost, ...hosts.joining].map((host) => [host.address, host])),
+    hosts: { ...everyHostAsItIs(observed), ...byAddress([...hosts.staying, ...hosts.joining]) },
     stages,
     runsOnce: stages.some(({ cleansUp }) => cleansUp),
     inputs: {
       ...apps.inputs,
-      ...rollout?.inputs(shapes.withoutDead),
-      [INPUTS.certificateNames]: renews ? (observed.live?.apiServerNames ?? []).join() : "",
+      ...rollout?.inputs(topologies.withoutDead),
+      ...INPUT.certificateNames.write(renews ? (observed.live?.apiServerNames ?? []) : []),
     },
-    rollback: rollBackHost(recipe, shapes.grown, bare),
+    rollback: rollBackHost(recipe, topologies.grown, bare),
     revertibleHosts: bare.map(({ address }) => address),
     leavingHosts: [...sorted.dead.filter((host) => !sorted.joining.includes(host)), ...sorted.leaving]
-      .filter((host) => !intent.exact || !isListedSpare(intent, host))
+      .filter((host) => !goal.exact || !isListedSpare(goal, host))
       .map(({ address }) => address),
   };
-  const recorded = [...observed.hosts.values()].filter((host) => host.known || host.node?.record);
+  const recorded = [...observed.hosts.values()].filter(isManaged);
   const hostsToRecord = recorded.filter((host) => !sorted.gone.includes(host)).map(({ spec }) => spec);
   return { plan, recipe, hostsToRecord };
 }

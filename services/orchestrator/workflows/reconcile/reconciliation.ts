@@ -1,58 +1,131 @@
-import { API_SERVER_PORT } from "../../../../lib/cluster/endpoints.js";
+import { endpointsDigest } from "../../../../lib/cluster/endpoints.js";
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
-import { tunnelRequestCodec } from "../../../../lib/contracts/codecs.js";
-import { hasProblem } from "../../../../lib/errors.js";
-import { surveyKubelets, tunnel } from "../../../../lib/service/calls.js";
-import { callService } from "../../../../lib/service/link-calls.js";
-import { openLink } from "../../../../lib/service/open-link.js";
-import type { ServiceContext } from "../../../../lib/service/service-context.js";
-import type { Intent } from "../../cluster/desired-cluster.js";
-import { factsOf, type Observed, type SeenHost } from "../../cluster/observed.js";
-import { asHost, type Observer } from "../../cluster/observer.js";
+import type { LiveCluster } from "../../../../lib/contracts/types.js";
+import { surveyKubelets } from "../../../../lib/service/calls.js";
+import { type DesiredCluster, isListedSpare } from "../../cluster/desired-cluster.js";
+import { outdatedFiles } from "../../cluster/file-digests.js";
+import { addressesOf, factsOf, isManaged, type Observed, type SeenHost } from "../../cluster/observed.js";
+import type { Observer } from "../../cluster/observer.js";
+import { probeHosts } from "../../cluster/preflight/probe-hosts.js";
+import type { NamedHost } from "../../cluster/select-hosts.js";
+import type { OwedProofs } from "../../planning/network-proof.js";
+import { members, type Observes } from "../../planning/workflow.js";
+import { isRolloutDue } from "../rollout/differences.js";
+import { observeMachines, sparesToBorrow } from "../surge/extra-capacity.js";
+import { observeVolumes } from "./data-on-hosts.js";
 
-/** The hosts that an apply or a scale-down would remove. */
-export function unwantedHosts(intent: Intent, { hosts }: Observed): SeenHost[] {
-  if (intent.workflow !== "apply" && intent.workflow !== "scale-down") return [];
-  const listed = new Set([...intent.listed, ...(intent.spares ?? [])].map(({ address }) => address));
-  const isUnwanted = ({ address }: SeenHost): boolean =>
-    intent.unwanted.some((host) => host.address === address) || (intent.exact && !listed.has(address));
-  return [...hosts.values()].filter((host) => (host.known || host.node?.record) && isUnwanted(host));
+/** A host that a request names for removal. */
+export interface UnwantedHost extends NamedHost {
+  removedEarlier: boolean;
 }
 
-/** A restore has no API to ask, so a host that it can reach tries the old masters' API servers. */
-async function findServingMasters(context: ServiceContext, { spec }: Intent, { hosts }: Observed): Promise<void> {
-  const masters = [...hosts.values()].filter((host) => isMaster(host.spec));
-  const vantage = masters.find(factsOf);
-  if (!vantage) return;
-  const dial = async (master: SeenHost): Promise<void> => {
-    const request = { host: asHost(vantage), address: master.address, port: API_SERVER_PORT };
-    try {
-      (await openLink(context, spec.agentPool, tunnel, tunnelRequestCodec.encode(request))).destroy();
-      master.aliveWithoutSsh = true;
-    } catch (error) {
-      if (!hasProblem(error, "TUNNEL_FAILED")) throw error;
-    }
-  };
-  await Promise.all(masters.filter((host) => !factsOf(host)).map(dial));
+/** How a workflow uses the planner that apply, scale-up, scale-down and upgrade share. */
+interface ReconcileRules {
+  /** The plan installs a missing cluster, and repairs every difference from the Clusterfile that it finds. */
+  converges: boolean;
+  /** The plan brings the members to the recipe's image and settings. Without this, another image is refused. */
+  rollout: "upgrade" | "rollback" | undefined;
+  /** The unfinished operations during which the request is refused. */
+  refusedDuring: ("install" | "upgrade")[];
+  owedProofs: OwedProofs;
+  unwanted: UnwantedHost[];
+  /** Removes hosts even if the data in their local volumes goes with them. */
+  abandonVolumes: boolean;
+  /** Also launches the apps that have not changed. */
+  relaunch: boolean;
 }
 
-/** Tells which of the hosts that would go are alive, though SSH does not reach them or shows no mark on them. */
-export async function observeLeaving(
-  context: ServiceContext,
-  intent: Intent,
-  { observed, gateways }: Observer,
-): Promise<void> {
-  if (intent.problems.length > 0) return;
-  if (intent.workflow === "restore") return findServingMasters(context, intent, observed);
-  const { live } = observed;
-  if (!live) return;
-  const inDoubt = unwantedHosts(intent, observed).filter(
-    (host) => host.observation && !host.observation.error && factsOf(host)?.owner?.cluster !== intent.spec.name,
+export interface Reconciliation extends DesiredCluster, ReconcileRules {}
+
+const MEMBERSHIP_ONLY: ReconcileRules = {
+  converges: false,
+  rollout: undefined,
+  refusedDuring: [],
+  owedProofs: [],
+  unwanted: [],
+  abandonVolumes: false,
+  relaunch: false,
+};
+
+export function reconciliation(desired: DesiredCluster, rules: Partial<ReconcileRules>): Reconciliation {
+  return { ...desired, ...MEMBERSHIP_ONLY, ...rules };
+}
+
+export const rollsOut = (goal: Reconciliation, observed: Observed): boolean =>
+  goal.rollout !== undefined && isRolloutDue(goal, observed);
+
+/** The hosts whose own state the plan depends on. Adding one worker to a thousand logs in to few of them. */
+function hostsThatMatter(goal: Reconciliation, observed: Observed): (host: SeenHost) => boolean {
+  const { hosts, live } = observed;
+  const isMember = members(goal);
+  if (rollsOut(goal, observed)) return (host) => isMember(host) || isListedSpare(goal, host);
+  if (!live?.state) return isMember;
+
+  const [listed, unwanted] = [new Set(addressesOf(goal.listed)), new Set(addressesOf(goal.unwanted))];
+  const mayChange = ({ address, node }: SeenHost): boolean =>
+    listed.has(address) ? !node?.record || !node.ready : goal.exact || unwanted.has(address);
+  const runsControlPlane = ({ spec, node }: SeenHost): boolean => isMaster(spec) || Boolean(node?.controlPlane);
+  const all = [...hosts.values()];
+  const joinsOrLeaves = (host: SeenHost): boolean =>
+    listed.has(host.address) ? !host.node?.record : host.node?.record !== undefined && !isListedSpare(goal, host);
+  // With no host to add or remove, the point of the request is to find what needs repair.
+  if (goal.exact && !all.filter(isMember).some(joinsOrLeaves)) return isMember;
+
+  const mastersMayChange = all.some((host) => isMember(host) && runsControlPlane(host) && mayChange(host));
+  const masters = addressesOf(all.filter(({ node }) => node?.controlPlane));
+  const { registryHosts } = live.state;
+  const endpoints = endpointsDigest(masters, registryHosts, goal.spec.hostAliases);
+  const { ha, external } = goal.spec.registry ?? {};
+  const replicasMayChange = !external && registryHosts.length !== (ha ? masters.length : 1);
+  const needsEndpoints = ({ node }: SeenHost): boolean =>
+    node?.record !== undefined && (mastersMayChange || replicasMayChange || node.record.endpoints !== endpoints);
+  const outdated = goal.converges ? outdatedFiles(goal, observed).addresses : new Set();
+  // A firewall lists the members, so it changes whenever one joins or leaves.
+  const needsUpdate = (host: SeenHost): boolean =>
+    needsEndpoints(host) || outdated.has(host.address) || Boolean(host.node?.record?.hasFirewall);
+  return (host) => isMember(host) && (runsControlPlane(host) || mayChange(host) || needsUpdate(host));
+}
+
+function hostsToRemove({ listed, spares, unwanted, exact }: Reconciliation, { hosts }: Observed): SeenHost[] {
+  const [wanted, named] = [new Set(addressesOf([...listed, ...spares])), new Set(addressesOf(unwanted))];
+  const isUnwanted = ({ address }: SeenHost): boolean => named.has(address) || (exact && !wanted.has(address));
+  return [...hosts.values()].filter((host) => isManaged(host) && isUnwanted(host));
+}
+
+/** Finds out which of the leaving hosts are alive, although SSH does not reach them or they lack the cluster's mark. */
+async function observeLeaving(observer: Observer, live: LiveCluster, leaving: SeenHost[]): Promise<void> {
+  const inDoubt = leaving.filter(
+    (host) => host.observation && !host.observation.error && factsOf(host)?.owner?.cluster !== observer.spec.name,
   );
   for (const host of inDoubt)
     host.aliveWithoutSsh = live.etcdMembers.some(({ address, healthy }) => address === host.address && healthy);
   const nodes = inDoubt.flatMap(({ aliveWithoutSsh, node }) => (node && !aliveWithoutSsh ? node.name : []));
   if (nodes.length === 0) return;
-  const { alive } = await callService(context, intent.spec.agentPool, surveyKubelets, { gateways, nodes });
+  const { alive } = await observer.ask(surveyKubelets, { gateways: observer.gateways, nodes });
   for (const host of inDoubt) host.aliveWithoutSsh ||= alive.includes(host.node?.name ?? "");
+}
+
+async function survey(goal: Reconciliation, observer: Observer): Promise<void> {
+  const { observed } = observer;
+  const staging = rollsOut(goal, observed);
+  if (staging) await observeMachines(goal, observer);
+  if (observed.live && goal.problems.length === 0) {
+    const leaving = hostsToRemove(goal, observed);
+    await Promise.all([observeLeaving(observer, observed.live, leaving), observeVolumes(observer, leaving)]);
+  }
+  const joining = [...goal.listed, ...(staging ? sparesToBorrow(goal, observed) : [])];
+  await probeHosts(goal, observer, { joining, staging });
+}
+
+/** What `planChange` needs to see, for a workflow whose terms `goalOf` turns into a reconciliation. */
+export function observesToReconcile<Terms>(goalOf: (terms: Terms) => Reconciliation): Observes<Terms> {
+  return {
+    api: true,
+    // A host that was removed while it was down, perhaps by another installation, is known only by its bar.
+    unlistedHosts: (terms, { live }) =>
+      goalOf(terms).unwanted.filter(({ address }) => addressesOf(live?.barredNodes ?? []).includes(address)),
+    hosts: (terms, observed) => hostsThatMatter(goalOf(terms), observed),
+    replicas: true,
+    surveys: (terms, observer) => survey(goalOf(terms), observer),
+  };
 }

@@ -2,94 +2,142 @@ import { snapshotTimerDigest } from "../../../../lib/backup/master-files.js";
 import { apiServerNames, namesMissingFrom, requestedNames } from "../../../../lib/cluster/certificates.js";
 import { endpointsDigest } from "../../../../lib/cluster/endpoints.js";
 import { isMaster, isSettled } from "../../../../lib/cluster/node-settings.js";
-import type { Change, Host, HostFacts, Recipe, Topology } from "../../../../lib/contracts/types.js";
+import type { Change, Host, HostFacts, Recipe, Stage, Topology } from "../../../../lib/contracts/types.js";
 import { required } from "../../../../lib/format-version.js";
 import { HOST_CHANGES, hostChangesOn } from "../../../../lib/hosts/host-changes.js";
-import { type Intent, policyFor } from "../../cluster/desired-cluster.js";
-import { certificateOf, endpointsOf, factsOf, type Observed, type SeenHost } from "../../cluster/observed.js";
-import { addHosts } from "../../planning/add-hosts.js";
-import { addressesOf, change, inTurn, type Work } from "../../planning/draft.js";
+import { policyFor } from "../../cluster/desired-cluster.js";
+import {
+  addressesOf,
+  certificateOf,
+  endpointsOf,
+  factsOf,
+  type Observed,
+  type SeenHost,
+} from "../../cluster/observed.js";
+import { addHosts, renewOneByOne } from "../../planning/add-hosts.js";
+import { byAddress, change, inTurn, type Membership, type Work } from "../../planning/draft.js";
 import { removeSealerClusterfile, unpinMasters } from "../../planning/inherited-settings.js";
-import { NetworkProof } from "../../planning/network-proof.js";
-import { removeDeadHosts, removeHosts, updateEndpoints } from "../../planning/remove-hosts.js";
-import { Replicas, repairNodes } from "../../planning/replicas.js";
+import { NetworkProof, nodesTouchedBy } from "../../planning/network-proof.js";
+import { describeDrain, removeDeadHosts, removeHosts, updateEndpoints } from "../../planning/remove-hosts.js";
+import { Replicas } from "../../planning/replicas.js";
 import { describeTimer, maySetTimers } from "../../planning/snapshot-timers.js";
 import { NO_CLUSTER, stagesFor } from "../../planning/stage.js";
-import { renewOneByOne } from "../cert-renew.js";
-import { describeDrain } from "../rollout/differences.js";
 import type { Rollout } from "../rollout/rollout.js";
 import type { DataOnHosts } from "./data-on-hosts.js";
-import type { Membership, Shapes } from "./topologies.js";
+import type { Reconciliation } from "./reconciliation.js";
+import type { Topologies } from "./topologies.js";
 
 const kindOf = (host: Host): string => (isMaster(host) ? "master" : "worker");
 
-/** Puts the runbooks of one plan in their order. */
+/** Puts the runbooks of one plan in their order. Each part depends only on the constructor's arguments. */
 export class Sequence {
   private readonly replicas: Replicas;
   private readonly proof: NetworkProof;
-  /** The endpoints that each member knows, as of the part of the plan made so far. */
-  private readonly told: Map<Host, string | undefined>;
-  private readonly updated = new Set<Host>();
-  /** Only `apply` mends what it was not asked about. */
-  private readonly mends: boolean;
+  /** The members once the plan has run. */
+  private readonly members: Host[];
+  /** The addresses of the members to which the rollout gives the new image's files. */
+  private readonly staged: ReadonlySet<string>;
 
   constructor(
-    private readonly intent: Intent,
+    private readonly goal: Reconciliation,
     private readonly recipe: Recipe,
     private readonly observed: Observed,
     private readonly hosts: Membership,
-    private readonly shapes: Shapes,
+    private readonly topologies: Topologies,
     private readonly rollout: Rollout | undefined,
   ) {
-    this.mends = intent.workflow === "apply";
     const mastersChange = [...hosts.joining, ...hosts.leaving, ...hosts.dead].some(isMaster);
-    this.replicas = new Replicas(recipe, observed, this.mends || mastersChange);
-    this.proof = new NetworkProof(intent, recipe, observed, [...hosts.staying, ...hosts.joining]);
-    this.told = new Map(hosts.staying.map((host) => [host, endpointsOf(this.seen(host))]));
+    this.members = [...hosts.staying, ...hosts.joining];
+    this.staged = new Set(addressesOf(rollout?.toStage ?? []));
+    this.replicas = new Replicas(recipe, observed, goal.converges || mastersChange);
+    this.proof = new NetworkProof(goal, recipe, observed, this.members, goal.owedProofs);
   }
 
   /**
-   * Dead machines go before any joins, since etcd takes no member while one is dead. Live ones go last, once replaced.
-   * Workers are repaired after that, so that one which stays broken holds nothing up.
+   * Dead machines are removed before any host joins, since etcd takes no new member while one is dead. Live hosts leave
+   * once they are replaced. Workers are repaired after that, so that one which stays broken holds nothing up.
    */
   plan(outdatedFiles: ReadonlySet<string>, dueApps: Change[], data: DataOnHosts): Work {
-    const { staying, joining, leaving } = this.hosts;
-    const { withoutDead, grown, final } = this.shapes;
-    const staged = new Set(this.rollout?.toStage);
-    const work = inTurn(
+    const { recipe, observed, hosts, members, replicas, proof } = this;
+    const { staying, joining, leaving } = hosts;
+    const { withoutDead, grown, final } = this.topologies;
+    const repairs = this.goal.converges;
+    const present = [...staying, ...leaving];
+    const stayingWorkers = staying.filter((host) => !isMaster(host));
+    const newReplicas = joining.filter(({ address }) => grown.registryHosts.includes(address));
+    const toUpdate = this.endpointUpdates();
+    const [rollout, addition] = [this.rollOut(dueApps), this.add()];
+    const touched = this.nodesToProve([...rollout.stages, ...addition.stages]);
+    // No live host leaves before its replacement is known to work. A broken worker is proved after its repair.
+    const isProvedEarly = (host: Host): boolean => leaving.length > 0 && this.brokenParts(host).length === 0;
+    return inTurn(
       this.replaceBasics(),
-      this.replicas.changeLogin(withoutDead, staying, leaving),
-      this.replicas.reconcile(withoutDead, [...staying, ...leaving]),
+      replicas.changeLogin(withoutDead, staying, leaving),
+      replicas.reconcile(withoutDead, present),
       this.repair(staying.filter(isMaster), withoutDead),
-      unpinMasters(this.recipe, this.observed, { hosts: this.hosts, shapes: this.shapes, repairs: this.mends }),
-      data.before("dead", this.recipe, withoutDead),
-      this.removeDead(),
+      unpinMasters(recipe, observed, { hosts, topology: withoutDead, masters: grown.masters, repairs }),
+      data.before("dead", recipe, withoutDead),
+      this.removeDead(toUpdate.beforeDeadLeave),
       this.addNames(),
-      this.rollOut(dueApps),
-      this.updateFiles(staying.filter((host) => outdatedFiles.has(host.address) && !staged.has(this.seen(host)))),
-      this.add(),
-      this.replicas.reconcile(final, [...staying, ...joining]),
-      // No live host leaves before its replacement is known to work. A broken worker is proved after its repair.
-      leaving.length > 0 ? this.proof.prove(grown, (host) => this.brokenParts(host).length > 0) : inTurn(),
-      data.before("live", this.recipe, grown),
-      this.removeLive(),
-      this.replicas.retire(final, [...staying, ...joining]),
-      this.repair(
-        staying.filter((host) => !isMaster(host)),
-        final,
-      ),
+      rollout,
+      this.updateFiles(outdatedFiles),
+      addition,
+      replicas.reconcile(final, members, [...replicas.inNeed(withoutDead, present), ...newReplicas]),
+      proof.prove(grown, touched, isProvedEarly),
+      data.before("live", recipe, grown),
+      this.removeLive(toUpdate.beforeLiveLeave),
+      replicas.retire(final, members),
+      this.repair(stayingWorkers, final),
       this.relabel(),
       this.relaunch(dueApps),
       this.saveState(),
       this.setTimers(),
-      this.mends ? removeSealerClusterfile(this.recipe, this.observed.live, final) : inTurn(),
-      this.proof.prove(final),
+      repairs ? removeSealerClusterfile(recipe, observed.live, final) : inTurn(),
+      proof.prove(final, touched, (host) => !isProvedEarly(host)),
+      { stages: [], changes: toUpdate.staying.map((host) => change("update-endpoints", host)) },
     );
-    const updates = staying.filter((host) => this.updated.has(host)).map((host) => change("update-endpoints", host));
-    return { stages: work.stages, changes: [...work.changes, ...updates] };
   }
 
-  /** What a replica stands on: an image may run its registry as a container. */
+  /**
+   * The reachable hosts that must be given the list of masters and replicas before each kind of removal.
+   * A repair, a rollout and a join each give their hosts the list as it is at that point of the plan.
+   */
+  private endpointUpdates(): Record<"beforeDeadLeave" | "beforeLiveLeave" | "staying", Host[]> {
+    const { staying, joining, dead } = this.hosts;
+    const digestOf = ({ masters, registryHosts }: Topology): string =>
+      endpointsDigest(masters, registryHosts, this.recipe.hostAliases);
+    const [withoutDead, grown, final] = [this.topologies.withoutDead, this.topologies.grown, this.topologies.final].map(
+      digestOf,
+    );
+    const reachable = staying.filter((host) => this.factsOf(host));
+
+    const knownAtFirst = (host: Host): string | undefined =>
+      isMaster(host) && this.brokenParts(host).length > 0 ? withoutDead : endpointsOf(this.seen(host));
+    const first = new Set(dead.some(isMaster) ? reachable.filter((host) => knownAtFirst(host) !== withoutDead) : []);
+    const knownLater = (host: Host): string | undefined =>
+      first.has(host) || this.staged.has(host.address) ? withoutDead : knownAtFirst(host);
+    const later = new Set(reachable.filter((host) => knownLater(host) !== final));
+    const joined = grown === final ? [] : joining.filter((host) => this.factsOf(host));
+    return {
+      beforeDeadLeave: [...first],
+      beforeLiveLeave: [...later, ...joined],
+      staying: reachable.filter((host) => first.has(host) || later.has(host)),
+    };
+  }
+
+  private nodesToProve(stages: Stage[]): string[] {
+    // New settings for kube-proxy give no node a turn, so a rollout always proves one master.
+    const master = this.rollout ? this.hosts.staying.filter(isMaster).slice(0, 1) : [];
+    return [...nodesTouchedBy(stages), ...addressesOf([...master, ...(this.installing ?? [])])];
+  }
+
+  /** Every host of a cluster whose install has not finished. Undefined once it has. */
+  private get installing(): Host[] | undefined {
+    const { staying, joining } = this.hosts;
+    return this.observed.live?.state ? undefined : [...staying.filter((host) => this.factsOf(host)), ...joining];
+  }
+
+  /** Replicas need these parts first, since an image may run its registry as a container. */
   private replaceBasics(): Work {
     const { each } = stagesFor(this.recipe, NO_CLUSTER);
     const lacking = (part: string): Host[] =>
@@ -103,30 +151,30 @@ export class Sequence {
 
   private repair(candidates: Host[], topology: Topology): Work {
     const hosts = candidates.filter((host) => this.brokenParts(host).length > 0);
-    for (const host of hosts) this.told.set(host, this.digestOf(topology));
     const changes = hosts.map((host) => change("repair", host, this.brokenParts(host).join(", ")));
     return { stages: repairNodes(this.recipe, topology, hosts), changes };
   }
 
-  private removeDead(): Work {
+  private removeDead(toUpdate: Host[]): Work {
     const { dead } = this.hosts;
-    const { withoutDead } = this.shapes;
-    const toUpdate = dead.some(isMaster) ? this.tell(withoutDead) : [];
     const mayReturn = dead.filter((host) => !this.factsOf(host));
     const changes = dead.map((host) => change(`remove-${kindOf(host)}`, host, "from the cluster only"));
-    return { stages: removeDeadHosts(this.recipe, withoutDead, { hosts: dead, toUpdate, mayReturn }), changes };
+    return {
+      stages: removeDeadHosts(this.recipe, this.topologies.withoutDead, { hosts: dead, toUpdate, mayReturn }),
+      changes,
+    };
   }
 
-  /** Before any master joins, so that it gets them from the cluster. */
+  /** Adds names to the API servers' certificates before any master joins, so that a new one gets them too. */
   private addNames(): Work {
     const { recipe } = this;
-    const { withoutDead } = this.shapes;
+    const { withoutDead } = this.topologies;
     // An adopted cluster keeps its own endpoint, and so needs no name for the proxy.
     const own = this.observed.live?.state?.adopted ? requestedNames(recipe) : apiServerNames(recipe);
     const wanted = [...own, ...(this.observed.live?.apiServerNames ?? [])];
     const lacking = (host: Host): string[] => {
       const certificate = certificateOf(this.seen(host), "apiserver");
-      return certificate && this.mends ? namesMissingFrom(certificate.names, wanted) : [];
+      return certificate && this.goal.converges ? namesMissingFrom(certificate.names, wanted) : [];
     };
     const { staying, leaving } = this.hosts;
     const isOutdated = [...staying, ...leaving].some((host) => lacking(host).length > 0);
@@ -138,78 +186,71 @@ export class Sequence {
     return { stages: [...saving, ...renewOneByOne(recipe, withoutDead, masters)], changes };
   }
 
-  /** Before any host joins, so that it joins with the new version. */
+  /** Comes before any host joins, so that a new host starts with the new version. */
   private rollOut(dueApps: Change[]): Work {
-    const { rollout, hosts, shapes } = this;
+    const { rollout, hosts, topologies } = this;
     if (!rollout) return inTurn();
-    const byAddress = new Map([...hosts.staying, ...hosts.leaving].map((host) => [host.address, host]));
-    const planned = ({ address }: SeenHost): Host => required(byAddress.get(address), address);
-    for (const host of rollout.toStage.map(planned))
-      if (this.told.has(host)) this.told.set(host, this.digestOf(shapes.withoutDead));
-    // New settings for kube-proxy give no node a turn, so one master is always proved.
-    const master = addressesOf(hosts.staying.filter(isMaster)).slice(0, 1);
-    return this.proof.after(rollout.plan(shapes.withoutDead, planned, dueApps), master);
+    const present = byAddress([...hosts.staying, ...hosts.leaving]);
+    const planned = ({ address }: SeenHost): Host => required(present[address], address);
+    const { stages, changes } = rollout.plan(topologies.withoutDead, planned, dueApps);
+    return { stages: this.proof.marking(stages), changes };
   }
 
-  /** Before any host joins, so that cluster hooks read the new files. */
-  private updateFiles(outdated: Host[]): Work {
-    const { each } = stagesFor(this.recipe, this.shapes.withoutDead);
-    const hosts = outdated.filter((host) => this.factsOf(host));
+  /** Comes before any host joins, so that cluster hooks read the new files. */
+  private updateFiles(outdated: ReadonlySet<string>): Work {
+    const { each } = stagesFor(this.recipe, this.topologies.withoutDead);
+    const hosts = this.hosts.staying.filter(
+      (host) => outdated.has(host.address) && !this.staged.has(host.address) && this.factsOf(host),
+    );
     const detail = "Configs and templates; no script or hook runs again";
     const stages = [...each("rootfs-files", hosts), ...each("node-settings", hosts)];
     return { stages, changes: hosts.map((host) => change("update-files", host, detail)) };
   }
 
   private add(): Work {
-    const { staying, joining, leaving } = this.hosts;
-    const { grown } = this.shapes;
-    const { live } = this.observed;
-    if (joining.length === 0 && live?.state) return inTurn();
-    const candidates = [...staying, ...joining, ...leaving];
+    const { recipe, installing } = this;
+    const { joining, leaving } = this.hosts;
+    const { grown } = this.topologies;
+    if (joining.length === 0 && !installing) return inTurn();
+    const candidates = [...this.members, ...leaving];
     const masters = grown.gateways.flatMap((gateway) => candidates.filter(({ address }) => address === gateway));
-    const installing = live?.state ? undefined : [...staying.filter((host) => this.factsOf(host)), ...joining];
-    const stages = addHosts(this.recipe, grown, {
+    const stages = addHosts(recipe, grown, {
       hosts: joining,
       lead: required(masters[0], "a master to lead"),
-      startsCluster: !live,
+      startsCluster: !this.observed.live,
       installing,
-      toSeed: this.replicas.joining(grown, joining),
+      toSeed: this.replicas.toSeedAmong(grown, joining),
     });
-    for (const host of joining) this.told.set(host, this.digestOf(grown));
-    const install = live?.state ? [] : [change("install", undefined, this.recipe.image)];
+    const install = installing ? [change("install", undefined, recipe.image)] : [];
     const additions = joining.map((host) => change(`add-${kindOf(host)}`, host));
     const preparations = joining.flatMap((host) =>
-      hostChangesOn(this.factsOf(host), this.recipe).map((name) =>
+      hostChangesOn(this.factsOf(host), recipe).map((name) =>
         change("prepare-host", host, `${HOST_CHANGES[name]}, until the host leaves`),
       ),
     );
-    return this.proof.after(
-      { stages, changes: [...install, ...additions, ...preparations] },
-      addressesOf(installing ?? []),
-    );
+    return { stages: this.proof.marking(stages), changes: [...install, ...additions, ...preparations] };
   }
 
   /** An install and a rollout launch their apps by themselves. */
   private relaunch(changes: Change[]): Work {
-    if (!this.mends || this.rollout || !this.observed.live?.state || changes.length === 0) return inTurn();
-    const { final } = this.shapes;
-    const lead = [...this.hosts.staying, ...this.hosts.joining].filter(({ address }) => address === final.gateways[0]);
+    if (!this.goal.converges || this.rollout || !this.observed.live?.state || changes.length === 0) return inTurn();
+    const { final } = this.topologies;
+    const lead = this.members.filter(({ address }) => address === final.gateways[0]);
     return { stages: stagesFor(this.recipe, final).each("apps", lead, { barrier: true }), changes };
   }
 
-  private removeLive(): Work {
-    const { staying, joining, leaving } = this.hosts;
-    const { final } = this.shapes;
-    const toUpdate = this.tell(final);
+  private removeLive(toUpdate: Host[]): Work {
+    const { leaving } = this.hosts;
+    const { final } = this.topologies;
     if (leaving.length === 0) return { stages: updateEndpoints(this.recipe, final, toUpdate), changes: [] };
-    const heirs = this.replicas.heirsOf(leaving, final, [...staying, ...joining]);
-    const { drain } = policyFor(this.intent);
+    const takeoverReplicas = this.replicas.takeoverReplicas(leaving, final, this.members);
+    const { drain } = policyFor(this.goal);
     const uncleanable = leaving.filter((host) => this.seen(host).aliveWithoutSsh);
     const detailOf = (host: Host): string =>
       `${describeDrain(drain)}${uncleanable.includes(host) ? " through the API; it cannot be cleaned" : " and clean"}`;
     const changes = leaving.map((host) => change(`remove-${kindOf(host)}`, host, detailOf(host)));
     return {
-      stages: removeHosts(this.recipe, final, { hosts: leaving, toUpdate, heirs, drain, uncleanable }),
+      stages: removeHosts(this.recipe, final, { hosts: leaving, toUpdate, takeoverReplicas, drain, uncleanable }),
       changes,
     };
   }
@@ -219,25 +260,25 @@ export class Sequence {
       const { node } = this.seen(host);
       return node !== undefined && !isSettled(node, host);
     };
-    const hosts = this.intent.exact ? this.hosts.staying.filter(isUnsettled) : [];
-    const stages = stagesFor(this.recipe, this.shapes.final).each("node-settings", hosts);
+    const hosts = this.goal.exact ? this.hosts.staying.filter(isUnsettled) : [];
+    const stages = stagesFor(this.recipe, this.topologies.final).each("node-settings", hosts);
     return { stages, changes: hosts.map((host) => change("relabel", host)) };
   }
 
   private saveState(): Work {
-    const { final } = this.shapes;
+    const { final } = this.topologies;
     const saved = this.observed.live?.state?.registryHosts;
     if (saved?.toSorted().join() === final.registryHosts.toSorted().join()) return inTurn();
     const stages = stagesFor(this.recipe, final).once("save-state", { barrier: true });
     return { stages, changes: saved ? [change("save-state", undefined, "the registry's hosts")] : [] };
   }
 
-  /** After the state is saved, which a snapshot needs. */
+  /** Comes after `saveState`, since a snapshot includes the cluster's state. */
   private setTimers(): Work {
     const { recipe, hosts } = this;
     if (!maySetTimers(recipe, this.observed)) return inTurn();
     const wanted = snapshotTimerDigest(recipe);
-    const follows = this.mends || this.rollout !== undefined;
+    const follows = this.goal.converges || this.rollout !== undefined;
     const masters = [...(follows ? hosts.staying : []), ...hosts.joining].filter(
       (host) => isMaster(host) && (this.factsOf(host)?.snapshotTimer ?? wanted) !== wanted,
     );
@@ -246,21 +287,8 @@ export class Sequence {
     return { stages, changes: masters.map((host) => change("snapshot-timer", host, detail)) };
   }
 
-  /** The reachable members that do not know this shape yet. */
-  private tell(topology: Topology): Host[] {
-    const digest = this.digestOf(topology);
-    const stale = [...this.told].filter(([host, last]) => last !== digest && this.factsOf(host)).map(([host]) => host);
-    for (const host of stale) this.told.set(host, digest);
-    for (const host of stale) this.updated.add(host);
-    return stale;
-  }
-
-  private digestOf({ masters, registryHosts }: Topology): string {
-    return endpointsDigest(masters, registryHosts, this.recipe.hostAliases);
-  }
-
   private brokenParts(host: Host): string[] {
-    return (this.mends && !this.rollout && this.factsOf(host)?.brokenParts) || [];
+    return (this.goal.converges && !this.rollout && this.factsOf(host)?.brokenParts) || [];
   }
 
   private factsOf(host: Host): HostFacts | undefined {
@@ -270,4 +298,20 @@ export class Sequence {
   private seen({ address }: Host): SeenHost {
     return required(this.observed.hosts.get(address), address);
   }
+}
+
+/** Starts again what a member should be running. Its pods are not drained. */
+function repairNodes(recipe: Recipe, topology: Topology, hosts: Host[]): Stage[] {
+  const { each, once } = stagesFor(recipe, topology);
+  if (hosts.length === 0) return [];
+  return [
+    once("registry-authority"),
+    each("host-aliases", hosts),
+    each("container-runtime", hosts),
+    each("registry-client", hosts, { waitFor: ["registry-authority"] }),
+    each("api-proxy", hosts),
+    each("kubelet", hosts),
+    each("node-settings", hosts),
+    each("node-ready", hosts),
+  ].flat();
 }

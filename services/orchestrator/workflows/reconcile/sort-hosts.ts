@@ -1,55 +1,35 @@
 import { isMaster, isSpare, nodeNameOf } from "../../../../lib/cluster/node-settings.js";
-import type { Host, HostFacts } from "../../../../lib/contracts/types.js";
 import { hostProblems } from "../../../../lib/hosts/preflight.js";
-import { type Intent, isListedSpare } from "../../cluster/desired-cluster.js";
+import { isListedSpare } from "../../cluster/desired-cluster.js";
 import type { Findings } from "../../cluster/findings.js";
-import { factsOf, type Observed, type SeenHost } from "../../cluster/observed.js";
+import { factsOf, isIntact, type Observed, type SeenHost } from "../../cluster/observed.js";
+import { hostAsItIs, type Membership } from "../../planning/draft.js";
+import type { Reconciliation } from "./reconciliation.js";
 
-/** What becomes of each host. A machine that was replaced at its address is both `dead` and `joining`. */
-export interface SortedHosts {
-  staying: SeenHost[];
-  joining: SeenHost[];
-  /** They are drained. Those that SSH reaches are cleaned too. */
-  leaving: SeenHost[];
-  dead: SeenHost[];
-  /** On record, but in no way part of the cluster any more. */
+export interface SortedHosts extends Membership<SeenHost> {
+  /** These hosts are on record, but are in no way part of the cluster any more. */
   gone: SeenHost[];
 }
 
 interface Sorting {
-  intent: Intent;
+  goal: Reconciliation;
   observed: Observed;
   clusterId: string;
   findings: Findings;
   sorted: SortedHosts;
 }
 
-/** A node that has lost its keys or its etcd data has to join anew. */
-export const isWhole = ({ joined, brokenParts }: HostFacts): boolean => joined && !brokenParts.includes("node-files");
-
 const roleName = (master: boolean): string => (master ? "master" : "worker");
 
-/** With the roles, labels and taints that the Node has on record, unless the Clusterfile is to decide them. */
-export function asPlanHost(host: SeenHost, asListed: boolean): Host {
-  const { address, spec, node, accessRef } = host;
-  const { roles, labels, taints } = (asListed ? undefined : node?.record) ?? spec;
-  return {
-    address,
-    roles,
-    labels,
-    taints,
-    accessRef,
-    hostname: factsOf(host)?.joined ? "" : spec.hostname,
-    nodeName: node?.name ?? "",
-    scaledUp: node?.record?.scaledUp ?? false,
-  };
-}
-
-function sortListed(host: SeenHost, { intent, observed, clusterId, findings, sorted }: Sorting): void {
+function sortListed(host: SeenHost, { goal, observed, clusterId, findings, sorted }: Sorting): void {
   const { address, node, observation } = host;
   const facts = factsOf(host);
   const isOwned = facts?.owner?.clusterId === clusterId;
-  const wasMaster = node?.record ? isMaster(node.record) : isOwned && isWhole(facts) ? facts.hasAdminConfig : undefined;
+  const wasMaster = node?.record
+    ? isMaster(node.record)
+    : isOwned && isIntact(facts)
+      ? facts.hasAdminConfig
+      : undefined;
   if (wasMaster !== undefined && wasMaster !== isMaster(host.spec)) {
     findings.refuse({
       code: "ROLE_CHANGED",
@@ -60,17 +40,17 @@ function sortListed(host: SeenHost, { intent, observed, clusterId, findings, sor
   }
   if (observation?.error) findings.cannotLogIn(observation.error);
   const isOutOfEtcd = wasMaster && !observed.live?.etcdMembers.some((member) => member.address === address);
-  if (node?.record && (!facts || (isOwned && isWhole(facts) && !isOutOfEtcd))) {
+  if (node?.record && (!facts || (isOwned && isIntact(facts) && !isOutOfEtcd))) {
     sorted.staying.push(host);
     return;
   }
   if (observation?.unreachable) findings.badInput(observation.unreachable);
-  for (const each of facts ? hostProblems(address, facts, intent.recipe, clusterId) : []) findings.unfit(each);
+  for (const each of facts ? hostProblems(address, facts, goal.recipe, clusterId) : []) findings.unfit(each);
   if (node?.record && !isOwned) sorted.dead.push(host);
   sorted.joining.push(host);
 }
 
-function sortUnwanted(host: SeenHost, { intent, observed, clusterId, findings, sorted }: Sorting): void {
+function sortUnwanted(host: SeenHost, { goal, observed, clusterId, findings, sorted }: Sorting): void {
   const { address, node, observation } = host;
   const facts = factsOf(host);
   const isInCluster = node !== undefined || observed.live?.etcdMembers.some((member) => member.address === address);
@@ -80,7 +60,7 @@ function sortUnwanted(host: SeenHost, { intent, observed, clusterId, findings, s
   const isSameMachine = (other: SeenHost): boolean =>
     factsOf(other)?.owner?.clusterId === clusterId &&
     (factsOf(other)?.network?.pinnedName ||
-      nodeNameOf(intent.recipe?.env ?? {}, other.address, factsOf(other)?.hostname ?? "")) === node?.name;
+      nodeNameOf(goal.recipe?.env ?? {}, other.address, factsOf(other)?.hostname ?? "")) === node?.name;
   if (facts?.owner?.clusterId === clusterId) sorted.leaving.push(host);
   else if (observation?.error) findings.cannotLogIn(observation.error);
   else if (isBarred && facts) sorted.dead.push(host);
@@ -109,35 +89,40 @@ function reportUnmanaged({ address, node }: SeenHost, findings: Findings): void 
   findings.warn({ code: "UNMANAGED_NODE", host: address, message });
 }
 
-function checkNamedForRemoval({ intent, observed, findings, sorted }: Sorting): void {
+function checkNamedForRemoval({ goal, observed, findings, sorted }: Sorting): void {
   const removed = new Set([...sorted.leaving, ...sorted.dead]);
-  for (const { address, master, removedEarlier } of intent.unwanted) {
+  for (const { address, master, removedEarlier } of goal.unwanted) {
     const host = observed.hosts.get(address);
     if (host?.observation?.error) continue;
     if (!host || !removed.has(host)) {
-      const message = `the host is not one that Slipway joined to ${intent.spec.name}`;
+      const message = `the host is not one that Slipway joined to ${goal.spec.name}`;
       const isBarred = observed.live?.barredNodes.some((barred) => barred.address === address);
       if (removedEarlier || isBarred)
         findings.warn({ code: "ALREADY_REMOVED", host: address, message: "it is already removed" });
       else findings.badInput({ code: "NOT_A_MEMBER", host: address, message, next: "see `slipway status`" });
-    } else if (isMaster(asPlanHost(host, false)) !== master) {
+    } else if (isMaster(hostAsItIs(host)) !== master) {
       const message = `the host is a ${roleName(!master)}, not a ${roleName(master)}`;
       findings.badInput({ code: "WRONG_ROLE", host: address, message, next: `use --${master ? "nodes" : "masters"}` });
     }
   }
 }
 
-export function sortHosts(intent: Intent, observed: Observed, clusterId: string, findings: Findings): SortedHosts {
+export function sortHosts(
+  goal: Reconciliation,
+  observed: Observed,
+  clusterId: string,
+  findings: Findings,
+): SortedHosts {
   const sorted: SortedHosts = { staying: [], joining: [], leaving: [], dead: [], gone: [] };
-  const sorting = { intent, observed, clusterId, findings, sorted };
-  const listed = new Set(intent.listed.map(({ address }) => address));
-  const unwanted = new Set(intent.unwanted.map(({ address }) => address));
+  const sorting = { goal, observed, clusterId, findings, sorted };
+  const listed = new Set(goal.listed.map(({ address }) => address));
+  const unwanted = new Set(goal.unwanted.map(({ address }) => address));
   for (const host of observed.hosts.values()) {
     if (listed.has(host.address)) sortListed(host, sorting);
-    else if (isListedSpare(intent, host) && !unwanted.has(host.address) && isSpare(host.node?.record ?? host.spec)) {
+    else if (isListedSpare(goal, host) && !unwanted.has(host.address) && isSpare(host.node?.record ?? host.spec)) {
       if (host.node?.record) sorted.staying.push(host);
     } else if (!host.known && !host.node?.record) reportUnmanaged(host, findings);
-    else if (intent.exact || unwanted.has(host.address)) sortUnwanted(host, sorting);
+    else if (goal.exact || unwanted.has(host.address)) sortUnwanted(host, sorting);
     else if (host.node?.record) sorted.staying.push(host);
   }
   checkNamedForRemoval(sorting);

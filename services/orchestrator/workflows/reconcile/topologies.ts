@@ -1,18 +1,10 @@
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
-import type { Host, Recipe, Topology } from "../../../../lib/contracts/types.js";
-import { gatewaysOf, type Observed } from "../../cluster/observed.js";
-import { addressesOf } from "../../planning/draft.js";
-import { replicaHolders } from "../../planning/replicas.js";
+import type { Recipe, Topology } from "../../../../lib/contracts/types.js";
+import { addressesOf, gatewaysOf, type Observed, replicaHolders } from "../../cluster/observed.js";
+import type { Membership } from "../../planning/draft.js";
 
-export interface Membership {
-  staying: Host[];
-  joining: Host[];
-  leaving: Host[];
-  dead: Host[];
-}
-
-/** The cluster's shape after each part of a plan. */
-export interface Shapes {
+/** The cluster's masters and replicas after each part of a plan. */
+export interface Topologies {
   withoutDead: Topology;
   grown: Topology;
   final: Topology;
@@ -21,7 +13,11 @@ export interface Shapes {
 const union = (...lists: string[][]): string[] => [...new Set(lists.flat())];
 const without = (list: string[], removed: string[]): string[] => list.filter((address) => !removed.includes(address));
 
-export function shapesOf(recipe: Recipe, observed: Observed, { staying, joining, leaving, dead }: Membership): Shapes {
+export function topologiesOf(
+  recipe: Recipe,
+  observed: Observed,
+  { staying, joining, leaving, dead }: Membership,
+): Topologies {
   const controlPlanes = (observed.live?.nodes ?? []).filter(({ controlPlane, address }) => controlPlane && address);
   const [deadMasters, leavingMasters] = [addressesOf(dead.filter(isMaster)), addressesOf(leaving.filter(isMaster))];
   const newMasters = addressesOf(joining.filter(isMaster));
@@ -45,7 +41,7 @@ export function shapesOf(recipe: Recipe, observed: Observed, { staying, joining,
   };
   const first = soleRegistry(members.length > 0 ? members : newMasters);
 
-  const shape = (added: string[], removed: string[]): Topology => {
+  const topologyWith = (added: string[], removed: string[]): Topology => {
     const candidates = without(union(members, added), removed);
     const stays = first.some((address) => candidates.includes(address));
     const replicas = recipe.registry?.ha ? candidates : stays ? first : soleRegistry(candidates);
@@ -56,5 +52,9 @@ export function shapesOf(recipe: Recipe, observed: Observed, { staying, joining,
       registrySources,
     };
   };
-  return { withoutDead: shape([], []), grown: shape(newMasters, []), final: shape(newMasters, leavingMasters) };
+  return {
+    withoutDead: topologyWith([], []),
+    grown: topologyWith(newMasters, []),
+    final: topologyWith(newMasters, leavingMasters),
+  };
 }

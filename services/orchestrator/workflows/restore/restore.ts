@@ -1,83 +1,97 @@
-import { X509Certificate } from "node:crypto";
 import { parse } from "yaml";
 import { encryptionFileOf, filesForMaster } from "../../../../lib/backup/master-files.js";
+import { manifestOf, stagedBackup } from "../../../../lib/backup/staged-backup.js";
 import { withRegistryLogin } from "../../../../lib/cluster/digests.js";
-import { droppedKeys, parseEncryptionRules } from "../../../../lib/cluster/encryption-at-rest.js";
-import { etcdDataIn, etcdDataOf } from "../../../../lib/cluster/kubeadm-settings.js";
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
-import type { BackupManifest, Change, Host, Recipe } from "../../../../lib/contracts/types.js";
+import type { BackupManifest, Change, Host, RestoreRequest } from "../../../../lib/contracts/types.js";
+import { badInput } from "../../../../lib/errors.js";
 import { required } from "../../../../lib/format-version.js";
 import { hostProblems } from "../../../../lib/hosts/preflight.js";
-import { INPUTS, OUTPUTS } from "../../../../lib/steps/inputs.js";
-import type { Intent } from "../../cluster/desired-cluster.js";
-import { configAt } from "../../cluster/encryption-keys.js";
+import type { ServiceContext } from "../../../../lib/service/service-context.js";
+import { INPUT, OUTPUTS } from "../../../../lib/steps/inputs.js";
+import { type DesiredCluster, withWaivers } from "../../cluster/desired-cluster.js";
 import { Findings } from "../../cluster/findings.js";
-import { certificateOf, factsOf, type Observed, type SeenHost } from "../../cluster/observed.js";
+import {
+  addressesOf,
+  factsOf,
+  isIntact,
+  type Observed,
+  replicaHolders,
+  type SeenHost,
+} from "../../cluster/observed.js";
 import { checkFitness } from "../../cluster/preflight/check-fitness.js";
 import { checkNodeNames } from "../../cluster/preflight/check-names.js";
-import { checkDataRoot, checkSettings } from "../../planning/check-cluster.js";
-import { addressesOf, change, type Draft, inTurn } from "../../planning/draft.js";
-import { NetworkProof } from "../../planning/network-proof.js";
-import { Replicas, replicaHolders } from "../../planning/replicas.js";
+import { probeHosts } from "../../cluster/preflight/probe-hosts.js";
+import { onImage, wholeCluster } from "../../cluster/read-cluster.js";
+import { checkSettings } from "../../planning/check-cluster.js";
+import { byAddress, change, type Draft, hostAsListed } from "../../planning/draft.js";
+import { NetworkProof, nodesTouchedBy } from "../../planning/network-proof.js";
+import { Replicas } from "../../planning/replicas.js";
 import { checkSnapshots, maySetTimers } from "../../planning/snapshot-timers.js";
-import { asPlanHost, isWhole } from "../reconcile/sort-hosts.js";
+import { members, type Workflow } from "../../planning/workflow.js";
+import {
+  checkBelonging,
+  checkEncryptionKeys,
+  checkFolders,
+  findServingMasters,
+  requireNoOtherControlPlane,
+} from "./check-restore.js";
 import { restoreCluster } from "./runbook.js";
+
+interface RestoreTerms extends DesiredCluster {
+  backup: { id: string; manifest: BackupManifest; registryAuthorityRef: string; hasRegistry: boolean };
+  /** Permits a restore that replaces masters which still serve. */
+  allowRemoval: boolean;
+}
+
+/** Rebuilds the control plane from an uploaded backup, on the cluster's masters or on new machines. */
+export const restore: Workflow<"restore", RestoreTerms> = {
+  call: "restore",
+  name: "restore",
+  role: "administer",
+  unsupported: {
+    on: ({ hasOwnBackupTool }) => hasOwnBackupTool,
+    next: "use `k0s backup` and `k0s restore` on a controller",
+  },
+  mayRemove: ({ allowRemoval }) => (allowRemoval ? "any" : []),
+  read,
+  observes: {
+    // The API belongs to the cluster that is being replaced, and may take long to time out.
+    api: false,
+    unlistedHosts: ({ backup }) => backup.manifest.masters.map((address) => ({ address, master: true })),
+    hosts: members,
+    replicas: true,
+    async surveys(terms, observer): Promise<void> {
+      if (terms.problems.length === 0) await findServingMasters(observer);
+      await probeHosts(terms, observer, { joining: terms.listed, staging: false });
+    },
+  },
+  plan: planRestore,
+};
+
+async function read(context: ServiceContext, request: RestoreRequest): Promise<RestoreTerms> {
+  const found = await wholeCluster(context, request, { isRestore: true });
+  const staged = await stagedBackup(context, request.backup);
+  const { pool, registryAuthorityRef } = staged;
+  if (pool !== found.spec.agentPool) {
+    const message = `the backup was uploaded for the agent pool ${pool}`;
+    throw badInput({ code: "WRONG_POOL", message, next: "upload it again, naming this cluster" });
+  }
+  const manifest = manifestOf(context, staged);
+  const { image = "", imageDigest } = manifest.state ?? {};
+  const predatesUpgrade =
+    !request.clusterfile && manifest.state?.cluster === found.spec.name && imageDigest !== found.recipe?.imageDigest;
+  return {
+    ...withWaivers(predatesUpgrade ? await onImage(context, found, image) : found, request.waivedChecks),
+    allowRemoval: request.allowRemoval ?? false,
+    backup: { id: request.backup, manifest, registryAuthorityRef, hasRegistry: staged.registryBlob !== "" },
+  };
+}
 
 interface Roles {
   masters: SeenHost[];
   workers: SeenHost[];
   leaving: SeenHost[];
-}
-
-/** A backup goes only onto bare hosts, and onto those of the very cluster that it was taken from. */
-function checkBelonging({ spec }: Intent, observed: Observed, manifest: BackupManifest, findings: Findings): void {
-  const name = manifest.state?.cluster;
-  if (name !== spec.name) {
-    const message = `the backup is of the cluster ${name}, not of ${spec.name}`;
-    findings.badInput({ code: "WRONG_BACKUP", message, next: "choose another backup, or that cluster" });
-    return;
-  }
-  const { fingerprint256 } = new X509Certificate(manifest.controlPlane?.files["/etc/kubernetes/pki/ca.crt"] ?? "");
-  for (const host of observed.hosts.values()) {
-    const owner = factsOf(host)?.owner;
-    const isSameAuthority = (certificateOf(host, "ca")?.fingerprint ?? fingerprint256) === fingerprint256;
-    if (owner?.cluster !== name || (owner.clusterId === manifest.clusterId && isSameAuthority)) continue;
-    findings.refuse({
-      code: "WRONG_BACKUP",
-      host: host.address,
-      message: `the host belongs to a cluster named ${name}, but not to the one that the backup was taken from`,
-      next: "choose another backup or, to give that cluster up, run `slipway delete` first",
-    });
-  }
-}
-
-/** The snapshot is put where the Clusterfile says, and etcd looks where the backup says. */
-function checkFolders(recipe: Recipe, observed: Observed, manifest: BackupManifest, findings: Findings): void {
-  const folder = etcdDataIn(parse(manifest.controlPlane?.clusterConfiguration ?? ""));
-  if (folder !== etcdDataOf(recipe)) {
-    findings.refuse({
-      code: "ETCD_FOLDER_CHANGED",
-      message: `the cluster kept etcd's data in ${folder}, not in ${etcdDataOf(recipe)}`,
-      next: "set etcd.local.dataDir in the file's ClusterConfiguration to that folder",
-    });
-  }
-  const owned = [...observed.hosts.values()].filter((host) => factsOf(host)?.owner?.clusterId === manifest.clusterId);
-  checkDataRoot(recipe, owned, findings);
-}
-
-/** A Config is written over the backup's encryption configuration, at the restore or at any later change. */
-function checkEncryptionKeys(recipe: Recipe, masters: SeenHost[], manifest: BackupManifest, findings: Findings): void {
-  const { path, text } = encryptionFileOf(manifest.controlPlane);
-  if (text === undefined) return;
-  const configs = masters.flatMap(({ spec }) => configAt(recipe, spec, path) ?? []);
-  const dropped = configs.flatMap((config) => droppedKeys(parseEncryptionRules(text), parseEncryptionRules(config)));
-  if (dropped.length === 0) return;
-  const keys = [...new Set(dropped.map(({ key }) => key))].join(", ");
-  findings.refuse({
-    code: "ENCRYPTION_KEY_IN_USE",
-    message: `the backup's objects may need ${keys}, which the Config for ${path} lacks or has with another secret`,
-    next: "restore with a Clusterfile whose Config also has what backup.json, in the backup, has for that path",
-  });
 }
 
 function describeFiles({ controlPlane }: BackupManifest, masters: Host[]): Change[] {
@@ -91,9 +105,9 @@ function describeFiles({ controlPlane }: BackupManifest, masters: Host[]): Chang
   });
 }
 
-function sortByRole(intent: Intent, observed: Observed, clusterId: string, findings: Findings): Roles {
+function sortByRole(desired: DesiredCluster, observed: Observed, clusterId: string, findings: Findings): Roles {
   const roles: Roles = { masters: [], workers: [], leaving: [] };
-  const listed = new Set(addressesOf(intent.listed));
+  const listed = new Set(addressesOf(desired.listed));
   for (const host of observed.hosts.values()) {
     const { address, observation, spec } = host;
     const facts = factsOf(host);
@@ -109,9 +123,9 @@ function sortByRole(intent: Intent, observed: Observed, clusterId: string, findi
       leaveOut("MEMBER_UNREACHABLE", "this worker does not answer", "once it is back, run `slipway apply`");
     else if (isMaster(spec) && listed.has(address)) {
       roles.masters.push(host);
-      for (const each of hostProblems(address, facts, intent.recipe, clusterId)) findings.unfit(each);
+      for (const each of hostProblems(address, facts, desired.recipe, clusterId)) findings.unfit(each);
     } else if (isOwned && (isMaster(spec) || facts.hasAdminConfig)) roles.leaving.push(host);
-    else if (isOwned && isWhole(facts)) roles.workers.push(host);
+    else if (isOwned && isIntact(facts)) roles.workers.push(host);
     else if (listed.has(address))
       leaveOut("NOT_A_MEMBER", "this host has not joined", "add it afterwards with `slipway apply`");
   }
@@ -119,30 +133,31 @@ function sortByRole(intent: Intent, observed: Observed, clusterId: string, findi
 }
 
 /** Goes by the hosts alone, since the cluster may be gone. */
-export function planRestore(intent: Intent, observed: Observed): Draft {
-  const findings = new Findings(intent);
-  const { id, manifest, registryAuthorityRef, hasRegistry = false } = required(intent.backup, "the backup");
+function planRestore(terms: RestoreTerms, observed: Observed): Draft {
+  const findings = new Findings(terms);
+  const { id, manifest, registryAuthorityRef, hasRegistry } = terms.backup;
   const { clusterId, createdAt } = manifest;
   const state = required(manifest.state, "the backup's state");
-  checkBelonging(intent, observed, manifest, findings);
+  checkBelonging(terms, observed, manifest, findings);
   findings.throwIfAny();
-  const recipe = required(intent.recipe, "the recipe");
+  const recipe = required(terms.recipe, "the recipe");
   checkSettings(recipe, withRegistryLogin(recipe, state), findings);
   checkFolders(recipe, observed, manifest, findings);
-  const roles = sortByRole(intent, observed, clusterId, findings);
-  checkNodeNames(intent, observed, { dead: [], joining: [...roles.masters, ...roles.workers] }, findings);
-  checkFitness(intent, observed, roles.masters, findings);
+  const roles = sortByRole(terms, observed, clusterId, findings);
+  checkNodeNames(terms, observed, { dead: [], joining: [...roles.masters, ...roles.workers] }, findings);
+  checkFitness(terms, observed, roles.masters, findings, state);
   checkEncryptionKeys(recipe, roles.masters, manifest, findings);
-  checkSnapshots(intent, observed, findings);
+  checkSnapshots(terms, observed, findings);
   if (roles.masters.length === 0) {
     const next = "bring one back, or give a Clusterfile with new masters: `slipway restore -f FILE`";
     findings.cannotObserve({ code: "NO_MASTER", message: "no master answers, so there is none to restore onto", next });
   }
   findings.throwIfAny();
+  if (!terms.allowRemoval) requireNoOtherControlPlane(terms, observed, clusterId);
 
   const scaledUp = new Set(manifest.scaledUpHosts);
   const planned = (hosts: SeenHost[]): Host[] =>
-    hosts.map((host) => ({ ...asPlanHost(host, true), scaledUp: scaledUp.has(host.address) }));
+    hosts.map((host) => ({ ...hostAsListed(host), scaledUp: scaledUp.has(host.address) }));
   // Under `ha: false`, the registry stays where it is if it can.
   const holdsImages = (host: SeenHost): number => Number(host.replica?.installed ?? false);
   const masters = planned(roles.masters.toSorted((a, b) => holdsImages(b) - holdsImages(a)));
@@ -159,7 +174,7 @@ export function planRestore(intent: Intent, observed: Observed): Draft {
     registryHosts: external ? [] : addresses.slice(0, ha ? undefined : 1),
     registrySources: addressesOf(replicaHolders(observed)),
   };
-  const toSeed = new Replicas(recipe, observed, true).joining(topology, masters);
+  const toSeed = new Replicas(recipe, observed, true).toSeedAmong(topology, masters);
   const toStage = planned(roles.workers.filter((host) => factsOf(host)?.imageDigest !== recipe.imageDigest));
   const seen = [...observed.hosts.values()];
   const setsTimers = recipe.snapshots !== undefined && maySetTimers(recipe, observed);
@@ -173,7 +188,7 @@ export function planRestore(intent: Intent, observed: Observed): Draft {
     hasRegistry,
     setsTimers,
   });
-  const proof = new NetworkProof(intent, recipe, observed, [...masters, ...workers]);
+  const proof = new NetworkProof(terms, recipe, observed, [...masters, ...workers], []);
   const plan = {
     clusterId,
     changes: [
@@ -184,20 +199,26 @@ export function planRestore(intent: Intent, observed: Observed): Draft {
       ...leaving.map((host) => change("remove-master", host, "stop and clean")),
     ],
     warnings: findings.warnings,
-    hosts: Object.fromEntries([...planned(seen), ...leaving].map((host) => [host.address, host])),
-    stages: inTurn(proof.after({ stages, changes: [] }), proof.prove(topology)).stages,
+    hosts: byAddress([...planned(seen), ...leaving]),
+    stages: [...proof.marking(stages), ...proof.prove(topology, nodesTouchedBy(stages)).stages],
     inputs: {
-      [INPUTS.backup]: id,
+      ...INPUT.backup.write(id),
       [OUTPUTS.registryAuthority]: registryAuthorityRef,
-      [INPUTS.apiEndpoint]: parse(manifest.controlPlane?.clusterConfiguration ?? "")?.controlPlaneEndpoint ?? "",
+      ...INPUT.apiEndpoint.write(parse(manifest.controlPlane?.clusterConfiguration ?? "")?.controlPlaneEndpoint ?? ""),
     },
     rollback: [],
     revertibleHosts: [],
     leavingHosts: addressesOf(leaving),
   };
   const isKept = (host: SeenHost): boolean =>
-    intent.listed.some(({ address }) => address === host.address) ||
+    terms.listed.some(({ address }) => address === host.address) ||
     factsOf(host)?.owner?.clusterId === clusterId ||
     (!factsOf(host) && !isMaster(host.spec));
-  return { plan, recipe, hostsToRecord: seen.filter(isKept).map(({ spec }) => spec) };
+  return {
+    plan,
+    recipe,
+    hostsToRecord: seen.filter(isKept).map(({ spec }) => spec),
+    hostsLeftOut: seen.filter(({ aliveWithoutSsh }) => aliveWithoutSsh),
+    restoredState: state,
+  };
 }

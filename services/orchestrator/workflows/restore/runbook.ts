@@ -1,9 +1,8 @@
 import { readsV1beta4 } from "../../../../lib/cluster/kubernetes-version.js";
 import type { Host, Recipe, Stage, Topology } from "../../../../lib/contracts/types.js";
-import { prepareHosts } from "../../planning/add-hosts.js";
+import { prepareHosts, renewOneByOne } from "../../planning/add-hosts.js";
 import { cleanUpHosts } from "../../planning/remove-hosts.js";
 import { stagesFor } from "../../planning/stage.js";
-import { renewOneByOne } from "../cert-renew.js";
 
 export interface Restoration {
   /** It starts alone on the snapshot, and the others join it. */

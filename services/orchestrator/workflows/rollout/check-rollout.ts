@@ -1,12 +1,11 @@
 import { settingsDigests } from "../../../../lib/cluster/digests.js";
-import { type Document, documentOf, isDocument, part } from "../../../../lib/cluster/kubeadm-settings.js";
+import { documentOf, part } from "../../../../lib/cluster/kubeadm-settings.js";
 import { compareVersions, minorOf } from "../../../../lib/cluster/kubernetes-version.js";
 import type { ClusterState, LiveCluster, Recipe } from "../../../../lib/contracts/types.js";
 import { required } from "../../../../lib/format-version.js";
 import { LAST_MINOR_WITH_SHIM } from "../../../../lib/hosts/container-runtimes.js";
-import type { Intent } from "../../cluster/desired-cluster.js";
 import type { Findings } from "../../cluster/findings.js";
-import { factsOf, type SeenHost } from "../../cluster/observed.js";
+import { controlPlaneVersionOf, factsOf, liveSettingsOf, type SeenHost, settingAt } from "../../cluster/observed.js";
 import { checkCgroupVersion, checkFitnessForImage } from "../../cluster/preflight/check-fitness.js";
 
 // Kubernetes allows three from 1.28 on, and two before.
@@ -16,20 +15,8 @@ const FIXED_SETTINGS: string[] = [
   ...["controlPlaneEndpoint", "certificatesDir", "etcd.local.dataDir", "etcd.external"],
 ];
 
-/** By its static pod, since its kubelet follows later. */
-export function controlPlaneVersionOf(host: SeenHost): string {
-  const tag = factsOf(host)?.apiServerVersion ?? "";
-  return /^v1\.\d+\.\d+/.test(tag) ? tag : (host.node?.kubeletVersion ?? "");
-}
-
-export const liveSettingsOf = ({ clusterConfiguration }: LiveCluster): Document =>
-  JSON.parse(clusterConfiguration || "{}");
-
-export const settingAt = (document: Document, path: string): unknown =>
-  path.split(".").reduce<unknown>((value, key) => (isDocument(value) ? value[key] : undefined), document);
-
 function checkVersions(
-  { workflow }: Intent,
+  isRollback: boolean,
   recipe: Recipe,
   live: LiveCluster,
   members: SeenHost[],
@@ -47,9 +34,9 @@ function checkVersions(
     const backup = live.state?.upgrade?.backup || `backups/ beside the rootfs, on a master`;
     const next = `use an image of ${newest} or, to go back, run \`slipway restore\` with a backup from before the upgrade (see ${backup})`;
     refuse("DOWNGRADE", `and a control plane that has run ${newest} cannot safely go back a minor version`, next);
-  } else if (compareVersions(target, newest) < 0 && workflow !== "rollback") {
+  } else if (compareVersions(target, newest) < 0 && !isRollback) {
     refuse("DOWNGRADE", `and the cluster runs ${newest}`, `to go back, run \`slipway rollback ${recipe.image}\``);
-  } else if (compareVersions(target, newest) > 0 && workflow === "rollback") {
+  } else if (compareVersions(target, newest) > 0 && isRollback) {
     refuse("NOT_A_ROLLBACK", `which is newer than the cluster's ${newest}`, "use `slipway upgrade`");
   } else if (minorOf(target) > minorOf(oldest) + 1) {
     refuse(
@@ -145,24 +132,6 @@ export function checkHealth(live: LiveCluster, members: SeenHost[], excusesAll: 
   }
 }
 
-export function checkRollout(
-  intent: Intent,
-  recipe: Recipe,
-  live: LiveCluster,
-  members: SeenHost[],
-  findings: Findings,
-): void {
-  const state = required(live.state, "the cluster's state");
-  checkVersions(intent, recipe, live, members, findings);
-  checkEtcd(recipe, members, findings);
-  checkFixedSettings(recipe, live, state, findings);
-  for (const host of members) {
-    if (factsOf(host)?.imageDigest !== recipe.imageDigest) checkFitnessForImage(recipe, host, findings);
-    // With the same image, the Clusterfile may still have lost the setting that the kubelet needs.
-    else checkCgroupVersion(recipe, host, findings);
-  }
-}
-
 /**
  * From etcd's upgrade guides: the oldest release that each minor may start from, and the first Kubernetes minor whose
  * kubeadm picks it. From an early 3.5, for example, removed members can come back in 3.6.
@@ -178,7 +147,7 @@ function etcdMinorOf(recipe: Recipe): number {
   return STEPS.findLast(({ kubernetesMinor }) => minorOf(recipe.kubernetesVersion) >= kubernetesMinor)?.minor ?? 0;
 }
 
-export function checkEtcd(recipe: Recipe, members: SeenHost[], findings: Findings): void {
+function checkEtcd(recipe: Recipe, members: SeenHost[], findings: Findings): void {
   const wanted = etcdMinorOf(recipe);
   const running = members
     .map((host) => ({ host: host.address, version: factsOf(host)?.etcdVersion ?? "" }))
@@ -200,4 +169,22 @@ export function checkEtcd(recipe: Recipe, members: SeenHost[], findings: Finding
     message: `its etcd is ${oldest.version}, and must be ${needed} on the way to the image's 3.${wanted}`,
     next: `first upgrade to an image of the cluster's present Kubernetes, made by \`slipway image create\` with \`--with etcd=${tag}\` or a later patch`,
   });
+}
+
+export function checkRollout(
+  isRollback: boolean,
+  recipe: Recipe,
+  live: LiveCluster,
+  members: SeenHost[],
+  findings: Findings,
+): void {
+  const state = required(live.state, "the cluster's state");
+  checkVersions(isRollback, recipe, live, members, findings);
+  checkEtcd(recipe, members, findings);
+  checkFixedSettings(recipe, live, state, findings);
+  for (const host of members) {
+    if (factsOf(host)?.imageDigest !== recipe.imageDigest) checkFitnessForImage(recipe, host, findings);
+    // With the same image, the Clusterfile may still have lost the setting that the kubelet needs.
+    else checkCgroupVersion(recipe, host, findings);
+  }
 }

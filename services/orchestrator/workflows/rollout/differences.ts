@@ -7,14 +7,10 @@ import {
 import { type Document, documentOf, isDocument, part } from "../../../../lib/cluster/kubeadm-settings.js";
 import { compareVersions } from "../../../../lib/cluster/kubernetes-version.js";
 import { isMaster, isSpare } from "../../../../lib/cluster/node-settings.js";
-import { budgetWaitOf } from "../../../../lib/cluster/rollout-policy.js";
-import type { ClusterState, DrainSettings, Node, Recipe } from "../../../../lib/contracts/types.js";
+import type { ClusterState, Node, Recipe } from "../../../../lib/contracts/types.js";
 import { digestOf } from "../../../../lib/digest.js";
-import { spellDuration } from "../../../../lib/duration.js";
-import type { Intent, Workflow } from "../../cluster/desired-cluster.js";
+import type { DesiredCluster } from "../../cluster/desired-cluster.js";
 import type { Observed } from "../../cluster/observed.js";
-
-const ROLLS_OUT: Workflow[] = ["apply", "upgrade", "rollback"];
 
 /** A spare host is given back, not upgraded. */
 export const isUpgradable = (node: Node | undefined): boolean => Boolean(node?.record && !isSpare(node.record));
@@ -35,12 +31,12 @@ export function needsControlPlaneTurn(recipe: Recipe, { record, inTurn, inKubele
   );
 }
 
-export const changesSettings = (recipe: Recipe, state: ClusterState): boolean =>
+const changesSettings = (recipe: Recipe, state: ClusterState): boolean =>
   sharedSettingsDigest(recipe) !== sharedSettingsDigest(state);
 
 /** By the cluster's API alone, so that it can decide which hosts to look at. */
-export function isRolloutDue({ workflow, recipe, exact, listed }: Intent, { live }: Observed): boolean {
-  if (!recipe || !live?.state || !ROLLS_OUT.includes(workflow)) return false;
+export function isRolloutDue({ recipe, exact, listed }: DesiredCluster, { live }: Observed): boolean {
+  if (!recipe || !live?.state) return false;
   const { state, nodes } = live;
   if (state.upgrade || state.imageDigest !== recipe.imageDigest || changesSettings(recipe, state)) return true;
   const staying = new Set(listed.map(({ address }) => address));
@@ -69,11 +65,4 @@ export function describeSettings(recipe: Recipe, state: ClusterState): string[] 
     const paths = changedPaths(earlier, wanted).filter((path) => path !== "kubernetesVersion");
     return paths.length > 0 ? `${kind}: ${paths.join(", ")}` : [];
   });
-}
-
-export function describeDrain(drain: DrainSettings): string {
-  if (drain.force.length === 0) return "drain";
-  const budgetWait = budgetWaitOf(drain);
-  const pastBudgets = budgetWait === undefined ? "" : `, past budgets after ${spellDuration(budgetWait)}`;
-  return `drain, with ${drain.force.join(" and ")} after ${spellDuration(drain.timeoutSeconds)}${pastBudgets}`;
 }

@@ -1,3 +1,4 @@
+import { distributionOf } from "../../../../lib/cluster/distribution.js";
 import { compareVersions, readsV1beta4 } from "../../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
 import { batchSize } from "../../../../lib/cluster/rollout-policy.js";
@@ -5,28 +6,23 @@ import { besideRootfs } from "../../../../lib/cluster/rootfs.js";
 import type { Change, ClusterState, Host, LiveCluster, Recipe, Topology } from "../../../../lib/contracts/types.js";
 import { digestOf } from "../../../../lib/digest.js";
 import { required } from "../../../../lib/format-version.js";
-import { runsK0s } from "../../../../lib/hosts/container-runtimes.js";
-import { INPUTS } from "../../../../lib/steps/inputs.js";
-import { type Intent, policyFor } from "../../cluster/desired-cluster.js";
+import { INPUT } from "../../../../lib/steps/inputs.js";
+import { type DesiredCluster, policyFor } from "../../cluster/desired-cluster.js";
 import type { Findings } from "../../cluster/findings.js";
-import { certificatesOf, factsOf, type Observed, type SeenHost } from "../../cluster/observed.js";
-import { addressesOf, batchesOfNodes, change, type Work } from "../../planning/draft.js";
-import type { SortedHosts } from "../reconcile/sort-hosts.js";
-import { Surge } from "../surge/extra-capacity.js";
 import {
-  checkHealth,
-  checkRollout,
+  addressesOf,
+  certificatesOf,
   controlPlaneVersionOf,
-  isMendedByStaging,
+  factsOf,
   liveSettingsOf,
-} from "./check-rollout.js";
-import {
-  describeDrain,
-  describeSettings,
-  isUpgradable,
-  needsControlPlaneTurn,
-  needsKubeletTurn,
-} from "./differences.js";
+  type Observed,
+  type SeenHost,
+} from "../../cluster/observed.js";
+import { batchesOfNodes, change, type Membership, type Work } from "../../planning/draft.js";
+import { describeDrain } from "../../planning/remove-hosts.js";
+import { Surge } from "../surge/extra-capacity.js";
+import { checkHealth, checkRollout, isMendedByStaging } from "./check-rollout.js";
+import { describeSettings, isUpgradable, needsControlPlaneTurn, needsKubeletTurn } from "./differences.js";
 import { type Upgrade, upgradeCluster } from "./runbook.js";
 
 // What kubeadm gives them, where it is left to.
@@ -34,20 +30,21 @@ const RENEWED_DAYS = 365;
 
 /** Brings the members to the recipe's image and settings, each judged by what it has itself. */
 export class Rollout {
-  readonly surge: Surge;
-  readonly members: SeenHost[];
+  readonly capacity: Surge;
+  private readonly members: SeenHost[];
   private readonly live: LiveCluster;
   private readonly state: ClusterState;
   private readonly byHook: boolean;
+  private readonly isRollback: boolean;
   private readonly controlPlanes: SeenHost[];
   private readonly nodes: SeenHost[];
   private readonly leaving: SeenHost[];
 
   constructor(
-    private readonly intent: Intent,
+    private readonly desired: DesiredCluster,
     private readonly recipe: Recipe,
     private readonly observed: Observed,
-    { sorted, clusterId }: { sorted: SortedHosts; clusterId: string },
+    { sorted, clusterId, isRollback }: { sorted: Membership<SeenHost>; clusterId: string; isRollback: boolean },
     findings: Findings,
   ) {
     this.live = required(observed.live, "the cluster");
@@ -58,14 +55,18 @@ export class Rollout {
       .filter(({ node }) => isUpgradable(node))
       .sort((a, b) => Number(b.node?.inTurn) - Number(a.node?.inTurn));
     this.leaving = sorted.leaving;
+    this.isRollback = isRollback;
     this.byHook = recipe.upgradesItself && this.state.imageDigest !== recipe.imageDigest;
     const isBehind = (host: SeenHost): boolean =>
       isMaster(host.spec) && compareVersions(controlPlaneVersionOf(host), recipe.kubernetesVersion) !== 0;
     this.controlPlanes = this.members.filter(
-      (host) => !runsK0s(recipe) && host.node && (isBehind(host) || needsControlPlaneTurn(recipe, host.node)),
+      (host) =>
+        distributionOf(recipe).hasStaticPodControlPlane &&
+        host.node &&
+        (isBehind(host) || needsControlPlaneTurn(recipe, host.node)),
     );
     this.nodes = this.members.filter(({ node }) => node && needsKubeletTurn(recipe, node));
-    checkRollout(intent, recipe, this.live, this.members, findings);
+    checkRollout(isRollback, recipe, this.live, this.members, findings);
     // Hooks mark no turns, so any node may be one that they have left half-done.
     checkHealth(this.live, this.members, this.byHook && this.state.upgrade !== undefined, findings);
     for (const { address: host } of sorted.joining.filter(
@@ -79,7 +80,8 @@ export class Rollout {
         next,
       });
     }
-    this.surge = new Surge(intent, observed, { clusterId, reserves: this.nodes.length > 0 && !this.byHook }, findings);
+    const reserves = this.nodes.length > 0 && !this.byHook;
+    this.capacity = new Surge(desired, observed, { clusterId, reserves, checksRoom: true }, findings);
   }
 
   /** The Node's record tells that the registry and the proxy have followed the files. */
@@ -110,20 +112,22 @@ export class Rollout {
       recipe,
       `backups/${this.oldestVersion}-${state.imageDigest.slice(-8)}${state.upgrade ? "-later" : ""}.tar.gz`,
     );
+    const backup = this.backsUp ? `${this.leadIn(topology).address}:${file}` : (state.upgrade?.backup ?? "");
+    const identity = digestOf([state.imageDigest, recipe.imageDigest, recipe.kubeadmDocuments]);
     return {
-      [INPUTS.upgradeLead]: (needsLead && this.controlPlanes[0]?.address) || "",
-      [INPUTS.upgradeBackup]: this.backsUp ? `${this.leadIn(topology).address}:${file}` : (state.upgrade?.backup ?? ""),
-      [INPUTS.reservation]: `upgrade ${digestOf([state.imageDigest, recipe.imageDigest, recipe.kubeadmDocuments]).slice(0, 8)}`,
-      [INPUTS.bystanders]: addressesOf(this.live.nodes.filter(({ address }) => !addresses.has(address))).join(),
-      [INPUTS.movesTags]: "true",
-      [INPUTS.renewsCertificates]: expiresSoon ? "true" : "",
+      ...INPUT.upgradeLead.write((needsLead && this.controlPlanes[0]?.address) || ""),
+      ...INPUT.upgradeBackup.write(backup),
+      ...INPUT.reservation.write(`upgrade ${identity.slice(0, 8)}`),
+      ...INPUT.bystanders.write(addressesOf(this.live.nodes).filter((address) => !addresses.has(address))),
+      ...INPUT.movesTags.write(true),
+      ...INPUT.renewsCertificates.write(expiresSoon),
     };
   }
 
   plan(topology: Topology, planned: (host: SeenHost) => Host, dueApps: Change[]): Work {
-    const { intent, recipe, state, byHook, toStage } = this;
-    const policy = policyFor(intent);
-    const { early, late, release } = this.surge.plan(recipe, topology);
+    const { desired, recipe, state, byHook, toStage } = this;
+    const policy = policyFor(desired);
+    const { early, late, release } = this.capacity.plan(recipe, topology);
     const controlPlanes = this.controlPlanes.map(planned);
     const size = batchSize(policy, this.members.filter(({ spec }) => !isMaster(spec)).length);
     const batchesOf = (areUnfinished: boolean): Host[][] => {
@@ -135,10 +139,10 @@ export class Rollout {
     const checks =
       !byHook &&
       (!state.upgrade || (this.backsUp && this.isThirdImage)) &&
-      !intent.waivedChecks.includes("manifest-edits");
+      !desired.waivedChecks.includes("manifest-edits");
     const hasNewImages = controlPlanes.length > 0 && state.imageDigest !== recipe.imageDigest;
     const upgrade: Upgrade = {
-      isRollback: intent.workflow === "rollback",
+      isRollback: this.isRollback,
       lead: planned(this.leadIn(topology)),
       members: this.members.map(planned),
       toCheck: checks ? controlPlanes : [],
@@ -151,7 +155,7 @@ export class Rollout {
       drain: this.live.nodes.length + early.changes.length + late.changes.length > 1 ? policy.drain : undefined,
       launchesApps: dueApps.length > 0,
       savesCertificateSettings:
-        !runsK0s(recipe) &&
+        distributionOf(recipe).usesKubeadmConfig &&
         readsV1beta4(recipe) &&
         !state.adopted &&
         !liveSettingsOf(this.live).certificateValidityPeriod,
@@ -191,10 +195,10 @@ export class Rollout {
   }
 
   private headline(): Change[] {
-    const { intent, recipe, state } = this;
+    const { recipe, state } = this;
     const settings = describeSettings(recipe, state);
     const how = this.byHook ? ", by the image's own hooks: Slipway drains no node, and upgrades none" : "";
-    const action = intent.workflow === "rollback" ? "rollback" : "upgrade";
+    const action = this.isRollback ? "rollback" : "upgrade";
     const from = state.imageDigest === recipe.imageDigest ? state.upgrade?.image : state.image;
     const moves =
       state.imageDigest !== recipe.imageDigest || (state.upgrade && state.upgrade.imageDigest !== recipe.imageDigest);

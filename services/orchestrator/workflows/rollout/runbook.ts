@@ -1,6 +1,6 @@
+import { distributionOf } from "../../../../lib/cluster/distribution.js";
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
 import type { DrainSettings, Host, Recipe, Stage, Topology } from "../../../../lib/contracts/types.js";
-import { runsK0s } from "../../../../lib/hosts/container-runtimes.js";
 import { ALONE, around, drainRules, stagesFor, TO_THE_END, VITAL } from "../../planning/stage.js";
 
 export interface Upgrade {
@@ -86,7 +86,7 @@ function byOwnHook(recipe: Recipe, topology: Topology, { members, lead, isRollba
   return [
     hostHooks("upgrade-host", isRollback ? [] : members, ALONE),
     clusterHooks("upgrade", isRollback ? undefined : lead),
-    each("control-plane-gate", runsK0s(recipe) ? [] : members.filter(isMaster), VITAL),
+    each("control-plane-gate", distributionOf(recipe).hasStaticPodControlPlane ? members.filter(isMaster) : [], VITAL),
     each("node-gate", members, VITAL),
     each("end-turn", members, VITAL),
   ].flat();
@@ -94,7 +94,8 @@ function byOwnHook(recipe: Recipe, topology: Topology, { members, lead, isRollba
 
 export function upgradeCluster(recipe: Recipe, topology: Topology, upgrade: Upgrade, byHook: boolean): Stage[] {
   const { each, once, clusterHooks } = stagesFor(recipe, topology);
-  const { lead, toCheck, backsUp, toStage, surge, launchesApps, savesCertificateSettings, isRollback } = upgrade;
+  const { lead, toCheck, backsUp, toStage, toPull, surge, launchesApps, savesCertificateSettings, isRollback } =
+    upgrade;
   return [
     each("upgrade-check", toCheck, ALONE),
     once("registry-authority", { barrier: true, needsCleanRun: true }),
@@ -102,8 +103,8 @@ export function upgradeCluster(recipe: Recipe, topology: Topology, upgrade: Upgr
     surge.early,
     once("begin-upgrade", ALONE),
     clusterHooks("rollback", isRollback ? lead : undefined),
-    toStage.length > 0 || upgrade.toPull.length > 0 ? stageImage(recipe, topology, upgrade) : [],
-    runsK0s(recipe) ? [] : once("update-settings", ALONE),
+    toStage.length + toPull.length > 0 ? stageImage(recipe, topology, upgrade) : [],
+    distributionOf(recipe).usesKubeadmConfig ? once("update-settings", ALONE) : [],
     byHook ? byOwnHook(recipe, topology, upgrade) : inTurns(recipe, topology, upgrade),
     savesCertificateSettings ? once("save-certificate-settings", ALONE) : [],
     each("apps", launchesApps ? [lead] : [], ALONE),

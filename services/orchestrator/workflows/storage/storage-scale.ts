@@ -6,16 +6,33 @@ import type { MetadTls, ScaleStorageRequest, StorageAccess, StorageGoal } from "
 import { badInput, messageOf, type ProblemFields } from "../../../../lib/errors.js";
 import { required } from "../../../../lib/format-version.js";
 import { show } from "../../../../lib/messages.js";
+import { surveyStorage } from "../../../../lib/service/calls.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
-import type { Intent } from "../../cluster/desired-cluster.js";
+import { type DesiredCluster, keepingMembers } from "../../cluster/desired-cluster.js";
+import { lockHolderOf } from "../../cluster/find-record.js";
 import { Findings } from "../../cluster/findings.js";
-import { gatewaysOf, type Observed } from "../../cluster/observed.js";
-import { asItStands, byKubeconfig, wholeCluster } from "../../cluster/read-cluster.js";
+import { addressesOf, gatewaysOf, type Observed } from "../../cluster/observed.js";
+import type { Observer } from "../../cluster/observer.js";
+import { byKubeconfig, wholeCluster } from "../../cluster/read-cluster.js";
 import { checkObservable, identifyCluster } from "../../planning/check-cluster.js";
-import { addressesOf, type Draft } from "../../planning/draft.js";
+import { type Draft, everyHostAsItIs, managedHosts, SAME_MEMBERS } from "../../planning/draft.js";
 import { NO_CLUSTER } from "../../planning/stage.js";
-import { asPlanHost } from "../reconcile/sort-hosts.js";
+import { controlPlanes, type Workflow } from "../../planning/workflow.js";
 import { storageWork } from "./storage-work.js";
+
+interface StorageTerms extends DesiredCluster {
+  storage: { goal: StorageGoal; access: StorageAccess };
+}
+
+/** Changes the number of a database's storage replicas, and moves its data so that none is lost. */
+export const scaleStorage: Workflow<"scaleStorage", StorageTerms> = {
+  call: "scaleStorage",
+  name: "storage-scale",
+  role: "operate",
+  read,
+  observes: { api: true, hosts: controlPlanes, replicas: true, surveys: surveyDatabase },
+  plan: planStorage,
+};
 
 function tlsFault({ ca, certificate, key }: MetadTls): string | undefined {
   if (Boolean(certificate) !== Boolean(key)) return "a client certificate and its key go together";
@@ -58,43 +75,41 @@ function faultsOf({ workload, replicas }: StorageGoal, { metad, metadTls }: Stor
   return faults;
 }
 
-export async function storageIntent(context: ServiceContext, request: ScaleStorageRequest): Promise<Intent> {
+async function read(context: ServiceContext, request: ScaleStorageRequest): Promise<StorageTerms> {
   const [goal, access] = [storageGoalCodec.create(request.goal), storageAccessCodec.create(request.access)];
   const faults = faultsOf(goal, access);
   if (faults.length > 0) throw badInput(...faults);
-  const intent = access.kubeconfig
-    ? await byKubeconfig(context, "storage-scale", request.cluster, access.kubeconfig)
-    : asItStands(await wholeCluster(context, "storage-scale", request));
-  return { ...intent, storage: { goal, access } };
+  const desired = access.kubeconfig
+    ? await byKubeconfig(context, request.cluster, access.kubeconfig)
+    : keepingMembers(await wholeCluster(context, request));
+  return { ...desired, storage: { goal, access } };
 }
 
-/** `storage scale`. */
-export function planStorage(intent: Intent, observed: Observed): Draft {
-  const findings = new Findings(intent);
-  const clusterId = identifyCluster(intent, observed, findings);
-  if (!intent.storage?.access.kubeconfig) checkObservable(intent, observed, findings);
+async function surveyDatabase({ spec, storage, problems }: StorageTerms, observer: Observer): Promise<void> {
+  const { context, observed, gateways } = observer;
+  if (problems.length > 0 || !(observed.live || storage.access.kubeconfig)) return;
+  const holder = await lockHolderOf(context, spec.name);
+  observed.storage = await observer.ask(surveyStorage, { ...storage, gateways, holder });
+}
+
+function planStorage(terms: StorageTerms, observed: Observed): Draft {
+  const { access } = terms.storage;
+  const findings = new Findings(terms);
+  const clusterId = identifyCluster(terms, observed, findings);
+  if (!access.kubeconfig) checkObservable(terms, observed, findings);
   for (const each of observed.storage?.obstacles ?? []) findings.refuse(each);
   for (const each of observed.storage?.warnings ?? []) findings.warn(each);
   findings.throwIfAny();
 
-  const recipe = required(intent.recipe, "the recipe");
-  const seen = [...observed.hosts.values()];
+  const recipe = required(terms.recipe, "the recipe");
   const topology = { ...NO_CLUSTER, gateways: addressesOf(gatewaysOf(recipe.cluster, observed)) };
   const plan = {
     ...storageWork(recipe, topology, required(observed.storage, "the survey")),
-    ...{
-      clusterId,
-      warnings: findings.warnings,
-      rollback: [],
-      revertibleHosts: [],
-      leavingHosts: [],
-      keepsRecord: true,
-    },
-    hosts: Object.fromEntries(seen.map((host) => [host.address, asPlanHost(host, false)])),
+    ...SAME_MEMBERS,
+    clusterId,
+    warnings: findings.warnings,
+    hosts: everyHostAsItIs(observed),
+    keepsRecord: true,
   };
-  return {
-    plan,
-    recipe,
-    hostsToRecord: seen.filter((host) => host.known || host.node?.record).map(({ spec }) => spec),
-  };
+  return { plan, recipe, hostsToRecord: managedHosts(observed), sealedInputs: { storageAccess: access } };
 }

@@ -1,13 +1,13 @@
 import type { Phase } from "../../../../lib/contracts/phases.js";
 import type { Change, Recipe, SpaceSurvey, Stage, StorageSurvey, Topology } from "../../../../lib/contracts/types.js";
 import { required } from "../../../../lib/format-version.js";
-import { INPUTS } from "../../../../lib/steps/inputs.js";
+import { INPUT } from "../../../../lib/steps/inputs.js";
 import { change, inTurn, type Work } from "../../planning/draft.js";
 import { type Rules, stagesFor } from "../../planning/stage.js";
 
 /** The stages of a scaling, and what the user is told of them. */
 export function storageWork(recipe: Recipe, topology: Topology, survey: StorageSurvey): Work {
-  const stages = scaleStorage(recipe, topology, survey);
+  const stages = runbook(recipe, topology, survey);
   if (stages.length === 0) return inTurn();
   const { database, operator, leaving, spaces, zones } = survey;
   const { goal, replicas, joining, claims } = required(survey.task, "the task");
@@ -44,17 +44,17 @@ export function storageWork(recipe: Recipe, topology: Topology, survey: StorageS
 }
 
 /** Takes a database from where the survey found it to its goal. Empty if it is there. */
-export function scaleStorage(recipe: Recipe, topology: Topology, survey: StorageSurvey): Stage[] {
+function runbook(recipe: Recipe, topology: Topology, survey: StorageSurvey): Stage[] {
   const { spaces, leaving, unfinished, operator } = survey;
   const task = required(survey.task, "the task");
   const { workload, replicas: target } = required(task.goal, "the goal");
   const step = (phase: Phase, isDue: boolean, rules: Rules = {}): Stage[] => {
-    const inputs = { ...rules.inputs, [INPUTS.storageTask]: JSON.stringify(task) };
+    const inputs = { ...rules.inputs, ...INPUT.storageTask.write(task) };
     return isDue ? stagesFor(recipe, topology).once(phase, { barrier: true, subject: workload, ...rules, inputs }) : [];
   };
   const eachSpace = (phase: Phase, isDue: (space: SpaceSurvey) => boolean): Stage[] =>
     spaces.flatMap((space) =>
-      step(phase, isDue(space), { subject: `${workload} ${space.name}`, inputs: { [INPUTS.space]: String(space.id) } }),
+      step(phase, isDue(space), { subject: `${workload} ${space.name}`, inputs: INPUT.space.write(space.id) }),
     );
   const [grows, drops, resizes] = [task.joining.length > 0, leaving.length > 0, target !== task.replicas];
 

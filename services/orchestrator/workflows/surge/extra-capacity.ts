@@ -1,37 +1,42 @@
 import { isSpare } from "../../../../lib/cluster/node-settings.js";
-import { SPARE_HOSTS } from "../../../../lib/cluster/rollout-policy.js";
+import { longestDrainSeconds, SPARE_HOSTS } from "../../../../lib/cluster/rollout-policy.js";
 import { machineSurveyCodec } from "../../../../lib/contracts/codecs.js";
-import type { Host, MachineSurvey, Recipe, Topology } from "../../../../lib/contracts/types.js";
-import { type Intent, policyFor } from "../../cluster/desired-cluster.js";
+import { PHASES } from "../../../../lib/contracts/phases.js";
+import type {
+  Host,
+  HostSpec,
+  MachineSurvey,
+  Recipe,
+  Stage,
+  SurgeSettings,
+  Topology,
+} from "../../../../lib/contracts/types.js";
+import { surveyMachines } from "../../../../lib/service/calls.js";
+import { type DesiredCluster, policyFor } from "../../cluster/desired-cluster.js";
 import type { Findings } from "../../cluster/findings.js";
 import { factsOf, type Observed } from "../../cluster/observed.js";
-import { change, inTurn, type Work } from "../../planning/draft.js";
-import { asPlanHost } from "../reconcile/sort-hosts.js";
-import {
-  fitSpares,
-  heldSpares,
-  type Release,
-  releaseMachines,
-  reserveMachines,
-  type Spares,
-  spareProvider,
-} from "./spare-hosts.js";
+import type { Observer } from "../../cluster/observer.js";
+import { change, hostAsItIs, inTurn, type Work } from "../../planning/draft.js";
+import { stagesFor } from "../../planning/stage.js";
+import { fitSpares, heldSpares, type Release, type Spares, type SurgeProvider, spareProvider } from "./spare-hosts.js";
 
 /** What a plan does about extra capacity. Whatever is held is released, whichever provider is asked for now. */
 export class Surge {
-  readonly spares: Spares;
+  private readonly spares: Spares;
+  private readonly release: Release;
   private readonly provider: string;
 
   constructor(
-    private readonly intent: Intent,
+    private readonly desired: DesiredCluster,
     private readonly observed: Observed,
-    { clusterId, reserves }: { clusterId: string; reserves: boolean },
+    { clusterId, reserves, checksRoom }: { clusterId: string; reserves: boolean; checksRoom: boolean },
     findings: Findings,
   ) {
-    this.provider = reserves ? providerOf(intent, observed) : "";
-    const joining = this.provider === SPARE_HOSTS ? fitSpares(intent, observed, clusterId, findings) : [];
-    this.spares = { held: heldSpares(intent, observed, clusterId), joining };
-    const sources = this.provider === SPARE_HOSTS ? intent.spares : observed.machines?.sources;
+    this.release = { drain: policyFor(desired).drain, checksRoom };
+    this.provider = reserves ? providerOf(desired, observed) : "";
+    const joining = this.provider === SPARE_HOSTS ? fitSpares(desired, observed, clusterId, findings) : [];
+    this.spares = { held: heldSpares(desired, observed, clusterId), joining };
+    const sources = this.provider === SPARE_HOSTS ? desired.spares : observed.machines?.sources;
     if (this.provider && !sources?.length) {
       const what =
         this.provider === SPARE_HOSTS
@@ -55,13 +60,13 @@ export class Surge {
 
   /** Those that are put back as they were if they fail to join. */
   get bare(): Host[] {
-    return this.spares.joining.filter((host) => !factsOf(host)?.owner).map((host) => asPlanHost(host, false));
+    return this.spares.joining.filter((host) => !factsOf(host)?.owner).map(hostAsItIs);
   }
 
   plan(recipe: Recipe, topology: Topology): { early: Work; late: Work; release: Work } {
-    const { intent, observed } = this;
-    const spares = spareProvider(intent, recipe, observed, this.spares);
-    const machines = machineProvider(intent, recipe, observed.machines ?? machineSurveyCodec.create());
+    const { desired, observed } = this;
+    const spares = spareProvider(desired, recipe, observed, this.spares, this.release);
+    const machines = machineProvider(desired, recipe, observed.machines ?? machineSurveyCodec.create(), this.release);
     const chosen = this.provider === SPARE_HOSTS ? spares : this.provider ? machines : undefined;
     const reserve = chosen?.reserve(topology) ?? inTurn();
     const release = inTurn(...[spares, machines].map((each) => each.release(topology, each === chosen)));
@@ -72,13 +77,18 @@ export class Surge {
 }
 
 /** OpenShift's or Cluster API's. The kube service knows how they differ. */
-export function machineProvider(intent: Intent, recipe: Recipe, { sources, extras }: MachineSurvey): SurgeProvider {
+function machineProvider(
+  desired: DesiredCluster,
+  recipe: Recipe,
+  { sources, extras }: MachineSurvey,
+  release: Release,
+): SurgeProvider {
   return {
     needsControlPlane: false,
     reserve(topology): Work {
       const changes = sources.map((name) => change("surge-up", undefined, `one more machine like those of ${name}`));
       return sources.length > 0
-        ? { changes, stages: reserveMachines(recipe, topology, policyFor(intent).surge) }
+        ? { changes, stages: reserveMachines(recipe, topology, policyFor(desired).surge) }
         : inTurn();
     },
     release(topology, reserved): Work {
@@ -86,29 +96,45 @@ export function machineProvider(intent: Intent, recipe: Recipe, { sources, extra
       const detail = reserved ? "the extra machines" : extras.map(({ name }) => name).join(", ");
       return {
         changes: [change("surge-down", undefined, detail)],
-        stages: releaseMachines(recipe, topology, releaseOf(intent)),
+        stages: releaseMachines(recipe, topology, release),
       };
     },
   };
 }
 
-/** A source of extra capacity. */
-export interface SurgeProvider {
-  /** Spare hosts join with the new image, which needs the new control plane. */
-  needsControlPlane: boolean;
-  reserve(topology: Topology): Work;
-  /** All that is held, and with `reserved` also what `reserve` adds. */
-  release(topology: Topology, reserved: boolean): Work;
-}
-
 /** Empty for none. Listing a spare host asks for it to be used. */
-export function providerOf(intent: Intent, { machines }: Observed): string {
-  const { provider, kubeconfig } = policyFor(intent).surge;
+export function providerOf(desired: DesiredCluster, { machines }: Observed): string {
+  const { provider, kubeconfig } = policyFor(desired).surge;
   if (provider) return provider === "none" ? "" : provider;
-  return kubeconfig ? (machines?.provider ?? "") : intent.spares?.length ? SPARE_HOSTS : "";
+  return kubeconfig ? (machines?.provider ?? "") : desired.spares.length > 0 ? SPARE_HOSTS : "";
 }
 
-export const releaseOf = (intent: Intent): Release => ({
-  drain: policyFor(intent).drain,
-  checksRoom: !intent.evenIfNeeded,
-});
+// Surge's own time-out must come before the step's deadline.
+const MARGIN_SECONDS = 60;
+
+function reserveMachines(recipe: Recipe, topology: Topology, { timeoutSeconds }: SurgeSettings): Stage[] {
+  return stagesFor(recipe, topology).once("reserve-machines", {
+    barrier: true,
+    deadlineSeconds: timeoutSeconds + MARGIN_SECONDS,
+  });
+}
+
+function releaseMachines(recipe: Recipe, topology: Topology, { drain, checksRoom }: Release): Stage[] {
+  const { once } = stagesFor(recipe, topology);
+  const deadlineSeconds = PHASES["release-machines"].deadlineSeconds + longestDrainSeconds(drain);
+  return [
+    ...(checksRoom ? once("check-capacity", { barrier: true }) : []),
+    ...once("release-machines", { barrier: true, deadlineSeconds }),
+  ];
+}
+
+/** The spare hosts that would join if capacity were reserved. */
+export const sparesToBorrow = (desired: DesiredCluster, observed: Observed): HostSpec[] =>
+  providerOf(desired, observed) === SPARE_HOSTS ? desired.spares : [];
+
+/** Asks the cluster's machine API, if it has one, which machines it could add and which extra ones it holds. */
+export async function observeMachines(desired: DesiredCluster, observer: Observer): Promise<void> {
+  const [{ observed, gateways }, { surge }] = [observer, policyFor(desired)];
+  if ((observed.live || surge.kubeconfig) && desired.problems.length === 0)
+    observed.machines = await observer.ask(surveyMachines, { gateways, surge });
+}

@@ -1,39 +1,98 @@
 import { isSpare } from "../../../../lib/cluster/node-settings.js";
-import { SPARE_HOSTS } from "../../../../lib/cluster/rollout-policy.js";
-import type { CheckSurgeResponse, Problem } from "../../../../lib/contracts/types.js";
-import { SlipwayError } from "../../../../lib/errors.js";
+import { policyOf, SPARE_HOSTS } from "../../../../lib/cluster/rollout-policy.js";
+import type {
+  CheckSurgeRequest,
+  CheckSurgeResponse,
+  GetClusterRequest,
+  Problem,
+  RolloutPolicy,
+} from "../../../../lib/contracts/types.js";
+import { badInput, SlipwayError } from "../../../../lib/errors.js";
 import { required } from "../../../../lib/format-version.js";
-import { type Intent, policyFor } from "../../cluster/desired-cluster.js";
-import { Findings } from "../../cluster/findings.js";
-import { gatewaysOf, type Observed } from "../../cluster/observed.js";
-import { rollBackHost } from "../../planning/add-hosts.js";
+import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import {
-  checkNoUpgrade,
-  checkObservable,
-  checkSettings,
-  INSTALL_UNFINISHED,
-  identifyCluster,
-} from "../../planning/check-cluster.js";
-import { addressesOf, type Draft, inTurn } from "../../planning/draft.js";
-import { asPlanHost } from "../reconcile/sort-hosts.js";
-import { providerOf, Surge } from "./extra-capacity.js";
+  type DesiredCluster,
+  keepingMembers,
+  policyFor,
+  withPolicy,
+  withWaivers,
+} from "../../cluster/desired-cluster.js";
+import { Findings } from "../../cluster/findings.js";
+import { addressesOf, gatewaysOf, type Observed } from "../../cluster/observed.js";
+import { probeHosts } from "../../cluster/preflight/probe-hosts.js";
+import { byKubeconfig, wholeCluster } from "../../cluster/read-cluster.js";
+import { INSTALL_UNFINISHED, requireLive } from "../../cluster/require-live.js";
+import { rollBackHost } from "../../planning/add-hosts.js";
+import { checkNoUpgrade, checkObservable, checkSettings, identifyCluster } from "../../planning/check-cluster.js";
+import { type Draft, everyHostAsItIs, inTurn, managedHosts } from "../../planning/draft.js";
+import { observe, type Workflow } from "../../planning/workflow.js";
+import { observeMachines, providerOf, Surge, sparesToBorrow } from "./extra-capacity.js";
 
-function checkCluster(intent: Intent, observed: Observed, findings: Findings): void {
-  const state = observed.live?.state;
-  checkObservable(intent, observed, findings);
-  if (observed.live && !state) findings.refuse(INSTALL_UNFINISHED);
-  if (!intent.recipe || !state) return;
-  checkSettings(intent.recipe, state, findings);
-  if (intent.workflow === "surge-up" && providerOf(intent, observed) === SPARE_HOSTS) checkNoUpgrade(state, findings);
+interface SurgeTerms extends DesiredCluster {
+  /** Gives the extra capacity back, instead of reserving it. */
+  releases: boolean;
+  /** Releases the capacity even if its pods have nowhere else to run. */
+  evenIfNeeded: boolean;
 }
 
-/** `surge up` and `surge down`. */
-export function planSurge(intent: Intent, observed: Observed): Draft {
-  const findings = new Findings(intent);
-  const [reserves, isForeign] = [intent.workflow === "surge-up", policyFor(intent).surge.kubeconfig !== ""];
-  const clusterId = identifyCluster(intent, observed, findings);
-  if (!isForeign) checkCluster(intent, observed, findings);
-  const provider = providerOf(intent, observed);
+/** Reserves extra capacity outside an upgrade, as spare hosts or as machines of a machine API, or releases it. */
+export const surge: Workflow<"surge", SurgeTerms> = {
+  call: "surge",
+  name: "surge-up",
+  variant: { name: "surge-down", when: ({ release }) => release },
+  role: "operate",
+  async read(context, request): Promise<SurgeTerms> {
+    const desired = withWaivers(await readCluster(context, request, request.policy), request.waivedChecks);
+    return { ...desired, releases: request.release, evenIfNeeded: request.evenIfNeeded };
+  },
+  observes: {
+    api: true,
+    // A firewall lists the members, so it changes whenever a spare host joins or leaves.
+    hosts:
+      () =>
+      ({ node, spec }) =>
+        Boolean(node?.controlPlane || node?.record?.hasFirewall) || isSpare(node?.record ?? spec),
+    replicas: true,
+    async surveys(terms, observer): Promise<void> {
+      await observeMachines(terms, observer);
+      const joining = terms.releases ? [] : sparesToBorrow(terms, observer.observed);
+      await probeHosts(terms, observer, { joining, staging: false });
+    },
+  },
+  plan: planSurge,
+};
+
+async function readCluster(
+  context: ServiceContext,
+  request: GetClusterRequest,
+  policy: Partial<RolloutPolicy> | undefined,
+): Promise<DesiredCluster> {
+  const kubeconfig = policy?.surge?.kubeconfig;
+  const desired = kubeconfig
+    ? await byKubeconfig(context, request.cluster, kubeconfig)
+    : keepingMembers(await wholeCluster(context, request));
+  // Only an upgrade has other work to continue with after a timeout.
+  return withPolicy(desired, {
+    ...policy,
+    surge: { ...policyOf(desired.spec.policy, policy).surge, onTimeout: "stop" },
+  });
+}
+
+function checkCluster(terms: SurgeTerms, observed: Observed, findings: Findings): void {
+  const state = observed.live?.state;
+  checkObservable(terms, observed, findings);
+  if (observed.live && !state) findings.refuse(INSTALL_UNFINISHED);
+  if (!terms.recipe || !state) return;
+  checkSettings(terms.recipe, state, findings);
+  if (!terms.releases && providerOf(terms, observed) === SPARE_HOSTS) checkNoUpgrade(state, findings);
+}
+
+function planSurge(terms: SurgeTerms, observed: Observed): Draft {
+  const findings = new Findings(terms);
+  const [reserves, isForeign] = [!terms.releases, policyFor(terms).surge.kubeconfig !== ""];
+  const clusterId = identifyCluster(terms, observed, findings);
+  if (!isForeign) checkCluster(terms, observed, findings);
+  const provider = providerOf(terms, observed);
   if (reserves && (!provider || (isForeign && provider === SPARE_HOSTS))) {
     const next = isForeign
       ? "with a kubeconfig, the cluster must serve OpenShift's or Cluster API's machines"
@@ -41,48 +100,51 @@ export function planSurge(intent: Intent, observed: Observed): Draft {
     findings.refuse({ code: "NO_SURGE_PROVIDER", message: "there is nowhere to get extra capacity from", next });
   }
   findings.throwIfAny();
-  const surge = new Surge(intent, observed, { clusterId, reserves }, findings);
+  const capacity = new Surge(terms, observed, { clusterId, reserves, checksRoom: !terms.evenIfNeeded }, findings);
   findings.throwIfAny();
 
-  const recipe = required(intent.recipe, "the recipe");
-  const seen = [...observed.hosts.values()];
-  const hosts = seen.map((host) => asPlanHost(host, false));
+  const recipe = required(terms.recipe, "the recipe");
+
   const topology = {
     masters: addressesOf(observed.live?.nodes.filter(({ controlPlane }) => controlPlane) ?? []),
     gateways: addressesOf(gatewaysOf(recipe.cluster, observed)),
     registryHosts: observed.live?.state?.registryHosts ?? [],
     registrySources: [],
   };
-  const { early, late, release } = surge.plan(recipe, topology);
+  const { early, late, release } = capacity.plan(recipe, topology);
   const plan = {
     ...(reserves ? inTurn(early, late) : release),
-    ...{ clusterId, warnings: findings.warnings, leavingHosts: [], keepsRecord: isForeign },
-    hosts: Object.fromEntries(hosts.map((host) => [host.address, host])),
-    rollback: rollBackHost(recipe, topology, surge.bare),
-    revertibleHosts: addressesOf(surge.bare),
+    clusterId,
+    warnings: findings.warnings,
+    leavingHosts: [],
+    keepsRecord: isForeign,
+    hosts: everyHostAsItIs(observed),
+    rollback: rollBackHost(recipe, topology, capacity.bare),
+    revertibleHosts: addressesOf(capacity.bare),
   };
-  return {
-    plan,
-    recipe,
-    hostsToRecord: seen.filter((host) => host.known || host.node?.record).map(({ spec }) => spec),
-  };
+  return { plan, recipe, hostsToRecord: managedHosts(observed) };
 }
 
-function problemsOfReserving(intent: Intent, observed: Observed): { errors: Problem[]; warnings: Problem[] } {
+function problemsOfReserving(terms: SurgeTerms, observed: Observed): { errors: Problem[]; warnings: Problem[] } {
   try {
-    return { errors: [], warnings: planSurge(intent, observed).plan.warnings };
+    return { errors: [], warnings: planSurge(terms, observed).plan.warnings };
   } catch (error) {
     if (!(error instanceof SlipwayError)) throw error;
     return { errors: error.problems, warnings: [] };
   }
 }
 
-/** Pure. */
-export function describeSurge(intent: Intent, observed: Observed): CheckSurgeResponse {
-  const provider = providerOf(intent, observed);
-  const { errors, warnings } = problemsOfReserving(intent, observed);
+/** Tells whether extra capacity could be reserved, and what is held now. It changes nothing. */
+export async function checkSurge(context: ServiceContext, request: CheckSurgeRequest): Promise<CheckSurgeResponse> {
+  const desired = await readCluster(context, request, { surge: request.surge });
+  if (desired.problems.length > 0) throw badInput(...desired.problems);
+  const terms = { ...desired, releases: false, evenIfNeeded: false };
+  const observed = await observe(context, surge.observes, terms);
+  if (!request.surge?.kubeconfig) requireLive(desired.spec.name, observed);
+  const provider = providerOf(terms, observed);
+  const { errors, warnings } = problemsOfReserving(terms, observed);
   const sources =
-    provider === SPARE_HOSTS ? addressesOf(intent.spares ?? []) : provider ? (observed.machines?.sources ?? []) : [];
+    provider === SPARE_HOSTS ? addressesOf(terms.spares) : provider ? (observed.machines?.sources ?? []) : [];
   const spares = (observed.live?.nodes ?? []).filter(({ record }) => record && isSpare(record));
   return {
     provider,

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
 import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
-import { desiredState } from "../../../../services/orchestrator/api/reports/export-clusterfile.js";
+import { desiredState } from "../../../../services/orchestrator/cluster/export/desired-state.js";
 import { renderClusterfile } from "../../../../services/orchestrator/cluster/export/render-clusterfile.js";
 import { savedClusterfileOf } from "../../../../services/orchestrator/cluster/export/saved-clusterfile.js";
 

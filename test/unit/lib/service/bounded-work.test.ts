@@ -122,8 +122,8 @@ test("a plan that a job process drafts is the one that the planner drafts here",
     [...masters(1), ...workers(4, 5)],
     [...masters(1, 2, 3), ...workers(4)],
   ]) {
-    const intent = model.intent(hosts, { allowRemoval: true });
-    const args = [intent, model.observe(intent), []];
+    const task = model.task(hosts, { allowRemoval: true });
+    const args = [task, model.observe(task), []];
     const job = { module: "dist/services/orchestrator/engine/make-plan.js", name: "draftToShow", args, lane: "" };
     const draft = await pool.run(job);
     expect(draft).toEqual(draftToShow(...args));

@@ -23,15 +23,15 @@ const DATA = {
 function planRemoval(data, state, abandonVolumes) {
   const model = installed();
   if (state === "dead") model.machine(at(5)).down = true;
-  const intent = model.intent([], { ...scaleDown(5, false), abandonVolumes });
-  intent.spec.hosts = USUAL;
-  const observed = model.observe(intent);
+  const task = model.task([], { ...scaleDown(5, false), abandonVolumes });
+  task.terms.spec.hosts = USUAL;
+  const observed = model.observe(task);
   const { volume, evacuations } = DATA[data];
   observed.volumes = {
     evacuations,
     volumes: [{ node: observed.hosts.get(at(5)).node.name, description: "the volume v", ...volume }],
   };
-  return draftPlan(intent, observed).plan;
+  return draftPlan(task, observed).plan;
 }
 
 test.each([

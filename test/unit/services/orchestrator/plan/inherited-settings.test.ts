@@ -25,15 +25,15 @@ function planFor(
   const model = installed([...masters(...Object.keys(members).map(Number)), ...workers(9)]);
   if (refusesSsh) model.machine(at(refusesSsh)).refuses = true;
   if (down) model.machine(at(down)).down = true;
-  const intent = model.intent(listed, { allowRemoval: true, ...more });
-  const observed = model.observe(intent);
+  const task = model.task(listed, { allowRemoval: true, ...more });
+  const observed = model.observe(task);
   const apiServers = Object.entries(members).map(([number, used]) => ({
     ...{ node: `h${number}`, etcdServers: urlsOf(used), etcdServersOverrides: "", advertiseAddress: at(number) },
     ...server,
   }));
   const clusterConfiguration = JSON.stringify({ ...JSON.parse(observed.live.clusterConfiguration), ...settings });
   Object.assign(observed.live, { apiServers, clusterConfiguration, hasSealerClusterfile });
-  return draftPlan(intent, observed).plan;
+  return draftPlan(task, observed).plan;
 }
 
 const OWN = { 1: [1], 2: [2], 3: [3] };
@@ -44,6 +44,7 @@ test("whichever members the API servers use, none that stays names a master when
   const property = fc.property(fc.record({ 1: used, 2: used, 3: used, 4: used }), leaving, (members, gone) => {
     const staying = [1, 2, 3, 4].filter((number) => !gone.includes(number));
     const steps = stepsOf(planFor({ members }, [...masters(...staying), ...workers(9)]));
+    expect(steps).toContain(`leave-etcd ${gone.join(" ")}`);
     const earlier = steps.slice(0, steps.indexOf(`leave-etcd ${gone.join(" ")}`) + 1);
     const expected = staying.filter((number) => members[number].some((member) => member !== number));
     expect(earlier.filter((step) => step.startsWith("unpin-"))).toEqual(expected.map((n) => `unpin-api-server ${n}`));

@@ -7,7 +7,8 @@ import { isSpare, settleNode } from "../../../../../lib/cluster/node-settings.js
 import { HostFiles } from "../../../../../lib/clusterfile/host-files.js";
 import { Findings } from "../../../../../lib/clusterfile/report.js";
 import { clusterSpecCodec, recipeCodec } from "../../../../../lib/contracts/codecs.js";
-import { mattersTo } from "../../../../../services/orchestrator/planning/observe.js";
+import { bareCluster } from "../../../../../services/orchestrator/cluster/desired-cluster.js";
+import { WORKFLOWS, workflowNamed } from "../../../../../services/orchestrator/workflows/index.js";
 import { draftPlan } from "./pinned-plans.js";
 
 export const at = (number) => `192.0.2.${number}`;
@@ -34,6 +35,11 @@ const FIT = {
   routes: ["default"],
   cgroupVersion: 2,
   cgroupControllers: ["cpu", "cpuset", "memory", "pids"],
+};
+const OWN_TERMS = {
+  "scale-down": { unwanted: [] },
+  rollback: { isRollback: true },
+  "surge-down": { releases: true },
 };
 const STEPS_IN_THE_CLUSTER = ["safety-check", "leave-etcd", "delete-node", "bar-node", "node-settings"];
 
@@ -77,40 +83,32 @@ export class ModelCluster {
     const controlPlane = { files: { "/etc/kubernetes/pki/ca.crt": CA } };
     const manifest = { clusterId, createdAt: "then", state: { ...this.state, cluster: "c" }, controlPlane };
     this.snapshot = structuredClone(this.nodes);
-    return { workflow: "restore", backup: { id: "b", manifest, registryAuthorityRef: "" } };
+    return { workflow: "restore", backup: { id: "b", manifest, registryAuthorityRef: "", hasRegistry: false } };
   }
 
   plan(listed, more) {
-    const intent = this.intent(listed, more);
-    return draftPlan(intent, this.observe(intent));
+    const task = this.task(listed, more);
+    return draftPlan(task, this.observe(task));
   }
 
-  intent(listed, more = {}) {
+  /** What a workflow, by default `apply`, would have read from a request. `more` overrides its terms. */
+  task(listed, { workflow: name = "apply", ...more } = {}) {
     const unlisted = this.recorded.filter(({ address }) => !listed.some((each) => each.address === address));
     const spec = clusterSpecCodec.create({
       name: "c",
       hosts: [...listed, ...unlisted],
       registry: this.recipe.registry,
     });
-    const nothing = {
-      unwanted: [],
-      waivedChecks: [],
-      listedEarlier: [],
-      problems: [],
-      warnings: [],
+    const terms = {
+      ...bareCluster(spec, this.recipe),
       file: "Clusterfile",
-      hostLines: new Map(),
-    };
-    return {
-      workflow: "apply",
-      spec,
-      recipe: this.recipe,
       listed: listed.filter((each) => !isSpare(each)),
       spares: listed.filter(isSpare),
       exact: true,
-      ...nothing,
+      ...OWN_TERMS[name],
       ...more,
     };
+    return { call: workflowNamed(name).call, name, terms };
   }
 
   apply(listed, more) {
@@ -129,11 +127,12 @@ export class ModelCluster {
       this.recorded = hostsToRecord.filter(({ address }) => !plan.leavingHosts.includes(address));
   }
 
-  observe(intent) {
+  observe({ call, terms }) {
+    const { observes } = WORKFLOWS[call];
     const isServing = (address) => this.isServing(address);
     const hosts = new Map();
     const add = (spec, known) => hosts.set(spec.address, { address: spec.address, spec, accessRef: "", known });
-    for (const spec of intent.spec.hosts) add(spec, true);
+    for (const spec of terms.spec.hosts) add(spec, true);
     const observed = { hosts, machines: this.survey, live: undefined, apiProblems: [] };
     const lookAt = (wanted) => {
       for (const seen of [...hosts.values()].filter(wanted)) {
@@ -143,7 +142,7 @@ export class ModelCluster {
       }
     };
     lookAt(({ spec }) => spec.roles.includes("master"));
-    if (intent.workflow === "restore" || ![...hosts.keys()].some(isServing)) {
+    if (call === "restore" || ![...hosts.keys()].some(isServing)) {
       lookAt(() => true);
       return observed;
     }
@@ -156,7 +155,7 @@ export class ModelCluster {
         add({ ...host(0, node.controlPlane ? "master" : "node"), address: node.address }, false);
       hosts.get(node.address).node = node;
     }
-    lookAt(mattersTo(intent, observed));
+    lookAt(observes.hosts(terms, observed));
     return observed;
   }
 

@@ -15,7 +15,7 @@ function move(model: ModelCluster, from: number, to: number, apiEndpoint = "apis
 }
 
 function problemsOf(model: ModelCluster, listed: unknown[]): Pick<Problem, "code" | "message" | "next">[] {
-  const observed = model.observe(model.intent(listed));
+  const observed = model.observe(model.task(listed));
   try {
     requireLive("c", observed);
   } catch (error) {

@@ -19,10 +19,10 @@ afterEach(({ expect, task }) => {
 const withoutWording = (problems = []) => problems.map(({ code, host }) => [code, host ?? ""]);
 
 /** The real planner, whose result is noted for the snapshot of the running test. */
-export function draftPlan(intent, observed) {
+export function draftPlan(task, observed) {
   try {
-    const draft = realDraftPlan(intent, observed);
-    const { plan, recipe, hostsToRecord, maintenance } = draft;
+    const draft = realDraftPlan(task, observed);
+    const { plan, recipe, hostsToRecord, sealedInputs: { maintenance } = {} } = draft;
     outcomes.push(digestOf([{ ...plan, warnings: withoutWording(plan.warnings) }, recipe, hostsToRecord, maintenance]));
     return draft;
   } catch (error) {

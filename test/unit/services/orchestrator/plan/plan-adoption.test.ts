@@ -14,10 +14,10 @@ function foreignCluster() {
 }
 
 function adopt(model, listed = USUAL, live = {}) {
-  const intent = model.intent(listed, { workflow: "adopt" });
-  const observed = { ...model.observe(intent), adopting: true };
+  const task = model.task(listed, { workflow: "adopt" });
+  const observed = { ...model.observe(task), adopting: true };
   Object.assign(observed.live, { cgroupDriver: "systemd", ...live });
-  return draftPlan(intent, observed).plan;
+  return draftPlan(task, observed).plan;
 }
 
 test("every listed Node is marked and gets Slipway's files, and no kubelet or control plane restarts", () => {

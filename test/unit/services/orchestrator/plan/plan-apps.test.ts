@@ -15,11 +15,11 @@ function planWith(model, { has = [], relaunch = false, ...own } = {}) {
     apps: [app("a"), app("b")],
     ...own,
   };
-  const intent = model.intent(USUAL, { workflow: "launch-apps", recipe, listed: [], exact: false, relaunch });
-  intent.spec.hosts = USUAL;
-  const observed = model.observe(intent);
+  const task = model.task(USUAL, { workflow: "launch-apps", recipe, listed: [], exact: false, relaunch });
+  task.terms.spec.hosts = USUAL;
+  const observed = model.observe(task);
   if (observed.live) observed.live.apps = has.map((each) => ({ ...each, imageDigest: "sha256:2" }));
-  return draftPlan(intent, observed).plan;
+  return draftPlan(task, observed).plan;
 }
 
 test("an app image's container images reach every replica before its apps launch, and no host changes", () => {

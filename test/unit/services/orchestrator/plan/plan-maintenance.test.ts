@@ -13,7 +13,7 @@ const commands = ({ plan }) => stepsOf(plan).filter((step) => step.startsWith("m
 test("masters go singly, then workers in batches", () => {
   const hosts = [...masters(1, 2, 3), ...workers(4, 5, 6)];
   const model = installed(hosts);
-  const { spec } = model.intent(hosts);
+  const { spec } = model.task(hosts).terms;
   const draft = model.plan(hosts, { ...maintain(), spec: { ...spec, policy: { maxUnavailable: "2" } } });
   expect(commands(draft)).toEqual(["maintain 1", "maintain 2", "maintain 3", "maintain 4 5", "maintain 6"]);
   expect(phasesOf(draft.plan, 4).join(" ")).toBe("begin-maintenance drain maintain reboot maintenance-gate uncordon");
@@ -51,15 +51,19 @@ test("no master is taken down while another's etcd member is unwell", () => {
 
 test("the same command carries on with the host that was left, and another command starts anew", () => {
   const model = installed();
-  const { key, selection } = model.plan(USUAL, maintain()).maintenance;
+  const { key, selection } = model.plan(USUAL, maintain()).sealedInputs.maintenance;
   for (const number of [1, 2, 3, 5])
     model.nodes.get(at(number)).maintenance = { key, selection, run: "r", done: number !== 5 };
   const carriedOn = model.plan(USUAL, maintain());
-  expect([commands(carriedOn), carriedOn.maintenance.run]).toEqual([["maintain 5", "maintain 4"], "r"]);
+  expect([commands(carriedOn), carriedOn.sealedInputs.maintenance.run]).toEqual([["maintain 5", "maintain 4"], "r"]);
   const ends = ({ plan }) => stepsOf(plan).includes("end-maintenance");
   expect([ends(carriedOn), ends(model.plan(USUAL, maintain({}, { addresses: [at(5)] })))]).toEqual([true, false]);
   for (const terms of [{ script: "other" }, { startOver: true }]) {
     const anew = model.plan(USUAL, maintain(terms));
-    expect([commands(anew).length, commands(anew)[0], anew.maintenance.run]).toEqual([5, "maintain 5", ""]);
+    expect([commands(anew).length, commands(anew)[0], anew.sealedInputs.maintenance.run]).toEqual([
+      5,
+      "maintain 5",
+      "",
+    ]);
   }
 });

@@ -27,10 +27,10 @@ test("once certificates have expired, no master is waited for until all are rene
 });
 
 function withFacts(model, change, more = {}) {
-  const intent = model.intent(USUAL, RENEW);
-  const observed = { ...model.observe(intent), ...more };
+  const task = model.task(USUAL, RENEW);
+  const observed = { ...model.observe(task), ...more };
   change(observed.hosts.get(at(1)).observation.facts);
-  return () => draftPlan(intent, observed).plan;
+  return () => draftPlan(task, observed).plan;
 }
 
 test("while the API is down, a file with another registry password is still refused", () => {

@@ -4,13 +4,13 @@ import { draftPlan } from "./pinned-plans.js";
 import { changesOf, installed, stepsOf, USUAL, verdictOf } from "./reading-plans.js";
 
 /** Plans the scaling of three replicas to `replicas`, from what the kube service would have found. */
-function scale(replicas, { task, ...survey } = {}) {
+function scale(replicas, { task: work, ...survey } = {}) {
   const model = installed();
   const goal = { workload: "db/storaged", replicas };
   const storage = { goal, access: { kubeconfig: "" } };
-  const intent = model.intent(USUAL, { workflow: "storage-scale", listed: [], exact: false, storage });
-  const found = storageSurveyCodec.create({ database: "NebulaGraph", task: { goal, replicas: 3, ...task }, ...survey });
-  return draftPlan(intent, { ...model.observe(intent), storage: found }).plan;
+  const task = model.task(USUAL, { workflow: "storage-scale", listed: [], exact: false, storage });
+  const found = storageSurveyCodec.create({ database: "NebulaGraph", task: { goal, replicas: 3, ...work }, ...survey });
+  return draftPlan(task, { ...model.observe(task), storage: found }).plan;
 }
 
 const phases = (plan) => stepsOf(plan).join(" ").replaceAll("storage-", "");

@@ -4,10 +4,10 @@ import { draftPlan } from "./pinned-plans.js";
 import { changesOf, installed, stepsOf, USUAL, verdictOf } from "./reading-plans.js";
 
 function planWithOpenReplicas(model, listed) {
-  const intent = model.intent(listed);
-  const observed = model.observe(intent);
+  const task = model.task(listed);
+  const observed = model.observe(task);
   for (const { replica } of observed.hosts.values()) if (replica?.installed) replica.acceptsUploads = true;
-  return draftPlan(intent, observed).plan;
+  return draftPlan(task, observed).plan;
 }
 
 const withLogin = (model, password = "secret") => Object.assign(model.recipe.registry, { username: "ops", password });

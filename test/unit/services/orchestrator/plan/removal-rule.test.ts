@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { historyAfter } from "../../../../../services/orchestrator/planning/applied-files.js";
 import { requireApproval } from "../../../../../services/orchestrator/planning/removal-rule.js";
+import { WORKFLOWS } from "../../../../../services/orchestrator/workflows/index.js";
 import { at, host, ModelCluster, masters, workers } from "./model-cluster.js";
 import { draftPlan } from "./pinned-plans.js";
 import { changesOf, installed, phasesOf, scaleDown, USUAL, verdictOf } from "./reading-plans.js";
@@ -47,10 +48,10 @@ test.each([
 ])("the host %s, alive without SSH, is drained and barred, and nothing is run on it", (number, master, phases) => {
   const model = installed();
   model.machine(at(number)).down = true;
-  const intent = model.intent([], scaleDown(number, master));
-  const observed = model.observe(intent);
+  const task = model.task([], scaleDown(number, master));
+  const observed = model.observe(task);
   observed.hosts.get(at(number)).aliveWithoutSsh = true;
-  const { plan } = draftPlan(intent, observed);
+  const { plan } = draftPlan(task, observed);
   expect(phasesOf(plan, number)).toEqual(phases);
   expect(plan.warnings).toMatchObject([{ host: at(number), message: expect.stringContaining("could not be cleaned") }]);
 });
@@ -69,11 +70,11 @@ class Homes {
   clock = 0;
 
   look(home, hosts) {
-    const intent = this.model.intent(hosts, { appliedFiles: this.records[home] });
-    const observed = this.model.observe(intent);
+    const task = this.model.task(hosts, { appliedFiles: this.records[home] ?? [] });
+    const observed = this.model.observe(task);
     if (observed.live) Object.assign(observed.live, { installedAt: 1, clusterfile: { appliedFiles: this.inCluster } });
     for (const node of observed.live?.nodes ?? []) node.createdAt = this.joinedAt[node.address];
-    return { draft: draftPlan(intent, observed), history: historyAfter(intent, observed) };
+    return { draft: draftPlan(task, observed), history: historyAfter(task.terms, observed, WORKFLOWS.apply.traits) };
   }
 
   /** With no home, as a release that kept no history. */

@@ -9,9 +9,9 @@ const push = (model, number, image) =>
   Object.assign(model.machine(at(number)), { images: [...model.machine(at(number)).images, image] });
 
 function statusOf(model, listed = USUAL) {
-  const intent = model.intent(listed);
-  const observed = model.observe(intent);
-  return describeCluster(intent, observed, observed.live);
+  const task = model.task(listed);
+  const observed = model.observe(task);
+  return describeCluster(task, observed, observed.live);
 }
 
 test("a new master has what users pushed before its replica starts", () => {
@@ -49,6 +49,7 @@ test("a broken worker is repaired last, so that it holds up no removal", () => {
   const model = installed();
   model.machine(at(5)).broken = ["kubelet"];
   const steps = stepsOf(model.apply([...masters(1, 2), ...workers(4, 5)]));
+  expect(steps).toContain("release-host 3");
   expect(steps.indexOf("kubelet 5")).toBeGreaterThan(steps.indexOf("release-host 3"));
 });
 
@@ -143,18 +144,18 @@ test("whatever befalls the masters and their replicas, one apply keeps every ima
 
 test("a Ready worker that has lost its rootfs is found and mended", () => {
   const model = installed();
-  const intent = model.intent(USUAL);
-  expect(model.observe(intent).hosts.get(at(4)).observation).toBeDefined();
+  const task = model.task(USUAL);
+  expect(model.observe(task).hosts.get(at(4)).observation).toBeDefined();
   model.machine(at(4)).broken = ["rootfs"];
   expect(stepsOf(model.plan(USUAL).plan)).toContain("rootfs 4");
 });
 
 test("a master that missed a name which the cluster was given gets it from apply", () => {
   const model = installed();
-  const intent = model.intent(USUAL);
-  const observed = model.observe(intent);
+  const task = model.task(USUAL);
+  const observed = model.observe(task);
   observed.live.apiServerNames = ["api.example.com"];
-  expect(draftPlan(intent, observed).plan).toMatchObject({
+  expect(draftPlan(task, observed).plan).toMatchObject({
     changes: Array(3).fill({ action: "renew-certificates", detail: "to add api.example.com" }),
     inputs: { "certificate-names": "api.example.com" },
   });

@@ -96,12 +96,9 @@ test("a node that failed its gate is excused from the health check, and goes fir
 
 function cutOff(model, phase, hosts = USUAL) {
   const draft = model.plan(hosts);
-  model.run(
-    draft,
-    draft.plan.stages
-      .flatMap((stage) => (stage.hosts.length ? stage.hosts : [""]).map(() => stage.phase))
-      .indexOf(phase),
-  );
+  const phases = draft.plan.stages.flatMap((stage) => (stage.hosts.length ? stage.hosts : [""]).map(() => stage.phase));
+  expect(phases).toContain(phase);
+  model.run(draft, phases.indexOf(phase));
 }
 
 test("a master that a bad kubelet setting broke gets its kubelet back before anything waits for it", () => {

@@ -15,14 +15,14 @@ function planWith(snapshots, running, workflow = "apply") {
     unencrypted: false,
     ...snapshots,
   };
-  const intent = model.intent(masters(1, 2), { workflow });
-  const observed = model.observe(intent);
+  const task = model.task(masters(1, 2), { workflow });
+  const observed = model.observe(task);
   for (const { address, observation } of observed.hosts.values())
     Object.assign(observation.facts, {
       snapshotTimer: "",
       unencryptedSnapshotFolder: address === at(1) ? running : "",
     });
-  const { changes, warnings } = draftPlan(intent, observed).plan;
+  const { changes, warnings } = draftPlan(task, observed).plan;
   const timers = changes.filter(({ action }) => action === "snapshot-timer").map(({ host }) => host);
   return { timers, warnings: warnings.map(({ code }) => code) };
 }

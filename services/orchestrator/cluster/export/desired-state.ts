@@ -1,0 +1,56 @@
+import { isMaster, isSpare } from "../../../../lib/cluster/node-settings.js";
+import type { ClusterSpec, GetClusterfileResponse, HostSpec } from "../../../../lib/contracts/types.js";
+import { required } from "../../../../lib/format-version.js";
+import { addressesOf, type Observed } from "../observed.js";
+import { renderClusterfile } from "./render-clusterfile.js";
+import { savedClusterfileOf, withDeclaredNames } from "./saved-clusterfile.js";
+
+interface DesiredState {
+  spec: ClusterSpec;
+  secrets: string[];
+}
+
+/**
+ * Pure. Members and the image come from the live cluster, and the ways in from `own`. The rest is the cluster's copy,
+ * unless `own` is known to be as new: an edit that gave a plan nothing to do has not reached that copy.
+ */
+export function desiredState(own: ClusterSpec, { live, hosts }: Observed, isOwnCurrent: boolean): DesiredState {
+  const saved = live?.clusterfile?.spec && !isOwnCurrent ? live.clusterfile : savedClusterfileOf(own);
+  const spec = required(saved.spec, "the saved Clusterfile");
+  const savedHosts = new Map(spec.hosts.map((host) => [host.address, host]));
+  const members = [...hosts.values()].flatMap(({ address, node, spec: listed }) => {
+    const settings = live ? node?.record : listed;
+    if (!settings || isSpare(settings)) return [];
+    const { roles, labels, taints } = settings;
+    return { ...listed, roles, labels, taints, env: savedHosts.get(address)?.env ?? {} };
+  });
+  // The same file, whichever master it is asked of.
+  const rank = (host: HostSpec): string => `${isMaster(host) ? 0 : 1} ${host.address}`;
+  members.sort((a, b) => rank(a).localeCompare(rank(b), "en", { numeric: true }));
+  const isMember = new Set(addressesOf(members));
+  const spares = spec.hosts
+    .filter((host) => isSpare(host) && !isMember.has(host.address))
+    .map((host) => ({ ...host, ssh: hosts.get(host.address)?.spec.ssh }));
+  const image = live?.state?.upgrade?.image ?? live?.state?.image ?? own.image;
+  const whole = { ...spec, image, agentPool: own.agentPool, ssh: own.ssh, hosts: [...members, ...spares] };
+  // Nodes and logins hold declared values in the clear, and so does a copy that an earlier release left in the cluster.
+  return withDeclaredNames(whole, saved.secrets, own.secrets);
+}
+
+/** Hiding secrets parses the file's Configs, so a server runs this and the next function in a job process. */
+export function exportedClusterfile(
+  own: ClusterSpec,
+  observed: Observed,
+  isOwnCurrent: boolean,
+): GetClusterfileResponse {
+  const { spec, secrets } = desiredState(own, observed, isOwnCurrent);
+  return { clusterfile: renderClusterfile(spec, secrets), secrets };
+}
+
+/** The Clusterfile's scripts and files are left out, since what is secret in them can only be guessed. */
+export function clusterfileForSupport(own: ClusterSpec, observed: Observed): string {
+  const { spec, secrets } = desiredState(own, observed, true);
+  const hooks = spec.hooks.map((hook) => ({ ...hook, script: "[left out]" }));
+  const configs = spec.configs.map((config) => ({ ...config, data: "[left out]" }));
+  return renderClusterfile({ ...spec, hooks, configs, application: undefined }, secrets);
+}

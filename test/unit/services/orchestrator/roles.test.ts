@@ -1,0 +1,30 @@
+import { expect, test } from "vitest";
+import { serviceDefinition } from "../../../../lib/grpc/service-definition.js";
+import { roleFor } from "../../../../services/orchestrator/api/access/roles.js";
+import { workflowAskedBy, workflowNamed } from "../../../../services/orchestrator/workflows/index.js";
+
+test("each call of the cluster service needs its documented role", () => {
+  const callsNeeding = (role) =>
+    Object.entries(serviceDefinition("ClusterService"))
+      .flatMap(([name, { path }]) => (roleFor(path.slice(1)) === role ? name : []))
+      .sort()
+      .join(" ");
+  expect(callsNeeding("view")).toBe("checkCertificates checkSurge getCluster listClusters");
+  expect(callsNeeding("operate")).toBe(
+    "adopt apply deleteCluster launchApps plan renewCertificates scaleDown scaleStorage scaleUp surge upgrade",
+  );
+  expect(roleFor("slipway.v1.ClusterService/Unknown")).toBe("administer");
+});
+
+test.each([
+  [{ upgrade: { rollback: false } }, "upgrade", "operate"],
+  [{ upgrade: { rollback: true } }, "rollback", "operate"],
+  [{ surge: { release: false } }, "surge-up", "operate"],
+  [{ surge: { release: true } }, "surge-down", "operate"],
+  [{ restore: {} }, "restore", "administer"],
+  [{ maintain: {} }, "maintain", "administer"],
+  [{ copy: {} }, "copy", "administer"],
+])("the request %j starts the operation %s, which needs the role %s to resume", (request, name, role) => {
+  expect(workflowAskedBy(request).name).toBe(name);
+  expect(workflowNamed(name).role).toBe(role);
+});
