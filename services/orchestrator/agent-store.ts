@@ -14,7 +14,7 @@ const POOLS_REMEMBERED = 1_000;
 const isWritable = (pool: string, { bucket, key }: StoreRequest): boolean =>
   bucket === "records" && [`host-key.${pool}.`, `node-name.${pool}.`].some((start) => key.startsWith(start));
 
-/** Gives host agents the entries of their own pool, and no others. */
+/** Answers host agents' requests for stored entries. An agent gets the entries of its own pool only. */
 export function serveAgentStore({ bus, records }: ServiceContext): Subscription {
   const poolsByOperation = new Map<string, string>();
   const poolOf = async (operation: string): Promise<string | undefined> => {
@@ -24,7 +24,7 @@ export function serveAgentStore({ bus, records }: ServiceContext): Subscription 
     return pool;
   };
 
-  /** What is another pool's looks as if it were not there. */
+  /** An entry of another pool is reported as absent. */
   const read = async (pool: string, request: StoreRequest): Promise<Partial<StoreReply>> => {
     const { bucket, key } = request;
     if (bucket !== "secrets" && bucket !== "records" && bucket !== "leases") return {};

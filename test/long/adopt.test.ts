@@ -22,8 +22,8 @@ describeInLab("a cluster that was made by hand with kubeadm", () => {
 
   test.each([
     ["apply", () => file(), 3, "slipway adopt"],
-    ["adopt", () => file({ image: newer }), 3, "it runs Kubernetes v1.33.4"],
-    ["adopt", () => file({}, [1, 2], [3]), 2, /the host is a worker.*no Node of kubeadm's/s],
+    ["adopt", () => file({ image: newer }), 3, "this master runs Kubernetes v1.33.4"],
+    ["adopt", () => file({}, [1, 2], [3]), 2, /the host is a worker.*no kubeadm Node/s],
   ])("%s refuses what it must, and marks no host", async (command, makeFile, code, words) => {
     expect(await lab.slipway(command, "-f", makeFile(), "--yes")).toMatchObject({
       code,

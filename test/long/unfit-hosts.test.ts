@@ -76,7 +76,7 @@ describeInLab("preflight on hosts with awkward mounts, kernels, networks and ssh
     const refused = await plan();
     expect([refused.code, ...messagesOf(refused)], refused.stderr).toEqual([
       2,
-      "modules: its kernel lacks the modules br_netfilter, xt_comment",
+      "modules: the host's kernel lacks the modules br_netfilter, xt_comment",
       "modules: modprobe is set not to load the modules xt_statistic",
     ]);
     expect(refused.stderr).toContain("kernel-modules-extra");

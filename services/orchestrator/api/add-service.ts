@@ -22,14 +22,14 @@ import { checkRequestSize } from "./check-request-size.js";
 type Call = ServerUnaryCall<Buffer, object> | ServerReadableStream<Buffer, object>;
 type Handler = (request: object, signal: AbortSignal) => unknown;
 
-/** A call's answer waits for these. */
+/** Hooks around each call. The call's answer waits for them. */
 export interface CallHooks {
-  /** Before a call's only request, or the first of several, is decoded. It may refuse by throwing. */
+  /** Runs before a call's first request is decoded, and may refuse it by throwing. */
   received(metadata: Metadata, bytes: number): void;
   succeeded(metadata: Metadata, response: unknown): Promise<void>;
-  /** It must not reject. */
+  /** This hook must not reject. */
   failed(metadata: Metadata, error: unknown): Promise<void>;
-  /** Once the handler has ended, which may be long after the caller has gone. */
+  /** Runs once the handler has ended, which may be long after the caller has gone. */
   ended(metadata: Metadata): void;
 }
 
@@ -89,7 +89,7 @@ function adapt(
   };
 }
 
-/** `implement` is asked for the service anew for each call. */
+/** Calls `implement` again for each call, so that the service can be bound to its caller. */
 export function addService<Name extends keyof ApiServices>(
   server: Server,
   service: Name,
@@ -109,7 +109,7 @@ export function addService<Name extends keyof ApiServices>(
   server.addService(Object.fromEntries(undecoded), Object.fromEntries(handlers));
 }
 
-/** A streamed request says in its first message what it is for. `content` has the bytes of all of them. */
+/** The first message of an upload says what it is for. `content` yields the bytes of all the messages. */
 export async function splitUpload<Piece>(
   pieces: AsyncIterable<Piece>,
   bytesOf: (piece: Piece) => Uint8Array,

@@ -32,7 +32,7 @@ async function registryAuthorityOf(
   throw failed({ code: "REGISTRY_CA_MISSING", message: "no master has the registry's CA", next });
 }
 
-/** Every replica must answer, since it may be the only one with an image that was pushed lately. */
+/** Every replica must answer, since any one may hold the only copy of a recently pushed image. */
 function replicasOf({ registryHosts }: v1.ClusterState, masters: SeenHost[]): v1.ReplicasQuery {
   if (registryHosts.length === 0)
     throw badInput({
@@ -41,11 +41,16 @@ function replicasOf({ registryHosts }: v1.ClusterState, masters: SeenHost[]): v1
       next: "leave out --with-registry",
     });
   const holders = masters.filter(({ address }) => registryHosts.includes(address));
-  const silent = registryHosts.filter((address) => !addressesOf(holders).includes(address));
+  const unreachable = registryHosts.filter((address) => !addressesOf(holders).includes(address));
   const next = "bring it back or remove it, or leave out --with-registry";
-  if (silent.length > 0)
+  if (unreachable.length > 0)
     throw refused(
-      ...silent.map((host) => ({ code: "MEMBER_UNREACHABLE", host, message: "its replica cannot be read", next })),
+      ...unreachable.map((host) => ({
+        code: "MEMBER_UNREACHABLE",
+        host,
+        message: "this master's replica cannot be read",
+        next,
+      })),
     );
   return { hosts: holders.map(asHost), rootfs: factsOf(required(holders[0], "a replica"))?.owner?.rootfs ?? "" };
 }
@@ -84,7 +89,7 @@ export async function* streamBackup(
   for await (const chunk of file) yield { chunk };
 }
 
-/** Stretching a passphrase takes seconds and up to a gigabyte, which a server that others share must not spend. */
+/** A passphrase is refused: deriving its key takes seconds and up to a gigabyte, too much for a shared server. */
 function keyOf({ identities }: v1.UploadBackupRequest, kind: KeyKind): BackupKey {
   if (kind === "identity" && identities.length > 0) return { identities };
   const decrypt = "decrypt it with age as you send it";

@@ -4,7 +4,7 @@ import { badInput, SlipwayError } from "../../../lib/errors.js";
 
 const LENGTH_DELIMITED = 2;
 const START_OF_GROUP = 3;
-// Enough for a host list or an SSH configuration with an entry for each host.
+// The limit allows a host list or an SSH configuration with an entry for each host.
 const ITEMS_AT_MOST: number = 2 * maxHosts;
 const VALUES_AT_MOST: number = 25 * maxHosts;
 const TEXT_BYTES_AT_MOST: number = 2 ** 20;
@@ -19,7 +19,7 @@ function byteLimitOf(field: protobuf.Field): number {
   return field.type === "bytes" ? Number.POSITIVE_INFINITY : TEXT_BYTES_AT_MOST;
 }
 
-/** What stands under one field number. */
+/** What a message has under one field number. */
 type Slot = { field: protobuf.Field } & (
   | { kind: "number" | "text" }
   | { kind: "message"; slotOf: (id: number) => Slot | undefined }
@@ -35,7 +35,7 @@ function slotsOf(type: protobuf.Type): (id: number) => Slot | undefined {
   return (id) => {
     const field = type.fieldsById[id];
     if (!field?.map) return field && valueSlot(field);
-    // A map's entry is a message of a key, which in this API is always a string, and a value.
+    // A map's entry is a message with a key, which in this API is always a string, and a value.
     const entry: (Slot | undefined)[] = [undefined, { field, kind: "text" }, valueSlot(field)];
     return { field, kind: "message", slotOf: (inner) => entry[inner] };
   };
@@ -57,11 +57,11 @@ export function checkRequestSize(type: protobuf.Type, bytes: Uint8Array): void {
       const declared = slotOf(id);
       const isPacked = declared?.kind === "number" && declared.field.repeated && wireType === LENGTH_DELIMITED;
       const slot: Slot | undefined = isPacked ? { ...declared, kind: "text" } : declared;
-      // The decoder goes by a field's declared type, so with another it would read values that were not counted.
+      // The decoder follows a field's declared type, so another wire type would let it read uncounted values.
       if (wireType === START_OF_GROUP || (slot && (slot.kind === "number") === (wireType === LENGTH_DELIMITED)))
         throw new RangeError(`the field ${id} has the wire type ${wireType}`);
       if (!slot || slot.kind === "number") {
-        // As the decoder would, which takes an overlong number differently in each case.
+        // Reads the number as the decoder would, since each type treats an overlong encoding differently.
         if (slot) reader[slot.field.resolvedType ? "int32" : (slot.field.type as "uint32")]();
         else reader.skipType(wireType);
         continue;

@@ -49,7 +49,7 @@ function workflowCalls(operations: Operations, asker: Caller): Pick<v1.ClusterSe
 export function clusterService(context: ServiceContext, operations: Operations, asker: Caller): v1.ClusterService {
   const { bus, records, accessScope } = context;
   const caller = asker.name;
-  // Such a request makes Slipway log in to, or call, whatever it names.
+  // A Clusterfile or a kubeconfig makes Slipway connect to whatever hosts it names.
   const checkOwnTarget = (isGiven: unknown): void => {
     if (isGiven) requireRole(asker, "operate", "give a Clusterfile or a kubeconfig");
   };
@@ -93,8 +93,8 @@ export function clusterService(context: ServiceContext, operations: Operations, 
       const hosts = [...observed.hosts.values()];
       const certificates = hosts.filter((host) => factsOf(host)?.owner?.cluster === spec.name).flatMap(certificatesOf);
       if (certificates.length === 0) requireLive(spec.name, observed);
-      const silent = loginProblemsOf(hosts);
-      return { name: spec.name, certificates, problems: [...certificateProblems(observed, DUE_DAYS), ...silent] };
+      const unreachable = loginProblemsOf(hosts);
+      return { name: spec.name, certificates, problems: [...certificateProblems(observed, DUE_DAYS), ...unreachable] };
     },
 
     getKubeconfig: (request) => getKubeconfig(context, request, caller),

@@ -12,7 +12,7 @@ import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { readTarget } from "../cluster/read-target.js";
 import { findLiveCluster } from "../cluster/require-live.js";
 
-const USUAL_TTL_SECONDS = 86_400;
+const DEFAULT_TTL_SECONDS = 86_400;
 const LONGEST_TTL_SECONDS: number = 365 * 86_400;
 
 function readEndpoint(text: string): string {
@@ -23,7 +23,7 @@ function readEndpoint(text: string): string {
   throw badInput({ code: "INVALID_ENDPOINT", message: "the endpoint is not an address", next });
 }
 
-/** A damaged access file must not keep the home's owner, who is not in it, from the cluster. */
+/** A damaged access file must not lock out the home's owner, who is not listed in it. */
 function lastRemovalOf({ settings: { accessFile } }: ServiceContext, caller: string): string {
   const removals = isAccessFileDamaged(accessFile) ? [] : readRemovals(accessFile);
   return removals.find((each) => each.caller === caller)?.removedAt ?? "";
@@ -35,7 +35,7 @@ export async function getKubeconfig(
   caller: string,
 ): Promise<v1.GetKubeconfigResponse> {
   const endpoint = request.endpoint && readEndpoint(request.endpoint);
-  const ttlSeconds = request.ttlSeconds || USUAL_TTL_SECONDS;
+  const ttlSeconds = request.ttlSeconds || DEFAULT_TTL_SECONDS;
   if (ttlSeconds > LONGEST_TTL_SECONDS)
     throw badInput({
       code: "INVALID_LIFETIME",

@@ -11,7 +11,7 @@ import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { findImage, freeSpace, removeImage, type StoredImage, storePool, tagImage } from "../cluster/stored-images.js";
 import { pageOf } from "./paging.js";
 
-/** The digests that reading the image asks for, and those of its layers. */
+/** The digests of the image's metadata blobs and of its layers. */
 async function blobsOf({ digest, open }: ImageSource): Promise<Set<string>> {
   const opened = new Set<string>();
   const image = await readImage({

@@ -13,7 +13,7 @@ import { requireRole } from "./access/roles.js";
 import { pageOf } from "./paging.js";
 import { readAudit } from "./read-audit.js";
 
-/** A journal may be older than a secret's declaration. Its logs must stay readable even if the record is not. */
+/** A journal may predate a secret's declaration, so its logs are scrubbed again. An unreadable record only warns. */
 async function declaredNow({ records, vault }: ServiceContext, cluster: string): Promise<Secrets> {
   const record = await records.clusters.get(cluster);
   const spec =
@@ -70,7 +70,7 @@ export function operationService(
     },
 
     async *readAudit(request, signal): AsyncIterable<v1.ReadAuditResponse> {
-      // A mistyped id must not pass for an operation without events.
+      // A mistyped id must be an error, and not look like an operation without events.
       if (request.operation) {
         const pruned = await prunedOperation(bus, request.operation);
         if (!pruned || !accessScope.hasCluster(pruned.cluster ?? "", pruned.pool)) await find(request.operation);

@@ -2,7 +2,7 @@ import { badInput } from "../../../lib/errors.js";
 
 const LARGEST_PAGE = 1_000;
 
-/** In the order of their keys. A token is the last key given, so no change meanwhile makes a page repeat or skip. */
+/** Pages items in the order of their keys. A token is the last key returned, so no change repeats or skips an item. */
 export function pageOf<T>(
   items: T[],
   { pageSize, pageToken }: { pageSize: number; pageToken: string },
@@ -13,7 +13,7 @@ export function pageOf<T>(
   if (Buffer.from(last).toString("base64url") !== pageToken)
     throw badInput({
       code: "INVALID_PAGE_TOKEN",
-      message: "the page token is not one that was given out",
+      message: "the page token was not issued by this server",
       next: "start again without one",
     });
   const follows = (one: string, other: string): boolean => (order === "rising" ? one > other : one < other);

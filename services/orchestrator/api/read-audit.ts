@@ -8,7 +8,7 @@ import { isClusterName } from "../../../lib/names.js";
 import type { Caller } from "../engine/caller.js";
 import { isOperationId } from "../engine/journal/journal.js";
 
-/** With limits, a caller sees its own doings outside operations, and everything about the clusters within its reach. */
+/** A limited caller sees its own calls outside operations, and every event of the clusters in its scope. */
 function isVisible({ name, accessScope }: Caller, { caller, operation, cluster, pool }: Partial<AuditData>): boolean {
   return (
     accessScope.isUnlimited ||
@@ -41,9 +41,9 @@ export async function* readAudit(
   const options = { afterPosition, followUntil: follow ? signal : undefined };
   for await (const message of readStream(bus, AUDIT_STREAM, subject, options)) {
     const data = readAuditData(message.data);
-    // A restored event is stored long after its own time.
+    // The event's own time is used, since a restored event was stored long after it happened.
     const time = data ? Date.parse(message.json<{ time: string }>().time) : 0;
-    // Agents can publish on this one subject, and must not pass anything else off there.
+    // Agents may publish on this one subject, and must not be able to forge other events through it.
     const isForged =
       message.subject.endsWith(".message-set-aside") &&
       data &&

@@ -21,7 +21,7 @@ import {
 import { asHost, Observer } from "../cluster/observer.js";
 import type { Operations } from "../engine/operations.js";
 
-const QUEUE_PATIENCE_MS: number = 30 * 60_000;
+const QUEUE_WAIT_MS: number = 30 * 60_000;
 
 /** A cluster's registry, as its masters showed it. */
 export interface RegistryHosts {
@@ -30,7 +30,7 @@ export interface RegistryHosts {
   masters: SeenHost[];
   /** The masters that answered and have a replica. Never empty. */
   reachable: SeenHost[];
-  /** The addresses of those that should be among them, and are not. */
+  /** The addresses of the masters that should have a replica, but are not among `reachable`. */
   missing: string[];
 }
 
@@ -52,7 +52,7 @@ export const missingReplicas = (addresses: string[], next: string): Problem[] =>
     problem({ code: "REPLICA_UNREACHABLE", host, message: "this replica of the registry cannot be reached", next }),
   );
 
-/** Works with the API server down, since a missing image may be why it is. */
+/** Works with the API server down, since a missing image may be the cause of that. */
 export async function findRegistryHosts(context: ServiceContext, spec: ClusterSpec): Promise<RegistryHosts> {
   const observer = new Observer(context, spec);
   const { observed } = observer;
@@ -69,7 +69,7 @@ export async function findRegistryHosts(context: ServiceContext, spec: ClusterSp
   throw failed({ code: "REPLICA_UNREACHABLE", message, next: "see `slipway status`" }, ...causes);
 }
 
-/** An operation that was cut off while it copied or moved replicas would carry on from the copies that it has made. */
+/** An interrupted copy of replicas would resume from what it has copied, and so miss anything pushed meanwhile. */
 async function requireNoHalfMovedReplica({ catalogue }: Operations, cluster: string): Promise<void> {
   for (const { id, plan } of await catalogue.interrupted(cluster)) {
     if (!plan.stages.some(({ phase }) => hasTrait(phase, "copiesRegistry"))) continue;
@@ -101,8 +101,8 @@ async function withoutOtherInstallations<T>(
 }
 
 /**
- * Runs `work` while no operation can change the replicas. It is no operation itself, because a new operation would
- * end an interrupted one and put a failed one out of date. It queues behind other such work, but not behind operations.
+ * Runs `work` while no operation can change the replicas. The work is not an operation itself, because a new one would
+ * end an interrupted operation and outdate a failed one. It queues behind similar work, but not behind operations.
  */
 export async function withSettledReplicas<T>(
   context: ServiceContext,
@@ -126,7 +126,7 @@ export async function withSettledReplicas<T>(
       throw error;
     }
   };
-  const done = await waitFor(attempt, { timeoutMs: QUEUE_PATIENCE_MS, signal });
+  const done = await waitFor(attempt, { timeoutMs: QUEUE_WAIT_MS, signal });
   if (done) return done.result;
   throw refused({ code: "CLUSTER_BUSY", message: `other pushes keep ${name} busy`, next: "try again later" });
 }

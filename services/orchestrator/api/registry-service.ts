@@ -1,5 +1,6 @@
 import { publishAudit } from "../../../lib/bus/audit.js";
 import type * as v1 from "../../../lib/contracts/types.js";
+import type { ClusterState, ImageRecord, LiveCluster, PruneQuery } from "../../../lib/contracts/types.js";
 import { problem, refused } from "../../../lib/errors.js";
 import { sealFrames } from "../../../lib/secrets/keyring.js";
 import { listNamedImages, listReplicas, pruneReplicas, pushToReplicas } from "../../../lib/service/calls.js";
@@ -21,9 +22,44 @@ import {
   type RegistryHosts,
   withSettledReplicas,
 } from "./registry-hosts.js";
-import { bundlesToKeep } from "./what-to-keep.js";
 
-const USUAL_KEEP_SECONDS: number = 7 * 86_400;
+/**
+ * Finds the cluster images and app images whose container images a prune must keep. `stored` is the image store, which
+ * alone knows the container images of each.
+ */
+export function bundlesToKeep(
+  state: ClusterState,
+  apps: LiveCluster["apps"],
+  stored: ImageRecord[],
+): Pick<PruneQuery, "bundles" | "repositories"> {
+  const recordOf = (digest: string): ImageRecord | undefined => stored.find(({ image }) => image?.digest === digest);
+  // The cluster image's own apps are kept with it, whichever of its versions launched them.
+  const appImages = apps.filter(({ key }) => key.startsWith("app/"));
+  const inUse = new Map(
+    [state, ...(state.upgrade ? [state.upgrade] : []), ...appImages].map((each) => [each.imageDigest, each.image]),
+  );
+  const unknown = [...inUse].filter(([digest]) => !recordOf(digest));
+  if (unknown.length > 0) {
+    throw refused(
+      ...unknown.map(([digest, name]) => ({
+        code: "IMAGE_NOT_FOUND",
+        message: `the cluster uses ${name} (${digest}), which is not in the image store, so its container images are unknown`,
+        next: "load that image with `slipway image load`, under any name",
+      })),
+    );
+  }
+  const bundles = [...inUse.keys(), state.previousImageDigest].flatMap((digest) => recordOf(digest) ?? []);
+  if (recordOf(state.previousImageDigest)) return { bundles: [...new Set(bundles)], repositories: [] };
+  // The previous image is unknown or gone. It may be any cluster image in the store, or another version of this one.
+  const candidates = stored.filter(({ image }) => image?.type === "kube-installer");
+  const carried = recordOf(state.imageDigest)?.image?.containerImages ?? [];
+  return {
+    bundles: [...new Set([...bundles, ...candidates])],
+    repositories: [...new Set(carried.map((name) => name.replace(/:[^:]*$/, "")))],
+  };
+}
+
+const DEFAULT_KEEP_SECONDS: number = 7 * 86_400;
 const IMAGES_AUDITED = 1_000;
 
 const changesOf = (action: string, images: v1.RegistryImage[]): v1.Change[] =>
@@ -31,7 +67,7 @@ const changesOf = (action: string, images: v1.RegistryImage[]): v1.Change[] =>
     .slice(0, IMAGES_AUDITED)
     .map(({ repository, tag, digest }) => ({ action, host: "", detail: `${repository}${tag && `:${tag}`}@${digest}` }));
 
-/** A push must outlive any one master. Gives the warnings of a push that may go ahead. */
+/** Throws unless a push would survive the loss of any one master. Returns the warnings of a push that may go ahead. */
 function checkCopies({ reachable, missing, masters }: RegistryHosts): v1.Problem[] {
   if (reachable.length === 1 && missing.length > 0) {
     const message = "only one replica can be reached, and a push must survive the loss of any one master";
@@ -46,7 +82,7 @@ function checkCopies({ reachable, missing, masters }: RegistryHosts): v1.Problem
   return missingReplicas(missing, "once it is back, run `slipway apply`; until then it serves the images that it had");
 }
 
-/** What a replica kept would come back to the others, and what the API names cannot be guessed. */
+/** A prune needs the API, which knows the images in use, and every replica, or the images would be copied back. */
 function requirePrunable({ observed, masters, reachable, missing }: RegistryHosts): v1.LiveCluster {
   const { live, apiProblems } = observed;
   const message = "nothing is pruned while the Kubernetes API is down, since it tells which images are in use";
@@ -79,7 +115,7 @@ async function prune(
   context: ServiceContext,
   { name, agentPool: pool }: v1.ClusterSpec,
   hosts: RegistryHosts,
-  { keepSeconds = USUAL_KEEP_SECONDS, dryRun, planDigest }: v1.PruneRegistryRequest,
+  { keepSeconds = DEFAULT_KEEP_SECONDS, dryRun, planDigest }: v1.PruneRegistryRequest,
 ): Promise<v1.PruneRegistryResponse> {
   const { state, apps } = requirePrunable(hosts);
   if (!state) throw refused(INSTALL_UNFINISHED);
@@ -102,7 +138,7 @@ export function registryService(context: ServiceContext, operations: Operations,
       const { first, content } = await splitUpload(pieces, ({ chunk }) => chunk);
       const { spec } = await readTarget(context, first);
       const [registry, pool, fields] = [ownRegistryOf(spec), spec.agentPool, auditFields(spec, "registry-push")];
-      // Received before the cluster's lease is taken, so that a slow client holds up no operation.
+      // The upload is received before the cluster's lease is taken, so that a slow client delays no operation.
       const staged = await stageBlob(context, pool, sealFrames(keyring, pool, content));
       const pushing = withSettledReplicas(context, { operations, spec, signal }, async (hosts) => {
         const warnings = checkCopies(hosts);

@@ -24,16 +24,16 @@ import { registryService } from "./registry-service.js";
 const STREAMS_OF_A_CONNECTION = 256;
 
 export interface ApiServer {
-  /** One for each address. */
+  /** The bound port of each address. */
   ports: number[];
   stopServing(): void;
   close(): void;
 }
 
-/** It asks for a client certificate, but lets the guard judge: a token will do too, and a refusal is to be audited. */
+/** Requests a client certificate, but the guard decides: a token also works, and refusals are audited. */
 class OptionalClientCertificate extends ServerCredentials {
   constructor({ ca, cert, key }: TlsFiles) {
-    // Without an authority of the user's, the system's would vouch for callers.
+    // Without a configured CA, any certificate from the system's trust store would be accepted.
     super({ requestCert: ca !== undefined, rejectUnauthorized: false }, { ca, cert, key, minVersion: "TLSv1.2" });
   }
 
@@ -43,8 +43,8 @@ class OptionalClientCertificate extends ServerCredentials {
 }
 
 /**
- * buf's descriptors, the health service's too: those that grpc-js derives name map entries in a way that grpcurl rejects.
- * A descriptor set is nothing but its files, one after another.
+ * Serves buf's descriptors, because those that grpc-js derives name map entries in a way that grpcurl rejects. A
+ * descriptor set is just a sequence of file descriptors.
  */
 function reflection(): ReflectionService {
   const reader = protobuf.Reader.create(readFileSync(packagePath("lib/contracts/generated/descriptors.binpb")));
@@ -106,7 +106,7 @@ function serverBehind(
   return server;
 }
 
-/** A unix socket must lie in a folder that only its owner can enter. Every other address asks who is calling. */
+/** A unix socket must be in a folder that only its owner can enter. Every other address authenticates its callers. */
 export async function serveApi(
   context: ServiceContext,
   operations: Operations,
@@ -115,7 +115,7 @@ export async function serveApi(
   const names = ["", ...["Cluster", "Operation", "Image", "Registry"].map((name) => `slipway.v1.${name}Service`)];
   const health = new HealthImplementation(Object.fromEntries(names.map((name) => [name, "SERVING"])));
   const [servers, ports]: [Server[], number[]] = [[], []];
-  // An embedded server changes no cluster unasked.
+  // An embedded server never changes a cluster without being asked.
   const stopEnforcing = resumesByItself ? enforceRemovals(context) : undefined;
   const close = (): void => {
     stopEnforcing?.();

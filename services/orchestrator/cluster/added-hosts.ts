@@ -23,7 +23,7 @@ export function readOverride(override: v1.LoginOverride | undefined): Partial<v1
   };
 }
 
-/** The hosts of a scale-up. A login is the request's, over the host's or the cluster's on record. */
+/** The hosts of a scale-up. The request's login overrides the recorded login of the host or the cluster. */
 export function addedHosts(
   spec: v1.ClusterSpec,
   recipe: v1.Recipe,
@@ -38,7 +38,7 @@ export function addedHosts(
   }
   const override = readOverride(request.ssh);
   const shared = required(spec.ssh, "the cluster's login");
-  // The client's usual configuration says nothing about a cluster that has one of its own.
+  // The client's default SSH configuration does not apply to a cluster that has recorded its own.
   const sent = request.local?.sshConfigPath;
   const configPath = sent || (sent === spec.sshConfigPath ? sent : undefined);
   const hasConfig = configPath !== undefined;
@@ -64,7 +64,7 @@ export function addedHosts(
   return { listed, problems };
 }
 
-/** A scale-up sends no key that was not asked for, so those of the last apply serve. */
+/** A scale-up sends only the keys that it was given, so the default keys of the last apply are used. */
 function keysFor({ address }: v1.Login, shared: v1.Login): string[] {
   return (shared.bastions.find((bastion) => bastion.address === address) ?? shared).otherKeys;
 }

@@ -19,16 +19,16 @@ export interface RecordedCluster {
 
 interface Visit extends HostObservation {
   host: HostSpec;
-  /** The id in the host's mark, if the mark names this cluster. */
+  /** The id in the host's ownership marker, if the marker names this cluster. */
   clusterId: string | undefined;
 }
 
 const isMarked = ({ clusterId }: Visit): boolean => clusterId !== undefined;
 
-/** Nothing is known of the machine. A changed host key does tell something: the address has passed to another one. */
+/** Nothing is known of such a machine. A changed host key does show that another machine has the address. */
 const isUnseen = ({ facts, error }: Visit): boolean => !facts && !error?.code.startsWith("HOST_KEY_");
 
-/** Two sites may use the same private addresses, so the address for SSH is part of a host's place. */
+/** Two sites may use the same private addresses, so a host's SSH address is part of its identity. */
 const placeOf = ({ address, ssh }: HostSpec): string => `${address} ${ssh?.address || address}`;
 
 /** Logs in to the masters, then to the other hosts, and stops as soon as one visit is `decisive`. */
@@ -46,7 +46,7 @@ async function visitUntil(
     visits.push({ ...observation, host, clusterId: owner?.cluster === spec.name ? owner.clusterId : undefined });
   };
   for (const group of [hosts.filter(isMaster), hosts.filter((host) => !isMaster(host))]) {
-    // A dead host takes seconds to give up on, and one host that answers is enough.
+    // A dead host takes seconds to time out, and one host that answers is enough.
     await new Promise<unknown>((done, reject) => {
       const visiting = group.map((host) => login(visit, host).then(() => visits.some(decisive) && done(undefined)));
       Promise.all(visiting).then(done, reject);
@@ -74,9 +74,9 @@ function wrongTarget(name: string, file: string, member: HostSpec, listed: Visit
 }
 
 /**
- * Throws unless the hosts in `spec`, which a file or flags gave, identify the cluster on record under that name.
- * Many clusters are called my-cluster, so the name alone must never lend a request the recorded hosts and logins.
- * A host is judged by the cluster's mark on it, since its address can change or pass to another machine.
+ * Throws unless the hosts in `spec`, which a file or flags gave, identify the cluster on record under that name. Many
+ * clusters are called my-cluster, so the name alone must never give a request the recorded hosts and logins. A host is
+ * judged by its ownership marker, since its address can change or pass to another machine.
  */
 export async function checkTarget(
   context: ServiceContext,
@@ -90,7 +90,7 @@ export async function checkTarget(
   if (unlisted.length === 0) return;
 
   const hasRecordedMark = ({ clusterId }: Visit): boolean => clusterId === recorded.clusterId;
-  // A host that was removed while it was down still has its mark.
+  // A host that was removed while it was down still has its ownership marker.
   const candidates = spec.hosts.filter(({ address }) => !recorded.removedHosts.includes(address));
   const listed = await visitUntil(context, spec, candidates, recorded.clusterId ? hasRecordedMark : isMarked);
   if (listed.some(hasRecordedMark)) return;
@@ -104,8 +104,8 @@ export async function checkTarget(
   const others = await visitUntil(context, spec, unlisted, isMarked);
   const member = others.find(isMarked);
   if (member && listedIds.has(member.clusterId)) return;
-  // Without a mark to go by, a recorded host that refuses the file's login shows that the cluster is there. One that is
-  // down counts only against a namesake, since working on that would replace the record.
+  // With no marker to go by, a recorded host that refuses the file's login shows that the cluster exists. A host that
+  // is down counts only if the file lists another cluster of the same name, which would replace the record.
   const isEvidence = (visit: Visit): boolean =>
     isUnseen(visit) && (listedIds.size === 0 ? visit.error !== undefined : recorded.clusterId !== "");
   const witness = member ?? others.find(isEvidence);
@@ -119,7 +119,7 @@ export const clusterReplaced = (name: string, host: string): ProblemFields => ({
   next: `give that cluster's Clusterfile with -f, or run \`slipway forget --cluster ${name}\``,
 });
 
-/** For a request that gives only a name. Throws if the recorded hosts have since gone to another cluster of that name. */
+/** Checks a request that gives only a name. Throws if the recorded hosts now belong to another cluster of that name. */
 export async function checkRecordedTarget(context: ServiceContext, spec: ClusterSpec, id: string): Promise<void> {
   if (!id) return;
   const visits = await visitUntil(context, spec, spec.hosts.filter(isMaster), ({ clusterId }) => clusterId === id);

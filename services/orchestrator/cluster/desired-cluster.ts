@@ -5,7 +5,7 @@ import { readWaiver } from "../../../lib/hosts/preflight.js";
 
 /** Where to look for a cluster, and how to log in there. */
 export interface Target {
-  /** Its hosts are all those known from the Clusterfile and from the cluster's record. */
+  /** The spec has every host that the Clusterfile or the cluster's record lists. */
   spec: ClusterSpec;
   /** Set if the request gave only a name. A cluster with another id on these hosts is then not the one meant. */
   recordedId?: string;

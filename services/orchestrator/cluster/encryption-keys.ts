@@ -14,7 +14,7 @@ import type { EncryptionSurvey, LiveCluster, MasterEncryption, Recipe } from "..
 import type { ProblemFields } from "../../../lib/errors.js";
 import { liveSettingsOf } from "./observed.js";
 
-/** What one master reads with now, and what it would read with after the plan. */
+/** The keys that one master decrypts with now, and those that it would have after the plan. */
 export interface EncryptionChange {
   master: MasterEncryption;
   before: EncryptionRules;
@@ -45,8 +45,8 @@ export function wantedEncryptionFile(recipe: Recipe, live: LiveCluster): string 
 }
 
 /**
- * Only the masters that would lose a key. `inNewImage` is given if the file lies in a rootfs that the plan replaces
- * with another image's: it is that image's text for the file, or empty.
+ * Returns the masters that would lose a key. `inNewImage` is given if the file is in a rootfs that the plan replaces
+ * with another image's. It is that image's text for the file, or empty.
  */
 export function changesThatDropKeys(
   recipe: Recipe,

@@ -6,7 +6,7 @@ import type { DesiredCluster } from "./desired-cluster.js";
 import { inIsolation } from "./in-isolation.js";
 import type { Observed } from "./observed.js";
 
-// Only a cache: the digests follow from the recipe and the host, so the planner stays pure.
+// This is only a cache. The digests follow from the recipe and the host, so the planner stays pure.
 const renderedAhead = new WeakMap<Recipe, Map<HostSpec, FilesDigest | undefined>>();
 
 /** Renders the templates for every listed host in a job process, so that planning need not run any on the event loop. */

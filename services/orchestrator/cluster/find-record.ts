@@ -10,7 +10,7 @@ export async function clusterNames({ records, accessScope }: ServiceContext): Pr
   return visible.map(({ name }) => name).sort();
 }
 
-/** An empty name means the only cluster. One that is out of reach looks as if it were not there. */
+/** An empty name means the only cluster. A cluster outside the caller's access scope is reported as absent. */
 export async function findRecord(context: ServiceContext, name: string): Promise<ClusterRecord> {
   const names = await clusterNames(context);
   if (!name && names.length > 1) {
@@ -26,7 +26,7 @@ export async function findRecord(context: ServiceContext, name: string): Promise
   });
 }
 
-/** Names are shared by all pools, so one that is on record must be within reach there too. */
+/** All pools share one namespace of cluster names, so a recorded cluster's pool must be in the caller's scope too. */
 export async function requireCluster(
   { accessScope, records }: ServiceContext,
   name: string,

@@ -29,13 +29,13 @@ export class Findings {
     this.failures.push(this.located(fields));
   }
 
-  /** For a host that answers, but that Slipway cannot work on. */
+  /** Reports a host that answers, but that Slipway cannot work on. */
   cannotLogIn(fields: ProblemFields): void {
     if (fields.code.startsWith("HOST_KEY_")) this.refuse(fields);
     else this.badInput(fields);
   }
 
-  /** For what a preflight check finds. */
+  /** Reports a failed preflight check, which is only a warning if the check is waived. */
   unfit(fields: ProblemFields): void {
     if (this.waived.has(fields.check ?? ""))
       this.warnings.push(this.located({ ...fields, message: `${fields.message} (waived)` }));

@@ -9,7 +9,7 @@ export interface Move {
   host: SeenHost;
   facts: HostFacts;
   former: string;
-  /** It can take the new address and stay the node that it is. Otherwise it has to join anew, if it can. */
+  /** The node can take the new address and remain the same Node. Otherwise it has to join again, if it can. */
   isInPlace: boolean;
 }
 
@@ -36,7 +36,7 @@ function moveOf(cluster: string, host: SeenHost, { hosts, live }: Observed): Mov
   );
   const [endpoint = "", isMasterNow] = [facts.network?.apiEndpoint, facts.hasAdminConfig];
   const isInPlace =
-    // k0s keeps its addresses in its own units and settings, and has no such flag.
+    // k0s has no kubelet.conf. It keeps its addresses in its own units and settings, so its nodes cannot move.
     facts.kubernetesFiles.includes("/etc/kubernetes/kubelet.conf") &&
     former.includes(":") === host.address.includes(":") &&
     isMasterNow === isMaster(host.spec) &&
@@ -47,7 +47,7 @@ function moveOf(cluster: string, host: SeenHost, { hosts, live }: Observed): Mov
   return [{ host, facts, former, isInPlace }];
 }
 
-/** Pure. */
+/** Finds the nodes whose address has changed since they joined. */
 export function findMoves(cluster: string, observed: Observed): Move[] {
   const moves = [...observed.hosts.values()].flatMap((host) => moveOf(cluster, host, observed));
   // Where an address has passed from one node to another, their Nodes cannot be told apart by address.
@@ -59,8 +59,8 @@ function adviceOn({ host, facts, former, isInPlace }: Move, { live, hosts }: Obs
   if (isInPlace && (live || facts.hasAdminConfig)) return `${APPLY}, which moves the node and keeps its data`;
   const flag = facts.hasAdminConfig ? "--masters" : "--nodes";
   if (live && (host.node?.record || hosts.get(former)?.observation?.facts))
-    return `run \`slipway scale-down ${flag} ${former}\`, then \`slipway apply -f FILE\`, which joins it anew`;
-  if (live) return `run \`slipway apply -f FILE --allow-removal\`, which removes ${former} and joins the host anew`;
+    return `run \`slipway scale-down ${flag} ${former}\`, then \`slipway apply -f FILE\`, which joins it again`;
+  if (live) return `run \`slipway apply -f FILE --allow-removal\`, which removes ${former} and joins the host again`;
   const [prefix, link] = (facts.network?.link ?? "").split(" ");
   return (
     `give it that address back, for now with \`ip address add ${former}/${prefix} dev ${link}\` there, and move one of ` +
@@ -68,7 +68,7 @@ function adviceOn({ host, facts, former, isInPlace }: Move, { live, hosts }: Obs
   );
 }
 
-/** For `status`, and for whatever cannot see the cluster. Without the API, only the masters matter. */
+/** Reports changed addresses, for `status` and for an unreadable cluster. Without the API, only masters matter. */
 export function addressProblems(cluster: string, observed: Observed): ProblemFields[] {
   const code = "ADDRESS_CHANGED";
   const moves = findMoves(cluster, observed);

@@ -19,12 +19,12 @@ export interface SeenHost {
   address: string;
   spec: HostSpec;
   accessRef: string;
-  /** Known from the Clusterfile or the cluster's record, not only from a Node. */
+  /** The Clusterfile or the cluster's record lists the host. Other hosts are known only from their Nodes. */
   known: boolean;
   node: Node | undefined;
   /** Absent if there was no need to log in. */
   observation: HostObservation | undefined;
-  /** Its kubelet or control plane runs, though Slipway cannot work on it. Absent unless the host may be removed. */
+  /** The host's kubelet or control plane runs, though Slipway cannot work on it. Absent unless it may be removed. */
   aliveWithoutSsh?: boolean;
   /** Absent unless the host is a master of the cluster, and its replica was looked at. */
   replica?: Replica;
@@ -34,7 +34,7 @@ export interface SeenHost {
 }
 
 export interface Observed {
-  /** In the Clusterfile's order, then the record's, then the cluster's. */
+  /** The hosts of the Clusterfile come first, then those of the record, then those that only the cluster knows. */
   hosts: Map<string, SeenHost>;
   /** Absent if no master of the cluster was found, or if `apiProblems` says why not. */
   live: LiveCluster | undefined;
@@ -45,13 +45,13 @@ export interface Observed {
   storage?: StorageSurvey;
   /** Absent unless Nodes may be removed. */
   volumes?: VolumeSurvey;
-  /** Masters that belong to no cluster of Slipway's count too. */
+  /** Masters that belong to no cluster of Slipway's count as gateways too. */
   adopting?: boolean;
 }
 
 export const factsOf = (host: SeenHost): HostFacts | undefined => host.observation?.facts;
 
-/** The masters on which kubeadm has finished, those with a Ready Node first. One that missed a restore is none. */
+/** The masters that give access to the API, Ready ones first. A master that missed a restore is left out. */
 export function gatewaysOf(cluster: string, { hosts, adopting }: Pick<Observed, "hosts" | "adopting">): SeenHost[] {
   const serves = (host: SeenHost): boolean => {
     const facts = factsOf(host);
@@ -70,7 +70,7 @@ export const certificatesOf = (host: SeenHost): Certificate[] => factsOf(host)?.
 export const certificateOf = (host: SeenHost, name: string): Certificate | undefined =>
   certificatesOf(host).find((certificate) => certificate.name === name);
 
-/** The digest of the endpoints that the host knows. Undefined if it and its Node disagree. */
+/** The digest of the masters and replicas that the host knows of. Undefined if the host and its Node disagree. */
 export function endpointsOf(host: SeenHost): string | undefined {
   const recorded = host.node?.record?.endpoints;
   return (factsOf(host)?.endpoints ?? recorded) === recorded ? recorded : undefined;
@@ -89,14 +89,14 @@ export const isManaged = ({ known, node }: SeenHost): boolean => known || node?.
 export const loginProblemsOf = (hosts: Iterable<SeenHost>): Problem[] =>
   [...hosts].flatMap(({ observation }) => observation?.error ?? observation?.unreachable ?? []);
 
-/** A node that has lost its keys or its etcd data has to join anew. */
+/** A node that has lost its keys or its etcd data is not intact, and has to join again. */
 export const isIntact = ({ joined, brokenParts }: HostFacts): boolean => joined && !brokenParts.includes("node-files");
 
 /** The reachable hosts that have a replica, in whatever state. */
 export const replicaHolders = ({ hosts }: Observed): SeenHost[] =>
   [...hosts.values()].filter(({ replica }) => replica?.installed);
 
-/** By its static pod, since its kubelet follows later. */
+/** Reads the version from the API server's static pod, since an upgrade moves the kubelet later. */
 export function controlPlaneVersionOf(host: SeenHost): string {
   const tag = factsOf(host)?.apiServerVersion ?? "";
   return /^v1\.\d+\.\d+/.test(tag) ? tag : (host.node?.kubeletVersion ?? "");

@@ -14,7 +14,7 @@ const LOGINS_AT_ONCE = 64;
 
 export const asHost = ({ address, accessRef }: SeenHost): Host => hostCodec.create({ address, accessRef });
 
-/** Reads a cluster from its hosts, logging in to each at most once. It changes nothing. */
+/** Reads a cluster from its hosts and changes nothing. Each host is logged in to at most once. */
 export class Observer {
   readonly observed: Observed = { hosts: new Map(), live: undefined, apiProblems: [] };
   private readonly login: LimitFunction = pLimit(LOGINS_AT_ONCE);
@@ -37,7 +37,7 @@ export class Observer {
     for (const host of this.spec.hosts) await this.add(host, true);
   }
 
-  /** For a host of the cluster that neither the Clusterfile, the record nor a Node tells of. */
+  /** Adds a host of the cluster that neither the Clusterfile, the record nor a Node lists. */
   async addUnlisted(host: NamedHost): Promise<void> {
     if (!this.observed.hosts.has(host.address)) await this.add(plainHost(host, this.spec.ssh, {}), true);
   }
@@ -47,7 +47,7 @@ export class Observer {
     const { observed } = this;
     await this.addKnownHosts();
     await this.lookAt((host) => isMaster(host.spec));
-    // The only way in may be a master that is listed with the wrong role.
+    // The only working master may be one that is listed with the wrong role.
     if (this.gateways.length === 0) await this.lookAt(() => true);
     if (this.gateways.length === 0) return;
     try {
@@ -100,7 +100,7 @@ export class Observer {
 /** Most hosts share a login, which is stored once. A spec lasts for one request, during which no sweep erases it. */
 const storedFor = new WeakMap<ClusterSpec, Map<string, Promise<string>>>();
 
-/** The host as an agent needs it, to log in outside any plan. */
+/** Builds the host as an agent needs it to log in outside any plan. */
 export async function withAccess(
   { vault }: ServiceContext,
   spec: ClusterSpec,

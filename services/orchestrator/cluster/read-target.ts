@@ -12,7 +12,7 @@ import { inIsolation } from "./in-isolation.js";
 
 export interface ReadClusterfile extends ParsedClusterfile {
   file: string;
-  /** With the recorded hosts that the file does not list. */
+  /** The spec also has the recorded hosts that the file does not list. */
   spec: ClusterSpec;
   listed: HostSpec[];
 }
@@ -58,8 +58,8 @@ const PARTS: Part[] = [
 ];
 
 /**
- * The login of a host on record that the file no longer lists. Where the host had the cluster's, it follows what the
- * file now says anew. What the SSH configuration says of other hosts has no bearing on it.
+ * The login of a recorded host that the file no longer lists. Each part that the host shared with the cluster follows
+ * the file's changes to that part. What the SSH configuration says of other hosts has no effect on it.
  */
 export function followedLogin(own: Login, earlier: ClusterSpec, current: ClusterSpec): Login {
   const digestAt = (part: Part, login: Login | undefined): string => digestOf(login ? part(login) : {});
@@ -102,7 +102,7 @@ export async function readClusterfile(
   const recorded = await recordedCluster(context, spec);
   if (!isRestore) {
     await checkTarget(context, spec, recorded, file).catch((error: unknown) => {
-      // A faulty file may have lost its hosts in parsing, so its faults are what to report.
+      // An invalid file may have lost its hosts in parsing, so its own errors are the ones to report.
       throw parsed.problems.length > 0 ? badInput(...parsed.problems) : error;
     });
   }
@@ -112,7 +112,7 @@ export async function readClusterfile(
   return { ...parsed, file, spec: { ...withSecretsOf(spec, recorded, unlisted), hosts }, listed: spec.hosts };
 }
 
-/** For calls that only look at a cluster, and so need no image. */
+/** Reads the target of a call that only looks at a cluster, and so needs no image. */
 export async function readTarget(context: ServiceContext, request: GetClusterRequest): Promise<Target> {
   if (!request.clusterfile) {
     const record = await findRecord(context, request.cluster);
@@ -125,7 +125,7 @@ export async function readTarget(context: ServiceContext, request: GetClusterReq
   return { spec };
 }
 
-/** For uploading the backup of a restore. It gives no hosts, since the restore's target is checked only with its plan. */
+/** Reads the target of a backup's upload. It has no hosts, since only its planner checks a restore's target. */
 export async function readRestoreTarget(
   context: ServiceContext,
   request: GetClusterRequest,

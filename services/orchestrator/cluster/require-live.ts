@@ -26,7 +26,7 @@ function describe(certificates: Certificate[]): Problem[] {
   ];
 }
 
-/** One for each host whose certificates have fewer days left than this, and one more if a CA is among them. */
+/** Reports each host whose certificates have fewer days left than this. An expiring CA is a problem of its own. */
 export function certificateProblems({ hosts }: Observed, days: number): Problem[] {
   return [...hosts.values()].flatMap((host) => {
     const due = certificatesOf(host).filter(({ daysLeft }) => daysLeft < days);
@@ -37,17 +37,21 @@ export function certificateProblems({ hosts }: Observed, days: number): Problem[
   });
 }
 
-/** For calls that only look at a cluster. Throws what the hosts tell of why it does not answer. */
+/** Returns the live cluster for a call that only looks at it, or throws what the hosts show of why the API is down. */
 export function requireLive(cluster: string, observed: Observed): LiveCluster {
   const { live, apiProblems, hosts } = observed;
   if (live) return live;
-  const silent = loginProblemsOf(hosts.values());
-  // The API's own errors would only lead away from this cause.
+  const unreachable = loginProblemsOf(hosts.values());
+  // If an address has changed, the API's own errors would only distract from that cause.
   const moved = addressProblems(cluster, observed);
-  if (moved.length > 0) throw failed(...moved, ...silent);
+  if (moved.length > 0) throw failed(...moved, ...unreachable);
   const next = `bring a master back, or run \`slipway restore\`; ${NEW_ADDRESS_ADVICE}, which also installs a cluster that is not there`;
   const noMaster = { code: "CLUSTER_UNOBSERVABLE", message: `no working master of ${cluster} was found`, next };
-  throw failed(...certificateProblems(observed, 0), ...(apiProblems.length > 0 ? apiProblems : [noMaster]), ...silent);
+  throw failed(
+    ...certificateProblems(observed, 0),
+    ...(apiProblems.length > 0 ? apiProblems : [noMaster]),
+    ...unreachable,
+  );
 }
 
 /** Looks at the masters and the API, and throws if the API does not answer. */

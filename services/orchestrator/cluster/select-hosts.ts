@@ -4,7 +4,7 @@ import type { HostSelection, HostSpec, Login, Problem } from "../../../lib/contr
 import { badInput, problem } from "../../../lib/errors.js";
 import { show, suggest } from "../../../lib/messages.js";
 
-/** Throws for a role or an address that means no host, lest a command seem to have run where it has not. */
+/** Throws for a role or an address that matches no host, so that a command never seems to have run where it has not. */
 export function selectHosts<T extends Pick<HostSpec, "address" | "roles" | "ssh">>(
   hosts: T[],
   selection: HostSelection | undefined,
@@ -72,7 +72,7 @@ export function plainHost(
   return { address, roles: [master ? "master" : "node"], labels: {}, taints: [], hostname: "", env, ssh };
 }
 
-/** A host with a private address may also be named by the one for SSH, unless it shares that. */
+/** A host with a private address may also be named by its SSH address, unless other hosts share that. */
 export function ownAddressOf(named: string, hosts: Pick<HostSpec, "address" | "ssh">[]): string {
   const [host, another] = hosts.filter(({ address, ssh }) => address === named || ssh?.address === named);
   return host && !another ? host.address : named;

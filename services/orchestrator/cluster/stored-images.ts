@@ -24,7 +24,7 @@ async function clusterRecipes({ records, vault }: ServiceContext): Promise<Recip
   return Promise.all((await records.clusters.list()).map(({ recipeRef }) => vault.get(recipeCodec, recipeRef)));
 }
 
-/** After a name has gone or moved. A cluster is pinned to its layers, whatever becomes of their name. */
+/** Frees unused layers after a name was removed or moved. The layers of a cluster's image stay, even without a name. */
 export async function freeSpace(context: ServiceContext, holders: string[]): Promise<void> {
   const sweep = async (holder: string): Promise<void> => {
     const lists = (await clusterRecipes(context)).flatMap(({ layers }) => Object.values(layers));

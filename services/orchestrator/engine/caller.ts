@@ -8,13 +8,13 @@ import { hasProblem, toFailure } from "../../../lib/errors.js";
 import type { MemoryQuota } from "../../../lib/service/memory-quota.js";
 
 export interface Caller {
-  /** As audit events have it. */
+  /** The name that audit events record. */
   name: string;
   role: Role;
   accessScope: AccessScope;
-  /** Keeps its request ids apart from everyone else's. */
+  /** A prefix that keeps this caller's request ids apart from everyone else's. */
   requestSpace: string;
-  /** Of the present call. */
+  /** The quota of the present call. */
   memoryQuota?: MemoryQuota;
 }
 
@@ -22,14 +22,14 @@ const auditedRefusals = new WeakSet<object>();
 
 export const isAuditedRefusal = (error: unknown): boolean => error instanceof Error && auditedRefusals.has(error);
 
-/** What is not permitted is audited by the guard, whichever call it comes by. */
+/** Skips a NOT_PERMITTED error, which the guard audits for every call. */
 export async function auditRefusal(bus: Bus, fields: Partial<AuditData>, error: unknown): Promise<void> {
   if (hasProblem(error, NOT_PERMITTED)) return;
   await publishAudit(bus, "refused", { ...fields, problems: toFailure(error).problems, outcome: "refused" });
   if (error instanceof Error) auditedRefusals.add(error);
 }
 
-/** For the calls that would change something without planning anew. */
+/** Audits the refusal of a changing call that makes no plan. */
 export function auditingRefusal<T>(bus: Bus, fields: Partial<AuditData>, call: Promise<T>): Promise<T> {
   return call.catch((error: unknown) => auditRefusal(bus, fields, error).then(() => Promise.reject(error)));
 }

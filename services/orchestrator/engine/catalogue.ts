@@ -8,7 +8,7 @@ import { summarisePlan } from "./make-plan.js";
 export const noSuchOperation = (id: string): SlipwayError =>
   notFound({ code: "OPERATION_NOT_FOUND", message: `there is no operation ${id}`, next: "see `slipway op list`" });
 
-/** Finds and describes operations. It changes nothing. */
+/** Finds and describes operations, and changes nothing. */
 export class Catalogue {
   constructor(private readonly context: ServiceContext) {}
 
@@ -24,12 +24,12 @@ export class Catalogue {
     return found.sort((a, b) => b.startedAt.localeCompare(a.startedAt));
   }
 
-  /** Ids and clusters only. */
+  /** The results have only their ids and clusters set. */
   async unfinished(): Promise<Operation[]> {
     return (await this.context.records.unfinished.list()).flatMap(({ operation }) => operation ?? []);
   }
 
-  /** Those that have not ended, while nobody holds the cluster. */
+  /** The journals of the cluster's operations that have not ended. There are none while somebody holds its lease. */
   async interrupted(cluster: string): Promise<Journal[]> {
     if (await this.context.records.leases.get(cluster)) return [];
     const listed = (await this.unfinished()).filter((operation) => operation.cluster === cluster);
@@ -42,7 +42,7 @@ export class Catalogue {
     if ((await this.context.records.leases.get(journal.header.cluster))?.operation === journal.id) {
       return describeOperation(journal, true);
     }
-    // It may have ended between the two reads.
+    // The operation may have ended between the two reads.
     return describeOperation(await this.load(journal.id), false);
   }
 
@@ -60,7 +60,7 @@ export function hostOutcomes({ plan, progress }: Journal): HostOutcome[] {
       isDone.set(host, (isDone.get(host) ?? true) && progress.succeeded.has(stepId(index, host, false)));
     }
   }
-  // Reversed, so that a host's first failure wins over that of its rollback.
+  // The failures are reversed, so that a host's first failure wins over a failure of its rollback.
   const errors = new Map([...progress.failures.values()].reverse().map(({ host, problems }) => [host, problems[0]]));
   const stateOf = (address: string, done: boolean): OperationState => {
     if (errors.has(address)) return "OPERATION_STATE_FAILED";
@@ -75,7 +75,7 @@ export function hostOutcomes({ plan, progress }: Journal): HostOutcome[] {
   }));
 }
 
-/** Without hosts and plan, as lists show it. */
+/** Describes an operation without its hosts and its plan, as lists show it. */
 export function briefOperation({ id, header, progress }: Journal): Operation {
   const { ending, request } = progress;
   return {

@@ -22,7 +22,7 @@ export class ClusterLease {
     this.timer = setInterval(() => this.keep(), LEASE_TTL_MS / 5).unref();
   }
 
-  /** Undefined if someone holds it. */
+  /** Returns undefined if somebody else holds the lease. */
   static async take(leases: RecordSet<Lease>, cluster: string, operation: string): Promise<ClusterLease | undefined> {
     const epoch = await leases.create(cluster, { operation, epoch: 0 });
     if (epoch === undefined) return undefined;
@@ -48,13 +48,13 @@ export class ClusterLease {
     clearInterval(this.timer);
     this.loss.abort(failed({ code: "LEASE_LOST", message: `this orchestrator no longer holds ${this.cluster}` }));
     await this.renewing;
-    // If NATS is away, the lease expires by itself.
+    // If NATS is unreachable, the lease expires by itself.
     await this.leases.delete(this.cluster, this.revision).catch(this.warn("cannot release the cluster's lease"));
   }
 
   private keep(): void {
-    // By now it has expired, even if NATS is not there to say so.
-    if (performance.now() - this.renewedAt > LEASE_TTL_MS) this.lose("it was not renewed in time");
+    // After this long the lease has expired, even if NATS is not there to say so.
+    if (performance.now() - this.renewedAt > LEASE_TTL_MS) this.lose("the lease was not renewed in time");
     else this.renew().catch(this.warn("cannot renew the cluster's lease"));
   }
 
@@ -79,7 +79,7 @@ export class ClusterLease {
         const found = await this.leases.revisionOf(cluster);
         if (found.record?.epoch === epoch) revision = await extend(found.revision);
       }
-      if (revision === undefined) this.lose("it has expired, or another orchestrator has it");
+      if (revision === undefined) this.lose("the lease has expired, or another orchestrator has it");
       else [this.revision, this.renewedAt] = [revision, performance.now()];
     });
     // The caller gets the failure; the next renewal only waits for this one to end.

@@ -50,7 +50,7 @@ export class ClusterLock {
         expiry: 0,
       },
     );
-    // Everyone goes in one order, so that of two that start at once, one gets through.
+    // Everyone locks the masters in the same order, so that one of two simultaneous operations succeeds.
     for (const address of plan.lockHosts.toSorted()) {
       await lock.renewOn(address);
       if (!lock.lost.aborted) continue;
@@ -65,17 +65,17 @@ export class ClusterLock {
     return this.loss.signal;
   }
 
-  /** After a pause or an outage, it asks the masters again. */
+  /** After a pause or an outage, the masters are asked again. */
   async isHeld(): Promise<boolean> {
     const isFresh = (): boolean => this.plan.lockHosts.length === 0 || Date.now() - this.renewedAt <= TRUSTED_MS;
     const answers = isFresh() || this.releasing ? [] : this.plan.lockHosts.map((address) => this.renewOn(address));
-    // A dead master takes long to give up on, and one that answers is enough.
+    // A dead master takes long to time out, and one master that answers is enough.
     const confirmed = answers.map((answer) => answer.then(async () => isFresh() || Promise.all(answers)));
     if (confirmed.length > 0) await Promise.race(confirmed);
     return isFresh();
   }
 
-  /** A copy that cannot be reached expires by itself. */
+  /** The lock on an unreachable master expires by itself. */
   async release(): Promise<void> {
     clearInterval(this.timer);
     const releaseOn = async (address: string): Promise<unknown> => {
@@ -124,8 +124,8 @@ export class ClusterLock {
 }
 
 /**
- * Observes a cluster that no other installation is changing. A lock that is being renewed is a refusal.
- * One that is not has lost its holder, and is waited out.
+ * Observes a cluster that no other installation is changing. If another's lock is being renewed, the request is
+ * refused. A lock that is not renewed has lost its holder, so this waits until it expires.
  */
 export async function observeUnlocked(context: ServiceContext, task: Task): Promise<Observed> {
   const { name, agentPool } = task.terms.spec;

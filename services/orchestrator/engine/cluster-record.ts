@@ -34,7 +34,7 @@ async function write(
     const recipeRef = earlier && isUpgrading(journal) ? earlier.recipeRef : plan.recipeRef;
     const { image } = await vault.get(recipeCodec, recipeRef);
     const specRef = await vault.put(pool, clusterSpecCodec, { ...spec, image, hosts });
-    // Between the read and the write, so that a successor's write either comes later or makes this one fail.
+    // Confirming between the read and the write means that a successor's write comes later, or makes this one fail.
     await lease.confirm();
     const loginsReplaced = earlier?.lastOperation === lastOperation && earlier.loginsReplaced;
     if (plan.keepsRecord) return earlier && { ...earlier, lastOperation, loginsReplaced };
@@ -53,7 +53,7 @@ async function write(
   });
 }
 
-/** Before any host changes, so that whatever an interrupted run leaves can be found and deleted. */
+/** Writes the record before any host changes, so that whatever an interrupted run leaves can be found and deleted. */
 export function recordStart(context: ServiceContext, journal: Journal, lease: ClusterLease): Promise<void> {
   return write(context, journal, lease, []);
 }
@@ -73,7 +73,7 @@ export async function recordEnd(context: ServiceContext, journal: Journal, lease
     lease,
     departed.filter((address) => !staysOnRecord(address)),
   );
-  // The next machine at such an address may well be another one.
+  // The host keys are forgotten, since the next machine at such an address may be another one.
   await Promise.all(departed.map((address) => context.records.hostKeys(plan.pool).delete(address)));
 }
 

@@ -9,9 +9,9 @@ import { withRecordedLogins } from "./cluster-record.js";
 import { Journal } from "./journal/journal.js";
 import { endOperation, indexOperation, runOperation } from "./run-operation.js";
 
-/** Keeps this orchestrator's operations going in the background, and takes over those that nobody does. */
+/** Runs this orchestrator's operations in the background, and takes over those that no orchestrator is running. */
 export class Driver {
-  /** Those that were interrupted under this very process, as by a pause longer than the lease. */
+  /** The ids of operations that were interrupted in this very process, for example by a pause longer than the lease. */
   readonly dropped = new Set<string>();
   private readonly driving = new Set<Promise<void>>();
   private readonly leaving = new AbortController();
@@ -21,7 +21,7 @@ export class Driver {
     private readonly catalogue: Catalogue,
   ) {}
 
-  /** Locks the masters, and drives the journal that `open` then gives. Once that has begun, it releases the lease. */
+  /** Locks the masters, and runs the journal that `open` returns. The end of that run releases the lease. */
   async launch(lease: ClusterLease, plan: Plan, open: () => Promise<Journal>): Promise<Operation> {
     this.leaving.signal.throwIfAborted();
     const lock = await ClusterLock.take(this.context, plan, lease);
@@ -47,8 +47,8 @@ export class Driver {
     }
   }
 
-  /** An interrupted operation ends here if another installation has changed the cluster meanwhile. */
-  async carryOn(
+  /** Resumes an operation, or ends an interrupted one if another installation has changed the cluster since. */
+  async resume(
     lease: ClusterLease,
     journal: Journal,
     caller: string,
@@ -75,13 +75,13 @@ export class Driver {
     }
   }
 
-  /** Does nothing if someone holds the cluster. */
+  /** Does nothing if somebody holds the cluster's lease. */
   async takeOver({ id, cluster }: Pick<Operation, "id" | "cluster">): Promise<void> {
     const lease = await ClusterLease.take(this.context.records.leases, cluster, id);
     if (!lease) return;
     await releasingOnError(lease, async () => {
       const journal = await this.loadUnfinished(id);
-      await (journal ? this.carryOn(lease, journal, this.context.instance) : lease.release());
+      await (journal ? this.resume(lease, journal, this.context.instance) : lease.release());
     });
   }
 
@@ -91,7 +91,9 @@ export class Driver {
       const journal = cluster === lease.cluster && (await this.loadUnfinished(id));
       if (!journal) continue;
       journal.plan = await withRecordedLogins(this.context, journal);
-      const problems = [problem({ code: SUPERSEDED, message: `it was interrupted, and ${successor} took its place` })];
+      const problems = [
+        problem({ code: SUPERSEDED, message: `the operation was interrupted, and ${successor} took its place` }),
+      ];
       await endOperation(this.context, journal, lease, { state: "OPERATION_STATE_CANCELLED", problems, caller });
     }
   }
@@ -106,7 +108,7 @@ export class Driver {
     while (this.driving.size > 0) await Promise.all(this.driving);
   }
 
-  /** Under the cluster's lease. It tidies up after an orchestrator that died at an operation's very start or end. */
+  /** Tidies up after an orchestrator that died at an operation's very start or end. The caller must hold the lease. */
   private async loadUnfinished(id: string): Promise<Journal | undefined> {
     const journal = await Journal.load(this.context, id);
     if (journal && !journal.progress.ending) return journal;

@@ -129,7 +129,7 @@ export async function makePlan(context: ServiceContext, task: Task, observed: Ob
   });
 }
 
-/** Of what the plan does. The wording of a warning, or which master answers first, may differ between two looks. */
+/** Digests only what the plan does, since warnings and the order of the gateways may differ between two looks. */
 export function planDigest({ cluster, clusterId, recipeRef, changes, stages, hosts, inputs }: Plan): string {
   const work = stages.map(({ topology, hosts: addresses, ...rules }) => [
     rules,

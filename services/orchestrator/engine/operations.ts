@@ -24,8 +24,8 @@ import { isStale, StaleOperations } from "./stale-operations.js";
 
 const SERVICES: WorkerService[] = ["host-agent", "registry", "kube"];
 // An operation's end is visible a moment before its lease is released.
-const LEASE_PATIENCE_MS = 2_000;
-const PLANNING_PATIENCE_MS: number = 10 * 60_000;
+const LEASE_WAIT_MS = 2_000;
+const PLANNING_WAIT_MS: number = 10 * 60_000;
 
 function checkExpected({ expectedPlan }: ChangeRequest, digest: string): void {
   if (!expectedPlan || expectedPlan === digest) return;
@@ -92,7 +92,7 @@ export class Operations {
         throw refused({ code: SUPERSEDED, message, next: "run the command again for a new plan" });
       }
       const overridesCancel = (await this.context.records.cancellations.get(id)) !== undefined;
-      return this.driver.carryOn(lease, journal, caller, { deadlines, overridesCancel });
+      return this.driver.resume(lease, journal, caller, { deadlines, overridesCancel });
     });
   }
 
@@ -113,8 +113,8 @@ export class Operations {
   }
 
   /**
-   * Carries on with the operations whose orchestrator has gone. One that cannot be resumed holds up no other.
-   * `isAttended` says that the command which started them is still running, so that even old ones need no `op resume`.
+   * Resumes the operations whose orchestrator has gone. One that cannot be resumed delays no other. `isAttended` says
+   * that the command which started them is still running, so that even old ones need no `op resume`.
    */
   async takeOverInterrupted(wanted: (id: string) => boolean = () => true, { isAttended = false } = {}): Promise<void> {
     const takeOver = async ({ operation, drivenAt }: OperationRecord): Promise<void> => {
@@ -135,7 +135,7 @@ export class Operations {
     return work(lease).finally(() => lease.release());
   }
 
-  /** The same, after ending the operations that were interrupted. */
+  /** Like `whileIdle`, but first ends the cluster's interrupted operations. */
   async exclusively(cluster: string, caller: string, work: () => Promise<unknown>): Promise<void> {
     await this.whileIdle(cluster, (lease) => this.driver.supersede(lease, "a later request", caller).then(work));
   }
@@ -152,12 +152,12 @@ export class Operations {
     const same = (await this.catalogue.interrupted(spec.name)).find(
       (each) => each.header.pool === spec.agentPool && this.isSame(request, each),
     );
-    // What an old plan found safe to destroy may no longer be, so the request gets a new plan.
+    // What an old plan found safe to destroy may no longer be safe, so the request gets a new plan.
     const drivenAt = same && (await this.context.records.unfinished.get(same.id))?.drivenAt;
     return same && !isStale(same, drivenAt ?? "") ? same : undefined;
   }
 
-  /** Undefined if the request needs a new plan. */
+  /** Resumes the interrupted operation of the same request. Returns undefined if the request needs a new plan. */
   private async resumeSame(request: ChangeRequest, task: Task, caller: string): Promise<Operation | undefined> {
     const resumable = await this.resumableBy(request, task);
     if (!resumable) return undefined;
@@ -176,13 +176,13 @@ export class Operations {
     // A repeated call may arrive while the first is still looking at the hosts.
     const isPlanning = async (): Promise<boolean> =>
       (await records.leases.get(cluster))?.operation === id && !(await Journal.load(context, id));
-    await waitFor(async () => !(await isPlanning()), { timeoutMs: PLANNING_PATIENCE_MS });
+    await waitFor(async () => !(await isPlanning()), { timeoutMs: PLANNING_WAIT_MS });
     const earlier = await this.repeated(request);
     if (earlier) return earlier;
 
     const lease = await this.takeLease(cluster, id);
     return releasingOnError(lease, async () => {
-      // Read again, since the record may have changed before the lease was ours.
+      // The request is read again, since the cluster's record may have changed before the lease was taken.
       const task = await this.read(request);
       const observed = await observeUnlocked(context, task);
       const proposed = await makePlan(this.contextOf(request), task, observed);
@@ -226,7 +226,7 @@ export class Operations {
 
   private async takeLease(cluster: string, id: string): Promise<ClusterLease> {
     const { leases } = this.context.records;
-    const lease = await waitFor(() => ClusterLease.take(leases, cluster, id), { timeoutMs: LEASE_PATIENCE_MS });
+    const lease = await waitFor(() => ClusterLease.take(leases, cluster, id), { timeoutMs: LEASE_WAIT_MS });
     if (lease) return lease;
     const holder = (await leases.get(cluster))?.operation;
     throw refused({

@@ -16,7 +16,7 @@ async function prune({ bus, records }: ServiceContext, { id, cluster }: Operatio
   if ((await records.unfinished.get(id)) || (await records.clusters.get(cluster))?.lastOperation === id) return;
   await bus.manager.streams.purge(JOURNAL_STREAM, { filter: journalSubject(id) });
   await Promise.all([records.revisedPlans.erase(id), records.cancellations.erase(id)]);
-  // The index goes last, so that the next sweep finishes what a crash leaves.
+  // The index entry is erased last, so that the next sweep finishes what a crash leaves.
   await records.operations.erase(id);
 }
 
@@ -42,7 +42,7 @@ export async function pruneOperations(context: ServiceContext): Promise<void> {
   }
 }
 
-/** What the audit trail says of the end of an operation whose journal is gone. Undefined for any other id. */
+/** Returns the audit event of the end of an operation whose journal is gone, or undefined for any other id. */
 export async function prunedOperation(bus: Bus, id: string): Promise<Partial<AuditData> | undefined> {
   const ending = isOperationId(id) && (await lastMessage(bus, AUDIT_STREAM, auditSubject("*", id, "ended")));
   if (!ending || (await lastMessage(bus, JOURNAL_STREAM, journalSubject(id)))) return undefined;

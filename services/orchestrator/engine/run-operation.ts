@@ -14,7 +14,7 @@ import { noteSignsOfLife } from "./stale-operations.js";
 
 const CANCEL_EVERY_MS = 250;
 
-export interface Hold {
+interface Hold {
   journal: Journal;
   lease: ClusterLease;
   lock: ClusterLock;
@@ -55,7 +55,7 @@ export async function runOperation(
   }
 }
 
-/** Brings the indexes into line with the journal. */
+/** Updates the indexes of operations from the journal. */
 export async function indexOperation({ records }: ServiceContext, journal: Journal): Promise<void> {
   await records.operations.put(journal.id, { operation: briefOperation(journal), drivenAt: "" });
   if (!journal.progress.ending) return;
@@ -68,7 +68,7 @@ export async function endOperation(
   lease: ClusterLease,
   ending: Partial<OperationEvent>,
 ): Promise<void> {
-  // First, so that whoever sees the end finds the record up to date.
+  // The record is written first, so that whoever sees the end finds it up to date.
   await recordEnd(context, journal, lease);
   await journal.append({ ...ending, type: "EVENT_TYPE_ENDED" });
   measure({

@@ -18,19 +18,19 @@ const isDestructive = ({ changes }: Plan): boolean =>
   changes.some(({ action }) => DESTRUCTIVE_ACTIONS.includes(action));
 const isRecent = (time: string): boolean => Date.now() - Date.parse(time) <= UNATTENDED_MINUTES * 60_000;
 
-/** The operation is destructive, and has stood still for too long to go on without a person's word. */
+/** The operation is destructive, and was interrupted too long ago to resume without a person's decision. */
 export const isStale = ({ plan, progress }: Journal, drivenAt: string): boolean =>
   !progress.ending && isDestructive(plan) && !isRecent(drivenAt) && !isRecent(progress.lastEventAt);
 
 /**
- * Notes that the operation is being driven, until the result is called. The journal cannot tell when an operation was
- * interrupted, since one step may run for hours without an entry.
+ * Periodically notes that the operation is running, until the returned function is called. The journal cannot tell when
+ * an operation was interrupted, since one step may run for hours without an entry.
  */
 export function noteSignsOfLife({ records, log }: ServiceContext, id: string): () => Promise<void> {
   let writing: Promise<void> = Promise.resolve();
   let drivenAt = new Date().toISOString();
   const note = (): void => {
-    // A process that was paused for long has not been driving anything.
+    // A process that was paused for long has not been running the operation.
     if (!isRecent(drivenAt)) return;
     drivenAt = new Date().toISOString();
     writing = records.unfinished
@@ -49,7 +49,7 @@ export function noteSignsOfLife({ records, log }: ServiceContext, id: string): (
  * meant to stop it, and by now the cluster may be in use again.
  */
 export class StaleOperations {
-  /** The verdicts so far, each with the last sign of life that it was based on. */
+  /** The operations found to be stale, each with the time of its last sign of life. */
   private readonly waiting = new Map<string, string>();
 
   constructor(private readonly context: ServiceContext) {}

@@ -1,8 +1,9 @@
+import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { eraseOldStagedBackups } from "../../../lib/backup/staged-backup.js";
-import { bucketId, bucketKeys } from "../../../lib/bus/bus.js";
+import { bucketId, bucketKeys, LEASE_TTL_MS } from "../../../lib/bus/bus.js";
 import { secretsInUse } from "../../../lib/bus/secrets-in-use.js";
 import {
   COMPACTION_BYTES,
@@ -12,22 +13,22 @@ import {
   referenceOfKey,
   SECRETS_STREAM,
 } from "../../../lib/bus/vault.js";
+import { leaseCodec } from "../../../lib/contracts/codecs.js";
 import type { ClusterService } from "../../../lib/contracts/types.js";
 import { logAsWarning } from "../../../lib/errors.js";
 import { freeBytes } from "../../../lib/files.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { pruneOperations } from "./prune-operations.js";
-import { WorkUnderWay } from "./work-under-way.js";
 
 const LOOK_EVERY_MS = 2_000;
 /** A large state takes long to sweep, so a server rests this many times as long as it worked. */
 const REST_FACTOR = 20;
 const HOUR_MS = 3_600_000;
-/** A look at a cluster stores its logins again, and does not deserve a sweep each time. */
+/** Every look at a cluster stores its logins again, which is not worth a sweep each time. */
 const AFTER_A_LOOK_MS = 60_000;
 const CALLER_WAITS_MS = 10_000;
 const LAST_SWEEP_KEY = "sweep.last";
-/** Their callers expect the secrets to be gone when they return. */
+/** The callers of these methods expect the secrets to be gone when the call returns. */
 const ERASING_CALLS: ReadonlySet<string> = new Set<keyof ClusterService>(["forgetCluster", "setLogin"]);
 
 /** The state at the start of the last sweep that finished, by any orchestrator. */
@@ -64,7 +65,7 @@ export class Sweeper {
   private background: Promise<void> = Promise.resolve();
   private waitedMs = 0;
 
-  /** `isShared`: other orchestrators may use the same NATS. */
+  /** `isShared` says that other orchestrators may use the same NATS. */
   constructor(
     private readonly context: ServiceContext,
     private readonly isShared: boolean,
@@ -72,7 +73,7 @@ export class Sweeper {
     this.work = new WorkUnderWay(context, isShared);
   }
 
-  /** The same service, whose calls a sweep waits for. */
+  /** Wraps a service, so that a sweep waits for its calls. */
   tracking<Service extends object>(service: Service): Service {
     const tracked = (name: string, method: Method): Method => {
       return async (...args: unknown[]): Promise<unknown> => {
@@ -106,7 +107,7 @@ export class Sweeper {
     this.background = loop();
   }
 
-  /** Call it once the API has closed. With a NATS of its own, this process leaves nothing for a later one to sweep. */
+  /** Call this once the API has closed. A process with a NATS of its own leaves nothing for a later one to sweep. */
   async close(): Promise<void> {
     this.stopping.abort();
     if (this.isShared) return;
@@ -115,7 +116,7 @@ export class Sweeper {
     await this.logged(this.sweepIfDue(0, false));
   }
 
-  /** False if work is under way and `mayWait` is not set, in which case no secret is erased. */
+  /** Returns false, and erases no secret, if work is under way and `mayWait` is not set. */
   async sweep(mayWait = false): Promise<boolean> {
     const { bus, keyring } = this.context;
     const start = await this.stateNow();
@@ -181,7 +182,7 @@ export class Sweeper {
     return true;
   }
 
-  /** A compaction must not be what fills the home's disk. It stays due, and a later sweep does it. */
+  /** A compaction must not fill the home's disk. Without room it stays due, and a later sweep does it. */
   private async hasRoomToCompact(): Promise<boolean> {
     const { bus, settings, log } = this.context;
     const folder = join(settings.home, "nats");
@@ -199,5 +200,57 @@ export class Sweeper {
       return false;
     };
     return sweeping.then(() => true, logFailure);
+  }
+}
+
+/** A call such as `proxy` may never end. By this time it has read what it stored, and a change also holds a lease. */
+const LONGEST_CALL_MS: number = 10 * 60_000;
+
+/**
+ * The work that may have stored a value to which nothing refers yet: API calls, and whatever holds a cluster's lease.
+ * Orchestrators that share a NATS announce their calls there.
+ */
+class WorkUnderWay {
+  private readonly calls = new Set<string>();
+
+  constructor(
+    private readonly context: ServiceContext,
+    private readonly isShared: boolean,
+  ) {}
+
+  /** Returns the function that ends the call. */
+  async beginCall(): Promise<() => Promise<void>> {
+    const { records } = this.context;
+    const id = randomUUID();
+    const logFailure = logAsWarning("cannot announce a call to other orchestrators");
+    const announce = async (): Promise<void> => {
+      if (this.isShared) await records.calls.put(id, { operation: "", epoch: 0 }).catch(logFailure);
+    };
+    await announce();
+    this.calls.add(id);
+    const renewal = setInterval(announce, LEASE_TTL_MS / 5).unref();
+    const end = async (): Promise<void> => {
+      clearInterval(renewal);
+      clearTimeout(limit);
+      if (this.calls.delete(id) && this.isShared) await records.calls.delete(id).catch(logFailure);
+    };
+    const limit = setTimeout(end, LONGEST_CALL_MS).unref();
+    return end;
+  }
+
+  /** Call this when the API has closed, since no caller waits for the calls any more. */
+  abandonCalls(): void {
+    this.calls.clear();
+  }
+
+  /** Returns a name for each piece of work, which stays the same until that work ends. */
+  async list(): Promise<Set<string>> {
+    const { bus } = this.context;
+    const names = new Set(this.calls);
+    for (const key of await bucketKeys(bus, "leases", ">")) {
+      const entry = await bus.buckets.leases.get(key);
+      if (entry?.operation === "PUT") names.add(`${key} ${leaseCodec.tryDecode(entry.value)?.operation}`);
+    }
+    return names;
   }
 }

@@ -7,17 +7,17 @@ import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types
 import { addressesOf } from "../cluster/observed.js";
 import { stagesFor, VITAL } from "./stage.js";
 
-export interface Addition {
+interface Addition {
   hosts: Host[];
-  /** The master that runs cluster hooks and apps. It starts the cluster if there is none. */
+  /** The master that runs cluster hooks and apps, and that starts the cluster if there is none. */
   lead: Host;
   startsCluster: boolean;
   toSeed: Host[];
-  /** Set for an install: every host of the cluster, those that an earlier run joined included. */
+  /** Set only for an install, to every host of the cluster, including those that an earlier run joined. */
   installing: Host[] | undefined;
 }
 
-/** Which of an addition's hosts take part in each step that not all of them run. */
+/** The hosts of each step that only some of the new hosts run. */
 interface Parts {
   /** The master that starts the cluster, if there is none yet. */
   founder: Host[];
@@ -115,17 +115,17 @@ export function addHosts(recipe: Recipe, topology: Topology, addition: Addition)
   ].flat();
 }
 
-export interface Preparation {
+interface Preparation {
   hosts: Host[];
   /** The cluster hook that comes between the rootfs and the hosts' own hooks. */
   clusterHook: Stage[];
-  /** Hosts with a replica from an earlier life, which needs the image's files again. */
+  /** The hosts that still have a replica from an earlier membership, which needs the image's files again. */
   toSeed: Host[];
-  /** sealer 0.8's PreInit or PreJoin. */
+  /** The phase of sealer 0.8's PreInit or PreJoin hooks. */
   lastHooks: "pre-kubeadm-init-host" | "pre-kubeadm-join-host";
 }
 
-/** All that a host needs before kubeadm. A replica has every image before it serves. */
+/** The steps that a host needs before kubeadm runs. A replica gets every image before it serves. */
 export function prepareHosts(recipe: Recipe, topology: Topology, preparation: Preparation): Stage[] {
   const { hosts, clusterHook, toSeed, lastHooks } = preparation;
   const { each, once, hostHooks } = stagesFor(recipe, topology);
@@ -160,7 +160,7 @@ export function prepareHosts(recipe: Recipe, topology: Topology, preparation: Pr
   ].flat();
 }
 
-/** Puts a host that failed to join back as it was found. */
+/** The runbook that puts a host which failed to join back as it was found. */
 export function rollBackHost(recipe: Recipe, topology: Topology, hosts: Host[]): Stage[] {
   const { each } = stagesFor(recipe, topology);
   return [
@@ -170,7 +170,7 @@ export function rollBackHost(recipe: Recipe, topology: Topology, hosts: Host[]):
     each("reset", hosts, { undoes: "register-master" }),
     each("reset", hosts, { undoes: "join-master" }),
     each("reset", hosts, { undoes: "join-worker" }),
-    // A host that died in mid-join cannot be reset, and its Node must go all the same.
+    // A host that died while joining cannot be reset, but its Node must still be deleted.
     each("delete-node", hosts, { undoes: "register-master", followsThrough: true }),
     each("delete-node", hosts, { undoes: "join-master", followsThrough: true }),
     each("delete-node", hosts, { undoes: "join-worker", followsThrough: true }),
@@ -184,7 +184,7 @@ export function rollBackHost(recipe: Recipe, topology: Topology, hosts: Host[]):
   ].flat();
 }
 
-/** Each master's API server is back before the next one restarts. */
+/** Renews the masters' certificates in turn. Each API server is back before the next one restarts. */
 export function renewOneByOne(
   recipe: Recipe,
   topology: Topology,

@@ -18,7 +18,7 @@ const FINGERPRINT_CHARACTERS = 16;
 
 const fingerprint = (value: unknown): string => digestOf(value).slice(0, FINGERPRINT_CHARACTERS);
 
-/** Stands for any file that lists exactly these hosts. */
+/** This fingerprint matches any file that lists exactly these hosts. */
 const hostListFingerprint = (hosts: { address: string }[]): string => fingerprint(addressesOf(hosts).sort());
 
 /** Comments, layout, logins and the values of secrets do not make a file a different one. */
@@ -27,13 +27,13 @@ function fileFingerprint({ spec, listed }: DesiredCluster): string {
   const hosts = listed
     .map(({ address, roles, labels, taints }) => ({ address, roles, labels, taints }))
     .sort((a, b) => (a.address < b.address ? -1 : 1));
-  // Without defaults, so that a field added by a later release changes no fingerprint.
+  // The JSON form omits defaults, so that a field added by a later release changes no fingerprint.
   return fingerprint([clusterSpecCodec.toJson(settings), hosts]);
 }
 
 /**
- * For a cluster that has kept no history. The Nodes' ages show which hosts it had before each later one joined,
- * and so which hosts its earlier files must have listed.
+ * Infers the history of a cluster that has kept none. The Nodes' ages show which hosts it had before each later one
+ * joined, and so which hosts its earlier files must have listed.
  */
 function inferHistory({ nodes, installedAt }: LiveCluster): string[] {
   const members = nodes.filter(({ record }) => record && !isSpare(record));
@@ -66,10 +66,10 @@ export function historyAfter(desired: DesiredCluster, observed: Observed, traits
   return all.filter((each, index) => all.lastIndexOf(each) === index).slice(-FILES_KEPT);
 }
 
-// A Secret holds 1 MiB.
+// A Secret holds at most 1 MiB.
 const LARGEST_BYTES = 900_000;
 
-/** Has a plan end by leaving its Clusterfile in the cluster. That alone is no reason for a plan. */
+/** Adds a last step that saves the Clusterfile in the cluster. A plan that is empty stays empty. */
 export function savingClusterfile(
   draft: Draft,
   desired: DesiredCluster,

@@ -26,12 +26,14 @@ export function checkObservable(
   const listed = new Set(desired.listed.map(({ address }) => address));
   const hosts = [...observed.hosts.values()];
   const member = hosts.find((host) => factsOf(host)?.joined && factsOf(host)?.owner?.cluster === name);
-  const silent = hosts.filter((host) => isMaster(host.spec) && !listed.has(host.address) && !factsOf(host));
-  if (mayInstall && !member && silent.length === 0) return;
+  const unreachable = hosts.filter((host) => isMaster(host.spec) && !listed.has(host.address) && !factsOf(host));
+  if (mayInstall && !member && unreachable.length === 0) return;
   findings.cannotObserve({
     code: "CLUSTER_UNOBSERVABLE",
     message: `no working master of ${name} was found${member ? `, though ${member.address} is one of its nodes` : ""}`,
-    output: silent.map((host) => `${host.address}: ${host.observation?.unreachable?.message ?? "no login"}`).join("\n"),
+    output: unreachable
+      .map((host) => `${host.address}: ${host.observation?.unreachable?.message ?? "no login"}`)
+      .join("\n"),
     next: `bring a master back, or run \`slipway restore\`; ${NEW_ADDRESS_ADVICE}; to give the cluster up, run \`slipway delete\` or \`slipway forget\``,
   });
 }
@@ -52,12 +54,12 @@ export function unfinishedUpgrade({ image, imageDigest }: ClusterState, upgrade:
   };
 }
 
-/** A host that joined now could get either version. */
+/** Refuses a request during an unfinished upgrade, in which a joining host could get either version. */
 export function checkNoUpgrade(state: ClusterState, findings: Findings): void {
   if (state.upgrade) findings.refuse(unfinishedUpgrade(state, state.upgrade));
 }
 
-/** For the workflows that bring no other image. */
+/** Refuses another image or other registry settings, for a workflow that cannot roll them out. */
 export function checkSettings(recipe: Recipe, state: ClusterState, findings: Findings): void {
   if ([state.imageDigest, state.upgrade?.imageDigest].includes(recipe.imageDigest)) {
     checkRegistryIsSame(recipe, state, findings);
@@ -77,7 +79,7 @@ export function checkRegistryIsSame(recipe: Recipe, state: ClusterState, finding
   findings.refuse({ code: "REGISTRY_CHANGED", message, next });
 }
 
-/** For a cluster whose API is down, so that its state cannot be read. */
+/** Like `checkSettings`, for a cluster whose state cannot be read because its API is down. */
 export function checkSettingsOnMasters(recipe: Recipe, masters: SeenHost[], findings: Findings): void {
   const wanted = replicaSettings(recipe);
   if (masters.every((host) => (factsOf(host)?.registrySettings || wanted) === wanted)) return;
@@ -90,7 +92,7 @@ export function checkSettingsOnMasters(recipe: Recipe, masters: SeenHost[], find
 
 const idOf = (host: SeenHost): string => factsOf(host)?.owner?.clusterId ?? "";
 
-/** Many clusters are called my-cluster, so hosts carry an id as well. The masters say which one is meant. */
+/** Returns the cluster's id. Many clusters are called my-cluster, so the id on the masters says which one is meant. */
 export function identifyCluster(desired: DesiredCluster, observed: Observed, findings: Findings): string {
   const { name } = desired.spec;
   const hosts = [...observed.hosts.values()];
@@ -98,7 +100,7 @@ export function identifyCluster(desired: DesiredCluster, observed: Observed, fin
   const witnesses = gateways.length > 0 ? gateways : hosts.filter((host) => factsOf(host)?.owner?.cluster === name);
   const [first] = witnesses;
   if (!first) {
-    // Derived, not random, so that planning twice gives one digest.
+    // A new id is derived and not random, so that planning twice gives the same digest.
     const founder = hosts.find(({ spec }) => isMaster(spec));
     return digestOf([name, founder?.address, founder && factsOf(founder)?.machineId]).slice(0, 24);
   }

@@ -61,7 +61,7 @@ async function checkKeysStay(
     ? await readImageFile(context, agentPool, recipe, path.slice(recipe.rootfs.length + 1))
     : undefined;
   const changes = await inIsolation(context).keyChanges(recipe, wantedPath, present, hosts, inNewImage);
-  // Counting reads all of etcd, so it is done only when a key would go.
+  // Counting reads all of etcd, so it is done only when a key would be dropped.
   const problems = changes.length > 0 ? keysStillInUse(changes, await survey(true)) : [];
   if (problems.length > 0) throw refused(...problems);
 }

@@ -23,11 +23,13 @@ function nodePortsIn(settings: Document): string {
   return `${Number(first)}-${Number(second) + (sign === "+" ? Number(first) : 0)}`;
 }
 
-/** A restore does not ask the API, and takes the workers that do not answer to be members still. */
+/** A restore does not ask the API, and assumes that the workers which do not answer are still members. */
 function membersWithoutApi({ plan, hostsToRecord }: Draft, observed: Observed): string[] {
   const isSilent = (address: string): boolean => !observed.hosts.get(address)?.observation?.facts;
-  const silentWorkers = hostsToRecord.filter((host) => !isMaster(host) && !isSpare(host) && isSilent(host.address));
-  return [...plan.stages.flatMap(({ hosts }) => hosts), ...addressesOf(silentWorkers)];
+  const unreachableWorkers = hostsToRecord.filter(
+    (host) => !isMaster(host) && !isSpare(host) && isSilent(host.address),
+  );
+  return [...plan.stages.flatMap(({ hosts }) => hosts), ...addressesOf(unreachableWorkers)];
 }
 
 /** The cluster's hosts and ranges once `arriving` have joined, and before any host has left. */

@@ -59,7 +59,7 @@ export const change = (action: string, host: Pick<Host, "address"> | undefined, 
 });
 
 /** Joins parts of a plan, in this order. */
-export const inTurn = (...parts: Work[]): Work => ({
+export const inOrder = (...parts: Work[]): Work => ({
   stages: parts.flatMap(({ stages }) => stages),
   changes: parts.flatMap(({ changes }) => changes),
 });

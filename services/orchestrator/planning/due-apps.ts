@@ -3,13 +3,13 @@ import { INPUT } from "../../../lib/steps/inputs.js";
 import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import { change } from "./draft.js";
 
-export interface DueApps {
+interface DueApps {
   changes: Change[];
-  /** Tells the step `apps` which to launch. */
+  /** These inputs tell the step `apps` which apps to launch. */
   inputs: Record<string, string>;
 }
 
-/** The apps that the cluster does not have as the recipe has them, in their order. */
+/** Returns the apps that the cluster lacks or has in another form than the recipe, in their order. */
 export function dueApps(
   { relaunch, spec }: DesiredCluster & { relaunch: boolean },
   recipe: Recipe,

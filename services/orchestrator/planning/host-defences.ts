@@ -7,10 +7,10 @@ import { enforcesSelinux, selinuxSetting } from "../../../lib/hosts/host-changes
 import { INPUT } from "../../../lib/steps/inputs.js";
 import { addressesOf, gatewaysOf, type Observed } from "../cluster/observed.js";
 import { hostsInPhasesWith, hostsOf, type PlanSurroundings } from "./cluster-network.js";
-import { change, type Draft, inTurn, type Work } from "./draft.js";
+import { change, type Draft, inOrder, type Work } from "./draft.js";
 import { NO_CLUSTER, type Rules, stagesFor } from "./stage.js";
 
-/** What one plan does about firewalls and SELinux. */
+/** Plans the steps for firewalls and SELinux. */
 class DefenceWork {
   private readonly recipe: Recipe;
   private readonly observed: Observed;
@@ -44,7 +44,7 @@ class DefenceWork {
       .filter((host) => this.factsOf(host)?.owner?.clusterId === plan.clusterId);
   }
 
-  /** Members admit a new host before it calls them, and shut out a leaving one only after it has gone. */
+  /** Members admit a new host before it connects to them, and shut out a leaving one only after it has gone. */
   plan(): Draft["plan"] {
     const { plan } = this.draft;
     const [first, last] = [this.updateMembers(), this.shutOutDeparted()];
@@ -82,7 +82,7 @@ class DefenceWork {
     );
     const gateways = live ? addressesOf(gatewaysOf(this.recipe.cluster, this.observed)) : [];
     const { each } = stagesFor(this.recipe, { ...NO_CLUSTER, gateways });
-    return inTurn(
+    return inOrder(
       {
         stages: [...this.open(outdated, this.grown, { barrier: true }), ...each("node-settings", unmarked)],
         changes: outdated.map((host) => this.describeOpening(host)),
@@ -123,7 +123,7 @@ class DefenceWork {
     ];
   }
 
-  /** The init-kube.sh of sealer's own images turns the firewall off, and has no setting against that. */
+  /** The init-kube.sh of sealer's own images always turns the firewall off, so it is turned on again afterwards. */
   private turnOnAfter(stage: Stage): Stage[] {
     if (!this.recipe.turnsFirewallOff || !hasTrait(stage.phase, "runsInitKube")) return [];
     const running = (host: Host): string =>
@@ -192,7 +192,7 @@ class DefenceWork {
     ]);
   }
 
-  /** Slipway does not start it, since the owner's workloads may by now depend on ports that it would close. */
+  /** Slipway does not start firewalld, since the owner's workloads may by now depend on ports that it would close. */
   private warnOfStoppedFirewalld(): Problem[] {
     return this.present
       .filter((host) => this.hasFirewall(host) && this.factsOf(host)?.defences?.firewalldTurnedOff)

@@ -23,7 +23,7 @@ interface Member {
   network: HostNetwork;
 }
 
-/** What one plan does about its hosts' proxies, resolvers and names. */
+/** Plans the steps for the hosts' proxies, resolvers and names. */
 class NetworkWork {
   private readonly observed: Observed;
   private readonly cluster: ClusterNetwork;
@@ -62,8 +62,10 @@ class NetworkWork {
       ]),
     ];
     // Masters come first, since every plan looks at them.
-    const lenders = [...masters, ...this.cluster.members].filter((address) => !plan.leavingHosts.includes(address));
-    this.nameServers = [...new Set(lenders.flatMap((address) => this.networkOf(address)?.nameServers ?? []))];
+    const nameServerSources = [...masters, ...this.cluster.members].filter(
+      (address) => !plan.leavingHosts.includes(address),
+    );
+    this.nameServers = [...new Set(nameServerSources.flatMap((address) => this.networkOf(address)?.nameServers ?? []))];
     this.members = [...observed.hosts.values()].flatMap((seen) => {
       const { address, node } = seen;
       const [host, { network, joined, owner } = {}] = [plan.hosts[address], factsOf(seen)];
@@ -122,11 +124,11 @@ class NetworkWork {
   private isOutdated(member: Member, currentVersion: string): boolean {
     const { version, exemptions } = member.network;
     const lacksExemptions = this.exemptions.some((entry) => !exemptions.includes(entry));
-    return version !== currentVersion || lacksExemptions || this.borrowsAnew(member);
+    return version !== currentVersion || lacksExemptions || this.needsNameServers(member);
   }
 
-  /** As ensure.sh decides it. */
-  private borrowsAnew({ host, network: { nameServers, borrowedNameServers } }: Member): boolean {
+  /** This must agree with the same decision in ensure.sh. */
+  private needsNameServers({ host, network: { nameServers, borrowedNameServers } }: Member): boolean {
     const offered = serversToBorrow(host.address, this.nameServers);
     const areInUse = borrowedNameServers.length > 0 && borrowedNameServers.every((server) => offered.includes(server));
     return nameServers.length === 0 && offered.length > 0 && !areInUse;
@@ -168,7 +170,7 @@ class NetworkWork {
     const { formerUpstreams, runsCoredns, resolver } = member.network;
     const lost = formerUpstreams.filter((server) => server !== "none" && server !== member.host.address);
     const hasNone = formerUpstreams.length > 0 || resolver === "unusable";
-    const borrows = resolver === "slipway" && this.borrowsAnew(member);
+    const borrows = resolver === "slipway" && this.needsNameServers(member);
     if (!runsCoredns || !(hasNone || borrows)) return [];
     const reason =
       lost.length > 0
@@ -193,7 +195,7 @@ class NetworkWork {
   }
 }
 
-/** CoreDNS restarts once the nodes are repaired, and before anything asks it for proof. */
+/** CoreDNS restarts once the nodes are repaired, and before the network check queries it. */
 function beforeProof(stages: Stage[], added: Stage[]): Stage[] {
   const index = stages.findIndex(({ phase }) => phase === "prove-network");
   return stages.toSpliced(index < 0 ? stages.length : index, 0, ...added);

@@ -5,10 +5,10 @@ import type { ApiServer, Host, LiveCluster, Node, Recipe, Topology } from "../..
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Findings } from "../cluster/findings.js";
 import { addressesOf, factsOf, liveSettingsOf, type Observed } from "../cluster/observed.js";
-import { change, inTurn, type Membership, type Work } from "./draft.js";
+import { change, inOrder, type Membership, type Work } from "./draft.js";
 import { ALONE, around, stagesFor } from "./stage.js";
 
-// What another installer leaves in a cluster and would do harm: arguments that name the first masters, and a password.
+// Another installer can leave harmful things in a cluster: arguments that name the first masters, and SSH passwords.
 
 const mastersOf = (live: LiveCluster): Node[] => live.nodes.filter(({ controlPlane }) => controlPlane);
 
@@ -43,7 +43,7 @@ export function checkPinnedMasters(observed: Observed, hosts: Membership, findin
   for (const master of departing) {
     const report = (message: string, next: string): void => {
       const fields = { code: "MASTER_PINNED", host: master.address, message, next };
-      // The harm is done once the machine is dead, and its removal is the first step of a repair.
+      // A dead master has done the harm already, and removing it is the first step of the repair.
       if (addressesOf(hosts.dead).includes(master.address)) findings.warn(fields);
       else findings.refuse(fields);
     };
@@ -77,7 +77,7 @@ export function checkPinnedMasters(observed: Observed, hosts: Membership, findin
 /** Edits only kubeadm's ConfigMap, so nothing restarts. `wanted` are the masters that the settings must suit. */
 export function unpinSettings(recipe: Recipe, live: LiveCluster, topology: Topology, wanted: string[]): Work {
   const { dropped } = unpinArguments(liveSettingsOf(live), mastersOf(live), wanted);
-  if (dropped.length === 0) return inTurn();
+  if (dropped.length === 0) return inOrder();
   const detail = `take ${dropped.join(", ")} out of kubeadm-config: a new master must get its own`;
   return {
     stages: stagesFor(recipe, { ...topology, masters: wanted }).once("unpin-settings", { barrier: true }),
@@ -97,18 +97,18 @@ export function unpinMasters(
   const { live } = observed;
   const mastersLeave = [...hosts.leaving, ...hosts.dead].some(isMaster);
   const isWanted = repairs || mastersLeave || hosts.joining.some(isMaster);
-  if (!live?.state || !distributionOf(recipe).usesKubeadmConfig || !isWanted) return inTurn();
+  if (!live?.state || !distributionOf(recipe).usesKubeadmConfig || !isWanted) return inOrder();
   const isDue = (master: Node): boolean => {
     const server = apiServerOn(live, master);
     const namesOthers = server !== undefined && usesOtherEtcd(server, master);
-    // While its own member is unhealthy, an API server is better off with the others, unless they are leaving.
+    // While its own etcd member is unhealthy, an API server keeps using the other members, unless they are leaving.
     const hasMember = live.etcdMembers.some(({ address, healthy }) => address === master.address && healthy);
     return dependsOnOthers(live, master) ? hasMember || mastersLeave : namesOthers && hasMember && mastersLeave;
   };
   const due = nodesOf(live, hosts.staying).filter((master) => answersSsh(observed, master) && isDue(master));
   const restarting = hosts.staying.filter(({ address }) => addressesOf(due).includes(address));
   const rules = { ...ALONE, inputs: INPUT.formerMasters.write(addressesOf(mastersOf(live))) };
-  return inTurn(unpinSettings(recipe, live, topology, masters), {
+  return inOrder(unpinSettings(recipe, live, topology, masters), {
     stages: restarting.flatMap((host) =>
       stagesFor(recipe, around(topology, [host])).each("unpin-api-server", [host], rules),
     ),
@@ -117,7 +117,7 @@ export function unpinMasters(
 }
 
 export function removeSealerClusterfile(recipe: Recipe, live: LiveCluster | undefined, topology: Topology): Work {
-  if (!live?.hasSealerClusterfile) return inTurn();
+  if (!live?.hasSealerClusterfile) return inOrder();
   const detail = "kube-system/sealer-clusterfile, in which sealer keeps the hosts' SSH passwords";
   return {
     stages: stagesFor(recipe, topology).once("remove-sealer-clusterfile", { barrier: true, needsCleanRun: true }),

@@ -4,22 +4,22 @@ import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import { addressesOf, type Observed } from "../cluster/observed.js";
-import { change, inTurn, type Work } from "./draft.js";
+import { change, inOrder, type Work } from "./draft.js";
 import { stagesFor } from "./stage.js";
 
-// Every node calls the same few peers, so its proof costs the same in a cluster of any size.
-// With these, an install of up to six nodes tries every pair.
+// Every node calls the same few peers, so its check costs the same in a cluster of any size. With these numbers, an
+// install of up to six nodes tries every pair.
 const TOUCHED_PEERS = 5;
 const OTHER_PEERS = 3;
 
-/** The members whose proof a plan makes up for, if an earlier operation ended without it. */
+/** The members whose network check a plan catches up on, if an earlier operation ended without it. */
 export type OwedProofs = "all" | string[];
 
-/** The nodes that these stages join or change, and that therefore need a proof. */
+/** The nodes that these stages join or change, and that therefore need a network check. */
 export const nodesTouchedBy = (stages: Stage[]): string[] =>
   stages.flatMap(({ phase, hosts }) => (hasTrait(phase, "recordsNode") ? hosts : []));
 
-/** Plans the proof that pods reach DNS and each other, for the nodes that a plan touches and those that still owe one. */
+/** Plans the check that pods reach DNS and each other, for the nodes that a plan touches and those that owe it. */
 export class NetworkProof {
   private readonly owed: Set<string>;
   private readonly isWaived: boolean;
@@ -46,9 +46,9 @@ export class NetworkProof {
     return stages.map((stage) => (!this.isWaived && hasTrait(stage.phase, "recordsNode") ? mark(stage) : stage));
   }
 
-  /** Proves the touched nodes and those that owe a proof, as far as `isChosen` accepts them. */
+  /** Checks the touched nodes and those that owe a check, as far as `isChosen` accepts them. */
   prove(topology: Topology, touched: string[], isChosen: (host: Host) => boolean = () => true): Work {
-    if (this.isWaived) return inTurn();
+    if (this.isWaived) return inOrder();
     const isTouched = new Set(touched);
     const hosts = this.members.filter(
       (host) => (isTouched.has(host.address) || this.owed.has(host.address)) && isChosen(host),
@@ -78,13 +78,13 @@ export class NetworkProof {
 
   private nodeNameOf({ address, hostname, nodeName }: Host): string {
     const facts = this.observed.hosts.get(address)?.observation?.facts;
-    // A machine that joins anew may have another name than the Node that it replaces.
+    // A machine that joins again may have another name than the Node that it replaces.
     if (nodeName && (!facts || facts.joined)) return nodeName;
     return nodeNameOf(this.recipe.env, address, hostname || (facts?.hostname ?? ""));
   }
 }
 
-/** One master, and then workers before the other masters, since the two are often in different networks. */
+/** Picks one master, then workers, then other masters, since masters and workers are often in different networks. */
 function sample(hosts: Host[], count: number): Host[] {
   const masters = hosts.filter(isMaster);
   return [...masters.slice(0, 1), ...hosts.filter((host) => !isMaster(host)), ...masters.slice(1)].slice(0, count);

@@ -21,14 +21,14 @@ const NEEDS_APPROVAL = "REMOVAL_NEEDS_APPROVAL";
 const isWorker = ({ node }: SeenHost): boolean =>
   node?.record !== undefined && !isMaster(node.record) && !isSpare(node.record);
 
-/** Its control plane runs, whether or not SSH reaches it. */
+/** The master's control plane runs, whether or not SSH reaches it. */
 export function isAnsweringMaster(host: SeenHost, clusterId: string): boolean {
   const facts = factsOf(host);
   if (facts?.owner?.clusterId === clusterId) return facts.joined && facts.hasAdminConfig;
   return Boolean(host.aliveWithoutSsh) && isMaster(host.node?.record ?? host.spec);
 }
 
-/** A file that never knew of a host says nothing about wanting it gone. */
+/** A file that never listed a host does not show that its author wants the host removed. */
 function scaledUpHosts({ listedEarlier }: DesiredCluster, removed: SeenHost[]): ProblemFields[] {
   return removed
     .filter(({ node, address }) => node?.record?.scaledUp && !listedEarlier.includes(address))
@@ -78,7 +78,7 @@ export function applyRemovalRule(
   return reasonsToApprove(desired, observed, draft, removed);
 }
 
-/** The plan as it may run. `--yes` approves no plan, since whoever gives it has not seen one. */
+/** Removes the plan's approval warnings, or throws them. `--yes` is no approval, since its user saw no plan. */
 export function requireApproval(plan: Plan, isApproved: boolean): Plan {
   const reasons = plan.warnings.filter(({ code }) => code === NEEDS_APPROVAL);
   if (reasons.length > 0 && !isApproved) throw refused(...reasons);

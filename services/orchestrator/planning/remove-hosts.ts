@@ -5,13 +5,13 @@ import { spellDuration } from "../../../lib/duration.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import { drainRules, NO_CLUSTER, stagesFor } from "./stage.js";
 
-export interface Removal {
+interface Removal {
   hosts: Host[];
-  /** The remaining hosts that must learn of it first. */
+  /** The remaining hosts that need the new list of masters and replicas before the removal. */
   toUpdate: Host[];
 }
 
-/** What follows a node's reset. */
+/** The steps that clean a host after its node was reset. */
 export function cleanUpHosts(recipe: Recipe, hosts: Host[], clusterHook: Stage[]): Stage[] {
   const { each, hostHooks } = stagesFor(recipe, NO_CLUSTER);
   return [
@@ -27,7 +27,7 @@ export function cleanUpHosts(recipe: Recipe, hosts: Host[], clusterHook: Stage[]
   ].flat();
 }
 
-/** Scale-down of live hosts. Those in `uncleanable` leave through the API alone, and are barred from coming back. */
+/** The runbook that removes live hosts. The `uncleanable` ones leave through the API alone, and are barred. */
 export function removeHosts(
   recipe: Recipe,
   topology: Topology,
@@ -39,11 +39,11 @@ export function removeHosts(
   const toClean = hosts.filter((host) => !uncleanable.includes(host));
   const workers = toClean.filter((host) => !isMaster(host));
   return [
-    // No capacity goes while that which was to replace it is missing.
+    // No host is removed while the capacity that was to replace it is missing.
     each("safety-check", hosts, { barrier: true, vital: true, needsCleanRun: true }),
     updateEndpoints(recipe, topology, toUpdate),
     handOverImages(recipe, topology, takeoverReplicas),
-    // A host that could not be told might know only the masters that are leaving.
+    // A host whose update failed might know only the masters that are leaving.
     each("drain", hosts, {
       ...drainRules(drain),
       inputs: INPUT.leavesForGood.write(true),
@@ -53,7 +53,7 @@ export function removeHosts(
     hostHooks("pre-clean-host", toClean),
     // A worker that is still draining may know only the masters that are leaving.
     each("leave-etcd", masters, { waitFor: ["drain"], atOnce: 1, vital: true }),
-    // Out of etcd, a master's API server is broken, so that is no place to stop.
+    // Once a master has left etcd its API server is broken, so a cancel must not stop here.
     each("reset", toClean.filter(isMaster), { followsThrough: true }),
     each("reset", workers),
     each("delete-node", toClean, { followsThrough: true }),
@@ -62,12 +62,12 @@ export function removeHosts(
   ].flat();
 }
 
-/** Once no client uses the replicas that are to go, the others take what was pushed to them. */
+/** Once no client uses the leaving replicas, the others copy what was pushed to them. */
 export function handOverImages(recipe: Recipe, topology: Topology, takeoverReplicas: Host[]): Stage[] {
   return stagesFor(recipe, topology).each("registry-sync", takeoverReplicas, { waitFor: ["api-proxy"] });
 }
 
-/** Scale-down of dead or replaced machines. Nothing is run on them. */
+/** The runbook that removes dead or replaced machines. Nothing is run on them. */
 export function removeDeadHosts(recipe: Recipe, topology: Topology, removal: Removal & { mayReturn: Host[] }): Stage[] {
   const { hosts, toUpdate, mayReturn } = removal;
   const { each } = stagesFor(recipe, topology);
@@ -83,7 +83,7 @@ export function removeDeadHosts(recipe: Recipe, topology: Topology, removal: Rem
   ].flat();
 }
 
-/** Tells members about the cluster's masters, registry hosts and aliases. */
+/** Gives members the cluster's current masters, registry hosts and aliases. */
 export function updateEndpoints(recipe: Recipe, topology: Topology, hosts: Host[]): Stage[] {
   const { each, once } = stagesFor(recipe, topology);
   if (hosts.length === 0) return [];

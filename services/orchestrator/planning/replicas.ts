@@ -6,7 +6,7 @@ import type { ClusterState, Host, HostFacts, Recipe, Replica, Stage, Topology } 
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Findings } from "../cluster/findings.js";
 import { certificateOf, factsOf, type Observed, replicaHolders, type SeenHost } from "../cluster/observed.js";
-import { change, inTurn, type Work } from "./draft.js";
+import { change, inOrder, type Work } from "./draft.js";
 import { handOverImages } from "./remove-hosts.js";
 import { ALONE, stagesFor } from "./stage.js";
 
@@ -20,8 +20,8 @@ const OPEN =
   "it accepts uploads, and is closed by a restart as read-only; push with `slipway registry push` from then on";
 
 /**
- * The state to check an `apply` against, since `apply` brings the file's registry login. A host that missed the
- * change would keep the old login, so every member must answer.
+ * Returns the state to check an `apply` against, which has the file's registry login since `apply` can change that. A
+ * host that missed the change would keep the old login, so every member must answer.
  */
 export function checkLoginChange(
   recipe: Recipe,
@@ -44,7 +44,7 @@ export class Replicas {
   constructor(
     private readonly recipe: Recipe,
     private readonly observed: Observed,
-    /** Without it, only replicas that are missing are made. */
+    /** Without this, missing replicas are added, but no existing one is repaired. */
     private readonly repairs: boolean,
   ) {
     this.holders = replicaHolders(observed);
@@ -87,7 +87,7 @@ export class Replicas {
     const { recipe } = this;
     const members = [...staying, ...leaving.filter((host) => this.factsOf(host))];
     const state = this.observed.live?.state;
-    if (!state || !changesRegistryLogin(recipe, state)) return inTurn();
+    if (!state || !changesRegistryLogin(recipe, state)) return inOrder();
     // A replica that is missing is made later, with the new login, and must not serve before it has been filled.
     const masters = members.filter(
       (host) =>
@@ -108,7 +108,7 @@ export class Replicas {
     };
   }
 
-  /** Joining hosts get their replicas with their rootfs. Returns those whose old replica must be filled again. */
+  /** Joining hosts get their replicas with their rootfs. Returns the hosts whose old replica must be filled again. */
   toSeedAmong(topology: Topology, hosts: Host[]): Host[] {
     const replicas = hosts.filter(({ address }) => topology.registryHosts.includes(address));
 
@@ -153,7 +153,7 @@ export class Replicas {
     ].filter(({ reason }) => reason);
   }
 
-  /** The proxies that can be reloaded without changing where they lead. */
+  /** The hosts whose proxies can be reloaded without changing their backends. */
   private proxiesOfSoleReplica({ masters, registryHosts }: Topology, members: Host[]): Host[] {
     if (registryHosts.length !== 1 || !this.recipe.hasOptionalScripts) return [];
     const endpoints = endpointsDigest(masters, registryHosts, this.recipe.hostAliases);
@@ -177,25 +177,25 @@ export class Replicas {
 }
 
 interface ReplicaWork {
-  /** They get the cluster image's own container images, which no replica has in full. */
+  /** These replicas get the cluster image's own container images, which no replica has in full. */
   toSeed: Host[];
   toSync: Host[];
   toStart: Host[];
-  /** These serve pulls meanwhile, so they restart one at a time. */
+  /** These replicas are serving pulls, so they restart one at a time. */
   toRestart: Host[];
-  /** Their proxies may date from a release in which a restart of the only replica failed pulls. */
+  /** The proxies of these hosts may come from a release in which a restart of the only replica failed pulls. */
   proxies: Host[];
 }
 
 interface LoginChange {
-  /** Those that have a replica, or should have none. */
+  /** The masters that have a replica, or should have none. */
   masters: Host[];
   members: Host[];
-  /** As in ReplicaWork. */
+  /** The hosts whose proxies are reloaded first, as in ReplicaWork. */
   proxies: Host[];
 }
 
-/** For masters that are members already. */
+/** The runbook that adds and repairs replicas on masters that are members already. */
 function reconcileReplicas(
   recipe: Recipe,
   topology: Topology,

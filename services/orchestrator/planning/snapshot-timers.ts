@@ -8,7 +8,7 @@ import { factsOf, type Observed } from "../cluster/observed.js";
 
 /**
  * Unencrypted snapshots go to a folder of the user's only if the spec says so. A timer that an earlier release set
- * there goes on, and new masters get the same, since stopping it would leave the cluster with no backups.
+ * there keeps running, and new masters get the same, since stopping it would leave the cluster with no backups.
  */
 export function maySetTimers({ snapshots }: Recipe, { hosts }: Observed): boolean {
   if (!isUndecided(snapshots)) return true;
@@ -36,12 +36,12 @@ export function describeTimer(snapshots: SnapshotSettings | undefined): string {
   return `every ${spellDuration(everySeconds)}, keeping ${keep}${folder && ` in ${folder}`}${encryption}`;
 }
 
-/** For `status`. */
+/** Reports the timers that write unencrypted snapshots without the Clusterfile's consent, for `status`. */
 export function unencryptedTimers({ spec }: DesiredCluster, { hosts }: Observed): ProblemFields[] {
   return [...hosts.values()].flatMap((host) => {
     const folder = factsOf(host)?.unencryptedSnapshotFolder;
     if (!folder || spec.snapshots?.unencrypted) return [];
-    const message = `its timer writes unencrypted snapshots, which hold the cluster's keys, to ${folder}`;
+    const message = `the host's timer writes unencrypted snapshots, which hold the cluster's keys, to ${folder}`;
     const next = `${UNDECIDED_ADVICE}; then run \`slipway apply -f FILE\``;
     return [{ code: SNAPSHOTS_UNENCRYPTED, host: host.address, message, next }];
   });

@@ -11,10 +11,10 @@ export type Rules = Partial<Omit<Stage, "phase" | "hosts" | "waitFor" | "undoes"
 
 export const NO_CLUSTER: Topology = { masters: [], registryHosts: [], gateways: [], registrySources: [] };
 
-/** What runbooks are written in. Each gives no stage if there is nothing for it to do. */
+/** The building blocks of runbooks. Each returns no stage if there is nothing for it to do. */
 export interface Stages {
   each(phase: Phase, hosts: Host[], rules?: Rules): Stage[];
-  /** One step for the whole cluster, which the operation cannot do without. */
+  /** One step for the whole cluster. Its failure stops the operation. */
   once(phase: Phase, rules?: Rules): Stage[];
   hostHooks(phase: Phase, hosts: Host[], rules?: Rules): Stage[];
   clusterHooks(phase: Phase, master: Host | undefined): Stage[];
@@ -34,11 +34,11 @@ export function stagesFor(recipe: Recipe, topology: Topology): Stages {
   };
 }
 
-/** The first of them starts only when all before it have ended. */
+/** Makes the first of these stages wait until all earlier stages have ended. */
 export const afterTheRest = (stages: Stage[]): Stage[] =>
   stages.map((stage, index) => (index === 0 ? { ...stage, barrier: true } : stage));
 
-// The drain's own rules must end it before the step's deadline does.
+// The drain's own timeouts must end it before the step's deadline does.
 const DRAIN_MARGIN_SECONDS = 60;
 
 export function drainRules(drain: DrainSettings): Rules {
@@ -46,12 +46,14 @@ export function drainRules(drain: DrainSettings): Rules {
   return { deadlineSeconds: seconds && seconds + DRAIN_MARGIN_SECONDS };
 }
 
+/** A failure of the step stops the whole operation. */
 export const VITAL: Rules = { vital: true };
+/** The stage also waits for all earlier stages, and all later ones wait for it. */
 export const ALONE: Rules = { vital: true, barrier: true };
-// A node that has been touched is finished, whatever becomes of the rest of its batch.
+// A node whose turn has begun finishes it, even if the rest of its batch fails or the operation is cancelled.
 export const TO_THE_END: Rules = { vital: true, followsThrough: true };
 
-/** The cluster is reached through the masters that are not being worked on. */
+/** Reorders the gateways, so that the API is reached through masters that are not being worked on. */
 export function around(topology: Topology, hosts: Host[]): Topology {
   const isBusy = (address: string): number => Number(hosts.some((host) => host.address === address));
   return { ...topology, gateways: topology.gateways.toSorted((a, b) => isBusy(a) - isBusy(b)) };

@@ -31,7 +31,7 @@ import {
   type Draft,
   everyHostAsItIs,
   hostAsListed,
-  inTurn,
+  inOrder,
   managedHosts,
   SAME_MEMBERS,
 } from "../planning/draft.js";
@@ -45,7 +45,7 @@ export const adopt: Workflow<"adopt"> = {
   name: "adopt",
   role: "operate",
   traits: ["appliesFile", "savesClusterfile", "adoptsHosts"],
-  unsupported: { on: ({ canBeAdopted }) => !canBeAdopted, next: "only a cluster of kubeadm's can be adopted" },
+  unsupported: { on: ({ canBeAdopted }) => !canBeAdopted, next: "only a kubeadm cluster can be adopted" },
   read: async (context, request) =>
     withWaivers(await fromClusterfile(context, await readRequestedFile(context, request)), request.waivedChecks),
   observes: {
@@ -75,7 +75,7 @@ function checkHost(desired: DesiredCluster, host: SeenHost, clusterId: string, f
   } else if (!node || !facts.kubernetesFiles.includes("/etc/kubernetes/kubelet.conf")) {
     report(
       "NOT_A_MEMBER",
-      "the cluster has no Node of kubeadm's at this address",
+      "the cluster has no kubeadm Node at this address",
       "list members only, by their Nodes' internal addresses; `slipway apply` adds hosts afterwards",
     );
   } else if (node.controlPlane !== isMaster(spec)) {
@@ -83,7 +83,7 @@ function checkHost(desired: DesiredCluster, host: SeenHost, clusterId: string, f
   } else if (node.name !== nodeNameOf(desired.recipe?.env ?? {}, address, facts.hostname)) {
     report(
       "NODE_NAME_DIFFERS",
-      `its Node is named ${node.name}, and the host ${facts.hostname}`,
+      `the Node is named ${node.name}, but the host is named ${facts.hostname}`,
       "give the host its Node's name",
     );
   }
@@ -97,7 +97,11 @@ function checkImage(recipe: Recipe, live: LiveCluster, hosts: SeenHost[], findin
     const version = controlPlaneVersionOf(host);
     if (compareVersions(version, recipe.kubernetesVersion) === 0) continue;
     const next = `hosts that join later must match, so name an image of that version, as from \`slipway image create --kubernetes ${version}\``;
-    refuse(`it runs Kubernetes ${version}, and ${recipe.image} holds ${recipe.kubernetesVersion}`, next, host.address);
+    refuse(
+      `this master runs Kubernetes ${version}, and ${recipe.image} holds ${recipe.kubernetesVersion}`,
+      next,
+      host.address,
+    );
   }
   if (etcdDataIn(settings) !== etcdDataOf(recipe))
     refuse(
@@ -110,7 +114,7 @@ function checkImage(recipe: Recipe, live: LiveCluster, hosts: SeenHost[], findin
   for (const { address, node } of hosts) {
     if (node && node.containerRuntime !== recipe.containerRuntime)
       refuse(
-        `it runs on ${node.containerRuntime}, and the image on ${recipe.containerRuntime}`,
+        `the node runs on ${node.containerRuntime}, and the image on ${recipe.containerRuntime}`,
         "set spec.containerRuntime.type, or name another image",
         address,
       );
@@ -125,7 +129,7 @@ function checkImage(recipe: Recipe, live: LiveCluster, hosts: SeenHost[], findin
     });
 }
 
-/** The registry of sealer's own images may stay. The node-local proxy could not share its port. */
+/** The registry of sealer's own images may keep running. Slipway's node-local proxy could not share its port. */
 function checkPorts(recipe: Recipe, host: SeenHost, findings: Findings): void {
   const { owner, listeningPorts = [] } = factsOf(host) ?? {};
   const needed = recipe.hasOptionalScripts
@@ -139,7 +143,7 @@ function checkPorts(recipe: Recipe, host: SeenHost, findings: Findings): void {
     check: "ports",
     code: "PORT_IN_USE",
     host: host.address,
-    message: `ports that it needs are in use: ${taken.join(", ")}`,
+    message: `ports that the node needs are in use: ${taken.join(", ")}`,
     next,
   });
 }
@@ -149,10 +153,10 @@ function checkCluster(desired: DesiredCluster, observed: Observed, listed: SeenH
   const refuse = (message: string, next: string, host = ""): void =>
     findings.refuse({ code: "CANNOT_ADOPT", host, message, next });
   if (!live) {
-    const silent = loginProblemsOf(listed);
-    for (const each of [...apiProblems, ...silent]) findings.cannotObserve(each);
+    const unreachable = loginProblemsOf(listed);
+    for (const each of [...apiProblems, ...unreachable]) findings.cannotObserve(each);
     refuse(
-      "no working cluster of kubeadm's, with etcd on its masters, was found on these hosts",
+      "no working kubeadm cluster, with etcd on its masters, was found on these hosts",
       "check the masters' addresses; `slipway apply` installs a new cluster",
     );
     return;
@@ -211,7 +215,7 @@ function planAdoption(desired: DesiredCluster, observed: Observed): Draft {
   };
   const hosts = adopted.map(hostAsListed);
 
-  const { stages, changes } = inTurn(
+  const { stages, changes } = inOrder(
     {
       stages: hosts.length > 0 ? adoptCluster(recipe, topology, hosts) : [],
       changes: hosts.map((host) =>
@@ -233,7 +237,7 @@ function planAdoption(desired: DesiredCluster, observed: Observed): Draft {
   return { plan, recipe, hostsToRecord: managedHosts(observed) };
 }
 
-/** Restarts nothing. `registrySources` are the masters on which sealer's registry runs already. */
+/** `registrySources` are the masters on which sealer's registry runs already. */
 function adoptCluster(recipe: Recipe, topology: Topology, hosts: Host[]): Stage[] {
   const { each, once } = stagesFor(recipe, topology);
   const { registryHosts, registrySources } = topology;
@@ -241,7 +245,7 @@ function adoptCluster(recipe: Recipe, topology: Topology, hosts: Host[]): Stage[
   const replicas = masters.filter(({ address }) => registryHosts.includes(address));
   const isExternal = recipe.registry?.external;
   return [
-    // First, lest an `apply` take a half-adopted cluster for an unfinished install.
+    // This comes first, so that an `apply` never takes a half-adopted cluster for an unfinished install.
     once("save-state", { barrier: true }),
     each("mark-host", hosts, { vital: true }),
     each("adopt-node", hosts, { vital: true }),

@@ -127,7 +127,7 @@ function planRenewal(terms: RenewalTerms, observed: Observed): Draft {
 
 interface Renewal {
   masters: Host[];
-  /** Those whose kubelet has not renewed its own. */
+  /** The workers whose kubelet has not renewed its own certificate. */
   workers: Host[];
   replicas: Host[];
   /** With an expired certificate, a master may not be able to work until the others have been renewed too. */
@@ -138,7 +138,7 @@ function runbook(recipe: Recipe, topology: Topology, renewal: Renewal): Stage[] 
   const { each, once } = stagesFor(recipe, topology);
   const { masters, workers, replicas, isWorking } = renewal;
   return [
-    // First, since a control plane that restarts may have to pull.
+    // The registry comes first, since a restarting control plane may have to pull images.
     replicas.length > 0 ? once("registry-authority") : [],
     each("registry", replicas, { waitFor: ["registry-authority"], atOnce: 1 }),
     isWorking ? renewOneByOne(recipe, topology, masters) : [],

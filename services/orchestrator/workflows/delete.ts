@@ -11,7 +11,7 @@ import { cleanUpHosts } from "../planning/remove-hosts.js";
 import { NO_CLUSTER, stagesFor } from "../planning/stage.js";
 import type { Workflow } from "../planning/workflow.js";
 
-/** Cleans the hosts that carry the cluster's mark, and no others. */
+/** Cleans the hosts that have the cluster's ownership marker, and no others. */
 export const deleteCluster: Workflow<"deleteCluster"> = {
   call: "deleteCluster",
   name: "delete",
@@ -19,7 +19,7 @@ export const deleteCluster: Workflow<"deleteCluster"> = {
   traits: ["deletesCluster"],
   mayRemove: () => "any",
   read: (context, request) => wholeCluster(context, request),
-  // An idle spare host is looked at too, since it may still carry the mark.
+  // An idle spare host is looked at too, since it may still have the marker.
   observes: { api: true, hosts: () => isManaged, replicas: false },
   plan: planDelete,
 };
@@ -65,7 +65,7 @@ function runbook(recipe: Recipe, hosts: Host[], joined: Host[]): Stage[] {
   const { each, hostHooks, clusterHooks } = stagesFor(recipe, NO_CLUSTER);
   const lead = hosts.find(isMaster);
   return [
-    // It may need the cluster, and has had its turn if an earlier delete has reset the masters.
+    // This hook may need the cluster, so it is skipped once an earlier delete has reset the masters.
     clusterHooks("pre-uninstall", joined.find(isMaster)),
     hostHooks("pre-clean-host", hosts),
     each("reset", hosts, { waitFor: ["pre-clean-host"] }),

@@ -48,7 +48,7 @@ export const launchApps: Workflow<"launchApps", LaunchTerms> = {
 async function appsFromRequest(context: ServiceContext, request: LaunchAppsRequest): Promise<LaunchTerms> {
   const { image, env, apps: names, relaunch } = request;
   if ((await findImage(context, image)).image.type !== APP_INSTALLER) {
-    const message = `${image} is no app image, and no master is named to install it on`;
+    const message = `${image} is not an app image, and no master is named to install it on`;
     throw badInput({ code: "NO_MASTER", message, next: "name at least one with --masters" });
   }
   const invalid = Object.keys(env).find((name) => !isEnvName(name));
@@ -133,7 +133,7 @@ function planApps(terms: LaunchTerms, observed: Observed): Draft {
   }
   for (const { address: host, known, node, spec } of observed.hosts.values()) {
     if (known && !node && !isSpare(spec))
-      findings.warn({ code: "NO_EFFECT", host, message: "it is no member, and an app image adds no host" });
+      findings.warn({ code: "NO_EFFECT", host, message: "the host is not a member, and an app image adds no host" });
   }
   findings.throwIfAny();
 
@@ -165,9 +165,9 @@ function planApps(terms: LaunchTerms, observed: Observed): Draft {
 
 interface Launch {
   lead: Host;
-  /** Those that get the app image's container images. */
+  /** The replicas that get the app image's container images. */
   replicas: Host[];
-  /** They go to an external registry instead. */
+  /** The container images go to an external registry instead. */
   pushes: boolean;
 }
 

@@ -53,7 +53,7 @@ async function read(context: ServiceContext, request: MaintainRequest): Promise<
   return { ...desired, selection, maintenance: { script, reboot, startOver } };
 }
 
-/** A node that an earlier run left is excused from being Ready: finishing its turn is what mends it. */
+/** A node that an earlier run left in mid-turn need not be Ready, since finishing its turn is what repairs it. */
 function checkHosts(due: SeenHost[], live: LiveCluster, findings: Findings): void {
   const refuse = (host: string, fault: string): void =>
     findings.refuse({
@@ -74,7 +74,7 @@ function checkHosts(due: SeenHost[], live: LiveCluster, findings: Findings): voi
     if (!healthy && !unfinished.includes(address)) refuse(address, "this master's etcd member is unhealthy");
 }
 
-/** Carries on an unfinished run of the same command, by the marks that it left on the Nodes. */
+/** Continues an unfinished run of the same command, which it finds by the annotations on the Nodes. */
 function planMaintenance(terms: MaintenanceTerms, observed: Observed): Draft {
   const findings = new Findings(terms);
   const clusterId = identifyCluster(terms, observed, findings);
@@ -85,13 +85,13 @@ function planMaintenance(terms: MaintenanceTerms, observed: Observed): Draft {
   else findings.refuse(INSTALL_UNFINISHED);
 
   const { script, reboot, startOver } = terms.maintenance;
-  // It shows on the Nodes, and the command may hold a password.
+  // The key is a digest, since it shows on the Nodes and the command may hold a password.
   const key = digestOf([script, reboot]).slice(0, 8);
   const nodes = [...observed.hosts.values()].filter(({ node }) => node?.record);
   const choices = nodes.map((seen) => ({ ...seen.spec, roles: seen.node?.record?.roles ?? [], seen }));
   const chosen = selectHosts(choices, terms.selection).map(({ seen }) => seen);
   const marks = live.nodes.flatMap(({ maintenance }) => (maintenance?.key === key ? maintenance : []));
-  // After a start over that was itself stopped, the later run is the one with a node in mid-turn.
+  // After a --start-over that was itself interrupted, the later run is the one with a node in mid-turn.
   const earlier = startOver ? undefined : (marks.find(({ done }) => !done) ?? marks[0]);
   const asked = digestOf(terms.selection ?? {}).slice(0, 8);
   const { run = "", selection = asked } = earlier ?? {};
@@ -102,8 +102,8 @@ function planMaintenance(terms: MaintenanceTerms, observed: Observed): Draft {
   findings.throwIfAny();
 
   if (run) {
-    const message = `this carries on the operation ${run}, which has done ${chosen.length - due.length} of these hosts`;
-    findings.warn({ code: "MAINTENANCE_RESUMED", message, next: "to do all of them anew, give --start-over" });
+    const message = `this run continues the operation ${run}, which has done ${chosen.length - due.length} of these hosts`;
+    findings.warn({ code: "MAINTENANCE_RESUMED", message, next: "to do all of them again, give --start-over" });
   }
   if (reboot && !keepsQuorum && due.some(({ node }) => node?.controlPlane))
     findings.warn({ code: "API_OUTAGE", message: "with fewer than three masters, the API is down while one reboots" });
@@ -148,11 +148,11 @@ function planMaintenance(terms: MaintenanceTerms, observed: Observed): Draft {
 
 interface Maintenance {
   batches: Host[][];
-  /** Undefined for a node that is the whole cluster: its pods have nowhere to go. */
+  /** Undefined in a cluster of one node, whose pods have nowhere to go. */
   drain: DrainSettings | undefined;
   runsCommand: boolean;
   reboots: boolean;
-  /** etcd has members enough to outlast one of them. */
+  /** etcd has enough members to keep its quorum while one is down. */
   keepsQuorum: boolean;
   /** False while other hosts of the run are still to be done. */
   endsRun: boolean;

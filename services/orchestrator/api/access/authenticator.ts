@@ -8,13 +8,13 @@ import { UNAUTHENTICATED } from "../../../../lib/grpc/failure-status.js";
 import type { Logger } from "../../../../lib/logger.js";
 import type { Caller } from "../../engine/caller.js";
 
-export interface Shown {
+interface Credentials {
   token: string | undefined;
-  /** Only one that the authority has issued, as TLS found. */
+  /** Set only if TLS has verified it against the configured certificate authority. */
   certificate: PeerCertificate | undefined;
 }
 
-/** With the name that the credentials were given to, if they were ever good. */
+/** A refusal has the caller's name if the credentials are known, but have expired. */
 export type Verdict = { caller: Caller } | { refusal: SlipwayError; name?: string };
 
 function refusal(message: string, name?: string): Verdict {
@@ -22,7 +22,7 @@ function refusal(message: string, name?: string): Verdict {
   return { name, refusal: refused({ code: UNAUTHENTICATED, message, next }) };
 }
 
-/** Tells who is calling, by the access file as it is now. */
+/** Identifies callers by the access file, which it reads again whenever the file changes. */
 export class Authenticator {
   private grants: Grant[];
   private stamp: string | undefined;
@@ -37,15 +37,15 @@ export class Authenticator {
       log.warn(`nobody may call over the network until \`slipway access add\` has written ${file}`);
   }
 
-  identify({ token, certificate }: Shown): Verdict {
+  identify({ token, certificate }: Credentials): Verdict {
     if (!token && !certificate) return refusal("the call has no token, and no valid client certificate");
     const digest = token && sha256(token);
-    const isShown = (grant: Grant): boolean =>
+    const isPresented = (grant: Grant): boolean =>
       token
         ? grant.tokenSha256 === digest
         : grant.name === certificate?.subject?.CN &&
           [ANY_CERTIFICATE, certificate.fingerprint256].includes(grant.certificate ?? "");
-    const grant = this.current().find(isShown);
+    const grant = this.current().find(isPresented);
     if (!grant) return refusal(`the ${token ? "token" : "client certificate"} is not known here`);
     const { name, role, expires } = grant;
     // A connection may outlast the certificate that it was made with.
@@ -55,13 +55,13 @@ export class Authenticator {
     return { caller: { name, role, accessScope: new AccessScope(grant), requestSpace: `${name} ` } };
   }
 
-  /** A damaged file lets nobody in: it may have been meant to shut someone out. */
+  /** A damaged access file admits nobody, since the edit may have been meant to remove a caller. */
   private current(): Grant[] {
     try {
       const stamp = stampOf(this.file);
       if (stamp !== this.stamp) [this.grants, this.stamp] = [readGrants(this.file), stamp];
     } catch (error) {
-      // With no stamp it is read again for each call: the fault may lie in its folder, and end without a change to it.
+      // Without a stamp, each call reads the file again. The error may be its folder's, and end with no edit.
       [this.grants, this.stamp] = [[], undefined];
       logFailure(error, { level: "error", what: "nobody is let in" });
     }

@@ -6,6 +6,7 @@ import {
   status,
 } from "@grpc/grpc-js";
 import { publishAudit } from "../../../../lib/bus/audit.js";
+import type { Bus } from "../../../../lib/bus/bus.js";
 import { AccessScope, NOT_PERMITTED } from "../../../../lib/config/access-scope.js";
 import { hasProblem, logAsWarning, messageOf, stackOf, toFailure, transient } from "../../../../lib/errors.js";
 import { required } from "../../../../lib/format-version.js";
@@ -16,41 +17,40 @@ import { splitHostPort } from "../../../../lib/network.js";
 import { MemoryQuota, TOO_MANY_CALLS } from "../../../../lib/service/memory-quota.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import { Lanes } from "../../../../lib/waiting.js";
-import type { Caller } from "../../engine/caller.js";
+import { type Caller, isAuditedRefusal } from "../../engine/caller.js";
 import type { CallHooks } from "../add-service.js";
 import type { Authenticator, Verdict } from "./authenticator.js";
-import { CallAudit } from "./call-audit.js";
 import { requireRole, roleFor } from "./roles.js";
 
-// Someone who has been shut out must not go on following a stream.
+// A caller who has been removed must not keep following a stream.
 const RECHECK_EVERY_MS = 10_000;
-// For each caller. A request is held whole before its size is known, so only a few are read at once.
+// These limits are per caller. A request is buffered whole before its size is known, so few are read at once.
 const REQUESTS_READ_AT_ONCE = 4;
 const UPLOADS_AT_ONCE = 16;
 
-/** Whoever can open the home's socket is its owner, and is taken at their word. */
+/** Only the home's owner can open its socket, so the name that such a caller gives is trusted. */
 function owner(metadata: Metadata): Verdict {
   const name = metadata.get(CALLER_METADATA)[0]?.toString().replace(/\p{C}/gu, "").slice(0, 200);
   return { caller: { name: name || "owner", role: "administer", accessScope: new AccessScope({}), requestSpace: "" } };
 }
 
-export interface AdmittedCall {
+interface AdmittedCall {
   caller: Caller;
   method: string;
   audit: CallAudit;
 }
 
-/** Decides on each call before any of its request is read, and audits those that it turns away. */
+/** Admits or rejects each call before any of its request is read, and audits the rejections. */
 export class Guard implements CallHooks {
   private readonly admitted = new WeakMap<Metadata, AdmittedCall>();
   private readonly rate: RateLimit;
   private readonly heldBytes = new Map<string, number>();
   private readonly requests = new Lanes(REQUESTS_READ_AT_ONCE);
   private readonly uploads = new Lanes(UPLOADS_AT_ONCE);
-  // Shared by all, since a full store would stop every operation. The metrics count the rest.
-  private readonly strangersAudited = new RateLimit(1 / 10, 1_000);
+  // All unauthenticated callers share this limit, since a full store would stop every operation.
+  private readonly unauthenticatedAudits = new RateLimit(1 / 10, 1_000);
 
-  /** Without an authenticator, it guards a socket that only its owner can open. */
+  /** Without an authenticator, the guard serves a socket that only its owner can open. */
   constructor(
     private readonly context: ServiceContext,
     private readonly authenticator: Authenticator | undefined,
@@ -77,13 +77,13 @@ export class Guard implements CallHooks {
 
   async failed(metadata: Metadata, error: unknown): Promise<void> {
     const { caller, method, audit } = this.callOf(metadata);
-    // Only the request itself can show that it is out of the caller's reach.
+    // Only the handler can find that a request is outside the caller's access scope.
     if (hasProblem(error, NOT_PERMITTED)) await this.audit(caller.name, method, error);
     else await audit.failed(error).catch(logAsWarning("a refusal was not audited", { caller: caller.name, method }));
   }
 
   readonly intercept: ServerInterceptor = ({ path, requestStream, responseStream }, call) => {
-    // Health and reflection tell nothing that is not in the package.
+    // Health checks and reflection reveal nothing that is not in the published package.
     if (!path.startsWith("/slipway.")) return new ServerInterceptingCall(call);
     const method = path.slice(1);
     let timer: NodeJS.Timeout | undefined;
@@ -99,13 +99,13 @@ export class Guard implements CallHooks {
       isOver = true;
       endTurn();
     };
-    /** Until its turn, flow control keeps a call's request at the client. */
+    /** While a call waits in the queue, flow control keeps its request at the client. */
     const passInTurn = (metadata: Metadata, pass: (metadata: Metadata) => void): Promise<void> =>
       (isUpload ? this.uploads : this.requests).run(this.callOf(metadata).caller.name, () => {
         if (!isOver) pass(metadata);
         return turnEnded;
       });
-    const turnAway = (error: unknown): void => {
+    const reject = (error: unknown): void => {
       end();
       const refusal = toStatus(error);
       count(refusal.code);
@@ -116,14 +116,14 @@ export class Guard implements CallHooks {
         next({
           onReceiveMetadata: (metadata, pass) => {
             if (this.authenticator)
-              timer = setInterval(() => this.admit(call, metadata, method).catch(turnAway), RECHECK_EVERY_MS).unref();
-            this.admit(call, metadata, method).then(() => passInTurn(metadata, pass), turnAway);
+              timer = setInterval(() => this.admit(call, metadata, method).catch(reject), RECHECK_EVERY_MS).unref();
+            this.admit(call, metadata, method).then(() => passInTurn(metadata, pass), reject);
           },
           onReceiveMessage: (message, pass) => {
             if (!isUpload) endTurn();
             pass(message);
           },
-          // It comes at the end of every call.
+          // grpc-js calls this at the end of every call, and not only for a cancelled one.
           onCancel: end,
         }),
       sendStatus(outcome, next): void {
@@ -156,7 +156,8 @@ export class Guard implements CallHooks {
           audit: new CallAudit(this.context.bus, name, method),
         });
     } catch (error) {
-      const isAudited = pace !== "refused" && ("caller" in verdict || this.strangersAudited.take("") === "allowed");
+      const isAudited =
+        pace !== "refused" && ("caller" in verdict || this.unauthenticatedAudits.take("") === "allowed");
       if (isAudited) await this.audit(name, method, error);
       throw error;
     }
@@ -174,8 +175,8 @@ export class Guard implements CallHooks {
 const BURST_SECONDS = 5;
 const KEYS_AT_MOST = 10_000;
 
-/** Token buckets, by key. */
-export class RateLimit {
+/** Keeps one token bucket for each key. */
+class RateLimit {
   private readonly buckets = new Map<string, { tokens: number; at: number; isRefused: boolean }>();
 
   constructor(
@@ -183,7 +184,7 @@ export class RateLimit {
     private readonly burst: number = perSecond * BURST_SECONDS,
   ) {}
 
-  /** `first-refused` comes once for each run of refusals. */
+  /** Returns `first-refused` once for each run of refusals, so that only that one is audited. */
   take(key: string, now: number = performance.now()): "allowed" | "first-refused" | "refused" {
     const most = this.burst;
     const { tokens: left = most, at = now, isRefused = false } = this.buckets.get(key) ?? {};
@@ -192,5 +193,41 @@ export class RateLimit {
     this.buckets.set(key, { tokens: tokens < 1 ? tokens : tokens - 1, at: now, isRefused: tokens < 1 });
     if (tokens >= 1) return "allowed";
     return isRefused ? "refused" : "first-refused";
+  }
+}
+
+// Any other call counts as changing, so a new one is audited unless its name says that it only reads.
+const ONLY_READS: RegExp = /^(Get(?!Kubeconfig$)|List|Check|Watch|Read|Plan$|SaveImage$)/;
+
+/** Ensures that a changing call leaves an audit event, whether or not its handler publishes one. */
+class CallAudit {
+  /** The call's handler publishes through this bus, so that its own audit events are noticed. */
+  readonly bus: Bus;
+  private readonly workflow: string;
+  private isDue: boolean;
+
+  /** `method` is a full name, such as slipway.v1.ClusterService/Apply. */
+  constructor(
+    bus: Bus,
+    private readonly caller: string,
+    method: string,
+  ) {
+    const name = method.slice(method.indexOf("/") + 1);
+    this.workflow = name.replace(/(?<=.)[A-Z]/g, "-$&").toLowerCase();
+    this.isDue = !ONLY_READS.test(name);
+    this.bus = { ...bus, onAudit: () => (this.isDue = false) };
+  }
+
+  /** A call that returns an operation needs no event here, since the operation's journal publishes its own. */
+  async succeeded(response: unknown): Promise<void> {
+    const { bus, caller, workflow } = this;
+    const hasOperation = typeof response === "object" && response !== null && "operation" in response;
+    if (this.isDue && !hasOperation) await publishAudit(bus, "called", { caller, workflow, outcome: "succeeded" });
+  }
+
+  async failed(error: unknown): Promise<void> {
+    const { bus, caller, workflow } = this;
+    if (!this.isDue || isAuditedRefusal(error)) return;
+    await publishAudit(bus, "refused", { caller, workflow, problems: toFailure(error).problems, outcome: "refused" });
   }
 }

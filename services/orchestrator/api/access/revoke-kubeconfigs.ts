@@ -17,7 +17,7 @@ import { findLiveCluster } from "../../cluster/require-live.js";
 
 const CLUSTERS_AT_ONCE = 8;
 
-/** Deletes the bindings that give these callers' kubeconfigs their rights, and gives the callers who had one. */
+/** Deletes the role bindings of these callers' kubeconfigs, and returns the callers who had one. */
 async function revokeIn(
   context: ServiceContext,
   spec: v1.ClusterSpec,
@@ -32,7 +32,7 @@ async function revokeIn(
   return callers;
 }
 
-/** A kubeconfig can be had with a Clusterfile alone, and a cluster can be forgotten. Only the audit trail knows those. */
+/** Finds a caller's valid kubeconfigs for clusters that are not on record. Only the audit trail knows of them. */
 async function outOfRecord(
   { bus, accessScope }: ServiceContext,
   caller: string,
@@ -64,7 +64,7 @@ async function outOfRecord(
   return found;
 }
 
-/** Ends one caller's kubeconfigs. A cluster that cannot be reached has problems in the answer, and stops no other. */
+/** Revokes one caller's kubeconfigs. An unreachable cluster is reported in the answer, and stops no other. */
 export async function revokeKubeconfigs(
   context: ServiceContext,
   request: v1.RevokeKubeconfigsRequest,
@@ -76,7 +76,7 @@ export async function revokeKubeconfigs(
     try {
       const spec = named ?? (await readTarget(context, { cluster, clusterfile: undefined })).spec;
       const callers = await revokeIn(context, spec, [{ caller, removedAt: "" }], asker);
-      // For a cluster that is not on record, this event is all that shows that nothing is left there.
+      // For a cluster that is not on record, only this event shows that the caller has no kubeconfig left there.
       if (named && callers.length === 0)
         await publishAudit(context.bus, "kubeconfigs-revoked", {
           cluster,
@@ -93,8 +93,8 @@ export async function revokeKubeconfigs(
     const { spec } = await readTarget(context, request);
     return { clusters: [await revoke(spec.name, spec)] };
   }
-  const [names, inTurn] = [await clusterNames(context), pLimit(CLUSTERS_AT_ONCE)];
-  const recorded = await Promise.all(names.map((name) => inTurn(revoke, name)));
+  const [names, limited] = [await clusterNames(context), pLimit(CLUSTERS_AT_ONCE)];
+  const recorded = await Promise.all(names.map((name) => limited(revoke, name)));
   return { clusters: [...recorded, ...(await outOfRecord(context, caller, names))] };
 }
 
@@ -107,9 +107,9 @@ const LOOK_EVERY_MS = 30_000;
  */
 export function enforceRemovals(context: ServiceContext): () => void {
   const { records, settings, instance } = context;
-  /** By cluster: the removals that hold there, and the operation after which that was seen. */
+  /** For each cluster, a digest of the removals that were enforced and of its last operation at that time. */
   const enforced = new Map<string, string>();
-  const inTurn = pLimit(CLUSTERS_AT_ONCE);
+  const limited = pLimit(CLUSTERS_AT_ONCE);
 
   const enforceIn = async ({ name, lastOperation }: ClusterRecord, removals: CallerRemoval[]): Promise<void> => {
     const state = digestOf([removals, lastOperation]);
@@ -125,7 +125,7 @@ export function enforceRemovals(context: ServiceContext): () => void {
     const clusters = removals.length > 0 ? await records.clusters.list() : [];
     const warn = (cluster: string): ((error: unknown) => void) =>
       logAsWarning("cannot revoke the kubeconfigs of removed callers", { cluster });
-    await Promise.all(clusters.map((each) => inTurn(enforceIn, each, removals).catch(warn(each.name))));
+    await Promise.all(clusters.map((each) => limited(enforceIn, each, removals).catch(warn(each.name))));
   };
 
   let [timer, isStopped]: [NodeJS.Timeout | undefined, boolean] = [undefined, false];
@@ -137,6 +137,6 @@ export function enforceRemovals(context: ServiceContext): () => void {
   return () => {
     isStopped = true;
     clearTimeout(timer);
-    inTurn.clearQueue();
+    limited.clearQueue();
   };
 }

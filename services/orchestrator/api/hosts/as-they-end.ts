@@ -1,4 +1,4 @@
-/** Gives the results as they come. No more work starts than the reader keeps up with, and none once it has left. */
+/** Yields results in the order in which they finish. New work starts only while the reader keeps up. */
 export async function* asTheyEnd<Item, Result>(
   items: Item[],
   atOnce: number,
@@ -12,7 +12,7 @@ export async function* asTheyEnd<Item, Result>(
   };
   for (const [index, item] of items.entries()) {
     const outcome = work(item).then((result): [number, Result] => [index, result]);
-    // The reader may be gone by the time it fails.
+    // The reader may have left by the time this work fails.
     outcome.catch(() => undefined);
     running.set(index, outcome);
     if (running.size >= atOnce) yield await next();

@@ -16,9 +16,9 @@ import { selectHosts } from "../../cluster/select-hosts.js";
 import { asTheyEnd } from "./as-they-end.js";
 
 const HOSTS_AT_ONCE = 64;
-const USUAL_TIMEOUT_SECONDS = 600;
+const DEFAULT_TIMEOUT_SECONDS = 600;
 const OUTPUT_BYTES: number = 1024 * 1024;
-// Of `timeout`, after its first signal and after its second.
+// The exit codes of `timeout` after SIGTERM and after SIGKILL.
 const TIMED_OUT: number[] = [124, 137];
 
 async function execOn(context: ServiceContext, pool: string, request: v1.RunRequest): Promise<v1.ExecResponse> {
@@ -42,14 +42,14 @@ async function execOn(context: ServiceContext, pool: string, request: v1.RunRequ
   }
 }
 
-/** Not an operation: it must work beside one that is stuck, and its output may be too secret for a journal. */
+/** An exec is not an operation: it must work beside a stuck one, and its output may be too secret for a journal. */
 export async function* execOnHosts(
   context: ServiceContext,
   request: v1.ExecRequest,
   caller: string,
 ): AsyncGenerator<v1.ExecResponse> {
   const command = commandLine(request.command);
-  const deadlineSeconds = request.timeoutSeconds || USUAL_TIMEOUT_SECONDS;
+  const deadlineSeconds = request.timeoutSeconds || DEFAULT_TIMEOUT_SECONDS;
   checkDeadlines({ all: deadlineSeconds });
   const { spec, recordedId = "" } = await readTarget(context, request);
   const hosts = selectHosts(spec.hosts, request.hosts);

@@ -21,23 +21,23 @@ function replaced(old: v1.Login, override: Partial<v1.Login>): v1.Login {
     ...{ ...hop, user: hop.user || user, port: hop.port || 22 },
     ...{ ...key, otherKeys, strictHostKeys, knownHosts },
   });
-  // A bastion that was lent the hosts' key is lent the new one.
+  // A bastion that used the hosts' key gets their new key too.
   const following = (hop: v1.Login): v1.Login =>
     override.privateKey && !hop.password && hop.privateKey === old.privateKey ? { ...hop, ...key } : hop;
   return { ...login, bastions: override.bastions?.map(asNew) ?? old.bastions.map(following) };
 }
 
-/** Throws if a host turns the login down, or if none answers. Gives those that did not. */
+/** Throws if a host rejects the login, or if no host answers. Returns the problems of the unreachable hosts. */
 async function tryOn(context: ServiceContext, spec: v1.ClusterSpec, hosts: v1.HostSpec[]): Promise<v1.Problem[]> {
   const observer = new Observer(context, { ...spec, hosts });
   await observer.addKnownHosts();
   await observer.lookAt(() => true);
   const seen = [...observer.observed.hosts.values()];
   const refusals = seen.flatMap(({ observation }) => observation?.error ?? []);
-  const silent = seen.flatMap(({ observation }) => observation?.unreachable ?? []);
-  if (refusals.length === 0 && silent.length < seen.length) return silent;
+  const unreachable = seen.flatMap(({ observation }) => observation?.unreachable ?? []);
+  if (refusals.length === 0 && unreachable.length < seen.length) return unreachable;
   const next = "correct it, or choose the hosts that have it with --hosts";
-  throw badInput(...refusals, ...silent, {
+  throw badInput(...refusals, ...unreachable, {
     code: "LOGIN_NOT_SET",
     message: "the login on record was not changed",
     next,
@@ -53,7 +53,7 @@ async function revisePlan(context: ServiceContext, operation: string): Promise<v
   await context.records.revisedPlans.put(operation, { reference, expiresAt: "" });
 }
 
-/** Call it under the cluster's lease. */
+/** The caller must hold the cluster's lease. */
 export async function setLogin(
   context: ServiceContext,
   cluster: string,
@@ -66,21 +66,21 @@ export async function setLogin(
   const record = await findRecord(context, cluster);
   const spec = await vault.get(clusterSpecCodec, record.specRef);
   const isForAll = !isNarrowed(request.hosts);
-  const anew = (login: v1.Login | undefined): v1.Login | undefined => login && replaced(login, override);
+  const overridden = (login: v1.Login | undefined): v1.Login | undefined => login && replaced(login, override);
   const chosen = (isForAll ? spec.hosts : selectHosts(spec.hosts, request.hosts)).map((host) => ({
     ...host,
-    ssh: anew(host.ssh),
+    ssh: overridden(host.ssh),
   }));
   const warnings = await tryOn(context, spec, chosen);
 
   const byAddress = new Map(chosen.map((host) => [host.address, host]));
   const hosts = spec.hosts.map((host) => byAddress.get(host.address) ?? host);
-  const shared = isForAll && { ssh: anew(spec.ssh), sshAsWritten: anew(spec.sshAsWritten) };
-  // A host that was rolled back is among these, and a resumed operation tries it again.
+  const shared = isForAll && { ssh: overridden(spec.ssh), sshAsWritten: overridden(spec.sshAsWritten) };
+  // The removed hosts include those that were rolled back, which a resumed operation tries again.
   const removedAccess = { ...record.removedAccess };
   for (const [address, reference] of Object.entries(isForAll ? removedAccess : {}).filter(([, each]) => each)) {
     const access = await vault.get(hostAccessCodec, reference);
-    removedAccess[address] = await vault.put(record.pool, hostAccessCodec, { ...access, ssh: anew(access.ssh) });
+    removedAccess[address] = await vault.put(record.pool, hostAccessCodec, { ...access, ssh: overridden(access.ssh) });
   }
   const specRef = await vault.put(record.pool, clusterSpecCodec, { ...spec, ...shared, hosts });
   await records.clusters.put(record.name, { ...record, specRef, removedAccess, loginsReplaced: true });

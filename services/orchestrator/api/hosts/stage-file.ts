@@ -11,7 +11,7 @@ import type { ServiceContext } from "../../../../lib/service/service-context.js"
 import { readTarget } from "../../cluster/read-target.js";
 import { splitUpload } from "../add-service.js";
 
-/** Keeps an upload encrypted, where the agents of the cluster's pool can get it. */
+/** Stores an upload encrypted, where the agents of the cluster's pool can fetch it. */
 export async function stageFile(
   context: ServiceContext,
   pieces: AsyncIterable<v1.UploadFileRequest>,

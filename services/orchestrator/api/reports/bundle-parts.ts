@@ -42,7 +42,7 @@ async function partsFrom(
     { title: "collecting logs", text },
     COLLECTING_SECONDS,
   );
-  // A host names these files, and must not place one outside its folder.
+  // The host chooses these names, and must not be able to place a file outside its folder.
   const safe = (name: string): string => name.replace(/[^\w./@-]|\.\./g, "_");
   return [...output.matchAll(/([^\0]+)\0([^\0]*)\0/g)].map(([, name = "", text = ""]) => ({
     name: `${folder}/${safe(name)}`,

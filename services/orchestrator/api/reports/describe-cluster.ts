@@ -12,34 +12,34 @@ import type { Task } from "../../planning/workflow.js";
 
 const DRIFT: Record<string, string> = {
   install: "the install has not finished",
-  "add-master": "this master has not joined, or has to join anew",
-  "add-worker": "this worker has not joined, or has to join anew",
+  "add-master": "this master has not joined, or has to join again",
+  "add-worker": "this worker has not joined, or has to join again",
   "remove-master": "the cluster has a master here that is not listed, or whose machine was replaced",
   "remove-worker": "the cluster has a worker here that is not listed, or whose machine was replaced",
-  relabel: "its roles, labels or taints differ from the Clusterfile's",
-  "update-files": "its Configs or rendered templates differ from the Clusterfile's",
-  "update-endpoints": "its list of masters, replicas or aliases is out of date",
+  relabel: "the Node's roles, labels or taints differ from the Clusterfile's",
+  "update-files": "the host's Configs or rendered templates differ from the Clusterfile's",
+  "update-endpoints": "the host's list of masters, replicas or aliases is out of date",
   repair: "parts of the node are stopped or missing",
-  "add-replica": "it should have a replica of the registry",
-  "repair-replica": "its replica of the registry needs repair",
+  "add-replica": "this master should have a replica of the registry",
+  "repair-replica": "this master's replica of the registry needs repair",
   "registry-login": "the registry's login differs from the Clusterfile's, or its change has not finished",
-  "remove-replica": "it has a replica of the registry that is not wanted",
+  "remove-replica": "this master has a replica of the registry that is not wanted",
   upgrade: "the cluster runs another image than the Clusterfile's",
   "update-settings": "the cluster has other settings for Kubernetes than the Clusterfile's",
-  "upgrade-control-plane": "its control plane has another version or other settings",
-  "upgrade-node": "its kubelet has another version, other files or other settings",
-  "snapshot-timer": "its snapshot timer is stopped, or differs from the Clusterfile's",
+  "upgrade-control-plane": "this master's control plane has another version or other settings",
+  "upgrade-node": "the kubelet has another version, other files or other settings",
+  "snapshot-timer": "the snapshot timer is stopped, or differs from the Clusterfile's",
   "unpin-settings": "kubeadm's settings name particular masters, which a new master would depend on",
-  "unpin-api-server": "its API server depends on another master",
+  "unpin-api-server": "this master's API server depends on another master",
   "remove-configmap": "the ConfigMap kube-system/sealer-clusterfile holds the hosts' SSH passwords",
-  "open-ports": "the cluster's rules in its firewall are missing or out of date",
+  "open-ports": "the cluster's rules in the host's firewall are missing or out of date",
   "prove-network": "an operation changed this node, and ended before its pods were seen to reach DNS and other nodes",
-  "update-network": "Slipway's care of its /etc/hosts, resolver and proxy is missing or out of date",
-  "restart-kubelet": "its kubelet has to restart",
-  "restart-containerd": "its containerd has to restart",
+  "update-network": "Slipway's settings for /etc/hosts, the resolver and no_proxy are missing or out of date",
+  "restart-kubelet": "the kubelet has to restart",
+  "restart-containerd": "containerd has to restart",
   "restart-dns": "CoreDNS has to restart",
   "launch-app": "an app has to be launched",
-  "renew-certificates": "its API server's certificate has to be renewed",
+  "renew-certificates": "the API server's certificate has to be renewed",
 };
 
 function hostStatus({ address, spec, node }: SeenHost): v1.HostStatus {
@@ -63,34 +63,42 @@ function replicaStatus(address: string, { hosts }: Observed): v1.ReplicaStatus {
   };
 }
 
-/** What `apply` cannot mend. */
+/** The problems of a host that `apply` cannot repair. */
 function hostProblems(host: SeenHost, live: v1.LiveCluster): ProblemFields[] {
   const { address, node, observation, spec } = host;
   const found = (code: string, message: string, next: string): ProblemFields[] => [
     { code, host: address, message, next },
   ];
   const flag = `--${isMaster(node?.record ?? spec) ? "masters" : "nodes"} ${address}`;
-  const isSick = live.etcdMembers.some((member) => member.address === address && !member.healthy);
-  if (observation?.unreachable && (node || isSick)) {
+  const isUnhealthy = live.etcdMembers.some((member) => member.address === address && !member.healthy);
+  if (observation?.unreachable && (node || isUnhealthy)) {
     const next = `bring it back, or remove it with \`slipway scale-down ${flag}\`, or put its new address or another host in its place in the Clusterfile and run \`slipway apply -f FILE\``;
     return found("MEMBER_UNREACHABLE", observation.unreachable.message, next);
   }
   if (node?.record && isSpare(node.record))
-    return found("SURGE_HELD", "this spare host has not been given back", "run `slipway surge down`");
+    return found("SURGE_HELD", "this spare host has not been released", "run `slipway surge down`");
   if (isUnderMaintenance(node))
     return found(
       "MAINTENANCE_UNFINISHED",
-      "its maintenance has not finished, and it may be cordoned",
+      "the node's maintenance has not finished, and it may be cordoned",
       "run `slipway maintain -- COMMAND` again with the same command, which starts with this host",
     );
   if ((factsOf(host)?.brokenParts.length ?? 0) > 0) return [];
-  const again = `to join it anew, run \`slipway scale-down ${flag}\`, then \`slipway scale-up ${flag}\``;
-  if (isSick)
-    return found("ETCD_UNHEALTHY", "its etcd member is unhealthy", `read etcd's log in /var/log/pods there; ${again}`);
+  const again = `to join it again, run \`slipway scale-down ${flag}\`, then \`slipway scale-up ${flag}\``;
+  if (isUnhealthy)
+    return found(
+      "ETCD_UNHEALTHY",
+      "this master's etcd member is unhealthy",
+      `read etcd's log in /var/log/pods there; ${again}`,
+    );
   if (node?.record && !node.ready)
-    return found("NODE_NOT_READY", "its Node is not Ready", `read \`journalctl -u kubelet\` there; ${again}`);
+    return found("NODE_NOT_READY", "the Node is not Ready", `read \`journalctl -u kubelet\` there; ${again}`);
   if (factsOf(host)?.snapshotFailed)
-    return found("SNAPSHOT_FAILED", "its timer's last snapshot failed", "read `journalctl -u slipway-snapshot` there");
+    return found(
+      "SNAPSHOT_FAILED",
+      "the last scheduled snapshot failed",
+      "read `journalctl -u slipway-snapshot` there",
+    );
   return [];
 }
 
@@ -112,7 +120,7 @@ function driftOf(task: Task, observed: Observed): { drift: v1.Change[]; problems
   }
 }
 
-/** Pure. */
+/** Builds the answer of `status` from what was observed. */
 export function describeCluster(
   task: Task,
   observed: Observed,
@@ -141,7 +149,7 @@ export function describeCluster(
         .map(({ name, image }) => ({
           code: "APP_FAILED",
           message: `the last launch of the app ${name} failed`,
-          next: `mend the cause, then launch ${image} again`,
+          next: `fix the cause, then launch ${image} again`,
         })),
       ...addressProblems(desired.spec.name, observed),
       ...hosts.filter(({ address }) => !formerAddresses.has(address)).flatMap((host) => hostProblems(host, live)),

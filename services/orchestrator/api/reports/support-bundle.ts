@@ -38,7 +38,7 @@ function archiveOf(files: AsyncIterable<{ name: string; text: string }>): Readab
   return pipeline(archive as unknown as Readable, packed, () => undefined);
 }
 
-/** Whatever cannot be had is listed, and stops nothing else. */
+/** Streams a support bundle. A part that cannot be collected is listed as a gap, and stops no other part. */
 export async function* supportBundle(
   context: ServiceContext,
   catalogue: Catalogue,
@@ -61,7 +61,7 @@ export async function* supportBundle(
     ),
   );
   await publishAudit(context.bus, "support-bundle-read", { cluster, pool, caller });
-  // The plan and the status need them all.
+  // The plan and the status need every member, whichever hosts' logs were asked for.
   await observer.lookAt((host) => all.includes(host));
 
   const gaps: v1.Problem[] = [];

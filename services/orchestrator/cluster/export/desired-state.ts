@@ -11,8 +11,8 @@ interface DesiredState {
 }
 
 /**
- * Pure. Members and the image come from the live cluster, and the ways in from `own`. The rest is the cluster's copy,
- * unless `own` is known to be as new: an edit that gave a plan nothing to do has not reached that copy.
+ * Takes the members and the image from the live cluster, and the logins from `own`. The rest comes from the cluster's
+ * saved copy, unless `own` is known to be as new: an edit that caused an empty plan never reached that copy.
  */
 export function desiredState(own: ClusterSpec, { live, hosts }: Observed, isOwnCurrent: boolean): DesiredState {
   const saved = live?.clusterfile?.spec && !isOwnCurrent ? live.clusterfile : savedClusterfileOf(own);
@@ -24,7 +24,7 @@ export function desiredState(own: ClusterSpec, { live, hosts }: Observed, isOwnC
     const { roles, labels, taints } = settings;
     return { ...listed, roles, labels, taints, env: savedHosts.get(address)?.env ?? {} };
   });
-  // The same file, whichever master it is asked of.
+  // Sorting makes the file the same, whichever master was asked.
   const rank = (host: HostSpec): string => `${isMaster(host) ? 0 : 1} ${host.address}`;
   members.sort((a, b) => rank(a).localeCompare(rank(b), "en", { numeric: true }));
   const isMember = new Set(addressesOf(members));

@@ -69,10 +69,10 @@ function secretValuesIn(text: string, isPairs: boolean): Span[] | undefined {
  * text that it replaced.
  */
 export class PlaceholderWriter {
-  /** By the secret's value. */
+  /** The names that were made up for undeclared secrets, by the secret's value. */
   private readonly invented = new Map<string, string>();
   private readonly takenNames: Set<string>;
-  /** By the name of a place: the number of the last secret that was named after it. */
+  /** For each place's name, the number of the last secret that was named after it. */
   private readonly counts = new Map<string, number>();
   private readonly declaredNames: string[];
   private readonly declared: TextFinder<{ secret: DeclaredSecret; filter: string }>;
@@ -91,7 +91,7 @@ export class PlaceholderWriter {
     this.declared = new TextFinder(
       declared.flatMap((secret) => {
         const filters = secret.value.includes("\n") ? FILTERS : FILTERS.slice(0, 2);
-        // Where two filters give the same text, the first is the one to write.
+        // Where two filters give the same text, the first filter is written.
         const spellings = new Map(filters.toReversed().map((filter) => [filtered(secret.value, filter), filter]));
         return [...spellings].map(([spelling, filter]) => [spelling, { secret, filter }] as const);
       }),
@@ -102,7 +102,7 @@ export class PlaceholderWriter {
     return [...this.declaredNames, ...this.invented.values()];
   }
 
-  /** Only the declared secrets. The placeholders of `existing` are in the text already. */
+  /** Replaces only the declared secrets. The placeholders of `existing` are in the text already. */
   declaredIn(text: string, existing: string[] = [], lead = ""): string {
     const marks = new Marks(text);
     for (const { 0: written, 1: name = "", index: start } of text.matchAll(PLACEHOLDER)) {
@@ -111,34 +111,34 @@ export class PlaceholderWriter {
     return String(this.markDeclared(marks, lead));
   }
 
-  /** A script or a file, in which secrets can also be guessed. */
+  /** Replaces the secrets in a script or a file, including those that can only be guessed. */
   text(text: string, place: string): string {
     return String(this.markOthers(this.markDeclared(new Marks(text)), place));
   }
 
-  /** A value that is a secret. Where the user has marked its secret part, only that part is replaced. */
+  /** Replaces a value that is a secret. If the user has declared a part of it, only that part is replaced. */
   whole(value: string, place: string, lead = ""): string {
     const marks = this.markDeclared(new Marks(value), lead);
     return marks.all.length > 0 ? String(marks) : this.invent(value, place);
   }
 
-  /** An env entry or a field. */
+  /** Replaces the secrets in an env entry or a field, whose name may show that it is one. */
   named(name: string, value: string, place: string): string {
     if (isSecret(name, value)) return this.whole(value, place, `${name}=`);
     return String(this.markOthers(this.markDeclared(new Marks(value), `${name}=`), place));
   }
 
-  /** A file that makes a Secret. If the user has marked some of its values, its structure stays readable. */
+  /** Replaces the values of a Secret's file. If the user has declared some of them, its structure stays readable. */
   secretFile(text: string, isPairs: boolean, place: string): string {
     const marks = this.markDeclared(new Marks(text));
-    // A shell's $(cat FILE) drops the last line's end, so the variable must not need it.
+    // A shell's $(cat FILE) drops the final newline, so the placeholder must not include it.
     const content = { start: 0, end: text.trimEnd().length };
     const values = marks.all.length > 0 ? (secretValuesIn(text, isPairs) ?? []) : [content];
     for (const span of values) this.markInvented(marks, span, place);
     return String(this.markOthers(marks, place));
   }
 
-  /** `lead` is what stood before the text in the file, as the name of an env entry does. */
+  /** `lead` is what precedes the text in the file, such as the name of an env entry. */
   private markDeclared(marks: Marks, lead = ""): Marks {
     const text = lead + marks.text;
     const candidates = this.declared.findIn(marks.text).flatMap(({ start, end, found: { secret, filter } }) => {
@@ -149,7 +149,7 @@ export class PlaceholderWriter {
       return [{ start, end, score, written: placeholder(secret.name, filter) }];
     });
     const lengthOf = ({ start, end }: Span): number => end - start;
-    // Long values come first, since a short one inside them would leave their rest in the clear.
+    // Long values come first, since replacing a short one inside them would leave the rest in the clear.
     const rankOf = (each: Span & { score: number }): number =>
       (lengthOf(each) >= SHORTEST_DISTINCTIVE ? 2 : 0) + Math.sign(each.score);
     candidates.sort((a, b) => rankOf(b) - rankOf(a) || lengthOf(b) - lengthOf(a) || b.score - a.score);
@@ -161,7 +161,7 @@ export class PlaceholderWriter {
     const known = this.inferred.findIn(marks.text).sort((a, b) => b.end - b.start - (a.end - a.start));
     for (const span of known) this.markInvented(marks, span, place);
     for (const span of likelySecretsIn(marks.text).sort((a, b) => a.start - b.start || b.end - a.end)) {
-      // A guess that runs into a placeholder ends there, so that it swallows neither that nor what follows.
+      // A guessed secret ends where a placeholder begins, so that it covers neither the placeholder nor what follows.
       const free = { start: span.start, end: span.start + marks.freeLength(span) };
       if (free.end === span.end || free.end - free.start >= SHORTEST_DISTINCTIVE) this.markInvented(marks, free, place);
     }

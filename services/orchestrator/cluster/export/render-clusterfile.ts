@@ -1,9 +1,151 @@
+import { isIP } from "node:net";
+import { posix } from "node:path";
 import { stringify } from "yaml";
+import { isMaster } from "../../../../lib/cluster/node-settings.js";
 import { type Policy, policyOf } from "../../../../lib/cluster/rollout-policy.js";
-import type { ClusterSpec, RegistrySpec } from "../../../../lib/contracts/types.js";
-import { envList, type Fields, given, timeOf } from "./fields.js";
-import { hostGroups, loginFields } from "./host-fields.js";
-import { otherDocuments } from "./other-documents.js";
+import { actionOf } from "../../../../lib/clusterfile/plugins/phases.js";
+import { formatTaint } from "../../../../lib/clusterfile/taints.js";
+import type {
+  ApplicationSpec,
+  ClusterSpec,
+  ConfigSpec,
+  Hook,
+  HostSettings,
+  HostSpec,
+  Login,
+  RegistrySpec,
+} from "../../../../lib/contracts/types.js";
+import { digestOf } from "../../../../lib/digest.js";
+import { appFolder } from "../../../../lib/names.js";
+import { hostPort } from "../../../../lib/network.js";
+
+type Fields = Record<string, unknown>;
+
+const isEmpty = (value: unknown): boolean =>
+  value === undefined ||
+  value === "" ||
+  value === 0 ||
+  (typeof value === "object" && Object.keys(value ?? {}).length === 0);
+
+/** Drops the fields that are empty. */
+export const given = (fields: Fields): Fields =>
+  Object.fromEntries(Object.entries(fields).filter(([, value]) => !isEmpty(value)));
+
+const envList = (env: Record<string, string>): string[] =>
+  Object.entries(env).map(([name, value]) => `${name}=${value}`);
+
+/** Writes a duration in the largest unit that divides it evenly. */
+function timeOf(seconds: number | undefined): string | undefined {
+  const [unit, size] = Object.entries({ d: 86_400, h: 3_600, m: 60 }).find(
+    ([, each]) => (seconds ?? 0) % each === 0,
+  ) ?? ["s", 1];
+  return seconds ? `${seconds / size}${unit}` : undefined;
+}
+
+interface Group {
+  ips: string[];
+  privateIps: string[];
+  settings: Fields;
+}
+
+const jumpOf = ({ user, address, port }: Login): string => `${user}@${hostPort(address, port)}`;
+
+/** The fields that say how to connect, without the credentials. */
+function loginFields(login: Login | undefined, shared?: Login): Fields {
+  const fieldsOf = (each: Login | undefined): Fields => ({
+    user: each?.user,
+    port: each?.port,
+    bastion: each?.bastions.length ? each.bastions.map(jumpOf) : shared && "none",
+    hostKeyPolicy: each?.strictHostKeys ? "strict" : shared && "trust-on-first-use",
+  });
+  const inherited = shared ? fieldsOf(shared) : {};
+  const differs = ([name, value]: [string, unknown]): boolean =>
+    JSON.stringify(value) !== JSON.stringify(inherited[name]);
+  return given(Object.fromEntries(Object.entries(fieldsOf(login)).filter(differs)));
+}
+
+/** Hosts with the same settings share an entry. */
+function hostGroups(hosts: HostSpec[], shared: Login | undefined): Fields[] {
+  const groups = new Map<string, Group>();
+  const masterFirst = (host: HostSpec): number => Number(!isMaster(host));
+  for (const { address, ssh, roles, labels, taints, env } of hosts.toSorted(
+    (a, b) => masterFirst(a) - masterFirst(b),
+  )) {
+    const outer = ssh && isIP(ssh.address) ? ssh.address : address;
+    const settings = {
+      roles,
+      ssh: loginFields(ssh ?? shared, shared),
+      env: envList(env),
+      labels,
+      taints: taints.map(formatTaint),
+    };
+    const key = digestOf([settings, outer === address]);
+    const group: Group = groups.get(key) ?? { ips: [], privateIps: [], settings };
+    groups.set(key, group);
+    group.ips.push(outer);
+    if (outer !== address) group.privateIps.push(address);
+  }
+  return [...groups.values()].map(({ settings, ...addresses }) => given({ ...addresses, ...settings }));
+}
+
+const document = (kind: string, name: string, spec: Fields): Fields => ({
+  apiVersion: kind === "Application" ? "sealer.io/v2" : "sealer.io/v1",
+  kind,
+  metadata: { name },
+  spec,
+});
+
+function hookDocument(hook: Hook): Fields {
+  const { name, script: data, roles, addresses, selector, onFirstMaster } = hook;
+  const on = onFirstMaster ? "master0" : selector || addresses.join();
+  return document(
+    "Plugin",
+    name,
+    given({ type: "SHELL", action: actionOf(hook), scope: on ? "" : roles.join("|"), on, data }),
+  );
+}
+
+function hostSettingsDocuments(all: Record<string, HostSettings>): Fields[] {
+  const values: Record<string, (settings: HostSettings) => string[]> = {
+    HOSTNAME: ({ hostname }) => (hostname ? [hostname] : []),
+    LABEL: ({ labels }) => envList(labels),
+    TAINT: ({ taints }) => taints.map(formatTaint),
+  };
+  return Object.entries(values).flatMap(([type, valuesOf]) => {
+    const lines = Object.entries(all).flatMap(([address, each]) =>
+      valuesOf(each).map((value) => `${address} ${value}\n`),
+    );
+    return lines.length > 0 ? [document("Plugin", type.toLowerCase(), { type, data: lines.join("") })] : [];
+  });
+}
+
+const fileFields = ({ path, data, merge, process }: ConfigSpec): Fields => ({
+  ...given({ path, strategy: merge ? "merge" : "", process: process.join("|") }),
+  data,
+});
+
+function applicationDocuments(name: string, application: ApplicationSpec | undefined): Fields[] {
+  const configs = application?.apps.map((app) => {
+    const files = app.files.map((file) =>
+      fileFields({ ...file, path: file.path.slice(appFolder(app.name).length + 1) }),
+    );
+    return given({ name: app.name, env: envList(app.env), launch: given({ cmds: app.commands }), files });
+  });
+  const launch = application?.launch && { launchApps: application.launch.names };
+  const spec = { ...given({ cmds: application?.commands, configs }), ...launch };
+  return Object.keys(spec).length > 0 ? [document("Application", name, spec)] : [];
+}
+
+/** The documents that follow the Cluster document. */
+function otherDocuments(spec: ClusterSpec): Fields[] {
+  return [
+    ...Object.entries(spec.kubeadmDocuments).map(([kind, text]) => ({ kind, ...JSON.parse(text) })),
+    ...spec.configs.map((config) => document("Config", posix.basename(config.path), fileFields(config))),
+    ...spec.hooks.map(hookDocument),
+    ...hostSettingsDocuments(spec.hostSettings),
+    ...applicationDocuments(spec.name, spec.application),
+  ];
+}
 
 function registryFields(registry: RegistrySpec): Fields {
   const { domain, port, username, password, ha, insecure, ca, certificateNames, certificateAddresses } = registry;
@@ -34,7 +176,7 @@ function policyFields({ maxUnavailable, drain, surge }: Policy): Fields {
   };
 }
 
-/** Reading it gives the same spec, but for credentials. `secrets` names the placeholders in it. */
+/** Parsing the result gives the same spec, except for credentials. `secrets` names the placeholders in it. */
 export function renderClusterfile(spec: ClusterSpec, secrets: string[]): string {
   const { name, image, agentPool, ssh, dataRoot, registry, snapshots } = spec;
   const fields = given({

@@ -10,7 +10,7 @@ import { secretsOf } from "../../../../lib/secrets/secrets-of.js";
 import { PlaceholderWriter } from "./placeholder-writer.js";
 import { renderClusterfile } from "./render-clusterfile.js";
 
-/** Fields that tell hosts and documents apart, or hold one of Slipway's own words. They keep their values. */
+/** These fields identify hosts and documents, or hold one of Slipway's keywords, so their values are never replaced. */
 const STRUCTURAL: ReadonlySet<string> = new Set(["address", "roles", "phase", "process", "effect", "agentPool"]);
 
 const namesIn = (text: string): string[] => [...text.matchAll(PLACEHOLDER)].map(([, name = ""]) => name);
@@ -69,7 +69,7 @@ export function withDeclaredNames(
   };
 }
 
-/** What a cluster's Nodes do not tell of its Clusterfile. Logins are each operator's own, and are left out. */
+/** The part of a Clusterfile that its cluster's Nodes do not show. Logins belong to each operator, and are left out. */
 export function savedClusterfileOf(spec: ClusterSpec): SavedClusterfile {
   const { name, secrets, registry, env, hosts, hooks, configs, kubeadmDocuments, application, ...settings } = spec;
   const inferred = secretsOf(spec).inferred.filter(({ length }) => length >= SHORTEST_DISTINCTIVE);

@@ -17,7 +17,7 @@ import { MIB, portsListenedOn, roomNeeded } from "./needs.js";
 type Fault = Required<Pick<ProblemFields, "code" | "message" | "next">> & { check: WaivableCheck };
 
 const CLOCK_LIMIT_SECONDS = 30;
-// A master's are kubeadm's own limits.
+// The limits for a master are kubeadm's own.
 const MEMORY_MIB = { master: 1700, worker: 512 };
 const MASTER_CPUS = 2;
 const CONTROLLERS: Record<number, string[]> = {
@@ -25,7 +25,7 @@ const CONTROLLERS: Record<number, string[]> = {
   2: ["cpu", "cpuset", "memory", "pids"],
 };
 
-/** Against a master if the cluster has one, since it is with the cluster that the host must agree. */
+/** Compares the clock with a master's if the cluster has one, since the host must agree with the cluster. */
 function clockFaults(facts: HostFacts, master: SeenHost | undefined): Fault[] {
   const reference = (master && factsOf(master)) ?? { clockOffsetMs: 0, clockErrorMs: 0 };
   const seconds = (facts.clockOffsetMs - reference.clockOffsetMs) / 1000;
@@ -44,14 +44,14 @@ function sizeFaults({ memoryBytes, cpus }: HostFacts, master: boolean): Fault[] 
     faults.push({
       check: "memory",
       code: "TOO_LITTLE_MEMORY",
-      message: `it has ${has} MiB of memory, and needs ${needs}`,
+      message: `the host has ${has} MiB of memory, and needs ${needs}`,
       next,
     });
   if (master && cpus < MASTER_CPUS)
     faults.push({
       check: "cpus",
       code: "TOO_FEW_CPUS",
-      message: `it has ${cpus} CPU, and a master needs ${MASTER_CPUS}`,
+      message: `the host has ${cpus} CPU, and a master needs ${MASTER_CPUS}`,
       next,
     });
   return faults;
@@ -60,7 +60,7 @@ function sizeFaults({ memoryBytes, cpus }: HostFacts, master: boolean): Fault[] 
 function cgroupFaults({ cgroupVersion, cgroupControllers }: HostFacts): Fault[] {
   const missing = (CONTROLLERS[cgroupVersion] ?? []).filter((name) => !cgroupControllers.includes(name));
   if (missing.length === 0) return [];
-  const message = `it lacks the cgroup controllers ${missing.join(", ")}`;
+  const message = `the host lacks the cgroup controllers ${missing.join(", ")}`;
   const next = "enable them on the kernel's command line, and reboot";
   return [{ check: "cgroups", code: "CGROUPS_UNFIT", message, next }];
 }
@@ -70,7 +70,7 @@ function portFaults({ listeningPorts }: HostFacts, recipe: Recipe, master: boole
   if (taken.length === 0) return [];
   const next = "stop what listens there; `ss -ltnp` names it";
   return [
-    { check: "ports", code: "PORT_IN_USE", message: `ports that it needs are in use: ${taken.join(", ")}`, next },
+    { check: "ports", code: "PORT_IN_USE", message: `ports that the node needs are in use: ${taken.join(", ")}`, next },
   ];
 }
 
@@ -113,12 +113,12 @@ function firewallFaults({ blocked }: Probe): Fault[] {
   return [...ports].sort().map(([address, list]) => ({
     check: "firewall",
     code: "PORT_BLOCKED",
-    message: `it cannot reach ${address} on ${list.sort((a, b) => a - b).join(", ")}`,
+    message: `the host cannot reach ${address} on ${list.sort((a, b) => a - b).join(", ")}`,
     next,
   }));
 }
 
-/** The kernel looks for a route before kube-proxy's rules see a packet, so Flannel could not reach the API. */
+/** The kernel needs a route before kube-proxy's rules see a packet. Without one, Flannel cannot reach the API. */
 function routeFaults({ routes, missingTools }: HostFacts, recipe: Recipe): Fault[] {
   const [range = ""] = String(part(documentOf(recipe, "ClusterConfiguration"), "networking").serviceSubnet ?? "").split(
     ",",
@@ -128,7 +128,12 @@ function routeFaults({ routes, missingTools }: HostFacts, recipe: Recipe): Fault
   if (!range || missingTools.includes("ip") || routes.some(covers)) return [];
   const next = `add a default route, or a lasting one like \`ip route add ${range} dev INTERFACE\`; it need lead nowhere`;
   return [
-    { check: "route", code: "NO_SERVICE_ROUTE", message: `it has no route for the Services' range ${range}`, next },
+    {
+      check: "route",
+      code: "NO_SERVICE_ROUTE",
+      message: `the host has no route for the Services' range ${range}`,
+      next,
+    },
   ];
 }
 
@@ -167,14 +172,14 @@ function checkSelinux(host: SeenHost, recipe: Recipe, state: ClusterState | unde
   }
 }
 
-/** No waiver helps a kubelet that will not start, and in an upgrade it would fail after the control plane had moved. */
+/** No waiver applies: the kubelet would not start, and an upgrade would fail after moving the control plane. */
 export function checkCgroupVersion(recipe: Recipe, host: SeenHost, findings: Findings): void {
   if (factsOf(host)?.cgroupVersion !== 1 || cgroupV1Support(recipe) !== "none") return;
   const fault = {
     check: "cgroups",
     code: "CGROUPS_UNFIT",
     host: host.address,
-    message: `it has cgroup v1, on which the kubelet of Kubernetes ${recipe.kubernetesVersion} does not start`,
+    message: `the host has cgroup v1, on which the kubelet of Kubernetes ${recipe.kubernetesVersion} does not start`,
     next: "boot it with systemd.unified_cgroup_hierarchy=1",
   };
   // k0s has the kubelet's settings in a worker profile, which Slipway does not read.
@@ -212,7 +217,7 @@ export function checkFitness(
       if (host.probe.kernel) checkModules(host.address, host.probe.kernel, findings);
       report(host, programFaults(host.probe));
     }
-    // An earlier run or another cluster, which is reported as such, has taken the ports and the room.
+    // An earlier run, or another cluster that is reported separately, already uses the ports and the disk space.
     if (!recipe || facts.owner || facts.kubernetesFiles.length > 0) continue;
     report(host, portFaults(facts, recipe, master));
     if (host.probe) report(host, diskFaults(host.probe, roomNeeded(recipe, facts.architecture, master)));
@@ -224,7 +229,7 @@ export function checkFitness(
   }
 }
 
-/** Whether a running node can take another image. */
+/** Checks that a running node can take another image. */
 export function checkFitnessForImage(recipe: Recipe, host: SeenHost, findings: Findings): void {
   const { address, probe, spec } = host;
   const facts = factsOf(host);

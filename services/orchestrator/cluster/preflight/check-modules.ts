@@ -2,7 +2,7 @@ import { documentOf, part } from "../../../../lib/cluster/kubeadm-settings.js";
 import type { Kernel, Recipe } from "../../../../lib/contracts/types.js";
 import type { Findings } from "../findings.js";
 
-// A bar stands between the names of modules of which one is enough.
+// Names that are joined by | are alternatives, of which one is enough.
 const POD_SANDBOXES = ["overlay", "br_netfilter", "veth"];
 const IPTABLES_RULES = [
   ...["nft_compat|ip_tables", "nf_conntrack", "xt_addrtype", "xt_comment", "xt_conntrack", "xt_mark"],
@@ -41,7 +41,7 @@ export function checkModules(host: string, kernel: Kernel, findings: Findings): 
     findings.unfit({ check: "modules", code, host, message, next });
   const { missingModules, disabledModules } = kernel;
   if (missingModules.length > 0)
-    report("MODULES_MISSING", `its kernel lacks the modules ${listed(missingModules)}`, whereToGet(kernel));
+    report("MODULES_MISSING", `the host's kernel lacks the modules ${listed(missingModules)}`, whereToGet(kernel));
   if (disabledModules.length > 0) {
     const next = "remove their `install` lines from /etc/modprobe.d";
     report("MODULES_DISABLED", `modprobe is set not to load the modules ${listed(disabledModules)}`, next);

@@ -5,14 +5,14 @@ import { containerRuntimeOf } from "../../../../lib/hosts/container-runtimes.js"
 import type { Findings } from "../findings.js";
 
 /** A folder that a node writes to, and what else it asks of the folder's mount. */
-export interface FolderUse {
+interface FolderUse {
   folder: string;
   /** What is run from the folder, if anything is. */
   programs?: string;
-  /** Only some workloads run programs from it, so the cluster itself works without. */
+  /** Only some workloads run programs from the folder, so the cluster itself works without them. */
   areProgramsOptional?: boolean;
   holdsOverlays?: boolean;
-  /** How the Clusterfile moves the folder, if it can. */
+  /** The Clusterfile setting that moves the folder, if there is one. */
   setting?: string;
 }
 
@@ -40,7 +40,7 @@ export function folderUses(recipe: Recipe, master: boolean): FolderUse[] {
 
 interface Fault {
   code: string;
-  /** Follows the mount point's name. */
+  /** The rest of a sentence that starts with the mount point. */
   state: string;
   repair: string;
   isFatal: boolean;
@@ -64,7 +64,7 @@ function faultOf(use: FolderUse, { point, fileSystem, options }: Mount, isNode: 
   return undefined;
 }
 
-/** Names each mount that cannot serve a folder on it. `isNode` is for a host that has joined already. */
+/** Reports each mount that is unfit for a folder on it. `isNode` is true for a host that has joined already. */
 export function checkMounts(host: string, probe: Probe, uses: FolderUse[], isNode: boolean, findings: Findings): void {
   for (const use of uses) {
     const mount = probe.disks.find(({ folder }) => folder === use.folder)?.mount;

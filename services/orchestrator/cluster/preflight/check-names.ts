@@ -6,7 +6,7 @@ import { factsOf, type Observed, type SeenHost } from "../observed.js";
 
 const NEXT = "rename the host, name it with a HOSTNAME plugin, or set the env entry UseIPasNodeName=true";
 
-/** As HOSTNAME plugins and UseIPasNodeName will leave them. */
+/** Checks the Node names that the hosts will have once HOSTNAME plugins and UseIPasNodeName are applied. */
 export function checkNodeNames(
   desired: DesiredCluster,
   observed: Observed,

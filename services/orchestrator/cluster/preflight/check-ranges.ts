@@ -11,7 +11,7 @@ const SUGGESTIONS: Record<Setting, string[]> = {
   podSubnet: ["10.244.0.0/16", "172.28.0.0/16", "192.168.128.0/17"],
   serviceSubnet: ["10.112.0.0/22", "172.29.0.0/22", "192.168.120.0/22"],
 };
-// The links of pod networks, kube-proxy and NodeLocal DNS, which a host may keep from an earlier life in a cluster.
+// The interfaces of pod networks, kube-proxy and NodeLocal DNS, which a host may keep from an earlier cluster.
 const CLUSTER_LINKS =
   /^(cni0|flannel.*|cali.*|vxlan(-v6)?\.calico|tunl0|cilium_.*|lxc\w{12}|weave|antrea-gw0|ovn0|kube-(ipvs0|bridge|dummy-if)|nodelocaldns)$/;
 const CLUSTER_DNS_OFFSET = 10;
@@ -31,8 +31,8 @@ function isClusterDns({ kind, range }: NetworkUse, services: string): boolean {
 }
 
 /**
- * What the range would cut the host off from. A wider route is no collision, any more than the default route is.
- * Nor is a route to the whole of the Services' range, which a host without a default route must have.
+ * The networks and servers that the range would cut the host off from. A wider route, such as the default route, is no
+ * collision. Nor is a route to the whole of the Services' range, which a host without a default route must have.
  */
 function collisions(uses: NetworkUse[], setting: Setting, range: string): NetworkUse[] {
   const inside = uses.filter((use) => covers(range, use.range));
@@ -83,11 +83,11 @@ export function checkRanges(
     return `set networking.${setting} in a ClusterConfiguration document to another range${free ? `, such as ${free}` : ""}`;
   };
 
-  // A host that an earlier try has marked passed this check then, and may have the pod network's routes by now.
+  // A host that an earlier attempt claimed passed this check then, and may have the pod network's routes by now.
   const unmarked = joining.filter((host) => !factsOf(host)?.owner);
   for (const [setting, range] of ranges) {
     const next = advice(setting, range);
-    // A restore must bring the cluster back, and a cluster whose members collide too evidently lives with it.
+    // A restore must go ahead, and a cluster whose members have the same collision evidently works with it.
     const isAccepted =
       isRestore || hosts.some((host) => factsOf(host)?.joined && collisions(usesOf(host), setting, range).length > 0);
     for (const host of unmarked) {

@@ -25,7 +25,7 @@ export function portsListenedOn(recipe: Recipe, master: boolean): number[] {
   ];
 }
 
-/** Beside the tools that every host needs. Snapshots of etcd are taken with curl. */
+/** The programs needed beside those that every host needs. Snapshots of etcd are taken with curl. */
 export function programsNeeded({ snapshots, hooks }: Recipe, master: boolean): string[] {
   return master && (snapshots || hooks.some(({ script }) => script.includes("save_etcd_snapshot"))) ? ["curl"] : [];
 }

@@ -23,7 +23,7 @@ const endpointsOf = (hosts: SeenHost[], ports: number[]): Endpoint[] =>
 function targetsOf(recipe: Recipe, host: SeenHost, masters: SeenHost[], fresh: Set<SeenHost>): Endpoint[] {
   const called = masters.filter((master) => master !== host && (fresh.has(host) || fresh.has(master)));
   const workers = host === masters[0] ? [...fresh].filter(({ spec }) => !isMaster(spec)) : [];
-  // A host whose firewall the plan will open is tried afterwards, in the phase check-ports.
+  // A host whose firewall the plan will open is checked afterwards, in the phase check-ports.
   const staysAsItIs = (target: SeenHost): boolean => managedFirewalls(factsOf(target), recipe).length === 0;
   return [
     ...endpointsOf(called.filter(staysAsItIs), portsCalledOnMaster(recipe, isMaster(host.spec))),
@@ -31,12 +31,12 @@ function targetsOf(recipe: Recipe, host: SeenHost, masters: SeenHost[], fresh: S
   ];
 }
 
-/** So that the other hosts' problems are still reported. */
+/** A failed probe is noted and not thrown, so that the other hosts' problems are still reported. */
 function noteFailure(host: SeenHost, error: unknown): void {
   host.probeFailure = toFailure(error).problems[0];
 }
 
-/** Reads the disks of hosts that are to get the image, the kernels and networks of new ones, and their ways to the masters. */
+/** Reads the disks of hosts that will get the image, and the kernel, network and connectivity of new hosts. */
 export async function probeHosts(
   { recipe, waivedChecks }: DesiredCluster,
   observer: Observer,

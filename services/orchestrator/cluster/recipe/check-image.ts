@@ -16,7 +16,7 @@ type Abilities = Pick<Recipe, "containerRuntime" | "hasOptionalScripts" | "hostC
 export const clusterRuntimeIn = (labels: Labels): string =>
   labels[LABELS.clusterRuntime] || DISTRIBUTIONS.kubeadm.label;
 
-/** False once reported. Other faults of such an image would be noise. */
+/** Reports an unsupported kind of image and returns false. Any other error in such an image would be noise. */
 export function isKnownKind({ type }: Extension, labels: Labels, findings: Findings): boolean {
   if (type === APP_INSTALLER) return true;
   if (type !== KUBE_INSTALLER) {
@@ -34,7 +34,7 @@ export function isKnownKind({ type }: Extension, labels: Labels, findings: Findi
   return false;
 }
 
-/** As in sealer: the Clusterfile's, else the image's, else Docker. Empty once reported. */
+/** As in sealer, the Clusterfile decides, then the image, and the default is Docker. Returns "" after an error. */
 function chooseContainerRuntime(
   spec: ClusterSpec,
   labels: Labels,
@@ -61,7 +61,7 @@ function chooseContainerRuntime(
   return "";
 }
 
-/** What the image will be asked to do, after checking that it has the scripts for it. */
+/** Returns what the image will be asked to do, after checking that it has the scripts for that. */
 export function checkAbilities(
   spec: ClusterSpec,
   { labels, env, kubernetesVersion }: { labels: Labels } & Pick<Recipe, "env" | "kubernetesVersion">,
@@ -98,7 +98,7 @@ export function checkAbilities(
 function allowedHostChanges(env: Record<string, string>, findings: Findings): string[] {
   const [known, kept] = [[...DEFENCES, ...Object.keys(HOST_CHANGES)], keptHostSettings({ env })];
   for (const name of kept.filter((each) => !known.includes(each))) {
-    const message = `${show(name)} in the env entry ${KEEP_HOST_SETTINGS} is no setting that the image changes`;
+    const message = `${show(name)} in the env entry ${KEEP_HOST_SETTINGS} is not a setting that the image changes`;
     findings.error({ code: "INVALID_ENV", message, next: suggest(name, known) });
   }
   return Object.keys(HOST_CHANGES).filter((name) => !kept.includes(name));
@@ -126,7 +126,7 @@ async function fromMetadata(rootfs: RootfsDraft, findings: Findings): Promise<st
     findings.error({
       code: "INVALID_CONSTRAINT",
       file: inImage(METADATA_FILE),
-      message: "it is not a JSON object",
+      message: "the file is not a JSON object",
       next,
     });
     return "";
@@ -143,7 +143,7 @@ export async function versionConstraints(
     text.trim(),
   );
   for (const text of constraints.filter((each) => !isConstraint(each))) {
-    const message = `the image asks for the Kubernetes versions ${show(text)}, which is no constraint`;
+    const message = `the image asks for the Kubernetes versions ${show(text)}, which is not a valid constraint`;
     findings.error({ code: "INVALID_CONSTRAINT", message, next: "build it again with one such as >= 1.30, < 1.35" });
   }
   return constraints;

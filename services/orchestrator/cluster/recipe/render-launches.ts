@@ -19,7 +19,7 @@ interface Launching {
   apps: SelectedApp[];
 }
 
-/** Raw commands if there are any, else the apps. Each is a launch of its own, so a second run skips those that ended. */
+/** Raw commands, if there are any, replace the apps. Each is a separate launch, so a rerun skips finished ones. */
 export function renderLaunches(
   { spec, imageDigest, extension, apps }: Launching,
   rootfs: RootfsDraft,
@@ -48,7 +48,7 @@ export function renderLaunches(
     );
     return { name, script, key: `${isAppImage ? "app" : "base"}/${name}`, digest, isRelease, isManifest };
   };
-  // Every image has a first command, so only the image tells them apart.
+  // Every app image has a command-1, so the image's name keeps them apart.
   const prefix = isAppImage ? `${repositoryOf(spec.image)}/` : "";
   return [
     ...(launchesApps ? apps : []).map((app) => launch(app.name, renderApp(app, rootfs, findings))),
@@ -58,9 +58,9 @@ export function renderLaunches(
 
 function renderApp(app: SelectedApp, rootfs: RootfsDraft, findings: Findings): string {
   const folder = quote(appFolder(app.name));
-  if (app.settings?.commands.length) return inTurn(app.settings.commands.map(isolated));
-  if (app.commands.length > 0) return inTurn([`cd ${folder}`, ...app.commands.map(isolated)]);
-  if (app.type === "helm") return inTurn([`helm upgrade --install ${quote(app.name)} ${folder}`]);
+  if (app.settings?.commands.length) return scriptOf(app.settings.commands.map(isolated));
+  if (app.commands.length > 0) return scriptOf([`cd ${folder}`, ...app.commands.map(isolated)]);
+  if (app.type === "helm") return scriptOf([`helm upgrade --install ${quote(app.name)} ${folder}`]);
   const paths = [...new Set(app.paths.map(renderedName))];
   if ((app.type !== "kube" && app.type !== "shell") || paths.length === 0) {
     findings.error({
@@ -70,16 +70,16 @@ function renderApp(app: SelectedApp, rootfs: RootfsDraft, findings: Findings): s
     });
     return "";
   }
-  // Only a warning, because the image's index leaves out symbolic links.
+  // This is only a warning, because the image's index leaves out symbolic links.
   for (const path of paths.filter((listed) => !rootfs.has(listed))) {
     const message = `the app ${app.name} needs ${show(path)}, which is not a regular file of the image`;
     findings.warn({ code: "MISSING_APP_FILE", message, next: "add it to the image, or supply it with a Config" });
   }
-  return inTurn(paths.map((path) => `${app.type === "kube" ? "kubectl apply -f" : "bash"} ${quote(path)}`));
+  return scriptOf(paths.map((path) => `${app.type === "kube" ? "kubectl apply -f" : "bash"} ${quote(path)}`));
 }
 
-/** As in a shell of its own: no option reaches it, and no comment, `cd` or `exit` of its reaches the next. */
+/** Runs a command in a subshell, so that `set -e` does not affect it and its `cd` or `exit` affects no other. */
 const isolated = (command: string): string => `(set +e; eval ${quote(command)})`;
 
-/** Not joined by `&&`, under which Bash ignores a command's own `set -e`. */
-const inTurn = (commands: string[]): string => ["set -e", ...commands, ""].join("\n");
+/** The commands are not joined by `&&`, under which Bash ignores a command's own `set -e`. */
+const scriptOf = (commands: string[]): string => ["set -e", ...commands, ""].join("\n");

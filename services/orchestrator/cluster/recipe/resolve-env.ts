@@ -8,7 +8,7 @@ import { sortedRecord } from "./sorted.js";
 
 export type Env = Record<string, string>;
 
-/** Low to high: the image's entries, the Clusterfile's, the built-in ones. */
+/** The Clusterfile's entries override the image's, and the built-in ones override both. */
 export function resolveEnv(spec: ClusterSpec, imageEnv: Env, findings: Findings): Env {
   const given = { ...imageEnv, ...spec.env };
   const builtIn = {

@@ -1,17 +1,23 @@
-import { cgroupDriverOf, type Document, documentOf, isDocument } from "../../../../lib/cluster/kubeadm-settings.js";
+import {
+  cgroupDriverOf,
+  type Document,
+  documentOf,
+  isDocument,
+  part,
+} from "../../../../lib/cluster/kubeadm-settings.js";
 import { FIRST_V1BETA4_MINOR, minorOf } from "../../../../lib/cluster/kubernetes-version.js";
+import { parseRanges, RANGES_ADVICE } from "../../../../lib/cluster/ranges.js";
 import { isIpv6 } from "../../../../lib/clusterfile/addresses.js";
 import { kubeadmKinds, parseKubeadmFile } from "../../../../lib/clusterfile/kubeadm.js";
 import { type Findings, inImage } from "../../../../lib/clusterfile/report.js";
 import type { ClusterSpec, Recipe } from "../../../../lib/contracts/types.js";
 import { LABELS } from "../../../../lib/images/labels.js";
 import { show } from "../../../../lib/messages.js";
-import { chooseRanges, dropOutdated } from "./fit-kubeadm.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
 import { sortedRecord } from "./sorted.js";
 
 const KUBEADM_FILE = "etc/kubeadm.yml";
-// The first whose kubeadm reads v1beta3, the oldest form that Slipway writes.
+// This is the first minor version whose kubeadm reads v1beta3, the oldest format that Slipway writes.
 const OLDEST_MINOR = 22;
 const K0S_POD_RANGE = "10.244.0.0/16";
 
@@ -51,7 +57,7 @@ export async function resolveKubeadm(
   return { kubeadmDocuments: sortedRecord(merged), kubernetesVersion };
 }
 
-/** k0s reads no kubeadm document. The one that is left says which pod range to clean up after. */
+/** k0s reads no kubeadm document. The only one in its recipe tells the clean-up which pod range was used. */
 export function resolveK0s(
   spec: ClusterSpec,
   labels: Record<string, string>,
@@ -96,7 +102,7 @@ function chooseVersion(shipped: unknown, asked: unknown, findings: Findings): st
   return version;
 }
 
-/** Without its header, since the Kubernetes version decides the apiVersion, and with arguments as maps. */
+/** Drops the document's header, since the Kubernetes version decides the apiVersion, and turns arguments into maps. */
 function readDocument(kind: string, json: string, minor: number, findings: Findings): Document {
   const document: Document = JSON.parse(json, (key: string, value: unknown): unknown => {
     const refuse = (what: string, next: string): undefined => {
@@ -125,9 +131,75 @@ function mergeDocuments(lower: Document, upper: Document): Document {
   for (const [key, value] of Object.entries(upper)) {
     const below = merged.get(key);
     if (isDocument(value)) merged.set(key, mergeDocuments(isDocument(below) ? below : {}, value));
-    // The image's scripts and apps may rely on its names.
+    // certSANs are joined, since the image's scripts and apps may rely on the image's names.
     else if (key === "certSANs") merged.set(key, [...new Set([value, below ?? []].flat())]);
     else if (value !== "" || below === undefined) merged.set(key, value);
   }
   return sortedRecord([...merged]);
+}
+
+/** Feature gates that sealer's defaults and examples set, with the first minor version that rejects each. */
+const REMOVED_GATES: Record<string, number> = { IPv6DualStack: 24, TTLAfterFinished: 25, EphemeralContainers: 27 };
+
+const DEFAULT_RANGES = {
+  podSubnet: { ipv4: "100.64.0.0/10", ipv6: "fd00:100:64::/48" },
+  serviceSubnet: { ipv4: "10.96.0.0/22", ipv6: "fd00:10:96::/112" },
+};
+
+/** Removes from a document, in place, the settings that would keep this version of Kubernetes from starting. */
+function dropOutdated(document: Document, minor: number, findings: Findings): void {
+  const warn = (message: string): void => findings.warn({ code: "NO_EFFECT", message, next: "remove it" });
+  const isKnown = (gate: string): boolean => {
+    const isRemoved = minor >= (REMOVED_GATES[gate] ?? Number.POSITIVE_INFINITY);
+    if (isRemoved) warn(`the feature gate ${gate} is left out: Kubernetes 1.${minor} no longer has it`);
+    return !isRemoved;
+  };
+  const gates = part(document, "featureGates");
+  for (const gate of Object.keys(gates)) if (!isKnown(gate)) delete gates[gate];
+  const components = ["apiServer", "controllerManager", "scheduler"].map((name) =>
+    part(part(document, name), "extraArgs"),
+  );
+  for (const flags of [...components, part(part(document, "nodeRegistration"), "kubeletExtraArgs")]) {
+    const kept = String(flags["feature-gates"] ?? "")
+      .split(",")
+      .filter((gate) => gate && isKnown(gate.split("=")[0]?.trim() ?? ""));
+    if (kept.length > 0) flags["feature-gates"] = kept.join();
+    else delete flags["feature-gates"];
+    const duration = flags["experimental-cluster-signing-duration"];
+    if (duration !== undefined) flags["cluster-signing-duration"] ??= duration;
+    delete flags["experimental-cluster-signing-duration"];
+    if (flags["etcd-servers"] !== undefined && !part(document, "etcd").external) {
+      warn("the API server's etcd-servers is left out: each uses the etcd member beside it");
+      delete flags["etcd-servers"];
+    }
+  }
+}
+
+/** Chooses and checks the pod and service ranges. An invalid one would show only as an API server that never starts. */
+function chooseRanges(spec: ClusterSpec, merged: Document, findings: Findings): Document {
+  const { hosts } = spec;
+  const ipv6 = hosts.some(({ address }) => isIpv6(address));
+  const own = part(documentOf(spec, "ClusterConfiguration"), "networking");
+  const networking = { ...part(merged, "networking") };
+  for (const [name, defaults] of Object.entries(DEFAULT_RANGES)) {
+    const given = String(networking[name] || defaults.ipv4);
+    const text = ipv6 && !own[name] && given === defaults.ipv4 ? defaults.ipv6 : given;
+    const ranges = parseRanges(text);
+    const refuse = (what: string, next: string): void =>
+      findings.error({ code: "INVALID_RANGE", message: `networking.${name} ${show(text)} ${what}`, next });
+    const inside = hosts.find(({ address }) => ranges?.some((range) => range.contains(address)));
+    if (!ranges) refuse("is not an address range", RANGES_ADVICE);
+    else if (ranges[0]?.ipv6 !== ipv6)
+      refuse("is not of the hosts' address family", `put an IPv${ipv6 ? 6 : 4} range first`);
+    else if (inside) {
+      const message = `networking.${name} ${text} holds the host ${inside.address}, which pods may then fail to reach`;
+      findings.warn({
+        code: "RANGES_OVERLAP",
+        message,
+        next: "choose another range in a ClusterConfiguration document",
+      });
+    }
+    networking[name] = ranges?.map((range) => range.text).join() ?? text;
+  }
+  return networking;
 }

@@ -17,7 +17,7 @@ function mergeSettings(layers: Record<string, HostSettings>[]): Record<string, H
   return sortedRecord([...merged]);
 }
 
-/** Hooks run by name, and of those with one name the image's first. sealer 0.8's follow: the Clusterfile's, then the image's. */
+/** Hooks run by name, the image's first among equals. sealer 0.8's follow: the Clusterfile's, then the image's. */
 export async function resolvePlugins(
   spec: ClusterSpec,
   firstMaster: string,

@@ -2,7 +2,9 @@ import { posix } from "node:path";
 import { DEFAULT_LIFETIME_SECONDS, parseLifetime } from "../../../../lib/cluster/certificate-lifetime.js";
 import { apiServerNames } from "../../../../lib/cluster/certificates.js";
 import { distributionOf } from "../../../../lib/cluster/distribution.js";
+import { isMaster } from "../../../../lib/cluster/node-settings.js";
 import { Findings } from "../../../../lib/clusterfile/report.js";
+import { recipeCodec } from "../../../../lib/contracts/codecs.js";
 import type {
   ClusterSpec,
   ImageContents,
@@ -14,13 +16,21 @@ import type {
 import { digestOf, sha256 } from "../../../../lib/digest.js";
 import { badInput } from "../../../../lib/errors.js";
 import { required } from "../../../../lib/format-version.js";
+import { readExtension } from "../../../../lib/images/extension.js";
+import { APP_INSTALLER } from "../../../../lib/images/labels.js";
 import { show } from "../../../../lib/messages.js";
 import { isCertificateName, isClusterName } from "../../../../lib/names.js";
-import { resolvePlatform } from "./resolve-platform.js";
-import type { ReadBlob } from "./rootfs-draft.js";
+import { checkAbilities, clusterRuntimeIn, isKnownKind, versionConstraints } from "./check-image.js";
+import { renderLaunches } from "./render-launches.js";
+import { resolveEnv } from "./resolve-env.js";
+import { resolveK0s, resolveKubeadm } from "./resolve-kubeadm.js";
+import { resolvePlugins } from "./resolve-plugins.js";
+import { type ReadBlob, RootfsDraft } from "./rootfs-draft.js";
+import { selectApps } from "./select-apps.js";
 import { compareText, sortedRecord } from "./sorted.js";
+import { writeFiles } from "./write-files.js";
 
-export interface RecipeImage {
+interface RecipeImage {
   record: ImageRecord;
   contents: ImageContents;
   readBlob: ReadBlob;
@@ -86,7 +96,7 @@ function agreeOnTags(platforms: ImagePlatform[]): boolean {
   return tags.every(([tag, digest]) => digests.get(tag) === digest);
 }
 
-/** A name that a certificate has got is never taken out again. */
+/** An invalid name is refused up front, since a name is never removed from a certificate. */
 function checkCertificateNames(recipe: Recipe): void {
   const problems = apiServerNames(recipe)
     .filter((name) => !isCertificateName(name))
@@ -102,7 +112,7 @@ function kubeadmLifetime({ kubeadmDocuments }: Recipe): number | undefined {
   return parseLifetime(String(JSON.parse(kubeadmDocuments.ClusterConfiguration ?? "{}").certificateValidityPeriod));
 }
 
-/** Hosts remove this folder in the end, so it is checked here too: not every spec comes from the parser. */
+/** A clean-up removes this folder as root, so it is checked here too: not every spec comes from the parser. */
 function rootfsOf({ dataRoot, name }: ClusterSpec, findings: Findings): string {
   const rootfs = `${dataRoot}/${name}/rootfs`;
   if (!isClusterName(name) || !dataRoot.startsWith("/") || posix.normalize(rootfs) !== rootfs) {
@@ -144,4 +154,44 @@ function differences(one: Recipe, other: Recipe): string[] {
       key === "files" ? resolved.files.map((file) => ({ ...file, content: sha256(file.content) })) : resolved[key],
     );
   return (Object.keys(one) as (keyof Recipe)[]).filter((key) => digestAt(one, key) !== digestAt(other, key));
+}
+
+const APP_FOLDERS: RegExp = /^(application|manifests|charts)\//;
+
+/** Resolves the part of a recipe that comes from one architecture's files. The other fields are left empty. */
+async function resolvePlatform(
+  spec: ClusterSpec,
+  { extension: json, labels, files }: ImagePlatform,
+  { readBlob, imageDigest }: { readBlob: ReadBlob; imageDigest: string },
+  findings: Findings,
+): Promise<Recipe | undefined> {
+  const extension = readExtension(json, findings);
+  if (!extension || !isKnownKind(extension, labels, findings)) return undefined;
+  const isAppImage = extension.type === APP_INSTALLER;
+  const rootfs = new RootfsDraft(files, readBlob, findings);
+  const env = resolveEnv(spec, extension.env, findings);
+  const selected = selectApps(spec, extension, env, findings);
+  const firstMaster = spec.hosts.find(isMaster) ?? { address: "", env: {} };
+  // An app image ignores the Configs that are meant for the cluster's own image.
+  const configs = spec.configs.filter(
+    ({ path }) => !isAppImage || APP_FOLDERS.test(path) || rootfs.has(path) || rootfs.has(`${path}.tmpl`),
+  );
+  // All that follows reads the rootfs, and must see the Configs in it.
+  const written = await writeFiles({ configs, apps: selected, env, firstMaster }, rootfs, findings);
+  const launching = (): Recipe["apps"] =>
+    renderLaunches({ spec, imageDigest, extension, apps: selected }, rootfs, findings);
+  if (isAppImage) {
+    const constraints = await versionConstraints(labels, rootfs, findings);
+    return recipeCodec.create({ env, ...written, isAppImage, versionConstraints: constraints, apps: launching() });
+  }
+  const clusterRuntime = clusterRuntimeIn(labels);
+  const kubernetes = distributionOf({ clusterRuntime }).usesKubeadmConfig
+    ? await resolveKubeadm(spec, env, labels, rootfs, findings)
+    : resolveK0s(spec, labels, findings);
+  return recipeCodec.create({
+    ...{ env, clusterRuntime, ...written, ...kubernetes },
+    ...checkAbilities(spec, { labels, env, ...kubernetes }, rootfs, findings),
+    ...(await resolvePlugins(spec, firstMaster.address, rootfs, findings)),
+    apps: launching(),
+  });
 }

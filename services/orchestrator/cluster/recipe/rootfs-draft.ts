@@ -41,12 +41,12 @@ export class RootfsDraft {
     return [...new Set([...this.#image.keys(), ...this.#written.keys()])];
   }
 
-  /** At any depth, sorted. */
+  /** Returns the sorted paths at any depth. */
   pathsUnder(folder: string): string[] {
     return this.paths.filter((path) => path.startsWith(`${folder}/`)).sort(compareText);
   }
 
-  /** Undefined if the file is absent, or unreadable, which is reported. */
+  /** Returns undefined if the file is absent or unreadable. An unreadable file is reported. */
   async readText(path: string): Promise<string | undefined> {
     if (!this.has(path)) return undefined;
     const digest = this.#image.get(path)?.digest;
@@ -56,7 +56,7 @@ export class RootfsDraft {
       code: "UNREADABLE_IMAGE_FILE",
       file: inImage(path),
       message: content ? "the file is not UTF-8 text" : "the file is larger than 4 MiB, too large to render or merge",
-      next: "mend it in the image, or overwrite it with a Config",
+      next: "fix it in the image, or overwrite it with a Config",
     });
     return undefined;
   }

@@ -9,16 +9,16 @@ import { compareText } from "./sorted.js";
 
 /** An app of the image that this cluster launches. */
 export interface SelectedApp extends Pick<ImageApp, "name" | "type" | "commands"> {
-  /** Its manifests or scripts, relative to the rootfs. */
+  /** The app's manifests or scripts, relative to the rootfs. */
   paths: string[];
-  /** For its templates. */
+  /** The env for the app's templates. */
   env: Env;
   /** sealer leaves the .tmpl files of an app without env alone: they may be meant for another program. */
   hasEnv: boolean;
   settings: AppSettings | undefined;
 }
 
-/** In launch order. */
+/** Returns the apps to launch, in their order. */
 export function selectApps(
   { application, env: ownEnv }: ClusterSpec,
   extension: Extension,

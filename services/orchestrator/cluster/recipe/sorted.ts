@@ -1,4 +1,4 @@
-/** By code unit, so that no locale changes a recipe. */
+/** Compares by code unit, so that a recipe does not depend on the locale. */
 export function compareText(a: string, b: string): number {
   return Number(a > b) - Number(a < b);
 }

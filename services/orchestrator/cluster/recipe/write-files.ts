@@ -49,7 +49,7 @@ async function findTemplates({ apps, env }: Sources, rootfs: RootfsDraft): Promi
   return templates;
 }
 
-/** Changes to templates come before rendering and all others after it, so that rendering undoes none. */
+/** Changes to templates are applied before rendering, and all others after it, so that rendering undoes none. */
 export async function writeFiles(
   sources: Sources,
   rootfs: RootfsDraft,
@@ -65,7 +65,7 @@ export async function writeFiles(
   }
   const files = rootfs.written;
   const env = hostEnvOf(sources.env, sources.firstMaster);
-  // Even after a fault, or the file's absence would be reported too.
+  // A file is written even after a template error, or its absence would be reported as a second error.
   for (const [path, template] of templates) rootfs.write(path, renderFile(template, env, findings), template.mode);
   return { files, templates: [...templates.values()] };
 }

@@ -36,7 +36,7 @@ export function auditMessageOf(
   return auditMessage(lowerName(type, "EVENT_TYPE_"), fields, { id: `${id}-${sequence}`, time });
 }
 
-/** How much of an operation's journal auditors already have. */
+/** The sequence number of the operation's last journal event that is in the audit stream. */
 export async function lastAuditedSequence(bus: Bus, cluster: string, operation: string): Promise<number> {
   const subject = auditSubject(cluster, operation, "*");
   const last = await lastMessage(bus, AUDIT_STREAM, subject);

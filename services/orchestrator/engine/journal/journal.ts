@@ -11,12 +11,12 @@ import { coalesce } from "../../../../lib/waiting.js";
 import { auditMessageOf, lastAuditedSequence } from "./audit.js";
 import { Progress } from "./progress.js";
 
-// With one more entry at its longest, a page stays under NATS's 1 MiB.
+// A page stays under NATS's limit of 1 MiB even with one more entry of the largest size.
 const FULL_PAGE_BYTES: number = 512 * 1024;
 
 export const isOperationId = (id: string): boolean => /^[\w-]{1,64}$/.test(id);
 
-/** What someone else published on a journal's subject has no entries. */
+/** A foreign message on a journal's subject is read as a page without entries. */
 export function decodePage(data: Uint8Array): JournalEntry[] {
   const page = journalPageCodec.tryDecode(data);
   return page?.version ? readable("an operation's journal", page).entries : [];
@@ -28,18 +28,18 @@ export function decodePage(data: Uint8Array): JournalEntry[] {
  */
 export class Journal {
   readonly progress: Progress = new Progress();
-  /** Those that auditors may lack. */
+  /** The events that may not be in the audit stream yet. */
   private readonly events: OperationEvent[] = [];
   private readonly unwritten: JournalEntry[] = [];
   private writing: Promise<void> = Promise.resolve();
   private position = 0;
-  /** How far an earlier writer got. */
+  /** The last sequence number that an earlier writer audited. */
   private audited: number | undefined;
 
   private constructor(
     private readonly bus: Bus,
     readonly id: string,
-    /** Only its logins ever change. */
+    /** Only the plan's logins ever change. */
     public plan: Plan,
   ) {}
 
@@ -87,7 +87,7 @@ export class Journal {
     return this.flush();
   }
 
-  /** Also publishes the audit events that an earlier writer did not live to. */
+  /** Also publishes the audit events that an earlier writer died before publishing. */
   readonly flush: () => Promise<void> = coalesce(() => {
     this.writing = this.writing.then(() => this.writeWaiting());
     return this.writing;
@@ -110,7 +110,7 @@ export class Journal {
     );
   }
 
-  /** Takes as many entries as fit. */
+  /** Removes as many entries from `waiting` as fit in one page, and writes them. */
   private async writePage(waiting: JournalEntry[]): Promise<void> {
     let bytes = 0;
     const overflowAt = waiting.findIndex((entry) => {

@@ -2,22 +2,22 @@ import { hasTrait } from "../../../../lib/contracts/phases.js";
 import type { JournalEntry, OperationEvent, OperationHeader, Problem } from "../../../../lib/contracts/types.js";
 import { required } from "../../../../lib/format-version.js";
 
-/** Journals store these. The host is empty for a step of the whole cluster. */
+/** Journals store these ids. The host is empty for a step of the whole cluster. */
 export const stepId = (stageIndex: number, host: string, rollback: boolean): string =>
   `${rollback ? "rollback-" : ""}${stageIndex}/${host}`;
 
-/** How far an operation has come: its journal, folded. */
+/** An operation's state, computed by replaying its journal. */
 export class Progress {
   sequence = 0;
-  /** Grows when a user resumes an operation that had ended or was being cancelled. */
+  /** The round increases when a user resumes an operation that had ended or was being cancelled. */
   round = 0;
   ending: OperationEvent | undefined;
   lastEventAt = "";
   readonly succeeded = new Map<string, OperationEvent>();
-  /** This round's, by step. */
+  /** The failures of this round, by step. */
   readonly failures = new Map<string, OperationEvent>();
   readonly rolledBack = new Set<string>();
-  /** Hosts whose rollback an earlier round did not finish. It is finished before they are tried again. */
+  /** Hosts whose rollback an earlier round did not finish. The rollback is finished before they are tried again. */
   readonly halfRolledBack = new Set<string>();
   /** Steps that have started and have no outcome. */
   readonly underWay = new Set<string>();
@@ -25,7 +25,7 @@ export class Progress {
   private readonly rollingBack = new Set<string>();
   private readonly startedPhases = new Map<string, Set<string>>();
   private readonly outputs = new Map<string, Record<string, string>>();
-  /** By host: a fleeting check that is its last step to have succeeded. */
+  /** For each host, its last successful step, if that is a check which holds only for the next step. */
   private readonly lastChecks = new Map<string, string>();
   private first: JournalEntry | undefined;
 
@@ -91,7 +91,7 @@ export class Progress {
     this.ending = undefined;
     for (const host of this.rolledBack) this.forget(host);
     for (const host of this.rollingBack) this.halfRolledBack.add(host);
-    // Only a host's latest: an earlier one may name masters that have left since.
+    // Only a host's latest such step runs again, since an earlier one may name masters that have left since.
     const following = [...this.succeeded.values()].filter(({ phase }) => hasTrait(phase, "followsTopology"));
     const latest = new Map(following.map(({ step, phase, host }) => [`${phase} ${host}`, step]));
     if (this.failures.size > 0) for (const step of latest.values()) this.succeeded.delete(step);
@@ -99,7 +99,7 @@ export class Progress {
     this.rolledBack.clear();
   }
 
-  /** The host is as it was found, so its lane starts afresh. */
+  /** The host is back as it was found, so all of its steps run again. */
   private forget(host: string): void {
     for (const outcomes of [this.succeeded, this.failures]) {
       for (const [step, event] of outcomes) if (event.host === host) outcomes.delete(step);

@@ -14,7 +14,7 @@ async function* events(bus: Bus, id: string, followUntil: AbortSignal | undefine
   for await (const page of readStream(bus, JOURNAL_STREAM, subject, { followUntil })) {
     const found = decodePage(page.data).flatMap(({ event }) => event ?? []);
     yield* found;
-    // An operation that was resumed has earlier ends.
+    // A resumed operation has earlier end events, so only the latest page can end the stream.
     if (page.seq >= latest && found.at(-1)?.type === "EVENT_TYPE_ENDED") return;
   }
 }
@@ -33,7 +33,7 @@ export async function* watchOperation(
       try {
         updates.push({ transfer: transferCodec.decode(data) });
       } catch {
-        // A progress report that cannot be read is worth no error.
+        // An unreadable progress report is dropped, since the next one replaces it.
       }
     },
   });

@@ -14,18 +14,18 @@ import type { ServiceContext } from "../../../../lib/service/service-context.js"
 import { ResultReader } from "./result-reader.js";
 import { Windows } from "./windows.js";
 
-const LOOK_EVERY_MS = 2_500;
-// In looks, so that a stall of this process is not taken for a service's silence.
-const SILENT_LOOKS = 4;
+const CHECK_EVERY_MS = 2_500;
+// Silence is counted in checks and not in seconds, so that a stall of this process is not blamed on a service.
+const SILENT_CHECKS = 4;
 
-export interface DispatchTerms {
+interface DispatchTerms {
   pool: string;
   operation: string;
   epoch: number;
-  /** The dispatcher works until this aborts. */
+  /** The dispatcher works until this signal aborts. */
   until: AbortSignal;
   cancelled: AbortSignal;
-  /** Asked before any service is told to go on. */
+  /** The dispatcher asks this before it tells any service to continue. */
   isLocked(): Promise<boolean>;
 }
 
@@ -33,17 +33,17 @@ interface Pending {
   service: WorkerService;
   command: Omit<Command, "dispatch">;
   position?: number;
-  /** Its result comes after this position of their stream. */
+  /** The command's result comes after this position in the stream of results. */
   resultsFrom: number;
-  /** Since a service last asked about it. */
-  silentLooks: number;
-  /** The latest that a service has asked about. */
+  /** The number of checks since a service last asked about the command. */
+  silentChecks: number;
+  /** The latest delivery of the command that a service has asked about. */
   delivery: number;
   settle(result: Result): void;
   abandon(reason: unknown): void;
 }
 
-/** Hands one operation's commands to the services, tells them which are still wanted, and gives back their results. */
+/** Sends one operation's commands to the services, tells them which are still wanted, and returns their results. */
 export class Dispatcher {
   readonly windows: Windows;
   private readonly results: ResultReader;
@@ -73,7 +73,7 @@ export class Dispatcher {
           .catch(logAsWarning("cannot tell a service whether its step is wanted", { operation })),
     });
     const warn = logAsWarning("cannot check on the steps under way", { operation });
-    const timer = setInterval(() => dispatcher.look().catch(warn), LOOK_EVERY_MS).unref();
+    const timer = setInterval(() => dispatcher.check().catch(warn), CHECK_EVERY_MS).unref();
     const end = (reason: unknown): void => {
       clearInterval(timer);
       questions.unsubscribe();
@@ -95,7 +95,7 @@ export class Dispatcher {
         service,
         command,
         resultsFrom: this.results.position,
-        silentLooks: 0,
+        silentChecks: 0,
         delivery: 0,
         settle,
         abandon,
@@ -113,7 +113,7 @@ export class Dispatcher {
   private async answer(message: Msg): Promise<void> {
     const query = codecs.standingQueryCodec.decode(message.data);
     const asked = this.pending.get(query.dispatch);
-    if (asked && query.delivery >= asked.delivery) Object.assign(asked, { silentLooks: 0, delivery: query.delivery });
+    if (asked && query.delivery >= asked.delivery) Object.assign(asked, { silentChecks: 0, delivery: query.delivery });
     const isLocked = await this.terms.isLocked();
     respond(message, codecs.standingReplyCodec.encode({ standing: this.standingOf(query, isLocked) }));
   }
@@ -125,16 +125,16 @@ export class Dispatcher {
     return isLocked ? "STANDING_WANTED" : "STANDING_UNLOCKED";
   }
 
-  private async look(): Promise<void> {
+  private async check(): Promise<void> {
     const { bus } = this.context;
     const waiting = [...this.pending.values()];
     // With no connection, no result can come any more.
     if (bus.connection.isClosed())
       for (const { abandon } of waiting) abandon(new Error("the connection to NATS is closed"));
-    const silent = waiting.filter((each) => ++each.silentLooks % SILENT_LOOKS === 0);
+    const silent = waiting.filter((each) => ++each.silentChecks % SILENT_CHECKS === 0);
     void this.windows.resize();
-    // A service that is at work asks between any two looks.
-    const unheard = waiting.filter(({ silentLooks }) => silentLooks > 1);
+    // A service that is working on a command asks about it between any two checks.
+    const unheard = waiting.filter(({ silentChecks }) => silentChecks > 1);
     if (unheard.length > 0) await this.results.search(Math.min(...unheard.map(({ resultsFrom }) => resultsFrom)));
     await Promise.all([this.results.notePosition(), ...silent.map((each) => this.giveUpIfStuck(each))]);
   }
@@ -142,17 +142,17 @@ export class Dispatcher {
   private async giveUpIfStuck(pending: Pending): Promise<void> {
     const { position, settle } = pending;
     const cause = position && (await this.whyStuck(pending, position));
-    if (!cause || pending.silentLooks < SILENT_LOOKS) return;
+    if (!cause || pending.silentChecks < SILENT_CHECKS) return;
     settle(codecs.resultCodec.create({ failure: toFailure(transient(cause)) }));
     await this.context.bus.manager.streams.deleteMessage(COMMAND_STREAM, position, false);
   }
 
   private async whyStuck(pending: Pending, position: number): Promise<ProblemFields | undefined> {
-    const { service, command, silentLooks } = pending;
+    const { service, command, silentChecks } = pending;
     const { bus } = this.context;
     const { pool } = this.terms;
     if (!(await isPresent(bus, service, pool))) return missingService(service, pool);
-    if (silentLooks * LOOK_EVERY_MS > command.deadlineSeconds * 1000) {
+    if (silentChecks * CHECK_EVERY_MS > command.deadlineSeconds * 1000) {
       const message = `no ${service} service of the pool "${pool}" took the step by its deadline`;
       return { code: "SERVICE_BUSY", message, next: "start more of them, or give them more slots" };
     }

@@ -1,7 +1,7 @@
 import pLimit, { type LimitFunction } from "p-limit";
 import type { Stage } from "../../../../lib/contracts/types.js";
 
-/** A stage as the runner sees it: when hosts may enter, and how many at once. */
+/** A stage as the runner sees it: when hosts may enter it, and how many at once. */
 export interface Gate {
   stage: Stage;
   index: number;
@@ -9,7 +9,7 @@ export interface Gate {
   lanes: string[];
   open: Promise<unknown>;
   slot: LimitFunction;
-  /** Each lane calls it once, whether it succeeded, failed or never came. */
+  /** Each lane calls this once, whether its step succeeded, failed or was skipped. */
   pass(): void;
 }
 
@@ -27,8 +27,8 @@ export function gatesOf(stages: Stage[]): Gate[] {
     const allThrough = new Promise<void>((resolve) => {
       markPassed = resolve;
     });
-    // A lane that has failed passes early, and must not thereby let others overtake what this stage waits for.
-    // Whoever waits for a barrier has waited for all before it, and an upgrade has one for every batch.
+    // A failed lane passes early, which must not let other lanes overtake what this stage waits for. Waiting for a
+    // barrier implies waiting for all stages before it, which keeps this list short in a long upgrade.
     if (stage.barrier) earlier.length = 0;
     earlier.push({ stage, passed: open.then(() => allThrough) });
     const pass = (): void => {

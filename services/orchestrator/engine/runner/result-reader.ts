@@ -12,7 +12,7 @@ function resultIn({ data }: Pick<Msg, "data">): Result | undefined {
   return result?.version && result.dispatch ? result : undefined;
 }
 
-/** One operation's results. It hears them as they pass, and goes to the stream only for one that it may have missed. */
+/** Receives one operation's results by subscription, and searches the stream only for one that it may have missed. */
 export class ResultReader {
   /** A result of a command that is sent now will be stored after this position. */
   position = 0;

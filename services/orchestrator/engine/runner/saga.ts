@@ -5,8 +5,8 @@ import { type Gate, gatesOf } from "./gates.js";
 import { StepRunner, type StepRunnerParts } from "./step-runner.js";
 
 /**
- * Runs a plan to its end. Each host has a lane of its own, and meets the others only at gates.
- * Steps that the journal already has an outcome for are not run again, so the same code resumes.
+ * Runs a plan to its end. Each host runs its steps in a lane of its own, and waits for the others only at gates. A step
+ * that has an outcome in the journal is not run again, so the same code also resumes an operation.
  */
 export class Saga {
   private readonly journal: Journal;
@@ -30,7 +30,7 @@ export class Saga {
   async run(): Promise<OperationState> {
     const { plan, progress } = this.journal;
     await this.together([...progress.halfRolledBack], (host) => this.rollBack(host));
-    // Known before any lane starts, lest a resumed run go forward where the interrupted one had stopped.
+    // Failures are noted before any lane starts, so that a resumed run stops where the interrupted one had stopped.
     for (const [host, gates] of this.lanes) {
       const failedAt = gates.findIndex((gate) => this.hasFailed(host, gate));
       if (failedAt >= 0) this.noteFailure(host, gates.slice(failedAt));
@@ -42,7 +42,7 @@ export class Saga {
     return this.cutShort ? "OPERATION_STATE_CANCELLED" : "OPERATION_STATE_SUCCEEDED";
   }
 
-  /** Even when one breaks down, the others get to journal the steps that they have under way. */
+  /** If one lane throws, the others still journal the steps that they have under way. */
   private async together(hosts: string[], work: (host: string) => Promise<void>): Promise<void> {
     await Promise.all(hosts.map((host) => work(host).catch((error: unknown) => this.breakdown.abort(error))));
     this.breakdown.signal.throwIfAborted();
@@ -55,7 +55,7 @@ export class Saga {
       const { cleansUp } = gate.stage;
       if (going || (cleansUp && cleaning && !this.isRevertible(host))) {
         await gate.open;
-        // Noted before the slot or the gate lets any other lane through.
+        // The error is noted before the slot or the gate lets any other lane through.
         const breakDown = (error: unknown): boolean => {
           this.breakdown.abort(error);
           return false;
@@ -76,7 +76,7 @@ export class Saga {
     if (outcome === "cancelled") this.cutShort = true;
     if (outcome !== "failed") return outcome === "succeeded";
     this.noteFailure(host, remaining);
-    // Still within the stage's slot: etcd takes no other master while a half-joined one is listed.
+    // The rollback keeps the stage's slot, since etcd takes no other master while a half-joined one is listed.
     await this.rollBack(host);
     return false;
   }
@@ -104,7 +104,7 @@ export class Saga {
     return plan.revertibleHosts.includes(host) && !isCommitted;
   }
 
-  /** A cancel does not stop it: a host that is half put back is in no safe state. */
+  /** A cancel does not stop a rollback, since a host that is half rolled back is not in a safe state. */
   private async rollBack(host: string): Promise<void> {
     const { plan, progress, header } = this.journal;
     if (header.keepFailedHosts || !this.isRevertible(host) || progress.rolledBack.has(host)) return;
@@ -112,7 +112,7 @@ export class Saga {
     const tried = new Set<string>();
     for (const [index, stage] of plan.rollback.entries()) {
       if (!progress.hasStarted(host, stage.undoes) || !(isWhole || stage.followsThrough)) continue;
-      // One phase may undo several.
+      // One rollback phase may undo several phases, and runs only once.
       if (tried.has(stage.phase)) continue;
       tried.add(stage.phase);
       const outcome = await this.steps.run({ stage, index, host, rollback: true }, () => true);

@@ -9,10 +9,10 @@ import type { Journal } from "../journal/journal.js";
 import { stepId } from "../journal/progress.js";
 import type { Dispatcher } from "./dispatcher.js";
 
-export interface StepPlace {
+interface StepPlace {
   stage: Stage;
   index: number;
-  /** Empty for a step of the whole cluster. */
+  /** The host is empty for a step of the whole cluster. */
   host: string;
   rollback: boolean;
 }
@@ -23,11 +23,11 @@ export interface StepRunnerParts {
   settings: Pick<Settings, "deadlines" | "retrySeconds">;
   fence: Pick<Command, "installation" | "epoch">;
   cancelled: AbortSignal;
-  /** Once it aborts, no step is tried, and the run ends with its reason as soon as the tries under way have. */
+  /** Once this aborts, no step is tried. The run ends with its reason as soon as the running attempts have ended. */
   halted: AbortSignal;
 }
 
-export type StepOutcome = "succeeded" | "failed" | "cancelled";
+type StepOutcome = "succeeded" | "failed" | "cancelled";
 
 const EVENTS = {
   succeeded: "EVENT_TYPE_STEP_SUCCEEDED",
@@ -44,7 +44,7 @@ function judge({ failure }: Result, mayRetry: boolean, wasLastTry: boolean): Ste
   return mayRetry ? "retried" : "failed";
 }
 
-/** Runs single steps: journals them, and retries passing faults. */
+/** Runs single steps, journals them, and retries transient errors. */
 export class StepRunner {
   constructor(
     private readonly parts: StepRunnerParts,
@@ -76,7 +76,7 @@ export class StepRunner {
         retries = new Retries(deadlineSeconds, stage.bestEffort ? 0 : settings.retrySeconds);
         await journal.append({ ...where, type: "EVENT_TYPE_STEP_STARTED" });
       }
-      // After a cancel, one more try finds the script that a broken connection may have left running.
+      // After a cancel, one more attempt finds the script that a broken connection may have left running.
       const isLastTry = cancelled.aborted && !outlastsCancel;
       const command = { ...this.commandFor(place, step), deadlineSeconds: retries.beginTry() };
       const result = await dispatcher.send(service, command);
@@ -106,7 +106,7 @@ export class StepRunner {
       version: FORMAT_VERSION,
       operation: journal.id,
       round: progress.round,
-      // Hosts name their completion markers after this, and a new round must not find those of the last.
+      // Hosts name their completion markers after the step, and a new round must not find those of the last.
       step: `${progress.round}/${step}`,
       phase: stage.phase,
       followsThrough: stage.followsThrough,
@@ -126,12 +126,12 @@ export class StepRunner {
 
 const FIRST_PAUSE_MS = 500;
 const LONGEST_PAUSE_MS = 10_000;
-// A try that failed after working for long has not used that time up on the fault.
+// An attempt that worked for long before it failed uses up only this much of the time allowed for retries.
 const COUNTED_PER_TRY_MS = 30_000;
 const SHORTEST_RETRY_SECONDS = 10;
 
-/** The clock of one step: its deadline, and how long passing faults may hold it up. */
-export class Retries {
+/** Tracks one step's deadline, and how long transient errors may delay the step. */
+class Retries {
   pauseMs = 0;
   private readonly startedAt: number = performance.now();
   private tryStartedAt = 0;
@@ -146,14 +146,14 @@ export class Retries {
     return Math.round(performance.now() - this.startedAt);
   }
 
-  /** Gives the seconds that this try may take. */
+  /** Returns the seconds that this attempt may take. */
   beginTry(): number {
     this.tryStartedAt = this.elapsedMs;
     const shortest = Math.min(SHORTEST_RETRY_SECONDS, this.deadlineSeconds);
     return Math.max(shortest, Math.round(this.deadlineSeconds - this.elapsedMs / 1000));
   }
 
-  /** Whether there is time for another, after `pauseMs`. */
+  /** Returns whether there is time for another attempt after `pauseMs`. */
   endTry(): boolean {
     this.pauseMs = Math.min(this.pauseMs * 2 || FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
     this.lostMs += Math.min(this.elapsedMs - this.tryStartedAt, COUNTED_PER_TRY_MS) + this.pauseMs;

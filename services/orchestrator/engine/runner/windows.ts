@@ -7,7 +7,7 @@ import type { ServiceContext } from "../../../../lib/service/service-context.js"
 const SHARE = 3 / 4;
 
 /**
- * How many commands one operation may have out at once, for each service. The work queue is first come, first served,
+ * Limits how many commands one operation has outstanding at each service. The work queue is first come, first served,
  * so an operation that filled it would keep every other waiting.
  */
 export class Windows {
@@ -22,7 +22,7 @@ export class Windows {
     return (this.limits.get(service) ?? this.open(service))(work);
   }
 
-  /** Follows the copies that join and leave. */
+  /** Adjusts the limits to the service instances that are running now. */
   async resize(): Promise<void> {
     await Promise.all([...this.limits].map(([service, limit]) => this.fit(service, limit)));
   }
@@ -34,7 +34,7 @@ export class Windows {
     return limit;
   }
 
-  /** It widens with each answer, and narrows only when all are in. */
+  /** The limit rises with each instance's answer, and falls only once all answers are in. */
   private async fit(service: WorkerService, limit: LimitFunction): Promise<void> {
     let slots = 0;
     try {

@@ -35,7 +35,7 @@ export function checkArchitectures(recipe: Recipe, observed: Observed, joining: 
   });
 }
 
-/** Plays the plan's membership changes through, in their order. */
+/** Simulates the plan's changes to etcd's members in their order, and refuses any that would lose quorum. */
 function checkQuorum(before: EtcdMember[], { dead, joining, leaving }: SortedHosts, findings: Findings): void {
   let members = before;
   const drop = (address: string): void => {
@@ -48,14 +48,14 @@ function checkQuorum(before: EtcdMember[], { dead, joining, leaving }: SortedHos
   };
   dead.forEach(remove);
   const newMasters = joining.filter(({ spec }) => isMaster(spec));
-  // A damaged master must leave etcd to join again, which it cannot if it is needed there.
+  // A damaged master must leave etcd to join again, which it cannot do if quorum depends on it.
   newMasters.filter((host) => factsOf(host)?.brokenParts.includes("node-files")).forEach(remove);
   for (const { address } of newMasters) drop(address);
-  const sick = members.find(({ healthy }) => !healthy);
-  if (sick && newMasters.length > 0) {
+  const unhealthy = members.find(({ healthy }) => !healthy);
+  if (unhealthy && newMasters.length > 0) {
     findings.refuse({
       code: "ETCD_UNHEALTHY",
-      host: sick.address,
+      host: unhealthy.address,
       message: "this master's etcd member is unhealthy, and etcd takes no new member meanwhile",
       next: "repair or remove this master first",
     });

@@ -7,14 +7,14 @@ import { lockHolderOf } from "../../cluster/find-record.js";
 import type { Findings } from "../../cluster/findings.js";
 import { factsOf, type Observed, type SeenHost } from "../../cluster/observed.js";
 import { asHost, type Observer } from "../../cluster/observer.js";
-import { change, inTurn, type Membership, type Work } from "../../planning/draft.js";
+import { change, inOrder, type Membership, type Work } from "../../planning/draft.js";
 import { storageWork } from "../storage/storage-work.js";
 
 const FLAG = "--abandon-volumes";
 
 /** What becomes of the local volumes of the hosts that a plan removes. */
 export class DataOnHosts {
-  /** Each with whether a dead host waits for it. */
+  /** The databases to scale in, each with whether the removal of a dead host waits for it. */
   private readonly scalings = new Map<StorageSurvey, boolean>();
   private readonly changes: { isDead: boolean; change: Change }[] = [];
 
@@ -81,18 +81,18 @@ export class DataOnHosts {
     for (const warning of [...this.scalings.keys()].flatMap(({ warnings }) => warnings)) findings.warn(warning);
   }
 
-  /** What must come before the removal of the dead hosts, or of the live ones. */
+  /** The work that must precede the removal of the dead hosts, or of the live ones. */
   before(hosts: "dead" | "live", recipe: Recipe, topology: Topology): Work {
     const isDue = (isDead: boolean): boolean => isDead === (hosts === "dead");
     const changes = this.changes.filter(({ isDead }) => isDue(isDead)).map((each) => each.change);
     const scalings = [...this.scalings].filter(([, isDead]) => isDue(isDead));
-    return inTurn({ stages: [], changes }, ...scalings.map(([survey]) => storageWork(recipe, topology, survey)));
+    return inOrder({ stages: [], changes }, ...scalings.map(([survey]) => storageWork(recipe, topology, survey)));
   }
 }
 
 const SEARCH_DEADLINE_SECONDS = 120;
 
-/** Keeps those of the host's volumes that hold data. `pathToCheck` stays set where the host could not be asked. */
+/** Returns the host's volumes that hold data. `pathToCheck` stays set where the host could not be asked. */
 async function checkOnHost(
   context: ServiceContext,
   pool: string,

@@ -15,7 +15,7 @@ import type { Reconciliation } from "./reconciliation.js";
 
 const NETWORK_PODS = "the kubelet and the DaemonSets' pods on the host's network restart";
 
-/** The moves that this request carries out. An address that the file still lists is not one to leave. */
+/** The moves that this request carries out. A node does not leave an address that the file still lists. */
 function movesDue(goal: Reconciliation, observed: Observed): Move[] {
   const listed = new Set(addressesOf(goal.listed));
   const moves = findMoves(goal.spec.name, observed).filter(
@@ -53,7 +53,7 @@ function moveRules(moves: Move[]): Rules {
   return { inputs: INPUT.formerAddresses.write(formerAddresses) };
 }
 
-/** On a host with no name server, CoreDNS has the host's own address for one. */
+/** On a host with no name server, CoreDNS forwards to the host's own address, which the move changes. */
 function restartDns(recipe: Recipe, topology: Topology, moves: Move[]): Work {
   const hosts = moves.filter(
     ({ facts: { network } }) =>
@@ -112,7 +112,7 @@ function moveMaster(recipe: Recipe, topology: Topology, members: Host[], listed:
   ].flat();
 }
 
-/** Goes by the hosts alone, since the API is down until its only master has moved. */
+/** Plans from the hosts alone, since the API is down until its only master has moved. */
 function planMasterMove(goal: Reconciliation, observed: Observed, moves: Move[], { host: master, facts }: Move): Draft {
   const findings = new Findings(goal);
   const clusterId = identifyCluster(goal, observed, findings);

@@ -36,7 +36,7 @@ import { Sequence } from "./sequence.js";
 import { type SortedHosts, sortHosts } from "./sort-hosts.js";
 import { topologiesOf } from "./topologies.js";
 
-function warnOfSilentMembers({ staying }: SortedHosts, findings: Findings): void {
+function warnOfUnreachableMembers({ staying }: SortedHosts, findings: Findings): void {
   for (const { address, observation } of staying) {
     const cause = observation?.unreachable ?? observation?.error;
     if (!cause) continue;
@@ -61,10 +61,10 @@ function checkState(
 }
 
 function membershipOf(goal: Reconciliation, observed: Observed, sorted: SortedHosts): Membership {
-  const isSick = ({ address }: SeenHost): number =>
+  const isUnhealthy = ({ address }: SeenHost): number =>
     Number(observed.live?.etcdMembers.some((member) => member.address === address && !member.healthy) ?? false);
   // Removing an unhealthy member costs no quorum, so those go first.
-  sorted.leaving.sort((a, b) => isSick(b) - isSick(a));
+  sorted.leaving.sort((a, b) => isUnhealthy(b) - isUnhealthy(a));
   const scaledUp = !goal.exact && observed.live?.state !== undefined;
   return {
     staying: sorted.staying.map(goal.exact ? hostAsListed : hostAsItIs),
@@ -79,8 +79,8 @@ export function planChange(goal: Reconciliation, observed: Observed): Draft {
   const findings = new Findings(goal);
   const clusterId = identifyCluster(goal, observed, findings);
   checkObservable(goal, observed, findings, { mayInstall: goal.converges });
-  const isBlind = !observed.live && (!goal.converges || observed.apiProblems.length > 0);
-  if (isBlind) findings.throwIfAny();
+  const cannotPlan = !observed.live && (!goal.converges || observed.apiProblems.length > 0);
+  if (cannotPlan) findings.throwIfAny();
   const sorted = sortHosts(goal, observed, clusterId, findings);
   const hosts = membershipOf(goal, observed, sorted);
   checkNodeNames(goal, observed, sorted, findings);
@@ -103,12 +103,12 @@ export function planChange(goal: Reconciliation, observed: Observed): Draft {
         )
       : undefined;
   checkState(goal, observed, sorted, rollout !== undefined, findings);
-  warnOfSilentMembers(sorted, findings);
+  warnOfUnreachableMembers(sorted, findings);
   const data = new DataOnHosts(goal, observed, sorted, findings);
   findings.throwIfAny();
 
   const recipe = required(goal.recipe, "the recipe");
-  // The rollout gives them back.
+  // The rollout releases the spare hosts, so they do not stay.
   if (rollout) hosts.staying = hosts.staying.filter((host) => !isSpare(host));
   const topologies = topologiesOf(recipe, observed, hosts);
   const apps = dueApps(goal, recipe, observed.live);

@@ -92,7 +92,7 @@ function hostsToRemove({ listed, spares, unwanted, exact }: Reconciliation, { ho
   return [...hosts.values()].filter((host) => isManaged(host) && isUnwanted(host));
 }
 
-/** Finds out which of the leaving hosts are alive, although SSH does not reach them or they lack the cluster's mark. */
+/** Finds out which leaving hosts are alive, although SSH does not reach them or they lack the ownership marker. */
 async function observeLeaving(observer: Observer, live: LiveCluster, leaving: SeenHost[]): Promise<void> {
   const inDoubt = leaving.filter(
     (host) => host.observation && !host.observation.error && factsOf(host)?.owner?.cluster !== observer.spec.name,
@@ -121,7 +121,7 @@ async function survey(goal: Reconciliation, observer: Observer): Promise<void> {
 export function observesToReconcile<Terms>(goalOf: (terms: Terms) => Reconciliation): Observes<Terms> {
   return {
     api: true,
-    // A host that was removed while it was down, perhaps by another installation, is known only by its bar.
+    // A host that was removed while it was down, perhaps by another installation, is known only as a barred Node.
     unlistedHosts: (terms, { live }) =>
       goalOf(terms).unwanted.filter(({ address }) => addressesOf(live?.barredNodes ?? []).includes(address)),
     hosts: (terms, observed) => hostsThatMatter(goalOf(terms), observed),

@@ -15,7 +15,7 @@ import {
   type SeenHost,
 } from "../../cluster/observed.js";
 import { addHosts, renewOneByOne } from "../../planning/add-hosts.js";
-import { byAddress, change, inTurn, type Membership, type Work } from "../../planning/draft.js";
+import { byAddress, change, inOrder, type Membership, type Work } from "../../planning/draft.js";
 import { removeSealerClusterfile, unpinMasters } from "../../planning/inherited-settings.js";
 import { NetworkProof, nodesTouchedBy } from "../../planning/network-proof.js";
 import { describeDrain, removeDeadHosts, removeHosts, updateEndpoints } from "../../planning/remove-hosts.js";
@@ -68,9 +68,9 @@ export class Sequence {
     const toUpdate = this.endpointUpdates();
     const [rollout, addition] = [this.rollOut(dueApps), this.add()];
     const touched = this.nodesToProve([...rollout.stages, ...addition.stages]);
-    // No live host leaves before its replacement is known to work. A broken worker is proved after its repair.
+    // No live host leaves before its replacement is known to work. A broken worker is checked after its repair.
     const isProvedEarly = (host: Host): boolean => leaving.length > 0 && this.brokenParts(host).length === 0;
-    return inTurn(
+    return inOrder(
       this.replaceBasics(),
       replicas.changeLogin(withoutDead, staying, leaving),
       replicas.reconcile(withoutDead, present),
@@ -92,7 +92,7 @@ export class Sequence {
       this.relaunch(dueApps),
       this.saveState(),
       this.setTimers(),
-      repairs ? removeSealerClusterfile(recipe, observed.live, final) : inTurn(),
+      repairs ? removeSealerClusterfile(recipe, observed.live, final) : inOrder(),
       proof.prove(final, touched, (host) => !isProvedEarly(host)),
       { stages: [], changes: toUpdate.staying.map((host) => change("update-endpoints", host)) },
     );
@@ -126,7 +126,7 @@ export class Sequence {
   }
 
   private nodesToProve(stages: Stage[]): string[] {
-    // New settings for kube-proxy give no node a turn, so a rollout always proves one master.
+    // New settings for kube-proxy give no node a turn, so a rollout always checks the network on one master.
     const master = this.rollout ? this.hosts.staying.filter(isMaster).slice(0, 1) : [];
     return [...nodesTouchedBy(stages), ...addressesOf([...master, ...(this.installing ?? [])])];
   }
@@ -189,7 +189,7 @@ export class Sequence {
   /** Comes before any host joins, so that a new host starts with the new version. */
   private rollOut(dueApps: Change[]): Work {
     const { rollout, hosts, topologies } = this;
-    if (!rollout) return inTurn();
+    if (!rollout) return inOrder();
     const present = byAddress([...hosts.staying, ...hosts.leaving]);
     const planned = ({ address }: SeenHost): Host => required(present[address], address);
     const { stages, changes } = rollout.plan(topologies.withoutDead, planned, dueApps);
@@ -211,7 +211,7 @@ export class Sequence {
     const { recipe, installing } = this;
     const { joining, leaving } = this.hosts;
     const { grown } = this.topologies;
-    if (joining.length === 0 && !installing) return inTurn();
+    if (joining.length === 0 && !installing) return inOrder();
     const candidates = [...this.members, ...leaving];
     const masters = grown.gateways.flatMap((gateway) => candidates.filter(({ address }) => address === gateway));
     const stages = addHosts(recipe, grown, {
@@ -233,7 +233,7 @@ export class Sequence {
 
   /** An install and a rollout launch their apps by themselves. */
   private relaunch(changes: Change[]): Work {
-    if (!this.goal.converges || this.rollout || !this.observed.live?.state || changes.length === 0) return inTurn();
+    if (!this.goal.converges || this.rollout || !this.observed.live?.state || changes.length === 0) return inOrder();
     const { final } = this.topologies;
     const lead = this.members.filter(({ address }) => address === final.gateways[0]);
     return { stages: stagesFor(this.recipe, final).each("apps", lead, { barrier: true }), changes };
@@ -268,7 +268,7 @@ export class Sequence {
   private saveState(): Work {
     const { final } = this.topologies;
     const saved = this.observed.live?.state?.registryHosts;
-    if (saved?.toSorted().join() === final.registryHosts.toSorted().join()) return inTurn();
+    if (saved?.toSorted().join() === final.registryHosts.toSorted().join()) return inOrder();
     const stages = stagesFor(this.recipe, final).once("save-state", { barrier: true });
     return { stages, changes: saved ? [change("save-state", undefined, "the registry's hosts")] : [] };
   }
@@ -276,7 +276,7 @@ export class Sequence {
   /** Comes after `saveState`, since a snapshot includes the cluster's state. */
   private setTimers(): Work {
     const { recipe, hosts } = this;
-    if (!maySetTimers(recipe, this.observed)) return inTurn();
+    if (!maySetTimers(recipe, this.observed)) return inOrder();
     const wanted = snapshotTimerDigest(recipe);
     const follows = this.goal.converges || this.rollout !== undefined;
     const masters = [...(follows ? hosts.staying : []), ...hosts.joining].filter(
@@ -300,7 +300,7 @@ export class Sequence {
   }
 }
 
-/** Starts again what a member should be running. Its pods are not drained. */
+/** The runbook that restarts what a member should be running. The member's pods are not drained. */
 function repairNodes(recipe: Recipe, topology: Topology, hosts: Host[]): Stage[] {
   const { each, once } = stagesFor(recipe, topology);
   if (hosts.length === 0) return [];

@@ -54,7 +54,7 @@ function sortUnwanted(host: SeenHost, { goal, observed, clusterId, findings, sor
   const { address, node, observation } = host;
   const facts = factsOf(host);
   const isInCluster = node !== undefined || observed.live?.etcdMembers.some((member) => member.address === address);
-  // With another machine at its address, only the bar is left to remove.
+  // If another machine has a barred host's address, only the barred Node is left to remove.
   const isBarred = observed.live?.barredNodes.some((barred) => barred.address === address);
   // A machine that is listed under its new address joins again, and needs its Node's name for that.
   const isSameMachine = (other: SeenHost): boolean =>
@@ -71,10 +71,10 @@ function sortUnwanted(host: SeenHost, { goal, observed, clusterId, findings, sor
 
   const isDrained = Boolean(host.aliveWithoutSsh) && sorted.leaving.includes(host);
   if (!isDrained && !(observation?.unreachable && isInCluster)) return;
-  const cause = observation?.unreachable?.message ?? "the host does not carry the cluster's mark";
+  const cause = observation?.unreachable?.message ?? "the host lacks the cluster's ownership marker";
   const outcome = isDrained
-    ? "it is alive, so it is drained through the API and removed from the cluster, but it could not be cleaned"
-    : "it is removed from the cluster, but not drained or cleaned";
+    ? "the host is alive, so it is drained through the API and removed from the cluster, but it could not be cleaned"
+    : "the host is removed from the cluster, but not drained or cleaned";
   const flag = isMaster(host.spec) ? "--masters" : "--nodes";
   findings.warn({
     code: "REMOVED_WITHOUT_CLEANUP",
@@ -98,7 +98,7 @@ function checkNamedForRemoval({ goal, observed, findings, sorted }: Sorting): vo
       const message = `the host is not one that Slipway joined to ${goal.spec.name}`;
       const isBarred = observed.live?.barredNodes.some((barred) => barred.address === address);
       if (removedEarlier || isBarred)
-        findings.warn({ code: "ALREADY_REMOVED", host: address, message: "it is already removed" });
+        findings.warn({ code: "ALREADY_REMOVED", host: address, message: "the host is already removed" });
       else findings.badInput({ code: "NOT_A_MEMBER", host: address, message, next: "see `slipway status`" });
     } else if (isMaster(hostAsItIs(host)) !== master) {
       const message = `the host is a ${roleName(!master)}, not a ${roleName(master)}`;

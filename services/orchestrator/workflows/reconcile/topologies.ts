@@ -26,7 +26,7 @@ export function topologiesOf(
   const registrySources = addressesOf(replicaHolders(observed));
   const current = observed.live?.state?.registryHosts ?? [];
 
-  /** Under `ha: false`. The registry moves only when it must, and then to a master that stays. */
+  /** Picks the one replica under `ha: false`. The registry moves only when it must, and then to a master that stays. */
   const soleRegistry = (candidates: string[]): string[] => {
     const rank = (address: string): string =>
       [

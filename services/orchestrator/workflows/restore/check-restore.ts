@@ -18,7 +18,7 @@ import { asHost, type Observer } from "../../cluster/observer.js";
 import { checkDataRoot } from "../../planning/check-cluster.js";
 import { isAnsweringMaster } from "../../planning/removal-rule.js";
 
-/** A backup goes only onto bare hosts, and onto those of the very cluster that it was taken from. */
+/** A backup is restored only onto bare hosts, and onto hosts of the very cluster that it was taken from. */
 export function checkBelonging(
   { spec }: DesiredCluster,
   observed: Observed,
@@ -45,7 +45,7 @@ export function checkBelonging(
   }
 }
 
-/** The snapshot is put where the Clusterfile says, and etcd looks where the backup says. */
+/** The snapshot is unpacked where the Clusterfile says, but etcd looks where the backup says, so the two must agree. */
 export function checkFolders(recipe: Recipe, observed: Observed, manifest: BackupManifest, findings: Findings): void {
   const folder = etcdDataIn(parse(manifest.controlPlane?.clusterConfiguration ?? ""));
   if (folder !== etcdDataOf(recipe)) {
@@ -59,7 +59,7 @@ export function checkFolders(recipe: Recipe, observed: Observed, manifest: Backu
   checkDataRoot(recipe, owned, findings);
 }
 
-/** A Config is written over the backup's encryption configuration, at the restore or at any later change. */
+/** A Config overwrites the backup's encryption configuration, now or later, so it must have the backup's keys. */
 export function checkEncryptionKeys(
   recipe: Recipe,
   masters: SeenHost[],

@@ -132,7 +132,7 @@ function sortByRole(desired: DesiredCluster, observed: Observed, clusterId: stri
   return roles;
 }
 
-/** Goes by the hosts alone, since the cluster may be gone. */
+/** Plans from the hosts alone, since the cluster may be gone. */
 function planRestore(terms: RestoreTerms, observed: Observed): Draft {
   const findings = new Findings(terms);
   const { id, manifest, registryAuthorityRef, hasRegistry } = terms.backup;

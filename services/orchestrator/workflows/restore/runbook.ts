@@ -4,11 +4,11 @@ import { prepareHosts, renewOneByOne } from "../../planning/add-hosts.js";
 import { cleanUpHosts } from "../../planning/remove-hosts.js";
 import { stagesFor } from "../../planning/stage.js";
 
-export interface Restoration {
-  /** It starts alone on the snapshot, and the others join it. */
+interface Restoration {
+  /** The master that starts alone on the snapshot. The others then join it. */
   lead: Host;
   others: Host[];
-  /** Masters that are no longer wanted. They must not go on with the old data. */
+  /** The masters that are no longer wanted. They must not keep running with the old data. */
   leaving: Host[];
   workers: Host[];
   toSeed: Host[];
@@ -32,7 +32,7 @@ export function restoreCluster(recipe: Recipe, topology: Topology, restoration: 
     each("send-snapshot", [lead], { vital: true }),
     each("unpack-snapshot", [lead], { vital: true }),
     each("check-restore-room", [...masters, ...leaving], { vital: true }),
-    // Up to here the cluster runs on, with its data.
+    // Until this step, the existing cluster keeps running with its data.
     each("stop-master", [...masters, ...leaving], { barrier: true, vital: true, needsCleanRun: true }),
     each("restore-files", masters),
     each("restore", [lead], { barrier: true, vital: true }),

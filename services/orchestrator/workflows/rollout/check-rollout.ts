@@ -8,7 +8,7 @@ import type { Findings } from "../../cluster/findings.js";
 import { controlPlaneVersionOf, factsOf, liveSettingsOf, type SeenHost, settingAt } from "../../cluster/observed.js";
 import { checkCgroupVersion, checkFitnessForImage } from "../../cluster/preflight/check-fitness.js";
 
-// Kubernetes allows three from 1.28 on, and two before.
+// Kubernetes lets a kubelet lag by three minor versions from 1.28 on, and by two before that.
 const KUBELET_LAG_MINORS = 2;
 const FIXED_SETTINGS: string[] = [
   ...["networking.podSubnet", "networking.serviceSubnet", "networking.dnsDomain"],
@@ -74,7 +74,7 @@ function checkVersions(
       findings.refuse({
         code: "KUBELET_TOO_OLD",
         host,
-        message: `its kubelet is ${kubeletVersion}, too far behind ${target}`,
+        message: `the host's kubelet is ${kubeletVersion}, too far behind ${target}`,
         next: `bring it to ${oldest} first`,
       });
     }
@@ -102,26 +102,26 @@ function checkFixedSettings(recipe: Recipe, live: LiveCluster, state: ClusterSta
   }
 }
 
-export const isMendedByStaging = (brokenPart: string): boolean => ["rootfs", "api-proxy"].includes(brokenPart);
+export const isRepairedByStaging = (brokenPart: string): boolean => ["rootfs", "api-proxy"].includes(brokenPart);
 
-/** A node in mid-turn is excused: finishing its turn is what mends it. */
+/** A node in mid-turn need not be healthy, since finishing its turn is what repairs it. */
 export function checkHealth(live: LiveCluster, members: SeenHost[], excusesAll: boolean, findings: Findings): void {
   for (const host of members) {
     const { address, node, observation } = host;
-    const broken = factsOf(host)?.brokenParts.filter((name) => !isMendedByStaging(name)) ?? [];
+    const broken = factsOf(host)?.brokenParts.filter((name) => !isRepairedByStaging(name)) ?? [];
     const faults = [
-      ...(node?.ready ? [] : ["its Node is not Ready"]),
+      ...(node?.ready ? [] : ["the Node is not Ready"]),
       ...(live.etcdMembers.some((member) => member.address === address && !member.healthy)
-        ? ["its etcd member is unhealthy"]
+        ? ["this master's etcd member is unhealthy"]
         : []),
-      ...(broken.length > 0 ? [`it lacks ${broken.join(", ")}`] : []),
+      ...(broken.length > 0 ? [`the host lacks ${broken.join(", ")}`] : []),
     ];
     const fault =
       (observation?.unreachable ?? observation?.error)?.message ??
       (node?.inTurn || excusesAll ? "" : faults.join(", "));
     const next = live.state?.upgrade
       ? "start what is stopped on the host by hand, or remove it with `slipway scale-down`"
-      : "see `slipway status`; `slipway apply` with the cluster's present image and settings mends most faults";
+      : "see `slipway status`; `slipway apply` with the cluster's present image and settings repairs most problems";
     if (fault)
       findings.refuse({
         code: "CLUSTER_UNHEALTHY",
@@ -134,7 +134,7 @@ export function checkHealth(live: LiveCluster, members: SeenHost[], excusesAll: 
 
 /**
  * From etcd's upgrade guides: the oldest release that each minor may start from, and the first Kubernetes minor whose
- * kubeadm picks it. From an early 3.5, for example, removed members can come back in 3.6.
+ * kubeadm picks it. After an upgrade from an early 3.5, for example, removed members can come back in 3.6.
  */
 const STEPS: { minor: number; from: string; kubernetesMinor: number }[] = [
   { minor: 6, from: "3.5.32", kubernetesMinor: 34 },
@@ -154,7 +154,7 @@ function checkEtcd(recipe: Recipe, members: SeenHost[], findings: Findings): voi
     .filter(({ version }) => /^v?3\.\d+\.\d/.test(version))
     .sort((a, b) => compareVersions(a.version, b.version));
   const [oldest] = running;
-  // Once one member has moved, the only way out is for the others to follow.
+  // Once one etcd member is upgraded, the only safe course is for the others to follow.
   if (!oldest || running.some(({ version }) => minorOf(version) >= wanted)) return;
   const present = minorOf(oldest.version);
   const from = STEPS.find(({ minor }) => minor === present + 1)?.from;
@@ -166,7 +166,7 @@ function checkEtcd(recipe: Recipe, members: SeenHost[], findings: Findings): voi
   findings.refuse({
     code: "ETCD_TOO_OLD",
     host: oldest.host,
-    message: `its etcd is ${oldest.version}, and must be ${needed} on the way to the image's 3.${wanted}`,
+    message: `this master's etcd is ${oldest.version}, and must be ${needed} on the way to the image's 3.${wanted}`,
     next: `first upgrade to an image of the cluster's present Kubernetes, made by \`slipway image create\` with \`--with etcd=${tag}\` or a later patch`,
   });
 }

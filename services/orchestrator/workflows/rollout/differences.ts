@@ -12,7 +12,7 @@ import { digestOf } from "../../../../lib/digest.js";
 import type { DesiredCluster } from "../../cluster/desired-cluster.js";
 import type { Observed } from "../../cluster/observed.js";
 
-/** A spare host is given back, not upgraded. */
+/** A spare host is released, not upgraded. */
 export const isUpgradable = (node: Node | undefined): boolean => Boolean(node?.record && !isSpare(node.record));
 
 export function needsKubeletTurn(recipe: Recipe, { record, inKubeletTurn, kubeletVersion }: Node): boolean {
@@ -34,7 +34,7 @@ export function needsControlPlaneTurn(recipe: Recipe, { record, inTurn, inKubele
 const changesSettings = (recipe: Recipe, state: ClusterState): boolean =>
   sharedSettingsDigest(recipe) !== sharedSettingsDigest(state);
 
-/** By the cluster's API alone, so that it can decide which hosts to look at. */
+/** Decides from the API alone, since the answer determines which hosts to log in to. */
 export function isRolloutDue({ recipe, exact, listed }: DesiredCluster, { live }: Observed): boolean {
   if (!recipe || !live?.state) return false;
   const { state, nodes } = live;
@@ -56,7 +56,7 @@ function changedPaths(earlier: Document, wanted: Document): string[] {
   });
 }
 
-/** Names only: a value may be a secret. */
+/** Lists only the names of the changed settings, since a value may be a secret. */
 export function describeSettings(recipe: Recipe, state: ClusterState): string[] {
   return ["ClusterConfiguration", "KubeletConfiguration", "KubeProxyConfiguration"].flatMap((kind) => {
     const [earlier = {}, wanted = {}] = [state, recipe].map((source) =>

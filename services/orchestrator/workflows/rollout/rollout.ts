@@ -21,14 +21,14 @@ import {
 import { batchesOfNodes, change, type Membership, type Work } from "../../planning/draft.js";
 import { describeDrain } from "../../planning/remove-hosts.js";
 import { Surge } from "../surge/extra-capacity.js";
-import { checkHealth, checkRollout, isMendedByStaging } from "./check-rollout.js";
+import { checkHealth, checkRollout, isRepairedByStaging } from "./check-rollout.js";
 import { describeSettings, isUpgradable, needsControlPlaneTurn, needsKubeletTurn } from "./differences.js";
 import { type Upgrade, upgradeCluster } from "./runbook.js";
 
-// What kubeadm gives them, where it is left to.
+// The lifetime that kubeadm gives certificates when it renews them during an upgrade.
 const RENEWED_DAYS = 365;
 
-/** Brings the members to the recipe's image and settings, each judged by what it has itself. */
+/** Brings the members to the recipe's image and settings. Each member gets only the turns that it needs. */
 export class Rollout {
   readonly capacity: Surge;
   private readonly members: SeenHost[];
@@ -49,7 +49,7 @@ export class Rollout {
   ) {
     this.live = required(observed.live, "the cluster");
     this.state = required(this.live.state, "the cluster's state");
-    // A master that is to leave goes last, and until then no kubelet may be newer than it.
+    // A leaving master is removed last, and is upgraded too, since no kubelet may be newer than it until then.
     const members = [...sorted.staying, ...sorted.leaving.filter(({ node }) => node?.controlPlane)];
     this.members = members
       .filter(({ node }) => isUpgradable(node))
@@ -67,7 +67,7 @@ export class Rollout {
     );
     this.nodes = this.members.filter(({ node }) => node && needsKubeletTurn(recipe, node));
     checkRollout(isRollback, recipe, this.live, this.members, findings);
-    // Hooks mark no turns, so any node may be one that they have left half-done.
+    // An image's own hooks record no turns, so any node may be one that they have left half upgraded.
     checkHealth(this.live, this.members, this.byHook && this.state.upgrade !== undefined, findings);
     for (const { address: host } of sorted.joining.filter(
       (each) => each.node?.controlPlane && !sorted.dead.includes(each),
@@ -76,7 +76,7 @@ export class Rollout {
       findings.refuse({
         code: "CLUSTER_UNHEALTHY",
         host,
-        message: "no rollout starts while this master has to join anew",
+        message: "no rollout starts while this master has to join again",
         next,
       });
     }
@@ -84,7 +84,7 @@ export class Rollout {
     this.capacity = new Surge(desired, observed, { clusterId, reserves, checksRoom: true }, findings);
   }
 
-  /** The Node's record tells that the registry and the proxy have followed the files. */
+  /** The members that need the image's files. Only a Node's record shows that its registry and proxy have them. */
   get toStage(): SeenHost[] {
     const { imageDigest } = this.recipe;
     return this.members.filter((host) => {
@@ -92,7 +92,7 @@ export class Rollout {
       return (
         facts?.imageDigest !== imageDigest ||
         host.node?.record?.image !== imageDigest ||
-        facts.brokenParts.some(isMendedByStaging)
+        facts.brokenParts.some(isRepairedByStaging)
       );
     });
   }
@@ -135,7 +135,7 @@ export class Rollout {
       return batchesOfNodes(nodes, size);
     };
     const [unfinished, batches] = [batchesOf(true), batchesOf(false)];
-    // Once kubeadm's settings have changed, every manifest differs from them.
+    // Manifests are checked for edits only at the start: once kubeadm's settings have changed, every manifest differs.
     const checks =
       !byHook &&
       (!state.upgrade || (this.backsUp && this.isThirdImage)) &&
@@ -225,18 +225,18 @@ export class Rollout {
     );
   }
 
-  /** It keeps the backup, so it had better stay. */
+  /** Prefers a master that is not being removed, since the lead stores the pre-upgrade backup. */
   private leadIn({ gateways }: Topology): SeenHost {
     const masters = gateways.flatMap((address) => this.members.filter((host) => host.address === address));
     return required(masters.find((host) => !this.leaving.includes(host)) ?? masters[0], "a master");
   }
 
-  /** Neither the one that an unfinished upgrade comes from, nor the one that it goes to. */
+  /** The recipe's image is neither the one that an unfinished upgrade comes from, nor the one that it goes to. */
   private get isThirdImage(): boolean {
     return ![this.state.imageDigest, this.state.upgrade?.imageDigest].includes(this.recipe.imageDigest);
   }
 
-  /** Once a master has moved, only the backup from before that is a way back. */
+  /** Once a master has been upgraded, the earlier backup is the only way back, so no new one replaces it. */
   private get backsUp(): boolean {
     const { upgrade } = this.state;
     if (!upgrade) return true;

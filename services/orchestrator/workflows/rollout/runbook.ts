@@ -5,26 +5,26 @@ import { ALONE, around, drainRules, stagesFor, TO_THE_END, VITAL } from "../../p
 
 export interface Upgrade {
   isRollback: boolean;
-  /** It keeps the backup, and runs cluster hooks and apps. */
+  /** The master that stores the backup, and runs cluster hooks and apps. */
   lead: Host;
   members: Host[];
   toCheck: Host[];
   backsUp: boolean;
   toStage: Host[];
   toPull: Host[];
-  /** Those whose kubelet an earlier run left in mid-turn. Until they are Ready, no other gate can pass. */
+  /** The nodes that an earlier run left in mid-turn. Until they are Ready, no other health gate can pass. */
   unfinished: Host[][];
   controlPlanes: Host[];
-  /** Of masters, one each, and then of workers. */
+  /** Each master is a batch of its own, and the batches of workers follow. */
   batches: Host[][];
-  /** Undefined for a node that is the whole cluster: its pods have nowhere to go. */
+  /** Undefined in a cluster of one node, whose pods have nowhere to go. */
   drain: DrainSettings | undefined;
   launchesApps: boolean;
   savesCertificateSettings: boolean;
   surge: { early: Stage[]; late: Stage[]; release: Stage[]; isRequired: boolean };
 }
 
-/** Disturbs no node and no pod. */
+/** Puts the new image on the hosts and in the registry, which disturbs no node and no pod. */
 function stageImage(recipe: Recipe, topology: Topology, { toStage, toPull, lead }: Upgrade): Stage[] {
   const { each } = stagesFor(recipe, topology);
   const replicas = toStage.filter(({ address }) => topology.registryHosts.includes(address));
@@ -65,7 +65,7 @@ function nodeTurn(recipe: Recipe, topology: Topology, batch: Host[], { drain, su
   ].flat();
 }
 
-/** Every API server goes before any kubelet, which may not be newer than one of them. */
+/** Every API server is upgraded before any kubelet, which may not be newer than any of them. */
 function inTurns(recipe: Recipe, topology: Topology, upgrade: Upgrade): Stage[] {
   const { hostHooks, clusterHooks } = stagesFor(recipe, topology);
   const { unfinished, controlPlanes, batches, toStage, lead, surge, isRollback } = upgrade;
@@ -80,7 +80,7 @@ function inTurns(recipe: Recipe, topology: Topology, upgrade: Upgrade): Stage[] 
   ].flat();
 }
 
-/** As sealer does it: the hooks do the work. */
+/** Upgrades as sealer does: the image's hooks do the work, and Slipway only checks the nodes afterwards. */
 function byOwnHook(recipe: Recipe, topology: Topology, { members, lead, isRollback }: Upgrade): Stage[] {
   const { each, hostHooks, clusterHooks } = stagesFor(recipe, topology);
   return [
@@ -109,7 +109,7 @@ export function upgradeCluster(recipe: Recipe, topology: Topology, upgrade: Upgr
     savesCertificateSettings ? once("save-certificate-settings", ALONE) : [],
     each("apps", launchesApps ? [lead] : [], ALONE),
     once("end-upgrade", ALONE),
-    // Also after a failure or a cancel.
+    // Extra capacity is released after a failure or a cancel too.
     surge.release.map((stage) => ({ ...stage, cleansUp: true, followsThrough: true })),
   ].flat();
 }

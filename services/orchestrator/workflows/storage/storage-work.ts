@@ -2,13 +2,13 @@ import type { Phase } from "../../../../lib/contracts/phases.js";
 import type { Change, Recipe, SpaceSurvey, Stage, StorageSurvey, Topology } from "../../../../lib/contracts/types.js";
 import { required } from "../../../../lib/format-version.js";
 import { INPUT } from "../../../../lib/steps/inputs.js";
-import { change, inTurn, type Work } from "../../planning/draft.js";
+import { change, inOrder, type Work } from "../../planning/draft.js";
 import { type Rules, stagesFor } from "../../planning/stage.js";
 
 /** The stages of a scaling, and what the user is told of them. */
 export function storageWork(recipe: Recipe, topology: Topology, survey: StorageSurvey): Work {
   const stages = runbook(recipe, topology, survey);
-  if (stages.length === 0) return inTurn();
+  if (stages.length === 0) return inOrder();
   const { database, operator, leaving, spaces, zones } = survey;
   const { goal, replicas, joining, claims } = required(survey.task, "the task");
   const { workload, replicas: target, balance, deleteClaims } = required(goal, "the goal");
@@ -43,7 +43,7 @@ export function storageWork(recipe: Recipe, topology: Topology, survey: StorageS
   return { stages, changes: changes.flat() };
 }
 
-/** Takes a database from where the survey found it to its goal. Empty if it is there. */
+/** Takes a database from where the survey found it to its goal. Returns no stages if it is there already. */
 function runbook(recipe: Recipe, topology: Topology, survey: StorageSurvey): Stage[] {
   const { spaces, leaving, unfinished, operator } = survey;
   const task = required(survey.task, "the task");
@@ -65,7 +65,7 @@ function runbook(recipe: Recipe, topology: Topology, survey: StorageSurvey): Sta
     eachSpace("storage-drain", ({ needsDrain }) => needsDrain),
     step("storage-prove", drops),
     step("storage-drop", drops),
-    // A pod that metad has dropped serves nothing, so that is no place to stop.
+    // A pod that metad has dropped serves nothing, so a cancel must not stop before it is removed.
     step("storage-shrink", target < task.replicas || (!grows && task.claims.length > 0), { followsThrough: drops }),
     eachSpace("storage-balance", ({ needsBalance }) => needsBalance),
     eachSpace("storage-leaders", ({ needsLeaders }) => needsLeaders),
@@ -73,6 +73,6 @@ function runbook(recipe: Recipe, topology: Topology, survey: StorageSurvey): Sta
   ];
   const work = (operator ? byOperator : bySlipway).flat();
   const isDue = work.length > 0 || unfinished;
-  // No replica goes while a host that was to join is missing.
+  // No replica is removed while a host that was to join is missing.
   return [step("storage-begin", isDue, { needsCleanRun: true }), work, step("storage-verify", isDue)].flat();
 }

@@ -16,11 +16,11 @@ import { type DesiredCluster, policyFor } from "../../cluster/desired-cluster.js
 import type { Findings } from "../../cluster/findings.js";
 import { factsOf, type Observed } from "../../cluster/observed.js";
 import type { Observer } from "../../cluster/observer.js";
-import { change, hostAsItIs, inTurn, type Work } from "../../planning/draft.js";
+import { change, hostAsItIs, inOrder, type Work } from "../../planning/draft.js";
 import { stagesFor } from "../../planning/stage.js";
 import { fitSpares, heldSpares, type Release, type Spares, type SurgeProvider, spareProvider } from "./spare-hosts.js";
 
-/** What a plan does about extra capacity. Whatever is held is released, whichever provider is asked for now. */
+/** Plans a cluster's surge capacity. Whatever is held is released, whichever provider is asked for now. */
 export class Surge {
   private readonly spares: Spares;
   private readonly release: Release;
@@ -58,7 +58,7 @@ export class Surge {
     }
   }
 
-  /** Those that are put back as they were if they fail to join. */
+  /** The spare hosts that are rolled back if they fail to join. */
   get bare(): Host[] {
     return this.spares.joining.filter((host) => !factsOf(host)?.owner).map(hostAsItIs);
   }
@@ -68,15 +68,15 @@ export class Surge {
     const spares = spareProvider(desired, recipe, observed, this.spares, this.release);
     const machines = machineProvider(desired, recipe, observed.machines ?? machineSurveyCodec.create(), this.release);
     const chosen = this.provider === SPARE_HOSTS ? spares : this.provider ? machines : undefined;
-    const reserve = chosen?.reserve(topology) ?? inTurn();
-    const release = inTurn(...[spares, machines].map((each) => each.release(topology, each === chosen)));
+    const reserve = chosen?.reserve(topology) ?? inOrder();
+    const release = inOrder(...[spares, machines].map((each) => each.release(topology, each === chosen)));
     return chosen?.needsControlPlane
-      ? { early: inTurn(), late: reserve, release }
-      : { early: reserve, late: inTurn(), release };
+      ? { early: inOrder(), late: reserve, release }
+      : { early: reserve, late: inOrder(), release };
   }
 }
 
-/** OpenShift's or Cluster API's. The kube service knows how they differ. */
+/** Provides machines through OpenShift's machine API or Cluster API. The kube service knows how the two differ. */
 function machineProvider(
   desired: DesiredCluster,
   recipe: Recipe,
@@ -89,10 +89,10 @@ function machineProvider(
       const changes = sources.map((name) => change("surge-up", undefined, `one more machine like those of ${name}`));
       return sources.length > 0
         ? { changes, stages: reserveMachines(recipe, topology, policyFor(desired).surge) }
-        : inTurn();
+        : inOrder();
     },
     release(topology, reserved): Work {
-      if (extras.length === 0 && !(reserved && sources.length > 0)) return inTurn();
+      if (extras.length === 0 && !(reserved && sources.length > 0)) return inOrder();
       const detail = reserved ? "the extra machines" : extras.map(({ name }) => name).join(", ");
       return {
         changes: [change("surge-down", undefined, detail)],
@@ -102,14 +102,14 @@ function machineProvider(
   };
 }
 
-/** Empty for none. Listing a spare host asks for it to be used. */
+/** Returns the provider's name, or "" for none. Listing a spare host asks for it to be used. */
 export function providerOf(desired: DesiredCluster, { machines }: Observed): string {
   const { provider, kubeconfig } = policyFor(desired).surge;
   if (provider) return provider === "none" ? "" : provider;
   return kubeconfig ? (machines?.provider ?? "") : desired.spares.length > 0 ? SPARE_HOSTS : "";
 }
 
-// Surge's own time-out must come before the step's deadline.
+// The surge's own timeout must come before the step's deadline.
 const MARGIN_SECONDS = 60;
 
 function reserveMachines(recipe: Recipe, topology: Topology, { timeoutSeconds }: SurgeSettings): Stage[] {

@@ -8,7 +8,7 @@ import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../../cluster
 import { checkFitness } from "../../cluster/preflight/check-fitness.js";
 import { checkNodeNames } from "../../cluster/preflight/check-names.js";
 import { addHosts } from "../../planning/add-hosts.js";
-import { change, hostAsItIs, inTurn, type Work } from "../../planning/draft.js";
+import { change, hostAsItIs, inOrder, type Work } from "../../planning/draft.js";
 import { NetworkProof, nodesTouchedBy } from "../../planning/network-proof.js";
 import { cleanUpHosts, describeDrain } from "../../planning/remove-hosts.js";
 import { afterTheRest, drainRules, stagesFor } from "../../planning/stage.js";
@@ -18,7 +18,7 @@ export interface SurgeProvider {
   /** Spare hosts join with the new image, which needs the new control plane. */
   needsControlPlane: boolean;
   reserve(topology: Topology): Work;
-  /** All that is held, and with `reserved` also what `reserve` adds. */
+  /** Releases all that is held and, with `reserved`, also what `reserve` adds. */
   release(topology: Topology, reserved: boolean): Work;
 }
 
@@ -28,9 +28,9 @@ export interface Release {
 }
 
 export interface Spares {
-  /** They carry the cluster's mark. */
+  /** The spare hosts that have the cluster's ownership marker. */
   held: SeenHost[];
-  /** They can join, and have not finished joining. */
+  /** The spare hosts that can join, and have not finished joining. */
   joining: SeenHost[];
 }
 
@@ -42,7 +42,7 @@ export function heldSpares(desired: DesiredCluster, { hosts }: Observed, cluster
   return [...hosts.values()].filter(isHeld);
 }
 
-/** Reports those that cannot join: as errors, unless the user chose to go on without them. */
+/** Returns the spare hosts that can join. The others are errors, unless the user chose to continue without them. */
 export function fitSpares(
   desired: DesiredCluster,
   observed: Observed,
@@ -95,7 +95,7 @@ export function spareProvider(
       const changes = joining.map((host) => change("surge-up", host, "join as a worker"));
       const nodes = [...observed.hosts.values()].filter((host) => host.node || joining.includes(host));
       const proof = new NetworkProof(desired, recipe, observed, nodes.map(hostAsItIs), "all");
-      const work = inTurn(
+      const work = inOrder(
         { stages: proof.marking(stages), changes },
         proof.prove(topology, nodesTouchedBy(stages), isSpare),
       );
@@ -119,7 +119,7 @@ function joinSpares(recipe: Recipe, topology: Topology, hosts: Host[], lead: Hos
   );
 }
 
-/** Drained pods would move to a spare that has no working network, so a spare that fails the proof is rolled back. */
+/** Drained pods would move to a spare without a working network, so one that fails the check is rolled back. */
 function keepOnlyIfProved(stages: Stage[]): Stage[] {
   const isProof = ({ phase }: Stage): boolean => phase === "prove-network";
   return stages.some(isProof) ? stages.map((stage) => ({ ...stage, commits: isProof(stage) })) : stages;

@@ -24,7 +24,7 @@ import { byKubeconfig, wholeCluster } from "../../cluster/read-cluster.js";
 import { INSTALL_UNFINISHED, requireLive } from "../../cluster/require-live.js";
 import { rollBackHost } from "../../planning/add-hosts.js";
 import { checkNoUpgrade, checkObservable, checkSettings, identifyCluster } from "../../planning/check-cluster.js";
-import { type Draft, everyHostAsItIs, inTurn, managedHosts } from "../../planning/draft.js";
+import { type Draft, everyHostAsItIs, inOrder, managedHosts } from "../../planning/draft.js";
 import { observe, type Workflow } from "../../planning/workflow.js";
 import { observeMachines, providerOf, Surge, sparesToBorrow } from "./extra-capacity.js";
 
@@ -113,7 +113,7 @@ function planSurge(terms: SurgeTerms, observed: Observed): Draft {
   };
   const { early, late, release } = capacity.plan(recipe, topology);
   const plan = {
-    ...(reserves ? inTurn(early, late) : release),
+    ...(reserves ? inOrder(early, late) : release),
     clusterId,
     warnings: findings.warnings,
     leavingHosts: [],

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { parseReference } from "../../../../lib/images/reference.js";
 import { registryFiles, STORE_FOLDER } from "../../../../lib/images/registry-files.js";
 import { collectImageNames } from "../../../../services/kube/named-images.js";
-import { bundlesToKeep } from "../../../../services/orchestrator/api/what-to-keep.js";
+import { bundlesToKeep } from "../../../../services/orchestrator/api/registry-service.js";
 import { Catalogue } from "../../../../services/registry/images/catalogue.js";
 import { planPrune } from "../../../../services/registry/images/plan-prune.js";
 import { digestOf } from "../../../support/container-archives.js";
