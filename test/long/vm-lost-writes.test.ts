@@ -11,19 +11,20 @@ const PATHS = { rootfs: "/var/lib/rootfs", incoming: "/var/lib/incoming", origin
 const NEW_DISK = `set -e; ! mountpoint -q /var/lib || umount /var/lib
   rm -f /run/disk; mke2fs -q -t ext4 /run/disk 32M; mount -o loop,noauto_da_alloc /run/disk /var/lib
   mkdir ${STATE} ${Object.values(PATHS).join(" ")}`;
-// ext4's shutdown request, with the flag that commits the journal and drops all data that is not yet written. That is
-// the worst that a power cut can leave, new names with no content, and it takes no reboot.
-const LOSE_WRITES = `set -e
-  perl -e 'open my $disk, "<", "/var/lib" or die $!; ioctl $disk, 0x8004587d, my $flag = pack "L", 1 or die $!'
+// ext4's shutdown request acts like a power cut, and takes no reboot. These flags say what it drops: only the content
+// of files, which leaves new names with nothing behind them, or the latest changes to names too.
+const [CONTENT, NAMES_TOO] = [1, 2];
+const loseWrites = (flag: number) => `set -e
+  perl -e 'open my $disk, "<", "/var/lib" or die $!; ioctl $disk, 0x8004587d, my $flag = pack "L", ${flag} or die $!'
   umount /var/lib; mount -o loop,noauto_da_alloc /run/disk /var/lib`;
 
 describeInLab("host scripts whose unsynced writes are lost, on a VM with no cluster", () => {
   const lab = new RealLab("vm");
   const sh = (script: string) => lab.onHost(1, script);
-  const cutAfter = async (script: string, { given = ":" } = {}) => {
+  const cutAfter = async (script: string, { given = ":", loses = CONTENT } = {}) => {
     await sh(`set -e; ${given}; sync -f /var/lib`);
     await sh(script);
-    await sh(LOSE_WRITES);
+    await sh(loseWrites(loses));
   };
   const hostScript = (name: string, variables: object) =>
     renderScript(`services/host-agent/scripts/${name}`, { ...PATHS, ...variables });
@@ -95,6 +96,29 @@ describeInLab("host scripts whose unsynced writes are lost, on a VM with no clus
   test("a file that the image's scripts place is whole", async () => {
     await cutAfter(imageScript("echo content | place_text /var/lib/tool 755"));
     expect(await sh("cat /var/lib/tool")).toBe("content\n");
+  });
+
+  test.each([
+    ["Slipway's", renderCode],
+    ["the image's", imageScript],
+  ])("an owner's file that %s scripts edit is whole, with its mode and the link to it", async (_, script) => {
+    const given = "cd /var/lib; echo before >file; chmod 640 file; ln -s file link";
+    await cutAfter(script("edit_file /var/lib/link s/before/after/"), { given });
+    expect(await sh("cd /var/lib; cat file; stat -c %a file; readlink link")).toBe("after\n640\nfile\n");
+  });
+
+  test.each([
+    ["Slipway's", renderCode("write_file site /var/lib/file 644 ours; release site")],
+    ["the image's", imageScript("echo ours | place_text /var/lib/file 644; restore_paths")],
+  ])("an owner's file that %s scripts have put back is whole", async (_, script) => {
+    await cutAfter(script, { given: "echo original >/var/lib/file" });
+    expect(await sh("cat /var/lib/file")).toBe("original\n");
+  });
+
+  test("a host that has been released stays released", async () => {
+    const release = hostScript("release-host.sh", { cluster_id: "c", installation: "i", epoch: 1 });
+    await cutAfter(release, { given: `echo id=c >${STATE}/owner`, loses: NAMES_TOO });
+    expect(await sh("ls /var/lib")).not.toContain("slipway");
   });
 
   test("a part whose install was cut off can be uninstalled", async () => {

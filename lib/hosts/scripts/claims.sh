@@ -114,7 +114,7 @@ release_note() {
       copy_aside_edited "$path"
       sweep "$1" "$path"
       forget_files "$path"
-      if has_original "$1"; then cp -a -- "$1/original" "$path"; fi
+      if has_original "$1"; then copy_synced "$1/original" "$path"; fi
     fi
     rm -f "$1/path"
   fi

@@ -245,6 +245,7 @@ settle_held_files() {
     elif [ ! -e "$path" ]; then
       mkdir -p -- "${path%/*}"
       cp -p -- "$copy" "$path"
+      sync_files "$path"
     elif [ -z "${ledger_files[$path]:-}" ]; then
       # A ledger would have kept the owner's file, to put it back later.
       copy_aside "$path" "$copy"

@@ -108,6 +108,22 @@ flush() {
   sync -f -- "${paths[@]}" 2>/dev/null || sync
 }
 
+# copy_synced SOURCE TARGET: for a copy that a power cut must not empty, because its source is about to go or change.
+copy_synced() {
+  cp -aT -- "$1" "$2"
+  if [ -f "$2" ] && [ ! -L "$2" ]; then sync_files "$2"; fi
+}
+
+# edit_file PATH SED_ARGUMENT...: `sed -i` does not sync, so a power cut could leave the owner's file empty.
+edit_file() {
+  local file
+  file=$(readlink -f -- "$1")
+  cp -a -- "$file" "$file.slipway-new"
+  sed "${@:2}" "$file" >"$file.slipway-new"
+  sync_files "$file.slipway-new"
+  mv -fT -- "$file.slipway-new" "$file"
+}
+
 # put_file PATH MODE CONTENT: renaming last keeps the old file whole if the write is cut off.
 # Slipway keeps the digest of a claimed file, and copies it aside first if the owner has edited it.
 put_file() {

@@ -21,3 +21,5 @@ if [ -e "$state/modes" ]; then
 fi
 rm -f "$state"/{modes,lock,owner,found}
 [ -n "$(disks_in state "$state")" ] || remove_tree "$state"
+# A host that is switched off right away must not come back marked as a member.
+flush

@@ -6,7 +6,7 @@ rm -rf "$state/firewall"
 
 if [ -e "$state/selinux" ]; then
   [ ! -e /etc/selinux/config ] ||
-    sed -i --follow-symlinks '/^#slipway# /{N;s/^#slipway# \(.*\)\nSELINUX=permissive$/\1/}' /etc/selinux/config
+    edit_file /etc/selinux/config '/^#slipway# /{N;s/^#slipway# \(.*\)\nSELINUX=permissive$/\1/}'
   [ "$(getenforce)" != Permissive ] || setenforce 1
   rm "$state/selinux"
 fi

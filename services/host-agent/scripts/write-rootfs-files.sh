@@ -12,9 +12,7 @@ while [ $# -gt 0 ]; do
   wanted[${note##*/}]=yes
   if [ ! -s "$note/path" ]; then
     mkdir -p -- "$note"
-    if [ -e "$target" ] || [ -L "$target" ]; then cp -aT -- "$target" "$note/file"; fi
-    # The note says that the copy is whole.
-    if [ -f "$note/file" ]; then sync_files "$note/file"; fi
+    if [ -e "$target" ] || [ -L "$target" ]; then copy_synced "$target" "$note/file"; fi
     put_file "$note/path" 600 "$1"
   fi
   mkdir -p -- "$(dirname -- "$target")"
@@ -32,7 +30,7 @@ for note in "$originals"/*; do
   if [ -s "$note/path" ]; then
     target=$rootfs/$(<"$note/path")
     rm -f -- "$target"
-    if [ -e "$note/file" ] || [ -L "$note/file" ]; then cp -aT -- "$note/file" "$target"; fi
+    if [ -e "$note/file" ] || [ -L "$note/file" ]; then copy_synced "$note/file" "$target"; fi
     rm -- "$note/path"
   fi
   rm -rf -- "$note"

@@ -27,6 +27,22 @@ sync_files() {
   sync -d -- "$@"
 }
 
+# copy_synced SOURCE TARGET: for a copy that a power cut must not empty, because its source is about to go or change.
+copy_synced() {
+  cp -aT -- "$1" "$2"
+  if [ -f "$2" ] && [ ! -L "$2" ]; then sync_files "$2"; fi
+}
+
+# edit_file PATH SED_ARGUMENT...: `sed -i` does not sync, so a power cut could leave the owner's file empty.
+edit_file() {
+  local file
+  file=$(readlink -f -- "$1")
+  cp -a -- "$file" "$file.slipway-new"
+  sed "${@:2}" "$file" >"$file.slipway-new"
+  sync_files "$file.slipway-new"
+  mv -fT -- "$file.slipway-new" "$file"
+}
+
 # note_shared FOLDER...: notes folders that others may write to as well. A new one is removed only if it is empty.
 note_shared() {
   local folder
@@ -51,13 +67,12 @@ note() {
       ls -A -- "$path/" >"$entry/names"
       stat -Lc %a -- "$path" >"$entry/mode"
     elif exists "$path"; then
-      cp -a -- "$path" "$entry/original"
+      copy_synced "$path" "$entry/original"
     fi
     note_shared "$(dirname -- "$path")"
     echo "$path" >"$entry/path.new"
     # If a power cut emptied a note, the owner's files would be mistaken for the image's.
     sync_files "$entry"/{path.new,name[s],mod[e]} "$entry"
-    if [ -f "$entry/original" ]; then sync_files "$entry/original"; fi
     mv "$entry/path.new" "$entry/path"
     sync_files "$entry" "$ledger/paths"
   done
@@ -130,7 +145,7 @@ restore_paths() {
       if [ -s "$entry/mode" ] && [ -d "$path" ]; then chmod "$(<"$entry/mode")" -- "$path"; fi
     else
       remove "$path"
-      if exists "$entry/original"; then cp -a -- "$entry/original" "$path"; fi
+      if exists "$entry/original"; then copy_synced "$entry/original" "$path"; fi
     fi
     rm "$entry/path"
   done

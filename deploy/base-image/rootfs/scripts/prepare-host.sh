@@ -32,7 +32,7 @@ active_swap() {
 # Lines of fstab are commented out in place. Restoring a copy of the file would lose the owner's later edits.
 if may_change swap && [ -n "$(active_swap)" ]; then
   remember swap active_swap
-  [ ! -e /etc/fstab ] || sed -i --follow-symlinks -E 's/^\s*[^#[:space:]]\S*\s+\S+\s+swap\b/#slipway# &/' /etc/fstab
+  [ ! -e /etc/fstab ] || edit_file /etc/fstab -E 's/^\s*[^#[:space:]]\S*\s+\S+\s+swap\b/#slipway# &/'
   # systemd also finds swap partitions and zram by itself.
   note /etc/systemd/system/swap.target
   ln -sfn /dev/null /etc/systemd/system/swap.target

@@ -7,7 +7,7 @@ part=host
 restore_paths
 
 if [ -e "$ledger/swap" ]; then
-  [ ! -e /etc/fstab ] || sed -i --follow-symlinks 's/^#slipway# //' /etc/fstab
+  [ ! -e /etc/fstab ] || edit_file /etc/fstab 's/^#slipway# //'
   systemctl daemon-reload
   while read -r area; do
     awk '{ print $1 }' /proc/swaps | grep -qxF -- "$area" || swapon "$(printf '%b' "${area//\\/\\0}")" ||
@@ -25,7 +25,7 @@ fi
 
 if [ -e "$ledger/selinux" ]; then
   [ ! -e /etc/selinux/config ] ||
-    sed -i --follow-symlinks '/^#slipway# /{N;s/^#slipway# \(.*\)\nSELINUX=permissive$/\1/}' /etc/selinux/config
+    edit_file /etc/selinux/config '/^#slipway# /{N;s/^#slipway# \(.*\)\nSELINUX=permissive$/\1/}'
   [ "$(getenforce)" != Permissive ] || setenforce 1
 fi
 close_ledger
