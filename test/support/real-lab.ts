@@ -19,14 +19,14 @@ export function describeInLab(title, body) {
   describe.skipIf(obstacle)(title, body);
 }
 
-// Left out are logs, the units of a first boot, and what systemd, sshd and sudo write on any host that is logged in to.
+// Left out are logs, units that run once at a boot, and what systemd, udev, sshd and sudo write on any host that is logged in to.
 const SNAPSHOT = `
 find / /var /run -xdev \\( -path /var/log -o -path /run/log -o -path /run/systemd -o -path /run/user \\
-  -o -path /run/utmp -o -path /run/sudo-rs -o -path '/run/motd*' -o -name 'systemd-private-*' \\) -prune -o -type d -printf 'folder %p %m %u\\n' \\
+  -o -path /run/udev -o -path /run/utmp -o -path /run/sudo-rs -o -path '/run/motd*' -o -name 'systemd-private-*' \\) -prune -o -type d -printf 'folder %p %m %u\\n' \\
   -o -printf 'file %p %y %m %u %s %l\\n' | sort -u
 find /etc -xdev -type f -print0 | sort -z | xargs -0 sha256sum
 systemctl list-unit-files --no-legend --no-pager | awk '$2 != "transient" { print "unit-file", $1, $2 }'
-systemctl list-units --type service,socket,timer,mount --no-legend --no-pager --plain | awk '$1 !~ /user|^ldconfig|^systemd-(journal-catalog-update|update-done)/ { print "unit", $1, $3 }'
+systemctl list-units --type service,socket,timer,mount --no-legend --no-pager --plain | awk '$1 !~ /user|^ldconfig|^systemd-(journal-catalog-update|networkd-wait-online|update-done)/ { print "unit", $1, $3 }'
 awk '$2 !~ /^.run.user/ { print "mount", $2, $3 }' /proc/self/mounts | sort
 ip -o link | awk '{ sub(/@.*/, "", $2); print "link", $2 }'
 ip route | sed 's/^/route /'
