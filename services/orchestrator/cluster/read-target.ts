@@ -93,7 +93,8 @@ export async function readClusterfile(
   const parsed = parsedFiles.get(clusterfile) ?? (await inIsolation(context).parse(file, clusterfile));
   parsedFiles.set(clusterfile, parsed);
   if (!parsed.spec?.name) throw badInput(...parsed.problems);
-  const { spec } = parsed;
+  // Each read gets a spec of its own, since `withAccess` remembers stored logins for as long as a spec lives.
+  const spec = { ...parsed.spec };
   if (expectedName && expectedName !== spec.name) {
     const message = `the file describes the cluster ${spec.name}, not ${expectedName}`;
     throw badInput(...parsed.problems, { code: "WRONG_CLUSTER", file, message, next: "correct --cluster or -f" });

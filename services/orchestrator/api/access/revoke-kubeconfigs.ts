@@ -14,6 +14,7 @@ import type { ServiceContext } from "../../../../lib/service/service-context.js"
 import { clusterNames } from "../../cluster/find-record.js";
 import { readTarget } from "../../cluster/read-target.js";
 import { findLiveCluster } from "../../cluster/require-live.js";
+import { workflowNamed } from "../../workflows/index.js";
 
 const CLUSTERS_AT_ONCE = 8;
 
@@ -48,8 +49,9 @@ async function outOfRecord(
   const found: v1.Revocation[] = [];
   for (const [cluster, issued] of grants) {
     const ended = await lastMessage(bus, AUDIT_STREAM, auditSubject(cluster, "*", "ended"));
-    const { workflow, outcome } = (ended && readAuditData(ended.data)) ?? {};
-    let closedAt = workflow === "delete" && outcome === "succeeded" ? (ended?.seq ?? 0) : 0;
+    const { workflow = "", outcome } = (ended && readAuditData(ended.data)) ?? {};
+    const isDeleted = outcome === "succeeded" && workflowNamed(workflow)?.traits?.includes("deletesCluster");
+    let closedAt = isDeleted ? (ended?.seq ?? 0) : 0;
     for await (const { data, seq } of readStream(bus, AUDIT_STREAM, auditSubject(cluster, "_", "kubeconfigs-revoked")))
       if (readAuditData(data)?.target === caller) closedAt = Math.max(closedAt, seq);
     const until = issued
