@@ -85,7 +85,7 @@ test("a terminal is asked for a passphrase, and age and verify open the file wit
   const dialogue = [
     ["`unencrypted`: ", "passphrase"],
     ["Passphrase: ", PASSPHRASE],
-    ["again: ", PASSPHRASE],
+    ["Repeat the passphrase: ", PASSPHRASE],
   ];
   expect(await onTerminal(home, [...SLIPWAY, "backup", "--to", to, ...remote], ...dialogue)).toMatchObject({ code: 0 });
   await onTerminal(home, [age, "--decrypt", "-o", `${to}.clear`, to], ["passphrase", PASSPHRASE]);

@@ -83,7 +83,7 @@ test("a faulty build names its line and cause, and stores nothing", async () => 
     ["ADD up.tar .", /"up.tar" cannot be unpacked: .*leaves its folder/],
     ["ADD bad.tgz .", /"bad.tgz" cannot be unpacked/],
     [`APP x ${mirror.url}/absent.yaml`, /status 404/],
-    ["COPY http://[ .", /not an address/],
+    ["COPY http://[ .", /not a valid URL/],
     ["APPENV x a=b", /no app "x"/],
     ["LAUNCH x", /no app "x"/],
     ["RUN exit 7", /exit code 7/],
