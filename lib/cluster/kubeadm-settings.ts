@@ -31,3 +31,9 @@ export function cgroupV1Support(recipe: Recipe): "by-default" | "by-setting" | "
   if (minorOf(recipe.kubernetesVersion) < FIRST_MINOR_AGAINST_CGROUP_V1) return "by-default";
   return documentOf(recipe, "KubeletConfiguration").failCgroupV1 === false ? "by-setting" : "none";
 }
+
+/** The `networking` settings in force. The live ones win, since an adopted cluster has ranges that its file omits. */
+export const networkingOf = (recipe: Pick<Recipe, "kubeadmDocuments">, liveSettings: Document): Document => ({
+  ...part(documentOf(recipe, "ClusterConfiguration"), "networking"),
+  ...part(liveSettings, "networking"),
+});

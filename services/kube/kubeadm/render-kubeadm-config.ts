@@ -7,7 +7,14 @@ import {
   DEFAULT_REGISTRY_ADDRESS,
   registryAddress,
 } from "../../../lib/cluster/endpoints.js";
-import { cgroupDriverOf, type Document, documentOf, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
+import {
+  cgroupDriverOf,
+  type Document,
+  documentOf,
+  isDocument,
+  networkingOf,
+  part,
+} from "../../../lib/cluster/kubeadm-settings.js";
 import { minorOf, readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
 import { unpinArguments } from "../../../lib/cluster/pinned-arguments.js";
 import type { ControlPlaneBackup, Recipe } from "../../../lib/contracts/types.js";
@@ -20,8 +27,8 @@ export const DISCOVERY_FILE = "/etc/kubernetes/slipway-discovery.conf";
 
 const FIRST_PROMPT_SHUTDOWN_MINOR = 23;
 
-export function podSubnetOf(recipe: Recipe): string {
-  return String(part(documentOf(recipe, "ClusterConfiguration"), "networking").podSubnet ?? "100.64.0.0/10");
+export function podSubnetOf(recipe: Recipe, liveSettings: Document = {}): string {
+  return String(networkingOf(recipe, liveSettings).podSubnet ?? "100.64.0.0/10");
 }
 
 /** v1beta4 takes arguments as lists of names and values, where v1beta3 takes maps. */

@@ -1,5 +1,4 @@
 import type { V1Pod } from "@kubernetes/client-node";
-import { part } from "../../../lib/cluster/kubeadm-settings.js";
 import { parseRanges } from "../../../lib/cluster/ranges.js";
 import { renderCode } from "../../../lib/hosts/render-script.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
@@ -34,8 +33,7 @@ const isIn = (ranges: string, address: string): boolean =>
 async function readPodBridges(step: Step, api: ClusterApi): Promise<BridgeAddress[]> {
   const text = renderCode(LIST_ADDRESSES, { bridges: BRIDGES });
   const printed = await step.read({ title: "reading the pods' bridge", text });
-  const networking = part((await clusterSettings(api))?.document ?? {}, "networking");
-  const podSubnet = String(networking.podSubnet ?? podSubnetOf(step.recipe));
+  const podSubnet = podSubnetOf(step.recipe, (await clusterSettings(api))?.document);
   return [...printed.matchAll(/^(\S+) (\S+)$/gm)]
     .map(([, bridge = "", range = ""]) => ({ bridge, range }))
     .filter(({ range }) => isIn(podSubnet, range));

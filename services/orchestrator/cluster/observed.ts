@@ -1,4 +1,4 @@
-import { type Document, documentOf, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
+import { type Document, isDocument } from "../../../lib/cluster/kubeadm-settings.js";
 import type {
   Certificate,
   HostFacts,
@@ -9,7 +9,6 @@ import type {
   Node,
   Probe,
   Problem,
-  Recipe,
   Replica,
   StorageSurvey,
   VolumeSurvey,
@@ -50,6 +49,9 @@ export interface Observed {
 }
 
 export const factsOf = (host: SeenHost): HostFacts | undefined => host.observation?.facts;
+
+export const factsAt = ({ hosts }: Observed, address: string): HostFacts | undefined =>
+  hosts.get(address)?.observation?.facts;
 
 /** The masters that give access to the API, Ready ones first. A master that missed a restore is left out. */
 export function gatewaysOf(cluster: string, { hosts, adopting }: Pick<Observed, "hosts" | "adopting">): SeenHost[] {
@@ -102,14 +104,8 @@ export function controlPlaneVersionOf(host: SeenHost): string {
   return /^v1\.\d+\.\d+/.test(tag) ? tag : (host.node?.kubeletVersion ?? "");
 }
 
-export const liveSettingsOf = ({ clusterConfiguration }: LiveCluster): Document =>
-  JSON.parse(clusterConfiguration || "{}");
-
-/** kubeadm's `networking` settings. A running cluster's win, since an adopted one has ranges that its file omits. */
-export const networkingOf = (recipe: Recipe, live: LiveCluster | undefined): Document => ({
-  ...part(documentOf(recipe, "ClusterConfiguration"), "networking"),
-  ...(live && part(liveSettingsOf(live), "networking")),
-});
+export const liveSettingsOf = (live: LiveCluster | undefined): Document =>
+  JSON.parse(live?.clusterConfiguration || "{}");
 
 export const settingAt = (document: Document, path: string): unknown =>
   path.split(".").reduce<unknown>((value, key) => (isDocument(value) ? value[key] : undefined), document);

@@ -9,6 +9,7 @@ import { checkRecordedTarget, checkTarget, type RecordedCluster } from "./check-
 import type { Target } from "./desired-cluster.js";
 import { findRecord, requireCluster } from "./find-record.js";
 import { inIsolation } from "./in-isolation.js";
+import { addressesOf } from "./observed.js";
 
 export interface ReadClusterfile extends ParsedClusterfile {
   file: string;
@@ -107,7 +108,7 @@ export async function readClusterfile(
       throw parsed.problems.length > 0 ? badInput(...parsed.problems) : error;
     });
   }
-  const listed = new Set(spec.hosts.map(({ address }) => address));
+  const listed = new Set(addressesOf(spec.hosts));
   const unlisted = recorded.hosts.filter(({ address }) => !listed.has(address));
   const hosts = [...spec.hosts, ...unlisted];
   return { ...parsed, file, spec: { ...withSecretsOf(spec, recorded, unlisted), hosts }, listed: spec.hosts };

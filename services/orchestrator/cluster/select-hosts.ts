@@ -3,6 +3,7 @@ import { parseAddresses } from "../../../lib/clusterfile/addresses.js";
 import type { HostSelection, HostSpec, Login, Problem } from "../../../lib/contracts/types.js";
 import { badInput, problem } from "../../../lib/errors.js";
 import { show, suggest } from "../../../lib/messages.js";
+import { addressesOf } from "./observed.js";
 
 /** Throws for a role or an address that matches no host, so that a command never seems to have run where it has not. */
 export function selectHosts<T extends Pick<HostSpec, "address" | "roles" | "ssh">>(
@@ -12,7 +13,7 @@ export function selectHosts<T extends Pick<HostSpec, "address" | "roles" | "ssh"
   const roles = selection?.roles.map((role) => role.toLowerCase()) ?? [];
   const { addresses: named, problems } = parseAddresses(selection?.addresses ?? []);
   const addresses = new Set(named.map((address) => ownAddressOf(address, hosts)));
-  const known = new Set(hosts.map(({ address }) => address));
+  const known = new Set(addressesOf(hosts));
   const present = [...new Set(hosts.flatMap((host) => host.roles))];
   const faults = [
     ...problems,

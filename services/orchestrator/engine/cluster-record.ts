@@ -3,6 +3,7 @@ import { clusterSpecCodec, hostAccessCodec, recipeCodec } from "../../../lib/con
 import { hasTrait } from "../../../lib/contracts/phases.js";
 import type { Plan } from "../../../lib/contracts/types.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { addressesOf } from "../cluster/observed.js";
 import { hostOutcomes } from "./catalogue.js";
 import type { ClusterLease } from "./cluster-lease.js";
 import type { Journal } from "./journal/journal.js";
@@ -29,7 +30,7 @@ async function write(
   const spec = await vault.get(clusterSpecCodec, plan.specRef);
   const isDeparted = new Set(departed);
   const hosts = spec.hosts.filter(({ address }) => !isDeparted.has(address));
-  const isMember = new Set(hosts.map(({ address }) => address));
+  const isMember = new Set(addressesOf(hosts));
   await records.clusters.update(name, async (earlier) => {
     const recipeRef = earlier && isUpgrading(journal) ? earlier.recipeRef : plan.recipeRef;
     const { image } = await vault.get(recipeCodec, recipeRef);

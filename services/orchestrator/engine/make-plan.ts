@@ -107,7 +107,7 @@ export async function makePlan(context: ServiceContext, task: Task, observed: Ob
   return planCodec.create({
     ...plan,
     inputs: {
-      ...INPUT.apiEndpoint.write(String((observed.live && liveSettingsOf(observed.live).controlPlaneEndpoint) ?? "")),
+      ...INPUT.apiEndpoint.write(String(liveSettingsOf(observed.live).controlPlaneEndpoint ?? "")),
       ...plan.inputs,
       ...INPUT.waivedChecks.write(terms.waivedChecks),
       ...(await sealInputs(vault, pool, { policy: policyFor(terms), ...sealedInputs })),

@@ -130,6 +130,7 @@ export function prepareHosts(recipe: Recipe, topology: Topology, preparation: Pr
   const { hosts, clusterHook, toSeed, lastHooks } = preparation;
   const { each, once, hostHooks } = stagesFor(recipe, topology);
   const replicas = hosts.filter(({ address }) => topology.registryHosts.includes(address));
+  const renamed = hosts.filter(({ hostname }) => hostname);
   const thenCheckNames = (...hooks: Stage[][]): Stage[] => each("check-name", hooks.flat().length > 0 ? hosts : []);
   const [first, middle, last] = [
     hostHooks("pre-rootfs-host", hosts),
@@ -139,10 +140,7 @@ export function prepareHosts(recipe: Recipe, topology: Topology, preparation: Pr
   return [
     each("preflight", hosts),
     each("host-aliases", hosts),
-    each(
-      "hostname",
-      hosts.filter(({ hostname }) => hostname),
-    ),
+    each("hostname", renamed),
     first,
     each("rootfs", hosts),
     clusterHook,

@@ -7,7 +7,7 @@ import { clusterReplaced } from "../cluster/check-target.js";
 import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import type { Findings } from "../cluster/findings.js";
 import { addressProblems, NEW_ADDRESS_ADVICE } from "../cluster/moved-hosts.js";
-import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../cluster/observed.js";
+import { addressesOf, factsOf, gatewaysOf, type Observed, type SeenHost } from "../cluster/observed.js";
 import { certificateProblems } from "../cluster/require-live.js";
 
 /** A cluster that cannot be seen is never taken for one that does not exist. */
@@ -23,7 +23,7 @@ export function checkObservable(
     for (const each of certificateProblems(observed, 0)) findings.cannotObserve(each);
   if (observed.live || observed.apiProblems.length > 0) return;
   const { name } = desired.spec;
-  const listed = new Set(desired.listed.map(({ address }) => address));
+  const listed = new Set(addressesOf(desired.listed));
   const hosts = [...observed.hosts.values()];
   const member = hosts.find((host) => factsOf(host)?.joined && factsOf(host)?.owner?.cluster === name);
   const unreachable = hosts.filter((host) => isMaster(host.spec) && !listed.has(host.address) && !factsOf(host));

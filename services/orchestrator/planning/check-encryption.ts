@@ -14,7 +14,7 @@ import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import { keysStillInUse, wantedEncryptionFile } from "../cluster/encryption-keys.js";
 import { inIsolation } from "../cluster/in-isolation.js";
-import { factsOf, gatewaysOf, type Observed } from "../cluster/observed.js";
+import { factsAt, gatewaysOf, type Observed } from "../cluster/observed.js";
 import { asHost } from "../cluster/observer.js";
 import type { Draft } from "./draft.js";
 
@@ -73,10 +73,8 @@ async function checkAgeIsAtHand(
   draft: Draft,
 ): Promise<void> {
   if (!draft.recipe.snapshots?.recipients.length) return;
-  const architectures = mastersIn(draft, ["snapshot-timer"]).flatMap(({ address }) => {
-    const host = observed.hosts.get(address);
-    return (host && factsOf(host)?.architecture) ?? [];
-  });
+  const masters = mastersIn(draft, ["snapshot-timer"]);
+  const architectures = masters.flatMap(({ address }) => factsAt(observed, address)?.architecture ?? []);
   if (architectures.length > 0) await callService(context, pool, prepareAge, { architectures });
 }
 

@@ -1,11 +1,11 @@
-import { type Document, documentOf, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
+import { type Document, documentOf, isDocument, networkingOf, part } from "../../../lib/cluster/kubeadm-settings.js";
 import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
 import { parseRanges } from "../../../lib/cluster/ranges.js";
 import { hasTrait, type PhaseTrait } from "../../../lib/contracts/phases.js";
 import type { ClusterNetwork, Host, Stage } from "../../../lib/contracts/types.js";
 import { required } from "../../../lib/format-version.js";
 import type { DesiredCluster } from "../cluster/desired-cluster.js";
-import { addressesOf, factsOf, liveSettingsOf, networkingOf, type Observed } from "../cluster/observed.js";
+import { addressesOf, factsAt, liveSettingsOf, type Observed } from "../cluster/observed.js";
 import type { Draft } from "./draft.js";
 import type { WorkflowTrait } from "./workflow.js";
 
@@ -25,17 +25,14 @@ function nodePortsIn(settings: Document): string {
 
 /** A restore does not ask the API, and assumes that the workers which do not answer are still members. */
 function membersWithoutApi({ plan, hostsToRecord }: Draft, observed: Observed): string[] {
-  const isSilent = (address: string): boolean => !observed.hosts.get(address)?.observation?.facts;
-  const unreachableWorkers = hostsToRecord.filter(
-    (host) => !isMaster(host) && !isSpare(host) && isSilent(host.address),
-  );
-  return [...plan.stages.flatMap(({ hosts }) => hosts), ...addressesOf(unreachableWorkers)];
+  const workers = addressesOf(hostsToRecord.filter((host) => !isMaster(host) && !isSpare(host)));
+  return [...plan.stages.flatMap(({ hosts }) => hosts), ...workers.filter((address) => !factsAt(observed, address))];
 }
 
 /** The cluster's hosts and ranges once `arriving` have joined, and before any host has left. */
 function clusterNetworkOf(draft: Draft, observed: Observed, arriving: string[]): ClusterNetwork {
   const { plan, recipe } = draft;
-  const { live, hosts } = observed;
+  const { live } = observed;
   const nodes = live?.nodes.filter(({ address }) => address) ?? [];
   const members = [
     ...new Set([...(live ? addressesOf(nodes) : membersWithoutApi(draft, observed)), ...arriving]),
@@ -46,17 +43,14 @@ function clusterNetworkOf(draft: Draft, observed: Observed, arriving: string[]):
   );
 
   const wanted = documentOf(recipe, "ClusterConfiguration");
-  const running = live ? liveSettingsOf(live) : {};
-  const networking = networkingOf(recipe, live);
+  const running = liveSettingsOf(live);
+  const networking = networkingOf(recipe, running);
   const ranges = (text: unknown): string[] => parseRanges(String(text ?? ""))?.map((range) => range.text) ?? [];
   const podRanges = ranges(networking.podSubnet ?? "");
   const [wantedPorts, runningPorts] = [nodePortsIn(wanted), nodePortsIn(running)];
 
   const secondAddresses = Object.fromEntries(nodes.map(({ address, secondAddress }) => [address, secondAddress]));
-  for (const address of members) {
-    const host = hosts.get(address);
-    secondAddresses[address] ||= (host && factsOf(host)?.defences?.secondAddress) ?? "";
-  }
+  for (const address of members) secondAddresses[address] ||= factsAt(observed, address)?.defences?.secondAddress ?? "";
   return {
     members,
     masters,

@@ -5,7 +5,7 @@ import { problem } from "../../../lib/errors.js";
 import { firewallDigest, firewallRulesFor, managedFirewalls } from "../../../lib/hosts/firewall-rules.js";
 import { enforcesSelinux, selinuxSetting } from "../../../lib/hosts/host-changes.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
-import { addressesOf, gatewaysOf, type Observed } from "../cluster/observed.js";
+import { addressesOf, factsAt, gatewaysOf, type Observed } from "../cluster/observed.js";
 import { hostsInPhasesWith, hostsOf, type PlanSurroundings } from "./cluster-network.js";
 import { change, type Draft, inOrder, type Work } from "./draft.js";
 import { NO_CLUSTER, type Rules, stagesFor } from "./stage.js";
@@ -233,7 +233,7 @@ class DefenceWork {
   }
 
   private factsOf({ address }: Pick<Host, "address">): HostFacts | undefined {
-    return this.observed.hosts.get(address)?.observation?.facts;
+    return factsAt(this.observed, address);
   }
 }
 

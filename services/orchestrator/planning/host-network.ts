@@ -1,5 +1,5 @@
 import { API_NAME } from "../../../lib/cluster/endpoints.js";
-import { documentOf, part } from "../../../lib/cluster/kubeadm-settings.js";
+import { documentOf, networkingOf } from "../../../lib/cluster/kubeadm-settings.js";
 import type { Phase } from "../../../lib/contracts/phases.js";
 import type { Change, ClusterNetwork, Host, HostNetwork, Stage } from "../../../lib/contracts/types.js";
 import {
@@ -11,7 +11,7 @@ import {
 } from "../../../lib/hosts/host-network.js";
 import { splitHostPort } from "../../../lib/network.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
-import { addressesOf, factsOf, gatewaysOf, liveSettingsOf, type Observed } from "../cluster/observed.js";
+import { addressesOf, factsAt, factsOf, gatewaysOf, liveSettingsOf, type Observed } from "../cluster/observed.js";
 import type { PlanSurroundings } from "./cluster-network.js";
 import { change, type Draft } from "./draft.js";
 import { NO_CLUSTER, stagesFor } from "./stage.js";
@@ -42,13 +42,10 @@ class NetworkWork {
     const arriving = new Set(addressesOf(surroundings.arriving));
     this.observed = observed;
     this.cluster = surroundings.network;
-    const settings = {
-      ...documentOf(recipe, "ClusterConfiguration"),
-      ...(observed.live && liveSettingsOf(observed.live)),
-    };
+    const running = liveSettingsOf(observed.live);
+    const settings = { ...documentOf(recipe, "ClusterConfiguration"), ...running };
     this.endpoint = splitHostPort(String(settings.controlPlaneEndpoint || API_NAME)).host;
-    // A running cluster whose settings name no domain has the default one, whatever the Clusterfile says.
-    const domain = part(settings, "networking").dnsDomain || "cluster.local";
+    const domain = networkingOf(recipe, running).dnsDomain || "cluster.local";
     const { masters, podRanges, serviceRanges } = this.cluster;
     this.exemptions = [
       ...new Set([
@@ -142,9 +139,9 @@ class NetworkWork {
     const { masters } = this.cluster;
     return [...new Set(addresses)].flatMap((address) => {
       const noProxy = this.networkOf(address)?.containerdExemptions;
-      const seen = this.observed.hosts.get(address);
+
       // Slipway's own images start a containerd of their own, and leave the owner's alone.
-      const isUsed = (seen && factsOf(seen)?.joined) || !hasOptionalScripts;
+      const isUsed = factsAt(this.observed, address)?.joined || !hasOptionalScripts;
       const proxied = [registry.domain, ...masters].filter((each) => noProxy !== undefined && !isExempt(noProxy, each));
       if (!isUsed || proxied.length === 0) return [];
       const detail = `it would call the registry at ${proxied.join(", ")} through the host's proxy; containers keep running`;
@@ -191,7 +188,7 @@ class NetworkWork {
   }
 
   private networkOf(address: string): HostNetwork | undefined {
-    return this.observed.hosts.get(address)?.observation?.facts?.network;
+    return factsAt(this.observed, address)?.network;
   }
 }
 

@@ -4,7 +4,7 @@ import { namesMaster, unpinArguments, usesOtherEtcd, usesOwnEtcd } from "../../.
 import type { ApiServer, Host, LiveCluster, Node, Recipe, Topology } from "../../../lib/contracts/types.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Findings } from "../cluster/findings.js";
-import { addressesOf, factsOf, liveSettingsOf, type Observed } from "../cluster/observed.js";
+import { addressesOf, factsAt, liveSettingsOf, type Observed } from "../cluster/observed.js";
 import { change, inOrder, type Membership, type Work } from "./draft.js";
 import { ALONE, around, stagesFor } from "./stage.js";
 
@@ -17,11 +17,6 @@ const apiServerOn = (live: LiveCluster, { name }: Node): ApiServer | undefined =
 
 const nodesOf = (live: LiveCluster, hosts: Host[]): Node[] =>
   mastersOf(live).filter(({ address }) => addressesOf(hosts).includes(address));
-
-const answersSsh = ({ hosts }: Observed, { address }: Node): boolean => {
-  const host = hosts.get(address);
-  return host !== undefined && factsOf(host) !== undefined;
-};
 
 /** Whether the master's API server would be broken, or would send clients to the wrong host, once the others have left. */
 function dependsOnOthers(live: LiveCluster, master: Node): boolean {
@@ -59,7 +54,7 @@ export function checkPinnedMasters(observed: Observed, hosts: Membership, findin
       );
   }
   if (departing.length === 0) return;
-  for (const master of staying.filter((each) => dependsOnOthers(live, each) && !answersSsh(observed, each))) {
+  for (const master of staying.filter((each) => dependsOnOthers(live, each) && !factsAt(observed, each.address))) {
     const { etcdServers = "", advertiseAddress = "" } = apiServerOn(live, master) ?? {};
     const keepsMember =
       staying.some((other) => namesMaster(etcdServers, other)) || usesOwnEtcd({ etcdServers }, master);
@@ -105,7 +100,7 @@ export function unpinMasters(
     const hasMember = live.etcdMembers.some(({ address, healthy }) => address === master.address && healthy);
     return dependsOnOthers(live, master) ? hasMember || mastersLeave : namesOthers && hasMember && mastersLeave;
   };
-  const due = nodesOf(live, hosts.staying).filter((master) => answersSsh(observed, master) && isDue(master));
+  const due = nodesOf(live, hosts.staying).filter((master) => factsAt(observed, master.address) && isDue(master));
   const restarting = hosts.staying.filter(({ address }) => addressesOf(due).includes(address));
   const rules = { ...ALONE, inputs: INPUT.formerMasters.write(addressesOf(mastersOf(live))) };
   return inOrder(unpinSettings(recipe, live, topology, masters), {

@@ -3,7 +3,7 @@ import { hasTrait } from "../../../lib/contracts/phases.js";
 import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { DesiredCluster } from "../cluster/desired-cluster.js";
-import { addressesOf, type Observed } from "../cluster/observed.js";
+import { addressesOf, factsAt, type Observed } from "../cluster/observed.js";
 import { change, inOrder, type Work } from "./draft.js";
 import { stagesFor } from "./stage.js";
 
@@ -77,7 +77,7 @@ export class NetworkProof {
   }
 
   private nodeNameOf({ address, hostname, nodeName }: Host): string {
-    const facts = this.observed.hosts.get(address)?.observation?.facts;
+    const facts = factsAt(this.observed, address);
     // A machine that joins again may have another name than the Node that it replaces.
     if (nodeName && (!facts || facts.joined)) return nodeName;
     return nodeNameOf(this.recipe.env, address, hostname || (facts?.hostname ?? ""));

@@ -70,16 +70,14 @@ export function handOverImages(recipe: Recipe, topology: Topology, takeoverRepli
 /** The runbook that removes dead or replaced machines. Nothing is run on them. */
 export function removeDeadHosts(recipe: Recipe, topology: Topology, removal: Removal & { mayReturn: Host[] }): Stage[] {
   const { hosts, toUpdate, mayReturn } = removal;
+  const replaced = hosts.filter((host) => !mayReturn.includes(host));
   const { each } = stagesFor(recipe, topology);
   return [
     each("safety-check", hosts, { barrier: true, vital: true }),
     updateEndpoints(recipe, topology, toUpdate),
     each("leave-etcd", hosts.filter(isMaster), { waitFor: ["api-proxy"], atOnce: 1, vital: true }),
     each("bar-node", mayReturn),
-    each(
-      "delete-node",
-      hosts.filter((host) => !mayReturn.includes(host)),
-    ),
+    each("delete-node", replaced),
   ].flat();
 }
 

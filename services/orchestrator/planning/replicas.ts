@@ -2,10 +2,10 @@ import { hasOwnAuthority, namesMissingFrom, replicaNames } from "../../../lib/cl
 import { changesRegistryLogin, withRegistryLogin } from "../../../lib/cluster/digests.js";
 import { endpointsDigest } from "../../../lib/cluster/endpoints.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import type { ClusterState, Host, HostFacts, Recipe, Replica, Stage, Topology } from "../../../lib/contracts/types.js";
+import type { ClusterState, Host, HostFacts, Recipe, Replica, Topology } from "../../../lib/contracts/types.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Findings } from "../cluster/findings.js";
-import { certificateOf, factsOf, type Observed, replicaHolders, type SeenHost } from "../cluster/observed.js";
+import { certificateOf, factsAt, factsOf, type Observed, replicaHolders, type SeenHost } from "../cluster/observed.js";
 import { change, inOrder, type Work } from "./draft.js";
 import { handOverImages } from "./remove-hosts.js";
 import { ALONE, stagesFor } from "./stage.js";
@@ -66,20 +66,23 @@ export class Replicas {
       needs.filter(({ found }) => found.some((each) => each[need])).map(({ host }) => host);
     const toSync = having("copies");
     const toRestart = having("starts").filter((host) => this.replicaOf(host)?.serving);
-    const work = {
-      ...{ toSeed: this.lacksSource ? toSync : [], toSync, toRestart },
-      toStart: having("starts").filter((host) => !toRestart.includes(host)),
-      proxies: this.proxiesOfSoleReplica(topology, members),
-    };
-
-    const changes = needs.map(({ host, found }) =>
-      change(
-        this.replicaOf(host)?.installed ? "repair-replica" : "add-replica",
-        host,
-        found.map(({ reason }) => reason).join(", "),
-      ),
-    );
-    return { stages: reconcileReplicas(this.recipe, topology, work), changes };
+    const toStart = having("starts").filter((host) => !toRestart.includes(host));
+    const { each, once } = stagesFor(this.recipe, topology);
+    const stages = [
+      toStart.length + toRestart.length > 0 ? once("registry-authority") : [],
+      // If no replica has all of the cluster image's own container images, they come from the image again.
+      each("registry-files", this.lacksSource ? toSync : []),
+      each("registry-sync", toSync),
+      each("registry", toStart, { waitFor: ["registry-authority"] }),
+      each("api-proxy", toRestart.length > 0 ? this.proxiesOfSoleReplica(topology, members) : []),
+      // These replicas are serving pulls, so they restart one at a time.
+      each("registry", toRestart, { ...ALONE, atOnce: 1 }),
+    ].flat();
+    const changes = needs.map(({ host, found }) => {
+      const action = this.replicaOf(host)?.installed ? "repair-replica" : "add-replica";
+      return change(action, host, found.map(({ reason }) => reason).join(", "));
+    });
+    return { stages, changes };
   }
 
   /** Sets, changes or removes the login that pulls need. */
@@ -98,20 +101,26 @@ export class Replicas {
     const detail = recipe.registry?.username
       ? `pulls need the file's login for ${recipe.registry.username}; any earlier one ends`
       : "pulls need no login";
-    return {
-      stages: changeLogin(recipe, topology, {
-        masters,
-        members,
-        proxies: this.proxiesOfSoleReplica(topology, members),
-      }),
-      changes: [change("registry-login", undefined, detail)],
-    };
+    const replicas = masters.filter(({ address }) => topology.registryHosts.includes(address));
+    const meanwhile = { ...ALONE, inputs: INPUT.changesLogin.write(true) };
+    const { each, once } = stagesFor(recipe, topology);
+    // Replicas accept the new login before any node uses it, and the old one until no node does.
+    const stages = [
+      once("registry-authority", ALONE),
+      once("begin-login-change", ALONE),
+      each("api-proxy", this.proxiesOfSoleReplica(topology, members)),
+      each("registry", replicas, { ...meanwhile, atOnce: 1 }),
+      each("registry-client", members, meanwhile),
+      each("await-pulls", recipe.registry?.username ? replicas : [], ALONE),
+      each("registry", masters, { ...ALONE, atOnce: 1 }),
+      once("end-login-change", ALONE),
+    ].flat();
+    return { stages, changes: [change("registry-login", undefined, detail)] };
   }
 
   /** Joining hosts get their replicas with their rootfs. Returns the hosts whose old replica must be filled again. */
   toSeedAmong(topology: Topology, hosts: Host[]): Host[] {
     const replicas = hosts.filter(({ address }) => topology.registryHosts.includes(address));
-
     return replicas.filter((host) => this.replicaOf(host)?.lostFiles && this.lacksSource);
   }
 
@@ -153,7 +162,10 @@ export class Replicas {
     ].filter(({ reason }) => reason);
   }
 
-  /** The hosts whose proxies can be reloaded without changing their backends. */
+  /**
+   * The hosts whose proxies can be reloaded without changing their backends. They are reloaded before the only replica
+   * restarts, since a proxy from an earlier release would fail pulls meanwhile.
+   */
   private proxiesOfSoleReplica({ masters, registryHosts }: Topology, members: Host[]): Host[] {
     if (registryHosts.length !== 1 || !this.recipe.hasOptionalScripts) return [];
     const endpoints = endpointsDigest(masters, registryHosts, this.recipe.hostAliases);
@@ -168,63 +180,10 @@ export class Replicas {
   }
 
   private factsOf({ address }: Host): HostFacts | undefined {
-    return this.observed.hosts.get(address)?.observation?.facts;
+    return factsAt(this.observed, address);
   }
 
   private replicaOf({ address }: Host): Replica | undefined {
     return this.observed.hosts.get(address)?.replica;
   }
-}
-
-interface ReplicaWork {
-  /** These replicas get the cluster image's own container images, which no replica has in full. */
-  toSeed: Host[];
-  toSync: Host[];
-  toStart: Host[];
-  /** These replicas are serving pulls, so they restart one at a time. */
-  toRestart: Host[];
-  /** The proxies of these hosts may come from a release in which a restart of the only replica failed pulls. */
-  proxies: Host[];
-}
-
-interface LoginChange {
-  /** The masters that have a replica, or should have none. */
-  masters: Host[];
-  members: Host[];
-  /** The hosts whose proxies are reloaded first, as in ReplicaWork. */
-  proxies: Host[];
-}
-
-/** The runbook that adds and repairs replicas on masters that are members already. */
-function reconcileReplicas(
-  recipe: Recipe,
-  topology: Topology,
-  { toSeed, toSync, toStart, toRestart, proxies }: ReplicaWork,
-): Stage[] {
-  const { each, once } = stagesFor(recipe, topology);
-  return [
-    toStart.length + toRestart.length > 0 ? once("registry-authority") : [],
-    each("registry-files", toSeed),
-    each("registry-sync", toSync),
-    each("registry", toStart, { waitFor: ["registry-authority"] }),
-    each("api-proxy", toRestart.length > 0 ? proxies : []),
-    each("registry", toRestart, { ...ALONE, atOnce: 1 }),
-  ].flat();
-}
-
-/** Replicas accept the new login before any node uses it, and the old one until no node does. */
-function changeLogin(recipe: Recipe, topology: Topology, { masters, members, proxies }: LoginChange): Stage[] {
-  const { each, once } = stagesFor(recipe, topology);
-  const replicas = masters.filter(({ address }) => topology.registryHosts.includes(address));
-  const meanwhile = { ...ALONE, inputs: INPUT.changesLogin.write(true) };
-  return [
-    once("registry-authority", ALONE),
-    once("begin-login-change", ALONE),
-    each("api-proxy", proxies),
-    each("registry", replicas, { ...meanwhile, atOnce: 1 }),
-    each("registry-client", members, meanwhile),
-    each("await-pulls", recipe.registry?.username ? replicas : [], ALONE),
-    each("registry", masters, { ...ALONE, atOnce: 1 }),
-    once("end-login-change", ALONE),
-  ].flat();
 }

@@ -3,6 +3,7 @@ import { longestDrainSeconds } from "../../../lib/cluster/rollout-policy.js";
 import { stageCodec } from "../../../lib/contracts/codecs.js";
 import type { Phase } from "../../../lib/contracts/phases.js";
 import type { DrainSettings, Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
+import { addressesOf } from "../cluster/observed.js";
 
 export type Rules = Partial<Omit<Stage, "phase" | "hosts" | "waitFor" | "undoes">> & {
   waitFor?: Phase[];
@@ -22,7 +23,7 @@ export interface Stages {
 
 export function stagesFor(recipe: Recipe, topology: Topology): Stages {
   const stage = (phase: Phase, hosts: Host[], rules: Rules = {}): Stage =>
-    stageCodec.create({ phase, hosts: hosts.map(({ address }) => address), topology, ...rules });
+    stageCodec.create({ phase, hosts: addressesOf(hosts), topology, ...rules });
   const each: Stages["each"] = (phase, hosts, rules) => (hosts.length > 0 ? [stage(phase, hosts, rules)] : []);
   const hooked = (phase: Phase, hosts: Host[]): Host[] =>
     hosts.filter((host) => hooksFor(recipe, phase, host).length > 0);

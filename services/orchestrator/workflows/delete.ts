@@ -18,7 +18,7 @@ export const deleteCluster: Workflow<"deleteCluster"> = {
   role: "operate",
   traits: ["deletesCluster"],
   mayRemove: () => "any",
-  read: (context, request) => wholeCluster(context, request),
+  read: wholeCluster,
   // An idle spare host is looked at too, since it may still have the marker.
   observes: { api: true, hosts: () => isManaged, replicas: false },
   plan: planDelete,
@@ -39,7 +39,7 @@ function planDelete(desired: DesiredCluster, observed: Observed): Draft {
       const next = "once it is back, clean it with `slipway delete -f FILE`";
       findings.warn({ code: "REMOVED_WITHOUT_CLEANUP", host: address, message, next });
     } else if (node && !observation) {
-      findings.warn({ code: "UNMANAGED_NODE", host: address, message: "Slipway did not join it, and leaves it alone" });
+      findings.warn({ code: "UNMANAGED_NODE", host: address, message: "Slipway did not join this Node, so it stays" });
     }
   }
   findings.throwIfAny();

@@ -1,15 +1,7 @@
 import { isSpare } from "../../../lib/cluster/node-settings.js";
 import { withSecretsOf } from "../../../lib/clusterfile/placeholders.js";
 import { clusterSpecCodec } from "../../../lib/contracts/codecs.js";
-import type {
-  ClusterSpec,
-  Host,
-  LaunchAppsRequest,
-  LiveCluster,
-  Recipe,
-  Stage,
-  Topology,
-} from "../../../lib/contracts/types.js";
+import type { ClusterSpec, LaunchAppsRequest, LiveCluster, Recipe } from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors.js";
 import { required } from "../../../lib/format-version.js";
 import { APP_INSTALLER } from "../../../lib/images/labels.js";
@@ -27,7 +19,7 @@ import { findImage } from "../cluster/stored-images.js";
 import { checkObservable, checkRegistryIsSame, identifyCluster } from "../planning/check-cluster.js";
 import { change, type Draft, everyHostAsItIs, hostAsItIs, SAME_MEMBERS } from "../planning/draft.js";
 import { dueApps } from "../planning/due-apps.js";
-import { stagesFor } from "../planning/stage.js";
+import { ALONE, NO_CLUSTER, stagesFor, VITAL } from "../planning/stage.js";
 import { controlPlanes, type Workflow } from "../planning/workflow.js";
 
 interface LaunchTerms extends DesiredCluster {
@@ -139,46 +131,30 @@ function planApps(terms: LaunchTerms, observed: Observed): Draft {
 
   const lead = hostAsItIs(required(gateways[0], "a master"));
   const replicas = holders.map(hostAsItIs);
-  const topology = {
-    masters: addressesOf(gateways),
-    gateways: addressesOf(gateways),
-    registryHosts,
-    registrySources: [],
-  };
   const pushes = sendsImages && Boolean(recipe.registry?.external);
   const changes = [
     ...replicas.map((host) => change("add-images", host)),
     ...(pushes ? [change("add-images", undefined, "to the external registry")] : []),
     ...due.changes,
   ];
+  const masters = addressesOf(gateways);
+  const { each } = stagesFor(recipe, { ...NO_CLUSTER, masters, gateways: masters, registryHosts });
+  const launcher = recipe.apps.length > 0 ? [lead] : [];
+  const runbook = [
+    each("registry-files", replicas, VITAL),
+    each("registry-sync", replicas, VITAL),
+    each("registry-push", pushes ? [lead] : [], VITAL),
+    each("app-files", launcher, VITAL),
+    each("apps", launcher, ALONE),
+  ].flat();
   const plan = {
     clusterId,
     changes,
     warnings: findings.warnings,
     inputs: due.inputs,
     hosts: everyHostAsItIs(observed),
-    stages: changes.length > 0 ? runbook(recipe, topology, { lead, replicas, pushes }) : [],
+    stages: changes.length > 0 ? runbook : [],
     ...SAME_MEMBERS,
   };
   return { plan, recipe, hostsToRecord: gateways.map(({ spec }) => spec) };
-}
-
-interface Launch {
-  lead: Host;
-  /** The replicas that get the app image's container images. */
-  replicas: Host[];
-  /** The container images go to an external registry instead. */
-  pushes: boolean;
-}
-
-function runbook(recipe: Recipe, topology: Topology, { lead, replicas, pushes }: Launch): Stage[] {
-  const { each } = stagesFor(recipe, topology);
-  const launcher = recipe.apps.length > 0 ? [lead] : [];
-  return [
-    each("registry-files", replicas, { vital: true }),
-    each("registry-sync", replicas, { vital: true }),
-    each("registry-push", pushes ? [lead] : [], { vital: true }),
-    each("app-files", launcher, { vital: true }),
-    each("apps", launcher, { barrier: true, vital: true }),
-  ].flat();
 }

@@ -90,14 +90,14 @@ async function standInServices(connect, model, looks) {
     answer(call, () => ({}));
 }
 
-async function installedCluster() {
+async function installedCluster(mode = "embedded") {
   const [connect, model, looks] = [await realNats(), new ModelCluster(), []];
   await standInServices(connect, model, looks);
   const context = await connect("orchestrator");
   const { vault, records, settings } = context;
   await storeImages(context);
   const address = `unix:${join(settings.home, "api.sock")}`;
-  const orchestrator = await startOrchestrator(context, { addresses: [address], mode: "embedded" });
+  const orchestrator = await startOrchestrator(context, { addresses: [address], mode });
   const api = connectApi(address, {});
   onTestFinished(() => api.close() ?? orchestrator.close());
 
@@ -204,4 +204,12 @@ test("status and the check of surge look as apply and surge do, and change nothi
   looksSoFar();
   expect(await api.clusters.checkSurge({})).toMatchObject({ available: true, sources: [at(9)] });
   expect(looksSoFar()).toMatchSnapshot();
+});
+
+test("a server plans and exports in job processes, with the same results", async () => {
+  const { api } = await installedCluster("sole-server");
+  const { clusterfile: text } = await api.clusters.getClusterfile({});
+  expect(text).toContain("name: c\n");
+  for (const number of [1, 4, 5, 9]) expect(text).toContain(at(number));
+  expect(text).not.toContain("passwd");
 });

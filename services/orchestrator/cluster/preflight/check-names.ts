@@ -2,7 +2,7 @@ import { isNodeName, nodeNameOf } from "../../../../lib/cluster/node-settings.js
 import { show } from "../../../../lib/messages.js";
 import type { DesiredCluster } from "../desired-cluster.js";
 import type { Findings } from "../findings.js";
-import { factsOf, type Observed, type SeenHost } from "../observed.js";
+import { addressesOf, factsOf, type Observed, type SeenHost } from "../observed.js";
 
 const NEXT = "rename the host, name it with a HOSTNAME plugin, or set the env entry UseIPasNodeName=true";
 
@@ -14,7 +14,7 @@ export function checkNodeNames(
   findings: Findings,
 ): void {
   const env = desired.recipe?.env ?? desired.spec.env;
-  const freed = new Set(sorted.dead.map(({ address }) => address));
+  const freed = new Set(addressesOf(sorted.dead));
   const nodes = (observed.live?.nodes ?? []).filter(({ address }) => !freed.has(address));
   const owners = new Map(nodes.map(({ name, address }) => [name, address]));
   for (const host of sorted.joining) {

@@ -1,8 +1,9 @@
 import ipaddr from "ipaddr.js";
+import { networkingOf } from "../../../../lib/cluster/kubeadm-settings.js";
 import { parseRanges } from "../../../../lib/cluster/ranges.js";
 import type { NetworkUse, Recipe } from "../../../../lib/contracts/types.js";
 import type { Findings } from "../findings.js";
-import { factsOf, networkingOf, type Observed, type SeenHost } from "../observed.js";
+import { factsOf, liveSettingsOf, type Observed, type SeenHost } from "../observed.js";
 
 type Setting = "podSubnet" | "serviceSubnet";
 
@@ -54,7 +55,7 @@ function describe(uses: NetworkUse[]): string {
 }
 
 function rangesOf(recipe: Recipe, { live }: Observed): [Setting, string][] {
-  const networking = networkingOf(recipe, live);
+  const networking = networkingOf(recipe, liveSettingsOf(live));
   return (["podSubnet", "serviceSubnet"] as const).flatMap((setting) =>
     (parseRanges(String(networking[setting] ?? "")) ?? []).map(({ text }): [Setting, string] => [setting, text]),
   );

@@ -7,7 +7,7 @@ import { toFailure } from "../../../../lib/errors.js";
 import { managedFirewalls } from "../../../../lib/hosts/firewall-rules.js";
 import { probeHost } from "../../../../lib/service/calls.js";
 import type { DesiredCluster } from "../desired-cluster.js";
-import { factsOf, type SeenHost } from "../observed.js";
+import { addressesOf, factsOf, type SeenHost } from "../observed.js";
 import { asHost, type Observer } from "../observer.js";
 import { modulesNeeded } from "./check-modules.js";
 import { folderUses } from "./check-mounts.js";
@@ -43,7 +43,7 @@ export async function probeHosts(
   { joining, staging }: { joining: HostSpec[]; staging: boolean },
 ): Promise<void> {
   const { hosts } = observer.observed;
-  const listed = new Set(joining.map(({ address }) => address));
+  const listed = new Set(addressesOf(joining));
   const answering = [...hosts.values()].filter((host) => factsOf(host)?.missingTools.length === 0);
   const fresh = new Set(answering.filter((host) => listed.has(host.address) && !factsOf(host)?.joined));
   const getsImage = new Set([

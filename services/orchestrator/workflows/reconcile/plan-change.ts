@@ -4,7 +4,7 @@ import { INPUT } from "../../../../lib/steps/inputs.js";
 import { isListedSpare } from "../../cluster/desired-cluster.js";
 import { outdatedFiles } from "../../cluster/file-digests.js";
 import { Findings } from "../../cluster/findings.js";
-import { isManaged, type Observed, type SeenHost } from "../../cluster/observed.js";
+import { addressesOf, factsAt, isManaged, type Observed, type SeenHost } from "../../cluster/observed.js";
 import { checkFitness } from "../../cluster/preflight/check-fitness.js";
 import { checkNodeNames } from "../../cluster/preflight/check-names.js";
 import { INSTALL_UNFINISHED } from "../../cluster/require-live.js";
@@ -117,7 +117,7 @@ export function planChange(goal: Reconciliation, observed: Observed): Draft {
   const { stages, changes } = sequence.plan(outdatedHosts, apps.changes, data);
   const renews = stages.some(({ phase }) => phase === "renew-certificates");
   const bare = [
-    ...hosts.joining.filter(({ address }) => !observed.hosts.get(address)?.observation?.facts?.owner),
+    ...hosts.joining.filter(({ address }) => !factsAt(observed, address)?.owner),
     ...(rollout?.capacity.bare ?? []),
   ];
 
@@ -134,7 +134,7 @@ export function planChange(goal: Reconciliation, observed: Observed): Draft {
       ...INPUT.certificateNames.write(renews ? (observed.live?.apiServerNames ?? []) : []),
     },
     rollback: rollBackHost(recipe, topologies.grown, bare),
-    revertibleHosts: bare.map(({ address }) => address),
+    revertibleHosts: addressesOf(bare),
     leavingHosts: [...sorted.dead.filter((host) => !sorted.joining.includes(host)), ...sorted.leaving]
       .filter((host) => !goal.exact || !isListedSpare(goal, host))
       .map(({ address }) => address),

@@ -2,7 +2,7 @@ import { isMaster, isSpare, nodeNameOf } from "../../../../lib/cluster/node-sett
 import { hostProblems } from "../../../../lib/hosts/preflight.js";
 import { isListedSpare } from "../../cluster/desired-cluster.js";
 import type { Findings } from "../../cluster/findings.js";
-import { factsOf, isIntact, type Observed, type SeenHost } from "../../cluster/observed.js";
+import { addressesOf, factsOf, isIntact, type Observed, type SeenHost } from "../../cluster/observed.js";
 import { hostAsItIs, type Membership } from "../../planning/draft.js";
 import type { Reconciliation } from "./reconciliation.js";
 
@@ -115,8 +115,8 @@ export function sortHosts(
 ): SortedHosts {
   const sorted: SortedHosts = { staying: [], joining: [], leaving: [], dead: [], gone: [] };
   const sorting = { goal, observed, clusterId, findings, sorted };
-  const listed = new Set(goal.listed.map(({ address }) => address));
-  const unwanted = new Set(goal.unwanted.map(({ address }) => address));
+  const listed = new Set(addressesOf(goal.listed));
+  const unwanted = new Set(addressesOf(goal.unwanted));
   for (const host of observed.hosts.values()) {
     if (listed.has(host.address)) sortListed(host, sorting);
     else if (isListedSpare(goal, host) && !unwanted.has(host.address) && isSpare(host.node?.record ?? host.spec)) {

@@ -10,7 +10,7 @@ import { isMaster, isSpare } from "../../../../lib/cluster/node-settings.js";
 import type { ClusterState, Node, Recipe } from "../../../../lib/contracts/types.js";
 import { digestOf } from "../../../../lib/digest.js";
 import type { DesiredCluster } from "../../cluster/desired-cluster.js";
-import type { Observed } from "../../cluster/observed.js";
+import { addressesOf, type Observed } from "../../cluster/observed.js";
 
 /** A spare host is released, not upgraded. */
 export const isUpgradable = (node: Node | undefined): boolean => Boolean(node?.record && !isSpare(node.record));
@@ -39,7 +39,7 @@ export function isRolloutDue({ recipe, exact, listed }: DesiredCluster, { live }
   if (!recipe || !live?.state) return false;
   const { state, nodes } = live;
   if (state.upgrade || state.imageDigest !== recipe.imageDigest || changesSettings(recipe, state)) return true;
-  const staying = new Set(listed.map(({ address }) => address));
+  const staying = new Set(addressesOf(listed));
   return nodes.some(
     (node) =>
       isUpgradable(node) &&

@@ -2,15 +2,7 @@ import { isSpare } from "../../../../lib/cluster/node-settings.js";
 import { longestDrainSeconds, SPARE_HOSTS } from "../../../../lib/cluster/rollout-policy.js";
 import { machineSurveyCodec } from "../../../../lib/contracts/codecs.js";
 import { PHASES } from "../../../../lib/contracts/phases.js";
-import type {
-  Host,
-  HostSpec,
-  MachineSurvey,
-  Recipe,
-  Stage,
-  SurgeSettings,
-  Topology,
-} from "../../../../lib/contracts/types.js";
+import type { Host, HostSpec, MachineSurvey, Recipe, Topology } from "../../../../lib/contracts/types.js";
 import { surveyMachines } from "../../../../lib/service/calls.js";
 import { type DesiredCluster, policyFor } from "../../cluster/desired-cluster.js";
 import type { Findings } from "../../cluster/findings.js";
@@ -76,28 +68,36 @@ export class Surge {
   }
 }
 
+// The surge's own timeout must come before the step's deadline.
+const MARGIN_SECONDS = 60;
+
 /** Provides machines through OpenShift's machine API or Cluster API. The kube service knows how the two differ. */
 function machineProvider(
   desired: DesiredCluster,
   recipe: Recipe,
   { sources, extras }: MachineSurvey,
-  release: Release,
+  { drain, checksRoom }: Release,
 ): SurgeProvider {
   return {
     needsControlPlane: false,
     reserve(topology): Work {
-      const changes = sources.map((name) => change("surge-up", undefined, `one more machine like those of ${name}`));
-      return sources.length > 0
-        ? { changes, stages: reserveMachines(recipe, topology, policyFor(desired).surge) }
-        : inOrder();
+      if (sources.length === 0) return inOrder();
+      const deadlineSeconds = policyFor(desired).surge.timeoutSeconds + MARGIN_SECONDS;
+      return {
+        stages: stagesFor(recipe, topology).once("reserve-machines", { barrier: true, deadlineSeconds }),
+        changes: sources.map((name) => change("surge-up", undefined, `one more machine like those of ${name}`)),
+      };
     },
     release(topology, reserved): Work {
       if (extras.length === 0 && !(reserved && sources.length > 0)) return inOrder();
       const detail = reserved ? "the extra machines" : extras.map(({ name }) => name).join(", ");
-      return {
-        changes: [change("surge-down", undefined, detail)],
-        stages: releaseMachines(recipe, topology, release),
-      };
+      const { once } = stagesFor(recipe, topology);
+      const deadlineSeconds = PHASES["release-machines"].deadlineSeconds + longestDrainSeconds(drain);
+      const stages = [
+        checksRoom ? once("check-capacity", { barrier: true }) : [],
+        once("release-machines", { barrier: true, deadlineSeconds }),
+      ].flat();
+      return { stages, changes: [change("surge-down", undefined, detail)] };
     },
   };
 }
@@ -107,25 +107,6 @@ export function providerOf(desired: DesiredCluster, { machines }: Observed): str
   const { provider, kubeconfig } = policyFor(desired).surge;
   if (provider) return provider === "none" ? "" : provider;
   return kubeconfig ? (machines?.provider ?? "") : desired.spares.length > 0 ? SPARE_HOSTS : "";
-}
-
-// The surge's own timeout must come before the step's deadline.
-const MARGIN_SECONDS = 60;
-
-function reserveMachines(recipe: Recipe, topology: Topology, { timeoutSeconds }: SurgeSettings): Stage[] {
-  return stagesFor(recipe, topology).once("reserve-machines", {
-    barrier: true,
-    deadlineSeconds: timeoutSeconds + MARGIN_SECONDS,
-  });
-}
-
-function releaseMachines(recipe: Recipe, topology: Topology, { drain, checksRoom }: Release): Stage[] {
-  const { once } = stagesFor(recipe, topology);
-  const deadlineSeconds = PHASES["release-machines"].deadlineSeconds + longestDrainSeconds(drain);
-  return [
-    ...(checksRoom ? once("check-capacity", { barrier: true }) : []),
-    ...once("release-machines", { barrier: true, deadlineSeconds }),
-  ];
 }
 
 /** The spare hosts that would join if capacity were reserved. */

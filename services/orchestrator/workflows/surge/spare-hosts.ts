@@ -60,15 +60,8 @@ export function fitSpares(
       for (const each of facts ? hostProblems(host.address, facts, desired.recipe, clusterId) : []) into.unfit(each);
     }
     checkNodeNames(desired, { ...observed, hosts: new Map() }, { dead: [], joining }, into);
-    checkFitness(
-      desired,
-      {
-        ...observed,
-        hosts: new Map([...gatewaysOf(desired.spec.name, observed), ...joining].map((host) => [host.address, host])),
-      },
-      joining,
-      into,
-    );
+    const involved = [...gatewaysOf(desired.spec.name, observed), ...joining];
+    checkFitness(desired, { ...observed, hosts: new Map(involved.map((host) => [host.address, host])) }, joining, into);
   };
   if (!isOptional) check(idle, findings);
   return idle.filter((host) => {

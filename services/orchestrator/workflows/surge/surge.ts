@@ -18,7 +18,7 @@ import {
   withWaivers,
 } from "../../cluster/desired-cluster.js";
 import { Findings } from "../../cluster/findings.js";
-import { addressesOf, gatewaysOf, type Observed } from "../../cluster/observed.js";
+import { addressesOf, gatewaysOf, type Observed, type SeenHost } from "../../cluster/observed.js";
 import { probeHosts } from "../../cluster/preflight/probe-hosts.js";
 import { byKubeconfig, wholeCluster } from "../../cluster/read-cluster.js";
 import { INSTALL_UNFINISHED, requireLive } from "../../cluster/require-live.js";
@@ -47,11 +47,7 @@ export const surge: Workflow<"surge", SurgeTerms> = {
   },
   observes: {
     api: true,
-    // A firewall lists the members, so it changes whenever a spare host joins or leaves.
-    hosts:
-      () =>
-      ({ node, spec }) =>
-        Boolean(node?.controlPlane || node?.record?.hasFirewall) || isSpare(node?.record ?? spec),
+    hosts: () => isInvolved,
     replicas: true,
     async surveys(terms, observer): Promise<void> {
       await observeMachines(terms, observer);
@@ -77,6 +73,10 @@ async function readCluster(
     surge: { ...policyOf(desired.spec.policy, policy).surge, onTimeout: "stop" },
   });
 }
+
+/** A host's firewall lists the members, so it changes whenever a spare host joins or leaves. */
+const isInvolved = ({ node, spec }: SeenHost): boolean =>
+  Boolean(node?.controlPlane || node?.record?.hasFirewall) || isSpare(node?.record ?? spec);
 
 function checkCluster(terms: SurgeTerms, observed: Observed, findings: Findings): void {
   const state = observed.live?.state;
