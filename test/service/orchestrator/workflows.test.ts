@@ -211,5 +211,5 @@ test("a server plans and exports in job processes, with the same results", async
   const { clusterfile: text } = await api.clusters.getClusterfile({});
   expect(text).toContain("name: c\n");
   for (const number of [1, 4, 5, 9]) expect(text).toContain(at(number));
-  expect(text).not.toContain("passwd");
+  expect(text, "the SSH password is left out").not.toContain("secret");
 });
