@@ -13,9 +13,9 @@ import { ensureLogin, type LabLogin } from "./hosts/login.js";
 import { passThrough, systemTool } from "./hosts/pass-through.js";
 import { removeFolder } from "./hosts/remove-folder.js";
 import { startSwitch, switchEntry } from "./hosts/switch.js";
+import { vmParts } from "./hosts/vm-parts.js";
 import type { Report } from "./report.js";
 import { requireHostSupport } from "./requirements.js";
-import { vmParts } from "./vm/vm-parts.js";
 
 type HostOfKind = LabHost & { kind: string };
 

@@ -8,9 +8,9 @@ import { PassThrough, Readable } from "node:stream";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { firstHosts } from "../../../deploy/lab/hosts/addresses.js";
+import { qemuCommand, renderFirstBoot } from "../../../deploy/lab/hosts/vm.js";
+import { execInVm, shareExecPort } from "../../../deploy/lab/hosts/vm-exec.js";
 import { labEdits } from "../../../deploy/lab/image/lab-image.js";
-import { execInVm, shareExecPort } from "../../../deploy/lab/vm/exec.js";
-import { qemuCommand, renderFirstBoot } from "../../../deploy/lab/vm/vm.js";
 import { packagePath } from "../../../lib/package-path.js";
 
 test("QEMU only emulates, and its one network is the host's tap", () => {

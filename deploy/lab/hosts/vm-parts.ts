@@ -4,9 +4,9 @@ import { basename, dirname, join } from "node:path";
 import { cached } from "../../../lib/cache.js";
 import { packagePath } from "../../../lib/package-path.js";
 import { runTool } from "../../../lib/programs.js";
-import { type BaseSystem, baseSystem, runMmdebstrap } from "../hosts/base-system.js";
 import type { Report } from "../report.js";
 import { SYSTEM_PATH } from "../requirements.js";
+import { type BaseSystem, baseSystem, runMmdebstrap } from "./base-system.js";
 
 /** Folders in the cache. */
 export interface VmParts {

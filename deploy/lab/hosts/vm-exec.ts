@@ -2,7 +2,7 @@ import { connect, createServer, type Server, type Socket } from "node:net";
 import { createInterface } from "node:readline";
 import type { Readable, Writable } from "node:stream";
 
-// The machine's side of exec-agent.pl, which describes the lines. A caller's lines lack the call's number.
+// The machine's side of vm/exec-agent.pl, which describes the lines. A caller's lines lack the call's number.
 
 export const EXEC_SOCKET = "exec.sock";
 /** The agent's pipe holds a piece of this size whole, so a command that reads no input blocks no other. */

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { packagePath } from "../../../lib/package-path.js";
 import { runTool } from "../../../lib/programs.js";
 import { quote, quoteAll } from "../../../lib/shell.js";
-import { type LabHost, macOf } from "../hosts/addresses.js";
-import { labScript } from "../hosts/start-daemon.js";
+import { type LabHost, macOf } from "./addresses.js";
+import { labScript } from "./start-daemon.js";
 import { qemuProgram, type VmParts, vmFile } from "./vm-parts.js";
 
 const KERNEL_OPTIONS: string[] = [
@@ -41,7 +41,7 @@ export function qemuCommand(parts: VmParts, host: LabHost): string[] {
 
 /** The command that runs a VM from its folder, inside the switch. */
 export function powerVmCommand(parts: VmParts, host: LabHost, cgroup: string[]): string[] {
-  const power = [process.execPath, packagePath("dist/deploy/lab/vm/power-vm.js")];
+  const power = [process.execPath, packagePath("dist/deploy/lab/hosts/power-vm.js")];
   return ["bash", vmFile("plug-in.sh"), ...cgroup, "--", ...power, ...qemuCommand(parts, host)];
 }
 

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { rmSync } from "node:fs";
-import { EXEC_SOCKET, shareExecPort } from "./exec.js";
+import { EXEC_SOCKET, shareExecPort } from "./vm-exec.js";
 
 // A VM's power supply, as a program of its own. Its arguments are QEMU's command, and it runs in the host's folder.
 // QEMU exits with 0 when the VM reboots, and is then started again.
