@@ -1,4 +1,4 @@
-import { createHash, randomUUID } from "node:crypto";
+import { createHash, type Hash, randomUUID } from "node:crypto";
 import { failed } from "./errors.js";
 import { readChunks } from "./files.js";
 
@@ -26,6 +26,17 @@ export const DIGEST: RegExp = /^sha256:[0-9a-f]{64}$/;
 
 export const hexOf = (digest: string): string => digest.replace("sha256:", "");
 
+/** Passes chunks on, and adds each to the hash. */
+export async function* hashing(
+  hash: Hash,
+  chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+): AsyncGenerator<Uint8Array> {
+  for await (const chunk of chunks) {
+    hash.update(chunk);
+    yield chunk;
+  }
+}
+
 export async function digestOfFile(file: string): Promise<string> {
   const hash = createHash("sha256");
   for await (const chunk of readChunks(file)) hash.update(chunk);
@@ -36,8 +47,7 @@ export async function digestOfFile(file: string): Promise<string> {
 export async function* verified(content: AsyncIterable<Uint8Array>, digest: string): AsyncGenerator<Uint8Array> {
   const hash = createHash("sha256");
   let held: Uint8Array | undefined;
-  for await (const chunk of content) {
-    hash.update(chunk);
+  for await (const chunk of hashing(hash, content)) {
     if (held) yield held;
     held = chunk;
   }

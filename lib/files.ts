@@ -83,6 +83,25 @@ export const CHUNK_BYTES: number = 256 * 1024;
 
 export const readChunks = (file: string): Readable => createReadStream(file, { highWaterMark: CHUNK_BYTES });
 
+/** Returns the first bytes of a stream, which tell its format, and a stream that still has all its bytes. */
+export async function peek(
+  stream: AsyncIterable<Uint8Array>,
+  bytes: number,
+): Promise<{ head: Buffer; whole: AsyncIterable<Uint8Array> }> {
+  const chunks = stream[Symbol.asyncIterator]();
+  let read = Buffer.alloc(0);
+  while (read.length < bytes) {
+    const { done, value } = await chunks.next();
+    if (done) break;
+    read = Buffer.concat([read, value]);
+  }
+  async function* whole(): AsyncGenerator<Uint8Array> {
+    yield read;
+    yield* { [Symbol.asyncIterator]: () => chunks };
+  }
+  return { head: read.subarray(0, bytes), whole: whole() };
+}
+
 /** Returns a text that changes whenever the file does, and is empty if there is no file. */
 export function stampOf(path: string): string {
   const stats = statSync(path, { throwIfNoEntry: false });

@@ -1,6 +1,7 @@
 import { ReadableStream } from "node:stream/web";
 import { Decrypter, Encrypter } from "age-encryption";
 import { badInput, codeOf, messageOf, SlipwayError } from "../errors.js";
+import { peek } from "../files.js";
 import { damagedBackup } from "./backup-file.js";
 
 type Bytes = AsyncIterable<Uint8Array>;
@@ -55,22 +56,6 @@ function decrypterFor(key: BackupKey): Decrypter {
   return decrypter;
 }
 
-/** Returns the first bytes of a stream as text, and the whole stream. */
-async function sniff(file: Bytes): Promise<{ start: string; whole: Bytes }> {
-  const source = file[Symbol.asyncIterator]();
-  let head = Buffer.of();
-  while (head.length < SNIFFED_BYTES) {
-    const next = await source.next();
-    if (next.done) break;
-    head = Buffer.concat([head, next.value]);
-  }
-  async function* whole(): AsyncGenerator<Uint8Array> {
-    yield head;
-    yield* { [Symbol.asyncIterator]: () => source };
-  }
-  return { start: head.toString("latin1", 0, SNIFFED_BYTES), whole: whole() };
-}
-
 async function* reportingDamage(decrypted: Bytes): AsyncGenerator<Uint8Array> {
   try {
     yield* decrypted;
@@ -85,7 +70,8 @@ export async function decryptBackup(
   file: Bytes,
   keyFor: (kind: KeyKind) => BackupKey | Promise<BackupKey>,
 ): Promise<{ content: Bytes; encrypted: boolean }> {
-  const { start, whole } = await sniff(file);
+  const { head, whole } = await peek(file, SNIFFED_BYTES);
+  const start = head.toString("latin1");
   if (start.startsWith(ARMOR_HEADER)) {
     const next = "decrypt it with `age --decrypt`, and give the result through a pipe";
     throw badInput({ code: "ARMORED_BACKUP", message: "the file is in age's text form, not its binary one", next });

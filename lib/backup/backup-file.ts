@@ -1,4 +1,4 @@
-import { createHash, type Hash } from "node:crypto";
+import { createHash } from "node:crypto";
 import { posix } from "node:path";
 import { pipeline, promises, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
@@ -6,7 +6,7 @@ import { createGunzip, createGzip } from "node:zlib";
 import { extract, pack } from "tar-stream";
 import { backupManifestCodec } from "../contracts/codecs.js";
 import type { BackupManifest } from "../contracts/types.js";
-import { sha256 } from "../digest.js";
+import { hashing, sha256 } from "../digest.js";
 import { badInput, codeOf, messageOf, SlipwayError } from "../errors.js";
 import { readable } from "../format-version.js";
 import { pathsIn } from "./master-files.js";
@@ -42,13 +42,6 @@ async function* inParts(source: Bytes): AsyncGenerator<Buffer> {
     [chunks, size] = [[], 0];
   }
   if (size > 0) yield Buffer.concat(chunks);
-}
-
-async function* hashing(hash: Hash, source: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
-  for await (const chunk of source) {
-    hash.update(chunk);
-    yield chunk;
-  }
 }
 
 /** A backup is a gzipped tar archive, so that the snapshot can be extracted without Slipway. */

@@ -2,7 +2,7 @@ import { Metadata, type StatusObject, status } from "@grpc/grpc-js";
 import protobuf from "protobufjs";
 import { NOT_PERMITTED } from "../config/access-scope.js";
 import { failureCodec } from "../contracts/codecs.js";
-import type { Failure, FailureKind } from "../contracts/types.js";
+import type { Failure, FailureKind, Problem } from "../contracts/types.js";
 import { failed, fromFailure, messageOf, problem, summarise, toFailure, transient } from "../errors.js";
 import { TOO_MANY_CALLS } from "../service/memory-quota.js";
 
@@ -62,36 +62,30 @@ export function fromStatus(error: unknown, address: string): Error {
 const VIOLATIONS_AT_MOST = 6;
 const DESCRIPTION_CHARACTERS = 160;
 
-// The field of a request that each problem code is about.
-const FIELDS: Record<string, string> = {
-  ...{
-    NO_CLUSTERFILE: "clusterfile",
-    WRONG_CLUSTER: "cluster",
-    CLUSTER_NOT_NAMED: "cluster",
-    INVALID_CLUSTER_NAME: "cluster",
-  },
-  ...{
-    REQUEST_ID_REUSED: "request_id",
-    INVALID_DEADLINE: "deadlines",
-    INVALID_PAGE_TOKEN: "page_token",
-    INVALID_TIME: "since",
-  },
-  ...{
-    NO_IMAGE: "image",
-    APP_IMAGE: "image",
-    IMAGE_NOT_FOUND: "image",
-    BAD_IMAGE_NAME: "name",
-    EMPTY_ARCHIVE: "chunk",
-  },
-  ...{
-    INVALID_POLICY: "policy",
-    INVALID_POOL: "pool",
-    INVALID_LIFETIME: "lifetime_seconds",
-    INVALID_HOST_NAME: "names",
-  },
-  ...{ INVALID_WORKLOAD: "goal.workload", WORKLOAD_NOT_FOUND: "goal.workload", INVALID_REPLICAS: "goal.replicas" },
-  ...{ INVALID_METAD: "access.metad", INVALID_TLS: "access.metad_tls", WRONG_POOL: "backup" },
+/** The problem codes that are about each field of a request. */
+const CODES_BY_FIELD: Record<string, string[]> = {
+  clusterfile: ["NO_CLUSTERFILE"],
+  cluster: ["WRONG_CLUSTER", "CLUSTER_NOT_NAMED", "INVALID_CLUSTER_NAME"],
+  request_id: ["REQUEST_ID_REUSED"],
+  deadlines: ["INVALID_DEADLINE"],
+  page_token: ["INVALID_PAGE_TOKEN"],
+  since: ["INVALID_TIME"],
+  image: ["NO_IMAGE", "APP_IMAGE", "IMAGE_NOT_FOUND"],
+  name: ["BAD_IMAGE_NAME"],
+  chunk: ["EMPTY_ARCHIVE"],
+  policy: ["INVALID_POLICY"],
+  pool: ["INVALID_POOL"],
+  lifetime_seconds: ["INVALID_LIFETIME"],
+  names: ["INVALID_HOST_NAME"],
+  "goal.workload": ["INVALID_WORKLOAD", "WORKLOAD_NOT_FOUND"],
+  "goal.replicas": ["INVALID_REPLICAS"],
+  "access.metad": ["INVALID_METAD"],
+  "access.metad_tls": ["INVALID_TLS"],
+  backup: ["WRONG_POOL"],
 };
+
+const fieldOf = ({ file, code }: Problem): string =>
+  file ? "clusterfile" : (Object.entries(CODES_BY_FIELD).find(([, codes]) => codes.includes(code))?.[0] ?? "");
 
 /** Encodes a message whose fields are all strings or messages, given in the order of their numbers. */
 function message(...fields: [number: number, value: string | Uint8Array][]): Uint8Array {
@@ -108,8 +102,10 @@ const packed = (type: string, value: Uint8Array): [number, Uint8Array] => [
 /** Encodes a google.rpc.Status with an ErrorInfo and, for bad input, a BadRequest. */
 function standardDetails(code: number, text: string, { kind, problems }: Failure): Buffer {
   const violations = problems.slice(0, VIOLATIONS_AT_MOST).map((problem): [number, Uint8Array] => {
-    const field = problem.file ? "clusterfile" : (FIELDS[problem.code] ?? "");
-    return [1, message([1, field], [2, summarise(problem).slice(0, DESCRIPTION_CHARACTERS)], [3, problem.code])];
+    return [
+      1,
+      message([1, fieldOf(problem)], [2, summarise(problem).slice(0, DESCRIPTION_CHARACTERS)], [3, problem.code]),
+    ];
   });
   const info = packed("ErrorInfo", message([1, problems[0]?.code ?? ""], [2, "slipway.io"]));
   const details = kind === "FAILURE_KIND_INPUT" ? [info, packed("BadRequest", message(...violations))] : [info];

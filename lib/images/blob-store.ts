@@ -4,7 +4,7 @@ import { link, mkdir, mkdtemp, readdir, readFile, rename, rm, stat } from "node:
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { cacheRoot } from "../cache.js";
-import { DIGEST } from "../digest.js";
+import { DIGEST, hashing } from "../digest.js";
 import { unlessAbsent } from "../files.js";
 
 /** Files named by their digest, in one folder. */
@@ -59,13 +59,7 @@ export class BlobStore {
     await mkdir(this.folder, { recursive: true, mode: 0o700 });
     const partial = join(this.folder, `partial-${randomUUID()}`);
     const hash = createHash("sha256");
-    async function* hashed(): AsyncGenerator<Uint8Array> {
-      for await (const chunk of content) {
-        hash.update(chunk);
-        yield chunk;
-      }
-    }
-    await pipeline(hashed, createWriteStream(partial, { flush: true }));
+    await pipeline(hashing(hash, content), createWriteStream(partial, { flush: true }));
     const digest = `sha256:${hash.digest("hex")}`;
     await rename(partial, this.pathOf(digest));
     return digest;

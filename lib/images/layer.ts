@@ -1,10 +1,11 @@
-import { createHash, type Hash } from "node:crypto";
+import { createHash } from "node:crypto";
 import { createWriteStream } from "node:fs";
 import { readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { createGzip } from "node:zlib";
 import { cached } from "../cache.js";
+import { hashing } from "../digest.js";
 import { CHUNK_BYTES } from "../files.js";
 import { type Entries, tarOf } from "./tar.js";
 
@@ -23,21 +24,17 @@ export type MadeLayer = Layer & { file: string };
 export const WHITEOUT = ".wh.";
 export const OPAQUE = ".wh..wh..opq";
 
-function hashing(hash: Hash): (chunks: AsyncIterable<Uint8Array>) => AsyncIterable<Uint8Array> {
-  return async function* (chunks) {
-    for await (const chunk of chunks) {
-      hash.update(chunk);
-      yield chunk;
-    }
-  };
-}
-
 /** Returns the layer that the cache has under `key`, or else a new one of these entries. */
 export async function cachedLayer(key: unknown, entries: () => Promise<Entries>, level: 0 | 1 = 1): Promise<MadeLayer> {
   const entry = await cached("layer", [key, level], async (folder) => {
     const [plain, packed, file] = [createHash("sha256"), createHash("sha256"), join(folder, "layer.tar.gz")];
     const gzip = createGzip({ level, chunkSize: CHUNK_BYTES });
-    await pipeline(tarOf(await entries()), hashing(plain), gzip, hashing(packed), createWriteStream(file));
+    await pipeline(
+      hashing(plain, tarOf(await entries())),
+      gzip,
+      (chunks) => hashing(packed, chunks),
+      createWriteStream(file),
+    );
     const [digest, diffId] = [packed, plain].map((hash) => `sha256:${hash.digest("hex")}`);
     await writeFile(join(folder, "layer.json"), JSON.stringify({ digest, diffId, size: (await stat(file)).size }));
   });

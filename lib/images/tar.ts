@@ -6,7 +6,7 @@ import { createGunzip } from "node:zlib";
 import { extract, type Header, type Pack, pack } from "tar-stream";
 import { verified } from "../digest.js";
 import { badInput, failed, hasProblem, type SlipwayError } from "../errors.js";
-import { CHUNK_BYTES, readChunks } from "../files.js";
+import { CHUNK_BYTES, peek, readChunks } from "../files.js";
 
 export interface TarEntry {
   header: Header;
@@ -30,21 +30,11 @@ export function innerPath(name: string): string {
 }
 
 async function* unzipped(source: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
-  const chunks = source[Symbol.asyncIterator]();
-  let head = Buffer.alloc(0);
-  while (head.length < 4) {
-    const { done, value } = await chunks.next();
-    if (done) break;
-    head = Buffer.concat([head, value]);
-  }
-  async function* whole(): AsyncGenerator<Uint8Array> {
-    yield head;
-    yield* { [Symbol.asyncIterator]: () => chunks };
-  }
-  const magic = head.toString("hex", 0, 4);
+  const { head, whole } = await peek(source, 4);
+  const magic = head.toString("hex");
   if (magic === "28b52ffd") throw badArchive("zstd is not supported; use gzip");
   // The reader of the pipeline's end sees any error.
-  yield* magic.startsWith("1f8b") ? connect(whole, createGunzip({ chunkSize: CHUNK_BYTES }), () => undefined) : whole();
+  yield* magic.startsWith("1f8b") ? connect(whole, createGunzip({ chunkSize: CHUNK_BYTES }), () => undefined) : whole;
 }
 
 /** Hands over each entry of a plain or gzip tar in turn. `visit` reads all of an entry's content or none of it. */

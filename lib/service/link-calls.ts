@@ -118,16 +118,11 @@ export function answerDownloads<Request>(
   });
 }
 
-/** A request that is followed by more data than fits in memory. Both are encrypted under the pool's key. */
-export interface LinkUpload<Request, Response> extends LinkAddress {
-  request: Codec<Request>;
-  response: Codec<Response>;
-}
-
+/** Makes a call whose request is followed by more data than fits in memory. The data is encrypted too. */
 export async function uploadTo<Request, Response>(
   context: ServiceContext,
   pool: string,
-  call: LinkUpload<Request, Response>,
+  call: LinkCall<Request, Response>,
   { request, content }: { request: Request; content: AsyncIterable<Uint8Array> },
 ): Promise<Response> {
   async function* pieces(): AsyncGenerator<Uint8Array> {
@@ -150,7 +145,7 @@ export async function uploadTo<Request, Response>(
 
 export function answerUploads<Request, Response>(
   context: ServiceContext,
-  call: LinkUpload<Request, Response>,
+  call: LinkCall<Request, Response>,
   handle: (pool: string, request: Request, content: AsyncIterable<Uint8Array>) => Promise<Response>,
 ): void {
   const { keyring, links, log, settings } = context;
