@@ -26,8 +26,6 @@ export type PhaseTrait =
   | "mayChangeEncryptionKeys"
   /** The phase copies the registry's images between replicas, and continues from its own copies when it is resumed. */
   | "copiesRegistry"
-  /** The phase runs the hooks of the same name. */
-  | "runsHooks"
   /** The phase's hooks run again in every scale-up or upgrade. Other hooks run once while a host is in the cluster. */
   | "repeatsPerOperation";
 
@@ -42,7 +40,7 @@ function on<S extends WorkerService>(service: S, minutes: number, ...traits: Pha
 }
 
 const hook = (...traits: PhaseTrait[]): PhaseDefinition<"host-agent"> =>
-  on("host-agent", 60, "interruptible", "runsHooks", ...traits);
+  on("host-agent", 60, "interruptible", ...traits);
 
 // Moving data has no natural limit. Such a step fails by itself once it makes no progress.
 const A_WEEK: number = 7 * 24 * 60;
