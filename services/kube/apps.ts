@@ -6,7 +6,7 @@ import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
 import { renderScript } from "../../lib/hosts/render-script.js";
 import { INPUT } from "../../lib/steps/inputs.js";
 import type { Step } from "../../lib/steps/step.js";
-import { type ClusterApi, usingApi } from "./access/cluster-api.js";
+import { type ClusterApi, withStepApi } from "./access/cluster-api.js";
 import { readSecret, writeSecret } from "./cluster/cluster-state.js";
 
 const APPS_SECRET = "slipway-apps";
@@ -51,11 +51,11 @@ export async function launchApps(step: Step): Promise<void> {
   const variables = { rootfs: launchFolder(recipe), is_app_image: recipe.isAppImage };
   for (const launch of recipe.apps.filter((app) => due.includes(app.key))) {
     const { name, script, key, digest } = launch;
-    if (launch.isRelease) await usingApi((_step, api) => prepareRelease(step, api, launch))(step);
+    if (launch.isRelease) await withStepApi(step, (api) => prepareRelease(step, api, launch));
     const app = { key, name, image: recipe.image, imageDigest: recipe.imageDigest };
     // Each record uses a new connection, since an app may take a long time or restart the API server.
     const recordState = (fields: Pick<InstalledApp, "digest" | "state">): Promise<void> =>
-      usingApi((_step, api) => recordApp(api, { ...app, ...fields }))(step);
+      withStepApi(step, (api) => recordApp(api, { ...app, ...fields }));
     await step.confirm();
     await recordState({ digest: "", state: "failed" });
     const text = renderScript("services/kube/scripts/launch-app.sh", { ...variables, script });

@@ -1,20 +1,8 @@
 import { policyOf } from "../../lib/cluster/rollout-policy.js";
 import { storageAccessCodec, storageGoalCodec } from "../../lib/contracts/codecs.js";
-import type { LiveCluster } from "../../lib/contracts/types.js";
-import {
-  downloadSnapshot,
-  issueKubeconfig,
-  listNamedImages,
-  observeCluster,
-  readControlPlane,
-  revokeCallers,
-  surveyEncryption,
-  surveyKubelets,
-  surveyMachines,
-  surveyStorage,
-  surveyVolumes,
-} from "../../lib/service/calls.js";
-import { answerCalls, answerDownloads } from "../../lib/service/link-calls.js";
+import type { Host, LiveCluster } from "../../lib/contracts/types.js";
+import * as calls from "../../lib/service/calls.js";
+import { answerCalls, answerDownloads, type LinkCall } from "../../lib/service/link-calls.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
 import { throughHostAgent } from "../../lib/steps/run-script.js";
 import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
@@ -56,8 +44,15 @@ import { ownKubeconfig, revokeEach } from "./kubeconfig.js";
 import { namedImages } from "./named-images.js";
 import { awaitNodeReady } from "./nodes/await-node-ready.js";
 import { etcdThrough, refuseBackupOfK0s, runtimeOf } from "./nodes/choose-runtime.js";
-import { checkRemovalIsSafe, leaveEtcd } from "./nodes/etcd-membership.js";
-import { deleteAndBarNode, deleteNode, initCluster, joinCluster, resetNode } from "./nodes/join-and-leave.js";
+import {
+  checkRemovalIsSafe,
+  deleteAndBarNode,
+  deleteNode,
+  initCluster,
+  joinCluster,
+  leaveEtcd,
+  resetNode,
+} from "./nodes/join-and-leave.js";
 import { findLiveKubelets } from "./nodes/live-kubelets.js";
 import { moveNode } from "./nodes/move-node.js";
 import { ensureNodeSettings } from "./nodes/node-settings.js";
@@ -159,37 +154,34 @@ async function observe(api: ClusterApi): Promise<LiveCluster> {
 }
 
 export async function startKube(context: ServiceContext): Promise<RunningService> {
-  answerCalls(context, observeCluster, (pool, { gateways }) => withClusterApi(context, pool, gateways, observe));
-  answerCalls(context, listNamedImages, (pool, { gateways }) => withClusterApi(context, pool, gateways, namedImages));
-  answerCalls(context, issueKubeconfig, (pool, query) =>
-    withClusterApi(context, pool, query.gateways, (api) => ownKubeconfig(api, query)),
+  const answerFromApi = <Query extends { gateways: Host[] }, Answer>(
+    call: LinkCall<Query, Answer>,
+    answer: (api: ClusterApi, query: Query) => Promise<Answer>,
+  ): void =>
+    answerCalls(context, call, (pool, query) =>
+      withClusterApi(context, pool, query.gateways, (api) => answer(api, query)),
+    );
+  answerFromApi(calls.observeCluster, observe);
+  answerFromApi(calls.listNamedImages, namedImages);
+  answerFromApi(calls.issueKubeconfig, ownKubeconfig);
+  answerFromApi(calls.revokeCallers, (api, { removals }) => revokeEach(api, removals));
+  answerFromApi(calls.readControlPlane, (api, { gateways }) =>
+    refuseBackupOfK0s(api.gateway).then(() => readControlPlaneBackup(api, gateways)),
   );
-  answerCalls(context, revokeCallers, (pool, { gateways, removals }) =>
-    withClusterApi(context, pool, gateways, (api) => revokeEach(api, removals)),
-  );
-  answerCalls(context, readControlPlane, (pool, { gateways }) =>
-    withClusterApi(context, pool, gateways, (api) =>
-      refuseBackupOfK0s(api.gateway).then(() => readControlPlaneBackup(api, gateways)),
-    ),
-  );
-  answerCalls(context, surveyKubelets, (pool, { gateways, nodes }) =>
-    withClusterApi(context, pool, gateways, (api) => findLiveKubelets(api, nodes)),
-  );
-  answerCalls(context, surveyEncryption, (pool, query) => describeEncryption(context, pool, query));
-  answerCalls(context, surveyMachines, (pool, { gateways, surge: asked }) => {
+  answerFromApi(calls.surveyKubelets, (api, { nodes }) => findLiveKubelets(api, nodes));
+  answerFromApi(calls.surveyVolumes, describeVolumes);
+  answerCalls(context, calls.surveyEncryption, (pool, query) => describeEncryption(context, pool, query));
+  answerCalls(context, calls.surveyMachines, (pool, { gateways, surge: asked }) => {
     const { surge } = policyOf({ surge: asked });
     return withAnyApi(context, { pool, gateways, kubeconfig: surge.kubeconfig }, (api) => survey(api, surge));
   });
-  answerCalls(context, surveyStorage, (pool, { gateways, holder, goal: asked, access: given }) => {
+  answerCalls(context, calls.surveyStorage, (pool, { gateways, holder, goal: asked, access: given }) => {
     const [goal, access] = [storageGoalCodec.create(asked), storageAccessCodec.create(given)];
     return withAnyApi(context, { pool, gateways, kubeconfig: access.kubeconfig }, (api) =>
       withDatabase(api, goal.workload, access, (opened) => describeStorage(opened, goal, holder)),
     );
   });
-  answerCalls(context, surveyVolumes, (pool, query) =>
-    withClusterApi(context, pool, query.gateways, (api) => describeVolumes(api, query)),
-  );
-  answerDownloads(context, downloadSnapshot, async function* (pool, { gateways }) {
+  answerDownloads(context, calls.downloadSnapshot, async function* (pool, { gateways }) {
     // A master whose API answers has an etcd member that is in contact with the others.
     yield* streamSnapshot(await withClusterApi(context, pool, gateways, async (api) => api.gateway));
   });

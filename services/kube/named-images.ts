@@ -1,39 +1,19 @@
 import { gunzipSync } from "node:zlib";
 import type { ImageNames } from "../../lib/contracts/types.js";
 import { parseReference } from "../../lib/images/reference.js";
-import type { KubernetesApi } from "./access/kubernetes-api.js";
+import { CRDS, everyItem, type KubernetesApi, type Page, type PageRequest } from "./access/kubernetes-api.js";
 
-interface Page<Item> {
-  items: Item[];
-  metadata?: { _continue?: string; continue?: string };
-}
-
-type PageRequest = { limit: number; _continue: string | undefined };
 type Resource = { group: string; version: string; plural: string };
 
 interface CustomResourceDefinition {
   spec: { group: string; names: { plural: string }; versions: { name: string; served: boolean; storage: boolean }[] };
 }
 
-const PAGE_SIZE = 100;
-
 /** The built-in kinds outside the core group that hold a pod template or an earlier revision of one. */
 const WORKLOADS: Resource[] = Object.entries({
   apps: ["deployments", "replicasets", "daemonsets", "statefulsets", "controllerrevisions"],
   batch: ["jobs", "cronjobs"],
 }).flatMap(([group, plurals]) => plurals.map((plural) => ({ group, version: "v1", plural })));
-
-const DEFINITIONS: Resource = { group: "apiextensions.k8s.io", version: "v1", plural: "customresourcedefinitions" };
-
-async function* everyItem<Item>(list: (request: PageRequest) => Promise<Page<Item>>): AsyncGenerator<Item> {
-  let token: string | undefined;
-  do {
-    const { items, metadata } = await list({ limit: PAGE_SIZE, _continue: token });
-    yield* items;
-    // The client renames the field for the kinds that it knows.
-    token = metadata?._continue || metadata?.continue;
-  } while (token);
-}
 
 /**
  * Adds every string in an object that could be an image's name. Operators take names from arguments, variables and
@@ -68,7 +48,7 @@ export async function namedImages({ core, custom }: KubernetesApi): Promise<Imag
   const listOf = (resource: Resource) => (page: PageRequest) =>
     custom.listClusterCustomObject({ ...resource, ...page });
   const resources = [...WORKLOADS];
-  for await (const { spec } of everyItem<CustomResourceDefinition>(listOf(DEFINITIONS))) {
+  for await (const { spec } of everyItem<CustomResourceDefinition>(listOf(CRDS))) {
     // The stored version needs no conversion webhook.
     const served = spec.versions.filter((each) => each.served);
     const version = served.find(({ storage }) => storage) ?? served[0];

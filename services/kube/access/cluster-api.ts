@@ -27,7 +27,6 @@ export interface ClusterApi extends KubernetesApi {
   isReady(): Promise<boolean>;
   /** Resolves to whether the Node passes the test before the watch ends. */
   watchNode(watch: NodeWatch): Promise<boolean>;
-  adminConfig: string;
   /** Base64 of the cluster's CA certificate. */
   caData: string;
   /** The address by which nodes reach the API. */
@@ -76,7 +75,6 @@ async function open(gateway: Gateway): Promise<{ api: ClusterApi; agent: TunnelA
     gateway,
     isReady: () => answersReady(agent),
     watchNode: (watch) => watchNode(agent, watch),
-    adminConfig: files[ADMIN_CONFIG],
     caData: cluster?.caData ?? "",
     server: cluster?.server ?? "",
   };
@@ -103,9 +101,13 @@ export async function withClusterApi<T>(
   }
 }
 
+/** Connects through the step's masters, or else through the given ones. */
+export const withStepApi = <T>(step: Step, work: (api: ClusterApi) => Promise<T>, gateways?: Host[]): Promise<T> =>
+  withClusterApi(step.context, step.command.pool, gateways ?? step.command.gateways, work);
+
 /** Wraps work that needs the API as a step handler. */
 export function usingApi<T>(work: (step: Step, api: ClusterApi) => Promise<T>): (step: Step) => Promise<T> {
-  return (step) => withClusterApi(step.context, step.command.pool, step.command.gateways, (api) => work(step, api));
+  return (step) => withStepApi(step, (api) => work(step, api));
 }
 
 /** Connects with the kubeconfig if there is one, and otherwise through the masters. */
@@ -119,10 +121,9 @@ export async function withAnyApi<T>(
 }
 
 export async function awaitApiReady(step: Step, host: Host = step.host): Promise<void> {
-  const { context, command } = step;
   let cause = "the API server is not ready";
   const isReady = (): Promise<boolean> =>
-    withClusterApi(context, command.pool, [host], (api) => api.isReady()).catch((error: unknown) => {
+    withStepApi(step, (api) => api.isReady(), [host]).catch((error: unknown) => {
       cause = toFailure(error)
         .problems.map(({ message, output }) => output || message)
         .join("\n");

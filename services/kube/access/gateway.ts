@@ -4,6 +4,7 @@ import { toFailure, transient } from "../../../lib/errors.js";
 import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { readFromHost } from "../../../lib/steps/run-script.js";
+import type { Step } from "../../../lib/steps/step.js";
 
 /** A master through which the cluster is reached. */
 export interface Gateway {
@@ -11,6 +12,8 @@ export interface Gateway {
   pool: string;
   host: Host;
 }
+
+export const gatewayOf = ({ context, command }: Step, host: Host): Gateway => ({ context, pool: command.pool, host });
 
 /** Returns the text of each file, by its path. */
 export async function readFiles<Path extends string>(

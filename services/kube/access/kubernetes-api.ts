@@ -30,6 +30,7 @@ export const CONFLICT = 409;
 export const TOO_MANY_REQUESTS = 429;
 export const SERVER_ERROR = 500;
 export const REQUEST_TIMEOUT_MS = 30_000;
+export const CRDS = { group: "apiextensions.k8s.io", version: "v1", plural: "customresourcedefinitions" };
 
 // Importing the client takes half a second and 115 MB, which most commands do not need.
 export const loadClient = (): Promise<typeof Client> => import("@kubernetes/client-node");
@@ -82,6 +83,19 @@ export function unlessStatus<T>(status: number, call: Promise<T>): Promise<T | u
     if (codeOf(error) === status) return undefined;
     throw error;
   });
+}
+
+export type Page<Item> = { items: Item[]; metadata?: { _continue?: string; continue?: string } };
+export type PageRequest = { limit: number; _continue: string | undefined };
+
+export async function* everyItem<T>(list: (page: PageRequest) => Promise<Page<T>>, limit = 100): AsyncGenerator<T> {
+  let token: string | undefined;
+  do {
+    const { items, metadata } = await list({ limit, _continue: token });
+    yield* items;
+    // The client renames the field for the kinds that it knows.
+    token = metadata?._continue || metadata?.continue;
+  } while (token);
 }
 
 /** Returns the API's own reason for an error. The client's message would add the headers and the whole body. */

@@ -9,12 +9,12 @@ import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import { hostPort } from "../../../lib/network.js";
 import { INPUT, OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
-import { type ClusterApi, withClusterApi } from "../access/cluster-api.js";
+import { type ClusterApi, withStepApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { barNode, liftBars } from "../cluster/barred-nodes.js";
 import { inspectNode } from "../cluster/inspect-node.js";
 import { listNodes } from "../cluster/nodes.js";
-import { tokenFor } from "../kubeadm/bootstrap-token.js";
+import { tokenFor } from "../kubeadm/kubeadm.js";
 import { CONFIG_FILE, kubeScript, runKubeadm } from "../kubeadm/node-scripts.js";
 import { renderRestoreConfig } from "../kubeadm/render-kubeadm-config.js";
 import { unpinSettings } from "../kubeadm/unpin-masters.js";
@@ -96,7 +96,7 @@ export async function restoreFirstMaster(step: Step): Promise<StepOutputs> {
   if (joinedIn !== command.operation) {
     await runKubeadm(step, { verb: "init", flags, asMaster: true, files, etcdSeed: `${folder}/etcd` });
   }
-  await withClusterApi(context, command.pool, [host], (api) => liftBars(api, node));
+  await withStepApi(step, (api) => liftBars(api, node), [host]);
   await step.change({ title: "marking the master", text: kubeScript(step, "mark-master.sh", { config, folder }) });
   return { [OUTPUTS.nodeName]: node.name };
 }

@@ -1,4 +1,5 @@
 import type { EtcdMember } from "../../../lib/contracts/types.js";
+import { toFailure } from "../../../lib/errors.js";
 import type { Script } from "../../../lib/steps/run-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
@@ -23,4 +24,14 @@ export interface ClusterRuntime {
   /** Upgrades a drained node from the new rootfs, after every API server unless this call upgrades that too. */
   upgrade(step: Step): Promise<void>;
   etcd(gateway: Gateway): Promise<EtcdMembership>;
+}
+
+/** Revokes a join's token once the join is known to have ended. */
+export async function revokeAfter(step: Step, joining: Promise<void>, revoke: () => Promise<void>): Promise<void> {
+  await joining.catch(async (error: unknown) => {
+    // After any other kind of error, the host may still be joining, for this delivery or for another.
+    if (toFailure(error).kind === "FAILURE_KIND_FAILED" && !step.signal.aborted) await revoke();
+    throw error;
+  });
+  await revoke();
 }

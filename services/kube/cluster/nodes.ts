@@ -1,13 +1,12 @@
 import type { V1Node } from "@kubernetes/client-node";
-import { nodeRecordCodec } from "../../../lib/contracts/codecs.js";
-import type { Node, NodeRecord } from "../../../lib/contracts/types.js";
+import { maintenanceMarkCodec, nodeRecordCodec } from "../../../lib/contracts/codecs.js";
+import type { MaintenanceMark, Node, NodeRecord } from "../../../lib/contracts/types.js";
 import { failed } from "../../../lib/errors.js";
 import { readable } from "../../../lib/format-version.js";
 import { OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
-import { maintenanceOf, turnOf } from "./node-marks.js";
+import { everyItem, type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 
 export const RECORD_ANNOTATION = "slipway.io/host";
 export const UNPROVED_ANNOTATION = "slipway.io/unproved";
@@ -63,12 +62,7 @@ export function describeNode(node: V1Node): Node {
 
 export async function listNodes({ core }: KubernetesApi): Promise<Node[]> {
   const nodes: Node[] = [];
-  let next: string | undefined;
-  do {
-    const page = await core.listNode({ limit: 500, _continue: next });
-    nodes.push(...page.items.map(describeNode));
-    next = page.metadata?._continue;
-  } while (next);
+  for await (const node of everyItem((page) => core.listNode(page), 500)) nodes.push(describeNode(node));
   return nodes;
 }
 
@@ -88,4 +82,47 @@ export async function ownNode(step: Step, api: ClusterApi): Promise<V1Node> {
     message: "this host's Node no longer exists",
     next: "run `slipway apply -f FILE`",
   });
+}
+
+const TURN_ANNOTATION = "slipway.io/upgrading";
+const MAINTENANCE_ANNOTATION = "slipway.io/maintenance";
+
+/** Marks a Node from the start of its turn in an upgrade until it has passed the health gate. */
+export interface Turn {
+  version: number;
+  of: "kubelet" | "control-plane";
+  /** The attempt that began the turn. */
+  begunBy: string;
+  /** The daemons that were not ready before the turn, and so do not count against the upgrade. */
+  excused: string[];
+}
+
+export const attemptOf = ({ command }: Pick<Step, "command">): string => `${command.operation}.${command.round}`;
+
+export function turnOf({ metadata }: V1Node): Turn | undefined {
+  const text = metadata?.annotations?.[TURN_ANNOTATION];
+  return text === undefined ? undefined : readable<Turn>(`the annotation ${TURN_ANNOTATION}`, JSON.parse(text));
+}
+
+export const setTurn = (api: KubernetesApi, name: string, turn: Turn | undefined): Promise<void> =>
+  annotateNode(api, name, TURN_ANNOTATION, turn && JSON.stringify(turn));
+
+export function maintenanceOf({ metadata }: V1Node): MaintenanceMark | undefined {
+  const text = metadata?.annotations?.[MAINTENANCE_ANNOTATION];
+  return text === undefined
+    ? undefined
+    : readable(`the annotation ${MAINTENANCE_ANNOTATION}`, maintenanceMarkCodec.create(JSON.parse(text)));
+}
+
+export const setMaintenance = (api: KubernetesApi, name: string, mark: MaintenanceMark | undefined): Promise<void> =>
+  annotateNode(api, name, MAINTENANCE_ANNOTATION, mark && JSON.stringify(mark));
+
+/** An undefined value removes the annotation. */
+export async function annotateNode(
+  api: KubernetesApi,
+  name: string,
+  key: string,
+  value: string | undefined,
+): Promise<void> {
+  await api.core.patchNode({ name, body: { metadata: { annotations: { [key]: value ?? null } } } }, api.mergePatch);
 }

@@ -3,8 +3,7 @@ import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { attemptOf, maintenanceOf, setMaintenance, setTurn, turnOf } from "../cluster/node-marks.js";
-import { describeNode, findNode } from "../cluster/nodes.js";
+import { attemptOf, describeNode, findNode, maintenanceOf, setMaintenance, setTurn, turnOf } from "../cluster/nodes.js";
 import { placeOf } from "../cluster/pods.js";
 import { DRAIN_CLOCK, type DrainState, NodeDrain } from "./node-drain.js";
 

@@ -12,8 +12,7 @@ import {
   TOO_MANY_REQUESTS,
   unlessStatus,
 } from "../access/kubernetes-api.js";
-import { annotateNode, attemptOf } from "../cluster/node-marks.js";
-import { isNodeReady, nodeNamed } from "../cluster/nodes.js";
+import { annotateNode, attemptOf, isNodeReady, nodeNamed } from "../cluster/nodes.js";
 import { isPodReady, isTerminating, mustLeave, nameOf, placeOf, podsOn } from "../cluster/pods.js";
 import { hasLabels, meets } from "../cluster/selectors.js";
 import { applyStrategy, dueStrategies, forcedAfter, isOverdue, type RemainingPod } from "./strategies.js";
@@ -37,7 +36,7 @@ const isDns = ({ metadata }: V1Pod): boolean =>
 /** Drains one node, for upgrades, scale-downs and surge alike. Each pass lists the node's pods afresh. */
 export class NodeDrain {
   private readonly name: string;
-  private readonly clock: DrainClock;
+  private readonly readClock: () => Promise<number>;
   private remaining: RemainingPod[] = [];
   /** The API's last refusal, by the pod's UID. */
   private readonly refusals = new Map<string | undefined, { status: unknown; reason: string }>();
@@ -49,14 +48,14 @@ export class NodeDrain {
     private readonly options: DrainOptions,
   ) {
     this.name = node.metadata?.name ?? "";
-    this.clock = new DrainClock(api, node, attemptOf(step));
+    this.readClock = startClock(api, node, attemptOf(step));
   }
 
   async pass(): Promise<DrainState> {
     const { settings, evicts } = this.options;
     this.remaining = await this.findRemainingPods();
     if (this.remaining.length === 0) return "empty";
-    const seconds = await this.clock.read();
+    const seconds = await this.readClock();
     const isUnevictable = (entry: RemainingPod): boolean =>
       this.hasOverlap(entry) && forcedAfter(entry, settings) === undefined;
     if (isOverdue(this.remaining, settings, seconds) || this.remaining.every(isUnevictable)) return "stuck";
@@ -166,32 +165,22 @@ export const DRAIN_CLOCK = "slipway.io/drain";
 const SAVE_EVERY_SECONDS = 5;
 
 /**
- * Counts how long a drain has run, and stores that on the Node. Time in which nothing was draining does not count, so
- * neither an old cordon nor an outage of Slipway gets a pod force-deleted.
+ * Counts the seconds that a drain has run, and stores them on the Node. Time in which nothing was draining does not
+ * count, so neither an old cordon nor an outage of Slipway gets a pod force-deleted.
  */
-class DrainClock {
-  private readonly startedAt: number = performance.now();
-  private readonly earlierSeconds: number;
-  private savedSeconds: number;
-
-  constructor(
-    private readonly api: KubernetesApi,
-    private readonly node: V1Node,
-    private readonly attempt: string,
-  ) {
-    const [version, owner, seconds] = node.metadata?.annotations?.[DRAIN_CLOCK]?.split(" ") ?? [];
-    this.earlierSeconds = (Number(version) === FORMAT_VERSION && owner === attempt && Number(seconds)) || 0;
-    this.savedSeconds = this.earlierSeconds;
-  }
-
-  async read(): Promise<number> {
-    const seconds = this.earlierSeconds + (performance.now() - this.startedAt) / 1000;
-    if (seconds - this.savedSeconds < SAVE_EVERY_SECONDS) return seconds;
-    this.savedSeconds = seconds;
-    const value = `${FORMAT_VERSION} ${this.attempt} ${Math.floor(seconds)}`;
-    await unlessStatus(NOT_FOUND, annotateNode(this.api, placeOf(this.node).name, DRAIN_CLOCK, value));
+function startClock(api: KubernetesApi, node: V1Node, attempt: string): () => Promise<number> {
+  const startedAt = performance.now();
+  const [version, owner, stored] = node.metadata?.annotations?.[DRAIN_CLOCK]?.split(" ") ?? [];
+  const earlierSeconds = (Number(version) === FORMAT_VERSION && owner === attempt && Number(stored)) || 0;
+  let savedSeconds = earlierSeconds;
+  return async () => {
+    const seconds = earlierSeconds + (performance.now() - startedAt) / 1000;
+    if (seconds - savedSeconds < SAVE_EVERY_SECONDS) return seconds;
+    savedSeconds = seconds;
+    const value = `${FORMAT_VERSION} ${attempt} ${Math.floor(seconds)}`;
+    await unlessStatus(NOT_FOUND, annotateNode(api, placeOf(node).name, DRAIN_CLOCK, value));
     return seconds;
-  }
+  };
 }
 
 /** An empty selector matches every pod of its namespace, and a missing selector matches none. */

@@ -3,14 +3,14 @@ import { stringify } from "yaml";
 import { API_NAME, registryAddress } from "../../../lib/cluster/endpoints.js";
 import { cgroupDriverOf } from "../../../lib/cluster/kubeadm-settings.js";
 import type { EtcdMember } from "../../../lib/contracts/types.js";
-import { messageOf, toFailure, transient } from "../../../lib/errors.js";
+import { messageOf, transient } from "../../../lib/errors.js";
 import { POD_RESOLVER } from "../../../lib/hosts/host-network.js";
 import { renderCode, renderScript, type ScriptVariables } from "../../../lib/hosts/render-script.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";
 import { readFromHost } from "../../../lib/steps/run-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { Gateway } from "../access/gateway.js";
-import type { ClusterRuntime, EtcdMembership } from "../cluster/cluster-runtime.js";
+import { type ClusterRuntime, type EtcdMembership, revokeAfter } from "../cluster/cluster-runtime.js";
 import type { NodeIdentity } from "../cluster/inspect-node.js";
 import { podSubnetOf } from "../kubeadm/render-kubeadm-config.js";
 
@@ -123,15 +123,7 @@ export const k0s: ClusterRuntime = {
     };
     const text = renderCode('k0s token create "--role=$role" "--expiry=${seconds}s"', variables);
     const token = (await readFromHost(gateway, { title: "k0s token create", text })).trim();
-    try {
-      await install(step, node, asMaster, token);
-    } catch (error) {
-      // After any other kind of error, k0s may still be joining, for this delivery or for another.
-      if (toFailure(error).kind === "FAILURE_KIND_FAILED" && !step.signal.aborted)
-        await invalidate(step, gateway, token);
-      throw error;
-    }
-    await invalidate(step, gateway, token);
+    await revokeAfter(step, install(step, node, asMaster, token), () => invalidate(step, gateway, token));
   },
 
   // k0s's tokens cannot be looked up again, and they expire soon after the step's deadline.

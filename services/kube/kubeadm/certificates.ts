@@ -16,7 +16,7 @@ import { renderScript } from "../../../lib/hosts/render-script.js";
 import { apiServerNamesOf, lifetimeOf } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { firstWorking, readSharedFiles } from "../access/gateway.js";
+import { firstWorking, gatewayOf, readSharedFiles } from "../access/gateway.js";
 import { requireClusterSettings } from "./live-settings.js";
 
 const SUBJECT_ALTERNATIVE_NAME = "2.5.29.17";
@@ -54,8 +54,8 @@ export async function readCertificates(step: Step): Promise<FoundCertificate[]> 
   return parseCertificates(await step.read({ title: "reading the certificates", text }));
 }
 
-export async function readAuthorities({ context, command }: Step): Promise<CertificateAuthority[]> {
-  const files = await firstWorking(command.gateways, (host) => readSharedFiles({ context, pool: command.pool, host }));
+export async function readAuthorities(step: Step): Promise<CertificateAuthority[]> {
+  const files = await firstWorking(step.command.gateways, (host) => readSharedFiles(gatewayOf(step, host)));
   return ["ca", "front-proxy-ca", "etcd/ca"].map((name) => ({
     certificate: files[`/etc/kubernetes/pki/${name}.crt`] ?? "",
     key: files[`/etc/kubernetes/pki/${name}.key`] ?? "",
@@ -87,11 +87,8 @@ export async function renewCertificates(step: Step): Promise<void> {
       step.note(`${name} was not signed by one of the cluster's CAs, and stays as it is`);
       continue;
     }
-    const options = {
-      lifetimeSeconds: lifetimeOf(step),
-      moreNames: name === "apiserver" ? apiServerNamesOf(step) : [],
-    };
-    renewed.push(path, await reissue(certificate, authority, options));
+    const moreNames = name === "apiserver" ? apiServerNamesOf(step) : [];
+    renewed.push(path, await reissue(certificate, authority, { lifetimeSeconds: lifetimeOf(step), moreNames }));
     step.note(`renewing ${name}`);
   }
   if (renewed.length === 0) return;

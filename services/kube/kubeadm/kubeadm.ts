@@ -2,10 +2,10 @@ import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { EtcdClient } from "../access/etcd-client.js";
 import { type Gateway, readSharedFiles } from "../access/gateway.js";
+import { CONFLICT, NOT_FOUND, reasonOf, unlessStatus } from "../access/kubernetes-api.js";
 import { clearEarlierNode, ownNodeNamed } from "../cluster/barred-nodes.js";
-import type { ClusterRuntime, EtcdMembership } from "../cluster/cluster-runtime.js";
+import { type ClusterRuntime, type EtcdMembership, revokeAfter } from "../cluster/cluster-runtime.js";
 import { inspectNode, type NodeIdentity } from "../cluster/inspect-node.js";
-import { revokeJoinToken, tokenFor, withJoinToken } from "./bootstrap-token.js";
 import { CONFIG_FILE, type KubeadmRun, kubeScript, NODE_CONFIG_FILE, runKubeadm } from "./node-scripts.js";
 import {
   DISCOVERY_FILE,
@@ -16,6 +16,47 @@ import {
   renderRegistrationConfig,
 } from "./render-kubeadm-config.js";
 import { upgradeKubelet } from "./upgrade.js";
+
+const namespace = "kube-system";
+const SPARE_LIFETIME_MS: number = 5 * 60_000;
+
+/** Derives the same token for every attempt of one host's step, so that any attempt can revoke an earlier one's. */
+export function tokenFor({ context, command, host }: Step): string {
+  const { pool, operation, round } = command;
+  const signature = context.keyring.sign(pool, "bootstrap-token", `${operation} ${round} ${host.address}`);
+  const text = BigInt(`0x${signature}`).toString(36);
+  return `${text.slice(-6)}.${text.slice(-22, -6)}`;
+}
+
+const secretNameOf = (token: string): string => `bootstrap-token-${token.slice(0, 6)}`;
+
+async function revokeJoinToken(step: Step, { core }: ClusterApi): Promise<void> {
+  const name = secretNameOf(tokenFor(step));
+  // The join's own outcome matters more, and the token expires anyway.
+  await unlessStatus(NOT_FOUND, core.deleteNamespacedSecret({ name, namespace })).catch((error: unknown) =>
+    step.note(`could not revoke ${name}: ${reasonOf(error)}`),
+  );
+}
+
+/** Each join has a token of its own, revoked afterwards, so an old cluster scales like a new one. */
+async function createJoinToken(step: Step, api: ClusterApi): Promise<string> {
+  const token = tokenFor(step);
+  const [id = "", secret = ""] = token.split(".");
+  const name = secretNameOf(token);
+  const stringData = {
+    "token-id": id,
+    "token-secret": secret,
+    description: "For one join by Slipway",
+    expiration: new Date(Date.now() + step.remainingMs + SPARE_LIFETIME_MS).toISOString(),
+    "usage-bootstrap-authentication": "true",
+    "auth-extra-groups": "system:bootstrappers:kubeadm:default-node-token",
+  };
+  const body = { metadata: { name }, type: "bootstrap.kubernetes.io/token", stringData };
+  if (!(await unlessStatus(CONFLICT, api.core.createNamespacedSecret({ namespace, body })))) {
+    await api.core.replaceNamespacedSecret({ name, namespace, body });
+  }
+  return token;
+}
 
 async function etcd(gateway: Gateway): Promise<EtcdMembership> {
   const client = await EtcdClient.open(gateway);
@@ -34,16 +75,17 @@ async function etcd(gateway: Gateway): Promise<EtcdMembership> {
   };
 }
 
-function runJoin(
+async function runJoin(
   step: Step,
   api: ClusterApi,
   run: Pick<KubeadmRun, "part" | "asMaster">,
   filesFor: (token: string) => Record<string, string>,
 ): Promise<void> {
   const discovery = { [DISCOVERY_FILE]: renderDiscovery(api.server, api.caData) };
-  return withJoinToken(step, api, (token) =>
-    runKubeadm(step, { ...run, verb: "join", files: { ...filesFor(token), ...discovery } }),
-  );
+  const token = await createJoinToken(step, api);
+  const join = async (): Promise<void> =>
+    runKubeadm(step, { ...run, verb: "join", files: { ...filesFor(token), ...discovery } });
+  await revokeAfter(step, join(), () => revokeJoinToken(step, api));
 }
 
 export const kubeadm: ClusterRuntime = {

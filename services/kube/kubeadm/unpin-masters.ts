@@ -7,6 +7,7 @@ import { readFromHost } from "../../../lib/steps/run-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { awaitApiReady, type ClusterApi } from "../access/cluster-api.js";
 import { EtcdClient } from "../access/etcd-client.js";
+import { gatewayOf } from "../access/gateway.js";
 import { listNodes } from "../cluster/nodes.js";
 import { clusterSettings } from "./live-settings.js";
 
@@ -28,8 +29,8 @@ export async function listApiServers({ core }: ClusterApi): Promise<ApiServer[]>
 }
 
 /** An API server that was moved to an etcd which nothing has used would serve an empty cluster. */
-async function requireEtcdInUse({ context, command }: Step, host: Host): Promise<void> {
-  if (await (await EtcdClient.open({ context, pool: command.pool, host })).hasKeys()) return;
+async function requireEtcdInUse(step: Step, host: Host): Promise<void> {
+  if (await (await EtcdClient.open(gatewayOf(step, host))).hasKeys()) return;
   throw failed({
     code: "ETCD_UNUSED",
     host: host.address,
@@ -72,10 +73,10 @@ export async function unpinDependentApiServers(step: Step): Promise<void> {
   const others = step.command.gateways.filter(({ address }) => address !== step.host.address);
   const text = renderCode("static_pod_flag kube-apiserver etcd-servers");
   const dependsOnOthers = async (host: Host): Promise<boolean> => {
-    const etcdServers = await readFromHost(
-      { context: step.context, pool: step.command.pool, host },
-      { title: "reading the API server's arguments", text },
-    ).catch((error: unknown) => step.note(`${host.address} was not checked: ${messageOf(error)}`));
+    const etcdServers = await readFromHost(gatewayOf(step, host), {
+      title: "reading the API server's arguments",
+      text,
+    }).catch((error: unknown) => step.note(`${host.address} was not checked: ${messageOf(error)}`));
     const master = { address: host.address, name: host.nodeName };
     return Boolean(etcdServers) && !usesOwnEtcd({ etcdServers: etcdServers ?? "" }, master);
   };

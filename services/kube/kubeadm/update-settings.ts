@@ -40,16 +40,11 @@ async function awaitProxy(step: Step, api: ClusterApi): Promise<void> {
   const isRolledOut = async (): Promise<boolean> => {
     const { metadata, spec, status } = (await unlessStatus(NOT_FOUND, api.apps.readNamespacedDaemonSet(PROXY))) ?? {};
     if (!spec?.template.metadata?.annotations?.[PROXY_SETTINGS]) return true;
-    const {
-      observedGeneration,
-      desiredNumberScheduled = 0,
-      updatedNumberScheduled = 0,
-      numberUnavailable = 0,
-    } = status ?? {};
+    const { desiredNumberScheduled = 0, updatedNumberScheduled = 0, numberUnavailable = 0 } = status ?? {};
     // A node that went down in its turn blocks the DaemonSet, and only the rest of the rollout can repair it.
     const down = (await listNodes(api)).filter(({ ready }) => !ready).length;
     return (
-      observedGeneration === metadata?.generation &&
+      status?.observedGeneration === metadata?.generation &&
       numberUnavailable <= down &&
       (down > 0 || updatedNumberScheduled >= desiredNumberScheduled)
     );

@@ -7,7 +7,7 @@ import { logFailure, toFailure } from "../../../lib/errors.js";
 import type { ScriptVariables } from "../../../lib/hosts/render-script.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
-import { type ClusterApi, usingApi } from "../access/cluster-api.js";
+import { type ClusterApi, withStepApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { ownNode } from "../cluster/nodes.js";
 import { removedKubeletFlags, updateKubeletFlags } from "./kubelet-flags.js";
@@ -99,29 +99,6 @@ export async function upgradeKubelet(step: Step): Promise<void> {
 const namespace = "kube-system";
 const NUDGE_EVERY_MS = 1_000;
 
-async function nudgeUntil(
-  signal: AbortSignal,
-  step: Step,
-  api: ClusterApi,
-  firstSeen: Map<string, string>,
-): Promise<void> {
-  const fieldSelector = `spec.nodeName=${(await ownNode(step, api)).metadata?.name}`;
-  for (;;) {
-    const { items } = await api.core.listNamespacedPod({
-      namespace,
-      fieldSelector,
-      labelSelector: "tier=control-plane",
-    });
-    for (const { metadata: { name = "", uid = "" } = {} } of items) {
-      if (!firstSeen.has(name)) firstSeen.set(name, uid);
-      if (signal.aborted || firstSeen.get(name) !== uid) continue;
-      const body = { metadata: { annotations: { "slipway.io/nudged": new Date().toISOString() } } };
-      await unlessStatus(NOT_FOUND, api.core.patchNamespacedPod({ name, namespace, body }, api.mergePatch));
-    }
-    await delay(NUDGE_EVERY_MS, undefined, { signal });
-  }
-}
-
 /**
  * A kubelet that must replace a static pod sleeps for 10 to 15 s if the old pod has not ended yet. Any change to the
  * old mirror pod wakes it. This only saves time, so its errors are just logged.
@@ -134,9 +111,22 @@ async function whileNudgingKubelet(step: Step, work: () => Promise<void>): Promi
   const note = (error: unknown): void => {
     if (!signal.aborted) logFailure(error, { level: "debug", what: "cannot nudge the kubelet", place });
   };
+  const nudge = async (api: ClusterApi): Promise<void> => {
+    const fieldSelector = `spec.nodeName=${(await ownNode(step, api)).metadata?.name}`;
+    const mirrorPods = { namespace, fieldSelector, labelSelector: "tier=control-plane" };
+    for (;;) {
+      for (const { metadata: { name = "", uid = "" } = {} } of (await api.core.listNamespacedPod(mirrorPods)).items) {
+        if (!firstSeen.has(name)) firstSeen.set(name, uid);
+        if (signal.aborted || firstSeen.get(name) !== uid) continue;
+        const body = { metadata: { annotations: { "slipway.io/nudged": new Date().toISOString() } } };
+        await unlessStatus(NOT_FOUND, api.core.patchNamespacedPod({ name, namespace, body }, api.mergePatch));
+      }
+      await delay(NUDGE_EVERY_MS, undefined, { signal });
+    }
+  };
   const keepNudging = async (): Promise<void> => {
     for (;;) {
-      await usingApi((_step, api) => nudgeUntil(signal, step, api, firstSeen))(step).catch(note);
+      await withStepApi(step, nudge).catch(note);
       await delay(NUDGE_EVERY_MS, undefined, { signal });
     }
   };

@@ -1,15 +1,17 @@
+import { whyMemberMustStay } from "../../../lib/cluster/etcd-quorum.js";
+import { failed, transient } from "../../../lib/errors.js";
 import { OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
+import { firstWorking, gatewayOf } from "../access/gateway.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { barNode, clearEarlierNode, liftBars, ownNodeNamed } from "../cluster/barred-nodes.js";
 import { inspectNode } from "../cluster/inspect-node.js";
 import { describeNode, findNode } from "../cluster/nodes.js";
 import { removeAdoptedKeys } from "../kubeadm/adopt.js";
 import { promoteMaster } from "../kubeadm/kubeadm.js";
-import { unpinSettings } from "../kubeadm/unpin-masters.js";
-import { runtimeOf } from "./choose-runtime.js";
-import { isVotingMember, leaveEtcd } from "./etcd-membership.js";
+import { unpinDependentApiServers, unpinSettings } from "../kubeadm/unpin-masters.js";
+import { etcdThrough, runtimeOf } from "./choose-runtime.js";
 import { registerMasterAgain } from "./restart-kubelet.js";
 
 export async function initCluster(step: Step): Promise<StepOutputs> {
@@ -61,4 +63,32 @@ export async function deleteNode(step: Step, api: ClusterApi): Promise<void> {
   await step.confirm();
   if (name) await unlessStatus(NOT_FOUND, api.core.deleteNode({ name }));
   await liftBars(api, { name: "", address: step.host.address });
+}
+
+/** Checks quorum again just before the removal begins, since members may have failed since the plan was made. */
+export async function checkRemovalIsSafe(step: Step, api: ClusterApi): Promise<void> {
+  if (!step.host.roles.includes("master")) return;
+  const danger = whyMemberMustStay(await (await etcdThrough(api.gateway)).members(), step.host.address);
+  if (danger) throw failed(danger);
+}
+
+async function isVotingMember(step: Step, api: ClusterApi): Promise<boolean> {
+  const members = await (await etcdThrough(api.gateway)).members();
+  return members.some(({ address, learner }) => address === step.host.address && !learner);
+}
+
+/** Uses only etcd, because the API may be down while a member that never started is listed. */
+export async function leaveEtcd(step: Step): Promise<void> {
+  const others = step.command.gateways.filter(({ address }) => address !== step.host.address);
+  const [etcd, members] = await firstWorking(others, async (host) => {
+    const opened = await etcdThrough(gatewayOf(step, host));
+    return [opened, await opened.members()] as const;
+  });
+  const leaving = members.find(({ address }) => address === step.host.address);
+  if (!leaving) return;
+  const danger = whyMemberMustStay(members, leaving.address);
+  // Members look unhealthy for a moment after the previous removal, so the error is transient.
+  if (danger) throw transient(danger);
+  await unpinDependentApiServers(step);
+  await etcd.remove(step, leaving, members);
 }

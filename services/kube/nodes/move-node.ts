@@ -6,7 +6,7 @@ import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import { INPUT, lifetimeOf, OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";
-import { awaitApiReady, type ClusterApi, withClusterApi } from "../access/cluster-api.js";
+import { awaitApiReady, type ClusterApi, withStepApi } from "../access/cluster-api.js";
 import { EtcdClient } from "../access/etcd-client.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { describeNode } from "../cluster/nodes.js";
@@ -55,7 +55,7 @@ async function restartNetworkPods(api: ClusterApi, node: string): Promise<void> 
 
 /** Moves a node to its host's new address, keeping the Node, its volumes and, on a sole master, etcd's data. */
 export async function moveNode(step: Step): Promise<StepOutputs> {
-  const { command, context, host } = step;
+  const { host } = step;
   const former = INPUT.formerAddresses.read(step)[host.address] ?? host.address;
   const found = await readCertificates(step);
   // The host may have a new name as well, and the API may be down. The kubelet's certificate still has the Node's name.
@@ -68,7 +68,7 @@ export async function moveNode(step: Step): Promise<StepOutputs> {
   });
   await step.change({ title: "moving the node to its new address", text });
   if (asMaster) await awaitApiReady(step);
-  await withClusterApi(context, command.pool, command.gateways, async (api) => {
+  await withStepApi(step, async (api) => {
     await step.confirm();
     if (asMaster) await (await EtcdClient.open(api.gateway)).movePeer(former, host.address);
     await awaitNewAddress(step, api, name);

@@ -1,8 +1,10 @@
 import type { V1Job, V1ObjectMeta, V1Pod, V1PodSpec } from "@kubernetes/client-node";
 import { sha256 } from "../../../lib/digest.js";
 import { transient } from "../../../lib/errors.js";
+import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";
 import { CONFLICT, type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { attemptOf } from "../cluster/nodes.js";
 
 const namespace = "kube-system";
 const name = "slipway-probe";
@@ -38,13 +40,6 @@ const podSpec = (image: string): V1PodSpec => ({
   ],
 });
 
-export interface ProbeUser {
-  /** The address of the step's host. */
-  address: string;
-  /** Steps of any other attempt have been killed, so nothing waits for them. */
-  attempt: string;
-}
-
 /**
  * The probe pods, at most one on a node, which the steps of one operation share.
  *
@@ -55,12 +50,15 @@ export class Probes {
   /** The Job's UID is part of the pods' names, so new pods need not wait for an earlier Job's to be deleted. */
   private owner = "";
   private readonly annotation: string;
+  /** Steps of any other attempt have been killed, so nothing waits for them. */
+  private readonly attempt: string;
 
   constructor(
     private readonly api: KubernetesApi,
-    private readonly user: ProbeUser,
+    step: Step,
   ) {
-    this.annotation = USER_PREFIX + shortDigest(user.address);
+    this.annotation = USER_PREFIX + shortDigest(step.host.address);
+    this.attempt = attemptOf(step);
   }
 
   /** Returns the probes on these nodes, and starts the missing ones, which last for about `seconds` at most. */
@@ -87,7 +85,7 @@ export class Probes {
     const job = await this.annotate(null);
     if (!job?.metadata) return;
     const { annotations = {}, uid = "", resourceVersion = "" } = job.metadata;
-    if (Object.entries(annotations).some(([key, value]) => key.startsWith(USER_PREFIX) && value === this.user.attempt))
+    if (Object.entries(annotations).some(([key, value]) => key.startsWith(USER_PREFIX) && value === this.attempt))
       return;
     // A step that has joined meanwhile has changed the Job, so the deletion's precondition fails.
     const body = { preconditions: { uid, resourceVersion }, propagationPolicy: "Background" };
@@ -118,7 +116,7 @@ export class Probes {
 
   private async join(image: string, seconds: number): Promise<void> {
     const { batch, networking } = this.api;
-    const { attempt } = this.user;
+    const { attempt } = this;
     const body: V1Job = {
       metadata: { name, annotations: { [this.annotation]: attempt } },
       spec: {

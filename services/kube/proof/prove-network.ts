@@ -6,8 +6,7 @@ import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { annotateNode, attemptOf } from "../cluster/node-marks.js";
-import { describeNode, ownNode, UNPROVED_ANNOTATION } from "../cluster/nodes.js";
+import { annotateNode, describeNode, ownNode, UNPROVED_ANNOTATION } from "../cluster/nodes.js";
 import { type HostNetworking, NodeProof } from "./node-proof.js";
 import type { Obstacle } from "./obstacles.js";
 import { Probes } from "./probes.js";
@@ -16,9 +15,6 @@ import { Probes } from "./probes.js";
 const PERSISTENT_FAILURE_MS = 120_000;
 // The scripts that explain a failure need some of the step's time too.
 const EXPLANATION_MS = 10_000;
-
-const probesOf = (step: Step, api: ClusterApi): Probes =>
-  new Probes(api, { address: step.host.address, attempt: attemptOf(step) });
 
 async function inspectHost(step: Step): Promise<HostNetworking> {
   const files = [containerRuntimeOf(step.recipe).shellFunctions, "services/kube/proof/inspect-networking.sh"];
@@ -62,7 +58,7 @@ async function setUnproved(step: Step, api: ClusterApi, isUnproved: boolean): Pr
 /** Proves that a pod on the step's node resolves a Service's name and reaches pods on other nodes. */
 export async function proveNetwork(step: Step, api: ClusterApi): Promise<StepOutputs> {
   const [host] = await Promise.all([inspectHost(step), setUnproved(step, api, true)]);
-  const probes = probesOf(step, api);
+  const probes = new Probes(api, step);
   try {
     await requireProof(step, new NodeProof(step, api, probes, host));
   } catch (error) {
@@ -77,4 +73,4 @@ export async function proveNetwork(step: Step, api: ClusterApi): Promise<StepOut
 }
 
 /** Removes the probes of an attempt that was killed, when its operation is cancelled. */
-export const abandonProof = (step: Step, api: ClusterApi): Promise<void> => probesOf(step, api).leave();
+export const abandonProof = (step: Step, api: ClusterApi): Promise<void> => new Probes(api, step).leave();

@@ -5,7 +5,7 @@ import { failed, toFailure } from "../../../lib/errors.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";
-import { type ClusterApi, withClusterApi } from "../access/cluster-api.js";
+import { type ClusterApi, withStepApi } from "../access/cluster-api.js";
 import { describeNode, isNodeReady, listNodes } from "../cluster/nodes.js";
 import { daemonSetOf, isFinished, isPodReady, isStatic, placeOf, podsOn } from "../cluster/pods.js";
 import { etcdThrough } from "../nodes/choose-runtime.js";
@@ -51,7 +51,7 @@ async function awaitHealth(
     return Boolean(await waitFor(isHealthy, { timeoutMs: step.remainingMs, signal: step.signal }));
   };
   const connectAndWatch = (): Promise<boolean> =>
-    withClusterApi(step.context, step.command.pool, gateways, watch).catch((error: unknown) => {
+    withStepApi(step, watch, gateways).catch((error: unknown) => {
       const { kind, problems } = toFailure(error);
       if (kind !== "FAILURE_KIND_TRANSIENT") throw error;
       [faults, healthySince] = [problems.map(({ message, output }) => output || message), undefined];
@@ -62,8 +62,10 @@ async function awaitHealth(
   throw failed({ code: "HEALTH_GATE_FAILED", message, output: faults.join("\n"), next });
 }
 
+const OTHERS_UNHEALTHY = "cannot take this node out of service: another node or an etcd member is unhealthy";
+
 /** The gate before a node is disrupted, which one healthy reading passes. */
-export const requireHealthBefore = (step: Step, check: HealthCheck, message: string): Promise<void> =>
+export const requireHealthBefore = (step: Step, check: HealthCheck, message = OTHERS_UNHEALTHY): Promise<void> =>
   awaitHealth(step, step.command.gateways, check, 0, message);
 
 /** The gate after a node was disrupted. Its health must hold for a while, and a master must answer for itself. */

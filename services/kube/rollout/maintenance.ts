@@ -3,8 +3,7 @@ import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import { INPUT, OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { attemptOf, maintenanceOf, setMaintenance } from "../cluster/node-marks.js";
-import { describeNode, listNodes, ownNode } from "../cluster/nodes.js";
+import { attemptOf, describeNode, listNodes, maintenanceOf, ownNode, setMaintenance } from "../cluster/nodes.js";
 import { undoCordon } from "../drain/drain-host.js";
 import {
   etcdFaults,
@@ -32,11 +31,7 @@ export async function beginMaintenance(step: Step): Promise<void> {
     await setMaintenance(api, node.name, mark);
     return [];
   };
-  await requireHealthBefore(
-    step,
-    check,
-    "cannot take this node out of service: another node or an etcd member is unhealthy",
-  );
+  await requireHealthBefore(step, check);
 }
 
 /** Another master may have died since this one's turn began. */

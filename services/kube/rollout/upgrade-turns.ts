@@ -7,8 +7,7 @@ import { OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
-import { attemptOf, setTurn, type Turn, turnOf } from "../cluster/node-marks.js";
-import { describeNode, ownNode } from "../cluster/nodes.js";
+import { attemptOf, describeNode, ownNode, setTurn, type Turn, turnOf } from "../cluster/nodes.js";
 import { undoCordon } from "../drain/drain-host.js";
 import { ensureNodeSettings } from "../nodes/node-settings.js";
 import {
@@ -33,11 +32,7 @@ export async function beginTurn(step: Step, of: Turn["of"]): Promise<void> {
     await setTurn(api, name, { version: FORMAT_VERSION, of, begunBy: attemptOf(step), excused });
     return [];
   };
-  await requireHealthBefore(
-    step,
-    check,
-    "cannot take this node out of service: another node or an etcd member is unhealthy",
-  );
+  await requireHealthBefore(step, check);
 }
 
 async function gate(

@@ -91,15 +91,10 @@ export async function findVolumes(api: KubernetesApi, names: string[]): Promise<
       return ordinal === undefined ? [] : { workload, ordinal };
     })[0];
   const found: FoundVolume[] = [];
-  const add = (node: string, description: string, replica: Replica | undefined, spent = false): number =>
-    found.push({
-      node,
-      description,
-      replica,
-      isSpent: spent,
-      workload: replica?.workload.title ?? "",
-      pathToCheck: "",
-    });
+  const add = (node: string, description: string, replica?: Replica, more: Partial<LocalVolume> = {}): void => {
+    const workload = replica?.workload.title ?? "";
+    found.push({ node, description, replica, workload, isSpent: false, pathToCheck: "", ...more });
+  };
   // Holds the node and path of each folder that a pod on that node accounts for, whether or not it counts as data.
   const accountedFor = new Set<string>();
   const candidates: Candidate[] = [];
@@ -126,23 +121,15 @@ export async function findVolumes(api: KubernetesApi, names: string[]): Promise<
     const isEphemeral = !replica && claim?.metadata?.ownerReferences?.some(({ kind }) => kind === "Pod");
     if (!claim || claim.spec?.volumeName !== metadata?.name || isEphemeral) continue;
     const isRetired = replica !== undefined && replica.ordinal >= replica.workload.replicas && isSpent(claim);
-    add(
-      node,
-      `the volume ${metadata?.name} (claim ${namespace}/${name}${pod ? `, pod ${placeOf(pod).name}` : ""})`,
-      replica,
-      isRetired,
-    );
+    const users = `claim ${namespace}/${name}${pod ? `, pod ${placeOf(pod).name}` : ""}`;
+    add(node, `the volume ${metadata?.name} (${users})`, replica, { isSpent: isRetired });
   }
   for (const pod of pods.filter(mustLeave)) {
     const { namespace, name } = placeOf(pod);
     const replica = replicaBy(namespace, (workload) => ordinalIn(name, `${workload.name}-`));
     for (const volume of pod.spec?.volumes ?? []) {
-      if (keepsData(pod, volume, replica))
-        add(
-          pod.spec?.nodeName ?? "",
-          `the folder ${volume.hostPath?.path ?? volume.name} (pod ${namespace}/${name})`,
-          replica,
-        );
+      const description = `the folder ${volume.hostPath?.path ?? volume.name} (pod ${namespace}/${name})`;
+      if (keepsData(pod, volume, replica)) add(pod.spec?.nodeName ?? "", description, replica);
     }
   }
   for (const { spec } of pods.filter((pod) => !isFinished(pod)))
@@ -150,7 +137,7 @@ export async function findVolumes(api: KubernetesApi, names: string[]): Promise<
   candidates.push(...(await idleFolders(api, sets, pods)));
   for (const node of names) {
     for (const { path, description } of candidates.filter((each) => !accountedFor.has(`${node} ${each.path}`)))
-      found.push({ node, description, replica: undefined, isSpent: false, workload: "", pathToCheck: path });
+      add(node, description, undefined, { pathToCheck: path });
   }
   return found;
 }
@@ -167,13 +154,9 @@ export async function requireNoReplica(step: Step, api: ClusterApi): Promise<voi
 }
 
 /** Only the highest ordinals can leave a StatefulSet, and no more of them are removed than must be. */
-async function evacuate(
-  api: KubernetesApi,
-  workload: Workload,
-  ordinals: number[],
-  holder: string,
-): Promise<Evacuation> {
-  const { title } = workload;
+async function evacuate(workload: Workload, leaving: Replica[], holder: string): Promise<Evacuation> {
+  const { api, title } = workload;
+  const ordinals = leaving.filter((each) => each.workload === workload).map(({ ordinal }) => ordinal);
   const replicas = Math.min(...ordinals, workload.replicas);
   const bystanders = ordinalsBelow(workload.replicas).filter(
     (ordinal) => ordinal > replicas && !ordinals.includes(ordinal),
@@ -205,21 +188,14 @@ async function evacuate(
 export async function describeVolumes(api: KubernetesApi, { nodes, holder }: VolumeQuery): Promise<VolumeSurvey> {
   const found = await findVolumes(api, nodes);
   const replicas = found.flatMap(({ replica, isSpent: spent }) => (replica && !spent ? replica : []));
-  const evacuations = [...new Set(replicas.map(({ workload }) => workload))].map((workload) =>
-    evacuate(
-      api,
-      workload,
-      replicas.filter((each) => each.workload === workload).map(({ ordinal }) => ordinal),
-      holder,
-    ),
-  );
-  const surveyed = await Promise.all(evacuations);
+  const workloads = [...new Set(replicas.map(({ workload }) => workload))];
+  const evacuations = await Promise.all(workloads.map((workload) => evacuate(workload, replicas, holder)));
   // An unmarked claim that an earlier replica left behind holds nothing that a scale-in would move.
   const isLeftOver = ({ workload, ordinal }: Replica): boolean =>
     ordinal >= workload.replicas &&
-    surveyed.some((each) => each.workload === workload.title && each.survey?.leaving.includes(ordinal) === false);
+    evacuations.some((each) => each.workload === workload.title && each.survey?.leaving.includes(ordinal) === false);
   const volumes = found.map(({ replica, ...volume }) =>
     replica && isLeftOver(replica) ? { ...volume, workload: "" } : volume,
   );
-  return { volumes, evacuations: surveyed };
+  return { volumes, evacuations };
 }

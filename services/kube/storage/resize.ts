@@ -60,10 +60,8 @@ export async function awaitReplicas(scaling: Scaling): Promise<void> {
     await register(scaling, placement);
     const pods = await workload.pods();
     waiting = task.joining.flatMap((ordinal) => {
-      const why = whyNotReady(
-        pods.get(ordinal),
-        placement.members.find((each) => each.ordinal === ordinal),
-      );
+      const member = placement.members.find((each) => each.ordinal === ordinal);
+      const why = whyNotReady(pods.get(ordinal), member);
       return why ? `${workload.podName(ordinal)}: ${why}` : [];
     });
     scaling.report(`${task.joining.length - waiting.length} of ${task.joining.length} new replicas are online`);
@@ -147,11 +145,7 @@ export async function settleClaims(scaling: Scaling): Promise<void> {
   const deleted = new Set<string | undefined>();
   await requireDropped(scaling);
   for (const claim of (await workload.claims()).filter(({ name }) => task.claims.includes(name))) {
-    const {
-      name,
-      ordinal,
-      metadata: { uid },
-    } = claim;
+    const { name, ordinal, metadata } = claim;
     await scaling.confirm();
     if (ordinal < workload.replicas) throw changedMeanwhile(`${workload.podName(ordinal)} is wanted again`);
     if (!isSpent(claim)) await annotate(workload, claim, { [SPENT]: new Date().toISOString() });
@@ -160,9 +154,9 @@ export async function settleClaims(scaling: Scaling): Promise<void> {
       scaling.note(`${name} is only marked, since its pod is still there; run the command again once it has gone`);
       continue;
     }
-    const deletion = { namespace, name, body: { preconditions: { uid } } };
+    const deletion = { namespace, name, body: { preconditions: { uid: metadata.uid } } };
     await unlessStatus(NOT_FOUND, api.core.deleteNamespacedPersistentVolumeClaim(deletion));
-    deleted.add(uid);
+    deleted.add(metadata.uid);
   }
   let left: Claim[] = [];
   const areGone = async (): Promise<boolean> => {

@@ -5,8 +5,16 @@ import { required } from "../../../lib/format-version.js";
 import { CONFLICT, type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { isNodeReady, nodeNamed } from "../cluster/nodes.js";
 import { isTerminating } from "../cluster/pods.js";
-import { extraGroup, noteOn, OWNER_LABEL } from "./extra-groups.js";
-import { clusterApi, type Machine, type MachineApi, type MachineGroup, openshift } from "./machine-apis.js";
+import {
+  clusterApi,
+  extraGroup,
+  type Machine,
+  type MachineApi,
+  type MachineGroup,
+  noteOn,
+  OWNER_LABEL,
+  openshift,
+} from "./machine-apis.js";
 
 const MACHINE_APIS: MachineApi[] = [openshift, clusterApi];
 
@@ -38,8 +46,8 @@ const identityOf = async ({ core }: KubernetesApi): Promise<string> =>
 
 function chooseCluster(kind: MachineApi, groups: MachineGroup[], { machineCluster }: SurgeSettings): string {
   const clusters = [...new Set(groups.map(kind.clusterOf))].filter(Boolean).sort();
-  if (clusters.length === 0 || clusters.includes(machineCluster)) return clusters.length === 0 ? "" : machineCluster;
-  if (clusters.length === 1 && !machineCluster) return clusters[0] ?? "";
+  if (clusters.includes(machineCluster)) return machineCluster;
+  if (clusters.length === 0 || (clusters.length === 1 && !machineCluster)) return clusters[0] ?? "";
   const message = `there are MachineDeployments of ${clusters.join(", ")}${machineCluster && `, and none of ${machineCluster}`}`;
   throw badInput({
     code: "MACHINE_CLUSTER_UNCLEAR",

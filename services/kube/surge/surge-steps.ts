@@ -11,7 +11,7 @@ import { listNodes } from "../cluster/nodes.js";
 import { isTerminating } from "../cluster/pods.js";
 import { type DrainState, NodeDrain } from "../drain/node-drain.js";
 import { requireRoomWithout } from "./capacity.js";
-import { nameForExtra, servesAs } from "./extra-groups.js";
+import { nameForExtra, servesAs } from "./machine-apis.js";
 import { MachinePool } from "./machine-pool.js";
 
 /** Wraps work on the cluster's machine API as a step handler. `pool` is undefined where there is no such API. */
@@ -35,18 +35,11 @@ export async function survey(api: KubernetesApi, settings: SurgeSettings): Promi
   const orphans = inventory.machines.filter(
     ({ metadata }) => !extras.some(({ name }) => name === metadata.labels?.[pool.kind.nameLabel]),
   );
+  const detail = "a Machine that is being deleted";
   return {
     provider: pool.kind.provider,
     sources: inventory.sources.map(({ metadata }) => metadata.name),
-    extras: [
-      ...extras,
-      ...orphans.map(({ metadata: { name } }) => ({
-        name,
-        source: "",
-        ready: false,
-        detail: "a Machine that is being deleted",
-      })),
-    ],
+    extras: [...extras, ...orphans.map(({ metadata: { name } }) => ({ name, source: "", ready: false, detail }))],
   };
 }
 
@@ -58,11 +51,7 @@ async function reserve(step: Step, pool: MachinePool): Promise<{ waiting: string
   for (const source of inventory.sources) {
     const extra = inventory.extras.find((each) => servesAs(each, source, reservation));
     if (!extra) {
-      const taken = inventory.all.filter(({ metadata }) => metadata.namespace === source.metadata.namespace);
-      const name = nameForExtra(
-        source.metadata.name,
-        taken.map(({ metadata }) => metadata.name),
-      );
+      const name = nameForExtra(source, inventory.all);
       await step.confirm();
       await pool.createExtra(source, name, reservation);
       step.note(`created ${name}`);

@@ -61,7 +61,8 @@ export function healthFaults(
     .filter((each) => each < target && !online.has(each) && !excused.includes(each));
   const onlineCopies = ({ holders }: Partition): number => holders.filter((ordinal) => online.has(ordinal)).length;
   const faults: ProblemFields[] = [];
-  const report = (code: string, what: string, found: Partition[]): void => {
+  const report = (code: string, what: string, isAffected: (partition: Partition) => boolean): void => {
+    const found = partitions.filter(isAffected);
     const ids = found.map(({ id }) => id).sort((a, b) => a - b);
     const named = `${ids.slice(0, PARTITIONS_NAMED).join(", ")}${ids.length > PARTITIONS_NAMED ? " and more" : ""}`;
     const next = "bring the replicas that hold them back, raising the StatefulSet's replicas if it has lost some";
@@ -72,20 +73,8 @@ export function healthFaults(
     faults.push({ code: "STORAGE_HOST_OFFLINE", message, next: "bring them back first" });
   }
   const hasQuorum = (partition: Partition): boolean => onlineCopies(partition) * 2 > partition.holders.length;
-  report(
-    "PARTITION_OFFLINE",
-    "have no copy that is online",
-    partitions.filter((each) => onlineCopies(each) === 0),
-  );
-  report(
-    "PARTITION_WITHOUT_QUORUM",
-    "have no quorum",
-    partitions.filter((each) => onlineCopies(each) > 0 && !hasQuorum(each)),
-  );
-  report(
-    "PARTITION_WITHOUT_LEADER",
-    "have no leader",
-    partitions.filter((each) => hasQuorum(each) && !each.hasLeader),
-  );
+  report("PARTITION_OFFLINE", "have no copy that is online", (each) => onlineCopies(each) === 0);
+  report("PARTITION_WITHOUT_QUORUM", "have no quorum", (each) => onlineCopies(each) > 0 && !hasQuorum(each));
+  report("PARTITION_WITHOUT_LEADER", "have no leader", (each) => hasQuorum(each) && !each.hasLeader);
   return faults;
 }

@@ -1,7 +1,7 @@
 import type { V1CustomResourceDefinition, V1ObjectMeta } from "@kubernetes/client-node";
 import type { MetadTls, StorageGoal } from "../../../../lib/contracts/types.js";
 import { type ProblemFields, refused, transient } from "../../../../lib/errors.js";
-import { FORBIDDEN, unlessStatus } from "../../access/kubernetes-api.js";
+import { CRDS, FORBIDDEN, unlessStatus } from "../../access/kubernetes-api.js";
 import { isEven, ordinalsFrom } from "../database/check-placement.js";
 import type { Operator, OperatorState, Placement } from "../database/database.js";
 import { ordinalsBelow, type Workload } from "../database/workload.js";
@@ -185,12 +185,7 @@ export class NebulaCluster implements Operator {
 
   /** Judges by the operator's CRD, if the caller may read it. */
   private async isTooOld(): Promise<boolean> {
-    const crd = {
-      group: "apiextensions.k8s.io",
-      version: "v1",
-      plural: "customresourcedefinitions",
-      name: `${API.plural}.${API.group}`,
-    };
+    const crd = { ...CRDS, name: `${API.plural}.${API.group}` };
     const found: V1CustomResourceDefinition | undefined = await unlessStatus(
       FORBIDDEN,
       this.workload.api.custom.getClusterCustomObject(crd),

@@ -38,12 +38,8 @@ export class NebulaStore implements Store {
     const { hosts } = await metad.read(metadCalls.listHosts, { type: HOST_LIST.storage });
     const { zones } = await metad.read(metadCalls.listZones, {});
     // metad leaves a host that has long been silent out of one answer, but never out of its zone.
-    const registered = new Map(
-      [...hosts.map(({ address }) => address), ...zones.flatMap((zone) => zone.hosts)].map((each) => [
-        spell(each),
-        each,
-      ]),
-    );
+    const addresses = [...hosts.map(({ address }) => address), ...zones.flatMap((zone) => zone.hosts)];
+    const registered = new Map(addresses.map((address) => [spell(address), address]));
     this.learnNames([...registered.values()]);
     const online = new Set(hosts.filter(({ status }) => status === ONLINE).map(({ address }) => spell(address)));
     const zoneNames = new Map(zones.flatMap((zone) => zone.hosts.map((host) => [spell(host), zone.name])));
@@ -51,14 +47,8 @@ export class NebulaStore implements Store {
       .map(([name, address]) => {
         const own = `default_zone_${address.host}_${address.port}`;
         const zoneName = zoneNames.get(name) ?? own;
-        return {
-          zoneName,
-          member: {
-            ordinal: this.ordinalOf(address),
-            online: online.has(name),
-            zone: zoneName === own ? "" : zoneName,
-          },
-        };
+        const zone = zoneName === own ? "" : zoneName;
+        return { zoneName, member: { ordinal: this.ordinalOf(address), online: online.has(name), zone } };
       })
       .sort((a, b) => a.member.ordinal - b.member.ordinal);
 
@@ -90,13 +80,8 @@ export class NebulaStore implements Store {
     const order = { type: kind === "leaders" ? JOB_TYPE.leaders : dataType, parameters };
     const run = new JobRun(new Jobs(this.metad, space.id), job, order, supervisor);
     if (!run.isRemembered) await this.abandon(supervisor);
-    if (
-      !(await unlessMetad(
-        GONE,
-        run.run().then(() => true),
-      ))
-    )
-      supervisor.note("the space has been dropped, so it is skipped");
+    const running = run.run().then(() => true);
+    if (!(await unlessMetad(GONE, running))) supervisor.note("the space has been dropped, so it is skipped");
   }
 
   async abandon(supervisor: Supervisor): Promise<void> {
