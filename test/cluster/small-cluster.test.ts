@@ -2,6 +2,15 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { inOrder } from "../support/in-order.js";
 import { describeInLab, RealLab } from "../support/real-lab.js";
 
+// Scripts fill in these files on the host, so no unit test sees them whole.
+const CONFIGURATION = [
+  "/etc/systemd/system/{containerd,slipway-proxy,slipway-registry}.service",
+  "/etc/systemd/system/slipway-network.{service,path}",
+  "/etc/systemd/system/{containerd,kubelet}.service.d/zz-slipway-network.conf",
+  "/etc/containerd/config.toml",
+  "/opt/slipway-image/registry/config.yml",
+];
+
 describeInLab("a master and a worker on real hosts", () => {
   let lab: RealLab;
   beforeAll(async () => {
@@ -22,6 +31,11 @@ describeInLab("a master and a worker on real hosts", () => {
   test("status finds no problem, and the same file plans nothing", async () => {
     expect(await lab.json("status")).toMatchObject({ installed: true, problems: [], drift: [] });
     expect(await lab.json("plan", "-f", lab.fileOf([1], [2]))).toMatchObject({ changes: [], steps: [] });
+  });
+
+  test("the master's systemd units and configuration files are as pinned", async () => {
+    const files = await lab.onHost(1, `tail -n +1 ${CONFIGURATION.join(" ")}`);
+    await expect(files).toMatchFileSnapshot("golden/master-configuration.txt");
   });
 
   test("delete leaves both hosts as they were", async () => {
