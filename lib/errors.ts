@@ -136,7 +136,7 @@ export function stackOf(error: unknown): string {
 
 /** Logs a failure with its stack. A failure that repeats, as in a polling loop, is logged once a minute. */
 export function logFailure(error: unknown, { level, what, place, hide = (text) => text }: FailureEntry): void {
-  const message = hide(`${what}: ${error instanceof Error ? error.message : String(error)}`);
+  const message = hide(`${what}: ${messageOf(error)}`);
   const [key, now] = [JSON.stringify([message, place]), performance.now()];
   if (logs.length === 0 || now - (lastLoggedAt.get(key) ?? Number.NEGATIVE_INFINITY) < REPEAT_AFTER_MS) return;
   if (lastLoggedAt.size >= REMEMBERED_AT_MOST) lastLoggedAt.clear();

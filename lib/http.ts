@@ -4,6 +4,7 @@ import { pipeline } from "node:stream/promises";
 import { HttpProxyAgent } from "http-proxy-agent";
 import { HttpsProxyAgent } from "https-proxy-agent";
 import { getProxyForUrl } from "proxy-from-env";
+import { isLoopback } from "./network.js";
 import { SLIPWAY_VERSION } from "./package-path.js";
 
 export interface HttpRequest {
@@ -22,13 +23,11 @@ const MOST_REDIRECTS = 10;
 // Many sites, proxies and firewalls refuse a request that names no client, and Node names none by itself.
 const CLIENT_HEADERS: OutgoingHttpHeaders = { "user-agent": `slipway/${SLIPWAY_VERSION}` };
 
-export const isLoopback = ({ hostname }: URL): boolean => /^(localhost|127(\.\d+){3}|\[::1\])$/.test(hostname);
-
 /** Returns a URL for messages, without its login and its query, which may hold a token. */
 export const shown = ({ origin, pathname }: URL): string => origin + pathname;
 
 function proxyFor(url: URL): Agent | false {
-  const proxy = isLoopback(url) ? "" : getProxyForUrl(url.href);
+  const proxy = isLoopback(url.hostname) ? "" : getProxyForUrl(url.href);
   if (!proxy) return false;
   return url.protocol === "https:"
     ? new HttpsProxyAgent(proxy, { headers: CLIENT_HEADERS })

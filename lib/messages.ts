@@ -12,10 +12,10 @@ export function nearMiss(word: string, known: Iterable<string>): string | undefi
   return best;
 }
 
-/** Returns the advice for an unknown word. */
-export function suggest(word: string, known: readonly string[]): string {
+/** Returns the advice for an unknown word. `otherwise` is given if the word is not a typo of a known one. */
+export function suggest(word: string, known: readonly string[], otherwise = `use one of: ${known.join(", ")}`): string {
   const meant = nearMiss(word, known);
-  return meant ? `write ${meant} if that is what you meant` : `use one of: ${known.join(", ")}`;
+  return meant ? `write ${meant} if that is what you meant` : otherwise;
 }
 
 export function findIgnoringCase<Word extends string>(word: string, known: readonly Word[]): Word | undefined {

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { accessSync, constants, statSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { basename, delimiter, isAbsolute, join } from "node:path";
+import { text } from "node:stream/consumers";
 import { failed } from "./errors.js";
 
 export function isExecutable(path: string): boolean {
@@ -21,34 +22,23 @@ export function findTool(name: string, searchPath: string = process.env.PATH ?? 
 }
 
 /** Runs a program on this machine, and returns its output. A failure carries the last lines that it printed. */
-export function runTool(
+export async function runTool(
   program: string,
   args: readonly string[],
   options: { cwd?: string; env?: NodeJS.ProcessEnv } = {},
 ): Promise<string> {
-  return new Promise((resolve, reject) => {
-    const child = spawn(program, args, { ...options, stdio: ["ignore", "pipe", "pipe"] });
-    let stdout = "";
-    let stderr = "";
-    child.stdout.setEncoding("utf8").on("data", (text: string) => {
-      stdout += text;
-    });
-    child.stderr.setEncoding("utf8").on("data", (text: string) => {
-      stderr += text;
-    });
-    child.on("error", (error) => {
-      const message = `cannot run ${program}: ${error.message}`;
-      reject(failed({ code: "TOOL_MISSING", message, next: `install ${basename(program)} and try again` }));
-    });
-    child.on("close", (exitCode, signal) => {
-      if (exitCode === 0) return resolve(stdout);
-      // A mirror's address may hold a password.
-      const printed = (stderr.trim() || stdout.trim()).replace(/:\/\/[^/@\s]+@/g, "://");
-      const lines = printed.split("\n").slice(-15);
-      const message = `${basename(program)} ended with ${signal ?? `exit code ${exitCode}`}: ${lines.at(-1)}`;
-      reject(failed({ code: "TOOL_FAILED", message, output: lines.join("\n") }));
-    });
+  const child = spawn(program, args, { ...options, stdio: ["ignore", "pipe", "pipe"] });
+  const ended = once(child, "close").catch((error: Error) => {
+    const message = `cannot run ${program}: ${error.message}`;
+    throw failed({ code: "TOOL_MISSING", message, next: `install ${basename(program)} and try again` });
   });
+  const [[exitCode, signal], stdout, stderr] = await Promise.all([ended, text(child.stdout), text(child.stderr)]);
+  if (exitCode === 0) return stdout;
+  // A mirror's address may hold a password.
+  const printed = (stderr.trim() || stdout.trim()).replace(/:\/\/[^/@\s]+@/g, "://");
+  const lines = printed.split("\n").slice(-15);
+  const message = `${basename(program)} ended with ${signal ?? `exit code ${exitCode}`}: ${lines.at(-1)}`;
+  throw failed({ code: "TOOL_FAILED", message, output: lines.join("\n") });
 }
 
 const FLOCK: string | undefined = findTool("flock", `/usr/bin:/bin:${process.env.PATH ?? ""}`);

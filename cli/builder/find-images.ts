@@ -74,7 +74,7 @@ const IMAGE_FIELD: RegExp =
 /**
  * Searches line by line instead of parsing YAML, since templates are not YAML and manifests may hold others as text.
  */
-export function imagesIn(text: string, file: string): Mention[] {
+function imagesIn(text: string, file: string): Mention[] {
   const lines = text.split(/\r?\n/).map((line) => line.replace(/(^|\s)#.*/, ""));
   return lines.flatMap((line, index) => {
     // YAML writers fold a long name onto the next line.

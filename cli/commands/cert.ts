@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from "commander";
-import { LIFETIME_ADVICE, parseLifetime } from "../../lib/cluster/certificate-lifetime.js";
+import { LIFETIME_ADVICE, parseLifetime } from "../../lib/cluster/certificates.js";
 import { aliasOf, type CliCommand, repeated, splitAtCommas } from "../arguments/command.js";
 import { targetOf } from "../arguments/local-files.js";
 import { type ChangeFlags, changeOptions, type FileFlags, fileOption, targetFileOption } from "../arguments/options.js";

@@ -102,7 +102,7 @@ async function rotate(output: Output, command: Command): Promise<void> {
       "other services may have copies of the keys: rotate with --step add, use and retire, and copy the files after each",
     );
   const [{ keyFileOf, keyNamesIn, readKeys }, { addKey, requireIdle, retireKeys, useKey }] = [
-    await import("../../lib/secrets/key-file.js"),
+    await import("../../lib/secrets/keyring.js"),
     await import("../server/pool-keys.js"),
   ];
   const { keysFolder } = settings;

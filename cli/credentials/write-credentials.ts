@@ -5,7 +5,7 @@ import { ANY_CERTIFICATE, type Grant, putGrant, readGrants } from "../../lib/con
 import type { Settings } from "../../lib/config/settings.js";
 import { isPresent, readIfPresent, readOrCreate, writePrivate } from "../../lib/files.js";
 import { hostPort } from "../../lib/network.js";
-import { keyFileOf, readKeys, STORE_KEY } from "../../lib/secrets/key-file.js";
+import { keyFileOf, readKeys, STORE_KEY } from "../../lib/secrets/keyring.js";
 import {
   ACCESS_FILE,
   API_PORT,

@@ -1,4 +1,4 @@
-import type { Progress } from "../../lib/download/download-folder.js";
+import type { Progress } from "../../lib/download/downloads.js";
 import type { Watch } from "../../lib/images/transfer-image.js";
 import type { Output } from "./output.js";
 import { formatBytes } from "./text.js";

@@ -6,7 +6,7 @@ import { sha256 } from "../../lib/digest.js";
 import { failed, type ProblemFields } from "../../lib/errors.js";
 import { diskFull, isDiskFull, isPresent, writePrivateJson } from "../../lib/files.js";
 import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
-import { keyFileOf, keyNamesIn } from "../../lib/secrets/key-file.js";
+import { keyFileOf, keyNamesIn } from "../../lib/secrets/keyring.js";
 import { type DamagedFile, filesOfStream, findDamage, readBlock, streamFolder } from "./stream-files.js";
 
 // nats-server silently repairs a damaged store by dropping what it cannot read, and recreates a missing one. Slipway

@@ -4,8 +4,7 @@ import { openRecords } from "../../lib/bus/records.js";
 import { compactSecrets, referenceOfKey } from "../../lib/bus/vault.js";
 import { refused } from "../../lib/errors.js";
 import { isPresent } from "../../lib/files.js";
-import { keyFileOf, keyNamesIn, newKey, readKeys, writeKeys } from "../../lib/secrets/key-file.js";
-import { Keyring } from "../../lib/secrets/keyring.js";
+import { Keyring, keyFileOf, keyNamesIn, newKey, readKeys, writeKeys } from "../../lib/secrets/keyring.js";
 import type { ServiceContext } from "../../lib/service/service-context.js";
 
 /**

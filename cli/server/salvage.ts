@@ -6,8 +6,7 @@ import { firstPlanOf, journalIds } from "../../lib/bus/secrets-in-use.js";
 import { journalSubject } from "../../lib/bus/subjects.js";
 import { eraseSecrets, referenceOfKey, SECRETS_STREAM, Vault } from "../../lib/bus/vault.js";
 import { hasProblem, toFailure } from "../../lib/errors.js";
-import { keyFileOf, keyNamesIn, readKeys } from "../../lib/secrets/key-file.js";
-import { Keyring } from "../../lib/secrets/keyring.js";
+import { Keyring, keyFileOf, keyNamesIn, readKeys } from "../../lib/secrets/keyring.js";
 
 export interface Dropped {
   clusters: string[];

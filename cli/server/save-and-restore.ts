@@ -17,8 +17,7 @@ import { digestOf } from "../../lib/digest.js";
 import { refused, transient } from "../../lib/errors.js";
 import { isPresent as isOnDisk, writePrivate } from "../../lib/files.js";
 import { readable } from "../../lib/format-version.js";
-import { keyFileOf, keyNamesIn, readKeys, type StoredKeys, writeKeys } from "../../lib/secrets/key-file.js";
-import { Keyring } from "../../lib/secrets/keyring.js";
+import { Keyring, keyFileOf, keyNamesIn, readKeys, type StoredKeys, writeKeys } from "../../lib/secrets/keyring.js";
 import type { StateEntry } from "./state-file.js";
 
 const streamOf = (bucket: BucketName): string => `KV_${bucketId(bucket)}`;

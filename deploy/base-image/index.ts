@@ -1,8 +1,7 @@
 import { chmod, copyFile } from "node:fs/promises";
 import { join } from "node:path";
 import { cached } from "../../lib/cache.js";
-import type { Downloaded } from "../../lib/download/download-folder.js";
-import type { Downloads } from "../../lib/download/downloads.js";
+import type { Downloaded, Downloads } from "../../lib/download/downloads.js";
 import { readChunks } from "../../lib/files.js";
 import { BlobStore } from "../../lib/images/blob-store.js";
 import { composeImage } from "../../lib/images/compose-image.js";

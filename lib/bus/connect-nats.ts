@@ -1,7 +1,6 @@
 import { checkServerIdentity, type PeerCertificate } from "node:tls";
 import { connect, Events, type Msg, type NatsConnection } from "nats";
-import type { Settings } from "../config/settings.js";
-import { readTlsFiles } from "../config/tls-files.js";
+import { readTlsFiles, type Settings } from "../config/settings.js";
 import { badInput, failed, logAsWarning, messageOf } from "../errors.js";
 import type { Logger } from "../logger.js";
 import { isLoopback, splitHostPort } from "../network.js";

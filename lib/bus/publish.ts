@@ -1,8 +1,7 @@
 import { ErrorCode, type JetStreamPublishOptions, type PubAck } from "nats";
 import { codeOf, transient } from "../errors.js";
 import { waitFor } from "../waiting.js";
-import { type Bus, LEASE_TTL_MS } from "./bus.js";
-import { isWriteDeferred } from "./settled-writes.js";
+import { type Bus, isWriteDeferred, LEASE_TTL_MS } from "./bus.js";
 
 const TRANSIENT_ERRORS: unknown[] = [ErrorCode.Timeout, ErrorCode.NoResponders, ErrorCode.Disconnect];
 

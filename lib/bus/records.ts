@@ -10,8 +10,7 @@ export type Unversioned<T> = Omit<T, "version">;
 /** Versioned records of one kind in a KV bucket, under names of any text. */
 export class RecordSet<T extends { version: number }> {
   private readonly bucket: Bucket;
-  private readonly stream: string;
-  private readonly prefix: string;
+
   private readonly sharedReads = new Map<string, () => Promise<T | undefined>>();
 
   constructor(
@@ -21,8 +20,6 @@ export class RecordSet<T extends { version: number }> {
     private readonly codec: Codec<T>,
   ) {
     this.bucket = bus.buckets[bucketName];
-    this.stream = `KV_${bucketId(bucketName)}`;
-    this.prefix = `$KV.${bucketId(bucketName)}.`;
   }
 
   get(name: string): Promise<T | undefined> {
@@ -82,7 +79,8 @@ export class RecordSet<T extends { version: number }> {
 
   /** Purges a record. Unlike `delete`, this leaves no tombstone for every later `list` to read. */
   async erase(name: string): Promise<void> {
-    await this.bus.manager.streams.purge(this.stream, { filter: this.prefix + this.keyOf(name) });
+    const id = bucketId(this.bucketName);
+    await this.bus.manager.streams.purge(`KV_${id}`, { filter: `$KV.${id}.${this.keyOf(name)}` });
   }
 
   async list(): Promise<T[]> {

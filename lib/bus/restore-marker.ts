@@ -1,15 +1,9 @@
-import { type ProblemFields, refused } from "../errors.js";
+import { refused } from "../errors.js";
 import { FORMAT_VERSION } from "../format-version.js";
 import { type Bus, bucketId } from "./bus.js";
 import { openRecords } from "./records.js";
 
 const UNFINISHED = "restore.unfinished";
-
-const RESTORE_UNFINISHED: ProblemFields = {
-  code: "RESTORE_UNFINISHED",
-  message: "a restore of Slipway's own state has not finished",
-  next: "run `slipway state restore` again",
-};
 
 /**
  * No operation starts while a restore is unfinished. A marker that is older than an operation is therefore a purged one
@@ -33,5 +27,7 @@ export async function markRestoreBegun({ buckets }: Bus): Promise<void> {
 export const markRestoreFinished = ({ buckets }: Bus): Promise<void> => buckets.records.delete(UNFINISHED);
 
 export async function requireWholeState(bus: Bus): Promise<void> {
-  if (await isRestoreUnfinished(bus)) throw refused(RESTORE_UNFINISHED);
+  if (!(await isRestoreUnfinished(bus))) return;
+  const message = "a restore of Slipway's own state has not finished";
+  throw refused({ code: "RESTORE_UNFINISHED", message, next: "run `slipway state restore` again" });
 }

@@ -2,7 +2,7 @@ import { createPrivateKey, KeyObject, webcrypto } from "node:crypto";
 import { isIP } from "node:net";
 import type { Extension, JsonGeneralName } from "@peculiar/x509";
 import type { CertificateAuthority } from "../contracts/types.js";
-import { LONGEST_LIFETIME_SECONDS } from "./certificate-lifetime.js";
+import { LONGEST_LIFETIME_SECONDS } from "./certificates.js";
 
 export type X509 = typeof import("@peculiar/x509");
 

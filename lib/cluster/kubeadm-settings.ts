@@ -17,9 +17,7 @@ export function etcdDataIn(configuration: { etcd?: { local?: { dataDir?: unknown
   return String(configuration?.etcd?.local?.dataDir || "/var/lib/etcd");
 }
 
-export function etcdDataOf({ kubeadmDocuments }: Recipe): string {
-  return etcdDataIn(JSON.parse(kubeadmDocuments.ClusterConfiguration ?? "{}"));
-}
+export const etcdDataOf = (recipe: Recipe): string => etcdDataIn(documentOf(recipe, "ClusterConfiguration"));
 
 /** The image's scripts set the container runtime's cgroup driver from this env entry, and the kubelet's must match. */
 export const cgroupDriverOf = (env: Record<string, string>): string => env.CgroupDriver ?? "systemd";

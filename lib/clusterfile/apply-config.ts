@@ -56,9 +56,10 @@ function processData(config: ConfigSpec, findings: Findings): string | undefined
     if (eachValue) {
       const map = readOneMap(data, config, findings);
       data = map && renderYaml(mapValues(map, step === "toJson" ? renderJson : (value) => toBase64(textOf(value))));
-    } else {
-      data = step === "toJson" ? toJson(data, config, findings) : toBase64(data);
-    }
+    } else if (step === "toJson") {
+      const node = readOne(data, config, findings);
+      data = node && renderJson(node);
+    } else data = toBase64(data);
   }
   return data;
 }
@@ -70,11 +71,6 @@ function readOne(data: string, config: ConfigSpec, findings: Findings): YamlNode
     if (second) report.error(second.line, { code: "INVALID_CONFIG_DATA", message, next: "write a Config for each" });
     return first;
   });
-}
-
-function toJson(data: string, config: ConfigSpec, findings: Findings): string | undefined {
-  const node = readOne(data, config, findings);
-  return node && renderJson(node);
 }
 
 function readOneMap(data: string, config: ConfigSpec, findings: Findings): YamlMap | undefined {

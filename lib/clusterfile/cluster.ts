@@ -1,6 +1,7 @@
 import { posix } from "node:path";
-import { LIFETIME_ADVICE, parseLifetime } from "../cluster/certificate-lifetime.js";
+import { LIFETIME_ADVICE, parseLifetime } from "../cluster/certificates.js";
 import type { ClusterSpec } from "../contracts/generated/slipway/v1/clusterfile.js";
+import type { HostConfig } from "../contracts/types.js";
 import { readWaiver } from "../hosts/preflight.js";
 import { findIgnoringCase, show, suggest } from "../messages.js";
 import { isClusterName, isPoolName } from "../names.js";
@@ -8,7 +9,6 @@ import { type LaunchOverrides, readLaunchOverrides } from "./application.js";
 import { openDocument } from "./documents.js";
 import { builtInEnvNames, readEnv } from "./env.js";
 import type { Field } from "./field.js";
-import { readHostConfig } from "./host-config.js";
 import { readHostAliases } from "./host-names.js";
 import { expandHosts, type Hosts, readHostGroups } from "./hosts.js";
 import type { LocalSource } from "./local-source.js";
@@ -176,4 +176,15 @@ function readLifetime(field: Field): number {
   const seconds = parseLifetime(text);
   if (text && !seconds) field.error("INVALID_LIFETIME", `${show(text)} is not a lifetime`, LIFETIME_ADVICE);
   return seconds ?? 0;
+}
+
+const SELINUX_SETTINGS = ["permissive", "keep"];
+const SELINUX_ADVICE = "write permissive or keep";
+
+export function readHostConfig(field: Field): HostConfig {
+  const { selinux } = field.section(["selinux"], { strict: true });
+  const text = selinux.text(SELINUX_ADVICE);
+  const setting = findIgnoringCase(text, SELINUX_SETTINGS);
+  if (text && !setting) selinux.error("INVALID_SELINUX", `cannot be ${show(text)}`, SELINUX_ADVICE);
+  return { selinux: setting ?? "" };
 }

@@ -47,7 +47,7 @@ type Entry = [name: string, value: string, place: Field];
 function readEntries(field: Field): Entry[] {
   if (field.node?.kind === "map") return field.entries().map(([name, value]) => [name, value.text(), value]);
   // YAML folds lines that lack their dashes into one text, which would pass for a single entry.
-  if (field.node?.kind === "scalar" && /\s/.test(field.node.text)) {
+  if (/\s/.test(field.scalar ?? "")) {
     field.error("WRONG_TYPE", "must be a list, but is text", "start each entry with `- `");
     return [];
   }

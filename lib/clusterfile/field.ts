@@ -30,6 +30,11 @@ export class Field {
     return this.node !== undefined;
   }
 
+  /** The text of a scalar. Unlike `text`, this reports no problem for another kind of node. */
+  get scalar(): string | undefined {
+    return this.node?.kind === "scalar" ? this.node.text : undefined;
+  }
+
   error(code: string, what: string, next: string): void {
     this.report.error(this.line, { code, message: `${this.path || "the document"} ${what}`, next });
   }
@@ -50,7 +55,7 @@ export class Field {
   }
 
   requiredText(next: string, nextIfNotText?: string): string {
-    if (!this.node || (this.node.kind === "scalar" && this.node.text === "")) this.missing(next);
+    if (!this.node || this.scalar === "") this.missing(next);
     return this.text(nextIfNotText);
   }
 
@@ -82,15 +87,12 @@ export class Field {
 
   /** Returns the lines of a text that are neither blank nor comments, each with its own place. */
   lines(): [text: string, place: Field][] {
-    return this.requiredText("give the lines after `data: |`")
-      .split("\n")
-      .flatMap((line, index): [string, Field][] => {
-        const text = line.replace(/(^|\s)#.*/, "").trim();
-        const isBlock = this.node?.kind === "scalar" && this.node.text.includes("\n");
-        return text
-          ? [[text, new Field(this.report, this.path, undefined, this.line + (isBlock ? index + 1 : 0))]]
-          : [];
-      });
+    const lines = this.requiredText("give the lines after `data: |`").split("\n");
+    return lines.flatMap((line, index): [string, Field][] => {
+      const text = line.replace(/(^|\s)#.*/, "").trim();
+      const place = new Field(this.report, this.path, undefined, this.line + (lines.length > 1 ? index + 1 : 0));
+      return text ? [[text, place]] : [];
+    });
   }
 
   /** Reads a map whose keys the user chooses. */

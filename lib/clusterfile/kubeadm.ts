@@ -1,4 +1,4 @@
-import { nearMiss, show } from "../messages.js";
+import { show, suggest } from "../messages.js";
 import { atMostOne, sortByKind } from "./documents.js";
 import { Field } from "./field.js";
 import type { Report } from "./report.js";
@@ -46,10 +46,7 @@ function checkMap(path: string, map: Field): void {
     if (known.includes(key.text)) {
       checkMap(`${path}.${key.text}`, field);
     } else if (path.includes(".") || !/^(apiVersion|kind|metadata)$/i.test(key.text)) {
-      const meant = nearMiss(key.text, known);
-      const next = meant
-        ? `write ${meant} if that is what you meant`
-        : "remove it, unless the image's kubeadm knows it";
+      const next = suggest(key.text, known, "remove it, unless the image's kubeadm knows it");
       field.warn("UNKNOWN_FIELD", `has the unknown field ${show(key.text)}, which is passed on as it is`, next);
     }
   }

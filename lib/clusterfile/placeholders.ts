@@ -36,7 +36,7 @@ export function fillPlaceholders(
 ): { documents: YamlNode[]; secrets: DeclaredSecret[] } {
   const items = documents
     .map((document) => new Field(report, "", document, document.line))
-    .filter((document) => /^cluster$/i.test(scalarText(document.peek("kind"))))
+    .filter((document) => /^cluster$/i.test(document.peek("kind").scalar ?? ""))
     .flatMap((cluster) => cluster.peek("spec").peek("secrets").list());
   const listed = new Map(items.map((item) => [item.text(), item]));
   if (listed.size === 0 || !local) return { documents, secrets: [] };
@@ -97,5 +97,3 @@ export function withSecretsOf(spec: ClusterSpec, earlier: Pick<ClusterSpec, "sec
   }
   return { ...spec, secrets };
 }
-
-const scalarText = ({ node }: Field): string => (node?.kind === "scalar" ? node.text : "");

@@ -45,8 +45,7 @@ function readLocalRegistry(field: Field, source: LocalSource | undefined): Regis
 
 function readExternal(field: Field, source: LocalSource | undefined): RegistrySpec {
   const external = field.section(["domain", "port", ...loginFields, "insecure", "ca"], { secret: true });
-  const { node } = external.domain;
-  const address = node?.kind === "scalar" ? canonicalAddress(node.text) : undefined;
+  const address = canonicalAddress(external.domain.scalar ?? "");
   return {
     domain: address ?? readHostName(external.domain)?.toLowerCase() ?? "",
     port: readPort(external.port) ?? 0,
@@ -74,7 +73,7 @@ function readAuthority(field: Field): string {
 
 /** In sealer, a registry port of 0 means that none is given. */
 function readPort(field: Field): number | undefined {
-  return field.node?.kind === "scalar" && field.node.text === "0" ? undefined : field.port();
+  return field.scalar === "0" ? undefined : field.port();
 }
 
 function readCredentials(
@@ -107,14 +106,14 @@ const SETTINGS: string[] = ["ip", "domain", "port", "username", "password"];
  * Config, such as one for the registry program's own file of that name.
  */
 export function readRegistryConfig(document: Field): RegistrySpec | undefined {
-  const [path, data] = [document.peek("spec").peek("path").node, document.peek("spec").peek("data")];
-  if (path?.kind !== "scalar" || !/^(\.\/)?etc\/registry\.yml$/.test(path.text) || data.node?.kind !== "scalar") {
+  const spec = document.peek("spec");
+  const data = spec.peek("data");
+  if (!/^(\.\/)?etc\/registry\.yml$/.test(spec.peek("path").scalar ?? "") || data.scalar === undefined)
     return undefined;
-  }
-  if (["appName", "process"].some((name) => document.peek("spec").peek(name).given)) return undefined;
+  if (["appName", "process"].some((name) => spec.peek(name).given)) return undefined;
   const inner = new Report("");
   // The leading blank lines make the line numbers in messages match those of the Clusterfile.
-  const [settings] = readYaml("\n".repeat(data.line) + data.node.text, inner).documents;
+  const [settings] = readYaml("\n".repeat(data.line) + data.scalar, inner).documents;
   for (const problem of inner.problems) document.report.error(problem.line, problem);
   if (settings?.kind !== "map" || ![...settings.entries.keys()].some((key) => SETTINGS.includes(key))) return undefined;
   const registry = new Field(document.report, data.path, settings, data.line);

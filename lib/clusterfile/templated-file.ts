@@ -11,10 +11,8 @@ const ACTION = /\{\{([^{}\n]*)\}\}/g;
 // These are Unicode noncharacters, which YAML treats as ordinary letters.
 const [OPEN, CLOSE] = ["\uFDD0", "\uFDD1"];
 
-const textAt = (node: YamlNode, ...path: string[]): string => {
-  const found = path.reduce((field, name) => field.peek(name), new Field(new Report(""), "", node, 0)).node;
-  return found?.kind === "scalar" ? found.text : "";
-};
+const textAt = (node: YamlNode, ...path: string[]): string =>
+  path.reduce((field, name) => field.peek(name), new Field(new Report(""), "", node, 0)).scalar ?? "";
 
 const isCluster = (document: YamlNode): boolean => textAt(document, "kind").toLowerCase() === "cluster";
 

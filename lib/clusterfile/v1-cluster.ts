@@ -20,7 +20,7 @@ export interface KubeadmSettings {
 
 export function readV1HostGroups({ masters, nodes, provider }: V1Fields, login: Login): HostGroup[] {
   const providerName = provider.text();
-  const groups = [masters, nodes].map((place): HostGroup => {
+  return [masters, nodes].map((place): HostGroup => {
     const fields = place.section(["ipList", ...sizingFields]);
     const ips = fields.ipList.list();
     const count = Number(fields.count.text());
@@ -41,7 +41,6 @@ export function readV1HostGroups({ masters, nodes, provider }: V1Fields, login: 
     }
     return { place, ips, login, roles: [isMasters ? "master" : "node"], labels: {}, taints: [], env: {} };
   });
-  return groups;
 }
 
 export function warnOfProvider(provider: Field): void {
@@ -70,8 +69,7 @@ export function readKubeadmSettings({ network, certSANS }: V1Fields): KubeadmSet
   }
   const ranges = Object.entries({ podSubnet: readRanges(podCIDR), serviceSubnet: readRanges(svcCIDR) });
   const readName = (item: Field): string | string[] =>
-    (item.node?.kind === "scalar" && canonicalAddress(item.node.text)) ||
-    (readHostName(item, { wildcard: true }) ?? []);
+    canonicalAddress(item.scalar ?? "") ?? readHostName(item, { wildcard: true }) ?? [];
   return {
     networking: Object.fromEntries(ranges.filter(([, value]) => value)),
     certSANs: certSANS.list().flatMap(readName),

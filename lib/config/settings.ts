@@ -2,110 +2,49 @@ import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import convict from "convict";
-import { badInput, messageOf } from "../errors.js";
+import { badInput, messageOf, type SlipwayError } from "../errors.js";
 import { decodeText } from "../files.js";
 import { isPoolName } from "../names.js";
 import { parseDeadlines } from "./deadlines.js";
 
-export interface Settings {
-  home: string;
-  server: string;
-  logLevel: string;
-  natsUrl: string;
-  natsToken: string;
-  natsUser: string;
-  natsPassword: string;
-  /** The NATS user for JetStream, if JetStream is in another account. Its password is `natsPassword`. */
-  natsStoreUser: string;
-  /** The subject prefix under which a host agent's account imports JetStream's API. */
-  natsApiPrefix: string;
-  natsServer: string;
-  natsReplicas: number;
-  listen: string;
-  imageListen: string;
-  /** The URL at which other services reach `imageListen`, if that differs. */
-  imageUrl: string;
-  statusListen: string;
-  token: string;
-  tlsCa: string;
-  tlsCert: string;
-  tlsKey: string;
-  accessFile: string;
-  keysFolder: string;
-  apiRate: number;
-  pools: string[];
-  slots: number;
-  shareLayers: boolean;
-  sshAgent: string;
-  /** Deadlines in the form that `parseDeadlines` reads. */
-  deadlines: string;
-  retrySeconds: number;
-  /** Null leaves the audit stream's retention unchanged. */
-  auditRetentionDays: number | null;
-  /** An operation is pruned this many days after it ends. 0 means no limit. */
-  operationRetentionDays: number;
-  /** At most this many operations are kept for each cluster. 0 means no limit. */
-  operationsKept: number;
+/** Defines a format. `coerce` converts the text of a flag or a variable before it is checked. */
+function addFormat(
+  name: string,
+  rule: string,
+  isValid: (value: unknown) => boolean,
+  coerce?: (text: string) => unknown,
+): void {
+  const validate = (value: unknown): void => {
+    if (!isValid(value)) throw new Error(`must be ${rule}`);
+  };
+  convict.addFormat({ name, validate, coerce });
 }
 
-convict.addFormat({
-  name: "pool-list",
-  coerce: (text: string) => text.split(",").map((pool) => pool.trim()),
-  validate(pools: unknown) {
-    if (!Array.isArray(pools) || pools.length === 0 || !pools.every((pool) => isPoolName(String(pool)))) {
-      throw new Error("must be pool names of letters, digits, - and _ that do not start with _, separated by commas");
-    }
-  },
-});
+const isWhole = (value: unknown): value is number => Number.isInteger(value);
 
-convict.addFormat({
-  name: "positive-integer",
-  coerce: Number,
-  validate(value: unknown) {
-    if (!Number.isInteger(value) || Number(value) < 1) throw new Error("must be a whole number above 0");
-  },
-});
-
-convict.addFormat({
-  name: "count",
-  coerce: (text: string) => (/^\d+$/.test(text) ? Number(text) : text),
-  validate(value: unknown) {
-    if (!Number.isInteger(value) || Number(value) < 0 || Number(value) > 99_999) {
-      throw new Error("must be a whole number from 0 to 99999");
-    }
-  },
-});
-
-convict.addFormat({
-  name: "true-or-false",
-  coerce: (text: string) => (/^(true|false)$/.test(text) ? text === "true" : text),
-  validate(value: unknown) {
-    if (typeof value !== "boolean") throw new Error("must be true or false");
-  },
-});
-
+addFormat(
+  "pool-list",
+  "pool names of letters, digits, - and _ that do not start with _, separated by commas",
+  (pools) => Array.isArray(pools) && pools.length > 0 && pools.every((pool) => isPoolName(String(pool))),
+  (text) => text.split(",").map((pool) => pool.trim()),
+);
+addFormat("positive-integer", "a whole number above 0", (value) => isWhole(value) && value >= 1, Number);
+addFormat(
+  "count",
+  "a whole number from 0 to 99999",
+  (value) => isWhole(value) && value >= 0 && value <= 99_999,
+  (text) => (/^\d+$/.test(text) ? Number(text) : text),
+);
+addFormat(
+  "true-or-false",
+  "true or false",
+  (value) => typeof value === "boolean",
+  (text) => (/^(true|false)$/.test(text) ? text === "true" : text),
+);
+addFormat("host-port", "HOST:PORT", (value) => /^(|\S+:\d{1,5})$/.test(String(value)));
+addFormat("https-origin", "https://HOST:PORT", (value) => /^(|https:\/\/[^\s/@]+)$/.test(String(value)));
+addFormat("token", "a token as `slipway access add` prints it", (value) => /^[\w-]*$/.test(String(value)));
 convict.addFormat({ name: "deadlines", validate: (value: unknown) => void parseDeadlines(String(value)) });
-
-convict.addFormat({
-  name: "host-port",
-  validate(value: unknown) {
-    if (!/^(|\S+:\d{1,5})$/.test(String(value))) throw new Error("must be HOST:PORT");
-  },
-});
-
-convict.addFormat({
-  name: "https-origin",
-  validate(value: unknown) {
-    if (!/^(|https:\/\/[^\s/@]+)$/.test(String(value))) throw new Error("must be https://HOST:PORT");
-  },
-});
-
-convict.addFormat({
-  name: "token",
-  validate(value: unknown) {
-    if (!/^[\w-]*$/.test(String(value))) throw new Error("must be a token as `slipway access add` prints it");
-  },
-});
 
 const PATHS = ["tlsCa", "tlsCert", "tlsKey", "accessFile", "keysFolder"] as const;
 
@@ -122,7 +61,7 @@ function readSettingsFile(file: string): Partial<Settings> {
   return settings;
 }
 
-export const SETTINGS_SCHEMA: convict.Schema<Settings> = {
+export const SETTINGS_SCHEMA = {
   home: { env: "SLIPWAY_HOME", format: String, default: "" },
   server: { env: "SLIPWAY_SERVER", format: String, default: "" },
   logLevel: { env: "SLIPWAY_LOG_LEVEL", format: ["debug", "info", "warn", "error", "silent"], default: "info" },
@@ -130,12 +69,15 @@ export const SETTINGS_SCHEMA: convict.Schema<Settings> = {
   natsToken: { env: "SLIPWAY_NATS_TOKEN", format: String, default: "", sensitive: true },
   natsUser: { env: "SLIPWAY_NATS_USER", format: String, default: "" },
   natsPassword: { env: "SLIPWAY_NATS_PASSWORD", format: String, default: "", sensitive: true },
+  /** The NATS user for JetStream, if JetStream is in another account. Its password is `natsPassword`. */
   natsStoreUser: { format: String, default: "" },
+  /** The subject prefix under which a host agent's account imports JetStream's API. */
   natsApiPrefix: { format: String, default: "" },
   natsServer: { env: "SLIPWAY_NATS_SERVER", format: String, default: "" },
   natsReplicas: { env: "SLIPWAY_NATS_REPLICAS", format: "positive-integer", default: 1 },
   listen: { env: "SLIPWAY_LISTEN", format: "host-port", default: "" },
   imageListen: { env: "SLIPWAY_IMAGE_LISTEN", format: "host-port", default: "127.0.0.1:0" },
+  /** The URL at which other services reach `imageListen`, if that differs. */
   imageUrl: { env: "SLIPWAY_IMAGE_URL", format: "https-origin", default: "" },
   statusListen: { env: "SLIPWAY_STATUS_LISTEN", format: "host-port", default: "" },
   token: { env: "SLIPWAY_TOKEN", format: "token", default: "", sensitive: true },
@@ -149,11 +91,21 @@ export const SETTINGS_SCHEMA: convict.Schema<Settings> = {
   slots: { env: "SLIPWAY_SLOTS", format: "positive-integer", default: 32 },
   shareLayers: { env: "SLIPWAY_SHARE_LAYERS", format: "true-or-false", default: true },
   sshAgent: { env: "SLIPWAY_SSH_AGENT", format: String, default: "" },
+  /** Deadlines in the form that `parseDeadlines` reads. */
   deadlines: { env: "SLIPWAY_DEADLINES", format: "deadlines", default: "" },
   retrySeconds: { env: "SLIPWAY_RETRY_SECONDS", format: "count", default: 300 },
+  /** Null leaves the audit stream's retention unchanged. */
   auditRetentionDays: { env: "SLIPWAY_AUDIT_RETENTION_DAYS", format: "count", nullable: true, default: null },
+  /** An operation is pruned this many days after it ends. 0 means no limit. */
   operationRetentionDays: { env: "SLIPWAY_OPERATION_RETENTION_DAYS", format: "count", default: 90 },
+  /** At most this many operations are kept for each cluster. 0 means no limit. */
   operationsKept: { env: "SLIPWAY_OPERATIONS_KEPT", format: "count", default: 100 },
+};
+
+type Schema = typeof SETTINGS_SCHEMA;
+/** Each setting has the type of its default. One that is unset by default is a number. */
+export type Settings = {
+  [Name in keyof Schema]: Schema[Name]["default"] extends null ? number | null : Schema[Name]["default"];
 };
 
 /** Flags override the environment, which overrides the JSON file. */
@@ -162,7 +114,7 @@ export function loadSettings(
   file = process.env.SLIPWAY_CONFIG,
 ): Settings {
   try {
-    const config = convict(SETTINGS_SCHEMA, { args: [] });
+    const config = convict<Settings>(SETTINGS_SCHEMA, { args: [] });
     if (file) config.load(readSettingsFile(file));
     for (const [name, value] of Object.entries(flags)) {
       if (value !== undefined) config.set(name, value);
@@ -185,3 +137,33 @@ export function loadSettings(
     });
   }
 }
+
+/** The contents of the files, in PEM. Without `ca`, the system's CAs are trusted. */
+export interface TlsFiles {
+  ca?: string | undefined;
+  cert?: string | undefined;
+  key?: string | undefined;
+}
+
+export function readTlsFiles({ tlsCa, tlsCert, tlsKey }: Pick<Settings, "tlsCa" | "tlsCert" | "tlsKey">): TlsFiles {
+  const read = (file: string): string | undefined => {
+    try {
+      return file ? readFileSync(file, "utf8") : undefined;
+    } catch (error) {
+      throw badInput({
+        code: "BAD_SETTING",
+        file,
+        message: messageOf(error),
+        next: "correct tlsCa, tlsCert or tlsKey",
+      });
+    }
+  };
+  return { ca: read(tlsCa), cert: read(tlsCert), key: read(tlsKey) };
+}
+
+export const needsTls = (what: string): SlipwayError =>
+  badInput({
+    code: "TLS_NEEDED",
+    message: `${what} is not on loopback, so it needs TLS`,
+    next: "set tlsCert and tlsKey; `slipway credentials` makes them",
+  });

@@ -12,7 +12,7 @@ import {
   type MethodDefinition,
   type VerifyOptions,
 } from "@grpc/grpc-js";
-import type { TlsFiles } from "../config/tls-files.js";
+import type { TlsFiles } from "../config/settings.js";
 import type { ClusterService, ImageService, OperationService, RegistryService } from "../contracts/types.js";
 import { isLoopback, splitHostPort } from "../network.js";
 import { fromStatus } from "./failure-status.js";

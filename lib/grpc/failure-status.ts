@@ -101,12 +101,9 @@ const packed = (type: string, value: Uint8Array): [number, Uint8Array] => [
 
 /** Encodes a google.rpc.Status with an ErrorInfo and, for bad input, a BadRequest. */
 function standardDetails(code: number, text: string, { kind, problems }: Failure): Buffer {
-  const violations = problems.slice(0, VIOLATIONS_AT_MOST).map((problem): [number, Uint8Array] => {
-    return [
-      1,
-      message([1, fieldOf(problem)], [2, summarise(problem).slice(0, DESCRIPTION_CHARACTERS)], [3, problem.code]),
-    ];
-  });
+  const violationOf = (problem: Problem): Uint8Array =>
+    message([1, fieldOf(problem)], [2, summarise(problem).slice(0, DESCRIPTION_CHARACTERS)], [3, problem.code]);
+  const violations = problems.slice(0, VIOLATIONS_AT_MOST).map((each): [number, Uint8Array] => [1, violationOf(each)]);
   const info = packed("ErrorInfo", message([1, problems[0]?.code ?? ""], [2, "slipway.io"]));
   const details = kind === "FAILURE_KIND_INPUT" ? [info, packed("BadRequest", message(...violations))] : [info];
   return Buffer.concat([Buffer.of(8, code), message([2, text], ...details)]);

@@ -1,5 +1,6 @@
 import { codeOf } from "../errors.js";
-import { isLoopback, send } from "../http.js";
+import { send } from "../http.js";
+import { isLoopback } from "../network.js";
 import { savedLogin } from "./docker-logins.js";
 import { canonicalRegistry, DOCKER_HUB } from "./reference.js";
 import { type Login, RegistryClient } from "./registry-client.js";
@@ -14,7 +15,7 @@ export interface RegistryOptions {
 /** Plain HTTP is used only where the user allows it or on loopback, and only if the port speaks no TLS. */
 async function baseOf(registry: string, insecure = false): Promise<URL> {
   const secure = new URL(`https://${registry === DOCKER_HUB ? "registry-1.docker.io" : registry}/v2/`);
-  if (!insecure && !isLoopback(secure)) return secure;
+  if (!insecure && !isLoopback(secure.hostname)) return secure;
   try {
     (await send(secure, { insecure })).destroy();
     return secure;

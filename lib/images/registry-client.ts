@@ -1,10 +1,9 @@
 import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
-import { Readable } from "node:stream";
 import { codeOf, failed, messageOf, notFound, SlipwayError, transient } from "../errors.js";
 import { type HttpRequest, send } from "../http.js";
 import { MEDIA_TYPES } from "./documents.js";
 import { readDocumentBytes } from "./read-image.js";
-import type { StreamEntry } from "./tar.js";
+import { bytesEntry, type StreamEntry } from "./tar.js";
 
 export interface Login {
   username: string;
@@ -118,10 +117,8 @@ export class RegistryClient {
       ...{ grant_type: "refresh_token", refresh_token: token, client_id: "slipway" },
       ...{ service: url.searchParams.get("service") ?? "", scope: url.searchParams.getAll("scope").join(" ") },
     });
-    const bytes = Buffer.from(String(form));
-    return this.#send("POST", new URL(url.pathname, url), "", {
-      content: { type: "application/x-www-form-urlencoded", size: bytes.length, open: () => Readable.from([bytes]) },
-    });
+    const content = { type: "application/x-www-form-urlencoded", ...bytesEntry(Buffer.from(String(form))) };
+    return this.#send("POST", new URL(url.pathname, url), "", { content });
   }
 
   async #send(method: string, url: URL, authorization: string, options: CallOptions): Promise<IncomingMessage> {

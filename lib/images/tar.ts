@@ -65,6 +65,8 @@ export interface StreamEntry {
   open(): AsyncIterable<Uint8Array>;
 }
 
+export const bytesEntry = (bytes: Buffer): StreamEntry => ({ size: bytes.length, open: () => Readable.from([bytes]) });
+
 /** A layer is cached under its files' digests, so a file that is edited meanwhile must not get into it. */
 async function* contentOf({ file, digest }: FileEntry): AsyncGenerator<Uint8Array> {
   try {

@@ -1,11 +1,10 @@
-import { Readable } from "node:stream";
 import { hexOf, sha256 } from "../digest.js";
 import { messageOf, transient } from "../errors.js";
 import { type Document, encodeDocument, encodeIndex, NAME_ANNOTATION } from "./documents.js";
 import { documentsOf, type ImageSource, layersOf, type ReadImage, readDocumentBytes, readLayer } from "./read-image.js";
 import type { Reference } from "./reference.js";
 import type { RegistryClient } from "./registry-client.js";
-import { type Entry, type StreamEntry, tarOf } from "./tar.js";
+import { bytesEntry, type Entry, type StreamEntry, tarOf } from "./tar.js";
 
 /** Passes a blob's chunks on, and counts them. */
 export type Watch = (content: AsyncIterable<Uint8Array>) => AsyncIterable<Uint8Array>;
@@ -58,20 +57,16 @@ export async function pushImage(
   image: ReadImage,
   watch: Watch = (content) => content,
 ): Promise<void> {
-  const whole = ({ bytes }: Document<unknown>): StreamEntry => ({
-    size: bytes.length,
-    open: () => Readable.from([bytes]),
-  });
   const putManifest = (document: Document, name: string): Promise<unknown> =>
     registry.call("PUT", `./${repository}/manifests/${name || document.descriptor.digest}`, [201], {
-      content: { ...whole(document), type: document.descriptor.mediaType },
+      content: { ...bytesEntry(document.bytes), type: document.descriptor.mediaType },
     });
   for (const layer of layersOf(image)) {
     const open = (): AsyncIterable<Uint8Array> => watch(readLayer(image.source, layer));
     await pushBlob(registry, repository, layer.digest, { size: layer.size, open });
   }
   for (const { manifest, config } of image.platforms) {
-    await pushBlob(registry, repository, config.descriptor.digest, whole(config));
+    await pushBlob(registry, repository, config.descriptor.digest, bytesEntry(config.bytes));
     if (image.top.value.manifests) await putManifest(manifest, "");
   }
   await putManifest(withCarriedPlatforms(image), tag);
@@ -89,9 +84,7 @@ export function writeArchive(
     "index.json": { text: index.bytes.toString() },
   };
   const pathOf = (digest: string): string => `blobs/sha256/${hexOf(digest)}`;
-  for (const { descriptor, bytes } of documentsOf(image)) {
-    entries[pathOf(descriptor.digest)] = { size: bytes.length, open: () => Readable.from([bytes]) };
-  }
+  for (const { descriptor, bytes } of documentsOf(image)) entries[pathOf(descriptor.digest)] = bytesEntry(bytes);
   const layers = layersOf(image).filter(({ digest }) => !omitted.has(digest));
   for (const layer of layers) {
     entries[pathOf(layer.digest)] = { size: layer.size, open: () => readLayer(image.source, layer) };

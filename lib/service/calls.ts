@@ -2,8 +2,7 @@
 import type { Codec } from "../contracts/codec.js";
 import * as codecs from "../contracts/codecs.js";
 import type { WorkerService } from "../contracts/phases.js";
-import type { LinkCall, LinkDownload } from "./link-calls.js";
-import type { LinkAddress } from "./open-link.js";
+import type { LinkAddress, LinkCall, LinkDownload } from "./link-calls.js";
 
 function call<In, Out>(
   service: WorkerService,

@@ -1,14 +1,99 @@
+import { randomUUID } from "node:crypto";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { finished, pipeline } from "node:stream/promises";
+import { ErrorCode, type Msg } from "nats";
+import { respond } from "../bus/connect-nats.js";
+import { missingService } from "../bus/presence.js";
+import { linkOpenSubject, linkStreamSubject } from "../bus/subjects.js";
 import type { Codec } from "../contracts/codec.js";
-import { linkReplyCodec } from "../contracts/codecs.js";
+import { linkOpenCodec, linkReplyCodec } from "../contracts/codecs.js";
+import type { WorkerService } from "../contracts/phases.js";
 import type { LinkReply } from "../contracts/types.js";
-import { fromFailure, logAsWarning, stackOf, toFailure } from "../errors.js";
+import { codeOf, fromFailure, logAsWarning, messageOf, stackOf, toFailure, transient } from "../errors.js";
+import { FORMAT_VERSION, readable } from "../format-version.js";
 import { openFrames, sealFrames } from "../secrets/keyring.js";
-import type { LinkStream } from "./link-stream.js";
-import { acceptLinks, type LinkAddress, openLink } from "./open-link.js";
+import { LinkStream } from "./link-stream.js";
 import type { ServiceContext } from "./service-context.js";
+
+export interface LinkAddress {
+  service: WorkerService;
+  method: string;
+}
+
+const EMPTY: Uint8Array = new Uint8Array();
+
+/** Returns a reply's body, or throws the failure that it carries. */
+function checkReply(reply: Uint8Array): Uint8Array {
+  const { failure, body } = linkReplyCodec.decode(reply);
+  if (failure) throw fromFailure(failure);
+  return body;
+}
+
+const failureReply = (error: unknown, { service, method }: LinkAddress): Uint8Array =>
+  linkReplyCodec.encode({ failure: toFailure(error, { place: { service, method } }), body: EMPTY });
+
+/** Opens a link, which is a byte stream over NATS, to whichever copy of the service answers. */
+export async function openLink(
+  { bus, keyring }: ServiceContext,
+  pool: string,
+  { service, method }: LinkAddress,
+  body: Uint8Array = EMPTY,
+): Promise<LinkStream> {
+  const id = randomUUID();
+  const request = keyring.seal(pool, linkOpenCodec.encode({ version: FORMAT_VERSION, stream: id, body }));
+  const [inbox, outbox] = [linkStreamSubject(pool, id, "caller"), linkStreamSubject(pool, id, "callee")];
+  const stream = new LinkStream(bus.connection, inbox, outbox);
+  try {
+    const reply = await bus.connection
+      .request(linkOpenSubject(pool, service, method), request, { timeout: 20_000 })
+      .catch((error: unknown) => {
+        if (codeOf(error) === ErrorCode.NoResponders) throw transient(missingService(service, pool));
+        throw transient({
+          code: "SERVICE_SILENT",
+          message: `the ${service} service did not answer: ${messageOf(error)}`,
+          next: "read that service's log, then run the command again",
+        }).causedBy(error);
+      });
+    checkReply(reply.data);
+    return stream;
+  } catch (error) {
+    stream.destroy();
+    throw error;
+  }
+}
+
+/** `accept` may take its time, and may refuse by throwing. Once it has returned, it owns the stream. */
+export function acceptLinks(
+  { bus, keyring, links }: ServiceContext,
+  pool: string,
+  { service, method }: LinkAddress,
+  accept: (stream: LinkStream, body: Uint8Array) => void | Promise<void>,
+): void {
+  const answer = async (message: Msg): Promise<void> => {
+    let stream: LinkStream | undefined;
+    try {
+      const { stream: id, body } = readable("a link request", linkOpenCodec.decode(keyring.open(pool, message.data)));
+      // The NATS client does not escape subjects.
+      if (!/^[\w-]{1,64}$/.test(id)) throw new TypeError("a link request has a malformed id");
+      const [inbox, outbox] = [linkStreamSubject(pool, id, "callee"), linkStreamSubject(pool, id, "caller")];
+      stream = new LinkStream(bus.connection, inbox, outbox);
+      await accept(stream, body);
+      respond(message, EMPTY);
+    } catch (error) {
+      // The failure is not encrypted, because its cause may be that the two sides have different keys.
+      respond(message, failureReply(error, { service, method }));
+      stream?.destroy();
+    }
+  };
+  const subscription = bus.connection.subscribe(linkOpenSubject(pool, service, method), {
+    queue: service,
+    callback: (error, message) => {
+      if (!error) answer(message).catch(logAsWarning("cannot accept a link", { service, method }));
+    },
+  });
+  links.offer(subscription);
+}
 
 /** A request and its answer, of any size and duration, encrypted under the pool's key. */
 export interface LinkCall<Request, Response> extends LinkAddress {
@@ -32,9 +117,7 @@ export async function callService<Request, Response>(
   const stream = await openLink(context, pool, call);
   try {
     stream.end(context.keyring.seal(pool, call.request.encode(request)));
-    const { failure, body } = linkReplyCodec.decode(context.keyring.open(pool, await readToEnd(stream)));
-    if (failure) throw fromFailure(failure);
-    return call.response.decode(body);
+    return call.response.decode(checkReply(context.keyring.open(pool, await readToEnd(stream))));
   } finally {
     stream.destroy();
   }
@@ -90,11 +173,7 @@ export async function* downloadFrom<Request>(
   const stream = await openLink(context, pool, call);
   try {
     stream.end(context.keyring.seal(pool, call.request.encode(request)));
-    for await (const frame of openFrames(context.keyring, pool, stream)) {
-      const { failure, body } = linkReplyCodec.decode(frame);
-      if (failure) throw fromFailure(failure);
-      yield body;
-    }
+    for await (const frame of openFrames(context.keyring, pool, stream)) yield checkReply(frame);
   } finally {
     stream.destroy();
   }
@@ -110,8 +189,7 @@ export function answerDownloads<Request>(
       try {
         for await (const body of produce(pool, request)) yield linkReplyCodec.encode({ failure: undefined, body });
       } catch (error) {
-        const failure = toFailure(error, { place: { service: call.service, method: call.method } });
-        yield linkReplyCodec.encode({ failure, body: new Uint8Array() });
+        yield failureReply(error, call);
       }
     }
     await pipeline(Readable.from(sealFrames(context.keyring, pool, replies())), stream);
@@ -134,9 +212,7 @@ export async function uploadTo<Request, Response>(
   try {
     frames.on("error", (error) => stream.destroy(error)).pipe(stream);
     // A receiver that fails answers without waiting for the rest of the data.
-    const { failure, body } = linkReplyCodec.decode(context.keyring.open(pool, await buffer(stream)));
-    if (failure) throw fromFailure(failure);
-    return call.response.decode(body);
+    return call.response.decode(checkReply(context.keyring.open(pool, await buffer(stream))));
   } finally {
     frames.destroy();
     stream.destroy();

@@ -4,7 +4,7 @@ import { type ConnectionOptions, connect } from "node:tls";
 import { tunnelRequestCodec } from "../contracts/codecs.js";
 import type { TunnelRequest } from "../contracts/types.js";
 import { tunnel } from "./calls.js";
-import { openLink } from "./open-link.js";
+import { openLink } from "./link-calls.js";
 import type { ServiceContext } from "./service-context.js";
 
 /** Makes connections through a host agent's SSH tunnel, so that port 22 is enough. Without `tls`, they are plain. */

@@ -8,7 +8,8 @@ const SHELL_NAME = /^[A-Za-z_]\w*$/;
 /** The variables that the prelude's `run_image_script` and `run_user_script` need. */
 export type ImageEnv = { rootfs: string; image_env: string[]; member_addresses: string };
 
-function imageEnvOf(step: Step, host: Host, hostEnv: Record<string, string>): ImageEnv {
+/** Returns the variables for the image's scripts. */
+export function clusterEnv(step: Step, host: Host = step.host, hostEnv: Record<string, string> = {}): ImageEnv {
   const { recipe } = step;
   const family = host.address.includes(":") ? { HostIPFamily: "6" } : {};
   const env = { HostIP: host.address, ...family, ...recipe.env, ...hostEnv };
@@ -21,13 +22,8 @@ function imageEnvOf(step: Step, host: Host, hostEnv: Record<string, string>): Im
   };
 }
 
-/** Returns the variables for the image's scripts. */
-export function clusterEnv(step: Step, host: Host = step.host): ImageEnv {
-  return imageEnvOf(step, host, {});
-}
-
 /** Returns the variables for hooks, which also see their host's own env entries. */
 export async function hookEnv(step: Step): Promise<ImageEnv> {
   const { env } = await step.context.vault.get(hostAccessCodec, step.host.accessRef);
-  return imageEnvOf(step, step.host, env);
+  return clusterEnv(step, step.host, env);
 }

@@ -14,8 +14,7 @@ import { FORMAT_VERSION } from "../format-version.js";
 import { measure } from "../metrics.js";
 import { scrub, scrubProblems } from "../secrets/scrub.js";
 import type { ServiceContext } from "../service/service-context.js";
-import { MORE_TIME } from "./run-script.js";
-import { type ScriptRunner, Step, type StepHandler, type StepOutputs } from "./step.js";
+import { MORE_TIME, type ScriptRunner, Step, type StepHandler, type StepOutputs } from "./step.js";
 import { CANCELLED, StepPermit, WITHDRAWN } from "./step-permit.js";
 
 export type StepHandlers<S extends WorkerService> = Record<PhaseOf<S>, StepHandler>;

@@ -12,8 +12,7 @@ import {
   runScript,
   tunnel,
 } from "../../lib/service/calls.js";
-import { answerCalls, answerDownloads, answerUploads } from "../../lib/service/link-calls.js";
-import { acceptLinks } from "../../lib/service/open-link.js";
+import { acceptLinks, answerCalls, answerDownloads, answerUploads } from "../../lib/service/link-calls.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
 import type { ScriptRunner } from "../../lib/steps/step.js";
 import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";

@@ -4,7 +4,7 @@ import type { Host, LiveCluster } from "../../lib/contracts/types.js";
 import * as calls from "../../lib/service/calls.js";
 import { answerCalls, answerDownloads, type LinkCall } from "../../lib/service/link-calls.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
-import { throughHostAgent } from "../../lib/steps/run-script.js";
+import { throughHostAgent } from "../../lib/steps/step.js";
 import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { awaitApiReady, type ClusterApi, usingApi, withAnyApi, withClusterApi } from "./access/cluster-api.js";
 import { launchApps, readInstalledApps } from "./apps.js";

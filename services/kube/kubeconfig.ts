@@ -15,7 +15,7 @@ import { sha256 } from "../../lib/digest.js";
 import { required } from "../../lib/format-version.js";
 import { renderCode } from "../../lib/hosts/render-script.js";
 import { hostPort } from "../../lib/network.js";
-import { readFromHost } from "../../lib/steps/run-script.js";
+import { readFromHost } from "../../lib/steps/step.js";
 import type { ClusterApi } from "./access/cluster-api.js";
 import type { Gateway } from "./access/gateway.js";
 import { CONFLICT, type KubernetesApi, NOT_FOUND, unlessStatus } from "./access/kubernetes-api.js";

@@ -12,7 +12,7 @@ import {
 import { announceHolder, fetchBlob } from "../../lib/service/image-client.js";
 import { answerCalls, answerDownloads } from "../../lib/service/link-calls.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
-import { throughHostAgent } from "../../lib/steps/run-script.js";
+import { throughHostAgent } from "../../lib/steps/step.js";
 import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { listImages, pruneImages } from "./images/list-and-prune.js";
 import { pushArchive } from "./images/push-archive.js";

@@ -1,15 +1,67 @@
 import type { Hook, HostSettings } from "../../contracts/generated/slipway/v1/clusterfile.js";
 import type { Problem } from "../../contracts/generated/slipway/v1/problem.js";
-import { findIgnoringCase, nearMiss, show } from "../../messages.js";
+import { scriptSource } from "../../hosts/render-script.js";
+import { findIgnoringCase, show, suggest } from "../../messages.js";
+import { quote } from "../../shell.js";
 import { warnOfTemplate } from "../config.js";
 import { openDocument, sortByKind } from "../documents.js";
 import type { Field } from "../field.js";
 import { Report } from "../report.js";
 import { readYaml } from "../yaml/read-yaml.js";
-import { clusterCheckHook, etcdHooks } from "./built-in-hooks.js";
 import { HostSettingsReader, withHostSettings } from "./host-settings.js";
 import { isHostPhase, readPhases } from "./phases.js";
 import { noScope, type PluginContext, PluginHosts, readScope } from "./scope.js";
+
+/** These hooks run after the apps, unlike in sealer, because the pod network is an app and DNS waits for it. */
+const AFTER_LAUNCH = "post-install-host";
+
+const WAIT_FOR_PODS = `kubectl --kubeconfig /etc/kubernetes/admin.conf -n kube-system wait pod \\
+  --field-selector status.phase!=Succeeded --for condition=Ready --timeout 15m
+`;
+
+const saveSnapshot = (target: string): string => `set -euo pipefail
+umask 077
+${scriptSource("lib/hosts/scripts/save-snapshot.sh")}target=${quote(target)}
+mkdir -p -- "$(dirname -- "$target")"
+save_etcd_snapshot "$target"
+`;
+
+const SNAPSHOT_PHASES: Record<string, string> = {
+  "post-init-host": AFTER_LAUNCH,
+  "post-install-host": AFTER_LAUNCH,
+  "post-scaleup-host": "post-scaleup",
+  "pre-clean-host": "pre-uninstall",
+};
+
+function onOneMaster(name: string, phase: string, script: string): Hook {
+  return { name, phase, script, ...noScope(), onFirstMaster: phase === AFTER_LAUNCH, inFileOrder: true };
+}
+
+export const clusterCheckHook = (name: string): Hook => onOneMaster(name, AFTER_LAUNCH, WAIT_FOR_PODS);
+
+export function etcdHooks(name: string, { action, on }: Record<"action" | "on", Field>): Hook[] {
+  const target = on.text();
+  if (!target) {
+    on.warn(
+      "NO_EFFECT",
+      "is missing, so no snapshot is taken",
+      "give the path for it on the master, or use `slipway backup`",
+    );
+    return [];
+  }
+  if (!target.startsWith("/"))
+    on.error("INVALID_PATH", "is not an absolute path", "write one such as /var/backups/etcd.db");
+  return readPhases(action).flatMap(({ phase }) => {
+    const moment = SNAPSHOT_PHASES[phase];
+    if (moment) return onOneMaster(name, moment, saveSnapshot(target));
+    action.error(
+      "UNSUPPORTED_PLUGIN",
+      "has a phase at which no snapshot can be taken",
+      "write PostInstall, PostJoin or PreClean",
+    );
+    return [];
+  });
+}
 
 const types = ["SHELL", "HOSTNAME", "LABEL", "TAINT", "CLUSTERCHECK", "ETCD"] as const;
 
@@ -26,10 +78,11 @@ function readType(field: Field, name: string): (typeof types)[number] | undefine
   const text = named ?? field.requiredText("write `type: SHELL`");
   const type = findIgnoringCase(text, types);
   if (text && !type) {
-    const meant = nearMiss(text, types);
-    const next = meant
-      ? `write ${meant} if that is what you meant`
-      : "write `type: SHELL` with a script as its data; compiled plugins cannot be loaded";
+    const next = suggest(
+      text,
+      types,
+      "write `type: SHELL` with a script as its data; compiled plugins cannot be loaded",
+    );
     field.error("UNSUPPORTED_PLUGIN", `${show(text)} is not supported`, next);
   }
   return type;

@@ -106,7 +106,7 @@ export function readScope(
   hosts: PluginHosts,
 ): Scope {
   const words = readBarList(scope);
-  const hasOn = on.node !== undefined && (on.node.kind !== "scalar" || on.node.text.trim() !== "");
+  const hasOn = on.given && on.scalar?.trim() !== "";
   if (words.length > 0 && hasOn) on.error("DUPLICATE_KEY", "chooses hosts, as scope does", "keep one of them");
   const chosen = hasOn ? readOn(on, hosts) : readRoles(words, scope, hosts);
   const hostPhases = phases.filter(({ phase }) => isHostPhase(phase));

@@ -58,7 +58,7 @@ function readJump(field: Field): Login | undefined {
 }
 
 function readBastions(field: Field, local: LocalSource | undefined): Pick<Login, "bastions" | "direct"> {
-  if (field.node?.kind === "scalar" && field.node.text === "none") return { bastions: [], direct: true };
+  if (field.scalar === "none") return { bastions: [], direct: true };
   const items = field.node?.kind === "map" ? [field] : field.list();
   if (items.length > maxBastions) field.error("INVALID_BASTION", `has more than ${maxBastions}`, "use fewer");
   const bastions = items.slice(0, maxBastions).flatMap((item) => {

@@ -11,13 +11,6 @@ function wordOf(token: Token | undefined): string | undefined {
   return token?.kind === "word" ? token.name : undefined;
 }
 
-function parseExpression(tokens: Token[], line: number): Expression {
-  const rest = [...tokens];
-  const expression = takePipeline(rest, line);
-  if (rest.length > 0) throw new TemplateError(line, "a ) closes nothing", "remove it");
-  return expression;
-}
-
 function takePipeline(rest: Token[], line: number): Expression {
   let expression = takeCommand(rest, line, []);
   while (rest[0]?.kind === "|") {
@@ -181,10 +174,8 @@ function parsePipeline({ tokens, line }: Action, mostVariables: number): Pipelin
   ) {
     throw new TemplateError(line, "this does not set a variable", "write {{ $name := .Key }}");
   }
-  return {
-    value: parseExpression(tokens.slice(split + 1), line),
-    variables,
-    declares: tokens[split]?.kind === ":=",
-    line,
-  };
+  const rest = tokens.slice(split + 1);
+  const value = takePipeline(rest, line);
+  if (rest.length > 0) throw new TemplateError(line, "a ) closes nothing", "remove it");
+  return { value, variables, declares: tokens[split]?.kind === ":=", line };
 }

@@ -108,10 +108,7 @@ class Scanner {
   #quoted(): string {
     let text = "";
     this.#take(/"/y);
-    while (!this.#take(/"/y)) {
-      const part = this.#take(/[^"\\\n]+/y) ?? this.#escape();
-      text += part;
-    }
+    while (!this.#take(/"/y)) text += this.#take(/[^"\\\n]+/y) ?? this.#escape();
     return text;
   }
 

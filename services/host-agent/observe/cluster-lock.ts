@@ -2,8 +2,7 @@ import { LOCK_LIFETIME_SECONDS } from "../../../lib/cluster/cluster-lock.js";
 import type { LockRequest, LockResponse } from "../../../lib/contracts/types.js";
 import { FORMAT_VERSION, readable, required } from "../../../lib/format-version.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
-import { checkExit } from "../../../lib/steps/run-script.js";
-import type { ScriptRunner } from "../../../lib/steps/step.js";
+import { checkExit, type ScriptRunner } from "../../../lib/steps/step.js";
 
 export const READ_LOCK_SCRIPT = "services/host-agent/scripts/read-cluster-lock.sh";
 

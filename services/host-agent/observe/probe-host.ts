@@ -2,8 +2,7 @@ import ipaddr from "ipaddr.js";
 import type { NetworkUse, Probe, ProbeRequest } from "../../../lib/contracts/types.js";
 import { required } from "../../../lib/format-version.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
-import { checkExit } from "../../../lib/steps/run-script.js";
-import type { ScriptRunner } from "../../../lib/steps/step.js";
+import { checkExit, type ScriptRunner } from "../../../lib/steps/step.js";
 
 /**
  * Returns the word as a CIDR range, where a single address gets the full prefix length, or undefined if it is neither.

@@ -5,7 +5,7 @@ import { required } from "../../../lib/format-version.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import { scrub } from "../../../lib/secrets/scrub.js";
 import { secretsOfAccess } from "../../../lib/secrets/secrets-of.js";
-import { checkExit } from "../../../lib/steps/run-script.js";
+import { checkExit } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "./connection-pool.js";
 import { execScript, type ScriptStreams } from "./exec-script.js";
 import { execInResidentShell } from "./resident-shell.js";

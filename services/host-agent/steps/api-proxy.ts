@@ -113,7 +113,7 @@ function renderBackend(backend: Backend, self: string): string {
 }
 
 /** Renders HAProxy's configuration for the host whose address is `self`. */
-export function renderProxyConfig(
+function renderProxyConfig(
   self: string,
   masters: string[],
   registryHosts: string[],

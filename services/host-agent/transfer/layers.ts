@@ -3,8 +3,7 @@ import type { ImageLayer } from "../../../lib/contracts/types.js";
 import { hexOf } from "../../../lib/digest.js";
 import { renderScript, type ScriptVariables } from "../../../lib/hosts/render-script.js";
 import { fetchBlob } from "../../../lib/service/image-client.js";
-import type { Script } from "../../../lib/steps/run-script.js";
-import type { Step } from "../../../lib/steps/step.js";
+import type { Script, Step } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
 import { type Meter, sendTo } from "./send.js";
 

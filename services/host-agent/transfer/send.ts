@@ -1,6 +1,5 @@
 import { addAbortSignal, pipeline, type Readable, Transform } from "node:stream";
-import { checkExit, type Script } from "../../../lib/steps/run-script.js";
-import type { Step } from "../../../lib/steps/step.js";
+import { checkExit, type Script, type Step } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
 import { runScriptOverSsh } from "../ssh/run-script.js";
 
@@ -27,7 +26,7 @@ export function transferMeter(step: Step, totalBytes: number): Meter {
     lastChunkAt = now;
     if (now - reportedAt < REPORT_EVERY_MS && sentBytes !== totalBytes) return;
     reportedAt = now;
-    step.reportTransfer(sentBytes, totalBytes, Math.ceil((sendingMs * (totalBytes / sentBytes - 1)) / 1000));
+    step.report({ sentBytes, totalBytes, secondsLeft: Math.ceil((sendingMs * (totalBytes / sentBytes - 1)) / 1000) });
   };
   const meter = (source: Readable): Readable => {
     lastChunkAt = Date.now();

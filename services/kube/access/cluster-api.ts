@@ -4,7 +4,7 @@ import { tunnelRequestCodec } from "../../../lib/contracts/codecs.js";
 import type { Host } from "../../../lib/contracts/types.js";
 import { failed, toFailure } from "../../../lib/errors.js";
 import { tunnel } from "../../../lib/service/calls.js";
-import { openLink } from "../../../lib/service/open-link.js";
+import { openLink } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { TunnelAgent } from "../../../lib/service/tunnel-agent.js";
 import type { Step } from "../../../lib/steps/step.js";

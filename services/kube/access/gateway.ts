@@ -3,8 +3,7 @@ import type { Host } from "../../../lib/contracts/types.js";
 import { toFailure, transient } from "../../../lib/errors.js";
 import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { readFromHost } from "../../../lib/steps/run-script.js";
-import type { Step } from "../../../lib/steps/step.js";
+import { readFromHost, type Step } from "../../../lib/steps/step.js";
 
 /** A master through which the cluster is reached. */
 export interface Gateway {

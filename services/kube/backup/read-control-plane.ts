@@ -7,7 +7,7 @@ import type { ControlPlaneBackup, Host, MasterFiles } from "../../../lib/contrac
 import { failed, refused, toFailure, transient } from "../../../lib/errors.js";
 import { required } from "../../../lib/format-version.js";
 import { renderCode, scriptSource } from "../../../lib/hosts/render-script.js";
-import { readFromHost } from "../../../lib/steps/run-script.js";
+import { readFromHost } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { EtcdClient } from "../access/etcd-client.js";
 import { type Gateway, readFiles, readSharedFiles } from "../access/gateway.js";

@@ -1,7 +1,6 @@
 import type { EtcdMember } from "../../../lib/contracts/types.js";
 import { toFailure } from "../../../lib/errors.js";
-import type { Script } from "../../../lib/steps/run-script.js";
-import type { Step } from "../../../lib/steps/step.js";
+import type { Script, Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import type { Gateway } from "../access/gateway.js";
 import type { NodeIdentity } from "./inspect-node.js";

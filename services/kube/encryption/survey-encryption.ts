@@ -8,7 +8,7 @@ import type {
 } from "../../../lib/contracts/types.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { readFromHost } from "../../../lib/steps/run-script.js";
+import { readFromHost } from "../../../lib/steps/step.js";
 import { EtcdClient } from "../access/etcd-client.js";
 import { firstWorking, type Gateway } from "../access/gateway.js";
 

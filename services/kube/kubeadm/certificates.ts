@@ -1,7 +1,7 @@
 import { X509Certificate } from "node:crypto";
-import { DUE_DAYS } from "../../../lib/cluster/certificate-lifetime.js";
 import {
   CERTIFICATES_SCRIPT,
+  DUE_DAYS,
   describeCertificate,
   distinctNames,
   type FoundCertificate,

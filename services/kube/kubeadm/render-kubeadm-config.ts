@@ -1,5 +1,4 @@
-import { LONGEST_LIFETIME_SECONDS } from "../../../lib/cluster/certificate-lifetime.js";
-import { apiServerNames } from "../../../lib/cluster/certificates.js";
+import { apiServerNames, LONGEST_LIFETIME_SECONDS } from "../../../lib/cluster/certificates.js";
 import {
   API_NAME,
   API_SERVER_PORT,

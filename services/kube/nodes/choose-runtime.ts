@@ -2,7 +2,7 @@ import { type Distribution, distributionOf } from "../../../lib/cluster/distribu
 import type { Recipe } from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors.js";
 import { renderCode } from "../../../lib/hosts/render-script.js";
-import { readFromHost } from "../../../lib/steps/run-script.js";
+import { readFromHost } from "../../../lib/steps/step.js";
 import type { Gateway } from "../access/gateway.js";
 import type { ClusterRuntime, EtcdMembership } from "../cluster/cluster-runtime.js";
 import { k0s } from "../k0s/k0s.js";

@@ -1,6 +1,6 @@
 import ipaddr from "ipaddr.js";
 import { renderScript, type ScriptVariables } from "../../../lib/hosts/render-script.js";
-import type { Script } from "../../../lib/steps/run-script.js";
+import type { Script } from "../../../lib/steps/step.js";
 
 /** The probe's status names a container that has no process on the host, as after a reboot. */
 export const ABSENT = "absent";

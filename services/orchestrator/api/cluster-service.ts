@@ -1,5 +1,5 @@
 import { publishAudit } from "../../../lib/bus/audit.js";
-import { DUE_DAYS } from "../../../lib/cluster/certificate-lifetime.js";
+import { DUE_DAYS } from "../../../lib/cluster/certificates.js";
 import { isSpare } from "../../../lib/cluster/node-settings.js";
 import { hostKeyNames } from "../../../lib/clusterfile/ssh/jump.js";
 import { notPermitted } from "../../../lib/config/access-scope.js";

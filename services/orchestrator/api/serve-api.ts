@@ -3,7 +3,7 @@ import { type Metadata, Server, ServerCredentials } from "@grpc/grpc-js";
 import { ReflectionService } from "@grpc/reflection";
 import { HealthImplementation } from "grpc-health-check";
 import protobuf from "protobufjs";
-import { needsTls, readTlsFiles, type TlsFiles } from "../../../lib/config/tls-files.js";
+import { needsTls, readTlsFiles, type TlsFiles } from "../../../lib/config/settings.js";
 import { failed } from "../../../lib/errors.js";
 import { type ApiServices, MAX_MESSAGE_BYTES } from "../../../lib/grpc/service-definition.js";
 import { isLoopback, splitHostPort } from "../../../lib/network.js";

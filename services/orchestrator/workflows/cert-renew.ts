@@ -1,5 +1,4 @@
-import { DUE_DAYS, isLifetime, LIFETIME_ADVICE } from "../../../lib/cluster/certificate-lifetime.js";
-import { hasOwnAuthority } from "../../../lib/cluster/certificates.js";
+import { DUE_DAYS, hasOwnAuthority, isLifetime, LIFETIME_ADVICE } from "../../../lib/cluster/certificates.js";
 import type { Host, Recipe, RenewCertificatesRequest, Stage, Topology } from "../../../lib/contracts/types.js";
 import { problem } from "../../../lib/errors.js";
 import { required } from "../../../lib/format-version.js";

@@ -7,7 +7,7 @@ import { readTar } from "../../../lib/images/tar.js";
 import { downloadOutput, feedScript } from "../../../lib/service/calls.js";
 import { downloadFrom, uploadTo } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { checkExit, readFromHost, type Script } from "../../../lib/steps/run-script.js";
+import { checkExit, readFromHost, type Script } from "../../../lib/steps/step.js";
 import { listingScript, parseListing, type StoreListing, storeScript } from "../replicas/store-listing.js";
 
 const DEADLINE_SECONDS: number = 2 * 3_600;

@@ -7,8 +7,7 @@ import { required } from "../../../lib/format-version.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { INPUT, OUTPUTS } from "../../../lib/steps/inputs.js";
-import { readFromHost } from "../../../lib/steps/run-script.js";
-import type { Step, StepOutputs } from "../../../lib/steps/step.js";
+import { readFromHost, type Step, type StepOutputs } from "../../../lib/steps/step.js";
 
 /** Reads the registry's CA from a host. The certificate and the key are empty if the host has none. */
 export async function readAuthority(

@@ -1,6 +1,6 @@
 import { gunzipSync } from "node:zlib";
 import { renderScript, type ScriptVariables } from "../../../lib/hosts/render-script.js";
-import type { Script } from "../../../lib/steps/run-script.js";
+import type { Script } from "../../../lib/steps/step.js";
 
 /** Renders a script that works on a replica's files. */
 export function storeScript(file: string, variables: ScriptVariables & { rootfs: string }): string {

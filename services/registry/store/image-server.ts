@@ -8,7 +8,7 @@ import { PassThrough } from "node:stream";
 import { text } from "node:stream/consumers";
 import { finished, pipeline } from "node:stream/promises";
 import { AccessScope } from "../../../lib/config/access-scope.js";
-import { needsTls, readTlsFiles } from "../../../lib/config/tls-files.js";
+import { needsTls, readTlsFiles } from "../../../lib/config/settings.js";
 import { failureCodec, imageCodec } from "../../../lib/contracts/codecs.js";
 import { DIGEST, sha256 } from "../../../lib/digest.js";
 import {
@@ -22,7 +22,7 @@ import {
 } from "../../../lib/errors.js";
 import { readChunks, stampOf } from "../../../lib/files.js";
 import { hostPort, isLoopback, splitHostPort } from "../../../lib/network.js";
-import { STORE_KEY } from "../../../lib/secrets/key-file.js";
+import { STORE_KEY } from "../../../lib/secrets/keyring.js";
 import { BLOB_DAMAGED, BLOB_MISSING, isImageToken } from "../../../lib/service/image-client.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { ImageStore } from "./image-store.js";

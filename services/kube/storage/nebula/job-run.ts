@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { spellDuration } from "../../../../lib/duration.js";
 import { failed, hasProblem, type SlipwayError } from "../../../../lib/errors.js";
-import { MORE_TIME } from "../../../../lib/steps/run-script.js";
+import { MORE_TIME } from "../../../../lib/steps/step.js";
 import { waitFor } from "../../../../lib/waiting.js";
 import type { Job, Supervisor } from "../database/database.js";
 import { describeCode } from "./error-codes.js";

@@ -6,7 +6,7 @@ import { tunnelRequestCodec } from "../../../../lib/contracts/codecs.js";
 import type * as v1 from "../../../../lib/contracts/types.js";
 import { failed, toFailure } from "../../../../lib/errors.js";
 import { tunnel } from "../../../../lib/service/calls.js";
-import { openLink } from "../../../../lib/service/open-link.js";
+import { openLink } from "../../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import { withAccess } from "../../cluster/observer.js";
 import { readTarget } from "../../cluster/read-target.js";

@@ -2,7 +2,7 @@ import type * as v1 from "../../../../lib/contracts/types.js";
 import { summarise, toFailure } from "../../../../lib/errors.js";
 import { renderScript } from "../../../../lib/hosts/render-script.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
-import { readFromHost } from "../../../../lib/steps/run-script.js";
+import { readFromHost } from "../../../../lib/steps/step.js";
 import { clusterfileForSupport } from "../../cluster/export/desired-state.js";
 import { offEventLoop } from "../../cluster/in-isolation.js";
 import { factsOf, gatewaysOf, type Observed, type SeenHost } from "../../cluster/observed.js";

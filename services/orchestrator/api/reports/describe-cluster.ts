@@ -1,4 +1,4 @@
-import { DUE_DAYS } from "../../../../lib/cluster/certificate-lifetime.js";
+import { DUE_DAYS } from "../../../../lib/cluster/certificates.js";
 import { isMaster, isSpare, isUnderMaintenance } from "../../../../lib/cluster/node-settings.js";
 import type * as v1 from "../../../../lib/contracts/types.js";
 import { type ProblemFields, problem, SlipwayError } from "../../../../lib/errors.js";

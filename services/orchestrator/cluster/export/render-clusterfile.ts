@@ -28,7 +28,7 @@ const isEmpty = (value: unknown): boolean =>
   (typeof value === "object" && Object.keys(value ?? {}).length === 0);
 
 /** Drops the fields that are empty. */
-export const given = (fields: Fields): Fields =>
+const given = (fields: Fields): Fields =>
   Object.fromEntries(Object.entries(fields).filter(([, value]) => !isEmpty(value)));
 
 const envList = (env: Record<string, string>): string[] =>

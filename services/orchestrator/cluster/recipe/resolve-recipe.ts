@@ -1,6 +1,5 @@
 import { posix } from "node:path";
-import { DEFAULT_LIFETIME_SECONDS, parseLifetime } from "../../../../lib/cluster/certificate-lifetime.js";
-import { apiServerNames } from "../../../../lib/cluster/certificates.js";
+import { apiServerNames, DEFAULT_LIFETIME_SECONDS, parseLifetime } from "../../../../lib/cluster/certificates.js";
 import { distributionOf } from "../../../../lib/cluster/distribution.js";
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
 import { Findings } from "../../../../lib/clusterfile/report.js";

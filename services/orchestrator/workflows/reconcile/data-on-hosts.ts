@@ -2,7 +2,7 @@ import type { Change, LocalVolume, Recipe, StorageSurvey, Topology } from "../..
 import { renderScript } from "../../../../lib/hosts/render-script.js";
 import { surveyVolumes } from "../../../../lib/service/calls.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
-import { readFromHost } from "../../../../lib/steps/run-script.js";
+import { readFromHost } from "../../../../lib/steps/step.js";
 import { lockHolderOf } from "../../cluster/find-record.js";
 import type { Findings } from "../../cluster/findings.js";
 import { factsOf, type Observed, type SeenHost } from "../../cluster/observed.js";

@@ -9,7 +9,7 @@ import { tunnelRequestCodec } from "../../../../lib/contracts/codecs.js";
 import type { BackupManifest, Recipe } from "../../../../lib/contracts/types.js";
 import { hasProblem, refused } from "../../../../lib/errors.js";
 import { tunnel } from "../../../../lib/service/calls.js";
-import { openLink } from "../../../../lib/service/open-link.js";
+import { openLink } from "../../../../lib/service/link-calls.js";
 import type { DesiredCluster } from "../../cluster/desired-cluster.js";
 import { configAt } from "../../cluster/encryption-keys.js";
 import type { Findings } from "../../cluster/findings.js";

@@ -4,8 +4,7 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { parseLifetime } from "../../../../lib/cluster/certificate-lifetime.js";
-import { describeCertificate, parseCertificates } from "../../../../lib/cluster/certificates.js";
+import { describeCertificate, parseCertificates, parseLifetime } from "../../../../lib/cluster/certificates.js";
 import { reissue } from "../../../../services/kube/kubeadm/certificates.js";
 
 test.each([
