@@ -28,6 +28,7 @@ describeInLab("host scripts whose unsynced writes are lost, on a VM with no clus
   };
   const hostScript = (name: string, variables: object) =>
     renderScript(`services/host-agent/scripts/${name}`, { ...PATHS, ...variables });
+  const releaseHost = hostScript("release-host.sh", { cluster_id: "c", installation: "i", epoch: 1 });
   const imageScript = (code: string) =>
     [
       "part=test",
@@ -115,9 +116,28 @@ describeInLab("host scripts whose unsynced writes are lost, on a VM with no clus
     expect(await sh("cat /var/lib/file")).toBe("original\n");
   });
 
+  test("the folders that the image's scripts have made go with their files", async () => {
+    await cutAfter(imageScript("echo content | place_text /var/lib/new/folder/tool 755"));
+    await sh(imageScript("restore_paths"));
+    expect(await sh("ls /var/lib")).not.toContain("new");
+  });
+
+  test("a kernel setting that the image's scripts have noted is put back", async () => {
+    await cutAfter(imageScript("note_settings vm/swappiness; echo 1 >/proc/sys/vm/swappiness"));
+    expect(await sh(imageScript("restore_settings; cat /proc/sys/vm/swappiness"))).toBe("60\n");
+  });
+
+  test("a host that leaves gives a folder its mode back, and takes the key out of a copy of an edited file", async () => {
+    const given = `echo id=c >${STATE}/owner; mkdir -m 755 /var/lib/disk; echo 'Basic c2VjcmV0Cg==' >/var/lib/file`;
+    await cutAfter(renderCode("make_private /var/lib/disk; copy_aside /var/lib/file"), { given });
+    await sh(releaseHost);
+    expect(await sh("stat -c %a /var/lib/disk; cat /var/lib/slipway-edited/*/var/lib/file")).toBe(
+      "755\nBasic REMOVED\n",
+    );
+  });
+
   test("a host that has been released stays released", async () => {
-    const release = hostScript("release-host.sh", { cluster_id: "c", installation: "i", epoch: 1 });
-    await cutAfter(release, { given: `echo id=c >${STATE}/owner`, loses: NAMES_TOO });
+    await cutAfter(releaseHost, { given: `echo id=c >${STATE}/owner`, loses: NAMES_TOO });
     expect(await sh("ls /var/lib")).not.toContain("slipway");
   });
 

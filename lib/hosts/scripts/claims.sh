@@ -139,5 +139,6 @@ make_private() {
   mode=$(stat -Lc %a -- "$1")
   [ "$mode" != 700 ] || return 0
   printf '%s %s\0' "$mode" "$1" >>"$state/modes"
+  sync_files "$state/modes"
   chmod 700 -- "$1"
 }

@@ -86,6 +86,7 @@ note_admin_credentials() {
       line="${file##*/} $field: $value"
       if [ -z "$value" ] || has_line "$state/admin-credentials" "$line"; then continue; fi
       (umask 077 && echo "$line" >>"$state/admin-credentials")
+      sync_files "$state/admin-credentials"
     done
   done
 }

@@ -161,6 +161,7 @@ copy_aside() {
   folder=$edited_copies/$now
   while [ -e "$folder$1" ]; do folder=$edited_copies/$now-$((number += 1)); done
   printf '%s\0' "$folder$1" >>"$state/copies"
+  sync_files "$state/copies"
   copy_below "$folder" "$@"
   echo "$1 was edited on this host; the edited file is kept as $folder$1" >&2
 }

@@ -38,6 +38,7 @@ begin_wipe() {
   for path in "${!live_digests[@]}"; do
     if [[ $path == *.key || $path == *.conf ]]; then echo "${live_digests[$path]}" >>"$state/credential-digests"; fi
   done
+  [ ! -e "$state/credential-digests" ] || sync_files "$state/credential-digests"
   folder=$(sed -n 's/^"\?podLogsDir"\?: "\?\([^"]*\)"\?$/\1/p' /var/lib/kubelet/config.yaml 2>/dev/null || true)
   [ -z "$folder" ] || put_file "$state/pod-logs" 600 "$folder"
   rm -f "$state"/{joined,registered}

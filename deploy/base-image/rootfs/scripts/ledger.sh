@@ -50,6 +50,7 @@ note_shared() {
   for folder; do
     while [ ! -e "$folder" ]; do
       echo "$folder" >>"$ledgers/new-folders"
+      sync_files "$ledgers/new-folders"
       folder=$(dirname -- "$folder")
     done
   done
@@ -162,6 +163,7 @@ note_settings() {
   for name; do
     if [ -e "/proc/sys/$name" ] && ! grep -qs "^$name " "$ledger/settings"; then
       echo "$name $(<"/proc/sys/$name")" >>"$ledger/settings"
+      sync_files "$ledger/settings"
     fi
   done
 }
