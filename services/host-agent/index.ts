@@ -1,17 +1,7 @@
 import { Readable } from "node:stream";
 import { tunnelRequestCodec } from "../../lib/contracts/codecs.js";
 import { locateAge } from "../../lib/download/locate-age.js";
-import {
-  downloadOutput,
-  feedScript,
-  lockMaster,
-  observeHost,
-  pipeScripts,
-  prepareAge,
-  probeHost,
-  runScript,
-  tunnel,
-} from "../../lib/service/calls.js";
+import { downloadOutput, feedScript, lockMaster, observeHost, pipeScripts, prepareAge, probeHost, runScript, tunnel } from "../../lib/service/calls.js";
 import { acceptLinks, answerCalls, answerDownloads, answerUploads } from "../../lib/service/link-calls.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
 import type { ScriptRunner } from "../../lib/steps/step.js";
@@ -34,6 +24,7 @@ import { markHost, preflight, releaseHost, saveLogs } from "./steps/ownership.js
 import { ensureRootfs, removeRootfs, sendAppFiles, sendRegistryFiles, writeRootfsFiles } from "./steps/rootfs.js";
 import { ensureSnapshotTimer } from "./steps/snapshot-timer.js";
 import { LayerExchange } from "./transfer/layer-exchange.js";
+import * as calls from "../../lib/service/calls.js";
 
 export async function startHostAgent(context: ServiceContext): Promise<RunningService> {
   const connections = new ConnectionPool(context);
@@ -88,21 +79,21 @@ export async function startHostAgent(context: ServiceContext): Promise<RunningSe
     rollback: runHooks,
   };
 
-  answerCalls(context, runScript, run);
-  answerUploads(context, feedScript, (pool, request, content) =>
+  answerCalls(context, calls.runScript, run);
+  answerUploads(context, calls.feedScript, (pool, request, content) =>
     runScriptOverSsh(connections, pool, request, { input: async () => Readable.from(content) }),
   );
-  answerCalls(context, prepareAge, async (_pool, { architectures }) => {
+  answerCalls(context, calls.prepareAge, async (_pool, { architectures }) => {
     for (const architecture of architectures) await locateAge(architecture);
     return {};
   });
-  answerCalls(context, pipeScripts, (pool, request) => pipeScriptsOverSsh(connections, pool, request));
-  answerDownloads(context, downloadOutput, (pool, request) => streamOutputOverSsh(connections, pool, request));
-  answerCalls(context, observeHost, (pool, host) => observeHostOverSsh(run, pool, host));
-  answerCalls(context, probeHost, (pool, request) => probeHostOverSsh(run, pool, request));
-  answerCalls(context, lockMaster, (pool, request) => lockMasterOverSsh(run, pool, request));
+  answerCalls(context, calls.pipeScripts, (pool, request) => pipeScriptsOverSsh(connections, pool, request));
+  answerDownloads(context, calls.downloadOutput, (pool, request) => streamOutputOverSsh(connections, pool, request));
+  answerCalls(context, calls.observeHost, (pool, host) => observeHostOverSsh(run, pool, host));
+  answerCalls(context, calls.probeHost, (pool, request) => probeHostOverSsh(run, pool, request));
+  answerCalls(context, calls.lockMaster, (pool, request) => lockMasterOverSsh(run, pool, request));
   for (const pool of context.settings.pools) {
-    acceptLinks(context, pool, tunnel, (link, body) =>
+    acceptLinks(context, pool, calls.tunnel, (link, body) =>
       openTunnel(connections, pool, tunnelRequestCodec.decode(body), link),
     );
   }

@@ -1,14 +1,6 @@
 import { join } from "node:path";
 import { FORMAT_VERSION } from "../../lib/format-version.js";
-import {
-  downloadRegistry,
-  findImageHolder,
-  listReplicas,
-  observeReplica,
-  pruneReplicas,
-  pushToReplicas,
-  readRegistryAuthority,
-} from "../../lib/service/calls.js";
+import * as calls from "../../lib/service/calls.js";
 import { announceHolder, fetchBlob } from "../../lib/service/image-client.js";
 import { answerCalls, answerDownloads } from "../../lib/service/link-calls.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
@@ -31,13 +23,13 @@ export async function startRegistry(context: ServiceContext): Promise<RunningSer
   );
   const { server, url } = await serveImages(context, store);
   await announceHolder(context, { url, id: store.holder });
-  answerCalls(context, findImageHolder, async () => ({ version: FORMAT_VERSION, url, id: store.holder }));
-  answerCalls(context, observeReplica, (pool, query) => describeReplica(context, pool, query));
-  answerCalls(context, readRegistryAuthority, (pool, query) => readAuthority(context, pool, query));
-  answerDownloads(context, downloadRegistry, (pool, query) => registryContents(context, pool, query));
-  answerCalls(context, pushToReplicas, (pool, query) => pushArchive(context, pool, store, query));
-  answerCalls(context, listReplicas, (pool, query) => listImages(context, pool, query));
-  answerCalls(context, pruneReplicas, (pool, query) => pruneImages(context, pool, query));
+  answerCalls(context, calls.findImageHolder, async () => ({ version: FORMAT_VERSION, url, id: store.holder }));
+  answerCalls(context, calls.observeReplica, (pool, query) => describeReplica(context, pool, query));
+  answerCalls(context, calls.readRegistryAuthority, (pool, query) => readAuthority(context, pool, query));
+  answerDownloads(context, calls.downloadRegistry, (pool, query) => registryContents(context, pool, query));
+  answerCalls(context, calls.pushToReplicas, (pool, query) => pushArchive(context, pool, store, query));
+  answerCalls(context, calls.listReplicas, (pool, query) => listImages(context, pool, query));
+  answerCalls(context, calls.pruneReplicas, (pool, query) => pruneImages(context, pool, query));
   await store.removeOld();
   const handlers: StepHandlers<"registry"> = {
     "registry-authority": findAuthority,

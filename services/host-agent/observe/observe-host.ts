@@ -31,9 +31,7 @@ export const HOST_TOOLS: readonly string[] = [
 ];
 
 const ATTEMPTS = 3;
-const FACTS_SCRIPTS: string[] = ["read-snapshot-timer.sh", "facts.sh"].map(
-  (name) => `services/host-agent/scripts/${name}`,
-);
+const FACTS_SCRIPTS = ["services/host-agent/scripts/read-snapshot-timer.sh", "services/host-agent/scripts/facts.sh"];
 
 function parseFacts(address: string, output: string, askedAt: number, answeredAt: number): HostFacts {
   const lines = output.split("\n");

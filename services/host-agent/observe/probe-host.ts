@@ -4,9 +4,7 @@ import { required } from "../../../lib/format-version.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import { checkExit, type ScriptRunner } from "../../../lib/steps/step.js";
 
-/**
- * Returns the word as a CIDR range, where a single address gets the full prefix length, or undefined if it is neither.
- */
+/** A single address gets the full prefix length. Returns undefined for a word that is no address or range. */
 function asRange(word: string): string | undefined {
   // A link-local name server has its interface after a percent sign.
   const text = word.replace(/%.*/, "");

@@ -39,11 +39,8 @@ export class Authentication {
 
   static async of(login: Login, pool: string, agent: string): Promise<Authentication> {
     const texts = [login.privateKey, ...login.otherKeys].filter(Boolean);
-    return new Authentication(
-      login,
-      await Promise.all(texts.map((text) => parseKey(text, login.keyPassphrase, pool))),
-      agent,
-    );
+    const keys = await Promise.all(texts.map((text) => parseKey(text, login.keyPassphrase, pool)));
+    return new Authentication(login, keys, agent);
   }
 
   private constructor(

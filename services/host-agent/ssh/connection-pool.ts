@@ -1,7 +1,7 @@
 import pLimit, { type LimitFunction } from "p-limit";
 import type { Client } from "ssh2";
 import { hostAccessCodec } from "../../../lib/contracts/codecs.js";
-import type { Host, Login } from "../../../lib/contracts/types.js";
+import type { Host, Login, Problem } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest.js";
 import { SlipwayError } from "../../../lib/errors.js";
 import { required } from "../../../lib/format-version.js";
@@ -14,31 +14,6 @@ import { hostKeyCheck } from "./host-keys.js";
 import { logIn, waitOutPenalty } from "./log-in.js";
 import { SharedResources } from "./shared-resources.js";
 
-/** Keeps one Connection for each host and login, and closes it soon after its last use. */
-export class ConnectionPool {
-  private readonly connections = new SharedResources<Connection>();
-  private readonly connector: Connector;
-
-  constructor(private readonly context: ServiceContext) {
-    this.connector = new Connector(context);
-  }
-
-  async use<T>(pool: string, { address, accessRef }: Host, work: (connection: Connection) => Promise<T>): Promise<T> {
-    const { value, release } = await this.connections.borrow(`${pool} ${address} ${accessRef}`, async () => {
-      const access = await this.context.vault.get(hostAccessCodec, accessRef);
-      return new Connection(address, access, () =>
-        this.connector.connect(pool, address, required(access.ssh, "a login")),
-      );
-    });
-    return work(value).finally(release);
-  }
-
-  close(): void {
-    this.connections.close();
-    this.connector.close();
-  }
-}
-
 const HANDSHAKES = 64;
 const HANDSHAKES_THROUGH_A_BASTION = 10;
 
@@ -48,44 +23,47 @@ interface Bastion {
   close(): void;
 }
 
-/** Reports a failure as the bastion's, since a bastion that is down does not show that the hosts behind it are down. */
-function blameBastion(name: string, error: unknown): never {
+function rethrowWith(error: unknown, change: (problem: Problem) => Partial<Problem>): never {
   if (!(error instanceof SlipwayError)) throw error;
-  const problems = error.problems.map((problem) => ({
-    ...problem,
-    code: problem.code === HOST_UNREACHABLE ? "BASTION_UNREACHABLE" : problem.code,
-    message: problem.message.startsWith("at the bastion")
-      ? problem.message
-      : `at the bastion ${name}: ${problem.message}`,
-  }));
+  const problems = error.problems.map((problem) => ({ ...problem, ...change(problem) }));
   throw new SlipwayError(error.kind, problems);
 }
 
-/** Makes SSH connections. All hosts behind a bastion share one connection to it. */
-class Connector {
+/** Reports a failure as the bastion's, since a bastion that is down does not show that the hosts behind it are down. */
+function blameBastion(name: string, error: unknown): never {
+  return rethrowWith(error, ({ code, message }) => ({
+    code: code === HOST_UNREACHABLE ? "BASTION_UNREACHABLE" : code,
+    message: message.startsWith("at the bastion") ? message : `at the bastion ${name}: ${message}`,
+  }));
+}
+
+/** Keeps one Connection for each host and login until soon after its last use. Hosts share their bastion's. */
+export class ConnectionPool {
+  private readonly connections = new SharedResources<Connection>();
   private readonly bastions = new SharedResources<Bastion>();
   private readonly handshakes: LimitFunction = pLimit(HANDSHAKES);
   private readonly closing = new AbortController();
 
-  constructor(private readonly context: Pick<ServiceContext, "settings" | "records">) {}
+  constructor(private readonly context: ServiceContext) {}
 
-  async connect(pool: string, address: string, login: Login): Promise<Client> {
-    try {
-      return await waitOutPenalty(address, this.closing.signal, () =>
-        this.reach(pool, address, { ...login, address: login.address || address }, login.bastions),
-      );
-    } catch (error) {
-      if (!(error instanceof SlipwayError)) throw error;
-      throw new SlipwayError(
-        error.kind,
-        error.problems.map((problem) => ({ ...problem, host: address })),
-      );
-    }
+  async use<T>(pool: string, { address, accessRef }: Host, work: (connection: Connection) => Promise<T>): Promise<T> {
+    const { value, release } = await this.connections.borrow(`${pool} ${address} ${accessRef}`, async () => {
+      const access = await this.context.vault.get(hostAccessCodec, accessRef);
+      return new Connection(address, access, () => this.connect(pool, address, required(access.ssh, "a login")));
+    });
+    return work(value).finally(release);
   }
 
   close(): void {
+    this.connections.close();
     this.closing.abort();
     this.bastions.close();
+  }
+
+  private connect(pool: string, address: string, login: Login): Promise<Client> {
+    return waitOutPenalty(address, this.closing.signal, () =>
+      this.reach(pool, address, { ...login, address: login.address || address }, login.bastions),
+    ).catch((error: unknown) => rethrowWith(error, () => ({ host: address })));
   }
 
   private async reach(pool: string, name: string, login: Login, hops: Login[]): Promise<Client> {

@@ -78,13 +78,8 @@ export function awaitRootShell({ address, access }: Connection, channel: ClientC
       const output = scrub(stdout.noise() + stderr.noise(), { declared: [], inferred: [password] })
         .replaceAll(SUDO_PROMPT, "")
         .trim();
-      reject(
-        cannotBecomeRoot(
-          "",
-          "install bash, and log in as root or as a user who may run bash through sudo without a terminal",
-          output,
-        ),
-      );
+      const next = "install bash, and log in as root or as a user who may run bash through sudo without a terminal";
+      reject(cannotBecomeRoot("", next, output));
     };
     channel.once("close", onClose);
     Promise.all([stdout.started, stderr.started]).then(() => {

@@ -14,9 +14,7 @@ const LOG_CHARACTERS = 16_000;
 // The agent waits this much longer than the deadline, so that the host's own timeout fires first and kills the script.
 const GRACE_SECONDS = 20;
 
-/**
- * A marker records on the host that a script has run, and with what result. This is their folder in /var/lib/slipway.
- */
+/** The folder in /var/lib/slipway of the markers, which record that a script has run, and with what result. */
 export function markersFolder({ lasting, operation }: Pick<StepMarker, "lasting" | "operation">): string {
   return lasting ? "lasting" : `steps/${operation}`;
 }

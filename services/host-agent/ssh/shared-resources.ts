@@ -4,11 +4,6 @@ interface Entry<T> {
   idleTimer?: NodeJS.Timeout;
 }
 
-export interface Borrowed<T> {
-  value: T;
-  release(): void;
-}
-
 const IDLE_MS = 10_000;
 
 /** Reference-counted resources. Each is opened for its first user, and closed soon after its last user releases it. */
@@ -16,7 +11,7 @@ export class SharedResources<T extends { close(): void }> {
   private readonly entries = new Map<string, Entry<T>>();
 
   /** `open` must call `forget` when its resource breaks, so that the next user gets a new one. */
-  async borrow(key: string, open: (forget: () => void) => Promise<T>): Promise<Borrowed<T>> {
+  async borrow(key: string, open: (forget: () => void) => Promise<T>): Promise<{ value: T; release(): void }> {
     const entry = this.entries.get(key) ?? this.add(key, open);
     entry.users++;
     clearTimeout(entry.idleTimer);

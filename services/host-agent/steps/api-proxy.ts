@@ -14,17 +14,14 @@ export async function ensureApiProxy(step: Step): Promise<StepOutputs> {
   const registryHosts = command.registryHosts.map(({ address }) => address);
   const selfFirst = masters.toSorted((a, b) => Number(b === host.address) - Number(a === host.address));
   const endpoints = endpointsDigest(masters, registryHosts, recipe.hostAliases);
+  const hasProxy = recipe.hasOptionalScripts;
   const isDirect =
     !distributionOf(recipe).usesApiProxy || INPUT.apiEndpoint.read(step) === `${API_NAME}:${API_SERVER_PORT}`;
   const text = renderScript("services/host-agent/scripts/ensure-api-proxy.sh", {
     endpoints,
     ...clusterEnv(step),
-    hosts_lines: (recipe.hasOptionalScripts && !isDirect ? ["127.0.0.1"] : selfFirst).map(
-      (address) => `${address} ${API_NAME}`,
-    ),
-    proxy_config: recipe.hasOptionalScripts
-      ? renderProxyConfig(host.address, masters, registryHosts, step.registry)
-      : "",
+    hosts_lines: (hasProxy && !isDirect ? ["127.0.0.1"] : selfFirst).map((address) => `${address} ${API_NAME}`),
+    proxy_config: hasProxy ? renderProxyConfig(step, registryHosts) : "",
   });
   await step.change({ title: "setting up the API endpoint", text });
   return { [OUTPUTS.endpoints]: endpoints };
@@ -112,18 +109,14 @@ function renderBackend(backend: Backend, self: string): string {
   ].join("\n");
 }
 
-/** Renders HAProxy's configuration for the host whose address is `self`. */
-function renderProxyConfig(
-  self: string,
-  masters: string[],
-  registryHosts: string[],
-  { port, insecure }: RegistrySpec,
-): string {
+/** Renders HAProxy's configuration for the step's host. */
+function renderProxyConfig(step: Step, registryHosts: string[]): string {
+  const { port, insecure } = step.registry;
   const backends: Backend[] = [
     {
       name: "api",
       listenPort: API_PROXY_PORT,
-      addresses: masters,
+      addresses: step.command.masters,
       port: API_SERVER_PORT,
       healthPath: "/readyz",
       tls: true,
@@ -142,6 +135,6 @@ function renderProxyConfig(
       waitsForSoleServer: true,
     },
   ];
-  const sections = backends.filter(({ addresses }) => addresses.length > 0).map((each) => renderBackend(each, self));
-  return [GLOBAL, DEFAULTS, ...sections].join("\n");
+  const used = backends.filter(({ addresses }) => addresses.length > 0);
+  return [GLOBAL, DEFAULTS, ...used.map((backend) => renderBackend(backend, step.host.address))].join("\n");
 }

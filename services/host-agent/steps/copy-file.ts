@@ -8,6 +8,7 @@ import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
 import { sendTo, transferMeter } from "../transfer/send.js";
+
 export async function copyFile(step: Step, connections: ConnectionPool): Promise<void> {
   const { context, command, recipe } = step;
   const { pool } = command;
@@ -21,11 +22,6 @@ export async function copyFile(step: Step, connections: ConnectionPool): Promise
     ),
   );
   const terms = { path: INPUT.path.read(step), mode: INPUT.mode.read(step), unpacks: INPUT.unpacks.read(step) };
-  await step.change(
-    {
-      title: "putting the file in place",
-      text: renderScript("services/host-agent/scripts/place-copy.sh", { ...place, ...terms }),
-    },
-    { name: `copy ${command.dispatch}` },
-  );
+  const placing = renderScript("services/host-agent/scripts/place-copy.sh", { ...place, ...terms });
+  await step.change({ title: "putting the file in place", text: placing }, { name: `copy ${command.dispatch}` });
 }

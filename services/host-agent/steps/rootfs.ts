@@ -26,10 +26,7 @@ import { REMOVE_TIMER_SCRIPT } from "./snapshot-timer.js";
 // A host keeps a layer for other hosts only if it has this many times the image's size free, so that the node has room.
 const FREE_SPACE_FACTOR = 6;
 
-/**
- * Sends the layers that the host lacks. Only a registry host gets the container images, and it gets every
- * architecture's.
- */
+/** Sends the layers that the host lacks. Only a registry host gets the container images, of every architecture. */
 export async function ensureRootfs(step: Step, exchange: LayerExchange): Promise<StepOutputs> {
   const { command, host, recipe } = step;
   await step.change(
@@ -84,13 +81,8 @@ export async function writeRootfsFiles(step: Step, variables: ScriptVariables = 
     (mode & 0o7777).toString(8),
     Buffer.from(content).toString("base64"),
   ]);
-  await step.change(
-    filesScript(step, "writing Configs and templates", "write-rootfs-files.sh", {
-      files,
-      image_digest: "",
-      ...variables,
-    }),
-  );
+  const all = { files, image_digest: "", ...variables };
+  await step.change(filesScript(step, "writing Configs and templates", "write-rootfs-files.sh", all));
   return { [OUTPUTS.files]: rendered.digest };
 }
 

@@ -29,13 +29,9 @@ export class LayerExchange {
     const { operation } = step.command;
     const swarm = this.swarms.get(operation) ?? new Swarm<Host>();
     this.swarms.set(operation, swarm);
-    const shared = layers.filter(
-      ({ sizeBytes }) => step.context.settings.shareLayers && sizeBytes >= WORTH_SHARING_BYTES,
-    );
-    const member = swarm.join(
-      step.host,
-      shared.map(({ digest }) => digest),
-    );
+    const worthSharing = layers.filter(({ sizeBytes }) => sizeBytes >= WORTH_SHARING_BYTES);
+    const shared = step.context.settings.shareLayers ? worthSharing.map(({ digest }) => digest) : [];
+    const member = swarm.join(step.host, shared);
     const meter = transferMeter(step, sizeOf(layers));
     const fetch: FetchLayer = (layer) => {
       const fromAgent = (): Promise<void> => sendLayer(step, this.connections, layer, meter);
@@ -69,14 +65,10 @@ async function passLayer(step: Step, connections: ConnectionPool, layer: ImageLa
   };
   const title = `fetching layer ${shortName(layer)} from ${from.address}`;
   const [lifeline, announcement] = [new PassThrough(), new PassThrough()];
-  const request = { host: from, deadlineSeconds: step.remainingSeconds, marker: undefined, secrets: [] };
   const script = filesScript(step, title, "serve-layer.sh", terms).text;
-  const serving = runScriptOverSsh(
-    connections,
-    step.command.pool,
-    { ...request, script },
-    { input: async () => lifeline, output: announcement },
-  );
+  const request = { host: from, script, deadlineSeconds: step.remainingSeconds, marker: undefined, secrets: [] };
+  const streams = { input: async (): Promise<PassThrough> => lifeline, output: announcement };
+  const serving = runScriptOverSsh(connections, step.command.pool, request, streams);
   const hangUp = (): void => void lifeline.end();
   step.signal.addEventListener("abort", hangUp);
   try {

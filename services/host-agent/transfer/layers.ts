@@ -24,21 +24,14 @@ export function filesScript(
     originals: besideRootfs(step.recipe, "originals"),
   };
   const next = `check the free space under ${step.recipe.dataRoot} on the host, then run the same command again`;
-  return {
-    title,
-    next,
-    text: renderScript(
-      [file].flat().map((name) => `services/host-agent/scripts/${name}`),
-      { ...paths, ...variables },
-    ),
-  };
+  const files = [file].flat().map((name) => `services/host-agent/scripts/${name}`);
+  return { title, next, text: renderScript(files, { ...paths, ...variables }) };
 }
 
 /** Returns the host's architecture, and the names of the files that record which layers it has received or unpacked. */
 export async function listLayers(step: Step): Promise<{ architecture: string; present: string[] }> {
-  const [machine = "", ...present] = (await step.read(filesScript(step, "listing layers", "list-layers.sh"))).split(
-    "\n",
-  );
+  const printed = await step.read(filesScript(step, "listing layers", "list-layers.sh"));
+  const [machine = "", ...present] = printed.split("\n");
   return { architecture: architectureOf(machine), present };
 }
 

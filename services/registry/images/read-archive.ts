@@ -143,37 +143,33 @@ function referenceOf({ name, digest }: ArchivedImage): Reference {
   return reference;
 }
 
-async function readImages(
-  archive: AsyncIterable<Uint8Array>,
-  name: string,
-  blobs: BlobStore,
-): Promise<ContainerImage[]> {
-  const found = await imagesIn(await unpack(archive, blobs), blobs);
-  if (name && new Set(found.map(({ digest }) => digest)).size > 1) {
-    const message = `the archive holds several images, and ${name} can name only one`;
-    throw badInput({ code: "BAD_IMAGE_NAME", message, next: "leave the name out, or save one image to an archive" });
-  }
-  const images = new Map<string, ContainerImage>();
-  for (const { digest, name: ownName } of found) {
-    const { repository, tag } = referenceOf({ digest, name: name || ownName });
-    const key = `${repository}:${tag || digest}`;
-    if ((images.get(key)?.digest ?? digest) !== digest)
-      throw badArchive(`two of its images would both be named ${key}`);
-    const image = { repository, tag, digest, manifests: {}, blobs: {} };
-    await collect(digest, blobs, image);
-    images.set(key, image);
-  }
-  return [...images.values()];
-}
-
 /**
  * Verifies an OCI or Docker archive, unpacks it into `blobs`, and lists its images. Names lose their registry's
  * address, since the cluster's registry mirrors every other one. `name` replaces the names in the archive.
  */
-export function readArchive(
+export async function readArchive(
   archive: AsyncIterable<Uint8Array>,
   name: string,
   blobs: BlobStore,
 ): Promise<ContainerImage[]> {
-  return readImages(archive, name, blobs).catch((error: unknown) => Promise.reject(asArchiveError(error)));
+  try {
+    const found = await imagesIn(await unpack(archive, blobs), blobs);
+    if (name && new Set(found.map(({ digest }) => digest)).size > 1) {
+      const message = `the archive holds several images, and ${name} can name only one`;
+      throw badInput({ code: "BAD_IMAGE_NAME", message, next: "leave the name out, or save one image to an archive" });
+    }
+    const images = new Map<string, ContainerImage>();
+    for (const { digest, name: ownName } of found) {
+      const { repository, tag } = referenceOf({ digest, name: name || ownName });
+      const key = `${repository}:${tag || digest}`;
+      if ((images.get(key)?.digest ?? digest) !== digest)
+        throw badArchive(`two of its images would both be named ${key}`);
+      const image = { repository, tag, digest, manifests: {}, blobs: {} };
+      await collect(digest, blobs, image);
+      images.set(key, image);
+    }
+    return [...images.values()];
+  } catch (error) {
+    throw asArchiveError(error);
+  }
 }

@@ -75,12 +75,11 @@ export class ReplicaStore {
   /** Fails, and removes nothing, if the replica has changed since it was opened. */
   async remove(paths: string[]): Promise<void> {
     if (paths.length === 0) return;
-    const variables = { paths, listing_digest: this.listingDigest };
-    await readFromHost(
-      this.place,
-      this.script("pruning the registry", "prune-replica.sh", variables),
-      DEADLINE_SECONDS,
-    );
+    const script = this.script("pruning the registry", "prune-replica.sh", {
+      paths,
+      listing_digest: this.listingDigest,
+    });
+    await readFromHost(this.place, script, DEADLINE_SECONDS);
   }
 
   private script(title: string, file: string, variables: ScriptVariables): Script {

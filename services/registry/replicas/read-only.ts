@@ -33,10 +33,8 @@ const REFUSALS: Record<number, UploadAnswer> = { 401: "login-refused", 403: "ref
 export function withReadOnlyMode(path: string, text: string): string | undefined {
   const document = parseDocument(text || (path === SEALER_SETTINGS ? SETTINGS_OF_STOCK_CONTAINER : ""));
   if (document.errors.length > 0 || !isMap(document.get("storage"))) return undefined;
-  const [maintenance, readOnly] = [
-    ["storage", "maintenance"],
-    ["storage", "maintenance", "readonly"],
-  ];
+  const maintenance = ["storage", "maintenance"];
+  const readOnly = [...maintenance, "readonly"];
   if (!isMap(document.getIn(maintenance))) document.deleteIn(maintenance);
   else if (!isMap(document.getIn(readOnly))) document.deleteIn(readOnly);
   document.setIn([...readOnly, "enabled"], true);

@@ -109,14 +109,11 @@ export async function describeReplica(context: ServiceContext, pool: string, que
   const { rootfs, port, registry } = query;
   const host = required(query.host, "a replica's host");
   const text = storeScript("observe-replica.sh", { rootfs, port, address: host.address });
-  const output = await readFromHost(
-    { context, pool, host },
-    { title: "looking at the registry", text },
-    LISTING_SECONDS,
-  );
+  const place = { context, pool, host };
+  const output = await readFromHost(place, { title: "looking at the registry", text }, LISTING_SECONDS);
   const fact = (name: string): string => new RegExp(`^${name}=(.*)$`, "m").exec(output)?.[1] ?? "";
   const listens = fact("serving") !== "";
-  const uploads = listens && registry ? await probeUploads({ context, pool, host }, registry) : undefined;
+  const uploads = listens && registry ? await probeUploads(place, registry) : undefined;
   return {
     address: host.address,
     installed: fact("installed") !== "",

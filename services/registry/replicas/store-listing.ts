@@ -4,10 +4,7 @@ import type { Script } from "../../../lib/steps/step.js";
 
 /** Renders a script that works on a replica's files. */
 export function storeScript(file: string, variables: ScriptVariables & { rootfs: string }): string {
-  return renderScript(
-    ["store.sh", file].map((name) => `services/registry/scripts/${name}`),
-    variables,
-  );
+  return renderScript(["services/registry/scripts/store.sh", `services/registry/scripts/${file}`], variables);
 }
 
 export const listingScript = (rootfs: string): Script => ({
@@ -44,9 +41,7 @@ function beats(file: StoreFile, other: StoreFile | undefined): boolean {
   return file.changedAt === other.changedAt ? file.value > other.value : file.changedAt > other.changedAt;
 }
 
-/**
- * Returns the paths that the target lacks or has a worse copy of. Of two versions of a tag, the one pushed last wins.
- */
+/** Returns the paths that the target lacks or has a worse copy of. Of two versions of a tag, the later push wins. */
 export function pathsToCopy(source: StoreListing, target: StoreListing): string[] {
   return [...source].filter(([path, file]) => beats(file, target.get(path))).map(([path]) => path);
 }

@@ -1,4 +1,4 @@
-import type { Host, ReplicasQuery, RunRequest } from "../../../lib/contracts/types.js";
+import type { Host, ReplicasQuery } from "../../../lib/contracts/types.js";
 import { required } from "../../../lib/format-version.js";
 import { downloadOutput, pipeScripts } from "../../../lib/service/calls.js";
 import { callService, downloadFrom } from "../../../lib/service/link-calls.js";
@@ -31,18 +31,11 @@ async function copy(step: Step, source: Host, paths: string[]): Promise<void> {
     title: `receiving images from ${source.address}`,
     text: storeScript("receive-files.sh", variables),
   };
-  const deadlineSeconds = step.remainingSeconds;
-  const on = (at: Host, { text }: Script): RunRequest => ({
-    host: at,
-    script: text,
-    deadlineSeconds,
-    marker: undefined,
-    secrets: [],
-  });
+  const limits = { deadlineSeconds: step.remainingSeconds, marker: undefined, secrets: [] };
   await step.confirm();
   const { from, to } = await callService(context, command.pool, pipeScripts, {
-    from: on(source, send),
-    to: on(host, receive),
+    from: { ...limits, host: source, script: send.text },
+    to: { ...limits, host, script: receive.text },
   });
   if (from) checkExit(source, send, from);
   checkExit(host, receive, required(to, "the copy's outcome"));

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import pLimit, { type LimitFunction } from "p-limit";
 import { STAGED_SECONDS } from "../../../lib/backup/staged-backup.js";
 import type { RecordSet } from "../../../lib/bus/records.js";
-import { AccessScope } from "../../../lib/config/access-scope.js";
+import type { AccessScope } from "../../../lib/config/access-scope.js";
 import { imageContentsCodec } from "../../../lib/contracts/codecs.js";
 import type { Image, ImageRecord } from "../../../lib/contracts/types.js";
 import { failed, logAsWarning, messageOf } from "../../../lib/errors.js";
@@ -58,16 +58,10 @@ export class ImageStore {
    * Loads an archive. The archive may leave out layers that the store has, but only those of images within the caller's
    * access scope, so that it cannot get another tenant's layers by naming them.
    */
-  load(
-    archive: AsyncIterable<Uint8Array>,
-    name: string,
-    accessScope: AccessScope = new AccessScope({}),
-  ): Promise<Image> {
+  load(archive: AsyncIterable<Uint8Array>, name: string, accessScope: AccessScope): Promise<Image> {
     const mayBorrow = async (digest: string): Promise<boolean> =>
       accessScope.isUnlimited ||
-      (await this.names.list()).some(
-        ({ image }) => image?.layers.some((each) => each.digest === digest) && accessScope.hasImage(image.name),
-      );
+      (await this.imagesWith(digest)).some(({ image }) => image && accessScope.hasImage(image.name));
     return this.withScratch(async (staging) => {
       const borrow = async (digest: string): Promise<boolean> =>
         (await mayBorrow(digest)) && this.borrow(digest, staging);
@@ -113,12 +107,13 @@ export class ImageStore {
     return [contentsDigest, ...[...documents, ...layersOf(read), ...files].map(({ digest }) => digest)];
   }
 
+  private async imagesWith(layer: string): Promise<ImageRecord[]> {
+    return (await this.names.list()).filter(({ image }) => image?.layers.some(({ digest }) => digest === layer));
+  }
+
   private async borrow(digest: string, staging: BlobStore): Promise<boolean> {
     if (await staging.linkFrom(this.blobs, digest)) return true;
-    const having = (await this.names.list()).filter(({ image }) =>
-      image?.layers.some((each) => each.digest === digest),
-    );
-    const holders = [...new Set(having.flatMap((record) => record.holders))];
+    const holders = [...new Set((await this.imagesWith(digest)).flatMap((record) => record.holders))];
     const content = await this.fetchFrom(holders, digest).catch(logAsWarning("cannot borrow a layer", { digest }));
     return content !== undefined && (await staging.add(content)) === digest;
   }

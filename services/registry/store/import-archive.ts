@@ -100,10 +100,7 @@ async function indexPlatforms(image: ReadImage, blobs: BlobStore): Promise<Image
       architecture,
       labels: config.value.config?.Labels ?? {},
       extension: manifest.value.annotations?.[EXTENSION_ANNOTATION] ?? "",
-      ...(await indexLayers(
-        blobs,
-        layers.map(({ digest }) => digest),
-      )),
+      ...(await indexLayers(blobs, layers)),
     });
   }
   if (platforms.length === 0) throw badArchive("its index names no platform");

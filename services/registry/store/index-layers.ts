@@ -100,10 +100,10 @@ async function indexLayer(blobs: BlobStore, digest: string, seen: Seen): Promise
 /** Reads the layers once, so that plans can be made and layers sent without unpacking anything again. */
 export async function indexLayers(
   blobs: BlobStore,
-  digests: string[],
+  descriptors: { digest: string }[],
 ): Promise<Pick<ImagePlatform, "layers" | "files" | "containerImages">> {
   const seen: Seen = { files: new Map(), links: new Set(), containerImages: new Map() };
   const layers: ImageLayer[] = [];
-  for (const digest of digests) layers.push(await indexLayer(blobs, digest, seen));
+  for (const { digest } of descriptors) layers.push(await indexLayer(blobs, digest, seen));
   return { layers, files: Object.fromEntries(seen.files), containerImages: Object.fromEntries(seen.containerImages) };
 }
