@@ -1,7 +1,7 @@
 import { Readable } from "node:stream";
 import { tunnelRequestCodec } from "../../lib/contracts/codecs.js";
 import { locateAge } from "../../lib/download/locate-age.js";
-import { downloadOutput, feedScript, lockMaster, observeHost, pipeScripts, prepareAge, probeHost, runScript, tunnel } from "../../lib/service/calls.js";
+import * as calls from "../../lib/service/calls.js";
 import { acceptLinks, answerCalls, answerDownloads, answerUploads } from "../../lib/service/link-calls.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
 import type { ScriptRunner } from "../../lib/steps/step.js";
@@ -24,7 +24,6 @@ import { markHost, preflight, releaseHost, saveLogs } from "./steps/ownership.js
 import { ensureRootfs, removeRootfs, sendAppFiles, sendRegistryFiles, writeRootfsFiles } from "./steps/rootfs.js";
 import { ensureSnapshotTimer } from "./steps/snapshot-timer.js";
 import { LayerExchange } from "./transfer/layer-exchange.js";
-import * as calls from "../../lib/service/calls.js";
 
 export async function startHostAgent(context: ServiceContext): Promise<RunningService> {
   const connections = new ConnectionPool(context);

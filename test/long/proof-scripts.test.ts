@@ -1,5 +1,5 @@
 import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from "vitest";
-import { dropEarlierPodRange } from "../../services/kube/nodes/earlier-pod-range.js";
+import { dropEarlierPodRange } from "../../services/kube/nodes/restart-kubelet.js";
 import { ABSENT, likelyCause, Traffic } from "../../services/kube/proof/traffic.js";
 import { describeInLab, RealLab } from "../support/real-lab.js";
 

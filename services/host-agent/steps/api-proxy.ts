@@ -1,6 +1,5 @@
 import { distributionOf } from "../../../lib/cluster/distribution.js";
 import { API_NAME, API_PROXY_PORT, API_SERVER_PORT, endpointsDigest } from "../../../lib/cluster/endpoints.js";
-import type { RegistrySpec } from "../../../lib/contracts/types.js";
 import { sha256 } from "../../../lib/digest.js";
 import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import { clusterEnv } from "../../../lib/steps/image-env.js";

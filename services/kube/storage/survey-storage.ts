@@ -20,10 +20,11 @@ interface ObservedStorage extends OpenDatabase {
   placement: Placement;
   claims: Claim[];
   record: StorageRecord | undefined;
+  joining: number[];
 }
 
 /** Lists the ordinals that stay and are not serving yet: new, unregistered, or registered and never started. */
-function joiningOf({ workload, goal, placement: { members, spaces } }: ObservedStorage): number[] {
+function joiningOf({ workload }: OpenDatabase, goal: StorageGoal, { members, spaces }: Placement): number[] {
   return ordinalsBelow(goal.replicas).filter((ordinal) => {
     const member = members.find((each) => each.ordinal === ordinal);
     const isEmpty = spaces.every((space) => copiesOn(space, ordinal) === 0);
@@ -31,11 +32,8 @@ function joiningOf({ workload, goal, placement: { members, spaces } }: ObservedS
   });
 }
 
-function surveySpace(
-  space: Space,
-  { goal, record }: ObservedStorage,
-  { grows, changes }: { grows: boolean; changes: boolean },
-): SpaceSurvey {
+function surveySpace(space: Space, { goal, record, joining }: ObservedStorage, changes: boolean): SpaceSurvey {
+  const grows = joining.length > 0;
   const { id, name } = space;
   const done = record?.target === goal.replicas ? record : undefined;
   const copiesToMove = copiesFrom(space, goal.replicas);
@@ -50,7 +48,7 @@ function surveySpace(
   };
 }
 
-function workloadFaults({ workload, goal, claims }: ObservedStorage, joining: number[]): ProblemFields[] {
+function workloadFaults({ workload, goal, claims, joining }: ObservedStorage): ProblemFields[] {
   const { ordinals, persistentVolumeClaimRetentionPolicy: retention } = workload.set.spec ?? {};
   const faults: ProblemFields[] = [];
   if (ordinals?.start) {
@@ -73,11 +71,7 @@ function workloadFaults({ workload, goal, claims }: ObservedStorage, joining: nu
   return faults;
 }
 
-function dataFaults(
-  { workload, goal, placement }: ObservedStorage,
-  moving: Space[],
-  joining: number[],
-): ProblemFields[] {
+function dataFaults({ workload, goal, placement, joining }: ObservedStorage, moving: Space[]): ProblemFields[] {
   const target = goal.replicas;
   const shrinks = target < workload.replicas || ordinalsFrom(placement.members, target).length > 0;
   const faults = [
@@ -102,7 +96,7 @@ async function jobFaults({ store, placement }: ObservedStorage): Promise<Problem
   return faults;
 }
 
-function warningsFor({ workload, goal, claims, operator }: ObservedStorage, joining: number[]): ProblemFields[] {
+function warningsFor({ workload, goal, claims, operator, joining }: ObservedStorage): ProblemFields[] {
   const reused = claims.filter(({ ordinal }) => ordinal >= workload.replicas && joining.includes(ordinal));
   const warnings = reused.map(({ name }) => ({
     code: "CLAIM_REUSED",
@@ -129,13 +123,13 @@ export async function describeStorage(
   // An operator balances only when it scales out, and may then do so without being asked.
   const balance = state ? target > workload.replicas && (asked.balance || state.balances) : asked.balance;
   const goal = { ...asked, balance, workload: workload.title };
-  const seen = { ...opened, goal, placement, claims, record };
+  const [joining, leaving] = [joiningOf(opened, goal, placement), ordinalsFrom(placement.members, target)];
+  const seen = { ...opened, goal, placement, claims, record, joining };
 
-  const [joining, leaving] = [joiningOf(seen), ordinalsFrom(placement.members, target)];
   const unfinished =
     record !== undefined || (state !== undefined && (!state.isIdle || state.replicas !== workload.replicas));
   const changes = unfinished || target !== workload.replicas || joining.length + leaving.length > 0;
-  const spaces = placement.spaces.map((space) => surveySpace(space, seen, { grows: joining.length > 0, changes }));
+  const spaces = placement.spaces.map((space) => surveySpace(space, seen, changes));
   const moving = placement.spaces.filter((_, index) => spaces[index]?.needsDrain || spaces[index]?.needsBalance);
   const peak = Math.max(workload.replicas, record?.peak ?? 0, ...leaving.map((ordinal) => ordinal + 1));
   const isDue = (claim: Claim): boolean =>
@@ -143,8 +137,8 @@ export async function describeStorage(
   // A request that the operator already has can no longer be refused, only followed.
   const isUnderWay = state?.replicas === target && unfinished;
   const obstacles = [
-    ...workloadFaults(seen, joining),
-    ...dataFaults(seen, moving, joining),
+    ...workloadFaults(seen),
+    ...dataFaults(seen, moving),
     ...(operator && (balance || target < workload.replicas) ? await jobFaults(seen) : []),
     ...((await operator?.obstacles(asked, placement)) ?? []),
   ];
@@ -158,7 +152,7 @@ export async function describeStorage(
     },
     ...{ database: database.name, operator: operator?.resource ?? "", unfinished, leaving, spaces },
     obstacles: isUnderWay ? [] : obstacles.map(problem),
-    warnings: [...warningsFor(seen, joining), ...(isUnderWay ? dataFaults(seen, moving, joining) : [])].map(problem),
+    warnings: [...warningsFor(seen), ...(isUnderWay ? dataFaults(seen, moving) : [])].map(problem),
     zones: leaving.length > 0 ? hostsByZone(placement, target) : [],
   };
 }

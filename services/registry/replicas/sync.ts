@@ -3,7 +3,7 @@ import { required } from "../../../lib/format-version.js";
 import { downloadOutput, pipeScripts } from "../../../lib/service/calls.js";
 import { callService, downloadFrom } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { checkExit, readFromHost, type Script, type Step } from "../../../lib/steps/step.js";
+import { checkExit, readFromHost, type Step } from "../../../lib/steps/step.js";
 import { listingScript, pathsToCopy, type StoreListing, storeScript, unpackListing } from "./store-listing.js";
 
 // The phases `registry-files` and `send-registry` leave their container images in this folder.

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseMetadAddress } from "../../../../lib/cluster/storage-goal.js";
 import { sizeFaults } from "../../../../services/kube/storage/database/check-placement.js";
-import { flagIn } from "../../../../services/kube/storage/nebula/storaged-flags.js";
+import { flagIn } from "../../../../services/kube/storage/nebula/index.js";
 import { ACROSS_ZONES, MetaModel, WITHIN_ZONES } from "../../../support/nebula/meta-model.js";
 
 test.each([

@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { Agent } from "node:https";
 import { connect } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
-import { watchNode } from "../../../../services/kube/access/watch-node.js";
+import { watchNode } from "../../../../services/kube/access/cluster-api.js";
 import { isNodeReady } from "../../../../services/kube/cluster/nodes.js";
 
 const event = (type, status) =>
