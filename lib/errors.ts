@@ -33,6 +33,12 @@ export class SlipwayError extends Error implements Failure {
     this.cause = cause;
     return this;
   }
+
+  /** Returns an error of the same kind, with the fields that `change` gives for each problem. */
+  amended(change: (problem: Problem) => Partial<Problem>): SlipwayError {
+    const problems = this.problems.map((each) => ({ ...each, ...change(each) }));
+    return new SlipwayError(this.kind, problems);
+  }
 }
 
 export const badInput = (...problems: ProblemFields[]): SlipwayError =>

@@ -87,9 +87,7 @@ export async function encryptionOf(flags: EncryptionFlags): Promise<BackupEncryp
   });
 }
 
-/**
- * Reads the key files now. The returned function asks for a passphrase at most once, although a backup is read twice.
- */
+/** Reads the key files now. The result asks for a passphrase at most once, although a backup is read twice. */
 export function keySourceOf({ identity, passphraseFile }: KeyFlags): KeySource {
   if (identity && passphraseFile) {
     const message = "--identity cannot be used with --passphrase-file";

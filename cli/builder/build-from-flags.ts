@@ -21,7 +21,7 @@ import { buildImage, fromOf } from "./build-image.js";
 import { listedImages, listedWithLogins, type Mention } from "./find-images.js";
 import { type Dialect, expand, type Kubefile } from "./kubefile/instruction.js";
 import { parseKubefile } from "./kubefile/parse-kubefile.js";
-import type { StoredBase } from "./read-base.js";
+import type { StoredBase } from "./platform-build.js";
 
 export interface BuildFlags extends GlobalFlags {
   file?: string;

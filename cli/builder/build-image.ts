@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import type { Findings } from "../../lib/clusterfile/report.js";
 import type { Downloads } from "../../lib/download/downloads.js";
-import { badInput, SlipwayError, toFailure } from "../../lib/errors.js";
+import { badInput, fromFailure, toFailure } from "../../lib/errors.js";
 import { required } from "../../lib/format-version.js";
 import { BlobStore } from "../../lib/images/blob-store.js";
 import { composeImage, type ImageSpec } from "../../lib/images/compose-image.js";
@@ -14,8 +14,7 @@ import { registryFilesByImage } from "../../lib/images/registry-files.js";
 import { chooseImages, fetchImages } from "./fetch-images.js";
 import { findImages, type Mention } from "./find-images.js";
 import { type Instruction, InstructionError, type Kubefile } from "./kubefile/instruction.js";
-import { type BuildTerms, PlatformBuild } from "./platform-build.js";
-import { readBase, type StoredBase } from "./read-base.js";
+import { type BuildTerms, PlatformBuild, readBase, type StoredBase } from "./platform-build.js";
 
 export interface BuildRequest extends Pick<BuildTerms, "context" | "buildArgs" | "noCache"> {
   kubefile: Kubefile;
@@ -39,12 +38,8 @@ async function atLine<T>({ file }: Kubefile, { line }: Instruction, work: Promis
     if (error instanceof InstructionError) {
       throw badInput({ code: "BUILD_FAILED", file, line, message: error.message, next: error.next });
     }
-    const { kind, problems } = toFailure(error);
-    throw new SlipwayError(
-      kind,
-      problems.map((each) => (each.file ? each : { ...each, file, line })),
-      { cause: error },
-    );
+    const located = fromFailure(toFailure(error)).amended((each) => (each.file ? {} : { file, line }));
+    throw located.causedBy(error);
   }
 }
 

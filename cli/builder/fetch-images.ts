@@ -13,9 +13,7 @@ export interface Wanted extends Mention {
 
 const pathOf = ({ repository, tag }: Pick<Reference, "repository" | "tag">): string => `${repository}:${tag}`;
 
-/**
- * Chooses the images to download, each once and in a fixed order. `carried` lists the base's, as <repository>:<tag>.
- */
+/** Each image comes once, and in a fixed order. `carried` lists the base's, as <repository>:<tag>. */
 export function chooseImages(mentions: Mention[], ignored: Mention[], carried: string[], findings: Findings): Wanted[] {
   const spelled = (name: string): string => {
     const reference = parseReference(name);
@@ -55,11 +53,10 @@ export async function fetchImages(
   for (const { reference, name, file, line } of wanted) {
     const image = await downloads.image(reference, architecture).catch((error: unknown) => {
       if (!(error instanceof SlipwayError)) throw error;
-      const explained = error.problems.map(({ message, next, ...rest }) => ({
-        ...{ ...rest, file, line, message: `cannot embed ${name}: ${message}` },
+      throw error.amended(({ message, next }) => ({
+        ...{ file, line, message: `cannot embed ${name}: ${message}` },
         next: `${next}; or leave it out with --ignored-image-list`,
       }));
-      throw new SlipwayError(error.kind, explained);
     });
     const rival = byPath.get(pathOf(image));
     if (image.tag && rival && rival.digest !== image.digest) {

@@ -26,14 +26,12 @@ export function listedImages(text: string, file: string): Mention[] {
 
 /** Parses sealer's YAML list of registries, each with a login and images. */
 export function listedWithLogins(text: string, file: string): { images: Mention[]; logins: Map<string, Login> } {
-  const groups = ((): Record<string, unknown>[] | undefined => {
-    try {
-      return parse(text, { schema: "failsafe", logLevel: "error" });
-    } catch {
-      // The parser's message would quote a password.
-      return undefined;
-    }
-  })();
+  let groups: Record<string, unknown>[] | undefined;
+  try {
+    groups = parse(text, { schema: "failsafe", logLevel: "error" });
+  } catch {
+    // The parser's message would quote a password.
+  }
   const isSound = (group: Record<string, unknown>): boolean =>
     ["registry", "username", "password"].every((key) => typeof group?.[key] === "string") &&
     Array.isArray(group.images);

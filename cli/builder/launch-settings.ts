@@ -19,9 +19,7 @@ export async function isPackedChart(path: string, entry: Entry | undefined): Pro
   );
 }
 
-/**
- * Infers an app's type, and so how it is launched, from the files of its sources. An app with mixed files has no type.
- */
+/** An app's type decides how it is launched. An app with mixed files has no type. */
 export async function describeApp(name: string, sources: Entries[]): Promise<ImageApp> {
   const filesIn = (entries: Entries): string[] =>
     Object.keys(entries).filter((path) => !("folder" in (entries[path] ?? {})));

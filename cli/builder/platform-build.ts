@@ -1,16 +1,69 @@
+import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { delimiter, join, posix } from "node:path";
+import { Findings } from "../../lib/clusterfile/report.js";
+import type { Image } from "../../lib/contracts/types.js";
+import { badInput } from "../../lib/errors.js";
 import { readChunks } from "../../lib/files.js";
 import type { BlobStore } from "../../lib/images/blob-store.js";
-import { cachedLayer, type Layer, makeLayer, OPAQUE } from "../../lib/images/layer.js";
-import { type Entries, moved } from "../../lib/images/tar.js";
+import { type Extension, readExtension } from "../../lib/images/extension.js";
+import { FileTree, readFolder } from "../../lib/images/file-tree.js";
+import { EXTENSION_ANNOTATION } from "../../lib/images/labels.js";
+import { cachedLayer, type Layer, makeLayer, OPAQUE, WHITEOUT } from "../../lib/images/layer.js";
+import { type ImageSource, readImage, readLayer } from "../../lib/images/read-image.js";
+import { REGISTRY_FOLDER } from "../../lib/images/registry-files.js";
+import { type Entries, type Entry, moved } from "../../lib/images/tar.js";
 import { appFolder } from "../../lib/names.js";
 import type { BuildContext, Source } from "./build-context.js";
-import { placeSources, unpacked } from "./copy-files.js";
-import { type Action, type Dialect, expand, type Pairs } from "./kubefile/instruction.js";
+import { placeSources, unpacked, writeFolder } from "./copy-files.js";
+import { type Action, type Dialect, expand, InstructionError, type Pairs } from "./kubefile/instruction.js";
 import { isUrl } from "./kubefile/read-action.js";
 import { describeApp, LaunchSettings } from "./launch-settings.js";
-import type { Base } from "./read-base.js";
-import { runCommand } from "./run-command.js";
+
+export interface StoredBase {
+  image: Image;
+  source: ImageSource;
+}
+
+/** What a build starts from. */
+interface Base {
+  layers: Layer[];
+  /** The base's files, without the container images, which no instruction reads. */
+  rootfs: FileTree;
+  labels: Record<string, string>;
+  /** The extension is undefined for `scratch` and for an ordinary container image. */
+  extension: Extension | undefined;
+}
+
+export async function readBase(
+  stored: StoredBase | undefined,
+  architecture: string,
+  scratch: BlobStore,
+): Promise<Base> {
+  const rootfs = new FileTree();
+  if (!stored) return { layers: [], rootfs, labels: {}, extension: undefined };
+  const { image, source } = stored;
+  const platform = (await readImage(source)).platforms.find((each) => each.architecture === architecture);
+  if (!platform) {
+    const message = `${image.name} is for ${image.architectures.join(", ")}, and not for ${architecture}`;
+    throw new InstructionError(message, "use a base that has it, or another --platform");
+  }
+  for (const layer of platform.layers) {
+    const { registryOnly } = image.layers.find(({ digest }) => digest === layer.digest) ?? {};
+    if (!registryOnly) await rootfs.unpack(readLayer(source, layer), scratch, REGISTRY_FOLDER);
+  }
+  const [json, findings] = [platform.manifest.value.annotations?.[EXTENSION_ANNOTATION], new Findings()];
+  const extension = json ? readExtension(json, findings) : undefined;
+  if (findings.problems.length > 0) throw badInput(...findings.problems);
+  const { rootfs: { diff_ids: diffIds = [] } = {}, config } = platform.config.value;
+  const layers = platform.layers.map(({ mediaType, digest, size }, index) => ({
+    // An OCI manifest must not name Docker's type for the same bytes.
+    mediaType: mediaType?.includes("docker") ? undefined : mediaType,
+    ...{ digest, size, diffId: diffIds[index] ?? "" },
+  }));
+  return { layers, rootfs, labels: config?.Labels ?? {}, extension };
+}
 
 export interface BuildTerms {
   architecture: string;
@@ -137,4 +190,46 @@ export class PlatformBuild {
     await rootfs.unpack(readChunks(layer.file), scratch);
     for (const [path, entry] of rootfs.entries) if (before.get(path) !== entry) this.changedPaths.add(path);
   }
+}
+
+function identityOf(entry: Entry | undefined): string {
+  if (!entry || "folder" in entry) return entry ? "folder" : "";
+  return "file" in entry ? `${entry.digest} ${(entry.mode ?? 0) & 0o755}` : JSON.stringify(entry);
+}
+
+/**
+ * Runs a RUN command on this machine, as the current user, in a copy of the rootfs. Returns the changes as a layer's
+ * entries.
+ */
+async function runCommand(
+  command: string,
+  env: Record<string, string>,
+  rootfs: FileTree,
+  scratch: BlobStore,
+): Promise<Entries> {
+  const before = rootfs.under("");
+  const cwd = await writeFolder(before, scratch);
+  // The image's programs come last, since they may be for another architecture.
+  const PATH = [process.env.PATH, join(cwd, "bin")].join(delimiter);
+  const child = spawn("bash", ["-c", `umask 022\n${command}`], {
+    cwd,
+    env: { ...process.env, PATH, ...env },
+    stdio: ["ignore", 2, 2],
+  });
+  const [exitCode, signal] = await once(child, "close");
+  if (exitCode !== 0) {
+    throw new InstructionError(
+      `RUN ended with ${signal ?? `exit code ${exitCode}`}`,
+      "read its output above, and fix the command",
+    );
+  }
+  const after = new Map(Object.entries(await readFolder(cwd)));
+  const changed = [...after].filter(([path, entry]) => identityOf(entry) !== identityOf(rootfs.entries.get(path)));
+  const isFolder = (path: string): boolean => path === "." || identityOf(after.get(path)) === "folder";
+  const isGone = (path: string): boolean =>
+    !after.has(path) || isFolder(path) !== (identityOf(before[path]) === "folder");
+  const whiteouts = Object.keys(before)
+    .filter((path) => isGone(path) && isFolder(posix.dirname(path)))
+    .map((path): [string, Entry] => [posix.join(posix.dirname(path), WHITEOUT + posix.basename(path)), { text: "" }]);
+  return Object.fromEntries([...whiteouts, ...changed]);
 }

@@ -1,6 +1,5 @@
 import { type Command, Option } from "commander";
 import type { Bus } from "../../lib/bus/bus.js";
-import type { Settings } from "../../lib/config/settings.js";
 import { digestOf } from "../../lib/digest.js";
 import { hasProblem, notFound } from "../../lib/errors.js";
 import { type CliCommand, notEmpty, type OptionGroup } from "../arguments/command.js";
@@ -8,19 +7,10 @@ import { readPassphraseFile } from "../arguments/local-files.js";
 import { serverSettings } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { counted, formatBytes } from "../output/text.js";
-import type { HomeCheck } from "../server/home-nats.js";
+import { checkDestination, replaceFile } from "../output/replace-file.js";
 
 const SHORTEST_PASSPHRASE = 12;
 const STEPS = ["add", "use", "retire"] as const;
-
-async function onOwnBus<T>(
-  output: Output,
-  settings: Settings,
-  work: (bus: Bus) => Promise<T>,
-  check?: HomeCheck,
-): Promise<T> {
-  return (await import("../server/own-bus.js")).withOwnBus(settings, output.note, work, check);
-}
 
 function passphraseOf(command: Command): string {
   const { passphraseFile: file } = command.opts<{ passphraseFile?: string }>();
@@ -32,38 +22,29 @@ function passphraseOf(command: Command): string {
 }
 
 async function save(output: Output, command: Command): Promise<void> {
-  const [{ to: file }, passphrase, settings] = [
-    command.opts<{ to: string }>(),
-    passphraseOf(command),
-    await serverSettings(command),
-  ];
-  const { checkDestination, replaceFile } = await import("../output/replace-file.js");
-  const [{ encodeState }, { stateOf, STATE_CHANGED }] = [
-    await import("../server/state-file.js"),
-    await import("../server/save-and-restore.js"),
-  ];
+  const { to: file } = command.opts<{ to: string }>();
+  const [passphrase, settings] = [passphraseOf(command), await serverSettings(command)];
+  const { encodeState } = await import("../server/state-file.js");
+  const { stateOf, STATE_CHANGED } = await import("../server/save-and-restore.js");
   await checkDestination(file);
   const write = (bus: Bus, triesLeft: number): Promise<number> =>
     replaceFile(file, encodeState(stateOf(bus, settings), passphrase), { mode: 0o600 }).catch((error: unknown) =>
       triesLeft > 0 && hasProblem(error, STATE_CHANGED) ? write(bus, triesLeft - 1) : Promise.reject(error),
     );
-  const sizeBytes = await onOwnBus(output, settings, (bus) => write(bus, 3));
+  const { withOwnBus } = await import("../server/own-bus.js");
+  const sizeBytes = await withOwnBus(settings, output.note, (bus) => write(bus, 3));
   output.result({ file, sizeBytes }, [`Saved to ${file} (${formatBytes(sizeBytes)}). It holds no images.`]);
 }
 
 async function restore(output: Output, command: Command): Promise<void> {
-  const [{ from: file }, passphrase, settings] = [
-    command.opts<{ from: string }>(),
-    passphraseOf(command),
-    await serverSettings(command),
-  ];
-  const [{ decodeState }, { restoreState }] = [
-    await import("../server/state-file.js"),
-    await import("../server/save-and-restore.js"),
-  ];
-  const { entries, keptAccessFile } = await onOwnBus(
-    output,
+  const { from: file } = command.opts<{ from: string }>();
+  const [passphrase, settings] = [passphraseOf(command), await serverSettings(command)];
+  const { decodeState } = await import("../server/state-file.js");
+  const { restoreState } = await import("../server/save-and-restore.js");
+  const { withOwnBus } = await import("../server/own-bus.js");
+  const { entries, keptAccessFile } = await withOwnBus(
     settings,
+    output.note,
     (bus) => restoreState(bus, settings, () => decodeState(file, passphrase)),
     "intact-or-empty",
   );
@@ -93,18 +74,14 @@ async function salvage(output: Output, command: Command): Promise<void> {
 }
 
 async function rotate(output: Output, command: Command): Promise<void> {
-  const [{ step, pool }, settings] = [
-    command.opts<{ step?: (typeof STEPS)[number]; pool?: string }>(),
-    await serverSettings(command),
-  ];
+  const { step, pool } = command.opts<{ step?: (typeof STEPS)[number]; pool?: string }>();
+  const settings = await serverSettings(command);
   if (settings.natsUrl && !step)
     command.error(
       "other services may have copies of the keys: rotate with --step add, use and retire, and copy the files after each",
     );
-  const [{ keyFileOf, keyNamesIn, readKeys }, { addKey, requireIdle, retireKeys, useKey }] = [
-    await import("../../lib/secrets/keyring.js"),
-    await import("../server/pool-keys.js"),
-  ];
+  const { keyFileOf, keyNamesIn, readKeys } = await import("../../lib/secrets/keyring.js");
+  const { addKey, requireIdle, retireKeys, useKey } = await import("../server/pool-keys.js");
   const { keysFolder } = settings;
   const pools = keyNamesIn(keysFolder).filter((name) => !pool || name === pool);
   if (pools.length === 0)
@@ -125,7 +102,8 @@ async function rotate(output: Output, command: Command): Promise<void> {
   const keysBefore = keysNow();
   let resealed = 0;
   if (isDue("retire")) {
-    await onOwnBus(output, settings, async (bus) => {
+    const { withOwnBus } = await import("../server/own-bus.js");
+    await withOwnBus(settings, output.note, async (bus) => {
       await requireIdle(bus);
       changeFiles();
       for (const name of pools) resealed += await retireKeys(bus, keysFolder, name);

@@ -1,6 +1,6 @@
 import type { CliCommand } from "../arguments/command.js";
 import type { Output } from "../output/output.js";
-import { changeCluster, type Workflow, type WorkflowCommands } from "../session/change-cluster.js";
+import { changeCluster, type StartWorkflow, type Workflow } from "../session/change-cluster.js";
 import { addAdoptCommand } from "./adopt.js";
 import { addApplyCommands, addRunCommand } from "./apply.js";
 import { addBackupCommands } from "./backup.js";
@@ -11,8 +11,10 @@ import { addStorageCommands } from "./storage.js";
 import { addSurgeCommands } from "./surge.js";
 import { addUpgradeCommands } from "./upgrade.js";
 
+type AddCommands<Name extends Workflow> = (program: CliCommand, start: StartWorkflow<Name>, output: Output) => void;
+
 /** The commands of every workflow in the API, in the order of the help. A missing workflow is a compile error. */
-const WORKFLOW_COMMANDS: { [Name in Workflow]: WorkflowCommands<Name> } = {
+const WORKFLOW_COMMANDS: { [Name in Workflow]: AddCommands<Name> } = {
   apply: addApplyCommands,
   launchApps: addRunCommand,
   scaleUp: addScaleUpCommand,

@@ -20,8 +20,7 @@ import {
   writeDeployment,
   writeSettings,
 } from "./authority.js";
-import { AGENT_API_PREFIX, agentUser, STORE_USER } from "./nats-accounts.js";
-import { NATS_PORT, natsConfigFor } from "./nats-config.js";
+import { AGENT_API_PREFIX, agentUser, NATS_PORT, natsConfigFor, STORE_USER } from "./nats-config.js";
 import { parseNatsConfig, updateNatsConfig } from "./update-nats-config.js";
 
 const IMAGE_PORT = 7421;

@@ -15,9 +15,7 @@ interface Entry extends Partial<Record<(typeof KINDS)[number], Record<string, st
 /** A kubeconfig as the server issues it, with one entry of each kind. */
 export type OwnKubeconfig = Record<`${(typeof KINDS)[number]}s`, [Entry]> & { "current-context": string };
 
-/**
- * Merges the new entries into a kubeconfig's text. Only entries that Slipway made for the same cluster are replaced.
- */
+/** Only entries that Slipway made for the same cluster are replaced. */
 export function mergedKubeconfig(existing: string, own: OwnKubeconfig, suffix = ""): { text: string; context: string } {
   const document = parseDocument(existing.trim() ? existing : "apiVersion: v1\nkind: Config\n");
   const isList = (kind: string): boolean => isSeq(document.get(`${kind}s`)) || document.get(`${kind}s`) == null;

@@ -36,7 +36,7 @@ function createForwarder(session: Session, route: Omit<ProxyRequest, "data">): S
   });
 }
 
-export interface ProxyTerms {
+interface ProxyTerms {
   target: GetClusterRequest;
   port: number;
   ttlSeconds: number;

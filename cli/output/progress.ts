@@ -12,10 +12,7 @@ const REDRAW_INTERVAL_MS = 200;
 const TRANSFER_LINE_INTERVAL_MS = 10_000;
 
 export function showProgress(output: Output, operation: Operation): Progress {
-  return output.canRedraw ? liveProgress(output, operation) : plainProgress(output);
-}
-
-function liveProgress(output: Output, operation: Operation): Progress {
+  if (!output.canRedraw) return plainProgress(output);
   const board = new Board(operation);
   const draw = (): void => {
     const window = { columns: process.stderr.columns || 80, rows: process.stderr.rows || 24 };

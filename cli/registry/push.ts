@@ -30,10 +30,7 @@ export function checkName(name: string): Reference {
   throw badInput({ code: "BAD_IMAGE_NAME", message, next: "write it in lower case, as in team/shop:v1" });
 }
 
-/**
- * Opens an archive by its path, or an image in another registry by its name. A mistyped path is never looked up as a
- * name.
- */
+/** `source` is an archive's path or an image's name. A mistyped path is never looked up as a name. */
 export async function openSource(source: string, { insecure, mirror = [], platform }: PullOptions): Promise<Archive> {
   if (existsSync(source) || /^[./~]|\.(tar|tgz|gz|oci)$/.test(source)) {
     if (!platform) return openArchive(source);

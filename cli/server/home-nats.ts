@@ -39,9 +39,7 @@ function explain(error: unknown, home: string): unknown {
   });
 }
 
-/**
- * Starts the nats-server of a home whose lock this process holds. It refuses to start on damaged files or a full disk.
- */
+/** This process must hold the home's lock. Damaged files and a full disk are refused. */
 export async function startHomeNats(
   home: Home,
   { natsServer, keysFolder }: Settings,

@@ -13,10 +13,7 @@ async function using<T>(settings: Settings, work: (bus: Bus) => Promise<T>): Pro
   return work(bus).finally(() => bus.connection.close());
 }
 
-/**
- * Connects directly to NATS and starts no service. Work on Slipway's own state needs its keys, and so cannot use the
- * API.
- */
+/** Work on Slipway's own state needs its keys, and so cannot use the API. No service is started. */
 export async function withOwnBus<T>(
   settings: Settings,
   report: (line: string) => void,

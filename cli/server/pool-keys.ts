@@ -45,10 +45,7 @@ export async function requireIdle(bus: Bus): Promise<void> {
     });
 }
 
-/**
- * Re-encrypts the pool's stored secrets, and only then drops the earlier keys. Returns the number of re-encrypted
- * values.
- */
+/** Drops the earlier keys only after re-encrypting the pool's secrets, whose number it returns. */
 export async function retireKeys(bus: Bus, folder: string, pool: string): Promise<number> {
   const [keyring, file] = [new Keyring(folder), keyFileOf(folder, pool)];
   // A service that missed a step may still encrypt with an earlier key. Retired keys are kept so that a second run can

@@ -36,7 +36,6 @@ export async function runServer(output: Output, names: ServiceName[], settings: 
     process.on("SIGTERM", onSignal).on("SIGINT", onSignal);
   });
 
-  const addresses = [settings.listen || DEFAULT_LISTEN];
   let server: Server | undefined;
   const whyNotReady = async (): Promise<string | undefined> => {
     if (!server || stopping) return stopping ? "stopping" : "starting";
@@ -47,7 +46,7 @@ export async function runServer(output: Output, names: ServiceName[], settings: 
   const status = settings.statusListen
     ? await (await import("./status-server.js")).serveStatus(settings.statusListen, whyNotReady)
     : undefined;
-  server = await (settings.natsUrl ? startOnSharedNats : startOnOwnNats)(names, settings, addresses, log);
+  server = await start(names, settings, log);
   const service = names.length === SERVICE_NAMES.length ? "all" : names.join();
   const ready = { service, port: server.ports[0], statusPort: (status?.address() as AddressInfo | undefined)?.port };
   log.info(ready, "ready");
@@ -59,22 +58,12 @@ export async function runServer(output: Output, names: ServiceName[], settings: 
   log.info("stopped");
 }
 
-async function startOnSharedNats(
-  names: ServiceName[],
-  settings: Settings,
-  addresses: string[],
-  log: Logger,
-): Promise<Server> {
-  const services = await startServices(names, settings, log, { addresses, mode: "server" });
-  return { ...services, stop: () => services.drain().finally(services.close) };
-}
-
-async function startOnOwnNats(
-  names: ServiceName[],
-  settings: Settings,
-  addresses: string[],
-  log: Logger,
-): Promise<Server> {
+async function start(names: ServiceName[], settings: Settings, log: Logger): Promise<Server> {
+  const addresses = [settings.listen || DEFAULT_LISTEN];
+  if (settings.natsUrl) {
+    const services = await startServices(names, settings, log, { addresses, mode: "server" });
+    return { ...services, stop: () => services.drain().finally(services.close) };
+  }
   if (names.length < SERVICE_NAMES.length) {
     const next = "give --nats-url or SLIPWAY_NATS_URL, or run `slipway serve all`";
     throw badInput({

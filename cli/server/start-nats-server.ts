@@ -101,9 +101,7 @@ async function explain(message: string, logFile: string): Promise<SlipwayError> 
   return failed({ code: "NATS_SERVER_FAILED", message, output, next: `read ${logFile}, then run the command again` });
 }
 
-/**
- * Reads the URL and token of the server that another process runs in `folder`. Only the folder's owner can read them.
- */
+/** Finds the server that another process runs in `folder`. Only the folder's owner can read its token. */
 export async function runningNatsServer(folder: string): Promise<Pick<NatsServer, "url" | "token">> {
   const [, token = ""] = /token: "(\w+)"/.exec(await readFile(join(folder, "server.conf"), "utf8")) ?? [];
   return { url: (await readUrl(join(folder, "ports"))) ?? "", token };

@@ -17,11 +17,9 @@ function collectMetrics(): Registry {
     registers,
   });
   const steps = new Histogram({
-    ...{
-      name: "slipway_step_duration_seconds",
-      help: "Duration of the step attempts that this process ran.",
-      registers,
-    },
+    name: "slipway_step_duration_seconds",
+    help: "Duration of the step attempts that this process ran.",
+    registers,
     labelNames: ["service", "pool", "phase", "outcome"],
     buckets: [0.1, 1, 5, 30, 120, 600, 3_600],
   });

@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Operation, PlanRequest, PlanSummary } from "../../lib/contracts/types.js";
 import { required } from "../../lib/format-version.js";
-import type { CliCommand } from "../arguments/command.js";
 import { type ChangeFlags, deadlinesOf } from "../arguments/options.js";
 import { isEmptyPlan, renderPlan } from "../output/operation.js";
 import type { Output } from "../output/output.js";
@@ -22,13 +21,6 @@ export type StartWorkflow<Name extends Workflow> = (
   flags: ChangeFlags,
   terms: Terms<Name> | ((session: Session) => Promise<Terms<Name>>),
 ) => Promise<void>;
-
-/** Adds the commands of one workflow to the program. */
-export type WorkflowCommands<Name extends Workflow> = (
-  program: CliCommand,
-  start: StartWorkflow<Name>,
-  output: Output,
-) => void;
 
 type StartCalls = { [Name in Workflow]: (request: Request<Name>) => Promise<{ operation: Operation | undefined }> };
 

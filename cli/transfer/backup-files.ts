@@ -10,8 +10,6 @@ import type { KeySource } from "../arguments/backup-keys.js";
 import { openArchive } from "../arguments/local-files.js";
 import { replaceFile } from "../output/replace-file.js";
 
-type Bytes = AsyncIterable<Uint8Array>;
-
 export interface SavedBackup {
   file: string;
   cluster: string;
@@ -22,7 +20,7 @@ export interface SavedBackup {
   leftOut: string[];
 }
 
-async function discard(data: Bytes): Promise<void> {
+async function discard(data: AsyncIterable<Uint8Array>): Promise<void> {
   for await (const _chunk of data);
 }
 
@@ -35,10 +33,7 @@ export async function checkBackupFile(
     return { ...(await readBackup(content, discard)), encrypted };
   } catch (error) {
     if (!(error instanceof SlipwayError)) throw error;
-    throw new SlipwayError(
-      error.kind,
-      error.problems.map((problem) => ({ ...problem, file: problem.file || file })),
-    );
+    throw error.amended((problem) => ({ file: problem.file || file }));
   }
 }
 

@@ -71,9 +71,7 @@ interface Bastion {
 }
 
 function rethrowWith(error: unknown, change: (problem: Problem) => Partial<Problem>): never {
-  if (!(error instanceof SlipwayError)) throw error;
-  const problems = error.problems.map((problem) => ({ ...problem, ...change(problem) }));
-  throw new SlipwayError(error.kind, problems);
+  throw error instanceof SlipwayError ? error.amended(change) : error;
 }
 
 /** Reports a failure as the bastion's, since a bastion that is down does not show that the hosts behind it are down. */

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { accountsFor } from "../../../cli/credentials/nats-accounts.js";
+import { accountsFor } from "../../../cli/credentials/nats-config.js";
 import { updateNatsConfig } from "../../../cli/credentials/update-nats-config.js";
 
 const configOf = ({ pools, routes, host }) => ({
