@@ -1,5 +1,5 @@
 import { API_NAME } from "../../../lib/cluster/endpoints.js";
-import { documentOf, networkingOf } from "../../../lib/cluster/kubeadm-settings.js";
+import { documentOf, part } from "../../../lib/cluster/kubeadm-settings.js";
 import type { Phase } from "../../../lib/contracts/phases.js";
 import type { Change, ClusterNetwork, Host, HostNetwork, Stage } from "../../../lib/contracts/types.js";
 import {
@@ -42,10 +42,9 @@ class NetworkWork {
     const arriving = new Set(addressesOf(surroundings.arriving));
     this.observed = observed;
     this.cluster = surroundings.network;
-    const running = liveSettingsOf(observed.live);
-    const settings = { ...documentOf(recipe, "ClusterConfiguration"), ...running };
+    const settings = { ...documentOf(recipe, "ClusterConfiguration"), ...liveSettingsOf(observed.live) };
     this.endpoint = splitHostPort(String(settings.controlPlaneEndpoint || API_NAME)).host;
-    const domain = networkingOf(recipe, running).dnsDomain || "cluster.local";
+    const domain = part(settings, "networking").dnsDomain || "cluster.local";
     const { masters, podRanges, serviceRanges } = this.cluster;
     this.exemptions = [
       ...new Set([

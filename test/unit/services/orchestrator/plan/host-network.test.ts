@@ -6,6 +6,9 @@ import {
   type NetworkSettings,
   parseHostNetwork,
 } from "../../../../../lib/hosts/host-network.js";
+import { surroundingsOf } from "../../../../../services/orchestrator/planning/cluster-network.js";
+import { withHostNetwork } from "../../../../../services/orchestrator/planning/host-network.js";
+import { WORKFLOWS } from "../../../../../services/orchestrator/workflows/index.js";
 import { at, ModelCluster, masters, workers } from "./model-cluster.js";
 import { changesOf, installed, scaleDown, stepsOf, USUAL } from "./reading-plans.js";
 
@@ -47,6 +50,18 @@ test("an install exempts the cluster's names, ranges and masters, and offers eve
     expect(isExempt(exemptions.join(), host), host).toBe(true);
   expect(nameServers).toEqual([at(53)]);
   expect(plan.inputs.members).toBe([1, 2, 3, 4, 5].map(at).join());
+});
+
+test("a running cluster's own DNS domain is exempted, even if it is the default and the file names another", () => {
+  const model = new ModelCluster();
+  model.recipe.kubeadmDocuments.ClusterConfiguration = JSON.stringify({ networking: { dnsDomain: "k8s.corp" } });
+  const task = model.task(USUAL);
+  const draft = WORKFLOWS.apply.plan(task.terms, model.observe(task));
+  const clusterConfiguration = JSON.stringify({ networking: { podSubnet: "10.1.0.0/16" } });
+  const observed = { ...model.observe(task), live: { nodes: [], clusterConfiguration } };
+  const { plan } = withHostNetwork(draft, surroundingsOf(draft, task.terms, observed, ["repairsHostNetwork"]));
+  expect(settingsOf(plan).exemptions).toContain(".cluster.local");
+  expect(settingsOf(plan).exemptions).not.toContain(".k8s.corp");
 });
 
 test("the next apply sets up a healthy node of an earlier release and restarts nothing, and a scale-down leaves it", () => {
