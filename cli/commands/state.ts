@@ -24,8 +24,7 @@ function passphraseOf(command: Command): string {
 async function save(output: Output, command: Command): Promise<void> {
   const { to: file } = command.opts<{ to: string }>();
   const [passphrase, settings] = [passphraseOf(command), await serverSettings(command)];
-  const { encodeState } = await import("../server/state-file.js");
-  const { stateOf, STATE_CHANGED } = await import("../server/save-and-restore.js");
+  const { encodeState, stateOf, STATE_CHANGED } = await import("../server/save-and-restore.js");
   await checkDestination(file);
   const write = (bus: Bus, triesLeft: number): Promise<number> =>
     replaceFile(file, encodeState(stateOf(bus, settings), passphrase), { mode: 0o600 }).catch((error: unknown) =>
@@ -39,8 +38,7 @@ async function save(output: Output, command: Command): Promise<void> {
 async function restore(output: Output, command: Command): Promise<void> {
   const { from: file } = command.opts<{ from: string }>();
   const [passphrase, settings] = [passphraseOf(command), await serverSettings(command)];
-  const { decodeState } = await import("../server/state-file.js");
-  const { restoreState } = await import("../server/save-and-restore.js");
+  const { decodeState, restoreState } = await import("../server/save-and-restore.js");
   const { withOwnBus } = await import("../server/own-bus.js");
   const { entries, keptAccessFile } = await withOwnBus(
     settings,

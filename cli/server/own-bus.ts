@@ -4,7 +4,7 @@ import type { Settings } from "../../lib/config/settings.js";
 import { refused } from "../../lib/errors.js";
 import { claimHome, Home } from "./home.js";
 import { prepareSalvage } from "./home-inventory.js";
-import { type HomeCheck, ownSettings, startHomeNats } from "./home-nats.js";
+import { type HomeCheck, ownSettings, startHomeNats } from "./home-server.js";
 import { type Dropped, dropUnreadable } from "./salvage.js";
 import { type NatsServer, runningNatsServer } from "./start-nats-server.js";
 
