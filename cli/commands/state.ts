@@ -6,8 +6,8 @@ import { type CliCommand, notEmpty, type OptionGroup } from "../arguments/comman
 import { readPassphraseFile } from "../arguments/local-files.js";
 import { serverSettings } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
-import { counted, formatBytes } from "../output/text.js";
 import { checkDestination, replaceFile } from "../output/replace-file.js";
+import { counted, formatBytes } from "../output/text.js";
 
 const SHORTEST_PASSPHRASE = 12;
 const STEPS = ["add", "use", "retire"] as const;

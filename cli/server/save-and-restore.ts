@@ -9,16 +9,20 @@ import { AUDIT_STREAM, type BucketName, type Bus, bucketId, bucketKeys, JOURNAL_
 import { isPresent } from "../../lib/bus/presence.js";
 import { readStream } from "../../lib/bus/read-stream.js";
 import { openRecords } from "../../lib/bus/records.js";
-import { isRestoreUnfinished, markRestoreBegun, markRestoreFinished, requireWholeState } from "../../lib/bus/restore-marker.js";
+import {
+  isRestoreUnfinished,
+  markRestoreBegun,
+  markRestoreFinished,
+  requireWholeState,
+} from "../../lib/bus/restore-marker.js";
 import { secretsInUse } from "../../lib/bus/secrets-in-use.js";
 import { referenceOfKey } from "../../lib/bus/vault.js";
 import type { Settings } from "../../lib/config/settings.js";
 import { digestOf } from "../../lib/digest.js";
-import { refused, transient, badInput, messageOf, type SlipwayError } from "../../lib/errors.js";
+import { badInput, messageOf, refused, type SlipwayError, transient } from "../../lib/errors.js";
 import { isPresent as isOnDisk, writePrivate } from "../../lib/files.js";
-import { readable, FORMAT_VERSION } from "../../lib/format-version.js";
+import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
 import { Keyring, keyFileOf, keyNamesIn, readKeys, type StoredKeys, writeKeys } from "../../lib/secrets/keyring.js";
-import type { StateEntry } from "./state-file.js";
 
 const streamOf = (bucket: BucketName): string => `KV_${bucketId(bucket)}`;
 const LEFT_OUT = /^(staged-backup|kept-reference|sweep)\./;

@@ -9,7 +9,7 @@ import type {
   sendUnaryData,
   UntypedHandleCall,
 } from "@grpc/grpc-js";
-import { badInput, fromFailure, toFailure } from "../../../lib/errors.js";
+import { badInput, fromFailure, type ProblemFields, toFailure } from "../../../lib/errors.js";
 import { toStatus } from "../../../lib/grpc/failure-status.js";
 import {
   type ApiMethod,
@@ -113,11 +113,11 @@ export function addService<Name extends keyof ApiServices>(
 export async function splitUpload<Piece>(
   pieces: AsyncIterable<Piece>,
   bytesOf: (piece: Piece) => Uint8Array,
+  ifEmpty: ProblemFields = { code: "EMPTY_REQUEST", message: "nothing was sent", next: "send at least one message" },
 ): Promise<{ first: Piece; content: AsyncGenerator<Uint8Array> }> {
   const rest = pieces[Symbol.asyncIterator]();
   const first = await rest.next();
-  if (first.done)
-    throw badInput({ code: "EMPTY_REQUEST", message: "nothing was sent", next: "send at least one message" });
+  if (first.done) throw badInput(ifEmpty);
   async function* content(): AsyncGenerator<Uint8Array> {
     for (let piece = first; !piece.done; piece = await rest.next()) yield bytesOf(piece.value);
   }

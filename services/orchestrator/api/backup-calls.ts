@@ -16,6 +16,7 @@ import { readRestoreTarget, readTarget } from "../cluster/read-target.js";
 import { findLiveCluster, INSTALL_UNFINISHED } from "../cluster/require-live.js";
 import { auditingRefusal } from "../engine/caller.js";
 import { splitUpload } from "./add-service.js";
+import { queryFor } from "./registry-hosts.js";
 
 async function registryAuthorityOf(
   context: ServiceContext,
@@ -52,7 +53,7 @@ function replicasOf({ registryHosts }: v1.ClusterState, masters: SeenHost[]): v1
         next,
       })),
     );
-  return { hosts: holders.map(asHost), rootfs: factsOf(required(holders[0], "a replica"))?.owner?.rootfs ?? "" };
+  return queryFor(holders);
 }
 
 function checkEncryption({ recipients, unencrypted }: v1.BackupRequest): void {

@@ -33,17 +33,13 @@ import { describeCluster } from "./reports/describe-cluster.js";
 import { exportClusterfile } from "./reports/export-clusterfile.js";
 import { supportBundle } from "./reports/support-bundle.js";
 
-type WorkflowCalls = {
-  [C in Call]-?: (request: NonNullable<v1.PlanRequest[C]>) => Promise<{ operation: v1.Operation }>;
-};
-
 /** One call for each workflow, which starts its operation. */
 function workflowCalls(operations: Operations, asker: Caller): Pick<v1.ClusterService, Call> {
   const calls = ALL_WORKFLOWS.map(({ call }) => [
     call,
     async (request: object) => ({ operation: await operations.start(new ChangeRequest({ [call]: request }, asker)) }),
   ]);
-  return Object.fromEntries(calls) as WorkflowCalls;
+  return Object.fromEntries(calls) as Pick<v1.ClusterService, Call>;
 }
 
 export function clusterService(context: ServiceContext, operations: Operations, asker: Caller): v1.ClusterService {

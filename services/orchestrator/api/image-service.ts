@@ -9,6 +9,7 @@ import { writeArchive } from "../../../lib/images/transfer-image.js";
 import { fetchBlob, uploadArchive } from "../../../lib/service/image-client.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { findImage, freeSpace, removeImage, type StoredImage, storePool, tagImage } from "../cluster/stored-images.js";
+import { splitUpload } from "./add-service.js";
 import { pageOf } from "./paging.js";
 
 /** The digests of the image's metadata blobs and of its layers. */
@@ -38,15 +39,11 @@ export function imageService(context: ServiceContext, caller: string): v1.ImageS
   });
   return {
     async loadImage(pieces): Promise<v1.LoadImageResponse> {
-      const rest = pieces[Symbol.asyncIterator]();
-      const first = await rest.next();
-      if (first.done) throw badInput({ code: "EMPTY_ARCHIVE", message: "the archive is empty", next: "send an image" });
-      accessScope.requireOwnImage(first.value.name);
-      async function* archive(): AsyncGenerator<Uint8Array> {
-        for (let piece = first; !piece.done; piece = await rest.next()) yield piece.value.chunk;
-      }
+      const empty = { code: "EMPTY_ARCHIVE", message: "the archive is empty", next: "send an image" };
+      const { first, content } = await splitUpload(pieces, ({ chunk }) => chunk, empty);
+      accessScope.requireOwnImage(first.name);
       const before = await records.images.list();
-      const image = await uploadArchive(context, pool, first.value.name, archive());
+      const image = await uploadArchive(context, pool, first.name, content);
       const earlier = before.find((record) => imageKey(record.image?.name ?? "") === imageKey(image.name));
       if (earlier && earlier.image?.digest !== image.digest) await freeSpace(context, earlier.holders);
       return audited("image-loaded", "load-image", image);

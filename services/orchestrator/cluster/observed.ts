@@ -82,6 +82,9 @@ export function architecturesOf(live: LiveCluster | undefined): string[] {
   return [...new Set(live?.nodes.flatMap(({ labels }) => labels["kubernetes.io/arch"] ?? []))].sort();
 }
 
+export const hasUnhealthyEtcd = (live: LiveCluster | undefined, address: string): boolean =>
+  live?.etcdMembers.some((member) => member.address === address && !member.healthy) ?? false;
+
 export const addressesOf = (hosts: { address: string }[]): string[] => hosts.map(({ address }) => address);
 
 /** The host is in the Clusterfile or on record, or Slipway joined its Node. */

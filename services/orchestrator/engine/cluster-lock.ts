@@ -1,6 +1,6 @@
 import { LOCK_LIFETIME_SECONDS, lockedByAnother } from "../../../lib/cluster/cluster-lock.js";
 import type { LockRecord, LockRequest, Plan } from "../../../lib/contracts/types.js";
-import { logAsWarning, refused } from "../../../lib/errors.js";
+import { logAsWarning, refused, type SlipwayError } from "../../../lib/errors.js";
 import { lockMaster, observeHost } from "../../../lib/service/calls.js";
 import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
@@ -13,6 +13,9 @@ import type { ClusterLease } from "./cluster-lease.js";
 import { observeFor } from "./make-plan.js";
 
 export const SUPERSEDED = "OPERATION_SUPERSEDED";
+
+export const superseded = (message: string): SlipwayError =>
+  refused({ code: SUPERSEDED, message, next: "run the command again for a new plan" });
 
 const RENEW_EVERY_MS = 5_000;
 const TRUSTED_MS: number = (LOCK_LIFETIME_SECONDS * 1000) / 2;
@@ -39,17 +42,8 @@ export class ClusterLock {
       ...plan.knownChanges,
       ...[id, ...earlier].map((each) => `${each}/${plan.cluster}/${operation}`),
     ];
-    const lock = new ClusterLock(
-      context,
-      { ...plan, knownChanges },
-      {
-        holder,
-        epoch,
-        operation,
-        orchestrator: context.instance,
-        expiry: 0,
-      },
-    );
+    const record = { holder, epoch, operation, orchestrator: context.instance, expiry: 0 };
+    const lock = new ClusterLock(context, { ...plan, knownChanges }, record);
     // Everyone locks the masters in the same order, so that one of two simultaneous operations succeeds.
     for (const address of plan.lockHosts.toSorted()) {
       await lock.renewOn(address);
@@ -111,7 +105,7 @@ export class ClusterLock {
       this.loss.abort(lockedByAnother(this.plan.cluster, address, lock));
     } else if (lastChange && !request.knownChanges.includes(lastChange)) {
       const message = `the operation ${lastChange.split("/").at(-1)} has run since, so this one's plan is out of date`;
-      this.loss.abort(refused({ code: SUPERSEDED, message, next: "run the command again for a new plan" }));
+      this.loss.abort(superseded(message));
     } else {
       this.renewedAt = Math.max(this.renewedAt, askedAt);
     }

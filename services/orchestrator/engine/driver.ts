@@ -1,13 +1,17 @@
 import { operationCodec } from "../../../lib/contracts/codecs.js";
-import type { JournalEntry, Operation, Plan } from "../../../lib/contracts/types.js";
+import type { JournalEntry, Operation, OperationEvent, Plan } from "../../../lib/contracts/types.js";
 import { hasProblem, logAsWarning, problem, toFailure, transient } from "../../../lib/errors.js";
+import { measure } from "../../../lib/metrics.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { type Catalogue, describeOperation } from "./catalogue.js";
+import { installationOf } from "../cluster/find-record.js";
+import { briefOperation, type Catalogue, describeOperation } from "./catalogue.js";
 import { ClusterLease } from "./cluster-lease.js";
 import { ClusterLock, SUPERSEDED } from "./cluster-lock.js";
-import { withRecordedLogins } from "./cluster-record.js";
+import { recordEnd, recordStart, withRecordedLogins } from "./cluster-record.js";
 import { Journal } from "./journal/journal.js";
-import { endOperation, indexOperation, runOperation } from "./run-operation.js";
+import { Dispatcher } from "./runner/dispatcher.js";
+import { Saga } from "./runner/saga.js";
+import { noteSignsOfLife } from "./stale-operations.js";
 
 /** Runs this orchestrator's operations in the background, and takes over those that no orchestrator is running. */
 export class Driver {
@@ -30,7 +34,7 @@ export class Driver {
       const { id } = journal;
       await indexOperation(this.context, journal);
       this.dropped.delete(id);
-      const driven = runOperation(this.context, { journal, lease, lock }, this.leaving.signal)
+      const driven = runOperation(this.context, journal, lease, lock, this.leaving.signal)
         .catch(async (error: unknown) => {
           logAsWarning("interrupted", { operation: id })(error);
           this.dropped.add(id);
@@ -54,16 +58,12 @@ export class Driver {
     caller: string,
     more?: Partial<JournalEntry>,
   ): Promise<Operation> {
-    const { records } = this.context;
     try {
       journal.plan = await withRecordedLogins(this.context, journal);
       return await this.launch(lease, journal.plan, async () => {
-        await records.unfinished.put(journal.id, {
-          operation: unfinishedEntry(journal.id, lease.cluster),
-          drivenAt: new Date().toISOString(),
-        });
+        await markUnfinished(this.context, journal.id, lease.cluster);
         await journal.append({ type: "EVENT_TYPE_RESUMED", caller }, more);
-        if (more?.overridesCancel) await records.cancellations.delete(journal.id);
+        if (more?.overridesCancel) await this.context.records.cancellations.delete(journal.id);
         return journal;
       });
     } catch (error) {
@@ -118,7 +118,11 @@ export class Driver {
   }
 }
 
-export const unfinishedEntry = (id: string, cluster: string): Operation => operationCodec.create({ id, cluster });
+/** Lists the operation among those that another orchestrator takes over if this one dies. */
+export async function markUnfinished({ records }: ServiceContext, id: string, cluster: string): Promise<void> {
+  const operation = operationCodec.create({ id, cluster });
+  await records.unfinished.put(id, { operation, drivenAt: new Date().toISOString() });
+}
 
 export async function releasingOnError<T>(lease: ClusterLease, work: () => Promise<T>): Promise<T> {
   try {
@@ -127,4 +131,68 @@ export async function releasingOnError<T>(lease: ClusterLease, work: () => Promi
     await lease.release();
     throw error;
   }
+}
+
+const CANCEL_EVERY_MS = 250;
+
+/** Runs an operation to its end. If this throws, as it does after `halted`, the operation is left for a later holder. */
+async function runOperation(
+  context: ServiceContext,
+  journal: Journal,
+  lease: ClusterLease,
+  lock: ClusterLock,
+  halted: AbortSignal,
+): Promise<void> {
+  const { records, settings } = context;
+  const cancellation = new AbortController();
+  const cancelled = cancellation.signal;
+  const lookForCancel = async (): Promise<void> => {
+    const found = await records.cancellations.get(journal.id);
+    if (found) cancellation.abort(found.caller);
+  };
+  const warn = logAsWarning("cannot look for a cancel", { operation: journal.id });
+  // A watch would be quicker, but can miss a write while NATS changes its leader.
+  const timer = setInterval(() => lookForCancel().catch(warn), CANCEL_EVERY_MS).unref();
+  const stopNoting = noteSignsOfLife(context, journal.id);
+  try {
+    await lookForCancel();
+    await recordStart(context, journal, lease);
+    const { epoch } = lease;
+    const until = AbortSignal.any([lease.lost, lock.lost]);
+    const terms = { pool: journal.plan.pool, operation: journal.id, epoch, until, cancelled };
+    const dispatcher = await Dispatcher.open(context, { ...terms, isLocked: () => lock.isHeld() });
+    const fence = { installation: await installationOf(context), epoch };
+    const parts = { journal, dispatcher, settings, fence, cancelled, halted: AbortSignal.any([halted, until]) };
+    const state = await new Saga(parts).run();
+    await Promise.all([lock.release(), stopNoting()]);
+    await endOperation(context, journal, lease, { state, caller: cancelled.reason ?? "" });
+  } finally {
+    clearInterval(timer);
+    await stopNoting();
+  }
+}
+
+/** Updates the indexes of operations from the journal. */
+export async function indexOperation({ records }: ServiceContext, journal: Journal): Promise<void> {
+  await records.operations.put(journal.id, { operation: briefOperation(journal), drivenAt: "" });
+  if (!journal.progress.ending) return;
+  await Promise.all([records.cancellations.delete(journal.id), records.unfinished.erase(journal.id)]);
+}
+
+async function endOperation(
+  context: ServiceContext,
+  journal: Journal,
+  lease: ClusterLease,
+  ending: Partial<OperationEvent>,
+): Promise<void> {
+  // The record is written first, so that whoever sees the end finds it up to date.
+  await recordEnd(context, journal, lease);
+  await journal.append({ ...ending, type: "EVENT_TYPE_ENDED" });
+  measure({
+    of: "operation",
+    workflow: journal.header.workflow,
+    state: String(ending.state).replace("OPERATION_STATE_", "").toLowerCase(),
+  });
+  await lease.confirm();
+  await indexOperation(context, journal);
 }

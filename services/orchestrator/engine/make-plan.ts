@@ -15,7 +15,7 @@ import { renderAhead } from "../cluster/file-digests.js";
 import { offEventLoop } from "../cluster/in-isolation.js";
 import { addressesOf, factsOf, liveSettingsOf, type Observed } from "../cluster/observed.js";
 import { historyAfter, savingClusterfile } from "../planning/applied-files.js";
-import { checkEncryption } from "../planning/check-encryption.js";
+import { checkAgeIsAtHand, checkKeysStay } from "../planning/check-encryption.js";
 import { surroundingsOf } from "../planning/cluster-network.js";
 import type { Draft, SealedInputs } from "../planning/draft.js";
 import { withHostDefences } from "../planning/host-defences.js";
@@ -97,7 +97,9 @@ export async function makePlan(context: ServiceContext, task: Task, observed: Ob
   const appliedFiles = historyAfter(terms, observed, traits);
   const planner = offEventLoop(context, "engine/make-plan.js", { draftToShow });
   const draft = await planner.draftToShow(task, observed, appliedFiles);
-  await checkEncryption(context, terms, observed, draft);
+  // These checks follow the planner, since each takes a further look that most plans do not need.
+  await checkKeysStay(context, terms, observed, draft);
+  await checkAgeIsAtHand(context, terms.spec.agentPool, observed, draft);
   const { plan, recipe, hostsToRecord, sealedInputs } = draft;
   const { name: cluster, agentPool: pool } = terms.spec;
   const isInvolved = new Set(addressesOf(hostsToRecord));

@@ -15,8 +15,8 @@ import { auditRefusal } from "./caller.js";
 import { Catalogue } from "./catalogue.js";
 import type { ChangeRequest } from "./change-request.js";
 import { ClusterLease } from "./cluster-lease.js";
-import { observeUnlocked, SUPERSEDED } from "./cluster-lock.js";
-import { Driver, releasingOnError, unfinishedEntry } from "./driver.js";
+import { observeUnlocked, SUPERSEDED, superseded } from "./cluster-lock.js";
+import { Driver, markUnfinished, releasingOnError } from "./driver.js";
 import { Journal } from "./journal/journal.js";
 import { makePlan, observeFor, planDigest, readTask, summarisePlan } from "./make-plan.js";
 import { requireNotForgotten, requireNotPruned } from "./prune-operations.js";
@@ -82,15 +82,11 @@ export class Operations {
       const latest = last ?? (await this.catalogue.list(cluster))[0]?.id;
       const { ending } = journal.progress;
       if (ending?.state === "OPERATION_STATE_SUCCEEDED") return lease.release().then(() => this.catalogue.get(id));
-      if (ending && latest !== id) {
-        const message = `the operation ${latest} has run since, so this one's plan is out of date`;
-        throw refused({ code: SUPERSEDED, message, next: "run the command again for a new plan" });
-      }
+      if (ending && latest !== id)
+        throw superseded(`the operation ${latest} has run since, so this one's plan is out of date`);
       if (ending && !last) await requireNotForgotten(this.context.bus, cluster, ending.time);
-      if (ending && journal.plan.runsOnce) {
-        const message = "the operation has ended, and the extra capacity that its plan counts on may be gone";
-        throw refused({ code: SUPERSEDED, message, next: "run the command again for a new plan" });
-      }
+      if (ending && journal.plan.runsOnce)
+        throw superseded("the operation has ended, and the extra capacity that its plan counts on may be gone");
       const overridesCancel = (await this.context.records.cancellations.get(id)) !== undefined;
       return this.driver.resume(lease, journal, caller, { deadlines, overridesCancel });
     });
@@ -200,10 +196,7 @@ export class Operations {
         };
         const header = { cluster, pool, workflow: task.name, planDigest: digest, keepFailedHosts, ...references };
         await lease.confirm();
-        await records.unfinished.put(id, {
-          operation: unfinishedEntry(id, cluster),
-          drivenAt: new Date().toISOString(),
-        });
+        await markUnfinished(context, id, cluster);
         return Journal.begin(bus, id, plan, { header, deadlines, caller });
       });
     });

@@ -7,7 +7,7 @@ import type { AuditData, Operation } from "../../../lib/contracts/types.js";
 import { refused } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { ClusterLease } from "./cluster-lease.js";
-import { SUPERSEDED } from "./cluster-lock.js";
+import { superseded } from "./cluster-lock.js";
 import { isOperationId } from "./journal/journal.js";
 
 const DAY_MS = 86_400_000;
@@ -61,10 +61,6 @@ export async function requireNotPruned(bus: Bus, id: string): Promise<void> {
 
 /** The secrets of a forgotten cluster's operations are erased, so none of them can be resumed. */
 export async function requireNotForgotten(bus: Bus, cluster: string, endedAt: string): Promise<void> {
-  if (!(await isForgottenSince(bus, cluster, endedAt))) return;
-  throw refused({
-    code: SUPERSEDED,
-    message: `the cluster ${cluster} was forgotten after this operation ended`,
-    next: "run the command again for a new plan",
-  });
+  if (await isForgottenSince(bus, cluster, endedAt))
+    throw superseded(`the cluster ${cluster} was forgotten after this operation ended`);
 }

@@ -35,7 +35,8 @@ async function readImageFile(context: ServiceContext, pool: string, recipe: Reci
   return digest ? text(await fetchBlob(context, pool, holders, digest)) : "";
 }
 
-async function checkKeysStay(
+/** Throws if the plan would leave stored objects unreadable. */
+export async function checkKeysStay(
   context: ServiceContext,
   desired: DesiredCluster,
   observed: Observed,
@@ -66,7 +67,8 @@ async function checkKeysStay(
   if (problems.length > 0) throw refused(...problems);
 }
 
-async function checkAgeIsAtHand(
+/** Throws if the plan would set a snapshot timer that could not encrypt. */
+export async function checkAgeIsAtHand(
   context: ServiceContext,
   pool: string,
   observed: Observed,
@@ -76,18 +78,4 @@ async function checkAgeIsAtHand(
   const masters = mastersIn(draft, ["snapshot-timer"]);
   const architectures = masters.flatMap(({ address }) => factsAt(observed, address)?.architecture ?? []);
   if (architectures.length > 0) await callService(context, pool, prepareAge, { architectures });
-}
-
-/**
- * Throws if the plan would leave stored objects unreadable, or set a timer that could not encrypt. Both take a
- * further look, which most plans do not need, so this check follows the planner.
- */
-export async function checkEncryption(
-  context: ServiceContext,
-  desired: DesiredCluster,
-  observed: Observed,
-  draft: Draft,
-): Promise<void> {
-  await checkKeysStay(context, desired, observed, draft);
-  await checkAgeIsAtHand(context, desired.spec.agentPool, observed, draft);
 }

@@ -71,15 +71,12 @@ export interface PlanSurroundings {
   network: ClusterNetwork;
 }
 
-export const hostsOf = ({ plan }: Draft, stages: Stage[]): Host[] =>
-  stages.flatMap(({ hosts }) => hosts.map((address) => required(plan.hosts[address], address)));
+export const hostsOf = ({ plan }: Draft, { hosts }: Stage): Host[] =>
+  hosts.map((address) => required(plan.hosts[address], address));
 
 /** The hosts of the plan's stages whose phases have this trait, once for each such stage. */
 export const hostsInPhasesWith = (draft: Draft, trait: PhaseTrait): Host[] =>
-  hostsOf(
-    draft,
-    draft.plan.stages.filter(({ phase }) => hasTrait(phase, trait)),
-  );
+  draft.plan.stages.flatMap((stage) => (hasTrait(stage.phase, trait) ? hostsOf(draft, stage) : []));
 
 export function surroundingsOf(
   draft: Draft,

@@ -71,8 +71,10 @@ class DefenceWork {
     const unmarked = firewalled.filter(
       ({ address }) => this.observed.hosts.get(address)?.node?.record?.hasFirewall === false,
     );
+    const wantedRules = (host: Host): string =>
+      firewallDigest(this.recipe, firewallRulesFor(this.recipe, this.grown, host));
     const isOutdated = (host: Host): boolean =>
-      unmarked.includes(host) || this.factsOf(host)?.defences?.firewallRules !== this.digestOf(host, this.grown);
+      unmarked.includes(host) || this.factsOf(host)?.defences?.firewallRules !== wantedRules(host);
     const outdated = firewalled.filter(isOutdated);
     const enforcing = this.present.filter(
       (host) =>
@@ -106,7 +108,7 @@ class DefenceWork {
     if (!hasTrait(stage.phase, "claimsHost")) return [];
     const topology = stage.topology ?? NO_CLUSTER;
     const { each } = stagesFor(this.recipe, topology);
-    const hosts = hostsOf(this.draft, [stage]);
+    const hosts = hostsOf(this.draft, stage);
     const mastersHaveFirewalls = topology.gateways.some((address) => this.hasFirewall({ address }));
     const checks = stage.phase === "preflight" && !this.surroundings.desired.waivedChecks.includes("firewall");
     const toCheck = hosts.filter(
@@ -130,7 +132,7 @@ class DefenceWork {
       managedFirewalls(this.factsOf(host), this.recipe)
         .filter((name) => this.factsOf(host)?.defences?.runningFirewalls.includes(name))
         .join();
-    const hosts = hostsOf(this.draft, [stage]).filter(running);
+    const hosts = hostsOf(this.draft, stage).filter(running);
     return [...new Set(hosts.map(running))].flatMap((names) =>
       this.open(
         hosts.filter((host) => running(host) === names),
@@ -143,7 +145,7 @@ class DefenceWork {
   /** The new stage takes the rules of `release-host`, so that it runs exactly when that one does. */
   private restoreBefore(stage: Stage): Stage[] {
     if (!hasTrait(stage.phase, "releasesHost")) return [];
-    const hosts = hostsOf(this.draft, [stage]).filter((host) => this.hasOpenPorts(host) || this.isMadePermissive(host));
+    const hosts = hostsOf(this.draft, stage).filter((host) => this.hasOpenPorts(host) || this.isMadePermissive(host));
     return hosts.length > 0 ? [{ ...stage, phase: "restore-defences", hosts: addressesOf(hosts) }] : [];
   }
 
@@ -226,10 +228,6 @@ class DefenceWork {
 
   private hasFirewall(host: Pick<Host, "address">): boolean {
     return managedFirewalls(this.factsOf(host), this.recipe).length > 0;
-  }
-
-  private digestOf(host: Host, network: ClusterNetwork): string {
-    return firewallDigest(this.recipe, firewallRulesFor(this.recipe, network, host));
   }
 
   private factsOf({ address }: Pick<Host, "address">): HostFacts | undefined {

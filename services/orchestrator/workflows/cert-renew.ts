@@ -97,6 +97,7 @@ function planRenewal(terms: RenewalTerms, observed: Observed): Draft {
   const replicas = hasTls ? replicaHolders(observed).filter((host) => masters.includes(host)) : [];
   const gateways = addressesOf(masters);
   const topology = { masters: gateways, gateways, registryHosts: addressesOf(replicas), registrySources: [] };
+  // With an expired certificate, a master may not be able to work until the others have been renewed too.
   const isWorking = live !== undefined && !masters.some(hasExpiredControlPlane);
   const added = names.length > 0 ? `, adding ${names.join(", ")}` : "";
   const plan = {
@@ -109,12 +110,7 @@ function planRenewal(terms: RenewalTerms, observed: Observed): Draft {
     ],
     warnings: findings.warnings,
     hosts: byAddress([...masters, ...workers].map(hostAsItIs)),
-    stages: runbook(recipe, topology, {
-      masters: masters.map(hostAsItIs),
-      workers: workers.map(hostAsItIs),
-      replicas: replicas.map(hostAsItIs),
-      isWorking,
-    }),
+    stages: runbook(recipe, topology, masters.map(hostAsItIs), workers.map(hostAsItIs), isWorking),
     inputs: {
       ...INPUT.certificateNames.write([...names, ...(live?.apiServerNames ?? [])]),
       ...INPUT.certificateLifetimeSeconds.write(lifetimeSeconds),
@@ -124,18 +120,10 @@ function planRenewal(terms: RenewalTerms, observed: Observed): Draft {
   return { plan, recipe, hostsToRecord: managedHosts(observed) };
 }
 
-interface Renewal {
-  masters: Host[];
-  /** The workers whose kubelet has not renewed its own certificate. */
-  workers: Host[];
-  replicas: Host[];
-  /** With an expired certificate, a master may not be able to work until the others have been renewed too. */
-  isWorking: boolean;
-}
-
-function runbook(recipe: Recipe, topology: Topology, renewal: Renewal): Stage[] {
+/** `workers` are those whose kubelet has not renewed its own certificate. */
+function runbook(recipe: Recipe, topology: Topology, masters: Host[], workers: Host[], isWorking: boolean): Stage[] {
   const { each, once } = stagesFor(recipe, topology);
-  const { masters, workers, replicas, isWorking } = renewal;
+  const replicas = topology.registryHosts.flatMap((replica) => masters.filter(({ address }) => address === replica));
   return [
     // The registry comes first, since a restarting control plane may have to pull images.
     replicas.length > 0 ? once("registry-authority") : [],

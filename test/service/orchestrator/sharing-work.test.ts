@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { AUDIT_STREAM, SET_ASIDE_STREAM, setAuditRetention } from "../../../lib/bus/bus.js";
 import { AccessScope } from "../../../lib/config/access-scope.js";
 import { StepPermit } from "../../../lib/steps/step-permit.js";
-import { readAudit } from "../../../services/orchestrator/api/read-audit.js";
+import { readAudit } from "../../../services/orchestrator/api/operation-service.js";
 import { ClusterLease } from "../../../services/orchestrator/engine/cluster-lease.js";
 import { recordStart } from "../../../services/orchestrator/engine/cluster-record.js";
 import { Journal } from "../../../services/orchestrator/engine/journal/journal.js";

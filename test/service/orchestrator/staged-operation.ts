@@ -1,11 +1,10 @@
 import { expect, vi } from "vitest";
 import { AUDIT_STREAM } from "../../../lib/bus/bus.js";
 import { readStream } from "../../../lib/bus/read-stream.js";
-import { clusterSpecCodec, planCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
+import { clusterSpecCodec, operationCodec, planCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
 import { PHASES } from "../../../lib/contracts/phases.js";
 import { failed } from "../../../lib/errors.js";
 import { StepWorker } from "../../../lib/steps/step-worker.js";
-import { unfinishedEntry } from "../../../services/orchestrator/engine/driver.js";
 import { Journal } from "../../../services/orchestrator/engine/journal/journal.js";
 import { Operations } from "../../../services/orchestrator/engine/operations.js";
 import { realNats } from "../../support/real-nats.js";
@@ -40,7 +39,7 @@ export async function journalPlan(context, draft, { id = "op", cluster = "c", po
   });
   const { keepFailedHosts = false, deadlines = {} } = more;
   const header = { cluster, pool, workflow: "apply", planRef: await vault.put(pool, planCodec, plan), keepFailedHosts };
-  await records.unfinished.put(id, { operation: unfinishedEntry(id, cluster) });
+  await records.unfinished.put(id, { operation: operationCodec.create({ id, cluster }) });
   await Journal.begin(bus, id, plan, { header, deadlines, caller: "me" });
 }
 

@@ -11,8 +11,8 @@ import { planCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
 import { serviceDefinition } from "../../../lib/grpc/service-definition.js";
 import { createLogger } from "../../../lib/logger.js";
 import { openServiceContext } from "../../../lib/service/service-context.js";
+import { indexOperation } from "../../../services/orchestrator/engine/driver.js";
 import { Journal } from "../../../services/orchestrator/engine/journal/journal.js";
-import { indexOperation } from "../../../services/orchestrator/engine/run-operation.js";
 import { auditOf, Deployment } from "../../support/deployment.js";
 
 const SERVICES = {

@@ -185,8 +185,8 @@ class RateLimit {
   ) {}
 
   /** Returns `first-refused` once for each run of refusals, so that only that one is audited. */
-  take(key: string, now: number = performance.now()): "allowed" | "first-refused" | "refused" {
-    const most = this.burst;
+  take(key: string): "allowed" | "first-refused" | "refused" {
+    const [most, now] = [this.burst, performance.now()];
     const { tokens: left = most, at = now, isRefused = false } = this.buckets.get(key) ?? {};
     const tokens = Math.min(most, left + ((now - at) / 1000) * this.perSecond);
     if (this.buckets.size > KEYS_AT_MOST) this.buckets.clear();

@@ -3,7 +3,7 @@ import { isMaster, isSpare, isUnderMaintenance } from "../../../../lib/cluster/n
 import type * as v1 from "../../../../lib/contracts/types.js";
 import { type ProblemFields, problem, SlipwayError } from "../../../../lib/errors.js";
 import { addressProblems, findMoves } from "../../cluster/moved-hosts.js";
-import { certificatesOf, factsOf, type Observed, type SeenHost } from "../../cluster/observed.js";
+import { certificatesOf, factsOf, hasUnhealthyEtcd, type Observed, type SeenHost } from "../../cluster/observed.js";
 import { certificateProblems } from "../../cluster/require-live.js";
 import { draftPlan } from "../../engine/make-plan.js";
 import { unfinishedUpgrade } from "../../planning/check-cluster.js";
@@ -70,7 +70,7 @@ function hostProblems(host: SeenHost, live: v1.LiveCluster): ProblemFields[] {
     { code, host: address, message, next },
   ];
   const flag = `--${isMaster(node?.record ?? spec) ? "masters" : "nodes"} ${address}`;
-  const isUnhealthy = live.etcdMembers.some((member) => member.address === address && !member.healthy);
+  const isUnhealthy = hasUnhealthyEtcd(live, address);
   if (observation?.unreachable && (node || isUnhealthy)) {
     const next = `bring it back, or remove it with \`slipway scale-down ${flag}\`, or put its new address or another host in its place in the Clusterfile and run \`slipway apply -f FILE\``;
     return found("MEMBER_UNREACHABLE", observation.unreachable.message, next);

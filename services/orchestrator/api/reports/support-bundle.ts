@@ -3,16 +3,110 @@ import { createGzip } from "node:zlib";
 import { pack } from "tar-stream";
 import { publishAudit } from "../../../../lib/bus/audit.js";
 import type * as v1 from "../../../../lib/contracts/types.js";
+import { summarise, toFailure } from "../../../../lib/errors.js";
 import { FORMAT_VERSION } from "../../../../lib/format-version.js";
+import { renderScript } from "../../../../lib/hosts/render-script.js";
 import { type Secrets, scrubWidely } from "../../../../lib/secrets/scrub.js";
 import { secretsOf } from "../../../../lib/secrets/secrets-of.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
-import { addressesOf, isManaged } from "../../cluster/observed.js";
-import { Observer } from "../../cluster/observer.js";
+import { readFromHost } from "../../../../lib/steps/step.js";
+import { clusterfileForSupport } from "../../cluster/export/desired-state.js";
+import { offEventLoop } from "../../cluster/in-isolation.js";
+import { addressesOf, factsOf, gatewaysOf, isManaged, type Observed, type SeenHost } from "../../cluster/observed.js";
+import { asHost, Observer } from "../../cluster/observer.js";
 import { selectHosts } from "../../cluster/select-hosts.js";
 import type { Catalogue } from "../../engine/catalogue.js";
+import { watchOperation } from "../../engine/journal/watch-operation.js";
+import { makePlan, planDigest, summarisePlan } from "../../engine/make-plan.js";
+import type { Task } from "../../planning/workflow.js";
 import { readAsApplied } from "../../workflows/apply.js";
-import { clusterParts, hostParts, jsonPart, operationParts, orGaps, type Part } from "./bundle-parts.js";
+import { asTheyEnd } from "../hosts/as-they-end.js";
+import { describeCluster } from "./describe-cluster.js";
+
+/** A file of the bundle, or why one is missing. */
+export type Part = { name: string; text: string } | { gap: v1.Problem };
+
+const RECENT_OPERATIONS = 10;
+const HOSTS_AT_ONCE = 16;
+const COLLECTING_SECONDS = 180;
+
+const jsonPart = (name: string, value: unknown): Part => ({
+  name,
+  text: `${JSON.stringify(value, undefined, 2)}\n`,
+});
+
+const orGaps = (parts: Promise<Part[]>): Promise<Part[]> =>
+  parts.catch((error: unknown) => toFailure(error).problems.map((gap) => ({ gap })));
+
+async function partsFrom(
+  context: ServiceContext,
+  pool: string,
+  host: SeenHost,
+  script: string,
+  folder: string,
+): Promise<Part[]> {
+  const text = renderScript(`services/orchestrator/api/reports/${script}`);
+  const output = await readFromHost(
+    { context, pool, host: asHost(host) },
+    { title: "collecting logs", text },
+    COLLECTING_SECONDS,
+  );
+  // The host chooses these names, and must not be able to place a file outside its folder.
+  const safe = (name: string): string => name.replace(/[^\w./@-]|\.\./g, "_");
+  return [...output.matchAll(/([^\0]+)\0([^\0]*)\0/g)].map(([, name = "", text = ""]) => ({
+    name: `${folder}/${safe(name)}`,
+    text,
+  }));
+}
+
+async function* hostParts(context: ServiceContext, pool: string, hosts: SeenHost[]): AsyncGenerator<Part> {
+  const partsOf = async (host: SeenHost): Promise<Part[]> => {
+    const gap = host.observation?.unreachable ?? host.observation?.error;
+    if (gap) return [{ gap }];
+    const folder = `hosts/${host.address.replaceAll(":", "-")}`;
+    const facts = jsonPart(`${folder}/facts.json`, { ...factsOf(host), replica: host.replica });
+    return [facts, ...(await orGaps(partsFrom(context, pool, host, "collect.sh", folder)))];
+  };
+  for await (const parts of asTheyEnd(hosts, HOSTS_AT_ONCE, partsOf)) yield* parts;
+}
+
+async function clusterParts(context: ServiceContext, task: Task, observed: Observed): Promise<Part[]> {
+  const { spec } = task.terms;
+  const { live } = observed;
+  const [master] = gatewaysOf(spec.name, observed);
+  const plan = await makePlan(context, task, observed).then(
+    (made) => summarisePlan(made, planDigest(made)),
+    (error: unknown) => ({ problems: toFailure(error).problems }),
+  );
+  const exporter = offEventLoop(context, "cluster/export/desired-state.js", { clusterfileForSupport });
+  const always = [
+    { name: "Clusterfile", text: await exporter.clusterfileForSupport(spec, observed) },
+    jsonPart("plan.json", plan),
+  ];
+  if (!live || !master) return [...always, ...observed.apiProblems.map((gap) => ({ gap }))];
+  const overview = await orGaps(partsFrom(context, spec.agentPool, master, "overview.sh", "cluster"));
+  return [...always, jsonPart("status.json", describeCluster(task, observed, live)), ...overview];
+}
+
+async function partsOfOperation({ bus }: ServiceContext, catalogue: Catalogue, id: string): Promise<Part[]> {
+  const lines: string[] = [];
+  for await (const { event } of watchOperation(bus, id, 0, undefined)) {
+    if (!event) continue;
+    const { time, type, host, phase, problems, log } = event;
+    lines.push(
+      [time, type.replace("EVENT_TYPE_", ""), host, phase, ...problems.map(summarise)].filter(Boolean).join(" "),
+      log,
+    );
+  }
+  const text = `${lines.filter(Boolean).join("\n")}\n`;
+  return [jsonPart(`operations/${id}.json`, await catalogue.get(id)), { name: `operations/${id}.log`, text }];
+}
+
+async function operationParts(context: ServiceContext, catalogue: Catalogue, spec: v1.ClusterSpec): Promise<Part[]> {
+  const own = (await catalogue.list(spec.name)).filter(({ pool }) => pool === spec.agentPool);
+  const recent = own.slice(0, RECENT_OPERATIONS).map(({ id }) => orGaps(partsOfOperation(context, catalogue, id)));
+  return (await Promise.all(recent)).flat();
+}
 
 /** JSON is scrubbed value by value, so that it stays JSON, and so that no escape hides a secret. */
 function scrubbed(name: string, text: string, secrets: Secrets): string {
@@ -52,14 +146,9 @@ export async function* supportBundle(
   const { observed } = observer;
   await observer.findCluster();
   const all = [...observed.hosts.values()].filter(isManaged);
-  const chosen = new Set(
-    addressesOf(
-      selectHosts(
-        all.map((host) => host.spec),
-        request.hosts,
-      ),
-    ),
-  );
+  const specs = all.map((host) => host.spec);
+  const selected = new Set(addressesOf(selectHosts(specs, request.hosts)));
+  const chosen = all.filter(({ address }) => selected.has(address));
   await publishAudit(context.bus, "support-bundle-read", { cluster, pool, caller });
   // The plan and the status need every member, whichever hosts' logs were asked for.
   await observer.lookAt((host) => all.includes(host));
@@ -69,11 +158,7 @@ export async function* supportBundle(
     yield* await orGaps(observer.lookAtReplicas().then(() => []));
     yield* await orGaps(clusterParts(context, task, observed));
     yield* await orGaps(operationParts(context, catalogue, spec));
-    yield* hostParts(
-      context,
-      pool,
-      all.filter(({ address }) => chosen.has(address)),
-    );
+    yield* hostParts(context, pool, chosen);
     yield jsonPart("bundle.json", { version: FORMAT_VERSION, cluster, createdAt: new Date().toISOString(), gaps });
   }
   const secrets = secretsOf(spec, recipe);

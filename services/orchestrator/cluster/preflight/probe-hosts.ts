@@ -31,11 +31,6 @@ function targetsOf(recipe: Recipe, host: SeenHost, masters: SeenHost[], fresh: S
   ];
 }
 
-/** A failed probe is noted and not thrown, so that the other hosts' problems are still reported. */
-function noteFailure(host: SeenHost, error: unknown): void {
-  host.probeFailure = toFailure(error).problems[0];
-}
-
 /** Reads the disks of hosts that will get the image, and the kernel, network and connectivity of new hosts. */
 export async function probeHosts(
   { recipe, waivedChecks }: DesiredCluster,
@@ -72,9 +67,10 @@ export async function probeHosts(
     while (targets.length > 0) host.probe.blocked.push(...(await ask({})).blocked);
   };
   const limit = pLimit(PROBES_AT_ONCE);
-  await Promise.all(
-    [...new Set([...getsImage, ...masters])].map((host) =>
-      limit(probe, host).catch((error: unknown) => noteFailure(host, error)),
-    ),
-  );
+  // A failed probe is noted and not thrown, so that the other hosts' problems are still reported.
+  const tryProbe = (host: SeenHost): Promise<void> =>
+    limit(probe, host).catch((error: unknown) => {
+      host.probeFailure = toFailure(error).problems[0];
+    });
+  await Promise.all([...new Set([...getsImage, ...masters])].map(tryProbe));
 }

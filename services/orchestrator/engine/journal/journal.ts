@@ -1,14 +1,20 @@
 import { randomUUID } from "node:crypto";
-import { type Bus, JOURNAL_STREAM } from "../../../../lib/bus/bus.js";
-import { publishInOrder, publishWithRetries } from "../../../../lib/bus/publish.js";
-import { readStream } from "../../../../lib/bus/read-stream.js";
-import { journalSubject } from "../../../../lib/bus/subjects.js";
+import { auditMessage, readAuditData } from "../../../../lib/bus/audit.js";
+import { AUDIT_STREAM, type Bus, JOURNAL_STREAM } from "../../../../lib/bus/bus.js";
+import { type Outgoing, publishInOrder, publishWithRetries } from "../../../../lib/bus/publish.js";
+import { lastMessage, readStream } from "../../../../lib/bus/read-stream.js";
+import { auditSubject, journalSubject } from "../../../../lib/bus/subjects.js";
 import { journalPageCodec, operationEventCodec, planCodec } from "../../../../lib/contracts/codecs.js";
-import type { JournalEntry, OperationEvent, OperationHeader, Plan } from "../../../../lib/contracts/types.js";
+import type {
+  EventType,
+  JournalEntry,
+  OperationEvent,
+  OperationHeader,
+  Plan,
+} from "../../../../lib/contracts/types.js";
 import { FORMAT_VERSION, readable } from "../../../../lib/format-version.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import { coalesce } from "../../../../lib/waiting.js";
-import { auditMessageOf, lastAuditedSequence } from "./audit.js";
 import { Progress } from "./progress.js";
 
 // A page stays under NATS's limit of 1 MiB even with one more entry of the largest size.
@@ -122,4 +128,46 @@ export class Journal {
     const options = { msgID: randomUUID(), expect: { lastSubjectSequence: this.position } };
     this.position = (await publishWithRetries(this.bus, journalSubject(this.id), page, options)).seq;
   }
+}
+
+const STEP_OUTCOMES: Partial<Record<EventType, string>> = {
+  EVENT_TYPE_STEP_SUCCEEDED: "succeeded",
+  EVENT_TYPE_STEP_FAILED: "failed",
+  EVENT_TYPE_STEP_CANCELLED: "cancelled",
+};
+
+const lowerName = (value: string, prefix: string): string =>
+  value.replace(prefix, "").toLowerCase().replaceAll("_", "-");
+
+function auditMessageOf(
+  { id, header, plan, progress }: { id: string; header: OperationHeader; plan: Plan; progress: Progress },
+  event: OperationEvent,
+): Outgoing {
+  const { type, time, sequence, phase, host, subject, rollback, durationMs, worker, problems } = event;
+  const caller = event.caller || progress.request.caller;
+  const outcome = type === "EVENT_TYPE_ENDED" ? lowerName(event.state, "OPERATION_STATE_") : STEP_OUTCOMES[type];
+  const { cluster, pool, workflow, planDigest } = header;
+  const fields = {
+    ...{ cluster, pool, operation: id, workflow, sequence, caller },
+    ...{ phase, host, subject, rollback, durationMs, worker, problems, outcome },
+    ...(type === "EVENT_TYPE_PLANNED" && {
+      planDigest,
+      imageDigest: plan.imageDigest,
+      changes: plan.changes,
+      phases: plan.stages.map((stage) => stage.phase),
+    }),
+  };
+  return auditMessage(lowerName(type, "EVENT_TYPE_"), fields, { id: `${id}-${sequence}`, time });
+}
+
+/** The sequence number of the operation's last journal event that is in the audit stream. */
+async function lastAuditedSequence(bus: Bus, cluster: string, operation: string): Promise<number> {
+  const subject = auditSubject(cluster, operation, "*");
+  const last = await lastMessage(bus, AUDIT_STREAM, subject);
+  let sequence = last ? readAuditData(last.data)?.sequence : 0;
+  if (sequence !== undefined) return sequence;
+  for await (const { data } of readStream(bus, AUDIT_STREAM, subject)) {
+    sequence = readAuditData(data)?.sequence ?? sequence;
+  }
+  return sequence ?? 0;
 }

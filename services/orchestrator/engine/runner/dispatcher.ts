@@ -1,17 +1,18 @@
 import { randomUUID } from "node:crypto";
-import type { Msg } from "nats";
-import { COMMAND_STREAM } from "../../../../lib/bus/bus.js";
+import type { Msg, Subscription } from "nats";
+import { setAside } from "../../../../lib/bus/audit.js";
+import { COMMAND_STREAM, RESULT_STREAM } from "../../../../lib/bus/bus.js";
 import { respond } from "../../../../lib/bus/connect-nats.js";
 import { isPresent, missingService } from "../../../../lib/bus/presence.js";
 import { publishWithRetries } from "../../../../lib/bus/publish.js";
-import { isMissingMessage } from "../../../../lib/bus/read-stream.js";
+import { isMissingMessage, lastMessage, readStream } from "../../../../lib/bus/read-stream.js";
 import { commandSubject, resultSubject, standingSubject } from "../../../../lib/bus/subjects.js";
 import * as codecs from "../../../../lib/contracts/codecs.js";
+import { resultCodec } from "../../../../lib/contracts/codecs.js";
 import { isInterruptible, type WorkerService } from "../../../../lib/contracts/phases.js";
 import type { Command, Result, Standing, StandingQuery } from "../../../../lib/contracts/types.js";
 import { logAsWarning, type ProblemFields, toFailure, transient } from "../../../../lib/errors.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
-import { ResultReader } from "./result-reader.js";
 import { Windows } from "./windows.js";
 
 const CHECK_EVERY_MS = 2_500;
@@ -164,5 +165,51 @@ export class Dispatcher {
     return isLost
       ? { code: "COMMAND_LOST", message: "NATS lost the step or its result", next: "check NATS" }
       : undefined;
+  }
+}
+
+function resultIn({ data }: Pick<Msg, "data">): Result | undefined {
+  const result = resultCodec.tryDecode(data);
+  return result?.version && result.dispatch ? result : undefined;
+}
+
+/** Receives one operation's results by subscription, and searches the stream only for one that it may have missed. */
+class ResultReader {
+  /** A result of a command that is sent now will be stored after this position. */
+  position = 0;
+  private searchedTo = 0;
+  private readonly listening: Subscription;
+
+  constructor(
+    private readonly context: ServiceContext,
+    private readonly subject: string,
+    private readonly deliver: (result: Result) => void,
+  ) {
+    const hear = (message: Msg): void => {
+      const result = resultIn(message);
+      if (result) deliver(result);
+      else setAside(context, message).catch(logAsWarning("cannot set a malformed result aside", { subject }));
+    };
+    this.listening = context.bus.storeConnection.subscribe(subject, {
+      callback: (error, message) => error ?? hear(message),
+    });
+  }
+
+  async notePosition(): Promise<void> {
+    this.position = (await lastMessage(this.context.bus, RESULT_STREAM, this.subject))?.seq ?? this.position;
+  }
+
+  /** Reads each stored result at most once. */
+  async search(from: number): Promise<void> {
+    const afterPosition = Math.max(from, this.searchedTo);
+    for await (const message of readStream(this.context.bus, RESULT_STREAM, this.subject, { afterPosition })) {
+      const result = resultIn(message);
+      if (result) this.deliver(result);
+      this.searchedTo = Math.max(this.searchedTo, message.seq);
+    }
+  }
+
+  close(): void {
+    this.listening.unsubscribe();
   }
 }

@@ -10,7 +10,7 @@ import { byAddress, change, type Draft, hostAsListed, SAME_MEMBERS, type Work } 
 import { NetworkProof, nodesTouchedBy } from "../../planning/network-proof.js";
 import { maySetTimers } from "../../planning/snapshot-timers.js";
 import { ALONE, NO_CLUSTER, type Rules, stagesFor } from "../../planning/stage.js";
-import { planChange } from "./plan-change.js";
+import { planChange, warnOfUnreachableMembers } from "./plan-change.js";
 import type { Reconciliation } from "./reconciliation.js";
 
 const NETWORK_PODS = "the kubelet and the DaemonSets' pods on the host's network restart";
@@ -120,11 +120,7 @@ function planMasterMove(goal: Reconciliation, observed: Observed, moves: Move[],
   const seen = [...observed.hosts.values()];
   const isMember = (host: SeenHost): boolean =>
     factsOf(host)?.owner?.clusterId === clusterId && factsOf(host)?.joined === true;
-  for (const { address, observation } of seen) {
-    const cause = observation?.unreachable ?? observation?.error;
-    const next = "once it is back, `slipway apply` tells it the master's new address";
-    if (cause) findings.warn({ code: "MEMBER_UNREACHABLE", host: address, message: cause.message, next });
-  }
+  warnOfUnreachableMembers(seen, "once it is back, `slipway apply` tells it the master's new address", findings);
   findings.warn({
     code: "MOVE_ONLY",
     message:

@@ -1,12 +1,23 @@
-import { isSpare } from "../../../../lib/cluster/node-settings.js";
+import { whyMemberMustStay } from "../../../../lib/cluster/etcd-quorum.js";
+import { isMaster, isSpare } from "../../../../lib/cluster/node-settings.js";
+import type { EtcdMember, Recipe } from "../../../../lib/contracts/types.js";
 import { required } from "../../../../lib/format-version.js";
 import { INPUT } from "../../../../lib/steps/inputs.js";
 import { isListedSpare } from "../../cluster/desired-cluster.js";
 import { outdatedFiles } from "../../cluster/file-digests.js";
 import { Findings } from "../../cluster/findings.js";
-import { addressesOf, factsAt, isManaged, type Observed, type SeenHost } from "../../cluster/observed.js";
-import { checkFitness } from "../../cluster/preflight/check-fitness.js";
-import { checkNodeNames } from "../../cluster/preflight/check-names.js";
+import {
+  addressesOf,
+  architecturesOf,
+  factsAt,
+  factsOf,
+  hasUnhealthyEtcd,
+  isManaged,
+  liveSettingsOf,
+  type Observed,
+  type SeenHost,
+} from "../../cluster/observed.js";
+import { checkFitness, checkNodeNames } from "../../cluster/preflight/check-fitness.js";
 import { INSTALL_UNFINISHED } from "../../cluster/require-live.js";
 import { rollBackHost } from "../../planning/add-hosts.js";
 import {
@@ -29,19 +40,100 @@ import { checkPinnedMasters } from "../../planning/inherited-settings.js";
 import { checkLoginChange } from "../../planning/replicas.js";
 import { checkSnapshots } from "../../planning/snapshot-timers.js";
 import { Rollout } from "../rollout/rollout.js";
-import { checkArchitectures, checkMastersCanJoin, checkRemovals } from "./check-membership.js";
 import { DataOnHosts } from "./data-on-hosts.js";
 import { type Reconciliation, rollsOut } from "./reconciliation.js";
 import { Sequence } from "./sequence.js";
 import { type SortedHosts, sortHosts } from "./sort-hosts.js";
 import { topologiesOf } from "./topologies.js";
 
-function warnOfUnreachableMembers({ staying }: SortedHosts, findings: Findings): void {
-  for (const { address, observation } of staying) {
+const wasMaster = (host: SeenHost): boolean => isMaster(hostAsItIs(host));
+
+/** kubeadm lets no master join a cluster whose nodes know just one master's address. */
+function checkMastersCanJoin({ live }: Observed, joining: SeenHost[], findings: Findings): void {
+  const master = joining.find(({ spec }) => isMaster(spec));
+  if (!master || !live?.clusterConfiguration || liveSettingsOf(live).controlPlaneEndpoint) return;
+  const message = "the cluster was made without a controlPlaneEndpoint, so no other master can join it";
+  findings.refuse({
+    code: "NO_API_ENDPOINT",
+    host: master.address,
+    message,
+    next: "add workers only, or install a new cluster",
+  });
+}
+
+function checkArchitectures(recipe: Recipe, observed: Observed, joining: SeenHost[], findings: Findings): void {
+  const all = new Set([
+    ...architecturesOf(observed.live),
+    ...joining.flatMap((host) => factsOf(host)?.architecture ?? []),
+  ]);
+  if (recipe.mixesArchitectures || all.size < 2) return;
+  findings.badInput({
+    code: "ARCHITECTURES_DIFFER",
+    message: `the hosts are ${[...all].sort().join(" and ")}, and the image's architectures have different container images under one tag`,
+    next: "build the image from container images that have an index for all platforms, or use hosts of one architecture",
+  });
+}
+
+/** Simulates the plan's changes to etcd's members in their order, and refuses any that would lose quorum. */
+function checkQuorum(before: EtcdMember[], { dead, joining, leaving }: SortedHosts, findings: Findings): void {
+  let members = before;
+  const drop = (address: string): void => {
+    members = members.filter((member) => member.address !== address);
+  };
+  const remove = ({ address }: SeenHost): void => {
+    const danger = whyMemberMustStay(members, address);
+    if (danger) findings.refuse(danger);
+    drop(address);
+  };
+  dead.forEach(remove);
+  const newMasters = joining.filter(({ spec }) => isMaster(spec));
+  // A damaged master must leave etcd to join again, which it cannot do if quorum depends on it.
+  newMasters.filter((host) => factsOf(host)?.brokenParts.includes("node-files")).forEach(remove);
+  for (const { address } of newMasters) drop(address);
+  const unhealthy = members.find(({ healthy }) => !healthy);
+  if (unhealthy && newMasters.length > 0) {
+    findings.refuse({
+      code: "ETCD_UNHEALTHY",
+      host: unhealthy.address,
+      message: "this master's etcd member is unhealthy, and etcd takes no new member meanwhile",
+      next: "repair or remove this master first",
+    });
+  }
+  members = [...members, ...newMasters.map(({ address }) => ({ id: "", address, healthy: true, learner: false }))];
+  leaving.forEach(remove);
+}
+
+function checkRemovals(goal: Reconciliation, observed: Observed, sorted: SortedHosts, findings: Findings): void {
+  const { live } = observed;
+  if (!live) return;
+  const joinedAlready = sorted.joining.filter((host) => factsOf(host)?.joined);
+  if (goal.exact && sorted.staying.length + joinedAlready.length === 0) {
+    findings.refuse({
+      code: "NO_HOST_IN_COMMON",
+      message: `a cluster named ${goal.spec.name} exists, and the file lists none of its hosts`,
+      next: "give the new cluster another name; to move this one, add the new hosts first and remove the old ones after",
+    });
+    return;
+  }
+  if (!sorted.staying.some(wasMaster) && !sorted.joining.some(({ spec }) => isMaster(spec))) {
+    const message = `the cluster would be left without a master: etcd would have 0 of ${live.etcdMembers.length} members, and needs 1`;
+    findings.refuse({ code: "LAST_MASTER", message, next: "add another master first, or run `slipway delete`" });
+    return;
+  }
+  checkQuorum(live.etcdMembers, sorted, findings);
+  const replicas = live.state?.registryHosts ?? [];
+  const isLost = (address: string): boolean =>
+    [...sorted.dead, ...sorted.leaving.filter((host) => host.aliveWithoutSsh)].some((host) => host.address === address);
+  if (replicas.length > 0 && replicas.every(isLost)) {
+    const message = "the only registry was on this master, so a new one starts from the cluster image alone";
+    findings.warn({ code: "PUSHED_IMAGES_LOST", host: replicas[0], message, next: "push your own images again" });
+  }
+}
+
+export function warnOfUnreachableMembers(hosts: SeenHost[], next: string, findings: Findings): void {
+  for (const { address, observation } of hosts) {
     const cause = observation?.unreachable ?? observation?.error;
-    if (!cause) continue;
-    const next = "once it is back, `slipway apply` brings it up to date";
-    findings.warn({ code: "MEMBER_UNREACHABLE", host: address, message: cause.message, next });
+    if (cause) findings.warn({ code: "MEMBER_UNREACHABLE", host: address, message: cause.message, next });
   }
 }
 
@@ -61,8 +153,7 @@ function checkState(
 }
 
 function membershipOf(goal: Reconciliation, observed: Observed, sorted: SortedHosts): Membership {
-  const isUnhealthy = ({ address }: SeenHost): number =>
-    Number(observed.live?.etcdMembers.some((member) => member.address === address && !member.healthy) ?? false);
+  const isUnhealthy = ({ address }: SeenHost): number => Number(hasUnhealthyEtcd(observed.live, address));
   // Removing an unhealthy member costs no quorum, so those go first.
   sorted.leaving.sort((a, b) => isUnhealthy(b) - isUnhealthy(a));
   const scaledUp = !goal.exact && observed.live?.state !== undefined;
@@ -92,18 +183,11 @@ export function planChange(goal: Reconciliation, observed: Observed): Draft {
   checkMastersCanJoin(observed, sorted.joining, findings);
   checkPinnedMasters(observed, hosts, findings);
   checkSnapshots(goal, observed, findings, { refuses: goal.converges });
+  const terms = { sorted, clusterId, isRollback: goal.rollout === "rollback" };
   const rollout =
-    goal.recipe && rollsOut(goal, observed)
-      ? new Rollout(
-          goal,
-          goal.recipe,
-          observed,
-          { sorted, clusterId, isRollback: goal.rollout === "rollback" },
-          findings,
-        )
-      : undefined;
+    goal.recipe && rollsOut(goal, observed) ? new Rollout(goal, goal.recipe, observed, terms, findings) : undefined;
   checkState(goal, observed, sorted, rollout !== undefined, findings);
-  warnOfUnreachableMembers(sorted, findings);
+  warnOfUnreachableMembers(sorted.staying, "once it is back, `slipway apply` brings it up to date", findings);
   const data = new DataOnHosts(goal, observed, sorted, findings);
   findings.throwIfAny();
 

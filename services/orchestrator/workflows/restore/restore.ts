@@ -19,8 +19,7 @@ import {
   replicaHolders,
   type SeenHost,
 } from "../../cluster/observed.js";
-import { checkFitness } from "../../cluster/preflight/check-fitness.js";
-import { checkNodeNames } from "../../cluster/preflight/check-names.js";
+import { checkFitness, checkNodeNames } from "../../cluster/preflight/check-fitness.js";
 import { probeHosts } from "../../cluster/preflight/probe-hosts.js";
 import { onImage, wholeCluster } from "../../cluster/read-cluster.js";
 import { checkSettings } from "../../planning/check-cluster.js";

@@ -5,7 +5,14 @@ import type { ClusterState, LiveCluster, Recipe } from "../../../../lib/contract
 import { required } from "../../../../lib/format-version.js";
 import { LAST_MINOR_WITH_SHIM } from "../../../../lib/hosts/container-runtimes.js";
 import type { Findings } from "../../cluster/findings.js";
-import { controlPlaneVersionOf, factsOf, liveSettingsOf, type SeenHost, settingAt } from "../../cluster/observed.js";
+import {
+  controlPlaneVersionOf,
+  factsOf,
+  hasUnhealthyEtcd,
+  liveSettingsOf,
+  type SeenHost,
+  settingAt,
+} from "../../cluster/observed.js";
 import { checkCgroupVersion, checkFitnessForImage } from "../../cluster/preflight/check-fitness.js";
 
 // Kubernetes lets a kubelet lag by three minor versions from 1.28 on, and by two before that.
@@ -91,12 +98,9 @@ function checkFixedSettings(recipe: Recipe, live: LiveCluster, state: ClusterSta
   const wanted = settingsDigests(recipe);
   for (const name of ["containerRuntime", "clusterRuntime", "CgroupDriver"])
     if (wanted[name] !== state.settings[name]) refuse(name, state.settings[name]);
+  const stored = [recipe, state].map((source) => documentOf(source, "ClusterConfiguration"));
+  const documents = [...stored, liveSettingsOf(live)];
   for (const path of FIXED_SETTINGS) {
-    const documents = [
-      documentOf(recipe, "ClusterConfiguration"),
-      documentOf(state, "ClusterConfiguration"),
-      liveSettingsOf(live),
-    ];
     const [next, ...present] = documents.map((document) => settingAt(document, path));
     if (present.every((value) => JSON.stringify(value) !== JSON.stringify(next))) refuse(path, present[1]);
   }
@@ -111,9 +115,7 @@ export function checkHealth(live: LiveCluster, members: SeenHost[], excusesAll: 
     const broken = factsOf(host)?.brokenParts.filter((name) => !isRepairedByStaging(name)) ?? [];
     const faults = [
       ...(node?.ready ? [] : ["the Node is not Ready"]),
-      ...(live.etcdMembers.some((member) => member.address === address && !member.healthy)
-        ? ["this master's etcd member is unhealthy"]
-        : []),
+      ...(hasUnhealthyEtcd(live, address) ? ["this master's etcd member is unhealthy"] : []),
       ...(broken.length > 0 ? [`the host lacks ${broken.join(", ")}`] : []),
     ];
     const fault =

@@ -108,10 +108,9 @@ export class Rollout {
     const expiresSoon = masters
       .flatMap(certificatesOf)
       .some(({ name, daysLeft }) => name === "apiserver" && daysLeft < RENEWED_DAYS);
-    const file = besideRootfs(
-      recipe,
-      `backups/${this.oldestVersion}-${state.imageDigest.slice(-8)}${state.upgrade ? "-later" : ""}.tar.gz`,
-    );
+    const [oldest = ""] = masters.map(controlPlaneVersionOf).sort(compareVersions);
+    const name = `${oldest}-${state.imageDigest.slice(-8)}${state.upgrade ? "-later" : ""}`;
+    const file = besideRootfs(recipe, `backups/${name}.tar.gz`);
     const backup = this.backsUp ? `${this.leadIn(topology).address}:${file}` : (state.upgrade?.backup ?? "");
     const identity = digestOf([state.imageDigest, recipe.imageDigest, recipe.kubeadmDocuments]);
     return {
@@ -166,6 +165,8 @@ export class Rollout {
         isRequired: policy.surge.onTimeout === "stop",
       },
     };
+    const draining = upgrade.drain ? `${describeDrain(upgrade.drain)}; ` : "";
+    const kubeletOf = ({ address }: Host): string => this.observed.hosts.get(address)?.node?.kubeletVersion ?? "";
     const turns = [
       ...this.controlPlanes.map((host) =>
         change("upgrade-control-plane", host, this.moveFrom(controlPlaneVersionOf(host))),
@@ -173,13 +174,7 @@ export class Rollout {
       ...late.changes,
       ...[...unfinished, ...batches]
         .flat()
-        .map((host) =>
-          change(
-            "upgrade-node",
-            host,
-            `${upgrade.drain ? `${describeDrain(upgrade.drain)}; ` : ""}${this.moveFrom(this.observed.hosts.get(host.address)?.node?.kubeletVersion ?? "")}`,
-          ),
-        ),
+        .map((host) => change("upgrade-node", host, draining + this.moveFrom(kubeletOf(host)))),
     ];
     const changes = [
       ...this.headline(),
@@ -214,15 +209,6 @@ export class Rollout {
   private moveFrom(version: string): string {
     const target = this.recipe.kubernetesVersion;
     return compareVersions(version, target) === 0 ? "new files or settings" : `${version} to ${target}`;
-  }
-
-  private get oldestVersion(): string {
-    return (
-      this.members
-        .filter(({ spec }) => isMaster(spec))
-        .map(controlPlaneVersionOf)
-        .sort(compareVersions)[0] ?? ""
-    );
   }
 
   /** Prefers a master that is not being removed, since the lead stores the pre-upgrade backup. */
