@@ -154,3 +154,9 @@ export function logFailure(error: unknown, { level, what, place, hide = (text) =
 export function logAsWarning(what: string, place?: FailurePlace): (error: unknown) => undefined {
   return (error) => void logFailure(error, { level: "warn", what, place });
 }
+
+/** Asserts that a value is present, such as a message field that its sender must set. */
+export function required<T>(value: T | undefined, what: string): T {
+  if (value === undefined) throw new TypeError(`${what} is missing`);
+  return value;
+}

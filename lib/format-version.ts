@@ -12,9 +12,3 @@ export function readable<T extends { version: number }>(what: string, record: T)
     next: "use the Slipway release that wrote it, or a newer one",
   });
 }
-
-/** Asserts that a value is present, such as a message field that its sender must set. */
-export function required<T>(value: T | undefined, what: string): T {
-  if (value === undefined) throw new TypeError(`${what} is missing`);
-  return value;
-}

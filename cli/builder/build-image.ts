@@ -1,8 +1,7 @@
 import { posix } from "node:path";
 import type { Findings } from "../../lib/clusterfile/report.js";
 import type { Downloads } from "../../lib/download/downloads.js";
-import { badInput, fromFailure, toFailure } from "../../lib/errors.js";
-import { required } from "../../lib/format-version.js";
+import { badInput, fromFailure, required, toFailure } from "../../lib/errors.js";
 import { BlobStore } from "../../lib/images/blob-store.js";
 import { composeImage, type ImageSpec } from "../../lib/images/compose-image.js";
 import { writeExtension } from "../../lib/images/extension.js";

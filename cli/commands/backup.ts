@@ -1,5 +1,4 @@
-import { badInput, problem } from "../../lib/errors.js";
-import { required } from "../../lib/format-version.js";
+import { badInput, problem, required } from "../../lib/errors.js";
 import {
   type EncryptionFlags,
   encryptionOf,

@@ -1,5 +1,5 @@
 import type { Image } from "../../lib/contracts/types.js";
-import { required } from "../../lib/format-version.js";
+import { required } from "../../lib/errors.js";
 import { aliasOf, type CliCommand, type GlobalFlags, notEmpty } from "../arguments/command.js";
 import { openArchive } from "../arguments/local-files.js";
 import { getImage, loadArchive, renderImage, renderImages, reportImage, storedImages } from "../images/store.js";

@@ -1,4 +1,4 @@
-import { required } from "../../lib/format-version.js";
+import { required } from "../../lib/errors.js";
 import { everyPage } from "../../lib/grpc/every-page.js";
 import { type CliCommand, type GlobalFlags, notEmpty, type OptionGroup } from "../arguments/command.js";
 import { type ChangeFlags, deadlineOption, deadlinesOf, yesOption } from "../arguments/options.js";

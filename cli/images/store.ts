@@ -1,6 +1,5 @@
 import type { Image, LoadImageRequest } from "../../lib/contracts/types.js";
-import { hasProblem } from "../../lib/errors.js";
-import { required } from "../../lib/format-version.js";
+import { hasProblem, required } from "../../lib/errors.js";
 import type { Api } from "../../lib/grpc/connect-api.js";
 import { everyPage } from "../../lib/grpc/every-page.js";
 import type { ImageSource } from "../../lib/images/read-image.js";

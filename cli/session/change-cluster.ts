@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Operation, PlanRequest, PlanSummary } from "../../lib/contracts/types.js";
-import { required } from "../../lib/format-version.js";
+import { required } from "../../lib/errors.js";
 import { type ChangeFlags, deadlinesOf } from "../arguments/options.js";
 import { isEmptyPlan, renderPlan } from "../output/operation.js";
 import type { Output } from "../output/output.js";

@@ -1,6 +1,5 @@
 import type { Operation } from "../../lib/contracts/types.js";
-import { messageOf, transient } from "../../lib/errors.js";
-import { required } from "../../lib/format-version.js";
+import { messageOf, required, transient } from "../../lib/errors.js";
 import { isRunning, operationJson, problemsOf, renderHeadline, renderHosts } from "../output/operation.js";
 import type { Output } from "../output/output.js";
 import { showProgress } from "../output/progress.js";

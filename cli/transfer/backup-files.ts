@@ -3,8 +3,7 @@ import { type BackupEncryption, decryptBackup, encryptBackup } from "../../lib/b
 import { type CheckedBackup, readBackup } from "../../lib/backup/backup-file.js";
 import { pathsLeftOut } from "../../lib/backup/master-files.js";
 import type { BackupResponse, GetClusterRequest, UploadBackupRequest } from "../../lib/contracts/types.js";
-import { SlipwayError } from "../../lib/errors.js";
-import { required } from "../../lib/format-version.js";
+import { required, SlipwayError } from "../../lib/errors.js";
 import type { Api } from "../../lib/grpc/connect-api.js";
 import type { KeySource } from "../arguments/backup-keys.js";
 import { openArchive } from "../arguments/local-files.js";

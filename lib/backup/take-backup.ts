@@ -1,5 +1,6 @@
 import type { CertificateAuthority, Host, LiveCluster, ReplicasQuery } from "../contracts/types.js";
-import { FORMAT_VERSION, required } from "../format-version.js";
+import { required } from "../errors.js";
+import { FORMAT_VERSION } from "../format-version.js";
 import { downloadRegistry, downloadSnapshot, readControlPlane } from "../service/calls.js";
 import { callService, downloadFrom } from "../service/link-calls.js";
 import type { ServiceContext } from "../service/service-context.js";

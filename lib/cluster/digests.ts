@@ -1,6 +1,6 @@
 import type { ClusterState, Recipe, RegistrySpec } from "../contracts/types.js";
 import { digestOf } from "../digest.js";
-import { required } from "../format-version.js";
+import { required } from "../errors.js";
 import { cgroupDriverOf, type Document, documentOf, part } from "./kubeadm-settings.js";
 import { isMaster } from "./node-settings.js";
 

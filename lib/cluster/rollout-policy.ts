@@ -1,6 +1,6 @@
 import { rolloutPolicyCodec } from "../contracts/codecs.js";
 import type { DrainSettings, RolloutPolicy, SurgeSettings } from "../contracts/types.js";
-import { required } from "../format-version.js";
+import { required } from "../errors.js";
 import { show, suggest } from "../messages.js";
 
 export const STRATEGIES = ["delete-pods", "remove-finalizers", "stuck-terminating"] as const;

@@ -1,6 +1,6 @@
 import { DEFAULT_REGISTRY_ADDRESS, registryAddress } from "../cluster/endpoints.js";
 import type { Recipe, RegistrySpec } from "../contracts/types.js";
-import { required } from "../format-version.js";
+import { required } from "../errors.js";
 import { encodeLogin } from "../images/registry-client.js";
 import { hostPort } from "../network.js";
 

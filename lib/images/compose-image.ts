@@ -1,6 +1,6 @@
 import { Readable } from "node:stream";
+import { required } from "../errors.js";
 import { readChunks } from "../files.js";
-import { required } from "../format-version.js";
 import { type Document, encodeDocument, encodeIndex, MEDIA_TYPES, type RunSettings } from "./documents.js";
 import type { Layer } from "./layer.js";
 import type { ImageSource } from "./read-image.js";

@@ -12,7 +12,7 @@ import {
   storageTaskCodec,
 } from "../contracts/codecs.js";
 import type { ClusterNetwork, StorageTask } from "../contracts/types.js";
-import { required } from "../format-version.js";
+import { required } from "../errors.js";
 import type { NetworkSettings } from "../hosts/host-network.js";
 import { waivableNames } from "../hosts/preflight.js";
 import type { Step } from "./step.js";

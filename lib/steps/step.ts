@@ -11,8 +11,7 @@ import type {
   StepMarker,
   Transfer,
 } from "../contracts/types.js";
-import { failed, transient } from "../errors.js";
-import { required } from "../format-version.js";
+import { failed, required, transient } from "../errors.js";
 import { renderScript } from "../hosts/render-script.js";
 import { hiddenAnywhere, type Secrets, scrub } from "../secrets/scrub.js";
 import { secretsOfRecipe } from "../secrets/secrets-of.js";

@@ -12,7 +12,7 @@ import type {
   KubeconfigQuery,
 } from "../../lib/contracts/types.js";
 import { sha256 } from "../../lib/digest.js";
-import { required } from "../../lib/format-version.js";
+import { required } from "../../lib/errors.js";
 import { renderCode } from "../../lib/hosts/render-script.js";
 import { hostPort } from "../../lib/network.js";
 import { readFromHost } from "../../lib/steps/step.js";

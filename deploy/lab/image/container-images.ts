@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { required } from "../../../lib/format-version.js";
+import { required } from "../../../lib/errors.js";
 import { encodeImage } from "../../../lib/images/compose-image.js";
 import type { RunSettings } from "../../../lib/images/documents.js";
 import type { FileTree } from "../../../lib/images/file-tree.js";

@@ -1,6 +1,7 @@
 import { LOCK_LIFETIME_SECONDS } from "../../../lib/cluster/cluster-lock.js";
 import type { LockRequest, LockResponse } from "../../../lib/contracts/types.js";
-import { FORMAT_VERSION, readable, required } from "../../../lib/format-version.js";
+import { required } from "../../../lib/errors.js";
+import { FORMAT_VERSION, readable } from "../../../lib/format-version.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import { checkExit, type ScriptRunner } from "../../../lib/steps/step.js";
 

@@ -1,6 +1,6 @@
 import ipaddr from "ipaddr.js";
 import type { NetworkUse, Probe, ProbeRequest } from "../../../lib/contracts/types.js";
-import { required } from "../../../lib/format-version.js";
+import { required } from "../../../lib/errors.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import { checkExit, type ScriptRunner } from "../../../lib/steps/step.js";
 

@@ -1,7 +1,6 @@
 import { type Duplex, PassThrough } from "node:stream";
 import type { TunnelRequest } from "../../../lib/contracts/types.js";
-import { messageOf, type SlipwayError, transient } from "../../../lib/errors.js";
-import { required } from "../../../lib/format-version.js";
+import { messageOf, required, type SlipwayError, transient } from "../../../lib/errors.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import { hostPort } from "../../../lib/network.js";
 import type { Connection } from "./connection.js";

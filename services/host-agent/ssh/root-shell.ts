@@ -1,7 +1,6 @@
 import type { Readable } from "node:stream";
 import type { ClientChannel } from "ssh2";
-import { badInput, type SlipwayError } from "../../../lib/errors.js";
-import { required } from "../../../lib/format-version.js";
+import { badInput, required, type SlipwayError } from "../../../lib/errors.js";
 import { scrub } from "../../../lib/secrets/scrub.js";
 import { type Connection, connectionLost } from "./connection.js";
 

@@ -1,7 +1,7 @@
 import { PassThrough } from "node:stream";
 import type { PipeRequest, PipeResponse, RunRequest, RunResponse, StepMarker } from "../../../lib/contracts/types.js";
 import { sha256 } from "../../../lib/digest.js";
-import { required } from "../../../lib/format-version.js";
+import { required } from "../../../lib/errors.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import { scrub } from "../../../lib/secrets/scrub.js";
 import { secretsOfAccess } from "../../../lib/secrets/secrets-of.js";

@@ -1,7 +1,7 @@
 import { hooksFor } from "../../../lib/cluster/hooks-for.js";
 import { hasTrait } from "../../../lib/contracts/phases.js";
 import type { Hook } from "../../../lib/contracts/types.js";
-import { required } from "../../../lib/format-version.js";
+import { required } from "../../../lib/errors.js";
 import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import { hookEnv } from "../../../lib/steps/image-env.js";
 import type { Step } from "../../../lib/steps/step.js";

@@ -4,8 +4,7 @@ import { MASTER_FILES_SCRIPT, POD_VOLUMES_SCRIPT } from "../../../lib/backup/mas
 import { ENCRYPTION_FLAG, encryptionFileIn } from "../../../lib/cluster/encryption-at-rest.js";
 import { masterFilesCodec } from "../../../lib/contracts/codecs.js";
 import type { ControlPlaneBackup, Host, MasterFiles } from "../../../lib/contracts/types.js";
-import { failed, refused, toFailure, transient } from "../../../lib/errors.js";
-import { required } from "../../../lib/format-version.js";
+import { failed, refused, required, toFailure, transient } from "../../../lib/errors.js";
 import { renderCode, scriptSource } from "../../../lib/hosts/render-script.js";
 import { readFromHost } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";

@@ -4,7 +4,7 @@ import { droppedKeys, parseEncryptionRules } from "../../../lib/cluster/encrypti
 import { etcdDataOf } from "../../../lib/cluster/kubeadm-settings.js";
 import { besideRootfs } from "../../../lib/cluster/rootfs.js";
 import type { ControlPlaneBackup, StagedBackup } from "../../../lib/contracts/types.js";
-import { required } from "../../../lib/format-version.js";
+import { required } from "../../../lib/errors.js";
 import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import { hostPort } from "../../../lib/network.js";
 import { INPUT, OUTPUTS } from "../../../lib/steps/inputs.js";

@@ -1,7 +1,7 @@
 import { kubeletArgumentsOf } from "../../../lib/cluster/digests.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { required } from "../../../lib/format-version.js";
+import { required } from "../../../lib/errors.js";
 import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import type { Step } from "../../../lib/steps/step.js";

@@ -1,8 +1,7 @@
 import { parse, stringify } from "yaml";
 import type { Document } from "../../../lib/cluster/kubeadm-settings.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
-import { messageOf, refused } from "../../../lib/errors.js";
-import { required } from "../../../lib/format-version.js";
+import { messageOf, refused, required } from "../../../lib/errors.js";
 import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 
 const namespace = "kube-system";

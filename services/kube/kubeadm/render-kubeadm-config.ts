@@ -17,7 +17,7 @@ import {
 import { minorOf, readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
 import { unpinArguments } from "../../../lib/cluster/pinned-arguments.js";
 import type { ControlPlaneBackup, Recipe } from "../../../lib/contracts/types.js";
-import { required } from "../../../lib/format-version.js";
+import { required } from "../../../lib/errors.js";
 import type { NodeIdentity } from "../cluster/inspect-node.js";
 import { withoutRemovedFlags } from "./kubelet-flags.js";
 import { readSettings, renderSettings } from "./live-settings.js";

@@ -1,7 +1,6 @@
 import type { FoundCertificate } from "../../../lib/cluster/certificates.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import { failed } from "../../../lib/errors.js";
-import { required } from "../../../lib/format-version.js";
+import { failed, required } from "../../../lib/errors.js";
 import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import { INPUT, lifetimeOf, OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";

@@ -1,7 +1,6 @@
 import { parseWorkload } from "../../../lib/cluster/storage-goal.js";
 import type { StorageAccess } from "../../../lib/contracts/types.js";
-import { badInput } from "../../../lib/errors.js";
-import { required } from "../../../lib/format-version.js";
+import { badInput, required } from "../../../lib/errors.js";
 import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import type { Database, Operator, Store } from "./database/database.js";
 import { Workload } from "./database/workload.js";

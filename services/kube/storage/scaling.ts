@@ -1,7 +1,6 @@
 import { DEFAULT_STALL_SECONDS } from "../../../lib/cluster/storage-goal.js";
 import type { StorageGoal, StorageJob, StorageTask } from "../../../lib/contracts/types.js";
-import { failed, type ProblemFields, type SlipwayError } from "../../../lib/errors.js";
-import { required } from "../../../lib/format-version.js";
+import { failed, type ProblemFields, required, type SlipwayError } from "../../../lib/errors.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import { waitFor } from "../../../lib/waiting.js";

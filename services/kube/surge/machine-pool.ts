@@ -1,7 +1,6 @@
 import type { V1Node } from "@kubernetes/client-node";
 import type { ExtraCapacity, SurgeSettings } from "../../../lib/contracts/types.js";
-import { badInput } from "../../../lib/errors.js";
-import { required } from "../../../lib/format-version.js";
+import { badInput, required } from "../../../lib/errors.js";
 import { CONFLICT, type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { isNodeReady, nodeNamed } from "../cluster/nodes.js";
 import { isTerminating } from "../cluster/pods.js";

@@ -5,8 +5,7 @@ import { withHostSettings } from "../../../lib/clusterfile/plugins/host-settings
 import { JUMP_ADVICE, parseJump } from "../../../lib/clusterfile/ssh/jump.js";
 import { Logins } from "../../../lib/clusterfile/ssh/logins.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import { badInput, problem } from "../../../lib/errors.js";
-import { required } from "../../../lib/format-version.js";
+import { badInput, problem, required } from "../../../lib/errors.js";
 import { namedHosts, plainHost } from "./select-hosts.js";
 
 export function readOverride(override: v1.LoginOverride | undefined): Partial<v1.Login> {

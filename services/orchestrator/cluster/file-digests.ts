@@ -1,6 +1,6 @@
 import { digestsOfFiles, type FilesDigest } from "../../../lib/clusterfile/host-files.js";
 import type { HostSpec, Problem, Recipe } from "../../../lib/contracts/types.js";
-import { required } from "../../../lib/format-version.js";
+import { required } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { DesiredCluster } from "./desired-cluster.js";
 import { inIsolation } from "./in-isolation.js";

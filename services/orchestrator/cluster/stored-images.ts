@@ -1,7 +1,6 @@
 import { recipeCodec } from "../../../lib/contracts/codecs.js";
 import type { Image, ImageRecord, Recipe } from "../../../lib/contracts/types.js";
-import { logAsWarning, notFound, refused } from "../../../lib/errors.js";
-import { required } from "../../../lib/format-version.js";
+import { logAsWarning, notFound, refused, required } from "../../../lib/errors.js";
 import { APP_INSTALLER } from "../../../lib/images/labels.js";
 import { checkImageName, imageKey } from "../../../lib/images/reference.js";
 import { holdersAmong, sweepHolder } from "../../../lib/service/image-client.js";

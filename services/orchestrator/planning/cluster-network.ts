@@ -3,7 +3,7 @@ import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
 import { parseRanges } from "../../../lib/cluster/ranges.js";
 import { hasTrait, type PhaseTrait } from "../../../lib/contracts/phases.js";
 import type { ClusterNetwork, Host, Stage } from "../../../lib/contracts/types.js";
-import { required } from "../../../lib/format-version.js";
+import { required } from "../../../lib/errors.js";
 import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import { addressesOf, factsAt, liveSettingsOf, type Observed } from "../cluster/observed.js";
 import type { Draft } from "./draft.js";

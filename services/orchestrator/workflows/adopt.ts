@@ -3,7 +3,7 @@ import { cgroupDriverOf, documentOf, etcdDataIn, etcdDataOf } from "../../../lib
 import { compareVersions } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster, nodeNameOf } from "../../../lib/cluster/node-settings.js";
 import type { Host, LiveCluster, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
-import { required } from "../../../lib/format-version.js";
+import { required } from "../../../lib/errors.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import { type DesiredCluster, withWaivers } from "../cluster/desired-cluster.js";
 import { outdatedFiles } from "../cluster/file-digests.js";

@@ -1,7 +1,6 @@
 import { DUE_DAYS, hasOwnAuthority, isLifetime, LIFETIME_ADVICE } from "../../../lib/cluster/certificates.js";
 import type { Host, Recipe, RenewCertificatesRequest, Stage, Topology } from "../../../lib/contracts/types.js";
-import { problem } from "../../../lib/errors.js";
-import { required } from "../../../lib/format-version.js";
+import { problem, required } from "../../../lib/errors.js";
 import { show } from "../../../lib/messages.js";
 import { isCertificateName } from "../../../lib/names.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";

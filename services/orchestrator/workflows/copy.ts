@@ -1,8 +1,7 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { stagedFileCodec } from "../../../lib/contracts/codecs.js";
 import type { CopyRequest, HostSelection } from "../../../lib/contracts/types.js";
-import { badInput, notFound, toFailure } from "../../../lib/errors.js";
-import { required } from "../../../lib/format-version.js";
+import { badInput, notFound, required, toFailure } from "../../../lib/errors.js";
 import { show } from "../../../lib/messages.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { INPUT } from "../../../lib/steps/inputs.js";

@@ -1,6 +1,6 @@
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { Host, Recipe, Stage } from "../../../lib/contracts/types.js";
-import { required } from "../../../lib/format-version.js";
+import { required } from "../../../lib/errors.js";
 import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import { Findings } from "../cluster/findings.js";
 import { addressesOf, factsOf, isManaged, type Observed } from "../cluster/observed.js";

@@ -12,7 +12,7 @@ import type {
   Topology,
 } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest.js";
-import { required } from "../../../lib/format-version.js";
+import { required } from "../../../lib/errors.js";
 import { commandShown, secretsOf } from "../../../lib/secrets/secrets-of.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { commandLine } from "../../../lib/shell.js";

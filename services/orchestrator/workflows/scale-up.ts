@@ -1,4 +1,4 @@
-import { required } from "../../../lib/format-version.js";
+import { required } from "../../../lib/errors.js";
 import { type DesiredCluster, withWaivers } from "../cluster/desired-cluster.js";
 import { findRecord } from "../cluster/find-record.js";
 import { inIsolation } from "../cluster/in-isolation.js";

@@ -1,7 +1,6 @@
 import type * as v1 from "../../../lib/contracts/types.js";
 import { digestOf, sha256 } from "../../../lib/digest.js";
-import { refused } from "../../../lib/errors.js";
-import { required } from "../../../lib/format-version.js";
+import { refused, required } from "../../../lib/errors.js";
 import { parseReference } from "../../../lib/images/reference.js";
 import { fetchBlob } from "../../../lib/service/image-client.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";

@@ -1,6 +1,6 @@
 import { rm } from "node:fs/promises";
 import type { PushQuery, RegistryImage, RegistryImages } from "../../../lib/contracts/types.js";
-import { required } from "../../../lib/format-version.js";
+import { required } from "../../../lib/errors.js";
 import type { BlobStore } from "../../../lib/images/blob-store.js";
 import { type ContainerImage, registryFiles, STORE_FOLDER } from "../../../lib/images/registry-files.js";
 import { type Entries, tarOf } from "../../../lib/images/tar.js";

@@ -1,5 +1,5 @@
 import type { Host, ReplicasQuery } from "../../../lib/contracts/types.js";
-import { required } from "../../../lib/format-version.js";
+import { required } from "../../../lib/errors.js";
 import { downloadOutput, pipeScripts } from "../../../lib/service/calls.js";
 import { callService, downloadFrom } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";

@@ -1,5 +1,5 @@
 import type { StorageJob } from "../../../../lib/contracts/types.js";
-import { required } from "../../../../lib/format-version.js";
+import { required } from "../../../../lib/errors.js";
 import { unlessMetad } from "./error-codes.js";
 import type { MetadClient } from "./metad-client.js";
 import { JOB_OP, JOB_STATUS, JOB_TYPE, type JobDesc, runAdminJob } from "./protocol.js";

@@ -1,5 +1,4 @@
-import { refused, transient } from "../../../../lib/errors.js";
-import { required } from "../../../../lib/format-version.js";
+import { refused, required, transient } from "../../../../lib/errors.js";
 import type { Job, Member, Placement, Space, Store, Supervisor } from "../database/database.js";
 import { ordinalIn, type Workload } from "../database/workload.js";
 import { unlessMetad } from "./error-codes.js";

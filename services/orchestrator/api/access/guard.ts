@@ -8,8 +8,15 @@ import {
 import { publishAudit } from "../../../../lib/bus/audit.js";
 import type { Bus } from "../../../../lib/bus/bus.js";
 import { AccessScope, NOT_PERMITTED } from "../../../../lib/config/access-scope.js";
-import { hasProblem, logAsWarning, messageOf, stackOf, toFailure, transient } from "../../../../lib/errors.js";
-import { required } from "../../../../lib/format-version.js";
+import {
+  hasProblem,
+  logAsWarning,
+  messageOf,
+  required,
+  stackOf,
+  toFailure,
+  transient,
+} from "../../../../lib/errors.js";
 import { toStatus } from "../../../../lib/grpc/failure-status.js";
 import { CALLER_METADATA } from "../../../../lib/grpc/service-definition.js";
 import { measure } from "../../../../lib/metrics.js";

@@ -1,6 +1,6 @@
 import { isMaster, isSpare } from "../../../../lib/cluster/node-settings.js";
 import type { ClusterSpec, GetClusterfileResponse, HostSpec } from "../../../../lib/contracts/types.js";
-import { required } from "../../../../lib/format-version.js";
+import { required } from "../../../../lib/errors.js";
 import { addressesOf, type Observed } from "../observed.js";
 import { renderClusterfile } from "./render-clusterfile.js";
 import { savedClusterfileOf, withDeclaredNames } from "./saved-clusterfile.js";

@@ -3,7 +3,7 @@ import { addressToNumber, canonicalAddress, isIpv6, numberToAddress } from "../.
 import { builtInEnvNames } from "../../../../lib/clusterfile/env.js";
 import type { Findings } from "../../../../lib/clusterfile/report.js";
 import type { ClusterSpec, RegistrySpec } from "../../../../lib/contracts/types.js";
-import { required } from "../../../../lib/format-version.js";
+import { required } from "../../../../lib/errors.js";
 import { sortedRecord } from "./sorted.js";
 
 export type Env = Record<string, string>;

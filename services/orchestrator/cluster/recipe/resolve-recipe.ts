@@ -13,8 +13,7 @@ import type {
   Recipe,
 } from "../../../../lib/contracts/types.js";
 import { digestOf, sha256 } from "../../../../lib/digest.js";
-import { badInput } from "../../../../lib/errors.js";
-import { required } from "../../../../lib/format-version.js";
+import { badInput, required } from "../../../../lib/errors.js";
 import { readExtension } from "../../../../lib/images/extension.js";
 import { APP_INSTALLER } from "../../../../lib/images/labels.js";
 import { show } from "../../../../lib/messages.js";

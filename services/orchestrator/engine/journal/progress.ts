@@ -1,6 +1,6 @@
 import { hasTrait } from "../../../../lib/contracts/phases.js";
 import type { JournalEntry, OperationEvent, OperationHeader, Problem } from "../../../../lib/contracts/types.js";
-import { required } from "../../../../lib/format-version.js";
+import { required } from "../../../../lib/errors.js";
 
 /** Journals store these ids. The host is empty for a step of the whole cluster. */
 export const stepId = (stageIndex: number, host: string, rollback: boolean): string =>

@@ -3,7 +3,8 @@ import { type Deadlines, deadlineOf, parseDeadlines } from "../../../../lib/conf
 import type { Settings } from "../../../../lib/config/settings.js";
 import { hasTrait, isPhase, PHASES } from "../../../../lib/contracts/phases.js";
 import type { Command, Host, Result, Stage } from "../../../../lib/contracts/types.js";
-import { FORMAT_VERSION, required } from "../../../../lib/format-version.js";
+import { required } from "../../../../lib/errors.js";
+import { FORMAT_VERSION } from "../../../../lib/format-version.js";
 import { CANCELLED } from "../../../../lib/steps/step-permit.js";
 import type { Journal } from "../journal/journal.js";
 import { stepId } from "../journal/progress.js";

@@ -1,6 +1,6 @@
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
 import type { Change, Host, Recipe, Stage, Topology } from "../../../../lib/contracts/types.js";
-import { required } from "../../../../lib/format-version.js";
+import { required } from "../../../../lib/errors.js";
 import { INPUT } from "../../../../lib/steps/inputs.js";
 import { Findings } from "../../cluster/findings.js";
 import { findMoves, type Move } from "../../cluster/moved-hosts.js";

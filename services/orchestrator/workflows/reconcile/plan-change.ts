@@ -1,7 +1,7 @@
 import { whyMemberMustStay } from "../../../../lib/cluster/etcd-quorum.js";
 import { isMaster, isSpare } from "../../../../lib/cluster/node-settings.js";
 import type { EtcdMember, Recipe } from "../../../../lib/contracts/types.js";
-import { required } from "../../../../lib/format-version.js";
+import { required } from "../../../../lib/errors.js";
 import { INPUT } from "../../../../lib/steps/inputs.js";
 import { isListedSpare } from "../../cluster/desired-cluster.js";
 import { outdatedFiles } from "../../cluster/file-digests.js";

@@ -3,7 +3,7 @@ import { apiServerNames, namesMissingFrom, requestedNames } from "../../../../li
 import { endpointsDigest } from "../../../../lib/cluster/endpoints.js";
 import { isMaster, isSettled } from "../../../../lib/cluster/node-settings.js";
 import type { Change, Host, HostFacts, Recipe, Stage, Topology } from "../../../../lib/contracts/types.js";
-import { required } from "../../../../lib/format-version.js";
+import { required } from "../../../../lib/errors.js";
 import { HOST_CHANGES, hostChangesOn } from "../../../../lib/hosts/host-changes.js";
 import { policyFor } from "../../cluster/desired-cluster.js";
 import {

@@ -4,8 +4,7 @@ import { manifestOf, stagedBackup } from "../../../../lib/backup/staged-backup.j
 import { withRegistryLogin } from "../../../../lib/cluster/digests.js";
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
 import type { BackupManifest, Change, Host, RestoreRequest } from "../../../../lib/contracts/types.js";
-import { badInput } from "../../../../lib/errors.js";
-import { required } from "../../../../lib/format-version.js";
+import { badInput, required } from "../../../../lib/errors.js";
 import { hostProblems } from "../../../../lib/hosts/preflight.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import { INPUT, OUTPUTS } from "../../../../lib/steps/inputs.js";

@@ -2,7 +2,7 @@ import { settingsDigests } from "../../../../lib/cluster/digests.js";
 import { documentOf, part } from "../../../../lib/cluster/kubeadm-settings.js";
 import { compareVersions, minorOf } from "../../../../lib/cluster/kubernetes-version.js";
 import type { ClusterState, LiveCluster, Recipe } from "../../../../lib/contracts/types.js";
-import { required } from "../../../../lib/format-version.js";
+import { required } from "../../../../lib/errors.js";
 import { LAST_MINOR_WITH_SHIM } from "../../../../lib/hosts/container-runtimes.js";
 import type { Findings } from "../../cluster/findings.js";
 import {

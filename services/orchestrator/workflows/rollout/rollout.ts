@@ -5,7 +5,7 @@ import { batchSize } from "../../../../lib/cluster/rollout-policy.js";
 import { besideRootfs } from "../../../../lib/cluster/rootfs.js";
 import type { Change, ClusterState, Host, LiveCluster, Recipe, Topology } from "../../../../lib/contracts/types.js";
 import { digestOf } from "../../../../lib/digest.js";
-import { required } from "../../../../lib/format-version.js";
+import { required } from "../../../../lib/errors.js";
 import { INPUT } from "../../../../lib/steps/inputs.js";
 import { type DesiredCluster, policyFor } from "../../cluster/desired-cluster.js";
 import type { Findings } from "../../cluster/findings.js";

@@ -1,6 +1,6 @@
 import type { Phase } from "../../../../lib/contracts/phases.js";
 import type { Change, Recipe, SpaceSurvey, Stage, StorageSurvey, Topology } from "../../../../lib/contracts/types.js";
-import { required } from "../../../../lib/format-version.js";
+import { required } from "../../../../lib/errors.js";
 import { INPUT } from "../../../../lib/steps/inputs.js";
 import { change, inOrder, type Work } from "../../planning/draft.js";
 import { type Rules, stagesFor } from "../../planning/stage.js";

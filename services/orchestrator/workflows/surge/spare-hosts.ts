@@ -1,6 +1,6 @@
 import { isSpare } from "../../../../lib/cluster/node-settings.js";
 import type { DrainSettings, Host, Recipe, Stage, SurgeSettings, Topology } from "../../../../lib/contracts/types.js";
-import { required } from "../../../../lib/format-version.js";
+import { required } from "../../../../lib/errors.js";
 import { hostProblems } from "../../../../lib/hosts/preflight.js";
 import { type DesiredCluster, isListedSpare, policyFor } from "../../cluster/desired-cluster.js";
 import { Findings } from "../../cluster/findings.js";

@@ -7,8 +7,7 @@ import type {
   Problem,
   RolloutPolicy,
 } from "../../../../lib/contracts/types.js";
-import { badInput, SlipwayError } from "../../../../lib/errors.js";
-import { required } from "../../../../lib/format-version.js";
+import { badInput, required, SlipwayError } from "../../../../lib/errors.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import {
   type DesiredCluster,
