@@ -116,6 +116,14 @@ describeInLab("host scripts whose unsynced writes are lost, on a VM with no clus
     expect(await sh("cat /var/lib/file")).toBe("original\n");
   });
 
+  test("/etc/hosts keeps the owner's lines, and the copy of Slipway's own is whole", async () => {
+    const given = "echo '127.0.0.1 localhost' >/var/lib/hosts; mv /etc/hosts /run; ln -s /var/lib/hosts /etc/hosts";
+    await cutAfter(renderCode("set_hosts_lines api '127.0.0.1 api'"), { given });
+    const ours = "127.0.0.1 api # slipway:api\n";
+    const files = await sh(`cat /etc/hosts ${STATE}/hosts-lines; mv -f /run/hosts /etc/hosts`);
+    expect(files).toBe(`127.0.0.1 localhost\n${ours}${ours}`);
+  });
+
   test("the folders that the image's scripts have made go with their files", async () => {
     await cutAfter(imageScript("echo content | place_text /var/lib/new/folder/tool 755"));
     await sh(imageScript("restore_paths"));

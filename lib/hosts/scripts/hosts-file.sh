@@ -15,6 +15,7 @@ set_hosts_lines() (
     sed -n "/$mark\$/d; / # slipway:/p" "$source"
     for line; do printf '%s %s\n' "$line" "$mark"; done
   } >"$saved_hosts_lines.new"
+  sync_files "$saved_hosts_lines.new"
   mv -f "$saved_hosts_lines.new" "$saved_hosts_lines"
 
   staged=$file.slipway-new
@@ -27,8 +28,9 @@ set_hosts_lines() (
     truncate --size=-1 "$staged"
   fi
   if [ "$(sha256sum <"$file")" != "$(sha256sum <"$staged")" ]; then
+    sync_files "$staged"
     # A bind-mounted file cannot be renamed over.
-    mv -f "$staged" "$file" 2>/dev/null || cat "$staged" >"$file"
+    mv -f "$staged" "$file" 2>/dev/null || { cat "$staged" >"$file" && sync_files "$file"; }
   fi
   rm -f "$staged"
 )

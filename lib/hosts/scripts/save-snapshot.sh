@@ -14,5 +14,6 @@ save_etcd_snapshot() {
     -d '{}' https://localhost:2379/v3/maintenance/snapshot | sed -n 's/.*"blob":"\([^"]*\)".*/\1/p' | decode_lines >"$1.new"
   [ "$(head -c -32 -- "$1.new" | sha256sum | cut -c1-64)" = "$(tail -c 32 -- "$1.new" | od -An -tx1 -v | tr -d ' \n')" ] ||
     { echo "the snapshot does not match its checksum" >&2 && return 1; }
+  sync -f -- "$1.new"
   mv -fT -- "$1.new" "$1"
 }
