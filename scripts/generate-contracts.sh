@@ -1,5 +1,5 @@
 #!/bin/sh
-# Generates the contracts' types, and the descriptors that gRPC reflection serves.
+# Generates the contracts' types, a codec for each message, and the descriptors that gRPC reflection serves.
 set -eu
 buf generate
 awk 'BEGIN { print "import { type Codec, codec } from \"./codec.js\";\nimport type * as v1 from \"./types.js\";" }
