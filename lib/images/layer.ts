@@ -24,13 +24,26 @@ export type MadeLayer = Layer & { file: string };
 export const WHITEOUT = ".wh.";
 export const OPAQUE = ".wh..wh..opq";
 
+/**
+ * Regroups a stream into chunks of one size. At level 0, zlib ends its blocks where the writes end, so a layer's digest
+ * would otherwise depend on the timing of the reads.
+ */
+async function* inEqualChunks(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  let held = Buffer.alloc(0);
+  for await (const chunk of chunks) {
+    held = Buffer.concat([held, chunk]);
+    for (; held.length > CHUNK_BYTES; held = held.subarray(CHUNK_BYTES)) yield held.subarray(0, CHUNK_BYTES);
+  }
+  yield held;
+}
+
 /** Returns the layer that the cache has under `key`, or else a new one of these entries. */
 export async function cachedLayer(key: unknown, entries: () => Promise<Entries>, level: 0 | 1 = 1): Promise<MadeLayer> {
   const entry = await cached("layer", [key, level], async (folder) => {
     const [plain, packed, file] = [createHash("sha256"), createHash("sha256"), join(folder, "layer.tar.gz")];
     const gzip = createGzip({ level, chunkSize: CHUNK_BYTES });
     await pipeline(
-      hashing(plain, tarOf(await entries())),
+      hashing(plain, inEqualChunks(tarOf(await entries()))),
       gzip,
       (chunks) => hashing(packed, chunks),
       createWriteStream(file),
