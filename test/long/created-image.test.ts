@@ -24,7 +24,11 @@ describeInLab("an image from `image create`, by way of a mirror", () => {
     lab = new RealLab();
     await lab.up(["debian13-firewalld", "debian12", "debian12"]);
     await lab.onHost(1, ACT_AS_RED_HAT);
-    await lab.onHost(2, "set -e; dpkg --purge iptables conntrack libip6tc2 libnetfilter-conntrack3; rm /usr/bin/cmp");
+    // ufw depends on iptables.
+    await lab.onHost(
+      2,
+      "set -e; dpkg --purge ufw iptables conntrack libip6tc2 libnetfilter-conntrack3; rm /usr/bin/cmp",
+    );
     await lab.onHost(
       3,
       `printf '#!/bin/sh\n[ "$1" = -m ] && echo aarch64 || exec /bin/uname "$@"\n' >/sbin/uname; chmod +x /sbin/uname`,
