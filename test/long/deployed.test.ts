@@ -64,7 +64,10 @@ describeInLab("Slipway under systemd on three hosts, with TLS", () => {
   });
 
   test("its services run as no root, and their logs and metrics tell of steps", async () => {
-    expect(await lab.onHost(2, "ps -o user= -C node,nats-server")).toBe("slipway\nslipway\n");
+    // Node 24 names its main thread, and ps takes that for the command's name.
+    expect(await lab.onHost(2, "ps -o user= -C node,MainThread,node-MainThread,nats-server")).toBe(
+      "slipway\nslipway\n",
+    );
     const logs = (await lab.onHost(2, "journalctl -o cat -u slipway-agent | grep '^{'"))
       .trim()
       .split("\n")
