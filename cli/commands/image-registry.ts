@@ -61,7 +61,7 @@ function login(command: CliCommand, output: Output): void {
       const piped = flags.passwordStdin ? (await text(process.stdin)).replace(/\r?\n$/, "") : undefined;
       const password = piped ?? flags.password ?? (await asked("Password: ", true));
       if (!username || !password) command.error("a user and a password are needed: give -u NAME --password-stdin");
-      const { connectRegistry } = await import("../../lib/images/connect-registry.js");
+      const { connectRegistry } = await import("../../lib/images/registry-client.js");
       const client = await connectRegistry(registry, { insecure: flags.insecure, login: { username, password } });
       await client.call("GET", "./", [200]);
       const { saveLogin } = await import("../../lib/images/docker-logins.js");

@@ -1,9 +1,9 @@
 import type { Image } from "../../lib/contracts/types.js";
 import { Mirrors } from "../../lib/download/downloads.js";
 import { badInput, hasProblem } from "../../lib/errors.js";
-import { connectRegistry } from "../../lib/images/connect-registry.js";
 import { type ImageSource, readImage, refuseOldImage } from "../../lib/images/read-image.js";
 import { checkImageName } from "../../lib/images/reference.js";
+import { connectRegistry } from "../../lib/images/registry-client.js";
 import { pushImage, registrySource, writeArchive } from "../../lib/images/transfer-image.js";
 import { byteBar } from "../output/byte-bar.js";
 import type { Session } from "../session/session.js";

@@ -6,7 +6,7 @@ import { bundledAgePath, locateAge, OWN_ARCHITECTURE } from "../../lib/download/
 import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
 import { packagePath } from "../../lib/package-path.js";
 import { runTool } from "../../lib/programs.js";
-import { needsOf } from "../base-image/elf.js";
+import { needsOf } from "../base-image/portable-programs.js";
 import { NODE_FOLDER, placeSupportedNode, SYSTEM_LIBRARY } from "./supported-node.js";
 
 /** Returns the minor version of the oldest glibc that has every symbol that the program needs. */

@@ -5,8 +5,8 @@ import { extract } from "tar";
 import { cached } from "../../lib/cache.js";
 import { Downloads } from "../../lib/download/downloads.js";
 import { findTool } from "../../lib/programs.js";
-import { needsOf } from "../base-image/elf.js";
-import { createCondaPrefix } from "../lab/image/conda.js";
+import { needsOf } from "../base-image/portable-programs.js";
+import { createCondaPrefix } from "../lab/image/sources.js";
 
 /** The LTS releases that still get fixes. Slipway also runs on Node 20, but does not ship it in an archive. */
 const SUPPORTED_MAJORS: number[] = [22, 24];

@@ -3,17 +3,24 @@ import { mkdir } from "node:fs/promises";
 import pLimit from "p-limit";
 import { badInput, refused } from "../../lib/errors.js";
 import { withFileLock } from "../../lib/programs.js";
-import { firstHosts, type LabHost, MAX_HOSTS } from "./hosts/addresses.js";
 import { baseSystem } from "./hosts/base-system.js";
 import { capCgroup, endCgroup, makeCgroup, placeCgroup } from "./hosts/cgroups.js";
 import { ensureHostRunning, execInHost, type RunningLab, stopHost, wipeHost } from "./hosts/host.js";
 import { DEFAULT_KIND, isVm, kindNamed } from "./hosts/kinds.js";
-import { cgroupName, isForeign, labFolder, RECORD_FILE, readRecord, writeRecord } from "./hosts/lab-record.js";
-import { ensureLogin, type LabLogin } from "./hosts/login.js";
-import { passThrough, systemTool } from "./hosts/pass-through.js";
-import { removeFolder } from "./hosts/remove-folder.js";
-import { startSwitch, switchEntry } from "./hosts/switch.js";
-import { vmParts } from "./hosts/vm-parts.js";
+import {
+  cgroupName,
+  ensureLogin,
+  isForeign,
+  type LabLogin,
+  labFolder,
+  RECORD_FILE,
+  readRecord,
+  writeRecord,
+} from "./hosts/lab-folder.js";
+import { removeFolder } from "./hosts/mounts.js";
+import { passThrough, systemTool } from "./hosts/processes.js";
+import { firstHosts, type LabHost, MAX_HOSTS, startSwitch, switchEntry } from "./hosts/switch.js";
+import { vmParts } from "./hosts/vm.js";
 import type { Report } from "./report.js";
 import { requireHostSupport } from "./requirements.js";
 

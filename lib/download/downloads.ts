@@ -9,11 +9,10 @@ import { digestOfFile, sha256 } from "../digest.js";
 import { badInput, failed, messageOf, required, SlipwayError, transient } from "../errors.js";
 import { readChunks } from "../files.js";
 import { send, shown } from "../http.js";
-import { connectRegistry } from "../images/connect-registry.js";
 import type { Descriptor } from "../images/documents.js";
 import { layersOf, readImage } from "../images/read-image.js";
 import { canonicalRegistry, formatReference, isRegistryAddress, type Reference } from "../images/reference.js";
-import type { Login, RegistryClient } from "../images/registry-client.js";
+import { connectRegistry, type Login, type RegistryClient } from "../images/registry-client.js";
 import type { ContainerImage } from "../images/registry-files.js";
 import { withFileLock } from "../programs.js";
 

@@ -59,8 +59,17 @@ import { ensureNodeSettings } from "./nodes/node-settings.js";
 import { restartKubelet } from "./nodes/restart-kubelet.js";
 import { abandonProof, proveNetwork } from "./proof/prove-network.js";
 import { restartDns } from "./restart-dns.js";
-import { beginMaintenance, checkQuorum, endMaintenance, maintenanceGate, uncordon } from "./rollout/maintenance.js";
-import { beginTurn, controlPlaneGate, endTurn, nodeGate } from "./rollout/upgrade-turns.js";
+import {
+  beginMaintenance,
+  beginTurn,
+  checkQuorum,
+  controlPlaneGate,
+  endMaintenance,
+  endTurn,
+  maintenanceGate,
+  nodeGate,
+  uncordon,
+} from "./rollout/turns.js";
 import { storageHandlers } from "./storage/handlers.js";
 import { describeVolumes, requireNoReplica } from "./storage/local-volumes.js";
 import { withDatabase } from "./storage/open-database.js";

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { condaPrograms } from "../../deploy/lab/image/conda.js";
+import { condaPrograms } from "../../deploy/lab/image/sources.js";
 import { condaHelm } from "../../deploy/lab/index.js";
 import { packagePath } from "../../lib/package-path.js";
 import { runTool } from "../../lib/programs.js";

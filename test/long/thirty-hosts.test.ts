@@ -1,7 +1,7 @@
 import { existsSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { below } from "../../deploy/lab/hosts/cgroups.js";
-import { labFolder, readRecord } from "../../deploy/lab/hosts/lab-record.js";
+import { labFolder, readRecord } from "../../deploy/lab/hosts/lab-folder.js";
 import { packagePath } from "../../lib/package-path.js";
 import { SHUT_OUT_SLIPWAY } from "../support/lock-down.js";
 import { describeInLab, RealLab } from "../support/real-lab.js";

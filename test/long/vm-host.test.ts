@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { processesIn } from "../../deploy/lab/hosts/cgroups.js";
-import { readRecord } from "../../deploy/lab/hosts/lab-record.js";
+import { readRecord } from "../../deploy/lab/hosts/lab-folder.js";
 import { inOrder } from "../support/in-order.js";
 import { describeInLab, RealLab, SLIPWAY } from "../support/real-lab.js";
 

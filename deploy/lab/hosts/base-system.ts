@@ -6,7 +6,7 @@ import { debianSource, type Suite, unpackPackages } from "../../../lib/download/
 import { runTool } from "../../../lib/programs.js";
 import type { Report } from "../report.js";
 import { SYSTEM_PATH } from "../requirements.js";
-import { labScript } from "./start-daemon.js";
+import { labScript } from "./processes.js";
 
 export interface BaseSystem {
   suite: Suite;

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, rmdirSync, writeFileS
 import { dirname, join, relative } from "node:path";
 import { badInput, codeOf, failed } from "../../../lib/errors.js";
 import { waitFor } from "../../../lib/waiting.js";
-import { type Mount, readMounts } from "./mount-table.js";
+import { type Mount, readMounts } from "./mounts.js";
 
 const TOP = "/sys/fs/cgroup";
 const END_TIMEOUT_MS = 60_000;

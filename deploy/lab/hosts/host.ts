@@ -5,17 +5,15 @@ import { badInput } from "../../../lib/errors.js";
 import { runTool } from "../../../lib/programs.js";
 import { waitFor } from "../../../lib/waiting.js";
 import { SYSTEM_PATH } from "../requirements.js";
-import { firstHosts, GATEWAY, type LabHost, MAX_HOSTS, macOf, PREFIX_LENGTH } from "./addresses.js";
 import { baseSystem } from "./base-system.js";
 import { below, describeHierarchies, endCgroup, makeCgroup, processesIn } from "./cgroups.js";
 import { type HostKind, isVm } from "./kinds.js";
-import { ensureLogin, readPublicKey } from "./login.js";
-import { passThrough } from "./pass-through.js";
-import { removeFolder } from "./remove-folder.js";
-import { type Daemon, labScript, startDaemon } from "./start-daemon.js";
-import { ensureVmDisk, powerVmCommand, renderFirstBoot } from "./vm.js";
+import { ensureLogin, readPublicKey } from "./lab-folder.js";
+import { removeFolder } from "./mounts.js";
+import { type Daemon, labScript, passThrough, startDaemon } from "./processes.js";
+import { firstHosts, GATEWAY, type LabHost, MAX_HOSTS, macOf, PREFIX_LENGTH } from "./switch.js";
+import { ensureVmDisk, powerVmCommand, renderFirstBoot, vmParts } from "./vm.js";
 import { EXEC_SOCKET, execInVm } from "./vm-exec.js";
-import { vmParts } from "./vm-parts.js";
 
 /** A lab whose switch runs. */
 export interface RunningLab {

@@ -1,5 +1,8 @@
-import { dirname, join } from "node:path";
+import { readFile, writeFile } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { cached } from "../../../lib/cache.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
+import { sha256 } from "../../../lib/digest.js";
 import { FileTree, readFolder } from "../../../lib/images/file-tree.js";
 import { registryFiles } from "../../../lib/images/registry-files.js";
 import { filesOf } from "../../../lib/images/tar.js";
@@ -7,8 +10,30 @@ import { type Parts, packagedFiles } from "../../base-image/assemble.js";
 import type { Versions } from "../../base-image/versions.js";
 import type { Report } from "../report.js";
 import { containerImages } from "./container-images.js";
-import { runcForDebian12 } from "./runc-for-debian12.js";
 import { CNI_PLUGINS, debianTree, NODE_PROGRAMS, type Sources, upstreamVersion } from "./sources.js";
+
+// The first bytes of an entry in an ELF file's table of needed versions: the hash of the name, and no flags.
+const NEEDS_GLIBC_2_38: Buffer = Buffer.from("b89196060000", "hex");
+const NEEDS_GLIBC_2_2_5: Buffer = Buffer.from("751a69090000", "hex");
+const NAME_FIELD = 8;
+const C23_STRTOL = "__isoc23_strtol";
+
+/**
+ * Upstream's runc is static, and runs on any host. Debian's needs glibc 2.38, which Debian 12 lacks, for one function:
+ * C23's strtol, which also reads binary numbers. This copy is bound to the plain strtol. A loader of its own would not
+ * do, since runc starts itself again through /proc/self/exe.
+ */
+async function runcForDebian12(original: string): Promise<string> {
+  const program = await readFile(original);
+  const [newer, older] = [program.indexOf(NEEDS_GLIBC_2_38), program.indexOf(NEEDS_GLIBC_2_2_5)];
+  const symbol = program.indexOf(`${C23_STRTOL}\0`);
+  if ([newer, older, symbol].includes(-1)) return original;
+  for (const field of [0, NAME_FIELD]) program.copy(program, newer + field, older + field, older + field + 4);
+  program.write("strtol\0", symbol);
+  const name = basename(original);
+  const folder = await cached(name, sha256(program), (into) => writeFile(join(into, name), program, { mode: 0o755 }));
+  return join(folder, name);
+}
 
 const LAST_MINOR_WITH_CRICTL = 30;
 const FIRST_MINOR_ON_CONTAINERD_2 = 31;

@@ -2,9 +2,8 @@ import { distributionOf } from "../../../lib/cluster/distribution.js";
 import { API_NAME, API_PROXY_PORT, API_SERVER_PORT, endpointsDigest } from "../../../lib/cluster/endpoints.js";
 import { sha256 } from "../../../lib/digest.js";
 import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
-import { clusterEnv } from "../../../lib/steps/image-env.js";
 import { INPUT, OUTPUTS } from "../../../lib/steps/inputs.js";
-import type { Step, StepOutputs } from "../../../lib/steps/step.js";
+import { clusterEnv, type Step, type StepOutputs } from "../../../lib/steps/step.js";
 
 /** Points the API's name at the node-local proxy or, for k0s and a cluster that began without one, at every master. */
 export async function ensureApiProxy(step: Step): Promise<StepOutputs> {

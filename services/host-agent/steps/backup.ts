@@ -11,7 +11,7 @@ import { callService } from "../../../lib/service/link-calls.js";
 import { INPUT, OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
-import { sendTo, transferMeter } from "../transfer/send.js";
+import { sendTo, transferMeter } from "../transfer/layers.js";
 
 /** Leaves a backup of the cluster on the step's master. */
 export async function saveBackup(step: Step, connections: ConnectionPool): Promise<void> {

@@ -2,8 +2,7 @@ import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
 import { KEEP_HOST_SETTINGS, settingsKeptFromImage } from "../../../lib/hosts/host-changes.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
-import { clusterEnv } from "../../../lib/steps/image-env.js";
-import type { Step } from "../../../lib/steps/step.js";
+import { clusterEnv, type Step } from "../../../lib/steps/step.js";
 
 function runtimeScript(step: Step, file: string): string {
   const { containerRuntime: runtime, hasOptionalScripts } = step.recipe;

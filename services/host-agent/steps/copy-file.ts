@@ -7,7 +7,7 @@ import { fetchBlob } from "../../../lib/service/image-client.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
-import { sendTo, transferMeter } from "../transfer/send.js";
+import { sendTo, transferMeter } from "../transfer/layers.js";
 
 export async function copyFile(step: Step, connections: ConnectionPool): Promise<void> {
   const { context, command, recipe } = step;

@@ -3,8 +3,7 @@ import { hasTrait } from "../../../lib/contracts/phases.js";
 import type { Hook } from "../../../lib/contracts/types.js";
 import { required } from "../../../lib/errors.js";
 import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
-import { hookEnv } from "../../../lib/steps/image-env.js";
-import type { Step } from "../../../lib/steps/step.js";
+import { hookEnv, type Step } from "../../../lib/steps/step.js";
 import { markerId, markersFolder } from "../ssh/run-script.js";
 
 /** Maps each marker's id to whether its script succeeded. */

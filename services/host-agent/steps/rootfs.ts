@@ -16,10 +16,10 @@ import {
   sendLayer,
   shortName,
   sizeOf,
+  transferMeter,
   type Unpacking,
   unpackLayer,
 } from "../transfer/layers.js";
-import { transferMeter } from "../transfer/send.js";
 import { REMOVE_TIMER_SCRIPT } from "./snapshot-timer.js";
 
 // A host keeps a layer for other hosts only if it has this many times the image's size free, so that the node has room.

@@ -8,7 +8,7 @@ import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
-import { sendTo } from "../transfer/send.js";
+import { sendTo } from "../transfer/layers.js";
 
 export const REMOVE_TIMER_SCRIPT = "services/host-agent/scripts/remove-snapshot-timer.sh";
 

@@ -8,8 +8,7 @@ import { hostPort } from "../../../lib/network.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ConnectionPool } from "../ssh/connection-pool.js";
 import { runScriptOverSsh } from "../ssh/run-script.js";
-import { filesScript, sendLayer, shortName, sizeOf } from "./layers.js";
-import { transferMeter } from "./send.js";
+import { filesScript, sendLayer, shortName, sizeOf, transferMeter } from "./layers.js";
 import { Swarm } from "./swarm.js";
 
 // Sending a smaller layer over SSH takes less time than arranging a transfer between hosts.

@@ -5,8 +5,7 @@ import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { requireClusterState } from "../cluster/cluster-state.js";
 import { requireClusterSettings } from "./live-settings.js";
-import { argumentsAsMaps } from "./merge-settings.js";
-import { nextClusterSettings } from "./update-settings.js";
+import { argumentsAsMaps, nextClusterSettings } from "./update-settings.js";
 
 const COMPONENTS: Record<string, string> = {
   "kube-apiserver": "apiServer",

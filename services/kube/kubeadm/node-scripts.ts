@@ -6,9 +6,8 @@ import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
 import { WAIVABLE_CHECKS, type WaivableCheck } from "../../../lib/hosts/preflight.js";
 import { renderScript, type ScriptVariables } from "../../../lib/hosts/render-script.js";
 import { hostPort } from "../../../lib/network.js";
-import { clusterEnv } from "../../../lib/steps/image-env.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
-import type { Step } from "../../../lib/steps/step.js";
+import { clusterEnv, type Step } from "../../../lib/steps/step.js";
 import { podSubnetOf } from "./render-kubeadm-config.js";
 
 export const CONFIG_FILE = "/etc/kubernetes/kubeadm.yaml";

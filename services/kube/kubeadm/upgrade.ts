@@ -12,9 +12,9 @@ import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { ownNode } from "../cluster/nodes.js";
 import { removedKubeletFlags, updateKubeletFlags } from "./kubelet-flags.js";
 import { readSettings, renderSettings } from "./live-settings.js";
-import { mergeChanges } from "./merge-settings.js";
 import { ignoredByKubeadm, kubeScript, serverVariables } from "./node-scripts.js";
 import { renderImagesConfig } from "./render-kubeadm-config.js";
+import { mergeChanges } from "./update-settings.js";
 
 const NEXT = "fix the cause (see `journalctl -u kubelet` on the host), then run the same command again";
 

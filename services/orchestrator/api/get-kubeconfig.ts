@@ -9,8 +9,8 @@ import { hostPort, splitHostPort } from "../../../lib/network.js";
 import { issueKubeconfig } from "../../../lib/service/calls.js";
 import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { findLiveCluster } from "../cluster/observer.js";
 import { readTarget } from "../cluster/read-target.js";
-import { findLiveCluster } from "../cluster/require-live.js";
 
 const DEFAULT_TTL_SECONDS = 86_400;
 const LONGEST_TTL_SECONDS: number = 365 * 86_400;

@@ -11,8 +11,7 @@ import { type Secrets, scrub, scrubProblems } from "../../../lib/secrets/scrub.j
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { auditingRefusal, type Caller } from "../engine/caller.js";
 import { noSuchOperation } from "../engine/catalogue.js";
-import { isOperationId } from "../engine/journal/journal.js";
-import { watchOperation } from "../engine/journal/watch-operation.js";
+import { isOperationId, watchOperation } from "../engine/journal/journal.js";
 import type { Operations } from "../engine/operations.js";
 import { prunedOperation } from "../engine/prune-operations.js";
 import { workflowNamed } from "../workflows/index.js";

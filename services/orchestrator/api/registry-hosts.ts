@@ -8,7 +8,6 @@ import { observeHost } from "../../../lib/service/calls.js";
 import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { waitFor } from "../../../lib/waiting.js";
-import { lockHolderOf } from "../cluster/find-record.js";
 import {
   addressesOf,
   factsOf,
@@ -18,6 +17,7 @@ import {
   type SeenHost,
 } from "../cluster/observed.js";
 import { asHost, Observer } from "../cluster/observer.js";
+import { lockHolderOf } from "../cluster/read-target.js";
 import type { Operations } from "../engine/operations.js";
 
 const QUEUE_WAIT_MS: number = 30 * 60_000;

@@ -8,7 +8,7 @@ import { imageContentsCodec } from "../../../lib/contracts/codecs.js";
 import type { Clusterfile, ClusterSpec, EncryptionSurvey, ImageRecord, Recipe } from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors.js";
 import { readable } from "../../../lib/format-version.js";
-import { secretsOf } from "../../../lib/secrets/secrets-of.js";
+import { secretsOf } from "../../../lib/secrets/scrub.js";
 import { changesThatDropKeys, type EncryptionChange } from "./encryption-keys.js";
 import { resolveRecipe } from "./recipe/resolve-recipe.js";
 import type { ReadBlob } from "./recipe/rootfs-draft.js";

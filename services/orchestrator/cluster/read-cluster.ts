@@ -8,14 +8,12 @@ import { badInput, problem, SlipwayError } from "../../../lib/errors.js";
 import { imageKey } from "../../../lib/images/reference.js";
 import { show } from "../../../lib/messages.js";
 import { isClusterName } from "../../../lib/names.js";
-import { scrubProblems } from "../../../lib/secrets/scrub.js";
-import { secretsOf } from "../../../lib/secrets/secrets-of.js";
+import { scrubProblems, secretsOf } from "../../../lib/secrets/scrub.js";
 import { fetchBlob } from "../../../lib/service/image-client.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { bareCluster, type DesiredCluster } from "./desired-cluster.js";
-import { findRecord, requireCluster } from "./find-record.js";
 import { inIsolation } from "./in-isolation.js";
-import { type ReadClusterfile, type ReadOptions, readClusterfile } from "./read-target.js";
+import { findRecord, type ReadClusterfile, type ReadOptions, readClusterfile, requireCluster } from "./read-target.js";
 import { isAppImage } from "./stored-images.js";
 
 /** The part of a request that names a cluster, by its Clusterfile or else by the name of its record. */

@@ -5,7 +5,7 @@ import { APP_INSTALLER } from "../../../lib/images/labels.js";
 import { checkImageName, imageKey } from "../../../lib/images/reference.js";
 import { holdersAmong, sweepHolder } from "../../../lib/service/image-client.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { clusterNames } from "./find-record.js";
+import { clusterNames } from "./read-target.js";
 
 export type StoredImage = ImageRecord & { image: Image };
 

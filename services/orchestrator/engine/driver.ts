@@ -3,7 +3,7 @@ import type { JournalEntry, Operation, OperationEvent, Plan } from "../../../lib
 import { hasProblem, logAsWarning, problem, toFailure, transient } from "../../../lib/errors.js";
 import { measure } from "../../../lib/metrics.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { installationOf } from "../cluster/find-record.js";
+import { installationOf } from "../cluster/read-target.js";
 import { briefOperation, type Catalogue, describeOperation } from "./catalogue.js";
 import { ClusterLease } from "./cluster-lease.js";
 import { ClusterLock, SUPERSEDED } from "./cluster-lock.js";

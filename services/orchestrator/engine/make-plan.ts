@@ -6,8 +6,7 @@ import type { Plan, PlanRequest, PlanSummary } from "../../../lib/contracts/type
 import { digestOf } from "../../../lib/digest.js";
 import { badInput } from "../../../lib/errors.js";
 import { FORMAT_VERSION } from "../../../lib/format-version.js";
-import { scrub, scrubError, scrubProblems } from "../../../lib/secrets/scrub.js";
-import { secretsOf } from "../../../lib/secrets/secrets-of.js";
+import { scrub, scrubError, scrubProblems, secretsOf } from "../../../lib/secrets/scrub.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { INPUT, type Inputs } from "../../../lib/steps/inputs.js";
 import { type DesiredCluster, policyFor } from "../cluster/desired-cluster.js";

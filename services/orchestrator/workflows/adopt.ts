@@ -20,10 +20,10 @@ import {
   type SeenHost,
   settingAt,
 } from "../cluster/observed.js";
+import { INSTALL_UNFINISHED } from "../cluster/observer.js";
 import { checkFitnessForImage } from "../cluster/preflight/check-fitness.js";
 import { probeHosts } from "../cluster/preflight/probe-hosts.js";
 import { fromClusterfile, readRequestedFile } from "../cluster/read-cluster.js";
-import { INSTALL_UNFINISHED } from "../cluster/require-live.js";
 import { checkNoUpgrade, checkSettings, identifyCluster } from "../planning/check-cluster.js";
 import {
   byAddress,

@@ -13,15 +13,15 @@ import type {
 } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest.js";
 import { required } from "../../../lib/errors.js";
-import { commandShown, secretsOf } from "../../../lib/secrets/secrets-of.js";
+import { commandShown, secretsOf } from "../../../lib/secrets/scrub.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { commandLine } from "../../../lib/shell.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import { type DesiredCluster, keepingMembers, policyFor, withPolicy } from "../cluster/desired-cluster.js";
 import { Findings } from "../cluster/findings.js";
 import { addressesOf, gatewaysOf, type Observed, type SeenHost } from "../cluster/observed.js";
+import { INSTALL_UNFINISHED } from "../cluster/observer.js";
 import { wholeCluster } from "../cluster/read-cluster.js";
-import { INSTALL_UNFINISHED } from "../cluster/require-live.js";
 import { isNarrowed, selectHosts } from "../cluster/select-hosts.js";
 import { checkNoUpgrade, checkObservable, identifyCluster } from "../planning/check-cluster.js";
 import { batchesOfNodes, change, type Draft, everyHostAsItIs, hostAsItIs, SAME_MEMBERS } from "../planning/draft.js";

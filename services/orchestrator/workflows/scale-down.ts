@@ -1,9 +1,9 @@
 import { hostAccessCodec } from "../../../lib/contracts/codecs.js";
 import type { HostSpec } from "../../../lib/contracts/types.js";
 import { type DesiredCluster, withPolicy } from "../cluster/desired-cluster.js";
-import { findRecord } from "../cluster/find-record.js";
 import { addressesOf } from "../cluster/observed.js";
 import { fromRecord } from "../cluster/read-cluster.js";
+import { findRecord } from "../cluster/read-target.js";
 import { type NamedHost, namedHosts, ownAddressOf, plainHost } from "../cluster/select-hosts.js";
 import type { Workflow } from "../planning/workflow.js";
 import { planChange } from "./reconcile/plan-change.js";

@@ -1,9 +1,9 @@
 import { required } from "../../../lib/errors.js";
 import { type DesiredCluster, withWaivers } from "../cluster/desired-cluster.js";
-import { findRecord } from "../cluster/find-record.js";
 import { inIsolation } from "../cluster/in-isolation.js";
 import { addressesOf } from "../cluster/observed.js";
 import { fromRecord } from "../cluster/read-cluster.js";
+import { findRecord } from "../cluster/read-target.js";
 import type { Workflow } from "../planning/workflow.js";
 import { planChange } from "./reconcile/plan-change.js";
 import { observesToReconcile, type Reconciliation, reconciliation } from "./reconcile/reconciliation.js";

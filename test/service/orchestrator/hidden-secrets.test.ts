@@ -5,7 +5,7 @@ import { parseClusterfile } from "../../../lib/clusterfile/parse-clusterfile.js"
 import { clusterSpecCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
 import { failed, refused } from "../../../lib/errors.js";
 import { operationService } from "../../../services/orchestrator/api/operation-service.js";
-import { watchOperation } from "../../../services/orchestrator/engine/journal/watch-operation.js";
+import { watchOperation } from "../../../services/orchestrator/engine/journal/journal.js";
 import { ModelCluster } from "../../unit/services/orchestrator/plan/model-cluster.js";
 import { run, temporaryFolder } from "../cli/slipway-process.js";
 import { audited, stage } from "./staged-operation.js";

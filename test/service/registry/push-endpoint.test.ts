@@ -6,12 +6,12 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { openSource } from "../../../cli/registry/push.js";
-import { createPushEndpoint } from "../../../cli/registry/push-endpoint.js";
+import { createPushEndpoint } from "../../../cli/registry/serve-pushes.js";
 import { refused } from "../../../lib/errors.js";
 import { BlobStore } from "../../../lib/images/blob-store.js";
 import { packagePath } from "../../../lib/package-path.js";
 import { readArchive } from "../../../services/registry/images/read-archive.js";
-import { withReadOnlyMode } from "../../../services/registry/replicas/read-only.js";
+import { withReadOnlyMode } from "../../../services/registry/replicas/replica.js";
 import { ociArchive, tinyImage } from "../../support/container-archives.js";
 import { realRegistry, skopeo } from "../../support/real-registry.js";
 

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { GATEWAY } from "../../../deploy/lab/hosts/addresses.js";
+import { GATEWAY } from "../../../deploy/lab/hosts/switch.js";
 import { packagePath } from "../../../lib/package-path.js";
 import { eventually, SLIPWAY } from "../real-lab.js";
 import { pod } from "../workloads.js";

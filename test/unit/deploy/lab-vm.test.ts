@@ -7,7 +7,7 @@ import { createInterface } from "node:readline";
 import { PassThrough, Readable } from "node:stream";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { firstHosts } from "../../../deploy/lab/hosts/addresses.js";
+import { firstHosts } from "../../../deploy/lab/hosts/switch.js";
 import { qemuCommand, renderFirstBoot } from "../../../deploy/lab/hosts/vm.js";
 import { execInVm, shareExecPort } from "../../../deploy/lab/hosts/vm-exec.js";
 import { labEdits } from "../../../deploy/lab/image/lab-image.js";

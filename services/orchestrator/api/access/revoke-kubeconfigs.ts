@@ -11,9 +11,8 @@ import { badInput, logAsWarning, problem, toFailure } from "../../../../lib/erro
 import { revokeCallers } from "../../../../lib/service/calls.js";
 import { callService } from "../../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
-import { clusterNames } from "../../cluster/find-record.js";
-import { readTarget } from "../../cluster/read-target.js";
-import { findLiveCluster } from "../../cluster/require-live.js";
+import { findLiveCluster } from "../../cluster/observer.js";
+import { clusterNames, readTarget } from "../../cluster/read-target.js";
 import { workflowNamed } from "../../workflows/index.js";
 
 const CLUSTERS_AT_ONCE = 8;

@@ -3,10 +3,9 @@ import type * as v1 from "../../../../lib/contracts/types.js";
 import { refused } from "../../../../lib/errors.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import { exportedClusterfile } from "../../cluster/export/desired-state.js";
-import { installationOf } from "../../cluster/find-record.js";
 import { offEventLoop } from "../../cluster/in-isolation.js";
-import { readTarget } from "../../cluster/read-target.js";
-import { findLiveCluster, INSTALL_UNFINISHED } from "../../cluster/require-live.js";
+import { findLiveCluster, INSTALL_UNFINISHED } from "../../cluster/observer.js";
+import { installationOf, readTarget } from "../../cluster/read-target.js";
 
 export async function exportClusterfile(
   context: ServiceContext,

@@ -6,8 +6,7 @@ import type * as v1 from "../../../../lib/contracts/types.js";
 import { summarise, toFailure } from "../../../../lib/errors.js";
 import { FORMAT_VERSION } from "../../../../lib/format-version.js";
 import { renderScript } from "../../../../lib/hosts/render-script.js";
-import { type Secrets, scrubWidely } from "../../../../lib/secrets/scrub.js";
-import { secretsOf } from "../../../../lib/secrets/secrets-of.js";
+import { type Secrets, scrubWidely, secretsOf } from "../../../../lib/secrets/scrub.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import { readFromHost } from "../../../../lib/steps/step.js";
 import { clusterfileForSupport } from "../../cluster/export/desired-state.js";
@@ -16,7 +15,7 @@ import { addressesOf, factsOf, gatewaysOf, isManaged, type Observed, type SeenHo
 import { asHost, Observer } from "../../cluster/observer.js";
 import { selectHosts } from "../../cluster/select-hosts.js";
 import type { Catalogue } from "../../engine/catalogue.js";
-import { watchOperation } from "../../engine/journal/watch-operation.js";
+import { watchOperation } from "../../engine/journal/journal.js";
 import { makePlan, planDigest, summarisePlan } from "../../engine/make-plan.js";
 import type { Task } from "../../planning/workflow.js";
 import { readAsApplied } from "../../workflows/apply.js";

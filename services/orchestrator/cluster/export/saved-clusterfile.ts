@@ -5,8 +5,7 @@ import { hostSpecCodec, savedClusterfileCodec } from "../../../../lib/contracts/
 import type { ClusterSpec, ConfigSpec, DeclaredSecret, SavedClusterfile } from "../../../../lib/contracts/types.js";
 import { FORMAT_VERSION } from "../../../../lib/format-version.js";
 import { isSecret } from "../../../../lib/secrets/likely-secrets.js";
-import { SHORTEST_DISTINCTIVE } from "../../../../lib/secrets/scrub.js";
-import { secretsOf } from "../../../../lib/secrets/secrets-of.js";
+import { SHORTEST_DISTINCTIVE, secretsOf } from "../../../../lib/secrets/scrub.js";
 import { PlaceholderWriter } from "./placeholder-writer.js";
 import { renderClusterfile } from "./render-clusterfile.js";
 

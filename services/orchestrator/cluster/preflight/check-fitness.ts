@@ -13,7 +13,7 @@ import { addressesOf, factsOf, gatewaysOf, type Observed, type SeenHost } from "
 import { checkModules } from "./check-modules.js";
 import { checkMounts, folderUses } from "./check-mounts.js";
 import { checkRanges } from "./check-ranges.js";
-import { MIB, portsListenedOn, roomNeeded } from "./needs.js";
+import { MIB, portsListenedOn, roomNeeded } from "./probe-hosts.js";
 
 type Fault = Required<Pick<ProblemFields, "code" | "message" | "next">> & { check: WaivableCheck };
 

@@ -9,9 +9,9 @@ import {
 import type { Findings } from "../../../../lib/clusterfile/report.js";
 import type { ConfigSpec, Recipe, RootfsTemplate } from "../../../../lib/contracts/types.js";
 import { appFolder } from "../../../../lib/names.js";
+import type { SelectedApp } from "./resolve-apps.js";
 import type { Env } from "./resolve-env.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
-import type { SelectedApp } from "./select-apps.js";
 
 const TEMPLATE_FOLDERS: string[] = ["etc", "charts", "manifests"];
 

@@ -1,16 +1,18 @@
 import { randomUUID } from "node:crypto";
+import { Readable } from "node:stream";
 import { auditMessage, readAuditData } from "../../../../lib/bus/audit.js";
 import { AUDIT_STREAM, type Bus, JOURNAL_STREAM } from "../../../../lib/bus/bus.js";
 import { type Outgoing, publishInOrder, publishWithRetries } from "../../../../lib/bus/publish.js";
 import { lastMessage, readStream } from "../../../../lib/bus/read-stream.js";
-import { auditSubject, journalSubject } from "../../../../lib/bus/subjects.js";
-import { journalPageCodec, operationEventCodec, planCodec } from "../../../../lib/contracts/codecs.js";
+import { auditSubject, journalSubject, progressSubject } from "../../../../lib/bus/subjects.js";
+import { journalPageCodec, operationEventCodec, planCodec, transferCodec } from "../../../../lib/contracts/codecs.js";
 import type {
   EventType,
   JournalEntry,
   OperationEvent,
   OperationHeader,
   Plan,
+  WatchOperationResponse,
 } from "../../../../lib/contracts/types.js";
 import { FORMAT_VERSION, readable } from "../../../../lib/format-version.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
@@ -23,7 +25,7 @@ const FULL_PAGE_BYTES: number = 512 * 1024;
 export const isOperationId = (id: string): boolean => /^[\w-]{1,64}$/.test(id);
 
 /** A foreign message on a journal's subject is read as a page without entries. */
-export function decodePage(data: Uint8Array): JournalEntry[] {
+function decodePage(data: Uint8Array): JournalEntry[] {
   const page = journalPageCodec.tryDecode(data);
   return page?.version ? readable("an operation's journal", page).entries : [];
 }
@@ -170,4 +172,50 @@ async function lastAuditedSequence(bus: Bus, cluster: string, operation: string)
     sequence = readAuditData(data)?.sequence ?? sequence;
   }
   return sequence ?? 0;
+}
+
+const BUFFERED_AT_MOST = 256;
+
+async function* events(bus: Bus, id: string, followUntil: AbortSignal | undefined): AsyncGenerator<OperationEvent> {
+  const subject = journalSubject(id);
+  const latest = (await lastMessage(bus, JOURNAL_STREAM, subject))?.seq ?? 0;
+  for await (const page of readStream(bus, JOURNAL_STREAM, subject, { followUntil })) {
+    const found = decodePage(page.data).flatMap(({ event }) => event ?? []);
+    yield* found;
+    // A resumed operation has earlier end events, so only the latest page can end the stream.
+    if (page.seq >= latest && found.at(-1)?.type === "EVENT_TYPE_ENDED") return;
+  }
+}
+
+/** The journal's events after a sequence number, mixed with the transfers that are reported meanwhile. */
+export async function* watchOperation(
+  bus: Bus,
+  id: string,
+  afterSequence: number,
+  followUntil: AbortSignal | undefined,
+): AsyncGenerator<WatchOperationResponse> {
+  const updates = new Readable({ objectMode: true, read: () => undefined });
+  const transfers = bus.connection.subscribe(progressSubject("*", id), {
+    callback: (error, { data }) => {
+      if (error || updates.readableLength > BUFFERED_AT_MOST) return;
+      try {
+        updates.push({ transfer: transferCodec.decode(data) });
+      } catch {
+        // An unreadable progress report is dropped, since the next one replaces it.
+      }
+    },
+  });
+  const relay = async (): Promise<void> => {
+    for await (const event of events(bus, id, followUntil)) {
+      if (event.sequence > afterSequence) updates.push({ event });
+    }
+    transfers.unsubscribe();
+    updates.push(null);
+  };
+  relay().catch((error: Error) => updates.destroy(error));
+  try {
+    yield* updates;
+  } finally {
+    transfers.unsubscribe();
+  }
 }

@@ -3,10 +3,10 @@ import { renderScript } from "../../../../lib/hosts/render-script.js";
 import { surveyVolumes } from "../../../../lib/service/calls.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import { readFromHost } from "../../../../lib/steps/step.js";
-import { lockHolderOf } from "../../cluster/find-record.js";
 import type { Findings } from "../../cluster/findings.js";
 import { factsOf, type Observed, type SeenHost } from "../../cluster/observed.js";
 import { asHost, type Observer } from "../../cluster/observer.js";
+import { lockHolderOf } from "../../cluster/read-target.js";
 import { change, inOrder, type Membership, type Work } from "../../planning/draft.js";
 import { storageWork } from "../storage/storage-work.js";
 

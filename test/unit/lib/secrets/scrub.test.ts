@@ -2,8 +2,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseClusterfile } from "../../../../lib/clusterfile/parse-clusterfile.js";
-import { scrub, scrubWidely, withoutSecrets } from "../../../../lib/secrets/scrub.js";
-import { secretsOf } from "../../../../lib/secrets/secrets-of.js";
+import { scrub, scrubWidely, secretsOf, withoutSecrets } from "../../../../lib/secrets/scrub.js";
 import { savedClusterfileOf } from "../../../../services/orchestrator/cluster/export/saved-clusterfile.js";
 
 const declaring = (...declared) => ({ declared, inferred: [] });

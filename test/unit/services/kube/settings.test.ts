@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { editsAtRisk, etcdEditsAtRisk } from "../../../../services/kube/kubeadm/check-manifests.js";
 import { updateKubeletFlags } from "../../../../services/kube/kubeadm/kubelet-flags.js";
 import { clusterSettings } from "../../../../services/kube/kubeadm/live-settings.js";
-import { mergeChanges, mergeClusterSettings } from "../../../../services/kube/kubeadm/merge-settings.js";
+import { mergeChanges, mergeClusterSettings } from "../../../../services/kube/kubeadm/update-settings.js";
 
 test("a merge makes the wanted changes, and keeps all others", () => {
   const leaves = (...keys) =>

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { readCompactStruct } from "../../../../services/kube/storage/nebula/jobs.js";
 import * as metad from "../../../../services/kube/storage/nebula/protocol.js";
 import { bool, i32, list, struct, text } from "../../../../services/kube/storage/nebula/thrift-binary.js";
-import { readCompactStruct } from "../../../../services/kube/storage/nebula/thrift-compact.js";
 import { decodeReply, encodeCall } from "../../../../services/kube/storage/nebula/thrift-connection.js";
 import * as apache from "../../../support/nebula/wire.js";
 

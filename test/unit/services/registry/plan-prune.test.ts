@@ -5,7 +5,7 @@ import { registryFiles, STORE_FOLDER } from "../../../../lib/images/registry-fil
 import { collectImageNames } from "../../../../services/kube/named-images.js";
 import { bundlesToKeep } from "../../../../services/orchestrator/api/registry-service.js";
 import { Catalogue } from "../../../../services/registry/images/catalogue.js";
-import { planPrune } from "../../../../services/registry/images/plan-prune.js";
+import { planPrune } from "../../../../services/registry/images/list-and-prune.js";
 import { digestOf } from "../../../support/container-archives.js";
 
 const NOW = 1_000;

@@ -3,7 +3,7 @@ import type { Problem } from "../../../../../lib/contracts/types.js";
 import { SlipwayError } from "../../../../../lib/errors.js";
 import { parseHostNetwork } from "../../../../../lib/hosts/host-network.js";
 import { addressProblems } from "../../../../../services/orchestrator/cluster/moved-hosts.js";
-import { requireLive } from "../../../../../services/orchestrator/cluster/require-live.js";
+import { requireLive } from "../../../../../services/orchestrator/cluster/observer.js";
 import { at, type ModelCluster, masters, workers } from "./model-cluster.js";
 import { changesOf, installed, phasesOf, stepsOf, verdictOf } from "./reading-plans.js";
 

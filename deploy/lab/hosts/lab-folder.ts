@@ -1,7 +1,10 @@
+import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync, readFileSync, realpathSync, renameSync, writeFileSync } from "node:fs";
+import { readFile, rename, rm, writeFile } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
 import { sha256 } from "../../../lib/digest.js";
 import { failed } from "../../../lib/errors.js";
+import { runTool } from "../../../lib/programs.js";
 
 /** Lets a later command find the lab again. It is written before the cgroup and hosts that it names are made. */
 export interface LabRecord {
@@ -52,4 +55,30 @@ export function readRecord(folder: string): LabRecord | undefined {
 export function writeRecord(folder: string, record: LabRecord): void {
   writeFileSync(join(folder, `${RECORD_FILE}.new`), JSON.stringify(record), { flush: true });
   renameSync(join(folder, `${RECORD_FILE}.new`), join(folder, RECORD_FILE));
+}
+
+export interface LabLogin {
+  user: string;
+  passwd: string;
+  /** The path of a private key. */
+  pk: string;
+}
+
+const keyFile = (folder: string): string => join(folder, "id_ed25519");
+
+export async function readPublicKey(folder: string): Promise<string> {
+  return (await readFile(`${keyFile(folder)}.pub`, "utf8")).trim();
+}
+
+/** All hosts of a lab share one password and one key. */
+export async function ensureLogin(folder: string): Promise<LabLogin> {
+  const [pk, passwordFile] = [keyFile(folder), join(folder, "password")];
+  // The password is written last, so the key is complete if the password exists.
+  if (!existsSync(passwordFile)) {
+    await rm(pk, { force: true });
+    await runTool("ssh-keygen", ["-q", "-t", "ed25519", "-N", "", "-C", "slipway-lab", "-f", pk]);
+    await writeFile(`${passwordFile}.new`, `lab-${randomBytes(12).toString("hex")}`, { mode: 0o600 });
+    await rename(`${passwordFile}.new`, passwordFile);
+  }
+  return { user: "root", passwd: await readFile(passwordFile, "utf8"), pk };
 }
