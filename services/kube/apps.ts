@@ -30,10 +30,9 @@ async function prepareRelease(step: Step, api: ClusterApi, { name, key }: AppLau
   const { items } = await api.core.listNamespacedSecret({ namespace, labelSelector: `owner=helm,name=${name}` });
   const earlier = (await readInstalledApps(api)).find((app) => app.key === key);
   if (items.length > 0 && !earlier && !INPUT.relaunch.read(step)) {
-    const message = `the cluster has a Helm release named ${name} that this app did not create`;
     throw failed({
       code: "RELEASE_EXISTS",
-      message,
+      message: `the cluster has a Helm release named ${name} that this app did not create`,
       next: "rename the app or, to take the release over, give --relaunch",
     });
   }

@@ -1,13 +1,10 @@
 import { gunzipSync } from "node:zlib";
+import type { V1CustomResourceDefinition } from "@kubernetes/client-node";
 import type { ImageNames } from "../../lib/contracts/types.js";
 import { parseReference } from "../../lib/images/reference.js";
 import { CRDS, everyItem, type KubernetesApi, type Page, type PageRequest } from "./access/kubernetes-api.js";
 
 type Resource = { group: string; version: string; plural: string };
-
-interface CustomResourceDefinition {
-  spec: { group: string; names: { plural: string }; versions: { name: string; served: boolean; storage: boolean }[] };
-}
 
 /** The built-in kinds outside the core group that hold a pod template or an earlier revision of one. */
 const WORKLOADS: Resource[] = Object.entries({
@@ -48,7 +45,7 @@ export async function namedImages({ core, custom }: KubernetesApi): Promise<Imag
   const listOf = (resource: Resource) => (page: PageRequest) =>
     custom.listClusterCustomObject({ ...resource, ...page });
   const resources = [...WORKLOADS];
-  for await (const { spec } of everyItem<CustomResourceDefinition>(listOf(CRDS))) {
+  for await (const { spec } of everyItem<V1CustomResourceDefinition>(listOf(CRDS))) {
     // The stored version needs no conversion webhook.
     const served = spec.versions.filter((each) => each.served);
     const version = served.find(({ storage }) => storage) ?? served[0];

@@ -39,7 +39,7 @@ async function revokeJoinToken(step: Step, { core }: ClusterApi): Promise<void> 
 }
 
 /** Each join has a token of its own, revoked afterwards, so an old cluster scales like a new one. */
-async function createJoinToken(step: Step, api: ClusterApi): Promise<string> {
+async function createJoinToken(step: Step, api: ClusterApi): Promise<void> {
   const token = tokenFor(step);
   const [id = "", secret = ""] = token.split(".");
   const name = secretNameOf(token);
@@ -55,7 +55,6 @@ async function createJoinToken(step: Step, api: ClusterApi): Promise<string> {
   if (!(await unlessStatus(CONFLICT, api.core.createNamespacedSecret({ namespace, body })))) {
     await api.core.replaceNamespacedSecret({ name, namespace, body });
   }
-  return token;
 }
 
 async function etcd(gateway: Gateway): Promise<EtcdMembership> {
@@ -75,17 +74,10 @@ async function etcd(gateway: Gateway): Promise<EtcdMembership> {
   };
 }
 
-async function runJoin(
-  step: Step,
-  api: ClusterApi,
-  run: Pick<KubeadmRun, "part" | "asMaster">,
-  filesFor: (token: string) => Record<string, string>,
-): Promise<void> {
-  const discovery = { [DISCOVERY_FILE]: renderDiscovery(api.server, api.caData) };
-  const token = await createJoinToken(step, api);
-  const join = async (): Promise<void> =>
-    runKubeadm(step, { ...run, verb: "join", files: { ...filesFor(token), ...discovery } });
-  await revokeAfter(step, join(), () => revokeJoinToken(step, api));
+async function runJoin(step: Step, api: ClusterApi, run: Omit<KubeadmRun, "verb">): Promise<void> {
+  const files = { ...run.files, [DISCOVERY_FILE]: renderDiscovery(api.server, api.caData) };
+  await createJoinToken(step, api);
+  await revokeAfter(step, runKubeadm(step, { ...run, verb: "join", files }), () => revokeJoinToken(step, api));
 }
 
 export const kubeadm: ClusterRuntime = {
@@ -96,10 +88,8 @@ export const kubeadm: ClusterRuntime = {
 
   async join(step, api, node, asMaster): Promise<void> {
     const shared = asMaster ? await readSharedFiles(api.gateway) : {};
-    await runJoin(step, api, { asMaster }, (token) => ({
-      ...shared,
-      [CONFIG_FILE]: renderJoinConfig(step.recipe, node, token, asMaster),
-    }));
+    const files = { ...shared, [CONFIG_FILE]: renderJoinConfig(step.recipe, node, tokenFor(step), asMaster) };
+    await runJoin(step, api, { asMaster, files });
   },
 
   tidyAfterJoin: revokeJoinToken,
@@ -117,17 +107,16 @@ export async function registerMaster(step: Step, api: ClusterApi): Promise<void>
   const { node, registeredIn } = await inspectNode(step);
   if (registeredIn === step.command.operation) return revokeJoinToken(step, api);
   await clearEarlierNode(step, api, node, await ownNodeNamed(api, node));
-  const shared = await readSharedFiles(api.gateway);
-  await runJoin(step, api, { part: "kubelet", asMaster: true }, (token) => ({
-    ...shared,
-    [CONFIG_FILE]: renderJoinConfig(step.recipe, node, token, true),
-    [NODE_CONFIG_FILE]: renderRegistrationConfig(step.recipe, node, token),
-  }));
+  const files = {
+    ...(await readSharedFiles(api.gateway)),
+    [CONFIG_FILE]: renderJoinConfig(step.recipe, node, tokenFor(step), true),
+    [NODE_CONFIG_FILE]: renderRegistrationConfig(step.recipe, node, tokenFor(step)),
+  };
+  await runJoin(step, api, { part: "kubelet", asMaster: true, files });
 }
 
 /** Gives a registered master its etcd member and its control plane. */
 export function promoteMaster(step: Step, api: ClusterApi, node: NodeIdentity): Promise<void> {
-  return runJoin(step, api, { part: "control-plane", asMaster: true }, (token) => ({
-    [CONFIG_FILE]: renderPromotionConfig(step.recipe, node, token),
-  }));
+  const files = { [CONFIG_FILE]: renderPromotionConfig(step.recipe, node, tokenFor(step)) };
+  return runJoin(step, api, { part: "control-plane", asMaster: true, files });
 }

@@ -67,12 +67,9 @@ export async function ensureNodeSettings(step: Step, api: ClusterApi): Promise<v
   const joined = await asJoined(step, api);
   const patch = async (): Promise<V1Node | undefined> => {
     const node = await findNode(step, api);
-    const name = node?.metadata?.name;
-    if (!node || !name) return undefined;
-    return unlessStatus(
-      CONFLICT,
-      api.core.patchNode({ name, body: settingsPatch(step, node, joined) }, api.mergePatch),
-    );
+    if (!node) return undefined;
+    const body = settingsPatch(step, node, joined);
+    return unlessStatus(CONFLICT, api.core.patchNode({ name: describeNode(node).name, body }, api.mergePatch));
   };
   if (await waitFor(patch, { timeoutMs: 60_000, signal: step.signal })) return;
   throw transient({

@@ -16,12 +16,11 @@ export function unreadyDns(api: KubernetesApi, service: V1Service, pods: V1Pod[]
     return obstacle("DNS_NOT_READY", { message, next: "see `kubectl -n kube-system describe deployment coredns`" });
   }
   const counted = pods.some(isPodReady) ? pods.filter(({ spec }) => spec?.nodeName === node) : pods;
-  const obstacles = counted
+  const [unready] = counted
     .filter((pod) => !isPodReady(pod))
     // A scheduled pod explains more than a pending one, so it comes first.
-    .sort((a, b) => Number(!a.spec?.nodeName) - Number(!b.spec?.nodeName))
-    .map((pod) => unreadyPod(api, "DNS_NOT_READY", "CoreDNS", pod));
-  return obstacles[0];
+    .sort((a, b) => Number(!a.spec?.nodeName) - Number(!b.spec?.nodeName));
+  return unready && unreadyPod(api, "DNS_NOT_READY", "CoreDNS", unready);
 }
 
 export interface FailedLookup {
@@ -59,9 +58,8 @@ async function diagnose(
 export function failedLookup(api: KubernetesApi, failure: FailedLookup): Obstacle {
   const { name, server, fault } = failure.lookup;
   if (!name || !server) {
-    const message = "a pod on this node cannot resolve Services' names: its resolv.conf lacks the cluster's DNS";
     return obstacle("DNS_LOOKUP_FAILED", {
-      message,
+      message: "a pod on this node cannot resolve Services' names: its resolv.conf lacks the cluster's DNS",
       next: "set clusterDNS and clusterDomain in the KubeletConfiguration",
     });
   }

@@ -32,7 +32,7 @@ async function follow(scaling: Scaling): Promise<void> {
   const { store, workload, target, task } = scaling;
   const operator = operatorOf(scaling);
   let [latest, status, changedAt] = ["", "", Date.now()];
-  const isDone = async (): Promise<boolean> => {
+  const outcome = async (): Promise<"done" | "stalled" | false> => {
     const placement = await store.read();
     const state = await operator.look(placement);
     if (state.replicas !== target)
@@ -50,11 +50,10 @@ async function follow(scaling: Scaling): Promise<void> {
     ]);
     if (progress !== latest) [latest, changedAt] = [progress, Date.now()];
     const hasSize = [workload.replicas, pods.length, ready].every((count) => count === target);
-    return state.isIdle && hasSize && task.joining.every((ordinal) => online.includes(ordinal));
+    if (state.isIdle && hasSize && task.joining.every((ordinal) => online.includes(ordinal))) return "done";
+    return Date.now() - changedAt > scaling.stallMs && "stalled";
   };
-  const hasEnded = async (): Promise<string | false> =>
-    (await isDone()) ? "done" : Date.now() - changedAt > scaling.stallMs && "stalled";
-  if ((await scaling.waitFor(hasEnded)) === "done") return;
+  if ((await scaling.waitFor(outcome)) === "done") return;
   throw failed({
     code: "OPERATOR_STALLED",
     message: `the operator of ${operator.resource} is making no progress: ${status}`,

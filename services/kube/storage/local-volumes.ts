@@ -1,4 +1,4 @@
-import type { V1CronJobList, V1ObjectMeta, V1Pod, V1PodSpec, V1StatefulSet, V1Volume } from "@kubernetes/client-node";
+import type { V1ObjectMeta, V1Pod, V1PodSpec, V1StatefulSet, V1Volume } from "@kubernetes/client-node";
 import { storageAccessCodec, storageGoalCodec } from "../../../lib/contracts/codecs.js";
 import type { Evacuation, LocalVolume, Problem, VolumeQuery, VolumeSurvey } from "../../../lib/contracts/types.js";
 import { failed, problem, toFailure } from "../../../lib/errors.js";
@@ -48,14 +48,9 @@ const claimsOf = ({ metadata, spec }: V1Pod): string[] =>
 
 /** Lists the hostPath folders of workloads that may have no running pod just now. */
 async function idleFolders(api: KubernetesApi, sets: V1StatefulSet[], pods: V1Pod[]): Promise<Candidate[]> {
-  const cronJobs: Promise<V1CronJobList> = api.custom.listClusterCustomObject({
-    group: "batch",
-    version: "v1",
-    plural: "cronjobs",
-  });
   const [{ items: deployments }, { items: schedules }] = await Promise.all([
     api.apps.listDeploymentForAllNamespaces(),
-    cronJobs,
+    api.batch.listCronJobForAllNamespaces(),
   ]);
   const foldersOf = (kind: string, owner: { metadata?: V1ObjectMeta }, spec: V1PodSpec | undefined): Candidate[] =>
     (spec?.volumes ?? []).flatMap((volume) => {

@@ -37,10 +37,9 @@ export async function withDatabase<T>(
   const workload = await findWorkload(api, spelled);
   const database = DATABASES.find((each) => each.runsIn(workload.set, access));
   if (!database) {
-    const message = `${workload.title} runs no database that Slipway recognises`;
     throw badInput({
       code: "UNKNOWN_DATABASE",
-      message,
+      message: `${workload.title} runs no database that Slipway recognises`,
       next: DATABASES.map(({ advice }) => advice).join("; "),
     });
   }

@@ -109,10 +109,9 @@ export async function shrink(scaling: Scaling): Promise<void> {
     return left.length === 0;
   };
   if (await scaling.waitFor(areGone)) return;
-  const message = `these pods hold no data any more, but have not ended: ${workload.podNames(left)}`;
   throw failed({
     code: "STORAGE_PODS_REMAIN",
-    message,
+    message: `these pods hold no data any more, but have not ended: ${workload.podNames(left)}`,
     next: "see `kubectl describe pod`, then run the same command again",
   });
 }

@@ -39,10 +39,6 @@ export class Scaling implements Supervisor {
     this.signal = step.signal;
   }
 
-  get remainingMs(): number {
-    return this.step.remainingMs;
-  }
-
   get lastJob(): StorageJob | undefined {
     return this.ledger.record.job;
   }
@@ -90,7 +86,7 @@ export class Scaling implements Supervisor {
     probe: () => Promise<T | undefined | false>,
     timeoutMs = Number.POSITIVE_INFINITY,
   ): Promise<T | undefined> {
-    return waitFor(probe, { timeoutMs: Math.min(timeoutMs, this.remainingMs), signal: this.signal });
+    return waitFor(probe, { timeoutMs: Math.min(timeoutMs, this.step.remainingMs), signal: this.signal });
   }
 }
 

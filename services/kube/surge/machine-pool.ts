@@ -76,10 +76,9 @@ export class MachinePool {
       const workload = cluster && !own ? await kind.workloadApi(api, cluster) : api;
       const owner = await identityOf(workload);
       if (!settings.kubeconfig && owner !== (await identityOf(api))) {
-        const message = `the MachineDeployments of ${cluster} make the nodes of another cluster`;
         throw badInput({
           code: "MACHINE_CLUSTER_UNCLEAR",
-          message,
+          message: `the MachineDeployments of ${cluster} make the nodes of another cluster`,
           next: "name this one with --machine-cluster, or reach that one with --kubeconfig",
         });
       }

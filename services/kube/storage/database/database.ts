@@ -44,13 +44,14 @@ export interface Job {
 export interface Supervisor {
   readonly signal: AbortSignal;
   readonly stallMs: number;
-  readonly remainingMs: number;
   readonly lastJob: StorageJob | undefined;
   remember(job: StorageJob): Promise<void>;
   /** Must be called before each write. */
   confirm(): Promise<void>;
   /** Must be called before each start of a job. Throws unless the job is safe. */
   requireSafe(job: Job): Promise<void>;
+  /** Polls until the answer is truthy. Resolves to undefined at the step's deadline. */
+  waitFor<T>(probe: () => Promise<T | undefined>): Promise<T | undefined>;
   /** Shows progress to clients that watch the operation. */
   report(status: string): void;
   /** Adds a line to the step's log. */

@@ -2,7 +2,6 @@ import { setTimeout as delay } from "node:timers/promises";
 import { spellDuration } from "../../../../lib/duration.js";
 import { failed, hasProblem, type SlipwayError } from "../../../../lib/errors.js";
 import { MORE_TIME } from "../../../../lib/steps/step.js";
-import { waitFor } from "../../../../lib/waiting.js";
 import type { Job, Supervisor } from "../database/database.js";
 import { describeCode } from "./error-codes.js";
 import { isActive, type Jobs, type MetadJob, movesData, workOf } from "./jobs.js";
@@ -118,7 +117,7 @@ export class JobRun {
         next,
       );
     };
-    const id = await waitFor(attempt, { timeoutMs: supervisor.remainingMs, signal: supervisor.signal });
+    const id = await supervisor.waitFor(attempt);
     if (!id) throw this.failure("STORAGE_JOB_STALLED", "got no job by the step's deadline", MORE_TIME);
     supervisor.note(`submitted job ${id}`);
     return id;
@@ -153,21 +152,16 @@ export class JobRun {
       const quietMs = Date.now() - since;
       const hasNewLeader = isOurs && supervisor.lastJob?.driver !== jobs.metad.leader;
       if (hasNewLeader && quietMs > Math.min(ORPHAN_TIMEOUT_MS, supervisor.stallMs)) return job;
-      if (quietMs > supervisor.stallMs) throw this.stalled(job);
-      return undefined;
+      if (quietMs <= supervisor.stallMs) return undefined;
+      throw this.failure(
+        "STORAGE_JOB_STALLED",
+        `has a job, ${job.id}, that has made no progress for ${spellDuration(supervisor.stallMs / 1000)}`,
+        `see SHOW JOB ${job.id}; stop it or raise --stall-timeout, then run the same command again`,
+      );
     };
-    const job = await waitFor(poll, { timeoutMs: supervisor.remainingMs, signal: supervisor.signal });
+    const job = await supervisor.waitFor(poll);
     if (job) return job;
     throw this.failure("STORAGE_JOB_STALLED", `still has its job ${id} under way at the step's deadline`, MORE_TIME);
-  }
-
-  private stalled({ id }: MetadJob): SlipwayError {
-    const what = `has a job, ${id}, that has made no progress for ${spellDuration(this.supervisor.stallMs / 1000)}`;
-    return this.failure(
-      "STORAGE_JOB_STALLED",
-      what,
-      `see SHOW JOB ${id}; stop it or raise --stall-timeout, then run the same command again`,
-    );
   }
 
   private ended(job: MetadJob): SlipwayError {

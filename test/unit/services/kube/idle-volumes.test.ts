@@ -48,8 +48,8 @@ test("folders that no running pod accounts for are to be looked for on the host"
         workload("twin", 0, writesTo("/srv/shared")),
       ),
     },
-    custom: {
-      listClusterCustomObject: listing({
+    batch: {
+      listCronJobForAllNamespaces: listing({
         metadata: named("nightly"),
         spec: { jobTemplate: workload("", 1, writesTo("/srv/nightly")) },
       }),
