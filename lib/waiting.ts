@@ -1,4 +1,5 @@
 import { setTimeout as delay, setImmediate } from "node:timers/promises";
+import pLimit, { type LimitFunction } from "p-limit";
 
 /** Polls until the answer is truthy, quickly at first. Returns undefined once `timeoutMs` has passed. */
 export async function waitFor<T>(
@@ -34,8 +35,6 @@ export function coalesce<T>(work: () => Promise<T>): () => Promise<T> {
     return next;
   };
 }
-
-import pLimit, { type LimitFunction } from "p-limit";
 
 /** A limit on concurrent work for each key. Work waits only for other work under its own key. */
 export class Lanes {

@@ -121,6 +121,15 @@ export function isConflict(error: unknown): boolean {
   return error instanceof Conflict || (error instanceof NatsError && error.api_error?.err_code === WRONG_LAST_SEQUENCE);
 }
 
+export async function unlessConflict<T>(write: Promise<T>): Promise<T | undefined> {
+  try {
+    return await write;
+  } catch (error) {
+    if (isConflict(error)) return undefined;
+    throw error;
+  }
+}
+
 /** Lists keys from the stream's state. The client's listing uses a consumer, which may be placed on a dead server. */
 export async function bucketKeys({ manager }: Bus, bucket: BucketName, pattern: string): Promise<string[]> {
   const prefix = `$KV.${bucketId(bucket)}.`;
@@ -158,7 +167,7 @@ async function untilSettled<T>(write: () => Promise<T>): Promise<T> {
 }
 
 /** Makes a bucket's conditional writes end as on a single server: in success, or in a wrong last sequence. */
-export function withSettledWrites(bucket: KV): KV {
+function withSettledWrites(bucket: KV): KV {
   const writes: Pick<KV, "put" | "delete"> = {
     // The client's `create` and `update` go through `put`.
     put: (key, value, options) => untilSettled(() => bucket.put(key, value, options)),

@@ -3,7 +3,7 @@ import * as codecs from "../contracts/codecs.js";
 import type * as v1 from "../contracts/types.js";
 import { FORMAT_VERSION, readable } from "../format-version.js";
 import { coalesce } from "../waiting.js";
-import { type Bucket, type BucketName, type Bus, bucketId, bucketKeys, isConflict } from "./bus.js";
+import { type Bucket, type BucketName, type Bus, bucketId, bucketKeys, unlessConflict } from "./bus.js";
 
 export type Unversioned<T> = Omit<T, "version">;
 
@@ -113,15 +113,6 @@ export class RecordSet<T extends { version: number }> {
     const escapeByte = (character: string): string => `=${character.charCodeAt(0).toString(16).padStart(2, "0")}`;
     const bytes = Buffer.from(name).toString("latin1");
     return `${this.kind}.${bytes.replace(/[^\w-]/g, escapeByte) || "="}`;
-  }
-}
-
-async function unlessConflict<T>(write: Promise<T>): Promise<T | undefined> {
-  try {
-    return await write;
-  } catch (error) {
-    if (isConflict(error)) return undefined;
-    throw error;
   }
 }
 

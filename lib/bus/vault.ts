@@ -1,7 +1,7 @@
 import type { Codec } from "../contracts/codec.js";
 import { failed, type SlipwayError } from "../errors.js";
 import type { Keyring } from "../secrets/keyring.js";
-import { type Bucket, type Bus, bucketId, bucketKeys, isConflict } from "./bus.js";
+import { type Bucket, type Bus, bucketId, bucketKeys, unlessConflict } from "./bus.js";
 
 // NATS limits a payload to 1 MiB.
 const CHUNK_BYTES: number = 512 * 1024;
@@ -118,9 +118,7 @@ export async function compactSecrets(bus: Bus): Promise<void> {
     const entry = await secrets.get(key);
     if (entry?.operation !== "PUT" || entry.revision > filled) continue;
     // After a conflict, someone else has written the value again, or erased it.
-    await secrets.put(key, entry.value, { previousSeq: entry.revision }).catch((error: unknown) => {
-      if (!isConflict(error)) throw error;
-    });
+    await unlessConflict(secrets.put(key, entry.value, { previousSeq: entry.revision }));
   }
   await purge(bus, FILLER_KEY, filled);
 }

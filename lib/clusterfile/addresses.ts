@@ -58,7 +58,7 @@ export class HostAddresses {
   }
 
   #expand(item: string, line: number): string[] {
-    const refuse = (code: string, what: string, next: string): string[] => {
+    const refuse = (what: string, next: string, code = "INVALID_ADDRESS"): string[] => {
       this.#listed++;
       this.report.error(line, { code, message: `${show(item)} ${what}`, next });
       return [];
@@ -68,7 +68,6 @@ export class HostAddresses {
     const [first, last] = [ends[0], ends.at(-1)];
     if (!first || !last || ends.length > 2) {
       return refuse(
-        "INVALID_ADDRESS",
         "is not an IP address or a range of them",
         "write an address such as 192.0.2.1, or a range in full such as 192.0.2.1-192.0.2.9; host names and leading zeros are not accepted",
       );
@@ -77,24 +76,19 @@ export class HostAddresses {
     const count = Number(addressToNumber(last) - start) + 1;
     if (isIpv6(first) !== isIpv6(last) || count < 1) {
       return refuse(
-        "INVALID_ADDRESS",
         "is not an ascending range within one address family",
         "write the lower address first, and both as IPv4 or both as IPv6",
       );
     }
     if (![first, last].every(canBeHost)) {
-      return refuse(
-        "INVALID_ADDRESS",
-        "cannot be the address of one host",
-        "write the address at which the host answers SSH",
-      );
+      return refuse("cannot be the address of one host", "write the address at which the host answers SSH");
     }
     if (count <= maxHosts) this.#listed += count;
     if (count > maxHosts || this.#listed > this.#limit) {
       return refuse(
-        "TOO_MANY_HOSTS",
         `makes more than ${count > maxHosts ? maxHosts : this.#limit} hosts`,
         "check the ends of each range, or split the cluster",
+        "TOO_MANY_HOSTS",
       );
     }
     return Array.from({ length: count }, (_, index) => numberToAddress(start + BigInt(index), isIpv6(first)));

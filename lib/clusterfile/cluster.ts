@@ -181,7 +181,7 @@ function readLifetime(field: Field): number {
 const SELINUX_SETTINGS = ["permissive", "keep"];
 const SELINUX_ADVICE = "write permissive or keep";
 
-export function readHostConfig(field: Field): HostConfig {
+function readHostConfig(field: Field): HostConfig {
   const { selinux } = field.section(["selinux"], { strict: true });
   const text = selinux.text(SELINUX_ADVICE);
   const setting = findIgnoringCase(text, SELINUX_SETTINGS);

@@ -68,11 +68,10 @@ function readStrategy(field: Field): boolean {
   const text = field.text();
   const strategy = findIgnoringCase(text || "overwrite", ["merge", "overwrite"]);
   if (strategy) return strategy === "merge";
+  const next = "write merge or overwrite";
   // sealer overwrites the file for any other word, so a mistyped `merge` would lose the rest of the file.
-  if (nearMiss(text, ["merge"]))
-    field.error("INVALID_STRATEGY", `${show(text)} is unknown`, "write merge or overwrite");
-  else
-    field.warn("INVALID_STRATEGY", `${show(text)} is unknown, so the file is overwritten`, "write merge or overwrite");
+  if (nearMiss(text, ["merge"])) field.error("INVALID_STRATEGY", `${show(text)} is unknown`, next);
+  else field.warn("INVALID_STRATEGY", `${show(text)} is unknown, so the file is overwritten`, next);
   return false;
 }
 

@@ -1,5 +1,4 @@
-import type { ClusterSpec } from "../contracts/generated/slipway/v1/clusterfile.js";
-import type { Problem } from "../contracts/generated/slipway/v1/problem.js";
+import type { ClusterSpec, Problem } from "../contracts/types.js";
 import { readApplication } from "./application.js";
 import { type ClusterDocument, readCluster } from "./cluster.js";
 import { readConfig } from "./config.js";

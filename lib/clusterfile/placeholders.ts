@@ -3,8 +3,7 @@ import { Field } from "./field.js";
 import { maxExpandedWeight } from "./limits.js";
 import type { LocalSource } from "./local-source.js";
 import type { Report } from "./report.js";
-import type { YamlNode } from "./yaml/tree.js";
-import { mapScalars, scalarNode } from "./yaml/tree.js";
+import { mapScalars, scalarNode, type YamlNode } from "./yaml/tree.js";
 
 /** The groups capture the secret's name and the filter. */
 export const PLACEHOLDER: RegExp = /\(\((\w+)(?: \| (json|indent \d{1,2}))?\)\)/g;

@@ -116,10 +116,8 @@ export function readRegistryConfig(document: Field): RegistrySpec | undefined {
   const [settings] = readYaml("\n".repeat(data.line) + data.scalar, inner).documents;
   for (const problem of inner.problems) document.report.error(problem.line, problem);
   if (settings?.kind !== "map" || ![...settings.entries.keys()].some((key) => SETTINGS.includes(key))) return undefined;
-  const registry = new Field(document.report, data.path, settings, data.line);
-  if (registry.peek("ip").given) {
-    registry.peek("ip").warn("NO_EFFECT", "has no effect: the registry runs on the masters", "remove it");
-  }
+  const ip = new Field(document.report, data.path, settings, data.line).peek("ip");
+  if (ip.given) ip.warn("NO_EFFECT", "has no effect: the registry runs on the masters", "remove it");
   const others = mapNode([...settings.entries.values()].filter(({ key }) => key.text !== "ip"));
   return readLocalRegistry(new Field(document.report, data.path, others, data.line), undefined);
 }

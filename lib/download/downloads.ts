@@ -97,7 +97,7 @@ export async function download(wanted: Wanted, progress: Progress): Promise<Down
 }
 
 /** Reads a file from a copy of the `downloads` folder, without using the network. */
-export async function readDownloaded(wanted: Wanted, folder: string): Promise<Downloaded> {
+async function readDownloaded(wanted: Wanted, folder: string): Promise<Downloaded> {
   const file = join(folder, wanted.path);
   if (!existsSync(file)) {
     const next = "run the same command without --from on a connected machine, and copy its cache's `downloads` folder";
@@ -238,7 +238,7 @@ export class Downloads {
     return client;
   }
 
-  async #request(url: URL, headers: Parameters<Wanted["request"]>[0]): Promise<IncomingMessage> {
+  async #request(url: URL, headers: OutgoingHttpHeaders): Promise<IncomingMessage> {
     const response = await send(url, { headers });
     const { statusCode: status = 0 } = response;
     if (RANGE_STATUSES.includes(status)) return response;

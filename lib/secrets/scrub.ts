@@ -1,6 +1,4 @@
-import type { Login } from "../contracts/generated/slipway/v1/clusterfile.js";
-import type { Problem } from "../contracts/generated/slipway/v1/problem.js";
-import type { ClusterSpec, HostAccess, Recipe } from "../contracts/types.js";
+import type { ClusterSpec, HostAccess, Login, Problem, Recipe } from "../contracts/types.js";
 import { SlipwayError } from "../errors.js";
 import { certainSecretsIn, isSecret, replaceLikelySecrets, secretEnvValues } from "./likely-secrets.js";
 import { isWholeWord, occurrences, replaceSpans, type Span, TextFinder } from "./spans.js";

@@ -31,10 +31,8 @@ export class TextFinder<T> {
       const alike = this.byHead.get(head) ?? [];
       alike.push({ sought, found });
       this.byHead.set(head, alike);
-      this.headLengths.set(
-        head.charAt(0),
-        (this.headLengths.get(head.charAt(0)) ?? new Set<number>()).add(head.length),
-      );
+      const first = head.charAt(0);
+      this.headLengths.set(first, (this.headLengths.get(first) ?? new Set<number>()).add(head.length));
     }
   }
 

@@ -16,7 +16,8 @@ import type { ServiceContext } from "./service-context.js";
 const LIFETIME_MS: number = 5 * 60_000;
 
 /** Proves to a registry service that the caller has a pool's key. A token is valid for one method and path, briefly. */
-function imageToken(keyring: Keyring, pool: string, action: string, expiry = Date.now() + LIFETIME_MS): string {
+function imageToken(keyring: Keyring, pool: string, action: string): string {
+  const expiry = Date.now() + LIFETIME_MS;
   return `Bearer ${pool}.${expiry}.${keyring.sign(pool, "image", `${expiry} ${action}`)}`;
 }
 
@@ -42,11 +43,8 @@ async function send(
   url: URL,
   body: AsyncIterable<Uint8Array> = Readable.from([]),
 ): Promise<IncomingMessage> {
-  const authorization = imageToken(
-    keyring,
-    method === "GET" ? pool : STORE_KEY,
-    `${method} ${url.pathname}${url.search}`,
-  );
+  const action = `${method} ${url.pathname}${url.search}`;
+  const authorization = imageToken(keyring, method === "GET" ? pool : STORE_KEY, action);
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     const options = { method, headers: { authorization }, agent: false };
     const outgoing = (

@@ -1,5 +1,4 @@
-import type { Hook, HostSettings } from "../../contracts/generated/slipway/v1/clusterfile.js";
-import type { Problem } from "../../contracts/generated/slipway/v1/problem.js";
+import type { Hook, HostSettings, Problem } from "../../contracts/types.js";
 import { scriptSource } from "../../hosts/render-script.js";
 import { findIgnoringCase, show, suggest } from "../../messages.js";
 import { quote } from "../../shell.js";
@@ -37,9 +36,7 @@ function onOneMaster(name: string, phase: string, script: string): Hook {
   return { name, phase, script, ...noScope(), onFirstMaster: phase === AFTER_LAUNCH, inFileOrder: true };
 }
 
-export const clusterCheckHook = (name: string): Hook => onOneMaster(name, AFTER_LAUNCH, WAIT_FOR_PODS);
-
-export function etcdHooks(name: string, { action, on }: Record<"action" | "on", Field>): Hook[] {
+function etcdHooks(name: string, { action, on }: Record<"action" | "on", Field>): Hook[] {
   const target = on.text();
   if (!target) {
     on.warn(
@@ -106,12 +103,6 @@ function shellHooks(name: string, fields: Fields, hosts: PluginHosts): Hook[] {
   }));
 }
 
-function warnOfUnused(type: string, fields: Field[]): void {
-  for (const field of fields.filter(({ given }) => given)) {
-    field.warn("NO_EFFECT", `has no effect on a plugin of type ${type}`, "remove it");
-  }
-}
-
 export function readPlugins(documents: Field[], report: Report, context?: PluginContext): Plugins {
   const hosts = new PluginHosts(report, context);
   const reader = new HostSettingsReader(hosts);
@@ -123,9 +114,11 @@ export function readPlugins(documents: Field[], report: Report, context?: Plugin
     const type = readType(fields.type, name);
     if (!type) return [];
     if (type === "SHELL") return shellHooks(name, fields, hosts);
-    warnOfUnused(type, type === "ETCD" ? [fields.scope] : [fields.scope, fields.on]);
+    for (const unused of type === "ETCD" ? [fields.scope] : [fields.scope, fields.on]) {
+      if (unused.given) unused.warn("NO_EFFECT", `has no effect on a plugin of type ${type}`, "remove it");
+    }
     if (type === "ETCD") return etcdHooks(name, fields);
-    if (type === "CLUSTERCHECK") return [clusterCheckHook(name)];
+    if (type === "CLUSTERCHECK") return [onOneMaster(name, AFTER_LAUNCH, WAIT_FOR_PODS)];
     reader.read(type, fields.data);
     return [];
   });

@@ -1,5 +1,4 @@
-import type { Login } from "../../contracts/generated/slipway/v1/clusterfile.js";
-import type { Problem } from "../../contracts/types.js";
+import type { Login, Problem } from "../../contracts/types.js";
 import { isHostName } from "../../names.js";
 import { hostPort } from "../../network.js";
 import { canonicalAddress, parseAddresses } from "../addresses.js";

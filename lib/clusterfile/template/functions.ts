@@ -98,7 +98,8 @@ function lengthOf(value: Value, line: number): number {
   return typeof set === "object" ? set.size : Buffer.byteLength(requireText(set, "len", line));
 }
 
-function slice(value: Value, ends: Value[], line: number): string {
+function slice(value: Value, positions: Argument[], line: number): string {
+  const ends = positions.map((position) => position());
   const bytes = Buffer.from(requireText(value, "slice", line));
   const [from = 0, to = bytes.length] = ends;
   const isInside = typeof from === "number" && typeof to === "number" && from >= 0 && from <= to && to <= bytes.length;
@@ -160,16 +161,7 @@ export const functions: ReadonlyMap<string, TemplateFunction> = new Map([
   ["gt", ordering((order) => order > 0)],
   ["ge", ordering((order) => order >= 0)],
   ["len", takes(1, 1, (value, _, line) => lengthOf(value, line))],
-  [
-    "slice",
-    takes(1, 3, (value, ends, line) =>
-      slice(
-        value,
-        ends.map((end) => end()),
-        line,
-      ),
-    ),
-  ],
+  ["slice", takes(1, 3, slice)],
   ["print", ofAll(print)],
   ["println", ofAll((values, line) => `${values.map((value) => textOf(value, line)).join(" ")}\n`)],
   ["printf", ofAll(printf)],

@@ -141,7 +141,7 @@ function adviseOnSyntax(code: ErrorCode, line: string): Finding {
   return { code: "INVALID_YAML", message: `invalid YAML: ${what}`, next };
 }
 
-export class LimitExceeded extends Error {
+class LimitExceeded extends Error {
   constructor(
     readonly line: number,
     readonly finding: Finding,
@@ -179,7 +179,7 @@ const standardTag = /^tag:yaml\.org,2002:(str|int|float|bool|null|map|seq)$/;
 const quoteText = "if it is text, put the value in single quotes";
 
 /** Turns one parsed document into a tree. Anchor and tag names stay out of messages: they may be unquoted passwords. */
-export class TreeBuilder {
+class TreeBuilder {
   failed = false;
   readonly #anchors = new Map<string, YamlNode>();
 
