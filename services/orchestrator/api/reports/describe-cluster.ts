@@ -5,7 +5,7 @@ import { type ProblemFields, problem, SlipwayError } from "../../../../lib/error
 import { addressProblems, findMoves } from "../../cluster/moved-hosts.js";
 import { certificatesOf, factsOf, hasUnhealthyEtcd, type Observed, type SeenHost } from "../../cluster/observed.js";
 import { certificateProblems } from "../../cluster/observer.js";
-import { draftPlan } from "../../engine/make-plan.js";
+import { draftPlan, hidingSecrets } from "../../engine/make-plan.js";
 import { unfinishedUpgrade } from "../../planning/check-cluster.js";
 import { unencryptedTimers } from "../../planning/snapshot-timers.js";
 import type { Task } from "../../planning/workflow.js";
@@ -107,7 +107,7 @@ function driftOf(task: Task, observed: Observed): { drift: v1.Change[]; problems
   const state = observed.live?.state;
   if (state?.upgrade) return { drift: [], problems: [unfinishedUpgrade(state, state.upgrade)] };
   try {
-    const { changes } = draftPlan(task, observed).plan;
+    const { changes } = hidingSecrets(task.terms, () => draftPlan(task, observed)).plan;
     const problems = changes.flatMap(({ action, host, detail }) => {
       const isExplained = detail && /repair|renew|launch|restart/.test(action);
       const message = `${DRIFT[action]}${isExplained ? `: ${detail}` : ""}`;

@@ -104,6 +104,25 @@ test("status has no problem with a sound cluster, and says what to run for each 
   ]);
 });
 
+test("status quotes no secret, in its drift or in the planner's refusals", () => {
+  const statusWith = (change) => {
+    const model = installed();
+    change(model.recipe);
+    const task = model.task(USUAL);
+    task.terms.spec.secrets = [{ name: "SITE", value: "canary" }];
+    const observed = model.observe(task);
+    return JSON.stringify(describeCluster(task, observed, observed.live));
+  };
+  const snapshots = { everySeconds: 3600, keep: 1, folder: "/mnt/canary", recipients: [] };
+  const drifting = statusWith((recipe) => {
+    recipe.kubeadmDocuments = { ClusterConfiguration: JSON.stringify({ apiServer: { certSANs: ["canary.example"] } }) };
+  });
+  const refusing = statusWith((recipe) => Object.assign(recipe, { snapshots }));
+  expect(drifting).toContain("[hidden].example");
+  expect(refusing).toContain("/mnt/[hidden]");
+  expect(drifting + refusing).not.toContain("canary");
+});
+
 test("whatever befalls the masters and their replicas, one apply keeps every image that is left, and converges", () => {
   const shape = fc.shuffledSubarray([1, 2, 3, 4, 5], { minLength: 1 });
   const fault = fc.constantFrom("none", "none", "push", "push", "stop", "empty", "die");
