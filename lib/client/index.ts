@@ -20,12 +20,7 @@ type Lenient<Service> = {
     : never;
 };
 
-export interface SlipwayClient {
-  clusters: Lenient<Api["clusters"]>;
-  operations: Lenient<Api["operations"]>;
-  images: Lenient<Api["images"]>;
-  close(): void;
-}
+export type SlipwayClient = { [Service in Exclude<keyof Api, "close">]: Lenient<Api[Service]> } & { close(): void };
 
 /** `address` is HOST:PORT. A call that fails throws a SlipwayError. */
 export function connect(address: string, credentials: ApiCredentials = {}): SlipwayClient {

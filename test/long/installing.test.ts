@@ -51,6 +51,7 @@ describeInLab("Slipway, installed outside its checkout", () => {
       program,
       `import { connect } from "slipway";
       const names: string[] = (await connect("").clusters.listClusters({})).names;
+      await connect("").registry.listRegistry({});
       // @ts-expect-error
       await connect("").clusters.scaleUp({ nodes: 1 });`,
     );
