@@ -15,6 +15,10 @@ interface Addition {
   toSeed: Host[];
   /** Set only for an install, to every host of the cluster, including those that an earlier run joined. */
   installing: Host[] | undefined;
+  /** How long a host may take to become Ready, if not the phase's usual deadline. */
+  readySeconds?: number;
+  /** A later step commits the hosts, so one that fails before it is rolled back even though it has joined. */
+  commitsLater?: boolean;
 }
 
 /** The hosts of each step that only some of the new hosts run. */
@@ -90,7 +94,7 @@ function phasesBeforeJoin({ registryHosts }: Topology, joiningMasters: Host[]): 
 /** The runbook of an install and of a scale-up. */
 export function addHosts(recipe: Recipe, topology: Topology, addition: Addition): Stage[] {
   const { each, hostHooks, clusterHooks } = stagesFor(recipe, topology);
-  const { hosts, lead, installing, toSeed } = addition;
+  const { hosts, lead, installing, toSeed, readySeconds, commitsLater } = addition;
   const hooks = installing ? INSTALL_HOOKS : SCALE_UP_HOOKS;
   const parts = partsOf(recipe, addition);
   const waitFor = phasesBeforeJoin(topology, parts.joiningMasters);
@@ -102,15 +106,15 @@ export function addHosts(recipe: Recipe, topology: Topology, addition: Addition)
     each("prefetch-images", parts.prefetching, { waitFor: ["registry-push"] }),
     each("register-master", parts.registering, { waitFor }),
     // etcd takes one new member at a time.
-    each("join-master", parts.joiningMasters, { waitFor, atOnce: 1, commits: true }),
-    each("join-worker", parts.workers, { waitFor, commits: true }),
+    each("join-master", parts.joiningMasters, { waitFor, atOnce: 1, commits: !commitsLater }),
+    each("join-worker", parts.workers, { waitFor, commits: !commitsLater }),
     renewOneByOne(recipe, topology, parts.renewing, { vital: false }),
     hostHooks("post-init-host", hosts),
     clusterHooks(hooks.after, lead),
     each("node-settings", parts.settledBeforeApps),
     each("apps", parts.launchingApps, { waitFor: ["node-settings"], vital: true }),
     each("node-settings", parts.settledAfterApps),
-    each("node-ready", installing ?? hosts, { waitFor: ["apps"] }),
+    each("node-ready", installing ?? hosts, { waitFor: ["apps"], deadlineSeconds: readySeconds }),
     hostHooks(hooks.last, installing ?? hosts),
   ].flat();
 }

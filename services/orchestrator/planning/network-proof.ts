@@ -5,7 +5,7 @@ import { INPUT } from "../../../lib/steps/inputs.js";
 import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import { addressesOf, factsAt, type Observed } from "../cluster/observed.js";
 import { change, inOrder, type Work } from "./draft.js";
-import { stagesFor } from "./stage.js";
+import { type Rules, stagesFor } from "./stage.js";
 
 // Every node calls the same few peers, so its check costs the same in a cluster of any size. With these numbers, an
 // install of up to six nodes tries every pair.
@@ -22,7 +22,7 @@ export const nodesTouchedBy = (stages: Stage[]): string[] =>
 /** Plans the check that pods reach DNS and each other, for the nodes that a plan touches and those that owe it. */
 export class NetworkProof {
   private readonly owed: Set<string>;
-  private readonly isWaived: boolean;
+  readonly isWaived: boolean;
 
   constructor(
     { waivedChecks }: DesiredCluster,
@@ -47,13 +47,13 @@ export class NetworkProof {
   }
 
   /** Checks the touched nodes and those that owe a check, as far as `isChosen` accepts them. */
-  prove(topology: Topology, touched: string[], isChosen: (host: Host) => boolean = () => true): Work {
+  prove(topology: Topology, touched: string[], isChosen: (host: Host) => boolean = () => true, more: Rules = {}): Work {
     if (this.isWaived) return inOrder();
     const isTouched = new Set(touched);
     const hosts = this.members.filter(
       (host) => (isTouched.has(host.address) || this.owed.has(host.address)) && isChosen(host),
     );
-    const rules = { barrier: true, inputs: INPUT.peers.write(this.peersOf(hosts)) };
+    const rules = { ...more, barrier: true, inputs: INPUT.peers.write(this.peersOf(hosts)) };
     return {
       stages: stagesFor(this.recipe, topology).each("prove-network", hosts, rules),
       changes: hosts

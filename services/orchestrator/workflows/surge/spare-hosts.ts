@@ -1,5 +1,5 @@
 import { isSpare } from "../../../../lib/cluster/node-settings.js";
-import type { DrainSettings, Host, Recipe, Stage, SurgeSettings, Topology } from "../../../../lib/contracts/types.js";
+import type { DrainSettings, Host, Recipe, Stage, Topology } from "../../../../lib/contracts/types.js";
 import { required } from "../../../../lib/errors.js";
 import { hostProblems } from "../../../../lib/hosts/preflight.js";
 import { type DesiredCluster, isListedSpare, policyFor } from "../../cluster/desired-cluster.js";
@@ -83,15 +83,23 @@ export function spareProvider(
     needsControlPlane: true,
     reserve(topology): Work {
       const lead = hostAsItIs(required(observed.hosts.get(topology.gateways[0] ?? ""), "a master"));
-      const stages = joinSpares(recipe, topology, joining.map(hostAsItIs), lead, policyFor(desired).surge);
-      const changes = joining.map((host) => change("surge-up", host, "join as a worker"));
       const nodes = [...observed.hosts.values()].filter((host) => host.node || joining.includes(host));
       const proof = new NetworkProof(desired, recipe, observed, nodes.map(hostAsItIs), "all");
-      const work = inOrder(
-        { stages: proof.marking(stages), changes },
-        proof.prove(topology, nodesTouchedBy(stages), isSpare),
+      const addition = {
+        hosts: joining.map(hostAsItIs),
+        lead,
+        startsCluster: false,
+        toSeed: [],
+        installing: undefined,
+        readySeconds: policyFor(desired).surge.timeoutSeconds,
+        // Drained pods would move to a spare without a working network, so one that fails the check is rolled back.
+        commitsLater: !proof.isWaived,
+      };
+      const stages = joining.length > 0 ? afterTheRest(addHosts(recipe, topology, addition)) : [];
+      return inOrder(
+        { stages: proof.marking(stages), changes: joining.map((host) => change("surge-up", host, "join as a worker")) },
+        proof.prove(topology, nodesTouchedBy(stages), isSpare, { commits: true }),
       );
-      return { ...work, stages: keepOnlyIfProved(work.stages) };
     },
     release(topology, reserved): Work {
       const hosts = [...new Set([...held, ...(reserved ? joining : [])])].map(hostAsItIs);
@@ -101,20 +109,6 @@ export function spareProvider(
       };
     },
   };
-}
-
-function joinSpares(recipe: Recipe, topology: Topology, hosts: Host[], lead: Host, surge: SurgeSettings): Stage[] {
-  if (hosts.length === 0) return [];
-  const stages = addHosts(recipe, topology, { hosts, lead, startsCluster: false, toSeed: [], installing: undefined });
-  return afterTheRest(
-    stages.map((stage) => (stage.phase === "node-ready" ? { ...stage, deadlineSeconds: surge.timeoutSeconds } : stage)),
-  );
-}
-
-/** Drained pods would move to a spare without a working network, so one that fails the check is rolled back. */
-function keepOnlyIfProved(stages: Stage[]): Stage[] {
-  const isProof = ({ phase }: Stage): boolean => phase === "prove-network";
-  return stages.some(isProof) ? stages.map((stage) => ({ ...stage, commits: isProof(stage) })) : stages;
 }
 
 function releaseSpares(recipe: Recipe, topology: Topology, hosts: Host[], { drain, checksRoom }: Release): Stage[] {
