@@ -55,7 +55,7 @@ export function loginFromFlags(
   addresses: string[],
 ): Pick<ScaleUpRequest, "ssh" | "local" | "privateAddresses"> {
   const { bastion: bastions = [], sshConfig = "" } = flags;
-  const source = new ClientSource(readLocalFile);
+  const source = new ClientSource();
   const hostsOf = (jumps: string[]): string[] => jumps.flatMap((jump) => parseJump(jump)?.address ?? []);
   const hosts = new Set(sshConfig === "none" ? [] : [...addresses, ...hostsOf(bastions)]);
   // The loop also visits the jump hosts that it adds to the set.

@@ -42,7 +42,7 @@ export const readPassphraseFile = (path: string): string =>
  */
 export async function withLocalInputs(name: string, content: Uint8Array): Promise<Clusterfile> {
   const { parseClusterfile } = await import("../../lib/clusterfile/parse-clusterfile.js");
-  const source = new ClientSource(readLocalFile);
+  const source = new ClientSource();
   parseClusterfile(name, content, source);
   return { name, content, local: source.inputs };
 }
@@ -78,8 +78,6 @@ export class ClientSource implements LocalSource {
   private readonly hosts = new Map<string, SshHostConfig>();
   private configPath = "";
 
-  constructor(private readonly read: (path: string) => string) {}
-
   get inputs(): LocalInputs {
     const found = (map: Map<string, string | undefined>): Record<string, string> =>
       Object.fromEntries([...map].flatMap(([name, value]) => (value === undefined ? [] : [[name, value]])));
@@ -90,7 +88,7 @@ export class ClientSource implements LocalSource {
   file(path: string, { failIfUnreadable = false } = {}): string | undefined {
     if (!this.files.has(path)) this.files.set(path, this.tryToRead(path));
     const isMissed = failIfUnreadable && this.files.get(path) === undefined && path !== "/dev/null";
-    if (isMissed && isPresent(expandHome(path))) this.files.set(path, this.read(path));
+    if (isMissed && isPresent(expandHome(path))) this.files.set(path, readLocalFile(path));
     return this.files.get(path);
   }
 
@@ -109,7 +107,7 @@ export class ClientSource implements LocalSource {
   /** A missing file is no error here. The parser reports it, with the line that names the file. */
   private tryToRead(path: string): string | undefined {
     try {
-      return this.read(path);
+      return readLocalFile(path);
     } catch {
       return undefined;
     }

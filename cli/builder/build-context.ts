@@ -22,9 +22,6 @@ export const LOGINS_FILE = "imageListWithAuth.yaml";
 const matcher = (pattern: string): ((path: string) => boolean) =>
   picomatch(pattern, { dot: true, noextglob: true, nobrace: true });
 
-const realPathOf = (path: string): Promise<string> => realpath(path);
-const namesIn = (folder: string): Promise<string[]> => readdir(folder);
-
 /** The folder that a build may read from. */
 export class BuildContext {
   private constructor(
@@ -44,7 +41,7 @@ export class BuildContext {
       const [itself, inside] = [matcher(pattern), matcher(`${pattern}/**`)];
       return { keeps: line.startsWith("!"), matches: (path: string) => itself(path) || inside(path) };
     });
-    const realLoginsFile = loginsFile && (await unlessAbsent(loginsFile, realPathOf));
+    const realLoginsFile = loginsFile && (await unlessAbsent<string>(loginsFile, realpath));
     const secret = realLoginsFile && relative(folder, realLoginsFile);
     if (secret) rules.push({ keeps: false, matches: (path) => path === secret });
     return new BuildContext(folder, rules, downloads);
@@ -73,8 +70,8 @@ export class BuildContext {
     for (const part of pattern.split("/")) {
       const within = async (parent: string): Promise<string[]> => {
         if (!this.#isKept(parent) && !this.#hasExceptions) return [];
-        const names = /[*?[]/.test(part) ? ((await unlessAbsent(join(this.folder, parent), namesIn)) ?? []) : [part];
-        return names
+        const names = /[*?[]/.test(part) ? await unlessAbsent<string[]>(join(this.folder, parent), readdir) : [part];
+        return (names ?? [])
           .filter((name) => name === part || matcher(part)(name))
           .sort()
           .map((name) => posix.join(parent, name));
@@ -85,7 +82,7 @@ export class BuildContext {
   }
 
   async #sourceAt(path: string): Promise<Source[]> {
-    const real = this.#isKept(path) && (await unlessAbsent(join(this.folder, path), realPathOf));
+    const real = this.#isKept(path) && (await unlessAbsent<string>(join(this.folder, path), realpath));
     if (!real) return [];
     if (!isUnder(real, this.folder.replace(/\/$/, ""))) throw this.#outside(path);
     // A link must not be a way around .dockerignore.

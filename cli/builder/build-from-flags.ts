@@ -64,11 +64,8 @@ async function findBase(session: Session, kubefile: Kubefile, flags: BuildFlags)
   const earlier = kubefile.instructions.flatMap((each) =>
     each.kind === "arg" && each.line < from.line ? each.pairs : [],
   );
-  const name = expand(
-    from.image,
-    new Map([...earlier, ...Object.entries(parseEnv(flags.buildArg, "--build-arg"))]),
-    "defaults",
-  );
+  const given = Object.entries(parseEnv(flags.buildArg, "--build-arg"));
+  const name = expand(from.image, new Map([...earlier, ...given]), "defaults");
   if (name === "scratch") return undefined;
   await pullIfMissing(session, name, flags.insecure, flags.mirror);
   try {

@@ -85,9 +85,8 @@ export class LaunchSettings {
     if (type === APP_INSTALLER && launchApps.length + launchCommands.length === 0) {
       warn("the image launches nothing", "end the Kubefile with LAUNCH, or name its apps in an Application document");
     }
-    for (const { name } of launchApps
-      .flatMap((each) => this.apps.get(each) ?? [])
-      .filter((app) => !app.type && app.commands.length === 0)) {
+    const launched = launchApps.flatMap((name) => this.apps.get(name) ?? []);
+    for (const { name } of launched.filter((app) => !app.type && app.commands.length === 0)) {
       warn(
         `the files of the app ${name} are not all manifests, all scripts or a chart`,
         "say how to launch it with APPCMDS",

@@ -8,6 +8,7 @@ import type { Output } from "../output/output.js";
 import { checkDestination, replaceFile } from "../output/replace-file.js";
 import { formatBytes } from "../output/text.js";
 import { type Session, withSession } from "../session/session.js";
+import { chunksOf } from "../transfer/chunks-of.js";
 
 export type DefineCommand = (command: CliCommand, output: Output) => void;
 
@@ -71,14 +72,9 @@ function rm(command: CliCommand, output: Output): void {
 async function saveImage(session: Session, name: string, since: string, file: string): Promise<void> {
   const { api, output } = session;
   const image = await getImage(session, name);
-  let total = 0;
-  async function* chunks(): AsyncGenerator<Uint8Array> {
-    for await (const { chunk, totalBytes } of api.images.saveImage({ name, since })) {
-      total = totalBytes;
-      yield chunk;
-    }
-  }
-  const sizeBytes = await replaceFile(file, byteBar(output, name, () => total)(chunks()), { mode: 0o644 });
+  let totalBytes = 0;
+  const chunks = chunksOf(api.images.saveImage({ name, since }), (piece) => (totalBytes = piece.totalBytes));
+  const sizeBytes = await replaceFile(file, byteBar(output, name, () => totalBytes)(chunks), { mode: 0o644 });
   const saved = { name: image.name, digest: image.digest, file, sizeBytes };
   output.result(saved, [`Saved ${image.name} to ${file} (${formatBytes(sizeBytes)}, ${image.digest})`]);
 }

@@ -15,6 +15,7 @@ import { checkDestination, replaceFile } from "../output/replace-file.js";
 import { renderStatus, statusJson } from "../output/status.js";
 import { formatBytes } from "../output/text.js";
 import { type Session, withSession } from "../session/session.js";
+import { chunksOf } from "../transfer/chunks-of.js";
 
 async function saveSupportBundle(
   { api, output }: Session,
@@ -22,13 +23,8 @@ async function saveSupportBundle(
   file: string,
 ): Promise<void> {
   const gaps: Problem[] = [];
-  async function* chunks(): AsyncGenerator<Uint8Array> {
-    for await (const piece of api.clusters.getSupportBundle(request)) {
-      gaps.push(...piece.gaps);
-      yield piece.chunk;
-    }
-  }
-  const sizeBytes = await replaceFile(file, chunks(), { mode: 0o600 });
+  const chunks = chunksOf(api.clusters.getSupportBundle(request), (piece) => gaps.push(...piece.gaps));
+  const sizeBytes = await replaceFile(file, chunks, { mode: 0o600 });
   output.problems(gaps, "warning");
   output.result({ file, sizeBytes, gaps: gaps.map(problemJson) }, [
     `Saved ${file} (${formatBytes(sizeBytes)}). Review it before you send it: logs may hold secrets that Slipway cannot recognise.`,

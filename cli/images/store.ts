@@ -8,6 +8,7 @@ import { byteBar } from "../output/byte-bar.js";
 import type { Output } from "../output/output.js";
 import { formatBytes, table } from "../output/text.js";
 import type { Session } from "../session/session.js";
+import { chunksOf } from "../transfer/chunks-of.js";
 
 /** Uploads an archive to the image store. If `name` is empty, the name in the archive is used. */
 export async function loadArchive(
@@ -36,10 +37,7 @@ export async function getImage({ api }: Session, name: string): Promise<Image> {
 }
 
 export function storedSource({ api }: Session, { name, digest }: Image): ImageSource {
-  async function* chunksOf(blob: string): AsyncGenerator<Uint8Array> {
-    for await (const { chunk } of api.images.readBlob({ name, digest: blob })) yield chunk;
-  }
-  return { digest, open: async (blob) => chunksOf(blob) };
+  return { digest, open: async (blob) => chunksOf(api.images.readBlob({ name, digest: blob })) };
 }
 
 /**

@@ -1,7 +1,6 @@
 import { existsSync } from "node:fs";
 import { chown, mkdir, open, readFile, realpath, rm, stat } from "node:fs/promises";
 import { dirname } from "node:path";
-import { Readable } from "node:stream";
 import { isMap, isSeq, parse, parseDocument, type YAMLMap, YAMLSeq } from "yaml";
 import { badInput, codeOf, messageOf } from "../../lib/errors.js";
 import { checkDestination, replaceFile } from "../output/replace-file.js";
@@ -73,7 +72,7 @@ export async function mergeKubeconfig(file: string, own: OwnKubeconfig, suffix =
     // Under sudo, the file must keep its owner.
     const keepOwner = async (partial: string): Promise<void> =>
       owner && chown(partial, owner.uid, owner.gid).catch(() => undefined);
-    await replaceFile(target, Readable.from([Buffer.from(text)]), { mode: 0o600, check: keepOwner });
+    await replaceFile(target, [Buffer.from(text)], { mode: 0o600, check: keepOwner });
     return context;
   } finally {
     await rm(lock, { force: true });

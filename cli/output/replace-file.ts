@@ -23,7 +23,7 @@ export async function checkDestination(file: string): Promise<void> {
  */
 export async function replaceFile(
   file: string,
-  content: AsyncIterable<Uint8Array>,
+  content: AsyncIterable<Uint8Array> | Uint8Array[],
   { mode, check }: { mode: number; check?: (partial: string) => Promise<void> },
 ): Promise<number> {
   const partial = `${file}.partial-${randomBytes(4).toString("hex")}`;

@@ -128,9 +128,8 @@ export function writeInventory(home: string, keysFolder: string): void {
   const found = readInventory(home);
   const earlier = found === "damaged" ? undefined : found;
   const files: Inventory["files"] = {};
-  for (const file of Object.keys(DURABLE_STREAMS).flatMap((name) =>
-    filesOfStream(streamFolder(join(home, "nats"), name)),
-  )) {
+  const folders = Object.keys(DURABLE_STREAMS).map((stream) => streamFolder(join(home, "nats"), stream));
+  for (const file of folders.flatMap(filesOfStream)) {
     const [path, stats] = [relative(home, file), statSync(file, { throwIfNoEntry: false })];
     const listed = earlier?.files[path];
     if (stats && listed && isUntouched(file, listed)) {

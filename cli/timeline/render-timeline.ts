@@ -1,6 +1,5 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { Readable } from "node:stream";
 import type { Operation, OperationEvent } from "../../lib/contracts/types.js";
 import { packagePath } from "../../lib/package-path.js";
 import { checkDestination, replaceFile } from "../output/replace-file.js";
@@ -187,6 +186,6 @@ export async function writeTimeline(session: Session, id: string, file: string):
   for await (const { event } of session.api.operations.watchOperation({ id, afterSequence: 0, noFollow: true }))
     if (event) events.push({ ...event, log: "" });
   const page = Buffer.from(renderTimeline(operation, timelineOf(events)));
-  const sizeBytes = await replaceFile(file, Readable.from([page]), { mode: 0o644 });
+  const sizeBytes = await replaceFile(file, [page], { mode: 0o644 });
   session.output.result({ file, sizeBytes }, [`Saved ${file}.`]);
 }

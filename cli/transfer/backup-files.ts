@@ -8,6 +8,7 @@ import type { Api } from "../../lib/grpc/connect-api.js";
 import type { KeySource } from "../arguments/backup-keys.js";
 import { openArchive } from "../arguments/local-files.js";
 import { replaceFile } from "../output/replace-file.js";
+import { chunksOf } from "./chunks-of.js";
 
 export interface SavedBackup {
   file: string;
@@ -50,15 +51,12 @@ export async function saveBackup(
   file: string,
   encryption: BackupEncryption | undefined,
 ): Promise<SavedBackup> {
-  async function* chunks(): AsyncGenerator<Uint8Array> {
-    for await (const { chunk } of pieces) yield chunk;
-  }
-  const encrypted = encryption && (await encryptBackup(chunks(), encryption));
+  const encrypted = encryption && (await encryptBackup(chunksOf(pieces), encryption));
   let checked: CheckedBackup | undefined;
   const check = async (partial: string): Promise<void> => {
     checked = await checkBackupFile(partial, async () => required(encrypted, "the file's key").key);
   };
-  const sizeBytes = await replaceFile(file, encrypted?.content ?? chunks(), { mode: 0o600, check });
+  const sizeBytes = await replaceFile(file, encrypted?.content ?? chunksOf(pieces), { mode: 0o600, check });
   const { state, createdAt, controlPlane } = required(checked, "the backup's check").manifest;
   const leftOut = controlPlane ? pathsLeftOut(controlPlane) : [];
   return { file, cluster: state?.cluster ?? "", createdAt, sizeBytes, encrypted: encryption !== undefined, leftOut };

@@ -54,15 +54,14 @@ async function upstreamParts(
     nodePrograms[name] = await downloads.file(...releases.kubernetesRelease(name, versions.kubernetes, architecture));
   }
   const flannel = await flannelApp(await downloads.text(releases.flannelManifest(versions)));
+  const controlPlane = releases.controlPlaneImages(versions).map((name) => checkImageName(name));
   const images = [];
-  for (const reference of [
-    ...flannel.images,
-    ...releases.controlPlaneImages(versions).map((name) => checkImageName(name)),
-  ]) {
+  for (const reference of [...flannel.images, ...controlPlane]) {
     images.push(await downloads.image(reference, architecture));
   }
   const containerd = pick(await unpacked(release.containerd), "bin", ["containerd", "containerd-shim-runc-v2", "ctr"]);
   const plugins = await unpacked(release.cni);
+  const pluginNames = [...plugins.entries.keys()].filter((name) => /^[a-z-]+$/.test(name));
   return {
     architecture,
     runtime: {
@@ -70,11 +69,7 @@ async function upstreamParts(
       version: versions.containerd,
       programs: { ...containerd, runc: await downloads.file(...release.runc) },
     },
-    cniPlugins: pick(
-      plugins,
-      "",
-      [...plugins.entries.keys()].filter((name) => /^[a-z-]+$/.test(name)),
-    ),
+    cniPlugins: pick(plugins, "", pluginNames),
     nodePrograms: { ...nodePrograms, ...pick(await unpacked(release.crictl), "", ["crictl"]) },
     helm: partOf(await unpacked(release.helm), `linux-${architecture}/helm`, "helm"),
     registry: partOf(await unpacked(release.registry), "registry", "registry"),

@@ -113,13 +113,8 @@ function kubeVersion(text: string): Action {
 
 function arg(text: string, { dialect }: Reading): Action {
   const words = wordsOf(text).flatMap((word) => (dialect === "0.8" ? word.split(/,(?=\w+=|$)/).filter(Boolean) : word));
-  return {
-    kind: "arg",
-    pairs: pairsOf(
-      words.map((word) => (word.includes("=") ? word : `${word}=`)),
-      isEnvName,
-    ),
-  };
+  const assignments = words.map((word) => (word.includes("=") ? word : `${word}=`));
+  return { kind: "arg", pairs: pairsOf(assignments, isEnvName) };
 }
 
 function run(text: string): Action {

@@ -11,7 +11,6 @@ const DENIED_DEVICES: string[] = ["b *:* rw", "c 10:130 rw", "c 1:11 w"];
 
 const read = (folder: string, file: string): string => readFileSync(join(folder, file), "utf8").trim();
 const has = (folder: string, file: string): boolean => existsSync(join(folder, file));
-const isGone = (error: unknown): boolean => ["ENOENT", "ENODEV", "ESRCH"].includes(String(codeOf(error)));
 
 function hierarchies(): Mount[] {
   return readMounts().filter(({ type, target }) => /^cgroup2?$/.test(type) && target.startsWith(TOP));
@@ -92,20 +91,17 @@ export function capCgroup(cgroup: string[]): void {
 
 /** Lists the folder and all below it, deepest first. Cgroups may come and go during the walk. */
 function treeOf(folder: string): string[] {
-  try {
-    const children = readdirSync(folder, { withFileTypes: true }).filter((entry) => entry.isDirectory());
-    return [...children.flatMap((child) => treeOf(join(folder, child.name))), folder];
-  } catch (error) {
-    if (isGone(error)) return [];
-    throw error;
-  }
+  const entries = unlessGone(() => readdirSync(folder, { withFileTypes: true }));
+  if (!entries) return [];
+  const children = entries.filter((entry) => entry.isDirectory());
+  return [...children.flatMap((child) => treeOf(join(folder, child.name))), folder];
 }
 
 function unlessGone<T>(act: () => T): T | undefined {
   try {
     return act();
   } catch (error) {
-    if (isGone(error)) return undefined;
+    if (["ENOENT", "ENODEV", "ESRCH"].includes(String(codeOf(error)))) return undefined;
     throw error;
   }
 }

@@ -16,11 +16,10 @@ export async function copyFile(step: Step, connections: ConnectionPool): Promise
   const place = { incoming: besideRootfs(recipe, "incoming"), name: "copy" };
   const text = renderScript("services/host-agent/scripts/receive-file.sh", { ...place, digest: staged.sha256 });
   const meter = transferMeter(step, staged.sizeBytes);
-  await sendTo(step, connections, { title: "sending the file", text }, async () =>
-    meter(
-      Readable.from(openFrames(context.keyring, pool, await fetchBlob(context, pool, [staged.holder], staged.blob))),
-    ),
-  );
+  await sendTo(step, connections, { title: "sending the file", text }, async () => {
+    const sealed = await fetchBlob(context, pool, [staged.holder], staged.blob);
+    return meter(Readable.from(openFrames(context.keyring, pool, sealed)));
+  });
   const terms = { path: INPUT.path.read(step), mode: INPUT.mode.read(step), unpacks: INPUT.unpacks.read(step) };
   const placing = renderScript("services/host-agent/scripts/place-copy.sh", { ...place, ...terms });
   await step.change({ title: "putting the file in place", text: placing }, { name: `copy ${command.dispatch}` });

@@ -1,5 +1,4 @@
 import type * as v1 from "../../../lib/contracts/types.js";
-import type { RegistryImage } from "../../../lib/contracts/types.js";
 import { digestOf, sha256 } from "../../../lib/digest.js";
 import { refused, required } from "../../../lib/errors.js";
 import { parseReference, type Reference } from "../../../lib/images/reference.js";
@@ -19,7 +18,7 @@ export interface KeepRules {
 }
 
 export interface PrunePlan {
-  images: RegistryImage[];
+  images: v1.RegistryImage[];
   freedBytes: number;
   /** The files to delete from each store, in an order that never leaves a tag without its blobs. */
   paths: string[][];

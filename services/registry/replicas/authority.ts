@@ -16,9 +16,8 @@ export async function readAuthority(
 ): Promise<CertificateAuthority> {
   const text = renderScript("services/registry/scripts/read-authority.sh");
   const place = { context, pool, host: required(host, "the CA's host") };
-  const [certificate = "", key = ""] = (await readFromHost(place, { title: "reading the registry's CA", text })).split(
-    "\0",
-  );
+  const output = await readFromHost(place, { title: "reading the registry's CA", text });
+  const [certificate = "", key = ""] = output.split("\0");
   return { certificate, key };
 }
 

@@ -109,9 +109,8 @@ async function accessSettings(step: Step): Promise<{ htpasswd: string; read_only
     rootfs: step.recipe.rootfs,
     paths: ["etc/registry_htpasswd", ...SETTINGS_FILES],
   });
-  const [htpasswd = "", ...settings] = (await step.read({ title: "reading the registry's settings", text })).split(
-    "\0",
-  );
+  const output = await step.read({ title: "reading the registry's settings", text });
+  const [htpasswd = "", ...settings] = output.split("\0");
   const files = SETTINGS_FILES.flatMap((path, index) => {
     const content = withReadOnlyMode(path, settings[index] ?? "");
     return content ? [path, content] : [];
