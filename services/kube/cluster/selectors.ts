@@ -18,9 +18,11 @@ export function meets(
   return (value !== undefined && values.includes(value)) === (operator === "In");
 }
 
+/** As in Kubernetes, a term without any requirement selects no Node. */
 export function selectsNode({ nodeSelectorTerms }: V1NodeSelector, { metadata }: V1Node): boolean {
   return nodeSelectorTerms.some(
     ({ matchExpressions = [], matchFields = [] }) =>
+      matchExpressions.length + matchFields.length > 0 &&
       matchExpressions.every((each) => meets(metadata?.labels ?? {}, each)) &&
       matchFields.every((each) => meets({ "metadata.name": metadata?.name ?? "" }, each)),
   );
