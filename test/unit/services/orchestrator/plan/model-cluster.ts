@@ -1,14 +1,11 @@
 import { X509Certificate } from "node:crypto";
-import { apiServerNames, replicaNames } from "../../../../../lib/cluster/certificates.js";
-import { controlPlaneDigest, kubeletDigest, settingsDigests } from "../../../../../lib/cluster/digests.js";
-import { endpointsDigest } from "../../../../../lib/cluster/endpoints.js";
+import { apiServerNames } from "../../../../../lib/cluster/certificates.js";
 import { createAuthority } from "../../../../../lib/cluster/issue-certificate.js";
-import { isSpare, settleNode } from "../../../../../lib/cluster/node-settings.js";
-import { HostFiles } from "../../../../../lib/clusterfile/host-files.js";
-import { Findings } from "../../../../../lib/clusterfile/report.js";
+import { isSpare } from "../../../../../lib/cluster/node-settings.js";
 import { clusterSpecCodec, recipeCodec } from "../../../../../lib/contracts/codecs.js";
 import { bareCluster } from "../../../../../services/orchestrator/cluster/desired-cluster.js";
 import { WORKFLOWS, workflowNamed } from "../../../../../services/orchestrator/workflows/index.js";
+import { playStep } from "./model-phases.js";
 import { draftPlan } from "./pinned-plans.js";
 
 export const at = (number) => `192.0.2.${number}`;
@@ -41,7 +38,6 @@ const OWN_TERMS = {
   rollback: { isRollback: true },
   "surge-down": { releases: true },
 };
-const STEPS_IN_THE_CLUSTER = ["safety-check", "leave-etcd", "delete-node", "bar-node", "node-settings"];
 
 /** A stand-in for machines and a cluster, with just the state that the planner reads and that phases change. */
 export class ModelCluster {
@@ -229,119 +225,8 @@ export class ModelCluster {
     };
   }
 
-  registryStep(phase, machine, address, { registryHosts, registrySources }) {
-    const add = (images) => Object.assign(machine, { images: [...new Set([...(machine.images ?? []), ...images])] });
-    const isReplica = registryHosts.includes(address);
-    if ((phase === "rootfs" && isReplica && !machine.replica) || phase === "registry-files") add(["bundled"]);
-    if (phase === "registry-sync") {
-      for (const source of registrySources) add(this.machine(source).images ?? []);
-      if (machine.replica) machine.replica.noted = machine.images;
-    }
-    if (phase === "registry" && isReplica) {
-      if (!machine.images?.includes("bundled")) throw new Error(`${address} serves without the bundled images`);
-      const noted = machine.replica?.noted ?? machine.images;
-      machine.replica = { serving: true, noted, names: replicaNames(this.recipe.registry, address) };
-    }
-    if (phase === "remove-registry") machine.replica = undefined;
-  }
-
-  restoreStep(phase, machine, address) {
-    if (phase === "stop-master") machine.joined = false;
-    if (phase === "restore") {
-      if ([...this.etcd].some((each) => this.machine(each).joined && !this.machine(each).down)) {
-        throw new Error("an old master still runs");
-      }
-      Object.assign(this, { nodes: structuredClone(this.snapshot), etcd: new Set(), restores: this.restores + 1 });
-      this.join(address, true);
-    }
-    for (const [other, { controlPlane }] of phase === "drop-lost-masters" ? this.nodes : []) {
-      if (controlPlane && other !== address) this.nodes.delete(other);
-    }
-  }
-
-  upgradeStep(phase, machine, planned, { inputs }) {
-    const { recipe } = this;
-    const { image, imageDigest, kubernetesVersion, kubeadmDocuments } = recipe;
-    const node = this.nodes.get(planned?.address);
-    if (phase === "rootfs") machine.imageDigest = imageDigest;
-    if (phase === "begin-upgrade")
-      this.state.upgrade = { image, imageDigest, kubernetesVersion, backup: inputs["upgrade-backup"] };
-    if (phase === "update-settings") Object.assign(this.state, { kubeadmDocuments });
-    if (/^begin-.*turn$/.test(phase)) Object.assign(node, { inTurn: true, inKubeletTurn: phase === "begin-turn" });
-    if (phase === "init" || (inputs?.["upgrade-lead"] === planned?.address && phase === "upgrade-control-plane"))
-      this.version = kubernetesVersion;
-    if (/^upgrade-(control-plane|node)$/.test(phase) && machine.imageDigest !== imageDigest)
-      throw new Error(`${phase} without the image`);
-    if (phase === "upgrade-control-plane") machine.apiServerVersion = this.version;
-    if (phase === "upgrade-node") node.kubeletVersion = kubernetesVersion;
-    if (phase === "control-plane-gate") machine.passed = { controlPlane: controlPlaneDigest(recipe, planned) };
-    if (phase === "node-gate") machine.passed = { kubelet: kubeletDigest(recipe, planned) };
-    if (phase === "end-turn")
-      Object.assign(node, { inTurn: false, inKubeletTurn: false, record: { ...node.record, ...machine.passed } });
-    if (phase === "end-upgrade") Object.assign(this.state, { image, imageDigest, upgrade: undefined });
-  }
-
-  step({ phase, topology, inputs }, planned, plan) {
-    const address = planned?.address;
-    const machine = address && this.machine(address);
-    const isClusterSide = STEPS_IN_THE_CLUSTER.includes(phase);
-    if (machine?.down && !isClusterSide) throw new Error(`${phase} on ${address}, which is down`);
-    if (machine && !machine.owner && phase !== "preflight" && !isClusterSide)
-      throw new Error(`${phase} on unmarked ${address}`);
-    this.registryStep(phase, machine, address, topology);
-    this.restoreStep(phase, machine, address);
-    this.upgradeStep(phase, machine, planned, plan);
-    if (inputs?.["owes-proof"]) this.nodes.get(address).unproved = true;
-    if (phase === "prove-network") this.nodes.get(address).unproved = false;
-    if (phase === "kubelet") machine.broken = undefined;
-    if (phase === "renew-certificates")
-      Object.assign(machine, { daysLeft: 3650, apiNames: apiServerNames(this.recipe) });
-    if (phase === "preflight") machine.owner = { cluster: "c", clusterId: plan.clusterId, rootfs: this.recipe.rootfs };
-    if (phase === "hostname") machine.hostname = planned.hostname;
-    if (phase === "rootfs" || phase === "rootfs-files") {
-      const spec = this.recorded.find((each) => each.address === address);
-      machine.files = new HostFiles(this.recipe).digestOf(spec, new Findings());
-    }
-    if (phase === "api-proxy") machine.endpoints = endpointsDigest(topology.masters, topology.registryHosts, []);
-    if (phase === "init" && this.etcd.size > 0) throw new Error("a second cluster was started");
-    if (phase === "init" || phase.startsWith("join-")) this.join(address, phase !== "join-worker");
-    if (phase === "node-settings") {
-      const node = this.nodes.get(address);
-      const { roles, labels, taints, scaledUp } = planned;
-      Object.assign(node, settleNode(node, planned), {
-        record: {
-          kubelet: kubeletDigest(this.recipe, planned),
-          controlPlane: controlPlaneDigest(this.recipe, planned),
-          ...node.record,
-          image: machine.imageDigest,
-          roles,
-          labels,
-          taints,
-          scaledUp,
-          endpoints: machine.endpoints,
-          files: machine.files,
-        },
-      });
-    }
-    if (phase === "save-state") {
-      this.state = {
-        imageDigest: this.recipe.imageDigest,
-        kubeadmDocuments: this.recipe.kubeadmDocuments,
-        settings: settingsDigests(this.recipe),
-        ...this.state,
-        registryHosts: topology.registryHosts,
-      };
-    }
-    if (phase === "leave-etcd") {
-      this.etcd.delete(address);
-      const healthy = [...this.etcd].filter((each) => this.machine(each).joined && !this.machine(each).down);
-      if (healthy.length * 2 <= this.etcd.size) throw new Error(`quorum was lost with ${address}`);
-    }
-    if (phase === "reset") machine.joined = false;
-    if (phase === "delete-node" || phase === "bar-node") this.nodes.delete(address);
-    if (phase === "delete-node") this.barred.delete(address);
-    if (phase === "bar-node") this.barred.add(address);
-    if (phase === "release-host") this.machines.delete(address);
+  step(stage, planned, plan) {
+    playStep(this, stage, planned, plan);
   }
 
   join(address, master) {
