@@ -24,7 +24,7 @@ const MOST_REDIRECTS = 10;
 const CLIENT_HEADERS: OutgoingHttpHeaders = { "user-agent": `slipway/${SLIPWAY_VERSION}` };
 
 /** Returns a URL for messages, without its login and its query, which may hold a token. */
-export const shown = ({ origin, pathname }: URL): string => origin + pathname;
+export const showUrl = ({ origin, pathname }: URL): string => origin + pathname;
 
 function proxyFor(url: URL): Agent | false {
   const proxy = isLoopback(url.hostname) ? "" : getProxyForUrl(url.href);
@@ -60,7 +60,7 @@ export async function send(url: URL, request: HttpRequest = {}): Promise<Incomin
     const next = new URL(location, target);
     if (hops === MOST_REDIRECTS) throw new Error("the server redirects too many times");
     if (next.protocol !== "https:" && next.protocol !== target.protocol) {
-      throw new Error(`the server redirects to ${shown(next)}, which is not secure`);
+      throw new Error(`the server redirects to ${showUrl(next)}, which is not secure`);
     }
     target = next;
   }

@@ -1,7 +1,7 @@
 import type { ClusterState, Recipe, RegistrySpec } from "../contracts/types.js";
 import { digestOf } from "../digest.js";
 import { required } from "../errors.js";
-import { cgroupDriverOf, type Document, documentOf, part } from "./kubeadm-settings.js";
+import { cgroupDriverOf, type Document, documentOf, mapAt } from "./kubeadm-settings.js";
 import { isMaster } from "./node-settings.js";
 
 /** Covers the registry's settings that can never change. For an external registry, that is only its address. */
@@ -70,7 +70,7 @@ const controlPlaneSettings = (source: Documents): Document =>
 /** No master stays special after the install, so every master also gets the InitConfiguration's arguments. */
 export function kubeletArgumentsOf(source: Documents, host: { roles: string[] }): Document {
   const argumentsIn = (kind: string): Document =>
-    part(part(documentOf(source, kind), "nodeRegistration"), "kubeletExtraArgs");
+    mapAt(mapAt(documentOf(source, kind), "nodeRegistration"), "kubeletExtraArgs");
   return { ...(isMaster(host) && argumentsIn("InitConfiguration")), ...argumentsIn("JoinConfiguration") };
 }
 

@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { parse } from "yaml";
 import type { StoredObjects } from "../contracts/types.js";
-import { type Document, isDocument, part } from "./kubeadm-settings.js";
+import { type Document, isDocument, mapAt } from "./kubeadm-settings.js";
 
 export const ENCRYPTION_FLAG = "encryption-provider-config";
 
@@ -30,16 +30,16 @@ const documentsIn = (value: unknown): Document[] => listOf(value).filter(isDocum
  * Returns the flag's value in a ClusterConfiguration, whose arguments are a map up to v1beta3 and a list after that.
  */
 export function encryptionFlagIn(settings: Document): string {
-  const apiServer = part(settings, "apiServer");
+  const apiServer = mapAt(settings, "apiServer");
   const listed = documentsIn(apiServer.extraArgs).findLast(({ name }) => name === ENCRYPTION_FLAG)?.value;
-  return String(listed ?? part(apiServer, "extraArgs")[ENCRYPTION_FLAG] ?? "");
+  return String(listed ?? mapAt(apiServer, "extraArgs")[ENCRYPTION_FLAG] ?? "");
 }
 
 /** Returns the host's path of the encryption configuration that these settings name, or an empty text. */
 export function encryptionFileIn(settings: Document): string {
   const flag = encryptionFlagIn(settings);
   if (!flag) return "";
-  const volumes = documentsIn(part(settings, "apiServer").extraVolumes)
+  const volumes = documentsIn(mapAt(settings, "apiServer").extraVolumes)
     .map(({ mountPath, hostPath }) => ({ mount: posix.resolve("/", String(mountPath)), host: String(hostPath) }))
     .filter(({ mount }) => `${flag}/`.startsWith(`${mount}/`))
     .sort((a, b) => b.mount.length - a.mount.length);

@@ -7,7 +7,7 @@ export const isDocument = (value: unknown): value is Document =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
 /** Returns the map under a key, or an empty one. */
-export const part = (document: Document, key: string): Document => (isDocument(document[key]) ? document[key] : {});
+export const mapAt = (document: Document, key: string): Document => (isDocument(document[key]) ? document[key] : {});
 
 /** Returns the kubeadm document of a kind, or an empty one. */
 export const documentOf = ({ kubeadmDocuments }: Pick<Recipe, "kubeadmDocuments">, kind: string): Document =>
@@ -32,6 +32,6 @@ export function cgroupV1Support(recipe: Recipe): "by-default" | "by-setting" | "
 
 /** The `networking` settings in force. The live ones win, since an adopted cluster has ranges that its file omits. */
 export const networkingOf = (recipe: Pick<Recipe, "kubeadmDocuments">, liveSettings: Document): Document => ({
-  ...part(documentOf(recipe, "ClusterConfiguration"), "networking"),
-  ...part(liveSettings, "networking"),
+  ...mapAt(documentOf(recipe, "ClusterConfiguration"), "networking"),
+  ...mapAt(liveSettings, "networking"),
 });

@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
 import type { ApiServer, Node } from "../contracts/types.js";
 import { isLoopback, splitHostPort } from "../network.js";
-import { type Document, isDocument, part } from "./kubeadm-settings.js";
+import { type Document, isDocument, mapAt } from "./kubeadm-settings.js";
 
 // An argument is pinned when it names particular masters. kubeadm gives the same `extraArgs` to every master, so a
 // pinned one is wrong for a master that joins later, and for all of them once the masters that it names have left.
@@ -67,10 +67,10 @@ export function unpinArguments(
   const named = known.filter(({ address }) => wanted.some((other) => other !== address));
   const isPinned = (name: string, value: string): boolean =>
     name === "etcd-servers"
-      ? !part(settings, "etcd").external && !hostsIn(value).every(isLoopback)
+      ? !mapAt(settings, "etcd").external && !hostsIn(value).every(isLoopback)
       : named.some((master) => namesMaster(value, master));
   for (const [path, names] of Object.entries(PER_MASTER_ARGUMENTS)) {
-    const component = path.split(".").reduce(part, settings);
+    const component = path.split(".").reduce(mapAt, settings);
     const stays = (name: string, value: unknown): boolean => {
       if (!names.includes(name) || !isPinned(name, String(value))) return true;
       dropped.push(`${path}.extraArgs.${name}`);

@@ -9,10 +9,10 @@ const YEAR_SECONDS: number = 365 * 86_400;
 const INTERVAL_ADVICE = "write a time from 1m to 1y, such as 6h";
 
 export const SNAPSHOTS_UNENCRYPTED = "SNAPSHOTS_UNENCRYPTED";
-export const UNDECIDED_ADVICE = "add `recipients: [AGE-KEY]` to spec.snapshots, or `unencrypted: true`";
+export const ENCRYPTION_ADVICE = "add `recipients: [AGE-KEY]` to spec.snapshots, or `unencrypted: true`";
 
 /** A folder that the user chose may be on shared storage, so the spec must say whether to encrypt snapshots there. */
-export const isUndecided = (snapshots: SnapshotSettings | undefined): boolean =>
+export const lacksEncryptionChoice = (snapshots: SnapshotSettings | undefined): boolean =>
   snapshots !== undefined && snapshots.folder !== "" && snapshots.recipients.length === 0 && !snapshots.unencrypted;
 
 function readRecipient(field: Field): string {
@@ -45,7 +45,7 @@ export function readSnapshots(field: Field): SnapshotSettings | undefined {
   if (snapshots.unencrypted && snapshots.recipients.length > 0)
     unencrypted.error("INVALID_SNAPSHOTS", "cannot be true beside recipients", "keep one of the two");
   // This is only a warning, because the cluster's timer may be running already. The planner decides that.
-  if (isUndecided(snapshots))
-    folder.warn(SNAPSHOTS_UNENCRYPTED, "would get the cluster's keys unencrypted", UNDECIDED_ADVICE);
+  if (lacksEncryptionChoice(snapshots))
+    folder.warn(SNAPSHOTS_UNENCRYPTED, "would get the cluster's keys unencrypted", ENCRYPTION_ADVICE);
   return snapshots;
 }

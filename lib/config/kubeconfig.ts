@@ -1,5 +1,5 @@
 import { parse } from "yaml";
-import { type Document, isDocument, part } from "../cluster/kubeadm-settings.js";
+import { type Document, isDocument, mapAt } from "../cluster/kubeadm-settings.js";
 import { hasMoreTokensThan } from "../clusterfile/yaml/read-yaml.js";
 import { badInput, type SlipwayError } from "../errors.js";
 
@@ -33,7 +33,7 @@ function readDocument(text: string): Document {
 function entryOf(config: Document, kind: string, name: unknown): Document {
   const entries = config[`${kind}s`];
   const entry = Array.isArray(entries) && entries.find((each) => isDocument(each) && each.name === name);
-  if (entry) return part(entry, kind);
+  if (entry) return mapAt(entry, kind);
   throw unusable(`has no current ${kind}`, "choose one with `kubectl --kubeconfig FILE config use-context`");
 }
 

@@ -8,7 +8,7 @@ import { cacheRoot } from "../cache.js";
 import { digestOfFile, sha256 } from "../digest.js";
 import { badInput, failed, messageOf, required, SlipwayError, transient } from "../errors.js";
 import { readChunks } from "../files.js";
-import { send, shown } from "../http.js";
+import { send, showUrl } from "../http.js";
 import type { Descriptor } from "../images/documents.js";
 import { layersOf, readImage } from "../images/read-image.js";
 import { canonicalRegistry, formatReference, isRegistryAddress, type Reference } from "../images/reference.js";
@@ -172,7 +172,7 @@ export class Downloads {
     const url = new URL(address);
     const digest = checksums && checksumIn(await this.text(checksums), posix.basename(url.pathname));
     if (checksums && !digest) {
-      const message = `${checksums} has no checksum for ${shown(url)}`;
+      const message = `${checksums} has no checksum for ${showUrl(url)}`;
       throw failed({ code: "CHECKSUM_MISSING", message, next: "check that the mirror serves the upstream file" });
     }
     return this.#file(url, digest);
@@ -243,7 +243,7 @@ export class Downloads {
     const { statusCode: status = 0 } = response;
     if (RANGE_STATUSES.includes(status)) return response;
     response.destroy();
-    const message = `${shown(url)} answered with status ${status}`;
+    const message = `${showUrl(url)} answered with status ${status}`;
     const next = "check the version or the address, and that the mirror has the file";
     throw (status >= 500 || status === 429 ? transient : failed)({ code: "DOWNLOAD_FAILED", message, next });
   }

@@ -32,7 +32,7 @@ export interface ContainerRuntime {
   /** Returns the CRI socket that the kubelet uses, unless the image's script says otherwise. */
   socket(kubernetesMinor: number): string;
   /** Returns why the runtime cannot run this Kubernetes version, given the paths of the image's files. */
-  whyUnfit(kubernetesMinor: number, paths: string[]): string | undefined;
+  whyImageIsUnfit(kubernetesMinor: number, paths: string[]): string | undefined;
   /** How long a node may keep using a registry login after its files have changed. */
   loginCacheSeconds: number;
   /** Returns the files that let the runtime pull from the cluster's registry. */
@@ -78,7 +78,7 @@ const containerd: ContainerRuntime = {
   dataFolder: "/var/lib/containerd",
   shellFunctions: "lib/hosts/scripts/containerd.sh",
   socket: () => "/run/containerd/containerd.sock",
-  whyUnfit: () => undefined,
+  whyImageIsUnfit: () => undefined,
   loginCacheSeconds: 0,
   clientFiles: containerdFiles,
 };
@@ -101,7 +101,7 @@ const docker: ContainerRuntime = {
   dataFolder: "/var/lib/docker",
   shellFunctions: "lib/hosts/scripts/docker.sh",
   socket: (minor) => (minor <= LAST_MINOR_WITH_SHIM ? "/var/run/dockershim.sock" : "/var/run/cri-dockerd.sock"),
-  whyUnfit: (minor, paths) =>
+  whyImageIsUnfit: (minor, paths) =>
     minor > LAST_MINOR_WITH_SHIM && !paths.some((path) => path.includes("cri-docker"))
       ? `Kubernetes 1.${minor} reaches Docker only through cri-dockerd, which the image lacks`
       : undefined,

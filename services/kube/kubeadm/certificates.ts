@@ -9,7 +9,7 @@ import {
   parseCertificates,
 } from "../../../lib/cluster/certificates.js";
 import { loadX509, namesExtension, signerOf, validFor } from "../../../lib/cluster/issue-certificate.js";
-import { type Document, part } from "../../../lib/cluster/kubeadm-settings.js";
+import { type Document, mapAt } from "../../../lib/cluster/kubeadm-settings.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { CertificateAuthority } from "../../../lib/contracts/types.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
@@ -107,8 +107,8 @@ export async function saveCertificateSettings(step: Step, api: ClusterApi): Prom
   const lifetime = String(document.apiVersion).endsWith("v1beta4") && {
     certificateValidityPeriod: `${lifetimeOf(step)}s`,
   };
-  await replace({ ...document, ...lifetime, apiServer: { ...part(document, "apiServer"), certSANs } });
+  await replace({ ...document, ...lifetime, apiServer: { ...mapAt(document, "apiServer"), certSANs } });
 }
 
 export const savedNamesIn = (settings: Document): string[] =>
-  [part(settings, "apiServer").certSANs ?? []].flat().map(String);
+  [mapAt(settings, "apiServer").certSANs ?? []].flat().map(String);

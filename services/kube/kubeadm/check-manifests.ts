@@ -1,4 +1,4 @@
-import { type Document, etcdDataIn, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
+import { type Document, etcdDataIn, isDocument, mapAt } from "../../../lib/cluster/kubeadm-settings.js";
 import { failed } from "../../../lib/errors.js";
 import { renderCode } from "../../../lib/hosts/render-script.js";
 import type { Step } from "../../../lib/steps/step.js";
@@ -31,7 +31,7 @@ function proxyVariablesAtRisk(removedLines: string[], { extraEnvs }: Document): 
 export function editsAtRisk(diff: string, settings: Document): string[] {
   return diff.split(/^--- /m).flatMap((section) => {
     const [, file = ""] = /^\S*\/([\w-]+)\.yaml/.exec(section) ?? [];
-    const component = part(argumentsAsMaps(settings), COMPONENTS[file] ?? "");
+    const component = mapAt(argumentsAsMaps(settings), COMPONENTS[file] ?? "");
     const lines = (sign: string): string[] =>
       section
         .split("\n")
@@ -45,7 +45,7 @@ export function editsAtRisk(diff: string, settings: Document): string[] {
       const [, flag] = /^- ["']?--([\w-]+)/.exec(line) ?? [];
       // Adoption removes this flag from the settings on purpose, without restarting any API server.
       if (flag === "etcd-servers") return [];
-      if (flag) return Object.hasOwn(part(component, "extraArgs"), flag) ? [] : `${file}: --${flag}`;
+      if (flag) return Object.hasOwn(mapAt(component, "extraArgs"), flag) ? [] : `${file}: --${flag}`;
       const [, path] = /^(?:- )?mountPath: (.*)/.exec(line) ?? [];
       // kubeadm mounts whichever of the system's folders of CAs exist.
       const isCovered =
@@ -74,7 +74,7 @@ if [ -e "$manifest" ] && { is_edited "$manifest" || [ "$(<"$state/runtime")" = a
 
 /** `kubeadm upgrade diff` leaves etcd out, so this finds etcd's flags and volumes that none of `settings` explains. */
 export function etcdEditsAtRisk(manifest: string, settings: Document[]): string[] {
-  const extraArgs = settings.map((each) => part(part(part(argumentsAsMaps(each), "etcd"), "local"), "extraArgs"));
+  const extraArgs = settings.map((each) => mapAt(mapAt(mapAt(argumentsAsMaps(each), "etcd"), "local"), "extraArgs"));
   const knownFlags = new Set([...KUBEADM_ETCD_FLAGS, ...extraArgs.flatMap(Object.keys)]);
   const knownVolumes = new Set(["/etc/kubernetes/pki/etcd", ...settings.map(etcdDataIn)]);
   const found = (pattern: RegExp): string[] => [...manifest.matchAll(pattern)].map(([, name = ""]) => name);

@@ -1,6 +1,6 @@
 import { kubeletArgumentsOf } from "../../../lib/cluster/digests.js";
 import { API_NAME, API_PROXY_PORT, API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
-import { cgroupV1Support, documentOf, etcdDataOf, part as partOf } from "../../../lib/cluster/kubeadm-settings.js";
+import { cgroupV1Support, documentOf, etcdDataOf, mapAt as partOf } from "../../../lib/cluster/kubeadm-settings.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
 import { WAIVABLE_CHECKS, type WaivableCheck } from "../../../lib/hosts/preflight.js";

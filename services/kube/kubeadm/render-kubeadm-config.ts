@@ -11,8 +11,8 @@ import {
   type Document,
   documentOf,
   isDocument,
+  mapAt,
   networkingOf,
-  part,
 } from "../../../lib/cluster/kubeadm-settings.js";
 import { minorOf, readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
 import { unpinArguments } from "../../../lib/cluster/pinned-arguments.js";
@@ -49,12 +49,12 @@ function kubeadmDocument(recipe: Recipe, kind: string, fields: Document): Docume
 function nodeRegistration(recipe: Recipe, document: Document, node: NodeIdentity): Document {
   const { name, address, criSocket, secondAddress } = node;
   const addresses = secondAddress && podSubnetOf(recipe).includes(",") ? [address, secondAddress] : [address];
-  const registration = part(document, "nodeRegistration");
+  const registration = mapAt(document, "nodeRegistration");
   // Without node-ip, a host with several interfaces would advertise the one with the default route.
   // With hostname-override, the Node keeps its name when the host gets another.
   const kubeletExtraArgs = {
     "hostname-override": name,
-    ...withoutRemovedFlags(part(registration, "kubeletExtraArgs"), minorOf(recipe.kubernetesVersion)),
+    ...withoutRemovedFlags(mapAt(registration, "kubeletExtraArgs"), minorOf(recipe.kubernetesVersion)),
     "node-ip": addresses.join(),
   };
   return { ...registration, name, criSocket, kubeletExtraArgs };
@@ -63,12 +63,12 @@ function nodeRegistration(recipe: Recipe, document: Document, node: NodeIdentity
 function withLifetimes(recipe: Recipe, document: Document): Document {
   const { certificateValidityPeriod: _leaves, caCertificateValidityPeriod, ...rest } = document;
   const lifetime = `${recipe.certificateLifetimeSeconds}s`;
-  const controllerManager = part(document, "controllerManager");
+  const controllerManager = mapAt(document, "controllerManager");
   // cluster-signing-duration covers the kubelets' certificates, which would otherwise expire on a node that is off for
   // some months.
   const extraArgs = Array.isArray(controllerManager.extraArgs)
     ? controllerManager.extraArgs
-    : { "cluster-signing-duration": lifetime, ...part(controllerManager, "extraArgs") };
+    : { "cluster-signing-duration": lifetime, ...mapAt(controllerManager, "extraArgs") };
   const periods = {
     certificateValidityPeriod: lifetime,
     caCertificateValidityPeriod: caCertificateValidityPeriod ?? `${LONGEST_LIFETIME_SECONDS}s`,
@@ -79,7 +79,7 @@ function withLifetimes(recipe: Recipe, document: Document): Document {
 /** Without this flag, an API server that is told to stop waits for its watches until it is killed, 30 s later. */
 function withPromptShutdown({ kubernetesVersion }: Recipe, apiServer: Document): Document {
   if (Array.isArray(apiServer.extraArgs) || minorOf(kubernetesVersion) < FIRST_PROMPT_SHUTDOWN_MINOR) return apiServer;
-  return { ...apiServer, extraArgs: { "shutdown-send-retry-after": "true", ...part(apiServer, "extraArgs") } };
+  return { ...apiServer, extraArgs: { "shutdown-send-retry-after": "true", ...mapAt(apiServer, "extraArgs") } };
 }
 
 export function clusterConfiguration(recipe: Recipe): Document {
@@ -87,8 +87,8 @@ export function clusterConfiguration(recipe: Recipe): Document {
   const registry = registryAddress(required(recipe.registry, "the recipe's registry"));
   const ownOr = (value: unknown, sealersDefault: string, ours: string): unknown =>
     typeof value === "string" && value !== "" && !value.startsWith(sealersDefault) ? value : ours;
-  const { timeoutForControlPlane, ...apiServer } = part(document, "apiServer");
-  const dns = part(document, "dns");
+  const { timeoutForControlPlane, ...apiServer } = mapAt(document, "apiServer");
+  const dns = mapAt(document, "dns");
   return {
     clusterName: recipe.cluster,
     ...withLifetimes(recipe, document),
@@ -96,7 +96,7 @@ export function clusterConfiguration(recipe: Recipe): Document {
     controlPlaneEndpoint: ownOr(document.controlPlaneEndpoint, `${API_NAME}:`, apiEndpoint(recipe)),
     imageRepository: ownOr(document.imageRepository, DEFAULT_REGISTRY_ADDRESS, registry),
     dns: { ...dns, imageRepository: ownOr(dns.imageRepository, DEFAULT_REGISTRY_ADDRESS, `${registry}/coredns`) },
-    networking: { serviceSubnet: "10.96.0.0/22", ...part(document, "networking"), podSubnet: podSubnetOf(recipe) },
+    networking: { serviceSubnet: "10.96.0.0/22", ...mapAt(document, "networking"), podSubnet: podSubnetOf(recipe) },
     apiServer: {
       ...withPromptShutdown(recipe, apiServer),
       ...(readsV1beta4(recipe) ? {} : { timeoutForControlPlane }),
@@ -107,14 +107,14 @@ export function clusterConfiguration(recipe: Recipe): Document {
 
 function withTimeout(recipe: Recipe, document: Document, name: string, value: unknown): Document {
   if (!readsV1beta4(recipe) || value === undefined) return document;
-  return { ...document, timeouts: { [name]: value, ...part(document, "timeouts") } };
+  return { ...document, timeouts: { [name]: value, ...mapAt(document, "timeouts") } };
 }
 
 const render = (documents: Document[]): string => documents.map(renderSettings).join("---\n");
 
 function initConfiguration(recipe: Recipe, node: NodeIdentity, token: string): Document {
   const init = documentOf(recipe, "InitConfiguration");
-  const { timeoutForControlPlane } = part(documentOf(recipe, "ClusterConfiguration"), "apiServer");
+  const { timeoutForControlPlane } = mapAt(documentOf(recipe, "ClusterConfiguration"), "apiServer");
   return kubeadmDocument(recipe, "InitConfiguration", {
     ...withTimeout(recipe, init, "controlPlaneComponentHealthCheck", timeoutForControlPlane),
     // kubeadm always creates a token. Each join creates its own, so this one expires at once.
@@ -164,7 +164,7 @@ export function renderImagesConfig(recipe: Recipe): string {
 
 function joinConfiguration(recipe: Recipe, node: NodeIdentity, token: string, asMaster: boolean): Document {
   const join = documentOf(recipe, "JoinConfiguration");
-  const { timeout } = part(join, "discovery");
+  const { timeout } = mapAt(join, "discovery");
   const localAPIEndpoint = { advertiseAddress: node.address, bindPort: API_SERVER_PORT };
   return kubeadmDocument(recipe, "JoinConfiguration", {
     ...withTimeout(recipe, join, "discovery", timeout),
@@ -191,7 +191,7 @@ export function renderJoinConfig(recipe: Recipe, node: NodeIdentity, token: stri
 /** Joins a master's kubelet as a worker's, but with a master's taints from its first moment. */
 export function renderRegistrationConfig(recipe: Recipe, node: NodeIdentity, token: string): string {
   const join = joinConfiguration(recipe, node, token, false);
-  const registration = part(join, "nodeRegistration");
+  const registration = mapAt(join, "nodeRegistration");
   const taints = registration.taints ?? [{ key: "node-role.kubernetes.io/control-plane", effect: "NoSchedule" }];
   return render([skipping({ ...join, nodeRegistration: { ...registration, taints } }, "preflight")]);
 }

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { withoutCertificateSettings } from "../../../lib/cluster/digests.js";
-import { type Document, documentOf, isDocument, part } from "../../../lib/cluster/kubeadm-settings.js";
+import { type Document, documentOf, isDocument, mapAt } from "../../../lib/cluster/kubeadm-settings.js";
 import type { ClusterState, Recipe } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest.js";
 import { failed } from "../../../lib/errors.js";
@@ -19,7 +19,7 @@ export function mergeChanges(live: Document, earlier: Document, wanted: Document
   for (const key of new Set([...Object.keys(earlier), ...Object.keys(wanted)])) {
     if (isDeepStrictEqual(earlier[key], wanted[key])) continue;
     const isMap = isDocument(wanted[key] ?? earlier[key]);
-    const value = isMap ? mergeChanges(part(live, key), part(earlier, key), part(wanted, key)) : wanted[key];
+    const value = isMap ? mergeChanges(mapAt(live, key), mapAt(earlier, key), mapAt(wanted, key)) : wanted[key];
     const isGone = wanted[key] === undefined && Object.keys(value ?? {}).length === 0;
     if (isGone) merged.delete(key);
     else merged.set(key, value);
@@ -62,9 +62,9 @@ export function mergeClusterSettings(live: Document, earlier: Document, wanted: 
 /** The settings that say where the control plane's container images are. */
 function imageSettingsOf(document: Document): Document {
   const placeIn = ({ imageRepository, imageTag }: Document): Document => ({ imageRepository, imageTag });
-  const etcd = { local: placeIn(part(part(document, "etcd"), "local")) };
+  const etcd = { local: placeIn(mapAt(mapAt(document, "etcd"), "local")) };
   return JSON.parse(
-    JSON.stringify({ imageRepository: document.imageRepository, dns: placeIn(part(document, "dns")), etcd }),
+    JSON.stringify({ imageRepository: document.imageRepository, dns: placeIn(mapAt(document, "dns")), etcd }),
   );
 }
 

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { kubeletArgumentsOf } from "../../../lib/cluster/digests.js";
-import { documentOf, part } from "../../../lib/cluster/kubeadm-settings.js";
+import { documentOf, mapAt } from "../../../lib/cluster/kubeadm-settings.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { logFailure, toFailure } from "../../../lib/errors.js";
@@ -31,9 +31,9 @@ function flagsOf(step: Step): { patches: string[]; ignored: string[] } {
   const documents = ["JoinConfiguration", ...(isMaster(step.host) ? ["InitConfiguration"] : [])].map((kind) =>
     documentOf(step.recipe, kind),
   );
-  const folder = documents.map((document) => part(document, "patches").directory).find(Boolean);
+  const folder = documents.map((document) => mapAt(document, "patches").directory).find(Boolean);
   const checks = [
-    ...documents.flatMap((document) => part(document, "nodeRegistration").ignorePreflightErrors ?? []),
+    ...documents.flatMap((document) => mapAt(document, "nodeRegistration").ignorePreflightErrors ?? []),
     ...ignoredByKubeadm(step),
   ].map(String);
   // The health gates replace kubeadm's CreateJob check, which gives a pod only 15 s.

@@ -7,7 +7,7 @@ import {
   parseEncryptionRules,
   unreadableObjects,
 } from "../../../lib/cluster/encryption-at-rest.js";
-import { documentOf, part } from "../../../lib/cluster/kubeadm-settings.js";
+import { documentOf, mapAt } from "../../../lib/cluster/kubeadm-settings.js";
 import { type FileHost, HostFiles } from "../../../lib/clusterfile/host-files.js";
 import { Findings } from "../../../lib/clusterfile/report.js";
 import type { EncryptionSurvey, LiveCluster, MasterEncryption, Recipe } from "../../../lib/contracts/types.js";
@@ -40,7 +40,7 @@ export function wantedEncryptionFile(recipe: Recipe, live: LiveCluster): string 
   if (!encryptionFlagIn(settings))
     return live.state && encryptionFlagIn(documentOf(live.state, "ClusterConfiguration")) ? "" : undefined;
   return encryptionFileIn({
-    apiServer: { ...part(liveSettingsOf(live), "apiServer"), ...part(settings, "apiServer") },
+    apiServer: { ...mapAt(liveSettingsOf(live), "apiServer"), ...mapAt(settings, "apiServer") },
   });
 }
 

@@ -1,4 +1,4 @@
-import { type Document, documentOf, isDocument, networkingOf, part } from "../../../lib/cluster/kubeadm-settings.js";
+import { type Document, documentOf, isDocument, mapAt, networkingOf } from "../../../lib/cluster/kubeadm-settings.js";
 import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
 import { parseRanges } from "../../../lib/cluster/ranges.js";
 import { hasTrait, type PhaseTrait } from "../../../lib/contracts/phases.js";
@@ -13,7 +13,7 @@ const DEFAULT_NODE_PORTS = "30000-32767";
 
 /** kubeadm's v1beta3 has the flags as a map, and v1beta4 as a list. The API server takes FIRST-LAST or FIRST+COUNT. */
 function nodePortsIn(settings: Document): string {
-  const { extraArgs = {} } = part(settings, "apiServer");
+  const { extraArgs = {} } = mapAt(settings, "apiServer");
   const flags = Array.isArray(extraArgs)
     ? Object.fromEntries(extraArgs.filter(isDocument).map(({ name, value }) => [name, value]))
     : extraArgs;

@@ -1,5 +1,5 @@
 import { API_NAME } from "../../../lib/cluster/endpoints.js";
-import { documentOf, part } from "../../../lib/cluster/kubeadm-settings.js";
+import { documentOf, mapAt } from "../../../lib/cluster/kubeadm-settings.js";
 import type { Phase } from "../../../lib/contracts/phases.js";
 import type { Change, ClusterNetwork, Host, HostNetwork, Stage } from "../../../lib/contracts/types.js";
 import {
@@ -44,7 +44,7 @@ class NetworkWork {
     this.cluster = surroundings.network;
     const settings = { ...documentOf(recipe, "ClusterConfiguration"), ...liveSettingsOf(observed.live) };
     this.endpoint = splitHostPort(String(settings.controlPlaneEndpoint || API_NAME)).host;
-    const domain = part(settings, "networking").dnsDomain || "cluster.local";
+    const domain = mapAt(settings, "networking").dnsDomain || "cluster.local";
     const { masters, podRanges, serviceRanges } = this.cluster;
     this.exemptions = [
       ...new Set([

@@ -1,4 +1,4 @@
-import { isUndecided, SNAPSHOTS_UNENCRYPTED, UNDECIDED_ADVICE } from "../../../lib/clusterfile/snapshots.js";
+import { ENCRYPTION_ADVICE, lacksEncryptionChoice, SNAPSHOTS_UNENCRYPTED } from "../../../lib/clusterfile/snapshots.js";
 import type { Recipe, SnapshotSettings } from "../../../lib/contracts/types.js";
 import { spellDuration } from "../../../lib/duration.js";
 import type { ProblemFields } from "../../../lib/errors.js";
@@ -11,7 +11,7 @@ import { factsOf, type Observed } from "../cluster/observed.js";
  * there keeps running, and new masters get the same, since stopping it would leave the cluster with no backups.
  */
 export function maySetTimers({ snapshots }: Recipe, { hosts }: Observed): boolean {
-  if (!isUndecided(snapshots)) return true;
+  if (!lacksEncryptionChoice(snapshots)) return true;
   return [...hosts.values()].some((host) => factsOf(host)?.unencryptedSnapshotFolder === snapshots?.folder);
 }
 
@@ -24,7 +24,7 @@ export function checkSnapshots(
 ): void {
   if (!recipe || maySetTimers(recipe, observed)) return;
   const message = `spec.snapshots would write the cluster's keys to ${recipe.snapshots?.folder} unencrypted`;
-  const fault = { code: SNAPSHOTS_UNENCRYPTED, file, message, next: UNDECIDED_ADVICE };
+  const fault = { code: SNAPSHOTS_UNENCRYPTED, file, message, next: ENCRYPTION_ADVICE };
   if (refuses) findings.badInput(fault);
   else findings.warn({ ...fault, message: `${message}, so no timer is set` });
 }
@@ -42,7 +42,7 @@ export function unencryptedTimers({ spec }: DesiredCluster, { hosts }: Observed)
     const folder = factsOf(host)?.unencryptedSnapshotFolder;
     if (!folder || spec.snapshots?.unencrypted) return [];
     const message = `the host's timer writes unencrypted snapshots, which hold the cluster's keys, to ${folder}`;
-    const next = `${UNDECIDED_ADVICE}; then run \`slipway apply -f FILE\``;
+    const next = `${ENCRYPTION_ADVICE}; then run \`slipway apply -f FILE\``;
     return [{ code: SNAPSHOTS_UNENCRYPTED, host: host.address, message, next }];
   });
 }

@@ -1,5 +1,5 @@
 import { distributionOf } from "../../../../lib/cluster/distribution.js";
-import { cgroupV1Support, documentOf, part } from "../../../../lib/cluster/kubeadm-settings.js";
+import { cgroupV1Support, documentOf, mapAt } from "../../../../lib/cluster/kubeadm-settings.js";
 import { isMaster, isNodeName, nodeNameOf } from "../../../../lib/cluster/node-settings.js";
 import { parseRanges } from "../../../../lib/cluster/ranges.js";
 import type { ClusterState, HostFacts, Probe, Recipe } from "../../../../lib/contracts/types.js";
@@ -121,9 +121,9 @@ function firewallFaults({ blocked }: Probe): Fault[] {
 
 /** The kernel needs a route before kube-proxy's rules see a packet. Without one, Flannel cannot reach the API. */
 function routeFaults({ routes, missingTools }: HostFacts, recipe: Recipe): Fault[] {
-  const [range = ""] = String(part(documentOf(recipe, "ClusterConfiguration"), "networking").serviceSubnet ?? "").split(
-    ",",
-  );
+  const [range = ""] = String(
+    mapAt(documentOf(recipe, "ClusterConfiguration"), "networking").serviceSubnet ?? "",
+  ).split(",");
   const covers = (route: string): boolean =>
     route === "default" || Boolean(parseRanges(route)?.[0]?.contains(range.split("/")[0] ?? ""));
   if (!range || missingTools.includes("ip") || routes.some(covers)) return [];

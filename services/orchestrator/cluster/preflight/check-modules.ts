@@ -1,4 +1,4 @@
-import { documentOf, part } from "../../../../lib/cluster/kubeadm-settings.js";
+import { documentOf, mapAt } from "../../../../lib/cluster/kubeadm-settings.js";
 import type { Kernel, Recipe } from "../../../../lib/contracts/types.js";
 import type { Findings } from "../findings.js";
 
@@ -17,7 +17,7 @@ const KUBE_PROXY_MODES: Record<string, string[]> = {
 function kubeProxyMode(recipe: Recipe): string | undefined {
   const { skipPhases } = documentOf(recipe, "InitConfiguration");
   const isSkipped = Array.isArray(skipPhases) && skipPhases.some((name) => /^addon(\/kube-proxy)?$/.test(String(name)));
-  if (isSkipped || part(documentOf(recipe, "ClusterConfiguration"), "proxy").disabled === true) return undefined;
+  if (isSkipped || mapAt(documentOf(recipe, "ClusterConfiguration"), "proxy").disabled === true) return undefined;
   return String(documentOf(recipe, "KubeProxyConfiguration").mode || "iptables");
 }
 

@@ -49,7 +49,7 @@ function chooseContainerRuntime(
     ? "only containerd and Docker are supported"
     : distribution.needsContainerd && name !== "containerd"
       ? `${distribution.name} is supported on containerd only`
-      : driver.whyUnfit(minorOf(version), rootfs.paths);
+      : driver.whyImageIsUnfit(minorOf(version), rootfs.paths);
   if (!reason) return name;
   findings.error({
     code: "UNSUPPORTED_CONTAINER_RUNTIME",

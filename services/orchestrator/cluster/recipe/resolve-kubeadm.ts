@@ -3,7 +3,7 @@ import {
   type Document,
   documentOf,
   isDocument,
-  part,
+  mapAt,
 } from "../../../../lib/cluster/kubeadm-settings.js";
 import { FIRST_V1BETA4_MINOR, minorOf } from "../../../../lib/cluster/kubernetes-version.js";
 import { parseRanges, RANGES_ADVICE } from "../../../../lib/cluster/ranges.js";
@@ -154,12 +154,12 @@ function dropOutdated(document: Document, minor: number, findings: Findings): vo
     if (isRemoved) warn(`the feature gate ${gate} is left out: Kubernetes 1.${minor} no longer has it`);
     return !isRemoved;
   };
-  const gates = part(document, "featureGates");
+  const gates = mapAt(document, "featureGates");
   for (const gate of Object.keys(gates)) if (!isKnown(gate)) delete gates[gate];
   const components = ["apiServer", "controllerManager", "scheduler"].map((name) =>
-    part(part(document, name), "extraArgs"),
+    mapAt(mapAt(document, name), "extraArgs"),
   );
-  for (const flags of [...components, part(part(document, "nodeRegistration"), "kubeletExtraArgs")]) {
+  for (const flags of [...components, mapAt(mapAt(document, "nodeRegistration"), "kubeletExtraArgs")]) {
     const kept = String(flags["feature-gates"] ?? "")
       .split(",")
       .filter((gate) => gate && isKnown(gate.split("=")[0]?.trim() ?? ""));
@@ -168,7 +168,7 @@ function dropOutdated(document: Document, minor: number, findings: Findings): vo
     const duration = flags["experimental-cluster-signing-duration"];
     if (duration !== undefined) flags["cluster-signing-duration"] ??= duration;
     delete flags["experimental-cluster-signing-duration"];
-    if (flags["etcd-servers"] !== undefined && !part(document, "etcd").external) {
+    if (flags["etcd-servers"] !== undefined && !mapAt(document, "etcd").external) {
       warn("the API server's etcd-servers is left out: each uses the etcd member beside it");
       delete flags["etcd-servers"];
     }
@@ -179,8 +179,8 @@ function dropOutdated(document: Document, minor: number, findings: Findings): vo
 function chooseRanges(spec: ClusterSpec, merged: Document, findings: Findings): Document {
   const { hosts } = spec;
   const ipv6 = hosts.some(({ address }) => isIpv6(address));
-  const own = part(documentOf(spec, "ClusterConfiguration"), "networking");
-  const networking = { ...part(merged, "networking") };
+  const own = mapAt(documentOf(spec, "ClusterConfiguration"), "networking");
+  const networking = { ...mapAt(merged, "networking") };
   for (const [name, defaults] of Object.entries(DEFAULT_RANGES)) {
     const given = String(networking[name] || defaults.ipv4);
     const text = ipv6 && !own[name] && given === defaults.ipv4 ? defaults.ipv6 : given;

@@ -1,5 +1,5 @@
 import { settingsDigests } from "../../../../lib/cluster/digests.js";
-import { documentOf, part } from "../../../../lib/cluster/kubeadm-settings.js";
+import { documentOf, mapAt } from "../../../../lib/cluster/kubeadm-settings.js";
 import { compareVersions, minorOf } from "../../../../lib/cluster/kubernetes-version.js";
 import type { ClusterState, LiveCluster, Recipe } from "../../../../lib/contracts/types.js";
 import { required } from "../../../../lib/errors.js";
@@ -144,7 +144,7 @@ const STEPS: { minor: number; from: string; kubernetesMinor: number }[] = [
 ];
 
 function etcdMinorOf(recipe: Recipe): number {
-  const { imageTag } = part(part(documentOf(recipe, "ClusterConfiguration"), "etcd"), "local");
+  const { imageTag } = mapAt(mapAt(documentOf(recipe, "ClusterConfiguration"), "etcd"), "local");
   if (imageTag) return minorOf(String(imageTag));
   return STEPS.findLast(({ kubernetesMinor }) => minorOf(recipe.kubernetesVersion) >= kubernetesMinor)?.minor ?? 0;
 }

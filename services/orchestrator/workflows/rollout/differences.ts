@@ -4,7 +4,7 @@ import {
   sharedSettingsDigest,
   withoutCertificateSettings,
 } from "../../../../lib/cluster/digests.js";
-import { type Document, documentOf, isDocument, part } from "../../../../lib/cluster/kubeadm-settings.js";
+import { type Document, documentOf, isDocument, mapAt } from "../../../../lib/cluster/kubeadm-settings.js";
 import { compareVersions } from "../../../../lib/cluster/kubernetes-version.js";
 import { isMaster, isSpare } from "../../../../lib/cluster/node-settings.js";
 import type { ClusterState, Node, Recipe } from "../../../../lib/contracts/types.js";
@@ -52,7 +52,7 @@ function changedPaths(earlier: Document, wanted: Document): string[] {
   return Object.keys({ ...earlier, ...wanted }).flatMap((key) => {
     if (digestOf([earlier[key]]) === digestOf([wanted[key]])) return [];
     const isMap = isDocument(wanted[key] ?? earlier[key]);
-    return isMap ? changedPaths(part(earlier, key), part(wanted, key)).map((path) => `${key}.${path}`) : key;
+    return isMap ? changedPaths(mapAt(earlier, key), mapAt(wanted, key)).map((path) => `${key}.${path}`) : key;
   });
 }
 
