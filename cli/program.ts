@@ -85,10 +85,8 @@ export async function runProgram(args: string[], output: Output): Promise<void> 
     if (error.exitCode !== 0) {
       throw badInput({ code: "USAGE", message: usageMessage(error), next: `see \`${reached.path} --help\`` });
     }
-    output.result(
-      error.code === "commander.version" ? { version: SLIPWAY_VERSION } : { help: printed },
-      printed.trimEnd().split("\n"),
-    );
+    const json = error.code === "commander.version" ? { version: SLIPWAY_VERSION } : { help: printed };
+    output.result(json, printed.trimEnd().split("\n"));
   }
 }
 

@@ -76,10 +76,8 @@ function imagesIn(text: string, file: string): Mention[] {
   const lines = text.split(/\r?\n/).map((line) => line.replace(/(^|\s)#.*/, ""));
   return lines.flatMap((line, index) => {
     // YAML writers fold a long name onto the next line.
-    const unfolded = line.replace(
-      /:\s+[>|]-?\s*$/,
-      () => `: ${/^\s*(\S+)\s*$/.exec(lines[index + 1] ?? "")?.[1] ?? ""}`,
-    );
+    const folded = /^\s*(\S+)\s*$/.exec(lines[index + 1] ?? "")?.[1] ?? "";
+    const unfolded = line.replace(/:\s+[>|]-?\s*$/, () => `: ${folded}`);
     const names = [...unfolded.matchAll(IMAGE_FIELD)].map(([, name = ""]) => name);
     return names.filter((name) => !/^(null|true|false|~)$/.test(name)).map((name) => ({ name, file, line: index + 1 }));
   });

@@ -67,10 +67,8 @@ function create(command: CliCommand, output: Output): void {
       const { addToStore } = await import("../images/transfer.js");
       if (flags.tag !== undefined) checkImageName(flags.tag);
       const downloads = new Downloads({ mirrors, from, insecure, progress: downloadBars(output) });
-      const source = await createBaseImage(
-        { kubernetesVersion, overrides: splitAtCommas(flags.with), architectures: flags.platform ?? ["amd64"] },
-        downloads,
-      );
+      const [overrides, architectures] = [splitAtCommas(flags.with), flags.platform ?? ["amd64"]];
+      const source = await createBaseImage({ kubernetesVersion, overrides, architectures }, downloads);
       const name = flags.tag ?? `kubernetes:v${source.versions.kubernetes}`;
       await withSession(output, flags, async (session) =>
         reportImage(output, "Created", await addToStore(session, name, source)),

@@ -68,10 +68,8 @@ async function listOperations({ api, output }: Session, cluster: string): Promis
     const { id, workflow, startedAt, caller } = operation;
     return [id, operation.cluster, workflow, stateOf(operation), timeStamp(startedAt), caller];
   });
-  output.result(
-    operations.map(operationJson),
-    table([["ID", "CLUSTER", "WORKFLOW", "STATE", "STARTED", "BY"], ...rows]),
-  );
+  const heading = ["ID", "CLUSTER", "WORKFLOW", "STATE", "STARTED", "BY"];
+  output.result(operations.map(operationJson), table([heading, ...rows]));
 }
 
 async function show(session: Session, id: string): Promise<void> {

@@ -18,12 +18,8 @@ export type OwnKubeconfig = Record<`${(typeof KINDS)[number]}s`, [Entry]> & { "c
 export function mergedKubeconfig(existing: string, own: OwnKubeconfig, suffix = ""): { text: string; context: string } {
   const document = parseDocument(existing.trim() ? existing : "apiVersion: v1\nkind: Config\n");
   const isList = (kind: string): boolean => isSeq(document.get(`${kind}s`)) || document.get(`${kind}s`) == null;
-  if (
-    document.errors.length > 0 ||
-    !isMap(document.contents) ||
-    !KINDS.every(isList) ||
-    (document.get("kind") ?? "Config") !== "Config"
-  )
+  const isConfig = (document.get("kind") ?? "Config") === "Config";
+  if (document.errors.length > 0 || !isMap(document.contents) || !KINDS.every(isList) || !isConfig)
     throw badInput({
       code: "INVALID_KUBECONFIG",
       message: "this file is not a kubeconfig, so it was not changed",

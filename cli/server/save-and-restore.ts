@@ -120,10 +120,8 @@ async function requireNoServices(bus: Bus, pools: string[]): Promise<void> {
 
 /** Keys that the folder already has are kept and stay current, since agents may have copies of them. */
 function restoreKeys(file: string, content: string): void {
-  const saved: StoredKeys = readable(
-    "a saved key file",
-    JSON.parse(content) as { version: number; keys: StoredKeys },
-  ).keys;
+  const stored: { version: number; keys: StoredKeys } = JSON.parse(content);
+  const saved = readable("a saved key file", stored).keys;
   const [current, ...others] = isOnDisk(file) ? readKeys(file) : saved;
   const missing = saved.filter(({ id }) => ![current, ...others].some((key) => key.id === id));
   if (missing.length > 0 || !isOnDisk(file)) writeKeys(file, [current, ...others, ...missing]);
@@ -206,12 +204,8 @@ export async function* decodeState(file: string, passphrase: string): AsyncGener
     authTagLength: TAG_BYTES,
   }).setAuthTag(tag);
   const input = new PassThrough();
-  const reading = pipeline(
-    createReadStream(file, { start: HEADER_BYTES, end: size - TAG_BYTES - 1 }),
-    decipher,
-    createGunzip(),
-    input,
-  );
+  const encrypted = createReadStream(file, { start: HEADER_BYTES, end: size - TAG_BYTES - 1 });
+  const reading = pipeline(encrypted, decipher, createGunzip(), input);
   reading.catch(() => undefined);
   try {
     for await (const line of createInterface({ input })) yield JSON.parse(line);

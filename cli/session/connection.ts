@@ -114,11 +114,8 @@ async function connectAsHolder(home: Home, settings: Settings, report: Report): 
 /** Keeps serving while a guest is connected, or has left an operation running that a new guest may want to cancel. */
 async function serveGuests(guests: Guests, api: Api, report: Report): Promise<void> {
   if (guests.arrivals === 0) return;
-  const notice = setTimeout(
-    report,
-    1_000,
-    "Waiting for other slipway commands that use this command's embedded server",
-  );
+  const waiting = "Waiting for other slipway commands that use this command's embedded server";
+  const notice = setTimeout(report, 1_000, waiting);
   try {
     for (;;) {
       await guests.allLeft();

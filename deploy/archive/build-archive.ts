@@ -17,10 +17,8 @@ async function glibcFor(program: string, carried: string[]): Promise<number> {
   );
   if (foreign.length > 0)
     throw new Error(`${program} needs ${foreign.join(", ")}, which other machines may lack: use its upstream build`);
-  return Math.max(
-    0,
-    ...[...content.toString("latin1").matchAll(/\0GLIBC_2\.(\d+)(?=[.\0])/g)].map(([, minor]) => Number(minor)),
-  );
+  const versions = content.toString("latin1").matchAll(/\0GLIBC_2\.(\d+)(?=[.\0])/g);
+  return Math.max(0, ...Array.from(versions, ([, minor]) => Number(minor)));
 }
 
 /** Writes the archive and its checksum into `destination`, from a built checkout. */

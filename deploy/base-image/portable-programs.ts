@@ -24,10 +24,8 @@ export function needsOf(file: Buffer): ElfNeeds {
   });
   const interpreter = segments.find(({ type }) => type === SEGMENT.interpreter);
   const { offset = 0, size = 0 } = segments.find(({ type }) => type === SEGMENT.dynamic) ?? {};
-  const entries = Array.from(
-    { length: size / DYNAMIC_ENTRY_BYTES },
-    (_, index) => offset + index * DYNAMIC_ENTRY_BYTES,
-  );
+  const count = size / DYNAMIC_ENTRY_BYTES;
+  const entries = Array.from({ length: count }, (_, index) => offset + index * DYNAMIC_ENTRY_BYTES);
   const valuesOf = (tag: number): number[] => entries.filter((at) => number(at) === tag).map((at) => number(at + 8));
   const [address = 0] = valuesOf(TAG.strings);
   const holder = segments.findLast((segment) => segment.type === SEGMENT.load && segment.address <= address);

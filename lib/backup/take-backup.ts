@@ -35,12 +35,8 @@ export async function* takeBackup(
   const snapshot = downloadFrom(context, pool, downloadSnapshot, { gateways });
   try {
     const size = Buffer.from((await snapshot.next()).value).readBigUInt64BE();
-    yield* writeBackup(
-      manifest,
-      Number(size),
-      snapshot,
-      replicas && downloadFrom(context, pool, downloadRegistry, replicas),
-    );
+    const registry = replicas && downloadFrom(context, pool, downloadRegistry, replicas);
+    yield* writeBackup(manifest, Number(size), snapshot, registry);
   } finally {
     await snapshot.return(undefined);
   }

@@ -1,7 +1,6 @@
 import { posix } from "node:path";
 import { LIFETIME_ADVICE, parseLifetime } from "../cluster/certificates.js";
-import type { ClusterSpec } from "../contracts/generated/slipway/v1/clusterfile.js";
-import type { HostConfig } from "../contracts/types.js";
+import type { ClusterSpec, HostConfig } from "../contracts/types.js";
 import { readWaiver } from "../hosts/preflight.js";
 import { findIgnoringCase, show, suggest } from "../messages.js";
 import { isClusterName, isPoolName } from "../names.js";

@@ -45,11 +45,8 @@ export function parseClusterfile(fileName: string, content: Uint8Array, local?: 
   }
   const cluster = clusterDocument && readCluster(clusterDocument, local);
   const { env = {}, hosts = [] } = cluster?.settings ?? {};
-  const plugins = readPlugins(
-    documentsOf("Plugin"),
-    report,
-    cluster && { env, hosts, privateAddresses: cluster.privateAddresses },
-  );
+  const pluginContext = cluster && { env, hosts, privateAddresses: cluster.privateAddresses };
+  const plugins = readPlugins(documentsOf("Plugin"), report, pluginContext);
   const overrides = cluster?.launch ?? { commands: [], launch: undefined };
   const rest = {
     ...plugins,

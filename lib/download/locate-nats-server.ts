@@ -60,10 +60,8 @@ async function fromRelease(scratch: string): Promise<string> {
   const build = RELEASE_BUILDS[PLATFORM];
   if (!build) throw new Error(`no checksum is pinned for ${PLATFORM}`);
   const name = `nats-server-${RELEASE}-${build.name}.tar.gz`;
-  const file = await downloadRelease(
-    `https://github.com/nats-io/nats-server/releases/download/${RELEASE}/${name}`,
-    build.sha256,
-  );
+  const url = `https://github.com/nats-io/nats-server/releases/download/${RELEASE}/${name}`;
+  const file = await downloadRelease(url, build.sha256);
   const { extract } = await import("tar");
   await extract({ file, cwd: scratch, strip: 1, strict: true, preserveOwner: false });
   return checkRuns(join(scratch, PROGRAM));

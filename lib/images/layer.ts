@@ -42,12 +42,8 @@ export async function cachedLayer(key: unknown, entries: () => Promise<Entries>,
   const entry = await cached("layer", [key, level], async (folder) => {
     const [plain, packed, file] = [createHash("sha256"), createHash("sha256"), join(folder, "layer.tar.gz")];
     const gzip = createGzip({ level, chunkSize: CHUNK_BYTES });
-    await pipeline(
-      hashing(plain, inEqualChunks(tarOf(await entries()))),
-      gzip,
-      (chunks) => hashing(packed, chunks),
-      createWriteStream(file),
-    );
+    const tar = hashing(plain, inEqualChunks(tarOf(await entries())));
+    await pipeline(tar, gzip, (chunks) => hashing(packed, chunks), createWriteStream(file));
     const [digest, diffId] = [packed, plain].map((hash) => `sha256:${hash.digest("hex")}`);
     await writeFile(join(folder, "layer.json"), JSON.stringify({ digest, diffId, size: (await stat(file)).size }));
   });

@@ -15,10 +15,8 @@ export async function restartDns(step: Step, api: ClusterApi): Promise<void> {
   const { operation } = step.command;
   const body = { spec: { template: { metadata: { annotations: { [RESTARTED_BY]: operation } } } } };
   await step.confirm();
-  const patched = await unlessStatus(
-    NOT_FOUND,
-    api.apps.patchNamespacedDeployment({ ...COREDNS, body }, api.mergePatch),
-  );
+  const patching = api.apps.patchNamespacedDeployment({ ...COREDNS, body }, api.mergePatch);
+  const patched = await unlessStatus(NOT_FOUND, patching);
   if (!patched) return;
   const isReplaced = async (): Promise<boolean> => {
     const earlier = (await podsLabelled(api, COREDNS.namespace, patched.spec?.selector.matchLabels)).filter(

@@ -92,11 +92,8 @@ function readOn(field: Field, hosts: PluginHosts): Scope {
   if (text.includes("=")) return readSelector(text, field, hosts);
   if (text.toLowerCase() === "master0") return { ...noScope(), onFirstMaster: true };
   if (/^\d+\.|:/.test(text)) return { ...noScope(), addresses: [...new Set(hosts.read(text, field))] };
-  return readRoles(
-    text.split(/[|,]/).map((word) => word.trim()),
-    field,
-    hosts,
-  );
+  const words = text.split(/[|,]/).map((word) => word.trim());
+  return readRoles(words, field, hosts);
 }
 
 /** Reads the hosts on which a plugin's host phases run. */

@@ -83,12 +83,8 @@ export class Logins {
     const known = strictHostKeys
       ? this.#knownHosts(written, entry).flatMap((text) => this.#knownLines(text, address, port))
       : [];
-    if (
-      this.local &&
-      written.knownHostsPath &&
-      !written.knownHosts &&
-      this.local.file(written.knownHostsPath) === undefined
-    ) {
+    const { knownHostsPath, knownHosts } = written;
+    if (this.local && knownHostsPath && !knownHosts && this.local.file(knownHostsPath) === undefined) {
       const message = `${show(written.knownHostsPath)}, named by ssh.knownHosts, cannot be read`;
       report({ code: "FILE_UNREADABLE", message, next: "check the path and its permissions" });
     }

@@ -31,13 +31,8 @@ function takeCommand(rest: Token[], line: number, piped: Expression[]): Expressi
   if (callee) {
     const count = operands.length + piped.length;
     const [key] = others;
-    if (
-      name === "index" &&
-      count === 2 &&
-      first?.kind === "field" &&
-      key?.kind === "literal" &&
-      typeof key.value === "string"
-    )
+    const indexesField = name === "index" && count === 2 && first?.kind === "field";
+    if (indexesField && key?.kind === "literal" && typeof key.value === "string")
       return { ...first, names: [...first.names, key.value] };
     if (first && count >= callee.least && count <= callee.most) return { kind: "call", callee, first, others };
     const wanted = callee.least === callee.most ? callee.least : `at least ${callee.least}`;
@@ -168,10 +163,8 @@ function parsePipeline({ tokens, line }: Action, mostVariables: number): Pipelin
   const variables = targets.flatMap((token) =>
     token.kind === "field" && token.variable && token.names.length === 0 ? token.variable : [],
   );
-  if (
-    split >= 0 &&
-    (variables.length !== targets.length || variables.length === 0 || variables.length > mostVariables)
-  ) {
+  const areVariables = variables.length === targets.length && variables.length > 0;
+  if (split >= 0 && (!areVariables || variables.length > mostVariables)) {
     throw new TemplateError(line, "this does not set a variable", "write {{ $name := .Key }}");
   }
   const rest = tokens.slice(split + 1);

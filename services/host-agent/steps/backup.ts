@@ -29,10 +29,8 @@ export async function saveBackup(step: Step, connections: ConnectionPool): Promi
     const pieces = takeBackup(context, pool, { clusterId, gateways, live, registryAuthority });
     // The first piece is read here, so that a refused backup is not reported as a broken transfer.
     const first = await pieces.next();
-    const input = addAbortSignal(
-      step.signal,
-      Readable.from(pieces, { objectMode: false }).on("error", () => undefined),
-    );
+    const source = Readable.from(pieces, { objectMode: false }).on("error", () => undefined);
+    const input = addAbortSignal(step.signal, source);
     input.unshift(first.value);
     const receive = { title: "receiving the backup", text: script("receive-backup.sh", { partial }) };
     await sendTo(step, connections, receive, async () => input).finally(() => input.destroy());

@@ -56,10 +56,8 @@ const SPARE_TOKEN_SECONDS = 300;
 
 function k0sScript(step: Step, file: string, variables: ScriptVariables = {}): string {
   const files = ["scripts/node-network.sh", "scripts/remove-node-files.sh", "k0s/wipe.sh", `k0s/${file}`];
-  return renderScript(
-    files.map((name) => `services/kube/${name}`),
-    { ...clusterEnv(step), pod_ranges: [podSubnetOf(step.recipe)], ...variables },
-  );
+  const paths = files.map((name) => `services/kube/${name}`);
+  return renderScript(paths, { ...clusterEnv(step), pod_ranges: [podSubnetOf(step.recipe)], ...variables });
 }
 
 /** k0s supplies defaults for the rest. Each host's /etc/hosts resolves the API's name to every master. */

@@ -1,6 +1,6 @@
 import { kubeletArgumentsOf } from "../../../lib/cluster/digests.js";
 import { API_NAME, API_PROXY_PORT, API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
-import { cgroupV1Support, documentOf, etcdDataOf, mapAt as partOf } from "../../../lib/cluster/kubeadm-settings.js";
+import { cgroupV1Support, documentOf, etcdDataOf, mapAt } from "../../../lib/cluster/kubeadm-settings.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
 import { WAIVABLE_CHECKS, type WaivableCheck } from "../../../lib/hosts/preflight.js";
@@ -68,10 +68,8 @@ export async function runKubeadm(
   step: Step,
   { part = "whole", verb, flags = [], asMaster, files, etcdSeed = "" }: KubeadmRun,
 ): Promise<void> {
-  const registration = partOf(
-    documentOf(step.recipe, verb === "init" ? "InitConfiguration" : "JoinConfiguration"),
-    "nodeRegistration",
-  );
+  const kind = verb === "init" ? "InitConfiguration" : "JoinConfiguration";
+  const registration = mapAt(documentOf(step.recipe, kind), "nodeRegistration");
   // kubeadm refuses any other name beside `all`.
   const ignoresAll = [registration.ignorePreflightErrors].flat().some((name) => /^all$/i.test(String(name)));
   const waivers = (ignoresAll ? [] : ignoredByKubeadm(step)).map((name) => `--ignore-preflight-errors=${name}`);

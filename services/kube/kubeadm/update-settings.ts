@@ -74,11 +74,8 @@ const PROXY_SETTINGS = "slipway.io/settings";
 /** Computes the ClusterConfiguration that the cluster should have next. */
 export function nextClusterSettings(recipe: Recipe, state: ClusterState, live: Document): Document {
   const wanted = clusterConfiguration(recipe);
-  const merged = mergeClusterSettings(
-    live,
-    clusterConfiguration({ ...recipe, kubeadmDocuments: state.kubeadmDocuments }),
-    wanted,
-  );
+  const earlier = clusterConfiguration({ ...recipe, kubeadmDocuments: state.kubeadmDocuments });
+  const merged = mergeClusterSettings(live, earlier, wanted);
   // An adopted cluster names another registry, which has no newer images for hosts without a route out.
   const needsNewImages = live.kubernetesVersion !== recipe.kubernetesVersion;
   return needsNewImages ? mergeChanges(merged, imageSettingsOf(merged), imageSettingsOf(wanted)) : merged;
@@ -99,11 +96,8 @@ async function awaitProxy(step: Step, api: ClusterApi): Promise<void> {
     const { desiredNumberScheduled = 0, updatedNumberScheduled = 0, numberUnavailable = 0 } = status ?? {};
     // A node that went down in its turn blocks the DaemonSet, and only the rest of the rollout can repair it.
     const down = (await listNodes(api)).filter(({ ready }) => !ready).length;
-    return (
-      status?.observedGeneration === metadata?.generation &&
-      numberUnavailable <= down &&
-      (down > 0 || updatedNumberScheduled >= desiredNumberScheduled)
-    );
+    const isUpdated = down > 0 || updatedNumberScheduled >= desiredNumberScheduled;
+    return status?.observedGeneration === metadata?.generation && numberUnavailable <= down && isUpdated;
   };
   if (await waitFor(isRolledOut, { timeoutMs: step.remainingMs, signal: step.signal })) return;
   const next = "read its pods' logs, correct the KubeProxyConfiguration, then run the same command again";

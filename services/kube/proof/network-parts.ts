@@ -21,10 +21,8 @@ const installsCni = ({ spec }: V1DaemonSet): boolean =>
 /** Calico's and Cilium's operators use the host's network, since no other pod can start before their work is done. */
 async function hasNetworkOperator({ apps }: KubernetesApi): Promise<boolean> {
   const { items } = await apps.listDeploymentForAllNamespaces();
-  return items.some(
-    ({ metadata, spec }) =>
-      spec?.template.spec?.hostNetwork && /(tigera|calico|cilium|network)-operator/.test(metadata?.name ?? ""),
-  );
+  const onHostNetwork = items.filter(({ spec }) => spec?.template.spec?.hostNetwork);
+  return onHostNetwork.some(({ metadata }) => /(tigera|calico|cilium|network)-operator/.test(metadata?.name ?? ""));
 }
 
 export async function readNetworkParts(api: KubernetesApi): Promise<NetworkParts> {

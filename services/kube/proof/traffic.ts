@@ -85,10 +85,8 @@ export class Traffic {
   }
 
   private async inPod(file: string, title: string, containerId: string, variables: ScriptVariables): Promise<string[]> {
-    const text = renderScript(
-      ["enter-pod.sh", file].map((name) => `services/kube/proof/${name}`),
-      { ...variables, container_id: containerId, timeout_seconds: this.timeoutSeconds },
-    );
+    const files = ["enter-pod.sh", file].map((name) => `services/kube/proof/${name}`);
+    const text = renderScript(files, { ...variables, container_id: containerId, timeout_seconds: this.timeoutSeconds });
     return (await this.run({ title, text })).split("\n");
   }
 }

@@ -66,10 +66,8 @@ async function gate(
 }
 
 async function apiServerVersion({ core }: ClusterApi, { name }: Node): Promise<string> {
-  const pod = await unlessStatus(
-    NOT_FOUND,
-    core.readNamespacedPod({ name: `kube-apiserver-${name}`, namespace: "kube-system" }),
-  );
+  const place = { name: `kube-apiserver-${name}`, namespace: "kube-system" };
+  const pod = await unlessStatus(NOT_FOUND, core.readNamespacedPod(place));
   return /:(v[^:@]+)/.exec(pod?.spec?.containers[0]?.image ?? "")?.[1] ?? "missing";
 }
 

@@ -43,11 +43,8 @@ function admits(node: V1Node, { spec, volumeAffinities = [] }: MovingPod): boole
         (!key || key === taint.key) &&
         (operator === "Exists" || value === (taint.value ?? "")),
     );
-  return (
-    (node.spec?.taints ?? []).every(isTolerated) &&
-    matchesNode(spec, node) &&
-    volumeAffinities.every((selector) => selectsNode(selector, node))
-  );
+  const reachesVolumes = volumeAffinities.every((selector) => selectsNode(selector, node));
+  return (node.spec?.taints ?? []).every(isTolerated) && matchesNode(spec, node) && reachesVolumes;
 }
 
 /** Places the pods, largest first, by requests, taints, node selectors and volumes. Pod affinity is ignored. */

@@ -72,10 +72,8 @@ export const clusterApi: MachineApi = {
   labelsFor: ({ spec }) => ({ "cluster.x-k8s.io/cluster-name": spec?.clusterName ?? "" }),
   async workloadApi(api, cluster): Promise<KubernetesApi> {
     const [namespace = "", name] = cluster.split("/");
-    const secret = await unlessStatus(
-      NOT_FOUND,
-      api.core.readNamespacedSecret({ namespace, name: `${name}-kubeconfig` }),
-    );
+    const place = { namespace, name: `${name}-kubeconfig` };
+    const secret = await unlessStatus(NOT_FOUND, api.core.readNamespacedSecret(place));
     if (secret) return connectByKubeconfig(Buffer.from(secret.data?.value ?? "", "base64").toString());
     const message = `the Cluster ${cluster} has no Secret ${name}-kubeconfig, so its Nodes cannot be seen`;
     throw failed({ code: "WORKLOAD_UNREACHABLE", message, next: "wait until its control plane is up" });
@@ -95,10 +93,8 @@ interface Note {
 }
 
 export function noteOn({ metadata }: MachineGroup): Note {
-  return readable<Note>(
-    `the annotation ${NOTE} of ${metadata.name}`,
-    JSON.parse(metadata.annotations?.[NOTE] ?? '{"version": 1}'),
-  );
+  const note: Note = JSON.parse(metadata.annotations?.[NOTE] ?? '{"version": 1}');
+  return readable(`the annotation ${NOTE} of ${metadata.name}`, note);
 }
 
 /**
@@ -107,11 +103,8 @@ export function noteOn({ metadata }: MachineGroup): Note {
  */
 export function servesAs(extra: MachineGroup, source: MachineGroup, reservation: string): boolean {
   const note = noteOn(extra);
-  return (
-    !isTerminating(extra) &&
-    note.source === source.metadata.name &&
-    [reservation || MANUAL, MANUAL].includes(note.reservation)
-  );
+  const isReserved = [reservation || MANUAL, MANUAL].includes(note.reservation);
+  return !isTerminating(extra) && note.source === source.metadata.name && isReserved;
 }
 
 /** The name is deterministic, so that two deliveries of a step create one group, and must fit a label's value. */

@@ -115,10 +115,8 @@ export class MachinePool {
   async deleteExtra({ metadata: { name, namespace, uid } }: MachineGroup): Promise<void> {
     const { group, version, plural } = this.kind;
     const body = { preconditions: { uid }, propagationPolicy: "Background" };
-    await unlessStatus(
-      NOT_FOUND,
-      this.management.custom.deleteNamespacedCustomObject({ group, version, plural, namespace, name, body }),
-    );
+    const extra = { group, version, plural, namespace, name, body };
+    await unlessStatus(NOT_FOUND, this.management.custom.deleteNamespacedCustomObject(extra));
   }
 
   machinesOf({ metadata }: MachineGroup, { machines }: Inventory): Machine[] {
@@ -150,9 +148,7 @@ export class MachinePool {
     if (!nodeRef?.name) return verdict(`its Machine ${name} (${phase}) has no Node`);
     const node = await this.nodeOf(machine);
     const isReady = node !== undefined && isNodeReady(node);
-    return verdict(
-      `its Machine ${name} has the Node ${nodeRef.name}${isReady ? "" : node ? ", which is not Ready" : ", which does not exist"}`,
-      isReady,
-    );
+    const fault = node ? ", which is not Ready" : ", which does not exist";
+    return verdict(`its Machine ${name} has the Node ${nodeRef.name}${isReady ? "" : fault}`, isReady);
   }
 }

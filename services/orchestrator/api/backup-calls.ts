@@ -104,13 +104,9 @@ export async function receiveBackup(
   const { first, content } = await splitUpload(pieces, ({ chunk }) => chunk);
   const { spec } = await readRestoreTarget(context, first);
   const fields = { cluster: spec.name, pool: spec.agentPool, caller };
-  const backup = await auditingRefusal(
-    context.bus,
-    { ...fields, workflow: "restore" },
-    decryptBackup(content, (kind) => keyOf(first, kind)).then((file) =>
-      stageBackup(context, spec.agentPool, file.content),
-    ),
-  );
+  const decrypting = decryptBackup(content, (kind) => keyOf(first, kind));
+  const staging = decrypting.then((file) => stageBackup(context, spec.agentPool, file.content));
+  const backup = await auditingRefusal(context.bus, { ...fields, workflow: "restore" }, staging);
   await publishAudit(context.bus, "backup-uploaded", fields);
   return { backup };
 }

@@ -4,7 +4,6 @@ import { readStream } from "../../../lib/bus/read-stream.js";
 import { auditSubject } from "../../../lib/bus/subjects.js";
 import { clusterSpecCodec } from "../../../lib/contracts/codecs.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import type { AuditData, ReadAuditRequest, ReadAuditResponse } from "../../../lib/contracts/types.js";
 import { badInput, logAsWarning } from "../../../lib/errors.js";
 import { isClusterName } from "../../../lib/names.js";
 import { type Secrets, scrub, scrubProblems } from "../../../lib/secrets/scrub.js";
@@ -88,7 +87,7 @@ export function operationService(
 /** A limited caller sees its own calls outside operations, and every event of the clusters in its scope. */
 function isEventVisible(
   { name, accessScope }: Caller,
-  { caller, operation, cluster, pool }: Partial<AuditData>,
+  { caller, operation, cluster, pool }: Partial<v1.AuditData>,
 ): boolean {
   return (
     accessScope.isUnlimited ||
@@ -100,9 +99,9 @@ function isEventVisible(
 export async function* readAudit(
   bus: Bus,
   asker: Caller,
-  { cluster, operation, since, afterPosition, follow }: ReadAuditRequest,
+  { cluster, operation, since, afterPosition, follow }: v1.ReadAuditRequest,
   signal: AbortSignal | undefined,
-): AsyncGenerator<ReadAuditResponse> {
+): AsyncGenerator<v1.ReadAuditResponse> {
   const sinceMs = since ? Date.parse(since) : 0;
   if (cluster && !isClusterName(cluster)) {
     throw badInput({ code: "INVALID_NAME", message: `${cluster} is not a cluster's name`, next: "correct it" });

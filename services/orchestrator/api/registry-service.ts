@@ -1,6 +1,5 @@
 import { publishAudit } from "../../../lib/bus/audit.js";
 import type * as v1 from "../../../lib/contracts/types.js";
-import type { ClusterState, ImageRecord, LiveCluster, PruneQuery } from "../../../lib/contracts/types.js";
 import { problem, refused } from "../../../lib/errors.js";
 import { sealFrames } from "../../../lib/secrets/keyring.js";
 import { listNamedImages, listReplicas, pruneReplicas, pushToReplicas } from "../../../lib/service/calls.js";
@@ -28,11 +27,11 @@ import {
  * alone knows the container images of each.
  */
 export function bundlesToKeep(
-  state: ClusterState,
-  apps: LiveCluster["apps"],
-  stored: ImageRecord[],
-): Pick<PruneQuery, "bundles" | "repositories"> {
-  const recordOf = (digest: string): ImageRecord | undefined => stored.find(({ image }) => image?.digest === digest);
+  state: v1.ClusterState,
+  apps: v1.LiveCluster["apps"],
+  stored: v1.ImageRecord[],
+): Pick<v1.PruneQuery, "bundles" | "repositories"> {
+  const recordOf = (digest: string): v1.ImageRecord | undefined => stored.find(({ image }) => image?.digest === digest);
   // The cluster image's own apps are kept with it, whichever of its versions launched them.
   const appImages = apps.filter(({ key }) => key.startsWith("app/"));
   const inUse = new Map(

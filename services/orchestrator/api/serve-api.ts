@@ -91,10 +91,8 @@ function serverBehind(
   ): void => {
     const forCall = (metadata: Metadata): ApiServices[Name] => {
       const { caller, audit } = guard.callOf(metadata);
-      return implement(
-        { ...context, bus: audit.bus, accessScope: caller.accessScope, memoryQuota: caller.memoryQuota },
-        caller,
-      );
+      const { accessScope, memoryQuota } = caller;
+      return implement({ ...context, bus: audit.bus, accessScope, memoryQuota }, caller);
     };
     addService(server, name, forCall, guard);
   };

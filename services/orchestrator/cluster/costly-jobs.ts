@@ -29,10 +29,8 @@ export async function recipeFor(
   record: ImageRecord,
   readBlob: ReadBlob,
 ): ReturnType<typeof resolveRecipe> {
-  const contents = readable(
-    `the index of ${spec.image}`,
-    imageContentsCodec.decode(await readBlob(record.contentsDigest)),
-  );
+  const index = await readBlob(record.contentsDigest);
+  const contents = readable(`the index of ${spec.image}`, imageContentsCodec.decode(index));
   return resolveRecipe(spec, { record, contents, readBlob });
 }
 

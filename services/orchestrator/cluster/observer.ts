@@ -163,11 +163,8 @@ export function requireLive(cluster: string, observed: Observed): LiveCluster {
   if (moved.length > 0) throw failed(...moved, ...unreachable);
   const next = `bring a master back, or run \`slipway restore\`; ${NEW_ADDRESS_ADVICE}, which also installs a cluster that is not there`;
   const noMaster = { code: "CLUSTER_UNOBSERVABLE", message: `no working master of ${cluster} was found`, next };
-  throw failed(
-    ...certificateProblems(observed, 0),
-    ...(apiProblems.length > 0 ? apiProblems : [noMaster]),
-    ...unreachable,
-  );
+  const causes = apiProblems.length > 0 ? apiProblems : [noMaster];
+  throw failed(...certificateProblems(observed, 0), ...causes, ...unreachable);
 }
 
 /** Looks at the masters and the API, and throws if the API does not answer. */

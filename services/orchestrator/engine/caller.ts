@@ -1,8 +1,7 @@
 import { publishAudit } from "../../../lib/bus/audit.js";
 import type { Bus } from "../../../lib/bus/bus.js";
 import type { Role } from "../../../lib/config/access-file.js";
-import type { AccessScope } from "../../../lib/config/access-scope.js";
-import { NOT_PERMITTED } from "../../../lib/config/access-scope.js";
+import { type AccessScope, NOT_PERMITTED } from "../../../lib/config/access-scope.js";
 import type { AuditData } from "../../../lib/contracts/types.js";
 import { hasProblem, toFailure } from "../../../lib/errors.js";
 import type { MemoryQuota } from "../../../lib/service/memory-quota.js";

@@ -68,12 +68,8 @@ export async function recordEnd(context: ServiceContext, journal: Journal, lease
   if (departed.length === 0 && upgradeEndIn(journal) < 0) return;
   const staysOnRecord = (address: string): boolean =>
     !leaving.has(address) && isSpare(plan.hosts[address] ?? { roles: [] });
-  await write(
-    context,
-    journal,
-    lease,
-    departed.filter((address) => !staysOnRecord(address)),
-  );
+  const forgotten = departed.filter((address) => !staysOnRecord(address));
+  await write(context, journal, lease, forgotten);
   // The host keys are forgotten, since the next machine at such an address may be another one.
   await Promise.all(departed.map((address) => context.records.hostKeys(plan.pool).delete(address)));
 }

@@ -76,12 +76,9 @@ class DefenceWork {
     const isOutdated = (host: Host): boolean =>
       unmarked.includes(host) || this.factsOf(host)?.defences?.firewallRules !== wantedRules(host);
     const outdated = firewalled.filter(isOutdated);
-    const enforcing = this.present.filter(
-      (host) =>
-        this.surroundings.traits.includes("repairsDefences") &&
-        this.recipe.hostConfig?.selinux === "permissive" &&
-        enforcesSelinux(this.factsOf(host)),
-    );
+    const permits = this.recipe.hostConfig?.selinux === "permissive";
+    const repairsSelinux = permits && this.surroundings.traits.includes("repairsDefences");
+    const enforcing = this.present.filter((host) => repairsSelinux && enforcesSelinux(this.factsOf(host)));
     const gateways = live ? addressesOf(gatewaysOf(this.recipe.cluster, this.observed)) : [];
     const { each } = stagesFor(this.recipe, { ...NO_CLUSTER, gateways });
     return inOrder(

@@ -64,10 +64,8 @@ export class NetworkProof {
 
   private peersOf(touched: Host[]): string[] {
     const isTouched = new Set(touched);
-    const others = this.members.filter(
-      (host) =>
-        !isTouched.has(host) && this.observed.hosts.get(host.address)?.node?.ready && !this.isDown(host.address),
-    );
+    const isReady = ({ address }: Host): boolean => Boolean(this.observed.hosts.get(address)?.node?.ready);
+    const others = this.members.filter((host) => !isTouched.has(host) && isReady(host) && !this.isDown(host.address));
     return [...sample(touched, TOUCHED_PEERS), ...sample(others, OTHER_PEERS)].map((host) => this.nodeNameOf(host));
   }
 

@@ -166,9 +166,8 @@ function checkCluster(desired: DesiredCluster, observed: Observed, listed: SeenH
     refuse(`Slipway knows this cluster as ${live.state.cluster}`, "correct metadata.name");
   if (new Set(listed.flatMap((host) => certificateOf(host, "ca")?.fingerprint ?? [])).size > 1)
     refuse("the hosts belong to more than one cluster", "list one cluster's hosts only");
-  for (const { address: host, node } of [...observed.hosts.values()].filter(
-    (each) => each.node && !each.node.record && !listed.includes(each),
-  )) {
+  const unlisted = [...observed.hosts.values()].filter((host) => !listed.includes(host));
+  for (const { address: host, node } of unlisted.filter(({ node }) => node && !node.record)) {
     if (node?.controlPlane) refuse("the file does not list this master", "list every master", host);
     else
       findings.warn({

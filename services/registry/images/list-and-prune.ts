@@ -61,11 +61,8 @@ export function planPrune(catalogue: Catalogue, stores: StoreListing[], rules: K
     }
   }
   // If a kept manifest cannot be read, it may need any layer of its repository, so all of those are kept.
-  const inDoubt = new Set(
-    catalogue.entries
-      .filter(({ repository, digest }) => keptLinks.has(`${repository}@${digest}`) && !catalogue.hasManifest(digest))
-      .map(({ repository }) => repository),
-  );
+  const kept = catalogue.entries.filter(({ repository, digest }) => keptLinks.has(`${repository}@${digest}`));
+  const inDoubt = new Set(kept.flatMap(({ repository, digest }) => (catalogue.hasManifest(digest) ? [] : repository)));
   const parsed = stores.map((files) =>
     [...files.keys()].flatMap((path) => {
       const meaning = parseStorePath(path);

@@ -98,10 +98,8 @@ export class ImageStore {
 
   private async blobsOf({ image, contentsDigest }: ImageRecord): Promise<string[]> {
     const read = await readImage(storedSource(this.blobs, image?.digest ?? ""));
-    const { platforms } = readable(
-      "an image's index",
-      imageContentsCodec.decode(await this.blobs.read(contentsDigest)),
-    );
+    const index = await this.blobs.read(contentsDigest);
+    const { platforms } = readable("an image's index", imageContentsCodec.decode(index));
     const files = platforms.flatMap((platform) => Object.values(platform.files));
     const documents = documentsOf(read).map(({ descriptor }) => descriptor);
     return [contentsDigest, ...[...documents, ...layersOf(read), ...files].map(({ digest }) => digest)];

@@ -5,7 +5,6 @@ import { lastMessage, readStream } from "../../../../lib/bus/read-stream.js";
 import { auditSubject } from "../../../../lib/bus/subjects.js";
 import { readRemovals } from "../../../../lib/config/access-file.js";
 import type * as v1 from "../../../../lib/contracts/types.js";
-import type { CallerRemoval, ClusterRecord } from "../../../../lib/contracts/types.js";
 import { digestOf } from "../../../../lib/digest.js";
 import { badInput, logAsWarning, problem, toFailure } from "../../../../lib/errors.js";
 import { revokeCallers } from "../../../../lib/service/calls.js";
@@ -112,7 +111,7 @@ export function enforceRemovals(context: ServiceContext): () => void {
   const enforced = new Map<string, string>();
   const limited = pLimit(CLUSTERS_AT_ONCE);
 
-  const enforceIn = async ({ name, lastOperation }: ClusterRecord, removals: CallerRemoval[]): Promise<void> => {
+  const enforceIn = async ({ name, lastOperation }: v1.ClusterRecord, removals: v1.CallerRemoval[]): Promise<void> => {
     const state = digestOf([removals, lastOperation]);
     if (enforced.get(name) === state) return;
     const isChanging = (await records.leases.get(name)) !== undefined;

@@ -45,11 +45,8 @@ async function partsFrom(
   folder: string,
 ): Promise<Part[]> {
   const text = renderScript(`services/orchestrator/api/reports/${script}`);
-  const output = await readFromHost(
-    { context, pool, host: asHost(host) },
-    { title: "collecting logs", text },
-    COLLECTING_SECONDS,
-  );
+  const collecting = { title: "collecting logs", text };
+  const output = await readFromHost({ context, pool, host: asHost(host) }, collecting, COLLECTING_SECONDS);
   // The host chooses these names, and must not be able to place a file outside its folder.
   const safe = (name: string): string => name.replace(/[^\w./@-]|\.\./g, "_");
   return [...output.matchAll(/([^\0]+)\0([^\0]*)\0/g)].map(([, name = "", text = ""]) => ({
@@ -92,10 +89,8 @@ async function partsOfOperation({ bus }: ServiceContext, catalogue: Catalogue, i
   for await (const { event } of watchOperation(bus, id, 0, undefined)) {
     if (!event) continue;
     const { time, type, host, phase, problems, log } = event;
-    lines.push(
-      [time, type.replace("EVENT_TYPE_", ""), host, phase, ...problems.map(summarise)].filter(Boolean).join(" "),
-      log,
-    );
+    const words = [time, type.replace("EVENT_TYPE_", ""), host, phase, ...problems.map(summarise)];
+    lines.push(words.filter(Boolean).join(" "), log);
   }
   const text = `${lines.filter(Boolean).join("\n")}\n`;
   return [jsonPart(`operations/${id}.json`, await catalogue.get(id)), { name: `operations/${id}.log`, text }];

@@ -98,11 +98,8 @@ const document = (kind: string, name: string, spec: Fields): Fields => ({
 function hookDocument(hook: Hook): Fields {
   const { name, script: data, roles, addresses, selector, onFirstMaster } = hook;
   const on = onFirstMaster ? "master0" : selector || addresses.join();
-  return document(
-    "Plugin",
-    name,
-    given({ type: "SHELL", action: actionOf(hook), scope: on ? "" : roles.join("|"), on, data }),
-  );
+  const plugin = given({ type: "SHELL", action: actionOf(hook), scope: on ? "" : roles.join("|"), on, data });
+  return document("Plugin", name, plugin);
 }
 
 function hostSettingsDocuments(all: Record<string, HostSettings>): Fields[] {

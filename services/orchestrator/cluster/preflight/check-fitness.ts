@@ -260,11 +260,8 @@ export function checkNodeNames(
   for (const host of sorted.joining) {
     const facts = factsOf(host);
     if (!facts) continue;
-    const name = nodeNameOf(
-      env,
-      host.address,
-      (facts.joined ? facts.network?.pinnedName : host.spec.hostname) || facts.hostname,
-    );
+    const chosenName = facts.joined ? facts.network?.pinnedName : host.spec.hostname;
+    const name = nodeNameOf(env, host.address, chosenName || facts.hostname);
     const owner = owners.get(name) ?? host.address;
     owners.set(name, owner);
     const report = (code: string, message: string): void =>

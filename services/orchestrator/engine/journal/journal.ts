@@ -112,10 +112,8 @@ export class Journal {
     while (waiting.length > 0) await this.writePage(waiting);
     this.audited ??= await lastAuditedSequence(this.bus, this.header.cluster, this.id);
     const due = events.filter(({ sequence }) => sequence > (this.audited ?? 0));
-    await publishInOrder(
-      this.bus,
-      due.map((event) => auditMessageOf(this, event)),
-    );
+    const messages = due.map((event) => auditMessageOf(this, event));
+    await publishInOrder(this.bus, messages);
   }
 
   /** Removes as many entries from `waiting` as fit in one page, and writes them. */

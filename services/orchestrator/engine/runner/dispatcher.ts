@@ -8,7 +8,6 @@ import { publishWithRetries } from "../../../../lib/bus/publish.js";
 import { isMissingMessage, lastMessage, readStream } from "../../../../lib/bus/read-stream.js";
 import { commandSubject, resultSubject, standingSubject } from "../../../../lib/bus/subjects.js";
 import * as codecs from "../../../../lib/contracts/codecs.js";
-import { resultCodec } from "../../../../lib/contracts/codecs.js";
 import { isInterruptible, type WorkerService } from "../../../../lib/contracts/phases.js";
 import type { Command, Result, Standing, StandingQuery } from "../../../../lib/contracts/types.js";
 import { logAsWarning, type ProblemFields, toFailure, transient } from "../../../../lib/errors.js";
@@ -169,7 +168,7 @@ export class Dispatcher {
 }
 
 function resultIn({ data }: Pick<Msg, "data">): Result | undefined {
-  const result = resultCodec.tryDecode(data);
+  const result = codecs.resultCodec.tryDecode(data);
   return result?.version && result.dispatch ? result : undefined;
 }
 

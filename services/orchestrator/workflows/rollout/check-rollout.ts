@@ -52,11 +52,8 @@ function checkVersions(
       `upgrade to 1.${minorOf(oldest) + 1} first: no minor version can be skipped`,
     );
   }
-  if (
-    recipe.containerRuntime === "docker" &&
-    minorOf(oldest) <= LAST_MINOR_WITH_SHIM &&
-    minorOf(target) > LAST_MINOR_WITH_SHIM
-  )
+  const losesDockershim = minorOf(oldest) <= LAST_MINOR_WITH_SHIM && minorOf(target) > LAST_MINOR_WITH_SHIM;
+  if (recipe.containerRuntime === "docker" && losesDockershim)
     refuse(
       "RUNTIME_CHANGED",
       "and Slipway cannot move nodes from dockershim to cri-dockerd",

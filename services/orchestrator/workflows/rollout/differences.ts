@@ -16,19 +16,13 @@ import { addressesOf, type Observed } from "../../cluster/observed.js";
 export const isUpgradable = (node: Node | undefined): boolean => Boolean(node?.record && !isSpare(node.record));
 
 export function needsKubeletTurn(recipe: Recipe, { record, inKubeletTurn, kubeletVersion }: Node): boolean {
-  return (
-    inKubeletTurn ||
-    record?.kubelet !== kubeletDigest(recipe, record ?? { roles: [] }) ||
-    compareVersions(kubeletVersion, recipe.kubernetesVersion) !== 0
-  );
+  const hasOtherSettings = record?.kubelet !== kubeletDigest(recipe, record ?? { roles: [] });
+  return inKubeletTurn || hasOtherSettings || compareVersions(kubeletVersion, recipe.kubernetesVersion) !== 0;
 }
 
 export function needsControlPlaneTurn(recipe: Recipe, { record, inTurn, inKubeletTurn }: Node): boolean {
-  return (
-    record !== undefined &&
-    isMaster(record) &&
-    ((inTurn && !inKubeletTurn) || record.controlPlane !== controlPlaneDigest(recipe, record))
-  );
+  if (!record || !isMaster(record)) return false;
+  return (inTurn && !inKubeletTurn) || record.controlPlane !== controlPlaneDigest(recipe, record);
 }
 
 const changesSettings = (recipe: Recipe, state: ClusterState): boolean =>
@@ -40,12 +34,9 @@ export function isRolloutDue({ recipe, exact, listed }: DesiredCluster, { live }
   const { state, nodes } = live;
   if (state.upgrade || state.imageDigest !== recipe.imageDigest || changesSettings(recipe, state)) return true;
   const staying = new Set(addressesOf(listed));
-  return nodes.some(
-    (node) =>
-      isUpgradable(node) &&
-      (!exact || staying.has(node.address)) &&
-      (needsKubeletTurn(recipe, node) || needsControlPlaneTurn(recipe, node)),
-  );
+  return nodes
+    .filter((node) => isUpgradable(node) && (!exact || staying.has(node.address)))
+    .some((node) => needsKubeletTurn(recipe, node) || needsControlPlaneTurn(recipe, node));
 }
 
 function changedPaths(earlier: Document, wanted: Document): string[] {

@@ -59,19 +59,15 @@ export class Rollout {
     this.byHook = recipe.upgradesItself && this.state.imageDigest !== recipe.imageDigest;
     const isBehind = (host: SeenHost): boolean =>
       isMaster(host.spec) && compareVersions(controlPlaneVersionOf(host), recipe.kubernetesVersion) !== 0;
-    this.controlPlanes = this.members.filter(
-      (host) =>
-        distributionOf(recipe).hasStaticPodControlPlane &&
-        host.node &&
-        (isBehind(host) || needsControlPlaneTurn(recipe, host.node)),
-    );
+    const isDue = (host: SeenHost): boolean =>
+      host.node !== undefined && (isBehind(host) || needsControlPlaneTurn(recipe, host.node));
+    this.controlPlanes = distributionOf(recipe).hasStaticPodControlPlane ? this.members.filter(isDue) : [];
     this.nodes = this.members.filter(({ node }) => node && needsKubeletTurn(recipe, node));
     checkRollout(isRollback, recipe, this.live, this.members, findings);
     // An image's own hooks record no turns, so any node may be one that they have left half upgraded.
     checkHealth(this.live, this.members, this.byHook && this.state.upgrade !== undefined, findings);
-    for (const { address: host } of sorted.joining.filter(
-      (each) => each.node?.controlPlane && !sorted.dead.includes(each),
-    )) {
+    const rejoining = sorted.joining.filter((host) => host.node?.controlPlane && !sorted.dead.includes(host));
+    for (const { address: host } of rejoining) {
       const next = "run `slipway apply` with the image and settings that the cluster has, or remove the host";
       findings.refuse({
         code: "CLUSTER_UNHEALTHY",
@@ -89,11 +85,8 @@ export class Rollout {
     const { imageDigest } = this.recipe;
     return this.members.filter((host) => {
       const facts = factsOf(host);
-      return (
-        facts?.imageDigest !== imageDigest ||
-        host.node?.record?.image !== imageDigest ||
-        facts.brokenParts.some(isRepairedByStaging)
-      );
+      const hasImage = facts?.imageDigest === imageDigest && host.node?.record?.image === imageDigest;
+      return !hasImage || facts.brokenParts.some(isRepairedByStaging);
     });
   }
 

@@ -22,22 +22,18 @@ export function storageWork(recipe: Recipe, topology: Topology, survey: StorageS
     zones.length > 0 && `hosts left by zone: ${zones.join(", ")}`,
   ];
   const balancesLeaders = !operator || balance || target < replicas;
+  const toDrain = spaces.flatMap(({ name, needsDrain, copiesToMove }) =>
+    needsDrain ? `${name}: ${copiesToMove} copies` : [],
+  );
+  const toBalance = spaces.filter(({ needsBalance }) => needsBalance).map(({ name }) => name);
+  const toLead = spaces.filter(({ needsLeaders }) => needsLeaders).map(({ name }) => name);
   const changes = [
     each("scale-storage", [headline.filter(Boolean).join("; ")]),
     each("add-storage-host", pods(joining)),
-    each(
-      "move-partitions",
-      spaces.filter(({ needsDrain }) => needsDrain).map(({ name, copiesToMove }) => `${name}: ${copiesToMove} copies`),
-    ),
+    each("move-partitions", toDrain),
     each("drop-storage-host", pods(leaving)),
-    each(
-      "balance-data",
-      spaces.filter(({ needsBalance }) => needsBalance).map(({ name }) => name),
-    ),
-    each(
-      "balance-leaders",
-      spaces.filter(({ needsLeaders }) => needsLeaders && balancesLeaders).map(({ name }) => name),
-    ),
+    each("balance-data", toBalance),
+    each("balance-leaders", balancesLeaders ? toLead : []),
     each(deleteClaims ? "delete-claim" : "keep-claim", claims),
   ];
   return { stages, changes: changes.flat() };
