@@ -35,6 +35,8 @@ export interface ContainerRuntime {
   whyImageIsUnfit(kubernetesMinor: number, paths: string[]): string | undefined;
   /** How long a node may keep using a registry login after its files have changed. */
   loginCacheSeconds: number;
+  /** How long pulls may still fail once the registry's name is in /etc/hosts. containerd also has its addresses. */
+  hostsCacheSeconds: number;
   /** Returns the files that let the runtime pull from the cluster's registry. */
   clientFiles(facts: ClientFacts): ClientFile[];
 }
@@ -80,6 +82,7 @@ const containerd: ContainerRuntime = {
   socket: () => "/run/containerd/containerd.sock",
   whyImageIsUnfit: () => undefined,
   loginCacheSeconds: 0,
+  hostsCacheSeconds: 0,
   clientFiles: containerdFiles,
 };
 
@@ -107,6 +110,8 @@ const docker: ContainerRuntime = {
       : undefined,
   // The kubelet reads Docker's config.json every five minutes.
   loginCacheSeconds: 300,
+  // dockerd reads /etc/hosts as it starts, and Go keeps what it has read for five seconds.
+  hostsCacheSeconds: 5,
   clientFiles: dockerFiles,
 };
 

@@ -1,7 +1,14 @@
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { inOrder } from "../support/in-order.js";
-import { describeInLab, RealLab } from "../support/real-lab.js";
+import { describeInLab, hook, RealLab } from "../support/real-lab.js";
+
+// This runs just before kubeadm, a moment after Docker has started and the registry's name was added to /etc/hosts.
+const DOCKER_KNOWS_REGISTRY = hook(
+  "docker-knows-registry",
+  "PreInit",
+  "if docker pull sea.hub:5000/absent 2>&1 | grep 'lookup sea.hub'; then exit 1; fi",
+);
 
 // test/lab/cluster-life has the newest Kubernetes.
 describeInLab("other container runtimes, and the oldest Kubernetes", () => {
@@ -19,7 +26,8 @@ describeInLab("other container runtimes, and the oldest Kubernetes", () => {
 
     test("it installs, pulling from a registry with a password", async () => {
       const registry = { localRegistry: { username: "ops", password: "s3cret: $x" } };
-      await lab.json("apply", "-f", lab.fileOf([1], [2], { registry }), "--yes");
+      const hooks = runtime === "docker" ? [DOCKER_KNOWS_REGISTRY] : [];
+      await lab.json("apply", "-f", lab.fileOf([1], [2], { registry }, ...hooks), "--yes");
       await lab.useMaster(1);
       await lab.expectReadyNodes(1, 2);
       expect((await lab.nodes()).host2.status.nodeInfo).toMatchObject({

@@ -64,6 +64,7 @@ export async function ensureClient(step: Step): Promise<void> {
   const text = renderScript("services/registry/scripts/ensure-client.sh", {
     files: files.flatMap(({ path, mode, content, yields = false }) => [path, mode, content, String(yields)]),
     hosts_lines: targets.map((target) => `${target} ${registry.domain}`),
+    cache_seconds: containerRuntimeOf(recipe).hostsCacheSeconds,
   });
   await step.change({ title: "setting up the registry client", text });
 }

@@ -8,3 +8,8 @@ while [ $# -gt 0 ]; do
   shift 4
 done
 set_hosts_lines registry ${hosts_lines[@]+"${hosts_lines[@]}"}
+# kubeadm gives up on a pull at once, so the runtime's copy of the earlier /etc/hosts must have expired by then.
+for ((waited = 0; waited < cache_seconds; waited++)); do
+  [ $(($(date +%s) - $(stat -Lc %Z /etc/hosts))) -le "$cache_seconds" ] || break
+  sleep 1
+done
