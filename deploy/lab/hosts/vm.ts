@@ -75,14 +75,8 @@ export function qemuCommand(parts: VmParts, host: LabHost): string[] {
     ...["-device", `virtio-net-pci,netdev=switch,mac=${macOf(host)},romfile=`],
     ...["-device", "virtio-rng-pci"],
     ...["-chardev", "file,id=console,path=start.log,append=on", "-serial", "chardev:console"],
-    ...[
-      "-chardev",
-      "stdio,id=exec,signal=off",
-      "-device",
-      "virtio-serial-pci",
-      "-device",
-      "virtserialport,chardev=exec",
-    ],
+    ...["-chardev", "stdio,id=exec,signal=off"],
+    ...["-device", "virtio-serial-pci", "-device", "virtserialport,chardev=exec"],
   ];
 }
 
