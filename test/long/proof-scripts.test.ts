@@ -179,7 +179,14 @@ describeInLab("the proof's scripts, on hosts with a VXLAN pod network and no clu
       listDeploymentForAllNamespaces: list(),
     };
     const run = ({ text }) => lab.onHost(1, text);
-    const step = { command: { inputs }, read: run, change: run, confirm: async () => undefined, note: () => undefined };
+    const step = {
+      command: { inputs },
+      recipe: { kubeadmDocuments: {} },
+      read: run,
+      change: run,
+      confirm: async () => undefined,
+      note: () => undefined,
+    };
     await dropEarlierPodRange(step, { core, apps }, "host1");
     expect([deleted, (await lab.onHost(1, "ip link")).includes("cni0")]).toEqual([replaced, replaced.length === 0]);
   });
