@@ -4,6 +4,7 @@ import type { ClusterSpec } from "../contracts/types.js";
 import { readWaiver } from "../hosts/preflight.js";
 import { findIgnoringCase, show, suggest } from "../messages.js";
 import { isClusterName, isPoolName } from "../names.js";
+import { readApi } from "./api.js";
 import { type LaunchOverrides, readLaunchOverrides } from "./application.js";
 import { openDocument } from "./documents.js";
 import { builtInEnvNames, readEnv } from "./env.js";
@@ -42,6 +43,7 @@ const clusterFields = [
   "dataRoot",
   "registry",
   "agentPool",
+  "api",
   "certificates",
   "preflight",
   "upgrade",
@@ -89,6 +91,7 @@ export function readCluster(
     image: readImage(fields.image),
     agentPool: readPool(fields.agentPool),
     hosts,
+    api: readApi(fields.api, hosts),
     ssh: { ...ssh, address: "", knownHosts: sshAsWritten.knownHosts },
     sshAsWritten,
     sshConfigPath: configPath,

@@ -218,6 +218,7 @@ export function renderClusterfile(spec: ClusterSpec, secrets: string[]): string 
     ssh: loginFields(ssh),
     env: envList(spec.env),
     hosts: hostGroups(spec),
+    api: given({ virtualIp: spec.api?.virtualIp }),
     hostAliases: spec.hostAliases.map(({ address, names }) => ({ ip: address, hostnames: names })),
     hostConfig: hostConfigFields(spec.hostConfig),
     containerRuntime: given({ type: spec.containerRuntime }),

@@ -102,6 +102,7 @@ export async function resolveRecipe(
     layers: sortedRecord(platforms.map(({ architecture, layers }) => [architecture, { layers }])),
     dataRoot: spec.dataRoot,
     rootfs,
+    api: spec.api,
     hostAliases: spec.hostAliases,
     hostConfig: spec.hostConfig,
     groupConfigs: spec.groupConfigs,
