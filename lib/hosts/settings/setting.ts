@@ -63,9 +63,9 @@ export function compareSettings(wantedSettings: Setting[], presentSettings: Sett
 /**
  * Which settings a step puts in place without a health gate: those that need no node, all of them, only the entries
  * that the host had already and that a repair or an upgrade has overwritten, only the files, for a node that is down
- * and may need them for its repair, or none, for a host that leaves.
+ * and may need them for its repair, only the files that a rollout's new flags will name, or none, for a host that leaves.
  */
-export type SettingsScope = "before-join" | "all" | "kept" | "files" | "none";
+export type SettingsScope = "before-join" | "all" | "kept" | "files" | "for-new-flags" | "none";
 
 /** What a running node's turn brings about. Plans store it. */
 export interface SettingsTurn {

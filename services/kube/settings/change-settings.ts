@@ -16,7 +16,7 @@ import {
 import { AUDIT_POLICY } from "../../../lib/hosts/settings/readers.js";
 import type { HostSetting, SettingsScope, SettingsTurn } from "../../../lib/hosts/settings/setting.js";
 import { hostConfigDigest, wantedSettings } from "../../../lib/hosts/settings/wanted-settings.js";
-import { OUTPUTS } from "../../../lib/steps/inputs.js";
+import { INPUT, OUTPUTS } from "../../../lib/steps/inputs.js";
 import { clusterEnv, type Script, type Step, type StepOutputs, throughHostAgent } from "../../../lib/steps/step.js";
 
 const UNDO_SCRIPTS = ["lib/hosts/scripts/containerd.sh", SETTINGS_SCRIPT, "lib/hosts/settings/undo-settings.sh"];
@@ -61,11 +61,13 @@ export class SettingsChange {
   async apply(scope: SettingsScope): Promise<void> {
     const reading = await this.read();
     const all = scope === "none" ? [] : wantedSettings(this.step.recipe, this.step.host, layoutOf(reading));
-    const { wanted, untouched } = within(scope, all, reading.ledger.settings);
+    const { wanted, untouched } = within(scope, all, reading.ledger.settings, INPUT.configs.read(this.step));
     if (scope === "all") this.outputs = { [OUTPUTS.hostConfig]: hostConfigDigest(all) };
     const isLeaving = scope === "none";
     if (!isLeaving) requireSharedFiles(reading, wanted);
     const change = planSwitch(reading, wanted, untouched);
+    // Nothing reads these files before the rollout has restarted it with its new flags.
+    if (scope === "for-new-flags") change.restarts = change.restarts.filter((name) => !name.startsWith("kube-"));
     const { ledger, files, sysctls, modules, texts } = change;
     this.kubeletEntries = ledger.entries.filter(({ file }) => file === "kubelet");
     const writes = files.length + sysctls.length + modules.length + change.restarts.length;
@@ -209,12 +211,16 @@ function within(
   scope: SettingsScope,
   all: HostSetting[],
   present: HostSetting[],
+  paths: string[],
 ): { wanted: HostSetting[]; untouched: HostSetting[] } {
   if (scope === "before-join")
     return { wanted: all.filter((setting) => !needsNode(setting)), untouched: present.filter(needsNode) };
   const isFile = ({ name }: HostSetting): boolean => name.startsWith("/");
   if (scope === "files")
     return { wanted: all.filter(isFile), untouched: present.filter((setting) => !isFile(setting)) };
+  const isNamed = ({ name }: HostSetting): boolean => paths.includes(name);
+  if (scope === "for-new-flags")
+    return { wanted: all.filter(isNamed), untouched: present.filter((setting) => !isNamed(setting)) };
   if (scope !== "kept") return { wanted: all, untouched: [] };
   const isEntry = ({ effects }: HostSetting): boolean => effects.every(({ type }) => type === "entry");
   const wanted = all.filter((setting) => isEntry(setting) && present.some(({ digest }) => digest === setting.digest));

@@ -1,14 +1,16 @@
+import { documentOf } from "../../../../lib/cluster/kubeadm-settings.js";
 import { isMaster, isSpare } from "../../../../lib/cluster/node-settings.js";
 import { batchSize } from "../../../../lib/cluster/rollout-policy.js";
 import { renderedName } from "../../../../lib/clusterfile/host-files.js";
 import type { Phase } from "../../../../lib/contracts/phases.js";
 import type { Change, Host, Recipe, Stage, Topology } from "../../../../lib/contracts/types.js";
 import { required } from "../../../../lib/errors.js";
+import { componentsReading } from "../../../../lib/hosts/settings/readers.js";
 import type { SettingChange, SettingsTurn } from "../../../../lib/hosts/settings/setting.js";
 import { INPUT } from "../../../../lib/steps/inputs.js";
 import { type DesiredCluster, policyFor } from "../../cluster/desired-cluster.js";
 import { fileDigestsOf } from "../../cluster/file-digests.js";
-import { addressesOf, factsAt, type Observed } from "../../cluster/observed.js";
+import { addressesOf, factsAt, liveSettingsOf, type Observed } from "../../cluster/observed.js";
 import { batchesOfNodes, change, inOrder, type Work } from "../draft.js";
 import { ALONE, around, drainRules, stagesFor, TO_THE_END, VITAL } from "../stage.js";
 import { describeEffect, describeHostConfig, namesOf } from "./describe-settings.js";
@@ -22,6 +24,8 @@ const PEERS = 3;
 interface NodeWork {
   host: Host;
   hostConfig: SettingChange[];
+  /** The paths among those settings that nothing reads until the rollout's new flags name them. */
+  forNewFlags: string[];
   configs: ConfigChange[];
   /** The Configs and templates have to be written, and no rollout does that. */
   writesFiles: boolean;
@@ -87,7 +91,12 @@ export class SettingsWork {
 
   /** This also comes before any host joins, so that cluster hooks read the new files. */
   beforeRollout(topology: Topology): Work {
-    return this.followsRollout ? inOrder() : this.update(topology);
+    const { each } = stagesFor(this.recipe, topology);
+    const stages = groupBy(this.nodes, ({ forNewFlags }) => forNewFlags).flatMap(([paths, nodes]) => {
+      const inputs = { ...INPUT.settingsScope.write("for-new-flags"), ...INPUT.configs.write(paths) };
+      return each("host-settings", paths.length > 0 ? hostsOf(nodes) : [], { ...ALONE, inputs });
+    });
+    return inOrder({ stages, changes: [] }, this.followsRollout ? inOrder() : this.update(topology));
   }
 
   afterRollout(topology: Topology): Work {
@@ -115,12 +124,14 @@ export class SettingsWork {
     const configs = configChanges(recipe, observed, host, facts, { wanted, isOutdated, followsRollout }).filter(
       ({ name, activation }) => !isStaged || activation || ownPaths.includes(name),
     );
-    const hostConfig = hostConfigChanges(recipe, host, facts);
+    const changes = hostConfigChanges(recipe, host, facts);
+    const forNewFlags = changes.filter((each) => this.awaitsNewFlag(host, each)).map(({ name }) => name);
+    const hostConfig = changes.map((each) => (forNewFlags.includes(each.name) ? { ...each, restarts: [] } : each));
     const writesFiles = !isStaged && (isOutdated || configs.some(({ isDue }) => isDue));
     const active = configs.filter(needsTurn);
     const all = [...hostConfig, ...active];
     if (all.length === 0 && !facts?.settings?.isUnconfirmed)
-      return { host, hostConfig, configs, writesFiles, turn: undefined };
+      return { host, hostConfig, forNewFlags, configs, writesFiles, turn: undefined };
     const distinct = <T>(lists: (T[] | undefined)[]): T[] => [...new Set(lists.flatMap((items) => items ?? []))];
     const restarts = distinct(all.map((each) => each.restarts));
     const disturbs =
@@ -135,7 +146,15 @@ export class SettingsWork {
       disturbs,
       provesPods: disturbs && !desired.waivedChecks.includes("pod-network"),
     };
-    return { host, hostConfig, configs, writesFiles, turn };
+    return { host, hostConfig, forNewFlags, configs, writesFiles, turn };
+  }
+
+  /** A component does not start without a file that its flag names, so such a file never follows the rollout. */
+  private awaitsNewFlag(host: Host, { name, present, restarts }: SettingChange): boolean {
+    if (!this.terms.hasRollout || !isMaster(host) || present) return false;
+    const readers = componentsReading(documentOf(this.recipe, "ClusterConfiguration"), name);
+    const isReadAlready = componentsReading(liveSettingsOf(this.observed.live), name).length > 0;
+    return readers.length > 0 && !isReadAlready && restarts.every((each) => readers.includes(each));
   }
 
   private update(topology: Topology): Work {
