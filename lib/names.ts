@@ -22,6 +22,11 @@ export function isHostName(name: string): boolean {
   return name.length <= 253 && name.split(".").every(isPart) && !/(^|\.)\d+$/.test(name);
 }
 
+export const isNamespaceName = (name: string): boolean => /^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(name);
+
+/** Kubernetes allows nearly any text for a role. These are the characters that roles have in practice. */
+export const isRoleName = (name: string): boolean => /^\w[\w.:@-]{0,252}$/.test(name);
+
 export const labelNameRule = "at most 63 letters, digits, `-`, `_` and `.`, starting and ending with a letter or digit";
 
 export function isLabelName(name: string): boolean {

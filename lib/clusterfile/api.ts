@@ -3,6 +3,8 @@ import type { ApiSettings, HostSpec } from "../contracts/types.js";
 import { show } from "../messages.js";
 import { canBeHost, canonicalAddress, isIpv6 } from "./addresses.js";
 import type { Field } from "./field.js";
+import type { LocalSource } from "./local-source.js";
+import { readOidc } from "./oidc.js";
 
 const VIRTUAL_IP_ADVICE =
   "write one unused address of the masters' network, such as 192.0.2.100, with no port or /prefix";
@@ -28,9 +30,10 @@ function readVirtualIp(field: Field, hosts: HostSpec[]): string {
 }
 
 /** Reads `spec.api`. A section that sets nothing counts as absent, so that the file keeps its fingerprint. */
-export function readApi(field: Field, hosts: HostSpec[]): ApiSettings | undefined {
+export function readApi(field: Field, hosts: HostSpec[], local: LocalSource | undefined): ApiSettings | undefined {
   // A mistyped key is an error, or applying the file would take away what the cluster's clients rely on.
-  const fields = field.section(["virtualIp"], { strict: true });
-  const api: ApiSettings = { virtualIp: readVirtualIp(fields.virtualIp, hosts) };
+  const fields = field.section(["virtualIp", "oidc"], { strict: true });
+  const oidc = readOidc(fields.oidc, local);
+  const api: ApiSettings = { virtualIp: readVirtualIp(fields.virtualIp, hosts), ...(oidc && { oidc }) };
   return Object.values(api).some(Boolean) ? api : undefined;
 }

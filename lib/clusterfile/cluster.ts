@@ -91,7 +91,7 @@ export function readCluster(
     image: readImage(fields.image),
     agentPool: readPool(fields.agentPool),
     hosts,
-    api: readApi(fields.api, hosts),
+    api: readApi(fields.api, hosts, local),
     ssh: { ...ssh, address: "", knownHosts: sshAsWritten.knownHosts },
     sshAsWritten,
     sshConfigPath: configPath,

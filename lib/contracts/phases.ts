@@ -118,6 +118,8 @@ export const PHASES = {
   "begin-settings-turn": on("kube", 10, "interruptible"),
   "switch-settings": on("kube", 10),
   apps: on("kube", 60, "interruptible"),
+  "revoke-roles": on("kube", 5),
+  "grant-roles": on("kube", 5),
   "node-ready": on("kube", 10, "interruptible"),
   "prove-network": on("kube", 5, "interruptible"),
   "save-state": on("kube", 5, "followsTopology"),

@@ -60,6 +60,7 @@ import { observeCluster } from "./observe-cluster.js";
 import { abandonProof, proveNetwork } from "./proof/prove-network.js";
 import { restartDns } from "./restart-dns.js";
 import { awaitControlPlane, keepEdits, restoreControlPlane, revertKubelet } from "./restore-files.js";
+import { grantRoles, revokeRoles } from "./roles/oidc-roles.js";
 import { beginEndpointChange, checkEndpoint, endEndpointChange, switchEndpoint } from "./rollout/change-endpoint.js";
 import {
   beginMaintenance,
@@ -91,6 +92,8 @@ const handlers: StepHandlers<"kube"> = {
   "begin-settings-turn": beginSettingsTurn,
   "switch-settings": switchSettings,
   apps: launchApps,
+  "revoke-roles": usingApi(revokeRoles),
+  "grant-roles": usingApi(grantRoles),
   "node-ready": usingApi(awaitNodeReady),
   "prove-network": Object.assign(usingApi(proveNetwork), { onCancel: usingApi(abandonProof) }),
   "save-state": usingApi(savingCopies(saveClusterState)),

@@ -11,6 +11,7 @@ import { listApiServers } from "./kubeadm/unpin-masters.js";
 import { etcdThrough } from "./nodes/choose-runtime.js";
 import { findLostParts } from "./objects/lost-parts.js";
 import { readCopies, savedClusterSettings } from "./objects/saved-copies.js";
+import { listOidcBindings } from "./roles/oidc-roles.js";
 
 /** Reads what every planner may need of a cluster. No call is made for a single node. */
 export async function observeCluster(api: ClusterApi): Promise<LiveCluster> {
@@ -32,6 +33,7 @@ export async function observeCluster(api: ClusterApi): Promise<LiveCluster> {
     installedAt: await readInstallTime(api),
     apiServers: await listApiServers(api),
     hasSealerClusterfile: await hasSealerClusterfile(api),
+    oidcBindings: await listOidcBindings(api),
     apiServerNames: savedNamesIn(settings ?? {}),
     clusterConfiguration: settings ? JSON.stringify(settings) : "",
     lostParts: state && (await findLostParts(api, state, nodes, copies)),

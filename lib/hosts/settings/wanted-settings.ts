@@ -1,5 +1,6 @@
 import { distributionOf } from "../../cluster/distribution.js";
 import { type Document, documentOf } from "../../cluster/kubeadm-settings.js";
+import { OIDC_CA_FILE } from "../../cluster/oidc.js";
 import type { HostConfig, HostFile, ProxyConfig, Recipe } from "../../contracts/types.js";
 import { digestOf } from "../../digest.js";
 import { scrubWidely, secretsOfRecipe } from "../../secrets/scrub.js";
@@ -122,11 +123,20 @@ function fileSettings(recipe: Recipe, { roles }: Target, configs: HostConfig[]):
   return configs.flatMap(({ files }) => files.map(define));
 }
 
+/** The API server reads the issuer's CA only as it starts. */
+function oidcSettings({ api }: Recipe, { roles }: Target): Definition[] {
+  const ca = roles.includes("master") && api?.oidc?.ca;
+  if (!ca) return [];
+  const effects = [fileEffect(OIDC_CA_FILE, ca, "0600")];
+  return [{ name: OIDC_CA_FILE, value: ca, isFile: true, restarts: ["kube-apiserver"], effects }];
+}
+
 /** Renders what the host is to have. Only the effects depend on the layout, so a plan needs to know none. */
 export function wantedSettings(recipe: Recipe, host: Target, layout: HostLayout = USUAL_LAYOUT): HostSetting[] {
   const configs = hostConfigsOf(recipe, host.address);
   const definitions = [
     ...fileSettings(recipe, host, configs),
+    ...oidcSettings(recipe, host),
     ...moduleSettings(configs),
     ...sysctlSettings(configs),
     ...proxySettings(recipe, configs, layout),

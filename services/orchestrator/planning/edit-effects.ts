@@ -55,6 +55,14 @@ const EFFECTS: Effects[] = [
   { subject: /^(Kubelet|Init|Join)Configuration\b/, by: { "upgrade-node": "restarts the kubelets in turn" } },
   { subject: /^spec\.image$/, by: { upgrade: "upgrades the cluster", rollback: "rolls the cluster back" } },
   { subject: /^spec\.registry\./, by: { "registry-login": "changes the registry's login on every host" } },
+  {
+    subject: /^spec\.api\.oidc\.bindings\b/,
+    by: { "grant-role": "creates a role binding", "revoke-role": "deletes a role binding" },
+  },
+  {
+    subject: /^spec\.api\.oidc\./,
+    by: { "upgrade-control-plane": "updates each control plane in turn", "host-config": "updates the masters' files" },
+  },
   { subject: /^spec\.hostAliases\b/, by: { "update-endpoints": "updates /etc/hosts" } },
   { subject: /^spec\.snapshots\b/, by: { "snapshot-timer": "updates the masters' timers" } },
   { subject: /^spec\.certificates\./, otherwise: "no effect until a certificate is issued or renewed" },

@@ -36,6 +36,7 @@ import {
   SAME_MEMBERS,
 } from "../planning/draft.js";
 import { removeSealerClusterfile, unpinSettings } from "../planning/inherited-settings.js";
+import { checkAdoptionWithoutOidc } from "../planning/oidc.js";
 import { stagesFor } from "../planning/stage.js";
 import { members, type Workflow } from "../planning/workflow.js";
 
@@ -192,6 +193,7 @@ function planAdoption(desired: DesiredCluster, observed: Observed): Draft {
     checkNoUpgrade(live.state, findings);
   }
   checkImage(recipe, live, adopted, findings);
+  checkAdoptionWithoutOidc(recipe, live, findings);
   for (const host of adopted) {
     checkHost(desired, host, clusterId, findings);
     checkPorts(recipe, host, findings);

@@ -218,7 +218,10 @@ export function renderClusterfile(spec: ClusterSpec, secrets: string[]): string 
     ssh: loginFields(ssh),
     env: envList(spec.env),
     hosts: hostGroups(spec),
-    api: given({ virtualIp: spec.api?.virtualIp }),
+    api: given({
+      virtualIp: spec.api?.virtualIp,
+      oidc: given({ ...spec.api?.oidc, bindings: spec.api?.oidc?.bindings.map((binding) => given({ ...binding })) }),
+    }),
     hostAliases: spec.hostAliases.map(({ address, names }) => ({ ip: address, hostnames: names })),
     hostConfig: hostConfigFields(spec.hostConfig),
     containerRuntime: given({ type: spec.containerRuntime }),

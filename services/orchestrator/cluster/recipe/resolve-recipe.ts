@@ -26,6 +26,7 @@ import { checkAbilities, clusterRuntimeIn, isKnownKind, versionConstraints } fro
 import { renderLaunches, selectApps } from "./resolve-apps.js";
 import { resolveEnv } from "./resolve-env.js";
 import { resolveK0s, resolveKubeadm } from "./resolve-kubeadm.js";
+import { withOidcFlags } from "./resolve-oidc.js";
 import { type ReadBlob, RootfsDraft } from "./rootfs-draft.js";
 import { compareText, sortedRecord } from "./sorted.js";
 import { configsFor, writeFiles, writeRoleFiles } from "./write-files.js";
@@ -123,7 +124,7 @@ export async function resolveRecipe(
       message: "spec.snapshots is not supported on k0s",
       next: "use `k0s backup`",
     });
-  return { recipe, warnings: findings.warnings };
+  return { recipe: withOidcFlags(recipe), warnings: findings.warnings };
 }
 
 const NOT_FOR_NODES: RegExp =

@@ -37,6 +37,7 @@ import {
 } from "../../planning/draft.js";
 import { dueApps } from "../../planning/due-apps.js";
 import { checkPinnedMasters } from "../../planning/inherited-settings.js";
+import { checkOidcFits } from "../../planning/oidc.js";
 import { checkLoginChange } from "../../planning/replicas.js";
 import { checkSnapshots } from "../../planning/snapshot-timers.js";
 import { Rollout } from "../rollout/rollout.js";
@@ -193,6 +194,7 @@ export function planChange(goal: Reconciliation, observed: Observed): Draft {
   if (goal.problems.length === 0) checkRemovals(goal, observed, sorted, findings);
   checkMastersCanJoin(observed, sorted.joining, findings);
   checkPinnedMasters(observed, hosts, findings);
+  if (goal.rollout) checkOidcFits(goal.recipe, observed.live, findings);
   checkSnapshots(goal, observed, findings, { refuses: goal.converges });
   const terms = { sorted, clusterId, isRollback: goal.rollout === "rollback" };
   const rollout =

@@ -18,6 +18,7 @@ import { byAddress, change, inOrder, type Membership, type Work } from "../../pl
 import { removeSealerClusterfile, unpinMasters } from "../../planning/inherited-settings.js";
 import { NetworkProof, nodesTouchedBy } from "../../planning/network-proof.js";
 import { repairNodes } from "../../planning/node-repairs.js";
+import { grantOidcRoles, revokeOidcRoles } from "../../planning/oidc.js";
 import { describeDrain, removeDeadHosts, removeHosts, updateEndpoints } from "../../planning/remove-hosts.js";
 import { Replicas } from "../../planning/replicas.js";
 import { endpointChanges, timerChanges } from "../../planning/settings/kinds.js";
@@ -83,6 +84,7 @@ export class Sequence {
     const isProvedEarly = (host: Host): boolean => leaving.length > 0 && this.brokenParts(host).length === 0;
     return inOrder(
       lost.restoreObjects(withoutDead, joining.length > 0 || this.rollout !== undefined),
+      repairs ? revokeOidcRoles(recipe, observed.live, withoutDead) : inOrder(),
       settings.beforeRepairs(withoutDead),
       this.replaceBasics(),
       replicas.changeLogin(withoutDead, staying, leaving),
@@ -110,6 +112,7 @@ export class Sequence {
       this.relaunch(dueApps),
       this.saveState(),
       this.setTimers(),
+      repairs ? grantOidcRoles(recipe, observed.live, final) : inOrder(),
       repairs ? removeSealerClusterfile(recipe, observed.live, final) : inOrder(),
       proof.prove(final, touched, (host) => !isProvedEarly(host)),
       { stages: [], changes: toUpdate.staying.map((host) => change("update-endpoints", host)) },
