@@ -36,7 +36,8 @@ export function mergedKubeconfig(existing: string, own: OwnKubeconfig, suffix = 
   for (let count = 2; KINDS.some((kind) => find(kind, name)) && !isOurs(name); count++) name = `${stem}-${count}`;
 
   for (const kind of KINDS) {
-    const body = kind === "context" ? { cluster: name, user: name } : own[`${kind}s`][0][kind];
+    const body =
+      kind === "context" ? { ...own.contexts[0].context, cluster: name, user: name } : own[`${kind}s`][0][kind];
     const earlier = find(kind, name);
     // An existing context is kept, since the user may have given it a namespace.
     if (earlier && kind !== "context") earlier.set(kind, document.createNode(body));

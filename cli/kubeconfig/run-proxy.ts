@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { createServer, type Server, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { GetClusterRequest, ProxyRequest } from "../../lib/contracts/types.js";
+import type { GetClusterRequest, GetKubeconfigRequest, ProxyRequest } from "../../lib/contracts/types.js";
 import { toFailure } from "../../lib/errors.js";
 import { quote } from "../../lib/shell.js";
 import { listenOnLoopback, runChild, untilInterrupted } from "../session/local-endpoint.js";
@@ -39,7 +39,7 @@ function createForwarder(session: Session, route: Omit<ProxyRequest, "data">): S
 interface ProxyTerms {
   target: GetClusterRequest;
   port: number;
-  ttlSeconds: number;
+  credential: Pick<GetKubeconfigRequest, "ttlSeconds" | "role" | "namespace">;
   /** The kubeconfig to merge into. Without one, a temporary file is used until the command ends. */
   file: string | undefined;
   command: string[];
@@ -53,10 +53,10 @@ function temporaryFile(): string {
 
 export async function runProxy(
   session: Session,
-  { target, port, ttlSeconds, file, command }: ProxyTerms,
+  { target, port, credential, file, command }: ProxyTerms,
 ): Promise<void> {
   const { output, api } = session;
-  const issued = await api.clusters.getKubeconfig({ ...target, ttlSeconds, endpoint: "127.0.0.1" });
+  const issued = await api.clusters.getKubeconfig({ ...target, ...credential, endpoint: "127.0.0.1" });
   const server = createForwarder(session, { ...target, cluster: issued.name, master: issued.master });
   const address = await listenOnLoopback(server, port);
   try {

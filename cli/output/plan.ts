@@ -64,6 +64,8 @@ const OTHER_THINGS: Record<string, [kind: string, words: string]> = {
   "add-images": ["added", "container images"],
   "add-storage-host": ["added", "storage hosts"],
   "surge-up": ["added", "extra capacity"],
+  "grant-role": ["added", "role bindings"],
+  "revoke-role": ["removed", "role bindings"],
   "launch-app": ["changed", "apps"],
   restore: ["changed", "all that the cluster stores"],
   "remove-replica": ["removed", "registry replicas"],

@@ -103,13 +103,12 @@ export function writeGrants(file: string, callers: Grant[], revoked?: string): v
   writePrivateJson(file, { version: FORMAT_VERSION, callers, ...(removed.length > 0 && { removed }) });
 }
 
-/** Whether the kubeconfigs of the earlier grant could reach a cluster for which the later one gives none. */
+/** Whether the kubeconfigs of the earlier grant could have rights, or reach a cluster, for which the later one gives none. */
 export function takesKubeconfigsAway(earlier: Grant, later: Grant): boolean {
   const isNarrowed = (limit: "clusters" | "pools"): boolean =>
     later[limit] !== undefined && !earlier[limit]?.every((pattern) => later[limit]?.includes(pattern));
-  return (
-    earlier.role === "administer" && (later.role !== "administer" || isNarrowed("clusters") || isNarrowed("pools"))
-  );
+  const [was, is] = [ROLES.indexOf(earlier.role), ROLES.indexOf(later.role)];
+  return was >= ROLES.indexOf("operate") && (is < was || isNarrowed("clusters") || isNarrowed("pools"));
 }
 
 /** The grant replaces an earlier one of the same name, whose credentials then stop working. */

@@ -36,7 +36,7 @@ import { registerMaster } from "./kubeadm/kubeadm.js";
 import { unpinApiServer, unpinSettings } from "./kubeadm/unpin-masters.js";
 import { updateSettings } from "./kubeadm/update-settings.js";
 import { prefetchImages, pullImages, upgradeControlPlane } from "./kubeadm/upgrade.js";
-import { ownKubeconfig, revokeEach } from "./kubeconfig.js";
+import { ownKubeconfig } from "./kubeconfig.js";
 import { namedImages } from "./named-images.js";
 import { awaitNodeReady } from "./nodes/await-node-ready.js";
 import { refuseBackupOfK0s, runtimeOf } from "./nodes/choose-runtime.js";
@@ -60,6 +60,7 @@ import { observeCluster } from "./observe-cluster.js";
 import { abandonProof, proveNetwork } from "./proof/prove-network.js";
 import { restartDns } from "./restart-dns.js";
 import { awaitControlPlane, keepEdits, restoreControlPlane, revertKubelet } from "./restore-files.js";
+import { revokeEach } from "./roles/caller-roles.js";
 import { grantRoles, revokeRoles } from "./roles/oidc-roles.js";
 import { beginEndpointChange, checkEndpoint, endEndpointChange, switchEndpoint } from "./rollout/change-endpoint.js";
 import {

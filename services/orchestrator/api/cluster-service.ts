@@ -98,7 +98,7 @@ export function clusterService(context: ServiceContext, operations: Operations, 
       return { name: spec.name, certificates, problems: [...certificateProblems(observed, DUE_DAYS), ...unreachable] };
     },
 
-    getKubeconfig: (request) => getKubeconfig(context, request, caller),
+    getKubeconfig: (request) => getKubeconfig(context, request, asker),
     revokeKubeconfigs: (request) => revokeKubeconfigs(context, request, caller),
     proxy: (pieces, signal) => proxyConnection(context, pieces, caller, signal),
     exec: (request) => execOnHosts(context, request, caller),

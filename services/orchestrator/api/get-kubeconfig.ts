@@ -4,13 +4,16 @@ import { API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
 import { isAccessFileDamaged, readRemovals } from "../../../lib/config/access-file.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors.js";
-import { isCertificateName } from "../../../lib/names.js";
+import { show } from "../../../lib/messages.js";
+import { isCertificateName, isNamespaceName, isRoleName } from "../../../lib/names.js";
 import { hostPort, splitHostPort } from "../../../lib/network.js";
 import { issueKubeconfig } from "../../../lib/service/calls.js";
 import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { findLiveCluster } from "../cluster/observer.js";
 import { readTarget } from "../cluster/read-target.js";
+import type { Caller } from "../engine/caller.js";
+import { requireRole } from "./access/roles.js";
 
 const DEFAULT_TTL_SECONDS = 86_400;
 const LONGEST_TTL_SECONDS: number = 365 * 86_400;
@@ -29,11 +32,30 @@ function lastRemovalOf({ settings: { accessFile } }: ServiceContext, caller: str
   return removals.find((each) => each.caller === caller)?.removedAt ?? "";
 }
 
+/** A field that is set but empty is refused, since an unset variable in a script must not widen the rights. */
+function readRights({ role = "cluster-admin", namespace }: v1.GetKubeconfigRequest): {
+  role: string;
+  namespace: string;
+} {
+  if (!isRoleName(role)) {
+    const next = "name one such as view, edit or admin";
+    throw badInput({ code: "INVALID_ROLE", message: `${show(role)} is not the name of a ClusterRole`, next });
+  }
+  if (namespace !== undefined && !isNamespaceName(namespace)) {
+    const next = "use at most 63 small letters, digits and `-`";
+    throw badInput({ code: "INVALID_NAME", message: `${show(namespace)} is not the name of a namespace`, next });
+  }
+  return { role, namespace: namespace ?? "" };
+}
+
 export async function getKubeconfig(
   context: ServiceContext,
   request: v1.GetKubeconfigRequest,
-  caller: string,
+  asker: Caller,
 ): Promise<v1.GetKubeconfigResponse> {
+  const [caller, rights] = [asker.name, readRights(request)];
+  // Kubernetes' other roles can read Secrets, or may be able to.
+  if (rights.role !== "view") requireRole(asker, "administer", "get a kubeconfig for more than the ClusterRole view");
   const endpoint = request.endpoint && readEndpoint(request.endpoint);
   const ttlSeconds = request.ttlSeconds || DEFAULT_TTL_SECONDS;
   if (ttlSeconds > LONGEST_TTL_SECONDS)
@@ -46,8 +68,8 @@ export async function getKubeconfig(
   const { name: cluster, agentPool: pool } = spec;
   const { observer } = await findLiveCluster(context, spec);
   const removedAt = lastRemovalOf(context, caller);
-  const query = { gateways: observer.gateways, cluster, caller, ttlSeconds, endpoint, removedAt };
+  const query = { gateways: observer.gateways, cluster, caller, ttlSeconds, endpoint, removedAt, ...rights };
   const { text, expiresAt, master } = await callService(context, pool, issueKubeconfig, query);
-  await publishAudit(context.bus, "kubeconfig-read", { cluster, pool, caller, expiresAt });
+  await publishAudit(context.bus, "kubeconfig-read", { cluster, pool, caller, expiresAt, ...rights });
   return { kubeconfig: text, expiresAt, master, name: cluster };
 }

@@ -12,7 +12,7 @@ const NEEDED: { [Service in keyof ApiServices]: Roles<ApiServices[Service]> } = 
   ClusterService: {
     ...{ getCluster: "view", listClusters: "view", checkCertificates: "view", checkSurge: "view" },
     plan: "plan",
-    ...{ getKubeconfig: "administer", revokeKubeconfigs: "administer", proxy: "administer" },
+    ...{ getKubeconfig: "operate", revokeKubeconfigs: "administer", proxy: "administer" },
     ...{ backup: "administer", uploadBackup: "administer", getClusterfile: "administer" },
     ...{ forgetCluster: "administer", forgetHostKeys: "administer", setLogin: "administer" },
     ...{ exec: "administer", uploadFile: "administer", getSupportBundle: "administer" },
