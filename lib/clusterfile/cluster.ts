@@ -16,6 +16,7 @@ import type { KubeadmSettings } from "./kubeadm.js";
 import type { LocalSource } from "./local-source.js";
 import { readRegistry } from "./registry.js";
 import { readRolloutPolicy } from "./rollout-policy.js";
+import { readSecurity } from "./security.js";
 import { readSnapshots } from "./snapshots.js";
 import { Logins } from "./ssh/logins.js";
 import { readClusterLogin } from "./ssh/read-login.js";
@@ -49,6 +50,7 @@ const clusterFields = [
   "upgrade",
   "drain",
   "surge",
+  "security",
   "snapshots",
   "secrets",
   ...v1Fields,
@@ -104,6 +106,7 @@ export function readCluster(
     registry: readRegistry(fields.registry, local),
     certificateLifetimeSeconds: readLifetime(fields.certificates.section(["lifetime"]).lifetime),
     policy: readRolloutPolicy(fields),
+    security: readSecurity(fields.security),
     snapshots: readSnapshots(fields.snapshots),
     waivedChecks: readWaivers(fields.preflight.section(["waive"]).waive),
   };

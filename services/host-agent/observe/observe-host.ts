@@ -73,6 +73,7 @@ function parseFacts(address: string, output: string, askedAt: number, answeredAt
     imageDigest: one("image"),
     apiServerVersion: one("api-server-version"),
     etcdVersion: one("etcd-version"),
+    securityProfile: one("security-profile"),
     snapshotTimer: one("snapshot-timer"),
     snapshotFailed: one("snapshot-failed") !== "",
     unencryptedSnapshotFolder: one("unencrypted-snapshot-folder"),

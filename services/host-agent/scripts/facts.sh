@@ -61,6 +61,10 @@ tag_of() {
 }
 echo "api-server-version=$(tag_of kube-apiserver)"
 echo "etcd-version=$(tag_of etcd)"
+if [ -s /etc/kubernetes/manifests/kube-apiserver.yaml ]; then
+  profile=$(sed -En 's/^[ -]*name: slipway-(hardened|restricted)$/\1/p' /etc/kubernetes/manifests/kube-apiserver.yaml | tail -n 1)
+  echo "security-profile=${profile:-none}"
+fi
 echo "image=$(cat "$state/image" 2>/dev/null)"
 [ -e "$state/joined" ] || exit 0
 echo "endpoints=$(cat "$state/endpoints" 2>/dev/null)"

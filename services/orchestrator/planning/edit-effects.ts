@@ -64,6 +64,11 @@ const EFFECTS: Effects[] = [
     by: { "upgrade-control-plane": "updates each control plane in turn", "host-config": "updates the masters' files" },
   },
   { subject: /^spec\.hostAliases\b/, by: { "update-endpoints": "updates /etc/hosts" } },
+  {
+    subject: /^spec\.security\b/,
+    by: { "update-settings": "the profile's settings are rolled out" },
+    otherwise: "no effect: the cluster keeps the profile that it has",
+  },
   { subject: /^spec\.snapshots\b/, by: { "snapshot-timer": "updates the masters' timers" } },
   { subject: /^spec\.certificates\./, otherwise: "no effect until a certificate is issued or renewed" },
   { subject: /^spec\.(upgrade|drain|surge|preflight)\./, otherwise: "no effect by itself; operations follow it" },

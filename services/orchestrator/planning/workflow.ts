@@ -1,12 +1,13 @@
 import type { Distribution } from "../../../lib/cluster/distribution.js";
 import type { Role } from "../../../lib/config/access-file.js";
-import type { PlanRequest } from "../../../lib/contracts/types.js";
+import type { ClusterState, PlanRequest } from "../../../lib/contracts/types.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { type DesiredCluster, isListedSpare } from "../cluster/desired-cluster.js";
 import { renderAhead } from "../cluster/file-digests.js";
 import { addressesOf, type Observed, type SeenHost } from "../cluster/observed.js";
 import { Observer } from "../cluster/observer.js";
 import type { NamedHost } from "../cluster/select-hosts.js";
+import { settleProfile } from "../cluster/settle-profile.js";
 import type { Draft } from "./draft.js";
 
 /** The gRPC calls that start an operation. Each is also a field of PlanRequest, under the same name. */
@@ -35,6 +36,8 @@ export interface Observes<Terms> {
   foreignMasters?: boolean;
   /** Whether to read the Nodes, etcd's members and Slipway's state through the Kubernetes API. */
   api: boolean;
+  /** The state in a backup that is to replace the cluster. */
+  restoredState?(terms: Terms): ClusterState | undefined;
   /** Hosts to consider beside those in the Clusterfile, the record and the API. */
   unlistedHosts?(terms: Terms, observed: Observed): NamedHost[];
   /** Chooses the hosts to log in to. A look at the API has logged in to the masters already. */
@@ -90,6 +93,7 @@ export function controlPlanes(): (host: SeenHost) => boolean {
   return ({ node }) => Boolean(node?.controlPlane);
 }
 
+/** Also settles the security profile of `terms`, in place, so that nothing after this look uses a recipe with another. */
 export async function observe<Terms extends DesiredCluster>(
   context: ServiceContext,
   observes: Observes<Terms>,
@@ -100,8 +104,13 @@ export async function observe<Terms extends DesiredCluster>(
   const { observed } = observer;
   observed.adopting = Boolean(observes.foreignMasters);
   await (observes.api ? observer.findCluster() : observer.addKnownHosts());
+  const settle = (): Promise<void> =>
+    renderAhead(context, Object.assign(terms, settleProfile(terms, observed, observes.restoredState?.(terms))));
+  // The profile decides whether a rollout is due, and so which hosts to log in to. Without the API, the hosts tell it.
+  if (observed.live) await settle();
   for (const host of observes.unlistedHosts?.(terms, observed) ?? []) await observer.addUnlisted(host);
   await observer.lookAt(observes.hosts(terms, observed));
+  if (!observed.live) await settle();
   if (observes.replicas) await observer.lookAtReplicas();
   await observes.surveys?.(terms, observer);
   return observed;

@@ -228,6 +228,7 @@ export function renderClusterfile(spec: ClusterSpec, secrets: string[]): string 
     dataRoot,
     registry: registry && registryFields(registry),
     certificates: given({ lifetime: timeOf(spec.certificateLifetimeSeconds) }),
+    security: spec.security,
     preflight: given({ waive: spec.waivedChecks }),
     snapshots:
       snapshots &&

@@ -29,6 +29,7 @@ import { resolveK0s, resolveKubeadm } from "./resolve-kubeadm.js";
 import { withOidcFlags } from "./resolve-oidc.js";
 import { type ReadBlob, RootfsDraft } from "./rootfs-draft.js";
 import { compareText, sortedRecord } from "./sorted.js";
+import { withFirstProfile } from "./with-profile.js";
 import { configsFor, writeFiles, writeRoleFiles } from "./write-files.js";
 
 function mergeSettings(layers: Record<string, HostSettings>[]): Record<string, HostSettings> {
@@ -124,7 +125,7 @@ export async function resolveRecipe(
       message: "spec.snapshots is not supported on k0s",
       next: "use `k0s backup`",
     });
-  return { recipe: withOidcFlags(recipe), warnings: findings.warnings };
+  return { recipe: withFirstProfile(spec, withOidcFlags(recipe)), warnings: findings.warnings };
 }
 
 const NOT_FOR_NODES: RegExp =

@@ -67,6 +67,7 @@ export const restore: Workflow<"restore", RestoreTerms> = {
   observes: {
     // The API belongs to the cluster that is being replaced, and may take long to time out.
     api: false,
+    restoredState: ({ backup }) => backup.manifest.state,
     unlistedHosts: ({ backup }) => backup.manifest.masters.map((address) => ({ address, master: true })),
     hosts: members,
     replicas: true,
