@@ -1,7 +1,9 @@
-import { InvalidArgumentError } from "commander";
+import { InvalidArgumentError, Option } from "commander";
+import { CA_STAGES } from "../../lib/cluster/authority.js";
 import { LIFETIME_ADVICE, parseLifetime } from "../../lib/cluster/certificates.js";
-import { aliasOf, type CliCommand, repeated, splitAtCommas } from "../arguments/command.js";
-import { targetOf } from "../arguments/local-files.js";
+import { required } from "../../lib/errors.js";
+import { aliasOf, type CliCommand, notEmpty, repeated, splitAtCommas } from "../arguments/command.js";
+import { readLocalFile, targetOf } from "../arguments/local-files.js";
 import { type ChangeFlags, changeOptions, type FileFlags, fileOption, targetFileOption } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { problemJson } from "../output/problems.js";
@@ -17,7 +19,7 @@ function certificateLifetime(text: string): number {
 }
 
 export function addCertCommands(program: CliCommand, start: StartWorkflow<"renewCertificates">, output: Output): void {
-  const group = program.command("cert").description("check and renew a cluster's certificates");
+  const group = program.command("cert").description("check and renew a cluster's certificates, and rotate its CA");
 
   group
     .command("check")
@@ -57,5 +59,33 @@ export function addCertCommands(program: CliCommand, start: StartWorkflow<"renew
     .run(async (flags: ChangeFlags & { san?: string[]; lifetime?: number }) => {
       const names = splitAtCommas(flags.san).map((name) => name.trim());
       await start(flags, { ...(await targetOf(flags)), names, lifetimeSeconds: flags.lifetime ?? 0 });
+    });
+}
+
+interface RotateFlags extends ChangeFlags {
+  stopAfter?: string;
+  caCert?: string;
+  caKey?: string;
+  keepPods?: boolean;
+}
+
+export function addRotateCaCommand(program: CliCommand, start: StartWorkflow<"rotateCa">): void {
+  const group = program.commands.find((command) => command.name() === "cert") as CliCommand | undefined;
+  const command = required(group, "the command cert").command("rotate-ca");
+  command
+    .description("replace the cluster's CA in stages, or continue a rotation that has not finished")
+    .addOption(new Option("--stop-after <stage>", "stop there, such as to hand out the new CA").choices(CA_STAGES))
+    .option("--ca-cert <file>", "rotate to your own CA or intermediate, instead of a new CA", notEmpty)
+    .option("--ca-key <file>", "that CA's private key", notEmpty)
+    .option("--keep-pods", "restart no workload outside kube-system but the pod network; you restart the others")
+    .with(targetFileOption, changeOptions)
+    .example("--stop-after trust")
+    .run(async (flags: RotateFlags) => {
+      const { stopAfter = "", caCert, caKey, keepPods = false } = flags;
+      const [caCertificate = "", key = ""] = [caCert, caKey].map((path) => path && readLocalFile(path));
+      // An empty file must not turn the request into one for a new CA.
+      if ((caCert || caKey) && !(caCertificate && key))
+        command.error("--ca-cert and --ca-key must be given together, and neither file may be empty");
+      await start(flags, { ...(await targetOf(flags)), stopAfter, caCertificate, caKey: key, keepPods });
     });
 }

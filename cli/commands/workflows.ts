@@ -4,7 +4,7 @@ import { changeCluster, type StartWorkflow, type Workflow } from "../session/cha
 import { addAdoptCommand } from "./adopt.js";
 import { addApplyCommands, addRunCommand } from "./apply.js";
 import { addBackupCommands } from "./backup.js";
-import { addCertCommands } from "./cert.js";
+import { addCertCommands, addRotateCaCommand } from "./cert.js";
 import { addCopyCommand, addMaintainCommand } from "./hosts.js";
 import { addEtcdCommands, addRepairCommand } from "./repair.js";
 import { addDeleteCommand, addScaleDownCommand, addScaleUpCommand } from "./scale.js";
@@ -27,6 +27,7 @@ const WORKFLOW_COMMANDS: { [Name in Workflow]: AddCommands<Name> } = {
   defragmentEtcd: addEtcdCommands,
   copy: addCopyCommand,
   renewCertificates: addCertCommands,
+  rotateCa: addRotateCaCommand,
   restore: addBackupCommands,
   surge: addSurgeCommands,
   scaleStorage: addStorageCommands,

@@ -6,7 +6,7 @@ import { parseDuration } from "../duration.js";
 import { API_NAME } from "./endpoints.js";
 
 export const DEFAULT_LIFETIME_SECONDS: number = 10 * 365 * 86_400;
-/** A CA cannot be renewed in place, so it gets the longest lifetime there is. */
+/** Replacing a CA ends every kubeconfig, so it gets the longest lifetime there is. */
 export const LONGEST_LIFETIME_SECONDS: number = 100 * 365 * 86_400;
 const SHORTEST_LIFETIME_SECONDS = 60;
 

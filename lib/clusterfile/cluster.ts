@@ -1,11 +1,12 @@
 import { posix } from "node:path";
 import { LIFETIME_ADVICE, parseLifetime } from "../cluster/certificates.js";
-import type { ClusterSpec } from "../contracts/types.js";
+import type { CertificateAuthority, ClusterSpec } from "../contracts/types.js";
 import { readWaiver } from "../hosts/preflight.js";
 import { findIgnoringCase, show, suggest } from "../messages.js";
 import { isClusterName, isPoolName } from "../names.js";
 import { readApi } from "./api.js";
 import { type LaunchOverrides, readLaunchOverrides } from "./application.js";
+import { readOwnAuthority } from "./authority.js";
 import { openDocument } from "./documents.js";
 import { builtInEnvNames, readEnv } from "./env.js";
 import type { Field } from "./field.js";
@@ -26,6 +27,7 @@ export interface ClusterDocument extends Omit<Hosts, "hosts" | "groupConfigs"> {
   settings: Omit<ClusterSpec, "hooks" | "configs" | "application" | "kubeadmDocuments" | "hostSettings" | "secrets">;
   launch: LaunchOverrides;
   kubeadm: KubeadmSettings;
+  authority: CertificateAuthority | undefined;
   namesRegistry: boolean;
   imageLine: number;
 }
@@ -88,6 +90,7 @@ export function readCluster(
   // A host that the file does not list is most likely reached the same way as the first host.
   const firstHost = places.privateAddresses.keys().next().value ?? hosts[0]?.ssh?.dnsName ?? hosts[0]?.address ?? "";
   const ssh = logins.complete(login, firstHost, () => undefined);
+  const certificates = fields.certificates.section(["lifetime", "ca"]);
   const settings = {
     name: readName(name),
     image: readImage(fields.image),
@@ -104,7 +107,7 @@ export function readCluster(
     containerRuntime: readRuntime(fields.containerRuntime),
     dataRoot: readDataRoot(fields.dataRoot),
     registry: readRegistry(fields.registry, local),
-    certificateLifetimeSeconds: readLifetime(fields.certificates.section(["lifetime"]).lifetime),
+    certificateLifetimeSeconds: readLifetime(certificates.lifetime),
     policy: readRolloutPolicy(fields),
     security: readSecurity(fields.security),
     snapshots: readSnapshots(fields.snapshots),
@@ -114,6 +117,7 @@ export function readCluster(
     settings,
     launch: readLaunchOverrides(fields.cmd, fields.appNames),
     kubeadm: readKubeadmSettings(fields),
+    authority: readOwnAuthority(certificates.ca, local),
     namesRegistry: fields.registry.given,
     imageLine: fields.image.line,
     ...places,

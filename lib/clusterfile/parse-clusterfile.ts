@@ -1,4 +1,4 @@
-import type { ClusterSpec, Problem } from "../contracts/types.js";
+import type { CertificateAuthority, ClusterSpec, Problem } from "../contracts/types.js";
 import { readApplication } from "./application.js";
 import { type ClusterDocument, readCluster } from "./cluster.js";
 import { readConfig } from "./config.js";
@@ -24,6 +24,8 @@ export interface ParsedClusterfile {
   warnings: Problem[];
   /** The warnings that are errors for a command that acts on the file's settings: see `refusingMistakes`. */
   mistakes: Problem[];
+  /** The CA of spec.certificates.ca, which is no part of the spec. */
+  authority?: CertificateAuthority | undefined;
   imageLine: number;
   /** The line on which each host is listed, by its canonical address. */
   hostLines: Map<string, number>;
@@ -75,6 +77,7 @@ export function parseClusterfile(
     problems: report.problems,
     warnings: report.warnings,
     mistakes: report.mistakes,
+    authority: cluster?.authority,
     imageLine: cluster?.imageLine ?? 0,
     hostLines: cluster?.hostLines ?? new Map(),
     hostNames: cluster?.hostNames ?? new Map(),

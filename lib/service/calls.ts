@@ -44,6 +44,7 @@ export const readControlPlane = call("kube", "control-plane", codecs.clusterQuer
 export const downloadSnapshot = download("kube", "snapshot", codecs.clusterQueryCodec);
 export const surveyKubelets = call("kube", "kubelets", codecs.kubeletQueryCodec, codecs.kubeletSurveyCodec);
 export const surveyHealth = call("kube", "health", codecs.healthQueryCodec, codecs.healthSurveyCodec);
+export const surveyApiClients = call("kube", "api-clients", codecs.clusterQueryCodec, codecs.apiClientSurveyCodec);
 export const surveyEtcd = call("kube", "etcd", codecs.clusterQueryCodec, codecs.etcdSurveyCodec);
 export const surveyEncryption = call("kube", "encryption", codecs.encryptionQueryCodec, codecs.encryptionSurveyCodec);
 

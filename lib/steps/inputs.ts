@@ -1,9 +1,11 @@
 import type { Vault } from "../bus/vault.js";
+import type { CaStage } from "../cluster/authority.js";
 import { apiServerNames, distinctNames } from "../cluster/certificates.js";
 import type { EndpointChange } from "../cluster/endpoint-change.js";
 import { policyOf } from "../cluster/rollout-policy.js";
 import type { Codec } from "../contracts/codec.js";
 import {
+  certificateAuthorityCodec,
   clusterNetworkCodec,
   maintenanceTaskCodec,
   rolloutPolicyCodec,
@@ -12,7 +14,7 @@ import {
   storageAccessCodec,
   storageTaskCodec,
 } from "../contracts/codecs.js";
-import type { ClusterNetwork, StorageTask } from "../contracts/types.js";
+import type { CertificateAuthority, ClusterNetwork, StorageTask } from "../contracts/types.js";
 import { required } from "../errors.js";
 import type { NetworkSettings } from "../hosts/host-network.js";
 import { waivableNames } from "../hosts/preflight.js";
@@ -101,6 +103,17 @@ export const INPUT = {
   certificateNames: list("certificate-names"),
   certificateLifetimeSeconds: number("certificate-lifetime-seconds"),
   renewsCertificates: flag("renews-certificates"),
+  /** The user's own CA, for an install or a rotation. */
+  authority: sealed<CertificateAuthority, CertificateAuthority | undefined>(
+    "ca",
+    certificateAuthorityCodec,
+    (ca) => ca,
+  ),
+  caStage: input<CaStage>("ca-stage", String, (stored) => required(stored, "the stage") as CaStage),
+  /** The node cannot be healthy yet, so the step does not wait for it. */
+  ungated: flag("ungated"),
+  /** The user restarts their own workloads. */
+  keepsPods: flag("keeps-pods"),
 
   /** The controlPlaneEndpoint of a cluster that exists already. */
   apiEndpoint: text("api-endpoint"),

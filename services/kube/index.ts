@@ -8,6 +8,10 @@ import { throughHostAgent } from "../../lib/steps/step.js";
 import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { awaitApiReady, type ClusterApi, usingApi, withAnyApi, withClusterApi } from "./access/cluster-api.js";
 import { launchApps } from "./apps.js";
+import { describeApiClients, restartApiClients } from "./authority/api-clients.js";
+import { publishAuthority } from "./authority/publish.js";
+import { endStage, prepareRotation } from "./authority/rotation.js";
+import { switchNode } from "./authority/switch-node.js";
 import { readControlPlaneBackup, streamSnapshot } from "./backup/read-control-plane.js";
 import {
   checkRestoreRoom,
@@ -121,6 +125,11 @@ const handlers: StepHandlers<"kube"> = {
   "save-certificate-settings": usingApi(
     savingCopies((step, api) => requireKubeadmSettings(api).then(() => saveCertificateSettings(step, api))),
   ),
+  "prepare-ca": prepareRotation,
+  "switch-ca": switchNode,
+  "publish-ca": usingApi(savingCopies(publishAuthority)),
+  "restart-api-clients": usingApi(restartApiClients),
+  "end-ca-stage": endStage,
   "unpack-snapshot": unpackSnapshot,
   "check-restore-room": checkRestoreRoom,
   "stop-master": stopMaster,
@@ -175,6 +184,7 @@ export async function startKube(context: ServiceContext): Promise<RunningService
     );
   answerFromApi(calls.observeCluster, observeCluster);
   answerFromApi(calls.listNamedImages, namedImages);
+  answerFromApi(calls.surveyApiClients, describeApiClients);
   answerFromApi(calls.issueKubeconfig, ownKubeconfig);
   answerFromApi(calls.revokeCallers, (api, { removals }) => revokeEach(api, removals));
   answerFromApi(calls.readControlPlane, async (api, { gateways }) => {

@@ -20,3 +20,19 @@ print_certificates() {
   done
   print_certificate kubelet /var/lib/kubelet/pki/kubelet-client-current.pem
 }
+
+# On each master, this folder holds the old and the new CA from the start of a rotation to its end.
+ca_rotation=/etc/kubernetes/slipway-ca-rotation
+first_ca=/etc/kubernetes/slipway-first-ca.crt
+own_ca_stage=/etc/kubernetes/slipway-ca-stage
+
+print_authority_facts() {
+  set -- ca /etc/kubernetes/pki/ca.crt first-ca "$first_ca" old-ca "$ca_rotation/old.crt" new-ca "$ca_rotation/new.crt"
+  while [ $# -gt 0 ]; do
+    [ ! -s "$2" ] || echo "$1=$(sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$2" | base64 -w0)"
+    shift 2
+  done
+  [ ! -s /etc/kubernetes/pki/ca.key ] || echo "ca-key=yes"
+  [ ! -s "$ca_rotation/completed" ] || echo "ca-completed-stage=$(<"$ca_rotation/completed")"
+  [ ! -s "$own_ca_stage" ] || echo "ca-own-stage=$(<"$own_ca_stage")"
+}

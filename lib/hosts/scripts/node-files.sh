@@ -19,7 +19,7 @@ list_node_files() {
   local note path
   node_files=(
     "${node_settings[@]}" "${node_credentials[@]}"
-    /etc/kubernetes/{tmp,kubeadm.yaml,kubeadm.yml,kubelet.conf.next,slipway-*}
+    /etc/kubernetes/{tmp,kubeadm.yaml,kubeadm.yml,kubelet.conf.next,slipway-*,pki/slipway-signing-ca.crt}
     /etc/kubernetes/{,pki/,pki/etcd/,manifests/}*.slipway-new
     # The .kubelet-keep files come with upstream's packages, and the lvscare pods with sealer.
     /etc/kubernetes/manifests/{.kubelet-keep,kube-lvscare.yaml,reg-lvscare.yaml}

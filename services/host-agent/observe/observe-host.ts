@@ -1,4 +1,5 @@
 import ipaddr from "ipaddr.js";
+import { parseAuthorityFacts } from "../../../lib/cluster/authority.js";
 import { CERTIFICATES_SCRIPT, describeCertificate, parseCertificates } from "../../../lib/cluster/certificates.js";
 import { API_PROXY_PORT } from "../../../lib/cluster/endpoints.js";
 import { architectureOf } from "../../../lib/cluster/rootfs.js";
@@ -68,6 +69,7 @@ function parseFacts(address: string, output: string, askedAt: number, answeredAt
     addedFiles: all("added-file").sort(),
     brokenParts: all("broken"),
     certificates: parseCertificates(output).map((found) => describeCertificate(address, found)),
+    authority: parseAuthorityFacts(one),
     restoredAt: Number(one("restored-at")) || 0,
     endpoints: one("endpoints"),
     imageDigest: one("image"),

@@ -42,6 +42,7 @@ for file in /etc/kubernetes/{kubelet.conf,admin.conf,pki/ca.crt} "${control_plan
 done
 print_cluster_lock
 print_certificates
+print_authority_facts
 print_settings_facts
 
 rootfs=$(sed -n 's/^rootfs=//p' "$state/owner" 2>/dev/null || true)

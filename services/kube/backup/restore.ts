@@ -14,6 +14,7 @@ import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { barNode, liftBars } from "../cluster/barred-nodes.js";
 import { inspectNode } from "../cluster/inspect-node.js";
 import { listNodes } from "../cluster/nodes.js";
+import { restoredAuthorityFiles } from "../kubeadm/authority-files.js";
 import { tokenFor } from "../kubeadm/kubeadm.js";
 import { CONFIG_FILE, kubeScript, runKubeadm } from "../kubeadm/node-scripts.js";
 import { renderRestoreConfig } from "../kubeadm/render-kubeadm-config.js";
@@ -84,7 +85,8 @@ export async function restoreFiles(step: Step): Promise<void> {
 export async function restoreFirstMaster(step: Step): Promise<StepOutputs> {
   const { command, context, host, recipe } = step;
   const [{ node, joinedIn }, backup] = await Promise.all([inspectNode(step), backupOf(step)]);
-  const masters = { before: manifestOf(context, await stagedOf(step)).masters, after: command.masters };
+  const manifest = manifestOf(context, await stagedOf(step));
+  const masters = { before: manifest.masters, after: command.masters };
   const config = renderRestoreConfig(recipe, node, tokenFor(step), backup, masters);
   const folder = besideRootfs(recipe, "restore");
   const flags = [
@@ -92,7 +94,12 @@ export async function restoreFirstMaster(step: Step): Promise<StepOutputs> {
     // The add-ons are in the snapshot. The other two phases need the Node, which the snapshot may bar from registering.
     "--skip-phases=addon,upload-config,mark-control-plane",
   ];
-  const files = { ...backup.files, [RESTORED_AT]: String(Math.floor(Date.now() / 1000)), [CONFIG_FILE]: config };
+  const files = {
+    ...backup.files,
+    ...restoredAuthorityFiles(manifest),
+    [RESTORED_AT]: String(Math.floor(Date.now() / 1000)),
+    [CONFIG_FILE]: config,
+  };
   if (joinedIn !== command.operation) {
     await runKubeadm(step, { verb: "init", flags, asMaster: true, files, etcdSeed: `${folder}/etcd` });
   }

@@ -18,6 +18,7 @@ import { apiServerNamesOf, lifetimeOf } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { firstWorking, gatewayOf, readSharedFiles } from "../access/gateway.js";
+import { readAuthorityFiles } from "./authority-files.js";
 import { requireClusterSettings } from "./live-settings.js";
 
 const SUBJECT_ALTERNATIVE_NAME = "2.5.29.17";
@@ -48,7 +49,9 @@ export async function reissue(
   return `${certificate.toString("pem")}\n`;
 }
 
-const isKubelets = ({ name }: FoundCertificate): boolean => name.startsWith("kubelet");
+export const RESTART_SCRIPT = "services/kube/scripts/restart-control-plane.sh";
+
+export const isKubelets = ({ name }: FoundCertificate): boolean => name.startsWith("kubelet");
 
 export async function readCertificates(step: Step): Promise<FoundCertificate[]> {
   const text = `${renderScript(CERTIFICATES_SCRIPT)}print_certificates\n`;
@@ -61,7 +64,13 @@ export function nodeNameIn(found: FoundCertificate[]): string {
   return required(/^CN=system:node:(.+)$/m.exec(subjects.join("\n"))?.[1], "the kubelet's certificate");
 }
 
+/** During a rotation, the old and the new CA each still renew what they have signed. */
 export async function readAuthorities(step: Step): Promise<CertificateAuthority[]> {
+  const [shared, { rotation }] = await Promise.all([readSharedAuthorities(step), readAuthorityFiles(step)]);
+  return rotation ? [rotation.old, rotation.next, ...shared] : shared;
+}
+
+async function readSharedAuthorities(step: Step): Promise<CertificateAuthority[]> {
   const files = await firstWorking(step.command.gateways, (host) => readSharedFiles(gatewayOf(step, host)));
   return ["ca", "front-proxy-ca", "etcd/ca"].map((name) => ({
     certificate: files[`/etc/kubernetes/pki/${name}.crt`] ?? "",
@@ -102,7 +111,7 @@ export async function renewCertificates(step: Step): Promise<void> {
   const variables = { renewed, as_master: asMaster, restart_kubelet: due.some(isKubelets) };
   await step.change({
     title: "putting the new certificates to use",
-    text: renderScript("services/kube/scripts/renew-certificates.sh", variables),
+    text: renderScript([RESTART_SCRIPT, "services/kube/scripts/renew-certificates.sh"], variables),
     next: "read `journalctl -u kubelet` on the host, fix the cause, then run the same command again",
   });
 }

@@ -5,7 +5,9 @@ import { type Gateway, readSharedFiles } from "../access/gateway.js";
 import { CONFLICT, NOT_FOUND, reasonOf, unlessStatus } from "../access/kubernetes-api.js";
 import { clearEarlierNode, ownNodeNamed } from "../cluster/barred-nodes.js";
 import { type ClusterRuntime, type EtcdMembership, revokeAfter } from "../cluster/cluster-runtime.js";
+import { readClusterState } from "../cluster/cluster-state.js";
 import { inspectNode, type NodeIdentity } from "../cluster/inspect-node.js";
+import { firstAuthorityFile, ownAuthorityFiles } from "./authority-files.js";
 import { checkWithKubeadm } from "./check-config.js";
 import { CONFIG_FILE, type KubeadmRun, kubeScript, NODE_CONFIG_FILE, runKubeadm } from "./node-scripts.js";
 import {
@@ -76,7 +78,8 @@ async function etcd(gateway: Gateway): Promise<EtcdMembership> {
 }
 
 async function runJoin(step: Step, api: ClusterApi, run: Omit<KubeadmRun, "verb">): Promise<void> {
-  const files = { ...run.files, [DISCOVERY_FILE]: renderDiscovery(api.server, api.caData) };
+  const firstCa = firstAuthorityFile(await readClusterState(api));
+  const files = { ...run.files, ...firstCa, [DISCOVERY_FILE]: renderDiscovery(api.server, api.caData) };
   await createJoinToken(step, api);
   await revokeAfter(step, runKubeadm(step, { ...run, verb: "join", files }), () => revokeJoinToken(step, api));
 }
@@ -84,7 +87,10 @@ async function runJoin(step: Step, api: ClusterApi, run: Omit<KubeadmRun, "verb"
 export const kubeadm: ClusterRuntime = {
   async start(step, node): Promise<void> {
     await checkWithKubeadm(step, step.host);
-    const files = { [CONFIG_FILE]: renderInitConfig(step.recipe, node, tokenFor(step)) };
+    const files = {
+      ...(await ownAuthorityFiles(step)),
+      [CONFIG_FILE]: renderInitConfig(step.recipe, node, tokenFor(step)),
+    };
     await runKubeadm(step, { verb: "init", asMaster: true, files });
   },
 

@@ -6,8 +6,9 @@ own_folder=$(dirname -- "$rootfs")
 touch "$state/adopted-rootfs"
 
 # A restore has already emptied /etc/kubernetes on the masters that it stopped, and kept a copy.
+# After a rotation, the copies have the cluster's first CA, and its other keys are still valid.
 authority=
-for file in /etc/kubernetes/pki/ca.crt "$own_folder"/etcd-before-*/kubernetes/pki/ca.crt; do
+for file in {/etc,"$own_folder"/etcd-before-*}/kubernetes/{slipway-first-ca.crt,pki/ca.crt}; do
   if [ -z "$authority" ] && [ -s "$file" ]; then authority=$(<"$file"); fi
 done
 

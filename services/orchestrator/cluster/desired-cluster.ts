@@ -1,5 +1,12 @@
 import { type Policy, type PolicyFault, policyFaults, policyOf } from "../../../lib/cluster/rollout-policy.js";
-import type { ClusterSpec, HostSpec, Problem, Recipe, RolloutPolicy } from "../../../lib/contracts/types.js";
+import type {
+  CertificateAuthority,
+  ClusterSpec,
+  HostSpec,
+  Problem,
+  Recipe,
+  RolloutPolicy,
+} from "../../../lib/contracts/types.js";
 import { badInput, problem } from "../../../lib/errors.js";
 import { readWaiver } from "../../../lib/hosts/preflight.js";
 
@@ -27,6 +34,8 @@ export interface DesiredCluster extends Target {
   appliedFiles: string[];
   /** The request's rollout settings, which override the Clusterfile's. */
   policy?: Partial<RolloutPolicy> | undefined;
+  /** The Clusterfile's own CA, which only an install uses. */
+  authority?: CertificateAuthority | undefined;
   /** The names of the preflight checks that only warn. */
   waivedChecks: string[];
   /** Bad input, which is reported together with what the hosts show. */

@@ -1,5 +1,6 @@
 import { type Document, isDocument } from "../../../lib/cluster/kubeadm-settings.js";
 import type {
+  ApiClient,
   Certificate,
   EtcdMember,
   HealthSurvey,
@@ -43,6 +44,8 @@ export interface Observed {
   apiProblems: Problem[];
   /** Absent unless the plan may reserve or release capacity. */
   machines?: MachineSurvey;
+  /** Absent unless the CA is to be rotated. */
+  apiClients?: ApiClient[];
   /** Absent unless a database is to be scaled. */
   storage?: StorageSurvey;
   /** Absent unless Nodes may be removed. */

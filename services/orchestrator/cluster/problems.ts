@@ -10,6 +10,9 @@ export const INSTALL_UNFINISHED: ProblemFields = {
   next: "finish it with `slipway apply -f FILE`",
 };
 
+const adviceForAuthority = (name: string): string =>
+  name === "ca" ? "run `slipway cert rotate-ca`" : "Slipway cannot replace this CA; move the workload to a new cluster";
+
 function describeDue(certificates: Certificate[]): Problem[] {
   const [first] = certificates.toSorted((a, b) => a.expiresAt.localeCompare(b.expiresAt));
   if (!first) return [];
@@ -20,7 +23,7 @@ function describeDue(certificates: Certificate[]): Problem[] {
       code: daysLeft < 0 ? "CERTIFICATE_EXPIRED" : "CERTIFICATE_EXPIRING",
       host,
       message: `the certificate ${name} ${daysLeft < 0 ? "expired" : "expires"} at ${expiresAt}${others}`,
-      next: authority ? "Slipway cannot replace a CA; move the workload to a new cluster" : "run `slipway cert renew`",
+      next: authority ? adviceForAuthority(name) : "run `slipway cert renew`",
     }),
   ];
 }

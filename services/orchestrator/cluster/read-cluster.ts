@@ -117,6 +117,7 @@ export async function fromClusterfile(
     listedEarlier: record?.listedHosts ?? [],
     appliedFiles: record?.appliedFiles ?? [],
     waivedChecks: spec.waivedChecks,
+    authority: clusterfile.authority,
     problems: [...clusterfile.problems, ...problems],
     warnings: [...clusterfile.warnings, ...warnings],
     file,

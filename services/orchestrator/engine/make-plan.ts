@@ -14,6 +14,7 @@ import { renderAhead } from "../cluster/file-digests.js";
 import { offEventLoop } from "../cluster/in-isolation.js";
 import { addressesOf, factsOf, liveSettingsOf, type Observed, type SeenHost } from "../cluster/observed.js";
 import { historyAfter, savingClusterfile } from "../planning/applied-files.js";
+import { withAuthority } from "../planning/authority.js";
 import { checkAgeIsAtHand, checkKeysStay } from "../planning/check-encryption.js";
 import { surroundingsOf } from "../planning/cluster-network.js";
 import { editsSince, hiddenEditsSince, lastApplied, type RecordedSettings } from "../planning/clusterfile-edits.js";
@@ -58,7 +59,7 @@ function requireSupport(task: Task): void {
 export function draftPlan(task: Task, seen: Observed): Draft {
   const workflow = workflowOf(task);
   requireSupport(task);
-  const own = workflow.plan(task.terms, seen);
+  const own = withAuthority(workflow.plan(task.terms, seen), task.terms, seen);
   const { desired, observed } = own.assumed ?? { desired: task.terms, observed: seen };
   const toApprove = applyRemovalRule(desired, observed, own, workflow.mayRemove?.(task.terms) ?? []);
   const draft = { ...own, plan: { ...own.plan, warnings: [...own.plan.warnings, ...toApprove] } };

@@ -27,7 +27,15 @@ const DISTURBERS: Disturber[] = [
   { what: "upgrade hooks run", phases: ["upgrade-host", "upgrade", "rollback"] },
   {
     what: "control plane restarted",
-    phases: ["control-plane-gate", "renew-certificates", "unpin-api-server", "move-node", "stop-master", "restore"],
+    phases: [
+      "control-plane-gate",
+      "renew-certificates",
+      "switch-ca",
+      "unpin-api-server",
+      "move-node",
+      "stop-master",
+      "restore",
+    ],
     actions: ["revert-server"],
     restarts: /^kube-apiserver$/,
     mastersOnly: true,
@@ -35,7 +43,7 @@ const DISTURBERS: Disturber[] = [
   },
   {
     what: KUBELET,
-    phases: ["kubelet", "node-gate", "move-node", "switch-endpoint", "revert-kubelet"],
+    phases: ["kubelet", "node-gate", "move-node", "switch-endpoint", "switch-ca", "revert-kubelet"],
     actions: ["restart-kubelet"],
     restarts: /^kubelet$/,
   },

@@ -18,6 +18,7 @@ import {
 } from "../cluster/observed.js";
 import { wholeCluster } from "../cluster/read-cluster.js";
 import { renewOneByOne } from "../planning/add-hosts.js";
+import { caRules, workersWithOtherAuthority } from "../planning/authority.js";
 import { checkSettings, checkSettingsOnMasters, identifyCluster } from "../planning/check-cluster.js";
 import { byAddress, change, type Draft, hostAsItIs, managedHosts, SAME_MEMBERS } from "../planning/draft.js";
 import { stagesFor } from "../planning/stage.js";
@@ -91,7 +92,8 @@ function planRenewal(terms: RenewalTerms, observed: Observed): Draft {
     const facts = factsOf(host);
     return facts?.owner?.clusterId === clusterId && facts.joined && !facts.hasAdminConfig && isMember(host);
   };
-  const workers = seen.filter((host) => isWorker(host) && expiresWithin(host, DUE_DAYS));
+  const outdated = workersWithOtherAuthority(terms.spec.name, observed);
+  const workers = seen.filter((host) => isWorker(host) && expiresWithin(host, DUE_DAYS) && !outdated.includes(host));
   const hasTls = recipe.registry && hasOwnAuthority(recipe.registry);
   const replicas = hasTls ? replicaHolders(observed).filter((host) => masters.includes(host)) : [];
   const gateways = addressesOf(masters);
@@ -99,6 +101,7 @@ function planRenewal(terms: RenewalTerms, observed: Observed): Draft {
   // With an expired certificate, a master may not be able to work until the others have been renewed too.
   const isWorking = live !== undefined && !masters.some(hasExpiredControlPlane);
   const added = names.length > 0 ? `, adding ${names.join(", ")}` : "";
+  const { each } = stagesFor(recipe, topology);
   const plan = {
     clusterId,
     changes: [
@@ -106,10 +109,14 @@ function planRenewal(terms: RenewalTerms, observed: Observed): Draft {
         change("renew-certificates", host, `control plane${replicas.includes(host) ? " and registry" : ""}${added}`),
       ),
       ...workers.map((host) => change("renew-certificates", host, "kubelet")),
+      ...outdated.map((host) => change("switch-ca", host, "gets the cluster's CA, and certificates from it")),
     ],
     warnings: findings.warnings,
-    hosts: byAddress([...masters, ...workers].map(hostAsItIs)),
-    stages: runbook(recipe, topology, masters.map(hostAsItIs), workers.map(hostAsItIs), isWorking),
+    hosts: byAddress([...masters, ...workers, ...outdated].map(hostAsItIs)),
+    stages: [
+      ...runbook(recipe, topology, masters.map(hostAsItIs), workers.map(hostAsItIs), isWorking),
+      ...each("switch-ca", outdated.map(hostAsItIs), caRules("finish")),
+    ],
     inputs: {
       ...INPUT.certificateNames.write([...names, ...(live?.apiServerNames ?? [])]),
       ...INPUT.certificateLifetimeSeconds.write(lifetimeSeconds),

@@ -11,6 +11,7 @@ import { launchApps } from "./launch-apps.js";
 import { maintain } from "./maintain.js";
 import { repair } from "./repair.js";
 import { restore } from "./restore/restore.js";
+import { rotateCa } from "./rotate-ca.js";
 import { scaleDown } from "./scale-down.js";
 import { scaleUp } from "./scale-up.js";
 import { scaleStorage } from "./storage/storage-scale.js";
@@ -31,6 +32,7 @@ export const WORKFLOWS: { [C in Call]-?: Workflow<C> } = {
   copy,
   deleteCluster,
   renewCertificates,
+  rotateCa,
   restore,
   repair,
   defragmentEtcd,

@@ -5,6 +5,7 @@ import { scrubProblems, secretsOf } from "../../../../lib/secrets/scrub.js";
 import { addressProblems, findMoves } from "../../cluster/moved-hosts.js";
 import { certificatesOf, healthOf, type Observed, type SeenHost } from "../../cluster/observed.js";
 import { certificateProblems } from "../../cluster/problems.js";
+import { authorityProblems } from "../../planning/authority.js";
 import { pendingConfigs } from "../../planning/settings/describe-settings.js";
 import { unencryptedTimers } from "../../planning/snapshot-timers.js";
 import type { Task } from "../../planning/workflow.js";
@@ -62,6 +63,7 @@ export function describeCluster(
   const problems = [
     ...etcdProblems(observed),
     ...addressProblems(desired.spec.name, observed).map(asError),
+    ...authorityProblems(desired.spec.name, observed),
     ...hostProblems(present, { desired, observed, live, drift }),
     ...unencryptedTimers(desired, observed).map(asWarning),
     ...certificateProblems(observed, DUE_DAYS).map((each) =>

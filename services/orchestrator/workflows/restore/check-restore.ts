@@ -1,4 +1,3 @@
-import { X509Certificate } from "node:crypto";
 import { parse } from "yaml";
 import { encryptionFileOf } from "../../../../lib/backup/master-files.js";
 import { droppedKeys, parseEncryptionRules } from "../../../../lib/cluster/encryption-at-rest.js";
@@ -13,10 +12,11 @@ import { openLink } from "../../../../lib/service/link-calls.js";
 import type { DesiredCluster } from "../../cluster/desired-cluster.js";
 import { configAt } from "../../cluster/encryption-keys.js";
 import type { Findings } from "../../cluster/findings.js";
-import { addressesOf, certificateOf, factsOf, type Observed, type SeenHost } from "../../cluster/observed.js";
+import { addressesOf, factsOf, type Observed, type SeenHost } from "../../cluster/observed.js";
 import { asHost, type Observer } from "../../cluster/observer.js";
 import { checkDataRoot } from "../../planning/check-cluster.js";
 import { isAnsweringMaster } from "../../planning/removal-rule.js";
+import { hasBackupsOrigin } from "./restore-authority.js";
 
 /** A backup is restored only onto bare hosts, and onto hosts of the very cluster that it was taken from. */
 export function checkBelonging(
@@ -31,11 +31,10 @@ export function checkBelonging(
     findings.badInput({ code: "WRONG_BACKUP", message, next: "choose another backup, or that cluster" });
     return;
   }
-  const { fingerprint256 } = new X509Certificate(manifest.controlPlane?.files["/etc/kubernetes/pki/ca.crt"] ?? "");
   for (const host of observed.hosts.values()) {
     const owner = factsOf(host)?.owner;
-    const isSameAuthority = (certificateOf(host, "ca")?.fingerprint ?? fingerprint256) === fingerprint256;
-    if (owner?.cluster !== name || (owner.clusterId === manifest.clusterId && isSameAuthority)) continue;
+    if (owner?.cluster !== name || (owner.clusterId === manifest.clusterId && hasBackupsOrigin(host, manifest)))
+      continue;
     findings.refuse({
       code: "WRONG_BACKUP",
       host: host.address,

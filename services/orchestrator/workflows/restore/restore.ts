@@ -31,6 +31,7 @@ import { checkFitness, checkNodeNames } from "../../cluster/preflight/check-fitn
 import { probeHosts } from "../../cluster/preflight/probe-hosts.js";
 import { onImage, wholeCluster } from "../../cluster/read-cluster.js";
 import { prepareHosts, renewOneByOne } from "../../planning/add-hosts.js";
+import { caRules } from "../../planning/authority.js";
 import { checkSettings } from "../../planning/check-cluster.js";
 import { byAddress, change, type Draft, hostAsListed } from "../../planning/draft.js";
 import { NetworkProof, nodesTouchedBy } from "../../planning/network-proof.js";
@@ -46,6 +47,7 @@ import {
   findServingMasters,
   requireNoOtherControlPlane,
 } from "./check-restore.js";
+import { planAuthority } from "./restore-authority.js";
 
 interface RestoreTerms extends DesiredCluster {
   backup: { id: string; manifest: BackupManifest; registryAuthorityRef: string; hasRegistry: boolean };
@@ -188,6 +190,7 @@ function planRestore(terms: RestoreTerms, observed: Observed): Draft {
   const toStage = planned(roles.workers.filter((host) => factsOf(host)?.imageDigest !== recipe.imageDigest));
   const seen = [...observed.hosts.values()];
   const setsTimers = recipe.snapshots !== undefined && maySetTimers(recipe, observed);
+  const authority = planAuthority(manifest, roles.masters, roles.workers);
   const stages = restoreCluster(recipe, topology, {
     lead,
     others,
@@ -197,6 +200,8 @@ function planRestore(terms: RestoreTerms, observed: Observed): Draft {
     toStage,
     hasRegistry,
     setsTimers,
+    withOtherCa: planned(authority.workers),
+    publishesCa: authority.publishes,
   });
   const proof = new NetworkProof(terms, recipe, observed, [...masters, ...workers], []);
   const plan = {
@@ -205,10 +210,11 @@ function planRestore(terms: RestoreTerms, observed: Observed): Draft {
       change("restore", lead, `the backup of ${createdAt}; all that the cluster has stored since is dropped`),
       ...others.map((host) => change("add-master", host, "anew")),
       ...describeFiles(manifest, masters),
+      ...authority.workers.map((host) => change("switch-ca", host, "gets the backup's CA, and certificates from it")),
       ...workers.map((host) => change("reconnect", host)),
       ...leaving.map((host) => change("remove-master", host, "stop and clean")),
     ],
-    warnings: findings.warnings,
+    warnings: [...findings.warnings, ...authority.warnings],
     hosts: byAddress([...planned(seen), ...leaving]),
     stages: [...proof.marking(stages), ...proof.prove(topology, nodesTouchedBy(stages)).stages],
     inputs: {
@@ -246,6 +252,9 @@ interface Restoration {
   /** The backup has the registry's contents. */
   hasRegistry: boolean;
   setsTimers: boolean;
+  /** Workers whose CA has been rotated since the backup. */
+  withOtherCa: Host[];
+  publishesCa: boolean;
 }
 
 function restoreCluster(recipe: Recipe, topology: Topology, restoration: Restoration): Stage[] {
@@ -266,11 +275,13 @@ function restoreCluster(recipe: Recipe, topology: Topology, restoration: Restora
     each("restore-files", masters),
     each("restore", [lead], { barrier: true, vital: true }),
     each("drop-lost-masters", [lead], { barrier: true, vital: true }),
+    restoration.publishesCa ? once("publish-ca", { barrier: true, ...caRules("finish") }) : [],
     each("join-master", others, { atOnce: 1, commits: true }),
     each("rootfs", toStage),
     each("host-aliases", workers),
     each("registry-client", workers),
     each("api-proxy", workers),
+    each("switch-ca", restoration.withOtherCa, caRules("finish", { ungated: true })),
     each("kubelet", workers),
     readsV1beta4(recipe) ? [] : renewOneByOne(recipe, topology, masters, { vital: false }),
     hostHooks("post-init-host", masters),
