@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { chown, mkdir, open, readFile, realpath, rm, stat } from "node:fs/promises";
 import { dirname } from "node:path";
 import { isMap, isSeq, parse, parseDocument, type YAMLMap, YAMLSeq } from "yaml";
+import { certificatesIn } from "../../lib/cluster/authority.js";
 import { badInput, codeOf, messageOf } from "../../lib/errors.js";
 import { checkDestination, replaceFile } from "../output/replace-file.js";
 
@@ -13,6 +14,14 @@ interface Entry extends Partial<Record<(typeof KINDS)[number], Record<string, st
 
 /** A kubeconfig as the server issues it, with one entry of each kind. */
 export type OwnKubeconfig = Record<`${(typeof KINDS)[number]}s`, [Entry]> & { "current-context": string };
+
+/** While a cluster's CA is rotated, its kubeconfigs have both the old CA and the new. */
+function shareAuthority(one: unknown, other: unknown): boolean {
+  const [ones = [], others = []] = [one, other].map((data) =>
+    certificatesIn(Buffer.from(String(data), "base64").toString()),
+  );
+  return one === other || ones.some(({ raw }) => others.some((each) => each.raw.equals(raw)));
+}
 
 /** Only entries that Slipway made for the same cluster are replaced. */
 export function mergedKubeconfig(existing: string, own: OwnKubeconfig, suffix = ""): { text: string; context: string } {
@@ -29,7 +38,7 @@ export function mergedKubeconfig(existing: string, own: OwnKubeconfig, suffix = 
     (document.get(`${kind}s`) as YAMLSeq | undefined)?.items.filter(isMap).find((item) => item.get("name") === name);
   const authority = own.clusters[0].cluster?.["certificate-authority-data"];
   const isOurs = (name: string): boolean =>
-    find("cluster", name)?.getIn(["cluster", "certificate-authority-data"]) === authority &&
+    shareAuthority(find("cluster", name)?.getIn(["cluster", "certificate-authority-data"]), authority) &&
     ["cluster", "user"].every((field) => (find("context", name)?.getIn(["context", field]) ?? name) === name);
   const stem = own["current-context"] + suffix;
   let name = stem;

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { mergedKubeconfig } from "../../../cli/kubeconfig/merge-kubeconfig.js";
+import { createAuthority } from "../../../lib/cluster/issue-certificate.js";
 
 const name = "slipway-c";
 const own = (authority, key) => ({
@@ -18,6 +19,16 @@ test("a new credential replaces the old one, and the user's namespace and commen
   const { text, context } = mergedKubeconfig(first, own("ca", "new"));
   expect([text, context]).toEqual([first.replace("old", "new"), name]);
   expect(parse(text)["current-context"]).toBe(name);
+});
+
+test("a cluster keeps its context through the stages of its CA's rotation", async () => {
+  const [old, next] = [
+    (await createAuthority("old", "c")).certificate,
+    (await createAuthority("new", "c")).certificate,
+  ];
+  let text = "";
+  for (const bundle of [old, next + old, next]) ({ text } = mergedKubeconfig(text, own(btoa(bundle), "key")));
+  expect(parse(text).clusters).toEqual(own(btoa(next), "key").clusters);
 });
 
 test("another cluster of the same name gets a context of its own, and does not become the current one", () => {
