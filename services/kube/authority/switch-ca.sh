@@ -6,6 +6,14 @@ with_data() {
     $1 == ENVIRON["field"] && ENVIRON["value"] != "" { $0 = substr($0, 1, index($0, ":")) " " ENVIRON["value"] } 1'
 }
 
+# with_pem PEM: copies a file from standard input, with this certificate in the place of its own. A key in it stays.
+with_pem() {
+  pem=$1 awk '
+    /BEGIN CERTIFICATE/ { if (!is_placed++) printf "%s", ENVIRON["pem"]; is_inside = 1 }
+    !is_inside
+    /END CERTIFICATE/ { is_inside = 0 }'
+}
+
 # The digests of an earlier release's host can only be inferred before its files are rewritten.
 record_files
 note_admin_credentials
@@ -16,7 +24,7 @@ set -- ${reissued[@]+"${reissued[@]}"}
 while [ $# -gt 0 ]; do
   case $1 in
     *.conf) content=$(with_data client-certificate-data "$2" <"$1" | with_data client-key-data "$3") ;;
-    *) content=$2$(sed '/BEGIN CERTIFICATE/,/END CERTIFICATE/d' "$1") ;;
+    *) content=$(with_pem "$2" <"$1") ;;
   esac
   # The key comes first: while the certificate is the old one, another attempt makes both anew.
   if [[ $1 == *.crt && -n $3 ]]; then replace_file "${1%.crt}.key" "$3"; fi

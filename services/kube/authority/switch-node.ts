@@ -31,12 +31,11 @@ const RESTART_LABEL = "slipway.io/renewed";
  * A worker's files are not trusted, since the CA that signed them may be unknown by now, or in a stranger's hands. So a
  * kubelet gets only a node's identity. It keeps its key, which never leaves its host.
  */
-function kubeletIdentity(step: Step, old: X509Certificate, node: string, isGenuine: boolean): Identity {
-  const names = isGenuine ? namesIn(old) : [node, step.host.address];
+function kubeletIdentity(step: Step, old: X509Certificate, node: string): Identity {
   return {
     subject: { commonName: `system:node:${node}`, organisation: "system:nodes" },
     publicKey: old.publicKey,
-    names: old.subjectAltName ? names : [],
+    names: old.subjectAltName ? [node, step.host.address] : [],
   };
 }
 
@@ -44,9 +43,9 @@ function kubeletIdentity(step: Step, old: X509Certificate, node: string, isGenui
 async function reissueUntrusted(
   step: Step,
   found: FoundCertificate[],
-  authorities: { trusted: CertificateAuthority[]; signer: CertificateAuthority; old: CertificateAuthority[] },
+  trusted: CertificateAuthority[],
+  signer: CertificateAuthority,
 ): Promise<string[]> {
-  const { trusted, signer, old } = authorities;
   const reissued: string[] = [];
   for (const each of found) {
     const { name, path, certificate } = each;
@@ -56,7 +55,7 @@ async function reissueUntrusted(
     const key = isKubelets(each) ? undefined : await newKeyLike(certificate.publicKey);
     const identity = key
       ? { subject: certificate, publicKey: key.publicKey, names: namesIn(certificate) }
-      : kubeletIdentity(step, certificate, nodeNameIn(found), Boolean(authorityThatSigned(certificate, old)));
+      : kubeletIdentity(step, certificate, nodeNameIn(found));
     reissued.push(path, await signIdentity(signer, identity, lifetimeOf(step)), key?.pem ?? "");
     step.note(`signing ${name} with the new CA`);
   }
@@ -131,11 +130,7 @@ export async function switchNode(step: Step): Promise<void> {
   const text = renderScript([...CA_FILES_SCRIPTS, RESTART_SCRIPT, "services/kube/authority/switch-ca.sh"], {
     bundle: bundleOf(trusted),
     first: files.first,
-    reissued: await reissueUntrusted(step, found, {
-      trusted: stage === "trust" ? trusted : [signer],
-      signer,
-      old: files.rotation ? [files.rotation.old] : [],
-    }),
+    reissued: await reissueUntrusted(step, found, stage === "trust" ? trusted : [signer], signer),
     as_master: asMaster,
     signing_key: asMaster ? signing.key : "",
     signing_certificate: asMaster && trusted.length > 1 ? signing.certificate : "",

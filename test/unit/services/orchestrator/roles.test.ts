@@ -26,6 +26,7 @@ test.each([
   [{ maintain: {} }, "maintain", "administer"],
   [{ repair: {} }, "repair", "administer"],
   [{ defragmentEtcd: {} }, "etcd-defrag", "operate"],
+  [{ rotateCa: {} }, "cert-rotate-ca", "administer"],
   [{ copy: {} }, "copy", "administer"],
 ])("the request %j starts the operation %s, which needs the role %s to resume", (request, name, role) => {
   expect(workflowAskedBy(request).name).toBe(name);
