@@ -24,6 +24,7 @@ interface CreateFlags extends GlobalFlags {
   tag?: string;
   platform?: string[];
   with?: string[];
+  addons?: string[];
   mirror?: string[];
   from?: string;
   insecure?: boolean;
@@ -56,6 +57,11 @@ function create(command: CliCommand, output: Output): void {
       "use another version of a component, such as containerd=2.3.4; may be repeated",
       repeated,
     )
+    .option(
+      "--addons <names>",
+      "add calico or cilium in place of Flannel, metrics-server, local-path, metallb or traefik; NAME=VERSION chooses a version",
+      repeated,
+    )
     .addOption(
       new Option("--from <folder>", "download nothing, and read each file from FOLDER/SITE/PATH").conflicts("mirror"),
     )
@@ -68,7 +74,8 @@ function create(command: CliCommand, output: Output): void {
       if (flags.tag !== undefined) checkImageName(flags.tag);
       const downloads = new Downloads({ mirrors, from, insecure, progress: downloadBars(output) });
       const [overrides, architectures] = [splitAtCommas(flags.with), flags.platform ?? ["amd64"]];
-      const source = await createBaseImage({ kubernetesVersion, overrides, architectures }, downloads);
+      const addons = splitAtCommas(flags.addons);
+      const source = await createBaseImage({ kubernetesVersion, overrides, addons, architectures }, downloads);
       const name = flags.tag ?? `kubernetes:v${source.versions.kubernetes}`;
       await withSession(output, flags, async (session) =>
         reportImage(output, "Created", await addToStore(session, name, source)),

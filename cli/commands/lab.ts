@@ -1,7 +1,7 @@
 import type * as LabModule from "../../deploy/lab/index.js";
 import type { Settings } from "../../lib/config/settings.js";
 import { messageOf } from "../../lib/errors.js";
-import { type CliCommand, type GlobalFlags, wholeNumber } from "../arguments/command.js";
+import { type CliCommand, type GlobalFlags, repeated, splitAtCommas, wholeNumber } from "../arguments/command.js";
 import { mirrorOption } from "../arguments/options.js";
 import { downloadBars } from "../output/byte-bar.js";
 import type { Output } from "../output/output.js";
@@ -17,6 +17,7 @@ interface LabContext {
     kubernetes?: string;
     docker?: boolean;
     forVms?: boolean;
+    addons?: string[];
     mirror?: string[];
     anyNetworkNamespace: true;
   };
@@ -47,6 +48,7 @@ export function addLabCommands(program: CliCommand, output: Output): void {
     .with(mirrorOption)
     .example("--kubernetes 1.34.3")
     .option("--kubernetes <version>", "the Kubernetes version")
+    .option("--addons <names>", "with these add-ons; only traefik can be made of the lab's sources", repeated)
     .option("--docker", "with Docker instead of containerd, for Kubernetes up to 1.23")
     .option("--for-vms", "with kubeadm's checks and the kubelet's eviction thresholds left on");
   add("run", "run a command of this machine where it can reach the hosts", run)
@@ -100,6 +102,7 @@ async function image({ lab, flags, output }: LabContext): Promise<void> {
     kubernetesVersion: flags.kubernetes ?? lab.DEFAULT_KUBERNETES,
     docker: flags.docker ?? false,
     forVms: flags.forVms ?? false,
+    addons: splitAtCommas(flags.addons),
     downloads,
   };
   const { name, source } = await lab.labImage(request, output.note);

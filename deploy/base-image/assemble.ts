@@ -1,5 +1,6 @@
 import { readdir, readFile } from "node:fs/promises";
 import { join, relative } from "node:path";
+import { required } from "../../lib/errors.js";
 import type { ImageSpec } from "../../lib/images/compose-image.js";
 import type { FileTree } from "../../lib/images/file-tree.js";
 import { EXTENSION_ANNOTATION, KUBE_INSTALLER, LABELS } from "../../lib/images/labels.js";
@@ -7,8 +8,20 @@ import { makeLayer } from "../../lib/images/layer.js";
 import { type Entries, type Entry, moved } from "../../lib/images/tar.js";
 import { appFolder } from "../../lib/names.js";
 import { packagePath } from "../../lib/package-path.js";
+import { quote } from "../../lib/shell.js";
 import { portableHostTools, portableProxy } from "./portable-programs.js";
 import type { Versions } from "./versions.js";
+
+export interface App {
+  name: string;
+  type: "kube" | "shell" | "helm";
+  /** The manifests or scripts among `files`, in the order in which they are launched. */
+  launched: string[];
+  files: Entries;
+  env?: Record<string, string>;
+  /** What the app's pods create on a host, which is removed when the host leaves the cluster. */
+  hostPaths?: string[];
+}
 
 /** The components of a base image for one architecture, whatever their source. */
 export interface Parts {
@@ -24,7 +37,9 @@ export interface Parts {
   firewallSystem: FileTree;
   /** The files under registry/, layer by layer. */
   containerImages: Entries[];
-  podNetwork: { name: string; type: "kube" | "shell"; launched: string; files: Entries };
+  podNetwork: App;
+  /** The add-ons that are launched after the pod network. */
+  addons?: App[];
   /** Further text files of the rootfs. */
   files?: Entries;
 }
@@ -44,11 +59,19 @@ export async function packagedFiles(...folder: string[]): Promise<Record<string,
   return files;
 }
 
-async function textFiles({ runtime }: Parts, versions: Versions, edits: Edits): Promise<Entries> {
+const appsOf = ({ podNetwork, addons = [] }: Parts): App[] => [podNetwork, ...addons];
+
+async function textFiles(parts: Parts, versions: Versions, edits: Edits): Promise<Entries> {
+  const { runtime } = parts;
   const files = await packagedFiles("deploy", "base-image", "rootfs");
   if (runtime.name === "containerd" && !/^v?1\./.test(runtime.version)) {
     const text = await readFile(packagePath("deploy", "base-image", "containerd-2.toml"), "utf8");
     files["etc/containerd.toml"] = { text, mode: 0o644 };
+  }
+  const hostPaths = appsOf(parts).flatMap((app) => app.hostPaths ?? []);
+  if (hostPaths.length > 0) {
+    const note = `\n# The add-ons create these paths by themselves.\nnote ${hostPaths.map(quote).join(" ")}\n`;
+    required(files["scripts/runtime-files.sh"], "the runtime's script").text += note;
   }
   for (const [path, file] of Object.entries(files)) {
     // The scripts fill the other @NAME@ marks on each host.
@@ -68,6 +91,7 @@ async function textFiles({ runtime }: Parts, versions: Versions, edits: Edits): 
  */
 export async function assemble(parts: Parts, versions: Versions, edits: Edits = {}): Promise<ImageSpec> {
   const { architecture, runtime, podNetwork } = parts;
+  const apps = appsOf(parts);
   const layers = await Promise.all([
     makeLayer({
       ...moved(runtime.programs, "cri/bin"),
@@ -84,7 +108,7 @@ export async function assemble(parts: Parts, versions: Versions, edits: Edits = 
     makeLayer({
       ...(await textFiles(parts, versions, edits)),
       ...parts.files,
-      ...moved(podNetwork.files, appFolder(podNetwork.name)),
+      ...Object.assign({}, ...apps.map(({ name, files }) => moved(files, appFolder(name)))),
     }),
   ]);
   const Labels = {
@@ -99,8 +123,8 @@ export async function assemble(parts: Parts, versions: Versions, edits: Edits = 
   const extension = {
     schemaVersion: "v1alpha1",
     type: KUBE_INSTALLER,
-    applications: [{ name: podNetwork.name, type: podNetwork.type, files: [podNetwork.launched], version: "v1" }],
-    launch: { app_names: [podNetwork.name] },
+    applications: apps.map(({ name, type, launched, env }) => ({ name, type, files: launched, env, version: "v1" })),
+    launch: { app_names: apps.map(({ name }) => name) },
   };
   return {
     architecture,

@@ -2,7 +2,7 @@ import { parseAllDocuments, stringify } from "yaml";
 import { DEFAULT_REGISTRY_ADDRESS } from "../../lib/cluster/endpoints.js";
 import { failed } from "../../lib/errors.js";
 import { checkImageName, formatReference, type Reference } from "../../lib/images/reference.js";
-import { type Parts, packagedFiles } from "./assemble.js";
+import { type App, packagedFiles } from "./assemble.js";
 
 interface Container {
   name: string;
@@ -20,7 +20,7 @@ const UPSTREAM_POD_RANGE = '"Network": "10.244.0.0/16"';
  * Turns Flannel's upstream manifest into an app that pulls from the cluster's registry, and lists the images that it
  * needs.
  */
-export async function flannelApp(manifest: string): Promise<{ app: Parts["podNetwork"]; images: Reference[] }> {
+export async function flannelApp(manifest: string): Promise<{ app: App; images: Reference[] }> {
   const resources = parseAllDocuments(manifest).map((document) => document.toJS() as Resource);
   const pods = resources.flatMap((resource) => resource?.spec?.template?.spec ?? []);
   const containers = pods.flatMap(({ initContainers = [], containers: own = [] }) => [...initContainers, ...own]);
@@ -45,5 +45,5 @@ export async function flannelApp(manifest: string): Promise<{ app: Parts["podNet
     ...(await packagedFiles("deploy", "base-image", "flannel")),
     "kube-flannel.yml": { text: documents.join("---\n") },
   };
-  return { app: { name: "flannel", type: "shell", launched: "install.sh", files }, images };
+  return { app: { name: "flannel", type: "shell", launched: ["install.sh"], files }, images };
 }

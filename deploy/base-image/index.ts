@@ -1,7 +1,9 @@
 import { chmod, copyFile } from "node:fs/promises";
 import { join } from "node:path";
 import { cached } from "../../lib/cache.js";
+import { POD_NETWORKS } from "../../lib/cluster/addons.js";
 import type { Downloaded, Downloads } from "../../lib/download/downloads.js";
+import { required } from "../../lib/errors.js";
 import { readChunks } from "../../lib/files.js";
 import { BlobStore } from "../../lib/images/blob-store.js";
 import { composeImage } from "../../lib/images/compose-image.js";
@@ -10,6 +12,7 @@ import type { ImageSource } from "../../lib/images/read-image.js";
 import { checkImageName } from "../../lib/images/reference.js";
 import { registryFilesByImage } from "../../lib/images/registry-files.js";
 import type { Entries } from "../../lib/images/tar.js";
+import { type AppWithImages, addonApp, type ChosenAddon, chooseAddons } from "./addons/index.js";
 import { assemble, type Edits, type Parts } from "./assemble.js";
 import { findVersions } from "./find-versions.js";
 import { flannelApp } from "./flannel.js";
@@ -21,6 +24,8 @@ export interface BaseImageRequest {
   kubernetesVersion: string;
   /** Each override is PART=VERSION. */
   overrides?: string[];
+  /** Each add-on is NAME or NAME=VERSION. */
+  addons?: string[];
   architectures: string[];
   edits?: Edits;
 }
@@ -38,8 +43,21 @@ async function treeOf(tars: Downloaded[], scratch: BlobStore): Promise<FileTree>
 const pick = (tree: FileTree, folder: string, names: string[]): Entries =>
   Object.fromEntries(names.map((name) => [name, partOf(tree, `${folder}/${name}`, name)]));
 
-async function upstreamParts(
+/** The pod network comes first. It is Flannel, unless an add-on takes its place. */
+async function upstreamApps(
   versions: Versions,
+  addons: ChosenAddon[],
+  downloads: Downloads,
+  scratch: BlobStore,
+): Promise<AppWithImages[]> {
+  const hasNetwork = addons.some(({ name }) => POD_NETWORKS.includes(name));
+  const apps = hasNetwork ? [] : [await flannelApp(await downloads.text(releases.flannelManifest(versions)))];
+  for (const addon of addons) apps.push(await addonApp(addon, downloads, scratch));
+  return apps;
+}
+
+async function upstreamParts(
+  { versions, addons }: { versions: Versions; addons: ChosenAddon[] },
   architecture: string,
   downloads: Downloads,
   scratch: BlobStore,
@@ -49,14 +67,16 @@ async function upstreamParts(
     treeOf([await downloads.file(...each)], scratch);
   const systemOf = async (name: string): Promise<FileTree> =>
     treeOf((await downloads.image(checkImageName(name), architecture)).layers, scratch);
+  // The apps' files are small, so a wrong version of an add-on is reported before the large downloads.
+  const apps = await upstreamApps(versions, addons, downloads, scratch);
+  const [podNetwork, ...others] = apps.map(({ app }) => app);
   const nodePrograms: Entries = {};
   for (const name of ["kubeadm", "kubelet", "kubectl"]) {
     nodePrograms[name] = await downloads.file(...releases.kubernetesRelease(name, versions.kubernetes, architecture));
   }
-  const flannel = await flannelApp(await downloads.text(releases.flannelManifest(versions)));
   const controlPlane = releases.controlPlaneImages(versions).map((name) => checkImageName(name));
   const images = [];
-  for (const reference of [...flannel.images, ...controlPlane]) {
+  for (const reference of [...apps.flatMap((app) => app.images), ...controlPlane]) {
     images.push(await downloads.image(reference, architecture));
   }
   const containerd = pick(await unpacked(release.containerd), "bin", ["containerd", "containerd-shim-runc-v2", "ctr"]);
@@ -76,17 +96,19 @@ async function upstreamParts(
     proxySystem: await systemOf(releases.proxyImage(versions)),
     firewallSystem: await systemOf(releases.kubeProxyImage(versions)),
     containerImages: registryFilesByImage(images),
-    podNetwork: flannel.app,
+    podNetwork: required(podNetwork, "the pod network"),
+    addons: others,
   };
 }
 
 /** Creates a base image from upstream's releases. Nothing that is downloaded is run. */
 export async function createBaseImage(request: BaseImageRequest, downloads: Downloads): Promise<BaseImage> {
   const versions = await findVersions(request.kubernetesVersion, request.overrides ?? [], downloads);
+  const addons = chooseAddons(request.addons ?? [], versions.kubernetes);
   const specs = [];
   for (const architecture of request.architectures) {
     const spec = await BlobStore.temporarily(async (scratch) =>
-      assemble(await upstreamParts(versions, architecture, downloads, scratch), versions, request.edits),
+      assemble(await upstreamParts({ versions, addons }, architecture, downloads, scratch), versions, request.edits),
     );
     specs.push(spec);
   }

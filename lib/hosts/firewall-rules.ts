@@ -1,3 +1,4 @@
+import { addonMemberPorts } from "../cluster/addons.js";
 import { API_SERVER_PORT, KUBELET_PORT, peerPorts, registryPorts } from "../cluster/endpoints.js";
 import { isMaster } from "../cluster/node-settings.js";
 import type { ClusterNetwork, Host, HostFacts, Recipe } from "../contracts/types.js";
@@ -53,7 +54,7 @@ export function firewallRulesFor(
   const onMaster = <T>(list: T[]): T[] => (isMaster(host) || network.masters.includes(host.address) ? list : []);
   // A pod's call to another node arrives from the address of the pod's own node, so members get all that pods do.
   const forPods = [KUBELET_PORT, ...onMaster([API_SERVER_PORT, ...registryPorts(recipe)])];
-  const podNetworks = Object.values(POD_NETWORK_PORTS);
+  const ofApps = [...Object.values(POD_NETWORK_PORTS), ...addonMemberPorts(recipe)];
   return {
     ownAddresses: inBothFamilies([host.address]),
     members: inBothFamilies(network.members),
@@ -62,8 +63,8 @@ export function firewallRulesFor(
     serviceRanges,
     fromAnyone: ports([...onMaster([API_SERVER_PORT]), nodePorts], [nodePorts]),
     fromMembers: ports(
-      [...forPods, ...podNetworks.flatMap(({ tcp = [] }) => tcp)],
-      podNetworks.flatMap(({ udp = [] }) => udp),
+      [...forPods, ...ofApps.flatMap(({ tcp = [] }) => tcp)],
+      ofApps.flatMap(({ udp = [] }) => udp),
     ),
     fromMasters: ports(onMaster(peerPorts(recipe))),
     fromPods: ports(forPods),

@@ -1,4 +1,4 @@
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { required } from "../../../lib/errors.js";
 import { encodeImage } from "../../../lib/images/compose-image.js";
 import type { RunSettings } from "../../../lib/images/documents.js";
@@ -61,6 +61,13 @@ export function containerImage(name: string, layers: MadeLayer[], settings: RunS
   const blobs: Entries = { [config.descriptor.digest]: { text: String(config.bytes) } };
   for (const layer of layers) blobs[layer.digest] = { file: layer.file };
   return { repository, tag, digest, manifests: { [digest]: { text: String(manifest.bytes) } }, blobs };
+}
+
+/** Makes an image of one program that needs only glibc, and that a user other than root may run. */
+export async function programImage(name: string, file: string, sources: Sources): Promise<ContainerImage> {
+  const program = basename(file);
+  const layers = [await makeLayer(glibcFiles(sources)), await makeLayer({ [`${PROGRAMS}/${program}`]: { file } })];
+  return containerImage(name, layers, { Entrypoint: [program] });
 }
 
 /** Makes every image that a node pulls, on shared lower layers. `system` is the tree of Debian bookworm's packages. */

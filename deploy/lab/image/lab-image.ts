@@ -5,11 +5,13 @@ import { failed } from "../../../lib/errors.js";
 import { composeImage } from "../../../lib/images/compose-image.js";
 import type { ImageSource } from "../../../lib/images/read-image.js";
 import { findTool } from "../../../lib/programs.js";
+import { chooseAddons } from "../../base-image/addons/index.js";
 import { assemble, type Edits } from "../../base-image/assemble.js";
 import { createBaseImage, upstreamProgram } from "../../base-image/index.js";
 import { kubernetesRelease, type Release } from "../../base-image/releases.js";
 import { chooseVersions } from "../../base-image/versions.js";
 import type { Report } from "../report.js";
+import { checkLabAddons, withLabAddons } from "./lab-addons.js";
 import { labParts, withDocker } from "./lab-parts.js";
 import { addonPrograms, fetchSources, kubernetesPrograms, upstreamVersion } from "./sources.js";
 
@@ -76,6 +78,8 @@ export interface LabImageRequest {
   docker: boolean;
   /** Leaves kubeadm's checks and the kubelet's eviction thresholds on. */
   forVms: boolean;
+  /** Each add-on is NAME or NAME=VERSION. */
+  addons?: string[];
   /** Fetches upstream's releases on a machine without micromamba. */
   downloads: Downloads;
 }
@@ -85,23 +89,26 @@ export async function labImage(
   request: LabImageRequest,
   report: Report,
 ): Promise<{ name: string; source: ImageSource }> {
-  const { kubernetesVersion, docker, forVms, downloads } = request;
+  const { kubernetesVersion, docker, forVms, addons = [], downloads } = request;
   const edits = labEdits(request);
   const wanted = chooseVersions(kubernetesVersion);
   requireLinux();
-  const name = `slipway-lab/kubernetes:v${wanted.kubernetes}${docker ? "-docker" : ""}${forVms ? "-vm" : ""}`;
+  const chosen = chooseAddons(addons, wanted.kubernetes);
+  const traits = [...(docker ? ["docker"] : []), ...(forVms ? ["vm"] : []), ...chosen.map((addon) => addon.name)];
+  const name = [`slipway-lab/kubernetes:v${wanted.kubernetes}`, ...traits].join("-");
   if (!hasConda() && !docker) {
     report(`making ${name} from upstream's releases`);
     return {
       name,
-      source: await createBaseImage({ kubernetesVersion, architectures: ["amd64"], edits }, downloads),
+      source: await createBaseImage({ kubernetesVersion, addons, architectures: ["amd64"], edits }, downloads),
     };
   }
+  checkLabAddons(chosen);
   const sources = await fetchSources(wanted.kubernetes, report);
   // kubeadm picks etcd's flags by the tag.
   const versions = { ...wanted, etcd: `${await upstreamVersion(sources.trixie, "etcd-server")}-0` };
   report(`assembling ${name}`);
-  const parts = await labParts(sources, versions);
+  const parts = await withLabAddons(await labParts(sources, versions), chosen, { sources, downloads }, report);
   return {
     name,
     source: composeImage([await assemble(docker ? await withDocker(parts, report) : parts, versions, edits)]),

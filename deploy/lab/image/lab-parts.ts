@@ -71,7 +71,7 @@ export async function labParts(sources: Sources, versions: Versions): Promise<Pa
     podNetwork: {
       name: "pod-network",
       type: "kube",
-      launched: "pod-network.yaml",
+      launched: ["pod-network.yaml"],
       files: await labFiles("pod-network"),
     },
   };

@@ -84,10 +84,12 @@ export async function saveClusterState(step: Step, api: ClusterApi): Promise<voi
   const earlier = await readClusterState(api);
   const { cluster, image, imageDigest, kubeadmDocuments } = recipe;
   const adopted = INPUT.adopts.read(step);
+  const addons = recipe.addons.map(({ name }) => name);
   const first = {
     image,
     imageDigest,
     kubeadmDocuments,
+    addons,
     adopted,
     asksAboutSelinux: recipe.hostConfig !== undefined,
     settings: settingsDigests(recipe),
@@ -98,7 +100,7 @@ export async function saveClusterState(step: Step, api: ClusterApi): Promise<voi
   // A restore gives every host the recipe's registry login, which may be newer than the backup.
   const restored =
     INPUT.backup.read(step) && earlier
-      ? { ...withRegistryLogin(recipe, earlier), image, imageDigest, upgrade: undefined }
+      ? { ...withRegistryLogin(recipe, earlier), image, imageDigest, addons, upgrade: undefined }
       : {};
   await writeSecret(api, STATE_SECRET, {
     version: FORMAT_VERSION,
@@ -141,10 +143,11 @@ export async function beginUpgrade(step: Step, api: ClusterApi): Promise<void> {
   await changeClusterState(api, () => ({ upgrade: { image, imageDigest, kubernetesVersion, backup } }));
 }
 
-export async function endUpgrade({ recipe: { image, imageDigest } }: Step, api: ClusterApi): Promise<void> {
+export async function endUpgrade({ recipe: { image, imageDigest, addons } }: Step, api: ClusterApi): Promise<void> {
   await changeClusterState(api, (state) => ({
     image,
     imageDigest,
+    addons: addons.map(({ name }) => name),
     upgrade: undefined,
     previousImageDigest: state.imageDigest === imageDigest ? state.previousImageDigest : state.imageDigest,
   }));

@@ -1,3 +1,4 @@
+import { addonModules } from "../../../../lib/cluster/addons.js";
 import { documentOf, mapAt } from "../../../../lib/cluster/kubeadm-settings.js";
 import type { Kernel, Recipe } from "../../../../lib/contracts/types.js";
 import type { Findings } from "../findings.js";
@@ -25,7 +26,8 @@ function kubeProxyMode(recipe: Recipe): string | undefined {
 export function modulesNeeded(recipe: Recipe): string[] {
   const kubeProxy = Object.entries(KUBE_PROXY_MODES).find(([mode]) => mode === kubeProxyMode(recipe))?.[1] ?? [];
   const flannel = recipe.apps.some(({ name }) => name === "flannel") ? ["vxlan", ...IPTABLES_RULES] : [];
-  return [...new Set([...POD_SANDBOXES, ...kubeProxy, ...flannel])];
+  const addons = addonModules(recipe).flatMap((name) => [name, ...IPTABLES_RULES]);
+  return [...new Set([...POD_SANDBOXES, ...kubeProxy, ...flannel, ...addons])];
 }
 
 function whereToGet({ release, hasModules }: Kernel): string {

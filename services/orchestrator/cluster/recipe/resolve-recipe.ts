@@ -23,6 +23,7 @@ import { show } from "../../../../lib/messages.js";
 import { isCertificateName, isClusterName } from "../../../../lib/names.js";
 import { checkHostConfig, configReadersOf } from "./check-host-config.js";
 import { checkAbilities, clusterRuntimeIn, isKnownKind, versionConstraints } from "./check-image.js";
+import { resolveAddons } from "./resolve-addons.js";
 import { renderLaunches, selectApps } from "./resolve-apps.js";
 import { resolveEnv } from "./resolve-env.js";
 import { resolveK0s, resolveKubeadm } from "./resolve-kubeadm.js";
@@ -222,12 +223,18 @@ async function resolvePlatform(
   const isAppImage = extension.type === APP_INSTALLER;
   const rootfs = new RootfsDraft(files, readBlob, findings);
   const env = resolveEnv(spec, extension.env, findings);
-  const selected = selectApps(spec, extension, env, findings);
+  const apps = selectApps(spec, extension, env, findings);
   const firstMaster = spec.hosts.find(isMaster) ?? { address: "", env: {}, roles: [] };
   // An app image ignores the Configs that are meant for the cluster's own image.
   const configs = spec.configs.filter(
     ({ path }) => !isAppImage || APP_FOLDERS.test(path) || rootfs.has(path) || rootfs.has(`${path}.tmpl`),
   );
+  const readDocuments = async (aside: Findings): Promise<Pick<Recipe, "kubeadmDocuments">> => {
+    const draft = new RootfsDraft(files, readBlob, aside);
+    await writeFiles({ configs: configsFor(configs, []), apps: [], env, firstMaster }, draft, aside);
+    return resolveKubeadm(spec, env, labels, draft, aside);
+  };
+  const { selected, ...addons } = await resolveAddons({ extension, labels, apps, readDocuments }, findings);
   const sources = { configs, apps: selected, env, firstMaster };
   // All that follows reads the rootfs, and must see the Configs in it.
   const written = await writeFiles({ ...sources, configs: configsFor(configs, []) }, rootfs, findings);
@@ -242,7 +249,7 @@ async function resolvePlatform(
     ? await resolveKubeadm(spec, env, labels, rootfs, findings)
     : resolveK0s(spec, labels, findings);
   return recipeCodec.create({
-    ...{ env, clusterRuntime, ...written, ...kubernetes },
+    ...{ env, clusterRuntime, ...written, ...kubernetes, ...addons },
     roleFiles: await writeRoleFiles(sources, spec.hosts, () => new RootfsDraft(files, readBlob, findings), findings),
     ...checkAbilities(spec, { labels, env, ...kubernetes }, rootfs, findings),
     ...(await resolvePlugins(spec, firstMaster.address, rootfs, findings)),

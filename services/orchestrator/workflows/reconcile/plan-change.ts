@@ -20,6 +20,7 @@ import {
 import { checkFitness, checkNodeNames } from "../../cluster/preflight/check-fitness.js";
 import { INSTALL_UNFINISHED } from "../../cluster/problems.js";
 import { rollBackHost } from "../../planning/add-hosts.js";
+import { checkAddons } from "../../planning/check-addons.js";
 import {
   checkNoUpgrade,
   checkObservable,
@@ -196,6 +197,7 @@ export function planChange(goal: Reconciliation, observed: Observed): Draft {
   checkPinnedMasters(observed, hosts, findings);
   if (goal.rollout) checkOidcFits(goal.recipe, observed.live, findings);
   checkSnapshots(goal, observed, findings, { refuses: goal.converges });
+  checkAddons(goal, observed, sorted.staying, findings);
   const terms = { sorted, clusterId, isRollback: goal.rollout === "rollback" };
   const rollout =
     goal.recipe && rollsOut(goal, observed) ? new Rollout(goal, goal.recipe, observed, terms, findings) : undefined;
