@@ -28,7 +28,7 @@ export class BareApiServer {
   /** Sees each call that comes by `kubeconfig`. It may wait, and may give a status to answer with instead. */
   intercept: (method: string, path: string, body: string) => unknown = () => undefined;
 
-  async start() {
+  async start(moreFlags = {}) {
     const { kubernetes, trixie } = await fetchSources("1.34.3", () => undefined);
     const key = generateKeyPairSync("ec", { namedCurve: "P-256" }).privateKey.export({ type: "sec1", format: "pem" });
     writeFiles(this.folder, { key, tokens: `${TOKEN},admin,1,system:masters\n` });
@@ -66,6 +66,7 @@ export class BareApiServer {
         "service-account-key-file": "key",
         "service-account-signing-key-file": "key",
       },
+      ...moreFlags,
     });
     const isUp = async () => {
       this.ca = readFileSync(join(this.folder, "apiserver.crt"));

@@ -3,23 +3,17 @@ import { readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
-import { chooseVersions } from "../../../deploy/base-image/versions.js";
 import { sha256 } from "../../../lib/digest.js";
+import { ADDON_IMAGES, standInFiles, UPSTREAM_PATHS } from "../../support/addon-files.js";
 import { writeFiles } from "../../support/write-files.js";
 import { eventually, temporaryFolder } from "../cli/slipway-process.js";
 import { imageBench, startMirror } from "./image-bench.js";
 import { savedImage } from "./saved-image.js";
 import { addSmallImage } from "./small-image.js";
+import { addAddons, addSmallParts, CONTROL_PLANE, VERSIONS } from "./small-upstream.js";
 
-const VERSIONS = chooseVersions("1.34.3");
 const BOTH = ["amd64", "arm64"];
 const KUBELET = "dl.k8s.io/release/v1.34.3/bin/linux/amd64/kubelet";
-const PROGRAMS = `kubeadm kubelet kubectl runc containerd containerd-shim-runc-v2 ctr bridge host-local loopback portmap
-  crictl registry helm`.split(/\s+/);
-const CONTROL_PLANE = [
-  ...["coredns/coredns:v1.12.1", "etcd:3.6.14-0", "pause:3.10.1"],
-  ...["apiserver", "controller-manager", "proxy", "scheduler"].map((name) => `kube-${name}:v1.34.3`),
-];
 const FLANNEL_IMAGES = ["flannel-io/flannel:v0.28.9", "flannel-io/flannel-cni-plugin:v1.9.1-flannel3"];
 const FLANNEL = `kind: ConfigMap
 data:
@@ -40,13 +34,9 @@ spec:
 
 async function creating() {
   const [bench, mirror] = [await imageBench(), await startMirror()];
-  const programsFor = (arch) => Object.fromEntries(PROGRAMS.map((name) => [name, { text: `${name} for ${arch}` }]));
-  await mirror.addReleases(VERSIONS, BOTH, {}, programsFor);
+  await addSmallParts(mirror, BOTH);
   mirror.addFlannelManifest(VERSIONS, FLANNEL);
-  const tools = { "usr/sbin/xtables-legacy-multi": { text: "iptables" }, "usr/sbin/conntrack": { text: "conntrack" } };
-  for (const name of CONTROL_PLANE) await addSmallImage(mirror, `registry.k8s.io/${name}`, BOTH, tools);
   for (const name of FLANNEL_IMAGES) await addSmallImage(mirror, `ghcr.io/${name}`, BOTH);
-  await addSmallImage(mirror, "docker.io/library/haproxy:3.0", BOTH, { "usr/local/sbin/haproxy": { text: "proxy" } });
   return { bench, mirror, create: (...flags) => bench.attempt("create", "--kubernetes", "v1.34.3", ...flags) };
 }
 
@@ -143,4 +133,46 @@ test("an altered download is refused, and a broken one resumes, through the prox
   }
   mirror.addFlannelManifest(VERSIONS, "<html>Sign in</html>");
   expect(await create("--mirror", mirror.url)).toMatchObject({ code: "UNEXPECTED_MANIFEST" });
+});
+
+test("add-ons follow the pod network or replace it, and a wrong one is refused", async () => {
+  const { bench, mirror, create } = await creating();
+  await addAddons(mirror, await standInFiles());
+  const withAddons = (addons, ...flags) => create("--mirror", mirror.url, "--addons", addons, ...flags);
+  const inRegistry = (...addons) =>
+    addons.flatMap((name) => ADDON_IMAGES[name]).map((name) => name.replace(/.*?\//, ""));
+
+  const { value: first, said } = await withAddons("traefik,local-path");
+  expect(first?.containerImages, said).toEqual(
+    [...CONTROL_PLANE, ...FLANNEL_IMAGES, ...inRegistry("traefik", "local-path")].sort(),
+  );
+  expect((await savedImage(bench, first.name)).extension.launch.app_names).toEqual([
+    "flannel",
+    "local-path",
+    "traefik",
+  ]);
+
+  const { value: second } = await withAddons("cilium");
+  expect(second.containerImages).toEqual([...CONTROL_PLANE, ...inRegistry("cilium")].sort());
+  const { labels, files } = await savedImage(bench, second.name);
+  expect(Object.keys(labels).filter((name) => name.includes("cni"))).toEqual([
+    "cluster.alpha.sealer.io/kube-cni-cilium",
+  ]);
+  expect(files["scripts/runtime-files.sh"]).toMatch(/^note .*cilium-cni/m);
+
+  for (const name of ["calico.yaml", "cilium-1.20.0.tgz"]) mirror.write(UPSTREAM_PATHS[name], "<html>Sign in</html>");
+  for (const [[addons, ...flags], code, words] of [
+    [["trafik"], "BAD_ADDON", "write traefik"],
+    [["calico=../x"], "BAD_ADDON", "NAME=VERSION"],
+    [["calico,cilium"], "BAD_ADDON", "choose one"],
+    [["traefik,traefik=3.6.9"], "BAD_ADDON", "keep one"],
+    [["metrics-server", "--kubernetes", "1.30.3"], "BAD_ADDON", "metrics-server=VERSION"],
+    [["metallb=9.9.9"], "DOWNLOAD_FAILED", "check the version"],
+    [["calico"], "UNEXPECTED_MANIFEST", "calico=VERSION"],
+    [["cilium"], "UNEXPECTED_MANIFEST", "cilium=VERSION"],
+  ]) {
+    expect
+      .soft(await withAddons(addons, ...flags), addons)
+      .toMatchObject({ code, next: expect.stringContaining(words) });
+  }
 });

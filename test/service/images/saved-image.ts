@@ -10,7 +10,7 @@ export async function savedImage({ image, folder }, name, architecture = "amd64"
   const top = JSON.parse(blob(JSON.parse(archive["index.json"]).manifests[0]));
   const entry = top.manifests?.find(({ platform }) => platform.architecture === architecture);
   const manifest = entry ? JSON.parse(blob(entry)) : top;
-  const [files, modes] = [{}, {}];
+  const [files, modes, bytes] = [{}, {}, {}];
   for (const layer of manifest.layers) {
     const entries = Object.entries(await untar(blob(layer)));
     for (const [path] of entries.filter(([each]) => each.includes(".wh."))) {
@@ -19,9 +19,10 @@ export async function savedImage({ image, folder }, name, architecture = "amd64"
     }
     for (const [path, content] of entries.filter(([each]) => !each.includes(".wh."))) {
       files[path] = content.header.linkname ? `-> ${content.header.linkname}` : String(content);
+      bytes[path] = content;
       modes[path] = content.header.mode;
     }
   }
   const extension = JSON.parse(manifest.annotations["sealer.image.extension"]);
-  return { files, modes, extension, labels: JSON.parse(blob(manifest.config)).config.Labels };
+  return { files, modes, bytes, extension, labels: JSON.parse(blob(manifest.config)).config.Labels };
 }
