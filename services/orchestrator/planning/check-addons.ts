@@ -64,7 +64,7 @@ function checkMetalLb({ settings }: Addon, recipe: Recipe, { live, hosts }: Obse
     findings.badInput({ code: "INVALID_ADDON_SETTING", message, next });
   const { podSubnet, serviceSubnet } = networkingOf(recipe, liveSettingsOf(live));
   const ranges = [podSubnet, serviceSubnet].flatMap((text) => parseRanges(String(text ?? "")) ?? []);
-  const taken = [...hosts.keys()];
+  const taken = [...hosts.keys(), recipe.api?.virtualIp ?? ""];
   for (const span of parseAddressSpans(settings.Addresses ?? "") ?? []) {
     const range = ranges.find(({ text, contains }) => contains(span.first) || span.contains(text.replace(/\/.*/, "")));
     const used = taken.find(span.contains) ?? range?.text;

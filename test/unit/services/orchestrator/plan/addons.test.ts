@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { ADDON_NEEDS } from "../../../../../lib/cluster/addons.js";
-import { appLaunchCodec, installedAppCodec } from "../../../../../lib/contracts/codecs.js";
+import { apiSettingsCodec, appLaunchCodec, installedAppCodec } from "../../../../../lib/contracts/codecs.js";
 import { firewallRulesFor } from "../../../../../lib/hosts/firewall-rules.js";
 import { modulesNeeded } from "../../../../../services/orchestrator/cluster/preflight/check-modules.js";
 import { at, ModelCluster } from "./model-cluster.js";
@@ -102,6 +102,13 @@ test.for([
   );
   Object.assign(model.recipe, { kubeadmDocuments }, launching([name], settings));
   expect(verdictOf(() => model.plan(USUAL))).toEqual(verdict);
+});
+
+test("MetalLB may not hand out the API's virtual IP", () => {
+  const model = new ModelCluster();
+  Object.assign(model.recipe, launching(["metallb"], { Addresses: "192.0.2.96/28" }));
+  model.recipe.api = apiSettingsCodec.create({ virtualIp: at(100) });
+  expect(verdictOf(() => model.plan(USUAL))).toEqual(INVALID);
 });
 
 test("the firewall and the check of modules know an add-on only while it is launched", () => {

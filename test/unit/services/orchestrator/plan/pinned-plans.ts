@@ -22,7 +22,7 @@ const withoutWording = (problems = []) => problems.map(({ code, host }) => [code
 /** A field that the recipe has gained counts only where it is set, as in the encoded recipe that a real plan digests. */
 function withoutUnusedFields(recipe) {
   const isUnused = ([name, value]) =>
-    ["groupConfigs", "roleFiles", "configReaders", "givenKubeadmDocuments"].includes(name) &&
+    ["groupConfigs", "roleFiles", "configReaders", "givenKubeadmDocuments", "addons", "podNetworks"].includes(name) &&
     Object.keys(value).length === 0;
   const hostConfig = recipe.hostConfig && { selinux: "", ...hostConfigCodec.toJson(recipe.hostConfig) };
   return { ...Object.fromEntries(Object.entries(recipe).filter((field) => !isUnused(field))), hostConfig };
