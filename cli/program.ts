@@ -13,6 +13,7 @@ import { addLabCommands } from "./commands/lab.js";
 import { addOperationCommands } from "./commands/operation.js";
 import { addRecordCommands } from "./commands/records.js";
 import { addRegistryCommands } from "./commands/registry.js";
+import { addSecurityCheckCommand } from "./commands/security.js";
 import { addServeCommand } from "./commands/serve.js";
 import { addStateCommands } from "./commands/state.js";
 import { addStatusCommands } from "./commands/status.js";
@@ -25,6 +26,7 @@ const SECTIONS: Record<string, ((program: CliCommand, output: Output) => void)[]
   "Install and change a cluster:": [addValidateCommand, addWorkflowCommands],
   "Inspect and use a cluster:": [
     addStatusCommands,
+    addSecurityCheckCommand,
     addKubeconfigCommands,
     addExecCommand,
     addOperationCommands,

@@ -6,7 +6,7 @@ export const SECURITY_PROFILES = ["none", "hardened", "restricted"] as const;
 export type SecurityProfile = (typeof SECURITY_PROFILES)[number];
 
 /** The folder on masters for the files that a profile gives the API server, which mounts it read-only. */
-export const SECURITY_FOLDER = "/etc/kubernetes/security";
+export const SECURITY_FOLDER = "/etc/kubernetes/slipway";
 
 /**
  * A cluster remembers its profile by the name of the API server's volume for that folder. The name is thus wherever

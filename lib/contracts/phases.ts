@@ -114,6 +114,8 @@ export const PHASES = {
   "join-master": on("kube", 20, "runsInitKube", "rebuildsNode", "startsNode"),
   "join-worker": on("kube", 15, "runsInitKube", "rebuildsNode", "startsNode"),
   "node-settings": on("kube", 5, "followsTopology", "recordsNode"),
+  "harden-node": on("kube", 5),
+  "check-pod-security": on("kube", 5),
   "host-settings": on("kube", 10),
   "begin-settings-turn": on("kube", 10, "interruptible"),
   "switch-settings": on("kube", 10),

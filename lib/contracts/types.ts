@@ -19,4 +19,5 @@ export type * from "./generated/slipway/v1/recipe.js";
 export type * from "./generated/slipway/v1/registry_link.js";
 export type * from "./generated/slipway/v1/registry_service.js";
 export type * from "./generated/slipway/v1/rollout.js";
+export type * from "./generated/slipway/v1/security.js";
 export type * from "./generated/slipway/v1/storage.js";

@@ -45,6 +45,7 @@ export const downloadSnapshot = download("kube", "snapshot", codecs.clusterQuery
 export const surveyKubelets = call("kube", "kubelets", codecs.kubeletQueryCodec, codecs.kubeletSurveyCodec);
 export const surveyHealth = call("kube", "health", codecs.healthQueryCodec, codecs.healthSurveyCodec);
 export const surveyApiClients = call("kube", "api-clients", codecs.clusterQueryCodec, codecs.apiClientSurveyCodec);
+export const surveySecurity = call("kube", "security", codecs.securityQueryCodec, codecs.securitySurveyCodec);
 export const surveyEtcd = call("kube", "etcd", codecs.clusterQueryCodec, codecs.etcdSurveyCodec);
 export const surveyEncryption = call("kube", "encryption", codecs.encryptionQueryCodec, codecs.encryptionSurveyCodec);
 

@@ -21,6 +21,7 @@ import {
   stopMaster,
   unpackSnapshot,
 } from "./backup/restore.js";
+import { checkBenchmark } from "./benchmark/check-benchmark.js";
 import {
   beginLoginChange,
   beginUpgrade,
@@ -32,6 +33,7 @@ import {
 import { abandonDrain, drainHost } from "./drain/drain-host.js";
 import { describeEncryption } from "./encryption/survey-encryption.js";
 import { compactEtcd, defragmentMember, describeEtcd, disarmEtcd } from "./etcd-maintenance.js";
+import { checkPodSecurity } from "./hardening/check-pod-security.js";
 import { describeHealth } from "./health/survey-health.js";
 import { adoptNode, removeSealerClusterfile } from "./kubeadm/adopt.js";
 import { renewCertificates, saveCertificateSettings } from "./kubeadm/certificates.js";
@@ -44,6 +46,7 @@ import { ownKubeconfig } from "./kubeconfig.js";
 import { namedImages } from "./named-images.js";
 import { awaitNodeReady } from "./nodes/await-node-ready.js";
 import { refuseBackupOfK0s, runtimeOf } from "./nodes/choose-runtime.js";
+import { hardenNode } from "./nodes/harden-node.js";
 import {
   checkRemovalIsSafe,
   deleteAndBarNode,
@@ -93,6 +96,8 @@ const handlers: StepHandlers<"kube"> = {
   "join-master": usingApi(joinCluster),
   "join-worker": usingApi(joinCluster),
   "node-settings": usingApi(ensureNodeSettings),
+  "harden-node": hardenNode,
+  "check-pod-security": checkPodSecurity,
   "host-settings": ensureSettings,
   "begin-settings-turn": beginSettingsTurn,
   "switch-settings": switchSettings,
@@ -195,6 +200,7 @@ export async function startKube(context: ServiceContext): Promise<RunningService
   answerFromApi(calls.surveyHealth, (api, { clockOffsetMs }) => describeHealth(api, () => Date.now() + clockOffsetMs));
   answerCalls(context, calls.surveyEtcd, (pool, { gateways }) => describeEtcd(context, pool, gateways));
   answerFromApi(calls.surveyKubelets, (api, { nodes }) => findLiveKubelets(api, nodes));
+  answerFromApi(calls.surveySecurity, checkBenchmark);
   answerFromApi(calls.surveyVolumes, describeVolumes);
   answerCalls(context, calls.surveyEncryption, (pool, query) => describeEncryption(context, pool, query));
   answerCalls(context, calls.surveyMachines, (pool, { gateways, surge: asked }) => {

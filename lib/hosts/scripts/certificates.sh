@@ -19,6 +19,10 @@ print_certificates() {
     print_certificate "$name" "/etc/kubernetes/$name"
   done
   print_certificate kubelet /var/lib/kubelet/pki/kubelet-client-current.pem
+  # No client checks the serving certificate that a kubelet signs by itself, so its expiry does not matter.
+  if [ -s /var/lib/kubelet/pki/kubelet.key ] && has_line /var/lib/kubelet/pki/kubelet.crt "# Issued by Slipway"; then
+    print_certificate kubelet-serving /var/lib/kubelet/pki/kubelet.crt
+  fi
 }
 
 # On each master, this folder holds the old and the new CA from the start of a rotation to its end.

@@ -34,6 +34,8 @@ export function parseHostHealth(all: (name: string) => string[]): HostHealth {
     disabledUnits: all("disabled-unit"),
     lacksForwarding: has("lacks-forwarding"),
     snapshotAgeSeconds: snapshotAge === undefined ? undefined : Math.max(0, Number(snapshotAge)),
+    hardeningFiles: all("hardening-file"),
+    lostHardeningFiles: all("lost-hardening-file"),
     snapshotPending: has("snapshot-pending"),
     etcdQuotaBytes: Math.max(0, Number(all("etcd-quota").at(-1)) || 0),
   };

@@ -65,9 +65,17 @@ elif [ -s "$state/kubelet-config" ] && ! have_same_content "$kubelet_config" "$s
   echo "kubelet-config=$(base64 -w0 "$kubelet_config")"
 fi
 
+for file in /etc/kubernetes/slipway/*.yaml /etc/systemd/system/kubelet.service.d/slipway-hardening.conf; do
+  [ ! -s "$file" ] || echo "hardening-file=$file"
+done
+
 # Only a master has this key. A worker may have been given a copy of admin.conf.
 [ -s /etc/kubernetes/pki/sa.key ] || exit 0
 echo "etcd-quota=$(static_pod_flag etcd quota-backend-bytes)"
+for flag in audit-policy-file admission-control-config-file; do
+  file=$(static_pod_flag kube-apiserver "$flag")
+  [[ $file != /etc/kubernetes/slipway/* || -s $file ]] || echo "lost-hardening-file=$file"
+done
 for manifest in "${control_plane_manifests[@]}"; do
   component=$(basename "$manifest" .yaml)
   kubeconfig=/etc/kubernetes/${component#kube-}.conf

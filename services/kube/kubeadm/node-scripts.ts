@@ -2,12 +2,14 @@ import { kubeletArgumentsOf } from "../../../lib/cluster/digests.js";
 import { API_NAME, API_PROXY_PORT, API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
 import { cgroupV1Support, documentOf, etcdDataOf, mapAt } from "../../../lib/cluster/kubeadm-settings.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
+import { isHardened } from "../../../lib/cluster/security-profile.js";
 import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
 import { WAIVABLE_CHECKS, type WaivableCheck } from "../../../lib/hosts/preflight.js";
 import { renderScript, type ScriptVariables } from "../../../lib/hosts/render-script.js";
 import { hostPort } from "../../../lib/network.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import { clusterEnv, type Step } from "../../../lib/steps/step.js";
+import { hardeningVariables, PLACE_FILES_SCRIPT, servingPairForJoin } from "../hardening/place-files.js";
 import { podSubnetOf } from "./render-kubeadm-config.js";
 
 export const CONFIG_FILE = "/etc/kubernetes/kubeadm.yaml";
@@ -54,7 +56,7 @@ export function ignoredByKubeadm(step: Step): string[] {
 export function kubeScript(step: Step, file: string | string[], variables: ScriptVariables = {}): string {
   const files = ["node-network.sh", "remove-node-files.sh", "wipe-node.sh", file]
     .flat()
-    .map((name) => `services/kube/scripts/${name}`);
+    .map((name) => (name.includes("/") ? name : `services/kube/scripts/${name}`));
   return renderScript([containerRuntimeOf(step.recipe).shellFunctions, ...files], {
     ...clusterEnv(step),
     pod_ranges: podSubnetOf(step.recipe).split(","),
@@ -73,7 +75,12 @@ export async function runKubeadm(
   // kubeadm refuses any other name beside `all`.
   const ignoresAll = [registration.ignorePreflightErrors].flat().some((name) => /^all$/i.test(String(name)));
   const waivers = (ignoresAll ? [] : ignoredByKubeadm(step)).map((name) => `--ignore-preflight-errors=${name}`);
-  const text = kubeScript(step, SCRIPTS[part], {
+  const hardens = isHardened(step.recipe) && part !== "control-plane";
+  const pair = hardens && verb === "join" ? await servingPairForJoin(step) : undefined;
+  // The last script runs kubeadm.
+  const scripts = hardens ? SCRIPTS[part].toSpliced(-1, 0, PLACE_FILES_SCRIPT) : SCRIPTS[part];
+  const text = kubeScript(step, scripts, {
+    ...(hardens && hardeningVariables(step, pair)),
     waivers,
     ...serverVariables(step),
     // From this version, a single `kubeadm join` points a master's kubelet at its own API server. Two runs must too.

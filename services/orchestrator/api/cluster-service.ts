@@ -29,6 +29,7 @@ import { proxyConnection } from "./hosts/proxy-connection.js";
 import { setLogin } from "./hosts/set-login.js";
 import { stageFile } from "./hosts/stage-file.js";
 import { pageOf } from "./paging.js";
+import { checkSecurity } from "./reports/check-security.js";
 import { describeCluster } from "./reports/describe-cluster.js";
 import { exportClusterfile } from "./reports/export-clusterfile.js";
 import { surveyForStatus } from "./reports/status/survey.js";
@@ -82,6 +83,11 @@ export function clusterService(context: ServiceContext, operations: Operations, 
     async checkSurge(request): Promise<v1.CheckSurgeResponse> {
       checkOwnTarget(request.clusterfile || request.surge?.kubeconfig);
       return checkSurge(context, request);
+    },
+
+    async checkSecurity(request): Promise<v1.CheckSecurityResponse> {
+      checkOwnTarget(request.clusterfile);
+      return checkSecurity(context, request);
     },
 
     async checkCertificates(request): Promise<v1.CheckCertificatesResponse> {

@@ -50,10 +50,11 @@ export const deniesAdmin = (apiProblems: Problem[]): boolean =>
 
 /** What a master itself shows of why its API server does not answer. */
 export function controlPlaneFaults(master: SeenHost): string[] {
-  const { missingFiles = [], handEditedFiles = [] } = healthOf(master) ?? {};
+  const { missingFiles = [], handEditedFiles = [], lostHardeningFiles = [] } = healthOf(master) ?? {};
   const stopped = factsOf(master)?.brokenParts.filter((part) => ["container-runtime", "kubelet"].includes(part)) ?? [];
   return [
     ...missingFiles.filter((path) => servesApi(path) || path === KUBELET_CONFIG).map((path) => `${path} is missing`),
+    ...lostHardeningFiles.map((path) => `${path} is missing`),
     ...handEditedFiles.filter(servesApi).map((path) => `${path} was edited by hand`),
     ...stopped.map((part) => `${part} is stopped`),
   ];

@@ -1,4 +1,5 @@
 import { distributionOf } from "../../../lib/cluster/distribution.js";
+import { profileOfFiles } from "../../../lib/cluster/hardening.js";
 import { type Document, documentOf } from "../../../lib/cluster/kubeadm-settings.js";
 import { profileIn, profileNamed, profileOf, type SecurityProfile } from "../../../lib/cluster/security-profile.js";
 import type { ClusterState, Recipe } from "../../../lib/contracts/types.js";
@@ -13,8 +14,8 @@ import { withProfile } from "./recipe/with-profile.js";
 interface Memory {
   profile: SecurityProfile;
   settings: Document;
-  /** What the plan does in place of a rollout, if it cannot change the profile. */
-  fixedBy?: string;
+  /** The settings have not been saved as the cluster's state, so no rollout can start from them. */
+  isFixed?: boolean;
 }
 
 const memoryIn = (settings: Document): Memory => ({ profile: profileIn(settings), settings });
@@ -26,9 +27,10 @@ function memoryOf(
   { live, hosts }: Observed,
   restored: ClusterState | undefined,
 ): Memory | undefined {
-  if (restored) return { ...memoryIn(documentOf(restored, "ClusterConfiguration")), fixedBy: "a restore" };
+  if (restored) return { ...memoryIn(documentOf(restored, "ClusterConfiguration")), isFixed: true };
   if (live?.state) return memoryIn(documentOf(live.state, "ClusterConfiguration"));
-  if (live) return { ...memoryIn(liveSettingsOf(live)), fixedBy: "an adoption or an interrupted install" };
+  // The cluster is being adopted, or its install was interrupted.
+  if (live) return { ...memoryIn(liveSettingsOf(live)), isFixed: true };
   const members = [...hosts.values()]
     .flatMap((host) => factsOf(host) ?? [])
     .filter(({ joined, owner }) => joined && owner?.cluster === spec.name);
@@ -36,7 +38,8 @@ function memoryOf(
   // In the middle of a rollout the masters differ, and the stricter one counts.
   const profile = (["restricted", "hardened", "none"] as const).find((each) => onMasters.includes(each));
   if (recordedId && !profile) return memoryIn(documentOf(recipe, "ClusterConfiguration"));
-  return members.length > 0 ? { profile: profile ?? "none", settings: {} } : undefined;
+  const files = members.flatMap(({ health }) => health?.hardeningFiles ?? []);
+  return members.length > 0 ? { profile: profile ?? profileOfFiles(files), settings: {} } : undefined;
 }
 
 /**
@@ -46,18 +49,18 @@ function memoryOf(
 export function settleProfile(
   desired: DesiredCluster,
   observed: Observed,
-  restored?: ClusterState,
+  { restored, mayRollOut }: { restored?: ClusterState | undefined; mayRollOut: boolean },
 ): Pick<DesiredCluster, "recipe" | "warnings"> {
   const { recipe, spec, warnings } = desired;
   const hasProfiles = recipe && !recipe.isAppImage && distributionOf(recipe).usesKubeadmConfig;
   const memory = hasProfiles && memoryOf(desired, recipe, observed, restored);
   if (!recipe || !memory) return { recipe, warnings };
   const asked = profileNamed(spec.security?.profile) ?? memory.profile;
-  const settled = withProfile(recipe, memory.fixedBy ? memory.profile : asked, memory.settings);
+  const settled = withProfile(recipe, mayRollOut && !memory.isFixed ? asked : memory.profile, memory.settings);
   const code = "PROFILE_NOT_APPLIED";
   const others = warnings.filter((each) => each.code !== code);
   if (profileOf(settled) === asked) return { recipe: settled, warnings: others };
-  const message = `the security profile stays ${memory.profile}, since ${memory.fixedBy} keeps kubeadm's settings`;
+  const message = `the security profile stays ${memory.profile}, since this plan keeps kubeadm's settings as it finds them`;
   const next = `afterwards, run \`slipway apply -f FILE\` to make it ${asked}`;
   return { recipe: settled, warnings: [...others, problem({ code, message, next })] };
 }

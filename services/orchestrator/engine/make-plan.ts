@@ -21,6 +21,7 @@ import { editsSince, hiddenEditsSince, lastApplied, type RecordedSettings } from
 import { showDifferences } from "../planning/differences.js";
 import type { Draft, SealedInputs } from "../planning/draft.js";
 import { hooksNotRun, withEffects, withoutRepeats } from "../planning/edit-effects.js";
+import { withHardening } from "../planning/hardening.js";
 import { withHostDefences } from "../planning/host-defences.js";
 import { withHostNetwork } from "../planning/host-network.js";
 import { impactOf } from "../planning/impact.js";
@@ -65,7 +66,7 @@ export function draftPlan(task: Task, seen: Observed): Draft {
   const draft = { ...own, plan: { ...own.plan, warnings: [...own.plan.warnings, ...toApprove] } };
   if (draft.recipe.isAppImage) return namingOwnersFiles(draft, observed);
   const surroundings = surroundingsOf(draft, desired, observed, traitsOf(task));
-  const additions = [withHostSettings, withHostNetwork, withHostDefences];
+  const additions = [withHardening, withHostSettings, withHostNetwork, withHostDefences];
   return namingOwnersFiles(
     additions.reduce((plan, add) => add(plan, surroundings), draft),
     observed,

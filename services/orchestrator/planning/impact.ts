@@ -44,7 +44,7 @@ const DISTURBERS: Disturber[] = [
   {
     what: KUBELET,
     phases: ["kubelet", "node-gate", "move-node", "switch-endpoint", "switch-ca", "revert-kubelet"],
-    actions: ["restart-kubelet"],
+    actions: ["restart-kubelet", "harden-node", "renew-kubelet-certificate"],
     restarts: /^kubelet$/,
   },
   { what: "kube-proxy restarted", phases: ["switch-endpoint"] },

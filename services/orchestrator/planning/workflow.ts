@@ -25,6 +25,10 @@ export type WorkflowTrait =
   | "repairsHostNetwork"
   /** The plan brings firewall rules and SELinux up to date, even if no host joins or leaves. */
   | "repairsDefences"
+  /** The plan gives the members that it looks at what they lack of the security profile. */
+  | "repairsHardening"
+  /** The plan also renews the serving certificates that Slipway has issued to kubelets. */
+  | "renewsKubeletCertificates"
   /** The hosts that the plan claims are running nodes, so their SELinux and containerd are left as they are. */
   | "adoptsHosts"
   /** Every host leaves, so no member's firewall needs updating. */
@@ -36,6 +40,8 @@ export interface Observes<Terms> {
   foreignMasters?: boolean;
   /** Whether to read the Nodes, etcd's members and Slipway's state through the Kubernetes API. */
   api: boolean;
+  /** Whether the plan may change kubeadm's settings. Any other keeps the security profile that the cluster has. */
+  mayRollOut?(terms: Terms): boolean;
   /** The state in a backup that is to replace the cluster. */
   restoredState?(terms: Terms): ClusterState | undefined;
   /** Hosts to consider beside those in the Clusterfile, the record and the API. */
@@ -104,8 +110,8 @@ export async function observe<Terms extends DesiredCluster>(
   const { observed } = observer;
   observed.adopting = Boolean(observes.foreignMasters);
   await (observes.api ? observer.findCluster() : observer.addKnownHosts());
-  const settle = (): Promise<void> =>
-    renderAhead(context, Object.assign(terms, settleProfile(terms, observed, observes.restoredState?.(terms))));
+  const rules = { restored: observes.restoredState?.(terms), mayRollOut: observes.mayRollOut?.(terms) ?? false };
+  const settle = (): Promise<void> => renderAhead(context, Object.assign(terms, settleProfile(terms, observed, rules)));
   // The profile decides whether a rollout is due, and so which hosts to log in to. Without the API, the hosts tell it.
   if (observed.live) await settle();
   for (const host of observes.unlistedHosts?.(terms, observed) ?? []) await observer.addUnlisted(host);

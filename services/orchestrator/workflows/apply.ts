@@ -35,7 +35,14 @@ export const apply: Workflow<"apply", ApplyTerms> = {
   call: "apply",
   name: "apply",
   role: "operate",
-  traits: ["appliesFile", "listsHosts", "savesClusterfile", "repairsHostNetwork", "repairsDefences"],
+  traits: [
+    "appliesFile",
+    "listsHosts",
+    "savesClusterfile",
+    "repairsHostNetwork",
+    "repairsDefences",
+    "repairsHardening",
+  ],
   mayRemove: ({ allowRemoval }) => (allowRemoval ? "any" : []),
 
   async read(context, request): Promise<ApplyTerms | Task> {

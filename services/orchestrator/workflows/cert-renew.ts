@@ -34,6 +34,7 @@ export const renewCertificates: Workflow<"renewCertificates", RenewalTerms> = {
   call: "renewCertificates",
   name: "cert-renew",
   role: "operate",
+  traits: ["renewsKubeletCertificates"],
   unsupported: {
     on: ({ managesOwnCertificates }) => managesOwnCertificates,
     next: "restart k0s on each controller, which renews its certificates",

@@ -51,6 +51,7 @@ export const repair: Workflow<"repair", RepairTerms> = {
   name: "repair",
   // It undoes what root did on a host, and can give admin.conf its rights back.
   role: "administer",
+  traits: ["repairsHardening"],
   unsupported: {
     on: ({ usesKubeadmConfig }) => !usesKubeadmConfig,
     next: "restart k0s on the host, which writes its files again",
@@ -145,9 +146,11 @@ function revive(recipe: Recipe, topology: Topology, masters: SeenHost[], restore
       ...each("container-runtime", stopped.includes("container-runtime") ? [host] : []),
       ...each("restore-control-plane", changes.length > 0 ? [host] : [], { inputs }),
     ];
-    return { host, paths, stages, changes };
+    // The steps that every plan gets put the security profile's files back.
+    const isRevived = changes.length > 0 || Boolean(healthOf(seen)?.lostHardeningFiles.length);
+    return { host, paths, stages, changes, isRevived };
   });
-  const revived = repairs.filter(({ changes }) => changes.length > 0).map(({ host }) => host);
+  const revived = repairs.filter(({ isRevived }) => isRevived).map(({ host }) => host);
   return inOrder(...repairs, {
     stages: [
       // kubeadm's settings in the cluster may have edits that the Clusterfile lacks, and can be read only now.

@@ -11,6 +11,7 @@ type Roles<Service> = Record<Exclude<keyof Service, Call>, Role>;
 const NEEDED: { [Service in keyof ApiServices]: Roles<ApiServices[Service]> } = {
   ClusterService: {
     ...{ getCluster: "view", listClusters: "view", checkCertificates: "view", checkSurge: "view" },
+    checkSecurity: "view",
     plan: "plan",
     ...{ getKubeconfig: "operate", revokeKubeconfigs: "administer", proxy: "administer" },
     ...{ backup: "administer", uploadBackup: "administer", getClusterfile: "administer" },

@@ -1,4 +1,5 @@
 import { distributionOf } from "../../../../lib/cluster/distribution.js";
+import { flagsOf, type KubeletSources } from "../../../../lib/cluster/hardening.js";
 import { type Document, documentOf, mapAt } from "../../../../lib/cluster/kubeadm-settings.js";
 import { minorOf } from "../../../../lib/cluster/kubernetes-version.js";
 import {
@@ -11,6 +12,7 @@ import {
 import type { ClusterSpec, Recipe } from "../../../../lib/contracts/types.js";
 import { digestOf } from "../../../../lib/digest.js";
 import { badInput } from "../../../../lib/errors.js";
+import { auditSettings, hardenedSettings, restrictedSettings } from "./benchmark-settings.js";
 import { sortedRecord } from "./sorted.js";
 
 type Flags = Record<string, string>;
@@ -20,8 +22,8 @@ export interface ProfileTerms {
   /** Each part is also asked under `none`, since a cluster that leaves a profile may have to keep a setting. */
   profile: SecurityProfile;
   minor: number;
-  /** The image's and the Clusterfile's own documents. */
-  given: Pick<Recipe, "kubeadmDocuments">;
+  /** The image's and the Clusterfile's own settings. */
+  given: KubeletSources;
   /** The ClusterConfiguration that the cluster has now. Empty for a new cluster, and for one that cannot be read. */
   running: Document;
 }
@@ -31,7 +33,6 @@ export interface ProfileSettings {
   apiServer?: Flags;
   controllerManager?: Flags;
   scheduler?: Flags;
-  etcd?: Flags;
   /** The API server's extraVolumes. One is left out if another has its name or its mountPath. */
   volumes?: Document[];
   /** Top-level fields of the KubeletConfiguration. */
@@ -43,19 +44,33 @@ function profileVolume({ profile }: ProfileTerms): ProfileSettings {
   return profile === "none" ? {} : { volumes: [{ ...volume, name: volumeNameOf(profile), readOnly: true }] };
 }
 
-const PARTS: ((terms: ProfileTerms) => ProfileSettings)[] = [profileVolume];
+const PARTS: ((terms: ProfileTerms) => ProfileSettings)[] = [
+  profileVolume,
+  auditSettings,
+  hardenedSettings,
+  restrictedSettings,
+];
 
-/** Returns the names of a component's arguments, which are a map, or a list if one of them is repeated. */
-export function flagNamesOf({ extraArgs }: Document): string[] {
-  return Array.isArray(extraArgs) ? extraArgs.map(({ name }) => name) : Object.keys(extraArgs ?? {});
+export const flagNamesOf = (component: Document): string[] => Object.keys(flagsOf(component));
+
+/** The gates share one flag, so there each gate that the owner names wins, and not the whole flag. */
+function withOwnGates(gates: string, own: string): string {
+  const nameOf = (gate: string): string => gate.replace(/=.*/, "").trim();
+  const owned = own.split(",").filter(Boolean);
+  return [...owned, ...gates.split(",").filter((gate) => !owned.map(nameOf).includes(nameOf(gate)))].join();
 }
 
 function withFlags(component: Document, flags: Flags = {}): Document {
-  const added = Object.entries(flags).filter(([name]) => !flagNamesOf(component).includes(name));
+  const own = flagsOf(component);
+  const added = Object.entries(flags).flatMap(([name, value]): [string, string][] => {
+    if (name === "feature-gates") return [[name, withOwnGates(value, own[name] ?? "")]];
+    return Object.hasOwn(own, name) ? [] : [[name, value]];
+  });
   if (added.length === 0) return component;
+  // The arguments are a list if one of them is repeated.
   const extraArgs = Array.isArray(component.extraArgs)
     ? [...component.extraArgs, ...added.map(([name, value]) => ({ name, value }))]
-    : sortedRecord([...Object.entries(mapAt(component, "extraArgs")), ...added]);
+    : sortedRecord([...new Map([...Object.entries(mapAt(component, "extraArgs")), ...added])]);
   return { ...component, extraArgs };
 }
 
@@ -79,8 +94,6 @@ function withSettings(kubeadmDocuments: Record<string, string>, settings: Profil
   let cluster = within(given, "apiServer", (server) => withVolumes(server, settings.volumes));
   for (const name of ["apiServer", "controllerManager", "scheduler"] as const)
     cluster = within(cluster, name, (component) => withFlags(component, settings[name]));
-  if (!mapAt(given, "etcd").external)
-    cluster = within(cluster, "etcd", (etcd) => within(etcd, "local", (local) => withFlags(local, settings.etcd)));
   const kubelet = { ...settings.kubelet, ...documentOf({ kubeadmDocuments }, "KubeletConfiguration") };
   return sortedRecord(
     Object.entries({
@@ -98,7 +111,12 @@ function withSettings(kubeadmDocuments: Record<string, string>, settings: Profil
 export function withProfile(recipe: Recipe, profile: SecurityProfile, running: Document = {}): Recipe {
   const hasAdditions = Object.keys(recipe.givenKubeadmDocuments).length > 0;
   const given = hasAdditions ? recipe.givenKubeadmDocuments : recipe.kubeadmDocuments;
-  const terms = { profile, minor: minorOf(recipe.kubernetesVersion), given: { kubeadmDocuments: given }, running };
+  const terms = {
+    profile,
+    minor: minorOf(recipe.kubernetesVersion),
+    given: { ...recipe, kubeadmDocuments: given },
+    running,
+  };
   const kubeadmDocuments = PARTS.map((part) => part(terms)).reduce(withSettings, given);
   if (digestOf(kubeadmDocuments) === digestOf(recipe.kubeadmDocuments)) return recipe;
   return {

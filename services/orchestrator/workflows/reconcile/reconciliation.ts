@@ -147,6 +147,7 @@ async function survey(goal: Reconciliation, observer: Observer): Promise<void> {
 export function observesToReconcile<Terms>(goalOf: (terms: Terms) => Reconciliation): Observes<Terms> {
   return {
     api: true,
+    mayRollOut: (terms) => goalOf(terms).rollout !== undefined,
     // A host that was removed while it was down, perhaps by another installation, is known only as a barred Node.
     unlistedHosts: (terms, { live }) =>
       goalOf(terms).unwanted.filter(({ address }) => addressesOf(live?.barredNodes ?? []).includes(address)),

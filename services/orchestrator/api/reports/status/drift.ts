@@ -39,6 +39,7 @@ const DRIFT: Record<string, string> = {
   "renew-certificates": "the API server's certificate has to be renewed",
   "grant-role": "a binding of spec.api.oidc is missing",
   "revoke-role": "the cluster has a binding for OIDC that the Clusterfile does not",
+  "harden-node": "the host lacks a part of the security profile",
   "host-config": "the host's settings differ from its hostConfig",
   "activate-configs": "a changed Config is not live yet",
   "restore-object": "an object that the cluster needs is missing",
@@ -53,7 +54,7 @@ const isError = (action: string): boolean => ERRORS.includes(action) || /^(resto
 
 function problemOf({ action, host, detail }: Change): Problem[] {
   if (!DRIFT[action]) return [];
-  const isExplained = detail && /repair|renew|launch|restart|restore|revert|config|-role$/.test(action);
+  const isExplained = detail && /repair|renew|launch|restart|restore|revert|config|harden|-role$/.test(action);
   const message = `${DRIFT[action]}${isExplained ? `: ${detail}` : ""}`;
   return [
     (isError(action) ? asError : asWarning)({ code: "DRIFT", host, message, next: "run `slipway apply -f FILE`" }),
