@@ -174,6 +174,7 @@ describeInLab("a cluster under a company's intermediate, whose CA is then rotate
     await (await killAt(rotate, `${lab.address(1)} switch-ca: done`))();
     const { plan } = await lab.json(...rotate);
     expect(codesOf(plan.warnings)).toEqual(["PODS_KEEP_OLD_CA", "KUBECONFIGS_EXPIRE", "OLD_CA_DROPPED"]);
+    expect(plan.warnings[0].message).toMatch(/: Pod default\/lone$/);
     await expectNoFailedCall();
     await lab.stopDaemons();
 

@@ -106,16 +106,20 @@ const rollsItsPods = ({ spec }: Workload): boolean =>
 
 async function findClients(api: KubernetesApi): Promise<Client[]> {
   const subjects = await subjectsWithRights(api);
-  const owners = new Map<string, Owner>();
-  for await (const pod of everyItem((page) => api.core.listPodForAllNamespaces(page), 500))
-    if (!isFinished(pod) && !isTerminating(pod) && usesApi(pod, subjects))
-      owners.set(titleOf(ownerOf(pod)), ownerOf(pod));
+  const owners = new Map<string, { owner: Owner; oldestPodAt: number }>();
+  for await (const pod of everyItem((page) => api.core.listPodForAllNamespaces(page), 500)) {
+    if (isFinished(pod) || isTerminating(pod) || !usesApi(pod, subjects)) continue;
+    const [owner, createdAt] = [ownerOf(pod), new Date(pod.metadata?.creationTimestamp ?? 0).getTime()];
+    const oldestPodAt = Math.min(createdAt, owners.get(titleOf(owner))?.oldestPodAt ?? createdAt);
+    owners.set(titleOf(owner), { owner, oldestPodAt });
+  }
   const clients: Client[] = [];
-  for (const [title, owner] of [...owners].sort(([a], [b]) => (a < b ? -1 : 1))) {
+  for (const [title, { owner, oldestPodAt }] of [...owners].sort(([a], [b]) => (a < b ? -1 : 1))) {
     const workload = await readWorkload(api, owner);
     clients.push({
       title,
       owner,
+      oldestPodAt,
       selector: workload?.spec?.selector.matchLabels,
       canRestart: workload !== undefined && rollsItsPods(workload),
       isSystem: owner.namespace === "kube-system" || (owner.kind === "DaemonSet" && installsCni(workload ?? {})),
@@ -127,7 +131,7 @@ async function findClients(api: KubernetesApi): Promise<Client[]> {
 /** Lists the workloads and the lone pods that use the API, for a plan. */
 export async function describeApiClients(api: KubernetesApi): Promise<{ clients: ApiClient[] }> {
   const clients = await findClients(api);
-  return { clients: clients.map(({ title, canRestart, isSystem }) => ({ title, canRestart, isSystem })) };
+  return { clients: clients.map(({ owner: _owner, selector: _selector, ...client }) => client) };
 }
 
 function markTemplate({ apps, mergePatch }: KubernetesApi, { kind, ...place }: Owner, mark: string): Promise<object> {

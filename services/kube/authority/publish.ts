@@ -45,6 +45,15 @@ async function awaitRootCaConfigMaps(step: Step, { core }: ClusterApi, bundle: s
   });
 }
 
+/** A later plan names the pods that are older than this, so the time is the API server's. A repeated step keeps it. */
+async function notePublication(api: ClusterApi, started: string): Promise<void> {
+  const probe = { namespace: "kube-system", dryRun: "All", body: { metadata: { generateName: "slipway-" } } };
+  const now = (await api.core.createNamespacedConfigMap(probe)).metadata?.creationTimestamp?.getTime() ?? 0;
+  await changeClusterState(api, ({ caPublishedAt = 0 }) => ({
+    caPublishedAt: caPublishedAt > Date.parse(started) ? caPublishedAt : now,
+  }));
+}
+
 /** Brings the copies of the CA that the API holds to what the masters trust after the stage. */
 export async function publishAuthority(step: Step, api: ClusterApi): Promise<void> {
   const [stage, files] = [INPUT.caStage.read(step), await readAuthorityFiles(step)];
@@ -58,4 +67,5 @@ export async function publishAuthority(step: Step, api: ClusterApi): Promise<voi
     await unlessStatus(NOT_FOUND, api.core.patchNamespacedConfigMap({ ...CLIENT_CAS, body }, api.mergePatch));
   }
   await awaitRootCaConfigMaps(step, api, bundle);
+  if (stage === "trust" && files.rotation) await notePublication(api, files.rotation.started);
 }

@@ -11,7 +11,7 @@ import { launchApps } from "./launch-apps.js";
 import { maintain } from "./maintain.js";
 import { repair } from "./repair.js";
 import { restore } from "./restore/restore.js";
-import { rotateCa } from "./rotate-ca.js";
+import { rotateCa } from "./rotate-ca/rotate-ca.js";
 import { scaleDown } from "./scale-down.js";
 import { scaleUp } from "./scale-up.js";
 import { scaleStorage } from "./storage/storage-scale.js";

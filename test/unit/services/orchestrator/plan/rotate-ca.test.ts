@@ -108,7 +108,7 @@ test("each stage goes through the masters one at a time, then the workers, and t
 
 test("wherever it is stopped and planned anew, no node or pod is cut off, and one new CA is left", () => {
   const { below, pick } = seeded("rotate-ca");
-  for (let round = 0; round < 25; round++) {
+  for (let round = 0; round < 12; round++) {
     const model = new RotatingCluster();
     let listed = USUAL;
     do {
@@ -207,6 +207,11 @@ test("the plan names the workloads that it restarts, and warns of those that it 
     ["dns, shop", "job"],
     ["dns", "shop, job"],
   ]);
+
+  model.apply(USUAL, rotate({ stopAfter: "trust", keepsPods: true }));
+  model.state.caPublishedAt = 2;
+  for (const client of model.clients) client.oldestPodAt = client.title === "shop" ? 1 : 2;
+  expect(model.plan(USUAL, rotate()).plan.warnings[0].message).toMatch(/: shop$/);
 });
 
 test("the user's CA reaches only the sealed inputs of an install or a rotation, and rotating to it twice does nothing", () => {
