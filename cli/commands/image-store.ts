@@ -28,11 +28,13 @@ function inspect(command: CliCommand, output: Output): void {
   command
     .description("show an image's digest, apps, container images and labels")
     .argument("<name>", "the image")
+    .option("--sbom", "print its parts and container images as a CycloneDX document")
     .example("kubernetes:v1.34.3")
-    .run((flags: GlobalFlags, name: string) =>
-      withSession(output, flags, async (session) => {
-        const image = await getImage(session, name);
-        output.result(image, renderImage(image));
+    .run((flags: GlobalFlags & { sbom?: boolean }, name: string) =>
+      withSession(output, flags, async ({ api }) => {
+        if (flags.sbom) return output.verbatim(`${(await api.images.getImageSbom({ name })).cyclonedx}\n`);
+        const { image, signatures } = await api.images.getImage({ name });
+        output.result(image, renderImage(required(image, "the image"), signatures.length));
       }),
     );
 }

@@ -17,6 +17,7 @@ import { downloadBars } from "../output/byte-bar.js";
 import type { Output } from "../output/output.js";
 import { withSession } from "../session/session.js";
 import { REGISTRY_COMMANDS } from "./image-registry.js";
+import { addSigningCommands } from "./image-signing.js";
 import { STORE_COMMANDS } from "./image-store.js";
 
 interface CreateFlags extends GlobalFlags {
@@ -130,5 +131,6 @@ export function addImageCommands(program: CliCommand, output: Output): void {
     define(group.command(name), output);
     if (name !== "create") define(program.command(SEALER_NAMES[name] ?? name, { hidden: true }), output);
   }
+  addSigningCommands(group, output);
   group.commands.find((command) => command.name() === "ls")?.alias("list");
 }

@@ -26,6 +26,7 @@ export function addServeCommand(program: CliCommand, output: Output): void {
     .option("--access-file <file>", "the file that lists who may call the API; see `slipway access`")
     .option("--api-rate <count>", "how many calls each caller may make in a second")
     .option("--keys-folder <folder>", "the folder of the keys that encrypt stored secrets")
+    .option("--trusted-keys <file>", "the public keys, one of which must have signed an image that is to be used")
     .option("--pools <names>", "the agent pools to work for, separated by commas")
     .option("--slots <count>", "how many steps each service runs at once")
     .option("--deadlines <list>", "how long each step of a phase may take, such as drain=30m,rootfs=4h")

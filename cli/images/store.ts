@@ -16,9 +16,10 @@ export async function loadArchive(
   { api, output }: Session,
   name: string,
   { content, sizeBytes }: { content: AsyncIterable<Uint8Array>; sizeBytes: number },
+  awaitsSignature = false,
 ): Promise<Image> {
   async function* pieces(): AsyncIterable<LoadImageRequest> {
-    yield { name, chunk: new Uint8Array() };
+    yield { name, chunk: new Uint8Array(), awaitsSignature };
     for await (const chunk of byteBar(output, name || "Loading", () => sizeBytes)(content)) yield { name: "", chunk };
     if (output.canRedraw) output.redraw(["Checking the image"]);
   }
@@ -77,13 +78,14 @@ export function renderImages(images: Image[]): string[] {
   return table([["NAME", "DIGEST", "TYPE", "SIZE", "ARCHITECTURES"], ...rows]);
 }
 
-export function renderImage(image: Image): string[] {
+export function renderImage(image: Image, signatures: number): string[] {
   return table([
     ["Name", image.name],
     ["Digest", image.digest],
     ["Type", image.type || "not a cluster image"],
     ["Size", formatBytes(image.sizeBytes)],
     ["Architectures", image.architectures.join(", ")],
+    ["Signatures", signatures > 0 ? `${signatures}, which \`slipway image verify\` checks` : "none"],
     ...image.apps.map((app) => ["App", app]),
     ...image.containerImages.map((name) => ["Carries", name]),
     ...Object.entries(image.labels).map(([key, value]) => ["Label", `${key}=${value}`]),

@@ -6,6 +6,7 @@ import { readTlsFiles, type Settings } from "../../lib/config/settings.js";
 import { failed, messageOf, refused, type SlipwayError } from "../../lib/errors.js";
 import { diskFull, isDiskFull } from "../../lib/files.js";
 import { type Api, connectApi } from "../../lib/grpc/connect-api.js";
+import { keysToSend } from "../../lib/images/trust.js";
 import type { Logger } from "../../lib/logger.js";
 import { isRunning } from "../output/operation.js";
 import { type Guests, networkNamespace, type Visit } from "../server/guests.js";
@@ -49,21 +50,30 @@ export async function openConnection(
   options: ConnectionOptions,
   report: Report,
 ): Promise<Connection> {
+  // Another process has settings of its own, and would not know of this command's keys.
+  const trustedKeys = keysToSend(settings.trustedKeys);
   if (settings.server) {
-    const api = connectApi(settings.server, { ...readTlsFiles(settings), token: settings.token });
+    const api = connectApi(settings.server, { ...readTlsFiles(settings), token: settings.token, trustedKeys });
     return { api, embedded: false, close: async () => api.close() };
   }
   const home = new Home(settings.home);
   try {
     const claim = await claimHome(home, report);
-    return claim === "locked" ? await connectAsHolder(home, settings, report) : connectAsGuest(home, claim, options);
+    return claim === "locked"
+      ? await connectAsHolder(home, settings, report)
+      : connectAsGuest(home, claim, options, trustedKeys);
   } catch (error) {
     home.close();
     throw error;
   }
 }
 
-function connectAsGuest(home: Home, { greeting, leave }: Visit, options: ConnectionOptions): Connection {
+function connectAsGuest(
+  home: Home,
+  { greeting, leave }: Visit,
+  options: ConnectionOptions,
+  trustedKeys: string | undefined,
+): Connection {
   if (greeting.networkNamespace !== networkNamespace() && !options.anyNetworkNamespace) {
     leave();
     throw refused({
@@ -73,7 +83,7 @@ function connectAsGuest(home: Home, { greeting, leave }: Visit, options: Connect
     });
   }
   if (options.endless) leave();
-  const api = connectApi(`unix:${home.socket("api")}`, { caller: caller() });
+  const api = connectApi(`unix:${home.socket("api")}`, { caller: caller(), trustedKeys });
   const close = async (): Promise<void> => {
     api.close();
     leave();

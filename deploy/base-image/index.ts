@@ -8,6 +8,7 @@ import { readChunks } from "../../lib/files.js";
 import { BlobStore } from "../../lib/images/blob-store.js";
 import { composeImage } from "../../lib/images/compose-image.js";
 import { FileTree } from "../../lib/images/file-tree.js";
+import { LABELS } from "../../lib/images/labels.js";
 import type { ImageSource } from "../../lib/images/read-image.js";
 import { checkImageName } from "../../lib/images/reference.js";
 import { registryFilesByImage } from "../../lib/images/registry-files.js";
@@ -101,6 +102,14 @@ async function upstreamParts(
   };
 }
 
+/** The programs whose versions no other label and no container image's tag gives, for the image's list of parts. */
+const partLabels = ({ runc, cni, crictl, registry, haproxy, helm }: Versions): Record<string, string> =>
+  Object.fromEntries(
+    Object.entries({ runc, "cni-plugins": cni, crictl, distribution: registry, haproxy, helm }).map(
+      ([name, version]) => [LABELS.partPrefix + name, version],
+    ),
+  );
+
 /** Creates a base image from upstream's releases. Nothing that is downloaded is run. */
 export async function createBaseImage(request: BaseImageRequest, downloads: Downloads): Promise<BaseImage> {
   const versions = await findVersions(request.kubernetesVersion, request.overrides ?? [], downloads);
@@ -110,7 +119,7 @@ export async function createBaseImage(request: BaseImageRequest, downloads: Down
     const spec = await BlobStore.temporarily(async (scratch) =>
       assemble(await upstreamParts({ versions, addons }, architecture, downloads, scratch), versions, request.edits),
     );
-    specs.push(spec);
+    specs.push({ ...spec, config: { ...spec.config, Labels: { ...spec.config.Labels, ...partLabels(versions) } } });
   }
   return { ...composeImage(specs), versions };
 }

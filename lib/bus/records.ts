@@ -136,6 +136,7 @@ export interface Records {
   /** The API calls that are under way on servers. Like leases, they expire unless they are renewed. */
   calls: RecordSet<v1.Lease>;
   images: RecordSet<v1.ImageRecord>;
+  imageSignatures: RecordSet<v1.ImageSignatures>;
   imageHolders: RecordSet<v1.ImageHolder>;
   /**
    * This set has one record, named `all`. Its key has the prefix of a holder's key, so that host agents may read it.
@@ -159,6 +160,7 @@ export function openRecords(bus: Bus): Records {
     keptReferences: new RecordSet(bus, "records", "kept-reference", codecs.referenceRecordCodec),
     calls: new RecordSet(bus, "leases", "call", codecs.leaseCodec),
     images: new RecordSet(bus, "records", "image", codecs.imageRecordCodec),
+    imageSignatures: new RecordSet(bus, "records", "image-signatures", codecs.imageSignaturesCodec),
     imageHolders: new RecordSet(bus, "records", "image-holder", codecs.imageHolderCodec),
     imageHolderList: new RecordSet(bus, "records", "image-holder.list", codecs.imageHolderListCodec),
     stagedBackups: new RecordSet(bus, "records", "staged-backup", codecs.stagedBackupCodec),

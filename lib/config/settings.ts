@@ -46,7 +46,7 @@ addFormat("https-origin", "https://HOST:PORT", (value) => /^(|https:\/\/[^\s/@]+
 addFormat("token", "a token as `slipway access add` prints it", (value) => /^[\w-]*$/.test(String(value)));
 convict.addFormat({ name: "deadlines", validate: (value: unknown) => void parseDeadlines(String(value)) });
 
-const PATHS = ["tlsCa", "tlsCert", "tlsKey", "accessFile", "keysFolder"] as const;
+const PATHS = ["tlsCa", "tlsCert", "tlsKey", "accessFile", "keysFolder", "trustedKeys"] as const;
 
 /** Paths in the file are relative to its folder, so that the folder can be copied anywhere. */
 function readSettingsFile(file: string): Partial<Settings> {
@@ -86,6 +86,8 @@ export const SETTINGS_SCHEMA = {
   tlsKey: { env: "SLIPWAY_TLS_KEY", format: String, default: "" },
   accessFile: { env: "SLIPWAY_ACCESS_FILE", format: String, default: "" },
   keysFolder: { env: "SLIPWAY_KEYS_FOLDER", format: String, default: "" },
+  /** A file of public keys. If it is set, an image must be signed by one of them. */
+  trustedKeys: { env: "SLIPWAY_TRUSTED_KEYS", format: String, default: "" },
   apiRate: { env: "SLIPWAY_API_RATE", format: "positive-integer", default: 100 },
   pools: { env: "SLIPWAY_POOLS", format: "pool-list", default: ["default"] },
   slots: { env: "SLIPWAY_SLOTS", format: "positive-integer", default: 32 },

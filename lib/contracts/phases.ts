@@ -30,6 +30,8 @@ export type PhaseTrait =
   | "mayChangeEncryptionKeys"
   /** The phase copies the registry's images between replicas, and continues from its own copies when it is resumed. */
   | "copiesRegistry"
+  /** The phase takes an image's files from the image store to a host or a registry, or launches its apps. */
+  | "deliversImage"
   /** The phase's hooks run again in every scale-up or upgrade. Other hooks run once while a host is in the cluster. */
   | "repeatsPerOperation";
 
@@ -53,8 +55,8 @@ const A_WEEK: number = 7 * 24 * 60;
 export const PHASES = {
   preflight: on("host-agent", 5, "claimsHost"),
   "host-aliases": on("host-agent", 5),
-  rootfs: on("host-agent", 120, "interruptible", "mayChangeEncryptionKeys"),
-  "rootfs-files": on("host-agent", 15, "mayChangeEncryptionKeys"),
+  rootfs: on("host-agent", 120, "interruptible", "mayChangeEncryptionKeys", "deliversImage"),
+  "rootfs-files": on("host-agent", 15, "mayChangeEncryptionKeys", "deliversImage"),
   "note-configs": on("host-agent", 5),
   hostname: on("host-agent", 5),
   "check-name": on("host-agent", 5),
@@ -69,8 +71,8 @@ export const PHASES = {
   "remove-host-aliases": on("host-agent", 5),
   "remove-rootfs": on("host-agent", 15),
   "release-host": on("host-agent", 5, "releasesHost"),
-  "registry-files": on("host-agent", 120, "interruptible"),
-  "app-files": on("host-agent", 120, "interruptible"),
+  "registry-files": on("host-agent", 120, "interruptible", "deliversImage"),
+  "app-files": on("host-agent", 120, "interruptible", "deliversImage"),
   "send-snapshot": on("host-agent", 60, "interruptible"),
   backup: on("host-agent", 60, "interruptible"),
   "mark-host": on("host-agent", 5, "claimsHost"),
@@ -102,7 +104,7 @@ export const PHASES = {
 
   "registry-authority": on("registry", 5),
   "registry-sync": on("registry", 120, "interruptible", "copiesRegistry"),
-  "registry-push": on("registry", 120, "interruptible"),
+  "registry-push": on("registry", 120, "interruptible", "deliversImage"),
   registry: on("registry", 10),
   "registry-client": on("registry", 5, "followsTopology"),
   "await-pulls": on("registry", 15, "interruptible"),
@@ -119,7 +121,7 @@ export const PHASES = {
   "host-settings": on("kube", 10),
   "begin-settings-turn": on("kube", 10, "interruptible"),
   "switch-settings": on("kube", 10),
-  apps: on("kube", 60, "interruptible"),
+  apps: on("kube", 60, "interruptible", "deliversImage"),
   "revoke-roles": on("kube", 5),
   "grant-roles": on("kube", 5),
   "node-ready": on("kube", 10, "interruptible"),

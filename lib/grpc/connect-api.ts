@@ -16,7 +16,13 @@ import type { TlsFiles } from "../config/settings.js";
 import type { ClusterService, ImageService, OperationService, RegistryService } from "../contracts/types.js";
 import { isLoopback, splitHostPort } from "../network.js";
 import { fromStatus } from "./failure-status.js";
-import { type ApiServices, CALLER_METADATA, MAX_MESSAGE_BYTES, serviceDefinition } from "./service-definition.js";
+import {
+  type ApiServices,
+  CALLER_METADATA,
+  MAX_MESSAGE_BYTES,
+  serviceDefinition,
+  TRUSTED_KEYS_METADATA,
+} from "./service-definition.js";
 
 export interface Api {
   clusters: ClusterService;
@@ -89,6 +95,8 @@ async function* follow(channel: Channel, method: Method, request: object, signal
 }
 
 export interface ApiCredentials extends TlsFiles {
+  /** Public keys in PEM. The calls use only images that one of them has signed, besides what the server demands. */
+  trustedKeys?: string | undefined;
   token?: string | undefined;
   /** Names the caller in the audit trail, on a home's own socket. Elsewhere the credentials name the caller. */
   caller?: string;
@@ -119,6 +127,7 @@ export function connectApi(address: string, given: ApiCredentials): Api {
   });
   const metadata = new Metadata();
   metadata.set(CALLER_METADATA, Buffer.from(given.caller ?? ""));
+  if (given.trustedKeys !== undefined) metadata.set(TRUSTED_KEYS_METADATA, Buffer.from(`${given.trustedKeys}\n`));
   if (given.token) metadata.set("authorization", `Bearer ${given.token}`);
   const channel = { client, address, metadata };
   const bind = <Name extends keyof ApiServices>(service: Name): ApiServices[Name] => {

@@ -12,6 +12,8 @@ export interface ApiServices {
 
 /** This metadata names the caller for the audit trail. Only the owner's socket trusts it. */
 export const CALLER_METADATA = "slipway-caller-bin";
+/** This metadata holds public keys in PEM. The call then uses only images that one of them has signed. */
+export const TRUSTED_KEYS_METADATA = "slipway-trusted-keys-bin";
 
 export const MAX_MESSAGE_BYTES: number = 64 * 1024 * 1024;
 

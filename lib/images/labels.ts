@@ -12,6 +12,8 @@ export const LABELS = {
   supportedVersions: "app.alpha.sealer.io/supported-kube-version",
   optionalScripts: "slipway.io/optional-scripts",
   hostChanges: "slipway.io/host-changes",
+  /** A part's name follows this prefix, and the label's value is its version. */
+  partPrefix: "slipway.io/part-",
 } as const;
 
 export const EXTENSION_ANNOTATION = "sealer.image.extension";

@@ -1,3 +1,4 @@
+import type { ImageSignature } from "../contracts/types.js";
 import { hexOf, sha256 } from "../digest.js";
 import { messageOf, transient } from "../errors.js";
 import { type Document, encodeDocument, encodeIndex, NAME_ANNOTATION } from "./documents.js";
@@ -26,7 +27,7 @@ export async function registrySource(registry: RegistryClient, reference: Refere
   return { digest, open };
 }
 
-async function pushBlob(
+export async function pushBlob(
   registry: RegistryClient,
   repository: string,
   digest: string,
@@ -72,16 +73,21 @@ export async function pushImage(
   await putManifest(withCarriedPlatforms(image), tag);
 }
 
+/** Other tools ignore this file of an archive. A second entry in index.json would make them ask which image is meant. */
+export const SIGNATURES_FILE = "signatures.json";
+
 /** Returns an OCI archive of the image without the layers in `omitted`. `sizeBytes` counts only the layers. */
 export function writeArchive(
   name: string,
   image: ReadImage,
   omitted: ReadonlySet<string>,
+  signatures: ImageSignature[] = [],
 ): { content: AsyncIterable<Uint8Array>; sizeBytes: number } {
   const index = encodeIndex([{ ...image.top.descriptor, annotations: { [NAME_ANNOTATION]: name } }]);
   const entries: Record<string, Entry | StreamEntry> = {
     "oci-layout": { text: JSON.stringify({ imageLayoutVersion: "1.0.0" }) },
     "index.json": { text: index.bytes.toString() },
+    ...(signatures.length > 0 && { [SIGNATURES_FILE]: { text: JSON.stringify({ signatures }) } }),
   };
   const pathOf = (digest: string): string => `blobs/sha256/${hexOf(digest)}`;
   for (const { descriptor, bytes } of documentsOf(image)) entries[pathOf(descriptor.digest)] = bytesEntry(bytes);

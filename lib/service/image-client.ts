@@ -8,6 +8,7 @@ import { readTlsFiles } from "../config/settings.js";
 import { failureCodec, imageCodec } from "../contracts/codecs.js";
 import type { Image } from "../contracts/types.js";
 import { failed, fromFailure, hasProblem, messageOf, toFailure, transient } from "../errors.js";
+import { encodeTrust, trustOf } from "../images/trust.js";
 import { type Keyring, STORE_KEY } from "../secrets/keyring.js";
 import { findImageHolder } from "./calls.js";
 import { callService } from "./link-calls.js";
@@ -86,12 +87,13 @@ export async function fetchBlob(
   pool: string,
   likelyHolders: string[],
   digest: string,
+  query = "",
 ): Promise<Readable> {
   const errors: unknown[] = [];
   for await (const holder of holdersAmong(context, likelyHolders)) {
     try {
       const url = (await context.records.imageHolders.get(holder))?.url;
-      if (url) return await send(context, pool, "GET", new URL(`/v1/blobs/${digest}`, url));
+      if (url) return await send(context, pool, "GET", new URL(`/v1/blobs/${digest}${query}`, url));
     } catch (error) {
       errors.push(error);
     }
@@ -106,15 +108,27 @@ export async function fetchBlob(
   });
 }
 
+/** Throws unless some store has the blob with the content that its digest names. The store hashes it, and sends nothing. */
+export async function requireIntactBlob(
+  context: ServiceContext,
+  pool: string,
+  likelyHolders: string[],
+  digest: string,
+): Promise<void> {
+  await buffer(await fetchBlob(context, pool, likelyHolders, digest, "?check"));
+}
+
 export async function uploadArchive(
   context: ServiceContext,
   pool: string,
   name: string,
   archive: AsyncIterable<Uint8Array>,
+  { awaitsSignature = false } = {},
 ): Promise<Image> {
+  const rules = { trust: encodeTrust(trustOf(context)), awaitsSignature: String(awaitsSignature) };
   const holder = await callService(context, pool, findImageHolder, {});
   const limits = JSON.stringify(context.accessScope.limits);
-  const url = new URL(`/v1/images?${new URLSearchParams({ name, limits })}`, holder.url);
+  const url = new URL(`/v1/images?${new URLSearchParams({ name, limits, ...rules })}`, holder.url);
   return imageCodec.decode(await buffer(await send(context, pool, "POST", url, archive)));
 }
 

@@ -48,6 +48,8 @@ export interface ServiceContext {
   accessScope: AccessScope;
   /** This is set only in the context in which a caller's request is read. */
   memoryQuota?: MemoryQuota | undefined;
+  /** The public keys that the caller's own settings trust, in that same context. */
+  callerKeys?: string | undefined;
 }
 
 export interface RunningService {

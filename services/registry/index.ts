@@ -18,8 +18,11 @@ import { ImageStore } from "./store/image-store.js";
 
 export async function startRegistry(context: ServiceContext): Promise<RunningService> {
   const { home, pools } = context.settings;
-  const store = new ImageStore(join(home, "images"), context.records.images, (holders, digest) =>
-    fetchBlob(context, pools[0] ?? "default", holders, digest),
+  const store = new ImageStore(
+    join(home, "images"),
+    context.records.images,
+    context.records.imageSignatures,
+    (holders, digest) => fetchBlob(context, pools[0] ?? "default", holders, digest),
   );
   const { server, url } = await serveImages(context, store);
   await announceHolder(context, { url, id: store.holder });

@@ -1,16 +1,23 @@
+import { buffer } from "node:stream/consumers";
 import { publishAudit } from "../../../lib/bus/audit.js";
 import { notPermitted } from "../../../lib/config/access-scope.js";
+import { imageContentsCodec } from "../../../lib/contracts/codecs.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { DIGEST } from "../../../lib/digest.js";
 import { badInput } from "../../../lib/errors.js";
+import { readable } from "../../../lib/format-version.js";
 import { type ImageSource, layersOf, readImage } from "../../../lib/images/read-image.js";
 import { imageKey } from "../../../lib/images/reference.js";
+import { isSignatureFor } from "../../../lib/images/signatures.js";
 import { writeArchive } from "../../../lib/images/transfer-image.js";
+import { trustOf } from "../../../lib/images/trust.js";
 import { fetchBlob, uploadArchive } from "../../../lib/service/image-client.js";
+import { keepSignatures } from "../../../lib/service/keep-signatures.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { findImage, freeSpace, removeImage, type StoredImage, storePool, tagImage } from "../cluster/stored-images.js";
 import { splitUpload } from "./add-service.js";
 import { pageOf } from "./paging.js";
+import { billOfMaterials } from "./reports/bill-of-materials.js";
 
 /** The digests of the image's metadata blobs and of its layers. */
 async function blobsOf({ digest, open }: ImageSource): Promise<Set<string>> {
@@ -37,19 +44,41 @@ export function imageService(context: ServiceContext, caller: string): v1.ImageS
     digest: image.digest,
     open: (digest) => fetchBlob(context, pool, holders, digest),
   });
+  const signaturesOf = async ({ digest }: v1.Image): Promise<v1.ImageSignature[]> =>
+    (await records.imageSignatures.get(digest))?.signatures ?? [];
   return {
     async loadImage(pieces): Promise<v1.LoadImageResponse> {
       const empty = { code: "EMPTY_ARCHIVE", message: "the archive is empty", next: "send an image" };
       const { first, content } = await splitUpload(pieces, ({ chunk }) => chunk, empty);
       accessScope.requireOwnImage(first.name);
       const before = await records.images.list();
-      const image = await uploadArchive(context, pool, first.name, content);
+      const image = await uploadArchive(context, pool, first.name, content, { awaitsSignature: first.awaitsSignature });
       const earlier = before.find((record) => imageKey(record.image?.name ?? "") === imageKey(image.name));
       if (earlier && earlier.image?.digest !== image.digest) await freeSpace(context, earlier.holders);
       return audited("image-loaded", "load-image", image);
     },
 
-    getImage: async ({ name }) => ({ image: (await findImage(context, name)).image }),
+    async getImage({ name }): Promise<v1.GetImageResponse> {
+      const { image } = await findImage(context, name);
+      return { image, signatures: await signaturesOf(image) };
+    },
+
+    async addImageSignature({ name, signature }): Promise<v1.AddImageSignatureResponse> {
+      const { image } = await findImage(context, name);
+      accessScope.requireOwnImage(name);
+      if (!isSignatureFor(image.digest, signature)) {
+        const message = `the signature is malformed, or is not for ${image.name} (${image.digest})`;
+        throw badInput({ code: "INVALID_SIGNATURE", message, next: "sign the image again" });
+      }
+      await keepSignatures(records.imageSignatures, image.digest, [signature], trustOf(context));
+      return audited("image-signed", "sign-image", image);
+    },
+
+    async getImageSbom({ name }): Promise<v1.GetImageSbomResponse> {
+      const { image, holders, contentsDigest } = await findImage(context, name);
+      const index = await buffer(await fetchBlob(context, pool, holders, contentsDigest));
+      return { cyclonedx: billOfMaterials(image, readable("an image's index", imageContentsCodec.decode(index))) };
+    },
 
     async listImages(request): Promise<v1.ListImagesResponse> {
       const visible = (await records.images.list()).flatMap(({ image }) =>
@@ -63,7 +92,8 @@ export function imageService(context: ServiceContext, caller: string): v1.ImageS
       const stored = await findImage(context, name);
       const older = since ? (await findImage(context, since)).image.layers : [];
       const omitted = new Set(older.map(({ digest }) => digest));
-      const { content, sizeBytes } = writeArchive(stored.image.name, await readImage(sourceOf(stored)), omitted);
+      const [read, signatures] = [await readImage(sourceOf(stored)), await signaturesOf(stored.image)];
+      const { content, sizeBytes } = writeArchive(stored.image.name, read, omitted, signatures);
       for await (const chunk of content) yield { chunk, totalBytes: sizeBytes };
     },
 

@@ -56,7 +56,9 @@ export function operationService(
       const { cluster, pool, workflow } = await find(id);
       requireRole(asker, workflowNamed(workflow)?.role ?? "operate", `resume a ${workflow}`);
       const request = { cluster, pool, workflow: "resume", target: id, caller };
-      return { operation: await auditingRefusal(bus, request, operations.resume(id, caller, deadlines)) };
+      return {
+        operation: await auditingRefusal(bus, request, operations.resume(id, caller, deadlines, asker.callerKeys)),
+      };
     },
 
     async *watchOperation({ id, afterSequence, noFollow }, signal): AsyncIterable<v1.WatchOperationResponse> {

@@ -91,8 +91,8 @@ function serverBehind(
   ): void => {
     const forCall = (metadata: Metadata): ApiServices[Name] => {
       const { caller, audit } = guard.callOf(metadata);
-      const { accessScope, memoryQuota } = caller;
-      return implement({ ...context, bus: audit.bus, accessScope, memoryQuota }, caller);
+      const { accessScope, memoryQuota, callerKeys } = caller;
+      return implement({ ...context, bus: audit.bus, accessScope, memoryQuota, callerKeys }, caller);
     };
     addService(server, name, forCall, guard);
   };

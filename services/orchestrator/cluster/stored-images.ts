@@ -61,6 +61,7 @@ export async function removeImage(context: ServiceContext, name: string, force: 
     });
   }
   await context.records.images.delete(imageKey(name));
+  if (users.length === 0 && names.length === 1) await context.records.imageSignatures.delete(image.digest);
   await freeSpace(context, holders);
   return image;
 }

@@ -15,6 +15,8 @@ export interface Caller {
   requestSpace: string;
   /** The quota of the present call. */
   memoryQuota?: MemoryQuota;
+  /** The public keys that came with the present call, in PEM. */
+  callerKeys?: string | undefined;
 }
 
 const auditedRefusals = new WeakSet<object>();

@@ -31,6 +31,7 @@ import { kubeadmEdits, templateDifferences } from "../planning/rendered-edits.js
 import { withHostSettings } from "../planning/settings/with-host-settings.js";
 import { observe, type Task, type Workflow, type WorkflowTrait } from "../planning/workflow.js";
 import { WORKFLOWS, workflowAskedBy } from "../workflows/index.js";
+import { planWithTrust } from "./image-trust.js";
 
 /** Reads a request with the workflow that it asks for. */
 export async function readTask(context: ServiceContext, message: PlanRequest): Promise<Task> {
@@ -167,7 +168,9 @@ export async function proposePlan(context: ServiceContext, task: Task, observed:
   const appliedFiles = historyAfter(terms, observed, traits);
   const planner = offEventLoop(context, "engine/make-plan.js", { draftToShow });
   const recorded = traits.includes("savesClusterfile") ? await recordedSettings(context, terms.spec.name) : undefined;
-  const { differences, ...draft } = await planner.draftToShow(task, observed, { appliedFiles, recorded });
+  const { differences, ...draft } = await planWithTrust(context, { task, observed, traits }, (trusted) =>
+    planner.draftToShow(trusted, observed, { appliedFiles, recorded }),
+  );
   // These checks follow the planner, since each takes a further look that most plans do not need.
   await checkKeysStay(context, terms, observed, draft);
   await checkAgeIsAtHand(context, terms.spec.agentPool, observed, draft);

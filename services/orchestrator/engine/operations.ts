@@ -18,6 +18,7 @@ import type { ChangeRequest } from "./change-request.js";
 import { ClusterLease } from "./cluster-lease.js";
 import { observeUnlocked, SUPERSEDED, superseded } from "./cluster-lock.js";
 import { Driver, markUnfinished, releasingOnError } from "./driver.js";
+import { requireTrustToResume } from "./image-trust.js";
 import { Journal } from "./journal/journal.js";
 import { observeFor, planDigest, proposePlan, readTask, summarisePlan } from "./make-plan.js";
 import { requireNotForgotten, requireNotPruned } from "./prune-operations.js";
@@ -75,7 +76,7 @@ export class Operations {
     }
   }
 
-  async resume(id: string, caller: string, deadlines: Deadlines = {}): Promise<Operation> {
+  async resume(id: string, caller: string, deadlines: Deadlines = {}, callerKeys?: string): Promise<Operation> {
     checkDeadlines(deadlines);
     const found = await this.catalogue.get(id);
     const { cluster, state, interrupted } = found;
@@ -92,6 +93,7 @@ export class Operations {
       if (ending && !last) await requireNotForgotten(this.context.bus, cluster, ending.time);
       if (ending && journal.plan.runsOnce)
         throw superseded("the operation has ended, and the extra capacity that its plan counts on may be gone");
+      await requireTrustToResume({ ...this.context, callerKeys }, journal.plan);
       const overridesCancel = (await this.context.records.cancellations.get(id)) !== undefined;
       return this.driver.resume(lease, journal, caller, { deadlines, overridesCancel });
     });
@@ -122,6 +124,9 @@ export class Operations {
       if (!operation || !wanted(operation.id)) return;
       try {
         if (!isAttended && (await this.stale.waitsForResume(operation.id, drivenAt))) return;
+        const journal = this.context.settings.trustedKeys && (await Journal.load(this.context, operation.id));
+        if (journal && !(await this.context.records.cancellations.get(operation.id)))
+          await requireTrustToResume(this.context, journal.plan);
         await this.driver.takeOver(operation);
       } catch (error) {
         logAsWarning("cannot resume", { operation: operation.id })(error);
@@ -141,8 +146,8 @@ export class Operations {
     await this.whileIdle(cluster, (lease) => this.driver.supersede(lease, "a later request", caller).then(work));
   }
 
-  private contextOf({ caller: { accessScope, memoryQuota } }: ChangeRequest): ServiceContext {
-    return { ...this.context, accessScope, memoryQuota };
+  private contextOf({ caller: { accessScope, memoryQuota, callerKeys } }: ChangeRequest): ServiceContext {
+    return { ...this.context, accessScope, memoryQuota, callerKeys };
   }
 
   private read(request: ChangeRequest): Promise<Task> {
@@ -163,7 +168,7 @@ export class Operations {
     const resumable = await this.resumableBy(request, task);
     if (!resumable) return undefined;
     checkExpected(request, resumable.header.planDigest);
-    return this.resume(resumable.id, caller, request.deadlines).catch((error: unknown) => {
+    return this.resume(resumable.id, caller, request.deadlines, request.caller.callerKeys).catch((error: unknown) => {
       if (hasProblem(error, SUPERSEDED)) return undefined;
       throw error;
     });

@@ -31,6 +31,8 @@ export type WorkflowTrait =
   | "renewsKubeletCertificates"
   /** The hosts that the plan claims are running nodes, so their SELinux and containerd are left as they are. */
   | "adoptsHosts"
+  /** The plan only takes things out of the cluster, so an image that is not trusted does not stop it. */
+  | "onlyRemoves"
   /** Every host leaves, so no member's firewall needs updating. */
   | "deletesCluster";
 

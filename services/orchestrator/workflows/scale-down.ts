@@ -28,6 +28,7 @@ export const scaleDown: Workflow<"scaleDown", ScaleDownTerms> = {
   call: "scaleDown",
   name: "scale-down",
   role: "operate",
+  traits: ["onlyRemoves"],
   mayRemove: ({ unwanted }) => addressesOf(unwanted),
 
   async read(context, request): Promise<ScaleDownTerms> {

@@ -4,7 +4,7 @@ import { readFile, stat } from "node:fs/promises";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { createServer as createSecureServer } from "node:https";
 import type { AddressInfo } from "node:net";
-import { PassThrough } from "node:stream";
+import { PassThrough, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { finished, pipeline } from "node:stream/promises";
 import { AccessScope } from "../../../lib/config/access-scope.js";
@@ -21,6 +21,7 @@ import {
   toFailure,
 } from "../../../lib/errors.js";
 import { readChunks, stampOf } from "../../../lib/files.js";
+import { decodeTrust } from "../../../lib/images/trust.js";
 import { hostPort, isLoopback, splitHostPort } from "../../../lib/network.js";
 import { STORE_KEY } from "../../../lib/secrets/keyring.js";
 import { BLOB_DAMAGED, BLOB_MISSING, isImageToken } from "../../../lib/service/image-client.js";
@@ -59,6 +60,13 @@ class BlobReader {
     if (verdict?.stamp === stamp && verdict.isIntact) return { sizeBytes, content: readChunks(file) };
     if (verdict?.stamp === stamp || ((await this.expectedSize(digest)) || sizeBytes) !== sizeBytes) throw damaged(file);
     return { sizeBytes, content: this.checking(file, digest, stamp) };
+  }
+
+  /** Throws if the blob is damaged. */
+  async check(file: string, digest: string): Promise<void> {
+    const verdict = this.verdicts.get(file);
+    if (verdict?.isIntact && verdict.stamp === stampOf(file)) return;
+    await finished(Readable.from((await this.open(file, digest)).content).resume());
   }
 
   /** The last chunk is held back until the digest is known, so the reader of a damaged blob sees its transfer fail. */
@@ -107,11 +115,16 @@ async function route(
     const archive = request.pipe(new PassThrough());
     request.once("error", (error) => archive.destroy(error));
     const accessScope = new AccessScope(JSON.parse(searchParams.get("limits") ?? "{}"));
-    response.end(imageCodec.encode(await store.load(archive, searchParams.get("name") ?? "", accessScope)));
+    const trust = decodeTrust(searchParams.get("trust") ?? "[]");
+    const rules = { accessScope, trust, awaitsSignature: searchParams.get("awaitsSignature") === "true" };
+    response.end(imageCodec.encode(await store.load(archive, searchParams.get("name") ?? "", rules)));
   } else if (request.method === "POST" && pathname === "/v1/staged") {
     response.end(await store.stage(request));
   } else if (request.method === "POST" && pathname === "/v1/sweep") {
     await store.sweep((await text(request)).split("\n"));
+    response.end();
+  } else if (request.method === "GET" && holder && searchParams.has("check")) {
+    await reader.check(holder.pathOf(digest), digest);
     response.end();
   } else if (request.method === "GET" && holder) {
     const { sizeBytes, content } = await reader.open(holder.pathOf(digest), digest);
@@ -164,11 +177,12 @@ export async function serveImages(
   }
   const tls = isLoopback(host) && !imageUrl ? undefined : readTlsFiles(context.settings);
   if (tls && !tls.cert) throw needsTls(`the image address ${imageUrl || imageListen}`);
-  // A large image over a slow link takes longer than Node's default limit for a request.
-  const noTimeout = { requestTimeout: 0 };
+  // A large image over a slow link takes longer than Node's default limit for a request, and an upload's URL holds
+  // the trusted keys.
+  const limits = { requestTimeout: 0, maxHeaderSize: 256 * 1024 };
   const server = tls
-    ? createSecureServer({ ...noTimeout, cert: tls.cert, key: tls.key }, listener)
-    : createServer(noTimeout, listener);
+    ? createSecureServer({ ...limits, cert: tls.cert, key: tls.key }, listener)
+    : createServer(limits, listener);
   await once(server.listen(port, host), "listening");
   const own = `${tls ? "https" : "http"}://${hostPort(host, (server.address() as AddressInfo).port)}`;
   return { server, url: imageUrl || own };

@@ -6,13 +6,15 @@ import { STAGED_SECONDS } from "../../../lib/backup/staged-backup.js";
 import type { RecordSet } from "../../../lib/bus/records.js";
 import type { AccessScope } from "../../../lib/config/access-scope.js";
 import { imageContentsCodec } from "../../../lib/contracts/codecs.js";
-import type { Image, ImageRecord } from "../../../lib/contracts/types.js";
+import type { Image, ImageRecord, ImageSignatures } from "../../../lib/contracts/types.js";
 import { failed, logAsWarning, messageOf } from "../../../lib/errors.js";
 import { diskFull, isDiskFull, readOrCreate } from "../../../lib/files.js";
 import { FORMAT_VERSION, readable } from "../../../lib/format-version.js";
 import { BlobStore } from "../../../lib/images/blob-store.js";
 import { documentsOf, layersOf, readImage } from "../../../lib/images/read-image.js";
 import { imageKey } from "../../../lib/images/reference.js";
+import type { Trust } from "../../../lib/images/trust.js";
+import { keepSignatures } from "../../../lib/service/keep-signatures.js";
 import { importArchive, storedSource } from "./import-archive.js";
 
 const KEPT_MS: number = STAGED_SECONDS * 1000;
@@ -35,6 +37,13 @@ function readHolder(file: string): string {
   });
 }
 
+export interface LoadRules {
+  accessScope: AccessScope;
+  trust: Trust;
+  /** The image is stored even if `trust` would refuse it. */
+  awaitsSignature: boolean;
+}
+
 /** The store of cluster images: this service's blobs on disk, and the names in NATS that point to them. */
 export class ImageStore {
   /** The store's id. It belongs to the folder, and so survives a change of the service's address. */
@@ -47,6 +56,7 @@ export class ImageStore {
   constructor(
     private readonly folder: string,
     private readonly names: RecordSet<ImageRecord>,
+    private readonly signatures: RecordSet<ImageSignatures>,
     private readonly fetchFrom: (holders: string[], digest: string) => Promise<AsyncIterable<Uint8Array>>,
   ) {
     this.holder = readHolder(join(folder, "store.json"));
@@ -58,16 +68,22 @@ export class ImageStore {
    * Loads an archive. The archive may leave out layers that the store has, but only those of images within the caller's
    * access scope, so that it cannot get another tenant's layers by naming them.
    */
-  load(archive: AsyncIterable<Uint8Array>, name: string, accessScope: AccessScope): Promise<Image> {
+  load(
+    archive: AsyncIterable<Uint8Array>,
+    name: string,
+    { accessScope, trust, awaitsSignature }: LoadRules,
+  ): Promise<Image> {
     const mayBorrow = async (digest: string): Promise<boolean> =>
       accessScope.isUnlimited ||
       (await this.imagesWith(digest)).some(({ image }) => image && accessScope.hasImage(image.name));
     return this.withScratch(async (staging) => {
       const borrow = async (digest: string): Promise<boolean> =>
         (await mayBorrow(digest)) && this.borrow(digest, staging);
-      const { image, contentsDigest } = await importArchive(archive, name, staging, borrow);
+      const demanded = awaitsSignature ? [] : trust;
+      const { image, contentsDigest, signatures } = await importArchive(archive, name, staging, borrow, demanded);
       await this.exclusively(async () => {
         await this.blobs.takeAllFrom(staging);
+        await keepSignatures(this.signatures, image.digest, signatures, trust);
         await this.names.update(imageKey(image.name), async (earlier) => {
           const others = earlier?.contentsDigest === contentsDigest ? earlier.holders : [];
           return { image, contentsDigest, holders: [...new Set([this.holder, ...others])] };

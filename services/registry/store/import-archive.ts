@@ -1,7 +1,7 @@
 import { Findings } from "../../../lib/clusterfile/report.js";
 import { imageContentsCodec } from "../../../lib/contracts/codecs.js";
-import type { Image, ImagePlatform } from "../../../lib/contracts/types.js";
-import { badInput, codeOf, messageOf, SlipwayError } from "../../../lib/errors.js";
+import type { Image, ImagePlatform, ImageSignature } from "../../../lib/contracts/types.js";
+import { badInput, codeOf, messageOf, refused, SlipwayError } from "../../../lib/errors.js";
 import { readChunks } from "../../../lib/files.js";
 import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import type { BlobStore } from "../../../lib/images/blob-store.js";
@@ -19,7 +19,10 @@ import {
   refuseOldImage,
 } from "../../../lib/images/read-image.js";
 import { checkImageName } from "../../../lib/images/reference.js";
+import { SIGNATURES_KEPT } from "../../../lib/images/signatures.js";
 import { badArchive, readTar } from "../../../lib/images/tar.js";
+import { SIGNATURES_FILE } from "../../../lib/images/transfer-image.js";
+import { type Trust, whyUntrusted } from "../../../lib/images/trust.js";
 import { indexLayers } from "./index-layers.js";
 
 export function storedSource(blobs: BlobStore, digest: string): ImageSource {
@@ -36,6 +39,17 @@ interface Unpacked {
   digest: string;
   /** The name is empty if the archive has none. */
   name: string;
+  signatures?: ImageSignature[];
+}
+
+function parseSignatures(bytes: Buffer | undefined): ImageSignature[] {
+  try {
+    const { signatures } = JSON.parse(bytes?.toString() ?? '{"signatures": []}');
+    if (Array.isArray(signatures) && signatures.length <= SIGNATURES_KEPT) return signatures;
+  } catch {
+    // The error below names the file.
+  }
+  throw badArchive(`its ${SIGNATURES_FILE} is not a list of at most ${SIGNATURES_KEPT} signatures`);
 }
 
 /** sealer saves each platform as an archive of its own, and no index. */
@@ -56,7 +70,7 @@ async function unpackArchive(archive: AsyncIterable<Uint8Array>, blobs: BlobStor
   const parts: Unpacked[] = [];
   await readTar(archive, async ({ header, path, content }) => {
     if (header.type !== "file") return;
-    if (["index.json", "manifest.json", "Metadata"].includes(path))
+    if (["index.json", "manifest.json", "Metadata", SIGNATURES_FILE].includes(path))
       documents.set(path, await readDocumentBytes(content));
     else if (!nested && /^[^/]+\.tar$/.test(path)) parts.push(await unpackArchive(content, blobs, true));
     else if (path.startsWith("blobs/sha256/")) {
@@ -73,7 +87,8 @@ async function unpackArchive(archive: AsyncIterable<Uint8Array>, blobs: BlobStor
   const [top, ...others] = parseDocument(index).manifests ?? [];
   if (!top || others.length > 0) throw badArchive("it must hold exactly one image");
   const { annotations = {} } = top;
-  return { digest: top.digest, name: annotations["io.containerd.image.name"] || annotations[NAME_ANNOTATION] || "" };
+  const name = annotations["io.containerd.image.name"] || annotations[NAME_ANNOTATION] || "";
+  return { digest: top.digest, name, signatures: parseSignatures(documents.get(SIGNATURES_FILE)) };
 }
 
 /** Takes a layer from an image that is already in the store. Returns false if no image has the layer. */
@@ -130,16 +145,21 @@ export async function importArchive(
   givenName: string,
   blobs: BlobStore,
   borrow: Borrow,
-): Promise<{ image: Image; contentsDigest: string }> {
+  trust: Trust = [],
+): Promise<{ image: Image; contentsDigest: string; signatures: ImageSignature[] }> {
   try {
     if (givenName) checkImageName(givenName);
-    const { digest, name } = await unpackArchive(archive, blobs);
+    const { digest, name, signatures = [] } = await unpackArchive(archive, blobs);
     const read = await readImage(storedSource(blobs, digest));
     refuseOldImage(read);
     if (!givenName) checkImageName(name, "give a name such as kubernetes:v1.34.3 with --name");
+    // This comes before any layer is unpacked.
+    const fault = whyUntrusted(trust, { name: givenName || name, digest }, signatures);
+    if (fault) throw refused(fault);
     await completeLayers(read, blobs, borrow);
     const platforms = await indexPlatforms(read, blobs);
     return {
+      signatures,
       image: summarise(givenName || name, digest, platforms),
       contentsDigest: await blobs.add([imageContentsCodec.encode({ version: FORMAT_VERSION, platforms })]),
     };

@@ -14,6 +14,8 @@ interface Seen {
   files: Map<string, ImageFile>;
   links: Set<string>;
   containerImages: Map<string, string>;
+  /** Each manifest of a container image, as <repository>@<digest>. */
+  manifests: Set<string>;
 }
 
 const SMALL_FILE_BYTES: number = 4 * 1024 * 1024;
@@ -25,7 +27,7 @@ async function isGzip(path: string): Promise<boolean> {
 }
 
 async function indexLayer(blobs: BlobStore, digest: string, seen: Seen): Promise<ImageLayer> {
-  const { files, links, containerImages } = seen;
+  const { files, links, containerImages, manifests } = seen;
   const layer: ImageLayer = {
     digest,
     sizeBytes: await blobs.sizeOf(digest),
@@ -66,6 +68,7 @@ async function indexLayer(blobs: BlobStore, digest: string, seen: Seen): Promise
     if (header.type === "symlink") addedLinks.add(path);
     if (header.type === "link") addHardLink(path, innerPath(header.linkname ?? ""));
     if (tag) containerImages.set(`${repository}:${tag}`, String(await readDocumentBytes(content)).trim());
+    else if (repository) manifests.add(`${repository}@sha256:${posix.basename(folder)}`);
     else if (name === OPAQUE) layer.emptiedPaths.push(folder);
     else if (name.startsWith(WHITEOUT)) layer.deletedPaths.push(innerPath(`${folder}/${name.slice(WHITEOUT.length)}`));
     else if (header.type === "file" && !isUnder(path, REGISTRY_FOLDER)) {
@@ -101,9 +104,16 @@ async function indexLayer(blobs: BlobStore, digest: string, seen: Seen): Promise
 export async function indexLayers(
   blobs: BlobStore,
   descriptors: { digest: string }[],
-): Promise<Pick<ImagePlatform, "layers" | "files" | "containerImages">> {
-  const seen: Seen = { files: new Map(), links: new Set(), containerImages: new Map() };
+): Promise<Pick<ImagePlatform, "layers" | "files" | "containerImages" | "untaggedImages">> {
+  const seen: Seen = { files: new Map(), links: new Set(), containerImages: new Map(), manifests: new Set() };
   const layers: ImageLayer[] = [];
   for (const { digest } of descriptors) layers.push(await indexLayer(blobs, digest, seen));
-  return { layers, files: Object.fromEntries(seen.files), containerImages: Object.fromEntries(seen.containerImages) };
+  const tagged = new Set([...seen.containerImages.keys()].map((name) => name.split(":")[0]));
+  const untaggedImages = [...seen.manifests].filter((name) => !tagged.has(name.split("@")[0]));
+  return {
+    layers,
+    files: Object.fromEntries(seen.files),
+    containerImages: Object.fromEntries(seen.containerImages),
+    untaggedImages,
+  };
 }

@@ -18,7 +18,7 @@ import {
   transient,
 } from "../../../../lib/errors.js";
 import { toStatus } from "../../../../lib/grpc/failure-status.js";
-import { CALLER_METADATA } from "../../../../lib/grpc/service-definition.js";
+import { CALLER_METADATA, TRUSTED_KEYS_METADATA } from "../../../../lib/grpc/service-definition.js";
 import { measure } from "../../../../lib/metrics.js";
 import { splitHostPort } from "../../../../lib/network.js";
 import { MemoryQuota, TOO_MANY_CALLS } from "../../../../lib/service/memory-quota.js";
@@ -158,7 +158,11 @@ export class Guard implements CallHooks {
       requireRole(verdict.caller, roleFor(method), `call ${method}`);
       if (!admitted.has(metadata))
         admitted.set(metadata, {
-          caller: { ...verdict.caller, memoryQuota: new MemoryQuota(name, this.heldBytes, this.isEmbedded) },
+          caller: {
+            ...verdict.caller,
+            memoryQuota: new MemoryQuota(name, this.heldBytes, this.isEmbedded),
+            callerKeys: metadata.get(TRUSTED_KEYS_METADATA)[0]?.toString(),
+          },
           method,
           audit: new CallAudit(this.context.bus, name, method),
         });

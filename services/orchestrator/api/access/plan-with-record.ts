@@ -9,6 +9,7 @@ import { Observer } from "../../cluster/observer.js";
 import { fromClusterfile, loadRecipe } from "../../cluster/read-cluster.js";
 import type { ReadClusterfile } from "../../cluster/read-target.js";
 import { recordedAddresses } from "../../cluster/resolve-hosts.js";
+import { planWithTrust } from "../../engine/image-trust.js";
 import { draftToShow, observeFor, recordedSettings, summarisePlan } from "../../engine/make-plan.js";
 import { SAVING } from "../../planning/applied-files.js";
 import type { RecordedSettings } from "../../planning/clusterfile-edits.js";
@@ -97,7 +98,11 @@ async function planOwnFile(
   const withoutHistory = live && { ...live, clusterfile: undefined };
   const planner = offEventLoop(context, "engine/make-plan.js", { draftToShow });
   // The planner's own differences hold what is on the hosts.
-  const { differences: _, ...draft } = await planner.draftToShow(task, { ...observed, live: withoutHistory });
+  const { differences: _, ...draft } = await planWithTrust(
+    context,
+    { task, observed, traits: apply.traits ?? [] },
+    (trusted) => planner.draftToShow(trusted, { ...observed, live: withoutHistory }),
+  );
   const { plan, recipe } = draft;
   const reviewer = offEventLoop(context, PURE_MODULE, PURE);
   const review = live?.state

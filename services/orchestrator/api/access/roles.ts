@@ -24,7 +24,7 @@ const NEEDED: { [Service in keyof ApiServices]: Roles<ApiServices[Service]> } = 
   },
   RegistryService: { listRegistry: "view", pushImages: "operate", pruneRegistry: "operate" },
   ImageService: {
-    ...{ getImage: "view", listImages: "view" },
+    ...{ getImage: "view", listImages: "view", getImageSbom: "view", addImageSignature: "operate" },
     ...{ loadImage: "operate", saveImage: "operate", readBlob: "operate", tagImage: "operate", removeImage: "operate" },
   },
 };
