@@ -5,6 +5,7 @@ import { OIDC_CA_FILE } from "../../lib/cluster/oidc.js";
 import { inOrder } from "../support/in-order.js";
 import { startOidcProvider } from "../support/oidc.js";
 import { describeInLab, eventually, RealLab } from "../support/real-lab.js";
+import { signingKeys } from "../support/signing-keys.js";
 
 const PEOPLE = { ann: ["platform"], bob: ["developers"], eve: ["system:masters"] };
 const BINDINGS = [
@@ -128,12 +129,22 @@ describeInLab("the oldest Kubernetes", () => {
   let lab: RealLab;
   afterAll(() => lab.down());
 
-  test("a running cluster gets a provider together with a new image", async () => {
+  test("a running cluster gets a provider together with a new image, once that is signed", async () => {
     lab = new RealLab("debian12");
     await lab.up(1, ["--kubernetes", "1.22.4"]);
     const provider = await startOidcProvider(lab, PEOPLE);
+    const keys = signingKeys(lab.home);
+    lab.env.SLIPWAY_TRUSTED_KEYS = keys.pub;
+    const isRefusedUntilSigned = async (image) => {
+      const refusal = { code: 3, stderr: expect.stringContaining("is not signed") };
+      expect(await lab.slipway("apply", "-f", lab.fileOf([1], [], { image }), "--yes")).toMatchObject(refusal);
+      if (image === lab.image) await lab.expectAsBefore(1);
+      await lab.json("image", "sign", image, "--key", keys.key);
+    };
+    await isRefusedUntilSigned(lab.image);
     await applies(lab, {});
     await lab.build("newer:v1", { Kubefile: `FROM ${lab.image}\nLABEL edition=2\n` });
+    await isRefusedUntilSigned("newer:v1");
     await applies(lab, { image: "newer:v1", api: { oidc: { ...provider.settings, bindings: BINDINGS } } });
     await isLetIn(await provider.kubectlAs("ann", lab.address(1)));
     expect(await lab.onHost(1, `stat -c %a ${OIDC_CA_FILE}`)).toBe("600\n");

@@ -1,8 +1,9 @@
 import { recipeCodec } from "../../../lib/contracts/codecs.js";
-import type { Image, ImageRecord, Recipe } from "../../../lib/contracts/types.js";
-import { logAsWarning, notFound, refused, required } from "../../../lib/errors.js";
+import type { Image, ImageRecord, Problem, Recipe } from "../../../lib/contracts/types.js";
+import { logAsWarning, notFound, problem, refused, required, toFailure } from "../../../lib/errors.js";
 import { APP_INSTALLER } from "../../../lib/images/labels.js";
 import { checkImageName, imageKey } from "../../../lib/images/reference.js";
+import { trustOf, whyUntrusted } from "../../../lib/images/trust.js";
 import { holdersAmong, sweepHolder } from "../../../lib/service/image-client.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { clusterNames } from "./read-target.js";
@@ -69,4 +70,22 @@ export async function removeImage(context: ServiceContext, name: string, force: 
 export async function isAppImage({ records, accessScope }: ServiceContext, name: string): Promise<boolean> {
   if (name) accessScope.requireImage(name);
   return name !== "" && (await records.images.get(imageKey(name)))?.image?.type === APP_INSTALLER;
+}
+
+export const hasTrustedKeys = ({ settings, callerKeys }: ServiceContext): boolean =>
+  settings.trustedKeys !== "" || callerKeys !== undefined;
+
+/** Keys that cannot be read trust no image. That is a problem of the image, so that it blocks no more than one would. */
+export async function distrustOf(
+  context: ServiceContext,
+  { image: name, imageDigest: digest }: Recipe,
+): Promise<Problem[]> {
+  if (!hasTrustedKeys(context)) return [];
+  const stored = await context.records.imageSignatures.get(digest);
+  try {
+    const fault = whyUntrusted(trustOf(context), { name, digest }, stored?.signatures ?? []);
+    return fault ? [problem(fault)] : [];
+  } catch (error) {
+    return toFailure(error).problems;
+  }
 }

@@ -1,32 +1,18 @@
 import { builtInEnvNames } from "../../../lib/clusterfile/env.js";
 import { recipeCodec } from "../../../lib/contracts/codecs.js";
 import { hasTrait } from "../../../lib/contracts/phases.js";
-import type { ClusterSpec, Plan, Problem, Recipe } from "../../../lib/contracts/types.js";
-import { problem, refused, SlipwayError, toFailure } from "../../../lib/errors.js";
-import { trustOf, whyUntrusted } from "../../../lib/images/trust.js";
+import type { ClusterSpec, Plan, Recipe } from "../../../lib/contracts/types.js";
+import { refused, SlipwayError } from "../../../lib/errors.js";
 import { requireIntactBlob } from "../../../lib/service/image-client.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { factsOf, type Observed } from "../cluster/observed.js";
+import { distrustOf, hasTrustedKeys } from "../cluster/stored-images.js";
 import type { Draft } from "../planning/draft.js";
 import type { Task, WorkflowTrait } from "../planning/workflow.js";
 
 // With trusted keys set, every plan passes through this file, whatever its workflow and however its image was stored.
 
 type Steps = Pick<Plan, "stages" | "changes" | "leavingHosts">;
-
-const hasKeys = ({ settings, callerKeys }: ServiceContext): boolean =>
-  settings.trustedKeys !== "" || callerKeys !== undefined;
-
-/** Keys that cannot be read trust no image. That is a problem of the image, so that it blocks no more than one would. */
-async function distrustOf(context: ServiceContext, { image: name, imageDigest: digest }: Recipe): Promise<Problem[]> {
-  const stored = await context.records.imageSignatures.get(digest);
-  try {
-    const fault = whyUntrusted(trustOf(context), { name, digest }, stored?.signatures ?? []);
-    return fault ? [problem(fault)] : [];
-  } catch (error) {
-    return toFailure(error).problems;
-  }
-}
 
 /** A damaged layer would otherwise be found only while it is sent, after hosts have been changed. */
 async function requireIntact(context: ServiceContext, pool: string, { layers, imageHolders }: Recipe): Promise<void> {
@@ -68,7 +54,7 @@ export async function planWithTrust<Planned extends Pick<Draft, "plan">>(
   planner: (task: Task) => Planned | Promise<Planned>,
 ): Promise<Planned> {
   const { recipe, spec } = task.terms;
-  if (!hasKeys(context) || !recipe?.imageDigest) return planner(task);
+  if (!hasTrustedKeys(context) || !recipe?.imageDigest) return planner(task);
   const problems = await distrustOf(context, recipe);
   if (problems.length === 0) {
     const draft = await planner(task);
@@ -101,7 +87,7 @@ export async function planWithTrust<Planned extends Pick<Draft, "plan">>(
 
 /** The keys may have been set or changed since the plan was made. */
 export async function requireTrustToResume(context: ServiceContext, plan: Plan): Promise<void> {
-  if (!hasKeys(context) || !deliversImage(plan)) return;
+  if (!hasTrustedKeys(context) || !deliversImage(plan)) return;
   const recipe = await context.vault.get(recipeCodec, plan.recipeRef);
   const problems = await distrustOf(context, recipe);
   if (problems.length > 0) throw refused(...problems);

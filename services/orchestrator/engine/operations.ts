@@ -55,7 +55,8 @@ export class Operations {
       const impact = impactOf(plan, await this.context.vault.get(recipeCodec, plan.recipeRef));
       return { ...summarisePlan(plan, header.planDigest), impact };
     }
-    const { plan, review } = await proposePlan(this.contextOf(request), task, await observeFor(this.context, task));
+    const observed = await observeFor(this.observingContextOf(request), task);
+    const { plan, review } = await proposePlan(this.contextOf(request), task, observed);
     return { ...summarisePlan(plan, planDigest(plan)), ...review };
   }
 
@@ -150,6 +151,11 @@ export class Operations {
     return { ...this.context, accessScope, memoryQuota, callerKeys };
   }
 
+  /** A look at the cluster may read app images, so the caller's limits and keys hold for it. Its memory is not charged. */
+  private observingContextOf(request: ChangeRequest): ServiceContext {
+    return { ...this.contextOf(request), memoryQuota: undefined };
+  }
+
   private read(request: ChangeRequest): Promise<Task> {
     return readTask(this.contextOf(request), request.message);
   }
@@ -190,7 +196,7 @@ export class Operations {
     return releasingOnError(lease, async () => {
       // The request is read again, since the cluster's record may have changed before the lease was taken.
       const task = await this.read(request);
-      const observed = await observeUnlocked(context, task);
+      const observed = await observeUnlocked(this.observingContextOf(request), task);
       const { plan: proposed, review } = await proposePlan(this.contextOf(request), task, observed);
       const digest = planDigest(proposed);
       checkExpected(request, digest);

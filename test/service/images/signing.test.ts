@@ -62,7 +62,7 @@ test("a client's keys bind a server that has none, and a byte that changes in th
   const file = join(bench.folder, "shop.tar");
   bench.env.SLIPWAY_TRUSTED_KEYS = keys.pub;
   // A layer of this size is not checked before it is sent.
-  const big = { Kubefile: `${SHOP.Kubefile}\nCOPY data .`, data: randomBytes(4_300_000) };
+  const big = { Kubefile: "FROM scratch\nCOPY data .", data: randomBytes(4_300_000) };
   const { layers, digest } = await bench.build("shop:v1", { ...SHOP, ...big });
   await bench.image("save", "shop:v1", "--to", file);
   expect([await bench.attempt("load", file), await bench.attempt("verify", "shop:v1")]).toMatchObject([
@@ -95,7 +95,7 @@ test("inspect lists parts, apps and container images in a document that CycloneD
   const pinned = await addSmallImage(mirror, "docker.io/team/db:2");
   const files = {
     ...SHOP,
-    Kubefile: `${SHOP.Kubefile}\nLABEL slipway.io/part-helm=3.22.1`,
+    Kubefile: "FROM scratch\nLABEL slipway.io/part-helm=3.22.1\nAPP shop local://up.sh\nLAUNCH shop",
     imageList: `web:1\nteam/db@${pinned}\n`,
   };
   const list = join(bench.folder, "list");
@@ -104,11 +104,10 @@ test("inspect lists parts, apps and container images in a document that CycloneD
   const document = await bench.image("inspect", "shop:v1", "--sbom");
   const hashes = (each) => [{ alg: "SHA-256", content: each.replace("sha256:", "") }];
   expect(document.metadata.component).toMatchObject({ name: "shop:v1", hashes: hashes(digest) });
-  expect(document.components.filter(({ type }) => type !== "file")).toMatchObject([
+  expect(document.components.filter(({ type, name }) => type !== "file" && name !== "team/db")).toMatchObject([
     { type: "application", name: "helm", version: "3.22.1" },
     { type: "application", name: "shop" },
     { type: "container", name: "library/web", version: "1", hashes: hashes(web) },
-    ...document.components.filter(({ name }) => name === "team/db").map(() => ({ type: "container" })),
   ]);
   expect(document.components).toContainEqual(expect.objectContaining({ name: "team/db", hashes: hashes(pinned) }));
 

@@ -1,6 +1,9 @@
 import { posix } from "node:path";
+import { ADDON_MARK } from "../../../../lib/cluster/addons.js";
+import { Findings } from "../../../../lib/clusterfile/report.js";
 import type { Image, ImageContents, ImagePlatform } from "../../../../lib/contracts/types.js";
 import { hexOf } from "../../../../lib/digest.js";
+import { readExtension } from "../../../../lib/images/extension.js";
 import { LABELS } from "../../../../lib/images/labels.js";
 import { repositoryOf } from "../../../../lib/images/reference.js";
 
@@ -14,6 +17,9 @@ interface Component {
   properties?: { name: string; value: string }[];
 }
 
+/** CycloneDX's schema sets this limit. */
+const LONGEST_VERSION = 1024;
+
 const hashesOf = (digest: string): Pick<Component, "hashes"> =>
   /^sha256:[0-9a-f]{64}$/.test(digest) ? { hashes: [{ alg: "SHA-256", content: hexOf(digest) }] } : {};
 
@@ -21,7 +27,13 @@ const hashesOf = (digest: string): Pick<Component, "hashes"> =>
 function container(repository: string, tag: string, digest: string): Component {
   const name = encodeURIComponent(posix.basename(repository).toLowerCase());
   const purl = `pkg:oci/${name}@${encodeURIComponent(digest)}${tag && `?tag=${tag}`}`;
-  return { type: "container", name: repository, version: (tag || digest).slice(0, 256), ...hashesOf(digest), purl };
+  return {
+    type: "container",
+    name: repository,
+    version: (tag || digest).slice(0, LONGEST_VERSION),
+    ...hashesOf(digest),
+    purl,
+  };
 }
 
 /** A version is listed only if a label of the image states it. */
@@ -34,8 +46,16 @@ function partsOf({ labels }: ImagePlatform): Component[] {
     [labels[LABELS.containerRuntime], labels[LABELS.containerRuntimeVersion]],
   ];
   return [...runtimes, ...stated].flatMap(([name, version]) =>
-    name && version ? { type: "application", name, version: String(version).slice(0, 256) } : [],
+    name && version ? { type: "application", name, version: String(version).slice(0, LONGEST_VERSION) } : [],
   );
+}
+
+/** Only an add-on states its version. */
+function appsOf({ extension }: ImagePlatform): Component[] {
+  return [...(readExtension(extension, new Findings())?.apps.values() ?? [])].map(({ name, env }) => {
+    const version = env[ADDON_MARK]?.slice(0, LONGEST_VERSION);
+    return { type: "application", name, ...(version && { version }) };
+  });
 }
 
 function componentsOf(platform: ImagePlatform): Component[] {
@@ -51,15 +71,14 @@ function componentsOf(platform: ImagePlatform): Component[] {
   const programs = Object.entries(files)
     .filter(([, { mode }]) => mode & 0o111)
     .map(([name, { digest }]): Component => ({ type: "file", name, ...hashesOf(digest) }));
-  return [...partsOf(platform), ...tagged, ...untagged, ...programs];
+  return [...partsOf(platform), ...appsOf(platform), ...tagged, ...untagged, ...programs];
 }
 
 /** Lists an image's parts in CycloneDX 1.6. The document holds no time, so one image always gives the same text. */
 export function billOfMaterials(image: Image, { platforms }: ImageContents): string {
   const found = new Map<string, Component>();
   for (const platform of platforms) {
-    const apps = image.apps.map((name): Component => ({ type: "application", name }));
-    const own = new Map([...componentsOf(platform), ...apps].map((each) => [JSON.stringify(each), each]));
+    const own = new Map(componentsOf(platform).map((each) => [JSON.stringify(each), each]));
     for (const [key, component] of own) {
       const architecture = { name: "slipway:architecture", value: platform.architecture };
       found.set(key, { ...component, properties: [...(found.get(key)?.properties ?? []), architecture] });
