@@ -7,6 +7,7 @@ import { addBackupCommands } from "./backup.js";
 import { addCertCommands, addRotateCaCommand } from "./cert.js";
 import { addCopyCommand, addMaintainCommand } from "./hosts.js";
 import { addEtcdCommands, addRepairCommand } from "./repair.js";
+import { addRotateKeyCommand } from "./rotate-key.js";
 import { addDeleteCommand, addScaleDownCommand, addScaleUpCommand } from "./scale.js";
 import { addStorageCommands } from "./storage.js";
 import { addSurgeCommands } from "./surge.js";
@@ -28,6 +29,7 @@ const WORKFLOW_COMMANDS: { [Name in Workflow]: AddCommands<Name> } = {
   copy: addCopyCommand,
   renewCertificates: addCertCommands,
   rotateCa: addRotateCaCommand,
+  rotateEncryptionKey: addRotateKeyCommand,
   restore: addBackupCommands,
   surge: addSurgeCommands,
   scaleStorage: addStorageCommands,

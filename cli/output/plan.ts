@@ -68,6 +68,7 @@ const OTHER_THINGS: Record<string, [kind: string, words: string]> = {
   "revoke-role": ["removed", "role bindings"],
   "launch-app": ["changed", "apps"],
   restore: ["changed", "all that the cluster stores"],
+  "drop-encryption-key": ["removed", "the old encryption key"],
   "remove-replica": ["removed", "registry replicas"],
   "remove-configmap": ["removed", "a ConfigMap"],
   "drop-storage-host": ["removed", "storage hosts"],

@@ -22,7 +22,9 @@ export function filesForMaster(saved: MasterFiles[], masters: string[], address:
 /** The path is empty for a cluster without encryption at rest. An earlier release may have left the text out. */
 export function encryptionFileOf(backup: ControlPlaneBackup | undefined): { path: string; text: string | undefined } {
   const path = encryptionFileIn(parse(backup?.clusterConfiguration ?? "") ?? {});
-  return { path, text: backup?.files[path] };
+  // A timer's snapshot from the middle of the rollout that turns encryption on has it only among the master's own files.
+  const own = backup?.masterFiles?.[0]?.files.find((file) => file.path === path);
+  return { path, text: backup?.files[path] ?? (own?.text || undefined) };
 }
 
 export function pathsIn({ files, masterFiles }: ControlPlaneBackup): string[] {

@@ -176,6 +176,8 @@ export const INPUT = {
   repairFollows: flag("repair-follows"),
   /** The smallest quota of any etcd member. */
   etcdQuotaBytes: number("etcd-quota-bytes"),
+  /** The serial of the newest encryption key. The step makes that key if no master has it yet. */
+  keySerial: number("key-serial"),
 
   storageAccess: sealed("storage-access", storageAccessCodec, (access) => access ?? storageAccessCodec.create()),
   storageTask: json<StorageTask>("storage-task", (fields) => storageTaskCodec.create(fields)),

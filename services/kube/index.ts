@@ -31,6 +31,7 @@ import {
   saveClusterState,
 } from "./cluster/cluster-state.js";
 import { abandonDrain, drainHost } from "./drain/drain-host.js";
+import { dropOldKeys, loadKeys, rewriteSecrets, shareKeys, switchKey } from "./encryption/key-steps.js";
 import { describeEncryption } from "./encryption/survey-encryption.js";
 import { compactEtcd, defragmentMember, describeEtcd, disarmEtcd } from "./etcd-maintenance.js";
 import { checkPodSecurity } from "./hardening/check-pod-security.js";
@@ -176,6 +177,11 @@ const handlers: StepHandlers<"kube"> = {
   "etcd-compact": compactEtcd,
   "etcd-defragment": defragmentMember,
   "etcd-disarm": disarmEtcd,
+  "share-keys": shareKeys,
+  "load-keys": loadKeys,
+  "switch-key": usingApi(switchKey),
+  "rewrite-secrets": usingApi(rewriteSecrets),
+  "drop-old-keys": usingApi(dropOldKeys),
   ...storageHandlers,
 };
 

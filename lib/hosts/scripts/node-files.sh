@@ -4,6 +4,9 @@
 control_plane_manifests=(/etc/kubernetes/manifests/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler}.yaml)
 root_kubeconfig=/root/.kube/config
 audit_policy=/etc/kubernetes/audit-policy.yml
+key_file=/etc/kubernetes/pki/slipway-encryption.yaml
+# This file exists from before a change of the keys until the API server has restarted with them.
+keys_await_restart=/etc/kubernetes/slipway-keys-await-restart
 # An owner may edit these files, so Slipway keeps their digests.
 node_settings=("${control_plane_manifests[@]}" /var/lib/kubelet/{config.yaml,kubeadm-flags.env} /etc/k0s/k0s.yaml)
 # Credentials are never copied aside, since a host that leaves must not keep them.
@@ -12,6 +15,7 @@ node_credentials=(
   /etc/kubernetes/pki/{ca,apiserver,apiserver-{etcd,kubelet}-client,front-proxy-{ca,client}}.{crt,key}
   /etc/kubernetes/pki/etcd/{ca,server,peer,healthcheck-client}.{crt,key}
   /etc/kubernetes/pki/sa.{key,pub}
+  "$key_file"
 )
 
 # Sets node_files to the node's files and folders. Some of them may not exist.

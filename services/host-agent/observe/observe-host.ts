@@ -2,6 +2,7 @@ import ipaddr from "ipaddr.js";
 import { parseAuthorityFacts } from "../../../lib/cluster/authority.js";
 import { CERTIFICATES_SCRIPT, describeCertificate, parseCertificates } from "../../../lib/cluster/certificates.js";
 import { API_PROXY_PORT } from "../../../lib/cluster/endpoints.js";
+import { parseMasterKeys, READ_KEYS_SCRIPT } from "../../../lib/cluster/master-keys.js";
 import { architectureOf } from "../../../lib/cluster/rootfs.js";
 import type { Host, HostFacts, HostObservation } from "../../../lib/contracts/types.js";
 import { problem, SlipwayError } from "../../../lib/errors.js";
@@ -36,6 +37,7 @@ export const HOST_TOOLS: readonly string[] = [
 const ATTEMPTS = 3;
 const FACTS_SCRIPTS = [
   SETTINGS_SCRIPT,
+  READ_KEYS_SCRIPT,
   "services/host-agent/scripts/read-snapshot-timer.sh",
   "services/host-agent/scripts/facts.sh",
   "services/host-agent/scripts/health.sh",
@@ -97,6 +99,7 @@ function parseFacts(address: string, output: string, askedAt: number, answeredAt
     },
     network: parseHostNetwork(all),
     settings: observedSettings(all),
+    keys: parseMasterKeys(all),
     health: one("joined") ? parseHostHealth(all) : undefined,
     listeningPorts: [...new Set(all("port").map(Number))],
     cgroupVersion: Number(one("cgroup-version")),

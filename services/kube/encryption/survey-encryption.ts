@@ -37,9 +37,10 @@ function keyNameOf(value: Buffer): string {
   return provider ? `${provider}:${name}` : IDENTITY.name;
 }
 
-async function countObjects(gateway: Gateway): Promise<StoredObjects[]> {
+/** `folder` narrows the count to one resource, as `secrets/` does. */
+export async function countObjects(gateway: Gateway, folder = ""): Promise<StoredObjects[]> {
   const groups = new Map<string, StoredObjects>();
-  for await (const entry of (await EtcdClient.open(gateway)).entries(STORAGE_PREFIX)) {
+  for await (const entry of (await EtcdClient.open(gateway)).entries(STORAGE_PREFIX + folder)) {
     const [resource, key] = [resourceOf(entry.key), keyNameOf(entry.value)];
     const group = groups.get(`${resource} ${key}`) ?? { resource, key, count: 0 };
     groups.set(`${resource} ${key}`, { ...group, count: group.count + 1 });

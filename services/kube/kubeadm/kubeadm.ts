@@ -1,3 +1,4 @@
+import { firstKeyFile } from "../../../lib/cluster/key-file.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { EtcdClient } from "../access/etcd-client.js";
@@ -89,6 +90,7 @@ export const kubeadm: ClusterRuntime = {
     await checkWithKubeadm(step, step.host);
     const files = {
       ...(await ownAuthorityFiles(step)),
+      ...firstKeyFile(step.recipe),
       [CONFIG_FILE]: renderInitConfig(step.recipe, node, tokenFor(step)),
     };
     await runKubeadm(step, { verb: "init", asMaster: true, files });

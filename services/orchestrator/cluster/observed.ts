@@ -1,4 +1,5 @@
 import { type Document, isDocument } from "../../../lib/cluster/kubeadm-settings.js";
+import { serialOf } from "../../../lib/cluster/master-keys.js";
 import type {
   ApiClient,
   Certificate,
@@ -78,7 +79,11 @@ export function gatewaysOf(cluster: string, { hosts, adopting }: Pick<Observed, 
   const masters = [...hosts.values()].filter(serves);
   const restoredAt = (host: SeenHost): number => factsOf(host)?.restoredAt ?? 0;
   const latest = Math.max(...masters.map(restoredAt));
-  return masters.filter((host) => restoredAt(host) === latest).sort((a, b) => rank(a) - rank(b));
+  // A master without the newest encryption key may be unable to read Slipway's state.
+  const newestKey = (host: SeenHost): number => Math.max(0, ...(factsOf(host)?.keys?.names.map(serialOf) ?? []));
+  return masters
+    .filter((host) => restoredAt(host) === latest)
+    .sort((a, b) => newestKey(b) - newestKey(a) || rank(a) - rank(b));
 }
 
 export const certificatesOf = (host: SeenHost): Certificate[] => factsOf(host)?.certificates ?? [];

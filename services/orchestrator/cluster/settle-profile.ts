@@ -1,11 +1,14 @@
 import { distributionOf } from "../../../lib/cluster/distribution.js";
+import { encryptionFlagIn } from "../../../lib/cluster/encryption-at-rest.js";
 import { profileOfFiles } from "../../../lib/cluster/hardening.js";
 import { type Document, documentOf } from "../../../lib/cluster/kubeadm-settings.js";
+import { KEY_FILE } from "../../../lib/cluster/master-keys.js";
 import { profileIn, profileNamed, profileOf, type SecurityProfile } from "../../../lib/cluster/security-profile.js";
 import type { ClusterState, Recipe } from "../../../lib/contracts/types.js";
 import { problem } from "../../../lib/errors.js";
 import type { DesiredCluster } from "./desired-cluster.js";
 import { factsOf, liveSettingsOf, type Observed } from "./observed.js";
+import { withEncryptionFlag } from "./recipe/encryption-settings.js";
 import { withProfile } from "./recipe/with-profile.js";
 
 // A recipe is resolved before any host is seen, so it has the profile of a new cluster. What the cluster remembers
@@ -28,7 +31,8 @@ function memoryOf(
   restored: ClusterState | undefined,
 ): Memory | undefined {
   if (restored) return { ...memoryIn(documentOf(restored, "ClusterConfiguration")), isFixed: true };
-  if (live?.state) return memoryIn(documentOf(live.state, "ClusterConfiguration"));
+  const flag = encryptionFlagIn(liveSettingsOf(live));
+  if (live?.state) return memoryIn(withEncryptionFlag(documentOf(live.state, "ClusterConfiguration"), flag));
   // The cluster is being adopted, or its install was interrupted.
   if (live) return { ...memoryIn(liveSettingsOf(live)), isFixed: true };
   const members = [...hosts.values()]
@@ -38,8 +42,10 @@ function memoryOf(
   // In the middle of a rollout the masters differ, and the stricter one counts.
   const profile = (["restricted", "hardened", "none"] as const).find((each) => onMasters.includes(each));
   if (recordedId && !profile) return memoryIn(documentOf(recipe, "ClusterConfiguration"));
+  const usesKeys = members.some(({ keys }) => keys?.names.length && !keys.isUnused);
+  const settings = withEncryptionFlag({}, usesKeys ? KEY_FILE : "");
   const files = members.flatMap(({ health }) => health?.hardeningFiles ?? []);
-  return members.length > 0 ? { profile: profile ?? profileOfFiles(files), settings: {} } : undefined;
+  return members.length > 0 ? { profile: profile ?? profileOfFiles(files), settings } : undefined;
 }
 
 /**

@@ -41,6 +41,7 @@ const DISTURBERS: Disturber[] = [
     mastersOnly: true,
     stopsControlPlane: true,
   },
+  { what: "API server restarted", phases: ["load-keys"], stopsControlPlane: true },
   {
     what: KUBELET,
     phases: ["kubelet", "node-gate", "move-node", "switch-endpoint", "switch-ca", "revert-kubelet"],

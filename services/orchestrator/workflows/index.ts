@@ -12,6 +12,7 @@ import { maintain } from "./maintain.js";
 import { repair } from "./repair.js";
 import { restore } from "./restore/restore.js";
 import { rotateCa } from "./rotate-ca/rotate-ca.js";
+import { rotateEncryptionKey } from "./rotate-key.js";
 import { scaleDown } from "./scale-down.js";
 import { scaleUp } from "./scale-up.js";
 import { scaleStorage } from "./storage/storage-scale.js";
@@ -36,6 +37,7 @@ export const WORKFLOWS: { [C in Call]-?: Workflow<C> } = {
   restore,
   repair,
   defragmentEtcd,
+  rotateEncryptionKey,
 };
 
 export const ALL_WORKFLOWS: Workflow[] = Object.values(WORKFLOWS);

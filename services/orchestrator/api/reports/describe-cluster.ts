@@ -2,6 +2,7 @@ import { DUE_DAYS } from "../../../../lib/cluster/certificates.js";
 import type * as v1 from "../../../../lib/contracts/types.js";
 import { asError, asWarning } from "../../../../lib/errors.js";
 import { scrubProblems, secretsOf } from "../../../../lib/secrets/scrub.js";
+import { keyProblems } from "../../cluster/key-problems.js";
 import { addressProblems, findMoves } from "../../cluster/moved-hosts.js";
 import { certificatesOf, healthOf, type Observed, type SeenHost } from "../../cluster/observed.js";
 import { certificateProblems } from "../../cluster/problems.js";
@@ -64,6 +65,7 @@ export function describeCluster(
     ...etcdProblems(observed),
     ...addressProblems(desired.spec.name, observed).map(asError),
     ...authorityProblems(desired.spec.name, observed),
+    ...keyProblems(desired.spec.name, observed),
     ...hostProblems(present, { desired, observed, live, drift }),
     ...unencryptedTimers(desired, observed).map(asWarning),
     ...certificateProblems(observed, DUE_DAYS).map((each) =>

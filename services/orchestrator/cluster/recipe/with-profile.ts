@@ -13,6 +13,7 @@ import type { ClusterSpec, Recipe } from "../../../../lib/contracts/types.js";
 import { digestOf } from "../../../../lib/digest.js";
 import { badInput } from "../../../../lib/errors.js";
 import { auditSettings, hardenedSettings, restrictedSettings } from "./benchmark-settings.js";
+import { encryptionSettings } from "./encryption-settings.js";
 import { sortedRecord } from "./sorted.js";
 
 type Flags = Record<string, string>;
@@ -46,6 +47,7 @@ function profileVolume({ profile }: ProfileTerms): ProfileSettings {
 
 const PARTS: ((terms: ProfileTerms) => ProfileSettings)[] = [
   profileVolume,
+  encryptionSettings,
   auditSettings,
   hardenedSettings,
   restrictedSettings,

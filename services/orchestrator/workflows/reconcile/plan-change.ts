@@ -38,6 +38,7 @@ import {
 } from "../../planning/draft.js";
 import { dueApps } from "../../planning/due-apps.js";
 import { checkPinnedMasters } from "../../planning/inherited-settings.js";
+import { KeyWork } from "../../planning/key-work.js";
 import { checkOidcFits } from "../../planning/oidc.js";
 import { checkLoginChange } from "../../planning/replicas.js";
 import { checkSnapshots } from "../../planning/snapshot-timers.js";
@@ -214,7 +215,10 @@ export function planChange(goal: Reconciliation, observed: Observed): Draft {
   const apps = dueApps(goal, recipe, observed.live);
   const outdatedHosts = goal.converges ? outdated.addresses : new Set<string>();
   const sequence = new Sequence(goal, recipe, observed, hosts, topologies, rollout);
-  const { stages, changes, differences } = sequence.plan(outdatedHosts, apps.changes, data);
+  const hasRollout = rollout !== undefined;
+  const keys = new KeyWork(recipe, observed, { hosts, converges: goal.converges || hasRollout, hasRollout });
+  for (const each of keys.warnings) findings.warn(each);
+  const { stages, changes, differences } = sequence.plan(outdatedHosts, apps.changes, data, keys);
   const renews = stages.some(({ phase }) => phase === "renew-certificates");
   const bare = [
     ...hosts.joining.filter(({ address }) => !factsAt(observed, address)?.owner),

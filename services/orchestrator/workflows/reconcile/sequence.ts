@@ -16,6 +16,7 @@ import {
 import { addHosts, renewOneByOne } from "../../planning/add-hosts.js";
 import { byAddress, change, inOrder, type Membership, type Work } from "../../planning/draft.js";
 import { removeSealerClusterfile, unpinMasters } from "../../planning/inherited-settings.js";
+import type { KeyWork } from "../../planning/key-work.js";
 import { NetworkProof, nodesTouchedBy } from "../../planning/network-proof.js";
 import { repairNodes } from "../../planning/node-repairs.js";
 import { grantOidcRoles, revokeOidcRoles } from "../../planning/oidc.js";
@@ -61,7 +62,7 @@ export class Sequence {
    * Dead machines are removed before any host joins, since etcd takes no new member while one is dead. Live hosts leave
    * once they are replaced. Workers are repaired after that, so that one which stays broken holds nothing up.
    */
-  plan(outdatedFiles: ReadonlySet<string>, dueApps: Change[], data: DataOnHosts): Work {
+  plan(outdatedFiles: ReadonlySet<string>, dueApps: Change[], data: DataOnHosts, keys: KeyWork): Work {
     const { recipe, observed, hosts, members, replicas, proof } = this;
     const { staying, joining, leaving } = hosts;
     const { withoutDead, grown, final } = this.topologies;
@@ -85,6 +86,7 @@ export class Sequence {
     return inOrder(
       lost.restoreObjects(withoutDead, joining.length > 0 || this.rollout !== undefined),
       repairs ? revokeOidcRoles(recipe, observed.live, withoutDead) : inOrder(),
+      keys.share(),
       settings.beforeRepairs(withoutDead),
       this.replaceBasics(),
       replicas.changeLogin(withoutDead, staying, leaving),
@@ -95,6 +97,7 @@ export class Sequence {
       unpinMasters(recipe, observed, { hosts, topology: withoutDead, masters: grown.masters, repairs }),
       data.before("dead", recipe, withoutDead),
       this.removeDead(toUpdate.beforeDeadLeave),
+      keys.load(),
       this.addNames(),
       settings.beforeRollout(withoutDead),
       rollout,
@@ -115,6 +118,7 @@ export class Sequence {
       repairs ? grantOidcRoles(recipe, observed.live, final) : inOrder(),
       repairs ? removeSealerClusterfile(recipe, observed.live, final) : inOrder(),
       proof.prove(final, touched, (host) => !isProvedEarly(host)),
+      keys.finish(),
       { stages: [], changes: toUpdate.staying.map((host) => change("update-endpoints", host)) },
     );
   }

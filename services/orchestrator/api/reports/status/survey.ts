@@ -3,6 +3,7 @@ import { toFailure } from "../../../../../lib/errors.js";
 import { surveyEtcd, surveyHealth } from "../../../../../lib/service/calls.js";
 import { callService } from "../../../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../../../lib/service/service-context.js";
+import { keyProblems } from "../../../cluster/key-problems.js";
 import { factsOf, gatewaysOf, healthOf, type Observed } from "../../../cluster/observed.js";
 import { asHost } from "../../../cluster/observer.js";
 import type { Task } from "../../../planning/workflow.js";
@@ -31,5 +32,5 @@ export async function surveyForStatus(context: ServiceContext, { terms }: Task, 
   observed.surveyProblems = outcomes.flatMap((each) =>
     each.status === "rejected" ? toFailure(each.reason).problems : [],
   );
-  if (!live) observed.apiProblems.push(...etcdProblems(observed));
+  if (!live) observed.apiProblems.push(...etcdProblems(observed), ...keyProblems(name, observed));
 }
