@@ -21,6 +21,7 @@ import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { listNodes } from "../cluster/nodes.js";
+import { RESTART_SCRIPT } from "../kubeadm/certificates.js";
 import { type HealthCheck, requireHealthAfter } from "../rollout/health.js";
 import { rewriteEverySecret } from "./rewrite-secrets.js";
 import { countObjects } from "./survey-encryption.js";
@@ -94,7 +95,8 @@ export async function shareKeys(step: Step): Promise<void> {
 /** Restarts the master's API server if its keys have changed, and waits until it serves again. */
 export async function loadKeys(step: Step): Promise<void> {
   if (!(await readMaster(step, step.host)).awaitsRestart) return;
-  const text = renderScript("services/kube/encryption/restart-api-server.sh");
+  const code = `${scriptSource(RESTART_SCRIPT)}components=(kube-apiserver); restart_control_plane`;
+  const text = renderCode(code, { restart_kubelet: false });
   const next = "read kube-apiserver's log in /var/log/pods on the host, then run the same command again";
   await step.change({ title: "restarting the API server", text, next });
   // An API server is not ready until it has listed, and so decrypted, every Secret.
