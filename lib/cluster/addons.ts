@@ -3,7 +3,8 @@
 
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
-import type { Addon, Recipe } from "../contracts/types.js";
+import type { Addon, Host, Recipe } from "../contracts/types.js";
+import { isMaster } from "./node-settings.js";
 
 /** An app of an image is an add-on if it has this env entry, whose value is the add-on's version. */
 export const ADDON_MARK = "SlipwayAddon";
@@ -19,7 +20,7 @@ export interface AddonSetting {
 export interface AddonNeeds {
   settings: Record<string, AddonSetting>;
   /** The TCP ports that its pods take on a host. Those on loopback count too. */
-  hostPorts?(settings: Record<string, string>, onMaster: boolean): number[];
+  hostPorts?(settings: Record<string, string>, onTaintedMaster: boolean): number[];
   /** What the firewall must let the cluster's other hosts reach. */
   fromMembers?: { tcp: number[]; udp: number[] };
   /** The kernel modules that it loads, beside those for iptables rules. */
@@ -120,8 +121,8 @@ const NEEDS = {
       AccessLog: oneOf("false", "true"),
     },
     // The firewall forwards to every pod's hostPort, so these need no rule.
-    hostPorts: ({ HttpPort, HttpsPort, OnMasters }, onMaster) =>
-      onMaster && OnMasters !== "true" ? [] : [HttpPort, HttpsPort].map(Number).filter(Boolean),
+    hostPorts: ({ HttpPort, HttpsPort, OnMasters }, onTaintedMaster) =>
+      onTaintedMaster && OnMasters !== "true" ? [] : [HttpPort, HttpsPort].map(Number).filter(Boolean),
   },
 } satisfies Record<string, AddonNeeds>;
 
@@ -143,11 +144,19 @@ export const needsOf = ({ name }: Addon): AddonNeeds => (isAddonName(name) ? NEE
 
 export const launchedAddons = ({ addons }: WithAddons): Addon[] => addons.filter(({ launched }) => launched);
 
-export const hostPortsOf = (addon: Addon, onMaster: boolean): number[] =>
-  needsOf(addon).hostPorts?.(addon.settings, onMaster) ?? [];
+type Placement = Pick<Host, "roles" | "taints">;
 
-export const addonHostPorts = (recipe: WithAddons, onMaster: boolean): number[] =>
-  launchedAddons(recipe).flatMap((addon) => hostPortsOf(addon, onMaster));
+/** A master that is also a node, or whose taint the Clusterfile removes, runs pods as a worker does. */
+const isTaintedMaster = (host: Placement): boolean =>
+  isMaster(host) &&
+  !host.roles.includes("node") &&
+  !host.taints.some(({ key, remove }) => remove && key.startsWith("node-role.kubernetes.io/"));
+
+export const hostPortsOf = (addon: Addon, host: Placement): number[] =>
+  needsOf(addon).hostPorts?.(addon.settings, isTaintedMaster(host)) ?? [];
+
+export const addonHostPorts = (recipe: WithAddons, host: Placement): number[] =>
+  launchedAddons(recipe).flatMap((addon) => hostPortsOf(addon, host));
 
 export const addonMemberPorts = (recipe: WithAddons): { tcp: number[]; udp: number[] }[] =>
   launchedAddons(recipe).flatMap((addon) => needsOf(addon).fromMembers ?? []);

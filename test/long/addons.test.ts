@@ -72,7 +72,7 @@ describeInLab("a cluster with the add-on Traefik", () => {
 
   test("its settings move it to another port, and onto the master", async () => {
     showTraefikOnFailure();
-    expect(await problemsOf("plan", "-f", file({ HttpPort: "6443", OnMasters: "true" }))).toMatchObject({
+    expect(await problemsOf("plan", "-f", file({ HttpPort: "2379" }))).toMatchObject({
       code: 2,
       problems: expect.arrayContaining([expect.objectContaining({ code: "INVALID_ADDON_SETTING" })]),
     });

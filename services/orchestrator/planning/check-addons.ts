@@ -1,12 +1,17 @@
-import { hostPortsOf, launchedAddons, POD_NETWORKS, parseAddressSpans } from "../../../lib/cluster/addons.js";
+import {
+  addonHostPorts,
+  hostPortsOf,
+  launchedAddons,
+  POD_NETWORKS,
+  parseAddressSpans,
+} from "../../../lib/cluster/addons.js";
 import { documentOf, networkingOf } from "../../../lib/cluster/kubeadm-settings.js";
-import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { parseRanges } from "../../../lib/cluster/ranges.js";
 import type { Addon, LiveCluster, Recipe } from "../../../lib/contracts/types.js";
 import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import type { Findings } from "../cluster/findings.js";
 import { factsOf, liveSettingsOf, type Observed, type SeenHost } from "../cluster/observed.js";
-import { nodePortsListenedOn } from "../cluster/preflight/probe-hosts.js";
+import { portsListenedOn } from "../cluster/preflight/probe-hosts.js";
 
 const keyOf = (name: string): string => `base/${name}`;
 
@@ -78,11 +83,10 @@ function checkMetalLb({ settings }: Addon, recipe: Recipe, { live, hosts }: Obse
 }
 
 function checkPortsDiffer(recipe: Recipe, findings: Findings): void {
-  const clashes = [true, false].flatMap((onMaster) => {
-    const ports = launchedAddons(recipe).flatMap((addon) => hostPortsOf(addon, onMaster));
-    const own = nodePortsListenedOn(recipe, onMaster);
-    return ports.filter((port, index) => own.includes(port) || ports.indexOf(port) !== index);
-  });
+  // A master that also runs workloads has every port, and any cluster may get one.
+  const ports = addonHostPorts(recipe, { roles: ["master", "node"], taints: [] });
+  const own = portsListenedOn(recipe, true);
+  const clashes = ports.filter((port, index) => own.includes(port) || ports.indexOf(port) !== index);
   if (clashes.length === 0) return;
   findings.badInput({
     code: "INVALID_ADDON_SETTING",
@@ -99,7 +103,7 @@ function checkPortsAreFree(addon: Addon, isInstalled: boolean, members: SeenHost
   if (isInstalled && addon.name !== "traefik") return;
   for (const host of members) {
     const listening = factsOf(host)?.listeningPorts ?? [];
-    const taken = hostPortsOf(addon, isMaster(host.spec)).filter((port) => listening.includes(port));
+    const taken = hostPortsOf(addon, host.spec).filter((port) => listening.includes(port));
     if (taken.length === 0) continue;
     findings.unfit({
       check: "ports",

@@ -1,3 +1,4 @@
+import { addonHostPorts } from "../../../../lib/cluster/addons.js";
 import { distributionOf } from "../../../../lib/cluster/distribution.js";
 import { cgroupV1Support, documentOf, mapAt } from "../../../../lib/cluster/kubeadm-settings.js";
 import { isMaster, isNodeName, nodeNameOf } from "../../../../lib/cluster/node-settings.js";
@@ -66,8 +67,9 @@ function cgroupFaults({ cgroupVersion, cgroupControllers }: HostFacts): Fault[] 
   return [{ check: "cgroups", code: "CGROUPS_UNFIT", message, next }];
 }
 
-function portFaults({ listeningPorts }: HostFacts, recipe: Recipe, master: boolean): Fault[] {
-  const taken = portsListenedOn(recipe, master).filter((port) => listeningPorts.includes(port));
+function portFaults({ listeningPorts }: HostFacts, recipe: Recipe, { spec }: SeenHost): Fault[] {
+  const needed = new Set([...portsListenedOn(recipe, isMaster(spec)), ...addonHostPorts(recipe, spec)]);
+  const taken = [...needed].filter((port) => listeningPorts.includes(port));
   if (taken.length === 0) return [];
   const next = "stop what listens there; `ss -ltnp` names it";
   return [
@@ -220,7 +222,7 @@ export function checkFitness(
     }
     // An earlier run, or another cluster that is reported separately, already uses the ports and the disk space.
     if (!recipe || facts.owner || facts.kubernetesFiles.length > 0) continue;
-    report(host, portFaults(facts, recipe, master));
+    report(host, portFaults(facts, recipe, host));
     if (host.probe) report(host, diskFaults(host.probe, roomNeeded(recipe, facts.architecture, master)));
   }
   if (recipe) checkRanges(recipe, observed, { joining, isRestore: restoredState !== undefined }, findings);

@@ -1,5 +1,4 @@
 import pLimit from "p-limit";
-import { addonHostPorts } from "../../../../lib/cluster/addons.js";
 import {
   API_PROXY_PORT,
   API_SERVER_PORT,
@@ -30,11 +29,6 @@ const KUBE_PROXY_PORT = 10_256;
 const CONTROL_PLANE_PORTS: number[] = [API_SERVER_PORT, ...ETCD_PORTS, 2381, 10_257, 10_259];
 
 export function portsListenedOn(recipe: Recipe, master: boolean): number[] {
-  return [...new Set([...nodePortsListenedOn(recipe, master), ...addonHostPorts(recipe, master)])];
-}
-
-/** The ports of Kubernetes itself and of Slipway's services on a node. */
-export function nodePortsListenedOn(recipe: Recipe, master: boolean): number[] {
   return [
     ...[KUBELET_PORT, KUBE_PROXY_PORT],
     ...(recipe.hasOptionalScripts ? [API_PROXY_PORT] : []),

@@ -3,7 +3,7 @@ import { ADDON_NEEDS } from "../../../../../lib/cluster/addons.js";
 import { apiSettingsCodec, appLaunchCodec, installedAppCodec } from "../../../../../lib/contracts/codecs.js";
 import { firewallRulesFor } from "../../../../../lib/hosts/firewall-rules.js";
 import { modulesNeeded } from "../../../../../services/orchestrator/cluster/preflight/check-modules.js";
-import { at, ModelCluster } from "./model-cluster.js";
+import { at, host, ModelCluster } from "./model-cluster.js";
 import { installed, USUAL, verdictOf } from "./reading-plans.js";
 
 const UPGRADE = { workflow: "upgrade", listed: [], exact: false };
@@ -73,6 +73,13 @@ test.for([
     model.machine(at(number)).facts = { listeningPorts: [port] };
     expect(verdictOf(() => model.plan(USUAL))).toEqual(verdict);
   }
+});
+
+test("Traefik needs its ports on a master that is also a node", () => {
+  const model = new ModelCluster();
+  Object.assign(model.recipe, launching(["traefik"]));
+  model.machine(at(1)).facts = { listeningPorts: [443] };
+  expect(verdictOf(() => model.plan([host(1, "master", { roles: ["master", "node"] })]))).toEqual(PORT_IN_USE);
 });
 
 test("an installed add-on's own sockets do not stop a change of its settings", () => {
