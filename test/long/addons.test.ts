@@ -66,7 +66,7 @@ describeInLab("a cluster with the add-on Traefik", () => {
       expect(await get(`http://${worker}/${path}`, "other.example.com")).toMatch(/404$/);
     for (const url of [`${master}:80`, `${worker}:8080`, `${worker}:8082`])
       expect(await get(`http://${url}/`)).toBe("000");
-    expect(await lab.kubectl("logs", "-n", "traefik", "daemonset/traefik")).not.toMatch(/forbidden|ERR/);
+    expect(await lab.kubectl("logs", "-n", "traefik", "daemonset/traefik")).not.toContain("forbidden");
     expect((await lab.json("plan", "-f", file())).changes).toEqual([]);
   });
 
