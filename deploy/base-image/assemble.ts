@@ -9,7 +9,7 @@ import { type Entries, type Entry, moved } from "../../lib/images/tar.js";
 import { appFolder } from "../../lib/names.js";
 import { packagePath } from "../../lib/package-path.js";
 import { quote } from "../../lib/shell.js";
-import { portableHostTools, portableProxy } from "./portable-programs.js";
+import { portableHostTools, portableKeepalived, portableProxy } from "./portable-programs.js";
 import type { Versions } from "./versions.js";
 
 export interface App {
@@ -32,8 +32,9 @@ export interface Parts {
   nodePrograms: Entries;
   helm: Entry;
   registry: Entry;
-  /** The root file systems from which HAProxy and iptables are taken, with their libraries. */
+  /** The root file systems from which HAProxy, keepalived and iptables are taken, with their libraries. */
   proxySystem: FileTree;
+  keepalivedSystem: FileTree;
   firewallSystem: FileTree;
   /** The files under registry/, layer by layer. */
   containerImages: Entries[];
@@ -97,6 +98,7 @@ export async function assemble(parts: Parts, versions: Versions, edits: Edits = 
       ...moved(runtime.programs, "cri/bin"),
       ...moved(parts.cniPlugins, "cri/cni"),
       ...moved(await portableProxy(parts.proxySystem), "libexec/proxy"),
+      ...moved(await portableKeepalived(parts.keepalivedSystem), "libexec/virtual-ip"),
       "libexec/registry": parts.registry,
       "bin/helm": parts.helm,
     }),

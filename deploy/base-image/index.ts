@@ -17,6 +17,7 @@ import { type AppWithImages, addonApp, type ChosenAddon, chooseAddons } from "./
 import { assemble, type Edits, type Parts } from "./assemble.js";
 import { findVersions } from "./find-versions.js";
 import { flannelApp } from "./flannel.js";
+import { keepalivedSystem } from "./keepalived.js";
 import { partOf } from "./portable-programs.js";
 import * as releases from "./releases.js";
 import type { Versions } from "./versions.js";
@@ -95,6 +96,7 @@ async function upstreamParts(
     helm: partOf(await unpacked(release.helm), `linux-${architecture}/helm`, "helm"),
     registry: partOf(await unpacked(release.registry), "registry", "registry"),
     proxySystem: await systemOf(releases.proxyImage(versions)),
+    keepalivedSystem: await keepalivedSystem(architecture, downloads, scratch),
     firewallSystem: await systemOf(releases.kubeProxyImage(versions)),
     containerImages: registryFilesByImage(images),
     podNetwork: required(podNetwork, "the pod network"),

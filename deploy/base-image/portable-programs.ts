@@ -101,6 +101,8 @@ async function portable(tree: FileTree, names: string[], plugins: string[], load
 /** HAProxy reloads by starting its first argument again. */
 export const portableProxy = (tree: FileTree): Promise<Entries> => portable(tree, ["haproxy"], [], '--argv0 "$0"');
 
+export const portableKeepalived = (tree: FileTree): Promise<Entries> => portable(tree, ["keepalived"], []);
+
 /**
  * Bundles the tools that a minimal host lacks. kube-proxy's image has conntrack in the versions whose kubeadm needs it.
  */

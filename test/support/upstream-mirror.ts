@@ -1,7 +1,9 @@
+import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
+import { KEEPALIVED_PACKAGES } from "../../deploy/base-image/keepalived.js";
 import type { Versions } from "../../deploy/base-image/versions.js";
 import { sha256 } from "../../lib/digest.js";
 import { MEDIA_TYPES } from "../../lib/images/documents.js";
@@ -30,6 +32,22 @@ const EMPTY_LAYER = gzipSync(Buffer.alloc(1024));
 
 const github = (project, version) => `github.com/${project}/releases/download/v${version}`;
 
+/** A Debian package of these entries, as deb(5) describes it. */
+async function debianPackage(entries) {
+  const packed = async (files) => execFileSync("xz", ["-0"], { input: await buffer(tarOf(files)), maxBuffer: 2 ** 28 });
+  const members = {
+    "debian-binary": Buffer.from("2.0\n"),
+    // The odd size has to be padded.
+    "control.tar.gz": Buffer.from("odd"),
+    "data.tar.xz": await packed(entries),
+  };
+  const framed = Object.entries(members).flatMap(([name, content]) => {
+    const header = `${name.padEnd(16)}${"0".padEnd(12)}0     0     100644  ${String(content.length).padEnd(10)}\`\n`;
+    return [Buffer.from(header), content, Buffer.from("\n".repeat(content.length % 2))];
+  });
+  return Buffer.concat([Buffer.from("!<arch>\n"), ...framed]);
+}
+
 /** Stands in for the makers' sites and registries: their paths, indexes and checksum files, with other content. */
 export class UpstreamMirror extends UpstreamSites {
   write(path, content) {
@@ -41,6 +59,26 @@ export class UpstreamMirror extends UpstreamSites {
     const content = gzipSync(await buffer(tarOf(entries)), { level: 1 });
     this.write(path, content);
     this.write(`${path}.${suffix}`, isNamed ? `${sha256(content)}  ${basename(path)}\n` : sha256(content));
+  }
+
+  /** Debian's archive, in which the package keepalived has all of these entries, and its libraries' packages none. */
+  async addKeepalived(architectures, entriesFor) {
+    const [top, empty, sums] = ["ftp.debian.org/debian", await debianPackage({}), []];
+    for (const arch of architectures) {
+      const own = await debianPackage(entriesFor(arch));
+      const stanzas = KEEPALIVED_PACKAGES.map((name) => {
+        const [path, content] = [
+          `pool/main/${name}/${name}_1.0~rc+b1_${arch}.deb`,
+          name === "keepalived" ? own : empty,
+        ];
+        this.write(`${top}/${path}`, content);
+        return `Package: ${name}\nVersion: 1:1.0~rc+b1\nFilename: ${path}\nSHA256: ${sha256(content)}\n`;
+      });
+      const [path, index] = [`main/binary-${arch}/Packages.gz`, gzipSync(stanzas.join("\n"))];
+      this.write(`${top}/dists/trixie/${path}`, index);
+      sums.push(` ${sha256(index)} ${String(index.length).padStart(8)} ${path}\n`);
+    }
+    this.write(`${top}/dists/trixie/Release`, `Codename: trixie\nSHA256:\n${sums.join("")}`);
   }
 
   /** `programs` are entries by name, and `own` gives those that differ by architecture. */

@@ -7,6 +7,7 @@ import { FileTree, readFolder } from "../../../lib/images/file-tree.js";
 import { registryFiles } from "../../../lib/images/registry-files.js";
 import { filesOf } from "../../../lib/images/tar.js";
 import { type Parts, packagedFiles } from "../../base-image/assemble.js";
+import { emptyDebianSystem } from "../../base-image/keepalived.js";
 import type { Versions } from "../../base-image/versions.js";
 import type { Report } from "../report.js";
 import { containerImages } from "./container-images.js";
@@ -38,6 +39,10 @@ async function runcForDebian12(original: string): Promise<string> {
 const LAST_MINOR_WITH_CRICTL = 30;
 const FIRST_MINOR_ON_CONTAINERD_2 = 31;
 
+/** Reading a file costs its digest, and Perl and the C library bring thousands that no program loads. */
+const isProgramOrLibrary = (path: string): boolean =>
+  /^usr(\/(sbin|lib64|lib|lib\/[^/]+-linux-gnu)(\/[^/]+)?)?$/.test(path);
+
 const labFiles = (folder: string): ReturnType<typeof packagedFiles> => packagedFiles("deploy", "lab", "image", folder);
 
 /** Picks containerd 2.1 and runc 1.3, or containerd 1.7 and runc 1.1 for old Kubernetes versions and for Docker. */
@@ -66,6 +71,7 @@ export async function labParts(sources: Sources, versions: Versions): Promise<Pa
     helm: { file: join(addons, "helm") },
     registry: { file: join(trixie, "usr/bin/docker-registry") },
     proxySystem: system,
+    keepalivedSystem: emptyDebianSystem().apply(await readFolder(sources.keepalived, isProgramOrLibrary, false)),
     firewallSystem: system,
     containerImages: [Object.assign({}, ...(await containerImages(sources, system, versions)).map(registryFiles))],
     podNetwork: {

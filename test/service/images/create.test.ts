@@ -67,6 +67,7 @@ test("a minor's newest patch is made for two architectures from a mirror, and ag
     expect.soft([files[path], modes[path]]).toEqual([`${path.split("/").at(-1)} for arm64`, 0o755]);
   }
   expect(files["libexec/host-tools/lib/conntrack.bin"]).toBe("conntrack");
+  expect(files["libexec/virtual-ip/lib/keepalived.bin"]).toBe("keepalived for arm64");
   expect(files["etc/kubeadm.yml"]).toMatch(/v1\.34\.3/);
 
   const app = writeFiles(temporaryFolder(), {

@@ -14,6 +14,10 @@ export const CONTROL_PLANE = [
 export async function addSmallParts(mirror, architectures) {
   const programsFor = (arch) => Object.fromEntries(PROGRAMS.map((name) => [name, { text: `${name} for ${arch}` }]));
   await mirror.addReleases(VERSIONS, architectures, {}, programsFor);
+  await mirror.addKeepalived(architectures, (arch) => ({
+    "usr/sbin/keepalived": { text: `keepalived for ${arch}` },
+    "etc/keepalived/keepalived.config-opts": { text: "--enable-snmp" },
+  }));
   const tools = { "usr/sbin/xtables-legacy-multi": { text: "iptables" }, "usr/sbin/conntrack": { text: "conntrack" } };
   for (const name of CONTROL_PLANE) await addSmallImage(mirror, `registry.k8s.io/${name}`, architectures, tools);
   const proxy = { "usr/local/sbin/haproxy": { text: "proxy" } };
