@@ -18,7 +18,11 @@ export function addKubeconfigCommands(program: CliCommand, output: Output): void
   program
     .command("kubeconfig")
     .description("print a kubeconfig with a personal credential that expires")
-    .option("--endpoint <host[:port]>", "the API server's address in the kubeconfig (default: a master's)", notEmpty)
+    .option(
+      "--endpoint <host[:port]>",
+      "the API server's address in the kubeconfig (default: the virtual IP, or a master's)",
+      notEmpty,
+    )
     .with(issueOptions)
     .example("--ttl 8h --to ~/.kube/config")
     .example("--role view --namespace shop")

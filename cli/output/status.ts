@@ -49,6 +49,10 @@ export function renderStatus(cluster: GetClusterResponse): string[] {
   const facts = [
     ["Cluster", cluster.installed ? cluster.name : `${cluster.name} (the install has not finished)`],
     ["Image", cluster.image],
+    [
+      "Virtual IP",
+      cluster.virtualIp && `${cluster.virtualIp}, on ${cluster.virtualIpHolders.join(" and ") || "no master"}`,
+    ],
     ["etcd", `${healthy} of ${counted(etcdMembers.length, "member")} healthy`],
     ["Registry", replicas.length > 0 ? `${serving} of ${counted(replicas.length, "replica")} serving` : ""],
     ["Last snapshot", snapshotAges.length > 0 ? `${formatDuration(Math.min(...snapshotAges) * 1000)} ago` : ""],

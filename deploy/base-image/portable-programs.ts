@@ -101,7 +101,14 @@ async function portable(tree: FileTree, names: string[], plugins: string[], load
 /** HAProxy reloads by starting its first argument again. */
 export const portableProxy = (tree: FileTree): Promise<Entries> => portable(tree, ["haproxy"], [], '--argv0 "$0"');
 
-export const portableKeepalived = (tree: FileTree): Promise<Entries> => portable(tree, ["keepalived"], []);
+/** Debian's build refuses to start without its build options, which it also looks for beside its first argument. */
+export async function portableKeepalived(tree: FileTree): Promise<Entries> {
+  const options = partOf(tree, "etc/keepalived/keepalived.config-opts", "keepalived's build options");
+  return {
+    ...(await portable(tree, ["keepalived"], [])),
+    "lib/keepalived.bin.config-opts": { ...options, mode: 0o644 },
+  };
+}
 
 /**
  * Bundles the tools that a minimal host lacks. kube-proxy's image has conntrack in the versions whose kubeadm needs it.

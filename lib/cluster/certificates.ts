@@ -39,9 +39,9 @@ export function namesIn({ subjectAltName = "" }: X509Certificate): string[] {
 }
 
 /** Returns the API server's names that the Clusterfile and the image ask for. */
-export function requestedNames({ env, kubeadmDocuments }: Recipe): string[] {
+export function requestedNames({ api, env, kubeadmDocuments }: Recipe): string[] {
   const { apiServer } = JSON.parse(kubeadmDocuments.ClusterConfiguration ?? "{}");
-  const given: unknown[] = [...(env.CertSANs ?? "").split(","), ...(apiServer?.certSANs ?? [])];
+  const given: unknown[] = [...(env.CertSANs ?? "").split(","), ...(apiServer?.certSANs ?? []), api?.virtualIp];
   return distinctNames(given.map((name) => String(name ?? "").trim()));
 }
 

@@ -28,6 +28,8 @@ export type PhaseTrait =
   | "recordsNode"
   /** The phase writes a master's Configs or its API server's flags, either of which may change the encryption keys. */
   | "mayChangeEncryptionKeys"
+  /** The phase may stop the API server of a master that stays in the cluster, so the virtual IP leaves it first. */
+  | "stopsApiServer"
   /** The phase copies the registry's images between replicas, and continues from its own copies when it is resumed. */
   | "copiesRegistry"
   /** The phase takes an image's files from the image store to a host or a registry, or launches its apps. */
@@ -79,9 +81,11 @@ export const PHASES = {
   "save-logs": on("host-agent", 2),
   "send-registry": on("host-agent", 120, "interruptible"),
   "snapshot-timer": on("host-agent", 5),
+  "virtual-ip": on("host-agent", 5),
+  "check-virtual-ip": on("host-agent", 5, "interruptible"),
   copy: on("host-agent", 60, "interruptible"),
-  maintain: on("host-agent", 60),
-  reboot: on("host-agent", 20),
+  maintain: on("host-agent", 60, "stopsApiServer"),
+  reboot: on("host-agent", 20, "stopsApiServer"),
 
   "pre-install": hook(),
   "post-install": hook(),
@@ -142,7 +146,7 @@ export const PHASES = {
   "switch-endpoint": on("kube", 5),
   "end-endpoint-change": on("kube", 5),
   "restart-dns": on("kube", 5, "interruptible"),
-  "renew-certificates": on("kube", 10),
+  "renew-certificates": on("kube", 10, "stopsApiServer"),
   "api-ready": on("kube", 10, "interruptible"),
   "save-certificate-settings": on("kube", 5),
   "prepare-ca": on("kube", 5),
@@ -163,7 +167,7 @@ export const PHASES = {
   "update-settings": on("kube", 30),
   "begin-master-turn": on("kube", 10, "interruptible"),
   "begin-turn": on("kube", 10, "interruptible"),
-  "upgrade-control-plane": on("kube", 30, "mayChangeEncryptionKeys"),
+  "upgrade-control-plane": on("kube", 30, "mayChangeEncryptionKeys", "stopsApiServer"),
   "control-plane-gate": on("kube", 10, "interruptible"),
   "upgrade-node": on("kube", 15, "runsInitKube", "overwritesSettings"),
   "node-gate": on("kube", 10, "interruptible"),
@@ -174,7 +178,7 @@ export const PHASES = {
   "release-machines": on("kube", 30, "interruptible"),
   "adopt-node": on("kube", 5),
   "unpin-settings": on("kube", 5),
-  "unpin-api-server": on("kube", 10),
+  "unpin-api-server": on("kube", 10, "stopsApiServer"),
   "remove-sealer-clusterfile": on("kube", 5),
   "save-clusterfile": on("kube", 5),
   "begin-maintenance": on("kube", 10, "interruptible"),
@@ -184,12 +188,12 @@ export const PHASES = {
   "end-maintenance": on("kube", 10),
   "restore-objects": on("kube", 5),
   "await-addons": on("kube", 10, "interruptible"),
-  "restore-control-plane": on("kube", 10),
+  "restore-control-plane": on("kube", 10, "stopsApiServer"),
   "control-plane-ready": on("kube", 10, "interruptible"),
   "revert-kubelet": on("kube", 5, "overwritesSettings"),
   "keep-edits": on("kube", 5),
   "etcd-compact": on("kube", 30),
-  "etcd-defragment": on("kube", 30),
+  "etcd-defragment": on("kube", 30, "stopsApiServer"),
   "etcd-disarm": on("kube", 5),
   "share-keys": on("kube", 5),
   "load-keys": on("kube", 10),

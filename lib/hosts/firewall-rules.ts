@@ -4,6 +4,7 @@ import { isMaster } from "../cluster/node-settings.js";
 import type { ClusterNetwork, Host, HostFacts, Recipe } from "../contracts/types.js";
 import { digestOf } from "../digest.js";
 import { keptHostSettings } from "./host-changes.js";
+import { VRRP } from "./virtual-ip.js";
 
 export interface Ports {
   /** Each is a number, or a range such as 30000-32767. */
@@ -24,6 +25,8 @@ export interface FirewallRules {
   fromMembers: Ports;
   fromMasters: Ports;
   fromPods: Ports;
+  /** The numbers of further IP protocols. Absent if there are none, which keeps the digests that hosts have stored. */
+  protocolsFromMasters?: number[];
 }
 
 /** The protocol number of IP-in-IP, in which Calico and kube-router carry pods' traffic between members. */
@@ -55,8 +58,9 @@ export function firewallRulesFor(
   // A pod's call to another node arrives from the address of the pod's own node, so members get all that pods do.
   const forPods = [KUBELET_PORT, ...onMaster([API_SERVER_PORT, ...registryPorts(recipe)])];
   const ofApps = [...Object.values(POD_NETWORK_PORTS), ...addonMemberPorts(recipe)];
+  const virtualIps = onMaster(network.virtualIp ? [network.virtualIp] : []);
   return {
-    ownAddresses: inBothFamilies([host.address]),
+    ownAddresses: [...inBothFamilies([host.address]), ...virtualIps],
     members: inBothFamilies(network.members),
     masters: onMaster(inBothFamilies(network.masters)),
     podRanges,
@@ -68,6 +72,7 @@ export function firewallRulesFor(
     ),
     fromMasters: ports(onMaster(peerPorts(recipe))),
     fromPods: ports(forPods),
+    ...(virtualIps.length > 0 && { protocolsFromMasters: [VRRP] }),
   };
 }
 

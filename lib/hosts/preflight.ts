@@ -20,6 +20,7 @@ export const WAIVABLE_CHECKS = {
   mounts: [],
   modules: [],
   ranges: [],
+  "virtual-ip": [],
   "pod-network": [],
   "manifest-edits": [],
 } as const;

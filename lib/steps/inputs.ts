@@ -19,6 +19,7 @@ import { required } from "../errors.js";
 import type { NetworkSettings } from "../hosts/host-network.js";
 import { waivableNames } from "../hosts/preflight.js";
 import type { SettingsScope, SettingsTurn, TurnBaseline } from "../hosts/settings/setting.js";
+import type { VirtualIpGroup } from "../hosts/virtual-ip.js";
 import type { Step } from "./step.js";
 
 /** The stored form of the values that a plan or a stage hands to its steps. */
@@ -130,6 +131,7 @@ export const INPUT = {
   network: json<ClusterNetwork>("network", (fields) => clusterNetworkCodec.create(required(fields, "the network"))),
   /** A plan that an earlier release made has none of these settings. */
   hostNetwork: json<Partial<NetworkSettings>>("host-network", (settings = {}) => settings),
+  virtualIp: json<VirtualIpGroup>("virtual-ip", (group) => ({ address: "", masters: [], ...group })),
   firewallsToTurnOn: list("firewalls-to-turn-on"),
 
   /** The paths of the Configs that are about to change. */

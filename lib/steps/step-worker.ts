@@ -7,13 +7,14 @@ import { announcePresence } from "../bus/presence.js";
 import { publishWithRetries } from "../bus/publish.js";
 import { commandSubject, consumerName, resultSubject } from "../bus/subjects.js";
 import { commandCodec, recipeCodec, resultCodec } from "../contracts/codecs.js";
-import type { PhaseOf, WorkerService } from "../contracts/phases.js";
+import { hasTrait, type PhaseOf, type WorkerService } from "../contracts/phases.js";
 import type { Command, Result } from "../contracts/types.js";
 import { failed, hasProblem, logAsWarning, type SlipwayError, toFailure } from "../errors.js";
 import { FORMAT_VERSION } from "../format-version.js";
 import { measure } from "../metrics.js";
 import { scrub, scrubProblems } from "../secrets/scrub.js";
 import type { ServiceContext } from "../service/service-context.js";
+import { handOverVirtualIp } from "./hand-over-virtual-ip.js";
 import { MORE_TIME, type ScriptRunner, Step, type StepHandler, type StepOutputs } from "./step.js";
 import { CANCELLED, StepPermit, WITHDRAWN } from "./step-permit.js";
 
@@ -171,6 +172,7 @@ async function perform(step: Step, handler: StepHandler): Promise<StepOutputs> {
   step.signal.addEventListener("abort", () => isCancelled() && stop().catch(warn));
   try {
     await step.confirm();
+    if (hasTrait(step.command.phase, "stopsApiServer")) await handOverVirtualIp(step);
     return (await handler(step)) ?? {};
   } catch (error) {
     if (isCancelled()) {

@@ -31,6 +31,7 @@ import {
   writeRootfsFiles,
 } from "./steps/rootfs.js";
 import { ensureSnapshotTimer } from "./steps/snapshot-timer.js";
+import { checkVirtualIp, ensureVirtualIp } from "./steps/virtual-ip.js";
 import { LayerExchange } from "./transfer/layer-exchange.js";
 
 export async function startHostAgent(context: ServiceContext): Promise<RunningService> {
@@ -64,6 +65,8 @@ export async function startHostAgent(context: ServiceContext): Promise<RunningSe
     "save-logs": saveLogs,
     "send-registry": (step) => sendRegistryBackup(step, connections),
     "snapshot-timer": (step) => ensureSnapshotTimer(step, connections),
+    "virtual-ip": ensureVirtualIp,
+    "check-virtual-ip": checkVirtualIp,
     copy: (step) => copyFile(step, connections),
     maintain: runMaintenance,
     reboot: rebootHost,

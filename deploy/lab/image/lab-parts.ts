@@ -40,8 +40,8 @@ const LAST_MINOR_WITH_CRICTL = 30;
 const FIRST_MINOR_ON_CONTAINERD_2 = 31;
 
 /** Reading a file costs its digest, and Perl and the C library bring thousands that no program loads. */
-const isProgramOrLibrary = (path: string): boolean =>
-  /^usr(\/(sbin|lib64|lib|lib\/[^/]+-linux-gnu)(\/[^/]+)?)?$/.test(path);
+const mayBeLoaded = (path: string): boolean =>
+  /^(etc\b.*|usr(\/(sbin|lib64|lib|lib\/[^/]+-linux-gnu)(\/[^/]+)?)?)$/.test(path);
 
 const labFiles = (folder: string): ReturnType<typeof packagedFiles> => packagedFiles("deploy", "lab", "image", folder);
 
@@ -71,7 +71,7 @@ export async function labParts(sources: Sources, versions: Versions): Promise<Pa
     helm: { file: join(addons, "helm") },
     registry: { file: join(trixie, "usr/bin/docker-registry") },
     proxySystem: system,
-    keepalivedSystem: emptyDebianSystem().apply(await readFolder(sources.keepalived, isProgramOrLibrary, false)),
+    keepalivedSystem: emptyDebianSystem().apply(await readFolder(sources.keepalived, mayBeLoaded, false)),
     firewallSystem: system,
     containerImages: [Object.assign({}, ...(await containerImages(sources, system, versions)).map(registryFiles))],
     podNetwork: {

@@ -84,11 +84,12 @@ function policiesOf({ ownAddresses, members, masters, podRanges, serviceRanges }
  */
 export function renderFirewalld(rules: FirewallRules): FirewalldConfig {
   const policies = policiesOf(rules);
+  const protocolsFromMasters = (rules.protocolsFromMasters ?? []).map((number) => `<protocol value="${number}"/>`);
   return {
     files: {
       "services/slipway-public.xml": renderService(rules.fromAnyone),
       "services/slipway-members.xml": renderService(rules.fromMembers, `<protocol value="${IP_IN_IP}"/>`),
-      "services/slipway-masters.xml": renderService(rules.fromMasters),
+      "services/slipway-masters.xml": renderService(rules.fromMasters, ...protocolsFromMasters),
       "services/slipway-pods.xml": renderService(rules.fromPods),
       ...Object.fromEntries(policies.map((policy) => [`policies/${policy.name}.xml`, renderPolicy(policy)])),
     },

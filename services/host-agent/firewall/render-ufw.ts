@@ -29,6 +29,7 @@ export function renderUfwChains(rules: FirewallRules, ipv6: boolean): string {
   const [members, masters, pods] = [ofFamily(rules.members), ofFamily(rules.masters), ofFamily(rules.podRanges)];
   if (members.length + pods.length === 0) return "";
   const accept = (match: string): string => `${match} -j ACCEPT`;
+  const protocolsFromMasters = (rules.protocolsFromMasters ?? []).map((number) => `-p ${number}`);
   const chains: Record<string, string[]> = {
     "slipway-input": [
       ...members.map((address) => `-s ${address} -j slipway-members`),
@@ -36,7 +37,7 @@ export function renderUfwChains(rules: FirewallRules, ipv6: boolean): string {
       ...pods.map((range) => `-s ${range} -j slipway-pods`),
     ],
     "slipway-members": [...portMatches(rules.fromMembers), `-p ${IP_IN_IP}`].map(accept),
-    "slipway-masters": portMatches(rules.fromMasters).map(accept),
+    "slipway-masters": [...portMatches(rules.fromMasters), ...protocolsFromMasters].map(accept),
     // In IPVS mode, Services' addresses are the host's own.
     "slipway-pods": [
       ...portMatches(rules.fromPods),

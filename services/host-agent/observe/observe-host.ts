@@ -10,6 +10,7 @@ import { readable } from "../../../lib/format-version.js";
 import { parseHostNetwork, READ_HOST_NETWORK } from "../../../lib/hosts/host-network.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import { observedSettings, SETTINGS_SCRIPT } from "../../../lib/hosts/settings/ledger.js";
+import { parseVirtualIp, READ_VIRTUAL_IP } from "../../../lib/hosts/virtual-ip.js";
 import { checkExit, type ScriptRunner } from "../../../lib/steps/step.js";
 import { HOST_UNREACHABLE } from "../ssh/dial.js";
 import { SSH_PENALTY } from "../ssh/log-in.js";
@@ -38,6 +39,7 @@ const ATTEMPTS = 3;
 const FACTS_SCRIPTS = [
   SETTINGS_SCRIPT,
   READ_KEYS_SCRIPT,
+  READ_VIRTUAL_IP,
   "services/host-agent/scripts/read-snapshot-timer.sh",
   "services/host-agent/scripts/facts.sh",
   "services/host-agent/scripts/health.sh",
@@ -54,11 +56,15 @@ function parseFacts(address: string, output: string, askedAt: number, answeredAt
     clusterId: one("owner-id"),
     rootfs: one("owner-rootfs"),
   };
+  const virtualIp = parseVirtualIp(one);
+  const addresses = all("address").flatMap((text) => (ipaddr.isValid(text) ? [ipaddr.parse(text).toString()] : []));
   return {
     hostname: one("hostname"),
     machineId: one("machine-id"),
     architecture: architectureOf(one("machine")),
-    addresses: all("address").flatMap((text) => (ipaddr.isValid(text) ? [ipaddr.parse(text).toString()] : [])),
+    // The virtual IP is only passing through, and must never count as the host's own.
+    addresses: addresses.filter((each) => each !== virtualIp?.address),
+    virtualIp,
     missingTools: all("missing"),
     runsSystemd: one("systemd") !== "",
     owner: one("owner-version") ? readable("/var/lib/slipway/owner", owner) : undefined,

@@ -44,6 +44,7 @@ print_cluster_lock
 print_certificates
 print_authority_facts
 print_settings_facts
+print_virtual_ip
 
 rootfs=$(sed -n 's/^rootfs=//p' "$state/owner" 2>/dev/null || true)
 if [ -n "$rootfs" ]; then

@@ -6,6 +6,7 @@ import { hexOf } from "../../../lib/digest.js";
 import { failed, required } from "../../../lib/errors.js";
 import { renderCode, renderScript, type ScriptVariables } from "../../../lib/hosts/render-script.js";
 import { SETTINGS_SCRIPT } from "../../../lib/hosts/settings/ledger.js";
+import { REMOVE_VIRTUAL_IP } from "../../../lib/hosts/virtual-ip.js";
 import { isolated } from "../../../lib/service/job-pool.js";
 import { INPUT, OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
@@ -108,6 +109,7 @@ export async function sendRegistryFiles(step: Step, connections: ConnectionPool)
 
 export async function removeRootfs(step: Step): Promise<void> {
   const files = [
+    ...REMOVE_VIRTUAL_IP,
     REMOVE_TIMER_SCRIPT,
     "lib/hosts/scripts/remove-adopted-rootfs.sh",
     "services/host-agent/scripts/remove-rootfs.sh",

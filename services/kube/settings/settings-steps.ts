@@ -3,6 +3,7 @@ import { failed, messageOf, toFailure } from "../../../lib/errors.js";
 import { decodeValue, valueAt, YAML } from "../../../lib/hosts/settings/documents.js";
 import { COMPONENTS } from "../../../lib/hosts/settings/readers.js";
 import type { SettingsTurn, TurnBaseline } from "../../../lib/hosts/settings/setting.js";
+import { handOverVirtualIp } from "../../../lib/steps/hand-over-virtual-ip.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
 import { type ClusterApi, withStepApi } from "../access/cluster-api.js";
@@ -69,6 +70,7 @@ export async function switchSettings(step: Step): Promise<StepOutputs> {
       const node = describeNode(await ownNode(step, api));
       if (!node.inTurn && !isUnderMaintenance(node)) await undoCordon(step, api);
     });
+  if (turn.restarts.some((name) => ["kube-apiserver", "docker"].includes(name))) await handOverVirtualIp(step);
   try {
     await change.installConfigs(turn);
     await change.apply("all");

@@ -12,6 +12,7 @@ import { callService } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { findLiveCluster } from "../cluster/observer.js";
 import { readTarget } from "../cluster/read-target.js";
+import { virtualIpInUse } from "../cluster/virtual-ip.js";
 import type { Caller } from "../engine/caller.js";
 import { requireRole } from "./access/roles.js";
 
@@ -56,7 +57,7 @@ export async function getKubeconfig(
   const [caller, rights] = [asker.name, readRights(request)];
   // Kubernetes' other roles can read Secrets, or may be able to.
   if (rights.role !== "view") requireRole(asker, "administer", "get a kubeconfig for more than the ClusterRole view");
-  const endpoint = request.endpoint && readEndpoint(request.endpoint);
+  const asked = request.endpoint && readEndpoint(request.endpoint);
   const ttlSeconds = request.ttlSeconds || DEFAULT_TTL_SECONDS;
   if (ttlSeconds > LONGEST_TTL_SECONDS)
     throw badInput({
@@ -67,6 +68,8 @@ export async function getKubeconfig(
   const { spec } = await readTarget(context, request);
   const { name: cluster, agentPool: pool } = spec;
   const { observer } = await findLiveCluster(context, spec);
+  const virtualIp = virtualIpInUse(cluster, observer.observed, spec.api?.virtualIp);
+  const endpoint = asked || (virtualIp && hostPort(virtualIp, API_SERVER_PORT));
   const removedAt = lastRemovalOf(context, caller);
   const query = { gateways: observer.gateways, cluster, caller, ttlSeconds, endpoint, removedAt, ...rights };
   const { text, expiresAt, master } = await callService(context, pool, issueKubeconfig, query);

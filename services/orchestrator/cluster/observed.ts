@@ -35,6 +35,8 @@ export interface SeenHost {
   /** Absent unless hosts are to join. */
   probe?: Probe;
   probeFailure?: Problem | undefined;
+  /** Why this master could not hold the virtual IP. Absent unless it is to get one. */
+  virtualIpProblems?: Problem[];
 }
 
 export interface Observed {

@@ -29,6 +29,7 @@ import { namingOwnersFiles } from "../planning/owners-files.js";
 import { applyRemovalRule } from "../planning/removal-rule.js";
 import { kubeadmEdits, templateDifferences } from "../planning/rendered-edits.js";
 import { withHostSettings } from "../planning/settings/with-host-settings.js";
+import { withVirtualIp } from "../planning/virtual-ip.js";
 import { observe, type Task, type Workflow, type WorkflowTrait } from "../planning/workflow.js";
 import { WORKFLOWS, workflowAskedBy } from "../workflows/index.js";
 import { planWithTrust } from "./image-trust.js";
@@ -67,7 +68,7 @@ export function draftPlan(task: Task, seen: Observed): Draft {
   const draft = { ...own, plan: { ...own.plan, warnings: [...own.plan.warnings, ...toApprove] } };
   if (draft.recipe.isAppImage) return namingOwnersFiles(draft, observed);
   const surroundings = surroundingsOf(draft, desired, observed, traitsOf(task));
-  const additions = [withHardening, withHostSettings, withHostNetwork, withHostDefences];
+  const additions = [withHardening, withHostSettings, withHostNetwork, withHostDefences, withVirtualIp];
   return namingOwnersFiles(
     additions.reduce((plan, add) => add(plan, surroundings), draft),
     observed,

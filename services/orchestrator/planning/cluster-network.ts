@@ -6,6 +6,7 @@ import type { ClusterNetwork, Host, Stage } from "../../../lib/contracts/types.j
 import { required } from "../../../lib/errors.js";
 import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import { addressesOf, factsAt, liveSettingsOf, type Observed } from "../cluster/observed.js";
+import { virtualIpInUse } from "../cluster/virtual-ip.js";
 import type { Draft } from "./draft.js";
 import type { WorkflowTrait } from "./workflow.js";
 
@@ -85,5 +86,10 @@ export function surroundingsOf(
   traits: WorkflowTrait[],
 ): PlanSurroundings {
   const arriving = hostsInPhasesWith(draft, "claimsHost");
-  return { desired, observed, traits, arriving, network: clusterNetworkOf(draft, observed, addressesOf(arriving)) };
+  const { cluster, api } = draft.recipe;
+  const virtualIp = traits.includes("setsVirtualIp")
+    ? api?.virtualIp
+    : virtualIpInUse(cluster, observed, api?.virtualIp);
+  const network = { ...clusterNetworkOf(draft, observed, addressesOf(arriving)), ...(virtualIp && { virtualIp }) };
+  return { desired, observed, traits, arriving, network };
 }

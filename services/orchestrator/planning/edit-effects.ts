@@ -69,6 +69,13 @@ const EFFECTS: Effects[] = [
     by: { "update-settings": "the profile's settings are rolled out" },
     otherwise: "no effect: the cluster keeps the profile that it has",
   },
+  {
+    subject: /^spec\.api\.virtualIp$/,
+    by: {
+      "virtual-ip": "updates keepalived on the masters",
+      "renew-certificates": "renews the certificates, and restarts each control plane",
+    },
+  },
   { subject: /^spec\.snapshots\b/, by: { "snapshot-timer": "updates the masters' timers" } },
   { subject: /^spec\.certificates\./, otherwise: "no effect until a certificate is issued or renewed" },
   { subject: /^spec\.(upgrade|drain|surge|preflight)\./, otherwise: "no effect by itself; operations follow it" },

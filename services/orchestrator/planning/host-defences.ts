@@ -175,6 +175,7 @@ class DefenceWork {
       `TCP ${fromAnyone.tcp.join(", ")} and UDP ${fromAnyone.udp.join(", ")} to anyone`,
       `TCP ${fromMembers.tcp.join(", ")} and UDP ${fromMembers.udp.join(", ")} to members`,
       ...(isMaster(host) ? [`TCP ${fromMasters.tcp.join(", ")} to masters`] : []),
+      ...(isMaster(host) && this.grown.virtualIp ? ["VRRP to masters"] : []),
     ];
     const detail = `${firewalls} forwards pods' traffic, and opens ${openings.join("; ")}; until the host leaves`;
     return change("open-ports", host, detail);

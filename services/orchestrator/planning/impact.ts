@@ -61,6 +61,7 @@ const DISTURBERS: Disturber[] = [
     what: "your units restarted",
     restarts: /^(?!(kubelet|containerd|docker|kube-(apiserver|controller-manager|scheduler))$)/,
   },
+  { what: "keepalived started, reloaded or stopped", phases: ["virtual-ip"] },
   { what: "DNS pod restarted", actions: ["restart-dns"] },
   { what: "reset", phases: ["reset"] },
 ];

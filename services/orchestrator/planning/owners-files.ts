@@ -22,6 +22,7 @@ const WRITERS: [path: RegExp, phases: Phase[]][] = [
   [/^\/etc\/hostname$/, ["hostname"]],
   [/^\/etc\/(firewalld|ufw)\//, ["firewall"]],
   [/\/certs\.d\/|^\/\.docker\/|^\/root\/\.docker\//, ["registry-client"]],
+  [/slipway-virtual-ip\./, ["virtual-ip"]],
   [/slipway-snapshot\./, ["snapshot-timer"]],
   [/slipway-image\/proxy\/|slipway-proxy\.service$/, ["api-proxy"]],
   [/slipway-image\/registry\/|slipway-registry\.service$/, ["registry", "remove-registry"]],

@@ -29,6 +29,8 @@ export type WorkflowTrait =
   | "repairsHardening"
   /** The plan also renews the serving certificates that Slipway has issued to kubelets. */
   | "renewsKubeletCertificates"
+  /** The plan adds, changes or removes the virtual IP as the Clusterfile says. Other plans keep the cluster's own. */
+  | "setsVirtualIp"
   /** The hosts that the plan claims are running nodes, so their SELinux and containerd are left as they are. */
   | "adoptsHosts"
   /** The plan only takes things out of the cluster, so an image that is not trusted does not stop it. */

@@ -42,6 +42,7 @@ export const apply: Workflow<"apply", ApplyTerms> = {
     "repairsHostNetwork",
     "repairsDefences",
     "repairsHardening",
+    "setsVirtualIp",
   ],
   mayRemove: ({ allowRemoval }) => (allowRemoval ? "any" : []),
 

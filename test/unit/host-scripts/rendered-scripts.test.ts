@@ -10,6 +10,9 @@ import {
 } from "../../../lib/contracts/codecs.js";
 import { sha256 } from "../../../lib/digest.js";
 import { hostNetworkVersion } from "../../../lib/hosts/host-network.js";
+import { renderProbeVirtualIp } from "../../../lib/hosts/virtual-ip.js";
+import { handOverVirtualIp } from "../../../lib/steps/hand-over-virtual-ip.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import { Step } from "../../../lib/steps/step.js";
 import { readScriptInputs } from "../../../scripts/host-script-inputs.mjs";
 import { makeSelinuxPermissive, openFirewalls, restoreDefences } from "../../../services/host-agent/firewall/steps.js";
@@ -26,6 +29,7 @@ import { ensureHostAliases, ensureHostname, removeHostAliases } from "../../../s
 import { markHost, releaseHost } from "../../../services/host-agent/steps/ownership.js";
 import { noteConfigs, removeRootfs, writeRootfsFiles } from "../../../services/host-agent/steps/rootfs.js";
 import { ensureSnapshotTimer } from "../../../services/host-agent/steps/snapshot-timer.js";
+import { ensureVirtualIp } from "../../../services/host-agent/steps/virtual-ip.js";
 import { unpackLayer } from "../../../services/host-agent/transfer/layers.js";
 import { stopMaster } from "../../../services/kube/backup/restore.js";
 import { inspectNode } from "../../../services/kube/cluster/inspect-node.js";
@@ -39,6 +43,7 @@ import { ensureReplica, removeReplica } from "../../../services/registry/replica
 import { abridge, HOST_SCRIPTS } from "./golden-script.js";
 
 const [MASTER, OTHER_MASTER, WORKER] = ["192.0.2.1", "192.0.2.2", "192.0.2.3"];
+const VIRTUAL_IP = "192.0.2.100";
 // A shell would act on this text if it were ever rendered without quotes.
 const AWKWARD = `it's "4" $(id) \`id\``;
 
@@ -153,6 +158,17 @@ const CASES = {
   "registry-containerd": [inTurn(ensureClient, ensureReplica, awaitPulls, removeReplica)],
   "registry-docker": [ensureClient, { recipe: { containerRuntime: "docker" } }],
   "snapshot-timer": [ensureSnapshotTimer],
+  "virtual-ip": [
+    async (step) => {
+      await step.read({ text: renderProbeVirtualIp(VIRTUAL_IP, MASTER, true) });
+      await handOverVirtualIp(step);
+      for (const address of [VIRTUAL_IP, ""]) {
+        step.command.inputs = INPUT.virtualIp.write({ address, masters: [MASTER, OTHER_MASTER] });
+        await ensureVirtualIp(step);
+      }
+    },
+    { recipe: { api: { virtualIp: VIRTUAL_IP } } },
+  ],
   "kubeadm-init": [(step) => kubeadm.start(step, nodeOf(step))],
   "kubeadm-init-1.30": [(step) => kubeadm.start(step, nodeOf(step)), { recipe: { kubernetesVersion: "v1.30.3" } }],
   "kubeadm-join-worker": [(step) => kubeadm.join(step, API, nodeOf(step), false), { address: WORKER }],

@@ -6,6 +6,7 @@ import { keyProblems } from "../../cluster/key-problems.js";
 import { addressProblems, findMoves } from "../../cluster/moved-hosts.js";
 import { certificatesOf, healthOf, type Observed, type SeenHost } from "../../cluster/observed.js";
 import { certificateProblems } from "../../cluster/problems.js";
+import { holdersOf, virtualIpInUse, virtualIpProblems } from "../../cluster/virtual-ip.js";
 import { authorityProblems } from "../../planning/authority.js";
 import { pendingConfigs } from "../../planning/settings/describe-settings.js";
 import { unencryptedTimers } from "../../planning/snapshot-timers.js";
@@ -60,6 +61,7 @@ export function describeCluster(
   const formerAddresses = new Set(findMoves(desired.spec.name, observed).map(({ former }) => former));
   const present = hosts.filter(({ address }) => !formerAddresses.has(address));
   const { drift, problems: planned } = driftOf(task, observed);
+  const virtualIp = virtualIpInUse(desired.spec.name, observed, desired.spec.api?.virtualIp);
   // Within each severity, a cause comes before what it may have brought about.
   const problems = [
     ...etcdProblems(observed),
@@ -72,6 +74,7 @@ export function describeCluster(
       each.code === "CERTIFICATE_EXPIRED" ? asError(each) : asWarning(each),
     ),
     ...planned,
+    ...virtualIpProblems(desired.spec.name, observed, desired.spec.api?.virtualIp),
     ...pendingConfigs(desired.recipe, observed).map(asWarning),
     ...clusterProblems(desired, observed, live),
     ...appProblems(live),
@@ -85,6 +88,8 @@ export function describeCluster(
     registryHosts,
     replicas: registryHosts.map((address) => replicaStatus(address, observed)),
     certificates: hosts.flatMap(certificatesOf),
+    virtualIp,
+    virtualIpHolders: holdersOf(desired.spec.name, observed, virtualIp),
     barredNodes: live.barredNodes,
     // A launch's digest would let a weak password among its settings be guessed.
     apps: live.apps.map((app) => ({ ...app, digest: "" })),

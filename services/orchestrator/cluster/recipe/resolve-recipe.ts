@@ -23,6 +23,7 @@ import { show } from "../../../../lib/messages.js";
 import { isCertificateName, isClusterName } from "../../../../lib/names.js";
 import { checkHostConfig, configReadersOf } from "./check-host-config.js";
 import { checkAbilities, clusterRuntimeIn, isKnownKind, versionConstraints } from "./check-image.js";
+import { checkVirtualIpSettings } from "./check-virtual-ip.js";
 import { resolveAddons } from "./resolve-addons.js";
 import { renderLaunches, selectApps } from "./resolve-apps.js";
 import { resolveEnv } from "./resolve-env.js";
@@ -119,6 +120,7 @@ export async function resolveRecipe(
       spec.certificateLifetimeSeconds || kubeadmLifetime(resolved) || DEFAULT_LIFETIME_SECONDS,
   };
   checkCertificateNames(recipe);
+  checkVirtualIpSettings(recipe, platforms);
   if (!recipe.isAppImage) checkHostConfig(recipe);
   if (recipe.snapshots && distributionOf(recipe).hasOwnBackupTool)
     throw badInput({

@@ -18,6 +18,7 @@ import {
   type SeenHost,
 } from "../../cluster/observed.js";
 import { checkFitness, checkNodeNames } from "../../cluster/preflight/check-fitness.js";
+import { checkVirtualIp } from "../../cluster/preflight/check-virtual-ip.js";
 import { INSTALL_UNFINISHED } from "../../cluster/problems.js";
 import { rollBackHost } from "../../planning/add-hosts.js";
 import { checkAddons } from "../../planning/check-addons.js";
@@ -190,6 +191,7 @@ export function planChange(goal: Reconciliation, observed: Observed): Draft {
   const hosts = membershipOf(goal, observed, sorted);
   checkNodeNames(goal, observed, sorted, findings);
   checkFitness(goal, observed, sorted.joining, findings);
+  checkVirtualIp(observed, findings);
   if (goal.recipe) checkArchitectures(goal.recipe, observed, sorted.joining, findings);
   const outdated = outdatedFiles(goal, observed);
   for (const each of outdated.problems) findings.badInput(each);

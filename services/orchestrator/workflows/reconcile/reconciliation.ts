@@ -8,6 +8,7 @@ import { type DesiredCluster, isListedSpare } from "../../cluster/desired-cluste
 import { outdatedFiles } from "../../cluster/file-digests.js";
 import { addressesOf, factsOf, isManaged, type Observed, type SeenHost } from "../../cluster/observed.js";
 import type { Observer } from "../../cluster/observer.js";
+import { probeVirtualIp } from "../../cluster/preflight/check-virtual-ip.js";
 import { probeHosts } from "../../cluster/preflight/probe-hosts.js";
 import type { NamedHost } from "../../cluster/select-hosts.js";
 import type { OwedProofs } from "../../planning/network-proof.js";
@@ -140,7 +141,7 @@ async function survey(goal: Reconciliation, observer: Observer): Promise<void> {
     ]);
   }
   const joining = [...goal.listed, ...(staging ? sparesToBorrow(goal, observed) : [])];
-  await probeHosts(goal, observer, { joining, staging });
+  await Promise.all([probeHosts(goal, observer, { joining, staging }), probeVirtualIp(goal, observer, goal.converges)]);
 }
 
 /** What `planChange` needs to see, for a workflow whose terms `goalOf` turns into a reconciliation. */

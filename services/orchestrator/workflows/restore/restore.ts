@@ -28,6 +28,7 @@ import {
   type SeenHost,
 } from "../../cluster/observed.js";
 import { checkFitness, checkNodeNames } from "../../cluster/preflight/check-fitness.js";
+import { checkVirtualIp, probeVirtualIp } from "../../cluster/preflight/check-virtual-ip.js";
 import { probeHosts } from "../../cluster/preflight/probe-hosts.js";
 import { onImage, wholeCluster } from "../../cluster/read-cluster.js";
 import { prepareHosts, renewOneByOne } from "../../planning/add-hosts.js";
@@ -60,6 +61,7 @@ export const restore: Workflow<"restore", RestoreTerms> = {
   call: "restore",
   name: "restore",
   role: "administer",
+  traits: ["setsVirtualIp"],
   unsupported: {
     on: ({ hasOwnBackupTool }) => hasOwnBackupTool,
     next: "use `k0s backup` and `k0s restore` on a controller",
@@ -76,6 +78,7 @@ export const restore: Workflow<"restore", RestoreTerms> = {
     async surveys(terms, observer): Promise<void> {
       if (terms.problems.length === 0) await findServingMasters(observer);
       await probeHosts(terms, observer, { joining: terms.listed, staging: false });
+      await probeVirtualIp(terms, observer, true);
     },
   },
   plan: planRestore,
@@ -158,6 +161,7 @@ function planRestore(terms: RestoreTerms, observed: Observed): Draft {
   const roles = sortByRole(terms, observed, clusterId, findings);
   checkNodeNames(terms, observed, { dead: [], joining: [...roles.masters, ...roles.workers] }, findings);
   checkFitness(terms, observed, roles.masters, findings, state);
+  checkVirtualIp(observed, findings);
   checkEncryptionKeys(recipe, roles.masters, manifest, findings);
   checkSnapshots(terms, observed, findings);
   if (roles.masters.length === 0) {

@@ -26,6 +26,7 @@ const DRIFT: Record<string, string> = {
   "upgrade-control-plane": "this master's control plane has another version or other settings",
   "upgrade-node": "the kubelet has another version, other files or other settings",
   "snapshot-timer": "the snapshot timer is stopped, or differs from the Clusterfile's",
+  "virtual-ip": "keepalived is stopped, or its virtual IP or its list of masters is out of date",
   "unpin-settings": "kubeadm's settings name particular masters, which a new master would depend on",
   "unpin-api-server": "this master's API server depends on another master",
   "remove-configmap": "the ConfigMap kube-system/sealer-clusterfile holds the hosts' SSH passwords",
