@@ -41,9 +41,14 @@ function hostRow(host: HostStatus, { etcdMembers, replicas, certificates }: GetC
   ];
 }
 
+function etcdSummary({ etcdMembers, etcdEndpoints }: GetClusterResponse): string {
+  const share = (parts: { healthy: boolean }[], noun: string): string =>
+    `${parts.filter(({ healthy }) => healthy).length} of ${counted(parts.length, noun)} healthy`;
+  return etcdMembers.length > 0 ? share(etcdMembers, "member") : `external, ${share(etcdEndpoints, "endpoint")}`;
+}
+
 export function renderStatus(cluster: GetClusterResponse): string[] {
-  const { etcdMembers, replicas } = cluster;
-  const healthy = etcdMembers.filter((member) => member.healthy).length;
+  const { replicas } = cluster;
   const serving = replicas.filter(({ state }) => state === "serving").length;
   const snapshotAges = cluster.hosts.flatMap(({ snapshotAgeSeconds }) => snapshotAgeSeconds ?? []);
   const facts = [
@@ -53,7 +58,7 @@ export function renderStatus(cluster: GetClusterResponse): string[] {
       "Virtual IP",
       cluster.virtualIp && `${cluster.virtualIp}, on ${cluster.virtualIpHolders.join(" and ") || "no master"}`,
     ],
-    ["etcd", `${healthy} of ${counted(etcdMembers.length, "member")} healthy`],
+    ["etcd", etcdSummary(cluster)],
     ["Registry", replicas.length > 0 ? `${serving} of ${counted(replicas.length, "replica")} serving` : ""],
     ["Last snapshot", snapshotAges.length > 0 ? `${formatDuration(Math.min(...snapshotAges) * 1000)} ago` : ""],
     ...cluster.apps.map(({ name, image, state }) => ["App", `${name}, ${state}, from ${image}`]),

@@ -1,6 +1,7 @@
 import type { HostAlias, Recipe, RegistrySpec } from "../contracts/types.js";
 import { digestOf } from "../digest.js";
 import { distributionOf } from "./distribution.js";
+import { runsEtcd } from "./external-etcd.js";
 
 export const API_NAME = "apiserver.cluster.local";
 /** Cluster images name their container images under this address, wherever the registry really is. */
@@ -29,8 +30,8 @@ export const ETCD_PORTS: number[] = [2379, 2380];
 export const registryPorts = ({ registry }: Recipe): number[] =>
   registry && !registry.external ? [registry.port] : [];
 
-/** Returns the ports that only other masters call. */
-export const peerPorts = (recipe: Recipe): number[] => distributionOf(recipe).peerPorts;
+/** Returns the ports that only other masters call. Those of an external etcd are its owner's concern. */
+export const peerPorts = (recipe: Recipe): number[] => (runsEtcd(recipe) ? distributionOf(recipe).peerPorts : []);
 
 /** Returns the TCP ports of a master that another host calls. */
 export function portsCalledOnMaster(recipe: Recipe, fromMaster: boolean): number[] {

@@ -3,6 +3,7 @@ import { readApplication } from "./application.js";
 import { type ClusterDocument, readCluster } from "./cluster.js";
 import { readConfig } from "./config.js";
 import { atMostOne, sortByKind } from "./documents.js";
+import { checkExternalEtcd } from "./external-etcd.js";
 import type { Field } from "./field.js";
 import { checkKubeadmDocuments, kubeadmKinds, readKubeadmDocuments, withClusterSettings } from "./kubeadm.js";
 import type { LocalSource } from "./local-source.js";
@@ -72,6 +73,7 @@ export function parseClusterfile(
     kubeadmDocuments: withClusterSettings(readKubeadmDocuments(documentsOf), cluster?.kubeadm),
   };
   checkKubeadmDocuments(rest, documentsOf, clusterDocument);
+  checkExternalEtcd({ ...rest, snapshots: cluster?.settings.snapshots }, documentsOf("ClusterConfiguration")[0]);
   return {
     spec: cluster && { ...cluster.settings, ...rest, secrets },
     problems: report.problems,

@@ -1,3 +1,4 @@
+import { runsEtcd } from "../cluster/external-etcd.js";
 import type { HostFacts, Problem, Recipe } from "../contracts/types.js";
 import type { ProblemFields } from "../errors.js";
 import { findIgnoringCase, show, suggest } from "../messages.js";
@@ -23,6 +24,7 @@ export const WAIVABLE_CHECKS = {
   "virtual-ip": [],
   "pod-network": [],
   "manifest-edits": [],
+  etcd: ["ExternalEtcdVersion"],
 } as const;
 
 export type WaivableCheck = keyof typeof WAIVABLE_CHECKS;
@@ -55,6 +57,13 @@ export function readWaiver(text: string): string | Pick<Problem, "code" | "messa
     : { code, message: `${show(text)} is not a preflight check`, next: suggest(text, waivableNames) };
 }
 
+export const LOCAL_ETCD_DATA = "/var/lib/etcd/member";
+
+/** Returns the files that show a Kubernetes node on the host. An external etcd may have its data on any host. */
+export function nodeFilesOn({ kubernetesFiles }: HostFacts, recipe: Recipe | undefined): string[] {
+  return kubernetesFiles.filter((path) => path !== LOCAL_ETCD_DATA || !recipe || runsEtcd(recipe));
+}
+
 /** Returns why this host cannot join the cluster. Without a recipe, the checks that need the image are left out. */
 export function hostProblems(
   address: string,
@@ -75,8 +84,9 @@ export function hostProblems(
       "remove it from that cluster first, with `slipway scale-down` or `slipway delete`",
     );
   }
-  if ((!facts.owner || facts.adopting) && facts.kubernetesFiles.length > 0) {
-    const message = `the host holds a Kubernetes node that Slipway did not install (${facts.kubernetesFiles.join(", ")})`;
+  const nodeFiles = nodeFilesOn(facts, recipe);
+  if ((!facts.owner || facts.adopting) && nodeFiles.length > 0) {
+    const message = `the host holds a Kubernetes node that Slipway did not install (${nodeFiles.join(", ")})`;
     add(
       "leftovers",
       "FOREIGN_CLUSTER",

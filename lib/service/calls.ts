@@ -47,6 +47,12 @@ export const surveyHealth = call("kube", "health", codecs.healthQueryCodec, code
 export const surveyApiClients = call("kube", "api-clients", codecs.clusterQueryCodec, codecs.apiClientSurveyCodec);
 export const surveySecurity = call("kube", "security", codecs.securityQueryCodec, codecs.securitySurveyCodec);
 export const surveyEtcd = call("kube", "etcd", codecs.clusterQueryCodec, codecs.etcdSurveyCodec);
+export const viewExternalEtcd = call(
+  "kube",
+  "external-etcd",
+  codecs.externalEtcdQueryCodec,
+  codecs.externalEtcdViewCodec,
+);
 export const surveyEncryption = call("kube", "encryption", codecs.encryptionQueryCodec, codecs.encryptionSurveyCodec);
 
 /** The call fails unless the host agent has, or can fetch, the age program for those architectures. */

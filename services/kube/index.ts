@@ -34,6 +34,7 @@ import { abandonDrain, drainHost } from "./drain/drain-host.js";
 import { dropOldKeys, loadKeys, rewriteSecrets, shareKeys, switchKey } from "./encryption/key-steps.js";
 import { describeEncryption } from "./encryption/survey-encryption.js";
 import { compactEtcd, defragmentMember, describeEtcd, disarmEtcd } from "./etcd-maintenance.js";
+import { viewExternalEtcd } from "./external-etcd/steps.js";
 import { checkPodSecurity } from "./hardening/check-pod-security.js";
 import { describeHealth } from "./health/survey-health.js";
 import { adoptNode, removeSealerClusterfile } from "./kubeadm/adopt.js";
@@ -205,6 +206,7 @@ export async function startKube(context: ServiceContext): Promise<RunningService
   });
   answerFromApi(calls.surveyHealth, (api, { clockOffsetMs }) => describeHealth(api, () => Date.now() + clockOffsetMs));
   answerCalls(context, calls.surveyEtcd, (pool, { gateways }) => describeEtcd(context, pool, gateways));
+  answerCalls(context, calls.viewExternalEtcd, (pool, query) => viewExternalEtcd(context, pool, query));
   answerFromApi(calls.surveyKubelets, (api, { nodes }) => findLiveKubelets(api, nodes));
   answerFromApi(calls.surveySecurity, checkBenchmark);
   answerFromApi(calls.surveyVolumes, describeVolumes);

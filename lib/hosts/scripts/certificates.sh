@@ -13,6 +13,7 @@ print_certificates() {
   local name
   for name in ca apiserver apiserver-etcd-client apiserver-kubelet-client front-proxy-{ca,client} \
     etcd/{ca,server,peer,healthcheck-client}; do
+    [[ $name != *etcd* ]] || runs_etcd || continue
     print_certificate "$name" "/etc/kubernetes/pki/$name.crt"
   done
   for name in {admin,super-admin,controller-manager,scheduler,kubelet}.conf; do

@@ -1,7 +1,13 @@
 # Which files belong to a Kubernetes node. kubeadm, the kubelet and the pod network share their folders with the host's
 # owner, so their files are known by name, and whatever else is in those folders is the owner's.
 
-control_plane_manifests=(/etc/kubernetes/manifests/{etcd,kube-apiserver,kube-controller-manager,kube-scheduler}.yaml)
+# Fails on a node of a cluster with an external etcd. Whatever such a host has of etcd is the owner's, at any path.
+runs_etcd() {
+  [ ! -e "$state/external-etcd" ]
+}
+
+control_plane_manifests=(/etc/kubernetes/manifests/{kube-apiserver,kube-controller-manager,kube-scheduler}.yaml)
+if runs_etcd; then control_plane_manifests=(/etc/kubernetes/manifests/etcd.yaml "${control_plane_manifests[@]}"); fi
 root_kubeconfig=/root/.kube/config
 audit_policy=/etc/kubernetes/audit-policy.yml
 key_file=/etc/kubernetes/pki/slipway-encryption.yaml
@@ -12,11 +18,13 @@ node_settings=("${control_plane_manifests[@]}" /var/lib/kubelet/{config.yaml,kub
 # Credentials are never copied aside, since a host that leaves must not keep them.
 node_credentials=(
   /etc/kubernetes/{admin,super-admin,controller-manager,scheduler,kubelet,bootstrap-kubelet}.conf
-  /etc/kubernetes/pki/{ca,apiserver,apiserver-{etcd,kubelet}-client,front-proxy-{ca,client}}.{crt,key}
-  /etc/kubernetes/pki/etcd/{ca,server,peer,healthcheck-client}.{crt,key}
+  /etc/kubernetes/pki/{ca,apiserver,apiserver-kubelet-client,front-proxy-{ca,client}}.{crt,key}
   /etc/kubernetes/pki/sa.{key,pub}
   "$key_file"
 )
+if runs_etcd; then
+  node_credentials+=(/etc/kubernetes/pki/{apiserver-etcd-client,etcd/{ca,server,peer,healthcheck-client}}.{crt,key})
+fi
 
 # Sets node_files to the node's files and folders. Some of them may not exist.
 list_node_files() {
@@ -40,6 +48,7 @@ list_node_files() {
     is_shared_folder "$path" || continue
     shared_folders+=("$path")
     # One of the folders is etcd's, whose place is a setting.
+    runs_etcd || continue
     if [ -d "$path/member" ] || [ -d "$path/member.copied" ]; then node_files+=("$path"/member{,.copied}); fi
   done
 }
@@ -64,6 +73,7 @@ print_added_files() {
 # component_process NAME: prints the process ids of a static pod's component, and not of a user's program of that name.
 component_process() {
   local process
+  [ "$1" != etcd ] || runs_etcd || return 0
   # shellcheck disable=SC2013 # Process ids have no spaces.
   for process in $(grep -lsxF "${1:0:15}" /proc/[0-9]*/comm | cut -d/ -f3); do
     if grep -qsaF /etc/kubernetes/ "/proc/$process/cmdline"; then echo "$process"; fi

@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { credentialsOf, externalEtcdIn } from "../../cluster/external-etcd.js";
 import { type Document, isDocument, mapAt } from "../../cluster/kubeadm-settings.js";
 import type { Phase } from "../../contracts/phases.js";
 import type { Recipe } from "../../contracts/types.js";
@@ -30,9 +31,10 @@ function filesNamedBy({ extraArgs, extraVolumes }: Document): string[] {
 
 /** Returns the control-plane components whose flags, in this ClusterConfiguration, name a file of the host. */
 export const componentsReading = (settings: Document, path: string): string[] =>
-  Object.entries(COMPONENTS).flatMap(([section, name]) =>
-    filesNamedBy(mapAt(settings, section)).includes(path) ? name : [],
-  );
+  Object.entries(COMPONENTS).flatMap(([section, name]) => {
+    const ofEtcd = section === "apiServer" ? credentialsOf(externalEtcdIn(settings)) : [];
+    return [...filesNamedBy(mapAt(settings, section)), ...ofEtcd].includes(path) ? name : [];
+  });
 
 /** What makes a changed Config take effect on a running node. */
 export interface Activation {

@@ -1,4 +1,5 @@
 import { distributionOf } from "../../cluster/distribution.js";
+import { credentialsOf, externalEtcdOf } from "../../cluster/external-etcd.js";
 import { type Document, documentOf } from "../../cluster/kubeadm-settings.js";
 import { OIDC_CA_FILE } from "../../cluster/oidc.js";
 import type { HostConfig, HostFile, ProxyConfig, Recipe } from "../../contracts/types.js";
@@ -120,7 +121,15 @@ function fileSettings(recipe: Recipe, { roles }: Target, configs: HostConfig[]):
     restarts: [...new Set([...restart, ...componentsReading(settings, path)])],
     effects: [fileEffect(path, content, mode, owner)],
   });
-  return configs.flatMap(({ files }) => files.map(define));
+  // Whoever has etcd's credentials has the whole cluster, so no worker gets them.
+  const withheld = roles.includes("master") ? [] : credentialsOf(externalEtcdOf(recipe));
+  return configs.flatMap(({ files }) => files.filter(({ path }) => !withheld.includes(path)).map(define));
+}
+
+/** Returns the content that hostConfig gives a master for any of these paths. */
+export function givenFiles(recipe: Recipe, address: string, paths: string[]): Record<string, string> {
+  const files = hostConfigsOf(recipe, address).flatMap((config) => config.files);
+  return Object.fromEntries(files.flatMap(({ path, content }) => (paths.includes(path) ? [[path, content]] : [])));
 }
 
 /** The API server reads the issuer's CA only as it starts. */

@@ -84,6 +84,7 @@ function parseFacts(address: string, output: string, askedAt: number, answeredAt
     apiServerVersion: one("api-server-version"),
     etcdVersion: one("etcd-version"),
     securityProfile: one("security-profile"),
+    usesExternalEtcd: one("external-etcd") !== "",
     snapshotTimer: one("snapshot-timer"),
     snapshotFailed: one("snapshot-failed") !== "",
     unencryptedSnapshotFolder: one("unencrypted-snapshot-folder"),

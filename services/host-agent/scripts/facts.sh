@@ -43,6 +43,11 @@ done
 print_cluster_lock
 print_certificates
 print_authority_facts
+if ! runs_etcd; then
+  echo "external-etcd=yes"
+  print_certificate external-etcd-ca "$(static_pod_flag kube-apiserver etcd-cafile)"
+  print_certificate external-etcd-client "$(static_pod_flag kube-apiserver etcd-certfile)"
+fi
 print_settings_facts
 print_virtual_ip
 

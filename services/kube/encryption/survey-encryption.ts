@@ -9,10 +9,9 @@ import type {
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { readFromHost } from "../../../lib/steps/step.js";
-import { EtcdClient } from "../access/etcd-client.js";
 import { firstWorking, type Gateway } from "../access/gateway.js";
+import { storedEntries } from "../external-etcd/etcd-access.js";
 
-const STORAGE_PREFIX = "/registry/";
 // This is enough for the prefix of an encrypted value, even with a long key name.
 const VALUE_HEAD_BYTES = 512;
 // These resources are stored in etcd under another name.
@@ -26,7 +25,7 @@ const RESOURCE_OF_FOLDER: Record<string, string> = {
 
 /** Custom resources are stored under GROUP/RESOURCE, and built-in ones under RESOURCE. */
 function resourceOf(etcdKey: string): string {
-  const [first = "", second] = etcdKey.slice(STORAGE_PREFIX.length).split("/");
+  const [first = "", second] = etcdKey.split("/");
   if (first.includes(".")) return `${second}.${first}`;
   return RESOURCE_OF_FOLDER[`${first}/${second}`] ?? RESOURCE_OF_FOLDER[first] ?? first;
 }
@@ -40,7 +39,7 @@ function keyNameOf(value: Buffer): string {
 /** `folder` narrows the count to one resource, as `secrets/` does. */
 export async function countObjects(gateway: Gateway, folder = ""): Promise<StoredObjects[]> {
   const groups = new Map<string, StoredObjects>();
-  for await (const entry of (await EtcdClient.open(gateway)).entries(STORAGE_PREFIX + folder)) {
+  for await (const entry of storedEntries(gateway, folder)) {
     const [resource, key] = [resourceOf(entry.key), keyNameOf(entry.value)];
     const group = groups.get(`${resource} ${key}`) ?? { resource, key, count: 0 };
     groups.set(`${resource} ${key}`, { ...group, count: group.count + 1 });

@@ -8,6 +8,7 @@ import {
   namesIn,
   parseCertificates,
 } from "../../../lib/cluster/certificates.js";
+import { runsEtcd } from "../../../lib/cluster/external-etcd.js";
 import { loadX509, namesExtension, signerOf, validFor } from "../../../lib/cluster/issue-certificate.js";
 import { type Document, mapAt } from "../../../lib/cluster/kubeadm-settings.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
@@ -72,7 +73,8 @@ export async function readAuthorities(step: Step): Promise<CertificateAuthority[
 
 async function readSharedAuthorities(step: Step): Promise<CertificateAuthority[]> {
   const files = await firstWorking(step.command.gateways, (host) => readSharedFiles(gatewayOf(step, host)));
-  return ["ca", "front-proxy-ca", "etcd/ca"].map((name) => ({
+  const names = ["ca", "front-proxy-ca", ...(runsEtcd(step.recipe) ? ["etcd/ca"] : [])];
+  return names.map((name) => ({
     certificate: files[`/etc/kubernetes/pki/${name}.crt`] ?? "",
     key: files[`/etc/kubernetes/pki/${name}.key`] ?? "",
   }));

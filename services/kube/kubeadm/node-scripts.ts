@@ -1,5 +1,6 @@
 import { kubeletArgumentsOf } from "../../../lib/cluster/digests.js";
 import { API_NAME, API_PROXY_PORT, API_SERVER_PORT } from "../../../lib/cluster/endpoints.js";
+import { runsEtcd } from "../../../lib/cluster/external-etcd.js";
 import { cgroupV1Support, documentOf, etcdDataOf, mapAt } from "../../../lib/cluster/kubeadm-settings.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { isHardened } from "../../../lib/cluster/security-profile.js";
@@ -90,6 +91,7 @@ export async function runKubeadm(
     as_master: asMaster,
     files: Object.entries(files).flat(),
     etcd_seed: etcdSeed,
+    has_external_etcd: !runsEtcd(step.recipe),
     kubelet_arguments: JSON.stringify(kubeletArgumentsOf(step.recipe, step.host)),
   });
   const title = `kubeadm ${verb}`;

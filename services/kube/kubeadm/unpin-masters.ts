@@ -1,3 +1,4 @@
+import { runsEtcd } from "../../../lib/cluster/external-etcd.js";
 import { unpinArguments, usesOwnEtcd } from "../../../lib/cluster/pinned-arguments.js";
 import type { ApiServer, Host } from "../../../lib/contracts/types.js";
 import { failed, messageOf } from "../../../lib/errors.js";
@@ -34,7 +35,7 @@ async function requireEtcdInUse(step: Step, host: Host): Promise<void> {
     code: "ETCD_UNUSED",
     host: host.address,
     message: "the etcd on the masters is empty, so the API servers keep the cluster's data in another one",
-    next: "move the data to the masters' etcd; Slipway cannot operate a cluster with an external etcd",
+    next: "move the data to the masters' etcd; Slipway cannot adopt a cluster with an external etcd",
   });
 }
 
@@ -45,7 +46,7 @@ export async function unpinSettings(step: Step, api: ClusterApi): Promise<void> 
   const masters = (await listNodes(api)).filter(({ controlPlane }) => controlPlane);
   const { settings, dropped } = unpinArguments(live.document, masters, step.command.masters);
   if (dropped.length === 0) return;
-  await requireEtcdInUse(step, api.gateway.host);
+  if (runsEtcd(step.recipe)) await requireEtcdInUse(step, api.gateway.host);
   await step.confirm();
   await live.replace(settings);
   step.note(`took ${dropped.join(", ")} out of the ConfigMap kubeadm-config`);

@@ -17,8 +17,13 @@ async function runtimeOn(gateway: Gateway): Promise<ClusterRuntime> {
   return (await readFromHost(gateway, { title: "looking for k0s", text: renderCode("k0s_role") })) ? k0s : kubeadm;
 }
 
+/** An external etcd has no member that joins or leaves with a master. */
+const NO_MEMBERS: EtcdMembership = { members: async () => [], remove: async () => undefined };
+
 export async function etcdThrough(gateway: Gateway): Promise<EtcdMembership> {
-  return (await runtimeOn(gateway)).etcd(gateway);
+  const text = renderCode("if runs_etcd; then k0s_role; else echo external; fi");
+  const kind = (await readFromHost(gateway, { title: "looking for etcd", text })).trim();
+  return kind === "external" ? NO_MEMBERS : (kind ? k0s : kubeadm).etcd(gateway);
 }
 
 export async function refuseBackupOfK0s(gateway: Gateway): Promise<void> {

@@ -1,13 +1,15 @@
 import { whyMemberMustStay } from "../../../lib/cluster/etcd-quorum.js";
+import { runsEtcd } from "../../../lib/cluster/external-etcd.js";
 import { failed, transient } from "../../../lib/errors.js";
 import { INPUT, OUTPUTS } from "../../../lib/steps/inputs.js";
 import type { Step, StepOutputs } from "../../../lib/steps/step.js";
-import type { ClusterApi } from "../access/cluster-api.js";
+import { type ClusterApi, withStepApi } from "../access/cluster-api.js";
 import { firstWorking, gatewayOf } from "../access/gateway.js";
 import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
-import { barNode, clearEarlierNode, liftBars, ownNodeNamed } from "../cluster/barred-nodes.js";
+import { barNode, clearEarlierNode, liftBars, listBars, ownNodeNamed } from "../cluster/barred-nodes.js";
 import { inspectNode } from "../cluster/inspect-node.js";
 import { describeNode, findNode } from "../cluster/nodes.js";
+import { onEmptyEtcd } from "../external-etcd/steps.js";
 import { removeAdoptedKeys } from "../kubeadm/adopt.js";
 import { promoteMaster } from "../kubeadm/kubeadm.js";
 import { unpinDependentApiServers, unpinSettings } from "../kubeadm/unpin-masters.js";
@@ -16,7 +18,7 @@ import { registerMasterAgain } from "./restart-kubelet.js";
 
 export async function initCluster(step: Step): Promise<StepOutputs> {
   const { node, joinedIn } = await inspectNode(step);
-  if (!joinedIn) await runtimeOf(step.recipe).start(step, node);
+  await onEmptyEtcd(step, joinedIn ? undefined : () => runtimeOf(step.recipe).start(step, node));
   return { [OUTPUTS.nodeName]: node.name };
 }
 
@@ -26,7 +28,7 @@ export async function joinCluster(step: Step, api: ClusterApi): Promise<StepOutp
   const { name } = node;
   const registered = await ownNodeNamed(api, node);
   const hasJoined = asMaster
-    ? joinedIn && (await isVotingMember(step, api))
+    ? joinedIn && (await isStillMaster(step, api))
     : joinedIn === step.command.operation || (joinedIn && registered);
   if (hasJoined) {
     // Only the master's Node was deleted. To join again it would have to leave etcd, whose quorum may depend on it.
@@ -35,6 +37,10 @@ export async function joinCluster(step: Step, api: ClusterApi): Promise<StepOutp
     return { [OUTPUTS.nodeName]: name };
   }
 
+  // With an external etcd, a master that has to join again may still have an API server, which the join will stop.
+  const others = step.command.gateways.filter(({ address }) => address !== step.host.address);
+  if (api.gateway.host.address === step.host.address && !runsEtcd(step.recipe))
+    return withStepApi(step, (other) => joinCluster(step, other), others);
   // A plan normally covers this, but one that an earlier release made does not.
   if (asMaster) await unpinSettings(step, api);
   if (asMaster && registeredIn === step.command.operation) await promoteMaster(step, api, node);
@@ -72,7 +78,9 @@ export async function checkRemovalIsSafe(step: Step, api: ClusterApi): Promise<v
   if (danger) throw failed(danger);
 }
 
-async function isVotingMember(step: Step, api: ClusterApi): Promise<boolean> {
+/** A master that was removed while it was down has lost its vote in etcd or, if etcd is external, is barred. */
+async function isStillMaster(step: Step, api: ClusterApi): Promise<boolean> {
+  if (!runsEtcd(step.recipe)) return !(await listBars(api)).some(({ address }) => address === step.host.address);
   const members = await (await etcdThrough(api.gateway)).members();
   return members.some(({ address, learner }) => address === step.host.address && !learner);
 }

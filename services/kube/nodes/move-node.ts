@@ -1,4 +1,5 @@
 import type { FoundCertificate } from "../../../lib/cluster/certificates.js";
+import { runsEtcd } from "../../../lib/cluster/external-etcd.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { failed } from "../../../lib/errors.js";
 import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
@@ -74,7 +75,7 @@ export async function moveNode(step: Step): Promise<StepOutputs> {
   if (asMaster) await awaitApiReady(step);
   await withStepApi(step, async (api) => {
     await step.confirm();
-    if (asMaster) await (await EtcdClient.open(api.gateway)).movePeer(former, host.address);
+    if (asMaster && runsEtcd(step.recipe)) await (await EtcdClient.open(api.gateway)).movePeer(former, host.address);
     // Once the move is over, only this note shows that the cluster's endpoint is an address which no host has.
     if (asMaster && INPUT.endpointChange.read(step).endpoint) await noteEndpointChange(step, api);
     await awaitNewAddress(step, api, name);

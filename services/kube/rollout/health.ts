@@ -1,4 +1,5 @@
 import type { V1Node } from "@kubernetes/client-node";
+import { externalEtcdOf, hasEtcdMember } from "../../../lib/cluster/external-etcd.js";
 import { isMaster, isSpare } from "../../../lib/cluster/node-settings.js";
 import type { Host, Node } from "../../../lib/contracts/types.js";
 import { failed, toFailure } from "../../../lib/errors.js";
@@ -8,6 +9,7 @@ import { waitFor } from "../../../lib/waiting.js";
 import { type ClusterApi, withStepApi } from "../access/cluster-api.js";
 import { describeNode, isNodeReady, listNodes } from "../cluster/nodes.js";
 import { daemonSetOf, isFinished, isPodReady, isStatic, placeOf, podsOn } from "../cluster/pods.js";
+import { unhealthyEndpoints } from "../external-etcd/steps.js";
 import { etcdThrough } from "../nodes/choose-runtime.js";
 import { heartbeatOf } from "../nodes/restart-kubelet.js";
 
@@ -24,10 +26,15 @@ export async function unreadyDaemons(api: ClusterApi, node: string): Promise<str
   return [...new Set(pods.map((pod) => `${placeOf(pod).namespace}/${daemonSetOf(pod) ?? placeOf(pod).name}`))];
 }
 
-export async function etcdFaults(api: ClusterApi, excused?: string): Promise<string[]> {
+/** Lists etcd's unhealthy members, for a host that has one or runs an API server. `excusesOwn` leaves the host's out. */
+export async function etcdFaults(step: Step, api: ClusterApi, excusesOwn = false): Promise<string[]> {
+  const { host, recipe } = step;
+  if (!isMaster(host) && !hasEtcdMember(recipe, host)) return [];
+  const external = externalEtcdOf(recipe);
+  if (external) return unhealthyEndpoints(step, api.gateway, external, excusesOwn);
   const members = await (await etcdThrough(api.gateway)).members();
   return members
-    .filter(({ healthy, address }) => !healthy && address !== excused)
+    .filter(({ healthy, address }) => !healthy && !(excusesOwn && address === host.address))
     .map(({ address }) => `etcd on ${address} is unhealthy`);
 }
 
@@ -96,10 +103,10 @@ export async function reasonsToWait(
   const counts = (node: Node): boolean =>
     node.record !== undefined && !isSpare(node.record) && !isExcused(node) && !bystanders.includes(node.address);
   // If the host's own etcd member is down already, taking the host out does not endanger quorum.
-  const own = nodes.find((node) => node.address === step.host.address && isExcused(node));
+  const excusesOwn = nodes.some((node) => node.address === step.host.address && isExcused(node));
   return [
     ...nodes.filter((node) => counts(node) && !node.ready).map(({ name }) => `${name} is not Ready`),
-    ...(isMaster(step.host) ? await etcdFaults(api, own?.address) : []),
+    ...(await etcdFaults(step, api, excusesOwn)),
   ];
 }
 
@@ -109,7 +116,7 @@ export async function nodeFaults(step: Step, api: ClusterApi, node: V1Node, excu
   return [
     ...(isNodeReady(node) ? [] : ["the Node is not Ready"]),
     ...daemons.map((name) => `${name} is not ready on this node`),
-    ...(isMaster(step.host) ? await etcdFaults(api) : []),
+    ...(await etcdFaults(step, api)),
     ...(isMaster(step.host) && !(await api.isReady()) ? ["this master's API server is not ready"] : []),
   ];
 }

@@ -114,7 +114,7 @@ export async function beginMaintenance(step: Step): Promise<void> {
 
 /** Another master may have died since this one's turn began. */
 export async function checkQuorum(step: Step): Promise<void> {
-  const check: HealthCheck = (api) => etcdFaults(api, step.host.address);
+  const check: HealthCheck = (api) => etcdFaults(step, api, true);
   await requireHealthBefore(step, check, "cannot take this master out of service: another etcd member is unhealthy");
 }
 

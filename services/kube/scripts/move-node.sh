@@ -3,9 +3,11 @@
 
 # with_new_address FILE: prints the file. An address that only begins or ends like the old one stays.
 with_new_address() {
-  local other='[^0-9.]'
+  local other='[^0-9.]' kept=
   [[ $former != *:* ]] || other='[^0-9a-f:]'
-  sed -E ":again; s/(^|$other)${former//./\\.}($other|\$)/\\1$address\\2/; t again" "$1"
+  # An external etcd does not move with the node.
+  runs_etcd || kept='/--etcd-servers/b;'
+  sed -E "$kept :again; s/(^|$other)${former//./\\.}($other|\$)/\\1$address\\2/; t again" "$1"
 }
 
 # The kubelet would leave the old pods holding their ports, since it ends none before it has reached the API.

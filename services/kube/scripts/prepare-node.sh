@@ -3,7 +3,9 @@ if [ -e "$state/kube" ]; then
   wipe_node
 fi
 claim kube /etc/kubernetes /var/lib/kubelet /etc/cni /var/lib/cni /usr/libexec/kubernetes
-if $as_master; then claim kube "$etcd_data" /root/.kube/cache; fi
+if $has_external_etcd; then touch "$state/external-etcd"; else rm -f "$state/external-etcd"; fi
+if $as_master && runs_etcd; then claim kube "$etcd_data"; fi
+if $as_master; then claim kube /root/.kube/cache; fi
 # The kubelet takes a disk's lost+found for the logs of a pod that is gone, and removes it.
 [ ! -d /var/log/pods/lost+found ] || touch "$state/pod-logs-had-lost+found"
 note_network

@@ -3,6 +3,7 @@ import { stageBackup } from "../../../lib/backup/staged-backup.js";
 import { takeBackup } from "../../../lib/backup/take-backup.js";
 import { publishAudit } from "../../../lib/bus/audit.js";
 import { hasOwnAuthority } from "../../../lib/cluster/certificates.js";
+import { BACKUP_ADVICE } from "../../../lib/clusterfile/external-etcd.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { badInput, failed, refused, required } from "../../../lib/errors.js";
 import { recipientProblems } from "../../../lib/secrets/age-recipient.js";
@@ -14,6 +15,7 @@ import { asHost, findLiveCluster } from "../cluster/observer.js";
 import { INSTALL_UNFINISHED } from "../cluster/problems.js";
 import { readRestoreTarget, readTarget } from "../cluster/read-target.js";
 import { auditingRefusal } from "../engine/caller.js";
+import { needsLocalEtcd } from "../planning/check-external-etcd.js";
 import { splitUpload } from "./add-service.js";
 import { queryFor } from "./registry-hosts.js";
 
@@ -75,6 +77,7 @@ export async function* streamBackup(
   const { observer, live } = await findLiveCluster(context, spec);
   if (!live.state) throw refused(INSTALL_UNFINISHED);
   const masters = gatewaysOf(name, observer.observed);
+  if (masters.some((host) => factsOf(host)?.usesExternalEtcd)) throw needsLocalEtcd("backup", BACKUP_ADVICE);
   await publishAudit(context.bus, "backup-read", { cluster: name, pool, caller });
   const source = {
     clusterId: factsOf(required(masters[0], "a master"))?.owner?.clusterId ?? "",

@@ -4,6 +4,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { distributionOf } from "../../../lib/cluster/distribution.js";
 import { documentOf } from "../../../lib/cluster/kubeadm-settings.js";
+import { externalEtcdFaults } from "../../../lib/clusterfile/external-etcd.js";
 import { maxReported } from "../../../lib/clusterfile/limits.js";
 import { describeFault, settingFaults } from "../../../lib/clusterfile/settings/check-settings.js";
 import { RANGE_FULL, RANGES_OVERLAP } from "../../../lib/clusterfile/settings/range-rules.js";
@@ -23,6 +24,8 @@ export function mistakesInRecipe(spec: ClusterSpec, recipe: Recipe | undefined, 
     .map((fault) =>
       problem({ code: fault.code, message: `${describeFault(fault.kind, fault)}, ${source}`, next: fault.next }),
     );
+  for (const fault of externalEtcdFaults(recipe))
+    mistakes.push(problem({ ...fault, message: `${fault.message}, ${source}` }));
   return mistakes.length > 0 ? scrubProblems(mistakes, secretsOf(spec)) : [];
 }
 

@@ -4,6 +4,7 @@ import type {
   ApiClient,
   Certificate,
   EtcdMember,
+  ExternalEtcdView,
   HealthSurvey,
   HostFacts,
   HostHealth,
@@ -55,6 +56,8 @@ export interface Observed {
   volumes?: VolumeSurvey;
   /** Absent unless etcd's sizes and alarms were asked for. */
   etcd?: EtcdMember[];
+  /** What each master sees of an external etcd. Absent unless the cluster has one, and hosts may join or leave. */
+  externalEtcd?: ExternalEtcdView[];
   /** Absent unless this is a look for `status`. */
   health?: HealthSurvey;
   /** Why a look for `status` has failed, though the API answered. */

@@ -28,13 +28,17 @@ function describeDue(certificates: Certificate[]): Problem[] {
   ];
 }
 
+const EXTERNAL_ADVICE = "get a new one from etcd's CA, and replace it in spec.hostConfig.files or on each master";
+
 /** Reports each host whose certificates have fewer days left than this. An expiring CA is a problem of its own. */
 export function certificateProblems({ hosts }: Observed, days: number): Problem[] {
   return [...hosts.values()].flatMap((host) => {
     const due = certificatesOf(host).filter(({ daysLeft }) => daysLeft < days);
+    const own = due.filter(({ name }) => !name.startsWith("external-etcd"));
     return [
-      ...describeDue(due.filter(({ authority }) => !authority)),
-      ...describeDue(due.filter(({ authority }) => authority)),
+      ...describeDue(own.filter(({ authority }) => !authority)),
+      ...describeDue(own.filter(({ authority }) => authority)),
+      ...describeDue(due.filter((each) => !own.includes(each))).map((each) => ({ ...each, next: EXTERNAL_ADVICE })),
     ];
   });
 }

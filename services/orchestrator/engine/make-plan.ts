@@ -16,6 +16,7 @@ import { addressesOf, factsOf, liveSettingsOf, type Observed, type SeenHost } fr
 import { historyAfter, savingClusterfile } from "../planning/applied-files.js";
 import { withAuthority } from "../planning/authority.js";
 import { checkAgeIsAtHand, checkKeysStay } from "../planning/check-encryption.js";
+import { requireFittingEtcd } from "../planning/check-external-etcd.js";
 import { surroundingsOf } from "../planning/cluster-network.js";
 import { editsSince, hiddenEditsSince, lastApplied, type RecordedSettings } from "../planning/clusterfile-edits.js";
 import { showDifferences } from "../planning/differences.js";
@@ -62,6 +63,7 @@ function requireSupport(task: Task): void {
 export function draftPlan(task: Task, seen: Observed): Draft {
   const workflow = workflowOf(task);
   requireSupport(task);
+  requireFittingEtcd(task, workflow, seen);
   const own = withAuthority(workflow.plan(task.terms, seen), task.terms, seen);
   const { desired, observed } = own.assumed ?? { desired: task.terms, observed: seen };
   const toApprove = applyRemovalRule(desired, observed, own, workflow.mayRemove?.(task.terms) ?? []);

@@ -1,4 +1,5 @@
 import { distributionOf } from "../../../lib/cluster/distribution.js";
+import { runsEtcd } from "../../../lib/cluster/external-etcd.js";
 import { hooksFor } from "../../../lib/cluster/hooks-for.js";
 import { readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
@@ -167,7 +168,7 @@ export function rollBackHost(recipe: Recipe, topology: Topology, hosts: Host[]):
   const { each } = stagesFor(recipe, topology);
   return [
     each("save-logs", hosts, { undoes: "container-runtime", bestEffort: true }),
-    each("leave-etcd", hosts, { undoes: "join-master" }),
+    each("leave-etcd", runsEtcd(recipe) ? hosts : [], { undoes: "join-master" }),
     each("reset", hosts, { undoes: "init" }),
     each("reset", hosts, { undoes: "register-master" }),
     each("reset", hosts, { undoes: "join-master" }),

@@ -46,7 +46,8 @@ export function unfinishedUpgrade({ image, imageDigest }: ClusterState, upgrade:
       message: "a rollout has not finished",
       next: "run `slipway apply -f FILE`, with the new settings or the old",
     };
-  const back = `to go back, try \`slipway rollback ${image}\`, or else \`slipway restore\` with the backup ${upgrade.backup}`;
+  const restore = upgrade.backup && `, or else \`slipway restore\` with the backup ${upgrade.backup}`;
+  const back = `to go back, try \`slipway rollback ${image}\`${restore}`;
   return {
     code,
     message: `the upgrade to ${upgrade.image} has not finished`,

@@ -1,4 +1,5 @@
 import { distributionOf } from "../../../lib/cluster/distribution.js";
+import { canSpareMaster, runsEtcd } from "../../../lib/cluster/external-etcd.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { Phase } from "../../../lib/contracts/phases.js";
 import type { Impact, Plan, Recipe, Stage } from "../../../lib/contracts/types.js";
@@ -66,9 +67,6 @@ const DISTURBERS: Disturber[] = [
   { what: "reset", phases: ["reset"] },
 ];
 
-/** With fewer members, etcd has no quorum while one is down. */
-const MASTERS_TO_SPARE_ONE = 3;
-
 type Steps = Pick<Plan, "stages" | "changes" | "hosts">;
 
 /** Says which running hosts a plan disturbs, and whether the Kubernetes API goes away. */
@@ -102,12 +100,17 @@ export function impactOf({ stages, changes, hosts }: Steps, recipe: Recipe): Imp
   const stopsMaster = found.some((row) => stops(row) && row.hosts.some(runsControlPlane));
   // A master that joins or leaves may not be there when another restarts.
   const passing = new Set([...joining, ...hostsWith("remove-master")]);
-  const masters = Object.keys(hosts).filter((address) => runsControlPlane(address) && !passing.has(address)).length;
+  const masters = Object.keys(hosts).filter((address) => runsControlPlane(address) && !passing.has(address));
   const apiOutage = (): string => {
     if (has("delete")) return "for good, since the cluster is deleted";
     if (has("restore")) return "until the backup has been restored";
-    if (!stopsMaster || masters >= MASTERS_TO_SPARE_ONE) return "";
-    return masters > 1 ? "while either master restarts, since etcd needs both" : "while the only master restarts";
+    if (!stopsMaster || canSpareMaster(recipe, masters)) return "";
+    // An external etcd stops only with its host.
+    if (!runsEtcd(recipe) && masters.length > 1)
+      return stages.some(({ phase }) => phase === "reboot") ? "while a master reboots that etcd cannot do without" : "";
+    return masters.length > 1
+      ? "while either master restarts, since etcd needs both"
+      : "while the only master restarts";
   };
   return { disturbances, apiOutage: apiOutage() };
 }

@@ -1,4 +1,5 @@
 import { distributionOf } from "../../../lib/cluster/distribution.js";
+import { externalEtcdIn } from "../../../lib/cluster/external-etcd.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { namesMaster, unpinArguments, usesOtherEtcd, usesOwnEtcd } from "../../../lib/cluster/pinned-arguments.js";
 import type { ApiServer, Host, LiveCluster, Node, Recipe, Topology } from "../../../lib/contracts/types.js";
@@ -21,7 +22,8 @@ const nodesOf = (live: LiveCluster, hosts: Host[]): Node[] =>
 /** Whether the master's API server would be broken, or would send clients to the wrong host, once the others have left. */
 function dependsOnOthers(live: LiveCluster, master: Node): boolean {
   const server = apiServerOn(live, master);
-  if (!server) return false;
+  // The endpoints of an external etcd stay what they are, whichever masters leave.
+  if (!server || externalEtcdIn(liveSettingsOf(live))) return false;
   const advertisesOther = mastersOf(live).some(
     (other) => other !== master && other.address === server.advertiseAddress,
   );

@@ -1,3 +1,4 @@
+import { runsEtcd } from "../../../lib/cluster/external-etcd.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { budgetWaitOf } from "../../../lib/cluster/rollout-policy.js";
 import type { DrainSettings, Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
@@ -64,8 +65,11 @@ export function removeHosts(recipe: Recipe, topology: Topology, removal: LiveRem
       needsCleanRun: masters.length > 0,
     }),
     hostHooks("pre-clean-host", toClean),
-    // A worker that is still draining may know only the masters that are leaving.
-    each("leave-etcd", masters, { waitFor: ["drain"], atOnce: 1, vital: true }),
+    // A worker that is still draining may know only the masters that are leaving. Where no member has to leave etcd,
+    // the second check finds out whether a remaining master still serves the API.
+    runsEtcd(recipe)
+      ? each("leave-etcd", masters, { waitFor: ["drain"], atOnce: 1, vital: true })
+      : each("safety-check", masters, { waitFor: ["drain"], vital: true }),
     // Once a master has left etcd its API server is broken, so a cancel must not stop here.
     each("reset", toClean.filter(isMaster), { followsThrough: true }),
     each("reset", workers),
@@ -93,7 +97,11 @@ export function removeDeadHosts(recipe: Recipe, topology: Topology, removal: Rem
   return [
     each("safety-check", hosts, { barrier: true, vital: true }),
     updateEndpoints(recipe, topology, toUpdate),
-    each("leave-etcd", hosts.filter(isMaster), { waitFor: ["api-proxy"], atOnce: 1, vital: true }),
+    each("leave-etcd", runsEtcd(recipe) ? hosts.filter(isMaster) : [], {
+      waitFor: ["api-proxy"],
+      atOnce: 1,
+      vital: true,
+    }),
     each("bar-node", mayReturn),
     each("delete-node", replaced),
   ].flat();

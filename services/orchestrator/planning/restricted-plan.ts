@@ -1,3 +1,5 @@
+import { isDeepStrictEqual } from "node:util";
+import { externalEtcdOf, runsEtcd } from "../../../lib/cluster/external-etcd.js";
 import { type LocalSource, sourceOf } from "../../../lib/clusterfile/local-source.js";
 import { parseClusterfile } from "../../../lib/clusterfile/parse-clusterfile.js";
 import { hostSpecCodec } from "../../../lib/contracts/codecs.js";
@@ -89,7 +91,14 @@ export function restrictedSpec(
       Object.values(source?.kubeadmDocuments ?? {}).map((text): unknown => JSON.parse(text)),
     ),
   );
+  // A plan has the masters read an external etcd's credentials, and call its endpoints by their aliases.
+  const redirectsEtcd = (field: Field): boolean =>
+    field === "kubeadmDocuments"
+      ? !isDeepStrictEqual(externalEtcdOf(own), externalEtcdOf(recorded.spec)) ||
+        (runsEtcd(own) && !runsEtcd(recorded.recipe))
+      : field === "hostAliases" && !runsEtcd(recorded.recipe);
   const mayPlan = (field: Field): boolean => {
+    if (redirectsEtcd(field)) return false;
     if (RENDERED.includes(field)) return [...RENDERED, "hosts" as const].every(isOpen);
     if (HOST_CONFIG.includes(field)) return HOST_CONFIG.every(isOpen);
     if (field === "kubeadmDocuments") return isOpen(field) && scrubWidely(documents, secrets) === documents;

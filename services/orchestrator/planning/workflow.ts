@@ -70,6 +70,8 @@ export interface Workflow<C extends Call = Call, Terms extends DesiredCluster = 
   traits?: WorkflowTrait[];
   /** The distributions on which the workflow is refused, and what to do there instead. */
   unsupported?: { on(distribution: Distribution): boolean; next: string };
+  /** Set if the workflow is refused with an external etcd, to what to do there instead. */
+  needsLocalEtcd?: string;
   /** The hosts that the request itself allows the plan to remove. The removal rule judges every other removal. */
   mayRemove?(terms: Terms): "any" | string[];
   /** Turns the request into this workflow's terms, or hands it to another workflow as a task. */

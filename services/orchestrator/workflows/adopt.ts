@@ -47,6 +47,7 @@ export const adopt: Workflow<"adopt"> = {
   role: "operate",
   traits: ["appliesFile", "savesClusterfile", "adoptsHosts"],
   unsupported: { on: ({ canBeAdopted }) => !canBeAdopted, next: "only a kubeadm cluster can be adopted" },
+  needsLocalEtcd: "keep managing that cluster with the tool that installed it",
   read: async (context, request) =>
     withWaivers(await fromClusterfile(context, await readRequestedFile(context, request)), request.waivedChecks),
   observes: {

@@ -1,5 +1,6 @@
 import { formatBytes } from "../../../lib/bytes.js";
 import { distributionOf } from "../../../lib/cluster/distribution.js";
+import { runsEtcd } from "../../../lib/cluster/external-etcd.js";
 import type { EtcdMember } from "../../../lib/contracts/types.js";
 import { required } from "../../../lib/errors.js";
 import { surveyEtcd } from "../../../lib/service/calls.js";
@@ -24,6 +25,7 @@ export const defragmentEtcd: Workflow<"defragmentEtcd"> = {
     on: ({ hasStaticPodControlPlane }) => !hasStaticPodControlPlane,
     next: "use etcdctl on each controller",
   },
+  needsLocalEtcd: "run `etcdctl defrag` on one member at a time",
   read: async (context, request) => keepingMembers(await wholeCluster(context, request)),
   // The API names the masters that the record lacks, but the plan also does without it.
   observes: { api: true, hosts: controlPlanes, replicas: false, surveys: observeEtcd },
@@ -33,6 +35,7 @@ export const defragmentEtcd: Workflow<"defragmentEtcd"> = {
 async function observeEtcd({ recipe }: DesiredCluster, observer: Observer): Promise<void> {
   const { gateways, observed } = observer;
   if (gateways.length === 0 || !recipe || !distributionOf(recipe).hasStaticPodControlPlane) return;
+  if (!runsEtcd(recipe) || gateways.some(({ address }) => factsAt(observed, address)?.usesExternalEtcd)) return;
   observed.etcd = (await observer.ask(surveyEtcd, { gateways })).members;
 }
 

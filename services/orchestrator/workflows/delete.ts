@@ -6,6 +6,7 @@ import { Findings } from "../cluster/findings.js";
 import { addressesOf, factsOf, isManaged, type Observed } from "../cluster/observed.js";
 import { wholeCluster } from "../cluster/read-cluster.js";
 import { identifyCluster } from "../planning/check-cluster.js";
+import { etcdDataStays } from "../planning/check-external-etcd.js";
 import { byAddress, change, type Draft, hostAsItIs } from "../planning/draft.js";
 import { cleanUpHosts } from "../planning/remove-hosts.js";
 import { NO_CLUSTER, stagesFor } from "../planning/stage.js";
@@ -45,6 +46,7 @@ function planDelete(desired: DesiredCluster, observed: Observed): Draft {
   findings.throwIfAny();
 
   const recipe = required(desired.recipe, "the recipe");
+  for (const each of etcdDataStays(recipe, owned)) findings.warn(each);
   const hosts = owned.map(hostAsItIs);
   const joined = owned.filter((host) => factsOf(host)?.joined).map(hostAsItIs);
   const plan = {

@@ -1,3 +1,4 @@
+import { canSpareMaster, hasEtcdMember, runsEtcd } from "../../../lib/cluster/external-etcd.js";
 import { isMaster, isUnderMaintenance } from "../../../lib/cluster/node-settings.js";
 import { batchSize } from "../../../lib/cluster/rollout-policy.js";
 import type { Phase } from "../../../lib/contracts/phases.js";
@@ -28,8 +29,6 @@ import { batchesOfNodes, change, type Draft, everyHostAsItIs, hostAsItIs, SAME_M
 import { describeDrain } from "../planning/remove-hosts.js";
 import { ALONE, around, drainRules, NO_CLUSTER, stagesFor, TO_THE_END, VITAL } from "../planning/stage.js";
 import { members, type Workflow } from "../planning/workflow.js";
-
-const QUORUM_WITH_ONE_DOWN = 3;
 
 interface MaintenanceTerms extends DesiredCluster {
   selection: HostSelection | undefined;
@@ -96,7 +95,8 @@ function planMaintenance(terms: MaintenanceTerms, observed: Observed): Draft {
   const asked = digestOf(terms.selection ?? {}).slice(0, 8);
   const { run = "", selection = asked } = earlier ?? {};
   const endsRun = selection === asked || !isNarrowed(terms.selection);
-  const keepsQuorum = live.etcdMembers.length >= QUORUM_WITH_ONE_DOWN;
+  const masters = runsEtcd(recipe) ? live.etcdMembers : live.nodes.filter(({ controlPlane }) => controlPlane);
+  const keepsQuorum = canSpareMaster(recipe, addressesOf(masters));
   const due = chosen.filter(({ node }) => !(node?.maintenance?.done && node.maintenance.run === run));
   checkHosts(due, live, findings);
   findings.throwIfAny();
@@ -105,11 +105,15 @@ function planMaintenance(terms: MaintenanceTerms, observed: Observed): Draft {
     const message = `this run continues the operation ${run}, which has done ${chosen.length - due.length} of these hosts`;
     findings.warn({ code: "MAINTENANCE_RESUMED", message, next: "to do all of them again, give --start-over" });
   }
-  if (reboot && !keepsQuorum && due.some(({ node }) => node?.controlPlane))
-    findings.warn({ code: "API_OUTAGE", message: "with fewer than three masters, the API is down while one reboots" });
+  if (reboot && !keepsQuorum && due.some(({ node }) => node?.controlPlane)) {
+    const cause = runsEtcd(recipe) || masters.length < 2 ? "fewer than three masters" : "so few members of etcd";
+    findings.warn({ code: "API_OUTAGE", message: `with ${cause}, the API is down while one reboots` });
+  }
 
   const policy = policyFor(terms);
-  const size = batchSize(policy, nodes.filter(({ node }) => !node?.controlPlane).length);
+  const workers = nodes.filter(({ node }) => !node?.controlPlane);
+  // Two workers of one batch could each have a member of an external etcd.
+  const size = workers.some((host) => hasEtcdMember(recipe, hostAsItIs(host))) ? 1 : batchSize(policy, workers.length);
   const batches = [true, false].flatMap((isUnfinished) =>
     batchesOfNodes(due.filter(({ node }) => isUnderMaintenance(node) === isUnfinished).map(hostAsItIs), size),
   );

@@ -2,6 +2,7 @@ import { DUE_DAYS } from "../../../../lib/cluster/certificates.js";
 import type * as v1 from "../../../../lib/contracts/types.js";
 import { asError, asWarning } from "../../../../lib/errors.js";
 import { scrubProblems, secretsOf } from "../../../../lib/secrets/scrub.js";
+import { endpointsSeen, externalEtcdProblems } from "../../cluster/external-etcd.js";
 import { keyProblems } from "../../cluster/key-problems.js";
 import { addressProblems, findMoves } from "../../cluster/moved-hosts.js";
 import { certificatesOf, healthOf, type Observed, type SeenHost } from "../../cluster/observed.js";
@@ -65,6 +66,7 @@ export function describeCluster(
   // Within each severity, a cause comes before what it may have brought about.
   const problems = [
     ...etcdProblems(observed),
+    ...externalEtcdProblems(observed).filter(({ message }) => !planned.some((each) => each.message === message)),
     ...addressProblems(desired.spec.name, observed).map(asError),
     ...authorityProblems(desired.spec.name, observed),
     ...keyProblems(desired.spec.name, observed),
@@ -85,6 +87,7 @@ export function describeCluster(
     installed: live.state !== undefined,
     hosts: hosts.map(hostStatus),
     etcdMembers: observed.etcd ?? live.etcdMembers,
+    etcdEndpoints: endpointsSeen(observed),
     registryHosts,
     replicas: registryHosts.map((address) => replicaStatus(address, observed)),
     certificates: hosts.flatMap(certificatesOf),

@@ -6,7 +6,7 @@ import { parseRanges } from "../../../../lib/cluster/ranges.js";
 import type { ClusterState, HostFacts, Probe, Recipe } from "../../../../lib/contracts/types.js";
 import type { ProblemFields } from "../../../../lib/errors.js";
 import { enforcesSelinux, selinuxSetting } from "../../../../lib/hosts/host-changes.js";
-import { hostProblems, type WaivableCheck } from "../../../../lib/hosts/preflight.js";
+import { hostProblems, nodeFilesOn, type WaivableCheck } from "../../../../lib/hosts/preflight.js";
 import { show } from "../../../../lib/messages.js";
 import type { DesiredCluster } from "../desired-cluster.js";
 import type { Findings } from "../findings.js";
@@ -221,7 +221,7 @@ export function checkFitness(
       report(host, programFaults(host.probe));
     }
     // An earlier run, or another cluster that is reported separately, already uses the ports and the disk space.
-    if (!recipe || facts.owner || facts.kubernetesFiles.length > 0) continue;
+    if (!recipe || facts.owner || nodeFilesOn(facts, recipe).length > 0) continue;
     report(host, portFaults(facts, recipe, host));
     if (host.probe) report(host, diskFaults(host.probe, roomNeeded(recipe, facts.architecture, master)));
   }

@@ -1,4 +1,5 @@
 import { distributionOf } from "../../../../lib/cluster/distribution.js";
+import { runsEtcd } from "../../../../lib/cluster/external-etcd.js";
 import { etcdDataOf } from "../../../../lib/cluster/kubeadm-settings.js";
 import type { Mount, Probe, Recipe } from "../../../../lib/contracts/types.js";
 import { containerRuntimeOf } from "../../../../lib/hosts/container-runtimes.js";
@@ -34,8 +35,8 @@ export function folderUses(recipe: Recipe, master: boolean): FolderUse[] {
     ...["/etc/kubernetes", "/etc/systemd/system", "/var/lib/cni", "/var/log/pods"].map((folder) => ({ folder })),
   ];
   if (!master) return everyNode;
-  const etcd = { folder: etcdDataOf(recipe), setting: "etcd.local.dataDir" };
-  return [...everyNode, { folder: `${rootfs}/registry` }, { folder: "/root/.kube" }, etcd];
+  const etcd = runsEtcd(recipe) ? [{ folder: etcdDataOf(recipe), setting: "etcd.local.dataDir" }] : [];
+  return [...everyNode, { folder: `${rootfs}/registry` }, { folder: "/root/.kube" }, ...etcd];
 }
 
 interface Fault {

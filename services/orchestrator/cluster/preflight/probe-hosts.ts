@@ -8,6 +8,7 @@ import {
   portsCalledOnMaster,
   registryPorts,
 } from "../../../../lib/cluster/endpoints.js";
+import { runsEtcd } from "../../../../lib/cluster/external-etcd.js";
 import { etcdDataOf } from "../../../../lib/cluster/kubeadm-settings.js";
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
 import { registryLayers } from "../../../../lib/cluster/rootfs.js";
@@ -26,14 +27,16 @@ import { folderUses } from "./check-mounts.js";
 export const MIB: number = 1024 * 1024;
 
 const KUBE_PROXY_PORT = 10_256;
-const CONTROL_PLANE_PORTS: number[] = [API_SERVER_PORT, ...ETCD_PORTS, 2381, 10_257, 10_259];
+const ETCD_METRICS_PORT = 2381;
+const CONTROLLER_PORTS: number[] = [10_257, 10_259];
 
 export function portsListenedOn(recipe: Recipe, master: boolean): number[] {
+  const etcd = runsEtcd(recipe) ? [...ETCD_PORTS, ETCD_METRICS_PORT] : [];
   return [
     ...[KUBELET_PORT, KUBE_PROXY_PORT],
     ...(recipe.hasOptionalScripts ? [API_PROXY_PORT] : []),
     ...(recipe.hasOptionalScripts || master ? registryPorts(recipe) : []),
-    ...(master ? new Set([...CONTROL_PLANE_PORTS, ...peerPorts(recipe)]) : []),
+    ...(master ? new Set([API_SERVER_PORT, ...etcd, ...CONTROLLER_PORTS, ...peerPorts(recipe)]) : []),
   ];
 }
 
@@ -55,7 +58,8 @@ export function roomNeeded(recipe: Recipe, architecture: string, master: boolean
     ["/opt/slipway-image", 64 * MIB],
     ...["/var/lib/slipway", "/var/lib/kubelet", "/var/log/pods"].map((folder): [string, number] => [folder, 4 * MIB]),
   ];
-  return master ? [...node, [`${recipe.rootfs}/registry`, registry], [etcdDataOf(recipe), 256 * MIB]] : node;
+  const etcd: [string, number][] = runsEtcd(recipe) ? [[etcdDataOf(recipe), 256 * MIB]] : [];
+  return master ? [...node, [`${recipe.rootfs}/registry`, registry], ...etcd] : node;
 }
 
 const PROBES_AT_ONCE = 32;

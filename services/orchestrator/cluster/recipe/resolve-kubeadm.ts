@@ -1,3 +1,4 @@
+import { runsEtcd } from "../../../../lib/cluster/external-etcd.js";
 import {
   cgroupDriverOf,
   type Document,
@@ -49,7 +50,7 @@ export async function resolveKubeadm(
     if (layers.length === 0 && kind !== "ClusterConfiguration") return [];
     const documents = layers.map((json) => readDocument(kind, json, minor, findings));
     for (const layer of documents) dropOutdated(layer, minor, findings);
-    const document = documents.reduce(mergeDocuments, {});
+    const document = withOneEtcd(documents).reduce(mergeDocuments, {});
     if (kind !== "ClusterConfiguration") return [[kind, JSON.stringify(document)]];
     return [
       [kind, JSON.stringify({ ...document, networking: chooseRanges(spec, document, findings), kubernetesVersion })],
@@ -66,6 +67,10 @@ export function resolveK0s(
 ): Pick<Recipe, "kubeadmDocuments" | "kubernetesVersion"> {
   if (Object.keys(spec.kubeadmDocuments).length > 0) {
     findings.warn({ code: "NO_EFFECT", message: "kubeadm's documents have no effect on k0s", next: "remove them" });
+  }
+  if (!runsEtcd(spec)) {
+    const next = "use an image with kubeadm";
+    findings.error({ code: "NOT_FOR_K0S", message: "etcd.external is not supported on k0s", next });
   }
   if (spec.hosts.some(({ address }) => isIpv6(address))) {
     findings.error({
@@ -124,6 +129,16 @@ function readDocument(kind: string, json: string, minor: number, findings: Findi
       : refuse("repeats an argument", "give each once");
   });
   return Object.fromEntries(Object.entries(document).filter(([key]) => !/^(apiVersion|kind)$/i.test(key)));
+}
+
+/** kubeadm takes etcd.local or etcd.external, so the kind that the Clusterfile names replaces the image's. */
+function withOneEtcd(layers: Document[]): Document[] {
+  const { local, external } = mapAt(layers.at(-1) ?? {}, "etcd");
+  for (const lower of layers.slice(0, -1)) {
+    if (isDocument(external)) delete mapAt(lower, "etcd").local;
+    if (isDocument(local)) delete mapAt(lower, "etcd").external;
+  }
+  return layers;
 }
 
 /** Maps merge by key and lists are replaced. An explicit `false` or `0` wins, but `""` is how saved files say unset. */

@@ -29,6 +29,7 @@ import {
   checkSettings,
   identifyCluster,
 } from "../../planning/check-cluster.js";
+import { checkExternalEtcd } from "../../planning/check-external-etcd.js";
 import {
   byAddress,
   type Draft,
@@ -120,7 +121,8 @@ function checkRemovals(goal: Reconciliation, observed: Observed, sorted: SortedH
     return;
   }
   if (!sorted.staying.some(wasMaster) && !sorted.joining.some(({ spec }) => isMaster(spec))) {
-    const message = `the cluster would be left without a master: etcd would have 0 of ${live.etcdMembers.length} members, and needs 1`;
+    const members = live.etcdMembers.length;
+    const message = `the cluster would be left without a master${members ? `: etcd would have 0 of ${members} members, and needs 1` : ""}`;
     findings.refuse({ code: "LAST_MASTER", message, next: "add another master first, or run `slipway delete`" });
     return;
   }
@@ -205,6 +207,8 @@ export function planChange(goal: Reconciliation, observed: Observed): Draft {
   const rollout =
     goal.recipe && rollsOut(goal, observed) ? new Rollout(goal, goal.recipe, observed, terms, findings) : undefined;
   checkState(goal, observed, sorted, rollout !== undefined, findings);
+  const change = { clusterId, hosts: sorted, converges: goal.converges, hasRollout: rollout !== undefined };
+  if (goal.recipe) checkExternalEtcd(goal.recipe, observed, change, findings);
   warnOfUnreachableMembers(sorted.staying, "once it is back, `slipway apply` brings it up to date", findings);
   if (goal.converges) warnOfUncheckedMembers(sorted.staying, findings);
   const data = new DataOnHosts(goal, observed, sorted, findings);

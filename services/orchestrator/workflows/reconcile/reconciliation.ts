@@ -5,6 +5,7 @@ import type { LiveCluster } from "../../../../lib/contracts/types.js";
 import { hostConfigDigest, wantedSettings } from "../../../../lib/hosts/settings/wanted-settings.js";
 import { surveyKubelets } from "../../../../lib/service/calls.js";
 import { type DesiredCluster, isListedSpare } from "../../cluster/desired-cluster.js";
+import { observeExternalEtcd } from "../../cluster/external-etcd.js";
 import { outdatedFiles } from "../../cluster/file-digests.js";
 import { addressesOf, factsOf, isManaged, type Observed, type SeenHost } from "../../cluster/observed.js";
 import type { Observer } from "../../cluster/observer.js";
@@ -141,7 +142,11 @@ async function survey(goal: Reconciliation, observer: Observer): Promise<void> {
     ]);
   }
   const joining = [...goal.listed, ...(staging ? sparesToBorrow(goal, observed) : [])];
-  await Promise.all([probeHosts(goal, observer, { joining, staging }), probeVirtualIp(goal, observer, goal.converges)]);
+  await Promise.all([
+    probeHosts(goal, observer, { joining, staging }),
+    probeVirtualIp(goal, observer, goal.converges),
+    observeExternalEtcd(goal, observer),
+  ]);
 }
 
 /** What `planChange` needs to see, for a workflow whose terms `goalOf` turns into a reconciliation. */

@@ -74,7 +74,8 @@ function sortListed(host: SeenHost, sorting: Sorting): void {
     });
   }
   if (observation?.error && !isBystander(host, sorting)) findings.cannotLogIn(observation.error);
-  const isOutOfEtcd = wasMaster && !observed.live?.etcdMembers.some((member) => member.address === address);
+  const needsMember = wasMaster && !facts?.usesExternalEtcd;
+  const isOutOfEtcd = needsMember && !observed.live?.etcdMembers.some((member) => member.address === address);
   if (node?.record && (!facts || (isOwned && isIntact(facts) && !isOutOfEtcd))) {
     sorted.staying.push(host);
     return;

@@ -66,6 +66,7 @@ export const restore: Workflow<"restore", RestoreTerms> = {
     on: ({ hasOwnBackupTool }) => hasOwnBackupTool,
     next: "use `k0s backup` and `k0s restore` on a controller",
   },
+  needsLocalEtcd: "restore etcd with `etcdutl snapshot restore`, then restart the API servers",
   mayRemove: ({ allowRemoval }) => (allowRemoval ? "any" : []),
   read,
   observes: {

@@ -1,5 +1,6 @@
 import { settingsDigests } from "../../../../lib/cluster/digests.js";
 import { canChangeEndpoint, ENDPOINT_FALLBACK } from "../../../../lib/cluster/endpoint-change.js";
+import { runsEtcd } from "../../../../lib/cluster/external-etcd.js";
 import { documentOf, mapAt } from "../../../../lib/cluster/kubeadm-settings.js";
 import { compareVersions, minorOf } from "../../../../lib/cluster/kubernetes-version.js";
 import type { ClusterState, LiveCluster, Recipe } from "../../../../lib/contracts/types.js";
@@ -20,7 +21,7 @@ import { checkCgroupVersion, checkFitnessForImage } from "../../cluster/prefligh
 const KUBELET_LAG_MINORS = 2;
 const FIXED_SETTINGS: string[] = [
   ...["networking.podSubnet", "networking.serviceSubnet", "networking.dnsDomain"],
-  ...["certificatesDir", "etcd.local.dataDir", "etcd.external"],
+  ...["certificatesDir", "etcd.local.dataDir"],
 ];
 
 function checkVersions(
@@ -40,7 +41,10 @@ function checkVersions(
     findings.refuse({ code, message: `${recipe.image} holds Kubernetes ${target}, ${what}`, next });
   if (minorOf(target) < minorOf(newest)) {
     const backup = live.state?.upgrade?.backup || `backups/ beside the rootfs, on a master`;
-    const next = `use an image of ${newest} or, to go back, run \`slipway restore\` with a backup from before the upgrade (see ${backup})`;
+    const back = runsEtcd(recipe)
+      ? `run \`slipway restore\` with a backup from before the upgrade (see ${backup})`
+      : "rebuild the cluster by hand on your own snapshot of etcd";
+    const next = `use an image of ${newest} or, to go back, ${back}`;
     refuse("DOWNGRADE", `and a control plane that has run ${newest} cannot safely go back a minor version`, next);
   } else if (compareVersions(target, newest) < 0 && !isRollback) {
     refuse("DOWNGRADE", `and the cluster runs ${newest}`, `to go back, run \`slipway rollback ${recipe.image}\``);

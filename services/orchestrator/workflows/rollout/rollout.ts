@@ -1,4 +1,5 @@
 import { distributionOf } from "../../../../lib/cluster/distribution.js";
+import { runsEtcd } from "../../../../lib/cluster/external-etcd.js";
 import { compareVersions, readsV1beta4 } from "../../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
 import { batchSize } from "../../../../lib/cluster/rollout-policy.js";
@@ -130,7 +131,7 @@ export class Rollout {
     // Manifests are checked for edits only at the start: once kubeadm's settings have changed, every manifest differs.
     const checks =
       !byHook &&
-      (!state.upgrade || (this.backsUp && this.isThirdImage)) &&
+      (!state.upgrade || (this.isBeforeFirstMaster && this.isThirdImage)) &&
       !desired.waivedChecks.includes("manifest-edits");
     const hasNewImages = controlPlanes.length > 0 && state.imageDigest !== recipe.imageDigest;
     const upgrade: Upgrade = {
@@ -217,6 +218,10 @@ export class Rollout {
 
   /** Once a master has been upgraded, the earlier backup is the only way back, so no new one replaces it. */
   private get backsUp(): boolean {
+    return runsEtcd(this.recipe) && this.isBeforeFirstMaster;
+  }
+
+  private get isBeforeFirstMaster(): boolean {
     const { upgrade } = this.state;
     if (!upgrade) return true;
     const hasMoved = (host: SeenHost): boolean =>

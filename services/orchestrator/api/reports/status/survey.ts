@@ -21,6 +21,8 @@ export async function surveyForStatus(context: ServiceContext, { terms }: Task, 
   const lookAtEtcd = async (): Promise<void> => {
     // k0s's etcd serves its clients on loopback only.
     if (!distributionOf({ clusterRuntime }).hasStaticPodControlPlane) return;
+    // The look for drift has seen an external etcd already.
+    if (factsOf(first)?.usesExternalEtcd) return;
     // Without the API, etcd is only asked for its alarms, and only if it may be running.
     if (!live && healthOf(first)?.stoppedComponents.includes("etcd")) return;
     observed.etcd = (await callService(context, pool, surveyEtcd, { gateways })).members;
