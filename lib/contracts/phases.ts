@@ -196,7 +196,7 @@ export const PHASES = {
   "etcd-defragment": on("kube", 30, "stopsApiServer"),
   "etcd-disarm": on("kube", 5),
   "share-keys": on("kube", 5),
-  "load-keys": on("kube", 10),
+  "load-keys": on("kube", 10, "stopsApiServer"),
   "switch-key": on("kube", 5),
   "rewrite-secrets": on("kube", 60, "interruptible"),
   "drop-old-keys": on("kube", 30),
