@@ -5,6 +5,7 @@ import {
   POD_NETWORKS,
   parseAddressSpans,
 } from "../../../lib/cluster/addons.js";
+import { signsKubelets } from "../../../lib/cluster/hardening.js";
 import { documentOf, networkingOf } from "../../../lib/cluster/kubeadm-settings.js";
 import { parseRanges } from "../../../lib/cluster/ranges.js";
 import type { Addon, LiveCluster, Recipe } from "../../../lib/contracts/types.js";
@@ -12,6 +13,7 @@ import type { DesiredCluster } from "../cluster/desired-cluster.js";
 import type { Findings } from "../cluster/findings.js";
 import { factsOf, liveSettingsOf, type Observed, type SeenHost } from "../cluster/observed.js";
 import { portsListenedOn } from "../cluster/preflight/probe-hosts.js";
+import type { Membership } from "./draft.js";
 
 const keyOf = (name: string): string => `base/${name}`;
 
@@ -45,7 +47,7 @@ function checkPodNetwork(recipe: Recipe, live: LiveCluster, findings: Findings):
 function checkNoneIsLost(recipe: Recipe, live: LiveCluster, findings: Findings): void {
   const isHeld = (name: string): boolean => [...recipe.addons, ...recipe.apps].some((each) => each.name === name);
   for (const name of installedApps(live).filter((each) => live.state?.addons.includes(each) && !isHeld(each))) {
-    const removal = `; to do without it, first leave it out of spec.appNames and run \`slipway app remove ${name}\``;
+    const removal = `; to do without it, first leave it out of spec.appNames and spec.apps, apply that, and run \`slipway app remove ${name}\``;
     findings.refuse({
       code: "ADDON_MISSING",
       message: `the cluster has the add-on ${name}, which ${recipe.image} lacks`,
@@ -55,10 +57,11 @@ function checkNoneIsLost(recipe: Recipe, live: LiveCluster, findings: Findings):
 }
 
 function checkMetricsServer({ settings }: Addon, recipe: Recipe, findings: Findings): void {
-  if (settings.VerifyKubelets !== "true" || documentOf(recipe, "KubeletConfiguration").serverTLSBootstrap) return;
+  const areSigned = signsKubelets(recipe) || documentOf(recipe, "KubeletConfiguration").serverTLSBootstrap;
+  if (settings.VerifyKubelets !== "true" || areSigned) return;
   findings.badInput({
     code: "INVALID_ADDON_SETTING",
-    message: "metrics-server cannot verify this cluster's kubelets, which sign their own certificates",
+    message: "metrics-server cannot verify this cluster's kubelets, whose certificates the cluster does not sign",
     next: "set spec.security.profile to hardened, or give the add-on the setting VerifyKubelets=false",
   });
 }
@@ -117,15 +120,17 @@ function checkPortsAreFree(addon: Addon, isInstalled: boolean, members: SeenHost
 
 /** Checks what a plan would do to the pod network and the add-ons. Joining hosts' ports are left to preflight. */
 export function checkAddons(
-  { recipe }: DesiredCluster,
+  { recipe, converges }: DesiredCluster & { converges: boolean },
   observed: Observed,
-  staying: SeenHost[],
+  { staying, joining }: Membership<SeenHost>,
   findings: Findings,
 ): void {
-  if (!recipe) return;
   const { live } = observed;
+  const changesImage = live?.state !== undefined && live.state.imageDigest !== recipe?.imageDigest;
+  // No fault of an add-on may stand in the way of removing a host.
+  if (!recipe || !(converges || changesImage || joining.length > 0)) return;
   if (live) checkPodNetwork(recipe, live, findings);
-  if (live?.state && live.state.imageDigest !== recipe.imageDigest) checkNoneIsLost(recipe, live, findings);
+  if (live && changesImage) checkNoneIsLost(recipe, live, findings);
   const digestIn = (apps: { key: string; digest: string }[], { name }: Addon): string | undefined =>
     apps.find(({ key }) => key === keyOf(name))?.digest;
   const due = launchedAddons(recipe).filter(

@@ -202,7 +202,7 @@ export function planChange(goal: Reconciliation, observed: Observed): Draft {
   checkPinnedMasters(observed, hosts, findings);
   if (goal.rollout) checkOidcFits(goal.recipe, observed.live, findings);
   checkSnapshots(goal, observed, findings, { refuses: goal.converges });
-  checkAddons(goal, observed, sorted.staying, findings);
+  checkAddons(goal, observed, sorted, findings);
   const terms = { sorted, clusterId, isRollback: goal.rollout === "rollback" };
   const rollout =
     goal.recipe && rollsOut(goal, observed) ? new Rollout(goal, goal.recipe, observed, terms, findings) : undefined;

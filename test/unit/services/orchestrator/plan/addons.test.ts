@@ -4,7 +4,7 @@ import { apiSettingsCodec, appLaunchCodec, installedAppCodec } from "../../../..
 import { firewallRulesFor } from "../../../../../lib/hosts/firewall-rules.js";
 import { modulesNeeded } from "../../../../../services/orchestrator/cluster/preflight/check-modules.js";
 import { at, host, ModelCluster } from "./model-cluster.js";
-import { installed, USUAL, verdictOf } from "./reading-plans.js";
+import { installed, scaleDown, USUAL, verdictOf } from "./reading-plans.js";
 
 const UPGRADE = { workflow: "upgrade", listed: [], exact: false };
 const NETWORKS = ["flannel", "calico", "cilium", "weave"];
@@ -89,6 +89,7 @@ test("an installed add-on's own sockets do not stop a change of its settings", (
   expect(model.plan(USUAL).plan.changes).toMatchObject([{ action: "launch-app" }]);
 });
 
+const HARDENED = { ClusterConfiguration: { apiServer: { extraVolumes: [{ name: "slipway-hardened" }] } } };
 const RANGES = { ClusterConfiguration: { networking: { podSubnet: "10.1.0.0/16" } } };
 
 test.for([
@@ -97,6 +98,8 @@ test.for([
   ["metrics-server", {}, {}, INVALID],
   ["metrics-server", { VerifyKubelets: "false" }, {}, undefined],
   ["metrics-server", {}, { KubeletConfiguration: { serverTLSBootstrap: true } }, undefined],
+  ["metrics-server", {}, HARDENED, undefined],
+  ["metrics-server", {}, { ...HARDENED, KubeletConfiguration: { tlsCertFile: "/own.crt" } }, INVALID],
   ["metallb", { Addresses: "192.0.2.6-192.0.2.9" }, RANGES, undefined],
   ["metallb", { Addresses: "192.0.2.5-192.0.2.9" }, {}, INVALID],
   ["metallb", { Addresses: "10.1.2.0/28" }, RANGES, INVALID],
@@ -116,6 +119,15 @@ test("MetalLB may not hand out the API's virtual IP", () => {
   Object.assign(model.recipe, launching(["metallb"], { Addresses: "192.0.2.96/28" }));
   model.recipe.api = apiSettingsCodec.create({ virtualIp: at(100) });
   expect(verdictOf(() => model.plan(USUAL))).toEqual(INVALID);
+});
+
+test("a host among MetalLB's addresses cannot join, but can leave", () => {
+  const model = running(["metallb"]);
+  model.recipe.addons[0].settings.Addresses = `${at(6)}/32`;
+  const scaleUp = { workflow: "scale-up", exact: false };
+  expect(verdictOf(() => model.plan([host(6, "node")], scaleUp))).toEqual(INVALID);
+  model.recipe.addons[0].settings.Addresses = `${at(5)}/32`;
+  expect(verdictOf(() => model.plan([], scaleDown(5, false)))).toBeUndefined();
 });
 
 test("the firewall and the check of modules know an add-on only while it is launched", () => {
