@@ -1,6 +1,7 @@
 // Sections 1 to 3 of the benchmark. A control that names nothing that meets it is met by `hardened`.
+
+import { certificatesIn } from "../../../lib/cluster/authority.js";
 import { parseEncryptionRules } from "../../../lib/cluster/encryption-at-rest.js";
-import { certificatesIn } from "../hardening/kubelet-certificate.js";
 import {
   byHand,
   type Check,

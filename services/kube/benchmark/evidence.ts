@@ -1,5 +1,6 @@
 // Reads what the controls are judged by: running processes, files' modes, and each kubelet's own account of its settings.
 import type { V1Namespace } from "@kubernetes/client-node";
+import { certificatesIn } from "../../../lib/cluster/authority.js";
 import { type Document, mapAt } from "../../../lib/cluster/kubeadm-settings.js";
 import type { Host, Node } from "../../../lib/contracts/types.js";
 import { codeOf, SlipwayError } from "../../../lib/errors.js";
@@ -7,7 +8,7 @@ import { renderScript } from "../../../lib/hosts/render-script.js";
 import { readFromHost } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { allItems, reasonOf } from "../access/kubernetes-api.js";
-import { certificatesIn, faultOf, KUBELET_PORT, servedCertificate } from "../hardening/kubelet-certificate.js";
+import { faultOf, KUBELET_PORT, servedCertificate } from "../hardening/kubelet-certificate.js";
 
 export type Flags = Record<string, string>;
 

@@ -1,9 +1,10 @@
 // Slipway signs the kubelets' serving certificates itself, and approves no request: nothing in the cluster would
 // approve the next one, and a kubelet that waits for an approval serves no logs and no exec.
-import { createPrivateKey, X509Certificate } from "node:crypto";
+import type { X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { isIP } from "node:net";
 import { connect } from "node:tls";
+import { CA_FILE, CA_KEY_FILE, signingAuthority } from "../../../lib/cluster/authority.js";
 import { apiServerNames, distinctNames } from "../../../lib/cluster/certificates.js";
 import { issueCertificate } from "../../../lib/cluster/issue-certificate.js";
 import { documentOf, mapAt } from "../../../lib/cluster/kubeadm-settings.js";
@@ -16,8 +17,6 @@ import { type Gateway, readFiles } from "../access/gateway.js";
 
 export const KUBELET_PORT = 10_250;
 
-const CA_CERTIFICATE = "/etc/kubernetes/pki/ca.crt";
-const CA_KEY = "/etc/kubernetes/pki/ca.key";
 const HANDSHAKE_TIMEOUT_MS = 15_000;
 
 export interface ServingPair {
@@ -25,17 +24,9 @@ export interface ServingPair {
   key: string;
 }
 
-export const certificatesIn = (pem: string): X509Certificate[] =>
-  [...pem.matchAll(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g)].map(
-    ([each]) => new X509Certificate(each),
-  );
-
-/** Returns the CA that signs now. A master's file may also hold others, which the cluster only trusts. */
 export async function readSigningAuthority(master: Gateway): Promise<CertificateAuthority> {
-  const files = await readFiles(master, [CA_CERTIFICATE, CA_KEY]);
-  const key = files[CA_KEY];
-  const signer = certificatesIn(files[CA_CERTIFICATE]).find((each) => each.checkPrivateKey(createPrivateKey(key)));
-  return { certificate: required(signer, `the certificate of ${CA_KEY}`).toString(), key };
+  const files = await readFiles(master, [CA_FILE, CA_KEY_FILE]);
+  return signingAuthority({ certificate: files[CA_FILE], key: files[CA_KEY_FILE] });
 }
 
 /**

@@ -1,4 +1,5 @@
 // The settings that the profiles take from the CIS Kubernetes Benchmark. Each comment gives the control's number.
+import { CA_FILE } from "../../../../lib/cluster/authority.js";
 import {
   AUDIT_FOLDER,
   AUDIT_POLICY_FILE,
@@ -47,7 +48,7 @@ export function hardenedSettings({ profile, minor, given }: ProfileTerms): Profi
   return {
     apiServer: {
       // 1.2.5. Certificates that Slipway does not issue may come from any CA.
-      ...(!hasOwnKubeletCertificates(given) && { "kubelet-certificate-authority": "/etc/kubernetes/pki/ca.crt" }),
+      ...(!hasOwnKubeletCertificates(given) && { "kubelet-certificate-authority": CA_FILE }),
       // 1.2.15 and 1.2.29
       profiling: "false",
       "tls-cipher-suites": CIPHER_SUITES.join(),
