@@ -28,7 +28,7 @@ async function readKubelet(step: Step): Promise<{ port: number; hasOwnCertificat
   return { port: Number(port) || KUBELET_PORT, hasOwnCertificate: Boolean(serverTLSBootstrap || tlsCertFile) };
 }
 
-/** While the API is down, only the kubelet's client certificate proves its Node's name. Empty if nothing does. */
+/** The client certificate proves the Node's name even while the API is down. Empty if this CA has not signed it. */
 function provenName(found: FoundCertificate[], signer: X509Certificate): string {
   const client = found.find(({ name, certificate }) => name === "kubelet" && certificate.verify(signer.publicKey));
   return /^CN=system:node:(.+)$/m.exec(client?.certificate.subject ?? "")?.[1] ?? "";
@@ -39,7 +39,7 @@ async function duePair(step: Step, authority: CertificateAuthority): Promise<Ser
   const [found, signer] = [await readCertificates(step), new X509Certificate(authority.certificate)];
   const present = found.find(({ name }) => name === KUBELET_SERVING)?.certificate;
   if (present && !faultOf(present, [signer], address) && !INPUT.renewsCertificates.read(step)) return undefined;
-  const node = { name: nodeName || provenName(found, signer), address };
+  const node = { name: provenName(found, signer) || nodeName, address };
   return issueServingPair(step.recipe, authority, node, lifetimeOf(step));
 }
 
