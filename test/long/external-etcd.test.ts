@@ -9,11 +9,11 @@ import { afterAll, beforeAll, beforeEach, describe, expect, onTestFailed, test }
 import { EtcdConnection, keysIn } from "../../services/kube/external-etcd/etcd-connection.js";
 import { claimPrefix, readHoldings, removeMarker } from "../../services/kube/external-etcd/install-marker.js";
 import { inOrder } from "../support/in-order.js";
-import { etcdProgram, makeEtcdPki, OWNERS_PKI, startOwnersEtcd } from "../support/owners-etcd.js";
+import { etcdProgram, issueClient, makeEtcdPki, OWNERS_PKI, startOwnersEtcd } from "../support/owners-etcd.js";
 import { describeInLab, eventually, RealLab, SLIPWAY } from "../support/real-lab.js";
 
 describe("the client, on a real etcd on loopback", () => {
-  const folder = mkdtempSync(join(tmpdir(), "slipway-etcd-"));
+  let folder: string;
   const credentialsIn = (pki) => {
     const [ca, cert, key] = ["ca.crt", "client.crt", "client.key"].map((name) => readFileSync(join(pki, name)));
     return { ca, cert, key };
@@ -33,6 +33,7 @@ describe("the client, on a real etcd on loopback", () => {
   const claim = (prefix, clusterId, attempt) => use((etcd) => claimPrefix(etcd, prefix, { clusterId, attempt }));
 
   beforeAll(async () => {
+    folder = mkdtempSync(join(tmpdir(), "slipway-etcd-"));
     credentials = credentialsIn(makeEtcdPki(folder, ["127.0.0.1"]));
     for (const scheme of ["https", "http"]) {
       const listener = createServer().listen(0, "127.0.0.1");
@@ -147,8 +148,11 @@ class EtcdLab extends RealLab {
 }
 
 describeInLab("scaling on an owner's etcd that runs on the same hosts", () => {
-  const lab = new EtcdLab();
-  beforeAll(() => lab.start([1, 2, 3]));
+  let lab: EtcdLab;
+  beforeAll(async () => {
+    lab = new EtcdLab();
+    await lab.start([1, 2, 3]);
+  });
   afterAll(() => lab.down());
   beforeEach(() => onTestFailed(() => lab.printLogs()));
   inOrder();
@@ -222,8 +226,11 @@ describeInLab("scaling on an owner's etcd that runs on the same hosts", () => {
 });
 
 describeInLab("upgrading on an owner's etcd", () => {
-  const lab = new EtcdLab();
-  beforeAll(() => lab.start([1, 2]));
+  let lab: EtcdLab;
+  beforeAll(async () => {
+    lab = new EtcdLab();
+    await lab.start([1, 2]);
+  });
   afterAll(() => lab.down());
   beforeEach(() => onTestFailed(() => lab.printLogs()));
   inOrder();
@@ -262,6 +269,18 @@ describeInLab("upgrading on an owner's etcd", () => {
       );
     expect(await Promise.all([1, 2].map(lab.etcdProcess))).toEqual(processes);
     await lab.expectNoProblems();
+  });
+
+  test("a new client certificate reaches the API servers, and the encryption key can be rotated", async () => {
+    issueClient(lab.etcd.pki);
+    await lab.json("apply", "-f", file({ endpoints: lab.etcd.endpoints }), "--yes");
+    const certificate = readFileSync(join(lab.etcd.pki, "client.crt"), "utf8");
+    for (const number of [1, 2]) expect(await lab.onHost(number, `cat ${CLIENT.certFile}`)).toBe(certificate);
+    const keyInUse = async () =>
+      /k8s:enc:\w+:v\d:[^:]+/.exec(await lab.etcd.control("get", "/registry/secrets/kube-system/slipway-state"))[0];
+    const before = await keyInUse();
+    await lab.json("security", "rotate-key", "--yes");
+    expect(await keyInUse()).not.toBe(before);
   });
 
   test("a renewal leaves etcd's certificates alone", async () => {

@@ -10,21 +10,23 @@ export const OWNERS_PKI = "/etc/kubernetes/pki/etcd";
 export const etcdProgram = async (name) =>
   join((await fetchSources("1.34.3", () => undefined)).trixie, "usr/bin", name);
 
-/** Writes ca.crt, and a .crt and a .key for `server`, which is not a client's, and for `client`. */
+function issue(folder, name, ...extensions) {
+  const options = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365 -subj /CN=${name}`;
+  const files = ["-keyout", `${name}.key`, "-out", `${name}.crt`];
+  const signer = ["-CA", "ca.crt", "-CAkey", "ca.key"];
+  const added = ["basicConstraints=CA:FALSE", ...extensions].flatMap((each) => ["-addext", each]);
+  const argv = [...options.split(" "), ...files, ...(name === "ca" ? [] : [...signer, ...added])];
+  execFileSync("openssl", argv, { cwd: folder, stdio: "pipe" });
+}
+
+export const issueClient = (folder) => issue(folder, "client", "extendedKeyUsage=clientAuth");
+
+/** Writes a .crt and a .key for `ca`, for `client`, and for `server`, which cannot act as a client. */
 export function makeEtcdPki(folder, addresses) {
   mkdirSync(folder, { recursive: true });
-  const issue = (name, ...more) => {
-    const options = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365 -subj /CN=${name}`;
-    const files = ["-keyout", `${name}.key`, "-out", `${name}.crt`];
-    execFileSync("openssl", [...options.split(" "), ...files, ...more], { cwd: folder, stdio: "pipe" });
-  };
-  const leaf = (...extensions) => [
-    ...["-CA", "ca.crt", "-CAkey", "ca.key"],
-    ...["basicConstraints=CA:FALSE", ...extensions].flatMap((each) => ["-addext", each]),
-  ];
-  issue("ca");
-  issue("server", ...leaf("extendedKeyUsage=serverAuth", `subjectAltName=${addresses.map((each) => `IP:${each}`)}`));
-  issue("client", ...leaf("extendedKeyUsage=clientAuth"));
+  issue(folder, "ca");
+  issue(folder, "server", "extendedKeyUsage=serverAuth", `subjectAltName=${addresses.map((each) => `IP:${each}`)}`);
+  issueClient(folder);
   return folder;
 }
 
@@ -33,8 +35,8 @@ export async function startOwnersEtcd(lab, numbers) {
   const pki = makeEtcdPki(join(lab.home, "etcd-pki"), lab.addresses(...numbers));
   const urlOf = (number) => `https://${lab.address(number)}:2379`;
   const peerOf = (number) => `http://${lab.address(number)}:2380`;
-  const send = (number, path, input) => {
-    const argv = ["lab", "exec", `host${number}`, "--", "install", "-D", "/dev/stdin", path];
+  const sendProgram = (number, path, input) => {
+    const argv = ["lab", "exec", `host${number}`, "--", "bash", "-c", `cat >${path} && chmod +x ${path}`];
     execFileSync(SLIPWAY[0], [SLIPWAY[1], ...argv], { env: lab.env, input });
   };
   for (const number of numbers) {
@@ -58,7 +60,7 @@ export async function startOwnersEtcd(lab, numbers) {
       `${OWNERS_PKI}/${name}`,
       readFileSync(join(pki, name)),
     ]);
-    send(number, "/usr/local/bin/etcd", readFileSync(await etcdProgram("etcd")));
+    sendProgram(number, "/usr/local/bin/etcd", readFileSync(await etcdProgram("etcd")));
     const writing = [...files, ["/etc/systemd/system/etcd.service", unit]].map(
       ([path, text]) => `cat >${path} <<'END'\n${text}END`,
     );

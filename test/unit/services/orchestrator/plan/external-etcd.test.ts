@@ -1,10 +1,12 @@
 import { describe, expect, test } from "vitest";
 import { externalEtcdOf } from "../../../../../lib/cluster/external-etcd.js";
-import { externalEtcdViewCodec, hostConfigCodec } from "../../../../../lib/contracts/codecs.js";
+import { clusterSpecCodec, externalEtcdViewCodec, hostConfigCodec } from "../../../../../lib/contracts/codecs.js";
 import { firewallRulesFor } from "../../../../../lib/hosts/firewall-rules.js";
 import { wantedSettings } from "../../../../../lib/hosts/settings/wanted-settings.js";
 import { describeCluster } from "../../../../../services/orchestrator/api/reports/describe-cluster.js";
 import { impactOf } from "../../../../../services/orchestrator/planning/impact.js";
+import { restrictedSpec } from "../../../../../services/orchestrator/planning/restricted-plan.js";
+import { problemsOf, recipeOf, stream } from "../recipe/stand-in-image.js";
 import { at, ModelCluster, masters, workers } from "./model-cluster.js";
 import { changesOf, installed, phasesOf, scaleDown, stepsOf, verdictOf } from "./reading-plans.js";
 
@@ -266,4 +268,25 @@ test("status names an endpoint that is down once, and an alarm", () => {
   const { problems, etcdEndpoints } = statusOf(model);
   expect(problems.map(({ code }) => code)).toEqual(["ETCD_ENDPOINT_DOWN", "ETCD_NO_SPACE"]);
   expect(etcdEndpoints.map(({ healthy }) => healthy)).toEqual([true, false, true]);
+});
+
+test("etcd.external replaces the image's etcd.local, and is refused on k0s", async () => {
+  const etcd = { external: { endpoints: [urlOf(21)] } };
+  const documents = [{ kind: "ClusterConfiguration", etcd }];
+  const files = {
+    "etc/kubeadm.yml": stream({ kind: "ClusterConfiguration", etcd: { local: { imageTag: "3.5.0-0" } } }),
+  };
+  expect(JSON.parse((await recipeOf({ documents, files })).kubeadmDocuments.ClusterConfiguration).etcd).toEqual(etcd);
+  const labels = { "cluster.alpha.sealer.io/cluster-runtime-type": "k0s" };
+  expect(await problemsOf({ documents, labels })).toContainEqual(expect.objectContaining({ code: "NOT_FOR_K0S" }));
+});
+
+test("the role plan cannot have the masters call other endpoints", () => {
+  const { recipe } = new ExternalCluster();
+  const specWith = (more) => clusterSpecCodec.create({ name: "c", kubeadmDocuments: recipe.kubeadmDocuments, ...more });
+  const planned = (more) => restrictedSpec(specWith(more), { spec: specWith({}), recipe }, undefined).spec;
+  const harmless = { kubeadmDocuments: documentsWith([21, 22, 23], { clusterName: "other" }) };
+  expect(planned(harmless)).toMatchObject(harmless);
+  const redirecting = { kubeadmDocuments: documentsWith([99]), hostAliases: [{ address: at(99), names: ["etcd"] }] };
+  expect(planned(redirecting)).toMatchObject({ kubeadmDocuments: recipe.kubeadmDocuments, hostAliases: [] });
 });
