@@ -6,7 +6,7 @@ import type { Downloaded, Downloads } from "../../lib/download/downloads.js";
 import { required } from "../../lib/errors.js";
 import { readChunks } from "../../lib/files.js";
 import { BlobStore } from "../../lib/images/blob-store.js";
-import { composeImage } from "../../lib/images/compose-image.js";
+import { composeImage, type ImageSpec } from "../../lib/images/compose-image.js";
 import { FileTree } from "../../lib/images/file-tree.js";
 import { LABELS } from "../../lib/images/labels.js";
 import type { ImageSource } from "../../lib/images/read-image.js";
@@ -17,7 +17,7 @@ import { type AppWithImages, addonApp, type ChosenAddon, chooseAddons } from "./
 import { assemble, type Edits, type Parts } from "./assemble.js";
 import { findVersions } from "./find-versions.js";
 import { flannelApp } from "./flannel.js";
-import { keepalivedSystem } from "./keepalived.js";
+import { fetchKeepalived } from "./keepalived.js";
 import { partOf } from "./portable-programs.js";
 import * as releases from "./releases.js";
 import type { Versions } from "./versions.js";
@@ -63,7 +63,7 @@ async function upstreamParts(
   architecture: string,
   downloads: Downloads,
   scratch: BlobStore,
-): Promise<Parts> {
+): Promise<Parts & { keepalivedVersion: string }> {
   const release = releases.releasesOf(versions, architecture);
   const unpacked = async (each: releases.Release): Promise<FileTree> =>
     treeOf([await downloads.file(...each)], scratch);
@@ -84,6 +84,7 @@ async function upstreamParts(
   const containerd = pick(await unpacked(release.containerd), "bin", ["containerd", "containerd-shim-runc-v2", "ctr"]);
   const plugins = await unpacked(release.cni);
   const pluginNames = [...plugins.entries.keys()].filter((name) => /^[a-z-]+$/.test(name));
+  const keepalived = await fetchKeepalived(architecture, downloads, scratch);
   return {
     architecture,
     runtime: {
@@ -96,7 +97,8 @@ async function upstreamParts(
     helm: partOf(await unpacked(release.helm), `linux-${architecture}/helm`, "helm"),
     registry: partOf(await unpacked(release.registry), "registry", "registry"),
     proxySystem: await systemOf(releases.proxyImage(versions)),
-    keepalivedSystem: await keepalivedSystem(architecture, downloads, scratch),
+    keepalivedSystem: keepalived.tree,
+    keepalivedVersion: keepalived.version,
     firewallSystem: await systemOf(releases.kubeProxyImage(versions)),
     containerImages: registryFilesByImage(images),
     podNetwork: required(podNetwork, "the pod network"),
@@ -105,9 +107,12 @@ async function upstreamParts(
 }
 
 /** The programs whose versions no other label and no container image's tag gives, for the image's list of parts. */
-const partLabels = ({ runc, cni, crictl, registry, haproxy, helm }: Versions): Record<string, string> =>
+const partLabels = (
+  { runc, cni, crictl, registry, haproxy, helm }: Versions,
+  keepalived: string,
+): Record<string, string> =>
   Object.fromEntries(
-    Object.entries({ runc, "cni-plugins": cni, crictl, distribution: registry, haproxy, helm }).map(
+    Object.entries({ runc, "cni-plugins": cni, crictl, distribution: registry, haproxy, keepalived, helm }).map(
       ([name, version]) => [LABELS.partPrefix + name, version],
     ),
   );
@@ -116,12 +121,14 @@ const partLabels = ({ runc, cni, crictl, registry, haproxy, helm }: Versions): R
 export async function createBaseImage(request: BaseImageRequest, downloads: Downloads): Promise<BaseImage> {
   const versions = await findVersions(request.kubernetesVersion, request.overrides ?? [], downloads);
   const addons = chooseAddons(request.addons ?? [], versions.kubernetes);
-  const specs = [];
+  const specs: ImageSpec[] = [];
   for (const architecture of request.architectures) {
-    const spec = await BlobStore.temporarily(async (scratch) =>
-      assemble(await upstreamParts({ versions, addons }, architecture, downloads, scratch), versions, request.edits),
-    );
-    specs.push({ ...spec, config: { ...spec.config, Labels: { ...spec.config.Labels, ...partLabels(versions) } } });
+    await BlobStore.temporarily(async (scratch) => {
+      const parts = await upstreamParts({ versions, addons }, architecture, downloads, scratch);
+      const spec = await assemble(parts, versions, request.edits);
+      const Labels = { ...spec.config.Labels, ...partLabels(versions, parts.keepalivedVersion) };
+      specs.push({ ...spec, config: { ...spec.config, Labels } });
+    });
   }
   return { ...composeImage(specs), versions };
 }

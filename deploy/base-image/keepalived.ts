@@ -38,13 +38,13 @@ async function packageIndex(architecture: string, downloads: Downloads): Promise
   return gunzipSync(await readFile(file)).toString();
 }
 
-function findPackage(index: string[], name: string): { url: string; sha256: string } {
+function findPackage(index: string[], name: string): { url: string; sha256: string; version: string } {
   const entry = index.findLast((each) => each.startsWith(`Package: ${name}\n`)) ?? "";
-  const [path, sha256] = [/^Filename: (pool\/\S+)$/m, /^SHA256: ([0-9a-f]{64})$/m].map(
-    (field) => field.exec(entry)?.[1],
-  );
-  if (!path || !sha256) throw lacking(`Debian ${KEEPALIVED_SUITE}`, `the package ${name}`);
-  return { url: `${DEBIAN_ARCHIVE}/${path}`, sha256 };
+  // A version may begin with Debian's own epoch, such as `1:`.
+  const fields = [/^Filename: (pool\/\S+)$/m, /^SHA256: ([0-9a-f]{64})$/m, /^Version: (?:\d+:)?(\S+)$/m];
+  const [path, sha256, version] = fields.map((field) => field.exec(entry)?.[1]);
+  if (!path || !sha256 || !version) throw lacking(`Debian ${KEEPALIVED_SUITE}`, `the package ${name}`);
+  return { url: `${DEBIAN_ARCHIVE}/${path}`, sha256, version };
 }
 
 const AR = { magicBytes: 8, headerBytes: 60, nameEnd: 16, sizeStart: 48, sizeEnd: 58 } as const;
@@ -62,16 +62,16 @@ function filesIn(archive: Buffer, name: string): AsyncIterable<Uint8Array> {
 }
 
 /** Unpacks keepalived's packages. Unlike apt, this works on any system and for any architecture. */
-export async function keepalivedSystem(
+export async function fetchKeepalived(
   architecture: string,
   downloads: Downloads,
   scratch: BlobStore,
-): Promise<FileTree> {
+): Promise<{ tree: FileTree; version: string }> {
   const index = (await packageIndex(architecture, downloads)).split("\n\n");
   const tree = emptyDebianSystem();
   for (const name of KEEPALIVED_PACKAGES) {
     const { file } = await downloads.pinnedFile(findPackage(index, name));
     await tree.unpack(filesIn(await readFile(file), name), scratch, "usr/share");
   }
-  return tree;
+  return { tree, version: findPackage(index, "keepalived").version };
 }

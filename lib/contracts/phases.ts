@@ -150,7 +150,7 @@ export const PHASES = {
   "api-ready": on("kube", 10, "interruptible"),
   "save-certificate-settings": on("kube", 5),
   "prepare-ca": on("kube", 5),
-  "switch-ca": on("kube", 10),
+  "switch-ca": on("kube", 10, "stopsApiServer"),
   "publish-ca": on("kube", 10, "interruptible"),
   "restart-api-clients": on("kube", 120, "interruptible"),
   "end-ca-stage": on("kube", 5),

@@ -10,6 +10,10 @@ import { NO_CLUSTER, type Rules, stagesFor } from "./stage.js";
 
 type SetUp = Omit<VirtualIpState, "isHeld">;
 
+/** Whether this is the first stage of a leaving master after its drain. With an external etcd, that is a second check. */
+const beginsDeparture = ({ phase, waitFor }: Stage): boolean =>
+  phase === "leave-etcd" || (phase === "safety-check" && waitFor.includes("drain"));
+
 /** Plans the steps for keepalived. Its stages must be asked for in the order in which they run. */
 class VirtualIpWork {
   /** What each host was seen to have. */
@@ -36,9 +40,9 @@ class VirtualIpWork {
   plan(): Draft["plan"] {
     const { plan } = this.draft;
     const unwanted = [...this.seen.keys()].filter((host) => !this.masters.includes(host));
-    const leavesEtcd = ({ phase, hosts }: Stage): boolean =>
-      phase === "leave-etcd" && this.address !== "" && hosts.some((host) => unwanted.includes(host));
-    const departing = plan.stages.filter(leavesEtcd).flatMap(({ hosts }) => hosts);
+    const endsService = (stage: Stage): boolean =>
+      this.address !== "" && beginsDeparture(stage) && stage.hosts.some((host) => unwanted.includes(host));
+    const departing = plan.stages.filter(endsService).flatMap(({ hosts }) => hosts);
     // The clean-up of any other host that leaves removes its keepalived.
     const dropped = unwanted.filter(
       (host) => !departing.includes(host) && !(this.address && plan.leavingHosts.includes(host)),
@@ -47,7 +51,7 @@ class VirtualIpWork {
     const stages = [
       ...this.remove(dropped, { barrier: true }),
       ...plan.stages.flatMap((stage, index) =>
-        leavesEtcd(stage) ? [...this.retire(stage.hosts, index > lastJoin), stage] : [stage],
+        endsService(stage) ? [...this.retire(stage.hosts, index > lastJoin), stage] : [stage],
       ),
       ...this.setUp(this.masters),
     ];

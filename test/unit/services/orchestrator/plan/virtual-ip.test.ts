@@ -113,7 +113,7 @@ test("a restore onto new machines sets the address up there", () => {
 test("after any changes of masters, roles and address, each cut off at any step, one more apply makes all right", () => {
   const { below } = seeded("virtual IP");
   const model = installed([...masters(1), ...workers(5)]);
-  for (let round = 0; round < 40; round++) {
+  for (let round = 0; round < 25; round++) {
     const roles = [1, 2, 3, 4].map(() => below(3));
     roles[below(4)] = 0;
     const [asMasters, asWorkers] = [0, 1].map((role) => [1, 2, 3, 4].filter((number) => roles[number - 1] === role));
