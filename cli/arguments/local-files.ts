@@ -14,15 +14,17 @@ export const readPassphraseFile = (path: string): string =>
     .toString()
     .replace(/\r?\n$/, "");
 
-/**
- * Returns the name of the Clusterfile's image, or "" if the Clusterfile has errors, so that nothing is pulled for it.
- */
-export async function imageNamedIn({ name, content, local }: Clusterfile): Promise<string> {
+/** Returns the Clusterfile's image and its app images, or none if it has errors, so that nothing is pulled for it. */
+export async function imagesNamedIn({ name, content, local }: Clusterfile): Promise<string[]> {
   const { parseClusterfile } = await import("../../lib/clusterfile/parse-clusterfile.js");
   const { sourceOf } = await import("../../lib/clusterfile/local-source.js");
   const { spec, problems } = parseClusterfile(name, content ?? new Uint8Array(), sourceOf(local));
-  return problems.length === 0 ? (spec?.image ?? "") : "";
+  return spec && problems.length === 0 ? [spec, ...spec.apps].flatMap(({ image }) => image || []) : [];
 }
+
+/** Returns the name of the cluster's own image, or "". */
+export const imageNamedIn = async (clusterfile: Clusterfile): Promise<string> =>
+  (await imagesNamedIn(clusterfile))[0] ?? "";
 
 /** Returns the fields by which a request names its cluster. */
 export async function targetOf(flags: FileFlags): Promise<GetClusterRequest> {

@@ -1,6 +1,6 @@
 import type { Clusterfile } from "../../lib/contracts/types.js";
-import { type CliCommand, type OptionGroup, repeated, splitAtCommas } from "../arguments/command.js";
-import { imageNamedIn, loadClusterfile } from "../arguments/local-files.js";
+import { type CliCommand, notEmpty, type OptionGroup, repeated, splitAtCommas } from "../arguments/command.js";
+import { imagesNamedIn, loadClusterfile, readLocalFile } from "../arguments/local-files.js";
 import { addLoginOptions, type LoginFlags } from "../arguments/login-flags.js";
 import {
   abandonOption,
@@ -26,7 +26,9 @@ import { changeCluster, fetchPlan, type StartWorkflow, type Terms } from "../ses
 import { type Session, withSession } from "../session/session.js";
 
 type ApplyFlags = ChangeFlags & { relaunch?: boolean };
-type RunFlags = ApplyFlags & HostFlags & LoginFlags & { apps?: string[] };
+type RunFlags = ApplyFlags &
+  HostFlags &
+  LoginFlags & { apps?: string[]; namespace?: string; values?: string; resetSettings?: boolean };
 
 const CHANGES_FOUND = 4;
 
@@ -40,7 +42,7 @@ const applyOptions: OptionGroup = (command) =>
     .with(fileOption("the Clusterfile, or - for standard input"), imageOptions, abandonOption)
     .option(
       "--allow-removal",
-      "allow removing running masters, many workers, or hosts that were added without this Clusterfile",
+      "allow removing running masters, many workers, apps, or hosts that were added without this Clusterfile",
     );
 
 function applyTerms(
@@ -51,7 +53,7 @@ function applyTerms(
   const { cluster = "", allowRemoval = false, abandonVolumes = false, relaunch = false } = flags;
   const [onFailure, waivedChecks] = [onFailureOf(flags), waiversOf(flags)];
   return async (session) => {
-    await pullIfMissing(session, await imageNamedIn(clusterfile), flags.insecure);
+    for (const image of await imagesNamedIn(clusterfile)) await pullIfMissing(session, image, flags.insecure);
     return { cluster, clusterfile, keepUnlisted, allowRemoval, abandonVolumes, relaunch, onFailure, waivedChecks };
   };
 }
@@ -92,6 +94,9 @@ export function addRunCommand(program: CliCommand, launchApps: StartWorkflow<"la
   run
     .with(fileOption("a Clusterfile to use instead of the image and the flags above"))
     .option("--apps <names>", "launch only these apps of an app image, in this order", repeated)
+    .option("--namespace <name>", "the namespace of an app image's charts, and of its objects that name none", notEmpty)
+    .option("--values <file>", "Helm values for an app image, which are merged over the remembered ones", notEmpty)
+    .option("--reset-settings", "forget the values, env and files that the app image was given earlier")
     .with(imageOptions, changeOptions, onFailureOption)
     .example("kubernetes:v1.34.3 --masters 192.0.2.1 --nodes 192.0.2.10-192.0.2.12 --pk ~/.ssh/id_ed25519")
     .run(async (flags: RunFlags, image?: string) => {
@@ -101,15 +106,19 @@ export function addRunCommand(program: CliCommand, launchApps: StartWorkflow<"la
       const namesHosts = flags.file || given.some((name) => name !== "env");
       if (flags.apps && namesHosts)
         run.error("--apps needs an app image, and cannot be combined with -f or host flags");
+      if ((flags.namespace || flags.values || flags.resetSettings) && namesHosts)
+        run.error(
+          "--namespace, --values and --reset-settings need an app image, and cannot be combined with -f or host flags",
+        );
       if (!image || namesHosts) {
         const clusterfile = await clusterfileToRun(run, image, flags);
         return changeCluster(output, "apply")(flags, applyTerms(flags, clusterfile, { keepUnlisted: true }));
       }
-      const { cluster = "", relaunch = false } = flags;
-      const env = parseEnv(flags.env);
+      const { cluster = "", relaunch = false, namespace = "", resetSettings = false } = flags;
+      const [env, values] = [parseEnv(flags.env), flags.values ? readLocalFile(flags.values) : ""];
       await launchApps(flags, async (session) => {
         await pullIfMissing(session, image, flags.insecure);
-        return { cluster, image, env, apps: splitAtCommas(flags.apps), relaunch };
+        return { cluster, image, env, apps: splitAtCommas(flags.apps), relaunch, namespace, values, resetSettings };
       });
     });
 }

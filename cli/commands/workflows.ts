@@ -2,6 +2,7 @@ import type { CliCommand } from "../arguments/command.js";
 import type { Output } from "../output/output.js";
 import { changeCluster, type StartWorkflow, type Workflow } from "../session/change-cluster.js";
 import { addAdoptCommand } from "./adopt.js";
+import { addAppCommands } from "./app.js";
 import { addApplyCommands, addRunCommand } from "./apply.js";
 import { addBackupCommands } from "./backup.js";
 import { addCertCommands, addRotateCaCommand } from "./cert.js";
@@ -19,6 +20,7 @@ type AddCommands<Name extends Workflow> = (program: CliCommand, start: StartWork
 const WORKFLOW_COMMANDS: { [Name in Workflow]: AddCommands<Name> } = {
   apply: addApplyCommands,
   launchApps: addRunCommand,
+  removeApps: addAppCommands,
   scaleUp: addScaleUpCommand,
   scaleDown: addScaleDownCommand,
   deleteCluster: addDeleteCommand,

@@ -69,6 +69,7 @@ const OTHER_THINGS: Record<string, [kind: string, words: string]> = {
   "launch-app": ["changed", "apps"],
   restore: ["changed", "all that the cluster stores"],
   "drop-encryption-key": ["removed", "the old encryption key"],
+  "remove-app": ["removed", "apps"],
   "remove-replica": ["removed", "registry replicas"],
   "remove-configmap": ["removed", "a ConfigMap"],
   "drop-storage-host": ["removed", "storage hosts"],
@@ -159,7 +160,9 @@ function differenceLines(difference: Difference, { verbose }: PlanView): Line[] 
   const { sign = "~", style } = KINDS[kind] ?? {};
   const [before, after] = [oldValue || '""', newValue || '""'];
   const values = { added: after, removed: before }[kind] ?? `${before} -> ${after}`;
-  const shown = omission ? [newValue, `(${omission})`].filter(Boolean).join(" ") : diff ? "" : values;
+  // An app's object is only named.
+  const hasNoValue = diff || subject.startsWith("app ");
+  const shown = omission ? [newValue, `(${omission})`].filter(Boolean).join(" ") : hasNoValue ? "" : values;
   const place = hosts.length > 0 ? `on ${hostList(hosts, verbose)}` : "";
   const notes = [place, effect].filter(Boolean).join(": ");
   return [

@@ -31,6 +31,15 @@ export function readApplication(document: Field | undefined, overrides: LaunchOv
   };
 }
 
+/** Reads the fields of an Application's spec where an entry of spec.apps has them. Undefined if it has none. */
+export function readInlineApplication(
+  fields: Record<"cmds" | "launchApps" | "configs", Field>,
+): ApplicationSpec | undefined {
+  const { cmds, launchApps, configs } = fields;
+  if (![cmds, launchApps, configs].some(({ given }) => given)) return undefined;
+  return { commands: readCommands(cmds), launch: readSelection(launchApps), apps: readApps(configs) };
+}
+
 function readCommands(field: Field): string[] {
   return field
     .list()

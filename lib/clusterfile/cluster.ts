@@ -5,6 +5,7 @@ import { readWaiver } from "../hosts/preflight.js";
 import { findIgnoringCase, show, suggest } from "../messages.js";
 import { isClusterName, isPoolName } from "../names.js";
 import { readApi } from "./api.js";
+import { readAppEntries } from "./app-entries.js";
 import { type LaunchOverrides, readLaunchOverrides } from "./application.js";
 import { readOwnAuthority } from "./authority.js";
 import { openDocument } from "./documents.js";
@@ -40,6 +41,7 @@ const clusterFields = [
   "cmd",
   "cmd_args",
   "appNames",
+  "apps",
   "hostAliases",
   "hostConfig",
   "containerRuntime",
@@ -101,6 +103,7 @@ export function readCluster(
     sshAsWritten,
     sshConfigPath: configPath,
     env: readEnv(fields.env, builtInEnvNames),
+    apps: readAppEntries(fields.apps),
     hostAliases: readHostAliases(fields.hostAliases),
     hostConfig: readHostConfig(fields.hostConfig, local),
     groupConfigs,

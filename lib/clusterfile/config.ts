@@ -98,7 +98,7 @@ function readStrategy(field: Field): boolean {
   return false;
 }
 
-function readProcess(field: Field): string[] {
+export function readProcess(field: Field): string[] {
   return readBarList(field).flatMap((word) => {
     const step = findIgnoringCase(word, processSteps);
     if (!step)

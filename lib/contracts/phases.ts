@@ -128,6 +128,8 @@ export const PHASES = {
   apps: on("kube", 60, "interruptible", "deliversImage"),
   "revoke-roles": on("kube", 5),
   "grant-roles": on("kube", 5),
+  "await-apps": on("kube", 60, "interruptible"),
+  "remove-apps": on("kube", 60, "interruptible"),
   "node-ready": on("kube", 10, "interruptible"),
   "prove-network": on("kube", 5, "interruptible"),
   "save-state": on("kube", 5, "followsTopology"),

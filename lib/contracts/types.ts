@@ -1,3 +1,4 @@
+export type * from "./generated/slipway/v1/apps.js";
 export type * from "./generated/slipway/v1/audit.js";
 export type * from "./generated/slipway/v1/backup.js";
 export type * from "./generated/slipway/v1/bus.js";

@@ -1,5 +1,6 @@
-import type { ClusterSpec, HostAccess, HostConfig, Login, Problem, Recipe } from "../contracts/types.js";
+import type { AppEntry, ClusterSpec, HostAccess, HostConfig, Login, Problem, Recipe } from "../contracts/types.js";
 import { SlipwayError } from "../errors.js";
+import { secretChartValues } from "./chart-values.js";
 import { certainSecretsIn, isSecret, replaceLikelySecrets, secretEnvValues } from "./likely-secrets.js";
 import { isWholeWord, occurrences, replaceSpans, type Span, TextFinder } from "./spans.js";
 
@@ -151,6 +152,11 @@ function sharedSecrets({ env, registry, kubeadmDocuments, hostConfig, groupConfi
   ];
 }
 
+function appSecrets({ values, env, application }: AppEntry): string[] {
+  const envs = [env, ...(application?.apps ?? []).map((app) => app.env)];
+  return [...secretChartValues(values), ...envs.flatMap(secretEnvValues)];
+}
+
 /** Returns what a Clusterfile declares as secret, its passwords, and its values with a secret's name. */
 export function secretsOf(spec: ClusterSpec, recipe?: Recipe): Secrets {
   const { ssh, hosts, application, secrets } = spec;
@@ -159,13 +165,17 @@ export function secretsOf(spec: ClusterSpec, recipe?: Recipe): Secrets {
   const inferred = [
     ...[...sharedSecrets(spec), ...(recipe ? secretsOfRecipe(recipe).inferred : [])],
     ...[...logins.flatMap(loginSecrets), ...envs.flatMap(secretEnvValues)],
+    ...spec.apps.flatMap(appSecrets),
   ];
   return { declared: secrets.map(({ value }) => value), inferred: [...new Set(inferred)].filter(Boolean) };
 }
 
 /** Returns the secrets that a step can know from its recipe. */
 export function secretsOfRecipe(recipe: Recipe): Secrets {
-  const inApps = recipe.templates.flatMap(({ env }) => secretEnvValues(env));
+  const inApps = [
+    ...recipe.templates.flatMap(({ env }) => secretEnvValues(env)),
+    ...recipe.apps.flatMap(({ settings }) => (settings?.entry ? appSecrets(settings.entry) : [])),
+  ];
   return { declared: recipe.secrets, inferred: [...sharedSecrets(recipe), ...inApps] };
 }
 

@@ -43,6 +43,7 @@ export const readControlPlane = call("kube", "control-plane", codecs.clusterQuer
 /** The stream has the snapshot's size in 8 bytes, and then the snapshot. */
 export const downloadSnapshot = download("kube", "snapshot", codecs.clusterQueryCodec);
 export const surveyKubelets = call("kube", "kubelets", codecs.kubeletQueryCodec, codecs.kubeletSurveyCodec);
+export const surveyApps = call("kube", "apps", codecs.appQueryCodec, codecs.appSurveyCodec);
 export const surveyHealth = call("kube", "health", codecs.healthQueryCodec, codecs.healthSurveyCodec);
 export const surveyApiClients = call("kube", "api-clients", codecs.clusterQueryCodec, codecs.apiClientSurveyCodec);
 export const surveySecurity = call("kube", "security", codecs.securityQueryCodec, codecs.securitySurveyCodec);

@@ -5,6 +5,7 @@ import type { EndpointChange } from "../cluster/endpoint-change.js";
 import { policyOf } from "../cluster/rollout-policy.js";
 import type { Codec } from "../contracts/codec.js";
 import {
+  appTaskCodec,
   certificateAuthorityCodec,
   clusterNetworkCodec,
   maintenanceTaskCodec,
@@ -14,7 +15,7 @@ import {
   storageAccessCodec,
   storageTaskCodec,
 } from "../contracts/codecs.js";
-import type { CertificateAuthority, ClusterNetwork, StorageTask } from "../contracts/types.js";
+import type { AppTask, CertificateAuthority, ClusterNetwork, StorageTask } from "../contracts/types.js";
 import { required } from "../errors.js";
 import type { NetworkSettings } from "../hosts/host-network.js";
 import { waivableNames } from "../hosts/preflight.js";
@@ -86,6 +87,9 @@ export const INPUT = {
   /** The keys of the apps to launch. */
   apps: list("apps", "\n"),
   relaunch: flag("relaunch"),
+  appTask: json<AppTask>("app-task", (fields) => appTaskCodec.create(fields)),
+  /** The reference of an app image's recipe, which replaces the plan's for the steps of one stage. */
+  recipe: text("recipe"),
   adopts: flag("adopts"),
   /** The node stays marked as unproved until its pod network has been checked. */
   owesProof: flag("owes-proof"),

@@ -7,7 +7,8 @@ import type { RunningService, ServiceContext } from "../../lib/service/service-c
 import { throughHostAgent } from "../../lib/steps/step.js";
 import { type StepHandlers, StepWorker } from "../../lib/steps/step-worker.js";
 import { awaitApiReady, type ClusterApi, usingApi, withAnyApi, withClusterApi } from "./access/cluster-api.js";
-import { launchApps } from "./apps.js";
+import { awaitAppsStep, launchAppsStep, removeAppsStep } from "./apps/steps.js";
+import { surveyApps } from "./apps/survey.js";
 import { describeApiClients, restartApiClients } from "./authority/api-clients.js";
 import { publishAuthority } from "./authority/publish.js";
 import { endStage, prepareRotation } from "./authority/rotation.js";
@@ -103,9 +104,11 @@ const handlers: StepHandlers<"kube"> = {
   "host-settings": ensureSettings,
   "begin-settings-turn": beginSettingsTurn,
   "switch-settings": switchSettings,
-  apps: launchApps,
   "revoke-roles": usingApi(revokeRoles),
   "grant-roles": usingApi(grantRoles),
+  apps: launchAppsStep,
+  "await-apps": awaitAppsStep,
+  "remove-apps": removeAppsStep,
   "node-ready": usingApi(awaitNodeReady),
   "prove-network": Object.assign(usingApi(proveNetwork), { onCancel: usingApi(abandonProof) }),
   "save-state": usingApi(savingCopies(saveClusterState)),
@@ -195,6 +198,7 @@ export async function startKube(context: ServiceContext): Promise<RunningService
       withClusterApi(context, pool, query.gateways, (api) => answer(api, query)),
     );
   answerFromApi(calls.observeCluster, observeCluster);
+  answerFromApi(calls.surveyApps, surveyApps);
   answerFromApi(calls.listNamedImages, namedImages);
   answerFromApi(calls.surveyApiClients, describeApiClients);
   answerFromApi(calls.issueKubeconfig, ownKubeconfig);

@@ -1,6 +1,6 @@
 import type { LiveCluster } from "../../lib/contracts/types.js";
 import type { ClusterApi } from "./access/cluster-api.js";
-import { readInstalledApps } from "./apps.js";
+import { readInstalledApps } from "./apps/records.js";
 import { listBars } from "./cluster/barred-nodes.js";
 import { readClusterState, readInstallTime, readSavedClusterfile } from "./cluster/cluster-state.js";
 import { listNodes } from "./cluster/nodes.js";

@@ -7,6 +7,7 @@ import { selfContained } from "../../../lib/config/kubeconfig.js";
 import { codeOf, failed, messageOf, SlipwayError, transient } from "../../../lib/errors.js";
 
 const PROTOCOL = "v4.channel.k8s.io";
+const JSON_TYPE = "application/json";
 const DATA_CHANNEL = 0;
 const PORT_BYTES = 2;
 const HANDSHAKE_TIMEOUT_MS = 10_000;
@@ -65,6 +66,13 @@ export interface KubernetesApi {
   rbac: Client.RbacAuthorizationV1Api;
   /** The options that make a patch call send a JSON merge patch. */
   mergePatch: Client.ConfigurationOptions;
+  /** Calls any path with JSON, for kinds that the client has no class for. It fails as the client's own calls do. */
+  send<T>(
+    method: "GET" | "POST" | "PATCH" | "DELETE",
+    path: string,
+    body?: object,
+    headers?: Record<string, string>,
+  ): Promise<T>;
   /** Opens a connection to a pod's port, through the API server. */
   forward(namespace: string, pod: string, port: number): Promise<Duplex>;
   /** Opens a connection from a master. A cluster whose hosts Slipway does not know lacks this method. */
@@ -107,6 +115,17 @@ export async function connect(
     coordination: new client.CoordinationV1Api(configuration),
     rbac: new client.RbacAuthorizationV1Api(configuration),
     mergePatch: client.setHeaderOptions("Content-Type", client.PatchStrategy.MergePatch),
+    async send<T>(method: keyof typeof Client.HttpMethod, path: string, body?: object, headers = {}): Promise<T> {
+      const request = configuration.baseServer.makeRequestContext(path, client.HttpMethod[method]);
+      for (const [name, value] of Object.entries({ Accept: JSON_TYPE, "Content-Type": JSON_TYPE, ...headers }))
+        request.setHeaderParam(name, value);
+      if (body) request.setBody(JSON.stringify(body));
+      await applySecurityAuthentication(request);
+      const response = await configuration.httpApi.send(request).toPromise();
+      const [status, text] = [response.httpStatusCode, await response.body.text()];
+      if (status >= 300) throw new client.ApiException(status, "the call failed", text, response.headers);
+      return JSON.parse(text);
+    },
     forward: async (namespace, pod, port) => forwardPort(server, await socketOptions(), { namespace, pod, port }),
   };
 }

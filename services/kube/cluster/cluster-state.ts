@@ -8,7 +8,7 @@ import { FORMAT_VERSION, readable } from "../../../lib/format-version.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
+import { type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 
 const namespace = "kube-system";
 const STATE_SECRET = "slipway-state";
@@ -16,12 +16,12 @@ const CLUSTERFILE_SECRET = "slipway-clusterfile";
 const REGISTRY_CONFIG_MAP = "sealer-registry";
 
 /** Slipway keeps its state in Secrets, because a digest of the settings would let a weak password be guessed. */
-export async function readSecret({ core }: ClusterApi, name: string): Promise<object | undefined> {
+export async function readSecret({ core }: KubernetesApi, name: string): Promise<object | undefined> {
   const secret = await unlessStatus(NOT_FOUND, core.readNamespacedSecret({ name, namespace }));
   return secret && JSON.parse(Buffer.from(secret.data?.state ?? "", "base64").toString());
 }
 
-export async function writeSecret({ core }: ClusterApi, name: string, value: object): Promise<void> {
+export async function writeSecret({ core }: KubernetesApi, name: string, value: object): Promise<void> {
   const secret = { name, namespace, body: { metadata: { name }, stringData: { state: JSON.stringify(value) } } };
   if (!(await unlessStatus(NOT_FOUND, core.replaceNamespacedSecret(secret)))) await core.createNamespacedSecret(secret);
 }

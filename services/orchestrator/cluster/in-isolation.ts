@@ -32,7 +32,10 @@ export function inIsolation(context: ServiceContext): Isolated<typeof jobs> {
     keyChanges: async (...args) => jobs.keyChanges(...args),
     addedHosts: async (...args) => jobs.addedHosts(...args),
     recipeFor: (spec, ...rest) =>
-      (spec.configs.length > 0 || spec.application?.apps.length ? elsewhere : jobs).recipeFor(spec, ...rest),
+      (spec.configs.length + spec.apps.length > 0 || spec.application?.apps.length ? elsewhere : jobs).recipeFor(
+        spec,
+        ...rest,
+      ),
     digestsOfFiles: elsewhere.digestsOfFiles,
   };
 }

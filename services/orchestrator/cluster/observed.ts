@@ -2,6 +2,7 @@ import { type Document, isDocument } from "../../../lib/cluster/kubeadm-settings
 import { serialOf } from "../../../lib/cluster/master-keys.js";
 import type {
   ApiClient,
+  AppObject,
   Certificate,
   EtcdMember,
   ExternalEtcdView,
@@ -10,13 +11,16 @@ import type {
   HostHealth,
   HostObservation,
   HostSpec,
+  InferredApp,
   LiveCluster,
   MachineSurvey,
   Node,
   Probe,
   Problem,
+  Recipe,
   Replica,
   StorageSurvey,
+  SurveyedApp,
   VolumeSurvey,
 } from "../../../lib/contracts/types.js";
 
@@ -40,6 +44,26 @@ export interface SeenHost {
   virtualIpProblems?: Problem[];
 }
 
+/** What an app would consist of if it were launched now. */
+export interface AppPreview {
+  objects: AppObject[];
+  /** The container images that its objects name. */
+  images: string[];
+}
+
+export interface ObservedApps {
+  surveyed: SurveyedApp[];
+  inferred: InferredApp[];
+  /** The keys of the apps that an earlier release launched with settings which the cluster does not know. */
+  withUnknownSettings: string[];
+  /** The app images that are wanted, in order. The recipe of one that has nothing to launch is not stored. */
+  images: { recipe: Recipe; recipeRef: string }[];
+  /** By key, for the apps that are due and could be rendered. */
+  previews: Record<string, AppPreview>;
+  problems: Problem[];
+  warnings: Problem[];
+}
+
 export interface Observed {
   /** The hosts of the Clusterfile come first, then those of the record, then those that only the cluster knows. */
   hosts: Map<string, SeenHost>;
@@ -52,6 +76,8 @@ export interface Observed {
   apiClients?: ApiClient[];
   /** Absent unless a database is to be scaled. */
   storage?: StorageSurvey;
+  /** Absent unless apps may be launched or removed. */
+  apps?: ObservedApps;
   /** Absent unless Nodes may be removed. */
   volumes?: VolumeSurvey;
   /** Absent unless etcd's sizes and alarms were asked for. */

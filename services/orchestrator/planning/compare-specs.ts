@@ -2,6 +2,7 @@ import protobuf from "protobufjs";
 import { stringify } from "yaml";
 import { isDocument } from "../../../lib/cluster/kubeadm-settings.js";
 import { policyOf } from "../../../lib/cluster/rollout-policy.js";
+import { entryName } from "../../../lib/clusterfile/app-entries.js";
 import { formatTaint } from "../../../lib/clusterfile/taints.js";
 import { contracts } from "../../../lib/contracts/codec.js";
 import type { ClusterSpec, HostConfig, HostSpec, Taint } from "../../../lib/contracts/types.js";
@@ -60,11 +61,12 @@ export function compareDocuments(subject: string, before: unknown, after: unknow
   return edit(subject, old, wanted).map((each) => ({ ...each, isSecret: hasSecret }));
 }
 
-/** A hostConfig holds the kubelet's settings as JSON. */
+/** A hostConfig holds the kubelet's settings as JSON, and an app its values. */
 function compareTexts(subject: string, before: string | undefined, after: string | undefined): Edit[] {
   if (FILE_FIELDS.some((name) => subject.endsWith(`.${name}`)))
     return edit(subject, before, after).map((each) => ({ ...each, isFile: true }));
-  if (!/^spec\.(hosts\[\]\.)?hostConfig\.kubelet$/.test(subject)) return edit(subject, before, after);
+  if (!/^spec\.((hosts\[\]\.)?hostConfig\.kubelet|apps\[[^\]]*\]\.values)$/.test(subject))
+    return edit(subject, before, after);
   return compareDocuments(subject, JSON.parse(before ?? "{}"), JSON.parse(after ?? "{}"));
 }
 
@@ -186,6 +188,7 @@ function comparable(spec: ClusterSpec): Message {
   return {
     ...spec,
     policy: policyOf(policy),
+    apps: spec.apps.map((entry) => ({ ...entry, name: entryName(entry) })),
     configs: configs.map((config) => ({ ...config, restart: noneIfEmpty(config.restart) })),
     application: application && { ...application, launch: noneIfEmpty(application.launch) },
   };

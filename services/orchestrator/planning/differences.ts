@@ -18,6 +18,8 @@ export interface DraftDifference {
   isFile?: boolean;
   /** Neither text is shown. */
   isSecret?: boolean;
+  /** Both texts are only digests, which tell that the subject changes. */
+  isOpaque?: boolean;
   /** `before` is only a digest, or the content of a file that Slipway did not write. It is not shown. */
   hidesBefore?: boolean;
   /** What the difference brings about, such as "restarts the kubelet". */
@@ -50,6 +52,7 @@ function unifiedDiff(before: string, after: string): string | undefined {
 type Content = Partial<Pick<Difference, "oldValue" | "newValue" | "diff" | "omission">>;
 
 function contentOf(draft: DraftDifference, secrets: Secrets): Content {
+  if (draft.isOpaque) return {};
   if (draft.isSecret) return { omission: "the content is secret" };
   // Secrets are hidden before the texts are compared, since a hunk may begin in the middle of a private key.
   const [before, after] = [draft.hidesBefore ? "" : draft.before, draft.after].map((text) =>

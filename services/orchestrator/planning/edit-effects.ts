@@ -39,6 +39,10 @@ const EFFECTS: Effects[] = [
   { subject: /^Config\b/, by: { ...BY_FILES, "activate-configs": "its readers restart if activate-configs names it" } },
   { subject: HOST_CONFIG, by: { "host-config": "changes the setting on the hosts" } },
   { subject: /^Application\b/, by: { "launch-app": BY_FILES["launch-app"] } },
+  {
+    subject: /^spec\.apps\b/,
+    by: { "launch-app": BY_FILES["launch-app"], "remove-app": "apps that leave the list are uninstalled" },
+  },
   { subject: JOINING_HOOK, otherwise: "no effect on hosts that have joined; it applies to those that join" },
   { subject: /^Plugin\b/, otherwise: "no effect until an operation reaches the hook's phase" },
   {

@@ -12,6 +12,7 @@ import type { Draft } from "./draft.js";
 // | hosts that the request names, or the whole cluster     | nothing more                    |
 // | a master that answers, or over a third of the workers  | approval, or --allow-removal    |
 // | any host, by a superseded file                         | approval, or --allow-removal    |
+// | an app that has left spec.apps                         | approval, or --allow-removal    |
 // | a host that scale-up added and no file has listed      | --allow-removal                 |
 //
 // A host that changes between master and worker counts as removed, since it is drained and loses its Node.
@@ -60,7 +61,8 @@ function reasonsToApprove(
     const message = "a later Clusterfile has superseded this one, which would remove this host";
     reasons.push(...members.map(({ address }) => reason(message, address)));
   }
-  return reasons;
+  const apps = plan.changes.filter(({ action }) => action === "remove-app");
+  return [...reasons, ...apps.map(({ detail }) => reason(`the plan removes the app ${detail.split(":")[0]}`))];
 }
 
 /** Throws for a removal that needs --allow-removal, and returns a warning for each removal that needs approval. */

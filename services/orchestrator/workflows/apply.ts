@@ -49,8 +49,10 @@ export const apply: Workflow<"apply", ApplyTerms> = {
   async read(context, request): Promise<ApplyTerms | Task> {
     const { relaunch, waivedChecks } = request;
     const clusterfile = await readRequestedFile(context, request);
-    if (await isAppImage(context, clusterfile.spec.image))
-      return taskOf(launchApps, { ...withWaivers(await appsFromFile(context, clusterfile), waivedChecks), relaunch });
+    if (await isAppImage(context, clusterfile.spec.image)) {
+      const wish = await appsFromFile(context, clusterfile);
+      return taskOf(launchApps, { ...wish, ...withWaivers(wish, waivedChecks), relaunch });
+    }
     return applyTermsOf(await fromClusterfile(context, clusterfile), request);
   },
 

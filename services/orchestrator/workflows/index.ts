@@ -9,6 +9,7 @@ import { defragmentEtcd } from "./defragment-etcd.js";
 import { deleteCluster } from "./delete.js";
 import { launchApps } from "./launch-apps.js";
 import { maintain } from "./maintain.js";
+import { removeApps } from "./remove-apps.js";
 import { repair } from "./repair.js";
 import { restore } from "./restore/restore.js";
 import { rotateCa } from "./rotate-ca/rotate-ca.js";
@@ -23,6 +24,7 @@ import { upgrade } from "./upgrade.js";
 export const WORKFLOWS: { [C in Call]-?: Workflow<C> } = {
   apply,
   launchApps,
+  removeApps,
   scaleUp,
   scaleDown,
   upgrade,

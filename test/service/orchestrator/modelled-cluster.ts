@@ -15,6 +15,7 @@ import {
   observeReplica,
   probeHost,
   resolveNames,
+  surveyApps,
   surveyEncryption,
   surveyEtcd,
   surveyHealth,
@@ -95,6 +96,7 @@ async function standInServices(connect, model, looks) {
   for (const call of [
     lockMaster,
     probeHost,
+    surveyApps,
     surveyEncryption,
     surveyHealth,
     surveyKubelets,

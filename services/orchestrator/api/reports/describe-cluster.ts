@@ -12,6 +12,7 @@ import { authorityProblems } from "../../planning/authority.js";
 import { pendingConfigs } from "../../planning/settings/describe-settings.js";
 import { unencryptedTimers } from "../../planning/snapshot-timers.js";
 import type { Task } from "../../planning/workflow.js";
+import { reportApps } from "./status/app-problems.js";
 import { clusterProblems, etcdProblems } from "./status/cluster-problems.js";
 import { driftOf } from "./status/drift.js";
 import { hostProblems } from "./status/host-problems.js";
@@ -39,18 +40,6 @@ function replicaStatus(address: string, { hosts }: Observed): v1.ReplicaStatus {
   };
 }
 
-function appProblems({ apps }: v1.LiveCluster): v1.Problem[] {
-  return apps
-    .filter(({ key, digest }) => key.startsWith("app/") && !digest)
-    .map(({ name, image }) =>
-      asError({
-        code: "APP_FAILED",
-        message: `the last launch of the app ${name} failed`,
-        next: `fix the cause, then launch ${image} again`,
-      }),
-    );
-}
-
 /** Builds the answer of `status` from what was observed. */
 export function describeCluster(
   task: Task,
@@ -63,6 +52,7 @@ export function describeCluster(
   const present = hosts.filter(({ address }) => !formerAddresses.has(address));
   const { drift, problems: planned } = driftOf(task, observed);
   const virtualIp = virtualIpInUse(desired.spec.name, observed, desired.spec.api?.virtualIp);
+  const apps = reportApps(observed, drift);
   // Within each severity, a cause comes before what it may have brought about.
   const problems = [
     ...etcdProblems(observed),
@@ -79,7 +69,7 @@ export function describeCluster(
     ...virtualIpProblems(desired.spec.name, observed, desired.spec.api?.virtualIp),
     ...pendingConfigs(desired.recipe, observed).map(asWarning),
     ...clusterProblems(desired, observed, live),
-    ...appProblems(live),
+    ...apps.problems,
   ].sort((a, b) => Number(a.severity !== "error") - Number(b.severity !== "error"));
   return {
     name: desired.spec.name,
@@ -94,9 +84,8 @@ export function describeCluster(
     virtualIp,
     virtualIpHolders: holdersOf(desired.spec.name, observed, virtualIp),
     barredNodes: live.barredNodes,
-    // A launch's digest would let a weak password among its settings be guessed.
-    apps: live.apps.map((app) => ({ ...app, digest: "" })),
-    drift,
+    apps: apps.apps,
+    drift: apps.drift,
     problems: scrubProblems(problems, secretsOf(desired.spec, desired.recipe)),
   };
 }

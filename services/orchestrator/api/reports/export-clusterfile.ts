@@ -1,6 +1,7 @@
 import { publishAudit } from "../../../../lib/bus/audit.js";
 import type * as v1 from "../../../../lib/contracts/types.js";
 import { refused } from "../../../../lib/errors.js";
+import { surveyApps } from "../../../../lib/service/calls.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
 import { exportedClusterfile } from "../../cluster/export/desired-state.js";
 import { offEventLoop } from "../../cluster/in-isolation.js";
@@ -24,7 +25,8 @@ export async function exportClusterfile(
   }
   const isOurs = saved?.writer === (await installationOf(context));
   const exporter = offEventLoop(context, "cluster/export/desired-state.js", { exportedClusterfile });
-  const exported = await exporter.exportedClusterfile(own, observer.observed, isOurs && !request.clusterfile);
+  const { apps } = await observer.ask(surveyApps, { gateways: observer.gateways, inferred: [] });
+  const exported = await exporter.exportedClusterfile(own, observer.observed, isOurs && !request.clusterfile, apps);
   await publishAudit(context.bus, "clusterfile-read", { cluster, pool, caller });
   return exported;
 }

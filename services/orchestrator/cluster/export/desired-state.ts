@@ -1,6 +1,14 @@
 import { isMaster, isSpare } from "../../../../lib/cluster/node-settings.js";
-import type { ClusterSpec, GetClusterfileResponse, HostConfig, HostSpec } from "../../../../lib/contracts/types.js";
+import { appEntryCodec, clusterSpecCodec } from "../../../../lib/contracts/codecs.js";
+import type {
+  ClusterSpec,
+  GetClusterfileResponse,
+  HostConfig,
+  HostSpec,
+  SurveyedApp,
+} from "../../../../lib/contracts/types.js";
 import { required } from "../../../../lib/errors.js";
+import { installedImages } from "../app-settings.js";
 import { addressesOf, type Observed } from "../observed.js";
 import { renderClusterfile } from "./render-clusterfile.js";
 import { savedClusterfileOf, withDeclaredNames } from "./saved-clusterfile.js";
@@ -37,13 +45,24 @@ export function desiredState(own: ClusterSpec, { live, hosts }: Observed, isOwnC
   return withDeclaredNames(whole, saved.secrets, own.secrets);
 }
 
+/** Lists the app images as the cluster has them, which includes those that `run` has launched. */
+function withInstalledApps({ spec, secrets }: DesiredState, { live }: Observed, surveyed: SurveyedApp[]): DesiredState {
+  const installed = installedImages(spec.apps, live?.apps ?? [], surveyed);
+  const declared = new Map(installed.flatMap((each) => each.secrets).map((secret) => [secret.name, secret]));
+  const apps = installed.flatMap(({ entry }) => entry ?? []);
+  const saved = savedClusterfileOf(clusterSpecCodec.create({ apps, secrets: [...declared.values()] }));
+  const whole = { ...spec, apps: [...spec.apps.filter(({ image }) => !image), ...(saved.spec?.apps ?? [])] };
+  return withDeclaredNames(whole, [...secrets, ...saved.secrets], []);
+}
+
 /** Hiding secrets parses the file's Configs, so a server runs this and the next function in a job process. */
 export function exportedClusterfile(
   own: ClusterSpec,
   observed: Observed,
   isOwnCurrent: boolean,
+  surveyed: SurveyedApp[] = [],
 ): GetClusterfileResponse {
-  const { spec, secrets } = desiredState(own, observed, isOwnCurrent);
+  const { spec, secrets } = withInstalledApps(desiredState(own, observed, isOwnCurrent), observed, surveyed);
   return { clusterfile: renderClusterfile(spec, secrets), secrets };
 }
 
@@ -60,5 +79,9 @@ export function clusterfileForSupport(own: ClusterSpec, observed: Observed): str
     };
   const groupConfigs = spec.groupConfigs.map((group) => ({ ...group, hostConfig: withoutFiles(group.hostConfig) }));
   const hostConfig = withoutFiles(spec.hostConfig);
-  return renderClusterfile({ ...spec, hooks, configs, hostConfig, groupConfigs, application: undefined }, secrets);
+  const apps = spec.apps.map(({ image, name, namespace }) => appEntryCodec.create({ image, name, namespace }));
+  return renderClusterfile(
+    { ...spec, hooks, configs, hostConfig, groupConfigs, application: undefined, apps },
+    secrets,
+  );
 }

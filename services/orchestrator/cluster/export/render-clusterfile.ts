@@ -6,6 +6,7 @@ import { type Policy, policyOf } from "../../../../lib/cluster/rollout-policy.js
 import { actionOf } from "../../../../lib/clusterfile/plugins/phases.js";
 import { formatTaint } from "../../../../lib/clusterfile/taints.js";
 import type {
+  AppEntry,
   ApplicationSpec,
   ClusterSpec,
   ConfigSpec,
@@ -156,7 +157,7 @@ const fileFields = ({ path, data, merge, process, roles, restart }: ConfigSpec):
   data,
 });
 
-function applicationDocuments(name: string, application: ApplicationSpec | undefined): Fields[] {
+function applicationFields(application: ApplicationSpec | undefined): Fields {
   const configs = application?.apps.map((app) => {
     const files = app.files.map((file) =>
       fileFields({ ...file, path: file.path.slice(appFolder(app.name).length + 1) }),
@@ -164,7 +165,19 @@ function applicationDocuments(name: string, application: ApplicationSpec | undef
     return given({ name: app.name, env: envList(app.env), launch: given({ cmds: app.commands }), files });
   });
   const launch = application?.launch && { launchApps: application.launch.names };
-  const spec = { ...given({ cmds: application?.commands, configs }), ...launch };
+  return { ...given({ cmds: application?.commands, configs }), ...launch };
+}
+
+function appEntryFields({ image, name, namespace, values, env, application, files, ...rest }: AppEntry): Fields {
+  return {
+    ...given({ image, name, namespace, values: values && JSON.parse(values), env: envList(env) }),
+    ...given({ delete: rest.delete, timeout: timeOf(rest.timeoutSeconds), files: files.map(fileFields) }),
+    ...applicationFields(application),
+  };
+}
+
+function applicationDocuments(name: string, application: ApplicationSpec | undefined): Fields[] {
+  const spec = applicationFields(application);
   return Object.keys(spec).length > 0 ? [document("Application", name, spec)] : [];
 }
 
@@ -222,6 +235,7 @@ export function renderClusterfile(spec: ClusterSpec, secrets: string[]): string 
       virtualIp: spec.api?.virtualIp,
       oidc: given({ ...spec.api?.oidc, bindings: spec.api?.oidc?.bindings.map((binding) => given({ ...binding })) }),
     }),
+    apps: spec.apps.map(appEntryFields),
     hostAliases: spec.hostAliases.map(({ address, names }) => ({ ip: address, hostnames: names })),
     hostConfig: hostConfigFields(spec.hostConfig),
     containerRuntime: given({ type: spec.containerRuntime }),

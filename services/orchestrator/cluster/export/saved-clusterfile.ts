@@ -1,8 +1,11 @@
 import { posix } from "node:path";
 import { isSpare } from "../../../../lib/cluster/node-settings.js";
+import { entryName } from "../../../../lib/clusterfile/app-entries.js";
 import { PLACEHOLDER } from "../../../../lib/clusterfile/placeholders.js";
 import { hostSpecCodec, savedClusterfileCodec } from "../../../../lib/contracts/codecs.js";
 import type {
+  AppEntry,
+  ApplicationSpec,
   ClusterSpec,
   ConfigSpec,
   DeclaredSecret,
@@ -11,6 +14,7 @@ import type {
 } from "../../../../lib/contracts/types.js";
 import { required } from "../../../../lib/errors.js";
 import { FORMAT_VERSION } from "../../../../lib/format-version.js";
+import { mapChartValues } from "../../../../lib/secrets/chart-values.js";
 import { isSecret } from "../../../../lib/secrets/likely-secrets.js";
 import { SHORTEST_DISTINCTIVE, secretsOf } from "../../../../lib/secrets/scrub.js";
 import { PlaceholderWriter } from "./placeholder-writer.js";
@@ -67,6 +71,7 @@ export function withDeclaredNames(
   const hidden = {
     ...mapTexts({ ...rest, secrets: [] }, hide, { skipped: STRUCTURAL }),
     ...{ name, kubeadmDocuments: mapDocuments(kubeadmDocuments, hide) },
+    apps: spec.apps.map(({ values, ...entry }) => ({ ...mapTexts(entry, hide), values: mapChartValues(values, hide) })),
   };
   const written = new Set(namesIn(renderClusterfile(hidden, [])));
   return {
@@ -132,6 +137,26 @@ export function savedClusterfileOf(spec: ClusterSpec): SavedClusterfile {
       data: isSecretFile(config) ? writer.secretFile(data, isPairs, place) : writer.text(data, place),
     };
   };
+  const applicationOf = (own: ApplicationSpec): ApplicationSpec => ({
+    ...declaredIn(own),
+    commands: commands(own.commands),
+    apps: own.apps.map((app) => ({
+      ...declaredIn(app),
+      env: envOf(app.env, `app ${writer.declaredIn(app.name)}`),
+      commands: commands(app.commands),
+      files: app.files.map(fileOf),
+    })),
+  });
+  const entryOf = (entry: AppEntry): AppEntry => {
+    const place = `app ${writer.declaredIn(entryName(entry))}`;
+    return {
+      ...declaredIn({ ...entry, values: "" }),
+      values: mapChartValues(entry.values, (text, field) => writer.named(field, text, `${place} ${field}`)),
+      env: envOf(entry.env, place),
+      application: entry.application && applicationOf(entry.application),
+      files: entry.files.map(fileOf),
+    };
+  };
   const saved: ClusterSpec = {
     ...declaredIn({ ...settings, ssh: undefined, sshAsWritten: undefined, sshConfigPath: "" }),
     ...{ name, secrets: [] },
@@ -162,16 +187,8 @@ export function savedClusterfileOf(spec: ClusterSpec): SavedClusterfile {
       hostConfig: group.hostConfig && savedHostConfig(group.hostConfig, writer),
     })),
     kubeadmDocuments: mapDocuments(kubeadmDocuments, (text, field, kind) => writer.named(field, text, kind)),
-    application: application && {
-      ...declaredIn(application),
-      commands: commands(application.commands),
-      apps: application.apps.map((app) => ({
-        ...declaredIn(app),
-        env: envOf(app.env, `app ${writer.declaredIn(app.name)}`),
-        commands: commands(app.commands),
-        files: app.files.map(fileOf),
-      })),
-    },
+    application: application && applicationOf(application),
+    apps: spec.apps.map(entryOf),
   };
   const written = new Set(namesIn(JSON.stringify(saved)));
   const names = writer.names.filter((each) => written.has(each)).sort();

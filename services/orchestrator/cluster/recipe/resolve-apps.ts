@@ -1,7 +1,10 @@
+import { ADDON_MARK } from "../../../../lib/cluster/addons.js";
+import { DEFAULT_NAMESPACE } from "../../../../lib/cluster/apps.js";
 import { builtInEnvNames } from "../../../../lib/clusterfile/env.js";
 import { renderedName } from "../../../../lib/clusterfile/host-files.js";
+import { withSecretsOf } from "../../../../lib/clusterfile/placeholders.js";
 import type { Findings } from "../../../../lib/clusterfile/report.js";
-import type { AppLaunch, AppSettings, ClusterSpec } from "../../../../lib/contracts/types.js";
+import type { AppEntry, AppLaunch, AppSettings, ClusterSpec } from "../../../../lib/contracts/types.js";
 import { digestOf, sha256 } from "../../../../lib/digest.js";
 import type { Extension, ImageApp } from "../../../../lib/images/extension.js";
 import { isUnder } from "../../../../lib/images/file-tree.js";
@@ -10,6 +13,7 @@ import { repositoryOf } from "../../../../lib/images/reference.js";
 import { show } from "../../../../lib/messages.js";
 import { appFolder, containedPath } from "../../../../lib/names.js";
 import { quote } from "../../../../lib/shell.js";
+import { type AppSource, appliedBy, sourceOfApp } from "./app-sources.js";
 import type { Env } from "./resolve-env.js";
 import type { RootfsDraft } from "./rootfs-draft.js";
 import { compareText } from "./sorted.js";
@@ -25,14 +29,21 @@ export interface SelectedApp extends Pick<ImageApp, "name" | "type" | "commands"
   settings: AppSettings | undefined;
 }
 
+/** An app image's one entry is for all its apps. An app of the cluster image has an entry of its own, if any. */
+function entryFor({ apps, image }: ClusterSpec, { type }: Extension, name: string): AppEntry | undefined {
+  return apps.find((entry) => (type === APP_INSTALLER ? entry.image === image : entry.name === name));
+}
+
 /** Returns the apps to launch, in their order. */
 export function selectApps(
-  { application, env: ownEnv }: ClusterSpec,
+  spec: ClusterSpec,
   extension: Extension,
   clusterEnv: Env,
   findings: Findings,
 ): SelectedApp[] {
-  const names = [...new Set(application?.launch?.names ?? extension.launchApps)];
+  const { application, env: ownEnv } = spec;
+  const listed = spec.apps.flatMap(({ name }) => name || []);
+  const names = [...new Set([...(application?.launch?.names ?? extension.launchApps), ...listed])];
   const builtIn = Object.fromEntries(Object.entries(clusterEnv).filter(([name]) => builtInEnvNames.has(name)));
   const allSettings = application?.apps ?? [];
   const known = [...extension.apps.keys()].sort(compareText);
@@ -47,9 +58,11 @@ export function selectApps(
       findings.error({ code: "UNKNOWN_APP", message: `the image has no app ${show(name)} to launch`, next });
       return [];
     }
-    const settings = allSettings.find((entry) => entry.name === name);
-    // As in sealer, the Clusterfile's env beats the app's own defaults only once the app has settings.
-    const env = { ...clusterEnv, ...app.env, ...(settings && { ...ownEnv, ...builtIn, ...settings.env }) };
+    const own = allSettings.find((each) => each.name === name);
+    const entry = entryFor(spec, extension, name);
+    // As in sealer, the Clusterfile's env beats the app's own defaults only once an Application has settings for it.
+    const env = { ...clusterEnv, ...app.env, ...(own && { ...ownEnv, ...builtIn }), ...entry?.env, ...own?.env };
+    const settings = entry?.name ? { name, commands: [], files: [], ...own, env: { ...entry.env, ...own?.env } } : own;
     const hasEnv = settings !== undefined || Object.keys({ ...extension.env, ...app.env }).length > 0;
     return { name, type: app.type, commands: app.commands, paths: pathsOf(app, findings), env, hasEnv, settings };
   });
@@ -91,23 +104,56 @@ export function renderLaunches(
     });
   }
   const isAppImage = extension.type === APP_INSTALLER;
-  const launch = (name: string, script: string): AppLaunch => {
+  const launch = (name: string, script: string, source: AppSource | undefined): AppLaunch => {
+    const entry = entryFor(spec, extension, name);
+    const defaults = extension.apps.get(name)?.env ?? {};
+    // In any other app, Namespace is an ordinary env entry, and Helm has never been given it.
+    const ofImage = defaults[ADDON_MARK] && defaults.Namespace;
+    const namespace = (source && (entry?.namespace || (source.kind === "chart" && ofImage))) || DEFAULT_NAMESPACE;
+    const values = source?.kind === "chart" ? (entry?.values ?? "") : "";
+    // Clusters store the digest, so settings that an app does not use must leave it as it is.
+    const used = values || namespace !== DEFAULT_NAMESPACE ? [namespace, JSON.parse(values || "{}")] : [];
     const read = rootfs.written.filter(({ path }) => isUnder(path, appFolder(name)) || script.includes(path));
-    const digest = digestOf([imageDigest, script, read.map(({ path, content }) => [path, sha256(content)])]);
+    const digest = digestOf([imageDigest, script, read.map(({ path, content }) => [path, sha256(content)]), ...used]);
     const isRelease =
       script.includes("helm upgrade --install") &&
       apps.some((app) => app.name === name && !app.settings?.commands.length);
     const isManifest = apps.some(
       (app) => app.name === name && app.type === "kube" && !app.settings?.commands.length && app.commands.length === 0,
     );
-    return { name, script, key: `${isAppImage ? "app" : "base"}/${name}`, digest, isRelease, isManifest };
+    const settings = entry && { entry, secrets: withSecretsOf({ ...spec, secrets: [] }, spec, entry).secrets };
+    return {
+      ...{ name, script, key: `${isAppImage ? "app" : "base"}/${name}`, digest, isRelease, isManifest },
+      ...{ kind: "", paths: [], ...source, namespace, settings, isListed: !isAppImage && entry !== undefined },
+    };
   };
   // Every app image has a command-1, so the image's name keeps them apart.
   const prefix = isAppImage ? `${repositoryOf(spec.image)}/` : "";
-  return [
-    ...(launchesApps ? apps : []).map((app) => launch(app.name, renderApp(app, rootfs, findings))),
-    ...commands.map((script, index) => launch(`${prefix}command-${index + 1}`, script)),
+  // One command of another kind may delete or replace what the others apply, so then all are just run.
+  const applied = commands.map((command) => appliedBy([command], "", rootfs));
+  const launches = [
+    ...(launchesApps ? apps : []).map((app) =>
+      launch(app.name, renderApp(app, rootfs, findings), sourceOfApp(app, rootfs)),
+    ),
+    ...commands.map((script, index) =>
+      launch(`${prefix}command-${index + 1}`, script, applied.every(Boolean) ? applied[index] : undefined),
+    ),
   ];
+  checkEntries(launches, findings);
+  return launches;
+}
+
+/** Settings that reach nothing are an error, since the app would silently run without them. */
+function checkEntries(launches: AppLaunch[], findings: Findings): void {
+  for (const entry of new Set(launches.map(({ settings }) => settings?.entry))) {
+    const own = launches.filter(({ settings }) => settings?.entry === entry);
+    const unused = (what: string, next: string): void =>
+      findings.error({ code: "INVALID_APP_ENTRY", message: `${entry?.image || entry?.name} ${what}`, next });
+    if (entry?.values && !own.some(({ kind }) => kind === "chart"))
+      unused("has values, but no chart that Slipway launches", "give `env` instead, which reaches its templates");
+    if (entry?.namespace && !own.some(({ kind }) => kind))
+      unused("has a namespace, but only commands, which choose their own", "remove the namespace");
+  }
 }
 
 function renderApp(app: SelectedApp, rootfs: RootfsDraft, findings: Findings): string {

@@ -5,6 +5,7 @@ import { hasTrait, isPhase, PHASES } from "../../../../lib/contracts/phases.js";
 import type { Command, Host, Result, Stage } from "../../../../lib/contracts/types.js";
 import { required } from "../../../../lib/errors.js";
 import { FORMAT_VERSION } from "../../../../lib/format-version.js";
+import { INPUT } from "../../../../lib/steps/inputs.js";
 import { CANCELLED } from "../../../../lib/steps/step-permit.js";
 import type { Journal } from "../journal/journal.js";
 import { stepId } from "../journal/progress.js";
@@ -114,7 +115,7 @@ export class StepRunner {
       pool: plan.pool,
       cluster: plan.cluster,
       clusterId: plan.clusterId,
-      recipeRef: plan.recipeRef,
+      recipeRef: INPUT.recipe.read({ command: stage }) || plan.recipeRef,
       host: host ? hostAt(host) : undefined,
       masters: present(stage.topology?.masters),
       registryHosts: present(stage.topology?.registryHosts).map(hostAt),

@@ -21,6 +21,7 @@ import { checkFitness, checkNodeNames } from "../../cluster/preflight/check-fitn
 import { checkVirtualIp } from "../../cluster/preflight/check-virtual-ip.js";
 import { INSTALL_UNFINISHED } from "../../cluster/problems.js";
 import { rollBackHost } from "../../planning/add-hosts.js";
+import { listedApps } from "../../planning/app-images.js";
 import { checkAddons } from "../../planning/check-addons.js";
 import {
   checkNoUpgrade,
@@ -36,6 +37,7 @@ import {
   everyHostAsItIs,
   hostAsItIs,
   hostAsListed,
+  inOrder,
   type Membership,
 } from "../../planning/draft.js";
 import { dueApps } from "../../planning/due-apps.js";
@@ -218,13 +220,22 @@ export function planChange(goal: Reconciliation, observed: Observed): Draft {
   // The rollout releases the spare hosts, so they do not stay.
   if (rollout) hosts.staying = hosts.staying.filter((host) => !isSpare(host));
   const topologies = topologiesOf(recipe, observed, hosts);
-  const apps = dueApps(goal, recipe, observed.live);
+  const apps = dueApps(goal, recipe, observed);
   const outdatedHosts = goal.converges ? outdated.addresses : new Set<string>();
   const sequence = new Sequence(goal, recipe, observed, hosts, topologies, rollout);
   const hasRollout = rollout !== undefined;
   const keys = new KeyWork(recipe, observed, { hosts, converges: goal.converges || hasRollout, hasRollout });
   for (const each of keys.warnings) findings.warn(each);
-  const { stages, changes, differences } = sequence.plan(outdatedHosts, apps.changes, data, keys);
+  const { stages, changes, differences } = inOrder(
+    sequence.plan(outdatedHosts, apps.changes, data, keys),
+    listedApps(
+      goal,
+      recipe,
+      observed,
+      { topology: topologies.final, members: [...hosts.staying, ...hosts.joining] },
+      findings,
+    ),
+  );
   const renews = stages.some(({ phase }) => phase === "renew-certificates");
   const bare = [
     ...hosts.joining.filter(({ address }) => !factsAt(observed, address)?.owner),

@@ -7,6 +7,7 @@ import { surveyKubelets } from "../../../../lib/service/calls.js";
 import { type DesiredCluster, isListedSpare } from "../../cluster/desired-cluster.js";
 import { observeExternalEtcd } from "../../cluster/external-etcd.js";
 import { outdatedFiles } from "../../cluster/file-digests.js";
+import { observeListedApps } from "../../cluster/observe-apps.js";
 import { addressesOf, factsOf, isManaged, type Observed, type SeenHost } from "../../cluster/observed.js";
 import type { Observer } from "../../cluster/observer.js";
 import { probeVirtualIp } from "../../cluster/preflight/check-virtual-ip.js";
@@ -141,6 +142,7 @@ async function survey(goal: Reconciliation, observer: Observer): Promise<void> {
       observeVolumes(observer, [...leaving, ...changingRole]),
     ]);
   }
+  if (goal.converges) await observeListedApps(goal, observer);
   const joining = [...goal.listed, ...(staging ? sparesToBorrow(goal, observed) : [])];
   await Promise.all([
     probeHosts(goal, observer, { joining, staging }),

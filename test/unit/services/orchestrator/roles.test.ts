@@ -12,7 +12,7 @@ test("each call of the cluster service needs its documented role", () => {
   expect(callsNeeding("view")).toBe("checkCertificates checkSecurity checkSurge getCluster listClusters");
   expect(callsNeeding("plan")).toBe("plan");
   expect(callsNeeding("operate")).toBe(
-    "adopt apply defragmentEtcd deleteCluster getKubeconfig launchApps renewCertificates rotateEncryptionKey scaleDown scaleStorage scaleUp surge upgrade",
+    "adopt apply defragmentEtcd deleteCluster getKubeconfig launchApps removeApps renewCertificates rotateEncryptionKey scaleDown scaleStorage scaleUp surge upgrade",
   );
   expect(roleFor("slipway.v1.ClusterService/Unknown")).toBe("administer");
 });

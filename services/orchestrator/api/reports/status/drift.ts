@@ -37,6 +37,7 @@ const DRIFT: Record<string, string> = {
   "restart-containerd": "containerd has to restart",
   "restart-dns": "CoreDNS has to restart",
   "launch-app": "an app has to be launched",
+  "remove-app": "the cluster has an app that has left spec.apps",
   "renew-certificates": "the API server's certificate has to be renewed",
   "grant-role": "a binding of spec.api.oidc is missing",
   "revoke-role": "the cluster has a binding for OIDC that the Clusterfile does not",
@@ -55,7 +56,7 @@ const isError = (action: string): boolean => ERRORS.includes(action) || /^(resto
 
 function problemOf({ action, host, detail }: Change): Problem[] {
   if (!DRIFT[action]) return [];
-  const isExplained = detail && /repair|renew|launch|restart|restore|revert|config|harden|-role$/.test(action);
+  const isExplained = detail && /repair|renew|-app$|restart|restore|revert|config|harden|-role$/.test(action);
   const message = `${DRIFT[action]}${isExplained ? `: ${detail}` : ""}`;
   return [
     (isError(action) ? asError : asWarning)({ code: "DRIFT", host, message, next: "run `slipway apply -f FILE`" }),
