@@ -1,5 +1,8 @@
-import { compareOidcBindings, describeBinding } from "../../../lib/cluster/oidc.js";
+import { flagsOf } from "../../../lib/cluster/hardening.js";
+import { type Document, documentOf, mapAt } from "../../../lib/cluster/kubeadm-settings.js";
+import { compareOidcBindings, describeBinding, OIDC_CA_FILE } from "../../../lib/cluster/oidc.js";
 import type { LiveCluster, Recipe, Topology } from "../../../lib/contracts/types.js";
+import { digestOf } from "../../../lib/digest.js";
 import type { Findings } from "../cluster/findings.js";
 import { liveSettingsOf } from "../cluster/observed.js";
 import { providerFlagsIn } from "../cluster/recipe/resolve-oidc.js";
@@ -26,14 +29,41 @@ export function grantOidcRoles(recipe: Recipe, live: LiveCluster | undefined, to
   };
 }
 
-/** A rollout keeps the flags that someone else has put in kubeadm's settings, and with this one no API server would start. */
-export function checkOidcFits(recipe: Recipe | undefined, live: LiveCluster | undefined, findings: Findings): void {
-  if (!recipe?.api?.oidc || !providerFlagsIn(liveSettingsOf(live)).includes("authentication-config")) return;
-  findings.refuse({
-    code: "INVALID_OIDC",
-    message: "spec.api.oidc cannot go with the flag authentication-config, which the cluster's API servers have",
-    next: "add the provider to that flag's file instead, or remove the flag with an apply of its own first",
-  });
+function providerOf(settings: Document): Record<string, string> {
+  const flags = Object.entries(flagsOf(mapAt(settings, "apiServer")));
+  return Object.fromEntries(flags.filter(([name]) => providerFlagsIn(settings).includes(name)));
+}
+
+/** Refuses the plans after which an API server would not start, or would lack flags that count as applied. */
+export function checkOidcFits(
+  recipe: Recipe | undefined,
+  live: LiveCluster | undefined,
+  { hasRollout, addsMaster }: { hasRollout: boolean; addsMaster: boolean },
+  findings: Findings,
+): void {
+  if (!recipe || !live?.clusterConfiguration) return;
+  const [running, wanted] = [providerOf(liveSettingsOf(live)), providerOf(documentOf(recipe, "ClusterConfiguration"))];
+  const refuse = (message: string, next: string): void => findings.refuse({ code: "INVALID_OIDC", message, next });
+  // The end of an install records the file's settings as the cluster's, with no rollout.
+  if (!live.state && digestOf(running) !== digestOf(wanted))
+    refuse(
+      "the unfinished install began with other settings for OIDC than the file has now",
+      "finish the install with the earlier settings and then change them, or run `slipway delete` and start again",
+    );
+  // A rollout keeps the flags that someone else has put in kubeadm's settings.
+  if (hasRollout && recipe.api?.oidc && running["authentication-config"])
+    refuse(
+      "spec.api.oidc cannot go with the flag authentication-config, which the cluster's API servers have",
+      "add the provider to that flag's file instead, or remove the flag with an apply of its own first",
+    );
+  // A master joins with the cluster's flags, and gets the file from the recipe.
+  const lacksCa = running["oidc-ca-file"] === OIDC_CA_FILE && wanted["oidc-ca-file"] !== OIDC_CA_FILE;
+  const wasOurs = providerOf(documentOf(live.state ?? recipe, "ClusterConfiguration"))["oidc-ca-file"] === OIDC_CA_FILE;
+  if (addsMaster && !hasRollout && lacksCa && wasOurs)
+    refuse(
+      "the cluster's API servers need the issuer's CA, and spec.api.oidc has none to give a new master",
+      "add the master with `slipway apply -f FILE`",
+    );
 }
 
 /** An adoption restarts nothing, and records the file's settings as the cluster's, so the flags would never arrive. */

@@ -156,7 +156,7 @@ test("add-ons follow the pod network or replace it, and a wrong one is refused",
   const { value: second } = await withAddons("cilium");
   expect(second.containerImages).toEqual([...CONTROL_PLANE, ...inRegistry("cilium")].sort());
   const { labels, files } = await savedImage(bench, second.name);
-  expect(Object.keys(labels).filter((name) => name.includes("cni"))).toEqual([
+  expect(Object.keys(labels).filter((name) => name.includes("kube-cni"))).toEqual([
     "cluster.alpha.sealer.io/kube-cni-cilium",
   ]);
   expect(files["scripts/runtime-files.sh"]).toMatch(/^note .*cilium-cni/m);

@@ -202,13 +202,14 @@ export function planChange(goal: Reconciliation, observed: Observed): Draft {
   if (goal.problems.length === 0) checkRemovals(goal, observed, sorted, findings);
   checkMastersCanJoin(observed, sorted.joining, findings);
   checkPinnedMasters(observed, hosts, findings);
-  if (goal.rollout) checkOidcFits(goal.recipe, observed.live, findings);
   checkSnapshots(goal, observed, findings, { refuses: goal.converges });
   checkAddons(goal, observed, sorted, findings);
   const terms = { sorted, clusterId, isRollback: goal.rollout === "rollback" };
   const rollout =
     goal.recipe && rollsOut(goal, observed) ? new Rollout(goal, goal.recipe, observed, terms, findings) : undefined;
   checkState(goal, observed, sorted, rollout !== undefined, findings);
+  const addsMaster = hosts.joining.some(isMaster);
+  checkOidcFits(goal.recipe, observed.live, { hasRollout: rollout !== undefined, addsMaster }, findings);
   const change = { clusterId, hosts: sorted, converges: goal.converges, hasRollout: rollout !== undefined };
   if (goal.recipe) checkExternalEtcd(goal.recipe, observed, change, findings);
   warnOfUnreachableMembers(sorted.staying, "once it is back, `slipway apply` brings it up to date", findings);

@@ -6,8 +6,8 @@ import { parseClusterfile } from "../../../../../lib/clusterfile/parse-clusterfi
 import { renderClusterfile } from "../../../../../services/orchestrator/cluster/export/render-clusterfile.js";
 import { withOidcFlags } from "../../../../../services/orchestrator/cluster/recipe/resolve-oidc.js";
 import { problemsOf, recipeOf, stream } from "../recipe/stand-in-image.js";
-import { CA } from "./model-cluster.js";
-import { installed, stepsOf, USUAL } from "./reading-plans.js";
+import { CA, masters } from "./model-cluster.js";
+import { installed, stepsOf, USUAL, verdictOf } from "./reading-plans.js";
 
 const PROVIDER = { issuer: "https://login.example.com/staff", clientId: "0123" };
 const ADMINS = { group: "platform", role: "cluster-admin" };
@@ -70,7 +70,11 @@ describe("spec.api.oidc", () => {
 });
 
 describe("the plan for a provider", () => {
-  const give = (model, oidc) => (model.recipe = withOidcFlags({ ...model.recipe, api: parse(oidc).spec.api }));
+  // A real certificate would be another in each run, and so would the recorded plans.
+  function give(model, { ca = "", ...fields }) {
+    const oidc = { ...parse(fields).spec.api.oidc, ca };
+    model.recipe = withOidcFlags({ ...model.recipe, api: { virtualIp: "", oidc } });
+  }
   function report(model, oidcBindings) {
     const observe = model.observeCluster.bind(model);
     model.observeCluster = () => ({ ...observe(), oidcBindings });
@@ -79,7 +83,7 @@ describe("the plan for a provider", () => {
   test.each(["sha256:1", "sha256:2"])("writes the CA before any API server names it, on the image %s", (digest) => {
     const model = installed();
     model.recipe.imageDigest = digest;
-    give(model, { ...PROVIDER, ca: CA, bindings: [ADMINS] });
+    give(model, { ...PROVIDER, ca: "a CA", bindings: [ADMINS] });
     const { plan } = model.plan(USUAL);
     expect(plan.stages[0]).toMatchObject({ phase: "host-settings", inputs: { configs: OIDC_CA_FILE } });
     expect(stepsOf(plan).filter((step) => /^(host-settings|upgrade-|grant|drain)(?!check)/.test(step))).toEqual([
@@ -88,6 +92,30 @@ describe("the plan for a provider", () => {
       "grant-roles",
     ]);
     expect(plan.changes).toContainEqual(expect.objectContaining({ detail: `${OIDC_CA_FILE}; restarts nothing` }));
+  });
+
+  test("is refused if an unfinished install began without it", () => {
+    const model = installed();
+    model.state = undefined;
+    give(model, PROVIDER);
+    expect(verdictOf(() => model.plan(USUAL))).toEqual(["REFUSED", "INVALID_OIDC"]);
+  });
+
+  test("adds no master that would lack the CA that the cluster's flags name", () => {
+    const model = installed();
+    const without = { ...model.recipe };
+    give(model, { ...PROVIDER, ca: "a CA" });
+    model.apply(USUAL);
+    const live = {
+      ...JSON.parse(model.observeCluster().clusterConfiguration),
+      ...documentOf(model.recipe, "ClusterConfiguration"),
+    };
+    const observe = model.observeCluster.bind(model);
+    model.observeCluster = () => ({ ...observe(), clusterConfiguration: JSON.stringify(live) });
+    const scaleUp = () => model.plan(masters(6), { workflow: "scale-up", exact: false });
+    expect(verdictOf(scaleUp)).toBeUndefined();
+    model.recipe = without;
+    expect(verdictOf(scaleUp)).toEqual(["REFUSED", "INVALID_OIDC"]);
   });
 
   test("replaces a binding that was edited, and changes nothing else", () => {
