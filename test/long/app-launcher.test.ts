@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { mkdtempSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { gunzipSync } from "node:zlib";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { addonPrograms, fetchSources } from "../../deploy/lab/image/sources.js";
 import { describeObject, parseManifests } from "../../lib/clusterfile/manifests.js";
@@ -11,6 +12,7 @@ import { appEntryCodec, appLaunchCodec, appTaskCodec, installedAppCodec } from "
 import { digestOf } from "../../lib/digest.js";
 import { failed } from "../../lib/errors.js";
 import { connectByKubeconfig } from "../../services/kube/access/kubernetes-api.js";
+import { applyObjects } from "../../services/kube/apps/apply-objects.js";
 import { launchApps, removeApps } from "../../services/kube/apps/launch.js";
 import { ObjectApi } from "../../services/kube/apps/object-api.js";
 import { recordApp } from "../../services/kube/apps/records.js";
@@ -233,6 +235,30 @@ describeInLab("the launcher of apps", () => {
     await launch("manifests", "keys", [object("Secret", "s", { stringData: { a: "1" } })]);
     expect((await read("keys", "/secrets/s")).data).toEqual({ a: "MQ==" });
   });
+
+  // These are other projects' files, so the test exists only where they are at hand.
+  const samples = process.env.SLIPWAY_SAMPLES;
+  for (const file of samples ? ["calico-operator-crds.yaml.gz", "calico.yaml", "metrics-server.yaml"] : []) {
+    test(`${file} is applied as it was published, at the first try`, async () => {
+      const bytes = readFileSync(join(samples, "addons", file));
+      const manifests = parseManifests([
+        { path: file, text: String(file.endsWith(".gz") ? gunzipSync(bytes) : bytes) },
+      ]);
+      const arrivals = [];
+      const beforeApplying = async (more) => void arrivals.push(...more);
+      const application = {
+        namespace: "default",
+        manager: "slipway/sample",
+        timeoutMs: 300_000,
+        progress: siteIn(""),
+        beforeApplying,
+      };
+      const objects = new ObjectApi(api);
+      await applyObjects(objects, manifests, application);
+      const found = await Promise.all(arrivals.map(({ object }) => objects.metadataOf(object)));
+      expect(found.map(({ name }) => name).sort()).toEqual(manifests.map(({ metadata }) => metadata.name).sort());
+    });
+  }
 
   test("a mistyped field is refused at once, by its name", async () => {
     const error = await launch("manifests", "typo", [object("ConfigMap", "a", { dat: {} })]).catch((thrown) => thrown);

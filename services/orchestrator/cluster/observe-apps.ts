@@ -1,6 +1,13 @@
 import { isOfAppImage } from "../../../lib/cluster/apps.js";
 import { appEntryCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
-import type { AppEntry, AppLaunch, InstalledApp, Recipe, RememberedSettings } from "../../../lib/contracts/types.js";
+import type {
+  AppEntry,
+  AppLaunch,
+  AppObject,
+  InstalledApp,
+  Recipe,
+  RememberedSettings,
+} from "../../../lib/contracts/types.js";
 import { problem, SlipwayError } from "../../../lib/errors.js";
 import { imageKey } from "../../../lib/images/reference.js";
 import { scrubProblems, secretsOf } from "../../../lib/secrets/scrub.js";
@@ -99,7 +106,10 @@ class AppObserver {
       const preview =
         launch.kind === "manifests" ? await previewApp(this.observer, recipe, launch).catch(unlessExpected) : undefined;
       // Other settings may have given other objects, so one that is absent then does not count as deleted.
-      const objects = (preview?.objects ?? []).map((object) => (isExact ? object : { ...object, digest: "" }));
+      // Steps get this list in the clear, where a Secret's digest would let a weak password be guessed.
+      const digestOf = ({ kind, digest }: AppObject): string =>
+        !isExact ? "" : kind === "Secret" ? "unknown" : digest;
+      const objects = (preview?.objects ?? []).map((object) => ({ ...object, digest: digestOf(object) }));
       this.found.inferred.push({ key: app.key, kind: launch.kind, objects });
     }
   }

@@ -18,7 +18,7 @@ import type { Findings } from "../cluster/findings.js";
 import { addressesOf, architecturesOf, factsAt, type Observed } from "../cluster/observed.js";
 import { compareSpecs } from "./compare-specs.js";
 import type { DraftDifference } from "./differences.js";
-import { change, inOrder, type Work } from "./draft.js";
+import { change, hostAsItIs, inOrder, type Work } from "./draft.js";
 import { type DueApps, droppedObject, dueApps, objectsOf } from "./due-apps.js";
 import { ALONE, afterTheRest, stagesFor, VITAL } from "./stage.js";
 
@@ -216,11 +216,7 @@ export function listedApps(
   const recipes = images.map((image) => image.recipe);
   reportAppFindings(observed, findings);
   checkNamesDiffer(recipes, findings);
-  const lead = required(
-    members.find(({ address }) => address === topology.gateways[0]) ??
-      members.find(({ address }) => topology.gateways.includes(address)),
-    "a master to lead",
-  );
+  const lead = hostAsItIs(required(observed.hosts.get(topology.gateways[0] ?? ""), "a master to lead"));
   const replicas = members.filter(
     ({ address }) => topology.registryHosts.includes(address) && factsAt(observed, address),
   );

@@ -6,7 +6,7 @@ import { readDeployment } from "../../../cli/credentials/authority.js";
 import { readBackup } from "../../../lib/backup/backup-file.js";
 import { packagePath } from "../../../lib/package-path.js";
 import { observeHostOverSsh } from "../../../services/host-agent/observe/observe-host.js";
-import { readInstalledApps } from "../../../services/kube/apps.js";
+import { readInstalledApps } from "../../../services/kube/apps/records.js";
 import { readClusterState, readSavedClusterfile } from "../../../services/kube/cluster/cluster-state.js";
 import { describeNode } from "../../../services/kube/cluster/nodes.js";
 import { SLIPWAY, startProcess, temporaryFolder } from "../cli/slipway-process.js";
