@@ -43,7 +43,7 @@ function checksOf(lab: RealLab) {
         const confs = "awk '/certificate-authority-data/ { print $2 }' /etc/kubernetes/*.conf | sort -u | base64 -d";
         for (const found of [await caOf(number), await lab.onHost(number, confs)])
           expect(fingerprints(found), `host${number}`).toEqual(fingerprints(ca));
-        const leaves = `/var/lib/kubelet/pki/*-current.pem ${PKI}/{apiserver,apiserver-kubelet-client}.cr[t]`;
+        const leaves = `/var/lib/kubelet/pki/{*-current.pem,kubelet.crt} ${PKI}/{apiserver,apiserver-kubelet-client}.cr[t]`;
         await lab.onHost(number, `shopt -s nullglob; openssl verify -CAfile ${PKI}/ca.crt ${leaves}`);
         const left = `ls -d /etc/kubernetes/slipway-ca-rotation* ${PKI}/slipway-signing* 2>/dev/null || true`;
         expect(await lab.onHost(number, left)).toBe("");

@@ -104,6 +104,10 @@ async function readWorkload({ apps }: KubernetesApi, { kind, ...place }: Owner):
 const rollsItsPods = ({ spec }: Workload): boolean =>
   !spec?.paused && spec?.updateStrategy?.type !== "OnDelete" && !spec?.updateStrategy?.rollingUpdate?.partition;
 
+/** Whether the workload's own strategy leaves it without a pod for a while. */
+const stopsToRestart = ({ kind }: Owner, { spec }: Workload): boolean =>
+  spec?.strategy?.type === "Recreate" || (kind === "StatefulSet" && spec?.replicas === 1);
+
 async function findClients(api: KubernetesApi): Promise<Client[]> {
   const subjects = await subjectsWithRights(api);
   const owners = new Map<string, { owner: Owner; oldestPodAt: number }>();
@@ -122,6 +126,7 @@ async function findClients(api: KubernetesApi): Promise<Client[]> {
       oldestPodAt,
       selector: workload?.spec?.selector.matchLabels,
       canRestart: workload !== undefined && rollsItsPods(workload),
+      stopsToRestart: stopsToRestart(owner, workload ?? {}),
       isSystem: owner.namespace === "kube-system" || (owner.kind === "DaemonSet" && installsCni(workload ?? {})),
     });
   }

@@ -11,9 +11,8 @@ fi
 if [ "$stage" = trust ]; then
   # Everything trusts the new CA, so it signs from here on, and a kubeconfig that is issued now outlasts the rotation.
   # kubeadm and Slipway sign with the first certificate of ca.crt. The controller manager reloads its files by itself.
-  replace_file "$pki/ca.key" "$(<"$ca_rotation/new.key")"
-  replace_file "$signing_ca" "$(<"$ca_rotation/new.crt")"
-  replace_file "$pki/ca.crt" "$(cat "$ca_rotation"/{new,old}.crt)"
+  replace_files "$pki/ca.key" "$(<"$ca_rotation/new.key")" "$signing_ca" "$(<"$ca_rotation/new.crt")" \
+    "$pki/ca.crt" "$(cat "$ca_rotation"/{new,old}.crt)"
   flush
 fi
 put_file "$ca_rotation/completed" 600 "$stage"

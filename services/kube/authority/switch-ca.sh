@@ -27,23 +27,22 @@ while [ $# -gt 0 ]; do
     *) content=$(with_pem "$2" <"$1") ;;
   esac
   # The key comes first: while the certificate is the old one, another attempt makes both anew.
-  if [[ $1 == *.crt && -n $3 ]]; then replace_file "${1%.crt}.key" "$3"; fi
-  replace_file "$1" "$content"
+  if [[ $1 == *.crt && -n $3 ]]; then replace_files "${1%.crt}.key" "$3" "$1" "$content"; else replace_files "$1" "$content"; fi
   shift 3
 done
 
 for file in /etc/kubernetes/{admin,super-admin,controller-manager,scheduler,kubelet}.conf; do
   [ -s "$file" ] || continue
   content=$(with_data certificate-authority-data "$bundle" <"$file")
-  replace_file "$file" "$content"
+  replace_files "$file" "$content"
 done
 update_root_kubeconfig
 
-[ -z "$signing_key" ] || replace_file "$pki/ca.key" "$signing_key"
+[ -z "$signing_key" ] || replace_files "$pki/ca.key" "$signing_key"
 [ -z "$signing_certificate" ] || put_file "$signing_ca" 600 "$signing_certificate"
 # A plan takes a host with the right ca.crt for one that is up to date, so that file comes last.
 flush
-replace_file "$pki/ca.crt" "$bundle"
+replace_files "$pki/ca.crt" "$bundle"
 flush
 
 if $as_master; then

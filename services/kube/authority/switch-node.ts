@@ -11,6 +11,7 @@ import type { Step } from "../../../lib/steps/step.js";
 import { awaitApiReady, type ClusterApi, withStepApi } from "../access/cluster-api.js";
 import { describeNode, nodeNamed } from "../cluster/nodes.js";
 import { isFinished, isPodReady, isStatic, isTerminating, nameOf, podsOn } from "../cluster/pods.js";
+import { servingNames } from "../hardening/kubelet-certificate.js";
 import { readAuthorityFiles } from "../kubeadm/authority-files.js";
 import {
   authorityThatSigned,
@@ -25,6 +26,8 @@ import { bundleOf, CA_FILES_SCRIPTS, idOf, trustedAfter } from "./rotation.js";
 const OF_CONTROL_PLANE: RegExp =
   /^(apiserver(-kubelet-client)?|(admin|super-admin|controller-manager|scheduler)\.conf)$/;
 const COMPONENTS: string[] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+/** With serverTLSBootstrap, a kubelet would ask for another only when this one nears its end. */
+const REQUESTED_SERVING = "print_certificate kubelet-requested /var/lib/kubelet/pki/kubelet-server-current.pem";
 const RESTART_LABEL = "slipway.io/renewed";
 
 /**
@@ -35,7 +38,7 @@ function kubeletIdentity(step: Step, old: X509Certificate, node: string): Identi
   return {
     subject: { commonName: `system:node:${node}`, organisation: "system:nodes" },
     publicKey: old.publicKey,
-    names: old.subjectAltName ? [node, step.host.address] : [],
+    names: old.subjectAltName ? servingNames(step.recipe, { name: node, address: step.host.address }) : [],
   };
 }
 
@@ -72,7 +75,9 @@ async function beginTurn(step: Step, node: string): Promise<Set<string | undefin
     pods = await podsOn(api, node);
     return [];
   };
-  await requireHealthBefore(step, look, "the Kubernetes API does not answer");
+  // The only master's API server may be down for want of the very files that an earlier attempt left half written.
+  if (others.length === 0) await withStepApi(step, look).catch(() => step.note("The API does not answer yet."));
+  else await requireHealthBefore(step, look, "the Kubernetes API does not answer");
   return new Set(pods.filter((pod) => !isStatic(pod) && isPodReady(pod)).map(({ metadata }) => metadata?.uid));
 }
 
@@ -119,7 +124,7 @@ async function awaitNodeBack(step: Step, node: string, readyBefore: Set<string |
 /** Brings one node's trust and certificates to a stage of the rotation or, if there is none, to the cluster's CA. */
 export async function switchNode(step: Step): Promise<void> {
   const [stage, asMaster, isUngated] = [INPUT.caStage.read(step), isMaster(step.host), INPUT.ungated.read(step)];
-  const [files, found] = await Promise.all([readAuthorityFiles(step), readCertificates(step)]);
+  const [files, found] = await Promise.all([readAuthorityFiles(step), readCertificates(step, REQUESTED_SERVING)]);
   const node = nodeNameIn(found);
   if (!asMaster) await withStepApi(step, (api) => requireOwnName(step, api, node));
   const readyBefore = isUngated ? undefined : await beginTurn(step, node);

@@ -54,8 +54,9 @@ export const RESTART_SCRIPT = "services/kube/scripts/restart-control-plane.sh";
 
 export const isKubelets = ({ name }: FoundCertificate): boolean => name.startsWith("kubelet");
 
-export async function readCertificates(step: Step): Promise<FoundCertificate[]> {
-  const text = `${renderScript(CERTIFICATES_SCRIPT)}print_certificates\n`;
+/** `moreCode` may print further certificates. */
+export async function readCertificates(step: Step, moreCode = ""): Promise<FoundCertificate[]> {
+  const text = `${renderScript(CERTIFICATES_SCRIPT)}print_certificates\n${moreCode}\n`;
   return parseCertificates(await step.read({ title: "reading the certificates", text }));
 }
 

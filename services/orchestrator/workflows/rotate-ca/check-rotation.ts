@@ -1,5 +1,6 @@
 import type { CaStage } from "../../../../lib/cluster/authority.js";
-import { type Document, isDocument, mapAt } from "../../../../lib/cluster/kubeadm-settings.js";
+import { flagsOf } from "../../../../lib/cluster/hardening.js";
+import { type Document, mapAt } from "../../../../lib/cluster/kubeadm-settings.js";
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
 import type { ApiClient } from "../../../../lib/contracts/types.js";
 import type { DesiredCluster } from "../../cluster/desired-cluster.js";
@@ -21,10 +22,7 @@ export function checkUsualFiles(
   const refuse = (message: string, host = ""): void =>
     findings.refuse({ code: "CA_NOT_ROTATABLE", host, message, next: "undo that, or rotate the CA by hand" });
   for (const component of ["apiServer", "controllerManager"]) {
-    const { extraArgs } = mapAt(settings, component);
-    const names = Array.isArray(extraArgs)
-      ? extraArgs.filter(isDocument).map(({ name }) => String(name))
-      : Object.keys(extraArgs ?? {});
+    const names = Object.keys(flagsOf(mapAt(settings, component)));
     for (const name of names.filter((each) => OWN_FILE_FLAGS.test(each)))
       refuse(`kubeadm's settings have ${component}.extraArgs.${name}, whose file Slipway would not change`);
   }
@@ -93,6 +91,16 @@ const TITLES_SHOWN = 50;
 export function listOf(clients: ApiClient[]): string {
   const titles = clients.slice(0, TITLES_SHOWN).map(({ title }) => title);
   return `${titles.join(", ")}${clients.length > titles.length ? ` and ${clients.length - titles.length} more` : ""}`;
+}
+
+export function warnOfInterruptions(restarted: ApiClient[], findings: Findings): void {
+  const stopping = restarted.filter(({ stopsToRestart }) => stopsToRestart);
+  if (stopping.length === 0) return;
+  findings.warn({
+    code: "WORKLOAD_INTERRUPTED",
+    message: `these have no pod for a while when they restart: ${listOf(stopping)}`,
+    next: "to choose the moment yourself, give `--keep-pods --stop-after trust`",
+  });
 }
 
 /** Says what stops working in the stages that the plan has. */

@@ -16,7 +16,7 @@ import { checkNoUpgrade, checkObservable, identifyCluster } from "../../planning
 import { type Draft, everyHostAsItIs, inOrder, managedHosts, SAME_MEMBERS } from "../../planning/draft.js";
 import { members, type Workflow } from "../../planning/workflow.js";
 
-import { checkUsualFiles, sortNodes, warnOfLosses } from "./check-rotation.js";
+import { checkUsualFiles, sortNodes, warnOfInterruptions, warnOfLosses } from "./check-rotation.js";
 import { Runbook } from "./runbook.js";
 
 interface RotationTerms extends DesiredCluster {
@@ -84,12 +84,13 @@ function planRotation(terms: RotationTerms, observed: Observed): Draft {
   const gateways = gatewaysOf(terms.spec.name, observed);
   // An expired CA has stopped the cluster already, so nothing is gained by stages, and no API is there to ask.
   const hasExpired = gateways.some((master) => authorityOf(master)?.hasExpired);
-  if (!hasExpired) checkObservable(terms, observed, findings);
+  const rotation = unfinishedRotation(terms.spec.name, observed);
+  // A master that went down in its turn may be why the API is down, and its turn is then the cure.
+  if (!hasExpired && !rotation?.completedStage) checkObservable(terms, observed, findings);
   if (live && !live.state) findings.refuse(INSTALL_UNFINISHED);
   if (live?.state && !hasExpired) checkNoUpgrade(live.state, findings);
   findings.throwIfAny();
 
-  const rotation = unfinishedRotation(terms.spec.name, observed);
   const wanted = given && idOfGiven(given);
   if (wanted && gateways.some((master) => (authorityOf(master)?.next || wanted) !== wanted)) {
     const message = "a rotation to another CA has not finished";
@@ -114,6 +115,7 @@ function planRotation(terms: RotationTerms, observed: Observed): Draft {
   const left = clients.filter((each) =>
     restarts ? !restarted.includes(each) : each.oldestPodAt < (live?.state?.caPublishedAt ?? 0),
   );
+  warnOfInterruptions(restarts ? restarted : [], findings);
   warnOfLosses(stages, hasExpired, left, findings);
   const recipe = required(terms.recipe, "the recipe");
   const runbook = new Runbook(recipe, nodes, batchSize(policyFor(terms), nodes.workers.length));

@@ -39,7 +39,7 @@ export class Runbook {
     const { each } = stagesFor(this.recipe, this.topology);
     const [gated, ungated] = [caRules(stage), caRules(stage, { ungated: true })];
     // A worker that is not Ready may have any other fault too, which must not hold up the rest.
-    const isWorking = ({ node }: SeenHost): boolean => !hasExpired && Boolean(node?.ready);
+    const isWorking = ({ node }: SeenHost): boolean => !hasExpired && (node?.ready ?? true);
     const stages = [
       ...masters.map(hostAsItIs).flatMap((master) =>
         stagesFor(this.recipe, around(this.topology, [master])).each("switch-ca", [master], {

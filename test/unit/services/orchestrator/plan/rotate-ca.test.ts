@@ -185,6 +185,22 @@ test("an expired CA is replaced in one stage, without the API, and no master is 
   expect(plan.stages[1].inputs).toEqual({ "ca-stage": "finish", ungated: "true" });
 });
 
+test("after the stage trust, a rotation goes on though the API is down, and still takes one node at a time", () => {
+  const model = new RotatingCluster();
+  const withoutApi = () => Object.assign(Object.create(model), { etcd: new Set([at(1), at(8), at(9)]) });
+  expect(verdictOf(() => withoutApi().plan(USUAL, rotate()))).toEqual(["FAILED", "API_UNREACHABLE"]);
+  model.apply(USUAL, rotate({ stopAfter: "trust" }));
+  const { stages } = withoutApi().plan(USUAL, rotate()).plan;
+  expect(stages[3]).toMatchObject({ hosts: [at(4), at(5)], atOnce: 1, inputs: { ungated: "" } });
+});
+
+test("a workload that stops to restart is named in a warning", () => {
+  const model = new RotatingCluster();
+  model.clients = [{ title: "database", canRestart: true, stopsToRestart: true }];
+  const warnings = (keepsPods) => codesOf(model.plan(USUAL, rotate({ stopAfter: "trust", keepsPods })).plan.warnings);
+  expect([warnings(false), warnings(true)]).toEqual([["WORKLOAD_INTERRUPTED"], ["PODS_KEEP_OLD_CA"]]);
+});
+
 test("a master without the CA's key refuses a rotation", () => {
   const model = new RotatingCluster();
   model.machine(at(2)).facts.authority.hasKey = false;
