@@ -24,13 +24,7 @@ interface Memory {
 const memoryIn = (settings: Document): Memory => ({ profile: profileIn(settings), settings });
 
 /** Returns undefined for a cluster that does not exist yet. */
-function memoryOf(
-  { spec, recordedId }: DesiredCluster,
-  recipe: Recipe,
-  { live, hosts }: Observed,
-  restored: ClusterState | undefined,
-): Memory | undefined {
-  if (restored) return { ...memoryIn(documentOf(restored, "ClusterConfiguration")), isFixed: true };
+function memoryOf({ spec, recordedId }: DesiredCluster, recipe: Recipe, { live, hosts }: Observed): Memory | undefined {
   const flag = encryptionFlagIn(liveSettingsOf(live));
   if (live?.state) return memoryIn(withEncryptionFlag(documentOf(live.state, "ClusterConfiguration"), flag));
   // The cluster is being adopted, or its install was interrupted.
@@ -59,14 +53,17 @@ export function settleProfile(
 ): Pick<DesiredCluster, "recipe" | "warnings"> {
   const { recipe, spec, warnings } = desired;
   const hasProfiles = recipe && !recipe.isAppImage && distributionOf(recipe).usesKubeadmConfig;
-  const memory = hasProfiles && memoryOf(desired, recipe, observed, restored);
-  if (!recipe || !memory) return { recipe, warnings };
-  const asked = profileNamed(spec.security?.profile) ?? memory.profile;
+  if (!hasProfiles) return { recipe, warnings };
+  const present = memoryOf(desired, recipe, observed);
+  const memory = restored ? { ...memoryIn(documentOf(restored, "ClusterConfiguration")), isFixed: true } : present;
+  if (!memory) return { recipe, warnings };
+  const asked = profileNamed(spec.security?.profile) ?? (present ?? memory).profile;
   const settled = withProfile(recipe, mayRollOut && !memory.isFixed ? asked : memory.profile, memory.settings);
   const code = "PROFILE_NOT_APPLIED";
   const others = warnings.filter((each) => each.code !== code);
   if (profileOf(settled) === asked) return { recipe: settled, warnings: others };
-  const message = `the security profile stays ${memory.profile}, since this plan keeps kubeadm's settings as it finds them`;
-  const next = `afterwards, run \`slipway apply -f FILE\` to make it ${asked}`;
+  const source = restored ? "the backup's" : "the cluster's own";
+  const message = `the security profile will be ${memory.profile}, and not ${asked}, since this plan uses ${source} settings`;
+  const next = `afterwards, run \`slipway apply -f FILE\` with spec.security.profile set to ${asked}`;
   return { recipe: settled, warnings: [...others, problem({ code, message, next })] };
 }

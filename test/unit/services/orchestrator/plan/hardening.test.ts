@@ -81,6 +81,11 @@ describe("the profile of a plan", () => {
     },
   );
 
+  test("is the backup's in a restore, with a warning if the masters had another", () => {
+    const rules = { restored: installedWith("none").state, mayRollOut: false };
+    expect(settled(installedWith("hardened"), { rules })).toEqual(["none", "PROFILE_NOT_APPLIED"]);
+  });
+
   test("follows the file only where a rollout can", () => {
     expect(settled(installedWith("none"), { line: "restricted" })).toEqual(["restricted"]);
     expect(settled(installedWith("hardened"), { line: "none" })).toEqual(["none"]);
