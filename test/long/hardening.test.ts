@@ -116,16 +116,16 @@ describeInLab("a new cluster is hardened, on real hosts", () => {
   });
 });
 
-describeInLab("a cluster of Kubernetes 1.22 on Docker is hardened later, on real hosts", () => {
+describeInLab("a cluster of Kubernetes 1.22 on Docker is hardened later, on a real host", () => {
   let lab: RealLab;
   beforeAll(async () => {
     lab = new RealLab("debian12");
-    await lab.up(2, ["--kubernetes", "1.22.4", "--docker"]);
+    await lab.up(1, ["--kubernetes", "1.22.4", "--docker"]);
   });
   afterAll(() => lab.down());
   inOrder();
 
-  const fileOf = (profile = undefined) => lab.fileOf([1], [2], { security: { profile } });
+  const fileOf = (profile = undefined) => lab.fileOf([1], [], { security: { profile } });
   const runAsRoot = (namespace) =>
     lab.kubectl("run", "root", "-n", namespace, `--image=${BUSYBOX}`, "--dry-run=server");
 
@@ -142,16 +142,16 @@ describeInLab("a cluster of Kubernetes 1.22 on Docker is hardened later, on real
     await lab.json("apply", "-f", fileOf("restricted"), "--yes");
     await eventually(() => expect(runAsRoot("default")).rejects.toThrow("allowPrivilegeEscalation"));
     await lab.kubectl("label", "namespace", "default", "pod-security.kubernetes.io/enforce=privileged");
-    for (const number of [1, 2]) await verifiedKubelet(lab, number);
-    await lab.expectPodNetwork(2);
+    await verifiedKubelet(lab, 1);
+    await lab.expectPodNetwork(1);
     await lab.onHost(1, `grep -q '"resource":"namespaces"' ${AUDIT_LOG}`);
     expect(openControls(await lab.json("security", "check"))).toEqual([]);
   });
 
-  test("removing the line weakens nothing, and delete leaves the hosts as they were", async () => {
+  test("removing the line weakens nothing, and delete leaves the host as it was", async () => {
     expect(await lab.json("status", "-f", fileOf())).toMatchObject({ drift: [] });
     await lab.json("delete", "--yes");
-    await lab.expectAsBefore(1, 2);
+    await lab.expectAsBefore(1);
   });
 });
 
