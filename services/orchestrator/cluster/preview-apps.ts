@@ -15,7 +15,7 @@ import { previewOf, writtenAt } from "./app-objects.js";
 import { offEventLoop } from "./in-isolation.js";
 import { type AppPreview, gatewaysOf, replicaHolders } from "./observed.js";
 import { asHost, type Observer } from "./observer.js";
-import { findImage } from "./stored-images.js";
+import { distrustOf, findImage } from "./stored-images.js";
 
 const BLOBS_AT_ONCE = 8;
 const RENDER_SECONDS = 120;
@@ -69,6 +69,8 @@ export async function previewApp(
   }
   const [master] = gatewaysOf(spec.name, observed);
   if (kind !== "chart" || !master || !observed.live?.state) return undefined;
+  // Rendering takes the chart to a master, which comes before the plan's own check of signatures.
+  if ((await distrustOf(context, recipe)).length > 0) return undefined;
   const version = master.node?.kubeletVersion;
   const options = [
     `--namespace=${namespace}`,

@@ -1,10 +1,11 @@
 import { builtInEnvNames } from "../../../lib/clusterfile/env.js";
 import { recipeCodec } from "../../../lib/contracts/codecs.js";
 import { hasTrait } from "../../../lib/contracts/phases.js";
-import type { ClusterSpec, Plan, Recipe } from "../../../lib/contracts/types.js";
-import { refused, SlipwayError } from "../../../lib/errors.js";
+import type { ClusterSpec, Plan, Problem, Recipe } from "../../../lib/contracts/types.js";
+import { refused, required } from "../../../lib/errors.js";
 import { requireIntactBlob } from "../../../lib/service/image-client.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { INPUT } from "../../../lib/steps/inputs.js";
 import { factsOf, type Observed } from "../cluster/observed.js";
 import { distrustOf, hasTrustedKeys } from "../cluster/stored-images.js";
 import type { Draft } from "../planning/draft.js";
@@ -20,10 +21,12 @@ async function requireIntact(context: ServiceContext, pool: string, { layers, im
   for (const digest of new Set(digests)) await requireIntactBlob(context, pool, imageHolders, digest);
 }
 
-/** A master that takes the registry over from a leaving one only gets the container images that the cluster has now. */
-function deliversImage({ stages, leavingHosts }: Steps): boolean {
+/** Returns the references of the recipes whose images the plan delivers. An empty one stands for the plan's own. */
+function deliveredBy({ stages, leavingHosts }: Steps): string[] {
+  // A master that takes the registry over from a leaving one only gets the container images that the cluster has now.
   const isTakeover = (phase: string): boolean => phase === "registry-files" && leavingHosts.length > 0;
-  return stages.some(({ phase }) => hasTrait(phase, "deliversImage") && !isTakeover(phase));
+  const delivering = stages.filter(({ phase }) => hasTrait(phase, "deliversImage") && !isTakeover(phase));
+  return [...new Set(delivering.map((command) => INPUT.recipe.read({ command })))];
 }
 
 const removesSomething = ({ changes, leavingHosts }: Steps): boolean =>
@@ -31,7 +34,8 @@ const removesSomething = ({ changes, leavingHosts }: Steps): boolean =>
 
 function isOnCluster({ imageDigest }: Recipe, { live, hosts }: Observed): boolean {
   const onHosts = [...hosts.values()].map((host) => factsOf(host)?.imageDigest);
-  return [live?.state?.imageDigest, ...onHosts].includes(imageDigest);
+  const ofApps = live?.apps.map((app) => app.imageDigest) ?? [];
+  return [live?.state?.imageDigest, ...onHosts, ...ofApps].includes(imageDigest);
 }
 
 /** A delete runs the uninstallers that are on the hosts. Only the hooks and the env come from the image in the store. */
@@ -44,51 +48,61 @@ function withoutImageCode(recipe: Recipe, spec: ClusterSpec): Recipe {
   };
 }
 
+/** Returns the problems of each image that is not trusted, among the request's own and the app images that it names. */
+async function distrusted(context: ServiceContext, task: Task, observed: Observed): Promise<Map<Recipe, Problem[]>> {
+  const recipes = [task.terms.recipe, ...(observed.apps?.images.map(({ recipe }) => recipe) ?? [])];
+  const found = new Map<Recipe, Problem[]>();
+  for (const recipe of new Map(recipes.map((each) => [each?.imageDigest, each])).values()) {
+    const problems = recipe?.imageDigest ? await distrustOf(context, recipe) : [];
+    if (recipe && problems.length > 0) found.set(recipe, problems);
+  }
+  return found;
+}
+
 /**
  * Runs a planner, and refuses its plan if that would bring an untrusted or altered image to a host. A plan that only
  * works on what the cluster runs already, such as a removal, gets a warning instead.
  */
-export async function planWithTrust<Planned extends Pick<Draft, "plan">>(
+export async function planWithTrust<Planned extends Pick<Draft, "plan" | "recipe">>(
   context: ServiceContext,
   { task, observed, traits }: { task: Task; observed: Observed; traits: WorkflowTrait[] },
   planner: (task: Task) => Planned | Promise<Planned>,
 ): Promise<Planned> {
+  if (!hasTrustedKeys(context)) return planner(task);
   const { recipe, spec } = task.terms;
-  if (!hasTrustedKeys(context) || !recipe?.imageDigest) return planner(task);
-  const problems = await distrustOf(context, recipe);
-  if (problems.length === 0) {
-    const draft = await planner(task);
-    if (deliversImage(draft.plan)) await requireIntact(context, spec.agentPool, recipe);
-    return draft;
-  }
-  const warned = (draft: Planned, consequence: string): Planned => {
+  const untrusted = await distrusted(context, task, observed);
+  const problems = [...untrusted.values()].flat();
+  const hasNewImage = [...untrusted.keys()].some((each) => !isOnCluster(each, observed));
+  const warned = (
+    draft: Planned,
+    consequence = "this plan brings the cluster no new image, so it may run",
+  ): Planned => {
     const warnings = problems.map((each) => ({ ...each, message: `${each.message}; ${consequence}` }));
     return { ...draft, plan: { ...draft.plan, warnings: [...draft.plan.warnings, ...warnings] } };
   };
-  const [isRunning, goesOn] = [
-    isOnCluster(recipe, observed),
-    "the cluster has that image already, so this plan may run",
-  ];
-  if (traits.includes("deletesCluster") && !isRunning) {
+  if (traits.includes("deletesCluster") && recipe && hasNewImage) {
     const terms = { ...task.terms, recipe: withoutImageCode(recipe, spec) };
     return warned(await planner({ ...task, terms }), "the image's own hooks are left out");
   }
-  if (traits.includes("deletesCluster") || traits.includes("onlyRemoves")) return warned(await planner(task), goesOn);
-  if (!isRunning) throw refused(...problems);
-  const draft = await Promise.resolve(task)
-    .then(planner)
-    .catch((error: unknown) => {
-      throw error instanceof SlipwayError ? new SlipwayError(error.kind, [...error.problems, ...problems]) : error;
-    });
-  if (deliversImage(draft.plan) || (traits.includes("appliesFile") && !removesSomething(draft.plan)))
-    throw refused(...problems);
-  return warned(draft, goesOn);
+  if (traits.includes("deletesCluster") || traits.includes("onlyRemoves")) return warned(await planner(task));
+  if (hasNewImage) throw refused(...problems);
+
+  const draft = await planner(task);
+  const delivered = deliveredBy(draft.plan).map((reference) => {
+    const app = observed.apps?.images.find(({ recipeRef }) => recipeRef === reference);
+    return reference ? required(app, "the app image of a stage").recipe : draft.recipe;
+  });
+  const isDelivered = (each: Recipe): boolean => delivered.some(({ imageDigest }) => imageDigest === each.imageDigest);
+  const asksForImages = (traits.includes("appliesFile") || draft.recipe.isAppImage) && !removesSomething(draft.plan);
+  if ([...untrusted.keys()].some((each) => asksForImages || isDelivered(each))) throw refused(...problems);
+  for (const each of delivered) await requireIntact(context, spec.agentPool, each);
+  return warned(draft);
 }
 
 /** The keys may have been set or changed since the plan was made. */
 export async function requireTrustToResume(context: ServiceContext, plan: Plan): Promise<void> {
-  if (!hasTrustedKeys(context) || !deliversImage(plan)) return;
-  const recipe = await context.vault.get(recipeCodec, plan.recipeRef);
-  const problems = await distrustOf(context, recipe);
-  if (problems.length > 0) throw refused(...problems);
+  for (const reference of hasTrustedKeys(context) ? deliveredBy(plan) : []) {
+    const problems = await distrustOf(context, await context.vault.get(recipeCodec, reference || plan.recipeRef));
+    if (problems.length > 0) throw refused(...problems);
+  }
 }

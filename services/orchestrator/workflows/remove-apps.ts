@@ -26,6 +26,7 @@ export const removeApps: Workflow<"removeApps", RemovalTerms> = {
   call: "removeApps",
   name: "remove-apps",
   role: "operate",
+  traits: ["onlyRemoves"],
   mayRemove: () => "any",
 
   async read(context, request): Promise<RemovalTerms> {

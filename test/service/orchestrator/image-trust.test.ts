@@ -56,8 +56,13 @@ test("with trusted keys, an image that was stored before reaches no host, and ho
   expect(await outcomesOf(...removing, { renewCertificates: {} })).toEqual(["warned"]);
   await expect(requireTrustToResume(context, plan)).rejects.toThrow("not signed by any");
 
-  for (const name of ["k:1", "k:2", "app:1"]) await sign(name, ours);
-  expect(await outcomesOf(...bringing, ...removing)).toEqual(["planned"]);
+  await sign("k:1", ours);
+  const file = JSON.parse(clusterfile().text);
+  const text = JSON.stringify({ ...file, spec: { ...file.spec, apps: [{ image: "app:1" }] } });
+  const listingApp = { apply: { clusterfile: { text } } };
+  await expect(api.clusters.plan(listingApp)).rejects.toThrow(/app:1 .* is not signed/);
+  for (const name of ["k:2", "app:1"]) await sign(name, ours);
+  expect(await outcomesOf(...bringing, ...removing, listingApp)).toEqual(["planned"]);
   await requireTrustToResume(context, plan);
   await api.images.removeImage({ name: "k:1", force: true });
   expect(await outcomeOf({ scaleUp: { nodes: [at(6)] } })).toBe("planned");

@@ -43,7 +43,7 @@ import {
 import { dueApps } from "../../planning/due-apps.js";
 import { checkPinnedMasters } from "../../planning/inherited-settings.js";
 import { KeyWork } from "../../planning/key-work.js";
-import { checkOidcFits } from "../../planning/oidc.js";
+import { checkOidcFits, grantOidcRoles } from "../../planning/oidc.js";
 import { checkLoginChange } from "../../planning/replicas.js";
 import { checkSnapshots } from "../../planning/snapshot-timers.js";
 import { Rollout } from "../rollout/rollout.js";
@@ -236,6 +236,7 @@ export function planChange(goal: Reconciliation, observed: Observed): Draft {
       { topology: topologies.final, members: [...hosts.staying, ...hosts.joining] },
       findings,
     ),
+    goal.converges ? grantOidcRoles(recipe, observed.live, topologies.final) : inOrder(),
   );
   const renews = stages.some(({ phase }) => phase === "renew-certificates");
   const bare = [

@@ -19,7 +19,7 @@ import { removeSealerClusterfile, unpinMasters } from "../../planning/inherited-
 import type { KeyWork } from "../../planning/key-work.js";
 import { NetworkProof, nodesTouchedBy } from "../../planning/network-proof.js";
 import { repairNodes } from "../../planning/node-repairs.js";
-import { grantOidcRoles, revokeOidcRoles } from "../../planning/oidc.js";
+import { revokeOidcRoles } from "../../planning/oidc.js";
 import { describeDrain, removeDeadHosts, removeHosts, updateEndpoints } from "../../planning/remove-hosts.js";
 import { Replicas } from "../../planning/replicas.js";
 import { endpointChanges, timerChanges } from "../../planning/settings/kinds.js";
@@ -115,7 +115,6 @@ export class Sequence {
       this.relaunch(dueApps),
       this.saveState(),
       this.setTimers(),
-      repairs ? grantOidcRoles(recipe, observed.live, final) : inOrder(),
       repairs ? removeSealerClusterfile(recipe, observed.live, final) : inOrder(),
       proof.prove(final, touched, (host) => !isProvedEarly(host)),
       keys.finish(),
