@@ -152,6 +152,7 @@ describeInLab("a cluster of Kubernetes 1.22 on Docker is hardened later, on a re
     expect(await lab.json("status", "-f", fileOf())).toMatchObject({ drift: [] });
     await lab.json("delete", "--yes");
     await lab.expectAsBefore(1);
+    await lab.onHost(1, `test -s ${AUDIT_LOG}`);
   });
 });
 

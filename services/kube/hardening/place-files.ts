@@ -18,7 +18,6 @@ export const authorityOf = (step: Step): Promise<CertificateAuthority> =>
 
 /** The variables of place-hardening-files.sh. */
 export function hardeningVariables({ recipe, host }: Step, pair?: ServingPair): ScriptVariables {
-  // A log that the Clusterfile places is the owner's, and stays when the host leaves.
   const volumes = volumesOf(mapAt(documentOf(recipe, "ClusterConfiguration"), "apiServer"));
   const hasLog = isMaster(host) && volumes.some(({ name }) => name === AUDIT_VOLUME);
   return {

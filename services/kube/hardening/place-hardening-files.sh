@@ -10,8 +10,10 @@ while [ $# -gt 0 ]; do
 done
 
 if [ -n "$audit_folder" ]; then
-  # The log has a claim of its own, so that it outlasts a restore and a second attempt to join.
-  claim audit-log "$audit_folder"
+  # The log is evidence, and stays when the host leaves. Only folders that are still empty go.
+  for folder in "${audit_folder%/*}" "$audit_folder"; do
+    [ -d "$folder" ] || printf '%s\0' "$folder" >>"$state/new-folders"
+  done
   # shellcheck disable=SC2174 # The parent folder is not meant to be private.
   mkdir -p -m 700 -- "$audit_folder"
 fi

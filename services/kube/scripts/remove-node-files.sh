@@ -133,6 +133,5 @@ release_node() {
   release_root_kubeconfig
   remove_audit_policy
   remove_pod_logs
-  release audit-log
   release kube
 }
