@@ -7,6 +7,8 @@ const CONFIGURATION = [
   "/etc/systemd/system/{containerd,slipway-proxy,slipway-registry}.service",
   "/etc/systemd/system/slipway-network.{service,path}",
   "/etc/systemd/system/{containerd,kubelet}.service.d/zz-slipway-network.conf",
+  "/etc/systemd/system/kubelet.service.d/slipway-hardening.conf",
+  "/etc/kubernetes/slipway/audit-policy.yaml",
   "/etc/containerd/config.toml",
   "/opt/slipway-image/registry/config.yml",
 ];

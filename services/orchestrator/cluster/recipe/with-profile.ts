@@ -132,7 +132,9 @@ export function withProfile(recipe: Recipe, profile: SecurityProfile, running: D
 export function withFirstProfile({ security }: ClusterSpec, recipe: Recipe): Recipe {
   const asked = profileNamed(security?.profile);
   if (recipe.isAppImage) return recipe;
-  if (distributionOf(recipe).usesKubeadmConfig) return withProfile(recipe, asked ?? "none");
+  // Slipway's images are known by their optional scripts. Other images may have settings that a profile would upset.
+  const usual = recipe.hasOptionalScripts ? "hardened" : "none";
+  if (distributionOf(recipe).usesKubeadmConfig) return withProfile(recipe, asked ?? usual);
   if (!asked || asked === "none") return recipe;
   throw badInput({ code: "NOT_FOR_K0S", message: "spec.security.profile is not supported on k0s", next: "remove it" });
 }

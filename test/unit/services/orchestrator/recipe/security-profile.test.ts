@@ -13,7 +13,7 @@ import { recipeCodec } from "../../../../../lib/contracts/codecs.js";
 import { mistakesInRecipe } from "../../../../../services/orchestrator/cluster/check-values.js";
 import { withProfile } from "../../../../../services/orchestrator/cluster/recipe/with-profile.js";
 import { seeded } from "../../../../support/seeded.js";
-import { problemsOf, recipeOf, stream, VERSION } from "./stand-in-image.js";
+import { OPTIONAL, problemsOf, recipeOf, stream, VERSION } from "./stand-in-image.js";
 
 const MASTER = { roles: ["master"] };
 const under = (profile, documents = [], { version = "v1.34.3", ...cluster } = {}) =>
@@ -29,6 +29,11 @@ test.each([
   const spec = { image: "k:1", hosts: [{ ips: ["192.0.2.1"], roles: ["master"] }], security };
   const text = stream({ kind: "Cluster", metadata: { name: "c" }, spec });
   expect(parseClusterfile("Clusterfile", Buffer.from(text)).problems).toMatchObject([{ code }]);
+});
+
+test("with no line in the file, only a Slipway image is hardened", async () => {
+  const own = await recipeOf({ labels: { [OPTIONAL]: "v1" }, files: { "scripts/init-proxy.sh": "" } });
+  expect([own, await recipeOf({})].map(profileOf)).toEqual(["hardened", "none"]);
 });
 
 test("a profile is refused on k0s", async () => {
