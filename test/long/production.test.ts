@@ -82,6 +82,7 @@ describeInLab("the manual's production cluster", () => {
       "production:v1.34.3": lab.image,
       "user: root, pk: ~/.ssh/id_ed25519": `user: ${lab.ssh.user}, passwd: "${lab.ssh.passwd}"`,
       "192.0.2.": "198.18.0.",
+      "login-ca.crt": join(lab.home, "login-ca.crt"),
       "https://login.example.com": provider.settings.issuer,
       "age1…": await identityToRecipient(await generateIdentity()),
     };
