@@ -19,7 +19,7 @@ const INGRESS = {
   },
 };
 
-describeInLab("a cluster with the add-on Traefik", () => {
+describeInLab("a restricted cluster with the add-on Traefik", () => {
   let lab: RealLab;
   beforeAll(async () => {
     lab = new RealLab();
@@ -28,8 +28,8 @@ describeInLab("a cluster with the add-on Traefik", () => {
   afterAll(() => lab.down());
   inOrder();
 
-  const file = (env = {}, spec = {}) =>
-    lab.fileOf([1], [2], spec, { kind: "Application", spec: { configs: [{ name: "traefik", env }] } });
+  const file = (env = undefined, spec = {}) =>
+    lab.fileOf([1], [2], { security: { profile: "restricted" }, apps: env && [{ name: "traefik", env }], ...spec });
   const problemsOf = async (...args) => {
     const { code, stdout } = await lab.slipway(...args, "--json");
     return { code, problems: JSON.parse(stdout).error?.problems };
@@ -58,6 +58,7 @@ describeInLab("a cluster with the add-on Traefik", () => {
     showTraefikOnFailure();
     await lab.json("apply", "-f", file(), "--yes");
     await lab.useMaster(1);
+    await lab.kubectl("label", "namespace", "default", "pod-security.kubernetes.io/enforce=baseline");
     await lab.create(...web(), INGRESS);
     const [master, worker] = lab.addresses(1, 2);
     await eventually(async () => expect(await get(`http://${worker}/`)).toBe("ok\n200"));
@@ -82,12 +83,18 @@ describeInLab("a cluster with the add-on Traefik", () => {
     expect(await get(`http://${lab.address(2)}/`)).toBe("000");
   });
 
-  test("an upgrade to an image without it is refused", async () => {
+  test("an upgrade to an image without it is refused, until it has been removed", async () => {
     const { image } = await lab.outsideJson("lab", "image");
     expect(await problemsOf("upgrade", image, "--yes")).toMatchObject({
       code: 3,
       problems: [{ code: "ADDON_MISSING", message: expect.stringContaining("traefik") }],
     });
+    const without = { appNames: ["pod-network"] };
+    await lab.json("apply", "-f", file(undefined, without), "--yes");
+    await lab.json("app", "remove", "traefik", "--yes");
+    expect(await lab.kubectl("get", "daemonsets,ingressclasses", "-A", "-o", "name")).not.toContain("traefik");
+    const { changes } = await lab.json("plan", "-f", file(undefined, { ...without, image }));
+    expect(changes.map(({ action }) => action)).toContain("upgrade");
   });
 
   test("delete leaves the hosts as they were", async () => {
