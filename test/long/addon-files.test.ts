@@ -1,10 +1,16 @@
 import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { parse } from "yaml";
-import { addonPrograms, kubernetesPrograms } from "../../deploy/lab/image/sources.js";
+import { addonPrograms } from "../../deploy/lab/image/sources.js";
 import { ADDON_NEEDS } from "../../lib/cluster/addons.js";
+import { parseManifests } from "../../lib/clusterfile/manifests.js";
+import { appTaskCodec } from "../../lib/contracts/codecs.js";
+import { connectByKubeconfig } from "../../services/kube/access/kubernetes-api.js";
+import { launchApps } from "../../services/kube/apps/launch.js";
+import { ObjectApi } from "../../services/kube/apps/object-api.js";
 import { temporaryFolder } from "../service/cli/slipway-process.js";
 import { imageBench, startMirror } from "../service/images/image-bench.js";
 import { savedImage } from "../service/images/saved-image.js";
@@ -13,7 +19,7 @@ import { ADDON_IMAGES, upstreamFiles } from "../support/addon-files.js";
 import { BareApiServer } from "../support/bare-api-server.js";
 import { realRegistry, skopeo } from "../support/real-registry.js";
 import { writeFiles } from "../support/write-files.js";
-import { application, filesOf } from "../unit/services/orchestrator/recipe/stand-in-image.js";
+import { recipeOf, writtenOn } from "../unit/services/orchestrator/recipe/stand-in-image.js";
 
 const RESTRICTED_BY_DEFAULT = {
   apiVersion: "apiserver.config.k8s.io/v1",
@@ -35,24 +41,47 @@ const DUAL_STACK = {
   networking: { podSubnet: "10.99.0.0/16,fd00:99::/48", serviceSubnet: "10.96.0.0/22,fd00:96::/112" },
 };
 
+const WEBHOOKS = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+
 let api: BareApiServer;
 beforeAll(async () => {
   api = new BareApiServer();
   writeFiles(api.folder, { "admission.json": JSON.stringify(RESTRICTED_BY_DEFAULT) });
-  await api.start({ "allow-privileged": true, "admission-control-config-file": "admission.json" });
+  // The API server then looks for a webhook's pod, and does not dial the address of its Service.
+  const routing = { "enable-aggregator-routing": true };
+  await api.start({ ...routing, "allow-privileged": true, "admission-control-config-file": "admission.json" });
   writeFiles(api.folder, { kubeconfig: api.kubeconfig.replace(/127.0.0.1:\d+/, `127.0.0.1:${api.port}`) });
 });
 afterAll(() => api.stop());
 
-async function run(program: "kubectl" | "helm", ...args) {
-  const quietly = () => undefined;
-  const folder = await (program === "helm" ? addonPrograms(quietly) : kubernetesPrograms("1.34.3", quietly));
-  const env = { HOME: api.folder, KUBECONFIG: join(api.folder, "kubeconfig") };
-  return (await promisify(execFile)(join(folder, program), args, { env })).stdout;
+/** Launches the recipe's apps as an install does, which does not wait for their pods. */
+async function launch(recipe, rootfs: string) {
+  const kubeconfig = join(api.folder, "kubeconfig");
+  const helm = join(await addonPrograms(() => undefined), "helm");
+  const connection = await connectByKubeconfig(readFileSync(kubeconfig, "utf8"));
+  const site = {
+    ...{ signal: new AbortController().signal, note() {}, async confirm() {}, async awaitEarlierScripts() {} },
+    // MetalLB's webhook has no pod here, so it is taken away once the launcher has had to wait for it.
+    report: ({ status }) => /IPAddressPool.*webhook/.test(status) && api.call("DELETE", WEBHOOKS),
+    remainingMs: () => 300_000,
+    withApi: (work) => work(new ObjectApi(connection)),
+    readFiles: async (paths) => paths.map((path) => ({ path, text: readFileSync(join(rootfs, path), "utf8") })),
+    parse: async (files) => parseManifests(files),
+    helm: ({ args, values }) => {
+      const running = promisify(execFile)(helm, args, {
+        cwd: rootfs,
+        env: { HOME: api.folder, KUBECONFIG: kubeconfig },
+      });
+      running.child.stdin.end(values || "{}");
+      return running;
+    },
+  };
+  const keys = recipe.apps.map(({ key }) => key);
+  await launchApps(site, recipe, { ...appTaskCodec.create({}), keys, takesOver: false, isInstall: true });
 }
 
-/** Makes the image through the mirror. Gives its files as a master has them, and a registry that serves its images. */
-async function created(addons: string[], configs = []) {
+/** Makes the image through the mirror, and launches it. Gives its apps, and a registry that serves its images. */
+async function launched(addons: string[], apps = []) {
   const [bench, mirror, registry] = [await imageBench(), await startMirror(), await realRegistry()];
   await addSmallParts(mirror, ["amd64"]);
   await addAddons(mirror, await upstreamFiles());
@@ -66,14 +95,15 @@ async function created(addons: string[], configs = []) {
     mirror.url,
   );
   const image = await savedImage(bench, name);
-  const rendered = await filesOf({ ...image, documents: [DUAL_STACK, application({ configs })] });
+  const recipe = await recipeOf({ ...image, cluster: { apps }, documents: [DUAL_STACK] });
+  const rendered = Object.fromEntries(writtenOn(recipe).map(({ path, content }) => [path, content]));
   const stored = Object.entries(image.bytes).filter(([path]) => path.startsWith("registry/"));
   writeFiles(
     registry.folder,
     Object.fromEntries(stored.map(([path, bytes]) => [path.replace("registry/", ""), bytes])),
   );
-  const rootfs = writeFiles(temporaryFolder(), { ...image.bytes, ...rendered });
-  return { apps: image.extension.applications, folderOf: (app) => join(rootfs, "application/apps", app), registry };
+  await launch(recipe, writeFiles(temporaryFolder(), { ...image.bytes, ...rendered }));
+  return { apps: recipe.apps, registry };
 }
 
 const workloads = async () => [
@@ -106,20 +136,13 @@ const podOf = ({ metadata: { namespace }, spec }) => ({ namespace, spec: spec.te
 
 test("an API server accepts the manifests of Calico, metrics-server, local-path, MetalLB and Traefik", async () => {
   const addons = ["calico", "metrics-server", "local-path", "metallb", "traefik"];
-  const { apps, folderOf, registry } = await created(addons, [
+  const { apps, registry } = await launched(addons, [
     { name: "metallb", env: { Addresses: "198.51.100.0/28, fd00:5::-fd00:5::ff" } },
     { name: "local-path", env: { Path: "/srv/volumes" } },
     { name: "calico", env: { Mtu: "1400" } },
     { name: "traefik", env: { HttpPort: "0", HttpsPort: "0", ServiceType: "LoadBalancer" } },
   ]);
   expect(apps.map(({ name }) => name)).toEqual(addons);
-  for (const { name, files } of apps) {
-    for (const file of files) {
-      // MetalLB's webhook has no pod here, and would refuse the pool.
-      if (file.startsWith("pool.")) await run("kubectl", "delete", "validatingwebhookconfigurations", "--all");
-      await run("kubectl", "apply", "--server-side", "-f", join(folderOf(name), file.replace(/\.tmpl$/, "")));
-    }
-  }
 
   const localPath = await settingsIn("local-path-storage", "local-path-config");
   expect(JSON.parse(localPath["config.json"]).nodePathMap[0].paths).toEqual(["/srv/volumes"]);
@@ -152,14 +175,13 @@ test("an API server accepts the manifests of Calico, metrics-server, local-path,
 });
 
 test("and Cilium's chart", async () => {
-  const { apps, folderOf, registry } = await created(["cilium"]);
-  expect(apps).toMatchObject([{ name: "cilium", type: "helm" }]);
-  await run("helm", "install", "cilium", folderOf("cilium"), "--namespace", apps[0].env.Namespace);
+  const { apps, registry } = await launched(["cilium"], [{ name: "cilium", values: { ipv4: { enabled: false } } }]);
+  expect(apps).toMatchObject([{ name: "cilium", kind: "chart", namespace: "kube-system" }]);
   const own = (await workloads()).filter(({ metadata }) => metadata.name.startsWith("cilium"));
   await expectPodsCanStart(own.map(podOf), ["cilium"], registry);
   expect(await settingsIn("kube-system", "cilium-config")).toMatchObject({
     ipam: "kubernetes",
-    "enable-ipv4": "true",
+    "enable-ipv4": "false",
     "enable-ipv6": "true",
     "enable-hubble": "false",
   });

@@ -81,6 +81,8 @@ function fitMetricsServer(manifest: Manifest): void {
   const server = manifest.container("metrics-server");
   server.args = [...(server.args ?? []), `--kubelet-insecure-tls=${action('ne .VerifyKubelets "true"')}`];
   expected(manifest.workloadOf(server).spec, "its Deployment").replicas = action(".Replicas");
+  // While it has no pod, its API group is down, and no namespace can be deleted.
+  manifest.tolerateMasters(server);
 }
 
 /** Upstream names busybox without a tag, which would make two builds of one image differ. */
@@ -107,6 +109,8 @@ function fitMetalLb(manifest: Manifest): void {
   const speaker = manifest.container("speaker");
   // kubeadm gives masters a label that keeps them from announcing a load balancer's address.
   speaker.args = [...(speaker.args ?? []), `--ignore-exclude-lb=${action(".OnMasters")}`];
+  // Until the controller runs, no speaker starts and no pool is accepted, and a cluster may have no worker yet.
+  manifest.tolerateMasters(manifest.container("controller"));
 }
 
 export const CATALOGUE: Record<AddonName, AddonSource> = {

@@ -18,6 +18,7 @@ export interface Container {
 export interface PodSpec {
   containers?: Container[];
   initContainers?: Container[];
+  tolerations?: object[];
 }
 
 export interface Resource {
@@ -102,6 +103,13 @@ export class Manifest {
   workloadOf(container: Container): Resource {
     const found = this.#resources.find((each) => containersOf(each).includes(container));
     return expected(found, `a workload with the container ${container.name}`);
+  }
+
+  /** Lets the container's pod run on a master, as CoreDNS's may. */
+  tolerateMasters(container: Container): void {
+    const pod = expected(this.workloadOf(container).spec?.template?.spec, "a pod");
+    const keys = ["control-plane", "master"].map((role) => `node-role.kubernetes.io/${role}`);
+    pod.tolerations = [...(pod.tolerations ?? []), ...keys.map((key) => ({ key, effect: "NoSchedule" }))];
   }
 
   /**

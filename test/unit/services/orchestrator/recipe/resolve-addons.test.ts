@@ -29,8 +29,8 @@ async function withAddon(name, env = {}, { cluster = {}, documents = [] } = {}) 
 }
 
 const objectsOf = async (input) =>
-  Object.entries(await filesOf(input))
-    .filter(([path]) => path.startsWith("application/"))
+  Object.entries({ ...input.files, ...(await filesOf(input)) })
+    .filter(([path]) => path.endsWith(".yaml"))
     .flatMap(([, text]) => parseAllDocuments(text, { version: "1.1" }).map((document) => document.toJS()));
 const containerOf = (objects) => objects.find(({ kind }) => kind === "DaemonSet").spec.template.spec.containers[0];
 
@@ -50,7 +50,7 @@ test.for([
   const objects = await objectsOf(await withAddon("calico", {}, more));
   const env = Object.fromEntries(containerOf(objects).env.map(({ name, value }) => [name, value]));
   expect([env.IP, env.CALICO_IPV4POOL_CIDR, env.IP6, env.CALICO_IPV6POOL_CIDR]).toEqual(wanted);
-  expect(objects[0].data).toMatchObject({ veth_mtu: "0", note: "{{ stays }}" });
+  expect(objects.find(({ kind }) => kind === "ConfigMap").data).toMatchObject({ veth_mtu: "0", note: "{{ stays }}" });
 });
 
 test("Traefik takes ports 80 and 443 of the workers and no other, whatever the cluster's env says", async () => {
@@ -66,6 +66,14 @@ test("MetalLB has no addresses until it is given some", async () => {
   const kindsWith = async (env) => (await objectsOf(await withAddon("metallb", env))).map(({ kind }) => kind);
   expect(await kindsWith({})).not.toContain("IPAddressPool");
   expect(await kindsWith({ Addresses: "198.51.100.0/28" })).toContain("IPAddressPool");
+});
+
+test.for(["metallb", "metrics-server"])("%s can start in a cluster that has no worker", async (name) => {
+  const { spec } = (await objectsOf(await withAddon(name))).find(({ kind }) => kind === "Deployment");
+  expect(spec.template.spec.tolerations).toContainEqual({
+    key: "node-role.kubernetes.io/control-plane",
+    effect: "NoSchedule",
+  });
 });
 
 test.for([
