@@ -39,5 +39,3 @@ export const runsOnlyPodNetwork = (objects: AppObject[]): boolean =>
   objects.filter(isWorkload).every(({ isPodNetwork }) => isPodNetwork);
 
 export const isOfAppImage = ({ key }: Pick<InstalledApp, "key">): boolean => key.startsWith("app/");
-
-export const isNamespaceName = (name: string): boolean => /^[a-z\d]([a-z\d-]{0,61}[a-z\d])?$/.test(name);

@@ -1,8 +1,9 @@
-import { DELETABLE, isNamespaceName } from "../cluster/apps.js";
+import { DELETABLE } from "../cluster/apps.js";
 import type { AppEntry } from "../contracts/types.js";
 import { parseDuration } from "../duration.js";
 import { parseReference, repositoryOf } from "../images/reference.js";
 import { findIgnoringCase, show, suggest } from "../messages.js";
+import { isNamespaceName } from "../names.js";
 import { isSecret } from "../secrets/likely-secrets.js";
 import { SHORTEST_DISTINCTIVE } from "../secrets/scrub.js";
 import { readInlineApplication } from "./application.js";

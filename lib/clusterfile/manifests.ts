@@ -14,6 +14,7 @@ export interface Manifest extends Document {
   kind: string;
   metadata: { name: string; namespace?: string; annotations?: Record<string, string> | null };
   spec?: {
+    persistentVolumeClaimRetentionPolicy?: { whenDeleted?: string };
     volumeClaimTemplates?: { metadata?: { name?: string } }[];
     template?: { spec?: { volumes?: { name?: string; hostPath?: { path?: string } }[] } };
   };
@@ -82,6 +83,7 @@ export function describeObject(manifest: Manifest): AppObject {
     stays: metadata.annotations?.[RESOURCE_POLICY] === "keep",
     isPodNetwork: volumes.some(({ name, hostPath }) => hostPath && /cni/i.test(`${name} ${hostPath.path}`)),
     claimPrefixes: claims.map((claim) => `${claim.metadata?.name}-${metadata.name}-`),
+    deletesClaims: spec?.persistentVolumeClaimRetentionPolicy?.whenDeleted === "Delete",
   };
 }
 

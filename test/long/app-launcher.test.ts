@@ -47,7 +47,7 @@ describeInLab("the launcher of apps", () => {
   let api: Awaited<ReturnType<typeof connectByKubeconfig>>;
   let programs: Record<string, string>;
   beforeAll(async () => {
-    server = await new BareApiServer().start();
+    server = await new BareApiServer().start({ "allow-privileged": true });
     const kubeconfig = server.kubeconfig.replace(/127\.0\.0\.1:\d+/, `127.0.0.1:${server.port}`);
     writeFileSync(join(server.folder, "kubeconfig"), kubeconfig, { mode: 0o600 });
     api = await connectByKubeconfig(kubeconfig);

@@ -1,7 +1,7 @@
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { parse } from "yaml";
+import { parseAllDocuments } from "yaml";
 import { describeWithEarlierRelease, earlierInstallation, type Installation } from "../support/earlier-release.js";
 import { inOrder } from "../support/in-order.js";
 import { STORE } from "../support/lab-registry.js";
@@ -299,7 +299,8 @@ describeInLab("the life of listed apps, as manifests and as a chart", () => {
 
   test("an upgrade to fewer objects shows and prunes them, and keeps claims and CRDs", async () => {
     const file = fileWith(web("web:v2", { env: { Colour: "green" } }), db("db:v2", { replicas: 1 }));
-    const { plan } = await apply(file);
+    const plan = await lab.json("plan", "-f", file);
+    await apply(file);
     expect(plan.differences).toContainEqual(
       expect.objectContaining({ subject: "spec.apps[db].values.replicas", oldValue: "2", newValue: "1" }),
     );
@@ -370,7 +371,7 @@ describeInLab("the life of listed apps, as manifests and as a chart", () => {
     expect(await readyReplicas(lab, "own", "db")).toBe("2");
     expect(await lab.json("plan", "-f", fileWith())).toMatchObject({ steps: [] });
     const exported = await lab.json("clusterfile");
-    expect(parse(exported.clusterfile).spec.apps).toEqual([
+    expect(parseAllDocuments(exported.clusterfile)[0].toJS().spec.apps).toEqual([
       { name: "motd", env: ["Words=hello"] },
       { image: "db:v2", namespace: "own", values: { replicas: 2, password: "((APP_DB_PASSWORD))" } },
     ]);
@@ -392,12 +393,10 @@ describeWithEarlierRelease("apps that the earlier release launched", () => {
 
   beforeAll(async () => {
     lab = new RealLab("debian12");
-    await lab.upHosts(1);
-    lab.tools = await lab.outsideJson("lab", "tools");
+    await lab.up(1);
     const installations = await earlierInstallation(lab);
     const { earlier } = installations;
     today = installations.today;
-    lab.image = (await earlier.json("image", "ls"))[0].name;
     const build = (installation, name, files) =>
       installation.json(
         "image",

@@ -28,6 +28,8 @@ export function objectsOf(observed: Observed, key: string, deletes: string[]): A
 function fateOf(object: AppObject, deletes: string[]): string {
   const data = dataIn(object);
   if (object.stays) return "is kept: it was there before the app, or is marked to stay";
+  if (object.claimPrefixes.length > 0 && object.deletesClaims)
+    return "is deleted; its own retention policy deletes its claims with their data";
   if (object.claimPrefixes.length > 0)
     return `is deleted; its claims are ${deletes.includes("claims") ? "deleted with their data" : "kept"}`;
   if (!data) return "is deleted";

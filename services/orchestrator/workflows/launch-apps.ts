@@ -1,4 +1,3 @@
-import { isNamespaceName } from "../../../lib/cluster/apps.js";
 import { isSpare } from "../../../lib/cluster/node-settings.js";
 import { LARGEST_SETTINGS_BYTES, NAMESPACE_ADVICE } from "../../../lib/clusterfile/app-entries.js";
 import { builtInEnvNames } from "../../../lib/clusterfile/env.js";
@@ -10,7 +9,7 @@ import { badInput, problem, required } from "../../../lib/errors.js";
 import { isUnder } from "../../../lib/images/file-tree.js";
 import { APP_INSTALLER } from "../../../lib/images/labels.js";
 import { show } from "../../../lib/messages.js";
-import { appFolder, isEnvName } from "../../../lib/names.js";
+import { appFolder, isEnvName, isNamespaceName } from "../../../lib/names.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { parseValues } from "../cluster/app-objects.js";
 import { appsFrom, installedAs, specOfEntry } from "../cluster/app-settings.js";

@@ -165,6 +165,7 @@ describe("spec.apps", () => {
       thing("Service", "edited"),
       thing("Service", "dropped"),
       thing("PersistentVolumeClaim", "data"),
+      { ...thing("StatefulSet", "cache"), claimPrefixes: ["data-cache-"], deletesClaims: true },
     ];
     const previews = {
       "app/a": { objects: [thing("Service", "same"), thing("Service", "edited", "2"), thing("Service", "new")] },
@@ -178,6 +179,7 @@ describe("spec.apps", () => {
       "app a: Service default/new is created",
       "app a: Service default/dropped is deleted",
       "app a: PersistentVolumeClaim default/data is kept, as claims are",
+      "app a: StatefulSet default/cache is deleted; its own retention policy deletes its claims with their data",
     ]);
   });
 
