@@ -8,6 +8,7 @@ import { describeInLab, eventually, RealLab } from "../support/real-lab.js";
 import { signingKeys } from "../support/signing-keys.js";
 
 const PEOPLE = { ann: ["platform"], bob: ["developers"], eve: ["system:masters"] };
+const SLOW = { timeout: 30 * 60_000 };
 const BINDINGS = [
   { group: "platform", role: "cluster-admin" },
   { group: "developers", role: "edit", namespace: "shop" },
@@ -129,7 +130,7 @@ describeInLab("the oldest Kubernetes", () => {
   let lab: RealLab;
   afterAll(() => lab.down());
 
-  test("a running cluster gets a provider together with a new image, once that is signed", async () => {
+  test("a running cluster gets a provider together with a new image, once that is signed", SLOW, async () => {
     lab = new RealLab("debian12");
     await lab.up(1, ["--kubernetes", "1.22.4"]);
     const provider = await startOidcProvider(lab, PEOPLE);
@@ -148,5 +149,9 @@ describeInLab("the oldest Kubernetes", () => {
     await applies(lab, { image: "newer:v1", api: { oidc: { ...provider.settings, bindings: BINDINGS } } });
     await isLetIn(await provider.kubectlAs("ann", lab.address(1)));
     expect(await lab.onHost(1, `stat -c %a ${OIDC_CA_FILE}`)).toBe("600\n");
+    // The keys that signed the image are gone, and that must not keep a cluster alive.
+    lab.env.SLIPWAY_TRUSTED_KEYS = signingKeys(lab.home).pub;
+    await lab.json("delete", "--yes");
+    await lab.expectAsBefore(1);
   });
 });
