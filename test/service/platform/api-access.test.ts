@@ -96,6 +96,13 @@ test.each([
   );
 });
 
+test("the role operate may ask for a kubeconfig of the ClusterRole view, and of no other", async () => {
+  const { clusters } = deployment.caller("deployer", "operate");
+  const requests = [{ role: "view" }, { role: "edit" }, { role: "" }, { role: "view", namespace: "" }];
+  const codes = await Promise.all(requests.map((each) => codeOf(clusters.getKubeconfig({ cluster: "none", ...each }))));
+  expect(codes).toEqual(["CLUSTER_NOT_FOUND", "NOT_PERMITTED", "INVALID_ROLE", "INVALID_NAME"]);
+});
+
 const fileOf = (name, agentPool, image = "k:1") => ({
   text: JSON.stringify({
     apiVersion: "sealer.io/v2",

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { takesKubeconfigsAway } from "../../../../lib/config/access-file.js";
 import { serviceDefinition } from "../../../../lib/grpc/service-definition.js";
 import { roleFor } from "../../../../services/orchestrator/api/access/roles.js";
 import { workflowAskedBy, workflowNamed } from "../../../../services/orchestrator/workflows/index.js";
@@ -31,4 +32,14 @@ test.each([
 ])("the request %j starts the operation %s, which needs the role %s to resume", (request, name, role) => {
   expect(workflowAskedBy(request).name).toBe(name);
   expect(workflowNamed(name).role).toBe(role);
+});
+
+test.each([
+  ["administer", { role: "operate" }, true],
+  ["operate", { role: "plan" }, true],
+  ["operate", { role: "operate", clusters: ["a"] }, true],
+  ["operate", { role: "administer" }, false],
+  ["plan", { role: "view" }, false],
+])("whether a caller with the role %s loses its kubeconfigs by becoming %j is %s", (role, later, expected) => {
+  expect(takesKubeconfigsAway({ name: "ann", role }, { name: "ann", ...later })).toBe(expected);
 });
