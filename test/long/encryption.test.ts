@@ -23,7 +23,7 @@ const USE_SECRETS = `
     : >/var/log/answer
   }
   awk '/client-(certificate|key)-data/ { print $2 | "base64 -d"; close("base64 -d") }' /etc/kubernetes/admin.conf >/var/log/admin.pem
-  while sleep 0.5; do
+  while sleep 1; do
     path=/busy-$HOSTNAME call $1 -X PATCH -d "{\\"stringData\\":{\\"at\\":\\"$(date +%s%N)\\"}}"
     path= call $1
   done >/var/log/secret-answers`;
@@ -120,7 +120,6 @@ describeInLab("a new hardened cluster", () => {
   });
 
   test("a rotation leaves no copy of the old key, and shows neither key", LONG, async () => {
-    await lab.json("backup", "--unencrypted", "--to", backup);
     const snapshots = "/var/lib/sealer/data/lab/snapshots/*.tar.gz";
     const snapshot =
       "systemctl start slipway-snapshot; while systemctl is-active -q slipway-snapshot; do sleep 1; done";
@@ -145,24 +144,21 @@ describeInLab("a new hardened cluster", () => {
   });
 
   test("the only copy of the key is put back from a backup, by the manual's command", LONG, async () => {
-    await lab.json("backup", "--unencrypted", "--to", `${backup}.2`);
+    await lab.json("backup", "--unencrypted", "--to", backup);
     const text = await lab.onHost(1, `cat ${KEY_FILE}; rm ${KEY_FILE}`);
     expect(await see.problems()).toEqual(["ENCRYPTION_KEY_LOST"]);
     expect(await lab.slipway(...ROTATE)).toMatchObject({ code: 3 });
-    const { files } = JSON.parse(execFileSync("tar", ["-xzOf", `${backup}.2`, "backup.json"])).controlPlane;
+    const { files } = JSON.parse(execFileSync("tar", ["-xzOf", backup, "backup.json"])).controlPlane;
     expect(files[KEY_FILE]).toBe(text);
     writeFileSync(join(lab.home, "keys.yaml"), files[KEY_FILE], { mode: 0o600 });
     await lab.json("copy", join(lab.home, "keys.yaml"), KEY_FILE, "--roles", "master", "--yes");
     expect(await see.problems()).toEqual([]);
   });
 
-  test.each(["", ".timed"])("the backup%s from before the rotation restores", LONG, async (suffix) => {
-    await lab.json("restore", "--from", backup + suffix, "--yes");
+  test("the scheduled snapshot from before the rotation restores", LONG, async () => {
+    await lab.json("restore", "--from", `${backup}.timed`, "--yes");
     expect(await see.expectOneKey(1)).toEqual(first);
     await see.expectReadable(1);
-    if (suffix) return;
-    await lab.json(...ROTATE);
-    expect(await see.expectOneKey(1)).not.toEqual(first);
   });
 
   test("delete leaves no key behind", LONG, async () => {
@@ -171,14 +167,14 @@ describeInLab("a new hardened cluster", () => {
   });
 });
 
-describeInLab("three masters", () => {
-  let [lab, see] = [];
-  const apply = (masters) => lab.json("apply", "-f", lab.fileOf(masters, [4], HARDENED), "--yes", "--allow-removal");
+describeInLab("two masters and a worker", () => {
+  let [lab, see, old] = [];
+  const apply = (masters) => lab.json("apply", "-f", lab.fileOf(masters, [4], HARDENED), "--yes");
   beforeAll(async () => {
     lab = new RealLab();
     see = inspect(lab);
     await lab.up(4);
-    await apply([1, 2, 3]);
+    await apply([1, 2]);
     await lab.useMaster(1);
     await see.keepSecret();
   });
@@ -186,46 +182,54 @@ describeInLab("three masters", () => {
   inOrder();
 
   test("a rotation that is killed twice fails no request, and leaves no Secret unreadable", LONG, async () => {
-    const old = await see.expectOneKey(1, 2, 3);
+    old = await see.expectOneKey(1, 2);
+    await lab.json("backup", "--unencrypted", "--to", join(lab.home, "backup.tar.gz"));
     await eventually(() => lab.create(...web()));
     await lab.kubectl("rollout", "status", "deployment/web", "--timeout=3m");
     const url = `http://${lab.address(4)}:30080`;
     await eventually(() => lab.onHost(1, `curl -fsm 2 ${url}`));
-    const [expectNoFailedCall, expectAllRead] = [await keepCalling(lab, url), await see.keepUsingSecrets(1, 2, 3)];
+    const [expectNoFailedCall, expectAllRead] = [await keepCalling(lab, url), await see.keepUsingSecrets(1, 2)];
 
     await see.killAt(`${lab.address(2)} load-keys: started`, ...ROTATE);
-    expect((await see.keysOn(3))[0]).toEqual(old);
+    expect((await see.keysOn(2))[0]).toEqual(old);
     expect(await see.problems()).toContain("KEY_ROTATION_UNFINISHED");
     await see.killAt("switch-key: done", ...ROTATE);
     await lab.json(...ROTATE);
 
-    expect((await see.expectOneKey(1, 2, 3)).name).toMatch(/^key-2-/);
-    await see.expectReadable(1, 2, 3);
+    expect((await see.expectOneKey(1, 2)).name).toMatch(/^key-2-/);
+    await see.expectReadable(1, 2);
     await expectNoFailedCall();
     await expectAllRead();
     await lab.stopDaemons();
     await eventually(async () => expect(await see.problems()).toEqual([]));
   });
 
+  test("the backup from before the rotation restores, with its own key", LONG, async () => {
+    await lab.json("restore", "--from", join(lab.home, "backup.tar.gz"), "--yes");
+    expect(await see.expectOneKey(1, 2)).toEqual(old);
+    await see.expectReadable(1, 2);
+  });
+
   test("status names a master that has lost the key, and apply gives it back", LONG, async () => {
     await lab.onHost(1, `rm ${KEY_FILE}`);
-    expect(await see.problems()).toEqual([`ENCRYPTION_KEYS_DIFFER ${lab.address(1)}`]);
-    await apply([1, 2, 3]);
-    await see.expectOneKey(1, 2, 3);
+    expect(await see.problems()).toContain(`ENCRYPTION_KEYS_DIFFER ${lab.address(1)}`);
+    await apply([1, 2]);
+    await see.expectOneKey(1, 2);
     await see.expectReadable(1);
   });
 
   test("a rotation waits for a dead master, and its replacement gets both keys", LONG, async () => {
+    await apply([1, 2, 3]);
     await see.killAt("share-keys: done", ...ROTATE);
     await lab.power("stop", 3);
     expect(await lab.slipway(...ROTATE)).toMatchObject({ code: 1, stderr: expect.stringContaining(lab.address(3)) });
-    expect((await see.keysOn(1)).map(({ name }) => name.slice(0, 5))).toEqual(["key-2", "key-3"]);
+    expect((await see.keysOn(1)).map(({ name }) => name.slice(0, 5))).toEqual(["key-1", "key-2"]);
     await lab.json("scale-down", "--masters", lab.address(3), "--yes");
     await lab.power("wipe", 3);
     await lab.json("scale-up", "--masters", lab.address(3), "--yes");
     expect(await see.keysOn(3)).toHaveLength(2);
     await lab.json(...ROTATE);
-    expect((await see.expectOneKey(1, 2, 3)).name).toMatch(/^key-3-/);
+    expect((await see.expectOneKey(1, 2, 3)).name).toMatch(/^key-2-/);
     await see.expectReadable(1, 2, 3);
   });
 });

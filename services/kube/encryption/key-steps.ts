@@ -146,6 +146,11 @@ export async function rewriteSecrets(step: Step, api: ClusterApi): Promise<void>
 async function requireAllUnder(newest: string, api: ClusterApi): Promise<void> {
   const stored = await countObjects(api.gateway, "secrets/");
   const left = stored.filter(({ key }) => key !== `${PROVIDER}:${newest}`);
+  // Slipway's own state is a Secret, so finding none means that they are stored elsewhere.
+  if (stored.length === 0) {
+    const message = "Slipway finds no Secret in etcd, so it cannot tell that none needs the old key, which stays";
+    throw failed({ code: "SECRETS_NOT_REWRITTEN", message, next: "keep Secrets out of etcd-servers-overrides" });
+  }
   if (left.length === 0) return;
   throw failed({
     code: "SECRETS_NOT_REWRITTEN",

@@ -18,8 +18,9 @@ vi.mock("../../../../../services/kube/cluster/nodes.js", () => ({ listNodes: asy
 vi.mock("../../../../../services/kube/encryption/rewrite-secrets.js", () => ({
   rewriteEverySecret: async (_step, api) => api.rewrite(),
 }));
-// The check of etcd is left out, so that the order of the steps alone must keep every Secret readable.
-vi.mock("../../../../../services/kube/encryption/survey-encryption.js", () => ({ countObjects: async () => [] }));
+vi.mock("../../../../../services/kube/encryption/survey-encryption.js", () => ({
+  countObjects: async (gateway) => gateway.count(),
+}));
 
 const HANDLERS = {
   "share-keys": steps.shareKeys,
@@ -46,6 +47,9 @@ class KeyedCluster extends ModelCluster {
     this.listed = listed;
     this.apply(listed);
   }
+
+  /** By default etcd's check passes, so that the order of the steps alone must keep every Secret readable. */
+  gateway = { count: () => [{ key: `secretbox:${namesIn(this.servers[0].text)[0]}`, count: 1 }] };
 
   get servers() {
     return [...this.etcd].map((address) => this.machine(address));
@@ -230,6 +234,16 @@ test("a plan that is resumed after a master has joined switches no key", async (
   model.join(at(3), true);
   const stage = plan.stages.find(({ phase }) => phase === "switch-key");
   await expect(steps.switchKey(model.stepFor(stage, undefined, plan), model)).rejects.toThrow("does not cover");
+});
+
+test.each([
+  ["a Secret under another key", [{ key: "identity", count: 1 }]],
+  ["no Secret at all", []],
+])("the old key stays if etcd has %s", async (_title, found) => {
+  const model = cluster("hardened", 1);
+  model.gateway.count = () => found;
+  await expect(model.carryOut(ROTATE)).rejects.toThrow(refusal("SECRETS_NOT_REWRITTEN"));
+  expect(namesIn(model.machine(at(1)).text)).toHaveLength(2);
 });
 
 test.each([
