@@ -117,6 +117,8 @@ export const INPUT = {
   caStage: input<CaStage>("ca-stage", String, (stored) => required(stored, "the stage") as CaStage),
   /** The node cannot be healthy yet, so the step does not wait for it. */
   ungated: flag("ungated"),
+  /** The node may run workloads, so the step waits until its ready pods are ready again. */
+  awaitsPods: flag("awaits-pods"),
   /** The user restarts their own workloads. */
   keepsPods: flag("keeps-pods"),
 

@@ -36,6 +36,7 @@ import { dropOldKeys, loadKeys, rewriteSecrets, shareKeys, switchKey } from "./e
 import { describeEncryption } from "./encryption/survey-encryption.js";
 import { compactEtcd, defragmentMember, describeEtcd, disarmEtcd } from "./etcd-maintenance.js";
 import { viewExternalEtcd } from "./external-etcd/steps.js";
+import { hardenNode } from "./harden-node.js";
 import { checkPodSecurity } from "./hardening/check-pod-security.js";
 import { describeHealth } from "./health/survey-health.js";
 import { adoptNode, removeSealerClusterfile } from "./kubeadm/adopt.js";
@@ -49,7 +50,6 @@ import { ownKubeconfig } from "./kubeconfig.js";
 import { namedImages } from "./named-images.js";
 import { awaitNodeReady } from "./nodes/await-node-ready.js";
 import { refuseBackupOfK0s, runtimeOf } from "./nodes/choose-runtime.js";
-import { hardenNode } from "./nodes/harden-node.js";
 import {
   checkRemovalIsSafe,
   deleteAndBarNode,

@@ -5,12 +5,16 @@ import {
   KUBELET_SERVING,
   signsKubelets,
 } from "../../../lib/cluster/hardening.js";
+import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { batchSize } from "../../../lib/cluster/rollout-policy.js";
 import { isHardened, profileOf, SECURITY_FOLDER } from "../../../lib/cluster/security-profile.js";
 import { stageCodec } from "../../../lib/contracts/codecs.js";
 import { hasTrait } from "../../../lib/contracts/phases.js";
 import type { Problem, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
+import { digestOf } from "../../../lib/digest.js";
 import { problem } from "../../../lib/errors.js";
-import { INPUT } from "../../../lib/steps/inputs.js";
+import { INPUT, type Inputs } from "../../../lib/steps/inputs.js";
+import { policyFor } from "../cluster/desired-cluster.js";
 import {
   addressesOf,
   certificateOf,
@@ -26,8 +30,6 @@ import { byAddress, change, type Draft, hostAsItIs, inOrder, type Work } from ".
 import { hasLostKubeletConfig } from "./node-repairs.js";
 import { ALONE, NO_CLUSTER, stagesFor } from "./stage.js";
 
-/** Each restart makes a kubelet list all that its pods use. */
-const KUBELETS_AT_ONCE = 20;
 /** An upgrade renews the control plane's certificates with fewer days left, and the kubelets' along with them. */
 const RENEWED_DAYS = 365;
 
@@ -101,7 +103,7 @@ const OWN_ADMISSION: Problem = problem({
 
 /** The step harden-node on the members that need it. `provesAll` also has it verify the kubelets that lack nothing. */
 function hardenMembers(draft: Draft, surroundings: PlanSurroundings, topology: Topology, provesAll: boolean): Work {
-  const [{ plan, recipe }, { observed, traits }] = [draft, surroundings];
+  const [{ plan, recipe }, { desired, observed, traits }] = [draft, surroundings];
   const renewsAll = traits.includes("renewsKubeletCertificates");
   if (!renewsAll && !rolloutStartIn(plan.stages) && !traits.includes("repairsHardening")) return inOrder();
   const renewsSoon = INPUT.renewsCertificates.read({ command: { inputs: plan.inputs ?? {} } });
@@ -124,13 +126,20 @@ function hardenMembers(draft: Draft, surroundings: PlanSurroundings, topology: T
   });
   const changed = new Set(changes.map(({ host }) => host));
   const due = members.filter(({ address }) => provesAll || changed.has(address));
-  const stageOf = (renews: boolean, repairFollows: boolean): Stage[] => {
-    const hosts = due.filter((seen) => isRenewed(seen) === renews && isUnproved(seen) === repairFollows);
-    const inputs = { ...INPUT.renewsCertificates.write(renews), ...INPUT.repairFollows.write(repairFollows) };
-    const rules = { atOnce: KUBELETS_AT_ONCE, inputs, ...(rolloutStartIn(plan.stages) && ALONE) };
-    return stagesFor(recipe, topology).each("harden-node", hosts.map(hostAsItIs), rules);
-  };
-  return { stages: [false, true].flatMap((renews) => [...stageOf(renews, false), ...stageOf(renews, true)]), changes };
+  const inputsOf = (seen: SeenHost): Inputs => ({
+    ...INPUT.renewsCertificates.write(isRenewed(seen)),
+    ...INPUT.repairFollows.write(isUnproved(seen)),
+    ...INPUT.awaitsPods.write(Boolean(seen.node?.ready) && !isKubeletDown(seen)),
+  });
+  // A kubelet that restarts reports its pods as not ready for a moment, so the nodes take turns as in a rollout.
+  const atOnce = batchSize(policyFor(desired), members.filter(({ spec }) => !isMaster(spec)).length);
+  const rules = { atOnce, barrier: true, vital: rolloutStartIn(plan.stages) !== undefined };
+  const kinds = new Map(due.map(inputsOf).map((inputs) => [digestOf(inputs), inputs]));
+  const stages = [...kinds].flatMap(([kind, inputs]) => {
+    const hosts = due.filter((seen) => digestOf(inputsOf(seen)) === kind).map(hostAsItIs);
+    return stagesFor(recipe, topology).each("harden-node", hosts, { ...rules, inputs });
+  });
+  return { stages, changes };
 }
 
 /**

@@ -130,7 +130,10 @@ test("cert renew renews the kubelets' certificates last, long before they are du
     renewal: { names: [], lifetimeSeconds: 0 },
   });
   expect(ownSteps(plan)).toEqual(["harden-node 1 2 3"]);
-  expect(plan.stages.at(-1).inputs).toMatchObject({ "renews-certificates": "true" });
+  expect(plan.stages.at(-1)).toMatchObject({
+    atOnce: 1,
+    inputs: { "renews-certificates": "true", "awaits-pods": "true" },
+  });
   expect(changesOf(plan)).toContain("renew-kubelet-certificate 3");
   expect(Object.keys(plan.hosts)).toContain(at(3));
 });

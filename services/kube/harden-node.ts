@@ -1,23 +1,26 @@
 import { X509Certificate } from "node:crypto";
-import type { FoundCertificate } from "../../../lib/cluster/certificates.js";
-import { KUBELET_SERVING, signsKubelets } from "../../../lib/cluster/hardening.js";
-import { KUBELET_CONFIG, parseKubeletConfig } from "../../../lib/cluster/kubelet-edits.js";
-import type { CertificateAuthority } from "../../../lib/contracts/types.js";
-import { failed, messageOf } from "../../../lib/errors.js";
-import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
-import { INPUT, lifetimeOf } from "../../../lib/steps/inputs.js";
-import type { Step } from "../../../lib/steps/step.js";
-import { waitFor } from "../../../lib/waiting.js";
-import { gatewayOf } from "../access/gateway.js";
+import type { FoundCertificate } from "../../lib/cluster/certificates.js";
+import { KUBELET_SERVING, signsKubelets } from "../../lib/cluster/hardening.js";
+import { KUBELET_CONFIG, parseKubeletConfig } from "../../lib/cluster/kubelet-edits.js";
+import type { CertificateAuthority } from "../../lib/contracts/types.js";
+import { failed, messageOf } from "../../lib/errors.js";
+import { renderCode, renderScript } from "../../lib/hosts/render-script.js";
+import { INPUT, lifetimeOf } from "../../lib/steps/inputs.js";
+import type { Step } from "../../lib/steps/step.js";
+import { waitFor } from "../../lib/waiting.js";
+import { withStepApi } from "./access/cluster-api.js";
+import { gatewayOf } from "./access/gateway.js";
+import { isFinished, isPodReady, isStatic, isTerminating, nameOf, podsOn } from "./cluster/pods.js";
 import {
   faultOf,
   issueServingPair,
   KUBELET_PORT,
   type ServingPair,
   servedCertificate,
-} from "../hardening/kubelet-certificate.js";
-import { authorityOf, hardeningVariables, PLACE_FILES_SCRIPT } from "../hardening/place-files.js";
-import { readCertificates } from "../kubeadm/certificates.js";
+} from "./hardening/kubelet-certificate.js";
+import { authorityOf, hardeningVariables, PLACE_FILES_SCRIPT } from "./hardening/place-files.js";
+import { readCertificates } from "./kubeadm/certificates.js";
+import { type HealthCheck, heartbeatWatch, requireHealthAfter } from "./rollout/health.js";
 
 const SERVING_TIMEOUT_MS: number = 2 * 60_000;
 
@@ -65,12 +68,32 @@ async function awaitServing(step: Step, authority: CertificateAuthority): Promis
   });
 }
 
-/** Gives a running node the profile's files and a serving certificate. The cluster's API need not be up. */
+async function readyPodsOn(step: Step): Promise<Set<string | undefined>> {
+  const pods = await withStepApi(step, (api) => podsOn(api, step.host.nodeName));
+  return new Set(pods.filter((pod) => !isStatic(pod) && isPodReady(pod)).map(({ metadata }) => metadata?.uid));
+}
+
+async function awaitPods(step: Step, readyBefore: Set<string | undefined>): Promise<void> {
+  const [{ nodeName }, hasReported] = [step.host, heartbeatWatch()];
+  const faults: HealthCheck = async (api) => {
+    if (!(await hasReported(api, nodeName))) return ["the kubelet has not reported since its restart"];
+    return (await podsOn(api, nodeName))
+      .filter(
+        (pod) => readyBefore.has(pod.metadata?.uid) && !isPodReady(pod) && !isTerminating(pod) && !isFinished(pod),
+      )
+      .map((pod) => `the pod ${nameOf(pod)} was ready before, and is not now`);
+  };
+  await requireHealthAfter(step, faults, "the node is not healthy after its kubelet's restart");
+}
+
+/** Gives a running node the profile's files and a serving certificate. Only the wait for pods needs the API. */
 export async function hardenNode(step: Step): Promise<void> {
   const authority = signsKubelets(step.recipe) ? await authorityOf(step) : undefined;
   const pair = authority && (await duePair(step, authority));
+  const readyBefore = INPUT.awaitsPods.read(step) ? await readyPodsOn(step) : undefined;
   const scripts = [PLACE_FILES_SCRIPT, "services/kube/hardening/harden-node.sh"];
   await step.change({ title: "hardening the node", text: renderScript(scripts, hardeningVariables(step, pair)) });
   // A kubelet that is down shows no certificate, and the plan waits for it after its repair.
   if (authority && !INPUT.repairFollows.read(step)) await awaitServing(step, authority);
+  if (readyBefore) await awaitPods(step, readyBefore);
 }
