@@ -10,5 +10,5 @@ export const unheldVirtualIp = (address: string): ProblemFields => ({
 export const sharedVirtualIp = (address: string, holders: string[]): ProblemFields => ({
   code: "VIRTUAL_IP_SHARED",
   message: `${holders.join(" and ")} each hold the virtual IP ${address}, since they do not hear each other`,
-  next: "let VRRP (IP protocol 112) pass between the masters, in their own packet filters and in the network",
+  next: "let VRRP (IP protocol 112) pass between the masters, in their own packet filters and in the network; if a master's keepalived is out of date, run `slipway apply -f FILE`",
 });

@@ -10,62 +10,62 @@ const LONGEST_OUTAGE_MS = 10_000;
 const ROOTFS = "/var/lib/sealer/data/lab/rootfs";
 const MANIFEST = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 
+let lab: RealLab;
+let masters: number[];
+const fileWith = (virtualIp?: string) => lab.fileOf(masters, [], { api: { virtualIp } });
+const apply = (virtualIp?: string) => lab.json("apply", "-f", fileWith(virtualIp), "--yes");
+const codesIn = async (...args) => {
+  const { error, problems } = JSON.parse((await lab.slipway(...args, "--json")).stdout);
+  return (error?.problems ?? problems).map(({ code }) => code);
+};
+const statusCodes = async () => (await codesIn("status")).filter((code) => /^(VIRTUAL_IP|DRIFT)/.test(code));
+
+async function holdersOf(address: string, hosts = masters): Promise<number[]> {
+  const found = await Promise.all(hosts.map((number) => lab.onHost(number, `ip -o address show to ${address}`)));
+  return hosts.filter((_, index) => found[index] !== "");
+}
+const soleHolder = (address: string, hosts = masters): Promise<number> =>
+  eventually(async () => {
+    const holders = await holdersOf(address, hosts);
+    expect(holders).toHaveLength(1);
+    return holders[0];
+  });
+const awaitReadyServers = () =>
+  eventually(() => Promise.all(masters.map((each) => lab.onHost(each, "curl -fsk https://127.0.0.1:6443/readyz"))));
+
+/** Without the name that Slipway's kubeconfig gives for TLS, kubectl looks for the address in the certificate. */
+async function useKubeconfig(address: string): Promise<void> {
+  const config = await lab.succeeds(lab.slipway("kubeconfig"));
+  expect(config).toContain(`server: https://${address}:6443`);
+  writeFileSync(join(lab.home, "kubeconfig"), config.replace(/.*tls-server-name.*\n/, ""));
+  expect(await lab.kubectl("get", "namespace", "default", "-o", "name")).toBe("namespace/default\n");
+}
+
+/** Returns the longest time between two calls that worked, of a kubectl outside the cluster that reads from etcd. */
+async function longestOutageDuring(fault: () => Promise<unknown>): Promise<number> {
+  const loop = `while :; do "$@" >/dev/null 2>&1 && date +%s%3N; sleep 0.3; done`;
+  const read = ["--request-timeout", "2s", "get", "--raw", "/api/v1/namespaces/default"];
+  const kubectl = [lab.tools.kubectl, "--kubeconfig", join(lab.home, "kubeconfig"), ...read];
+  const client = lab.daemon(["bash", "-c", loop, "loop", ...kubectl]);
+  const times = () => client.stdout.split("\n").slice(0, -1).map(Number);
+  const awaitCalls = (count: number) => eventually(() => expect(times().length).toBeGreaterThanOrEqual(count));
+  await awaitCalls(2);
+  await fault();
+  await awaitCalls(times().length + 5);
+  await lab.stopDaemons();
+  return Math.max(...times().map((time, index, all) => time - (all[index - 1] ?? time)));
+}
+
+const explainFailure = () =>
+  onTestFailed(async () => {
+    const report = "ip -o address; journalctl -u slipway-virtual-ip -u owners-keepalived -n 40 --no-pager";
+    for (const { name: host } of lab.hosts)
+      console.error((await lab.outside("lab", "exec", host, "--", "bash", "-c", report)).stdout);
+  });
+
 describeInLab("a virtual IP, on masters with firewalld, with ufw and with neither", () => {
-  let lab: RealLab;
-  const masters = [1, 2, 3];
-  const fileWith = (virtualIp?: string) => lab.fileOf(masters, [], { api: { virtualIp } });
-  const apply = (virtualIp?: string) => lab.json("apply", "-f", fileWith(virtualIp), "--yes");
-  const codesIn = async (...args) => {
-    const { error, problems } = JSON.parse((await lab.slipway(...args, "--json")).stdout);
-    return (error?.problems ?? problems).map(({ code }) => code);
-  };
-  const statusCodes = async () => (await codesIn("status")).filter((code) => /^(VIRTUAL_IP|DRIFT)/.test(code));
-
-  async function holdersOf(address: string, hosts = masters): Promise<number[]> {
-    const found = await Promise.all(hosts.map((number) => lab.onHost(number, `ip -o address show to ${address}`)));
-    return hosts.filter((_, index) => found[index] !== "");
-  }
-  const soleHolder = (address: string, hosts = masters): Promise<number> =>
-    eventually(async () => {
-      const holders = await holdersOf(address, hosts);
-      expect(holders).toHaveLength(1);
-      return holders[0];
-    });
-  const awaitReadyServers = () =>
-    eventually(() => Promise.all(masters.map((each) => lab.onHost(each, "curl -fsk https://127.0.0.1:6443/readyz"))));
-
-  /** Without the name that Slipway's kubeconfig gives for TLS, kubectl looks for the address in the certificate. */
-  async function useKubeconfig(address: string): Promise<void> {
-    const config = await lab.succeeds(lab.slipway("kubeconfig"));
-    expect(config).toContain(`server: https://${address}:6443`);
-    writeFileSync(join(lab.home, "kubeconfig"), config.replace(/.*tls-server-name.*\n/, ""));
-    expect(await lab.kubectl("get", "namespace", "default", "-o", "name")).toBe("namespace/default\n");
-  }
-
-  /** Returns the longest time between two calls that worked, of a kubectl outside the cluster that reads from etcd. */
-  async function longestOutageDuring(fault: () => Promise<unknown>): Promise<number> {
-    const loop = `while :; do "$@" >/dev/null 2>&1 && date +%s%3N; sleep 0.3; done`;
-    const read = ["--request-timeout", "2s", "get", "--raw", "/api/v1/namespaces/default"];
-    const kubectl = [lab.tools.kubectl, "--kubeconfig", join(lab.home, "kubeconfig"), ...read];
-    const client = lab.daemon(["bash", "-c", loop, "loop", ...kubectl]);
-    const times = () => client.stdout.split("\n").slice(0, -1).map(Number);
-    const awaitCalls = (count: number) => eventually(() => expect(times().length).toBeGreaterThanOrEqual(count));
-    await awaitCalls(2);
-    await fault();
-    await awaitCalls(times().length + 5);
-    await lab.stopDaemons();
-    return Math.max(...times().map((time, index, all) => time - (all[index - 1] ?? time)));
-  }
-
-  const explainFailure = () =>
-    onTestFailed(async () => {
-      const report = "ip -o address; journalctl -u slipway-virtual-ip -u owners-keepalived -n 40 --no-pager";
-      for (const host of ["host1", "host2", "host3"])
-        console.error((await lab.outside("lab", "exec", host, "--", "bash", "-c", report)).stdout);
-    });
-
   beforeAll(async () => {
-    lab = new RealLab();
+    [lab, masters] = [new RealLab(), [1, 2, 3]];
     await lab.up(["debian13-firewalld", "debian13-ufw", "debian13"]);
   });
   afterAll(() => lab.down());
@@ -165,40 +165,52 @@ describeInLab("a virtual IP, on masters with firewalld, with ufw and with neithe
     expect(await holdersOf(OWNERS)).toEqual([3]);
     await lab.onHost(3, "systemctl stop owners-keepalived; rm -r /srv/own");
   });
+});
 
-  test("the holder leaves the cluster, and joins again", async () => {
+describeInLab("a virtual IP that a running cluster gets and loses", () => {
+  beforeAll(async () => {
+    [lab, masters] = [new RealLab(), [1]];
+    await lab.up(["debian13-ufw", "debian13-firewalld"]);
+    await apply();
+  });
+  afterAll(() => lab.down());
+  inOrder();
+
+  test("an only master gets the address", async () => {
     explainFailure();
-    const holder = await soleHolder(SECOND);
-    const others = masters.filter((each) => each !== holder);
-    const leave = () => lab.json("scale-down", "--masters", lab.address(holder), "--yes");
-    expect(await longestOutageDuring(leave)).toBeLessThan(LONGEST_OUTAGE_MS);
-    const successors = await holdersOf(SECOND);
-    expect(others).toContain(successors[0]);
-    expect(await lab.onHost(others[0], "cat /var/lib/slipway/virtual-ip/keepalived.conf")).not.toContain(
-      lab.address(holder),
-    );
-    await lab.json("scale-up", "--masters", lab.address(holder), "--yes");
-    expect(await holdersOf(SECOND)).toEqual(successors);
-    await lab.onHost(holder, `systemctl is-active slipway-virtual-ip`);
+    await apply(FIRST);
+    await useKubeconfig(FIRST);
+  });
+
+  test("it stays where it is when a master joins, and moves when its holder leaves", async () => {
+    explainFailure();
+    await lab.json("scale-up", "--masters", lab.address(2), "--yes");
+    const log = await lab.onHost(1, "journalctl -u slipway-virtual-ip -o cat");
+    expect([log.includes("Reload complete"), log.includes("Stopped")]).toEqual([true, false]);
+    const holder = await soleHolder(FIRST, [1, 2]);
+    masters = [3 - holder];
+    await lab.json("scale-down", "--masters", lab.address(holder), "--yes");
+    expect(await holdersOf(FIRST, [1, 2])).toEqual(masters);
+    await useKubeconfig(FIRST);
     expect(await statusCodes()).toEqual([]);
   });
 
-  test("the address is removed, and added again", async () => {
+  test("the address is removed with its firewall rules, and added again", async () => {
     explainFailure();
+    const rules = "iptables -S; ufw status; nft list ruleset; true";
+    expect(await lab.onHost(masters[0], rules)).toContain(FIRST);
     await apply();
-    expect(await holdersOf(SECOND)).toEqual([]);
-    expect(await lab.succeeds(lab.slipway("kubeconfig"))).not.toContain(SECOND);
-    expect(await lab.onHost(1, "firewall-cmd --info-service slipway-masters")).not.toMatch(/112|vrrp/);
-    expect(await lab.onHost(2, "iptables -S; ufw status")).not.toMatch(/-p (112|vrrp)|198\.18\.0\.6/);
+    expect(await holdersOf(FIRST)).toEqual([]);
+    expect(await lab.succeeds(lab.slipway("kubeconfig"))).not.toContain(FIRST);
+    expect(await lab.onHost(masters[0], rules)).not.toMatch(/(-p|l4proto) (112|vrrp)|198\.18\.0\.5/);
     await apply(FIRST);
-    await useKubeconfig(FIRST);
+    expect(await holdersOf(FIRST)).toEqual(masters);
   });
 
   test("delete leaves nothing of it", async () => {
     explainFailure();
     await lab.json("delete", "--yes");
-    expect(await holdersOf(FIRST)).toEqual([]);
-    for (const number of masters)
-      expect((await lab.snapshot(number)).filter((line) => /virtual-ip|keepalived|addrprotos/.test(line))).toEqual([]);
+    expect(await holdersOf(FIRST, [1, 2])).toEqual([]);
+    await lab.expectAsBefore(1, 2);
   });
 });

@@ -1,5 +1,7 @@
+import { runsEtcd } from "../../../lib/cluster/external-etcd.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import type { Change, Host, Stage, VirtualIpState } from "../../../lib/contracts/types.js";
+import type { Change, Host, Problem, Stage, VirtualIpState } from "../../../lib/contracts/types.js";
+import { problem } from "../../../lib/errors.js";
 import { virtualIpDigest } from "../../../lib/hosts/virtual-ip.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import { addressesOf, factsAt } from "../cluster/observed.js";
@@ -58,7 +60,29 @@ class VirtualIpWork {
     const touched = new Set(stages.flatMap(({ phase, hosts }) => (phase === "virtual-ip" ? hosts : [])));
     const changes = [...touched].flatMap((host) => this.describe(host));
     const isChecked = this.masters.some((master) => touched.has(master));
-    return { ...plan, stages: [...stages, ...(isChecked ? this.check() : [])], changes: [...plan.changes, ...changes] };
+    return {
+      ...plan,
+      stages: [...stages, ...(isChecked ? this.check() : [])],
+      changes: [...plan.changes, ...changes],
+      warnings: [...plan.warnings, ...(touched.size > 0 ? this.warnOfMissedMasters() : [])],
+    };
+  }
+
+  /** A master that has left etcd never has a ready API server again, and so needs no warning. */
+  private warnOfMissedMasters(): Problem[] {
+    const [{ plan, recipe }, { network, observed }] = [this.draft, this.surroundings];
+    const missed = network.masters.filter((host) => this.seen.size > 0 && !factsAt(observed, host));
+    return missed.flatMap((host) => {
+      const leaves = plan.leavingHosts.includes(host);
+      if (leaves && runsEtcd(recipe)) return [];
+      return problem({
+        code: "VIRTUAL_IP_MISSED",
+        host,
+        message:
+          "this master's keepalived cannot be updated, so it may take its virtual IP whether or not another master has it",
+        next: leaves ? "keep the host off until it is cleaned" : "once the host is back, run `slipway apply -f FILE`",
+      });
+    });
   }
 
   /** A master gives the address up while its API server still works. If it has no successor yet, it gets them first. */

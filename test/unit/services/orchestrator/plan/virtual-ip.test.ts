@@ -102,6 +102,17 @@ test("scaling keeps the list of masters right, with one of them dead, and never 
   expect(stepsOf(plan, /virtual-ip/)).toEqual([]);
 });
 
+test("a master that is down misses a change of the address, which the plan says and the next apply makes up for", () => {
+  const model = installed(masters(1, 2, 3));
+  model.machine(at(3)).down = true;
+  expect(model.wanting("").apply(masters(1, 2, 3)).warnings).toContainEqual(
+    expect.objectContaining({ code: "VIRTUAL_IP_MISSED", host: at(3) }),
+  );
+  model.machine(at(3)).down = false;
+  model.apply(masters(1, 2, 3));
+  model.expectGroup("");
+});
+
 test("a restore onto new machines sets the address up there", () => {
   const model = installed(masters(1));
   const backup = model.backup();
