@@ -9,6 +9,7 @@ const FROM_THE_IMAGE = /^(kubeadm|kubectl|k0s|containerd|ctr|crictl|docker|ip6?t
 const OF_A_FEATURE = /^(firewall-(offline-)?cmd|ufw|[gs]etenforce)$/;
 const OTHER_CALLS: Record<string, string> = {
   "curl in save-snapshot.sh": "preflight looks for it on masters that take snapshots",
+  "curl in run-keepalived.sh": "preflight looks for it on masters that get a virtual IP",
   "curl in fetch-layer.sh": "a layer that a host cannot fetch comes over SSH",
   "openssl in fetch-layer.sh": "the same",
   "systemd-socket-activate in serve-layer.sh": "the same",
