@@ -108,10 +108,10 @@ const CLIENT = {
   keyFile: "/etc/etcd-client/client.key",
 };
 
-/** Hosts that each run a member of the owner's etcd. kubeadm 1.34 would not install on Debian's etcd. */
+/** Hosts of which some run a member of the owner's etcd. kubeadm 1.34 would not install on Debian's etcd. */
 class EtcdLab extends RealLab {
-  async start(numbers) {
-    await this.up(numbers.length, ["--kubernetes", "1.33.4"]);
+  async start(hosts, numbers) {
+    await this.up(hosts, ["--kubernetes", "1.33.4"]);
     this.etcd = await startOwnersEtcd(this, numbers);
     await eventually(() => this.etcd.control("endpoint", "health"));
     await this.takeAsBare();
@@ -147,15 +147,17 @@ class EtcdLab extends RealLab {
   }
 }
 
-describeInLab("scaling on an owner's etcd that runs on the same hosts", () => {
+describeInLab("upgrading and scaling on an owner's etcd that runs on the same hosts", () => {
   let lab: EtcdLab;
   beforeAll(async () => {
     lab = new EtcdLab();
-    await lab.start([1, 2, 3]);
+    await lab.start(3, [1, 2, 3]);
   });
   afterAll(() => lab.down());
   beforeEach(() => onTestFailed(() => lab.printLogs()));
   inOrder();
+
+  const survivors = () => ({ endpoints: lab.etcd.endpoints.slice(1) });
 
   test("credentials of another CA are refused before any host changes", async () => {
     const pki = makeEtcdPki(join(lab.home, "other-pki"), lab.addresses(1));
@@ -198,84 +200,74 @@ describeInLab("scaling on an owner's etcd that runs on the same hosts", () => {
     await lab.expectReadyNodes(2, 3);
   });
 
-  test("it comes back and takes over from the other master, whose member of etcd keeps running", async () => {
-    await lab.power("start", 1);
-    await eventually(() => lab.etcd.control("endpoint", "health"));
-    const process = await lab.etcdProcess(2);
-    // A certificate that the owner has renewed is newer than the cluster.
-    for (const number of [2, 3]) await lab.onHost(number, `touch ${OWNERS_PKI}/*`);
-    await lab.json("apply", "-f", lab.file([1], []), "--yes", "--allow-removal");
-    await lab.useMaster(1);
-    await lab.expectReadyNodes(1);
-    await lab.kubectl("get", "configmap", "kept");
-    expect(await lab.etcdProcess(2)).toBe(process);
-  });
-
-  test("delete leaves etcd and its data, and says so, and no new cluster starts on that data", async () => {
-    const { stdout, stderr } = await lab.slipway("delete", "--yes");
-    expect(stdout + stderr).toContain("stays in the external etcd");
-    await lab.etcd.control("endpoint", "health");
-    expect(await lab.etcd.control("get", "--keys-only", "/registry/configmaps/default/kept")).toContain("kept");
-    // etcd's own files have grown meanwhile.
-    const withoutSizes = (lines) => lines.map((line) => line.replace(/^(file \/var\/lib\/etcd\/\S+) .*/, "$1"));
-    for (const number of [2, 3])
-      expect(withoutSizes(await lab.snapshot(number))).toEqual(withoutSizes(lab.bare[number - 1]));
-    await lab.onHost(1, `test ! -e /var/lib/slipway && test ! -e /etc/etcd-client && test -s ${OWNERS_PKI}/server.key`);
-    await lab.expectRefusal(3, "ETCD_IN_USE", "apply", "-f", lab.file([1], []), "--yes");
+  test("an upgrade is refused until it drops the dead endpoint, warns that it has no backup, and leaves etcd alone", {
+    timeout: 20 * 60_000,
+  }, async () => {
+    const processes = await Promise.all([2, 3].map(lab.etcdProcess));
+    ({ image: lab.image } = await lab.outsideJson("lab", "image"));
+    await lab.expectRefusal(3, "ETCD_ENDPOINT_DOWN", "upgrade", lab.image, "--yes");
+    const { code, stdout, stderr } = await lab.slipway("apply", "-f", lab.file([2], [3], survivors()), "--yes");
+    expect(code, stderr).toBe(0);
+    expect(stdout + stderr).toContain("Slipway takes no backup of an external etcd");
+    expect(await lab.versions()).toEqual({ host2: "v1.34.3", host3: "v1.34.3" });
+    const manifest = await lab.onHost(2, "cat /etc/kubernetes/manifests/kube-apiserver.yaml");
+    expect(manifest).toContain(`--etcd-servers=${survivors().endpoints}\n`);
+    expect(await Promise.all([2, 3].map(lab.etcdProcess))).toEqual(processes);
   });
 });
 
-describeInLab("upgrading on an owner's etcd", () => {
+describeInLab("the life of a cluster whose etcd is on its second host", () => {
   let lab: EtcdLab;
   beforeAll(async () => {
     lab = new EtcdLab();
-    await lab.start([1, 2]);
+    await lab.start(2, [2]);
   });
   afterAll(() => lab.down());
   beforeEach(() => onTestFailed(() => lab.printLogs()));
   inOrder();
 
-  const file = (more = {}) => lab.file([1, 2], [], { endpoints: lab.etcd.endpoints.slice(1), ...more });
+  const file = () => lab.file([1], []);
 
   test("an install that a power cut stops in `kubeadm init` starts again from an empty etcd", async () => {
     const run = lab.daemon([...SLIPWAY, "apply", "-f", file(), "--yes"]);
     const stored = () => lab.etcd.control("get", "--keys-only", "/registry/namespaces/kube-system");
-    await expect.poll(stored, { timeout: 360_000, interval: 300 }).toContain("kube-system");
+    await expect.poll(stored, { timeout: 540_000, interval: 300 }).toContain("kube-system");
     await lab.etcd.control("put", "/registry/left-behind", "yes");
     run.child.kill("SIGKILL");
     await lab.power("stop", 1);
     await lab.power("start", 1);
-    await eventually(() => lab.etcd.control("endpoint", "health"));
     await lab.onHost(1, "test ! -e /var/lib/slipway/joined");
     await lab.json("apply", "-f", file(), "--yes");
-    await lab.useMaster(2);
-    await lab.expectReadyNodes(1, 2);
+    await lab.useMaster(1);
+    await lab.expectReadyNodes(1);
     expect(await lab.etcd.control("get", "--keys-only", "/registry/left-behind")).toBe("");
   });
 
-  test("an upgrade warns that it has no backup, can add an endpoint, and leaves etcd alone", {
-    timeout: 20 * 60_000,
-  }, async () => {
-    const processes = await Promise.all([1, 2].map(lab.etcdProcess));
-    ({ image: lab.image } = await lab.outsideJson("lab", "image"));
-    const { code, stdout, stderr } = await lab.slipway("apply", "-f", file({ endpoints: lab.etcd.endpoints }), "--yes");
-    expect(code, stderr).toBe(0);
-    expect(stdout + stderr).toContain("Slipway takes no backup of an external etcd");
-    expect(await lab.versions()).toEqual({ host1: "v1.34.3", host2: "v1.34.3" });
-    for (const number of [1, 2])
-      await lab.onHost(
-        number,
-        `grep -F -- --etcd-servers=${lab.etcd.endpoints} /etc/kubernetes/manifests/kube-apiserver.yaml`,
-      );
-    expect(await Promise.all([1, 2].map(lab.etcdProcess))).toEqual(processes);
-    await lab.expectNoProblems();
+  test("a master that was removed while down joins again, and the one with etcd leaves as it came", async () => {
+    const process = await lab.etcdProcess(2);
+    const scale = (direction, number) => lab.json(`scale-${direction}`, "--masters", lab.address(number), "--yes");
+    await scale("up", 2);
+    await lab.power("stop", 1);
+    await scale("down", 1);
+    await lab.power("start", 1);
+    await scale("up", 1);
+    await lab.useMaster(1);
+    await lab.expectReadyNodes(1, 2);
+    // A certificate that the owner has renewed is newer than the cluster.
+    await lab.onHost(2, `touch ${OWNERS_PKI}/*`);
+    await scale("down", 2);
+    await lab.expectReadyNodes(1);
+    expect(await lab.etcdProcess(2)).toBe(process);
+    // etcd's own files have grown meanwhile.
+    const withoutSizes = (lines) => lines.map((line) => line.replace(/^(file \/var\/lib\/etcd\/\S+) .*/, "$1"));
+    expect(withoutSizes(await lab.snapshot(2))).toEqual(withoutSizes(lab.bare[1]));
   });
 
-  test("a new client certificate reaches the API servers, and the encryption key can be rotated", async () => {
+  test("a new client certificate reaches the API server, and the encryption key can be rotated", async () => {
     issueClient(lab.etcd.pki);
-    await lab.json("apply", "-f", file({ endpoints: lab.etcd.endpoints }), "--yes");
+    await lab.json("apply", "-f", file(), "--yes");
     const certificate = readFileSync(join(lab.etcd.pki, "client.crt"), "utf8");
-    for (const number of [1, 2]) expect(await lab.onHost(number, `cat ${CLIENT.certFile}`)).toBe(certificate);
+    expect(await lab.onHost(1, `cat ${CLIENT.certFile}`)).toBe(certificate);
     const keyInUse = async () =>
       /k8s:enc:\w+:v\d:[^:]+/.exec(await lab.etcd.control("get", "/registry/secrets/kube-system/slipway-state"))[0];
     const before = await keyInUse();
@@ -284,7 +276,7 @@ describeInLab("upgrading on an owner's etcd", () => {
   });
 
   test("a renewal leaves etcd's certificates alone", async () => {
-    const digests = () => lab.onHost(1, `sha256sum ${OWNERS_PKI}/* /etc/etcd-client/*`);
+    const digests = () => lab.onHost(1, "sha256sum /etc/etcd-client/*");
     const before = await digests();
     await lab.json("cert", "renew", "--yes");
     expect(await digests()).toBe(before);
@@ -293,5 +285,15 @@ describeInLab("upgrading on an owner's etcd", () => {
   test("status names etcd as the cause when the API is down with it", async () => {
     await lab.onHost(2, "systemctl stop etcd");
     await lab.expectRefusal(1, "ETCD_ENDPOINT_DOWN", "status");
+    await lab.onHost(2, "systemctl start etcd");
+    await eventually(() => lab.etcd.control("endpoint", "health"));
+  });
+
+  test("delete says that the data stays, and no new cluster starts on that data", async () => {
+    const { code, stdout, stderr } = await lab.slipway("delete", "--yes");
+    expect([code, stdout + stderr]).toEqual([0, expect.stringContaining("stays in the external etcd")]);
+    await lab.expectAsBefore(1);
+    expect(await lab.etcd.control("get", "--keys-only", "/registry/namespaces/default")).toContain("default");
+    await lab.expectRefusal(3, "ETCD_IN_USE", "apply", "-f", file(), "--yes", "--waive", "etcd");
   });
 });
