@@ -122,7 +122,8 @@ describeInLab("a cluster under a company's intermediate, whose CA is then rotate
       expect(JSON.stringify(plan) + (await lab.succeeds(lab.slipway("clusterfile")))).not.toContain(piece);
 
       // The web servers are on two nodes and have rights in the API, so the rotation has to replace them under the load.
-      const [deployment, ...rest] = web();
+      // One is on a master, where a pod that requests no processor time gets next to none while the control plane starts.
+    const [deployment, ...rest] = web({ resources: { requests: { cpu: "200m" } } });
       const labelSelector = deployment.spec.selector;
       Object.assign(deployment.spec.template.spec, {
         serviceAccountName: "web",

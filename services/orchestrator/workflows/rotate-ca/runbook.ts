@@ -6,10 +6,18 @@ import { change, hostAsItIs, type Work } from "../../planning/draft.js";
 import { ALONE, around, NO_CLUSTER, stagesFor } from "../../planning/stage.js";
 import { listOf, type Nodes } from "./check-rotation.js";
 
-const EFFECTS: Record<CaStage, { action: string; detail: string }> = {
-  trust: { action: "trust-ca", detail: "stage trust: trusts the new CA beside the old" },
-  switch: { action: "switch-ca", detail: "stage switch: gets certificates of the new CA" },
-  finish: { action: "drop-old-ca", detail: "stage finish: trusts only the new CA" },
+const EFFECTS: Record<CaStage, { action: string; detail: string; atTheEnd: string }> = {
+  trust: {
+    action: "trust-ca",
+    detail: "trusts the new CA beside the old",
+    atTheEnd: "the stage trust ends: the new CA signs from then on",
+  },
+  switch: { action: "switch-ca", detail: "gets certificates of the new CA", atTheEnd: "the stage switch ends" },
+  finish: {
+    action: "drop-old-ca",
+    detail: "trusts only the new CA",
+    atTheEnd: "the stage finish ends: the old CA leaves the API's ConfigMaps, and its key is deleted",
+  },
 };
 
 /** The parts of the runbook. */
@@ -73,7 +81,7 @@ export class Runbook {
       ],
       changes: [
         ...(restarted ? [change("restart-pods", undefined, `rolls the workloads that use the API${which}`)] : []),
-        change("end-ca-stage", undefined, `ends the stage ${stage}`),
+        change(EFFECTS[stage].action, undefined, EFFECTS[stage].atTheEnd),
       ],
     };
   }
