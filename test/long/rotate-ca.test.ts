@@ -123,7 +123,7 @@ describeInLab("a cluster under a company's intermediate, whose CA is then rotate
 
       // The web servers are on two nodes and have rights in the API, so the rotation has to replace them under the load.
       // One is on a master, where a pod that requests no processor time gets next to none while the control plane starts.
-    const [deployment, ...rest] = web({ resources: { requests: { cpu: "200m" } } });
+      const [deployment, ...rest] = web({ resources: { requests: { cpu: "200m" } } });
       const labelSelector = deployment.spec.selector;
       Object.assign(deployment.spec.template.spec, {
         serviceAccountName: "web",
@@ -252,6 +252,14 @@ describeInLab("rotations on a cluster of one master that do not go smoothly", ()
     expect(again.plan.steps).toEqual([]);
   });
 
+  test("a backup from the middle of the rotation restores, with the CA that signed then", LONG, async () => {
+    await lab.json("restore", "--from", midway, "--yes");
+    const ca = await check.caOf(1);
+    expect(isOwn(ca)).toBe(true);
+    await check.expectOnly(ca, 1, 2, 3);
+    await lab.expectReadyNodes(1, 2, 3);
+  });
+
   test("a cluster whose CA has expired works again after a rotation", LONG, async () => {
     const expire = `openssl x509 -in ${PKI}/ca.crt -key ${PKI}/ca.key -days 0`;
     const expired = await lab.onHost(1, expire);
@@ -270,13 +278,5 @@ describeInLab("rotations on a cluster of one master that do not go smoothly", ()
     expect(Date.parse(new X509Certificate(ca).validTo)).toBeGreaterThan(Date.now());
     await check.expectOnly(ca, 1, 2, 3);
     await check.expectNewService("after-expiry", 3);
-  });
-
-  test("a backup from the middle of the first rotation restores, with the CA that signed then", LONG, async () => {
-    await lab.json("restore", "--from", midway, "--yes");
-    const ca = await check.caOf(1);
-    expect(isOwn(ca)).toBe(true);
-    await check.expectOnly(ca, 1, 2, 3);
-    await lab.expectReadyNodes(1, 2, 3);
   });
 });

@@ -147,7 +147,7 @@ function markTemplate({ apps, mergePatch }: KubernetesApi, { kind, ...place }: O
 }
 
 /** Rolls the workload by its own strategy, and waits until as many new pods are ready as old ones were. */
-async function restart(
+export async function restartWorkload(
   step: Step,
   api: KubernetesApi,
   { owner, title, selector }: Client,
@@ -163,7 +163,7 @@ async function restart(
     return { pods: own.filter((pod) => !stranded.includes(pod)), stranded };
   };
   const isOld = ({ metadata }: V1Pod): boolean => metadata?.annotations?.[RESTARTED_AT] !== mark;
-  const readyBefore = (await look()).pods.filter(isPodReady).length;
+  const readyBefore = (await look()).pods.filter(isPodReady);
   await step.confirm();
   if (!(await unlessStatus(NOT_FOUND, markTemplate(api, owner, mark)))) return;
   step.note(`Restarting the ${title}.`);
@@ -173,7 +173,10 @@ async function restart(
     const [{ pods, stranded }, workload] = [await look(), await readWorkload(api, owner)];
     const ready = pods.filter(isPodReady);
     const old = ready.filter(isOld);
-    const wanted = Math.min(readyBefore, workload?.spec?.replicas ?? workload?.status?.desiredNumberScheduled ?? 0);
+    // A node that has just died still counts as Ready for a while, and so do its pods.
+    const downNodes = new Set(stranded.map(({ spec }) => spec?.nodeName));
+    const replaceable = readyBefore.filter(({ spec }) => !downNodes.has(spec?.nodeName)).length;
+    const wanted = Math.min(replaceable, workload?.spec?.replicas ?? workload?.status?.desiredNumberScheduled ?? 0);
     if (old.length === 0 && ready.length >= wanted) return "done";
     // A DaemonSet waits for its pod on a node that is down, and replaces no other meanwhile.
     if (owner.kind === "DaemonSet" && stranded.length > 0 && ready.length === pods.length && ready.length >= wanted)
@@ -197,8 +200,10 @@ export async function restartApiClients(step: Step, api: ClusterApi): Promise<vo
   const clients = (await findClients(api)).filter(({ canRestart, isSystem }) => canRestart && (isSystem || !keepsPods));
   const isDaemon = ({ owner }: Client): boolean => owner.kind === "DaemonSet";
   // While a node's kube-proxy or pod network restarts, it does not follow other pods that come and go.
-  for (const client of clients.filter(isDaemon)) await restart(step, api, client, mark);
+  for (const client of clients.filter(isDaemon)) await restartWorkload(step, api, client, mark);
   const limited = pLimit(WORKLOADS_AT_ONCE);
-  const restarts = clients.filter((each) => !isDaemon(each)).map((each) => limited(restart, step, api, each, mark));
+  const restarts = clients
+    .filter((each) => !isDaemon(each))
+    .map((each) => limited(restartWorkload, step, api, each, mark));
   await Promise.all(restarts).finally(() => limited.clearQueue());
 }

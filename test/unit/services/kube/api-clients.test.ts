@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { describeApiClients } from "../../../../services/kube/authority/api-clients.js";
+import { describeApiClients, restartWorkload } from "../../../../services/kube/authority/api-clients.js";
 import { StandInApi } from "./stand-in-api.js";
 
 const TOKEN = { volumeMounts: [{ mountPath: "/var/run/secrets/kubernetes.io/serviceaccount" }] };
@@ -56,4 +56,31 @@ test("a workload can be restarted only if a new template replaces all its pods",
     ...["Deployment shop/paused", "Deployment shop/web rolls"],
     ...["StatefulSet shop/canary", "StatefulSet.apps.kruise.io shop/foreign"],
   ]);
+});
+
+test("a DaemonSet is rolled on the other nodes when one turns out to be down only after its restart has begun", async () => {
+  const api = new StandInApi(3);
+  const pods = [0, 1, 2].map((number) => api.find("Pod", `kube-proxy-n${number}`));
+  for (const { metadata } of pods)
+    metadata.ownerReferences = [{ apiVersion: "apps/v1", kind: "DaemonSet", name: "kube-proxy", controller: true }];
+  const [answer, deleted] = [api.answer.bind(api), []];
+  // As the real controller does, this one replaces only deleted pods while the dead node's is unavailable.
+  api.answer = (method, request) => {
+    if (method === "patchNamespacedDaemonSet") {
+      api.setReady("n2", false);
+      pods[2].status.conditions = [];
+    }
+    if (method === "deleteNamespacedPod") {
+      deleted.push(request.name);
+      api.find("Pod", request.name).metadata.annotations = api.find(
+        "DaemonSet",
+        "kube-proxy",
+      ).spec.template.metadata.annotations;
+    }
+    return answer(method, request);
+  };
+  const step = { confirm: async () => undefined, note: () => undefined, remainingMs: 20_000 };
+  const owner = { kind: "DaemonSet", namespace: "kube-system", name: "kube-proxy" };
+  await restartWorkload(step, api, { owner, title: "DaemonSet kube-system/kube-proxy", selector: {} }, "now");
+  expect(deleted).toEqual(["kube-proxy-n0", "kube-proxy-n1"]);
 });
