@@ -83,7 +83,7 @@ describeInLab("the launcher of apps", () => {
   });
 
   /** Launches the objects as the app of that name, in the namespace of that name. */
-  function launch(kind, name, objects, { inferred = [], namespace = name, ...entry } = {}) {
+  function launch(kind, name, objects, { inferred = [], toRecord = [], namespace = name, ...entry } = {}) {
     const files = {
       "Chart.yaml": "{ apiVersion: v2, name: c, version: 1.0.0 }",
       "templates/all.yaml": stream(objects),
@@ -96,7 +96,7 @@ describeInLab("the launcher of apps", () => {
     return launchApps(
       siteIn(folder),
       { image: `${name}:1`, apps: [app] },
-      { ...appTaskCodec.create({ inferred }), keys: [app.key] },
+      { ...appTaskCodec.create({ inferred, toRecord }), keys: [app.key] },
     );
   }
 
@@ -161,6 +161,16 @@ describeInLab("the launcher of apps", () => {
       expect(await crds()).not.toContain(own);
     },
   );
+
+  test("a claim that was kept is not deleted by an entry that is only recorded", async () => {
+    await launch("manifests", "noted", [claim("kept")]);
+    await launch("manifests", "noted", [configMap("a")]);
+    await launch("manifests", "noted", [configMap("a")], { delete: ["claims"], toRecord: ["app/noted"] });
+    expect(await namesIn("noted")).toEqual(["a", "kept"]);
+    await releaseClaims("noted");
+    await remove("noted");
+    expect(await namesIn("noted")).toEqual([]);
+  });
 
   test("objects that others have made, or that another app has too, are never deleted", async () => {
     await launch("manifests", "shared", [configMap("both")]);

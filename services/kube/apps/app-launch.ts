@@ -82,7 +82,7 @@ export class AppLaunching {
     else if (!launch.kind) await site.runCommands(launch);
   }
 
-  /** Continues a launch that another step has started, or takes over an app that needs no launch. */
+  /** Continues a launch that another step has started. */
   async resume(): Promise<void> {
     this.current = this.details.objects.filter(({ digest }) => digest);
     if (this.launch.kind === "chart") await this.site.withApi((objects) => this.readRelease(objects));
@@ -109,6 +109,17 @@ export class AppLaunching {
         objects: mergeObjects(kept, current),
       });
       await this.record(objects, { digest: launch.digest, state: "installed", launchedAt: Date.now() });
+    });
+  }
+
+  /** Records new settings of an app that needs no launch. Its plan has shown no object, so none is pruned. */
+  async recordOnly(): Promise<void> {
+    const { site, launch, details } = this;
+    await this.resume();
+    await site.withApi(async (objects) => {
+      await site.confirm();
+      await writeDetails(objects.api, launch.key, { ...details, settings: launch.settings });
+      await this.record(objects, { launchedAt: Date.now() });
     });
   }
 

@@ -44,15 +44,18 @@ export async function launchApps(
   const started: AppLaunching[] = [];
   for (const launch of image.apps.filter(({ key }) => order.keys.includes(key))) {
     const app = await AppLaunching.open(site, image, launch, inferredFor(order, launch.key));
-    const onlyRecords = order.toRecord.includes(launch.key);
+    if (order.toRecord.includes(launch.key)) {
+      await app.recordOnly();
+      continue;
+    }
     try {
-      await (onlyRecords ? app.resume() : app.start(order.takesOver));
+      await app.start(order.takesOver);
     } catch (error) {
       const isFinal = error instanceof SlipwayError && error.kind === "FAILURE_KIND_FAILED" && !site.signal.aborted;
       if (!isFinal || order.isInstall) throw error;
       return settle(started, [error]);
     }
-    if (onlyRecords || !launch.kind || (order.isInstall && runsOnlyPodNetwork(app.current))) await app.finish();
+    if (!launch.kind || (order.isInstall && runsOnlyPodNetwork(app.current))) await app.finish();
     else started.push(app);
   }
   if (!order.isInstall) await settle(started);
