@@ -117,9 +117,9 @@ class EtcdLab extends RealLab {
     await this.takeAsBare();
   }
 
-  file(masters, nodes, { endpoints = this.etcd.endpoints, pki = this.etcd.pki } = {}) {
+  file(masters, nodes, { endpoints = this.etcd.endpoints, pki = this.etcd.pki, scheduler = {} } = {}) {
     const files = Object.values(CLIENT).map((path) => ({ path, contentFile: join(pki, path.split("/").at(-1)) }));
-    const settings = { apiVersion: "kubeadm.k8s.io/v1beta4", kind: "ClusterConfiguration" };
+    const settings = { apiVersion: "kubeadm.k8s.io/v1beta4", kind: "ClusterConfiguration", scheduler };
     return this.fileOf(
       masters,
       nodes,
@@ -229,9 +229,11 @@ describeInLab("the life of a cluster whose etcd is on its second host", () => {
   const file = () => lab.file([1], []);
 
   test("an install that a power cut stops in `kubeadm init` starts again from an empty etcd", async () => {
-    const run = lab.daemon([...SLIPWAY, "apply", "-f", file(), "--yes"]);
+    // kubeadm waits for a scheduler that cannot start, and so is still running when the power goes.
+    const stuck = lab.file([1], [], { scheduler: { extraArgs: { config: "/missing" } } });
+    const run = lab.daemon([...SLIPWAY, "apply", "-f", stuck, "--yes"]);
     const stored = () => lab.etcd.control("get", "--keys-only", "/registry/namespaces/kube-system");
-    await expect.poll(stored, { timeout: 540_000, interval: 300 }).toContain("kube-system");
+    await expect.poll(stored, { timeout: 540_000, interval: 1000 }).toContain("kube-system");
     await lab.etcd.control("put", "/registry/left-behind", "yes");
     run.child.kill("SIGKILL");
     await lab.power("stop", 1);
