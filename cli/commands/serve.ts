@@ -31,6 +31,7 @@ export function addServeCommand(program: CliCommand, output: Output): void {
     .option("--slots <count>", "how many steps each service runs at once")
     .option("--deadlines <list>", "how long each step of a phase may take, such as drain=30m,rootfs=4h")
     .option("--retry-seconds <seconds>", "how long a step is retried after transient errors")
+    .option("--check-every <time>", "how often each cluster is checked, as by `status`; 0 for never (default: 5m)")
     .option("--audit-retention-days <days>", "how long audit events are kept; 0 keeps them forever")
     .option("--operation-retention-days <days>", "how long finished operations are kept; 0 sets no time limit")
     .option("--operations-kept <count>", "how many operations are kept for each cluster; 0 sets no limit")

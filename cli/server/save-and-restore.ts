@@ -25,7 +25,7 @@ import { FORMAT_VERSION, readable } from "../../lib/format-version.js";
 import { Keyring, keyFileOf, keyNamesIn, readKeys, type StoredKeys, writeKeys } from "../../lib/secrets/keyring.js";
 
 const streamOf = (bucket: BucketName): string => `KV_${bucketId(bucket)}`;
-const LEFT_OUT = /^(staged-backup|kept-reference|sweep)\./;
+const LEFT_OUT = /^(staged-backup|kept-reference|sweep|check|watch)\./;
 /** Each registry service records its address when it starts. Those of the old installation may be gone, or another's. */
 const HOLDER_ADDRESSES: string = `$KV.${bucketId("records")}.image-holder.`;
 export const STATE_CHANGED = "STATE_CHANGED";

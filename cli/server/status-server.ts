@@ -4,9 +4,12 @@ import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom
 import { failed, logAsWarning, messageOf } from "../../lib/errors.js";
 import { type Measurement, measurements } from "../../lib/metrics.js";
 import { splitHostPort } from "../../lib/network.js";
+import { coalesce } from "../../lib/waiting.js";
+import { renderFleetMetrics } from "./fleet-metrics.js";
 
-/** Starts collecting this process's Prometheus metrics. */
-function collectMetrics(): Registry {
+/** Starts collecting this process's Prometheus metrics, and returns the function that renders them. */
+function collectMetrics(): () => Promise<string> {
+  let renderFleet = async (): Promise<string> => "";
   const registry = new Registry();
   const registers = [registry];
   collectDefaultMetrics({ register: registry });
@@ -40,21 +43,22 @@ function collectMetrics(): Registry {
     if (measured.of === "step-start") running.inc({ service: measured.service });
     else if (measured.of === "operation") operations.inc({ workflow: measured.workflow, state: measured.state });
     else if (measured.of === "call") calls.inc({ method: measured.method, code: measured.code });
+    else if (measured.of === "fleet") renderFleet = coalesce(() => renderFleetMetrics(measured.read));
     else {
       const { of: _, seconds, ...labels } = measured;
       running.dec({ service: labels.service });
       steps.observe(labels, seconds);
     }
   });
-  return registry;
+  return async () => (await Promise.all([registry.metrics(), renderFleet()])).join("");
 }
 
-/** Serves /healthz, /readyz and /metrics. None of them reveals a cluster, a host or a caller. */
+/** Serves /healthz, /readyz and /metrics. They name clusters, but reveal no host, no caller and no problem's text. */
 export async function serveStatus(address: string, whyNotReady: () => Promise<string | undefined>): Promise<Server> {
   const metrics = collectMetrics();
   const answer = async (path: string | undefined, response: ServerResponse): Promise<unknown> => {
     if (path === "/metrics")
-      return response.setHeader("content-type", metrics.contentType).end(await metrics.metrics());
+      return response.setHeader("content-type", Registry.PROMETHEUS_CONTENT_TYPE).end(await metrics());
     if (path !== "/healthz" && path !== "/readyz") return response.writeHead(404).end();
     const fault = path === "/readyz" ? await whyNotReady() : undefined;
     return response.writeHead(fault ? 503 : 200).end(`${fault ?? "ok"}\n`);

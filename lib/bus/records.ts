@@ -88,6 +88,14 @@ export class RecordSet<T extends { version: number }> {
     return found.flatMap((record) => (record ? [record] : []));
   }
 
+  /** Returns the names without reading any record. Some may be those of deleted records. */
+  async names(): Promise<string[]> {
+    const unescapeByte = (_: string, hex: string): string => (hex ? String.fromCharCode(Number.parseInt(hex, 16)) : "");
+    return (await this.keys()).map((key) =>
+      Buffer.from(key.slice(this.kind.length + 1).replace(/=(\w\w)?/g, unescapeByte), "latin1").toString(),
+    );
+  }
+
   async clear(): Promise<void> {
     await Promise.all((await this.keys()).map((key) => this.bucket.delete(key)));
   }
@@ -122,7 +130,11 @@ export const REVISED_PLAN = "revised-plan";
 export interface Records {
   installation: RecordSet<v1.Installation>;
   clusters: RecordSet<v1.ClusterRecord>;
+  checks: RecordSet<v1.CheckRecord>;
+  watches: RecordSet<v1.WatchRecord>;
   leases: RecordSet<v1.Lease>;
+  /** For each kind of recurring work, the clusters for which an orchestrator is doing it now. */
+  workLeases(work: string): RecordSet<v1.Lease>;
   operations: RecordSet<v1.OperationRecord>;
   /** The operations that have not ended, so that finding interrupted ones reads no history. */
   unfinished: RecordSet<v1.OperationRecord>;
@@ -152,7 +164,10 @@ export function openRecords(bus: Bus): Records {
   return {
     installation: new RecordSet(bus, "records", "installation", codecs.installationCodec),
     clusters: new RecordSet(bus, "records", "cluster", codecs.clusterRecordCodec),
+    checks: new RecordSet(bus, "records", "check", codecs.checkRecordCodec),
+    watches: new RecordSet(bus, "records", "watch", codecs.watchRecordCodec),
     leases: new RecordSet(bus, "leases", "lease", codecs.leaseCodec),
+    workLeases: (work) => new RecordSet(bus, "leases", `work.${work}`, codecs.leaseCodec),
     operations: new RecordSet(bus, "records", "operation", codecs.operationRecordCodec),
     unfinished: new RecordSet(bus, "records", "unfinished", codecs.operationRecordCodec),
     cancellations: new RecordSet(bus, "records", "cancellation", codecs.cancelRecordCodec),

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import convict from "convict";
+import { parseDuration } from "../duration.js";
 import { badInput, messageOf, type SlipwayError } from "../errors.js";
 import { decodeText } from "../files.js";
 import { isPoolName } from "../names.js";
@@ -40,6 +41,11 @@ addFormat(
   "true or false",
   (value) => typeof value === "boolean",
   (text) => (/^(true|false)$/.test(text) ? text === "true" : text),
+);
+addFormat(
+  "check-interval",
+  "a time of at most 1d, such as 5m, or 0 for no checks",
+  (value) => (parseDuration(String(value)) ?? Number.POSITIVE_INFINITY) <= 86_400,
 );
 addFormat("host-port", "HOST:PORT", (value) => /^(|\S+:\d{1,5})$/.test(String(value)));
 addFormat("https-origin", "https://HOST:PORT", (value) => /^(|https:\/\/[^\s/@]+)$/.test(String(value)));
@@ -96,6 +102,8 @@ export const SETTINGS_SCHEMA = {
   /** Deadlines in the form that `parseDeadlines` reads. */
   deadlines: { env: "SLIPWAY_DEADLINES", format: "deadlines", default: "" },
   retrySeconds: { env: "SLIPWAY_RETRY_SECONDS", format: "count", default: 300 },
+  /** How often a server checks each cluster, in the form that `parseDuration` reads. */
+  checkEvery: { env: "SLIPWAY_CHECK_EVERY", format: "check-interval", default: "5m" },
   /** Null leaves the audit stream's retention unchanged. */
   auditRetentionDays: { env: "SLIPWAY_AUDIT_RETENTION_DAYS", format: "count", nullable: true, default: null },
   /** An operation is pruned this many days after it ends. 0 means no limit. */

@@ -5,6 +5,7 @@ export type * from "./generated/slipway/v1/bus.js";
 export type * from "./generated/slipway/v1/cluster_service.js";
 export type * from "./generated/slipway/v1/clusterfile.js";
 export type * from "./generated/slipway/v1/external_etcd.js";
+export type * from "./generated/slipway/v1/fleet.js";
 export type * from "./generated/slipway/v1/host_config.js";
 export type * from "./generated/slipway/v1/host_network.js";
 export type * from "./generated/slipway/v1/hosts.js";

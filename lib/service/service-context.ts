@@ -7,6 +7,7 @@ import { openRecords, type Records } from "../bus/records.js";
 import { Vault } from "../bus/vault.js";
 import { AccessScope } from "../config/access-scope.js";
 import type { Settings } from "../config/settings.js";
+import type { HostObservation, HostSpec } from "../contracts/types.js";
 import { logFailuresTo } from "../errors.js";
 import type { Logger } from "../logger.js";
 import { Keyring } from "../secrets/keyring.js";
@@ -50,6 +51,8 @@ export interface ServiceContext {
   memoryQuota?: MemoryQuota | undefined;
   /** The public keys that the caller's own settings trust, in that same context. */
   callerKeys?: string | undefined;
+  /** Decides whether a look at a host may log in, and learns the outcome. It is set only in the context of a check. */
+  loginGate?: ((host: HostSpec, logIn: () => Promise<HostObservation>) => Promise<HostObservation>) | undefined;
 }
 
 export interface RunningService {

@@ -1,12 +1,19 @@
 import { eraseOldStagedBackups } from "../../lib/backup/staged-backup.js";
 import { setAuditRetention } from "../../lib/bus/bus.js";
 import { requireWholeState } from "../../lib/bus/restore-marker.js";
+import type { ListClustersResponse } from "../../lib/contracts/types.js";
 import { logAsWarning } from "../../lib/errors.js";
+import { everyPage } from "../../lib/grpc/every-page.js";
+import { measure } from "../../lib/metrics.js";
 import type { RunningService, ServiceContext } from "../../lib/service/service-context.js";
 import { serveAgentStore } from "./agent-store.js";
+import { checkIntervalMs } from "./api/fleet/check-cluster.js";
+import { listClusters } from "./api/fleet/list-clusters.js";
 import { serveApi } from "./api/serve-api.js";
 import { Operations } from "./engine/operations.js";
+import { type RecurringWork, startRecurringWork } from "./engine/recurring-work.js";
 import { Sweeper } from "./engine/sweeper.js";
+import { ScheduledChecks } from "./watch/scheduled-checks.js";
 
 export { revokeKubeconfigs } from "./api/access/revoke-kubeconfigs.js";
 
@@ -21,6 +28,18 @@ export interface OrchestratorOptions {
 }
 
 const TAKE_OVER_EVERY_MS = 2_000;
+const TICKS_IN_AN_INTERVAL = 4;
+
+/** Starts what a server does for its clusters unasked, and returns the function that stops it. */
+async function startWatching(context: ServiceContext, isAlone: boolean): Promise<() => Promise<void>> {
+  const everyMs = checkIntervalMs(context.settings);
+  const works: RecurringWork[] = [];
+  if (everyMs > 0) works.push(new ScheduledChecks(context, { everyMs }));
+  if (isAlone) for (const { name } of works) await context.records.workLeases(name).clear();
+  const pages = (): Promise<ListClustersResponse[]> => everyPage((page) => listClusters(context, page));
+  measure({ of: "fleet", read: async () => (await pages()).flatMap(({ clusters }) => clusters) });
+  return startRecurringWork(context, works, everyMs / TICKS_IN_AN_INTERVAL || undefined);
+}
 
 export async function startOrchestrator(
   context: ServiceContext,
@@ -46,17 +65,20 @@ export async function startOrchestrator(
   await eraseOldStagedBackups(context);
   // An embedded server sweeps once, when it closes.
   if (mode !== "embedded") sweeper.keepSweeping();
+  const stopWatching = mode === "embedded" ? undefined : await startWatching(context, mode === "sole-server");
   return {
     ports: api.ports,
     async drain(): Promise<void> {
       clearInterval(timer);
       api.stopServing();
+      await stopWatching?.();
       if (mode === "server") operations.driver.handOver();
       await operations.driver.drain();
     },
     async close(): Promise<void> {
       clearInterval(timer);
       api.close();
+      await stopWatching?.();
       await sweeper.close();
     },
   };

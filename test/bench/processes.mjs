@@ -42,5 +42,6 @@ export const run = (argv, env) => start(argv, env).output();
 export const envOf = (home, more = {}) => ({
   ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^SLIPWAY_(?!CACHE|NATS_SERVER)/.test(name))),
   SLIPWAY_HOME: home,
+  SLIPWAY_CHECK_EVERY: "0",
   ...more,
 });

@@ -22,7 +22,7 @@ export class Deployment {
   read = (...parts) => readFileSync(this.at(...parts), "utf8");
   settingsOf = (role, more = {}) =>
     loadSettings(
-      { natsUrl: this.natsUrl, home: this.at(`${role}-home`), ...more },
+      { natsUrl: this.natsUrl, home: this.at(`${role}-home`), checkEvery: "0", ...more },
       this.at(role, "slipway.settings.json"),
     );
 

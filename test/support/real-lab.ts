@@ -41,6 +41,8 @@ export class RealLab {
   env = {
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^SLIPWAY_(?!CACHE|NATS_SERVER)/.test(name))),
     SLIPWAY_HOME: this.home,
+    // A server's own checks would add logins and audit events at random moments.
+    SLIPWAY_CHECK_EVERY: "0",
   };
   daemons = [];
 

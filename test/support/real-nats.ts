@@ -12,7 +12,7 @@ import { openServiceContext } from "../../lib/service/service-context.js";
 export async function realNats() {
   const home = mkdtempSync(join(tmpdir(), "slipway-nats-"));
   const server = await startNatsServer(await locateNatsServer("", () => undefined), join(home, "nats"));
-  const settings = loadSettings({ home, natsUrl: server.url, natsToken: server.token });
+  const settings = loadSettings({ home, natsUrl: server.url, natsToken: server.token, checkEvery: "0" });
   const contexts = [];
   onTestFinished(async () => {
     await Promise.all(contexts.map(({ bus }) => bus.connection.close()));

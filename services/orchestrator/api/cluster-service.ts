@@ -10,29 +10,26 @@ import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { certificatesOf, factsOf, loginProblemsOf } from "../cluster/observed.js";
 import { Observer, requireLive } from "../cluster/observer.js";
 import { certificateProblems } from "../cluster/problems.js";
-import { clusterNames, findRecord, readTarget } from "../cluster/read-target.js";
+import { findRecord, readTarget } from "../cluster/read-target.js";
 import { auditingRefusal, type Caller } from "../engine/caller.js";
 import { ChangeRequest } from "../engine/change-request.js";
-import { observeFor } from "../engine/make-plan.js";
 import type { Operations } from "../engine/operations.js";
 import type { Call } from "../planning/workflow.js";
-import { readAsApplied } from "../workflows/apply.js";
 import { ALL_WORKFLOWS } from "../workflows/index.js";
 import { checkSurge } from "../workflows/surge/surge.js";
 import { planWithRecord } from "./access/plan-with-record.js";
 import { revokeKubeconfigs } from "./access/revoke-kubeconfigs.js";
 import { requireRole } from "./access/roles.js";
 import { receiveBackup, streamBackup } from "./backup-calls.js";
+import { getCluster } from "./fleet/check-cluster.js";
+import { getClusterCheck, listClusters } from "./fleet/list-clusters.js";
 import { getKubeconfig } from "./get-kubeconfig.js";
 import { execOnHosts } from "./hosts/exec-on-hosts.js";
 import { proxyConnection } from "./hosts/proxy-connection.js";
 import { setLogin } from "./hosts/set-login.js";
 import { stageFile } from "./hosts/stage-file.js";
-import { pageOf } from "./paging.js";
 import { checkSecurity } from "./reports/check-security.js";
-import { describeCluster } from "./reports/describe-cluster.js";
 import { exportClusterfile } from "./reports/export-clusterfile.js";
-import { surveyForStatus } from "./reports/status/survey.js";
 import { supportBundle } from "./reports/support-bundle.js";
 
 /** One call for each workflow, which starts its operation. */
@@ -65,19 +62,12 @@ export function clusterService(context: ServiceContext, operations: Operations, 
     backup: (request) => streamBackup(context, request, caller),
     uploadBackup: (pieces) => receiveBackup(context, pieces, caller),
 
-    async listClusters(request): Promise<v1.ListClustersResponse> {
-      const { page: names, nextPageToken } = pageOf(await clusterNames(context), request, (name) => name);
-      return { names, nextPageToken };
-    },
+    listClusters: (request) => listClusters(context, request),
+    getClusterCheck: ({ cluster }) => getClusterCheck(context, cluster),
 
     async getCluster(request): Promise<v1.GetClusterResponse> {
       checkOwnTarget(request.clusterfile);
-      const task = await readAsApplied(context, request);
-      const observed = await observeFor(context, task);
-      await surveyForStatus(context, task, observed);
-      const { name } = task.terms.spec;
-      const lastOperation = (await records.clusters.get(name))?.lastOperation ?? "";
-      return { ...describeCluster(task, observed, requireLive(name, observed)), lastOperation };
+      return getCluster(context, request);
     },
 
     async checkSurge(request): Promise<v1.CheckSurgeResponse> {

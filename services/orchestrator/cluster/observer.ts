@@ -1,7 +1,7 @@
 import pLimit, { type LimitFunction } from "p-limit";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { hostAccessCodec, hostCodec } from "../../../lib/contracts/codecs.js";
-import type { ClusterSpec, Host, HostSpec, LiveCluster, Node } from "../../../lib/contracts/types.js";
+import type { ClusterSpec, Host, HostObservation, HostSpec, LiveCluster, Node } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest.js";
 import { failed, toFailure } from "../../../lib/errors.js";
 import { observeCluster, observeHost, observeReplica } from "../../../lib/service/calls.js";
@@ -67,7 +67,8 @@ export class Observer {
   async lookAt(wanted: (host: SeenHost) => boolean): Promise<void> {
     const hosts = [...this.observed.hosts.values()].filter((host) => !host.observation && wanted(host));
     const look = async (host: SeenHost): Promise<void> => {
-      host.observation = await this.ask(observeHost, asHost(host));
+      const logIn = (): Promise<HostObservation> => this.ask(observeHost, asHost(host));
+      host.observation = await (this.context.loginGate?.(host.spec, logIn) ?? logIn());
     };
     await Promise.all(hosts.map((host) => this.login(look, host)));
   }

@@ -29,6 +29,9 @@ export async function clusterNames({ records, accessScope }: ServiceContext): Pr
 
 /** An empty name means the only cluster. A cluster outside the caller's access scope is reported as absent. */
 export async function findRecord(context: ServiceContext, name: string): Promise<ClusterRecord> {
+  // A check of each cluster must not read the records of all the others.
+  const named = name ? await context.records.clusters.get(name) : undefined;
+  if (named && context.accessScope.hasCluster(named.name, named.pool)) return named;
   const names = await clusterNames(context);
   if (!name && names.length > 1) {
     const message = `there are several clusters: ${names.join(", ")}`;

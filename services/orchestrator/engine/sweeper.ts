@@ -161,7 +161,9 @@ export class Sweeper {
   }
 
   private async pruneRecords(): Promise<void> {
-    const { keptReferences } = this.context.records;
+    const { keptReferences, clusters, checks, watches } = this.context.records;
+    for (const ofClusters of [checks, watches])
+      for (const name of await ofClusters.names()) if (!(await clusters.get(name))) await ofClusters.erase(name);
     await eraseOldStagedBackups(this.context);
     await pruneOperations(this.context);
     for (const { reference, expiresAt } of await keptReferences.list())

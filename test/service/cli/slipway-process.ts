@@ -25,7 +25,8 @@ export function temporaryFolder() {
 export function startProcess(home: string, [program = "", ...args]: string[], env: NodeJS.ProcessEnv = {}) {
   const inherited = Object.entries(process.env).filter(([name]) => !/^SLIPWAY_(?!CACHE|NATS_SERVER)/.test(name));
   const child = spawn(program, args, {
-    env: { ...Object.fromEntries(inherited), SLIPWAY_HOME: home, ...env },
+    // A server must not dial the hosts of a fixture's clusters.
+    env: { ...Object.fromEntries(inherited), SLIPWAY_HOME: home, SLIPWAY_CHECK_EVERY: "0", ...env },
     detached: true,
   });
   const printed = { stdout: "", stderr: "" };

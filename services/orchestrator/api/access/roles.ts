@@ -12,6 +12,7 @@ const NEEDED: { [Service in keyof ApiServices]: Roles<ApiServices[Service]> } = 
   ClusterService: {
     ...{ getCluster: "view", listClusters: "view", checkCertificates: "view", checkSurge: "view" },
     checkSecurity: "view",
+    getClusterCheck: "view",
     plan: "plan",
     ...{ getKubeconfig: "operate", revokeKubeconfigs: "administer", proxy: "administer" },
     ...{ backup: "administer", uploadBackup: "administer", getClusterfile: "administer" },

@@ -10,7 +10,9 @@ test("each call of the cluster service needs its documented role", () => {
       .flatMap(([name, { path }]) => (roleFor(path.slice(1)) === role ? name : []))
       .sort()
       .join(" ");
-  expect(callsNeeding("view")).toBe("checkCertificates checkSecurity checkSurge getCluster listClusters");
+  expect(callsNeeding("view")).toBe(
+    "checkCertificates checkSecurity checkSurge getCluster getClusterCheck listClusters",
+  );
   expect(callsNeeding("plan")).toBe("plan");
   expect(callsNeeding("operate")).toBe(
     "adopt apply defragmentEtcd deleteCluster getKubeconfig launchApps removeApps renewCertificates rotateEncryptionKey scaleDown scaleStorage scaleUp surge upgrade",
