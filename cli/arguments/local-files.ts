@@ -1,6 +1,7 @@
 import { open } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { loadClusterfile, readLocalBytes, readLocalFile } from "../../lib/client/local-inputs.js";
+import type { ParsedClusterfile } from "../../lib/clusterfile/parse-clusterfile.js";
 import type { Clusterfile, GetClusterRequest } from "../../lib/contracts/types.js";
 import { CHUNK_BYTES, unreadable } from "../../lib/files.js";
 import type { FileFlags } from "./options.js";
@@ -14,11 +15,17 @@ export const readPassphraseFile = (path: string): string =>
     .toString()
     .replace(/\r?\n$/, "");
 
-/** Returns the Clusterfile's image and its app images, or none if it has errors, so that nothing is pulled for it. */
-export async function imagesNamedIn({ name, content, local }: Clusterfile): Promise<string[]> {
+/** Parses a Clusterfile with just what a request carries, as the server will. */
+export async function parseAsSent({ name, content, local, bases }: Clusterfile): Promise<ParsedClusterfile> {
   const { parseClusterfile } = await import("../../lib/clusterfile/parse-clusterfile.js");
   const { sourceOf } = await import("../../lib/clusterfile/local-source.js");
-  const { spec, problems } = parseClusterfile(name, content ?? new Uint8Array(), sourceOf(local));
+  const { basesIn } = await import("../../lib/clusterfile/bases/read-with-bases.js");
+  return parseClusterfile(name, content ?? new Uint8Array(), sourceOf(local), undefined, basesIn(bases));
+}
+
+/** Returns the Clusterfile's image and its app images, or none if it has errors, so that nothing is pulled for it. */
+export async function imagesNamedIn(clusterfile: Clusterfile): Promise<string[]> {
+  const { spec, problems } = await parseAsSent(clusterfile);
   return spec && problems.length === 0 ? [spec, ...spec.apps].flatMap(({ image }) => image || []) : [];
 }
 

@@ -18,6 +18,10 @@ import {
   waiveOption,
   waiversOf,
 } from "../arguments/options.js";
+import { changeFleet } from "../fleet/change-fleet.js";
+import { isFolder, type MemberFlags, readFolder, selectMembers } from "../fleet/members.js";
+import { planFleet, type Request, reportPlans } from "../fleet/plan-fleet.js";
+import { refuseWaveFlags, skipOption, type WaveFlags, waveOptions } from "../fleet/waves.js";
 import { pullIfMissing } from "../images/store.js";
 import { planJson } from "../output/operation.js";
 import type { Output } from "../output/output.js";
@@ -26,6 +30,7 @@ import { changeCluster, fetchPlan, type StartWorkflow, type Terms } from "../ses
 import { type Session, withSession } from "../session/session.js";
 
 type ApplyFlags = ChangeFlags & { relaunch?: boolean };
+type PlanFlags = ApplyFlags & MemberFlags & { check?: boolean };
 type RunFlags = ApplyFlags &
   HostFlags &
   LoginFlags & { apps?: string[]; namespace?: string; values?: string; resetSettings?: boolean };
@@ -39,7 +44,7 @@ const imageOptions: OptionGroup = (command) =>
 
 const applyOptions: OptionGroup = (command) =>
   command
-    .with(fileOption("the Clusterfile, or - for standard input"), imageOptions, abandonOption)
+    .with(fileOption("the Clusterfile, a folder of them, or - for standard input"), imageOptions, abandonOption)
     .option(
       "--allow-removal",
       "allow removing running masters, many workers, apps, or hosts that were added without this Clusterfile",
@@ -58,15 +63,48 @@ function applyTerms(
   };
 }
 
+/** A flag that gives up a safeguard must name the cluster that it is meant for. */
+function requireOneTarget(command: CliCommand, { allowRemoval, abandonVolumes, cluster }: ApplyFlags): void {
+  if ((allowRemoval || abandonVolumes) && !cluster)
+    command.error("with a folder, --allow-removal and --abandon-volumes need --cluster");
+}
+
+async function planFolder(output: Output, folder: string, flags: PlanFlags): Promise<void> {
+  const members = selectMembers(await readFolder(folder), flags);
+  await withSession(output, flags, async (session) => {
+    const requests: Request<"apply">[] = [];
+    for (const member of members)
+      requests.push({ ...member, terms: await applyTerms(flags, member.clusterfile)(session) });
+    const planned = await planFleet(session, "apply", requests, flags);
+    reportPlans(output, planned);
+    if (flags.check && planned.some(({ plan }) => !isEmptyPlan(plan))) output.exitCode = CHANGES_FOUND;
+  });
+}
+
+async function applyFolder(output: Output, folder: string, flags: ApplyFlags & WaveFlags): Promise<void> {
+  const members = await readFolder(folder);
+  await changeFleet(output, flags, {
+    workflow: "apply",
+    members: async () => members,
+    terms: (session, { clusterfile }) => applyTerms(flags, clusterfile)(session),
+  });
+}
+
 export function addApplyCommands(program: CliCommand, start: StartWorkflow<"apply">, output: Output): void {
   const plan = program.command("plan");
   plan
     .description("show what `apply` would do, without changing anything")
-    .with(applyOptions, verboseOption)
+    .with(applyOptions, skipOption, verboseOption)
     .option("--check", "exit 4 if `apply` would change anything")
     .example("-f Clusterfile")
-    .run(async (flags: ApplyFlags & { check?: boolean }) => {
-      const terms = applyTerms(flags, await loadClusterfile(requireFile(plan)));
+    .run(async (flags: PlanFlags) => {
+      const file = requireFile(plan);
+      if (isFolder(file)) {
+        requireOneTarget(plan, flags);
+        return planFolder(output, file, flags);
+      }
+      refuseWaveFlags(plan, flags);
+      const terms = applyTerms(flags, await loadClusterfile(file));
       await withSession(output, flags, async (session) => {
         const summary = await fetchPlan(session, "apply", await terms(session));
         output.result(planJson(summary), renderPlan(summary, flags));
@@ -78,9 +116,17 @@ export function addApplyCommands(program: CliCommand, start: StartWorkflow<"appl
   const apply = program.command("apply");
   apply
     .description("install, scale or repair a cluster so that it matches its Clusterfile, or launch an app image")
-    .with(applyOptions, changeOptions, onFailureOption)
+    .with(applyOptions, changeOptions, onFailureOption, waveOptions)
     .example("-f Clusterfile --yes")
-    .run(async (flags: ApplyFlags) => start(flags, applyTerms(flags, await loadClusterfile(requireFile(apply)))));
+    .run(async (flags: ApplyFlags & WaveFlags) => {
+      const file = requireFile(apply);
+      if (isFolder(file)) {
+        requireOneTarget(apply, flags);
+        return applyFolder(output, file, flags);
+      }
+      refuseWaveFlags(apply, flags);
+      await start(flags, applyTerms(flags, await loadClusterfile(file)));
+    });
 }
 
 /** With hosts or a Clusterfile, `run` is an `apply` that keeps unlisted hosts. With only an image, it launches apps. */

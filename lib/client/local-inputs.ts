@@ -2,10 +2,12 @@
 
 import { createReadStream, readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
+import { dirname, isAbsolute, join } from "node:path";
 import { buffer } from "node:stream/consumers";
+import type { ReadBase } from "../clusterfile/bases/read-with-bases.js";
 import { maxFileBytes } from "../clusterfile/limits.js";
 import type { LocalSource } from "../clusterfile/local-source.js";
-import type { Clusterfile, LocalInputs, SshHostConfig } from "../contracts/types.js";
+import type { BaseFile, Clusterfile, LocalInputs, SshHostConfig } from "../contracts/types.js";
 import { decodeText, isPresent, unreadable } from "../files.js";
 import { readSshConfig } from "./ssh-config.js";
 
@@ -36,9 +38,20 @@ export const readLocalFile = (path: string): string => decodeText(readLocalBytes
 export async function withLocalInputs(name: string, text: string | Uint8Array): Promise<Clusterfile> {
   const content = typeof text === "string" ? Buffer.from(text) : text;
   const { parseClusterfile } = await import("../clusterfile/parse-clusterfile.js");
-  const source = new ClientSource();
-  parseClusterfile(name, content, source);
-  return { name, content, local: source.inputs };
+  const [source, bases] = [new ClientSource(), [] as BaseFile[]];
+  parseClusterfile(name, content, source, undefined, basesBeside(name, bases));
+  return { name, content, local: source.inputs, bases };
+}
+
+/** Reads base files from the folder of the Clusterfile `name`, and adds each to `found`. The parser reports a missing one. */
+export function basesBeside(name: string, found: BaseFile[] = []): ReadBase {
+  return (path) => {
+    const file = isAbsolute(path) ? path : join(dirname(name), path);
+    if (!isPresent(file)) return undefined;
+    const content = readLocalBytes(file);
+    found.push({ path, content });
+    return content;
+  };
 }
 
 /** Reads a Clusterfile and all that it refers to on this machine, as the `clusterfile` of a request. */

@@ -34,6 +34,7 @@ export interface ClusterDocument extends Omit<Hosts, "hosts" | "groupConfigs"> {
 }
 
 const clusterFields = [
+  "extends",
   "image",
   "hosts",
   "ssh",

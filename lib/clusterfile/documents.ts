@@ -47,7 +47,7 @@ export function atMostOne(documents: Field[], kind: string): Field | undefined {
   for (const other of others) {
     other.error(
       "DUPLICATE_DOCUMENT",
-      `is a second ${kind}; the first is on line ${first?.line}`,
+      `is a second ${kind}; the first is on line ${other.report.placeOf(first?.line ?? 0).line}`,
       `keep one ${kind} in a file`,
     );
   }

@@ -1,5 +1,6 @@
 import type { CertificateAuthority, ClusterSpec, Problem } from "../contracts/types.js";
 import { readApplication } from "./application.js";
+import { type ReadBase, readWithBases } from "./bases/read-with-bases.js";
 import { type ClusterDocument, readCluster } from "./cluster.js";
 import { readConfig } from "./config.js";
 import { atMostOne, sortByKind } from "./documents.js";
@@ -10,10 +11,8 @@ import type { LocalSource } from "./local-source.js";
 import { fillPlaceholders } from "./placeholders.js";
 import { withHostSettings } from "./plugins/host-settings.js";
 import { readPlugins } from "./plugins/plugin-reader.js";
-import { readText } from "./read-text.js";
 import { readRegistryConfig } from "./registry.js";
 import { Report } from "./report.js";
-import { readTemplatedYaml } from "./templated-file.js";
 
 export interface ParsedClusterfile {
   /**
@@ -28,6 +27,8 @@ export interface ParsedClusterfile {
   /** The CA of spec.certificates.ca, which is no part of the spec. */
   authority?: CertificateAuthority | undefined;
   imageLine: number;
+  /** The file that has `imageLine`, which may be a base file. */
+  imageFile?: string;
   /** The line on which each host is listed, by its canonical address. */
   hostLines: Map<string, number>;
   /** The hosts that are given by DNS name. Until the file is parsed with their addresses, the names stand in for them. */
@@ -42,11 +43,10 @@ export function parseClusterfile(
   content: Uint8Array,
   local?: LocalSource,
   resolved: ReadonlyMap<string, string> = new Map(),
+  readBase: ReadBase = () => undefined,
 ): ParsedClusterfile {
   const report = new Report(fileName);
-  const text = readText(content, report);
-  const { documents, complete } =
-    text === undefined ? { documents: [], complete: false } : readTemplatedYaml(text, report);
+  const { documents, complete } = readWithBases(content, report, readBase);
   const { documents: filled, secrets } = fillPlaceholders(documents, report, local);
   const documentsOf = sortByKind(filled, kinds, report);
 
@@ -74,13 +74,15 @@ export function parseClusterfile(
   };
   checkKubeadmDocuments(rest, documentsOf, clusterDocument);
   checkExternalEtcd({ ...rest, snapshots: cluster?.settings.snapshots }, documentsOf("ClusterConfiguration")[0]);
+  const imagePlace = report.placeOf(cluster?.imageLine ?? 0);
   return {
     spec: cluster && { ...cluster.settings, ...rest, secrets },
     problems: report.problems,
     warnings: report.warnings,
     mistakes: report.mistakes,
     authority: cluster?.authority,
-    imageLine: cluster?.imageLine ?? 0,
+    imageLine: imagePlace.line,
+    imageFile: imagePlace.file,
     hostLines: cluster?.hostLines ?? new Map(),
     hostNames: cluster?.hostNames ?? new Map(),
   };

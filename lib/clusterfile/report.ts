@@ -14,7 +14,21 @@ export class Report {
   /** The values of spec.secrets, which a message about a field must not quote. */
   declaredSecrets: string[] = [];
 
+  /** Base files continue the numbering of lines, so that one number says both which file and which line. */
+  readonly #bases: { file: string; offset: number }[] = [];
+
   constructor(readonly file: string) {}
+
+  /** Gives the lines above `offset` to a base file. Each call's offset must be higher than the last. */
+  addBase(file: string, offset: number): void {
+    this.#bases.push({ file, offset });
+  }
+
+  /** Returns the file that a line is in, and its number there. */
+  placeOf(line: number): Pick<Problem, "file" | "line"> {
+    const { file = this.file, offset = 0 } = this.#bases.findLast((base) => base.offset < line) ?? {};
+    return { file, line: line - offset };
+  }
 
   get problems(): Problem[] {
     return this.#inFileOrder(this.#problems, "problems");
@@ -47,7 +61,7 @@ export class Report {
 
   #add(list: Problem[], line: number, finding: Finding): void {
     if (list.length > maxReported) return;
-    const found = problem({ ...finding, file: this.file, line });
+    const found = problem({ ...finding, ...this.placeOf(line) });
     const declared = this.declaredSecrets;
     list.push(...(declared.length > 0 ? scrubProblems([found], { declared, inferred: [] }) : [found]));
   }
@@ -63,7 +77,7 @@ export class Report {
 
 /** Turns the mistakes of a file from warnings into problems, for a command that would act on the file's settings. */
 export function refusingMistakes<File extends Pick<Report, "problems" | "warnings" | "mistakes">>(file: File): File {
-  const keyOf = ({ line, message }: Problem): string => `${line} ${message}`;
+  const keyOf = ({ file, line, message }: Problem): string => `${file} ${line} ${message}`;
   const refused = new Set(file.mistakes.map(keyOf));
   return {
     ...file,

@@ -1,5 +1,6 @@
 // The parts of reading a request whose cost the caller decides. They run in a job process: see `inIsolation`.
 
+import { basesIn } from "../../../lib/clusterfile/bases/read-with-bases.js";
 import type { FileHost } from "../../../lib/clusterfile/host-files.js";
 import { maxSecretLines } from "../../../lib/clusterfile/limits.js";
 import { sourceOf } from "../../../lib/clusterfile/local-source.js";
@@ -18,10 +19,10 @@ export { addedHosts } from "./added-hosts.js";
 
 export function parse(
   file: string,
-  { content, text, local }: Clusterfile,
+  { content, text, local, bases }: Clusterfile,
   resolved?: ReadonlyMap<string, string>,
 ): ParsedClusterfile {
-  const parsed = parseClusterfile(file, content ?? Buffer.from(text ?? ""), sourceOf(local), resolved);
+  const parsed = parseClusterfile(file, content ?? Buffer.from(text ?? ""), sourceOf(local), resolved, basesIn(bases));
   const { declared = [], inferred = [] } = parsed.spec ? secretsOf(parsed.spec) : {};
   if ([...declared, ...inferred].join("\n").split("\n", maxSecretLines + 1).length <= maxSecretLines) return parsed;
   const message = `the file's secrets have more than ${maxSecretLines} lines together`;

@@ -34,9 +34,9 @@ interface FileOptions extends ReadOptions {
 /** Resolves the recipe from the stored image. Bad input is returned as problems, and not thrown. */
 export async function loadRecipe(
   context: ServiceContext,
-  clusterfile: Pick<ReadClusterfile, "spec" | "listed" | "file" | "imageLine">,
+  clusterfile: Pick<ReadClusterfile, "spec" | "listed" | "file" | "imageLine" | "imageFile">,
 ): Promise<Pick<DesiredCluster, "recipe" | "problems" | "warnings">> {
-  const { spec, listed, file, imageLine: line } = clusterfile;
+  const { spec, listed, imageFile: file = clusterfile.file, imageLine: line } = clusterfile;
   if (!spec.image) return { recipe: undefined, problems: [], warnings: [] };
   context.accessScope.requireImage(spec.image);
   const record = await context.records.images.get(imageKey(spec.image));
@@ -68,7 +68,7 @@ export async function readRequestedFile(
   const parsed = await readClusterfile(context, clusterfile, cluster, options);
   const mistakes = options.toleratesMistakes ? [] : await refusedOf(context, parsed.spec, parsed.mistakes);
   const read = { ...refusingMistakes({ ...parsed, mistakes }), mistakes: parsed.mistakes };
-  return image ? { ...read, imageLine: 0, spec: { ...read.spec, image } } : read;
+  return image ? { ...read, imageLine: 0, imageFile: read.file, spec: { ...read.spec, image } } : read;
 }
 
 /** Resolves the recipe, and checks the file's settings together with the image's. Nothing is reported twice. */
@@ -98,10 +98,10 @@ export async function fromClusterfile(
   clusterfile: ReadClusterfile,
   options: FileOptions = {},
 ): Promise<DesiredCluster> {
-  const { file, hostLines, imageLine: line } = clusterfile;
+  const { file, hostLines, imageFile = file, imageLine: line } = clusterfile;
   if (await isAppImage(context, clusterfile.spec.image)) {
     const message = `${clusterfile.spec.image} is an app image`;
-    throw badInput({ code: "APP_IMAGE", file, line, message, next: "name an image that holds Kubernetes" });
+    throw badInput({ code: "APP_IMAGE", file: imageFile, line, message, next: "name an image that holds Kubernetes" });
   }
   const { recipe, problems, warnings } = await checkWithImage(context, clusterfile, options);
   // The image's plugins can set host names, labels and taints too.

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { externalEtcdOf, runsEtcd } from "../../../lib/cluster/external-etcd.js";
+import { basesIn } from "../../../lib/clusterfile/bases/read-with-bases.js";
 import { type LocalSource, sourceOf } from "../../../lib/clusterfile/local-source.js";
 import { parseClusterfile } from "../../../lib/clusterfile/parse-clusterfile.js";
 import { hostSpecCodec } from "../../../lib/contracts/codecs.js";
@@ -39,7 +40,8 @@ export function withStandIns(clusterfile: Clusterfile): Clusterfile {
     env: (name) => note(env, name, sent.env(name) || undefined),
     sshConfig: () => undefined,
   };
-  parseClusterfile(clusterfile.name, clusterfile.content ?? Buffer.from(clusterfile.text ?? ""), source);
+  const content = clusterfile.content ?? Buffer.from(clusterfile.text ?? "");
+  parseClusterfile(clusterfile.name, content, source, undefined, basesIn(clusterfile.bases));
   const local: LocalInputs = {
     ...{ files: Object.fromEntries(files), env: Object.fromEntries(env) },
     ...{ sshConfig: {}, sshConfigPath: "" },
