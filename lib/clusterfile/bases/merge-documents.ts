@@ -9,6 +9,8 @@ type Merge = (base: YamlNode, own: YamlNode) => YamlNode;
 /** A Clusterfile has at most one document of each of these kinds, so a base's and a file's own become one. */
 const SINGLE_KINDS: string[] = ["Cluster", "Application", ...kubeadmKinds];
 
+export const KINDS: string[] = [...SINGLE_KINDS, "Config", "Plugin"];
+
 const textAt = (node: YamlNode, ...path: string[]): string =>
   path.reduce((field, name) => field.peek(name), new Field(new Report(""), "", node, 0)).scalar ?? "";
 

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import type { BaseFile } from "../../contracts/types.js";
-import { show } from "../../messages.js";
+import { findIgnoringCase, show, suggest } from "../../messages.js";
 import { Field } from "../field.js";
 import { maxExpandedWeight, maxFileBytes } from "../limits.js";
 import { readPath } from "../local-source.js";
@@ -9,7 +9,7 @@ import { Report } from "../report.js";
 import { readTemplatedYaml } from "../templated-file.js";
 import type { YamlStream } from "../yaml/read-yaml.js";
 import { listNode, mapNode, type YamlNode } from "../yaml/tree.js";
-import { kindOf, mergeDocuments } from "./merge-documents.js";
+import { KINDS, kindOf, mergeDocuments } from "./merge-documents.js";
 
 /** Returns a base file by its path from the Clusterfile's folder, or undefined if there is none. */
 export type ReadBase = (path: string) => Uint8Array | undefined;
@@ -112,6 +112,11 @@ class BaseCollector {
     if (stream.complete && stream.documents.length === 0)
       this.refuse(item, "INVALID_BASE", `names ${show(file)}, which is empty`, "restore the file, or remove the entry");
     const documents = withLinesAfter(offset, stream.documents);
+    // Elsewhere this is a warning. Here it would quietly take the document's settings away from every cluster.
+    for (const document of documents.filter((each) => !findIgnoringCase(kindOf(each), KINDS))) {
+      const field = new Field(this.report, "", document, document.line);
+      this.refuse(field, "UNKNOWN_KIND", "has no known `kind`", suggest(kindOf(document), KINDS));
+    }
     this.follow(documents, posix.dirname(path), [...chain, file]);
     this.layers.push(documents);
   }

@@ -42,7 +42,7 @@ export function clusterfile({ master = [1], node = [4, 5], spare = [9], image = 
 }
 
 /** Two cluster images and an app image, in a store that only serves their indexes and scripts. */
-async function storeImages({ records }) {
+export async function storeImages({ records }) {
   const blobs = new Map();
   const store = (content) => {
     blobs.set(`sha256:${sha256(content)}`, content);
