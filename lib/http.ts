@@ -1,5 +1,6 @@
 import { type Agent, request as httpRequest, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
 import { request as httpsRequest } from "node:https";
+import type { LookupFunction } from "node:net";
 import { pipeline } from "node:stream/promises";
 import { HttpProxyAgent } from "http-proxy-agent";
 import { HttpsProxyAgent } from "https-proxy-agent";
@@ -14,6 +15,10 @@ export interface HttpRequest {
   signal?: AbortSignal;
   /** Accepts any certificate. */
   insecure?: boolean;
+  /** The CAs in PEM to trust, instead of the system's. */
+  ca?: string | undefined;
+  /** Resolves the host's name, unless a proxy does. */
+  lookup?: LookupFunction;
   /** Supplies an agent to use instead of this machine's network and the proxy that its environment names. */
   agentFor?: (url: URL) => Agent;
 }
@@ -34,11 +39,12 @@ function proxyFor(url: URL): Agent | false {
     : new HttpProxyAgent(proxy);
 }
 
-function sendOnce(url: URL, request: HttpRequest): Promise<IncomingMessage> {
-  const { method = "GET", body, signal, insecure, agentFor } = request;
+/** Follows no redirect. */
+export function sendOnce(url: URL, request: HttpRequest): Promise<IncomingMessage> {
+  const { method = "GET", body, signal, insecure, ca, lookup, agentFor } = request;
   const headers = { ...CLIENT_HEADERS, ...request.headers };
   const route = agentFor ? { agent: agentFor(url) } : { agent: proxyFor(url), timeout: SILENCE_MS };
-  const options = { method, headers, signal, ...route, ...(insecure && { rejectUnauthorized: false }) };
+  const options = { method, headers, signal, ca, lookup, ...route, ...(insecure && { rejectUnauthorized: false }) };
   return new Promise((resolve, reject) => {
     const outgoing = (url.protocol === "https:" ? httpsRequest : httpRequest)(url, options, resolve);
     outgoing.on("error", reject).on("timeout", () => outgoing.destroy(new Error("the server stopped responding")));

@@ -1,6 +1,6 @@
 import { stat } from "node:fs/promises";
 import { type BackupEncryption, decryptBackup, encryptBackup } from "../../lib/backup/age-encryption.js";
-import { type CheckedBackup, readBackup } from "../../lib/backup/backup-file.js";
+import { type CheckedBackup, checkBackup } from "../../lib/backup/backup-file.js";
 import { pathsLeftOut } from "../../lib/backup/master-files.js";
 import type { BackupResponse, GetClusterRequest, UploadBackupRequest } from "../../lib/contracts/types.js";
 import { required, SlipwayError } from "../../lib/errors.js";
@@ -20,17 +20,15 @@ export interface SavedBackup {
   leftOut: string[];
 }
 
-async function discard(data: AsyncIterable<Uint8Array>): Promise<void> {
-  for await (const _chunk of data);
-}
+type Bytes = AsyncIterable<Uint8Array>;
 
-export async function checkBackupFile(
-  file: string,
-  keyFor: KeySource,
-): Promise<CheckedBackup & { encrypted: boolean }> {
+export type VerifiedBackup = CheckedBackup & { encrypted: boolean };
+
+/** `file` names the backup in errors. It is also the path to read, unless `stored` is given. */
+export async function checkBackupFile(file: string, keyFor: KeySource, stored?: Bytes): Promise<VerifiedBackup> {
   try {
-    const { content, encrypted } = await decryptBackup((await openArchive(file)).content, keyFor);
-    return { ...(await readBackup(content, discard)), encrypted };
+    const { content, encrypted } = await decryptBackup(stored ?? (await openArchive(file)).content, keyFor);
+    return { ...(await checkBackup(content)), encrypted };
   } catch (error) {
     if (!(error instanceof SlipwayError)) throw error;
     throw error.amended((problem) => ({ file: problem.file || file }));
@@ -66,10 +64,10 @@ export async function saveBackup(
 export async function uploadBackup(
   api: Api,
   target: GetClusterRequest,
-  file: string,
+  file: Bytes,
   keyFor: KeySource,
 ): Promise<string> {
-  const { content } = await decryptBackup((await openArchive(file)).content, keyFor);
+  const { content } = await decryptBackup(file, keyFor);
   async function* pieces(): AsyncGenerator<UploadBackupRequest> {
     yield { ...target, identities: [], chunk: new Uint8Array() };
     for await (const chunk of content) yield { cluster: "", clusterfile: undefined, identities: [], chunk };

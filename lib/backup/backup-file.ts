@@ -32,14 +32,17 @@ type Bytes = AsyncIterable<Uint8Array>;
 
 const checksumLine = (name: string, checksum: string): string => `${checksum}  ${name}\n`;
 
-async function* inParts(source: Bytes): AsyncGenerator<Buffer> {
+/** All parts but the last have the same size, which some S3 servers demand of a multipart upload. */
+export async function* inParts(source: Bytes): AsyncGenerator<Buffer> {
   let [chunks, size]: [Uint8Array[], number] = [[], 0];
   for await (const chunk of source) {
     chunks.push(chunk);
     size += chunk.length;
     if (size < PART_BYTES) continue;
-    yield Buffer.concat(chunks);
-    [chunks, size] = [[], 0];
+    let rest = Buffer.concat(chunks);
+    chunks = [];
+    for (; rest.length >= PART_BYTES; rest = rest.subarray(PART_BYTES)) yield rest.subarray(0, PART_BYTES);
+    [chunks, size] = [[Buffer.from(rest)], rest.length];
   }
   if (size > 0) yield Buffer.concat(chunks);
 }
@@ -160,4 +163,11 @@ export async function readBackup(
   if (checksums !== checksumLine(MANIFEST, sha256(json)) + checksumLine(SNAPSHOT, snapshotSha256) + partChecksums)
     throw damagedBackup(`its contents do not match ${CHECKSUMS}`);
   return { id: sha256(checksums), manifest, snapshotSha256, snapshotBytes, registryBytes };
+}
+
+/** Like `readBackup`, but keeps none of the data. */
+export function checkBackup(file: Bytes): Promise<CheckedBackup> {
+  return readBackup(file, async (data) => {
+    for await (const _chunk of data);
+  });
 }

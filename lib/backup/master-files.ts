@@ -1,7 +1,8 @@
 import { parse } from "yaml";
 import { encryptionFileIn } from "../cluster/encryption-at-rest.js";
-import type { ControlPlaneBackup, MasterFiles, Recipe } from "../contracts/types.js";
+import type { ControlPlaneBackup, MasterFiles, Problem, Recipe } from "../contracts/types.js";
 import { digestOf } from "../digest.js";
+import { problem } from "../errors.js";
 import { scriptSource } from "../hosts/render-script.js";
 
 /** These shell functions map a static pod's paths to the host's. They must come before the scripts below. */
@@ -52,4 +53,11 @@ export function snapshotTimerDigest({ snapshots }: Recipe): string {
   if (!snapshots) return "";
   const { everySeconds, keep, folder, recipients } = snapshots;
   return digestOf([everySeconds, keep, folder, recipients, SNAPSHOT_SCRIPTS.map(scriptSource)]).slice(0, 16);
+}
+
+export function leftOutWarnings(paths: string[]): Problem[] {
+  if (paths.length === 0) return [];
+  const message = `programs, large files and folders with many files are not in the backup: ${paths.join(", ")}`;
+  const next = "if a static pod needs them, keep a copy, or have a hook put them on new masters";
+  return [problem({ code: "FILES_LEFT_OUT", message, next })];
 }

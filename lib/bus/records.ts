@@ -155,6 +155,7 @@ export interface Records {
    */
   imageHolderList: RecordSet<v1.ImageHolderList>;
   stagedBackups: RecordSet<v1.StagedBackup>;
+  backups: RecordSet<v1.BackupRecord>;
   nodeNames(pool: string): RecordSet<v1.NodeNameClaim>;
   /** Host keys are stored by address. Two sites may use the same addresses, so each pool has its own set. */
   hostKeys(pool: string): RecordSet<v1.HostKey>;
@@ -179,6 +180,7 @@ export function openRecords(bus: Bus): Records {
     imageHolders: new RecordSet(bus, "records", "image-holder", codecs.imageHolderCodec),
     imageHolderList: new RecordSet(bus, "records", "image-holder.list", codecs.imageHolderListCodec),
     stagedBackups: new RecordSet(bus, "records", "staged-backup", codecs.stagedBackupCodec),
+    backups: new RecordSet(bus, "records", "backups", codecs.backupRecordCodec),
     nodeNames: (pool) => new RecordSet(bus, "records", `node-name.${pool}`, codecs.nodeNameClaimCodec),
     hostKeys: (pool) => new RecordSet(bus, "records", `host-key.${pool}`, codecs.hostKeyCodec),
   };

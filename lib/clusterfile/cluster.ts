@@ -8,6 +8,7 @@ import { readApi } from "./api.js";
 import { readAppEntries } from "./app-entries.js";
 import { type LaunchOverrides, readLaunchOverrides } from "./application.js";
 import { readOwnAuthority } from "./authority.js";
+import { readBackups } from "./backups.js";
 import { openDocument } from "./documents.js";
 import { builtInEnvNames, readEnv } from "./env.js";
 import type { Field } from "./field.js";
@@ -50,6 +51,7 @@ const clusterFields = [
   "registry",
   "agentPool",
   "api",
+  "backups",
   "certificates",
   "preflight",
   "upgrade",
@@ -111,6 +113,7 @@ export function readCluster(
     containerRuntime: readRuntime(fields.containerRuntime),
     dataRoot: readDataRoot(fields.dataRoot),
     registry: readRegistry(fields.registry, local),
+    backups: readBackups(fields.backups, local),
     certificateLifetimeSeconds: readLifetime(certificates.lifetime),
     policy: readRolloutPolicy(fields),
     security: readSecurity(fields.security),

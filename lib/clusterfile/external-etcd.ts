@@ -3,7 +3,7 @@ import type { ClusterSpec } from "../contracts/types.js";
 import type { Field } from "./field.js";
 import type { Finding } from "./report.js";
 
-type Settings = Pick<ClusterSpec, "kubeadmDocuments" | "snapshots" | "hooks">;
+type Settings = Pick<ClusterSpec, "kubeadmDocuments" | "snapshots" | "backups" | "hooks">;
 
 export const NEEDS_LOCAL_ETCD = "NEEDS_LOCAL_ETCD";
 export const BACKUP_ADVICE = "save etcd with `etcdctl snapshot save`, and /etc/kubernetes from a master";
@@ -33,6 +33,7 @@ export function externalEtcdFaults(settings: Settings): Finding[] {
     ),
     ...(schemes.size > 1 ? [invalid("has endpoints with and without TLS")] : []),
     ...(settings.snapshots ? [needsLocalEtcd("spec.snapshots")] : []),
+    ...(settings.backups ? [needsLocalEtcd("spec.backups")] : []),
     ...(settings.hooks.some(({ script }) => script.includes("save_etcd_snapshot"))
       ? [needsLocalEtcd("an ETCD plugin")]
       : []),

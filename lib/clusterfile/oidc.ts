@@ -64,7 +64,7 @@ function readAlgorithm(field: Field): string {
 }
 
 /** Returns the certificates alone, so that a key in the same file goes no further. */
-function readIssuerCa(text: Field, file: Field, local: LocalSource | undefined): string {
+export function readIssuerCa(text: Field, file: Field, local: LocalSource | undefined): string {
   if (text.given && file.given) file.error("DUPLICATE_KEY", `says the same as ${text.path}`, "keep one of them");
   const [field, path] = [file.given ? file : text, readPath(file)];
   if (!field.given || (file.given && !local)) return "";

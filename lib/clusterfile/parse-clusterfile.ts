@@ -73,8 +73,9 @@ export function parseClusterfile(
     kubeadmDocuments: withClusterSettings(readKubeadmDocuments(documentsOf), cluster?.kubeadm),
   };
   checkKubeadmDocuments(rest, documentsOf, clusterDocument);
-  checkExternalEtcd({ ...rest, snapshots: cluster?.settings.snapshots }, documentsOf("ClusterConfiguration")[0]);
   const imagePlace = report.placeOf(cluster?.imageLine ?? 0);
+  const { snapshots, backups } = cluster?.settings ?? {};
+  checkExternalEtcd({ ...rest, snapshots, backups }, documentsOf("ClusterConfiguration")[0]);
   return {
     spec: cluster && { ...cluster.settings, ...rest, secrets },
     problems: report.problems,

@@ -15,7 +15,7 @@ export const ENCRYPTION_ADVICE = "add `recipients: [AGE-KEY]` to spec.snapshots,
 export const lacksEncryptionChoice = (snapshots: SnapshotSettings | undefined): boolean =>
   snapshots !== undefined && snapshots.folder !== "" && snapshots.recipients.length === 0 && !snapshots.unencrypted;
 
-function readRecipient(field: Field): string {
+export function readRecipient(field: Field): string {
   const recipient = field.text();
   const fault = recipientFault(recipient);
   if (fault) field.error("INVALID_RECIPIENT", fault, RECIPIENT_ADVICE);

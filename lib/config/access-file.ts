@@ -4,8 +4,8 @@ import { readIfPresent, writePrivateJson } from "../files.js";
 import { FORMAT_VERSION, readable } from "../format-version.js";
 import type { AccessLimits } from "./access-scope.js";
 
-/** Each role includes the rights of the roles before it. */
-export const ROLES = ["view", "plan", "operate", "administer"] as const;
+/** Each role includes the rights of the roles before it, except that `plan` lacks those of `backup`. */
+export const ROLES = ["view", "backup", "plan", "operate", "administer"] as const;
 export type Role = (typeof ROLES)[number];
 
 /** As a grant's `certificate`, this accepts any certificate that the CA has issued to the caller's name. */

@@ -14,6 +14,7 @@ export type * from "./generated/slipway/v1/image_service.js";
 export type * from "./generated/slipway/v1/journal.js";
 export type * from "./generated/slipway/v1/link.js";
 export type * from "./generated/slipway/v1/observation.js";
+export type * from "./generated/slipway/v1/offsite_backups.js";
 export type * from "./generated/slipway/v1/oidc.js";
 export type * from "./generated/slipway/v1/operation.js";
 export type * from "./generated/slipway/v1/plan.js";

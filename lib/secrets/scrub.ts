@@ -166,6 +166,7 @@ export function secretsOf(spec: ClusterSpec, recipe?: Recipe): Secrets {
     ...[...sharedSecrets(spec), ...(recipe ? secretsOfRecipe(recipe).inferred : [])],
     ...[...logins.flatMap(loginSecrets), ...envs.flatMap(secretEnvValues)],
     ...spec.apps.flatMap(appSecrets),
+    spec.backups?.secretAccessKey ?? "",
   ];
   return { declared: secrets.map(({ value }) => value), inferred: [...new Set(inferred)].filter(Boolean) };
 }

@@ -13,6 +13,7 @@ import { serveApi } from "./api/serve-api.js";
 import { Operations } from "./engine/operations.js";
 import { type RecurringWork, startRecurringWork } from "./engine/recurring-work.js";
 import { Sweeper } from "./engine/sweeper.js";
+import { scheduledBackups } from "./watch/scheduled-backups.js";
 import { ScheduledChecks } from "./watch/scheduled-checks.js";
 
 export { revokeKubeconfigs } from "./api/access/revoke-kubeconfigs.js";
@@ -33,7 +34,7 @@ const TICKS_IN_AN_INTERVAL = 4;
 /** Starts what a server does for its clusters unasked, and returns the function that stops it. */
 async function startWatching(context: ServiceContext, isAlone: boolean): Promise<() => Promise<void>> {
   const everyMs = checkIntervalMs(context.settings);
-  const works: RecurringWork[] = [];
+  const works: RecurringWork[] = [scheduledBackups(context)];
   if (everyMs > 0) works.push(new ScheduledChecks(context, { everyMs }));
   if (isAlone) for (const { name } of works) await context.records.workLeases(name).clear();
   const pages = (): Promise<ListClustersResponse[]> => everyPage((page) => listClusters(context, page));

@@ -1,6 +1,6 @@
 import { type BackupKey, decryptBackup, encryptBackup, type KeyKind } from "../../../lib/backup/age-encryption.js";
 import { stageBackup } from "../../../lib/backup/staged-backup.js";
-import { takeBackup } from "../../../lib/backup/take-backup.js";
+import { type BackupSource, takeBackup } from "../../../lib/backup/take-backup.js";
 import { publishAudit } from "../../../lib/bus/audit.js";
 import { hasOwnAuthority } from "../../../lib/cluster/certificates.js";
 import { BACKUP_ADVICE } from "../../../lib/clusterfile/external-etcd.js";
@@ -40,11 +40,11 @@ function replicasOf({ registryHosts }: v1.ClusterState, masters: SeenHost[]): v1
     throw badInput({
       code: "NO_REGISTRY",
       message: "the cluster uses an external registry",
-      next: "leave out --with-registry",
+      next: "leave out --with-registry, or withRegistry in spec.backups",
     });
   const holders = masters.filter(({ address }) => registryHosts.includes(address));
   const unreachable = registryHosts.filter((address) => !addressesOf(holders).includes(address));
-  const next = "bring it back or remove it, or leave out --with-registry";
+  const next = "bring it back or remove it, or leave out --with-registry, or withRegistry in spec.backups";
   if (unreachable.length > 0)
     throw refused(
       ...unreachable.map((host) => ({
@@ -66,6 +66,25 @@ function checkEncryption({ recipients, unencrypted }: v1.BackupRequest): void {
   if (problems.length > 0) throw badInput(...problems);
 }
 
+/** Looks at the masters, and throws unless a backup can be taken. */
+export async function findBackupSource(
+  context: ServiceContext,
+  spec: v1.ClusterSpec,
+  { withRegistry }: { withRegistry: boolean },
+): Promise<BackupSource> {
+  const { observer, live } = await findLiveCluster(context, spec);
+  if (!live.state) throw refused(INSTALL_UNFINISHED);
+  const masters = gatewaysOf(spec.name, observer.observed);
+  if (masters.some((host) => factsOf(host)?.usesExternalEtcd)) throw needsLocalEtcd("backup", BACKUP_ADVICE);
+  return {
+    clusterId: factsOf(required(masters[0], "a master"))?.owner?.clusterId ?? "",
+    gateways: observer.gateways,
+    live,
+    replicas: withRegistry ? replicasOf(live.state, masters) : undefined,
+    registryAuthority: await registryAuthorityOf(context, spec, masters),
+  };
+}
+
 export async function* streamBackup(
   context: ServiceContext,
   request: v1.BackupRequest,
@@ -74,22 +93,16 @@ export async function* streamBackup(
   const { spec } = await readTarget(context, request);
   checkEncryption(request);
   const { name, agentPool: pool } = spec;
-  const { observer, live } = await findLiveCluster(context, spec);
-  if (!live.state) throw refused(INSTALL_UNFINISHED);
-  const masters = gatewaysOf(name, observer.observed);
-  if (masters.some((host) => factsOf(host)?.usesExternalEtcd)) throw needsLocalEtcd("backup", BACKUP_ADVICE);
+  const source = await findBackupSource(context, spec, request);
   await publishAudit(context.bus, "backup-read", { cluster: name, pool, caller });
-  const source = {
-    clusterId: factsOf(required(masters[0], "a master"))?.owner?.clusterId ?? "",
-    gateways: observer.gateways,
-    live,
-    replicas: request.withRegistry ? replicasOf(live.state, masters) : undefined,
-    registryAuthority: await registryAuthorityOf(context, spec, masters),
-  };
   const backup = takeBackup(context, pool, source);
   const { recipients, unencrypted } = request;
   const file = unencrypted ? backup : (await encryptBackup(backup, { recipients })).content;
-  for await (const chunk of file) yield { chunk };
+  let origin: Omit<v1.BackupResponse, "chunk"> = { cluster: name, clusterId: source.clusterId };
+  for await (const chunk of file) {
+    yield { ...origin, chunk };
+    origin = {};
+  }
 }
 
 /** A passphrase is refused: deriving its key takes seconds and up to a gigabyte, too much for a shared server. */

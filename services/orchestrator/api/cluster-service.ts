@@ -21,6 +21,7 @@ import { planWithRecord } from "./access/plan-with-record.js";
 import { revokeKubeconfigs } from "./access/revoke-kubeconfigs.js";
 import { requireRole } from "./access/roles.js";
 import { receiveBackup, streamBackup } from "./backup-calls.js";
+import { downloadBackup, listBackups, sendRequestedBackup } from "./bucket-calls.js";
 import { getCluster } from "./fleet/check-cluster.js";
 import { getClusterCheck, listClusters } from "./fleet/list-clusters.js";
 import { getKubeconfig } from "./get-kubeconfig.js";
@@ -60,6 +61,9 @@ export function clusterService(context: ServiceContext, operations: Operations, 
     },
     uploadFile: (pieces) => stageFile(context, pieces, caller),
     backup: (request) => streamBackup(context, request, caller),
+    sendBackup: (request, signal) => sendRequestedBackup(context, request, { caller, signal }),
+    listBackups: (request) => listBackups(context, request),
+    downloadBackup: (request, signal) => downloadBackup(context, request, { caller, signal }),
     uploadBackup: (pieces) => receiveBackup(context, pieces, caller),
 
     listClusters: (request) => listClusters(context, request),

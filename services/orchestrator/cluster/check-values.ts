@@ -24,7 +24,7 @@ export function mistakesInRecipe(spec: ClusterSpec, recipe: Recipe | undefined, 
     .map((fault) =>
       problem({ code: fault.code, message: `${describeFault(fault.kind, fault)}, ${source}`, next: fault.next }),
     );
-  for (const fault of externalEtcdFaults(recipe))
+  for (const fault of externalEtcdFaults({ ...recipe, backups: spec.backups }))
     mistakes.push(problem({ ...fault, message: `${fault.message}, ${source}` }));
   return mistakes.length > 0 ? scrubProblems(mistakes, secretsOf(spec)) : [];
 }

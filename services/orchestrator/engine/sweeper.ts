@@ -161,8 +161,8 @@ export class Sweeper {
   }
 
   private async pruneRecords(): Promise<void> {
-    const { keptReferences, clusters, checks, watches } = this.context.records;
-    for (const ofClusters of [checks, watches])
+    const { keptReferences, clusters, checks, watches, backups } = this.context.records;
+    for (const ofClusters of [checks, watches, backups])
       for (const name of await ofClusters.names()) if (!(await clusters.get(name))) await ofClusters.erase(name);
     await eraseOldStagedBackups(this.context);
     await pruneOperations(this.context);

@@ -66,7 +66,7 @@ export interface Workflow<C extends Call = Call, Terms extends DesiredCluster = 
   /** The name of an operation whose request sets a flag that reverses it, such as a rollback. */
   variant?: { name: string; when(request: NonNullable<PlanRequest[C]>): boolean };
   /** The least role that may plan, start or resume the operation. */
-  role: Exclude<Role, "view" | "plan">;
+  role: Exclude<Role, "view" | "backup" | "plan">;
   traits?: WorkflowTrait[];
   /** The distributions on which the workflow is refused, and what to do there instead. */
   unsupported?: { on(distribution: Distribution): boolean; next: string };

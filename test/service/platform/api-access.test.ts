@@ -25,7 +25,7 @@ const CALLS = Object.keys(SERVICES).flatMap((service) =>
   Object.entries(serviceDefinition(service)).map(([name, method]) => ({ ...method, service, name })),
 );
 const FOR_ADMINISTRATORS =
-  /^(get(Kubeconfig|Clusterfile|SupportBundle)|backup|upload.*|restore|revoke.*|forget.*|proxy|exec|copy|maintain|repair|setLogin)$/;
+  /^(get(Kubeconfig|Clusterfile|SupportBundle)|backup|downloadBackup|upload.*|restore|revoke.*|forget.*|proxy|exec|copy|maintain|repair|setLogin)$/;
 const FOR_VIEWERS = /^(get(?!Kubeconfig|Clusterfile|SupportBundle)|list|check|watch|readAudit)/;
 
 let deployment: Deployment;
@@ -82,6 +82,7 @@ test.each([
 
 test.each([
   ["view", (name) => !FOR_VIEWERS.test(name)],
+  ["backup", (name) => !FOR_VIEWERS.test(name) && name !== "sendBackup"],
   // The role `plan` may plan only an apply, and the request here names no workflow.
   ["plan", (name) => !FOR_VIEWERS.test(name)],
   ["operate", (name) => FOR_ADMINISTRATORS.test(name)],

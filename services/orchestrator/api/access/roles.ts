@@ -14,6 +14,7 @@ const NEEDED: { [Service in keyof ApiServices]: Roles<ApiServices[Service]> } = 
     checkSecurity: "view",
     getClusterCheck: "view",
     plan: "plan",
+    ...{ listBackups: "view", sendBackup: "backup", downloadBackup: "administer" },
     ...{ getKubeconfig: "operate", revokeKubeconfigs: "administer", proxy: "administer" },
     ...{ backup: "administer", uploadBackup: "administer", getClusterfile: "administer" },
     ...{ forgetCluster: "administer", forgetHostKeys: "administer", setLogin: "administer" },
@@ -45,6 +46,7 @@ export function roleFor(method: string): Role {
 }
 
 export function requireRole(caller: Caller, needed: Role, what: string): void {
-  if (ROLES.indexOf(caller.role) < ROLES.indexOf(needed))
+  // Whoever opens a pull request may have the role plan, so that role writes nothing, not even a backup.
+  if (ROLES.indexOf(caller.role) < ROLES.indexOf(needed) || (caller.role === "plan" && needed === "backup"))
     throw notPermitted(`${what} with the role ${caller.role}: that needs ${needed}`);
 }

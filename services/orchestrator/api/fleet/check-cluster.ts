@@ -9,6 +9,7 @@ import { asError, logAsWarning, toFailure } from "../../../../lib/errors.js";
 import { type Secrets, scrubProblems, secretsOf } from "../../../../lib/secrets/scrub.js";
 import { TOO_MANY_CALLS } from "../../../../lib/service/memory-quota.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
+import { backupProblems } from "../../backups/backup-record.js";
 import { requireLive } from "../../cluster/observer.js";
 import { findRecord } from "../../cluster/read-target.js";
 import { observeFor } from "../../engine/make-plan.js";
@@ -30,8 +31,10 @@ async function lookAt(context: ServiceContext, task: Task): Promise<v1.GetCluste
   const observed = await observeFor(context, task);
   await surveyForStatus(context, task, observed);
   const { name } = task.terms.spec;
-  const lastOperation = (await context.records.clusters.get(name))?.lastOperation ?? "";
-  return { ...describeCluster(task, observed, requireLive(name, observed)), lastOperation };
+  const record = await context.records.clusters.get(name);
+  const status = describeCluster(task, observed, requireLive(name, observed));
+  const problems = [...status.problems, ...(record ? await backupProblems(context, record) : [])];
+  return { ...status, problems, lastOperation: record?.lastOperation ?? "" };
 }
 
 /** What one check found. */

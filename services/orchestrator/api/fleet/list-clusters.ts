@@ -1,5 +1,7 @@
 import type * as v1 from "../../../../lib/contracts/types.js";
+import { logAsWarning } from "../../../../lib/errors.js";
 import type { ServiceContext } from "../../../../lib/service/service-context.js";
+import { backupStandingOf } from "../../backups/backup-record.js";
 import { findRecord } from "../../cluster/read-target.js";
 import { pageOf } from "../paging.js";
 import { ifOwn, readWatch, standingOf, unpackStatus } from "./stored-checks.js";
@@ -26,11 +28,15 @@ async function summaryOf(
   const stale = check !== undefined && (stored?.basis !== basis || Date.parse(check.staleAt) < Date.now());
   const interrupted =
     lastOperation?.endedAt === "" && (await context.records.leases.get(name))?.operation !== lastOperation.id;
+  // One cluster whose settings cannot be decrypted must not hide the others.
+  const backups = await backupStandingOf(context, record).catch(
+    logAsWarning("cannot read spec.backups", { cluster: name }),
+  );
   return {
     ...{ name, pool, check, stale, health: healthOf(check, stale) },
     lastOperation: lastOperation && { ...lastOperation, interrupted },
-    lastBackupAt: "",
-    backupEverySeconds: 0,
+    lastBackupAt: backups?.stored.lastGood?.createdAt ?? "",
+    backupEverySeconds: backups?.everySeconds ?? 0,
   };
 }
 

@@ -8,6 +8,7 @@ import { formatTaint } from "../../../../lib/clusterfile/taints.js";
 import type {
   AppEntry,
   ApplicationSpec,
+  BackupSettings,
   ClusterSpec,
   ConfigSpec,
   Hook,
@@ -200,6 +201,11 @@ function registryFields(registry: RegistrySpec): Fields {
   return { localRegistry: given({ ...shared, ha, cert }) };
 }
 
+function backupFields({ to, everySeconds, withRegistry, virtualHosted, ...rest }: BackupSettings): Fields {
+  const flags = { withRegistry: withRegistry || undefined, virtualHosted: virtualHosted || undefined };
+  return given({ to, every: timeOf(everySeconds), ...rest, ...flags });
+}
+
 function policyFields({ maxUnavailable, drain, surge }: Policy): Fields {
   const usual = policyOf();
   return {
@@ -241,6 +247,7 @@ export function renderClusterfile(spec: ClusterSpec, secrets: string[]): string 
     containerRuntime: given({ type: spec.containerRuntime }),
     dataRoot,
     registry: registry && registryFields(registry),
+    backups: spec.backups && backupFields(spec.backups),
     certificates: given({ lifetime: timeOf(spec.certificateLifetimeSeconds) }),
     security: spec.security,
     preflight: given({ waive: spec.waivedChecks }),

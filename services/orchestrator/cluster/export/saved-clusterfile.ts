@@ -120,7 +120,7 @@ function savedHostConfig(config: HostConfig, writer: PlaceholderWriter): HostCon
 /** The part of a Clusterfile that its cluster's Nodes do not show. Logins belong to each operator, and are left out. */
 export function savedClusterfileOf(spec: ClusterSpec): SavedClusterfile {
   const { name, secrets, registry, env, hosts, hooks, configs, kubeadmDocuments, application, ...rest } = spec;
-  const { hostConfig, groupConfigs, ...settings } = rest;
+  const { hostConfig, groupConfigs, backups, ...settings } = rest;
   const inferred = secretsOf(spec).inferred.filter(({ length }) => length >= SHORTEST_DISTINCTIVE);
   const writer = new PlaceholderWriter(secrets, inferred, namesIn(JSON.stringify(spec)));
   const declaredIn = <T>(value: T): T => mapTexts(value, (text) => writer.declaredIn(text), { skipped: STRUCTURAL });
@@ -189,6 +189,11 @@ export function savedClusterfileOf(spec: ClusterSpec): SavedClusterfile {
     kubeadmDocuments: mapDocuments(kubeadmDocuments, (text, field, kind) => writer.named(field, text, kind)),
     application: application && applicationOf(application),
     apps: spec.apps.map(entryOf),
+    backups: mapTexts(backups, (text, field) =>
+      ["accessKeyId", "secretAccessKey"].includes(field)
+        ? writer.whole(text, `backups ${field.replace(/[A-Z]/g, " $&")}`)
+        : writer.declaredIn(text),
+    ),
   };
   const written = new Set(namesIn(JSON.stringify(saved)));
   const names = writer.names.filter((each) => written.has(each)).sort();

@@ -122,10 +122,10 @@ export async function resolveRecipe(
   checkCertificateNames(recipe);
   checkVirtualIpSettings(recipe, platforms);
   if (!recipe.isAppImage) checkHostConfig(recipe);
-  if (recipe.snapshots && distributionOf(recipe).hasOwnBackupTool)
+  if ((recipe.snapshots || spec.backups) && distributionOf(recipe).hasOwnBackupTool)
     throw badInput({
       code: "NOT_FOR_K0S",
-      message: "spec.snapshots is not supported on k0s",
+      message: `spec.${recipe.snapshots ? "snapshots" : "backups"} is not supported on k0s`,
       next: "use `k0s backup`",
     });
   return { recipe: withFirstProfile(spec, withOidcFlags(recipe)), warnings: findings.warnings };

@@ -11,8 +11,9 @@ test("each call of the cluster service needs its documented role", () => {
       .sort()
       .join(" ");
   expect(callsNeeding("view")).toBe(
-    "checkCertificates checkSecurity checkSurge getCluster getClusterCheck listClusters",
+    "checkCertificates checkSecurity checkSurge getCluster getClusterCheck listBackups listClusters",
   );
+  expect(callsNeeding("backup")).toBe("sendBackup");
   expect(callsNeeding("plan")).toBe("plan");
   expect(callsNeeding("operate")).toBe(
     "adopt apply defragmentEtcd deleteCluster getKubeconfig launchApps removeApps renewCertificates rotateEncryptionKey scaleDown scaleStorage scaleUp surge upgrade",
