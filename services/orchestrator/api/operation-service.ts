@@ -1,3 +1,4 @@
+import type { StoredMsg } from "nats";
 import { readAuditData } from "../../../lib/bus/audit.js";
 import { AUDIT_STREAM, type Bus } from "../../../lib/bus/bus.js";
 import { readStream } from "../../../lib/bus/read-stream.js";
@@ -14,7 +15,9 @@ import { isOperationId, watchOperation } from "../engine/journal/journal.js";
 import type { Operations } from "../engine/operations.js";
 import { prunedOperation } from "../engine/prune-operations.js";
 import { workflowNamed } from "../workflows/index.js";
+import { describeCaller } from "./access/describe-caller.js";
 import { requireRole } from "./access/roles.js";
+import { listAudit } from "./list-audit.js";
 import { pageOf } from "./paging.js";
 
 /** A journal may predate a secret's declaration, so its logs are scrubbed again. An unreadable record only warns. */
@@ -41,6 +44,11 @@ export function operationService(
     const operation = await operations.catalogue.get(id);
     if (!isVisible(operation)) throw noSuchOperation(id);
     return operation;
+  };
+  // A mistyped id must be an error, and not look like an operation without events.
+  const requireAudited = async (id: string): Promise<void> => {
+    const pruned = await prunedOperation(bus, id);
+    if (!pruned || !accessScope.hasCluster(pruned.cluster ?? "", pruned.pool)) await find(id);
   };
   return {
     getOperation: async ({ id }) => ({ operation: await find(id) }),
@@ -76,13 +84,17 @@ export function operationService(
     },
 
     async *readAudit(request, signal): AsyncIterable<v1.ReadAuditResponse> {
-      // A mistyped id must be an error, and not look like an operation without events.
-      if (request.operation) {
-        const pruned = await prunedOperation(bus, request.operation);
-        if (!pruned || !accessScope.hasCluster(pruned.cluster ?? "", pruned.pool)) await find(request.operation);
-      }
+      if (request.operation) await requireAudited(request.operation);
       yield* readAudit(bus, asker, request, signal);
     },
+
+    async listAudit(request): Promise<v1.ListAuditResponse> {
+      if (request.operation) await requireAudited(request.operation);
+      const filter = { ...request, afterPosition: 0, follow: false };
+      return listAudit(bus, request, (messages) => readAudit(bus, asker, filter, undefined, messages));
+    },
+
+    getCaller: async () => describeCaller(asker),
   };
 }
 
@@ -98,11 +110,13 @@ function isEventVisible(
   );
 }
 
+/** `messages` replaces the reading of the stream from its start, for a call that reads in another order. */
 export async function* readAudit(
   bus: Bus,
   asker: Caller,
   { cluster, operation, since, afterPosition, follow }: v1.ReadAuditRequest,
   signal: AbortSignal | undefined,
+  messages?: AsyncIterable<StoredMsg>,
 ): AsyncGenerator<v1.ReadAuditResponse> {
   const sinceMs = since ? Date.parse(since) : 0;
   if (cluster && !isClusterName(cluster)) {
@@ -120,7 +134,7 @@ export async function* readAudit(
   }
   const subject = auditSubject(cluster || "*", operation || "*", "*");
   const options = { afterPosition, followUntil: follow ? signal : undefined };
-  for await (const message of readStream(bus, AUDIT_STREAM, subject, options)) {
+  for await (const message of messages ?? readStream(bus, AUDIT_STREAM, subject, options)) {
     const data = readAuditData(message.data);
     // The event's own time is used, since a restored event was stored long after it happened.
     const time = data ? Date.parse(message.json<{ time: string }>().time) : 0;

@@ -22,6 +22,7 @@ const NEEDED: { [Service in keyof ApiServices]: Roles<ApiServices[Service]> } = 
   },
   OperationService: {
     ...{ getOperation: "view", listOperations: "view", watchOperation: "view", readAudit: "view" },
+    ...{ listAudit: "view", getCaller: "view" },
     ...{ cancelOperation: "operate", resumeOperation: "operate" },
   },
   RegistryService: { listRegistry: "view", pushImages: "operate", pruneRegistry: "operate" },
