@@ -5,6 +5,7 @@ import { CliCommand, globalOptions } from "./arguments/command.js";
 import { addAccessCommands } from "./commands/access.js";
 import { addAuditCommand } from "./commands/audit.js";
 import { addCompletionCommands } from "./commands/completion.js";
+import { addConsoleCommand } from "./commands/console.js";
 import { addCredentialsCommand } from "./commands/credentials.js";
 import { addExecCommand } from "./commands/hosts.js";
 import { addImageCommands } from "./commands/image.js";
@@ -31,6 +32,7 @@ const SECTIONS: Record<string, ((program: CliCommand, output: Output) => void)[]
     addExecCommand,
     addOperationCommands,
     addAuditCommand,
+    addConsoleCommand,
   ],
   "Manage images:": [addImageCommands, addRegistryCommands],
   "Manage Slipway's own records:": [addRecordCommands, addStateCommands],

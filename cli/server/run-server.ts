@@ -3,6 +3,7 @@ import { constants } from "node:os";
 import { isAccessFileDamaged } from "../../lib/config/access-file.js";
 import type { Settings } from "../../lib/config/settings.js";
 import { badInput, refused, type SlipwayError } from "../../lib/errors.js";
+import { CONSOLE_API_ADDRESS } from "../../lib/grpc/service-definition.js";
 import { createLogger, type Logger } from "../../lib/logger.js";
 import type { Output } from "../output/output.js";
 import { claimHome, Home } from "./home.js";
@@ -46,20 +47,27 @@ export async function runServer(output: Output, names: ServiceName[], settings: 
   const status = settings.statusListen
     ? await (await import("./status-server.js")).serveStatus(settings.statusListen, whyNotReady)
     : undefined;
+  // The processes of a deployment may share their settings, so one without an orchestrator ignores this one.
+  const webConsole =
+    settings.consoleListen && names.includes("orchestrator")
+      ? await (await import("../console/offer-console.js")).offerConsole(settings, () => server?.ports[1])
+      : undefined;
   server = await start(names, settings, log);
   const service = names.length === SERVICE_NAMES.length ? "all" : names.join();
-  const ready = { service, port: server.ports[0], statusPort: (status?.address() as AddressInfo | undefined)?.port };
+  const statusPort = (status?.address() as AddressInfo | undefined)?.port;
+  const ready = { service, port: server.ports[0], statusPort, consolePort: webConsole?.port };
   log.info(ready, "ready");
   output.result(ready, []);
 
   const crash = await Promise.race([stopAsked, server.crashed ?? stopAsked]);
   if (crash) throw crash;
   await server.stop();
+  webConsole?.close();
   log.info("stopped");
 }
 
 async function start(names: ServiceName[], settings: Settings, log: Logger): Promise<Server> {
-  const addresses = [settings.listen || DEFAULT_LISTEN];
+  const addresses = [settings.listen || DEFAULT_LISTEN, ...(settings.consoleListen ? [CONSOLE_API_ADDRESS] : [])];
   if (settings.natsUrl) {
     const services = await startServices(names, settings, log, { addresses, mode: "server" });
     return { ...services, stop: () => services.drain().finally(services.close) };

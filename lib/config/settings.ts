@@ -86,6 +86,9 @@ export const SETTINGS_SCHEMA = {
   /** The URL at which other services reach `imageListen`, if that differs. */
   imageUrl: { env: "SLIPWAY_IMAGE_URL", format: "https-origin", default: "" },
   statusListen: { env: "SLIPWAY_STATUS_LISTEN", format: "host-port", default: "" },
+  consoleListen: { env: "SLIPWAY_CONSOLE_LISTEN", format: "host-port", default: "" },
+  /** The URL under which a proxy offers the console. */
+  consoleUrl: { env: "SLIPWAY_CONSOLE_URL", format: "https-origin", default: "" },
   token: { env: "SLIPWAY_TOKEN", format: "token", default: "", sensitive: true },
   tlsCa: { env: "SLIPWAY_TLS_CA", format: String, default: "" },
   tlsCert: { env: "SLIPWAY_TLS_CERT", format: String, default: "" },

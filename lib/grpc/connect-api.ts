@@ -100,6 +100,8 @@ export interface ApiCredentials extends TlsFiles {
   token?: string | undefined;
   /** Names the caller in the audit trail, on a home's own socket. Elsewhere the credentials name the caller. */
   caller?: string;
+  /** Clients of one process otherwise share a connection, and with it the server's limit on calls at once. */
+  ownConnection?: boolean;
 }
 
 /** Uses TLS, unless the server is on this machine and no CA is given. */
@@ -120,6 +122,7 @@ export function connectApi(address: string, given: ApiCredentials): Api {
     ...(isList && { "grpc.default_authority": first }),
     // TLS does not accept an IP address as the server's name.
     ...(isIP(splitHostPort(first).host) && { "grpc.ssl_target_name_override": "slipway" }),
+    ...(given.ownConnection && { "grpc.use_local_subchannel_pool": 1 }),
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
     "grpc.max_reconnect_backoff_ms": 2_000,
     // Requests hold SSH passwords, which an HTTP proxy from the environment must not see.

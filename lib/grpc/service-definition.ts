@@ -15,6 +15,12 @@ export const CALLER_METADATA = "slipway-caller-bin";
 /** This metadata holds public keys in PEM. The call then uses only images that one of them has signed. */
 export const TRUSTED_KEYS_METADATA = "slipway-trusted-keys-bin";
 
+/**
+ * Stands for a free port on loopback, through which a server's console calls the API of its own process. It needs a
+ * token like any other port, but has no TLS, since the server's certificate need not name loopback.
+ */
+export const CONSOLE_API_ADDRESS = "console";
+
 export const MAX_MESSAGE_BYTES: number = 64 * 1024 * 1024;
 
 export type ApiMethod = MethodDefinition<object, object> & { requestType: Type };

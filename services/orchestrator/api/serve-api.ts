@@ -5,7 +5,7 @@ import { HealthImplementation } from "grpc-health-check";
 import protobuf from "protobufjs";
 import { needsTls, readTlsFiles, type TlsFiles } from "../../../lib/config/settings.js";
 import { failed } from "../../../lib/errors.js";
-import { type ApiServices, MAX_MESSAGE_BYTES } from "../../../lib/grpc/service-definition.js";
+import { type ApiServices, CONSOLE_API_ADDRESS, MAX_MESSAGE_BYTES } from "../../../lib/grpc/service-definition.js";
 import { isLoopback, splitHostPort } from "../../../lib/network.js";
 import { packagePath } from "../../../lib/package-path.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
@@ -67,7 +67,7 @@ function bind(server: Server, address: string, credentials: ServerCredentials): 
 }
 
 function credentialsFor({ settings }: ServiceContext, address: string): ServerCredentials {
-  if (address.startsWith("unix:")) return ServerCredentials.createInsecure();
+  if (address.startsWith("unix:") || address === CONSOLE_API_ADDRESS) return ServerCredentials.createInsecure();
   const tls = readTlsFiles(settings);
   if (tls.cert) return new OptionalClientCertificate(tls);
   if (!isLoopback(splitHostPort(address).host)) throw needsTls(`the API's address ${address}`);
@@ -129,7 +129,7 @@ export async function serveApi(
       const server = serverBehind(guard, context, operations, { resumesByItself, sweeper });
       servers.push(server);
       health.addToServer(server);
-      ports.push(await bind(server, address, credentials));
+      ports.push(await bind(server, address === CONSOLE_API_ADDRESS ? "127.0.0.1:0" : address, credentials));
     }
   } catch (error) {
     close();
