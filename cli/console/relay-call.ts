@@ -13,7 +13,7 @@ const APPROVALS = ["apply", "upgrade", "repair", "renewCertificates"] as const;
 const OFFERED: { [Service in keyof ApiServices]?: { client: keyof Api; calls: (keyof ApiServices[Service])[] } } = {
   ClusterService: {
     client: "clusters",
-    calls: ["listClusters", "getClusterCheck", "getCluster", "plan", ...APPROVALS],
+    calls: ["listClusters", "getClusterCheck", "getCluster", "listBackups", "plan", ...APPROVALS],
   },
   OperationService: {
     client: "operations",

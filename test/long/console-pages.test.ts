@@ -117,6 +117,7 @@ test("no page breaks a rule of accessibility, or is wider than its screen", asyn
   stuck.release();
   await go(`operations/${operation.id}`);
   await page.getByRole("button", { name: "Resume" }).waitFor();
+  await page.locator(".steps details[open]").waitFor();
   await inspect(page, "failed");
   await go("operations");
   await page.getByRole("table").waitFor();

@@ -1,6 +1,7 @@
 import type { Failure, Operation, OperationEvent, Transfer } from "../../../lib/contracts/types.js";
 import { api, failureOf, watchOperation } from "./api.js";
 
+const AFTER_END_MS = 200;
 const RETRY_MS = 3_000;
 /** Somebody else may resume an operation that has failed or was cancelled. */
 const ENDED_RECHECK_MS = 30_000;
@@ -14,7 +15,7 @@ export class OperationFollower {
   operation: Operation | undefined;
   /** Why what is held may be out of date, and since when. */
   lost: { failure: Failure; at: string } | undefined;
-  /** Whether the events so far have arrived, or at least begun to. */
+  /** Until the earlier events have all arrived, they would show steps as running that ended long ago. */
   hasEvents = false;
   private round = new AbortController();
 
@@ -46,23 +47,28 @@ export class OperationFollower {
     }
   }
 
+  private async receive({ noFollow }: { noFollow: boolean }, signal: AbortSignal): Promise<void> {
+    const { id, events, listener } = this;
+    const afterSequence = events.at(-1)?.sequence ?? 0;
+    for await (const { event, transfer } of watchOperation({ id, afterSequence, noFollow }, signal)) {
+      if (event) events.push(event);
+      if (transfer) listener.onTransfer(transfer);
+      listener.onChange();
+    }
+  }
+
   /** Returns how long to wait before the next round, or undefined if nothing more can happen. */
   private async catchUp(signal: AbortSignal): Promise<number | undefined> {
-    const { id, events, listener } = this;
+    const { id, listener } = this;
     try {
       const { operation } = await api.operations.getOperation({ id }, signal);
       [this.operation, this.lost] = [operation, undefined];
       listener.onChange();
-      const noFollow = !operation || !isRunning(operation);
-      const afterSequence = events.at(-1)?.sequence ?? 0;
-      for await (const { event, transfer } of watchOperation({ id, afterSequence, noFollow }, signal)) {
-        if (event) events.push(event);
-        if (transfer) listener.onTransfer(transfer);
-        this.hasEvents = true;
-        listener.onChange();
-      }
+      await this.receive({ noFollow: true }, signal);
       this.hasEvents = true;
-      if (!noFollow) return 0;
+      listener.onChange();
+      if (operation && isRunning(operation))
+        return await this.receive({ noFollow: false }, signal).then(() => AFTER_END_MS);
       if (operation?.state === "OPERATION_STATE_SUCCEEDED") return undefined;
       return operation?.interrupted ? RETRY_MS : ENDED_RECHECK_MS;
     } catch (error) {

@@ -3,11 +3,12 @@ import type { Given } from "../api.js";
 import { type Child, h } from "../dom.js";
 import { button, field, textInput } from "./layout.js";
 
-type InputKind = "variable" | "file";
+type InputKind = "variable" | "file" | "base";
 
 const INPUTS: Record<InputKind, { add: string; name: string; example: string; value: string }> = {
   variable: { add: "Add a variable", name: "Variable", example: "SSH_PASSWORD", value: "Value" },
   file: { add: "Add a key or another file", name: "Path, as written", example: "~/.ssh/id_ed25519", value: "File" },
+  base: { add: "Add a base file", name: "Path from the Clusterfile", example: "../base.yaml", value: "Base file" },
 };
 
 interface NamedInput {
@@ -81,6 +82,7 @@ export class ClusterfileFields {
         env: Object.fromEntries(await entriesOf("variable")),
         files: Object.fromEntries(await entriesOf("file")),
       },
+      bases: (await entriesOf("base")).map(([path, text]) => ({ path, content: base64Of(text) })),
     };
   }
 

@@ -41,7 +41,10 @@ export const stateOf = (word: string): HTMLElement => status(toneOf(word), capit
 export const operationState = ({ state, interrupted }: Operation): string =>
   interrupted ? "interrupted" : state.replace("OPERATION_STATE_", "").toLowerCase();
 
-export function healthOf({ health, check }: ClusterSummary): HTMLElement {
+export function healthOf({ health, check, lastOperation }: ClusterSummary): HTMLElement {
+  // A cluster is not checked while an operation runs.
+  if (health === "unknown" && lastOperation && operationState(lastOperation) === "running")
+    return status("busy", "Changing");
   if (!check) return status("idle", "Not checked");
   const words: Record<string, string> = {
     error: check.observed ? counted(check.errors, "error") : "Unreachable",

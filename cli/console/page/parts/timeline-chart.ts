@@ -1,4 +1,4 @@
-import type { Transfer } from "../../../../lib/contracts/types.js";
+import type { PlannedStep, Transfer } from "../../../../lib/contracts/types.js";
 import { type Bar, criticalPath, type Timeline, ticksOf } from "../../../timeline/timeline.js";
 import { type Child, h } from "../dom.js";
 import { bytes, duration, grouped, inAddressOrder } from "../format.js";
@@ -17,7 +17,7 @@ const LEGEND: Record<string, string> = {
   cancelled: "⊘ Stopped",
 };
 /** A bar that is narrower than this share of the chart has no room for its name. */
-const LABELLED_FROM = 0.035;
+const LABELLED_FROM = 0.045;
 
 export const HOST_FILTERS: Record<string, string> = {
   "": "All hosts",
@@ -39,12 +39,26 @@ interface HostRow {
 }
 
 /** A step that has failed stays on the chart after a resume, so the host's state goes by each step's last attempt. */
-function rowOf([host, bars]: [string, Bar[]]): HostRow {
+function rowOf(host: string, bars: Bar[], finished: Set<string>): HostRow {
   const outcomes = new Set(new Map(bars.map((bar) => [nameOf(bar), bar.outcome])).values());
   if (outcomes.has("failed")) return { host, bars, tone: "bad", state: "failed" };
   if (outcomes.has("running")) return { host, bars, tone: "busy", state: "running" };
-  const hasStopped = outcomes.has("cancelled") || outcomes.has("interrupted");
-  return { host, bars, ...(hasStopped ? { tone: "idle", state: "stopped" } : { tone: "good", state: "no failure" }) };
+  return {
+    host,
+    bars,
+    ...(finished.has(host) ? { tone: "good", state: "done" } : { tone: "idle", state: "not done" }),
+  };
+}
+
+/** The hosts whose planned steps have all succeeded. The steps of the whole cluster count as those of one more host. */
+function finishedHosts(bars: Bar[], planned: PlannedStep[]): Set<string> {
+  const done = grouped(
+    bars.filter(({ outcome, rollback }) => outcome === "succeeded" && !rollback),
+    ({ host }) => host,
+  );
+  const countOf = (host: string): number => new Set(done.get(host)?.map(({ ending }) => ending?.step)).size;
+  const hosts = [...grouped(planned, ({ host }) => host)];
+  return new Set(hosts.filter(([host, steps]) => countOf(host) >= steps.length).map(([host]) => host));
 }
 
 function progressOf({ status, sentBytes, totalBytes }: Transfer): string {
@@ -71,16 +85,17 @@ export class TimelineChart {
     this.draw();
   }
 
-  chart({ bars, lengthMs, resumptions }: Timeline, isOver: boolean): Child {
+  chart({ bars, lengthMs, resumptions }: Timeline, planned: PlannedStep[], isOver: boolean): Child {
     if (bars.length === 0) return nothing(isOver ? "No step has run." : "No step has started yet.");
     const { text, kind } = this.filter;
     // While an operation runs, its critical path changes with every step.
     const critical = new Set(isOver || kind === "critical" ? criticalPath(bars) : []);
     const fits = (bar: Bar): boolean =>
       kind === "troubled" ? bar.outcome in MARKS : kind === "critical" ? critical.has(bar) : bar.outcome === kind;
+    const finished = finishedHosts(bars, planned);
     const rows = [...grouped(bars, ({ host }) => host)]
       .filter(([host, own]) => hostName(host).includes(text) && (!kind || own.some(fits)))
-      .map(rowOf)
+      .map(([host, own]) => rowOf(host, own, finished))
       .sort((a, b) => Number(b.tone === "bad") - Number(a.tone === "bad") || inAddressOrder(a.host, b.host));
     if (rows.length === 0) return nothing("No host matches the filter.");
 
@@ -175,8 +190,8 @@ export class TimelineChart {
         "summary",
         {},
         stateOf(outcome),
-        h("span", { class: "phase" }, nameOf(bar), transfer && muted(` · ${progressOf(transfer)}`)),
         h("span", { class: "host" }, hostName(host)),
+        h("span", { class: "phase" }, nameOf(bar), transfer && muted(` · ${progressOf(transfer)}`)),
         muted(duration(end - start)),
       ),
       // A problem's output is the end of the log.

@@ -22,10 +22,10 @@ import { linkTo, rememberFilters, type View } from "../routes.js";
 
 const PERIODS: Record<string, string> = {
   "": "Any time",
-  1: "Last hour",
-  24: "Last day",
-  168: "Last week",
-  720: "Last 30 days",
+  "1h": "Last hour",
+  "24h": "Last day",
+  "168h": "Last week",
+  "720h": "Last 30 days",
 };
 /** These are only suggestions, and any other event's name can be typed. */
 const COMMON_EVENTS: string[] = [
@@ -88,7 +88,7 @@ export const auditView: View = ({ query, signal, setTitle }) => {
     event: text("event", { list: "events" }),
     operation: text("operation"),
   };
-  const hours = choice(PERIODS, query.get("hours"));
+  const hours = choice(PERIODS, query.get("period"));
   const steps = h("input", { type: "checkbox", checked: query.has("steps") });
   const typed = (): Record<string, string> =>
     Object.fromEntries(Object.entries(inputs).map(([name, { value }]) => [name, value.trim()]));
@@ -97,7 +97,7 @@ export const auditView: View = ({ query, signal, setTitle }) => {
   const live: Live<ListAuditResponse> = new Live({
     ...{ what: "the audit trail", signal },
     load: (pending) => {
-      const since = hours.value && new Date(serverNow() - Number(hours.value) * 3_600_000).toISOString();
+      const since = hours.value && new Date(serverNow() - Number.parseInt(hours.value, 10) * 3_600_000).toISOString();
       const page = { pageSize: 50, pageToken: pages.pageToken };
       return api.operations.listAudit({ ...typed(), since, withSteps: steps.checked, ...page }, pending);
     },
@@ -109,7 +109,7 @@ export const auditView: View = ({ query, signal, setTitle }) => {
     },
   });
   const onChange = (): void => {
-    rememberFilters({ ...typed(), hours: hours.value, steps: steps.checked && "1" });
+    rememberFilters({ ...typed(), period: hours.value, steps: steps.checked && "1" });
     pages.restart();
   };
   const suggestions = COMMON_EVENTS.map((value) => h("option", { value }));

@@ -1,12 +1,13 @@
 import type * as v1 from "../../../../lib/contracts/types.js";
 import { api, failureOf } from "../api.js";
 import { type Child, h, redraw } from "../dom.js";
-import { ago, counted, grouped, inAddressOrder, timeOf } from "../format.js";
+import { ago, bytes, counted, duration, grouped, inAddressOrder, timeOf } from "../format.js";
 import { Live } from "../live.js";
 import {
   aside,
   buttonIf,
   card,
+  code,
   empty,
   facts,
   link,
@@ -62,6 +63,21 @@ function certificateTable(certificates: v1.Certificate[], pages: LocalPages): Ch
       "Soonest on": ({ host, others }) => [host, others > 0 && muted(` · ${others} more`)],
     }),
   );
+}
+
+function backupList({ to, everySeconds, keep, backups }: v1.ListBackupsResponse): Child {
+  if (!to) return nothing("No off-site backups are scheduled. Add ", code("spec.backups"), " to the Clusterfile.");
+  return [
+    nothing(`Every ${duration(everySeconds * 1000)} to `, code(to), `, keeping ${keep}.`),
+    backups.length === 0
+      ? nothing("The bucket has no backup yet.")
+      : table("Newest backups", backups, ({ url }) => url, {
+          Taken: ({ createdAt }) => ago(createdAt),
+          Size: ({ sizeBytes }) => bytes(sizeBytes),
+          "Read back": ({ checked }) => (checked ? status("good", "Intact") : status("warn", "Not checked")),
+          Object: ({ url }) => code(url),
+        }),
+  ];
 }
 
 function summaryFacts({ check, lastOperation: last, lastBackupAt }: v1.ClusterSummary): Child {
@@ -178,7 +194,9 @@ export const clusterView: View = ({ name: cluster, signal, may, setTitle }) => {
       drawHeader();
       // These two lists cost the server far more than the check, so they are loaded only when they have changed.
       if (before && JSON.stringify(before.lastOperation) !== JSON.stringify(now?.lastOperation)) operations.refresh();
+      if (before && before.lastBackupAt !== now?.lastBackupAt) backups.refresh();
       operations.draw();
+      backups.draw();
       return answer;
     },
     render: ({ summary, status: found, upkeep }) =>
@@ -191,6 +209,10 @@ export const clusterView: View = ({ name: cluster, signal, may, setTitle }) => {
               empty("This cluster has not been checked yet", "Check now logs in to its hosts, and changes nothing."),
             ),
       ],
+  });
+  const backups: Live<v1.ListBackupsResponse> = new Live({
+    ...{ what: "the backups", signal, render: backupList },
+    load: (pending) => api.clusters.listBackups({ cluster, pageSize: 5 }, pending),
   });
   const operations: Live<v1.ListOperationsResponse> = new Live({
     ...{ what: "the operations", signal },
@@ -206,6 +228,7 @@ export const clusterView: View = ({ name: cluster, signal, may, setTitle }) => {
   return [
     header,
     check.element,
+    card("Backups", undefined, backups.element),
     card("Operations", link(linkTo("operations", "", { cluster }), "All operations"), operations.element),
   ];
 };

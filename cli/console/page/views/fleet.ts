@@ -23,10 +23,10 @@ import { linkTo, rememberFilters, type View } from "../routes.js";
 
 const PAGE_SIZE = 50;
 const TALLIES: Record<string, string> = {
-  error: "With errors",
-  warning: "With warnings",
-  unknown: "Not known",
-  healthy: "Healthy",
+  error: "with errors",
+  warning: "with warnings",
+  unknown: "not known",
+  healthy: "healthy",
 };
 
 const countOf = (clusters: ClusterSummary[], wanted: string): number =>
@@ -67,7 +67,8 @@ const clusterTable = (clusters: ClusterSummary[]): Child =>
           ? muted(" ", ago(last.endedAt))
           : aside(stateOf(operationState(last))),
       ],
-    Checked: ({ check, stale }) => check && [ago(check.checkedAt), stale && aside("out of date")],
+    Checked: ({ check, stale, health }) =>
+      check && [ago(check.checkedAt), stale && health !== "unknown" && aside("out of date")],
   });
 
 export const fleetView: View = ({ query, signal, may, setTitle }) => {

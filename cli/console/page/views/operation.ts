@@ -48,7 +48,10 @@ function operationFacts(operation: Operation, events: OperationEvent[]): Child {
     ["Started", timeOf(startedAt)],
     [endedAt ? "Took" : "Running for", lengthOf(operation) ?? muted("Not running")],
     ["Hosts", [hosts.length.toLocaleString("en"), rolledBack > 0 && muted(` · ${rolledBack} rolled back`)]],
-    ["Steps done", [`${done.toLocaleString("en")} of ${planned.toLocaleString("en")}`, bar]],
+    [
+      "Steps done",
+      events.length === 0 ? muted("…") : [`${done.toLocaleString("en")} of ${planned.toLocaleString("en")}`, bar],
+    ],
   ]);
 }
 
@@ -105,7 +108,8 @@ export const operationView: View = ({ name: id, signal, may, setTitle }) => {
   };
 
   const draw = (): void => {
-    const { operation, events, lost, hasEvents } = follower;
+    const { operation, lost, hasEvents } = follower;
+    const events = hasEvents ? follower.events : [];
     chartCard.hidden = !operation;
     if (!operation) {
       const failed =
@@ -127,7 +131,7 @@ export const operationView: View = ({ name: id, signal, may, setTitle }) => {
       operationFacts(operation, events),
       problems.length > 0 && card("Problems", muted(problems.length), problemPages.show(problems, problemList)),
     ]);
-    redraw(chartArea, hasEvents ? chart.chart(timeline, !isMoving) : loading("the steps"));
+    redraw(chartArea, hasEvents ? chart.chart(timeline, plan?.steps ?? [], !isMoving) : loading("the steps"));
     redraw(below, [
       chart.steps(timeline),
       plan &&
