@@ -11,7 +11,7 @@ export function addConsoleCommand(program: CliCommand, output: Output): void {
     .option("--no-open", "only print the link that logs in, and start no browser")
     .example("--port 7421 --no-open")
     .run(async (flags: GlobalFlags & { port?: number; open: boolean }) => {
-      const { runConsole } = await import("../console/run-console.js");
+      const { runConsole } = await import("../session/run-console.js");
       const terms = { port: flags.port ?? 0, open: flags.open };
       await withSession(output, { ...flags, endless: true }, (session) => runConsole(session, terms));
     });

@@ -55,10 +55,9 @@ function readPageFiles(): Map<string, { type: string; content: Buffer }> {
     readdirSync(packagePath(folder), { recursive: true, encoding: "utf8" }).filter(
       (file) => CONTENT_TYPES[extname(file)],
     );
-  const modules = [...filesIn("dist/cli/console/page").map((file) => `console/page/${file}`), "timeline/timeline.js"];
-  const statics = "cli/console/page/static";
+  const [modules, statics] = ["dist/cli/console/page", "cli/console/page/static"];
   const sources = [
-    ...modules.map((file) => [`/code/${file}`, `dist/cli/${file}`] as const),
+    ...filesIn(modules).map((file) => [`/code/${file}`, `${modules}/${file}`] as const),
     ...filesIn(statics).map((file) => [file === "index.html" ? "/" : `/${file}`, `${statics}/${file}`] as const),
   ];
   return new Map(

@@ -2,11 +2,11 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import type { Operation, OperationEvent } from "../../lib/contracts/types.js";
 import { packagePath } from "../../lib/package-path.js";
+import { type Bar, criticalPath, type Timeline, ticksOf, timelineOf } from "../console/page/timeline.js";
 import { checkDestination, replaceFile } from "../output/replace-file.js";
 import { counted, enumWord, formatDuration, printable } from "../output/text.js";
 import { getOperation } from "../session/follow-operation.js";
 import type { Session } from "../session/session.js";
-import { type Bar, criticalPath, type Timeline, ticksOf, timelineOf } from "./timeline.js";
 
 const MARKS: Record<string, string> = { failed: "✕ ", retried: "↻ ", cancelled: "⊘ ", interrupted: "⊘ " };
 // Reds and yellows are kept for failures and retries.

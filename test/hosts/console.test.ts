@@ -122,7 +122,7 @@ test("a viewer cannot approve, a tenant sees only its own clusters, and a remove
   // The page only leaves the button out. It is the API that refuses, and audits the refusal.
   const upgrade = { cluster: "shop-one", image: NEWER_IMAGE };
   const { digest } = (await fleet.api.clusters.plan({ upgrade })).plan;
-  const approval = `import("/code/console/page/api.js").then(({ api }) => api.clusters.upgrade(${JSON.stringify({ ...upgrade, planDigest: digest })}))`;
+  const approval = `import("/code/api.js").then(({ api }) => api.clusters.upgrade(${JSON.stringify({ ...upgrade, planDigest: digest })}))`;
   await expect(page.evaluate(approval)).rejects.toThrow("with the role view: that needs operate");
   expect((await audited(fleet.context)).at(-1).data).toMatchObject({ caller: "vic", outcome: "refused" });
 

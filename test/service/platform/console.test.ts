@@ -57,7 +57,7 @@ test("only the console's own page, with a session, reaches the API, and only by 
   for (const body of ["{", "[]", { planDigest: "" }, { planDigest: "sha256:1", clusterfile: 7 }])
     expect(await codeOf("/api/ClusterService/Apply", { body })).toBe("MALFORMED_REQUEST");
   expect(await codeOf("/login", { body: { secret: "x".repeat(20_000) } })).toBe("REQUEST_TOO_LARGE");
-  for (const path of ["/code/../../package.json", "/code/console/sessions.js", WHO])
+  for (const path of ["/code/../../package.json", "/code/../sessions.js", WHO])
     expect((await ask(url, path, { key })).status).toBe(404);
   const { headers } = await ask(url, "/");
   expect(headers["content-security-policy"]).toMatch(/^default-src 'none';(?!.*unsafe).*frame-ancestors 'none'/);

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { criticalPath, timelineOf } from "../../../cli/console/page/timeline.js";
 import { renderTimeline } from "../../../cli/timeline/render-timeline.js";
-import { criticalPath, timelineOf } from "../../../cli/timeline/timeline.js";
 
 const event = (second, type, host = "", phase = "", message = "") => ({
   ...{ type: `EVENT_TYPE_${type}`, time: new Date(second * 1000).toISOString(), host, phase },

@@ -1,7 +1,7 @@
 import type { PlannedStep, Transfer } from "../../../../lib/contracts/types.js";
-import { type Bar, criticalPath, type Timeline, ticksOf } from "../../../timeline/timeline.js";
 import { type Child, h } from "../dom.js";
 import { bytes, duration, grouped, inAddressOrder } from "../format.js";
+import { type Bar, criticalPath, type Timeline, ticksOf } from "../timeline.js";
 import { button, card, muted, nothing } from "./layout.js";
 import { LocalPages } from "./paging.js";
 import { hostOutput, problemList } from "./problems.js";

@@ -1,5 +1,4 @@
 import type { Failure, Operation, OperationEvent, Problem } from "../../../../lib/contracts/types.js";
-import { timelineOf } from "../../../timeline/timeline.js";
 import { api, failureOf, serverNow } from "../api.js";
 import { type Child, h, redraw } from "../dom.js";
 import { isRunning, OperationFollower } from "../follow-operation.js";
@@ -26,6 +25,7 @@ import { failureNotice, notice, outOfDateNotice, problemList } from "../parts/pr
 import { operationState, stateOf } from "../parts/status.js";
 import { HOST_FILTERS, TimelineChart } from "../parts/timeline-chart.js";
 import { linkTo, type View } from "../routes.js";
+import { timelineOf } from "../timeline.js";
 
 const REDRAW_EVERY_MS = 250;
 // After a slow redraw the next one waits longer, so that the page keeps answering while events pour in.

@@ -1,5 +1,5 @@
-// The console's page loads this module too, so it imports nothing but types.
-import type { OperationEvent } from "../../lib/contracts/types.js";
+// `slipway op timeline` uses this module too, so it needs neither a browser nor Node.
+import type { OperationEvent } from "../../../lib/contracts/types.js";
 
 /** One attempt of a step. Times are in milliseconds from the start of the timeline. */
 export interface Bar {

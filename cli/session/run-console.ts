@@ -7,10 +7,10 @@ import { setTimeout as delay } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { sha256 } from "../../lib/digest.js";
 import { findTool } from "../../lib/programs.js";
-import { untilInterrupted } from "../session/local-endpoint.js";
-import type { Session } from "../session/session.js";
-import { serveConsole } from "./serve-console.js";
-import { type Access, type Login, newSecret, notLoggedIn } from "./sessions.js";
+import { serveConsole } from "../console/serve-console.js";
+import { type Access, type Login, newSecret, notLoggedIn } from "../console/sessions.js";
+import { untilInterrupted } from "./local-endpoint.js";
+import type { Session } from "./session.js";
 
 const LINK_MINUTES = 10;
 const PRESENCE_CHECK_MS = 2_000;
