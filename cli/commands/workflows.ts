@@ -13,6 +13,7 @@ import { addDeleteCommand, addScaleDownCommand, addScaleUpCommand } from "./scal
 import { addStorageCommands } from "./storage.js";
 import { addSurgeCommands } from "./surge.js";
 import { addUpgradeCommands } from "./upgrade.js";
+import { addUpkeepCommand } from "./upkeep.js";
 
 type AddCommands<Name extends Workflow> = (program: CliCommand, start: StartWorkflow<Name>, output: Output) => void;
 
@@ -27,6 +28,7 @@ const WORKFLOW_COMMANDS: { [Name in Workflow]: AddCommands<Name> } = {
   upgrade: addUpgradeCommands,
   maintain: addMaintainCommand,
   repair: addRepairCommand,
+  upkeep: addUpkeepCommand,
   defragmentEtcd: addEtcdCommands,
   copy: addCopyCommand,
   renewCertificates: addCertCommands,

@@ -23,6 +23,7 @@ import { readSecurity } from "./security.js";
 import { readSnapshots } from "./snapshots.js";
 import { Logins } from "./ssh/logins.js";
 import { readClusterLogin } from "./ssh/read-login.js";
+import { readUpkeep } from "./upkeep.js";
 import { readKubeadmSettings, readV1HostGroups, v1Fields, warnOfProvider } from "./v1-cluster.js";
 
 export interface ClusterDocument extends Omit<Hosts, "hosts" | "groupConfigs"> {
@@ -58,6 +59,7 @@ const clusterFields = [
   "drain",
   "surge",
   "security",
+  "upkeep",
   "snapshots",
   "secrets",
   ...v1Fields,
@@ -117,6 +119,7 @@ export function readCluster(
     certificateLifetimeSeconds: readLifetime(certificates.lifetime),
     policy: readRolloutPolicy(fields),
     security: readSecurity(fields.security),
+    upkeep: readUpkeep(fields.upkeep),
     snapshots: readSnapshots(fields.snapshots),
     waivedChecks: readWaivers(fields.preflight.section(["waive"]).waive),
   };

@@ -51,7 +51,7 @@ export interface ServiceContext {
   memoryQuota?: MemoryQuota | undefined;
   /** The public keys that the caller's own settings trust, in that same context. */
   callerKeys?: string | undefined;
-  /** Decides whether a look at a host may log in, and learns the outcome. It is set only in the context of a check. */
+  /** Decides whether a look at a host may log in, and learns the outcome. It is set for checks and unasked work. */
   loginGate?: ((host: HostSpec, logIn: () => Promise<HostObservation>) => Promise<HostObservation>) | undefined;
 }
 

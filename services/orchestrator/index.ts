@@ -14,7 +14,8 @@ import { Operations } from "./engine/operations.js";
 import { type RecurringWork, startRecurringWork } from "./engine/recurring-work.js";
 import { Sweeper } from "./engine/sweeper.js";
 import { scheduledBackups } from "./watch/scheduled-backups.js";
-import { ScheduledChecks } from "./watch/scheduled-checks.js";
+import { type CheckTerms, ScheduledChecks } from "./watch/scheduled-checks.js";
+import { startDueUpkeep } from "./watch/scheduled-upkeep.js";
 
 export { revokeKubeconfigs } from "./api/access/revoke-kubeconfigs.js";
 
@@ -32,10 +33,16 @@ const TAKE_OVER_EVERY_MS = 2_000;
 const TICKS_IN_AN_INTERVAL = 4;
 
 /** Starts what a server does for its clusters unasked, and returns the function that stops it. */
-async function startWatching(context: ServiceContext, isAlone: boolean): Promise<() => Promise<void>> {
+async function startWatching(
+  context: ServiceContext,
+  operations: Operations,
+  isAlone: boolean,
+): Promise<() => Promise<void>> {
   const everyMs = checkIntervalMs(context.settings);
   const works: RecurringWork[] = [scheduledBackups(context)];
-  if (everyMs > 0) works.push(new ScheduledChecks(context, { everyMs }));
+  const afterwards: CheckTerms["afterwards"] = (record, outcome) =>
+    startDueUpkeep(context, operations, record, outcome);
+  if (everyMs > 0) works.push(new ScheduledChecks(context, { everyMs, afterwards }));
   if (isAlone) for (const { name } of works) await context.records.workLeases(name).clear();
   const pages = (): Promise<ListClustersResponse[]> => everyPage((page) => listClusters(context, page));
   measure({ of: "fleet", read: async () => (await pages()).flatMap(({ clusters }) => clusters) });
@@ -66,7 +73,8 @@ export async function startOrchestrator(
   await eraseOldStagedBackups(context);
   // An embedded server sweeps once, when it closes.
   if (mode !== "embedded") sweeper.keepSweeping();
-  const stopWatching = mode === "embedded" ? undefined : await startWatching(context, mode === "sole-server");
+  const stopWatching =
+    mode === "embedded" ? undefined : await startWatching(context, operations, mode === "sole-server");
   return {
     ports: api.ports,
     async drain(): Promise<void> {

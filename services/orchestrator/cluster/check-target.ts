@@ -41,7 +41,9 @@ async function visitUntil(
   const visits: Visit[] = [];
   const login = pLimit(LOGINS_AT_ONCE);
   const visit = async (host: HostSpec): Promise<void> => {
-    const observation = await callService(context, spec.agentPool, observeHost, await withAccess(context, spec, host));
+    const logIn = async (): Promise<HostObservation> =>
+      callService(context, spec.agentPool, observeHost, await withAccess(context, spec, host));
+    const observation = await (context.loginGate?.(host, logIn) ?? logIn());
     const owner = observation.facts?.owner;
     visits.push({ ...observation, host, clusterId: owner?.cluster === spec.name ? owner.clusterId : undefined });
   };

@@ -132,6 +132,7 @@ function withClusterfile(draft: Draft, task: Task, observed: Observed, { applied
 export function draftToShow(task: Task, observed: Observed, past?: Past): ShownDraft {
   const { assumed: _, ...draft } = hidingSecrets(task.terms, () => {
     const own = draftPlan(task, observed);
+    workflowOf(task).vet?.(task.terms, observed, own);
     return past && traitsOf(task).includes("savesClusterfile") ? withClusterfile(own, task, observed, past) : own;
   });
   const all = [task.terms, ...(past?.recorded ? [past.recorded] : [])].map(({ spec, recipe }) =>

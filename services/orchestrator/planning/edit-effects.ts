@@ -82,6 +82,7 @@ const EFFECTS: Effects[] = [
   },
   { subject: /^spec\.snapshots\b/, by: { "snapshot-timer": "updates the masters' timers" } },
   { subject: /^spec\.backups\b/, otherwise: `${NO_EFFECT}; a running server follows it for its backups` },
+  { subject: /^spec\.upkeep\b/, otherwise: "no effect now; it decides what a server may change by itself" },
   { subject: /^spec\.certificates\./, otherwise: "no effect until a certificate is issued or renewed" },
   { subject: /^spec\.(upgrade|drain|surge|preflight)\./, otherwise: "no effect by itself; operations follow it" },
 ];

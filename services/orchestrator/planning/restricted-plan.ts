@@ -54,7 +54,7 @@ type Field = keyof ClusterSpec;
 /** Edits of these fields reach no template, and make Slipway neither connect anywhere nor read a host's files. */
 const HARMLESS: Field[] = [
   ...(["image", "hooks", "hostAliases", "hostSettings", "policy"] as const),
-  ...(["waivedChecks", "certificateLifetimeSeconds", "security", "snapshots"] as const),
+  ...(["waivedChecks", "certificateLifetimeSeconds", "security", "upkeep", "snapshots"] as const),
 ];
 
 /** These fields are rendered together, so an edit of one could print or guess a secret of another. */

@@ -79,6 +79,8 @@ export interface Workflow<C extends Call = Call, Terms extends DesiredCluster = 
   observes: Observes<Terms>;
   /** Must be pure, since a user approves a plan by its digest. Throws all the problems that it finds at once. */
   plan(terms: Terms, observed: Observed): Draft;
+  /** Sees the plan with all that shared code has added to it, and may refuse it by throwing. */
+  vet?(terms: Terms, observed: Observed, draft: Draft): void;
 }
 
 /** A request that has been read: the terms, and the workflow that they are for. */

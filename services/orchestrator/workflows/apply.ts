@@ -9,7 +9,7 @@ import { appsFromFile, launchApps } from "./launch-apps.js";
 import { planWithMoves } from "./reconcile/move-nodes.js";
 import { observesToReconcile, type Reconciliation, reconciliation } from "./reconcile/reconciliation.js";
 
-interface ApplyTerms extends DesiredCluster {
+export interface ApplyTerms extends DesiredCluster {
   /** Permits the removals that the removal rule would refuse, or would want approved. */
   allowRemoval: boolean;
   /** Removes hosts even if the data in their local volumes goes with them. */
@@ -18,7 +18,7 @@ interface ApplyTerms extends DesiredCluster {
   relaunch: boolean;
 }
 
-const NO_FLAGS = { allowRemoval: false, abandonVolumes: false, relaunch: false };
+export const NO_FLAGS = { allowRemoval: false, abandonVolumes: false, relaunch: false };
 
 function reconciliationOf(terms: ApplyTerms): Reconciliation {
   const { abandonVolumes, relaunch } = terms;

@@ -19,6 +19,7 @@ import { scaleUp } from "./scale-up.js";
 import { scaleStorage } from "./storage/storage-scale.js";
 import { surge } from "./surge/surge.js";
 import { upgrade } from "./upgrade.js";
+import { upkeep } from "./upkeep.js";
 
 /** Every workflow, by the gRPC call that starts it. The API and its roles follow this table. */
 export const WORKFLOWS: { [C in Call]-?: Workflow<C> } = {
@@ -38,6 +39,7 @@ export const WORKFLOWS: { [C in Call]-?: Workflow<C> } = {
   rotateCa,
   restore,
   repair,
+  upkeep,
   defragmentEtcd,
   rotateEncryptionKey,
 };

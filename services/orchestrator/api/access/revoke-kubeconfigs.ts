@@ -13,6 +13,7 @@ import type { ServiceContext } from "../../../../lib/service/service-context.js"
 import { findLiveCluster } from "../../cluster/observer.js";
 import { clusterNames, readTarget } from "../../cluster/read-target.js";
 import { workflowNamed } from "../../workflows/index.js";
+import { LoginGate } from "../fleet/login-gate.js";
 
 const CLUSTERS_AT_ONCE = 8;
 
@@ -111,12 +112,16 @@ export function enforceRemovals(context: ServiceContext): () => void {
   const enforced = new Map<string, string>();
   const limited = pLimit(CLUSTERS_AT_ONCE);
 
-  const enforceIn = async ({ name, lastOperation }: v1.ClusterRecord, removals: v1.CallerRemoval[]): Promise<void> => {
+  const enforceIn = async (record: v1.ClusterRecord, removals: v1.CallerRemoval[]): Promise<void> => {
+    const { name, lastOperation } = record;
     const state = digestOf([removals, lastOperation]);
     if (enforced.get(name) === state) return;
     const isChanging = (await records.leases.get(name)) !== undefined;
-    const { spec } = await readTarget(context, { cluster: name, clusterfile: undefined });
-    await revokeIn(context, spec, removals, instance);
+    // A failure is retried every half minute, which with a refused password would lock the account.
+    const gate = await LoginGate.forServer(context, record, new AbortController().signal);
+    const gated = { ...context, loginGate: gate.logIn };
+    const { spec } = await readTarget(gated, { cluster: name, clusterfile: undefined });
+    await revokeIn(gated, spec, removals, instance);
     if (!isChanging) enforced.set(name, state);
   };
 

@@ -57,12 +57,13 @@ class PasswordTrial {
  */
 export class LoginGate {
   private readonly trials = new Map<string, PasswordTrial>();
+  private readonly unstored = new Map<string, HeldLogin[]>();
 
   /** Without a signal the gate serves a caller. It then holds nothing back, and only notes the outcomes. */
   private constructor(
     private readonly context: ServiceContext,
     private readonly record: ClusterRecord,
-    private readonly held: HeldLogin[],
+    private held: HeldLogin[],
     private readonly signal: AbortSignal | undefined,
   ) {}
 
@@ -110,7 +111,7 @@ export class LoginGate {
     return notTried({
       code: "LOGIN_HELD",
       host: address,
-      message: `the stored login as ${ssh?.user} was refused, so the server's checks do not try it`,
+      message: `the stored login as ${ssh?.user} was refused, so the server does not try it by itself`,
       next: `replace it with \`slipway set-login --cluster ${name}\`, or try it again with \`slipway status --cluster ${name}\``,
     });
   }
@@ -128,11 +129,10 @@ export class LoginGate {
   }
 
   private store(host: HostSpec, holds: HeldLogin[]): Promise<void> {
+    this.held = [...this.held.filter(({ address }) => address !== host.address), ...holds];
     this.unstored.set(host.address, holds);
     return this.flush();
   }
-
-  private readonly unstored = new Map<string, HeldLogin[]>();
 
   /** A thousand hosts may be held at once, and share a few writes. */
   private readonly flush: () => Promise<void> = coalesce(() => {

@@ -250,6 +250,7 @@ export function renderClusterfile(spec: ClusterSpec, secrets: string[]): string 
     backups: spec.backups && backupFields(spec.backups),
     certificates: given({ lifetime: timeOf(spec.certificateLifetimeSeconds) }),
     security: spec.security,
+    upkeep: spec.upkeep && { ...spec.upkeep, window: given({ ...spec.upkeep.window }) },
     preflight: given({ waive: spec.waivedChecks }),
     snapshots:
       snapshots &&

@@ -16,7 +16,7 @@ test("each call of the cluster service needs its documented role", () => {
   expect(callsNeeding("backup")).toBe("sendBackup");
   expect(callsNeeding("plan")).toBe("plan");
   expect(callsNeeding("operate")).toBe(
-    "adopt apply defragmentEtcd deleteCluster getKubeconfig launchApps removeApps renewCertificates rotateEncryptionKey scaleDown scaleStorage scaleUp surge upgrade",
+    "adopt apply defragmentEtcd deleteCluster getKubeconfig launchApps removeApps renewCertificates rotateEncryptionKey scaleDown scaleStorage scaleUp surge upgrade upkeep",
   );
   expect(roleFor("slipway.v1.ClusterService/Unknown")).toBe("administer");
 });
