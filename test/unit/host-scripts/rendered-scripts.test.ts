@@ -73,7 +73,12 @@ const LAYER = { digest: "sha256:abc", gzip: true, deletedPaths: ["etc/old"], emp
 const API = {
   server: "https://apiserver.cluster.local:7443",
   caData: "Y2E=",
-  core: { createNamespacedSecret: async () => ({}), deleteNamespacedSecret: async () => ({}) },
+  core: {
+    createNamespacedSecret: async () => ({}),
+    readNamespacedSecret: async () => ({ data: { state: btoa('{"formatVersion": 1}') } }),
+    readNamespacedConfigMap: async () => ({}),
+    deleteNamespacedSecret: async () => ({}),
+  },
 };
 const nodeOf = ({ host }) => ({ name: "node-a", address: host.address, criSocket: "unix:///run/cri.sock" });
 
