@@ -75,7 +75,7 @@ const API = {
   caData: "Y2E=",
   core: {
     createNamespacedSecret: async () => ({}),
-    readNamespacedSecret: async () => ({ data: { state: btoa('{"formatVersion": 1}') } }),
+    readNamespacedSecret: async () => ({ data: { state: btoa('{"version": 1}') } }),
     readNamespacedConfigMap: async () => ({}),
     deleteNamespacedSecret: async () => ({}),
   },
