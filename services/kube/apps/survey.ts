@@ -19,17 +19,17 @@ const PASSING_KINDS: string[] = ["batch/Job", "/Pod"];
 const READS_AT_ONCE = 8;
 
 async function missingAmong(objects: ObjectApi, expected: AppObject[], namespace: string): Promise<AppObject[]> {
-  const isMissing = async (object: AppObject): Promise<boolean> => {
-    const metadata = await objects.metadataOf((await objects.placed(object, namespace)) ?? object);
-    return !metadata || metadata.deletionTimestamp !== undefined;
+  const ifMissing = async (listed: AppObject): Promise<AppObject[]> => {
+    const object = (await objects.placed(listed, namespace)) ?? listed;
+    const metadata = await objects.metadataOf(object);
+    return !metadata || metadata.deletionTimestamp ? [object] : [];
   };
   // An API group or a conversion webhook that is down says nothing about its objects.
-  const unlessUnknown = (error: unknown): boolean | Promise<never> =>
-    typeof codeOf(error) === "number" ? false : Promise.reject(error);
+  const unlessUnknown = (error: unknown): AppObject[] | Promise<never> =>
+    typeof codeOf(error) === "number" ? [] : Promise.reject(error);
   const lasting = expected.filter((object) => object.digest && !PASSING_KINDS.includes(kindOf(object)));
   const limit = pLimit(READS_AT_ONCE);
-  const verdicts = await Promise.all(lasting.map((object) => limit(isMissing, object).catch(unlessUnknown)));
-  return lasting.filter((_, index) => verdicts[index]);
+  return (await Promise.all(lasting.map((object) => limit(ifMissing, object).catch(unlessUnknown)))).flat();
 }
 
 async function surveyApp(
