@@ -1,4 +1,4 @@
-# Built from deploy/container/Containerfile, and pushed to a registry of your own.
+# Built from deploy/container, and pushed to a registry of your own.
 image: slipway:0.1.0
 imagePullSecrets: []
 
@@ -13,6 +13,12 @@ control:
   storage: 100Gi
   storageClass: ""
   serviceType: ClusterIP
+  # Further settings by their variables, such as SLIPWAY_CHECK_EVERY: 1m.
+  env: {}
+  console:
+    enabled: false
+    # Its address, if an Ingress or another proxy gives it one of its own.
+    url: ""
   resources: {}
 
 # By pool. Each needs the Secret slipway-agent-<pool>.

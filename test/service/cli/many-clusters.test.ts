@@ -4,32 +4,8 @@ import { expect, test } from "vitest";
 import { parse } from "yaml";
 import { packagePath } from "../../../lib/package-path.js";
 import { writeFiles } from "../../support/write-files.js";
-import { modelledFleet } from "./modelled-fleet.js";
+import { base, cluster, installedFleet, NEW, OLD, resultsOf } from "./modelled-fleet.js";
 import { run, SLIPWAY, startProcess, temporaryFolder } from "./slipway-process.js";
-
-const [OLD, NEW] = ["v1.34.1", "v1.34.3"];
-const base = (image, more = "") => `kind: Cluster\nspec:\n  image: ${image}\n  ssh: {pkEnv: SSH_KEY}\n${more}`;
-const cluster = (name, master, more = "") =>
-  `kind: Cluster\nmetadata: {name: ${name}}\nspec:\n  extends: base.yaml\n  hosts:\n    - {ips: [${master}], roles: [master]}\n${more}`;
-const resultsOf = ({ stdout }) =>
-  JSON.parse(stdout).clusters.map(({ name, wave, state }) => `${wave}: ${name} ${state}`);
-
-/** Installs the clusters from one folder, and then forgets the steps that this took. */
-async function installedFleet(...names) {
-  const { clusters, server } = await modelledFleet(...names);
-  const home = temporaryFolder();
-  const folder = join(home, "clusters");
-  const write = (files) => writeFiles(folder, files);
-  write({ "base.yaml": base("k:1") });
-  for (const name of names) write({ [`${name}.yaml`]: cluster(name, clusters[name].master) });
-  const operator = { SLIPWAY_SERVER: server, SLIPWAY_TOKEN: "operate", SSH_KEY: "a private key" };
-  const start = (...args) => startProcess(home, [...SLIPWAY, ...args, "--json"], operator);
-  const slipway = (...args) => start(...args).ended;
-  const installed = await slipway("apply", "-f", folder, "--yes", "--wave-size", "2");
-  expect(installed.code, installed.stderr).toBe(0);
-  for (const name of names) clusters[name].steps = [];
-  return { clusters, home, folder, write, operator, start, slipway };
-}
 
 test("an upgrade whose canary fails leaves the other cluster untouched, however often it is run", async () => {
   const { clusters, start, slipway } = await installedFleet("harbour", "staging");

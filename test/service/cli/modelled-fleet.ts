@@ -1,5 +1,7 @@
 // A real server on real NATS, for the built CLI. Each cluster is a model, which every step changes as it runs.
-import { onTestFinished } from "vitest";
+import { once } from "node:events";
+import { join } from "node:path";
+import { expect, onTestFinished } from "vitest";
 import { putGrant } from "../../../lib/config/access-file.js";
 import { clusterSpecCodec, recipeCodec, savedClusterfileCodec } from "../../../lib/contracts/codecs.js";
 import { sha256 } from "../../../lib/digest.js";
@@ -9,15 +11,19 @@ import { answerCalls } from "../../../lib/service/link-calls.js";
 import { Journal } from "../../../services/orchestrator/engine/journal/journal.js";
 import { startOrchestrator } from "../../../services/orchestrator/index.js";
 import { realNats } from "../../support/real-nats.js";
+import { writeFiles } from "../../support/write-files.js";
 import { at, ModelCluster } from "../../unit/services/orchestrator/plan/model-cluster.js";
 import { storeImages } from "../orchestrator/modelled-cluster.js";
 import { BROKEN, SERVICES, startWorker } from "../orchestrator/staged-operation.js";
+import { SLIPWAY, startProcess, temporaryFolder } from "./slipway-process.js";
 
 class NamedModel extends ModelCluster {
   /** The phases of all the steps that have run on this cluster. */
   steps = [];
   /** A step of this phase fails. */
   failsAt = "";
+  /** A step of this phase runs until it is cancelled. */
+  hangsAt = "";
   /** What the cluster's pods show to `status`, by the version that the master runs. */
   problemsOn = {};
 
@@ -32,9 +38,10 @@ class NamedModel extends ModelCluster {
     return this.nodes.get(this.master)?.kubeletVersion;
   }
 
-  async play(context, { operation, phase, host }) {
+  async play(context, { operation, phase, host }, signal) {
     this.steps.push(phase);
     if (phase === this.failsAt) throw failed(BROKEN);
+    if (phase === this.hangsAt) await once(signal, "abort").then(() => signal.throwIfAborted());
     const { plan } = await Journal.load(context, operation);
     this.recipe = await context.vault.get(recipeCodec, plan.recipeRef);
     this.recorded = (await context.vault.get(clusterSpecCodec, plan.specRef)).hosts;
@@ -47,7 +54,7 @@ class NamedModel extends ModelCluster {
 }
 
 /** The Nth cluster has the addresses from 10N on. Each role has a caller, whose token is the role's name. */
-export async function modelledFleet(...names) {
+async function modelledFleet(...names) {
   const connect = await realNats();
   const context = await connect("orchestrator");
   const models = names.map((name, index) => new NamedModel(name, at(10 * (index + 1))));
@@ -55,8 +62,8 @@ export async function modelledFleet(...names) {
   const contexts = {};
   for (const service of SERVICES) {
     contexts[service] = await connect(service);
-    await startWorker(contexts[service], service, async ({ command }) => {
-      await clusters[command.cluster].play(context, command);
+    await startWorker(contexts[service], service, async ({ command, signal }) => {
+      await clusters[command.cluster].play(context, command, signal);
     });
   }
   const answer = (call, respond) =>
@@ -92,4 +99,30 @@ export async function modelledFleet(...names) {
   const orchestrator = await startOrchestrator(context, { addresses: ["127.0.0.1:0"], mode: "embedded" });
   onTestFinished(() => orchestrator.close());
   return { clusters, server: `127.0.0.1:${orchestrator.ports[0]}` };
+}
+
+export const [OLD, NEW] = ["v1.34.1", "v1.34.3"];
+export const base = (image, more = "") => `kind: Cluster\nspec:\n  image: ${image}\n  ssh: {pkEnv: SSH_KEY}\n${more}`;
+export const cluster = (name, master, more = "") =>
+  `kind: Cluster\nmetadata: {name: ${name}}\nspec:\n  extends: base.yaml\n  hosts:\n    - {ips: [${master}], roles: [master]}\n${more}`;
+export const resultsOf = ({ stdout }) =>
+  JSON.parse(stdout).clusters.map(({ name, wave, state }) => `${wave}: ${name} ${state}`);
+
+/** Installs the clusters from one folder, and then forgets the steps that this took. */
+export async function installedFleet(...names) {
+  const { clusters, server } = await modelledFleet(...names);
+  const home = temporaryFolder();
+  const folder = join(home, "clusters");
+  const write = (files) => writeFiles(folder, files);
+  write({ "base.yaml": base("k:1") });
+  for (const name of names) write({ [`${name}.yaml`]: cluster(name, clusters[name].master) });
+  const operator = { SLIPWAY_SERVER: server, SLIPWAY_TOKEN: "operate", SSH_KEY: "a private key" };
+  const startAs = (role, ...args) =>
+    startProcess(home, [...SLIPWAY, ...args, "--json"], { ...operator, SLIPWAY_TOKEN: role });
+  const start = (...args) => startAs("operate", ...args);
+  const slipway = (...args) => start(...args).ended;
+  const installed = await slipway("apply", "-f", folder, "--yes", "--wave-size", "2");
+  expect(installed.code, installed.stderr).toBe(0);
+  for (const name of names) clusters[name].steps = [];
+  return { clusters, home, folder, write, operator, start, startAs, slipway };
 }

@@ -13,6 +13,8 @@ securityContext:
   runAsNonRoot: true
   runAsUser: 65532
   fsGroup: 65532
+  # Otherwise every start would change the mode of each file in the image store.
+  fsGroupChangePolicy: OnRootMismatch
   seccompProfile: {type: RuntimeDefault}
 affinity:
   podAntiAffinity:
@@ -42,6 +44,7 @@ securityContext:
 {{- end }}
 
 {{- define "slipway.probes" -}}
+startupProbe: {httpGet: {path: /healthz, port: status}, timeoutSeconds: 10, failureThreshold: 30}
 livenessProbe: {httpGet: {path: /healthz, port: status}, timeoutSeconds: 10, failureThreshold: 6}
 readinessProbe: {httpGet: {path: /readyz, port: status}, timeoutSeconds: 5}
 {{- end }}

@@ -7,6 +7,11 @@ spec:
   selector: {{- include "slipway.labels" "control" | nindent 4 }}
   ports:
     - {name: grpc, port: 7420}
+  {{- if .Values.control.console.enabled }}
+    - {name: console, port: 7424}
+  # A console's session is known only to the pod that began it.
+  sessionAffinity: ClientIP
+  {{- end }}
 ---
 apiVersion: v1
 kind: Service
@@ -45,6 +50,15 @@ spec:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: SLIPWAY_IMAGE_URL, value: "https://$(POD).slipway-control.{{ .Release.Namespace }}.svc:7421"}
             - {name: SLIPWAY_STATUS_LISTEN, value: "0.0.0.0:7422"}
+            {{- if .Values.control.console.enabled }}
+            - {name: SLIPWAY_CONSOLE_LISTEN, value: "0.0.0.0:7424"}
+            {{- with .Values.control.console.url }}
+            - {name: SLIPWAY_CONSOLE_URL, value: {{ quote . }}}
+            {{- end }}
+            {{- end }}
+            {{- range $name, $value := .Values.control.env }}
+            - {name: {{ quote $name }}, value: {{ quote $value }}}
+            {{- end }}
           ports:
             - {name: status, containerPort: 7422}
           {{- include "slipway.probes" . | nindent 10 }}
