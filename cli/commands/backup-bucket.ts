@@ -50,7 +50,7 @@ export async function sendToBucket(output: Output, flags: BackupFlags): Promise<
     const interruption = new AbortController();
     const { signal } = interruption;
     session.onInterrupt = () => interruption.abort();
-    const pieces = session.api.clusters.backup({ ...target, withRegistry, recipients: [], unencrypted: true });
+    const pieces = session.api.clusters.backup({ ...target, withRegistry, recipients: [], unencrypted: true }, signal);
     const { backup, leftOut } = await sendByItself(pieces, { access, url, encryption, signal }).catch(
       (error: unknown) => {
         throw signal.aborted

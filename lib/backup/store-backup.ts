@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { posix } from "node:path";
-import { addAbortSignal, Readable } from "node:stream";
 import type { BackupManifest, MultipartUpload, StoredBackup } from "../contracts/types.js";
 import { hashing } from "../digest.js";
 import { failed, logAsWarning, messageOf, required, SlipwayError } from "../errors.js";
+import { unlessAborted } from "../waiting.js";
 import { type BackupEncryption, type BackupKey, decryptBackup, encryptBackup } from "./age-encryption.js";
 import { checkBackup } from "./backup-file.js";
 import type { Bucket } from "./bucket.js";
@@ -62,9 +62,9 @@ export async function storeBackup(
 ): Promise<{ backup: StoredBackup; manifest: BackupManifest }> {
   const key = newBackupKey(folder, { ...origin, createdAt: new Date().toISOString() }, { isEncrypted: !!encryption });
   const upload = await bucket.beginUpload(key);
-  const plain = addAbortSignal(signal, Readable.from(content, { highWaterMark: 1 }));
-  // The stream's reader gets the error, if there is a reader yet.
-  plain.on("error", () => undefined);
+  const source = content[Symbol.asyncIterator]();
+  // A cluster that stops sending must not keep a server from stopping.
+  const plain: Bytes = { [Symbol.asyncIterator]: () => ({ next: () => unlessAborted(source.next(), signal) }) };
   try {
     await onUploadBegun?.(upload);
     const [encrypted, hash] = [encryption && (await encryptBackup(plain, encryption)), createHash("sha256")];
@@ -75,13 +75,14 @@ export async function storeBackup(
     return { backup: required(describeObject(bucket, { key, sizeBytes }, true), "the backup's name"), manifest };
   } catch (error) {
     const cleaning = bucket.within(CLEAN_UP_MS);
-    await cleaning
-      .abortUpload(upload)
-      .then(() => deleteBackup(cleaning, key))
-      .catch(logAsWarning("cannot remove a failed backup from its bucket", { cluster: origin.cluster }));
+    await Promise.all(
+      [cleaning.abortUpload(upload), deleteBackup(cleaning, key)].map((each) =>
+        each.catch(logAsWarning("cannot remove a failed backup from its bucket", { cluster: origin.cluster })),
+      ),
+    );
     throw error;
   } finally {
-    plain.destroy();
+    source.return?.().catch(logAsWarning("cannot close a backup's source", { cluster: origin.cluster }));
   }
 }
 

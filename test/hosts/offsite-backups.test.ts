@@ -25,6 +25,7 @@ import { clusterfile, modelledCluster } from "../service/orchestrator/modelled-c
 import { auditOf } from "../support/deployment.js";
 import { realAge } from "../support/real-age.js";
 import { ACCESS_KEY, realS3 } from "../support/real-s3.js";
+import { at } from "../unit/services/orchestrator/plan/model-cluster.js";
 
 const MIB = 1024 * 1024;
 const KEY_IN_ENV = { AWS_ACCESS_KEY_ID: ACCESS_KEY.accessKeyId, AWS_SECRET_ACCESS_KEY: ACCESS_KEY.secretAccessKey };
@@ -62,8 +63,8 @@ async function clusterWithBackups(bucket, backups = {}, mode = "embedded") {
     const size = Buffer.alloc(8);
     size.writeBigUInt64BE(BigInt(etcd.snapshot.length));
     yield size;
-    for (let at = 0; at < etcd.snapshot.length - 1; at += MIB)
-      yield etcd.snapshot.subarray(0, -1).subarray(at, at + MIB);
+    for (let from = 0; from < etcd.snapshot.length - 1; from += MIB)
+      yield etcd.snapshot.subarray(0, -1).subarray(from, from + MIB);
     await etcd.beforeItsEnd();
     yield etcd.snapshot.subarray(-1);
   });
@@ -79,6 +80,9 @@ async function clusterWithBackups(bucket, backups = {}, mode = "embedded") {
   const { plan } = await Journal.load(context, id);
   model.recipe = await context.vault.get(codecs.recipeCodec, plan.recipeRef);
   model.run({ plan, hostsToRecord: (await context.vault.get(codecs.clusterSpecCodec, plan.specRef)).hosts });
+  // A real master has the registry's CA, without which no backup is taken.
+  const { certificates } = model.observeHost(at(1)).facts;
+  model.machine(at(1)).facts = { certificates: [...certificates, { ...certificates[0], name: "registry-ca" }] };
   const shownPlan = await apply();
   const warnings = async () =>
     (await api.clusters.getCluster({})).problems.filter(({ code }) => code.startsWith("BACKUP_"));
@@ -151,10 +155,9 @@ test("retention deletes only old backups of its own series, and a reinstall begi
   ];
   for (const url of [...withChecksums(old, ...others), neverChecked]) await s3.put(url, "an earlier backup");
 
-  const second = await send();
-  expect(second.deleted).toEqual([old, neverChecked]);
-  // More than `keep` in a burst are all within the interval.
-  const third = await send();
+  // Backups in a burst take turns, and all stay although they are more than `keep`.
+  const [second, third] = await Promise.all([send(), send()]);
+  expect([...second.deleted, ...third.deleted]).toEqual([old, neverChecked]);
   expect(s3.objectsIn("shared")).toEqual(withChecksums(first, second.backup.url, third.backup.url, ...others));
 
   const observe = model.observeCluster.bind(model);
@@ -166,11 +169,22 @@ test("retention deletes only old backups of its own series, and a reinstall begi
   const stranger = await realAge(folder, "stranger.txt");
   for (const fields of [{ to: "s3://shared/elsewhere" }, { recipients: [age.recipient, stranger.recipient] }])
     expect(await problemOf(send(fields))).toMatchObject({ code: "OTHER_BACKUP_PLACE" });
+
+  // This plan shows no difference between files, so an older file must not end the backups.
+  const { id } = (await api.clusters.renewCertificates({ clusterfile: clusterfile() })).operation;
+  for await (const _event of api.operations.watchOperation({ id }));
+  expect(await api.clusters.listBackups({})).toMatchObject({ to: "s3://shared/fleet" });
 });
 
 test("an upload that breaks off is reported, costs no earlier backup, and leaves no parts", async () => {
   const { send, etcd, warnings, api } = await clusterWithBackups("outage", { keep: 1 });
   const { url: good } = (await send()).backup;
+  const leaving = new AbortController();
+  etcd.beforeItsEnd = () => new Promise(() => leaving.abort());
+  await expect(api.clusters.sendBackup({}, leaving.signal)).rejects.toThrow();
+  await eventually(() => expect(s3.unfinishedUploads()).toEqual([]));
+  expect(await warnings()).toEqual([]);
+
   etcd.beforeItsEnd = () => Promise.reject(failed({ code: "ETCD_FAILED", message: "the member went away" }));
   expect(await problemOf(send())).toMatchObject({ message: "the member went away" });
   expect(s3.unfinishedUploads()).toEqual([]);
@@ -198,7 +212,8 @@ test("storage that damages, redirects or refuses is told apart, and never costs 
     expect(await problemOf(send())).toMatchObject({ code, message: expect.stringContaining(words) });
     expect([s3.objectsIn("faulty"), s3.unfinishedUploads()]).toEqual([withChecksums(good), []]);
   };
-  front.alter = ({ method }, body) => (method === "GET" ? body.map((byte, at) => (at === 500 ? ~byte : byte)) : body);
+  front.alter = ({ method }, body) =>
+    method === "GET" ? body.map((byte, index) => (index === 500 ? ~byte : byte)) : body;
   await expectFailure("BACKUP_NOT_INTACT", "is not intact");
   front.alter = (_request, body) => body;
   front.answer = ({ method, url }, response) =>
@@ -226,22 +241,26 @@ test("storage that damages, redirects or refuses is told apart, and never costs 
 
 function cliWith(home, env) {
   const unset = Object.keys(process.env).flatMap((name) => (name.startsWith("AWS_") ? [[name, undefined]] : []));
-  const run = (...args) => startProcess(home, [...SLIPWAY, ...args], { ...Object.fromEntries(unset), ...env }).ended;
+  const start = (...args) => startProcess(home, [...SLIPWAY, ...args], { ...Object.fromEntries(unset), ...env });
+  const run = (...args) => start(...args).ended;
   const json = async (...args) => {
     const { code, stdout, stderr } = await run(...args, "--json");
     expect(code, stderr).toBe(0);
     return JSON.parse(stdout);
   };
-  return { run, json };
+  return { start, run, json };
 }
 
 test("the CLI sends, lists and verifies through a server with no access key, and by itself with one", async () => {
-  const { context } = await clusterWithBackups("by-hand");
+  const { context, etcd } = await clusterWithBackups("by-hand");
   const [home, server] = [temporaryFolder(), { SLIPWAY_SERVER: `unix:${join(context.settings.home, "api.sock")}` }];
   const [job, person] = [cliWith(home, server), cliWith(home, { ...server, ...KEY_IN_ENV })];
   const [to, identity] = ["s3://by-hand/fleet", ["--identity", age.identity]];
   const scheduled = await job.json("backup");
-  expect(await job.json("backup", "verify", to, ...identity)).toMatchObject({ file: scheduled.url, cluster: "c" });
+  expect(await job.json("backup", "verify", to, ...identity)).toMatchObject({
+    file: scheduled.url,
+    clusterId: scheduled.clusterId,
+  });
 
   const own = ["--endpoint", s3.endpoint, "--ca-file", s3.ca.certFile];
   const manual = await person.json("backup", "--to", to, "--recipient", age.recipient, ...own);
@@ -253,6 +272,12 @@ test("the CLI sends, lists and verifies through a server with no access key, and
   expect(undecided).toMatchObject({ code: 2, stderr: expect.stringContaining(`${manual.url}, ${scheduled.url}`) });
   const keyless = await job.run("backup", "list", "--from", to, ...own);
   expect(keyless).toMatchObject({ code: 2, stderr: expect.stringContaining("export AWS_ACCESS_KEY_ID") });
+
+  etcd.beforeItsEnd = () => new Promise(() => undefined);
+  const stalled = person.start("backup", "--to", to, "--recipient", age.recipient, ...own);
+  await eventually(() => expect(s3.unfinishedUploads()).toHaveLength(1));
+  stalled.pressCtrlC();
+  expect([(await stalled.ended).stderr, s3.unfinishedUploads()]).toEqual([expect.stringContaining("SIGINT"), []]);
 });
 
 test("with nothing but the Clusterfile and the key, restore uploads the newest checked backup, decrypted", async () => {

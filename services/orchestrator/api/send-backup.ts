@@ -12,6 +12,7 @@ import { digestOf } from "../../../lib/digest.js";
 import { badInput, failed, refused, required, SlipwayError, toFailure } from "../../../lib/errors.js";
 import { type Secrets, scrub, scrubProblems, secretsOf } from "../../../lib/secrets/scrub.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
+import { unlessAborted } from "../../../lib/waiting.js";
 import { notPrunedWarning, placeOf, readBackupRecord } from "../backups/backup-record.js";
 import { clusterReplaced } from "../cluster/check-target.js";
 import { installationOf } from "../cluster/read-target.js";
@@ -90,7 +91,9 @@ class Attempt {
     await publishAudit(this.context.bus, "backup-sent", { ...audit, target: scrub(backup.url, this.secrets) });
 
     const { deleted, errors } = await this.prune(backup);
-    const notPruned = stopped.aborted ? this.stored.notPruned : errors.flatMap((error) => this.problemsOf(error));
+    const notPruned = stopped.aborted
+      ? this.stored.notPruned
+      : errors.slice(0, 1).flatMap((error) => this.problemsOf(error));
     await this.save({ notPruned });
     const changes = deleted
       .slice(0, DELETIONS_AUDITED)
@@ -103,11 +106,11 @@ class Attempt {
   private async store(): ReturnType<typeof storeBackup> {
     const { context, record, signal } = this;
     const { spec, settings, bucket, folder } = this.place;
-    // Parts that a killed server left are freed first, since they may be what has filled the bucket.
+    // Earlier attempts' parts are freed first, since they may be what has filled the bucket. `prune` reports a failure.
     await this.abortUploads().catch(() => undefined);
     // Attempts recur unattended, so they must not lock an account by repeating a password that it has refused.
     const { logIn: loginGate } = await LoginGate.forServer(context, record, signal);
-    const source = await findBackupSource({ ...context, loginGate }, spec, settings);
+    const source = await unlessAborted(findBackupSource({ ...context, loginGate }, spec, settings), signal);
     const { clusterId, live, gateways } = source;
     if (record.clusterId && clusterId !== record.clusterId)
       throw refused(clusterReplaced(record.name, gateways[0]?.address ?? ""));
@@ -135,7 +138,6 @@ class Attempt {
     const [deleted, errors]: [string[], unknown[]] = [[], []];
     const deleteExpired = async (): Promise<void> => {
       const expired = expiredBackups(await listBackupsOf(bucket, folder, latest.cluster), latest, settings);
-      // The oldest goes first, since a bucket that locks its objects for a time releases those first.
       for (const backup of expired.toReversed()) {
         await deleteBackup(bucket, keyOf(backup));
         deleted.push(backup.url);

@@ -9,6 +9,7 @@ import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import { scrub, scrubError, scrubProblems, secretsOf } from "../../../lib/secrets/scrub.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { INPUT, type Inputs } from "../../../lib/steps/inputs.js";
+import { withRecordedBackups } from "../backups/backup-record.js";
 import { type DesiredCluster, policyFor } from "../cluster/desired-cluster.js";
 import { renderAhead } from "../cluster/file-digests.js";
 import { offEventLoop } from "../cluster/in-isolation.js";
@@ -186,6 +187,7 @@ export async function proposePlan(context: ServiceContext, task: Task, observed:
   const masters = [...observed.hosts.values()].filter(
     (host) => factsOf(host) && isInvolved.has(host.address) && isOrWasMaster(host),
   );
+  const spec = traits.includes("savesClusterfile") ? terms.spec : await withRecordedBackups(context, terms.spec);
   const sealed = planCodec.create({
     ...plan,
     inputs: {
@@ -207,7 +209,7 @@ export async function proposePlan(context: ServiceContext, task: Task, observed:
     image: recipe.image,
     imageDigest: recipe.imageDigest,
     recipeRef: await vault.put(pool, recipeCodec, recipe),
-    specRef: await vault.put(pool, clusterSpecCodec, { ...terms.spec, hosts: hostsToRecord }),
+    specRef: await vault.put(pool, clusterSpecCodec, { ...spec, hosts: hostsToRecord }),
   });
   return { plan: sealed, review: { differences, impact: impactOf(plan, recipe) } };
 }
