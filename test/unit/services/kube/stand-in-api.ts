@@ -19,7 +19,7 @@ export class StandInApi {
 
   constructor(nodes = 2) {
     const client = new Proxy({}, { get: (_, method) => (request) => this.answer(String(method), request) });
-    for (const group of ["core", "apps", "custom", "coordination", "admission"]) this[group] = client;
+    for (const group of ["core", "apps", "custom", "coordination", "admission", "rbac"]) this[group] = client;
     for (const { kind, namespace, name } of kubeadmObjects("kubelet-config"))
       this.add(kind, namespace, name, { data: {} });
     this.find("ConfigMap", "kubeadm-config").data = { ClusterConfiguration: "kubernetesVersion: v1.34.3" };
@@ -100,7 +100,9 @@ export class StandInApi {
         .split(",")
         .filter(Boolean)
         .map((pair) => pair.split("="));
-      const items = all.filter(({ metadata }) => pairs.every(([key, value]) => metadata.labels?.[key] === value));
+      const items = all.filter(({ metadata: { labels = {} } }) =>
+        pairs.every(([key, value]) => key in labels && (value === undefined || labels[key] === value)),
+      );
       const end = Number(_continue) + limit;
       return {
         items: items.slice(Number(_continue), end),

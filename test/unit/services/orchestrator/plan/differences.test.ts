@@ -37,12 +37,14 @@ function pathsIn(type, path = []) {
 const nameOf = (path) => path.map(({ name }) => `.${name}`).join("");
 const PATHS = pathsIn(contracts().lookupType("slipway.v1.ClusterSpec"));
 
+const HOLDS_JSON = /\.(kubeadmDocuments|kubelet|AppEntry\.values)$/;
+
 /** Gives the value at a path one of its variants, each of which has its number in it. */
 function setAt(message, [field, ...rest], variant) {
   const valueFrom = (present) => {
     if (rest.length > 0) return setAt(present ?? {}, rest, variant);
     if (field.type === "bool") return variant % 2 === 1;
-    if (["kubeadmDocuments", "kubelet"].includes(field.name)) return JSON.stringify({ a: { b: variant } });
+    if (HOLDS_JSON.test(field.fullName)) return JSON.stringify({ a: { b: variant } });
     return field.type === "string" ? `value${variant}` : variant;
   };
   const present = message[field.name];
@@ -70,7 +72,7 @@ function differencesBetween(before, after) {
 const anySettings = fc.array(fc.tuple(fc.constantFrom(...PATHS), fc.integer({ min: 7000, max: 7099 })), {
   maxLength: 12,
 });
-const MAY_BE_HIDDEN = /^(\.hosts)?\.ssh\.|password|content/;
+const MAY_BE_HIDDEN = /^(\.hosts)?\.ssh\.|password|content|[aA]ccessKey|sessionToken/;
 
 test("whatever differs between two Clusterfiles is in the plan, with its effect", () => {
   const isShown = (path, others) => {
