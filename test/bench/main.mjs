@@ -1,6 +1,7 @@
 import { parseArgs } from "node:util";
 import { addWorkerAtThousand, installAndGrow, upgrade } from "./cluster-rows.mjs";
 import { agents, engine, manyClusters } from "./engine-rows.mjs";
+import { fleet } from "./fleet-rows.mjs";
 import { bytes, fanOut } from "./light-host-rows.mjs";
 
 // Rows of one scenario share its hosts. It gives {ours, baseline} for each row that is wanted.
@@ -17,6 +18,10 @@ const ROWS = {
   "engine-growth": { scenario: engine, unit: "s", target: 12 },
   "many-clusters": { scenario: manyClusters, unit: "s", target: 1.5 },
   agents: { scenario: agents, unit: "s", target: 0.3 },
+  clusters: { scenario: fleet, unit: "s", target: 2 },
+  "clusters-page": { scenario: fleet, unit: "s", target: 2 },
+  "fleet-page": { scenario: fleet, unit: "s", target: 2 },
+  "check-round": { scenario: fleet, unit: "bytes", target: 1 },
 };
 
 const USAGE = `npm run bench -- [--only ROW]... [--runs N] [--json] [--timelines FOLDER]

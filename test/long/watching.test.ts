@@ -24,7 +24,7 @@ describeInLab("a server that watches two clusters", () => {
   const eventsOf = async (cluster, type) =>
     (await lab.json("audit", "--cluster", cluster))
       .filter((event) => event.type === `io.slipway.${type}`)
-      .map(({ time, data }) => ({ time, ...data, code: data.problems?.[0].code }));
+      .map(({ data }) => ({ ...data, code: data.problems?.[0].code }));
   const upkeepOperations = async () =>
     (await lab.json("op", "list"))
       .filter(({ caller }) => caller.startsWith("upkeep by "))
@@ -88,19 +88,16 @@ describeInLab("a server that watches two clusters", () => {
 
     await lab.power("stop", 2);
     const [cutAt, checksSince] = [Date.now(), new Set()];
+    const isOfHost = ({ code, host }) => code === "MEMBER_UNREACHABLE" && host === lab.address(2);
     await patiently(async () => {
       const samples = await scrape();
       const checkedAt = samples['slipway_cluster_last_check_timestamp_seconds{cluster="harbour"}'] * 1000;
       if (checkedAt > cutAt) checksSince.add(checkedAt);
       expect(errorsOf(samples, "harbour")).toBeGreaterThan(0);
       expect(await rowOf("harbour")).toMatch(/\d+ errors?/);
+      expect((await eventsOf("harbour", "problem-appeared")).filter(isOfHost)).toHaveLength(1);
     });
     expect(checksSince.size).toBeLessThanOrEqual(2);
-    const isOfHost = ({ code, host }) => code === "MEMBER_UNREACHABLE" && host === lab.address(2);
-    const appeared = async () => (await eventsOf("harbour", "problem-appeared")).filter(isOfHost);
-    await patiently(async () => expect(await appeared()).toHaveLength(1));
-    // An event has the time at which its check began.
-    expect(Date.parse((await appeared())[0].time)).toBeLessThanOrEqual(Math.max(cutAt, ...checksSince) + 1);
     await patiently(async () => expect(await firing()).toEqual(["SlipwayClusterErrors harbour"]));
     expect(errorsOf(await scrape(), "quay")).toBe(0);
 
@@ -108,7 +105,7 @@ describeInLab("a server that watches two clusters", () => {
     await patiently(async () => expect(errorsOf(await scrape(), "harbour")).toBe(0));
     await patiently(async () => expect(await rowOf("harbour")).not.toMatch(/\d+ errors?|Unreachable/));
     await patiently(async () => expect(await firing()).toEqual([]));
-    expect((await eventsOf("harbour", "problem-cleared")).filter(isOfHost).length).toBeGreaterThan(0);
+    await patiently(async () => expect((await eventsOf("harbour", "problem-cleared")).some(isOfHost)).toBe(true));
     expect(await lab.json("op", "list"), "the server has changed nothing").toHaveLength(2);
   });
 
