@@ -8,10 +8,8 @@ export const ALERT_RULES = packagePath("deploy/prometheus/alerts.yml");
 
 /** The paths of Debian's prometheus and promtool. */
 export async function prometheusPrograms() {
-  const folder = await cached("test-prometheus", [], (into) =>
-    unpackPackages("bookworm", ["prometheus", "promtool"], into),
-  );
-  const programOf = (name) => join(folder, name, "usr/bin", name);
+  const folder = await cached("test-prometheus", [], (into) => unpackPackages("bookworm", ["prometheus"], into));
+  const programOf = (name) => join(folder, "prometheus/usr/bin", name);
   return { prometheus: programOf("prometheus"), promtool: programOf("promtool") };
 }
 

@@ -15,6 +15,7 @@ import {
 } from "../../../lib/bus/vault.js";
 import { leaseCodec } from "../../../lib/contracts/codecs.js";
 import type { ClusterService } from "../../../lib/contracts/types.js";
+import { sha256 } from "../../../lib/digest.js";
 import { logAsWarning } from "../../../lib/errors.js";
 import { freeBytes } from "../../../lib/files.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
@@ -164,10 +165,21 @@ export class Sweeper {
     const { keptReferences, clusters, checks, watches, backups } = this.context.records;
     for (const ofClusters of [checks, watches, backups])
       for (const name of await ofClusters.names()) if (!(await clusters.get(name))) await ofClusters.erase(name);
+    await this.releaseReplacedLogins();
     await eraseOldStagedBackups(this.context);
     await pruneOperations(this.context);
     for (const { reference, expiresAt } of await keptReferences.list())
       if (Date.parse(expiresAt) < Date.now()) await keptReferences.erase(reference);
+  }
+
+  /** The logins that a server keeps for its checks must go with the settings that they came from. */
+  private async releaseReplacedLogins(): Promise<void> {
+    const { clusters, watches } = this.context.records;
+    for (const name of await watches.names()) {
+      const { record: watch, revision } = await watches.revisionOf(name);
+      if (watch?.accessRefs.length && watch.specDigest !== sha256((await clusters.get(name))?.specRef ?? ""))
+        await watches.replace(name, revision, { ...watch, accessRefs: [] });
+    }
   }
 
   /** Waits for the work that is under way now, but not for any that begins meanwhile. */

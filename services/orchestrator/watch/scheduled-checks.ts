@@ -1,3 +1,4 @@
+import { clusterSpecCodec, hostSpecCodec } from "../../../lib/contracts/codecs.js";
 import type { ClusterRecord } from "../../../lib/contracts/types.js";
 import { sha256 } from "../../../lib/digest.js";
 import { spellDuration } from "../../../lib/duration.js";
@@ -6,6 +7,7 @@ import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { checkCluster, type Outcome, storeCheck } from "../api/fleet/check-cluster.js";
 import { LoginGate } from "../api/fleet/login-gate.js";
 import { readWatch, standingOf, updateWatch } from "../api/fleet/stored-checks.js";
+import { withAccess } from "../cluster/observer.js";
 import type { RecurringWork } from "../engine/recurring-work.js";
 import { problemChanges, sendEvents } from "./problem-events.js";
 
@@ -18,6 +20,14 @@ const WHILE_BUSY_MS = 1_000;
 export function nextTurn(name: string, afterMs: number, everyMs: number): number {
   const offsetMs = Number.parseInt(sha256(name).slice(0, 10), 16) % everyMs;
   return (Math.floor((afterMs - offsetMs) / everyMs) + 1) * everyMs + offsetMs;
+}
+
+async function accessRefsOf(context: ServiceContext, { specRef }: ClusterRecord): Promise<string[]> {
+  const spec = await context.vault.get(clusterSpecCodec, specRef);
+  // A Node that the record does not list gets the cluster's own login.
+  const hosts = [...spec.hosts, hostSpecCodec.create({ ssh: spec.ssh })];
+  const all = await Promise.all(hosts.map((host) => withAccess(context, spec, host)));
+  return [...new Set(all.map(({ accessRef }) => accessRef))];
 }
 
 export interface CheckTerms {
@@ -61,9 +71,12 @@ export class ScheduledChecks implements RecurringWork {
     const { basis } = await standingOf(context, record);
     const outcome = await this.checkInTime(record, signal);
     if (signal.aborted || !(await storeCheck(context, record.name, basis, outcome))) return;
+    // Settings that cannot be read are among the check's problems already.
+    const accessRefs = await accessRefsOf(context, record).catch(() => []);
+    const done = { checkedAt: outcome.startedAt, basis, accessRefs, specDigest: sha256(record.specRef) };
     await updateWatch(context, record, (watch) => {
       const { openProblems, events } = problemChanges(watch.openProblems, outcome);
-      return { checkedAt: outcome.startedAt, basis, openProblems, unsentEvents: [...watch.unsentEvents, ...events] };
+      return { ...done, openProblems, unsentEvents: [...watch.unsentEvents, ...events] };
     });
     await sendEvents(context, record);
     if (!signal.aborted) await this.terms.afterwards?.(record, outcome);

@@ -6,6 +6,7 @@ import type * as v1 from "../../../lib/contracts/types.js";
 import { logAsWarning } from "../../../lib/errors.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import type { Outcome } from "../api/fleet/check-cluster.js";
+import { LoginGate } from "../api/fleet/login-gate.js";
 import { readWatch, standingOf, updateWatch } from "../api/fleet/stored-checks.js";
 import type { Caller } from "../engine/caller.js";
 import { ChangeRequest } from "../engine/change-request.js";
@@ -89,7 +90,8 @@ export async function startDueUpkeep(
   const task = needed.find(mayRun);
   if (!task || !settings?.window || !isWindowOpen(settings.window, new Date())) return;
   // An operation would try the logins that the check has held back.
-  if (status.problems.some(({ check }) => check === "login")) return;
+  const gate = await LoginGate.forCaller(context, record);
+  if (spec.hosts.some((host) => gate.isHeld(host)) || status.problems.some(({ check }) => check === "login")) return;
   if (await awaitsAPerson(context, record, attempts)) return;
 
   const message = planRequestCodec.create({ [task.call]: { cluster: record.name, requestId: randomUUID() } });

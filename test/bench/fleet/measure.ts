@@ -21,7 +21,10 @@ async function fleetOf(size) {
   const { records, vault, settings } = fleet.context;
   const record = await records.clusters.get(nameOf(1));
   const { operation } = await records.operations.get(record.lastOperation);
-  const [spec, recipe] = [await vault.get(clusterSpecCodec, record.specRef), await vault.get(recipeCodec, record.recipeRef)];
+  const [spec, recipe] = [
+    await vault.get(clusterSpecCodec, record.specRef),
+    await vault.get(recipeCodec, record.recipeRef),
+  ];
   const copyAs = async (name) => {
     fleet.addSite(name, model);
     const [ssh, id] = [{ ...spec.ssh, user: name }, sha256(name).slice(0, 16)];
@@ -84,7 +87,8 @@ test("500 clusters against 50", async () => {
   }
   const rows = { "check-round": { ours: sides[0].peakBytes, baseline: 500e6, peakBytesOf50: sides[1].peakBytes } };
   rows.clusters = await compare(sides, REPEATS, async ({ size, home, address }) => {
-    const { stdout } = await startProcess(home, [...SLIPWAY, "clusters", "--server", address], { SLIPWAY_TOKEN: TOKEN }).ended;
+    const { stdout } = await startProcess(home, [...SLIPWAY, "clusters", "--server", address], { SLIPWAY_TOKEN: TOKEN })
+      .ended;
     expect(stdout).toContain(nameOf(size));
   });
   rows["clusters-page"] = await compare(sides, 4 * REPEATS + 1, async ({ api }) =>

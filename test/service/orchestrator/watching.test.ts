@@ -1,8 +1,11 @@
 import { expect, onTestFinished, test, vi } from "vitest";
+import { bucketKeys } from "../../../lib/bus/bus.js";
+import { referenceOfKey } from "../../../lib/bus/vault.js";
 import { putGrant } from "../../../lib/config/access-file.js";
 import { sha256 } from "../../../lib/digest.js";
 import { connectApi } from "../../../lib/grpc/connect-api.js";
 import { startRecurringWork } from "../../../services/orchestrator/engine/recurring-work.js";
+import { Sweeper } from "../../../services/orchestrator/engine/sweeper.js";
 import { ScheduledChecks } from "../../../services/orchestrator/watch/scheduled-checks.js";
 import { samplesIn } from "../../support/real-prometheus.js";
 import { at } from "../../unit/services/orchestrator/plan/model-cluster.js";
@@ -108,39 +111,47 @@ test("neither a check that hangs nor a server that has gone leaves a cluster hea
   });
 });
 
-test("a password that has changed is tried twice in all, until a person asks or replaces it", async () => {
+test("a password that has changed is tried on two hosts, twice, and then only when a person asks", async () => {
   const fleet = await ModelledFleet.start();
   await fleet.serve();
-  const [numbers, site] = [[1, 4, 5, 6], await fleet.apply("a", { node: [4, 5, 6] })];
-  const setPassword = (password) => {
+  const site = await fleet.apply("a", { node: [4, 5, 6] });
+  const { context } = fleet;
+  const setPassword = (password, ...numbers) => {
     for (const number of numbers) site.host(number).password = password;
-    site.logins = [];
   };
-  setPassword("another-password");
-  const stop = checkOften(fleet.context);
-  await fleet.checks("a", 2);
-  await stop();
-  checkOften(await fleet.connect("orchestrator"));
-  await fleet.checks("a", 2);
-  expect(site.logins).toHaveLength(2);
+  onTestFinished(() => void vi.useRealTimers());
+  /** Makes one check as a server that has just started would, and returns the hosts that it logged in to. */
+  const check = async (hoursLater = 0) => {
+    vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + hoursLater * 3_600_000, shouldAdvanceTime: true });
+    site.logins = [];
+    const checks = new ScheduledChecks(context, { everyMs: 1_000 });
+    await checks.run(await context.records.clusters.get("a"), new AbortController().signal);
+    return site.logins.sort().join();
+  };
+  setPassword("second", 1, 4, 5, 6);
+  expect([await check(), await check(0.9), await check(0.2), await check(100)]).toEqual(["1,4", "", "1,4", ""]);
   const { summary, status } = await fleet.api.clusters.getClusterCheck({});
   expect(summary.health).toBe("error");
   expect(status.problems.filter(({ code }) => code === "LOGIN_HELD")).toHaveLength(4);
-  const stored = await fleet.context.bus.buckets.records.get("watch.a");
-  expect(Buffer.from(stored.value).toString()).not.toContain("the-password");
 
-  await fleet.api.clusters.setLogin({ cluster: "a", ssh: { password: "another-password" } });
-  await until(async () => expect((await fleet.summaryOf("a")).health).toBe("healthy"));
-
-  site.host(5).password = "only-here";
-  await until(async () => expect(await fleet.problemEvents("a")).toContain("appeared LOGIN_HELD 5"));
-  await until(async () => expect((await fleet.summaryOf("a")).check.firstProblem?.code).toBe("LOGIN_HELD"));
-  setPassword("another-password");
-  await fleet.checks("a", 2);
-  expect([...new Set(site.logins)].sort()).toEqual([1, 4, 6]);
+  await fleet.api.clusters.setLogin({ cluster: "a", ssh: { password: "second" } });
+  expect(await check()).toBe("1,4,5,6");
+  setPassword("refused while it boots", 4, 5);
+  await check();
+  setPassword("second", 4);
+  expect([await check(), await check(100)]).toEqual(["1,4,5,6", "1,4,6"]);
+  setPassword("second", 5);
   await fleet.api.clusters.getCluster({});
-  await fleet.checks("a", 2);
+  expect(await check()).toBe("1,4,5,6");
   expect((await fleet.summaryOf("a")).health).toBe("healthy");
+
+  const { accessRefs } = await context.records.watches.get("a");
+  const stored = async () => (await bucketKeys(context.bus, "secrets", ">")).map(referenceOfKey);
+  await until(async () => expect(await new Sweeper(context, true).sweep()).toBe(true));
+  expect(await stored(), "a sweep keeps the login that each check needs").toContain(accessRefs[0]);
+  setPassword("third", 1, 4, 5, 6);
+  await fleet.api.clusters.setLogin({ cluster: "a", ssh: { password: "third" } });
+  await until(async () => expect(await stored(), "but not once it is replaced").not.toContain(accessRefs[0]));
 });
 
 test("`status --all` waits for no site that is down, and `clusters` lists a tenant's own from what it found", async () => {

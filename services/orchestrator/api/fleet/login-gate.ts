@@ -10,8 +10,8 @@ import { readWatch, updateWatch } from "./stored-checks.js";
 const REFUSALS_AT_MOST = 2;
 /** Hosts that are down tell nothing of a password, and each takes seconds. */
 const SILENT_HOSTS_AT_MOST = 16;
-/** A refused key locks no account, but fail2ban and sshd's penalties count it. */
-const KEY_HOLD_MS = 3_600_000;
+/** By default, pam_faillock and fail2ban have forgotten a refusal well before this. */
+const HOLD_MS = 3_600_000;
 
 const isRefusal = ({ error }: HostObservation): boolean =>
   error?.code === "LOGIN_REFUSED" || error?.code === "CANNOT_BECOME_ROOT";
@@ -53,10 +53,13 @@ class PasswordTrial {
 
 /**
  * Keeps a server's checks from locking accounts. A password is tried on few hosts before it is sent to all, and a
- * login that was refused is held: only a person's `status` tries it again. One gate serves one check.
+ * login that was refused is held. It gets a second try, since a host that is booting refuses a correct login too.
+ * After that, only a person's `status` tries a password again. One gate serves one check.
  */
 export class LoginGate {
   private readonly trials = new Map<string, PasswordTrial>();
+  /** The hosts that this gate has held, and lets through no more. */
+  private readonly refusing = new Set<string>();
   private readonly unstored = new Map<string, HeldLogin[]>();
 
   /** Without a signal the gate serves a caller. It then holds nothing back, and only notes the outcomes. */
@@ -80,7 +83,7 @@ export class LoginGate {
     this.signal.throwIfAborted();
     if (this.isHeld(host)) return this.heldBack(host);
     const passwords = passwordsOf(host.ssh);
-    if (passwords.length === 0) return this.noting(host, await logIn());
+    if (passwords.length === 0) return this.noting(host, await logIn(), true);
 
     const trial = this.trials.get(digestOf(passwords)) ?? new PasswordTrial();
     this.trials.set(digestOf(passwords), trial);
@@ -91,14 +94,20 @@ export class LoginGate {
       const message = `the login was not tried, since ${SILENT_HOSTS_AT_MOST} hosts with the same password did not answer`;
       return notTried({ code: "LOGIN_NOT_TRIED", host: host.address, message, next: "bring those hosts back" });
     }
-    return this.noting(host, await trial.attempt(logIn));
+    const observation = await trial.attempt(logIn);
+    return this.noting(host, observation, trial.isProved);
   };
 
   /** Whether a check would leave this host's login untried. */
   isHeld(host: HostSpec): boolean {
-    const isOfHost = ({ address, loginDigest, until }: HeldLogin): boolean =>
-      address === host.address && this.digestsOf(host).includes(loginDigest) && !(Date.parse(until) < Date.now());
-    return this.held.some(isOfHost);
+    const hold = this.holdOf(host);
+    return hold !== undefined && (this.refusing.has(host.address) || !(Date.parse(hold.until) <= Date.now()));
+  }
+
+  private holdOf(host: HostSpec): HeldLogin | undefined {
+    return this.held.find(
+      ({ address, loginDigest }) => address === host.address && this.digestsOf(host).includes(loginDigest),
+    );
   }
 
   /** The current key's digest comes first. The others keep a hold through a rotation of the pool's keys. */
@@ -111,21 +120,25 @@ export class LoginGate {
     return notTried({
       code: "LOGIN_HELD",
       host: address,
-      message: `the stored login as ${ssh?.user} was refused, so the server does not try it by itself`,
+      message: `the stored login as ${ssh?.user} was refused, so the server has not tried it this time`,
       next: `replace it with \`slipway set-login --cluster ${name}\`, or try it again with \`slipway status --cluster ${name}\``,
     });
   }
 
   /** A hold is stored at once, since the check may never finish. */
-  private async noting(host: HostSpec, observation: HostObservation): Promise<HostObservation> {
-    if (isRefusal(observation)) await this.hold(host);
+  private async noting(host: HostSpec, observation: HostObservation, mayRetrySoon = false): Promise<HostObservation> {
+    if (isRefusal(observation)) await this.hold(host, mayRetrySoon);
     else if (observation.facts && this.held.some(({ address }) => address === host.address)) await this.store(host, []);
     return observation;
   }
 
-  private hold(host: HostSpec): Promise<void> {
-    const until = passwordsOf(host.ssh).length > 0 ? "" : new Date(Date.now() + KEY_HOLD_MS).toISOString();
-    return this.store(host, [{ address: host.address, loginDigest: this.digestsOf(host)[0] ?? "", until }]);
+  /** The second try may come with the next check if the login is by key, or its password works on other hosts. */
+  private hold(host: HostSpec, mayRetrySoon = false): Promise<void> {
+    const [{ address }, count] = [host, (this.holdOf(host)?.count ?? 0) + 1];
+    const isFinal = count > 1 && passwordsOf(host.ssh).length > 0;
+    const until = isFinal ? "" : new Date(Date.now() + (count === 1 && mayRetrySoon ? 0 : HOLD_MS)).toISOString();
+    this.refusing.add(address);
+    return this.store(host, [{ address, loginDigest: this.digestsOf(host)[0] ?? "", until, count }]);
   }
 
   private store(host: HostSpec, holds: HeldLogin[]): Promise<void> {
