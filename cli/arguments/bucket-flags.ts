@@ -2,7 +2,7 @@ import type { S3Access } from "../../lib/backup/s3-request.js";
 import type { Clusterfile, ClusterSpec } from "../../lib/contracts/types.js";
 import { badInput } from "../../lib/errors.js";
 import { notEmpty, type OptionGroup } from "./command.js";
-import { readLocalFile } from "./local-files.js";
+import { parseAsSent, readLocalFile } from "./local-files.js";
 
 export interface BucketFlags {
   endpoint?: string;
@@ -26,10 +26,8 @@ export const bucketOptions: OptionGroup = (command) =>
     .option("--virtual-hosted", "name the bucket in the endpoint's host name, and not in the path");
 
 /** The file is parsed here too, since the bucket may be needed before any server knows the cluster. */
-export async function specIn({ name, content, local }: Clusterfile): Promise<ClusterSpec> {
-  const { parseClusterfile } = await import("../../lib/clusterfile/parse-clusterfile.js");
-  const { sourceOf } = await import("../../lib/clusterfile/local-source.js");
-  const { spec, problems } = parseClusterfile(name, content ?? new Uint8Array(), sourceOf(local));
+export async function specIn(clusterfile: Clusterfile): Promise<ClusterSpec> {
+  const { spec, problems } = await parseAsSent(clusterfile);
   if (!spec || problems.length > 0) throw badInput(...problems);
   return spec;
 }

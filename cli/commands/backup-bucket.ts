@@ -8,7 +8,7 @@ import type { FileFlags } from "../arguments/options.js";
 import type { Output } from "../output/output.js";
 import { counted, table } from "../output/text.js";
 import { withSession } from "../session/session.js";
-import type { BackupFolder } from "../transfer/bucket-backups.js";
+import type { BackupFolder, Storage } from "../transfer/bucket-backups.js";
 
 export type BackupFlags = FileFlags & EncryptionFlags & BucketFlags & { to?: string; withRegistry?: boolean };
 
@@ -16,14 +16,15 @@ const sentLine = ({ cluster, url, sizeBytes }: StoredBackup): string =>
   `Sent a backup of ${cluster} to ${url} (${formatBytes(sizeBytes)}), and read it back.`;
 
 /** Has the server send a backup to the place and the recipients on record. No plaintext reaches this machine. */
-async function sendThroughServer(output: Output, cluster: string, flags: BackupFlags): Promise<void> {
-  const { to = "", recipient: recipients = [] } = flags;
-  if (flags.passphraseFile || flags.unencrypted || flags.withRegistry || flags.endpoint)
+async function sendThroughServer(output: Output, { cluster, settings }: Storage, flags: BackupFlags): Promise<void> {
+  // The server refuses a file whose place or recipients have not been applied.
+  const { to = settings?.to ?? "", recipient: recipients = settings?.recipients ?? [] } = flags;
+  const { passphraseFile, unencrypted, withRegistry, endpoint, region, caFile, virtualHosted } = flags;
+  if ([passphraseFile, unencrypted, withRegistry, endpoint, region, caFile, virtualHosted].some(Boolean))
     throw badInput({
       code: "USAGE",
-      message:
-        "the server sends this backup as spec.backups says, so --passphrase-file, --unencrypted, --with-registry and --endpoint do not apply",
-      next: "leave them out, or give --to FILE, or --to s3://… with --endpoint and a choice of encryption",
+      message: "the server sends this backup as spec.backups says, so no flag can choose its content, key or endpoint",
+      next: "leave those flags out, or give --to FILE, or --to s3://… with --endpoint and a choice of encryption",
     });
   await withSession(output, flags, async ({ api }) => {
     const { backup: sent, deleted, warnings } = await api.clusters.sendBackup({ cluster, to, recipients });
@@ -41,8 +42,9 @@ export async function sendToBucket(output: Output, flags: BackupFlags): Promise<
   if (url) pathOf(url);
   const target = await targetOf(flags);
   const isByHand = url !== undefined && Boolean(recipient || passphraseFile || unencrypted || endpoint);
-  const { access, cluster } = await storageOf(flags, target, { isByHand });
-  if (!url || !access) return sendThroughServer(output, cluster, flags);
+  const storage = await storageOf(flags, target, { isByHand });
+  const { access } = storage;
+  if (!url || !access) return sendThroughServer(output, storage, flags);
   const encryption = await encryptionOf(flags);
   requireConfidential(access, encryption);
   await withSession(output, flags, async (session) => {
@@ -84,10 +86,10 @@ export async function listBackups(output: Output, flags: FileFlags & BucketFlags
       message: "--endpoint needs a bucket to list",
       next: "add --from s3://BUCKET/FOLDER",
     });
-  const { access, cluster, to } = await storageOf(flags, await targetOf(flags), {
+  const { access, cluster, settings } = await storageOf(flags, await targetOf(flags), {
     isByHand: Boolean(flags.from || flags.file),
   });
-  const url = flags.from ?? to;
+  const url = flags.from ?? settings?.to;
   if (access && url) return showFolder(output, await listByItself(access, url, cluster));
   await withSession(output, flags, async ({ api }) => showFolder(output, await listThroughServer(api, url, cluster)));
 }

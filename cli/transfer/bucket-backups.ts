@@ -5,7 +5,7 @@ import type { S3Access } from "../../lib/backup/s3-request.js";
 import { storeBackup } from "../../lib/backup/store-backup.js";
 import { keyOf, listBackupsIn, MANUAL_SERIES, newestGoodBackup } from "../../lib/backup/stored-backups.js";
 import { formatS3Url, parseS3Url, S3_URL_ADVICE, type S3Path } from "../../lib/cluster/backup-place.js";
-import type { BackupResponse, GetClusterRequest, StoredBackup } from "../../lib/contracts/types.js";
+import type { BackupResponse, BackupSettings, GetClusterRequest, StoredBackup } from "../../lib/contracts/types.js";
 import { badInput, required } from "../../lib/errors.js";
 import type { Api } from "../../lib/grpc/connect-api.js";
 import { everyPage } from "../../lib/grpc/every-page.js";
@@ -28,8 +28,8 @@ export interface Storage {
   access: S3Access | undefined;
   /** Empty if the command names no cluster. */
   cluster: string;
-  /** The place of the Clusterfile's spec.backups, if there is one. */
-  to: string | undefined;
+  /** The spec.backups of the command's Clusterfile. */
+  settings: BackupSettings | undefined;
 }
 
 /** Without `isByHand`, the server is to reach the storage, whatever this machine's variables say. */
@@ -46,7 +46,7 @@ export async function storageOf(
   return {
     access: isByHand ? await ownAccessOf(flags, spec) : undefined,
     cluster: spec?.name ?? cluster,
-    to: spec?.backups?.to,
+    settings: spec?.backups,
   };
 }
 

@@ -295,7 +295,13 @@ test("with nothing but the Clusterfile and the key, restore uploads the newest c
   await s3.createBucket("lost-home");
   for (const url of [...withChecksums(named(10), named(11)), named(12)]) await s3.put(url, "another backup");
   await s3.put(named(11), execFileSync(age.age, ["-r", age.recipient, plain]));
-  writeFileSync(file, fileWith({ to: "s3://lost-home" }).text);
+  // A fleet's files share their spec.backups through a base file.
+  const {
+    spec: { backups, ...own },
+    ...document
+  } = JSON.parse(fileWith({ to: "s3://lost-home" }).text);
+  writeFileSync(join(home, "base.yaml"), JSON.stringify({ kind: "Cluster", spec: { backups } }));
+  writeFileSync(file, JSON.stringify({ ...document, spec: { ...own, extends: ["base.yaml"] } }));
 
   const { run, json } = cliWith(home, { ...KEY_IN_ENV, SLIPWAY_SERVER: `127.0.0.1:${port}` });
   expect((await json("backup", "list", "-f", file)).map(({ checked }) => checked)).toEqual([false, true, true]);

@@ -30,6 +30,8 @@ describeInLab("off-site backups, from real hosts to MinIO", () => {
 
   beforeAll(async () => {
     lab = new RealLab();
+    // The CLI would prefer an endpoint that this machine's variables name.
+    Object.assign(lab.env, { AWS_ENDPOINT_URL: "", AWS_ENDPOINT_URL_S3: "" });
     await lab.up(2);
     const storage = join(lab.home, "storage");
     home = join(lab.home, "server");
