@@ -10,9 +10,9 @@ test("a wave's clusters change together, Ctrl-C cancels them all, and one's fail
   const apply = ["apply", "-f", folder, "--wave-size", "2", "--canary", "a"];
   expect([(await slipway(...apply)).code, a.steps]).toEqual([3, []]);
 
-  for (const model of [b, c]) model.hangsAt = "node-gate";
+  for (const model of [b, c]) model.hangsAt = "rootfs";
   const running = start(...apply, "--yes");
-  await eventually(() => expect([b.steps.at(-1), c.steps.at(-1)]).toEqual(["node-gate", "node-gate"]));
+  await eventually(() => expect([b.steps.at(-1), c.steps.at(-1)]).toEqual(["rootfs", "rootfs"]));
   running.pressCtrlC();
   const cancelled = await running.ended;
   const states = JSON.parse(cancelled.stdout).clusters.map(({ operation }) => operation?.state);
@@ -45,7 +45,7 @@ test("no cluster changes if one cannot be planned, needs more than --yes, or has
   write({ "b.yaml": cluster("b", b.master, `    - {ips: [${at(21)}, ${at(22)}], roles: [node]}\n`) });
   expect((await slipway("apply", "-f", folder, "--yes", "--cluster", "b")).code).toBe(0);
   write({ "base.yaml": base("k:2"), "b.yaml": cluster("b", b.master) });
-  await expectRefusal(["--yes"], 3, "REMOVAL_NEEDS_APPROVAL", "REMOVAL_NEEDS_APPROVAL", "REMOVAL_NEEDS_APPROVAL");
+  await expectRefusal(["--yes"], 3, "REMOVAL_NEEDS_APPROVAL");
   await expectRefusal(["--yes", "--allow-removal"], 2, "USAGE");
   await expectRefusal(["--yes", "--canary", "bb"], 2, "NOT_IN_FLEET");
 
