@@ -2,10 +2,10 @@ import { spawn } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
 import { setTimeout as delay } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { sha256 } from "../../lib/digest.js";
+import { readIfPresent } from "../../lib/files.js";
 import { findTool } from "../../lib/programs.js";
 import { serveConsole } from "../console/serve-console.js";
 import { type Access, type Login, newSecret, notLoggedIn } from "../console/sessions.js";
@@ -60,6 +60,27 @@ function openInBrowser(opener: string, link: string, report: (line: string) => v
     .unref();
 }
 
+/** Linux lists the process's group and the terminal's foreground group third and sixth after the command's name. */
+function isInForeground(): boolean {
+  const fields = readIfPresent("/proc/self/stat")?.split(") ").at(-1)?.split(" ") ?? [];
+  return fields[2] === fields[5];
+}
+
+/**
+ * Calls `listener` for each press of Enter, and returns a function that stops. A background job is stopped if it reads
+ * its terminal, and would then hold up every command that uses its embedded server.
+ */
+function onEnter(listener: () => void): () => void {
+  const follow = (): void => void (isInForeground() ? process.stdin.resume() : process.stdin.pause());
+  process.stdin.pause().on("data", listener);
+  process.on("SIGCONT", follow);
+  follow();
+  return () => {
+    process.off("SIGCONT", follow);
+    process.stdin.off("data", listener).pause();
+  };
+}
+
 /** An embedded server may belong to another command, and end with it. This command then starts its own. */
 function keepConnected(session: Session, stopped: AbortSignal): Promise<void> {
   return session.reconnecting(async (markConnected) => {
@@ -85,9 +106,8 @@ export async function runConsole(session: Session, { port, open }: { port: numbe
   ]);
   const opener = open && browserOpener();
   if (opener) openInBrowser(opener, login.issue(url), output.note);
-  const keys = process.stdin.isTTY ? createInterface({ input: process.stdin }) : undefined;
-  keys?.on("line", () => output.print([`  ${login.issue(url)}`]));
-  if (keys) output.note("Press Enter for another link.");
+  const stopReading = process.stdin.isTTY ? onEnter(() => output.print([`  ${login.issue(url)}`])) : undefined;
+  if (stopReading) output.note("Press Enter for another link.");
 
   session.adviceOnLeaving = "see `slipway op list` for an operation that was running, and resume it";
   const stopped = new AbortController();
@@ -96,7 +116,7 @@ export async function runConsole(session: Session, { port, open }: { port: numbe
     await (session.embedded ? keepConnected(session, stopped.signal) : interrupted);
     if (session.embedded) output.note("Stopping. Any running operation finishes first, unless you press Ctrl-C again.");
   } finally {
-    keys?.close();
+    stopReading?.();
     server.close();
   }
 }

@@ -1,9 +1,13 @@
 // The console in Chromium, used as a person would use it. test/long/console-pages.test.ts looks at every page.
 import { once } from "node:events";
+import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { writeGrants } from "../../lib/config/access-file.js";
 import { failed } from "../../lib/errors.js";
+import { quote } from "../../lib/shell.js";
+import { eventually, SLIPWAY, startProcess, temporaryFolder } from "../service/cli/slipway-process.js";
 import { audited, nameOf, pauseAt, until } from "../service/orchestrator/staged-operation.js";
 import { accessibilityFindings, logIn, newPage, startBrowser } from "../support/browser.js";
 import { consoleFleet, fillInClusterfile, NEWER_IMAGE, OLDER_IMAGE, PASSWORD } from "../support/console-fleet.js";
@@ -217,4 +221,30 @@ test("another site's page can neither read the console nor act through it", asyn
   expect(await answer).toBe(403);
   // A site that points its own name at the console is its own origin, and is refused for that name.
   expect((await page.goto(`http://rebound.test:${fleet.server.port}/`)).status()).toBe(403);
+});
+
+test("`slipway console` opens a browser that is logged in, and gives another link on Enter", async () => {
+  const home = temporaryFolder();
+  const opener = join(home, "opener");
+  writeFileSync(opener, '#!/bin/sh\nprintf %s "$1" >"$0.new" && mv "$0.new" "$0.url"\n', { mode: 0o755 });
+  // script(1) gives the command a terminal.
+  const inTerminal = ["script", "-qec", `exec ${SLIPWAY.map(quote).join(" ")} console`, "/dev/null"];
+  const command = startProcess(home, inTerminal, { BROWSER: opener });
+  const page = await newPage({}, browser);
+  await page.goto(await eventually(() => readFileSync(`${opener}.url`, "utf8")), { waitUntil: "commit" });
+  await page.getByText("No clusters yet").waitFor();
+  expect(page.url()).not.toContain("login");
+  await buttonOf(page, "Log out").click();
+  await page.getByText("To log in, open the link").waitFor();
+
+  const links = () => command.printed.stdout.match(/http:\S+#login=[\w-]{43}/g);
+  command.child.stdin.write("\n");
+  await eventually(() => expect(links()).toHaveLength(2));
+  await page.goto(links()[1]);
+  await buttonOf(page, "Log out").click();
+  await page.getByText("To log in, open the link").waitFor();
+  await page.goto(links()[1]);
+  await page.getByText("This link has been used, or has expired").waitFor();
+  command.child.stdin.write("\x03");
+  expect((await command.ended).code).toBe(0);
 });

@@ -167,7 +167,7 @@ export async function consoleFleet(settings = {}) {
 /** Fills in the console's form with a site's Clusterfile, and the variable that the file names. */
 export async function fillInClusterfile(page, text) {
   await page
-    .getByLabel("Or choose the file")
+    .getByLabel("Or fill it from a file")
     .setInputFiles({ name: "Clusterfile", mimeType: "text/yaml", buffer: Buffer.from(text) });
   await page.getByRole("button", { name: "Add a variable" }).click();
   await page.getByLabel("Variable", { exact: true }).fill("SSH_PASSWORD");

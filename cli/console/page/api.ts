@@ -27,12 +27,16 @@ export class CallFailure extends Error {
   }
 }
 
+/** A failure that the page finds itself. */
+export function ownFailure(kind: v1.FailureKind, fields: Pick<v1.Problem, "code" | "message" | "next">): v1.Failure {
+  return { kind, problems: [{ ...fields, file: "", line: 0, host: "", phase: "", output: "", check: "" }] };
+}
+
 /** Any other error is the browser's own, for a server that does not answer. */
 export function failureOf(error: unknown): v1.Failure {
   if (error instanceof CallFailure) return error.failure;
   const [message, next] = ["the console's server does not answer", "check that Slipway is still running"];
-  const place = { file: "", line: 0, host: "", phase: "", output: "", check: "" };
-  return { kind: "FAILURE_KIND_TRANSIENT", problems: [{ code: "SERVER_UNREACHABLE", message, next, ...place }] };
+  return ownFailure("FAILURE_KIND_TRANSIENT", { code: "SERVER_UNREACHABLE", message, next });
 }
 
 const SESSION_KEY = "slipway-session";
@@ -104,17 +108,27 @@ export const api = {
 
 type StreamLine = { message?: v1.WatchOperationResponse; failure?: v1.Failure; ended?: true };
 
+/** The server writes a line every 15 s, so a stream that is silent for this long has lost its connection. */
+const SILENCE_AT_MOST_MS = 60_000;
+
 /** Throws if the stream breaks off before its end. */
 export async function* watchOperation(
   request: v1.WatchOperationRequest,
   signal: AbortSignal,
 ): AsyncGenerator<v1.WatchOperationResponse> {
-  const key = localStorage.getItem(SESSION_KEY);
-  const { body } = await post("/api/OperationService/WatchOperation", request, key, signal);
+  const [key, silence] = [localStorage.getItem(SESSION_KEY), new AbortController()];
+  const inTime = <T>(answer: Promise<T>): Promise<T> => {
+    const timer = setTimeout(() => silence.abort(), SILENCE_AT_MOST_MS);
+    return answer.finally(() => clearTimeout(timer));
+  };
+  const path = "/api/OperationService/WatchOperation";
+  const { body } = await inTime(post(path, request, key, AbortSignal.any([signal, silence.signal])));
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
-  for (let piece = await reader?.read(); piece?.value !== undefined; piece = await reader?.read()) {
-    const lines = (unfinished + piece.value).split("\n");
+  while (reader) {
+    const { value } = await inTime(reader.read());
+    if (value === undefined) break;
+    const lines = (unfinished + value).split("\n");
     unfinished = lines.pop() ?? "";
     for (const { message, failure, ended } of lines.filter(Boolean).map((line): StreamLine => JSON.parse(line))) {
       if (failure) raise(failure, key);

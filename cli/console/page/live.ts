@@ -16,6 +16,8 @@ interface LiveOptions<T> {
 
 // A slow call is repeated less often, so that an open page keeps the server busy for a fifth of the time at most.
 const PAUSE_FACTOR = 4;
+// Without a limit, a server that hangs would leave the page looking current.
+const ANSWER_WITHIN_MS = 60_000;
 
 /** A part of a page that shows the answer to a call and keeps it current, with its loading and error states. */
 export class Live<T> {
@@ -54,7 +56,7 @@ export class Live<T> {
     const [{ signal }, startedAt] = [this.pending, performance.now()];
     if (isAsked) this.element.setAttribute("aria-busy", "true");
     try {
-      const value = await load(signal);
+      const value = await load(AbortSignal.any([signal, AbortSignal.timeout(ANSWER_WITHIN_MS)]));
       if (signal.aborted) return;
       [this.loaded, this.failure] = [{ value, at: new Date().toISOString() }, undefined];
     } catch (error) {

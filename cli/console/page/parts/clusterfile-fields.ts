@@ -1,5 +1,5 @@
 import type { Clusterfile } from "../../../../lib/contracts/types.js";
-import type { Given } from "../api.js";
+import { CallFailure, type Given, ownFailure } from "../api.js";
 import { type Child, h } from "../dom.js";
 import { button, field, textInput } from "./layout.js";
 
@@ -18,11 +18,13 @@ interface NamedInput {
 }
 
 /** Reads UTF-8, or UTF-16 with a byte-order mark, as the command line does. */
-function textOf(file: Blob): Promise<string> {
+function textOf(file: File): Promise<string> {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onload = (): void => resolve(String(reader.result));
-    reader.onerror = (): void => reject(reader.error);
+    // A browser refuses to read a file that has changed since it was chosen.
+    const problem = { code: "SECRET_UNREADABLE", message: `${file.name} cannot be read`, next: "choose it again" };
+    reader.onerror = (): void => reject(new CallFailure(ownFailure("FAILURE_KIND_INPUT", problem)));
     reader.readAsText(file);
   });
 }
@@ -44,12 +46,14 @@ export class ClusterfileFields {
   constructor() {
     this.upload.onchange = async (): Promise<void> => {
       const [file] = this.upload.files ?? [];
-      if (file) this.text.value = await textOf(file);
+      if (file) this.text.value = await textOf(file).catch(() => "");
+      // Otherwise choosing the same file again, after an edit, would not read it again.
+      this.upload.value = "";
     };
     const adders = Object.entries(INPUTS).map(([kind, { add }]) => button(add, () => this.add(kind as InputKind)));
     this.content = [
       field("Clusterfile", this.text),
-      field("Or choose the file", this.upload),
+      field("Or fill it from a file", this.upload),
       h(
         "fieldset",
         { class: "stack" },

@@ -16,8 +16,8 @@ const LEGEND: Record<string, string> = {
   failed: "✕ Failed",
   cancelled: "⊘ Stopped",
 };
-/** A bar that is narrower than this share of the chart has no room for its name. */
-const LABELLED_FROM = 0.045;
+/** A bar has room for its name once its share of the window's width is this many pixels. */
+const LABELLED_FROM_PIXELS = 70;
 
 export const HOST_FILTERS: Record<string, string> = {
   "": "All hosts",
@@ -72,11 +72,13 @@ export class TimelineChart {
   private readonly hostPages: LocalPages;
   private readonly stepPages: LocalPages;
   private filter = { text: "", kind: "" };
+  /** The list as it was when the reader opened a step, which newer steps would otherwise push off the page. */
+  private held: Bar[] | undefined;
   private chosen: { host: string; step?: string } | undefined;
 
   constructor(private readonly draw: () => void) {
     this.hostPages = new LocalPages("hosts", 25, draw);
-    this.stepPages = new LocalPages("steps", 25, draw);
+    this.stepPages = new LocalPages("steps", 15, draw);
   }
 
   setFilter(text: string, kind: string): void {
@@ -108,7 +110,12 @@ export class TimelineChart {
         title: `${nameOf(bar)}: ${outcome}, ${duration(end - start)}`,
         onclick: () => this.choose(bar.host, keyOf(bar), own.indexOf(bar)),
       };
-      return h("span", attributes, MARKS[outcome], end - start > lengthMs * LABELLED_FROM && nameOf(bar));
+      return h(
+        "span",
+        attributes,
+        MARKS[outcome],
+        ((end - start) / lengthMs) * innerWidth > LABELLED_FROM_PIXELS && nameOf(bar),
+      );
     };
     // The list of steps says all that the bars show, so a keyboard and a screen reader need only the host's button.
     const row = ({ host, bars: own, tone, state }: HostRow): Child =>
@@ -150,33 +157,33 @@ export class TimelineChart {
   }
 
   /** Lists one host's steps in their order, or else all steps with the failed and the running ones first. */
-  steps({ bars }: Timeline): Child {
-    const { chosen } = this;
+  steps({ bars }: Timeline, isOver: boolean): Child {
+    if (isOver) this.held = undefined;
+    const { chosen, held } = this;
     if (bars.length === 0) return undefined;
-    const having = (wanted: (outcome: string) => boolean): Bar[] => bars.filter(({ outcome }) => wanted(outcome));
+    const rank = ({ outcome }: Bar): number => ["running", "failed"].indexOf(outcome);
     const listed = chosen
       ? bars.filter(({ host }) => host === chosen.host)
-      : [
-          ...having((outcome) => outcome === "failed"),
-          ...having((outcome) => outcome === "running"),
-          ...having((outcome) => outcome !== "failed" && outcome !== "running").reverse(),
-        ];
+      : (held ?? bars.toReversed().sort((a, b) => rank(b) - rank(a)));
+    const hold = (): void => {
+      if (!chosen) this.held = listed;
+    };
+    const hint = chosen || held ? undefined : "Choose a host above to see only its steps";
+    const back = button(chosen ? "Show all steps" : "Show the latest steps", () => this.choose(undefined));
     return card(
-      chosen ? `Steps of ${hostName(chosen.host)}` : "Steps",
-      chosen
-        ? button("Show all steps", () => this.choose(undefined))
-        : muted("Choose a host above to see only its steps"),
+      chosen ? `Steps of ${hostName(chosen.host)}` : held ? "Steps, paused while you read" : "Steps",
+      hint ? muted(hint) : back,
       this.stepPages.show(listed, (shown) =>
         h(
           "div",
           { class: "steps" },
-          shown.map((bar) => this.step(bar)),
+          shown.map((bar) => this.step(bar, hold)),
         ),
       ),
     );
   }
 
-  private step(bar: Bar): Child {
+  private step(bar: Bar, onOpen: () => void): Child {
     const { host, phase, outcome, ending, start, end } = bar;
     const isChosen = this.chosen?.step === keyOf(bar);
     const transfer = outcome === "running" ? this.transfers.get(`${phase} ${host}`) : undefined;
@@ -188,7 +195,7 @@ export class TimelineChart {
       { key: `${keyOf(bar)} ${isChosen}`, open: isChosen || outcome === "failed", class: isChosen && "chosen" },
       h(
         "summary",
-        {},
+        { onclick: onOpen },
         stateOf(outcome),
         h("span", { class: "host" }, hostName(host)),
         h("span", { class: "phase" }, nameOf(bar), transfer && muted(` · ${progressOf(transfer)}`)),
@@ -202,6 +209,7 @@ export class TimelineChart {
 
   private choose(host: string | undefined, step?: string, index = 0): void {
     this.chosen = host === undefined ? undefined : { host, step };
+    this.held = undefined;
     this.stepPages.page = Math.floor(index / this.stepPages.size);
     this.draw();
     if (step) document.querySelector<HTMLElement>(".steps .chosen summary")?.focus();

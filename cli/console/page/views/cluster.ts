@@ -136,8 +136,9 @@ export const clusterView: View = ({ name: cluster, signal, may, setTitle }) => {
       plan,
     ];
     const beside = shown && [healthOf(shown), shown.check && muted("checked ", ago(shown.check.checkedAt))];
+    earlier.hidden = !shown;
     redraw(header, [
-      pageHeader(cluster, { above: link(linkTo(""), "Fleet"), beside, actions }),
+      pageHeader(cluster, { above: link(linkTo(""), "Fleet"), beside, actions: shown && actions }),
       typeof look === "object" && failureNotice("The check failed", look),
     ]);
   };
@@ -188,7 +189,12 @@ export const clusterView: View = ({ name: cluster, signal, may, setTitle }) => {
   const check: Live<v1.GetClusterCheckResponse> = new Live({
     ...{ what: "the cluster", signal, everyMs: 5_000 },
     load: async (pending) => {
-      const answer = await api.clusters.getClusterCheck({ cluster }, pending);
+      const answer = await api.clusters.getClusterCheck({ cluster }, pending).catch((error: unknown) => {
+        // The cluster may have been deleted, and its last health must not stay on the page.
+        if (!pending.aborted && failureOf(error).kind !== "FAILURE_KIND_TRANSIENT") shown = undefined;
+        drawHeader();
+        throw error;
+      });
       const [before, now] = [shown, answer.summary];
       shown = now;
       drawHeader();
@@ -223,12 +229,14 @@ export const clusterView: View = ({ name: cluster, signal, may, setTitle }) => {
         : nothing("No operation is on record."),
   });
 
-  setTitle(cluster);
-  drawHeader();
-  return [
-    header,
-    check.element,
+  const earlier = h(
+    "div",
+    { class: "stack" },
     card("Backups", undefined, backups.element),
     card("Operations", link(linkTo("operations", "", { cluster }), "All operations"), operations.element),
-  ];
+  );
+
+  setTitle(cluster);
+  drawHeader();
+  return [header, check.element, earlier];
 };

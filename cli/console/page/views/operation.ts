@@ -133,7 +133,7 @@ export const operationView: View = ({ name: id, signal, may, setTitle }) => {
     ]);
     redraw(chartArea, hasEvents ? chart.chart(timeline, plan?.steps ?? [], !isMoving) : loading("the steps"));
     redraw(below, [
-      chart.steps(timeline),
+      chart.steps(timeline, !isMoving),
       plan &&
         plan.warnings.length > 0 &&
         card(
