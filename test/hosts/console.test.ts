@@ -1,4 +1,5 @@
 // The console in Chromium, used as a person would use it. test/long/console-pages.test.ts looks at every page.
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -77,12 +78,12 @@ test("an operator finds the cluster with the problem, approves a plan, follows i
     step.note(`the log of ${step.command.phase}`);
   };
   await chooseByKeyboard(page, buttonOf(page, "Approve and run"));
-  await page.locator("summary", { hasText: /Running\s*kubelet/ }).waitFor();
+  await page.locator("summary", { hasText: /Running[\d.]+kubelet/ }).waitFor();
   await stateIs(page, "Running");
   expect(await accessibilityFindings(page)).toEqual([]);
   pause.release();
   await stateIs(page, "Succeeded");
-  await chooseByKeyboard(page, page.locator("summary", { hasText: /Succeeded\s*kubelet\d/ }));
+  await chooseByKeyboard(page, page.locator("summary", { hasText: /Succeeded[\d.]+kubelet\d/ }));
   await page.getByText("the log of kubelet", { exact: true }).waitFor();
   expect(dock.machine(dock.at(11)).broken).toBeUndefined();
 
@@ -210,15 +211,17 @@ test("another site's page can neither read the console nor act through it", asyn
   await page.goto(`http://127.0.0.1:${site.address().port}/`);
   expect(received.flatMap(({ cookie, authorization }) => cookie ?? authorization ?? [])).toEqual([]);
   expect(page.frames()[1].url()).not.toContain(fleet.url);
-  const post = (mode) =>
-    page.evaluate(
-      ([url, init]) => fetch(url, init).then(({ type }) => type, String),
-      [`${fleet.url}/login`, { method: "POST", mode, body: JSON.stringify({ secret: token }) }],
-    );
-  expect(await post("cors")).toContain("Failed to fetch");
-  const answer = page.waitForResponse(`${fleet.url}/login`).then((response) => response.status());
-  await post("no-cors");
-  expect(await answer).toBe(403);
+  // The browser hides the answers from the other site and from its debugger, so they are noted as Node sends them.
+  const statuses = [];
+  const note = ({ request, response }) => request.url === "/login" && statuses.push(response.statusCode);
+  subscribe("http.server.response.finish", note);
+  onTestFinished(() => void unsubscribe("http.server.response.finish", note));
+  for (const mode of ["cors", "no-cors"]) {
+    const init = { method: "POST", mode, body: JSON.stringify({ secret: token }) };
+    const sending = page.evaluate(([url, init]) => fetch(url, init), [`${fleet.url}/login`, init]);
+    await expect(sending).rejects.toThrow("Failed to fetch");
+  }
+  await until(() => expect(statuses).toEqual([403, 403]));
   // A site that points its own name at the console is its own origin, and is refused for that name.
   expect((await page.goto(`http://rebound.test:${fleet.server.port}/`)).status()).toBe(403);
 });

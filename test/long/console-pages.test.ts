@@ -105,7 +105,7 @@ test("no page breaks a rule of accessibility, or is wider than its screen", asyn
   const { operation } = await fleet.api.clusters.upgrade({ cluster: "search", image: NEWER_IMAGE });
   await go(`operations/${operation.id}`);
   await expect.poll(() => reached.has("upgrade-node 12"), { timeout: 300_000 }).toBe(true);
-  await page.locator("summary", { hasText: /Running\s*upgrade-node/ }).waitFor();
+  await page.locator("summary", { hasText: /Running[\d.]+upgrade-node/ }).waitFor();
   await inspect(page, "running");
   await page.getByRole("button", { name: "Cancel…" }).click();
   await inspect(page, "dialog");

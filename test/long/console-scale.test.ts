@@ -67,7 +67,7 @@ test("an operation of 500 hosts can be searched while it runs, and its one failu
   await page.getByLabel("Find a host").pressSequentially(late);
   await soon(lanes).toEqual([late]);
   await page.getByRole("button", { name: late }).click();
-  await soon(() => page.locator(".steps summary", { hasText: /Running\s*node-settings/ }).count()).toBe(1);
+  await soon(() => page.locator(".steps summary", { hasText: /Running[\d.]+node-settings/ }).count()).toBe(1);
   expect(await page.locator(".steps summary").count()).toBe(phases.length);
   release();
 
