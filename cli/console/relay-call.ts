@@ -7,7 +7,7 @@ import { type ApiMethod, type ApiServices, serviceDefinition } from "../../lib/g
 import type { ConsoleSession } from "./sessions.js";
 
 /** The calls that start an operation. From the console, each must name the digest of the plan that was shown. */
-const APPROVALS = ["apply", "upgrade", "repair", "renewCertificates"] as const;
+const APPROVALS = ["apply", "upgrade", "upkeep", "repair", "renewCertificates"] as const;
 
 /** The only calls that the page may make. None of them returns a credential, or runs a command of the caller's. */
 const OFFERED: { [Service in keyof ApiServices]?: { client: keyof Api; calls: (keyof ApiServices[Service])[] } } = {

@@ -1,11 +1,15 @@
 // Every page of the console, in both themes and on a narrow screen. With SLIPWAY_SCREENSHOTS, it saves what it sees.
+import { generateKeyPairSync } from "node:crypto";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { expect, test } from "vitest";
+import { generateIdentity, identityToRecipient } from "age-encryption";
+import { expect, onTestFinished, test } from "vitest";
 import { failed, transient } from "../../lib/errors.js";
+import { temporaryFolder } from "../service/cli/slipway-process.js";
 import { pauseAt } from "../service/orchestrator/staged-operation.js";
 import { accessibilityFindings, logIn, newPage } from "../support/browser.js";
 import { consoleFleet, fillInClusterfile, NEWER_IMAGE, OLDER_IMAGE } from "../support/console-fleet.js";
+import { ACCESS_KEY, realS3 } from "../support/real-s3.js";
 import { seeded } from "../support/seeded.js";
 
 const LOOKS = {
@@ -27,7 +31,7 @@ async function inspect(page, name) {
 }
 
 /** Installs clusters that are healthy, have a host down, have certificates that expire soon, and cannot be reached. */
-async function installVariety(fleet) {
+async function installVariety(fleet, s3) {
   const large = { masters: [1, 2, 3], nodes: [11, 12, 13, 14] };
   const wanted = {
     ...{ "build-farm": { nodes: [11, 12, 13, 14, 15] }, "edge-north": { nodes: [] }, "edge-south": { nodes: [11] } },
@@ -38,6 +42,25 @@ async function installVariety(fleet) {
     sites[name] = await fleet.install(name, fields);
     sites[name].daysLeft = 340 - 31 * Object.keys(sites).length;
   }
+  await s3.createBucket("backups");
+  const recipients = [await identityToRecipient(await generateIdentity())];
+  const backups = {
+    to: "s3://backups/fleet",
+    every: "6h",
+    recipients,
+    endpoint: s3.endpoint,
+    ca: s3.ca.certificate,
+    ...ACCESS_KEY,
+  };
+  for (const cluster of ["payments", "search", "warehouse"]) {
+    const clusterfile = sites[cluster].clusterfile({ ...wanted[cluster], backups });
+    await fleet.finish((await fleet.api.clusters.apply({ clusterfile })).operation);
+    // A server sends the first backup by itself.
+    const lastBackupAt = async () => (await fleet.api.clusters.getClusterCheck({ cluster })).summary.lastBackupAt;
+    await expect.poll(lastBackupAt, { timeout: 180_000 }).not.toBe("");
+  }
+  const ledger = { name: "ledger", image: "ledger:v4", namespace: "ledger", digest: "launched", state: "installed" };
+  sites.payments.apps = [{ key: "app/ledger", ...ledger }];
   sites.payments.machine(sites.payments.at(13)).down = true;
   sites["edge-south"].machine(sites["edge-south"].at(1)).down = true;
   sites.warehouse.daysLeft = 12;
@@ -58,10 +81,14 @@ test("no page breaks a rule of accessibility, or is wider than its screen", asyn
   await page.getByText("No clusters yet").waitFor();
   await inspect(page, "empty");
 
-  const { staging } = await installVariety(fleet);
+  const s3 = await realS3(temporaryFolder());
+  onTestFinished(s3.stop);
+  const { staging } = await installVariety(fleet, s3);
   await go("clusters/payments");
   await page.getByRole("table", { name: "Hosts" }).waitFor();
   await page.getByRole("table", { name: "Operations" }).waitFor();
+  await page.getByRole("row", { name: /^ledger.*Installed/ }).waitFor();
+  await page.getByRole("row", { name: /Intact s3:\/\/backups\/fleet\// }).waitFor();
   await inspect(page, "cluster");
   await go("clusters/edge-south");
   await page.getByText("The cluster could not be read").waitFor();
@@ -124,6 +151,7 @@ test("no page breaks a rule of accessibility, or is wider than its screen", asyn
   await inspect(page, "operations");
   await go("audit");
   await page.getByRole("table").locator("summary").first().click();
+  expect(await page.getByLabel("Period").inputValue()).toBe("");
   await inspect(page, "audit");
 
   await go("");
@@ -131,4 +159,44 @@ test("no page breaks a rule of accessibility, or is wider than its screen", asyn
   fleet.server.close();
   await page.getByText("This is out of date").waitFor();
   await inspect(page, "offline");
+});
+
+test("each kind of change can be planned and approved, also from a file that has a base and names a key", async () => {
+  const fleet = await consoleFleet();
+  const site = await fleet.install("dock", { nodes: [11] });
+  const page = await newPage();
+  await logIn(page, fleet.url, fleet.caller("on-call", "administer"));
+  const approve = async (workflow, fillIn) => {
+    await page.goto(`${fleet.url}/#/plan?cluster=dock`);
+    await fillIn();
+    await page.getByRole("button", { name: "Show the plan" }).click();
+    await page.getByRole("button", { name: "Approve and run" }).click();
+    await page.getByRole("heading", { name: `${workflow} of dock` }).waitFor();
+    const operation = await fleet.finish({ id: page.url().split("/").at(-1) });
+    expect(operation).toMatchObject({ state: "OPERATION_STATE_SUCCEEDED", caller: "on-call" });
+  };
+  const choose = (name) => () => page.getByRole("radio", { name }).check();
+  const [master, worker] = [site.machine(site.at(1)), site.machine(site.at(11))];
+
+  worker.broken = ["kubelet"];
+  await approve("upkeep", choose("Repair drift"));
+  master.health = { missingFiles: ["/etc/kubernetes/manifests/kube-scheduler.yaml"] };
+  await approve("repair", choose("Repair files"));
+  await approve("cert-renew", choose("Renew certificates"));
+  expect([worker.broken, master.health.missingFiles, master.daysLeft]).toEqual([undefined, [], 3650]);
+
+  const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ type: "pkcs1", format: "pem" });
+  const base = JSON.stringify({ apiVersion: "sealer.io/v2", kind: "Cluster", spec: { env: ["Zone=süd"] } });
+  const fileOf = (text) => ({ name: "chosen", mimeType: "text/plain", buffer: Buffer.from(text) });
+  await approve("apply", async () => {
+    const { text } = site.clusterfile({ nodes: [11], extends: "../base.yaml", ssh: { pk: "~/.ssh/dock" } });
+    await page.getByRole("textbox", { name: "Clusterfile", exact: true }).fill(text);
+    await page.getByRole("button", { name: "Add a key or another file" }).click();
+    await page.getByLabel("Path, as written").fill("~/.ssh/dock");
+    await page.getByLabel("File", { exact: true }).setInputFiles(fileOf(key));
+    await page.getByRole("button", { name: "Add a base file" }).click();
+    await page.getByLabel("Path from the Clusterfile").fill("../base.yaml");
+    await page.getByLabel("Base file", { exact: true }).setInputFiles(fileOf(base));
+  });
+  expect((await fleet.api.clusters.getClusterfile({ cluster: "dock" })).clusterfile).toContain("Zone=süd");
 });

@@ -1,4 +1,5 @@
 // A server with its console: the real orchestrator, guard and step workers on real NATS. Each cluster's hosts are a model.
+import { randomBytes } from "node:crypto";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { offerConsole } from "../../cli/console/offer-console.js";
@@ -10,7 +11,7 @@ import { connectApi } from "../../lib/grpc/connect-api.js";
 import { CONSOLE_API_ADDRESS } from "../../lib/grpc/service-definition.js";
 import { imageKey } from "../../lib/images/reference.js";
 import * as calls from "../../lib/service/calls.js";
-import { answerCalls } from "../../lib/service/link-calls.js";
+import { answerCalls, answerDownloads } from "../../lib/service/link-calls.js";
 import { Journal } from "../../services/orchestrator/engine/journal/journal.js";
 import { startOrchestrator } from "../../services/orchestrator/index.js";
 import { storeImages } from "../service/orchestrator/modelled-cluster.js";
@@ -25,6 +26,7 @@ const DAY_MS = 86_400_000;
 /** One cluster's hosts, which change as each step of a real operation reaches them. */
 class Site extends ModelCluster {
   daysLeft = 300;
+  apps = [];
 
   constructor(
     readonly name: string,
@@ -64,7 +66,11 @@ class Site extends ModelCluster {
 
   observeHost(address) {
     const observation = super.observeHost(address);
-    for (const certificate of observation.facts?.certificates ?? []) {
+    const certificates = observation.facts?.certificates ?? [];
+    // A real master also has the registry's CA, without which no backup is taken.
+    if (this.machine(address).master)
+      certificates.push(...certificates.slice(0, 1).map((ca) => ({ ...ca, name: "registry-ca" })));
+    for (const certificate of certificates) {
       if (!certificate.authority) certificate.daysLeft = this.daysLeft;
       certificate.expiresAt = new Date(Date.now() + (certificate.daysLeft + 0.5) * DAY_MS).toISOString();
     }
@@ -72,7 +78,7 @@ class Site extends ModelCluster {
   }
 
   observeCluster() {
-    return { ...super.observeCluster(), cgroupDriver: "systemd", clusterfile: this.saved };
+    return { ...super.observeCluster(), cgroupDriver: "systemd", apps: this.apps, clusterfile: this.saved };
   }
 }
 
@@ -91,6 +97,13 @@ function answerAsHosts(contexts, sites) {
   answer(calls.surveyEtcd, (site) => ({
     members: site.observeCluster().etcdMembers.map((member) => ({ ...member, status: { hasLeader: true } })),
   }));
+  answer(calls.readControlPlane, () => ({ files: { "/etc/kubernetes/pki/ca.key": "a key" } }));
+  answer(calls.readRegistryAuthority, () => ({ certificate: "a certificate", key: "a key" }));
+  answerDownloads(contexts[calls.downloadSnapshot.service], calls.downloadSnapshot, async function* () {
+    const [size, snapshot] = [Buffer.alloc(8), randomBytes(100_000)];
+    size.writeBigUInt64BE(BigInt(snapshot.length));
+    yield* [size, snapshot];
+  });
   const { lockMaster, probeHost, surveyApps, surveyEncryption, surveyHealth, surveyKubelets } = calls;
   for (const call of [lockMaster, probeHost, surveyApps, surveyEncryption, surveyHealth, surveyKubelets])
     answer(call, () => ({}));

@@ -7,8 +7,9 @@ import { ClusterfileFields } from "./clusterfile-fields.js";
 import { field, textInput, tick } from "./layout.js";
 
 const CHANGES = {
-  apply: ["Apply a Clusterfile", "Install, scale or configure a cluster, and repair its drift."],
+  apply: ["Apply a Clusterfile", "Install, scale or configure a cluster, so that it matches the file."],
   upgrade: ["Upgrade", "Move a cluster to another cluster image, a few nodes at a time."],
+  upkeep: ["Repair drift", "Return to the settings on record, with no drain and no removal."],
   repair: ["Repair files", "Put back the hosts' files that were deleted or edited by hand."],
   renewCertificates: ["Renew certificates", "Renew the certificates of the control plane."],
 } as const;

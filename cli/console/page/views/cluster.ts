@@ -167,7 +167,14 @@ export const clusterView: View = ({ name: cluster, signal, may, setTitle }) => {
     if (!latest?.observedAt) return problemCard;
     return [
       problemCard,
-      drift.length > 0 && card("Drift", muted("What an apply would change"), driftPages.show(drift, changeTable)),
+      drift.length > 0 &&
+        card(
+          "Drift",
+          may("ClusterService/Upkeep")
+            ? link(linkTo("plan", "", { cluster, change: "upkeep" }), "Plan a repair")
+            : muted("What an apply would change"),
+          driftPages.show(drift, changeTable),
+        ),
       card(
         "Hosts",
         muted(latest.hosts),
