@@ -92,6 +92,7 @@ test("no page breaks a rule of accessibility, or is wider than its screen", asyn
   await inspect(page, "cluster");
   await go("clusters/edge-south");
   await page.getByText("The cluster could not be read").waitFor();
+  expect(await page.getByRole("table", { name: "Hosts" }).getByText("Was ready").count()).toBe(2);
   await inspect(page, "unreachable");
   await go("clusters/missing");
   await page.getByText("Cannot load the cluster").waitFor();

@@ -24,30 +24,35 @@ import { failureNotice, notice, problemList } from "../parts/problems.js";
 import { expiry, healthOf, operationState, stateOf, status } from "../parts/status.js";
 import { linkTo, type View } from "../routes.js";
 
-function hostTable(hosts: v1.HostStatus[], { etcdMembers, replicas }: v1.GetClusterResponse): Child {
+type ShowState = (word: string) => Child;
+
+/** What an earlier check saw must not look like the present, least of all a green mark on a host that is down. */
+const formerState: ShowState = (word) => status("idle", `Was ${word.replaceAll("-", " ")}`);
+
+function hostTable(hosts: v1.HostStatus[], { etcdMembers, replicas }: v1.GetClusterResponse, show: ShowState): Child {
   const etcdOf = ({ address }: v1.HostStatus): Child => {
     const member = etcdMembers.find((each) => each.address === address);
     if (!member) return undefined;
     const state = member.learner ? "learner" : member.healthy ? "healthy" : "unhealthy";
     const alarms = member.status?.alarms.join(", ");
-    return [alarms ? status("bad", alarms) : stateOf(state), member.status?.isLeader && muted(" · leader")];
+    return [alarms ? status("bad", alarms) : show(state), member.status?.isLeader && muted(" · leader")];
   };
   return table("Hosts", hosts, ({ address }) => address, {
     Address: ({ address }) => address,
     Name: ({ name }) => name,
     Roles: ({ roles }) => roles.join(", "),
-    State: ({ state }) => stateOf(state),
+    State: ({ state }) => show(state),
     Version: ({ kubeletVersion }) => kubeletVersion,
     etcd: etcdOf,
-    Registry: ({ address }) => replicas.flatMap((each) => (each.address === address ? stateOf(each.state) : []))[0],
+    Registry: ({ address }) => replicas.flatMap((each) => (each.address === address ? show(each.state) : []))[0],
   });
 }
 
-const appTable = (apps: v1.InstalledApp[]): Child =>
+const appTable = (apps: v1.InstalledApp[], show: ShowState): Child =>
   table("Apps", apps, ({ key }) => key, {
     App: ({ name, image }) => [name, aside(image)],
     Namespace: ({ namespace }) => namespace || "default",
-    State: ({ state }) => stateOf(state),
+    State: ({ state }) => show(state),
   });
 
 /** One row stands for a certificate on all hosts, with the soonest expiry among them. */
@@ -165,6 +170,7 @@ export const clusterView: View = ({ name: cluster, signal, may, setTitle }) => {
         : nothing(status("good", "The check found no problems.")),
     );
     if (!latest?.observedAt) return problemCard;
+    const show = latest.observed ? stateOf : formerState;
     return [
       problemCard,
       drift.length > 0 &&
@@ -178,12 +184,12 @@ export const clusterView: View = ({ name: cluster, signal, may, setTitle }) => {
       card(
         "Hosts",
         muted(latest.hosts),
-        hostPages.show(hosts, (page) => hostTable(page, found)),
+        hostPages.show(hosts, (page) => hostTable(page, found, show)),
       ),
       h(
         "div",
         { class: "columns" },
-        card("Apps", muted(apps.length), apps.length > 0 ? appTable(apps) : nothing("No apps are installed.")),
+        card("Apps", muted(apps.length), apps.length > 0 ? appTable(apps, show) : nothing("No apps are installed.")),
         card(
           "Certificates",
           muted("Soonest first"),
