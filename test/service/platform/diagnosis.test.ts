@@ -43,7 +43,7 @@ test("an unexpected error in a call, or in another service, is logged with its s
 
   const address = `unix:${join(temporaryFolder(), "api")}`;
   const server = await startOrchestrator(context, { addresses: [address], mode: "embedded" });
-  vi.spyOn(context.records.clusters, "list").mockImplementationOnce(faultyFunction);
+  vi.spyOn(context.records.clusters, "names").mockImplementationOnce(faultyFunction);
   const api = connectApi(address, {});
   onTestFinished(() => server.close().finally(api.close));
   await expect(api.clusters.listClusters({})).rejects.toMatchObject(unexpected);

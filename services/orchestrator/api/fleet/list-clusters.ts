@@ -54,8 +54,8 @@ export async function listClusters(
   { pageSize, pageToken, nameContains = "", unhealthyOnly }: v1.ListClustersRequest,
 ): Promise<v1.ListClustersResponse> {
   const size = Math.min(pageSize || LARGEST_PAGE, LARGEST_PAGE);
-  const all = await context.records.clusters.names();
-  const names = all.filter((name) => name.toLowerCase().includes(nameContains.toLowerCase()));
+  const sought = nameContains.toLowerCase();
+  const names = (await context.records.clusters.names()).filter((name) => name.toLowerCase().includes(sought));
   const found: v1.ClusterSummary[] = [];
   let batch = { page: [] as string[], nextPageToken: pageToken };
   // One more than a page is sought, to know whether another page follows.
