@@ -197,7 +197,7 @@ describeInLab("a virtual IP that a running cluster gets and loses", () => {
 
   test("the address is removed with its firewall rules, and added again", async () => {
     explainFailure();
-    const rules = "iptables -S; ufw status; nft list ruleset; true";
+    const rules = "iptables -S; nft list ruleset; true";
     expect(await lab.onHost(masters[0], rules)).toContain(FIRST);
     await apply();
     expect(await holdersOf(FIRST)).toEqual([]);
