@@ -1,5 +1,4 @@
 // What is on record about a cluster's off-site backups. Nothing here calls a bucket or a host.
-import { withSecretsOf } from "../../../lib/clusterfile/placeholders.js";
 import { backupRecordCodec, clusterSpecCodec } from "../../../lib/contracts/codecs.js";
 import type * as v1 from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest.js";
@@ -29,20 +28,6 @@ async function scheduleOf({ vault }: ServiceContext, { specRef }: v1.ClusterReco
   if (schedules.size >= CACHED_SCHEDULES) schedules.clear();
   schedules.set(specRef, schedule);
   return schedule;
-}
-
-/**
- * Gives a spec the recorded spec.backups. It is for a plan that shows no difference between Clusterfiles, by which an
- * older file must not end or redirect the backups unseen.
- */
-export async function withRecordedBackups(
-  { records, vault }: ServiceContext,
-  spec: v1.ClusterSpec,
-): Promise<v1.ClusterSpec> {
-  const record = await records.clusters.get(spec.name);
-  if (record?.pool !== spec.agentPool) return spec;
-  const recorded = await vault.get(clusterSpecCodec, record.specRef);
-  return withSecretsOf({ ...spec, backups: recorded.backups }, recorded, recorded.backups ?? {});
 }
 
 /** Ignores what an earlier cluster of this name left. Of what was stored for another place, only the series stays. */

@@ -1,15 +1,15 @@
 import type { Vault } from "../../../lib/bus/vault.js";
 import { distributionOf } from "../../../lib/cluster/distribution.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
+import { withSecretsOf } from "../../../lib/clusterfile/placeholders.js";
 import { clusterSpecCodec, planCodec, recipeCodec } from "../../../lib/contracts/codecs.js";
-import type { Difference, Plan, PlanRequest, PlanSummary } from "../../../lib/contracts/types.js";
+import type { ClusterSpec, Difference, Plan, PlanRequest, PlanSummary } from "../../../lib/contracts/types.js";
 import { digestOf } from "../../../lib/digest.js";
 import { badInput } from "../../../lib/errors.js";
 import { FORMAT_VERSION } from "../../../lib/format-version.js";
 import { scrub, scrubError, scrubProblems, secretsOf } from "../../../lib/secrets/scrub.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
 import { INPUT, type Inputs } from "../../../lib/steps/inputs.js";
-import { withRecordedBackups } from "../backups/backup-record.js";
 import { type DesiredCluster, policyFor } from "../cluster/desired-cluster.js";
 import { renderAhead } from "../cluster/file-digests.js";
 import { offEventLoop } from "../cluster/in-isolation.js";
@@ -153,6 +153,18 @@ export async function recordedSettings(
   return { spec, recipe: await vault.get(recipeCodec, record.recipeRef) };
 }
 
+/**
+ * Gives a spec the recorded settings of what a server does by itself. It is for a plan that shows no difference between
+ * Clusterfiles, by which another file must not start, end or redirect backups or upkeep unseen.
+ */
+async function withRecordedSchedules({ records, vault }: ServiceContext, spec: ClusterSpec): Promise<ClusterSpec> {
+  const record = await records.clusters.get(spec.name);
+  if (record?.pool !== spec.agentPool) return spec;
+  const recorded = await vault.get(clusterSpecCodec, record.specRef);
+  const { backups, upkeep } = recorded;
+  return withSecretsOf({ ...spec, backups, upkeep }, recorded, backups ?? {});
+}
+
 async function sealInputs(vault: Vault, pool: string, values: SealedInputs): Promise<Inputs> {
   const inputs: Inputs = {};
   // The type of SealedInputs has matched each value to its input, which Object.entries does not keep.
@@ -187,7 +199,7 @@ export async function proposePlan(context: ServiceContext, task: Task, observed:
   const masters = [...observed.hosts.values()].filter(
     (host) => factsOf(host) && isInvolved.has(host.address) && isOrWasMaster(host),
   );
-  const spec = traits.includes("savesClusterfile") ? terms.spec : await withRecordedBackups(context, terms.spec);
+  const spec = traits.includes("savesClusterfile") ? terms.spec : await withRecordedSchedules(context, terms.spec);
   const sealed = planCodec.create({
     ...plan,
     inputs: {

@@ -4,7 +4,7 @@ import { LoginGate } from "../../../services/orchestrator/api/fleet/login-gate.j
 import { Operations } from "../../../services/orchestrator/engine/operations.js";
 import { startDueUpkeep } from "../../../services/orchestrator/watch/scheduled-upkeep.js";
 import { at } from "../../unit/services/orchestrator/plan/model-cluster.js";
-import { ModelledFleet } from "./modelled-fleet.js";
+import { clusterfileOf, ModelledFleet } from "./modelled-fleet.js";
 import { audited, until } from "./staged-operation.js";
 
 const MINUTE_MS = 60_000;
@@ -93,4 +93,14 @@ test("upkeep leaves to a person a removal, and an apply of theirs that has faile
   expect(await check(24 * 60)).toEqual([]);
   expect((await refusals())[1]).toBe("spec.env.REGION on record is not what was last applied to the cluster");
   expect(site.host(4).broken).toEqual(["kubelet"]);
+});
+
+test("the file of a renewal, whose plan shows no setting, does not turn upkeep on", async () => {
+  const fleet = await ModelledFleet.start();
+  await fleet.serve();
+  await fleet.apply("a");
+  const clusterfile = clusterfileOf("a", { upkeep: { repair: true, window: ALWAYS } });
+  await fleet.api.clusters.renewCertificates({ clusterfile });
+  await until(async () => expect(await operationsOf(fleet)).toEqual(["apply succeeded", "cert-renew succeeded"]));
+  expect((await fleet.api.clusters.getClusterfile({})).clusterfile).not.toContain("upkeep");
 });
