@@ -14,7 +14,7 @@ const CALLS = Object.keys(SERVICES).flatMap((service) =>
 );
 // Every other call of the API, present or future, must leave an event.
 const ONLY_READS =
-  /^(get(Cluster|Clusterfile|SupportBundle|Operation|Image|ImageSbom)|list.*|check.*|plan|watchOperation|readAudit|readBlob|saveImage)$/;
+  /^(get(Caller|Cluster|ClusterCheck|Clusterfile|SupportBundle|Operation|Image|ImageSbom)|list.*|check.*|plan|watchOperation|readAudit|readBlob|saveImage)$/;
 
 let deployment: Deployment;
 beforeAll(async () => {
