@@ -55,6 +55,7 @@ export const run = (home: string, ...args: string[]) => start(home, ...args).end
 
 /** The processes whose command line names something in this home: its nats-server and that server's tether. */
 export function processesOf(home: string) {
+  if (!home) throw new Error("An empty home would match every process of the machine.");
   const commandOf = (pid: string) => {
     try {
       return readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0");

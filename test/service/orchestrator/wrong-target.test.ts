@@ -60,7 +60,7 @@ test("every call that takes a Clusterfile refuses one that lists no host of the 
   onTestFinished(() => api.close() ?? orchestrator.close());
   // What some calls check before they read the file.
   const valid = { command: ["true"], path: "/etc/motd", goal: { workload: "a/b", replicas: 1 }, unencrypted: true };
-  const request = { ...valid, caller: "ci", clusterfile: fileOf(9) };
+  const request = { ...valid, caller: "ci", names: ["shop"], clusterfile: fileOf(9) };
   const verdicts = {};
   const methods = contracts()
     .lookup("slipway.v1")

@@ -102,7 +102,7 @@ test("bash completes commands, flags and their choices", async () => {
     "scale-up scale-down",
     "resume",
     "--replicas",
-    "view plan operate administer",
+    "view backup plan operate administer",
     "",
     "",
   ]);
