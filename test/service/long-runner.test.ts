@@ -48,7 +48,7 @@ function checkoutWith(tests) {
     return { child, ended };
   }
   const start = (...args) => launch("test/long-runner/main.mjs", ...args);
-  const notes = () => (existsSync(notesFile) ? readFileSync(notesFile, "utf8").trimEnd().split("\n") : []);
+  const notes = () => (existsSync(notesFile) ? readFileSync(notesFile, "utf8").split("\n").slice(0, -1) : []);
   return { root, notesFile, launch, start, notes, run: (...args) => start(...args).ended };
 }
 
