@@ -9,6 +9,7 @@ import { addConsoleCommand } from "./commands/console.js";
 import { addCredentialsCommand } from "./commands/credentials.js";
 import { addExecCommand } from "./commands/hosts.js";
 import { addImageCommands } from "./commands/image.js";
+import { addImportCommand } from "./commands/import.js";
 import { addKubeconfigCommands } from "./commands/kubeconfig.js";
 import { addLabCommands } from "./commands/lab.js";
 import { addOperationCommands } from "./commands/operation.js";
@@ -24,7 +25,7 @@ import type { Output } from "./output/output.js";
 
 /** The commands under each heading of `slipway --help`. */
 const SECTIONS: Record<string, ((program: CliCommand, output: Output) => void)[]> = {
-  "Install and change a cluster:": [addValidateCommand, addWorkflowCommands],
+  "Install and change a cluster:": [addValidateCommand, addImportCommand, addWorkflowCommands],
   "Inspect and use a cluster:": [
     addStatusCommands,
     addSecurityCheckCommand,

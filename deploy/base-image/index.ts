@@ -22,6 +22,8 @@ import { partOf } from "./portable-programs.js";
 import * as releases from "./releases.js";
 import type { Versions } from "./versions.js";
 
+export { NEWEST_KNOWN_MINOR, parseKubernetesVersion } from "./versions.js";
+
 export interface BaseImageRequest {
   kubernetesVersion: string;
   /** Each override is PART=VERSION. */

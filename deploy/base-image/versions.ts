@@ -1,4 +1,4 @@
-import { minorOf } from "../../lib/cluster/kubernetes-version.js";
+import { minorOf, OLDEST_MINOR } from "../../lib/cluster/kubernetes-version.js";
 import { badInput } from "../../lib/errors.js";
 import { show } from "../../lib/messages.js";
 
@@ -12,8 +12,6 @@ type Part = keyof KubeadmTags | "containerd" | "runc" | "cni" | "crictl" | "regi
 export type Versions = Record<Part | "kubernetes", string>;
 
 export const HELM_VERSION = "3.22.1";
-
-const OLDEST_MINOR = 22;
 
 /**
  * The versions for each Kubernetes minor. A row holds what changes with that minor, and inherits the rest from the rows

@@ -1,5 +1,7 @@
 import type { Recipe } from "../contracts/types.js";
 
+/** The first minor version whose kubeadm reads v1beta3, the oldest format that Slipway writes. */
+export const OLDEST_MINOR = 22;
 export const FIRST_V1BETA4_MINOR = 31;
 
 export const minorOf = (version: string): number => Number(version.split(".")[1]);

@@ -9,7 +9,7 @@ import { readYaml } from "./yaml/read-yaml.js";
 import { renderJson } from "./yaml/render.js";
 import type { YamlNode } from "./yaml/tree.js";
 
-const SET_BY_SLIPWAY: Record<string, string[]> = {
+export const SET_BY_SLIPWAY: Record<string, string[]> = {
   InitConfiguration: ["bootstrapTokens", "localAPIEndpoint", "nodeRegistration.name", "nodeRegistration.criSocket"],
   JoinConfiguration: [
     ...["discovery.bootstrapToken", "discovery.file", "discovery.tlsBootstrapToken", "controlPlane"],
@@ -27,7 +27,7 @@ export const kubeadmKinds = [
 export type KubeadmKind = (typeof kubeadmKinds)[number];
 
 /** kubeadm expects strings everywhere below these keys, and refuses an unquoted `30` or `true` there. */
-const textKeys: ReadonlySet<string> = new Set([
+export const textKeys: ReadonlySet<string> = new Set([
   "extraArgs",
   "kubeletExtraArgs",
   "extraEnvs",

@@ -1,4 +1,6 @@
 import type { CertificateAuthority, ClusterSpec, Problem } from "../contracts/types.js";
+import { problem } from "../errors.js";
+import { decodeText } from "../files.js";
 import { readApplication } from "./application.js";
 import { type ReadBase, readWithBases } from "./bases/read-with-bases.js";
 import { type ClusterDocument, readCluster } from "./cluster.js";
@@ -8,6 +10,7 @@ import { checkExternalEtcd } from "./external-etcd.js";
 import type { Field } from "./field.js";
 import { checkKubeadmDocuments, kubeadmKinds, readKubeadmDocuments, withClusterSettings } from "./kubeadm.js";
 import type { LocalSource } from "./local-source.js";
+import { otherToolFinding, otherToolOf } from "./other-tools.js";
 import { fillPlaceholders } from "./placeholders.js";
 import { withHostSettings } from "./plugins/host-settings.js";
 import { readPlugins } from "./plugins/plugin-reader.js";
@@ -47,6 +50,20 @@ export function parseClusterfile(
 ): ParsedClusterfile {
   const report = new Report(fileName);
   const { documents, complete } = readWithBases(content, report, readBase);
+  const tool = otherToolOf(decodeText(content), documents);
+  if (tool) {
+    // Every other finding would only say, field by field, that this is not a Clusterfile.
+    const problems = [problem({ ...otherToolFinding(tool, fileName), file: fileName })];
+    return {
+      spec: undefined,
+      problems,
+      warnings: [],
+      mistakes: [],
+      imageLine: 0,
+      hostLines: new Map(),
+      hostNames: new Map(),
+    };
+  }
   const { documents: filled, secrets } = fillPlaceholders(documents, report, local);
   const documentsOf = sortByKind(filled, kinds, report);
 

@@ -37,6 +37,19 @@ function dialectOf(statements: Statement[]): Dialect {
   return isOld ? "0.8" : "0.9";
 }
 
+/** sealos' Kubefiles share their keywords with sealer 0.8's, but its images have another layout and other labels. */
+function signOfSealos(statements: Statement[]): Statement | undefined {
+  const find = (keyword: string, pattern: RegExp): Statement | undefined =>
+    statements.find((each) => each.keyword === keyword && pattern.test(each.text));
+  // sealer 0.8 filled the folder `registry` itself, and needed a base image for an app.
+  const isApp = find("FROM", /(^|\s)scratch$/) && (find("CMD", /./) ?? find("ENTRYPOINT", /./));
+  return (
+    find("LABEL", /\bsealos\.io[./]/) ??
+    find("FROM", /(^|[\s/])labring\//) ??
+    (isApp && find("COPY", /^(\.\/)?registry\/?\s/))
+  );
+}
+
 function checkPlace({ keyword }: Statement, earlier: ReadonlySet<string>): void {
   const last = ["LAUNCH", "CMDS"].find((each) => earlier.has(each));
   if (last)
@@ -89,6 +102,16 @@ export function parseKubefile(
   const report = new Report(file);
   const text = readText(content, report);
   const statements = statementsOf(text ?? "");
+  const ofSealos = given ? undefined : signOfSealos(statements);
+  if (ofSealos) {
+    throw badInput({
+      code: "OTHER_TOOLS_FILE",
+      file,
+      line: ofSealos.line,
+      message:
+        "this is a Kubefile of sealos; run `slipway image create` for Kubernetes, or write the app with APP and LAUNCH",
+    });
+  }
   const dialect = given ?? dialectOf(statements);
   const earlier = new Set<string>();
   const instructions = statements.flatMap((statement) => {

@@ -79,3 +79,26 @@ test("validate refuses a wrong value, and --strict refuses a warning too", async
   expect(await outcome("fromTheFuture: 1", "--strict")).toEqual([2, `error: ${file}:6`]);
   expect(await outcome("maxPods: 9", "--strict")).toEqual([0, ""]);
 });
+
+test("import prints only the Clusterfile on standard output, and validate and apply point to it", async () => {
+  const home = temporaryFolder();
+  const [inventory, clusterfile] = [join(home, "hosts.ini"), join(home, "Clusterfile")];
+  writeFileSync(inventory, "[kube_control_plane]\none ansible_host=192.0.2.1 ansible_password=ssh-s3cret novelty=1\n");
+  for (const command of ["validate", "apply"]) {
+    const { code, stderr } = await run(home, command, "-f", inventory);
+    const line = `error: ${inventory}: this is a file of Kubespray; \`slipway import ${inventory}\` prints it as a Clusterfile\n`;
+    expect([code, stderr]).toEqual([2, line]);
+  }
+  const { code, stdout, stderr } = await run(home, "import", inventory, "--kubernetes", "1.33.4");
+  expect(code).toBe(0);
+  expect(stderr).toContain("not carried over: novelty");
+  expect(stderr).toContain(`Export SSH_PASSWORD with the value of ansible_password in ${inventory}:2.`);
+  expect(stdout + stderr).not.toContain("s3cret");
+  writeFileSync(clusterfile, stdout);
+  expect((await run(home, "validate", "--strict", "-f", clusterfile)).stdout).toContain("with 1 master and 0 workers");
+  const json = JSON.parse((await run(home, "import", inventory, "--kubernetes", "1.33.4", "--json")).stdout);
+  expect(json).toMatchObject({
+    clusterfile: stdout,
+    notCarriedOver: [{ file: inventory, line: 2, setting: "novelty" }],
+  });
+});

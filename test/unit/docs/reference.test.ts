@@ -76,7 +76,7 @@ describe("error codes", () => {
   // Codes reach errors through many functions, so every string in upper snake case counts as one unless it is named here.
   const OTHER_STRINGS = [
     /^(EVENT_TYPE|FAILURE_KIND|ON_FAILURE|OPERATION_STATE|STANDING)_|^NOT_SERVING$/, // Values of protobuf enums.
-    /^SLIPWAY_|^(NO_PROXY|NODE_ADDRESS|SSH_PASSWORD)$/, // Environment variables and streams.
+    /^SLIPWAY_|^(NO_PROXY|NODE_ADDRESS|(SSH|SUDO|REGISTRY)_PASSWORD|SSH_KEY(_PASSPHRASE)?)$/, // Environment variables and streams.
     /^(BLOCK_LITERAL|QUOTE_DOUBLE|ERR_SCRIPT_EXECUTION_TIMEOUT)$/, // Names in the YAML library and in Node.
     /^DEFAULT_PATH_FOR_NON_LISTED_NODES$/, // A key in the settings of the add-on local-path.
     /^(BLOB|BLOB_UPLOAD|MANIFEST|MANIFEST_BLOB)_UNKNOWN$|^(DIGEST|MANIFEST|NAME)_INVALID$/, // OCI's registry protocol.

@@ -6,7 +6,7 @@ import {
   isDocument,
   mapAt,
 } from "../../../../lib/cluster/kubeadm-settings.js";
-import { FIRST_V1BETA4_MINOR, minorOf } from "../../../../lib/cluster/kubernetes-version.js";
+import { FIRST_V1BETA4_MINOR, minorOf, OLDEST_MINOR } from "../../../../lib/cluster/kubernetes-version.js";
 import { parseRanges, RANGES_ADVICE } from "../../../../lib/cluster/ranges.js";
 import { isIpv6 } from "../../../../lib/clusterfile/addresses.js";
 import { kubeadmKinds, parseKubeadmFile } from "../../../../lib/clusterfile/kubeadm.js";
@@ -19,8 +19,6 @@ import type { RootfsDraft } from "./rootfs-draft.js";
 import { sortedRecord } from "./sorted.js";
 
 const KUBEADM_FILE = "etc/kubeadm.yml";
-// This is the first minor version whose kubeadm reads v1beta3, the oldest format that Slipway writes.
-const OLDEST_MINOR = 22;
 const K0S_POD_RANGE = "10.244.0.0/16";
 
 export async function resolveKubeadm(
