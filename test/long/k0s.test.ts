@@ -1,10 +1,11 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { renderScript } from "../../lib/hosts/render-script.js";
 import { packagePath } from "../../lib/package-path.js";
 import { inOrder } from "../support/in-order.js";
 import { labSources } from "../support/lab-sources.js";
-import { describeInLab, RealLab } from "../support/real-lab.js";
+import { describeInLab, eventually, RealLab } from "../support/real-lab.js";
 
 const KUBEFILE = `
 FROM slipway-lab/kubernetes:v1.34.3
@@ -51,6 +52,10 @@ describeInLab("the k0s driver over real SSH, against a stand-in for k0s", () => 
     expect([maps.includes("/greeting"), maps.includes("/token-")]).toEqual([true, false]);
     expect(await lab.onHost(3, "cat /etc/k0s/token")).toBe("# used");
     expect(await lab.onHost(1, "grep repository /etc/k0s/k0s.yaml")).toContain("sea.hub:5000");
+    expect(await lab.onHost(1, "readlink /root/.kube/config")).toBe("/var/lib/k0s/pki/admin.conf\n");
+    // Each API server keeps its own address behind the Service, so a dead one drops out.
+    const endpoints = "k0s kubectl get endpoints kubernetes -o 'jsonpath={..ip}'";
+    expect(await lab.onHost(1, endpoints)).toBe(lab.addresses(1, 2).join(" "));
     expect(await lab.json("plan", "-f", file)).toMatchObject({ steps: [] });
     expect(await lab.succeeds(lab.slipway("kubeconfig"))).toMatch(/https:..198.18.0.1[12]:6443/);
   });
@@ -75,6 +80,18 @@ describeInLab("the k0s driver over real SSH, against a stand-in for k0s", () => 
     );
     expect(await lab.onHost(2, "k0s kubectl get nodes --no-headers | grep -c ' Ready .*v1.34.4'")).toBe("3\n");
     expect(await lab.onHost(1, "tar -tf /var/lib/sealer/data/lab/backups/*")).toContain("pki/ca.crt");
+  });
+
+  test("the upgrade's script can be repeated while k0s is in a restart loop", async () => {
+    const unit = "/etc/systemd/system/k0sworker.service";
+    await lab.onHost(
+      3,
+      `echo RestartSec=1h >>${unit}; systemctl daemon-reload; systemctl kill --signal KILL k0sworker`,
+    );
+    await eventually(() => lab.onHost(3, 'test "$(systemctl is-active k0sworker)" = activating'));
+    const variables = { rootfs: "/var/lib/sealer/data/lab/rootfs", image_env: ["A=b"] };
+    await lab.onHost(3, renderScript("services/kube/k0s/upgrade.sh", variables));
+    await lab.onHost(3, "k0s status");
   });
 
   test("a controller replaces the first, which leaves etcd, and a worker goes", async () => {

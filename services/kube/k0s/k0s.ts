@@ -82,7 +82,9 @@ async function install(step: Step, node: NodeIdentity, asMaster: boolean, token:
   ];
   // A master is also a Node, as with kubeadm, so it reaches pods without konnectivity, whose agents could not resolve
   // the API's name.
-  const controller = ["--config=/etc/k0s/k0s.yaml", "--enable-worker", "--disable-components=konnectivity-server"];
+  // k0s's endpoint reconciler would put every address of that name behind the Service kubernetes, dead or not.
+  const disabled = "--disable-components=konnectivity-server,endpoint-reconciler";
+  const controller = ["--config=/etc/k0s/k0s.yaml", "--enable-worker", disabled];
   const text = k0sScript(step, "start.sh", {
     role,
     token,

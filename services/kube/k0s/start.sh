@@ -37,7 +37,12 @@ if [ "$role" = controller ]; then
   # Slipway and users' hooks expect admin.conf at kubeadm's path on every master.
   mkdir -p /etc/kubernetes
   ln -sfn /var/lib/k0s/pki/admin.conf /etc/kubernetes/admin.conf
-  ensure_root_kubeconfig
+  # A copy would expire in a year, while k0s renews its own file at each start.
+  if [ ! -e "$root_kubeconfig" ] && [ ! -L "$root_kubeconfig" ]; then
+    claim root-kubeconfig "$root_kubeconfig"
+    mkdir -p "${root_kubeconfig%/*}"
+    ln -s /var/lib/k0s/pki/admin.conf "$root_kubeconfig"
+  fi
 fi
 flush
 # Without this marker, a later run would treat the join as interrupted and wipe the node.
