@@ -19,6 +19,21 @@ describeInLab("surge by a machine API, with a stand-in for its controller", () =
   });
   afterAll(() => Promise.all([management.stop(), other.stop()]));
 
+  test("Cluster API 1.10, which serves only v1beta1, is found", async () => {
+    const older = await new BareApiServer().start();
+    const flavour = { ...FLAVOURS["cluster-api"], apiVersion: "cluster.x-k8s.io/v1beta1" };
+    const controller = await new MachineController(flavour, older, older).start();
+    const secret = { metadata: { name: "east-kubeconfig" }, stringData: { value: older.kubeconfig } };
+    await older.call("POST", "/api/v1/namespaces/fleet/secrets", secret);
+    await controller.addSource("a");
+    const home = writeFiles(temporaryFolder(), { kubeconfig: older.kubeconfig });
+    const { code, stderr } = await start(home, "surge", "up", "--kubeconfig", join(home, "kubeconfig"), "--yes").ended;
+    const extras = await controller.extras();
+    await controller.stop();
+    await older.stop();
+    expect([code, extras.length], stderr).toEqual([0, 1]);
+  });
+
   describe.each(Object.keys(FLAVOURS))("%s", (provider) => {
     const flavour = FLAVOURS[provider];
     let [controller, workload, home] = [];
@@ -121,11 +136,65 @@ describeInLab("surge by a machine API, with a stand-in for its controller", () =
     test("a failed Machine is reported at once", async () => {
       await controller.addSource("a");
       controller.fates["a-upgrade"] = "Failed";
-      const output = expect.stringMatching(
-        provider === "openshift" ? /a-upgrade-\w+ failed: no such size/ : /a-upgrade-\w+ failed/,
-      );
+      const output = expect.stringMatching(/a-upgrade-\w+ failed: no such size/);
       expect((await surge(1, "up")).problems).toMatchObject([{ code: "SURGE_MACHINE_FAILED", output }]);
     });
+
+    test("the time-out says what the provider reports of a Machine that is stuck", async () => {
+      await controller.addSource("a");
+      controller.fates["a-upgrade"] = "stuck";
+      expect(JSON.stringify((await surge(1, "up", "--surge-timeout", "5s")).problems)).toContain("over quota");
+    });
+
+    test("paused and empty groups get no machine", async () => {
+      await controller.addSource("a");
+      await controller.addSource("empty", { spec: { replicas: 0 } });
+      await controller.addSource("paused", { metadata: { annotations: { "cluster.x-k8s.io/paused": "" } } });
+      expect((await surge(0, "check")).sources).toEqual(["a"]);
+    });
+
+    if (provider === "openshift") {
+      test("without Hive, the workers' sets are copied, and no copy has managed-upgrade-operator's label", async () => {
+        for (const role of ["worker", "infra"]) {
+          const labels = { [flavour.nameLabel]: role, "machine.openshift.io/cluster-api-machine-role": role };
+          const spec = { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: flavour.machine } };
+          await controller.addSource(role, { labels: {}, spec });
+        }
+        await surge(0, "up");
+        expect(await extraNames()).toEqual(["worker-upgrade"]);
+        expect(JSON.stringify(await controller.extras())).not.toContain("upgrade.managed");
+        // The last release gave its copies that label.
+        const labels = { "upgrade.managed.openshift.io": "true" };
+        await management.call("PATCH", `${controller.groups}/worker-upgrade`, { metadata: { labels } });
+        await surge(0, "down");
+        expect(await extraNames()).toEqual([]);
+      });
+    } else {
+      test("a copy keeps the watch filter and the waiver of preflight, with rights in one namespace only", async () => {
+        const labels = { "cluster.x-k8s.io/watch-filter": "east" };
+        const annotations = { "machineset.cluster.x-k8s.io/skip-preflight-checks": "All" };
+        await controller.addSource("a", { labels: { ...flavour.labels, ...labels }, metadata: { annotations } });
+        management.intercept = (_method, path) =>
+          /\/machine[a-z]*(\?|$)/.test(path) && !path.includes("/namespaces/fleet/") && 403;
+        await surge(0, "up", "--machine-cluster", "fleet/east");
+        expect(await controller.extras()).toMatchObject([{ metadata: { labels, annotations } }]);
+      });
+
+      test("the workload's kubeconfig is read again once its token has expired", async () => {
+        await controller.addSource("a");
+        let isExpired = false;
+        let hasExpired = false;
+        management.intercept = (_method, path) => {
+          if (path.includes("east-kubeconfig")) isExpired = false;
+        };
+        other.intercept = (_method, path) => {
+          if (!hasExpired && path.includes("/nodes/")) [isExpired, hasExpired] = [true, true];
+          return isExpired && 401;
+        };
+        await surge(0, "up");
+        expect(hasExpired).toBe(true);
+      });
+    }
 
     test("long names and sets without labels get copies, and sets that are not ours or are going are not counted", async () => {
       const long = "x".repeat(60);

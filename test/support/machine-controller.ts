@@ -7,7 +7,15 @@ import { parse } from "yaml";
 const FINALIZER = "example.com/machine";
 export const PODS = "/api/v1/namespaces/default/pods";
 
-/** The two machine APIs, as their makers document them. */
+const unmet = (type) => ({
+  type,
+  status: "False",
+  reason: "NotReady",
+  message: "over quota",
+  lastTransitionTime: "2026-01-01T00:00:00Z",
+});
+
+/** The two machine APIs, as their makers document them. `failed` and `stuck` are the status of such a Machine. */
 export const FLAVOURS = {
   openshift: {
     apiVersion: "machine.openshift.io/v1beta1",
@@ -17,6 +25,8 @@ export const FLAVOURS = {
     nameLabel: "machine.openshift.io/cluster-api-machineset",
     labels: { "hive.openshift.io/machine-pool": "worker" },
     spec: {},
+    failed: { phase: "Failed", errorMessage: "no such size" },
+    stuck: { phase: "Provisioning", conditions: [unmet("InstanceExists")] },
     machine: { providerSpec: { value: { size: "large" } }, taints: [{ key: "zone", effect: "PreferNoSchedule" }] },
   },
   "cluster-api": {
@@ -27,6 +37,9 @@ export const FLAVOURS = {
     nameLabel: "cluster.x-k8s.io/deployment-name",
     labels: { "cluster.x-k8s.io/cluster-name": "east", "topology.cluster.x-k8s.io/owned": "" },
     spec: { clusterName: "east" },
+    // In v1beta2 no phase is Failed, and only a provider of the older contract reports a failure at all.
+    failed: { phase: "Provisioning", deprecated: { v1beta1: { failureMessage: "no such size" } } },
+    stuck: { phase: "Provisioning", conditions: [unmet("InfrastructureReady")] },
     machine: {
       clusterName: "east",
       bootstrap: { dataSecretName: "join" },
@@ -37,9 +50,12 @@ export const FLAVOURS = {
 
 /** The makers' own if SLIPWAY_CRDS names a folder of them, or else one that takes any field. */
 function crdOf({ apiVersion, crds }, kind) {
-  if (process.env.SLIPWAY_CRDS)
-    return parse(readFileSync(join(process.env.SLIPWAY_CRDS, `${crds[kind]}.yaml`), "utf8"));
   const [[group, name], plural] = [apiVersion.split("/"), `${kind.toLowerCase()}s`];
+  if (process.env.SLIPWAY_CRDS) {
+    const crd = parse(readFileSync(join(process.env.SLIPWAY_CRDS, `${crds[kind]}.yaml`), "utf8"));
+    crd.spec.versions = crd.spec.versions.flatMap((each) => (each.name === name ? { ...each, storage: true } : []));
+    return crd;
+  }
   const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
   const versions = [{ name, served: true, storage: true, schema, subresources: { status: {} } }];
   return {
@@ -50,7 +66,7 @@ function crdOf({ apiVersion, crds }, kind) {
 
 /** Stands in for a machine controller, garbage collection and the kubelets. It never fills in a group's status. */
 export class MachineController {
-  /** How far the Machine of a group gets, by the group's name: none, two, new, Failed, no-node, not-ready, or undeletable. */
+  /** How far the Machine of a group gets, by the group's name: none, two, new, Failed, stuck, no-node, not-ready, or undeletable. */
   fates = {};
   isRunning = true;
 
@@ -134,9 +150,11 @@ export class MachineController {
 
   async provision({ metadata: { name }, status }, fate) {
     if (status?.phase || fate === "new") return;
-    if (!["Failed", "no-node"].includes(fate)) await this.addNode(name, fate !== "not-ready");
-    const next =
-      fate === "Failed" ? { phase: fate, errorMessage: "no such size" } : { phase: "Running", nodeRef: { name } };
+    if (!["Failed", "stuck", "no-node"].includes(fate)) await this.addNode(name, fate !== "not-ready");
+    const next = { Failed: this.flavour.failed, stuck: this.flavour.stuck }[fate] ?? {
+      phase: "Running",
+      nodeRef: { name },
+    };
     await this.management.call("PATCH", `${this.machines}/${name}/status`, { status: next });
   }
 

@@ -79,6 +79,7 @@ export interface KubernetesApi {
   dialFromMaster?(address: string, port: number): Promise<Duplex>;
 }
 
+const UNAUTHORIZED = 401;
 export const FORBIDDEN = 403;
 export const NOT_FOUND = 404;
 export const CONFLICT = 409;
@@ -94,13 +95,23 @@ export async function connect(
   server: string,
   authorise: (request: Client.RequestContext) => unknown,
   socketOptions: () => Promise<RequestOptions>,
+  renewCredentials?: () => Promise<void>,
 ): Promise<KubernetesApi> {
   const client = await loadClient();
   const applySecurityAuthentication = async (request: Client.RequestContext): Promise<void> => {
     await authorise(request);
     request.setSignal(AbortSignal.timeout(REQUEST_TIMEOUT_MS));
   };
+  const { httpApi } = client.createConfiguration();
+  const send = async (request: Client.RequestContext): Promise<Client.ResponseContext> => {
+    const response = await httpApi.send(request).toPromise();
+    if (response.httpStatusCode !== UNAUTHORIZED || !renewCredentials) return response;
+    await renewCredentials();
+    await applySecurityAuthentication(request);
+    return httpApi.send(request).toPromise();
+  };
   const configuration = client.createConfiguration({
+    httpApi: client.wrapHttpLibrary({ send }),
     baseServer: new client.ServerConfiguration(server, {}),
     authMethods: { default: { getName: () => "slipway", applySecurityAuthentication } },
   });
@@ -131,16 +142,18 @@ export async function connect(
 }
 
 /** Connects directly from this service, for a cluster whose hosts Slipway does not know. */
-export async function connectByKubeconfig(text: string): Promise<KubernetesApi> {
+/** `readAgain` returns the kubeconfig as it is now, for credentials that expire. */
+export async function connectByKubeconfig(text: string, readAgain?: () => Promise<string>): Promise<KubernetesApi> {
   const config = new (await loadClient()).KubeConfig();
   config.loadFromString(selfContained(text).text);
+  const renew = readAgain && (async (): Promise<void> => config.loadFromString(selfContained(await readAgain()).text));
   const socketOptions = async (): Promise<RequestOptions> => {
     const options = {};
     await config.applyToHTTPSOptions(options);
     return options;
   };
   const server = config.getCurrentCluster()?.server ?? "";
-  return connect(server, (request) => config.applySecurityAuthentication(request), socketOptions);
+  return connect(server, (request) => config.applySecurityAuthentication(request), socketOptions, renew);
 }
 
 /** Resolves to undefined when the API answers with this status. */

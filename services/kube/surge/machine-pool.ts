@@ -1,18 +1,21 @@
 import type { V1Node } from "@kubernetes/client-node";
 import type { ExtraCapacity, SurgeSettings } from "../../../lib/contracts/types.js";
-import { badInput, required } from "../../../lib/errors.js";
+import { badInput, required, type SlipwayError } from "../../../lib/errors.js";
 import { CONFLICT, type KubernetesApi, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
 import { isNodeReady, nodeNamed } from "../cluster/nodes.js";
 import { isTerminating } from "../cluster/pods.js";
 import {
   clusterApi,
   extraGroup,
+  isAtRest,
   type Machine,
   type MachineApi,
   type MachineGroup,
   noteOn,
   OWNER_LABEL,
+  obstaclesOf,
   openshift,
+  type ServedApi,
 } from "./machine-apis.js";
 
 const MACHINE_APIS: MachineApi[] = [openshift, clusterApi];
@@ -25,10 +28,25 @@ export interface Inventory {
   machines: Machine[];
 }
 
+/** Every user may read discovery, so narrow rights are no obstacle. With a Cluster named, only its namespace is read. */
+async function discover(
+  api: KubernetesApi,
+  kind: MachineApi,
+  { machineCluster }: SurgeSettings,
+): Promise<ServedApi | undefined> {
+  const group = await unlessStatus(
+    NOT_FOUND,
+    api.send<{ versions: { version: string }[] }>("GET", `/apis/${kind.group}`),
+  );
+  const version = kind.versions.find((each) => group?.versions.some((served) => served.version === each));
+  const namespace = kind.namespace ?? (machineCluster.split("/")[0] || undefined);
+  return version ? { ...kind, version, namespace } : undefined;
+}
+
 /** Returns undefined if the API is not served. Any other failure is an error, and never means "none". */
 async function list<T>(
   { custom }: KubernetesApi,
-  kind: MachineApi,
+  kind: ServedApi,
   plural: string,
   labelSelector?: string,
 ): Promise<T[] | undefined> {
@@ -43,22 +61,26 @@ async function list<T>(
 const identityOf = async ({ core }: KubernetesApi): Promise<string> =>
   (await core.readNamespace({ name: "kube-system" })).metadata?.uid ?? "";
 
-function chooseCluster(kind: MachineApi, groups: MachineGroup[], { machineCluster }: SurgeSettings): string {
-  const clusters = [...new Set(groups.map(kind.clusterOf))].filter(Boolean).sort();
-  if (clusters.includes(machineCluster)) return machineCluster;
-  if (clusters.length === 0 || (clusters.length === 1 && !machineCluster)) return clusters[0] ?? "";
-  const message = `there are MachineDeployments of ${clusters.join(", ")}${machineCluster && `, and none of ${machineCluster}`}`;
-  throw badInput({
+function unclearCluster(clusters: string[], { machineCluster }: SurgeSettings): SlipwayError {
+  const found = clusters.length > 0 ? `MachineDeployments of ${clusters.join(", ")}` : "no MachineDeployments";
+  return badInput({
     code: "MACHINE_CLUSTER_UNCLEAR",
-    message,
+    message: `there are ${found}${machineCluster && `, and none of ${machineCluster}`}`,
     next: "choose one with --machine-cluster or spec.surge.cluster",
   });
+}
+
+function chooseCluster(kind: MachineApi, groups: MachineGroup[], settings: SurgeSettings): string {
+  const clusters = [...new Set(groups.map(kind.clusterOf))].filter(Boolean).sort();
+  if (clusters.includes(settings.machineCluster)) return settings.machineCluster;
+  if (clusters.length === 0 || (clusters.length === 1 && !settings.machineCluster)) return clusters[0] ?? "";
+  throw unclearCluster(clusters, settings);
 }
 
 /** One cluster's machines, in one machine API. */
 export class MachinePool {
   private constructor(
-    readonly kind: MachineApi,
+    readonly kind: ServedApi,
     private readonly management: KubernetesApi,
     readonly workload: KubernetesApi,
     private readonly scope: { cluster: string; owner: string; settings: SurgeSettings },
@@ -68,11 +90,14 @@ export class MachinePool {
   static async find(api: KubernetesApi, settings: SurgeSettings): Promise<MachinePool | undefined> {
     const named = MACHINE_APIS.filter(({ provider }) => provider === settings.provider);
     const leftoversOnly = named.length === 0 && !settings.kubeconfig;
-    for (const kind of named.length > 0 ? named : MACHINE_APIS) {
+    for (const candidate of named.length > 0 ? named : MACHINE_APIS) {
+      const kind = await discover(api, candidate, settings);
+      if (!kind) continue;
       const own = leftoversOnly ? `${OWNER_LABEL}=${await identityOf(api)}` : undefined;
       const groups = await list<MachineGroup>(api, kind, kind.plural, own);
       if (!groups || (own && groups.length === 0 && !(await list(api, kind, "machines", own))?.length)) continue;
       const cluster = chooseCluster(kind, groups, settings);
+      if (!cluster && !own && candidate === clusterApi && settings.machineCluster) throw unclearCluster([], settings);
       const workload = cluster && !own ? await kind.workloadApi(api, cluster) : api;
       const owner = await identityOf(workload);
       if (!settings.kubeconfig && owner !== (await identityOf(api))) {
@@ -96,7 +121,7 @@ export class MachinePool {
       !ownerOf(group) && !isTerminating(group) && kind.clusterOf(group) === cluster && kind.isSource(group, settings);
     return {
       all,
-      sources: all.filter(isSource),
+      sources: all.filter((group) => isSource(group) && !isAtRest(group)),
       extras: all.filter((group) => ownerOf(group) === owner),
       machines: required(
         await list<Machine>(management, kind, "machines", `${OWNER_LABEL}=${owner}`),
@@ -145,7 +170,7 @@ export class MachinePool {
     if (machines.length > 1)
       return verdict(`it has several Machines: ${machines.map(({ metadata }) => metadata.name).join(", ")}`);
     const [{ name }, { phase = "new", nodeRef }] = [machine.metadata, machine.status ?? {}];
-    if (!nodeRef?.name) return verdict(`its Machine ${name} (${phase}) has no Node`);
+    if (!nodeRef?.name) return verdict(`its Machine ${name} (${phase}) has no Node${obstaclesOf(machine)}`);
     const node = await this.nodeOf(machine);
     const isReady = node !== undefined && isNodeReady(node);
     const fault = node ? ", which is not Ready" : ", which does not exist";

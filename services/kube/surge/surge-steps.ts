@@ -11,7 +11,7 @@ import { listNodes } from "../cluster/nodes.js";
 import { isTerminating } from "../cluster/pods.js";
 import { type DrainState, NodeDrain } from "../drain/node-drain.js";
 import { requireRoomWithout } from "./capacity.js";
-import { nameForExtra, servesAs } from "./machine-apis.js";
+import { failureOf, nameForExtra, servesAs } from "./machine-apis.js";
 import { MachinePool } from "./machine-pool.js";
 
 /** Wraps work on the cluster's machine API as a step handler. `pool` is undefined where there is no such API. */
@@ -58,11 +58,9 @@ async function reserve(step: Step, pool: MachinePool): Promise<{ waiting: string
       waiting.push(`${name}: it has no Machine`);
       continue;
     }
-    for (const { metadata, status } of pool.machinesOf(extra, inventory)) {
-      if (status?.phase === "Failed")
-        broken.push(
-          `${extra.metadata.name}: its Machine ${metadata.name} failed: ${status.errorMessage ?? "no reason given"}`,
-        );
+    for (const machine of pool.machinesOf(extra, inventory)) {
+      const failure = failureOf(machine);
+      if (failure) broken.push(`${extra.metadata.name}: its Machine ${machine.metadata.name} failed: ${failure}`);
     }
     const { name, ready, detail } = await pool.describe(extra, inventory);
     if (!ready) waiting.push(`${name}: ${detail}`);
