@@ -26,6 +26,8 @@ describeInLab("the targets to which storaged is scaled", () => {
       .filter(({ phase, outcome }) => phase === "storage-leaders" && outcome)
       .map(({ subject }) => subject.split(" ")[1]);
     expect(subjects).toEqual(["people", "città", "roads"]);
+    // One job balances the leaders of every space.
+    expect(storaged.metad.jobs).toHaveLength(1);
     await storaged.scale(5, "--balance");
     await storaged.expectBalanced(5);
     expect((await storaged.scale(5, "--balance")).plan).toMatchObject({ changes: [], steps: [] });
@@ -46,16 +48,18 @@ describeInLab("the targets to which storaged is scaled", () => {
       expect(
         (await storaged.ends(storaged.start("storage", "scale", name, "--replicas", "4", "--json"), 2)).said,
       ).toContain(words);
-    for (const version of ["2.6.2", "3.0.2"]) {
+    for (const version of ["2.6.2", "3.0.2", "2022.01.20-nightly"]) {
       metad.version = version;
       expect(await storaged.refuses(3, 4)).toMatchObject({ code: "METAD_TOO_OLD" });
     }
-    metad.version = "3.1.0-ent";
     metad.addHosts(["192.0.2.9:9779"]);
-    expect(await storaged.refuses(3, 4)).toMatchObject({
-      code: "STORAGE_HOSTS_DIFFER",
-      message: expect.stringContaining("192.0.2.9"),
-    });
+    for (const version of ["3.1.0-ent", "2024.05.17-nightly"]) {
+      metad.version = version;
+      expect(await storaged.refuses(3, 4)).toMatchObject({
+        code: "STORAGE_HOSTS_DIFFER",
+        message: expect.stringContaining("192.0.2.9"),
+      });
+    }
   });
 
   test("a target below a replica factor is refused, and so is a space of that kind that comes in mid-run", async () => {

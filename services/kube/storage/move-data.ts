@@ -89,11 +89,14 @@ async function once(scaling: Scaling, kind: "balance" | "leaders", id: number): 
   if (!space) return;
   await store.run({ kind, space, leaving: [] }, scaling);
   const { balanced, led } = ledger.record;
+  // One job balances the leaders of all spaces. A space whose data has yet to be balanced needs another afterwards.
+  const isSettled = (each: Space): boolean => balanced.includes(each.id) || isEven(each) || !scaling.goal.balance;
+  const covered = kind === "leaders" ? (await store.read()).spaces.filter(isSettled).map((each) => each.id) : [];
   // Moving data moves leaders too.
   const done =
     kind === "balance"
       ? { balanced: [...balanced, id], led: led.filter((each) => each !== id) }
-      : { led: [...led, id] };
+      : { led: [...new Set([...led, id, ...covered])] };
   await ledger.save({ ...done, job: undefined });
 }
 

@@ -27,7 +27,9 @@ export class NebulaStore implements Store {
     const { hosts } = await this.metad.read(metadCalls.listHosts, { type: HOST_LIST.meta });
     for (const version of hosts.length > 0 ? hosts.map((host) => host.version) : [""]) {
       const [, minor] = /^v?3\.(\d+)\./.exec(version) ?? [];
-      if (!Number(minor))
+      // A nightly build is named after its day, and 3.1 came out in April 2022.
+      const isRecentNightly = /^\d{4}\.\d\d\.\d\d-nightly/.test(version) && version >= "2022.05";
+      if (!Number(minor) && !isRecentNightly)
         throw tooOld(version ? `metad has the version ${version}` : "metad does not report its version");
     }
   }
