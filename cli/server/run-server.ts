@@ -1,8 +1,10 @@
 import type { AddressInfo } from "node:net";
 import { constants } from "node:os";
+import { setTimeout as delay } from "node:timers/promises";
+import { connectNats } from "../../lib/bus/connect-nats.js";
 import { isAccessFileDamaged } from "../../lib/config/access-file.js";
 import type { Settings } from "../../lib/config/settings.js";
-import { badInput, refused, type SlipwayError } from "../../lib/errors.js";
+import { badInput, codeOf, refused, type SlipwayError } from "../../lib/errors.js";
 import { CONSOLE_API_ADDRESS } from "../../lib/grpc/service-definition.js";
 import { createLogger, type Logger } from "../../lib/logger.js";
 import type { Output } from "../output/output.js";
@@ -52,6 +54,7 @@ export async function runServer(output: Output, names: ServiceName[], settings: 
     settings.consoleListen && names.includes("orchestrator")
       ? await (await import("../console/offer-console.js")).offerConsole(settings, () => server?.ports[1])
       : undefined;
+  if (settings.natsUrl && !(await awaitNats(settings, log, () => stopping))) return;
   server = await start(names, settings, log);
   const service = names.length === SERVICE_NAMES.length ? "all" : names.join();
   const statusPort = (status?.address() as AddressInfo | undefined)?.port;
@@ -64,6 +67,23 @@ export async function runServer(output: Output, names: ServiceName[], settings: 
   await server.stop();
   webConsole?.close();
   log.info("stopped");
+}
+
+const NOT_UP_YET: string[] = ["CONNECTION_REFUSED", "TIMEOUT", "ENOTFOUND", "EAI_AGAIN", "EHOSTUNREACH", "ENETUNREACH"];
+
+/** At boot NATS may start after Slipway. Any other failure is left for the start to report. Returns false after a signal. */
+async function awaitNats(settings: Settings, log: Logger, isStopping: () => boolean): Promise<boolean> {
+  for (let attempt = 0; !isStopping(); attempt++) {
+    try {
+      await (await connectNats(settings, "waiting")).close();
+      return true;
+    } catch (error) {
+      if (!(error instanceof Error) || !NOT_UP_YET.includes(String(codeOf(error.cause)))) return true;
+      if (attempt % 30 === 0) log.warn({ reason: error.message }, "waiting for NATS");
+      await delay(1000);
+    }
+  }
+  return false;
 }
 
 async function start(names: ServiceName[], settings: Settings, log: Logger): Promise<Server> {

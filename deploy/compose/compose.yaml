@@ -3,9 +3,7 @@ name: slipway
 
 x-common: &common
   image: slipway
-  build:
-    context: ../..
-    dockerfile: deploy/container/Containerfile
+  pull_policy: never
   restart: unless-stopped
   read_only: true
   cap_drop: [ALL]
@@ -33,6 +31,10 @@ x-environment: &environment
 services:
   nats:
     <<: *common
+    # One service builds the image for all, since several builds of one tag collide.
+    build:
+      context: ../..
+      dockerfile: deploy/container/Containerfile
     entrypoint: [/opt/slipway/libexec/nats-server, --config, nats.conf, --store_dir, /var/lib/slipway]
     working_dir: /etc/slipway
     volumes: ["./credentials/nats:/etc/slipway:ro", "nats:/var/lib/slipway"]

@@ -11,6 +11,12 @@ const FILES: string[] = ["certificate-authority", "client-certificate", "client-
 // The first two run a program. Ignoring the others would send calls by another route or as another user.
 const UNSUPPORTED: string[] = ["exec", "auth-provider", "proxy-url", "as"];
 
+const TOKEN_ADVICE: string = [
+  "in a copy of it, log in as a ServiceAccount that has the rights:",
+  '`kubectl config set-credentials slipway --token "$(kubectl create token ACCOUNT -n NAMESPACE --duration 8h)"`,',
+  "then `kubectl config set-context --current --user slipway`",
+].join(" ");
+
 // This allows a hundred contexts, and is parsed too quickly to delay other callers.
 const TOKENS_ON_A_SERVER = 15_000;
 
@@ -49,8 +55,10 @@ export function selfContained(text: string, readFile?: (path: string) => string)
   const inlined = (kind: keyof typeof KEPT): Document => {
     const fields = { ...entryOf(config, kind, context[kind]) };
     const unsupported = UNSUPPORTED.find((key) => fields[key]);
-    if (unsupported)
-      throw unusable(`has \`${unsupported}\`, which is not supported`, "use one with a token or a client certificate");
+    if (unsupported) {
+      const next = ["exec", "auth-provider"].includes(unsupported) ? TOKEN_ADVICE : "use one without it";
+      throw unusable(`has \`${unsupported}\`, which is not supported`, next);
+    }
     for (const key of FILES.filter((each) => fields[each])) {
       if (!readFile)
         throw unusable(

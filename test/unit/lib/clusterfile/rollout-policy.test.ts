@@ -71,3 +71,12 @@ test.each([
 ])("a server opens no file and runs no program (%#)", (text) => {
   expect(() => selfContained(text)).toThrow(/^the kubeconfig (?!.*s3cret)/);
 });
+
+test("a login that runs a program is refused with the way to make a token", () => {
+  for (const login of [{ exec: { command: "aws" } }, { "auth-provider": { name: "oidc" } }])
+    expect(() => selfContained(kubeconfig(login))).toThrow(
+      expect.objectContaining({
+        problems: [expect.objectContaining({ next: expect.stringContaining("create token") })],
+      }),
+    );
+});
