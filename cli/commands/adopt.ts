@@ -15,7 +15,7 @@ import type { StartWorkflow } from "../session/change-cluster.js";
 export function addAdoptCommand(program: CliCommand, start: StartWorkflow<"adopt">): void {
   const adopt = program.command("adopt");
   adopt
-    .description("take over a cluster that kubeadm or the sealer tool installed, without restarting anything")
+    .description("take over a cluster that kubeadm installed, by hand or for another tool; pods keep running")
     .with(fileOption("a Clusterfile that names the cluster's hosts and an image of its Kubernetes version"))
     .with(waiveOption, insecureOption, changeOptions)
     .example("-f Clusterfile")

@@ -1,8 +1,10 @@
 import { formatBytes } from "../../lib/bytes.js";
+import { minorOf, OLDEST_MINOR } from "../../lib/cluster/kubernetes-version.js";
 import type { Image, LoadImageRequest } from "../../lib/contracts/types.js";
-import { hasProblem, required } from "../../lib/errors.js";
+import { hasProblem, problem, required } from "../../lib/errors.js";
 import type { Api } from "../../lib/grpc/connect-api.js";
 import { everyPage } from "../../lib/grpc/every-page.js";
+import { LABELS } from "../../lib/images/labels.js";
 import type { ImageSource } from "../../lib/images/read-image.js";
 import { parseReference } from "../../lib/images/reference.js";
 import { byteBar } from "../output/byte-bar.js";
@@ -64,6 +66,12 @@ export async function pullIfMissing(
 }
 
 export function reportImage(output: Output, verb: string, image: Image): void {
+  const version = image.labels[LABELS.clusterRuntimeVersion] ?? "";
+  if (minorOf(version) < OLDEST_MINOR) {
+    const message = `the image holds Kubernetes ${version}, and Slipway installs and adopts only 1.${OLDEST_MINOR} or later`;
+    const next = "make a newer image with `slipway image create`";
+    output.problems([problem({ code: "UNSUPPORTED_KUBERNETES_VERSION", message, next })], "warning");
+  }
   output.result(image, [`${verb} ${image.name} (${formatBytes(image.sizeBytes)}, ${image.digest})`]);
 }
 

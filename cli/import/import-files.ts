@@ -4,17 +4,15 @@ import { otherToolOf, type Tool } from "../../lib/clusterfile/other-tools.js";
 import { parseClusterfile } from "../../lib/clusterfile/parse-clusterfile.js";
 import { Report } from "../../lib/clusterfile/report.js";
 import { readYaml } from "../../lib/clusterfile/yaml/read-yaml.js";
-import type { Problem } from "../../lib/contracts/types.js";
-import { badInput, problem } from "../../lib/errors.js";
+import { badInput } from "../../lib/errors.js";
 import { isLoopback } from "../../lib/network.js";
+import { concludeImport, type Imported } from "./conclude-import.js";
 import { clusterAddressOf, ImportedCluster } from "./imported-cluster.js";
 import { readK0sctl } from "./k0sctl.js";
 import { readKubeKey } from "./kubekey.js";
 import { readKubespray } from "./kubespray.js";
 import { readSealos } from "./sealos.js";
-import { argumentsNamingFiles, dropUnusableSettings } from "./settle-settings.js";
 import { decodeSource, SourceFile } from "./source-files.js";
-import { writeClusterfile } from "./write-clusterfile.js";
 
 /** A reader adds any further file that it opens to `files`. */
 const READERS: Record<Tool, (files: SourceFile[], cluster: ImportedCluster) => void> = {
@@ -27,16 +25,6 @@ const READERS: Record<Tool, (files: SourceFile[], cluster: ImportedCluster) => v
 export interface Input {
   name: string;
   content: Uint8Array;
-}
-
-export interface Imported {
-  tool: Tool;
-  clusterfile: string;
-  image: string;
-  imageCommand: string;
-  variables: ImportedCluster["variables"];
-  notCarriedOver: ReturnType<SourceFile["unused"]>;
-  warnings: Problem[];
 }
 
 function toolOf(file: string, text: string): Tool {
@@ -74,8 +62,8 @@ function checkHosts({ hosts }: ImportedCluster, file: string): void {
   const seen = new Set<string>();
   for (const host of hosts) {
     const address = clusterAddressOf(host);
-    if (isLoopback(address)) host.place.refuse(`gives a host only the loopback address ${address}`, next);
-    if (seen.has(address)) host.place.refuse(`gives ${address} to a second host`, `list each host once, or ${next}`);
+    if (isLoopback(address)) host.place?.refuse(`gives a host only the loopback address ${address}`, next);
+    if (seen.has(address)) host.place?.refuse(`gives ${address} to a second host`, `list each host once, or ${next}`);
     seen.add(address);
   }
 }
@@ -95,52 +83,21 @@ function versionIn({ version }: ImportedCluster): string | undefined {
   return found;
 }
 
-/** The output is parsed as any Clusterfile is, so that no import ends in a file that `validate --strict` refuses. */
-function checkResult(clusterfile: string, file: string): void {
-  const { problems, warnings } = parseClusterfile(file, Buffer.from(clusterfile));
-  const faults = [...problems, ...warnings].map(({ code, message, next }) => {
-    return { code, file, message: `as a Clusterfile, ${message}`, next };
-  });
-  if (faults.length > 0) throw badInput(...faults);
-}
-
 /** Turns the files of another installer into a Clusterfile. The first file decides which installer it is. */
 export function importFiles(inputs: [Input, ...Input[]], kubernetes?: string): Imported {
   const file = inputs[0].name;
   const tool = toolOf(file, decodeSource(file, inputs[0].content));
   const files = inputs.map(({ name, content }) => new SourceFile(name, decodeSource(name, content), tool));
-  const cluster = new ImportedCluster();
+  const cluster = new ImportedCluster(file);
   READERS[tool](files, cluster);
   checkHosts(cluster, file);
 
-  const notes: Problem[] = [];
-  const note = (message: string, next: string): void =>
-    void notes.push(problem({ code: "NOT_CARRIED_OVER", file, message, next }));
   const named = kubernetes === undefined ? versionIn(cluster) : parseKubernetesVersion(kubernetes);
   const version = named ?? `1.${NEWEST_KNOWN_MINOR}`;
   if (!named)
-    note(`no version of Kubernetes is named, so the image has ${version}`, "give the cluster's with --kubernetes");
-  const [dropped, namingFiles] = [dropUnusableSettings(cluster), argumentsNamingFiles(cluster)];
-  if (dropped.length > 0)
-    note(`left out, since Slipway sets them or kubeadm does not know them: ${dropped.join(", ")}`, "");
-  if (namingFiles.length > 0)
-    note(
-      `these arguments name files that a new master will lack: ${namingFiles.join(", ")}`,
-      "add the files to spec.hostConfig.files",
+    cluster.note(
+      `no version of Kubernetes is named, so the image has ${version}`,
+      "give the cluster's with --kubernetes",
     );
-
-  const addons = [...new Set(cluster.addons)];
-  // The add-ons are in the name, or an earlier image of that version, with another pod network, would be used.
-  const image = `kubernetes:${[`v${version}`, ...addons].join("-")}`;
-  const imageCommand = `slipway image create --kubernetes ${version}${addons.length > 0 ? ` --addons ${addons.join()}` : ""} --tag ${image}`;
-  const clusterfile = `# Imported from ${tool}. Create the image with:\n#   ${imageCommand}\n${writeClusterfile(cluster, image)}`;
-  checkResult(clusterfile, file);
-  return {
-    ...{ tool, clusterfile, image, imageCommand, variables: cluster.variables },
-    notCarriedOver: [
-      ...files.flatMap((each) => each.unused()),
-      ...dropped.map((setting) => ({ file, line: 0, setting })),
-    ],
-    warnings: [...notes, ...files.flatMap((each) => each.warnings())],
-  };
+  return concludeImport(cluster, tool, version, files);
 }

@@ -3,6 +3,8 @@ import { type Document, isDocument } from "../../lib/cluster/kubeadm-settings.js
 import type { KubeadmKind } from "../../lib/clusterfile/kubeadm.js";
 import { maxHosts } from "../../lib/clusterfile/limits.js";
 import { formatTaint, parseTaint, TAINT_ADVICE } from "../../lib/clusterfile/taints.js";
+import type { Problem } from "../../lib/contracts/types.js";
+import { problem } from "../../lib/errors.js";
 import { isClusterName, isLabelKey, isLabelValue, labelNameRule } from "../../lib/names.js";
 import { hostPort } from "../../lib/network.js";
 import type { Setting } from "./setting.js";
@@ -16,12 +18,13 @@ export interface ImportedLogin {
   pkPasswdEnv?: string | undefined;
   passwdEnv?: string | undefined;
   sudoPasswdEnv?: string | undefined;
+  knownHosts?: string | undefined;
   bastion?: (ImportedLogin & { host: string })[] | undefined;
 }
 
 export interface ImportedHost {
-  /** Where the file lists the host. */
-  place: Setting;
+  /** Where the file lists the host, if it comes from a file. */
+  place?: Setting;
   sshAddress: string;
   /** The address for the cluster's own traffic, if the file gives one. */
   privateAddress?: string;
@@ -101,12 +104,24 @@ export class ImportedCluster {
   readonly addons: string[] = [];
   readonly hosts: ImportedHost[] = [];
   virtualIp = "";
+  readonly env: string[] = [];
+  /** The fields of `registry.localRegistry`. */
+  readonly registry: Document = {};
+  readonly notes: Problem[] = [];
   readonly hostAliases: { ip: string; hostnames: string[] }[] = [];
   readonly hostConfig: Document = {};
   readonly kubeadm = new Map<KubeadmKind, Document>();
   /** The environment variables that stand for secrets, and where each secret is now. */
   readonly variables: { name: string; holds: string }[] = [];
   private readonly variableNames = new Map<string, string>();
+
+  /** `source` names the file or the master that is read. */
+  constructor(readonly source: string) {}
+
+  /** Reports what is left out, where no one setting is the cause. */
+  note(message: string, next: string): void {
+    this.notes.push(problem({ code: "NOT_CARRIED_OVER", file: this.source, message, next }));
+  }
 
   nameAfter(place: Setting): void {
     const name = place.text();
@@ -116,7 +131,7 @@ export class ImportedCluster {
 
   addHosts(hosts: ImportedHost[]): void {
     this.hosts.push(...hosts.slice(0, maxHosts + 1));
-    this.hosts[maxHosts]?.place.refuse(`makes more than ${maxHosts} hosts`, "check each range, or split the cluster");
+    this.hosts[maxHosts]?.place?.refuse(`makes more than ${maxHosts} hosts`, "check each range, or split the cluster");
   }
 
   /** Returns the name of the variable that stands for a secret. Equal secrets of one kind share a variable. */
@@ -209,7 +224,7 @@ export class ImportedCluster {
   noteEtcdUnits(place: Setting): void {
     place.leaveOut(
       `${place.given ? "makes" : "by default makes"} etcd a systemd unit, and this Clusterfile runs etcd as a static pod on each master`,
-      "for a new cluster, do nothing; to keep that etcd, give it as etcd.external",
+      "for a new cluster, do nothing; to adopt the running one, use `slipway import --from-cluster MASTER`",
     );
   }
 

@@ -123,11 +123,8 @@ export function readK0sctl(files: SourceFile[], cluster: ImportedCluster): void 
   const version = spec.at("k0s.version");
   cluster.version = { place: version, read: () => version.text() };
   readConfig(ofK0s[0] ?? spec.at("k0s.config"), cluster);
-  spec
-    .at("k0s")
-    .file.note(
-      { path: "", line: 0 },
-      "this Clusterfile installs a new cluster with kubeadm, since Slipway cannot adopt one of k0s",
-      "install it on other hosts, or after `k0sctl reset`, and move your workloads over",
-    );
+  cluster.note(
+    "this Clusterfile installs a new cluster with kubeadm, since Slipway cannot adopt one of k0s",
+    "install it on other hosts, or after `k0sctl reset`, and move your workloads over",
+  );
 }

@@ -116,8 +116,7 @@ export function readKubeKeyInventory(spec: Setting, config: Setting | undefined,
   }
   if (ofFirstMaster) readSettings(ofFirstMaster, cluster);
   if (!config)
-    spec.file.note(
-      { path: "", line: 0 },
+    cluster.note(
       "KubeKey keeps the cluster's settings in a Config, and none was given, so its defaults are assumed",
       "name that file too, as in `slipway import inventory.yaml config.yaml`",
     );

@@ -142,9 +142,5 @@ export function readKubespray(files: SourceFile[], cluster: ImportedCluster): vo
   }
   if (ofFirstMaster) readClusterSettings(ofFirstMaster, cluster);
   if (source.name === "-")
-    source.note(
-      { path: "", line: 0 },
-      "group_vars and host_vars were not read",
-      "name the inventory's file instead of -",
-    );
+    cluster.note("group_vars and host_vars were not read", "name the inventory's file instead of -");
 }

@@ -55,10 +55,11 @@ export function dropUnusableSettings(cluster: ImportedCluster): string[] {
   return [...dropped];
 }
 
-/** Returns the arguments of the control plane that name a file on the masters, which no import brings along. */
+/** Returns the settings of the control plane that name a file on the masters, which no import brings along. */
 export function argumentsNamingFiles(cluster: ImportedCluster): string[] {
   const settings = cluster.kubeadm.get("ClusterConfiguration") ?? {};
-  return ["apiServer", "controllerManager", "scheduler"].flatMap((component) => {
+  const hasEtcdFiles = mapAt(mapAt(settings, "etcd"), "external").caFile && !cluster.hostConfig.files;
+  const flags = ["apiServer", "controllerManager", "scheduler"].flatMap((component) => {
     const { extraArgs } = mapAt(settings, component);
     const pairs = Array.isArray(extraArgs)
       ? extraArgs.filter(isDocument).map(({ name, value }) => [name, value])
@@ -67,6 +68,7 @@ export function argumentsNamingFiles(cluster: ImportedCluster): string[] {
       /^\//.test(String(value)) && !/log/.test(String(name)) ? String(name) : [],
     );
   });
+  return [...flags, ...(hasEtcdFiles ? ["etcd.external"] : [])];
 }
 
 /** Replaces what looks like a secret among free-form settings with a placeholder, and adds its name to `names`. */

@@ -48,7 +48,7 @@ function hostnamePlugin(hosts: ImportedHost[]): Document[] {
     const name = host.hostname?.toLowerCase();
     if (name && isNodeName(name)) return `${clusterAddressOf(host)} ${name}\n`;
     const what = `${clusterAddressOf(host)} has a name that no Node may have, so the host keeps its own`;
-    if (name) host.place.file.note({ path: "", line: host.place.line }, what, "give each host a name of its own");
+    if (name) host.place?.file.note({ path: "", line: host.place.line }, what, "give each host a name of its own");
     return [];
   });
   const spec = { type: "HOSTNAME", data: lines.join("") };
@@ -84,6 +84,7 @@ export function writeClusterfile(cluster: ImportedCluster, image: string): strin
   });
   const spec = withoutEmpty({
     ...{ image, secrets: [...secrets], ssh: logins.shared, api: { virtualIp }, hostAliases, hostConfig },
+    ...{ env: cluster.env, registry: { localRegistry: cluster.registry } },
     hosts: hostEntries(hosts, logins.own, configs.own),
   });
   const first = { apiVersion: "sealer.io/v2", kind: "Cluster", metadata: { name }, spec };

@@ -10,7 +10,7 @@ import { type LaunchOverrides, readLaunchOverrides } from "./application.js";
 import { readOwnAuthority } from "./authority.js";
 import { readBackups } from "./backups.js";
 import { openDocument } from "./documents.js";
-import { builtInEnvNames, readEnv } from "./env.js";
+import { builtInEnvNames, readEnv, registryEntries } from "./env.js";
 import type { Field } from "./field.js";
 import { readHostConfig } from "./host-config/host-config.js";
 import { readHostAliases } from "./host-names.js";
@@ -98,6 +98,7 @@ export function readCluster(
   const firstHost = places.privateAddresses.keys().next().value ?? hosts[0]?.ssh?.dnsName ?? hosts[0]?.address ?? "";
   const ssh = logins.complete(login, firstHost, () => undefined);
   const certificates = fields.certificates.section(["lifetime", "ca"]);
+  const [registry, containerRuntime] = [readRegistry(fields.registry, local), readRuntime(fields.containerRuntime)];
   const settings = {
     name: readName(name),
     image: readImage(fields.image),
@@ -107,14 +108,14 @@ export function readCluster(
     ssh: { ...ssh, address: "", knownHosts: sshAsWritten.knownHosts },
     sshAsWritten,
     sshConfigPath: configPath,
-    env: readEnv(fields.env, builtInEnvNames),
+    env: readEnv(fields.env, builtInEnvNames, { ...registryEntries(registry), ContainerRuntime: containerRuntime }),
     apps: readAppEntries(fields.apps),
     hostAliases: readHostAliases(fields.hostAliases),
     hostConfig: readHostConfig(fields.hostConfig, local),
     groupConfigs,
-    containerRuntime: readRuntime(fields.containerRuntime),
+    containerRuntime,
     dataRoot: readDataRoot(fields.dataRoot),
-    registry: readRegistry(fields.registry, local),
+    registry,
     backups: readBackups(fields.backups, local),
     certificateLifetimeSeconds: readLifetime(certificates.lifetime),
     policy: readRolloutPolicy(fields),

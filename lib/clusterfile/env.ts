@@ -1,3 +1,5 @@
+import { registryAddress } from "../cluster/endpoints.js";
+import type { RegistrySpec } from "../contracts/types.js";
 import { show } from "../messages.js";
 import { isEnvName } from "../names.js";
 import type { Field } from "./field.js";
@@ -14,10 +16,23 @@ export const builtInEnvNames: ReadonlySet<string> = new Set([
   "DNSSvcIP",
 ]);
 
+export function registryEntries(registry: RegistrySpec): Record<string, string> {
+  const entries = (prefix: string): Record<string, string> => ({
+    [`${prefix}Domain`]: registry.domain,
+    [`${prefix}Port`]: registry.port ? String(registry.port) : "",
+    [`${prefix}URL`]: registryAddress(registry),
+  });
+  return { ...entries("Registry"), ...entries(registry.external ? "ExternalRegistry" : "LocalRegistry") };
+}
+
 /**
  * Reads a list of `KEY=VALUE`, or a map. Any part of a malformed entry may be a secret, so messages quote none of it.
  */
-export function readEnv(field: Field, reserved: ReadonlySet<string> = new Set()): Record<string, string> {
+export function readEnv(
+  field: Field,
+  reserved: ReadonlySet<string> = new Set(),
+  computed: Record<string, string> = {},
+): Record<string, string> {
   const env = new Map<string, string>();
   for (const [name, value, place] of readEntries(field)) {
     if (!isEnvName(name)) {
@@ -27,7 +42,9 @@ export function readEnv(field: Field, reserved: ReadonlySet<string> = new Set())
         "write KEY=VALUE, with no space around the `=`",
       );
     } else if (reserved.has(name)) {
-      place.warn("NO_EFFECT", `sets ${name}, which Slipway works out itself`, "remove the entry");
+      // sealer adds these entries to every file that it saves.
+      if (value !== computed[name])
+        place.warn("NO_EFFECT", `sets ${name}, which Slipway works out itself`, "remove the entry");
     } else {
       if (env.has(name) && env.get(name) !== value) {
         place.warn(

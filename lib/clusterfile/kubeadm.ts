@@ -106,7 +106,10 @@ export function checkKubeadmDocuments(
   for (const [kind, paths] of Object.entries(SET_BY_SLIPWAY)) {
     for (const path of paths) {
       const field = path.split(".").reduce((parent, name) => parent?.peek(name), documents.get(kind));
-      if (field?.given) field.warn("NO_EFFECT", "has no effect: Slipway sets it for each host", "remove it");
+      // sealer saves an unset one as an empty map.
+      const isEmpty = field?.scalar === "" || (field?.node?.kind === "map" && field.node.entries.size === 0);
+      if (field?.given && !isEmpty)
+        field.warn("NO_EFFECT", "has no effect: Slipway sets it for each host", "remove it");
     }
   }
 }

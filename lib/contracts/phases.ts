@@ -69,6 +69,10 @@ export const PHASES = {
   "container-runtime": on("host-agent", 15, "overwritesSettings"),
   "api-proxy": on("host-agent", 5, "followsTopology"),
   "remove-api-proxy": on("host-agent", 5),
+  "fit-containerd": on("host-agent", 5),
+  "retire-names": on("host-agent", 5),
+  "retire-balancer": on("host-agent", 5),
+  "retire-registry": on("host-agent", 5),
   "remove-container-runtime": on("host-agent", 15),
   "remove-host-aliases": on("host-agent", 5),
   "remove-rootfs": on("host-agent", 15),
@@ -107,6 +111,7 @@ export const PHASES = {
   rollback: hook("repeatsPerOperation"),
 
   "registry-authority": on("registry", 5),
+  "take-old-images": on("registry", 120, "interruptible"),
   "registry-sync": on("registry", 120, "interruptible", "copiesRegistry"),
   "registry-push": on("registry", 120, "interruptible", "deliversImage"),
   registry: on("registry", 10),

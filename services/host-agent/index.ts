@@ -22,6 +22,7 @@ import { runHooks } from "./steps/hooks.js";
 import { checkName, ensureHostAliases, ensureHostname, removeHostAliases } from "./steps/host-names.js";
 import { rebootHost, runMaintenance } from "./steps/maintain.js";
 import { markHost, preflight, releaseHost, saveLogs } from "./steps/ownership.js";
+import { fitContainerd, retireBalancer, retireNames, retireRegistry } from "./steps/predecessor.js";
 import {
   ensureRootfs,
   noteConfigs,
@@ -56,6 +57,10 @@ export async function startHostAgent(context: ServiceContext): Promise<RunningSe
     "container-runtime": ensureContainerRuntime,
     "api-proxy": ensureApiProxy,
     "remove-api-proxy": removeApiProxy,
+    "fit-containerd": fitContainerd,
+    "retire-names": retireNames,
+    "retire-balancer": retireBalancer,
+    "retire-registry": retireRegistry,
     "remove-container-runtime": removeContainerRuntime,
     "remove-host-aliases": removeHostAliases,
     "remove-rootfs": removeRootfs,

@@ -12,7 +12,7 @@ import { pushImages } from "./images/push-external.js";
 import { findAuthority, readAuthority } from "./replicas/authority.js";
 import { awaitPulls, ensureClient, removeClient } from "./replicas/client.js";
 import { describeReplica, ensureReplica, removeReplica } from "./replicas/replica.js";
-import { registryContents, syncReplica } from "./replicas/sync.js";
+import { registryContents, syncReplica, takeOldImages } from "./replicas/sync.js";
 import { serveImages } from "./store/image-server.js";
 import { ImageStore } from "./store/image-store.js";
 
@@ -36,6 +36,7 @@ export async function startRegistry(context: ServiceContext): Promise<RunningSer
   await store.removeOld();
   const handlers: StepHandlers<"registry"> = {
     "registry-authority": findAuthority,
+    "take-old-images": takeOldImages,
     "registry-sync": syncReplica,
     "registry-push": (step) => pushImages(step, store),
     registry: ensureReplica,

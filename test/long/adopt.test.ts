@@ -33,19 +33,24 @@ describeInLab("a cluster that was made by hand with kubeadm", () => {
     await lab.onHost(1, "test ! -e /var/lib/slipway");
   });
 
-  test("it is adopted with nothing restarted, and nothing left to do", async () => {
+  test("without one of its Nodes it is adopted with nothing restarted, and so gains no master", async () => {
     const before = await Promise.all([1, 2].map(lab.processes));
     expect(before[0]).toContain("kube-apiserver");
-    await lab.json("adopt", "-f", file(), "--yes");
+    await lab.json("adopt", "-f", file({}, [1], []), "--yes");
     expect(await Promise.all([1, 2].map(lab.processes))).toEqual(before);
+    expect((await lab.slipway("scale-up", "--masters", lab.address(3), "--yes")).stderr).toContain(
+      "without a controlPlaneEndpoint",
+    );
+  });
+
+  test("with all of them it gets an endpoint, and nothing is left to do", async () => {
+    await lab.json("adopt", "-f", file(), "--yes");
+    expect(await lab.onHost(2, "cat /etc/kubernetes/kubelet.conf")).toContain("https://apiserver.cluster.local:7443");
     expect(await lab.json("status")).toMatchObject({ installed: true, problems: [], drift: [], apps: [] });
     expect((await lab.json("adopt", "-f", file(), "--yes")).plan.steps).toEqual([]);
   });
 
-  test("it gains a worker, though no master, having no common endpoint", async () => {
-    expect((await lab.slipway("scale-up", "--masters", lab.address(3), "--yes")).stderr).toContain(
-      "without a controlPlaneEndpoint",
-    );
+  test("it gains a worker", async () => {
     await lab.json("scale-up", "--nodes", lab.address(3), "--yes");
     await lab.expectReadyNodes(1, 2, 3);
     await lab.expectPodNetwork(3);
@@ -62,7 +67,7 @@ describeInLab("a cluster that was made by hand with kubeadm", () => {
     expect(await lab.json("status")).toMatchObject({ image: newer, problems: [], drift: [], apps: [] });
   });
 
-  test("it gets an endpoint, and then a second master, in one apply", async () => {
+  test("it gets a load balancer, and then a second master, in one apply", async () => {
     const controlPlaneEndpoint = "198.18.0.1:8443";
     const balancer = [packagePath("test/support/balancer.mjs"), ...controlPlaneEndpoint.split(":"), lab.address(1)];
     await lab.daemon([process.execPath, ...balancer]).prints("listening");

@@ -9,7 +9,7 @@ import { packagePath } from "../../lib/package-path.js";
 import { labSources } from "./lab-sources.js";
 import { SLIPWAY } from "./real-lab.js";
 
-const under = (folder, entries) =>
+export const under = (folder, entries) =>
   Object.fromEntries(Object.entries(entries).map(([name, entry]) => [`${folder}/${name}`, entry]));
 
 /** The container images as an OCI layout, under the makers' names. */
@@ -32,6 +32,13 @@ function layoutOf(images) {
 interface KubeadmSettings {
   controlPlaneEndpoint?: string;
   apiServerArguments?: Record<string, string>;
+  certSANs?: string[];
+  /** Further fields of the ClusterConfiguration. */
+  cluster?: object;
+  /** The folder for the programs. */
+  programs?: string;
+  /** The line of containerd's configuration about registries. */
+  registry?: string;
 }
 
 const FILES = {
@@ -56,7 +63,12 @@ const FILES = {
   ),
 };
 
-function kubeadmConfig({ controlPlaneEndpoint, apiServerArguments = {} }: KubeadmSettings): string {
+function kubeadmConfig({
+  controlPlaneEndpoint,
+  apiServerArguments = {},
+  certSANs,
+  cluster: more,
+}: KubeadmSettings): string {
   const extraArgs = Object.entries({ "event-ttl": "2h", ...apiServerArguments }).map(([name, value]) => ({
     name,
     value,
@@ -64,7 +76,7 @@ function kubeadmConfig({ controlPlaneEndpoint, apiServerArguments = {} }: Kubead
   const cluster = parse(`{ apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: v1.33.4,
     networking: { podSubnet: 10.244.0.0/16 }, etcd: { local: { imageTag: 3.5.16-0 } } }`);
   return [
-    { ...cluster, controlPlaneEndpoint, apiServer: { extraArgs } },
+    { ...cluster, ...more, controlPlaneEndpoint, apiServer: { extraArgs, certSANs } },
     parse(`{ apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, failSwapOn: false, maxPods: 99,
        evictionHard: { nodefs.available: 0% }, imageGCHighThresholdPercent: 100 }`),
     parse(`{ apiVersion: kubeproxy.config.k8s.io/v1alpha1, kind: KubeProxyConfiguration,
@@ -74,24 +86,33 @@ function kubeadmConfig({ controlPlaneEndpoint, apiServerArguments = {} }: Kubead
     .join("---\n");
 }
 
+export async function sendFiles(lab, number, entries) {
+  const unpack = ["tar", "-x", "--no-overwrite-dir", "-C", "/"];
+  const child = spawn(SLIPWAY[0], [SLIPWAY[1], "lab", "exec", `host${number}`, "--", ...unpack], {
+    env: lab.env,
+    stdio: ["pipe", "inherit", "inherit"],
+  });
+  Readable.from(tarOf(entries)).pipe(child.stdin);
+  expect((await once(child, "close"))[0]).toBe(0);
+}
+
 /** A cluster of 1.33.4 with one master, made with plain kubeadm and no part of Slipway. */
 export async function installByHand(lab, master, workers, settings: KubeadmSettings = {}) {
   const { parts, images } = await labSources("1.33.4");
+  const { programs = "usr/bin", registry } = settings;
+  const adapted = (text) =>
+    text.replaceAll("=/usr/bin/", `=/${programs}/`).replace(/registry\.config_path.*/, registry ?? "$&");
   const entries = {
-    ...under("usr/bin", { ...parts.runtime.programs, ...parts.nodePrograms }),
+    ...under(programs, { ...parts.runtime.programs, ...parts.nodePrograms }),
+    // The lab's pod network mounts the host's kubectl from here.
+    "usr/bin/kubectl": parts.nodePrograms.kubectl,
     ...under("opt/cni/bin", parts.cniPlugins),
     ...under("root/images", layoutOf(images)),
     "root/kubeadm.yaml": { text: kubeadmConfig(settings) },
-    ...Object.fromEntries(Object.entries(FILES).map(([path, text]) => [path, { text: `${text}\n` }])),
+    ...Object.fromEntries(Object.entries(FILES).map(([path, text]) => [path, { text: `${adapted(text)}\n` }])),
   };
   for (const number of [master, ...workers]) {
-    const unpack = ["tar", "-x", "--no-overwrite-dir", "-C", "/"];
-    const child = spawn(SLIPWAY[0], [SLIPWAY[1], "lab", "exec", `host${number}`, "--", ...unpack], {
-      env: lab.env,
-      stdio: ["pipe", "inherit", "inherit"],
-    });
-    Readable.from(tarOf(entries)).pipe(child.stdin);
-    expect((await once(child, "close"))[0]).toBe(0);
+    await sendFiles(lab, number, entries);
     await lab.onHost(
       number,
       `set -e; echo 1 >/proc/sys/net/ipv4/ip_forward; systemctl daemon-reload; systemctl start containerd

@@ -31,7 +31,7 @@ export function makeEtcdPki(folder, addresses) {
 }
 
 /** Runs a real etcd as a systemd unit on these lab hosts, with client certificates and without its JSON gateway. */
-export async function startOwnersEtcd(lab, numbers) {
+export async function startOwnersEtcd(lab, numbers, folder = OWNERS_PKI) {
   const pki = makeEtcdPki(join(lab.home, "etcd-pki"), lab.addresses(...numbers));
   const urlOf = (number) => `https://${lab.address(number)}:2379`;
   const peerOf = (number) => `http://${lab.address(number)}:2380`;
@@ -48,23 +48,23 @@ export async function startOwnersEtcd(lab, numbers) {
       "listen-peer-urls": peerOf(number),
       "initial-advertise-peer-urls": peerOf(number),
       "initial-cluster": numbers.map((each) => `member${each}=${peerOf(each)}`).join(),
-      "cert-file": `${OWNERS_PKI}/server.crt`,
-      "key-file": `${OWNERS_PKI}/server.key`,
-      "trusted-ca-file": `${OWNERS_PKI}/ca.crt`,
+      "cert-file": `${folder}/server.crt`,
+      "key-file": `${folder}/server.key`,
+      "trusted-ca-file": `${folder}/ca.crt`,
       "client-cert-auth": true,
       "enable-grpc-gateway": false,
     };
     const command = Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
     const unit = `[Service]\nExecStart=/usr/local/bin/etcd ${command.join(" ")}\nRestart=always\nRestartSec=2\n[Install]\nWantedBy=multi-user.target\n`;
     const files = ["ca.crt", "server.crt", "server.key"].map((name) => [
-      `${OWNERS_PKI}/${name}`,
+      `${folder}/${name}`,
       readFileSync(join(pki, name)),
     ]);
     sendProgram(number, "/usr/local/bin/etcd", readFileSync(await etcdProgram("etcd")));
     const writing = [...files, ["/etc/systemd/system/etcd.service", unit]].map(
       ([path, text]) => `cat >${path} <<'END'\n${text}END`,
     );
-    await lab.onHost(number, [`mkdir -p ${OWNERS_PKI}`, ...writing, "systemctl enable --now etcd"].join("\n"));
+    await lab.onHost(number, [`mkdir -p ${folder}`, ...writing, "systemctl enable --now etcd"].join("\n"));
   }
   const etcdctl = await etcdProgram("etcdctl");
   const tls = [`--cacert=${pki}/ca.crt`, `--cert=${pki}/client.crt`, `--key=${pki}/client.key`];

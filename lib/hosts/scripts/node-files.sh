@@ -3,11 +3,16 @@
 
 # Fails on a node of a cluster with an external etcd. Whatever such a host has of etcd is the owner's, at any path.
 runs_etcd() {
+  local manifests=/etc/kubernetes/manifests
+  # Until Slipway has adopted another installer's master, only its static pods tell.
+  if [ ! -e "$state/kube" ] && [ -e $manifests/kube-apiserver.yaml ] && [ ! -e $manifests/etcd.yaml ]; then return 1; fi
   [ ! -e "$state/external-etcd" ]
 }
 
 control_plane_manifests=(/etc/kubernetes/manifests/{kube-apiserver,kube-controller-manager,kube-scheduler}.yaml)
 if runs_etcd; then control_plane_manifests=(/etc/kubernetes/manifests/etcd.yaml "${control_plane_manifests[@]}"); fi
+# In a cluster of Kubespray, the settings name this folder, which is a link to pki.
+other_pki=/etc/kubernetes/ssl
 root_kubeconfig=/root/.kube/config
 audit_policy=/etc/kubernetes/audit-policy.yml
 key_file=/etc/kubernetes/pki/slipway-encryption.yaml
@@ -35,6 +40,9 @@ list_node_files() {
     /etc/kubernetes/{,pki/,pki/etcd/,manifests/}*.slipway-new
     # The .kubelet-keep files come with upstream's packages, and the lvscare pods with sealer.
     /etc/kubernetes/manifests/{.kubelet-keep,kube-lvscare.yaml,reg-lvscare.yaml}
+    /etc/kubernetes/manifests/{kube-sealos-lvscare.yaml,nginx-proxy.yml}
+    # These are Kubespray's, and its files for kubeadm hold a join token and the key of the uploaded certificates.
+    /etc/kubernetes/{kubelet-config.yaml,kubeadm-{client.conf,config.yaml,controlplane.yaml}}
     /var/lib/kubelet/{.kubelet-keep,instance-config.yaml,pki,pods,plugins,plugins_registry,device-plugins}
     /var/lib/kubelet/{pod-resources,checkpoints,image_manager,*_state,*_checkpoint,*.slipway-new}
     /etc/cni/net.d/{10-{flannel,calico,canal,kuberouter,weave,antrea,pod-network},01-kube-ovn}.conflist

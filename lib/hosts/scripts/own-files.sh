@@ -9,6 +9,11 @@ image_settings=(
   {/etc,/lib}/systemd/system/{kubelet,containerd,docker}.service
   /etc/systemd/system/kubelet.service.d/10-kubeadm.conf
 )
+# sealer removes these when a host leaves. Its init-kube.sh installs them.
+sealer_kube_files=(
+  /opt/cni /etc/sysctl.d/k8s.conf /etc/systemd/system/kubelet.service{,.d/10-kubeadm.conf}
+  /usr/bin/{kubeadm,kubelet,kubectl,kubelet-pre-start.sh}
+)
 # An image's uninstaller may remove these folders with all that is in them.
 image_folders=(/opt/slipway-image /etc/{containerd,docker,nerdctl} /etc/systemd/system/{kubelet,containerd,docker}.service.d)
 declare -A own_digests live_digests

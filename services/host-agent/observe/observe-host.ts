@@ -1,13 +1,14 @@
 import ipaddr from "ipaddr.js";
 import { parseAuthorityFacts } from "../../../lib/cluster/authority.js";
 import { CERTIFICATES_SCRIPT, describeCertificate, parseCertificates } from "../../../lib/cluster/certificates.js";
-import { API_PROXY_PORT } from "../../../lib/cluster/endpoints.js";
+import { API_NAME, API_PROXY_PORT } from "../../../lib/cluster/endpoints.js";
 import { parseMasterKeys, READ_KEYS_SCRIPT } from "../../../lib/cluster/master-keys.js";
 import { architectureOf } from "../../../lib/cluster/rootfs.js";
 import type { Host, HostFacts, HostObservation } from "../../../lib/contracts/types.js";
 import { problem, SlipwayError } from "../../../lib/errors.js";
 import { readable } from "../../../lib/format-version.js";
 import { parseHostNetwork, READ_HOST_NETWORK } from "../../../lib/hosts/host-network.js";
+import { parsePredecessor, READ_PREDECESSOR } from "../../../lib/hosts/predecessor.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import { observedSettings, SETTINGS_SCRIPT } from "../../../lib/hosts/settings/ledger.js";
 import { parseVirtualIp, READ_VIRTUAL_IP } from "../../../lib/hosts/virtual-ip.js";
@@ -40,6 +41,7 @@ const FACTS_SCRIPTS = [
   SETTINGS_SCRIPT,
   READ_KEYS_SCRIPT,
   READ_VIRTUAL_IP,
+  ...READ_PREDECESSOR,
   "services/host-agent/scripts/read-snapshot-timer.sh",
   "services/host-agent/scripts/facts.sh",
   "services/host-agent/scripts/health.sh",
@@ -107,6 +109,7 @@ function parseFacts(address: string, output: string, askedAt: number, answeredAt
     network: parseHostNetwork(all),
     settings: observedSettings(all),
     keys: parseMasterKeys(all),
+    predecessor: parsePredecessor(all),
     health: one("joined") ? parseHostHealth(all) : undefined,
     listeningPorts: [...new Set(all("port").map(Number))],
     cgroupVersion: Number(one("cgroup-version")),
@@ -121,6 +124,9 @@ export async function readFacts(run: ScriptRunner, pool: string, host: Host): Pr
   const files = [tools, READ_LOCK_SCRIPT, CERTIFICATES_SCRIPT, defences, ...READ_HOST_NETWORK, ...FACTS_SCRIPTS];
   const text = renderScript(files, {
     address: host.address,
+    api_name: API_NAME,
+    // facts.sh reads the real one from the host.
+    rootfs: "",
     proxy_port: API_PROXY_PORT,
     tools: HOST_TOOLS,
   });

@@ -5,5 +5,7 @@ fi
 # An adopted host keeps the runtime that it came with.
 if [ "$(<"$state/runtime")" = adopted ]; then exec systemctl start "$runtime"; fi
 claim runtime /etc/sealerio/cri/socket-path
+# sealer's docker.sh runs init-kube.sh itself, and its images have no script that undoes that.
+if [ ! -e "$rootfs/scripts/uninstall-kube.sh" ] && [ ! -e "$state/kube" ]; then claim kube-programs "${sealer_kube_files[@]}"; fi
 run_image_script "$runtime.sh"
 [ -s /etc/sealerio/cri/socket-path ] || put_file /etc/sealerio/cri/socket-path 644 "$socket"

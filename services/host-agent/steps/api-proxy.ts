@@ -15,10 +15,13 @@ export async function ensureApiProxy(step: Step): Promise<StepOutputs> {
   const hasProxy = recipe.hasOptionalScripts;
   const isDirect =
     !distributionOf(recipe).usesApiProxy || INPUT.apiEndpoint.read(step) === `${API_NAME}:${API_SERVER_PORT}`;
+  const directLines = selfFirst.map((address) => `${address} ${API_NAME}`);
   const text = renderScript("services/host-agent/scripts/ensure-api-proxy.sh", {
     endpoints,
     ...clusterEnv(step),
-    hosts_lines: (hasProxy && !isDirect ? ["127.0.0.1"] : selfFirst).map((address) => `${address} ${API_NAME}`),
+    hosts_lines: hasProxy && !isDirect ? [`127.0.0.1 ${API_NAME}`] : directLines,
+    direct_lines: directLines,
+    direct_server: `https://${API_NAME}:${API_SERVER_PORT}`,
     proxy_config: hasProxy ? renderProxyConfig(step, registryHosts) : "",
   });
   await step.change({ title: "setting up the API endpoint", text });

@@ -1,8 +1,10 @@
 import { kubeletArgumentsOf } from "../../../lib/cluster/digests.js";
+import { runsEtcd } from "../../../lib/cluster/external-etcd.js";
 import { minorOf } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import { required } from "../../../lib/errors.js";
 import { containerRuntimeOf } from "../../../lib/hosts/container-runtimes.js";
+import { REMOVE_HOSTS_LINES } from "../../../lib/hosts/predecessor.js";
 import { renderScript } from "../../../lib/hosts/render-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
@@ -16,6 +18,7 @@ export async function adoptNode(step: Step, api: ClusterApi): Promise<void> {
   const text = kubeScript(step, "adopt-node.sh", {
     ...{ domain, port },
     as_master: isMaster(host),
+    has_external_etcd: !runsEtcd(recipe),
     usual_socket: containerRuntimeOf(recipe).socket(minorOf(recipe.kubernetesVersion)),
     keeps_replica: command.registrySources.some(({ address }) => address === host.address),
     kubelet_config: required(await kubeletSettings(api), "the kubelet's settings").text,
@@ -38,7 +41,11 @@ export async function removeSealerClusterfile(step: Step, { core }: ClusterApi):
 
 /** Does nothing on a host that Slipway joined itself. */
 export async function removeAdoptedKeys(step: Step): Promise<void> {
-  const files = ["lib/hosts/scripts/remove-adopted-rootfs.sh", "services/kube/scripts/remove-adopted-keys.sh"];
+  const files = [
+    REMOVE_HOSTS_LINES,
+    "lib/hosts/scripts/remove-adopted-rootfs.sh",
+    "services/kube/scripts/remove-adopted-keys.sh",
+  ];
   const text = renderScript(files, { rootfs: step.recipe.rootfs });
   await step.change({ title: "removing copies of the cluster's keys", text });
 }

@@ -10,6 +10,7 @@ import { readClusterState } from "../cluster/cluster-state.js";
 import { inspectNode, type NodeIdentity } from "../cluster/inspect-node.js";
 import { firstAuthorityFile, ownAuthorityFiles } from "./authority-files.js";
 import { checkWithKubeadm } from "./check-config.js";
+import { clusterSettings } from "./live-settings.js";
 import { CONFIG_FILE, type KubeadmRun, kubeScript, NODE_CONFIG_FILE, runKubeadm } from "./node-scripts.js";
 import {
   DISCOVERY_FILE,
@@ -81,8 +82,11 @@ async function etcd(gateway: Gateway): Promise<EtcdMembership> {
 async function runJoin(step: Step, api: ClusterApi, run: Omit<KubeadmRun, "verb">): Promise<void> {
   const firstCa = firstAuthorityFile(await readClusterState(api));
   const files = { ...run.files, ...firstCa, [DISCOVERY_FILE]: renderDiscovery(api.server, api.caData) };
+  const certificatesFolder = String((await clusterSettings(api))?.document.certificatesDir ?? "");
   await createJoinToken(step, api);
-  await revokeAfter(step, runKubeadm(step, { ...run, verb: "join", files }), () => revokeJoinToken(step, api));
+  await revokeAfter(step, runKubeadm(step, { ...run, verb: "join", files, certificatesFolder }), () =>
+    revokeJoinToken(step, api),
+  );
 }
 
 export const kubeadm: ClusterRuntime = {

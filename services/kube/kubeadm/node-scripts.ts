@@ -33,6 +33,8 @@ export interface KubeadmRun {
   files: Record<string, string>;
   /** A data folder for etcd to start from. */
   etcdSeed?: string;
+  /** The certificatesDir of the cluster that the host joins. */
+  certificatesFolder?: string;
 }
 
 const NEXT =
@@ -69,7 +71,7 @@ export function kubeScript(step: Step, file: string | string[], variables: Scrip
 
 export async function runKubeadm(
   step: Step,
-  { part = "whole", verb, flags = [], asMaster, files, etcdSeed = "" }: KubeadmRun,
+  { part = "whole", verb, flags = [], asMaster, files, etcdSeed = "", certificatesFolder = "" }: KubeadmRun,
 ): Promise<void> {
   const kind = verb === "init" ? "InitConfiguration" : "JoinConfiguration";
   const registration = mapAt(documentOf(step.recipe, kind), "nodeRegistration");
@@ -91,6 +93,7 @@ export async function runKubeadm(
     as_master: asMaster,
     files: Object.entries(files).flat(),
     etcd_seed: etcdSeed,
+    certificates_folder: certificatesFolder,
     has_external_etcd: !runsEtcd(step.recipe),
     kubelet_arguments: JSON.stringify(kubeletArgumentsOf(step.recipe, step.host)),
   });

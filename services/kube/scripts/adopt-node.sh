@@ -1,6 +1,27 @@
 # Writes the state files that a join would have left on the host, and restarts nothing.
 [ ! -e "$state/joined" ] || exec rm -f "$state/adopting"
 
+if $has_external_etcd; then touch "$state/external-etcd"; fi
+
+# Kubespray keeps the keys in ssl, with pki as a link to it. Swapping the two keeps both paths valid.
+if [ -L /etc/kubernetes/pki ] && [ "$(readlink -f /etc/kubernetes/pki)" = "$other_pki" ]; then rm /etc/kubernetes/pki; fi
+if [ ! -e /etc/kubernetes/pki ] && [ -d "$other_pki" ]; then
+  touch "$state/links-pki"
+  mv -T "$other_pki" /etc/kubernetes/pki
+fi
+if [ -e "$state/links-pki" ] && [ ! -e "$other_pki" ]; then ln -s pki "$other_pki"; fi
+
+# Kubespray's kubelet takes its settings from files of its own. They move to kubeadm's, which an upgrade keeps.
+own_config=/etc/kubernetes/kubelet-config.yaml
+if [ -f "$own_config" ] && [ ! -L "$own_config" ] && grep -qsF -- "--config=$own_config" /etc/kubernetes/kubelet.env; then
+  process=$(systemctl show --property MainPID --value kubelet)
+  [ "$process" != 0 ] || fail "the kubelet is not running; start it"
+  flags=$(tr '\0' '\n' <"/proc/$process/cmdline" | sed -E '1d; /^--(config|kubeconfig|bootstrap-kubeconfig)=/d' | tr '\n' ' ')
+  put_file /var/lib/kubelet/kubeadm-flags.env 644 "KUBELET_KUBEADM_ARGS=\"${flags% }\""$'\n'
+  put_file /var/lib/kubelet/config.yaml 644 "$(<"$own_config")"$'\n'
+  ln -sfn /var/lib/kubelet/config.yaml "$own_config"
+fi
+
 setting() {
   { grep -ohsP -- "$1" "${@:2}" || true; } | sed -n 1p
 }
@@ -12,7 +33,7 @@ put_file "$state/runtime" 600 adopted
 
 # The node's files in these folders are removed when it leaves, though they were there before Slipway.
 folders=(/etc/kubernetes /var/lib/kubelet /etc/cni/net.d /var/lib/cni)
-if $as_master; then folders+=("$etcd_data"); fi
+if $as_master && runs_etcd; then folders+=("$etcd_data"); fi
 claim kube "${folders[@]}"
 for folder in "${folders[@]}"; do
   if [ -e "$folder" ]; then printf '%s\0' "$folder" "$folder/lost+found" >"$(claim_note kube "$folder")/existing"; fi

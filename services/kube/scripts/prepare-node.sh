@@ -16,6 +16,10 @@ run_image_script init-kube.sh
 mkdir -p /etc/kubernetes
 # shellcheck disable=SC2174 # The parent folder exists.
 mkdir -p -m 700 /etc/kubernetes/manifests
+if [ "$certificates_folder" = "$other_pki" ] && [ ! -e "$other_pki" ]; then
+  mkdir -p /etc/kubernetes/pki
+  ln -sfn pki "$other_pki"
+fi
 
 if $as_master && [ -e "$rootfs/statics/audit-policy.yml" ]; then
   # A policy that the owner has put there takes precedence over the image's.

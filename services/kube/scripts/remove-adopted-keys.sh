@@ -33,6 +33,8 @@ for folder in "$(dirname -- "$own_folder")"/* /var/lib/sealer/data/*; do
   if [ "$folder" != "$own_folder" ]; then remove_adopted_rootfs "$folder/rootfs"; fi
 done
 
+remove_hosts_lines '/#hostalias-set-by-sealer/d'
+
 # sealer, like kubeadm's manual, copies admin.conf to the login's home. The reset handles root's copy.
 note_admin_credentials
 for config in /home/*/.kube/config; do

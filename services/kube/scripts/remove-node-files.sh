@@ -132,6 +132,7 @@ release_node() {
   remove_remaining_keys
   release_root_kubeconfig
   remove_audit_policy
+  [ "$(readlink "$other_pki")" != pki ] || rm "$other_pki"
   remove_pod_logs
   release kube
 }

@@ -31,6 +31,7 @@ import { setLogin } from "./hosts/set-login.js";
 import { stageFile } from "./hosts/stage-file.js";
 import { checkSecurity } from "./reports/check-security.js";
 import { exportClusterfile } from "./reports/export-clusterfile.js";
+import { inspectCluster } from "./reports/inspect-cluster.js";
 import { supportBundle } from "./reports/support-bundle.js";
 
 /** One call for each workflow, which starts its operation. */
@@ -82,6 +83,11 @@ export function clusterService(context: ServiceContext, operations: Operations, 
     async checkSecurity(request): Promise<v1.CheckSecurityResponse> {
       checkOwnTarget(request.clusterfile);
       return checkSecurity(context, request);
+    },
+
+    async inspectCluster(request): Promise<v1.InspectClusterResponse> {
+      checkOwnTarget(request.clusterfile);
+      return inspectCluster(context, request);
     },
 
     async checkCertificates(request): Promise<v1.CheckCertificatesResponse> {

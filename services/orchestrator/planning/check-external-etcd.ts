@@ -35,7 +35,8 @@ export function requireFittingEtcd({ name, terms: { recipe } }: Task, workflow: 
   const [master] = gatewaysOf(recipe.cluster, observed);
   const isExternal = Boolean(master && factsOf(master)?.usesExternalEtcd);
   if (workflow.needsLocalEtcd && (isExternal || !runsEtcd(recipe))) throw needsLocalEtcd(name, workflow.needsLocalEtcd);
-  if (!master || isExternal === !runsEtcd(recipe)) return;
+  // An adoption compares all of etcd.external with the cluster's.
+  if (!master || isExternal === !runsEtcd(recipe) || workflow.traits?.includes("adoptsHosts")) return;
   throw refused({
     code: "SETTING_FIXED",
     message: `the cluster's etcd ${isExternal ? "is external" : "runs on its masters"}, and Slipway cannot move its data`,

@@ -1,7 +1,7 @@
 import type { PlanRequest } from "../../../lib/contracts/types.js";
 import { badInput } from "../../../lib/errors.js";
 import type { Call, Workflow } from "../planning/workflow.js";
-import { adopt } from "./adopt.js";
+import { adopt } from "./adopt/adopt.js";
 import { apply } from "./apply.js";
 import { renewCertificates } from "./cert-renew.js";
 import { copy } from "./copy.js";

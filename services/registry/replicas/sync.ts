@@ -1,5 +1,7 @@
 import type { Host, ReplicasQuery } from "../../../lib/contracts/types.js";
 import { required } from "../../../lib/errors.js";
+import { FIND_PREDECESSOR } from "../../../lib/hosts/predecessor.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
 import { downloadOutput, pipeScripts } from "../../../lib/service/calls.js";
 import { callService, downloadFrom } from "../../../lib/service/link-calls.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
@@ -41,6 +43,18 @@ async function copy(step: Step, source: Host, paths: string[]): Promise<void> {
   checkExit(host, receive, required(to, "the copy's outcome"));
   await merge(step, arrival, source.address);
   step.note(`copied ${paths.length} files from ${source.address}`);
+}
+
+export async function takeOldImages(step: Step): Promise<void> {
+  const files = [
+    FIND_PREDECESSOR,
+    "services/registry/scripts/store.sh",
+    "services/registry/scripts/take-old-images.sh",
+  ];
+  const text = renderScript(files, { rootfs: step.recipe.rootfs });
+  const next =
+    "if a blob failed its checksum, delete that file from the earlier registry; then run the same command again";
+  await step.change({ title: "copying the earlier registry's images", text, next });
 }
 
 /** Copies to a replica whatever the other replicas hold. No image is deleted. */

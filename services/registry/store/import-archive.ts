@@ -64,6 +64,12 @@ async function joinPlatforms(parts: Unpacked[], blobs: BlobStore): Promise<strin
   return blobs.add([encodeIndex(entries).bytes]);
 }
 
+const dockerFormat = (): SlipwayError =>
+  badArchive("it is in Docker's format, which drops an image's apps").amended(() => ({
+    message: "the archive is in Docker's format, which drops an image's apps",
+    next: "save it again with `sealer save --format oci-archive`",
+  }));
+
 /** Unpacks an OCI archive, or sealer's archive of several platforms, into `blobs`, and verifies each blob. */
 async function unpackArchive(archive: AsyncIterable<Uint8Array>, blobs: BlobStore, nested = false): Promise<Unpacked> {
   const documents = new Map<string, Buffer>();
@@ -80,9 +86,11 @@ async function unpackArchive(archive: AsyncIterable<Uint8Array>, blobs: BlobStor
   });
   const [index, metadata] = [documents.get("index.json"), documents.get("Metadata")?.toString().trim()];
   if (metadata?.startsWith("{")) throw oldImage();
+  if (metadata !== undefined && parts.some(({ digest }) => !digest)) throw badArchive("a platform has no index.json");
   if (metadata !== undefined && parts.length > 0) return { digest: await joinPlatforms(parts, blobs), name: metadata };
-  if (!index && documents.has("manifest.json"))
-    throw badArchive("it is in Docker's format, which drops an image's apps");
+  // Docker's format has each layer as a tar file of its own, which is no archive of a platform.
+  if (!index && nested) return { digest: "", name: "" };
+  if (!index && documents.has("manifest.json")) throw dockerFormat();
   if (!index) throw badArchive("it has no index.json");
   const [top, ...others] = parseDocument(index).manifests ?? [];
   if (!top || others.length > 0) throw badArchive("it must hold exactly one image");

@@ -236,3 +236,10 @@ test("the container images that manifests, charts and lists name are embedded", 
   expect(await attempt({ extra: "quay.io/library/plain:1" })).toMatchObject({ code: "IMAGES_COLLIDE" });
   expect(await attempt({ "c/values.yaml": "" })).toMatchObject({ code: "CHART_NOT_RENDERED" });
 });
+
+test("an image of a Kubernetes that is too old is said to be so as it enters the store", async () => {
+  const { attempt } = await imageBench();
+  const Kubefile = "FROM scratch\nCOPY a .\nLABEL cluster.alpha.sealer.io/cluster-runtime-version=v1.19.8";
+  const { said } = await attempt("build", "-t", "old", writeFiles(temporaryFolder(), { Kubefile, a: "a" }));
+  expect(said).toContain("installs and adopts only 1.22 or later");
+});

@@ -47,6 +47,10 @@ test("a damaged, escaping or foreign archive is bad input, and leaves the store 
     "a large file that is no archive": [Buffer.alloc(30_000_000, "x"), /cannot be loaded/],
     zstd: [Buffer.from("28b52ffd0000", "hex"), /zstd/],
     "Docker's format": [await tar([file("manifest.json")]), /Docker's format/],
+    "Docker's format, with a layer": [
+      await tar([[{ name: "layer.tar" }, await tar([file("etc/a")])], file("manifest.json")]),
+      /Docker's format/,
+    ],
     "an index of nothing": [(await ociArchive([], { index: { manifests: [] } })).bytes, /no platform/],
     "a path outside the archive": [await tar([file("blobs/../../x")]), /leaves its folder/],
     "a path outside the rootfs": [await archiveOf([file("../etc/passwd")]), /leaves its folder/],

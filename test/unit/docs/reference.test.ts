@@ -77,7 +77,7 @@ describe("error codes", () => {
   const OTHER_STRINGS = [
     /^(EVENT_TYPE|FAILURE_KIND|ON_FAILURE|OPERATION_STATE|STANDING)_|^NOT_SERVING$/, // Values of protobuf enums.
     /^SLIPWAY_|^(NO_PROXY|NODE_ADDRESS|(SSH|SUDO|REGISTRY)_PASSWORD|SSH_KEY(_PASSPHRASE)?)$/, // Environment variables and streams.
-    /^(BLOCK_LITERAL|QUOTE_DOUBLE|ERR_SCRIPT_EXECUTION_TIMEOUT)$/, // Names in the YAML library and in Node.
+    /^(BLOCK_LITERAL|QUOTE_DOUBLE|ERR_SCRIPT_EXECUTION_TIMEOUT|EAI_AGAIN|CONNECTION_REFUSED)$/, // Names in Node and libraries.
     /^DEFAULT_PATH_FOR_NON_LISTED_NODES$/, // A key in the settings of the add-on local-path.
     /^(BLOB|BLOB_UPLOAD|MANIFEST|MANIFEST_BLOB)_UNKNOWN$|^(DIGEST|MANIFEST|NAME)_INVALID$/, // OCI's registry protocol.
     /^(SIGALRM|EISDIR|METAD_JOB_NEED_RECOVER)$/, // A signal, and errors of the system and of metad.

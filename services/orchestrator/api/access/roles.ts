@@ -14,6 +14,8 @@ const NEEDED: { [Service in keyof ApiServices]: Roles<ApiServices[Service]> } = 
     checkSecurity: "view",
     getClusterCheck: "view",
     plan: "plan",
+    // The answer has kubeadm's settings as they are, with any secret in them.
+    inspectCluster: "administer",
     ...{ listBackups: "view", sendBackup: "backup", downloadBackup: "administer" },
     ...{ getKubeconfig: "operate", revokeKubeconfigs: "administer", proxy: "administer" },
     ...{ backup: "administer", uploadBackup: "administer", getClusterfile: "administer" },

@@ -54,9 +54,11 @@ function chooseContainerRuntime(
   findings.error({
     code: "UNSUPPORTED_CONTAINER_RUNTIME",
     message: `${spec.containerRuntime ? "the Clusterfile asks for" : "the image defaults to"} the container runtime ${show(name)}, but ${reason}`,
-    next: rootfs.has("scripts/containerd.sh")
-      ? "set spec.containerRuntime.type to containerd"
-      : "use an image that has scripts/containerd.sh, with spec.containerRuntime.type set to containerd",
+    // The containerd.sh of sealer's own images does not work, so only Slipway's images are offered.
+    next:
+      labels[LABELS.optionalScripts] && rootfs.has("scripts/containerd.sh")
+        ? "set spec.containerRuntime.type to containerd"
+        : "make an image with `slipway image create`, which runs containerd",
   });
   return "";
 }

@@ -1,8 +1,7 @@
-import { registryAddress } from "../../../../lib/cluster/endpoints.js";
 import { addressToNumber, canonicalAddress, isIpv6, numberToAddress } from "../../../../lib/clusterfile/addresses.js";
-import { builtInEnvNames } from "../../../../lib/clusterfile/env.js";
+import { builtInEnvNames, registryEntries } from "../../../../lib/clusterfile/env.js";
 import type { Findings } from "../../../../lib/clusterfile/report.js";
-import type { ClusterSpec, RegistrySpec } from "../../../../lib/contracts/types.js";
+import type { ClusterSpec } from "../../../../lib/contracts/types.js";
 import { required } from "../../../../lib/errors.js";
 import { sortedRecord } from "./sorted.js";
 
@@ -19,15 +18,6 @@ export function resolveEnv(spec: ClusterSpec, imageEnv: Env, findings: Findings)
   };
   const free = Object.entries(given).filter(([name]) => !builtInEnvNames.has(name));
   return sortedRecord([...free, ...Object.entries(builtIn)]);
-}
-
-function registryEntries(registry: RegistrySpec): Env {
-  const entries = (prefix: string): Env => ({
-    [`${prefix}Domain`]: registry.domain,
-    [`${prefix}Port`]: registry.port ? String(registry.port) : "",
-    [`${prefix}URL`]: registryAddress(registry),
-  });
-  return { ...entries("Registry"), ...entries(registry.external ? "ExternalRegistry" : "LocalRegistry") };
 }
 
 /** Kubernetes gives the API and DNS services the addresses 1 and 10 of the first range. */

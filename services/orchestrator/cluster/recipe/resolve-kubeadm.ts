@@ -98,7 +98,11 @@ function chooseVersion(shipped: unknown, asked: unknown, findings: Findings): st
     });
   } else if (Number(minor) < OLDEST_MINOR) {
     const message = `the image holds Kubernetes ${version}, and the oldest supported is v1.${OLDEST_MINOR}`;
-    findings.error({ code: "UNSUPPORTED_KUBERNETES_VERSION", message, next: "use a newer image" });
+    findings.error({
+      code: "UNSUPPORTED_KUBERNETES_VERSION",
+      message,
+      next: "make a newer image with `slipway image create`",
+    });
   } else if (asked && spell(asked) !== version) {
     const message = `kubernetesVersion ${show(spell(asked))} has no effect: the image holds ${version}`;
     findings.warn({ code: "NO_EFFECT", message, next: "remove it, or use an image of that version" });
@@ -139,7 +143,11 @@ function withOneEtcd(layers: Document[]): Document[] {
   return layers;
 }
 
-/** Maps merge by key and lists are replaced. An explicit `false` or `0` wins, but `""` is how saved files say unset. */
+/** This is how sealer saves what is unset. Only conntrack's time-outs can be told from unset when they are zero. */
+const isUnset = (key: string, value: unknown): boolean =>
+  value === "" || (value === "0s" && !/^(tcpEstablished|tcpCloseWait)Timeout$/.test(key));
+
+/** Maps merge by key and lists are replaced. An explicit `false` or `0` wins. */
 function mergeDocuments(lower: Document, upper: Document): Document {
   const merged = new Map(Object.entries(lower));
   for (const [key, value] of Object.entries(upper)) {
@@ -147,7 +155,7 @@ function mergeDocuments(lower: Document, upper: Document): Document {
     if (isDocument(value)) merged.set(key, mergeDocuments(isDocument(below) ? below : {}, value));
     // certSANs are joined, since the image's scripts and apps may rely on the image's names.
     else if (key === "certSANs") merged.set(key, [...new Set([value, below ?? []].flat())]);
-    else if (value !== "" || below === undefined) merged.set(key, value);
+    else if (!isUnset(key, value) || below === undefined) merged.set(key, value);
   }
   return sortedRecord([...merged]);
 }

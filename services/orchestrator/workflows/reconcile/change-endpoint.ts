@@ -16,7 +16,7 @@ import type { LiveCluster, Node, Problem, Recipe, Stage, Topology } from "../../
 import { problem, required } from "../../../../lib/errors.js";
 import { hostPort } from "../../../../lib/network.js";
 import { INPUT } from "../../../../lib/steps/inputs.js";
-import { policyFor } from "../../cluster/desired-cluster.js";
+import { type DesiredCluster, policyFor } from "../../cluster/desired-cluster.js";
 import { Findings } from "../../cluster/findings.js";
 import {
   addressesOf,
@@ -56,7 +56,7 @@ const lacksName = (host: SeenHost, endpoint: string): boolean => {
 
 /** The runbook that gives the members another endpoint. No node depends on it before every node has reached it. */
 export function endpointWork(
-  goal: Reconciliation,
+  goal: DesiredCluster,
   topology: Topology,
   members: SeenHost[],
   { endpoint }: EndpointChange,

@@ -68,6 +68,17 @@ function checkMastersCanJoin({ live }: Observed, joining: SeenHost[], findings: 
   });
 }
 
+/** Slipway undoes what its own images do to a host, but cannot know what another image's scripts do. */
+function warnOfStockScripts({ turnsFirewallOff }: Recipe, joining: SeenHost[], findings: Findings): void {
+  if (!turnsFirewallOff || joining.length === 0) return;
+  findings.warn({
+    code: "IMAGE_CHANGES_HOSTS",
+    message:
+      "this image has sealer's scripts, which may turn off the firewall, SELinux and swap, and edit /etc/fstab and /etc/selinux/config; only the firewall is put back",
+    next: "use an image from `slipway image create`, which undoes all that it changes",
+  });
+}
+
 function checkArchitectures(recipe: Recipe, observed: Observed, joining: SeenHost[], findings: Findings): void {
   const all = new Set([
     ...architecturesOf(observed.live),
@@ -201,6 +212,7 @@ export function planChange(goal: Reconciliation, observed: Observed): Draft {
   for (const each of outdated.problems) findings.badInput(each);
   if (goal.problems.length === 0) checkRemovals(goal, observed, sorted, findings);
   checkMastersCanJoin(observed, sorted.joining, findings);
+  if (goal.recipe) warnOfStockScripts(goal.recipe, sorted.joining, findings);
   checkPinnedMasters(observed, hosts, findings);
   checkSnapshots(goal, observed, findings, { refuses: goal.converges });
   checkAddons(goal, observed, sorted, findings);

@@ -65,3 +65,22 @@ describe.skipIf(!folder)("sample Clusterfiles", () => {
     }
   });
 });
+
+test("what sealer adds to a file that it saves gives no warning, unless it contradicts the file", () => {
+  const saved = (port) => `kind: Cluster
+metadata: {name: c}
+spec:
+  image: i
+  env: [LocalRegistryURL=sea.hub:5000, RegistryDomain=sea.hub, RegistryPort=${port}]
+  hosts: [{ips: [192.0.2.1], roles: [master]}]
+---
+kind: InitConfiguration
+localAPIEndpoint: {}
+`;
+  const real = folder
+    ? ["from-file", "from-flags"].map((name) => readFileSync(join(folder, `sealer-saved/${name}.yaml`)))
+    : [];
+  for (const content of [Buffer.from(saved(5000)), ...real])
+    expect(parseClusterfile("f", content).warnings).toEqual([]);
+  expect(parseClusterfile("f", Buffer.from(saved(6000))).warnings).toMatchObject([{ code: "NO_EFFECT", line: 5 }]);
+});

@@ -230,7 +230,16 @@ function clocks(hosts: SeenHost[], { spec }: DesiredCluster): Problem[] {
   });
 }
 
-const CHECKS: Check[] = [membership, components, conditions, system, disks, edits, snapshots];
+const earlierBalancer: Check = (host) => {
+  const { balancers = [] } = factsOf(host)?.predecessor ?? {};
+  const message = `${balancers.join(" and ")} of the earlier installer is still there, and does not follow a change of masters`;
+  const next = "run `slipway adopt -f FILE`, which retires it";
+  return balancers.length > 0 && host.node?.record
+    ? [asWarning({ code: "EARLIER_BALANCER", host: host.address, message, next })]
+    : [];
+};
+
+const CHECKS: Check[] = [membership, components, conditions, system, disks, edits, snapshots, earlierBalancer];
 
 export function hostProblems(hosts: SeenHost[], evidence: Evidence): Problem[] {
   // Each check searches the drift, which for a thousand hosts must not be all of it.

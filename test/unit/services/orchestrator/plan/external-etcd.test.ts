@@ -247,9 +247,9 @@ test("new credentials that etcd refuses are not given to the masters", () => {
   expect(verdictOf(() => model.plan(HOSTS))).toEqual(["INPUT", "ETCD_ENDPOINT_DOWN"]);
 });
 
-test("restore, defrag and adoption are refused", () => {
+test("restore and defrag are refused", () => {
   const model = running();
-  for (const request of [model.backup(), { workflow: "etcd-defrag" }, { workflow: "adopt" }])
+  for (const request of [model.backup(), { workflow: "etcd-defrag" }])
     expect(verdictOf(() => model.plan(HOSTS, request))).toEqual(["INPUT", "NEEDS_LOCAL_ETCD"]);
 });
 

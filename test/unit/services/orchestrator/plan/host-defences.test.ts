@@ -123,6 +123,7 @@ describe("firewalls", () => {
       expect(stages[stages.findIndex((stage) => stage.phase === phase) + 1], phase).toMatchObject(turnsOn);
     };
     for (const phase of ["register-master", "join-master", "join-worker"]) expectTurnedOnAfter(phase);
+    expect(model.plan(hosts).plan.warnings).toMatchObject([{ code: "IMAGE_CHANGES_HOSTS" }]);
     model.apply(hosts);
     model.machine(at(4)).facts = { brokenParts: ["kubelet"] };
     expectTurnedOnAfter("kubelet");

@@ -321,3 +321,19 @@ test.each([
 ])("a name that no certificate can hold is refused (%#)", async (input) => {
   expect(await problemsOf(input)).toMatchObject([{ code: "INVALID_HOST_NAME" }]);
 });
+
+test("the zero durations of a file that sealer saved leave the image's values in place", async () => {
+  const image = {
+    kind: "KubeProxyConfiguration",
+    iptables: { syncPeriod: "9s" },
+    conntrack: { tcpCloseWaitTimeout: "1h" },
+  };
+  const { kubeadmDocuments } = await recipeOf({
+    files: { "etc/kubeadm.yml": stream({ kind: "ClusterConfiguration", kubernetesVersion: "v1.34.3" }, image) },
+    documents: [{ kind: image.kind, iptables: { syncPeriod: "0s" }, conntrack: { tcpCloseWaitTimeout: "0s" } }],
+  });
+  expect(JSON.parse(kubeadmDocuments.KubeProxyConfiguration)).toEqual({
+    iptables: { syncPeriod: "9s" },
+    conntrack: { tcpCloseWaitTimeout: "0s" },
+  });
+});

@@ -1,13 +1,15 @@
-import { API_PROXY_PORT } from "../../../lib/cluster/endpoints.js";
-import { cgroupDriverOf, documentOf, etcdDataIn, etcdDataOf } from "../../../lib/cluster/kubeadm-settings.js";
-import { compareVersions } from "../../../lib/cluster/kubernetes-version.js";
-import { isMaster, nodeNameOf } from "../../../lib/cluster/node-settings.js";
-import type { Host, LiveCluster, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
-import { required } from "../../../lib/errors.js";
-import { INPUT } from "../../../lib/steps/inputs.js";
-import { type DesiredCluster, withWaivers } from "../cluster/desired-cluster.js";
-import { outdatedFiles } from "../cluster/file-digests.js";
-import { Findings } from "../cluster/findings.js";
+import { isDeepStrictEqual } from "node:util";
+import { API_PROXY_PORT } from "../../../../lib/cluster/endpoints.js";
+import { externalEtcdIn, externalEtcdOf } from "../../../../lib/cluster/external-etcd.js";
+import { cgroupDriverOf, documentOf, etcdDataIn, etcdDataOf } from "../../../../lib/cluster/kubeadm-settings.js";
+import { compareVersions } from "../../../../lib/cluster/kubernetes-version.js";
+import { isMaster, nodeNameOf } from "../../../../lib/cluster/node-settings.js";
+import type { Host, LiveCluster, Recipe, Stage, Topology } from "../../../../lib/contracts/types.js";
+import { required } from "../../../../lib/errors.js";
+import { INPUT } from "../../../../lib/steps/inputs.js";
+import { type DesiredCluster, withWaivers } from "../../cluster/desired-cluster.js";
+import { outdatedFiles } from "../../cluster/file-digests.js";
+import { Findings } from "../../cluster/findings.js";
 import {
   addressesOf,
   certificateOf,
@@ -19,12 +21,12 @@ import {
   type Observed,
   type SeenHost,
   settingAt,
-} from "../cluster/observed.js";
-import { checkFitnessForImage } from "../cluster/preflight/check-fitness.js";
-import { probeHosts } from "../cluster/preflight/probe-hosts.js";
-import { INSTALL_UNFINISHED } from "../cluster/problems.js";
-import { fromClusterfile, readRequestedFile } from "../cluster/read-cluster.js";
-import { checkNoUpgrade, checkSettings, identifyCluster } from "../planning/check-cluster.js";
+} from "../../cluster/observed.js";
+import { checkFitnessForImage } from "../../cluster/preflight/check-fitness.js";
+import { probeHosts } from "../../cluster/preflight/probe-hosts.js";
+import { INSTALL_UNFINISHED } from "../../cluster/problems.js";
+import { fromClusterfile, readRequestedFile } from "../../cluster/read-cluster.js";
+import { checkNoUpgrade, checkSettings, identifyCluster } from "../../planning/check-cluster.js";
 import {
   byAddress,
   change,
@@ -34,20 +36,20 @@ import {
   inOrder,
   managedHosts,
   SAME_MEMBERS,
-} from "../planning/draft.js";
-import { removeSealerClusterfile, unpinSettings } from "../planning/inherited-settings.js";
-import { checkAdoptionWithoutOidc } from "../planning/oidc.js";
-import { stagesFor } from "../planning/stage.js";
-import { members, type Workflow } from "../planning/workflow.js";
+} from "../../planning/draft.js";
+import { removeSealerClusterfile, unpinSettings } from "../../planning/inherited-settings.js";
+import { checkAdoptionWithoutOidc } from "../../planning/oidc.js";
+import { type Rules, stagesFor } from "../../planning/stage.js";
+import { members, type Workflow } from "../../planning/workflow.js";
+import { checkOldRegistry, fitContainerds, originOf, takeOverEndpoint, withOldRegistry } from "./take-over.js";
 
-/** Takes over the listed Nodes of a cluster that kubeadm or sealer installed. Nothing restarts. */
+/** Takes over the listed Nodes of a cluster that kubeadm installed, by hand or for another tool. */
 export const adopt: Workflow<"adopt"> = {
   call: "adopt",
   name: "adopt",
   role: "operate",
   traits: ["appliesFile", "savesClusterfile", "adoptsHosts"],
   unsupported: { on: ({ canBeAdopted }) => !canBeAdopted, next: "only a kubeadm cluster can be adopted" },
-  needsLocalEtcd: "keep managing that cluster with the tool that installed it",
   read: async (context, request) =>
     withWaivers(await fromClusterfile(context, await readRequestedFile(context, request)), request.waivedChecks),
   observes: {
@@ -105,7 +107,10 @@ function checkImage(recipe: Recipe, live: LiveCluster, hosts: SeenHost[], findin
       host.address,
     );
   }
-  if (etcdDataIn(settings) !== etcdDataOf(recipe))
+  const liveEtcd = externalEtcdIn(settings);
+  if (!isDeepStrictEqual(liveEtcd, externalEtcdOf(recipe)))
+    refuse("the file's etcd.external is not the cluster's", "take it from `slipway import --from-cluster MASTER`");
+  if (!liveEtcd && etcdDataIn(settings) !== etcdDataOf(recipe))
     refuse(
       `etcd's data is in ${etcdDataIn(settings)}`,
       "set etcd.local.dataDir in the file's ClusterConfiguration to that folder",
@@ -131,16 +136,16 @@ function checkImage(recipe: Recipe, live: LiveCluster, hosts: SeenHost[], findin
     });
 }
 
-/** The registry of sealer's own images may keep running. Slipway's node-local proxy could not share its port. */
+/** The registry of sealer's own images keeps running, and any other that Slipway knows gives up its port. */
 function checkPorts(recipe: Recipe, host: SeenHost, findings: Findings): void {
   const { owner, listeningPorts = [] } = factsOf(host) ?? {};
+  const needsRegistryPort = !recipe.registry?.external && withOldRegistry(recipe, [host]).length === 0;
   const needed = recipe.hasOptionalScripts
-    ? [API_PROXY_PORT, ...(recipe.registry?.external ? [] : [recipe.registry?.port])]
+    ? [API_PROXY_PORT, ...(needsRegistryPort ? [recipe.registry?.port] : [])]
     : [];
   const taken = listeningPorts.filter((port) => needed.includes(port));
   if (owner || taken.length === 0) return;
-  const next =
-    "free it, or choose another port for the registry; adopt a cluster of sealer's with the image that installed it";
+  const next = "free it, or choose another port for the registry";
   findings.unfit({
     check: "ports",
     code: "PORT_IN_USE",
@@ -158,7 +163,7 @@ function checkCluster(desired: DesiredCluster, observed: Observed, listed: SeenH
     const unreachable = loginProblemsOf(listed);
     for (const each of [...apiProblems, ...unreachable]) findings.cannotObserve(each);
     refuse(
-      "no working kubeadm cluster, with etcd on its masters, was found on these hosts",
+      "no working kubeadm cluster was found on these hosts",
       "check the masters' addresses; `slipway apply` installs a new cluster",
     );
     return;
@@ -208,23 +213,35 @@ function planAdoption(desired: DesiredCluster, observed: Observed): Draft {
   const serves = (host: SeenHost): boolean =>
     host.replica?.installed ||
     (!external && !recipe.hasOptionalScripts && Boolean(factsOf(host)?.listeningPorts.includes(port)));
-  const holders = [...new Set([...masters.filter(serves), ...masters])];
+  const formerRegistries = withOldRegistry(recipe, adopted);
+  const holders = [...new Set([...masters.filter(serves), ...withOldRegistry(recipe, masters), ...masters])];
   const topology = {
     masters: addressesOf(masters),
     gateways: addressesOf(masters),
     registryHosts: external ? [] : addressesOf(ha ? holders : holders.slice(0, 1)),
     registrySources: addressesOf(masters.filter(serves)),
   };
+  for (const host of formerRegistries) checkOldRegistry(recipe, host, topology.registryHosts, findings);
+  findings.throwIfAny();
   const hosts = adopted.map(hostAsListed);
+  const former = formerRegistries.map(hostAsListed);
+  const endpoint = takeOverEndpoint(desired, live, topology, listed, findings);
 
   const { stages, changes } = inOrder(
     {
-      stages: hosts.length > 0 ? adoptCluster(recipe, topology, hosts) : [],
-      changes: hosts.map((host) =>
-        change("adopt", host, `as a ${isMaster(host) ? "master" : "worker"}; nothing restarts`),
-      ),
+      stages: hosts.length > 0 ? adoptCluster(recipe, topology, hosts, former) : [],
+      changes: [
+        ...adopted.map((host) =>
+          change("adopt", host, `as a ${isMaster(host.spec) ? "master" : "worker"}${originOf(host)}`),
+        ),
+        ...former.map((host) =>
+          change("retire-registry", host, "a replica takes its images, name and port; its folder stays"),
+        ),
+      ],
     },
+    fitContainerds(recipe, topology, listed),
     unpinSettings(recipe, live, topology, topology.masters),
+    endpoint,
     removeSealerClusterfile(recipe, live, topology),
   );
   const plan = {
@@ -234,18 +251,22 @@ function planAdoption(desired: DesiredCluster, observed: Observed): Draft {
     changes,
     hosts: { ...everyHostAsItIs(observed), ...byAddress(hosts) },
     stages,
-    inputs: INPUT.adopts.write(!live.state || live.state.adopted),
+    inputs: { ...INPUT.adopts.write(!live.state || live.state.adopted), ...endpoint.inputs },
   };
   return { plan, recipe, hostsToRecord: managedHosts(observed) };
 }
 
-/** `registrySources` are the masters on which sealer's registry runs already. */
-function adoptCluster(recipe: Recipe, topology: Topology, hosts: Host[]): Stage[] {
+/** sealer's registry goes on running on `registrySources`. Those on `former` give way to a replica. */
+function adoptCluster(recipe: Recipe, topology: Topology, hosts: Host[], former: Host[]): Stage[] {
   const { each, once } = stagesFor(recipe, topology);
   const { registryHosts, registrySources } = topology;
   const masters = hosts.filter((host) => isMaster(host) && !registrySources.includes(host.address));
   const replicas = masters.filter(({ address }) => registryHosts.includes(address));
   const isExternal = recipe.registry?.external;
+  const sources = [...registrySources, ...addressesOf(former)];
+  const syncing = stagesFor(recipe, { ...topology, registrySources: sources });
+  // Every replica has the earlier registry's images before that registry stops.
+  const afterCopy: Rules = { vital: true, waitFor: ["take-old-images"] };
   return [
     // This comes first, so that an `apply` never takes a half-adopted cluster for an unfinished install.
     once("save-state", { barrier: true }),
@@ -254,7 +275,9 @@ function adoptCluster(recipe: Recipe, topology: Topology, hosts: Host[]): Stage[
     each("host-aliases", hosts),
     each("rootfs", hosts),
     once("registry-authority", { waitFor: ["adopt-node"] }),
-    each("registry-sync", registrySources.length > 0 ? replicas : []),
+    each("take-old-images", former, { vital: true }),
+    syncing.each("registry-sync", sources.length > 0 ? replicas : [], former.length > 0 ? afterCopy : {}),
+    each("retire-registry", former, { waitFor: ["registry-authority", "registry-sync"] }),
     each("registry", isExternal ? [] : masters, { waitFor: ["registry-authority"] }),
     each("registry-push", isExternal ? masters.slice(0, 1) : []),
     each("registry-client", hosts, { waitFor: ["registry-authority"] }),
