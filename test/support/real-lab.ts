@@ -109,7 +109,9 @@ export class RealLab {
 
   async succeeds(running) {
     const { code, stdout, stderr } = await running;
-    expect(code, `${stderr}\n${stdout}`.slice(-8000)).toBe(0);
+    // An operation's JSON has its failure first, and ends in a long plan.
+    const printed = stdout.length > 8000 ? `${stdout.slice(0, 6000)}\n…\n${stdout.slice(-2000)}` : stdout;
+    expect(code, `${stderr.slice(-4000)}\n${printed}`).toBe(0);
     return stdout;
   }
 

@@ -18,6 +18,9 @@ import { mergeChanges } from "./update-settings.js";
 
 const NEXT = "fix the cause (see `journalctl -u kubelet` on the host), then run the same command again";
 
+/** The first minor version whose `kubeadm upgrade` has a phase for CoreDNS. */
+const FIRST_MINOR_WITH_ADDON_PHASES = 32;
+
 function upgradeScript(step: Step, file: string, variables: ScriptVariables = {}): string {
   return kubeScript(step, ["kubelet-settings.sh", "kubelet-server.sh", file], {
     as_master: isMaster(step.host),
@@ -64,6 +67,7 @@ export async function upgradeControlPlane(step: Step): Promise<void> {
   const renewal = `--certificate-renewal=${INPUT.renewsCertificates.read(step)}`;
   const text = upgradeScript(step, "upgrade-control-plane.sh", {
     arguments: [...verb, renewal, ...patches, ...ignored],
+    can_skip_dns: minorOf(recipe.kubernetesVersion) >= FIRST_MINOR_WITH_ADDON_PHASES,
   });
   await whileNudgingKubelet(step, () => step.change({ title: `kubeadm upgrade ${verb[0]}`, text, next: NEXT }));
 }

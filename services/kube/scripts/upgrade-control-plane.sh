@@ -9,10 +9,19 @@ own_server_answers() {
     sleep 2
   done
 }
+kubeconfig=/etc/kubernetes/admin.conf
 if own_server_answers; then
+  kubeconfig=$own_config
   arguments+=(--kubeconfig "$own_config")
 else
   echo "This master's API server does not answer, so kubeadm asks the cluster's endpoint, and cannot tell whether the new one starts." >&2
+fi
+
+# DNS without kubeadm's Service is its owner's, as Kubespray's is. kubeadm would overwrite it, or fail on its address.
+if $can_skip_dns; then
+  service=$(PATH=$rootfs/bin:$PATH kubectl --kubeconfig "$kubeconfig" --request-timeout 30s --namespace kube-system \
+    get service kube-dns --ignore-not-found --output name)
+  [ -n "$service" ] || arguments+=(--skip-phases=addon/coredns)
 fi
 
 # The new kubelet is not installed yet: it may not be newer than any API server.
