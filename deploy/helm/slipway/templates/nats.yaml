@@ -35,6 +35,21 @@ spec:
           args: [--config, nats.conf, --name, "$(POD)", --store_dir, /var/lib/slipway, --http_port, "8222"]
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+          # nats-server 2.10 sometimes leaves a server out of a new cluster, until the servers restart. A server that
+          # has streams is past that point, and must not be restarted for want of the others.
+          startupProbe:
+            periodSeconds: 5
+            timeoutSeconds: 10
+            failureThreshold: 24
+            exec:
+              command:
+                - bash
+                - -ec
+                - |
+                  exec 3<>/dev/tcp/127.0.0.1/8222
+                  printf 'GET /jsz HTTP/1.0\r\n\r\n' >&3
+                  state=$(cat <&3)
+                  [[ $state == *'"streams": '[1-9]* || $state == *'"leader": '*'"cluster_size": 3'* ]]
           livenessProbe: {httpGet: {path: "/healthz?js-enabled-only=true", port: 8222}, timeoutSeconds: 10, failureThreshold: 6}
           readinessProbe: {httpGet: {path: /healthz, port: 8222}, timeoutSeconds: 5}
           resources: {{ toJson .Values.nats.resources }}
