@@ -120,7 +120,8 @@ export class StandInMetad extends MetaModel {
   }
 
   handlers = {
-    verifyClientVersion: ({ 1: version }) => (version === "3.0.0" && this.version >= "3" ? {} : refuse(-3061)),
+    verifyClientVersion: ({ 1: version }) =>
+      version === "3.0.0" && !this.version.startsWith("2.") ? {} : refuse(-3061),
     listSpaces: () => ({
       3: list(this.spaces.map(({ id, name }) => struct({ 1: struct({ 1: i32(id) }), 2: binary(name) }))),
     }),
