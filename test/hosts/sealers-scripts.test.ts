@@ -45,10 +45,10 @@ describeInLab("what the scripts of sealer's images leave, on a host with no clus
     expect(await sh("systemctl is-enabled kubelet")).toBe("enabled\n");
     await run("remove");
     expect(await left()).toBe(before);
-    await sh("rm -r /opt/cni");
   });
 
   test("a host that sealer itself set up loses them too", async () => {
+    await sh("rm -rf /opt/cni /var/lib/slipway/claims");
     await sh(`bash ${ROOTFS}/scripts/docker.sh; printf adopted >/var/lib/slipway/runtime`);
     await run("remove", true);
     expect(await left()).toBe("");

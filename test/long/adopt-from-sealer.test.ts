@@ -54,6 +54,7 @@ describeInLab("a cluster with sealer's settings, on real hosts", () => {
     await lab.onHost(
       1,
       `install -D /etc/kubernetes/pki/etcd/ca.crt ${other}
+       echo notes >/etc/kubernetes/kubeadm-config.yaml
        kubectl --kubeconfig /home/operator/.kube/config config set-cluster other --server https://192.0.2.1`,
     );
     const findKeys = await searchForKeys(1);
@@ -62,6 +63,7 @@ describeInLab("a cluster with sealer's settings, on real hosts", () => {
     expect(await findKeys()).toBe("");
     expect(await lab.onHost(1, "find /var/lib/sealer -type f")).toBe(`${other}\n`);
     expect(await lab.onHost(1, "cat /home/operator/.kube/config")).toContain("https://192.0.2.1");
+    expect(await lab.onHost(1, "cat /etc/kubernetes/kubeadm-config.yaml")).toBe("notes\n");
   });
 });
 

@@ -38,11 +38,8 @@ list_node_files() {
     "${node_settings[@]}" "${node_credentials[@]}"
     /etc/kubernetes/{tmp,kubeadm.yaml,kubeadm.yml,kubelet.conf.next,slipway-*,pki/slipway-signing-ca.crt}
     /etc/kubernetes/{,pki/,pki/etcd/,manifests/}*.slipway-new
-    # The .kubelet-keep files come with upstream's packages, and the lvscare pods with sealer.
-    /etc/kubernetes/manifests/{.kubelet-keep,kube-lvscare.yaml,reg-lvscare.yaml}
-    /etc/kubernetes/manifests/{kube-sealos-lvscare.yaml,nginx-proxy.yml}
-    # These are Kubespray's, and its files for kubeadm hold a join token and the key of the uploaded certificates.
-    /etc/kubernetes/{kubelet-config.yaml,kubeadm-{client.conf,config.yaml,controlplane.yaml}}
+    # The .kubelet-keep files come with upstream's packages, and the lvscare pods with sealer and sealos.
+    /etc/kubernetes/manifests/{.kubelet-keep,kube-lvscare.yaml,reg-lvscare.yaml,kube-sealos-lvscare.yaml}
     /var/lib/kubelet/{.kubelet-keep,instance-config.yaml,pki,pods,plugins,plugins_registry,device-plugins}
     /var/lib/kubelet/{pod-resources,checkpoints,image_manager,*_state,*_checkpoint,*.slipway-new}
     /etc/cni/net.d/{10-{flannel,calico,canal,kuberouter,weave,antrea,pod-network},01-kube-ovn}.conflist
@@ -50,6 +47,11 @@ list_node_files() {
     /usr/libexec/kubernetes/kubelet-plugins/volume/exec/nodeagent~uds
     /etc/k0s/{token,containerd.toml,*.slipway-new}
   )
+  # Kubespray's files for kubeadm hold a join token and the key of the uploaded certificates. On any other host, files
+  # with these names are the owner's.
+  if [ -e /etc/kubernetes/kubelet.env ]; then
+    node_files+=(/etc/kubernetes/{kubelet-config.yaml,kubeadm-{client.conf,config.yaml,controlplane.yaml},manifests/nginx-proxy.yml})
+  fi
   shared_folders=()
   for note in "$state/claims/kube"/*/path; do
     IFS= read -r -d '' path <"$note" || true
