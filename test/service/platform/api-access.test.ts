@@ -25,7 +25,7 @@ const CALLS = Object.keys(SERVICES).flatMap((service) =>
   Object.entries(serviceDefinition(service)).map(([name, method]) => ({ ...method, service, name })),
 );
 const FOR_ADMINISTRATORS =
-  /^(get(Kubeconfig|Clusterfile|SupportBundle)|backup|downloadBackup|upload.*|restore|revoke.*|forget.*|proxy|exec|copy|maintain|repair|rotateCa|setLogin)$/;
+  /^(get(Kubeconfig|Clusterfile|SupportBundle)|backup|downloadBackup|upload.*|restore|revoke.*|forget.*|proxy|exec|copy|maintain|repair|rotateCa|setLogin|inspectCluster)$/;
 const FOR_VIEWERS = /^(get(?!Kubeconfig|Clusterfile|SupportBundle)|list|check|watch|readAudit)/;
 
 let deployment: Deployment;
