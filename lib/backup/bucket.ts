@@ -24,6 +24,7 @@ type Request = Omit<S3Request, "bucket" | "signal">;
 
 const RETRY_PAUSES_MS: number[] = [250, 2_000];
 const MOST_PAGES = 200;
+const WAIT_FOR_UPLOAD_ID_MS = 3_000;
 
 const escapeXml = (text: string): string => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 
@@ -79,9 +80,19 @@ export class Bucket {
     return this.remove({ purpose: `delete ${this.urlOf(key)}`, method: "DELETE", key });
   }
 
+  /** A cancel waits a little for the answer, since the upload cannot be aborted without the ID that it gives. */
   async beginUpload(key: string): Promise<MultipartUpload> {
     const request = { purpose: `write ${this.urlOf(key)}`, method: "POST", key, query: { uploads: "" } } as const;
-    return { key, id: textIn((await this.call(request, "UploadId")).xml, "UploadId") };
+    const late = new AbortController();
+    const abortLater = (): unknown => setTimeout(() => late.abort(), WAIT_FOR_UPLOAD_ID_MS).unref();
+    this.signal?.throwIfAborted();
+    this.signal?.addEventListener("abort", abortLater);
+    try {
+      const { xml } = await new Bucket(this.access, this.name, late.signal).call(request, "UploadId");
+      return { key, id: textIn(xml, "UploadId") };
+    } finally {
+      this.signal?.removeEventListener("abort", abortLater);
+    }
   }
 
   /** Sends the content one part at a time. The object exists only once all of it has arrived. */

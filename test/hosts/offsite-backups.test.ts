@@ -7,11 +7,14 @@ import { createServer } from "node:http";
 import { request } from "node:https";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { promisify } from "node:util";
 import { gunzipSync } from "node:zlib";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { Bucket } from "../../lib/backup/bucket.js";
+import { storeBackup } from "../../lib/backup/store-backup.js";
 import * as codecs from "../../lib/contracts/codecs.js";
 import { sha256 } from "../../lib/digest.js";
 import { badInput, failed } from "../../lib/errors.js";
@@ -278,6 +281,20 @@ test("the CLI sends, lists and verifies through a server with no access key, and
   await eventually(() => expect(s3.unfinishedUploads()).toHaveLength(1));
   stalled.pressCtrlC();
   expect([(await stalled.ended).stderr, s3.unfinishedUploads()]).toEqual([expect.stringContaining("SIGINT"), []]);
+});
+
+test("a cancel that comes while the storage opens the upload leaves no upload open", async () => {
+  await s3.createBucket("early-cancel");
+  const [storage, cancel] = [await relay(), new AbortController()];
+  storage.alter = (_request, body) => {
+    cancel.abort();
+    return body;
+  };
+  const { signal } = cancel;
+  const bucket = new Bucket({ ...ACCESS_KEY, endpoint: storage.endpoint, region: "us-east-1" }, "early-cancel", signal);
+  const backup = { cluster: "c", clusterId: "id", series: "manual", folder: "", content: Readable.from([]), signal };
+  await expect(storeBackup(bucket, backup)).rejects.toThrow("aborted");
+  expect(s3.unfinishedUploads()).toEqual([]);
 });
 
 test("with nothing but the Clusterfile and the key, restore uploads the newest checked backup, decrypted", async () => {
