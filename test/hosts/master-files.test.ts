@@ -121,6 +121,7 @@ describeInLab("the files that a backup takes from a master, on a host with no cl
     const manifest = apiServer(["--encryption-provider-config=/in/enc.yaml"], { "/in": "/srv/rootfs/etc/" });
     await put({
       [`${MANIFESTS}/kube-apiserver.yaml`]: manifest,
+      [`${MANIFESTS}/etcd.yaml`]: "kind: Pod",
       [path]: "keys",
       "/srv/originals/a/path": "etc/enc.yaml",
     });
