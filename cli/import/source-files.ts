@@ -66,6 +66,11 @@ export class SourceFile {
     const { documents } = readYaml(text, report);
     const next = `this file seems to be a template: ${WRITE_VALUE}`;
     const advise = (each: Problem): Problem => (each.code === "UNSUPPORTED_TEMPLATE" ? { ...each, next } : each);
+    // A template's own statements make the whole file invalid as YAML, which would hide the cause.
+    const line = text.split("\n").findIndex((each) => /^\s*\{[{%]/.test(each)) + 1;
+    const message = "the line is a template's statement, which Slipway does not run";
+    if (report.problems.length > 0 && line > 0)
+      throw badInput({ code: "UNSUPPORTED_TEMPLATE", file: this.name, line, message, next });
     if (report.problems.length > 0) throw badInput(...report.problems.map(advise));
     return documents.map((document) => this.root(document));
   }

@@ -83,6 +83,11 @@ spec: {path: values.yaml, data: "a: b"}
     expect(result.warned).toContain("name files that a new master will lack: audit-policy-file");
   });
 
+  test("a file that begins with a template's statement is refused as a template", () => {
+    const Clusterfile = `{{- $zone := .Values.zone -}}\n\n${cluster(`  image: [kubernetes:v1.30.1]\n${HOSTS}`)}`;
+    expect(refusal({ Clusterfile })).toBe("1: the line is a template's statement, which Slipway does not run");
+  });
+
   test("a version that Slipway cannot run is refused, unless another is given", () => {
     const files = { Clusterfile: cluster(`  image: [kubernetes:v1.21.14]\n${HOSTS}`) };
     expect(refusal(files)).toBe("5: spec.image[0] names Kubernetes 1.21.14, and Slipway needs 1.22 or later");
