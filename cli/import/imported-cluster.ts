@@ -40,7 +40,9 @@ export interface ImportedHost {
 
 export const clusterAddressOf = (host: ImportedHost): string => host.privateAddress || host.sshAddress;
 
-const COMPONENTS = ["apiServer", "controllerManager", "scheduler"] as const;
+export const NOT_CARRIED_OVER = "NOT_CARRIED_OVER";
+
+export const COMPONENTS = ["apiServer", "controllerManager", "scheduler"] as const;
 export type Component = (typeof COMPONENTS)[number];
 
 /** `sealos gen` lists each volume twice. */
@@ -120,7 +122,7 @@ export class ImportedCluster {
 
   /** Reports what is left out, where no one setting is the cause. */
   note(message: string, next: string): void {
-    this.notes.push(problem({ code: "NOT_CARRIED_OVER", file: this.source, message, next }));
+    this.notes.push(problem({ code: NOT_CARRIED_OVER, file: this.source, message, next }));
   }
 
   nameAfter(place: Setting): void {
@@ -139,10 +141,9 @@ export class ImportedCluster {
     const key = `${stem} ${value}`;
     const known = this.variableNames.get(key);
     if (known) return known;
-    // The stem alone counts the variables of its kind, and no key of a secret can equal it.
-    const count = Number(this.variableNames.get(stem) ?? 0) + 1;
+    const count = [...this.variableNames.keys()].filter((each) => each.startsWith(`${stem} `)).length + 1;
     const name = count > 1 ? `${stem}_${count}` : stem;
-    this.variableNames.set(stem, String(count)).set(key, name);
+    this.variableNames.set(key, name);
     this.variables.push({ name, holds });
     return name;
   }

@@ -1,4 +1,6 @@
+import { splitWrittenPort } from "../../lib/network.js";
 import {
+  COMPONENTS,
   type ImportedCluster,
   type ImportedHost,
   type ImportedLogin,
@@ -101,11 +103,10 @@ function readConfig(config: Setting, cluster: ImportedCluster): void {
   const spec = config.at("spec");
   readNetwork(spec.at("network"), cluster);
   cluster.addCertificateNames(spec.at("api.sans").texts());
-  cluster.addArguments("apiServer", spec.at("api.extraArgs").document({ asText: true }));
-  for (const name of ["controllerManager", "scheduler"] as const)
-    cluster.addArguments(name, spec.at(`${name}.extraArgs`).document({ asText: true }));
+  for (const name of COMPONENTS)
+    cluster.addArguments(name, spec.at(`${name === "apiServer" ? "api" : name}.extraArgs`).document({ asText: true }));
   const external = spec.at("api.externalAddress");
-  const [, host = external.text(), port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(external.text()) ?? [];
+  const [host, port] = splitWrittenPort(external.text());
   if (host)
     cluster.useLoadBalancer({
       name: "",

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { maxHosts } from "../../lib/clusterfile/limits.js";
-import { flagsIn, type ImportedCluster, labelsIn, mergeInto } from "./imported-cluster.js";
+import { COMPONENTS, flagsIn, type ImportedCluster, labelsIn, mergeInto } from "./imported-cluster.js";
 import { readKubeKeyInventory, readKubeKeyNetworking } from "./kubekey-inventory.js";
 import type { Setting } from "./setting.js";
 import { clusterDocumentIn, type SourceFile } from "./source-files.js";
@@ -81,8 +81,7 @@ function readKubernetes(kubernetes: Setting, cluster: ImportedCluster): void {
   cluster.setNodeRangeSize(kubernetes.at("nodeCidrMaskSize").number());
   const gates = kubernetes.at("featureGates").entries();
   cluster.addFeatureGates(gates.map(([name, value]) => `${name}=${value.flag() ?? false}`));
-  for (const component of ["apiServer", "controllerManager", "scheduler"] as const)
-    cluster.addArguments(component, flagsIn(kubernetes.at(`${component}Args`)));
+  for (const component of COMPONENTS) cluster.addArguments(component, flagsIn(kubernetes.at(`${component}Args`)));
   const nodeRegistration = { kubeletExtraArgs: flagsIn(kubernetes.at("kubeletArgs")) };
   for (const kind of ["InitConfiguration", "JoinConfiguration"] as const) cluster.configure(kind, { nodeRegistration });
   cluster.configure("KubeletConfiguration", {

@@ -4,6 +4,7 @@ import { keepName, parseAddresses } from "../../lib/clusterfile/addresses.js";
 import { parsePort } from "../../lib/clusterfile/field.js";
 import { kubeadmKinds } from "../../lib/clusterfile/kubeadm.js";
 import { findIgnoringCase } from "../../lib/messages.js";
+import { splitWrittenPort } from "../../lib/network.js";
 import type { ImportedCluster, ImportedHost } from "./imported-cluster.js";
 import type { Setting } from "./setting.js";
 import { clusterDocumentIn, type SourceFile } from "./source-files.js";
@@ -62,8 +63,7 @@ function readHosts(entry: Setting, shared: Setting, cluster: ImportedCluster): I
     .at("ips")
     .items()
     .flatMap((place) => {
-      const text = place.text();
-      const [, range = text, port] = /^(\[.*\]|[^:]*):(\d+)$/.exec(text) ?? [];
+      const [range, port] = splitWrittenPort(place.text());
       const { addresses, problems } = parseAddresses([range], keepName);
       if (problems.length > 0 || (port && !parsePort(port)))
         place.refuse("is not an address or a range", "write one such as 192.0.2.1:22 or 192.0.2.1-192.0.2.9");

@@ -177,7 +177,7 @@ export class Setting {
       const variable = lookUp?.(name);
       return variable?.scalar === undefined ? reference : variable.filledIn(budget);
     });
-    if (file.templates?.pattern.test(text))
+    if (file.templates.pattern.test(text))
       this.refuse(`is a template or is encrypted, and only ${file.tool} can work out its value`, file.templates.next);
     return text;
   }

@@ -5,7 +5,7 @@ import { placeholder } from "../../lib/clusterfile/placeholders.js";
 import { partialKubeletFaults, settingFaults } from "../../lib/clusterfile/settings/check-settings.js";
 import type { Path } from "../../lib/clusterfile/settings/shapes.js";
 import { isSecret, replaceLikelySecrets } from "../../lib/secrets/likely-secrets.js";
-import { type ImportedCluster, mergeInto } from "./imported-cluster.js";
+import { COMPONENTS, type ImportedCluster, mergeInto } from "./imported-cluster.js";
 
 const OF_THE_RUNTIME: string[] = ["cgroupDriver", "containerRuntimeEndpoint", "staticPodPath"];
 
@@ -59,7 +59,7 @@ export function dropUnusableSettings(cluster: ImportedCluster): string[] {
 export function argumentsNamingFiles(cluster: ImportedCluster): string[] {
   const settings = cluster.kubeadm.get("ClusterConfiguration") ?? {};
   const hasEtcdFiles = mapAt(mapAt(settings, "etcd"), "external").caFile && !cluster.hostConfig.files;
-  const flags = ["apiServer", "controllerManager", "scheduler"].flatMap((component) => {
+  const flags = COMPONENTS.flatMap((component) => {
     const { extraArgs } = mapAt(settings, component);
     const pairs = Array.isArray(extraArgs)
       ? extraArgs.filter(isDocument).map(({ name, value }) => [name, value])

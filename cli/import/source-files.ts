@@ -6,7 +6,7 @@ import type { YamlNode } from "../../lib/clusterfile/yaml/tree.js";
 import type { Problem } from "../../lib/contracts/types.js";
 import { badInput, problem } from "../../lib/errors.js";
 import { findIgnoringCase } from "../../lib/messages.js";
-import type { ImportedCluster } from "./imported-cluster.js";
+import { type ImportedCluster, NOT_CARRIED_OVER } from "./imported-cluster.js";
 import { isEmpty, Setting } from "./setting.js";
 
 interface Templates {
@@ -23,8 +23,6 @@ const TEMPLATES: Record<Tool, Templates> = {
   k0sctl: { pattern: /\$[A-Za-z_{]/, next: "fill in its variables, as in `envsubst < k0sctl.yaml | slipway import -`" },
   Kubespray: { pattern: /\{[{%]|^\$ANSIBLE_VAULT/, next: WRITE_VALUE },
 };
-
-const NOT_CARRIED_OVER = "NOT_CARRIED_OVER";
 
 const keyOf = (trail: string[]): string => trail.join("\n");
 

@@ -9,7 +9,7 @@ const OPEN_KEYS: RegExp = /\b(public|pub|topology|label|taint|sort|primary|forei
 const ABOUT_A_SECRET: RegExp = new RegExp(
   `^(${[
     "file|path|dir|folder|name|namespace|ref|port|issuer",
-    "type|mode|method|algorithm|usage|enabled|size|length",
+    "type|mode|method|strategy|policy|version|algorithm|usage|enabled|size|length",
     "ttl|timeout|expiration|expiry|lifetime|interval|period",
     // Kubernetes begins each log line with its source, as in `secret.go:192]`.
     "go",

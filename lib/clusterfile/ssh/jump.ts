@@ -1,6 +1,6 @@
 import type { Login, Problem } from "../../contracts/types.js";
 import { isHostName } from "../../names.js";
-import { hostPort } from "../../network.js";
+import { hostPort, splitWrittenPort } from "../../network.js";
 import { canonicalAddress, parseAddresses } from "../addresses.js";
 import { parsePort } from "../field.js";
 
@@ -26,7 +26,7 @@ export const JUMP_ADVICE = "write a name or an address, as in jump.example.com o
 /** Parses `[user@]host[:port]`, the argument of `ssh -J`. */
 export function parseJump(text: string): Login | undefined {
   const [, user = "", rest = ""] = /^(?:ssh:\/\/)?(?:([^\s:]+)@)?([^\s@]+)$/.exec(text) ?? [];
-  const [, written = rest, portText] = /^(\[.*\]|[^:]*):(\d+)$/.exec(rest) ?? [];
+  const [written, portText] = splitWrittenPort(rest);
   const host = written.replace(/^\[(.*)\]$/, "$1");
   const address = canonicalAddress(host) ?? (isHostName(host) ? host : undefined);
   const port = portText === undefined ? 0 : parsePort(portText);

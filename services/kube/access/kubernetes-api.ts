@@ -141,8 +141,10 @@ export async function connect(
   };
 }
 
-/** Connects directly from this service, for a cluster whose hosts Slipway does not know. */
-/** `readAgain` returns the kubeconfig as it is now, for credentials that expire. */
+/**
+ * Connects directly from this service, for a cluster whose hosts Slipway does not know. `readAgain` returns the
+ * kubeconfig as it is now, for credentials that expire.
+ */
 export async function connectByKubeconfig(text: string, readAgain?: () => Promise<string>): Promise<KubernetesApi> {
   const config = new (await loadClient()).KubeConfig();
   config.loadFromString(selfContained(text).text);

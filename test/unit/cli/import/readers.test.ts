@@ -93,6 +93,17 @@ spec: {path: values.yaml, data: "a: b"}
     expect(refusal(files)).toBe("5: spec.image[0] names Kubernetes 1.21.14, and Slipway needs 1.22 or later");
     expect(imported(files, { kubernetes: "v1.33.4" }).image).toBe("kubernetes:v1.33.4");
   });
+
+  test("the kubelet's choices of how to handle secrets are not taken for secrets", () => {
+    const choices = {
+      configMapAndSecretChangeDetectionStrategy: "Watch",
+      imagePullCredentialsVerificationPolicy: "AlwaysVerify",
+    };
+    const kubelet = JSON.stringify({ kind: "KubeletConfiguration", ...choices });
+    const result = imported({ Clusterfile: cluster(`  image: [kubernetes:v1.33.0]\n${HOSTS}\n---\n${kubelet}\n`) });
+    expect(result.kinds.KubeletConfiguration).toMatchObject(choices);
+    expect(result.kinds.Cluster.spec.secrets).toBeUndefined();
+  });
 });
 
 describe("KubeKey 3", () => {
