@@ -53,4 +53,10 @@ describeInLab("what the scripts of sealer's images leave, on a host with no clus
     await run("remove", true);
     expect(await left()).toBe("");
   });
+
+  test("such a host keeps a plugin that sealer's images do not bring", async () => {
+    await sh(`bash ${ROOTFS}/scripts/docker.sh; touch /opt/cni/bin/owners; printf adopted >/var/lib/slipway/runtime`);
+    await run("remove", true);
+    expect(await left()).toBe("/opt/cni\n/opt/cni/bin\n/opt/cni/bin/owners\n");
+  });
 });

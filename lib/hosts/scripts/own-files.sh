@@ -14,6 +14,11 @@ sealer_kube_files=(
   /opt/cni /etc/sysctl.d/k8s.conf /etc/systemd/system/kubelet.service{,.d/10-kubeadm.conf}
   /usr/bin/{kubeadm,kubelet,kubectl,kubelet-pre-start.sh}
 )
+# The reference plugins, which sealer's images bring. Any other plugin beside them is the owner's or a pod network's.
+reference_cni_plugins=(
+  /opt/cni/bin/{bandwidth,bridge,dhcp,dummy,firewall,flannel,host-device,host-local,ipvlan,loopback,macvlan}
+  /opt/cni/bin/{portmap,ptp,sbr,static,tap,tuning,vlan,vrf}
+)
 # An image's uninstaller may remove these folders with all that is in them.
 image_folders=(/opt/slipway-image /etc/{containerd,docker,nerdctl} /etc/systemd/system/{kubelet,containerd,docker}.service.d)
 declare -A own_digests live_digests

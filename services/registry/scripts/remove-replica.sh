@@ -4,7 +4,7 @@ if [ -e "$rootfs/scripts/uninstall-registry.sh" ]; then
 else
   # sealer's images run the registry as a container of this name. An adopted host keeps its container runtime.
   for client in docker nerdctl; do
-    if "$client" inspect sealer-registry >/dev/null 2>&1; then "$client" rm -f sealer-registry; fi
+    if timeout 10 "$client" inspect sealer-registry >/dev/null 2>&1; then "$client" rm -f sealer-registry; fi
   done
 fi
 rm -f "$state/registry" "$state/registry-files"
