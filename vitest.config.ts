@@ -22,6 +22,8 @@ export default defineConfig({
       { test: { ...filesOf("lab"), ...labTimeouts, ...requiresLab, ...runsAlone(2) } },
       // `npm run test:long`
       { test: { ...filesOf("long"), ...labTimeouts, ...runsAlone(3) } },
+      // `npm run soak`
+      { test: { ...filesOf("soak"), ...requiresLab, ...runsAlone(4) } },
     ],
   },
 });

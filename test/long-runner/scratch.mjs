@@ -67,6 +67,9 @@ export async function cleanUp(scratch) {
     const env = { ...process.env, SLIPWAY_HOME: home };
     execFileSync(process.execPath, ["dist/cli/main.js", "lab", "down"], { env, stdio: "pipe" });
   }
+  const mounts = readFileSync("/proc/self/mounts", "utf8").split("\n");
+  for (const target of mounts.map((line) => line.split(" ")[1]).filter((each) => each?.startsWith(`${scratch}/`)))
+    execFileSync("umount", ["--lazy", target]);
   execFileSync("rm", ["-rf", "--one-file-system", "--", scratch]);
   rmSync(join(LINKS, basename(scratch)), { force: true });
 }

@@ -22,7 +22,7 @@ const interrupted = new Promise((resolve) => {
 const reporters = ["--reporter=verbose", "--reporter=json", `--outputFile.json=${report}`];
 const vitest = spawn(
   process.execPath,
-  ["node_modules/vitest/vitest.mjs", "run", "--project=long", ...reporters, file],
+  ["node_modules/vitest/vitest.mjs", "run", `--project=${file.split("/")[1]}`, ...reporters, file],
   {
     env: { ...process.env, TMPDIR: scratch },
     stdio: ["ignore", "inherit", "inherit"],

@@ -94,10 +94,9 @@ export const FAULTS = {
   },
   "pause the orchestrator past its lease": {
     async strike({ services }) {
-      const { child } = services.get("orchestrator");
-      child.kill("SIGSTOP");
+      services.signal("orchestrator", 0, "SIGSTOP");
       await delay(30_000);
-      child.kill("SIGCONT");
+      services.signal("orchestrator", 0, "SIGCONT");
     },
   },
 };

@@ -1,4 +1,6 @@
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { expect } from "vitest";
 import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
 import { formCluster } from "./nats-cluster.js";
 import { SLIPWAY } from "./real-lab.js";
@@ -9,9 +11,12 @@ const range = (count) => Array.from({ length: count }, (_, index) => index);
 /** NATS and the services as processes of their own, inside the lab. Each is named by its kind and a number from 0. */
 export class LabServices {
   processes = new Map();
+  /** Every process so far, including those that have ended. */
+  started = [];
 
-  constructor(lab, copies = {}) {
-    this.lab = lab;
+  /** `folder` gets the services' home and the stores of NATS. */
+  constructor(lab, copies = {}, folder = lab.home) {
+    Object.assign(this, { lab, folder });
     this.copies = { "nats-server": 1, "host-agent": 1, registry: 1, kube: 1, orchestrator: 1, ...copies };
     const addresses = (kind, port) => range(this.copies[kind]).map((copy) => `127.0.0.1:${port + copy}`);
     this.nats = addresses("nats-server", 4222).map((address) => `nats://${address}`);
@@ -22,7 +27,7 @@ export class LabServices {
 
   async up() {
     const { lab } = this;
-    const home = `SLIPWAY_HOME=${join(lab.home, "services")}`;
+    const home = `SLIPWAY_HOME=${join(this.folder, "services")}`;
     const token = await lab.succeeds(
       lab.inside("env", home, ...SLIPWAY, "access", "add", "tester", "--role", "administer"),
     );
@@ -39,10 +44,29 @@ export class LabServices {
   async start(kind, copy = 0) {
     const daemon = this.lab.daemon(kind === "nats-server" ? this.natsCommand(copy) : this.serviceCommand(kind, copy));
     this.processes.set(`${kind} ${copy}`, daemon);
+    this.started.push(daemon);
     await daemon.prints(kind === "nats-server" ? "Server is ready" : '"ready"');
   }
 
   get = (kind, copy = 0) => this.processes.get(`${kind} ${copy}`);
+
+  copiesOf = (kind) => range(this.copies[kind]);
+
+  /** Starts the processes that have stopped by themselves, as systemd would. */
+  async startEnded() {
+    for (const [name, { child }] of this.processes) {
+      const [kind, copy] = name.split(" ");
+      if (child.exitCode !== null || child.signalCode !== null) await this.start(kind, Number(copy));
+    }
+  }
+
+  /** Signals the service itself, since `lab run`, its parent, cannot pass SIGSTOP on. */
+  signal(kind, copy, signal) {
+    const { pid } = this.get(kind, copy).child;
+    const service = Number(readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8"));
+    expect(service).toBeGreaterThan(1);
+    process.kill(service, signal);
+  }
 
   async kill(kind, copy = 0, signal = "SIGKILL") {
     const { child, ended } = this.get(kind, copy);
@@ -59,7 +83,7 @@ export class LabServices {
   }
 
   natsCommand(copy) {
-    const alone = ["-a", "127.0.0.1", "-p", String(4222 + copy), "-js", "-sd", join(this.lab.home, `nats-${copy}`)];
+    const alone = ["-a", "127.0.0.1", "-p", String(4222 + copy), "-js", "-sd", join(this.folder, `nats-${copy}`)];
     const cluster = ["-n", `nats-${copy}`, "--cluster_name", "lab", "--cluster", this.routes[copy]];
     return [
       this.natsProgram,
@@ -73,6 +97,6 @@ export class LabServices {
   serviceCommand(kind, copy) {
     const nats = ["--nats-url", this.nats.join(), "--nats-replicas", String(this.nats.length)];
     const listen = kind === "orchestrator" ? ["--listen", this.servers[copy]] : [];
-    return [...SLIPWAY, "serve", kind, ...nats, ...listen, "--home", join(this.lab.home, "services")];
+    return [...SLIPWAY, "serve", kind, ...nats, ...listen, "--home", join(this.folder, "services")];
   }
 }

@@ -118,6 +118,9 @@ export function processesIn(cgroup: string[]): number[] {
 export async function endCgroup(cgroup: string[]): Promise<void> {
   const attempt = async (): Promise<boolean> => {
     for (const pid of processesIn(cgroup)) unlessGone(() => process.kill(pid, "SIGKILL"));
+    // With cgroup v1, a frozen process ends only once it is thawed.
+    for (const folder of cgroup.filter((each) => has(each, "freezer.state")).flatMap(treeOf))
+      unlessGone(() => writeFileSync(join(folder, "freezer.state"), "THAWED", { flag: "r+" }));
     try {
       for (const folder of cgroup.flatMap(treeOf)) unlessGone(() => rmdirSync(folder));
       return true;
