@@ -25,12 +25,14 @@ function assignment(name: string, value: ScriptVariables[string]): string {
   return `${name}=${typeof value === "object" ? `(${quoteAll(value)})` : quote(String(value))}`;
 }
 
+export const renderVariables = (variables: ScriptVariables): string[] =>
+  Object.entries(variables).map(([name, value]) => assignment(name, value));
+
 /**
  * Renders the prelude, the variables and the code. Values reach a script only as quoted assignments, never in its code.
  */
 export function renderCode(code: string, variables: ScriptVariables = {}): string {
-  const assignments = Object.entries(variables).map(([name, value]) => assignment(name, value));
-  return [...PRELUDE.map(scriptSource), ...assignments, code, ""].join("\n");
+  return [...PRELUDE.map(scriptSource), ...renderVariables(variables), code, ""].join("\n");
 }
 
 /** Like `renderCode`, with the code read from files of the package. */

@@ -5,6 +5,9 @@ next_script() {
   read -r size mark && IFS= read -r -N "$size" script
 }
 
+set +e
+# The last command of a pipeline then needs no process of its own.
+shopt -s lastpipe
 exec 3>&1
 while next_script 2>/dev/null; do
   printed=$(exec </dev/null 2>&3 3>&-; SECONDS=0; eval "$script")

@@ -3,12 +3,20 @@ import { PassThrough } from "node:stream";
 import type { PipeRequest, PipeResponse, RunRequest, RunResponse, StepMarker } from "../../../lib/contracts/types.js";
 import { sha256 } from "../../../lib/digest.js";
 import { required } from "../../../lib/errors.js";
-import { renderScript, scriptSource } from "../../../lib/hosts/render-script.js";
+import { renderScript, renderVariables, scriptSource } from "../../../lib/hosts/render-script.js";
 import { scrub, secretsOfAccess } from "../../../lib/secrets/scrub.js";
 import { checkExit } from "../../../lib/steps/step.js";
 import { type Connection, connectionLost } from "./connection.js";
 import type { ConnectionPool } from "./connection-pool.js";
 import { deadlineExceeded, type ExecResult, execScript, type ScriptStreams } from "./exec-script.js";
+
+const scriptPath = (name: string): string => `services/host-agent/scripts/${name}.sh`;
+
+/** Starts a shell that has read the supervisor's code once, for all the steps that it will run. */
+export function residentShellScript(): string {
+  const resident = renderScript(["supervise", "run-once", "resident-shell"].map(scriptPath));
+  return [...renderVariables({ resident }), scriptSource(scriptPath("start-resident-shell"))].join("\n");
+}
 
 /** A root shell that runs one script after another. */
 class ResidentShell {
@@ -19,7 +27,7 @@ class ResidentShell {
 
   constructor(private readonly connection: Connection) {
     const streams = { input: async (): Promise<PassThrough> => this.input, output: this.output };
-    execScript(connection, scriptSource("services/host-agent/scripts/resident-shell.sh"), streams)
+    execScript(connection, residentShellScript(), streams)
       .then(() => Promise.reject(connectionLost(connection.address, "its shell has ended")))
       .catch((error: unknown) => {
         this.hasEnded = true;
@@ -89,10 +97,10 @@ export function markerId(name: string): string {
   return sha256(name).slice(0, 24);
 }
 
-function withMarker({ script, deadlineSeconds }: RunRequest, marker: StepMarker): string {
+/** Returns what makes the resident shell run the script once. */
+export function withMarker({ script, deadlineSeconds }: RunRequest, marker: StepMarker): string {
   const attempt = `${marker.operation}.${marker.round}`;
-  const files = ["supervise.sh", "run-once.sh"].map((name) => `services/host-agent/scripts/${name}`);
-  return renderScript(files, {
+  const variables = renderVariables({
     body: script,
     deadline: deadlineSeconds,
     cluster_id: marker.clusterId,
@@ -105,6 +113,7 @@ function withMarker({ script, deadlineSeconds }: RunRequest, marker: StepMarker)
     folder: `${markersFolder(marker)}/${markerId(marker.name)}`,
     at_most_once: marker.atMostOnce,
   });
+  return [...variables, "run_once"].join("\n");
 }
 
 export function runScriptOverSsh(

@@ -100,7 +100,8 @@ function serverBehind(
   add("OperationService", (own, asker) => operationService(own, operations, { asker, resumesByItself }));
   add("ImageService", (own, { name }) => imageService(own, name));
   add("RegistryService", (own, caller) => sweeper.tracking(registryService(own, operations, caller)));
-  reflection().addToServer(server);
+  // Only the CLI calls an embedded server, and every command would wait for the descriptors to be parsed.
+  if (resumesByItself) reflection().addToServer(server);
   return server;
 }
 
