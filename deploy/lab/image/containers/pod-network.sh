@@ -92,9 +92,13 @@ follow() {
 }
 
 trap 'exit 0' INT TERM
+# Until kube-proxy has made its rules, a connection to the API's Service hangs. Short tries soon notice that they are there.
+for _ in $(seq 40); do
+  if timeout 0.3 nc "$KUBERNETES_SERVICE_HOST" "$KUBERNETES_SERVICE_PORT" -e /bin/true 2>/dev/null; then break; fi
+  sleep 0.1
+done
 patience=5
 while :; do
-  # Until kube-proxy has made its rules, a connection to the API's Service hangs.
   if timeout "$patience" kubectl get nodes -o "jsonpath={range .items[*]}$fields{\"\\n\"}{end}" >/tmp/listed; then
     awk '{ NF = NF > 3 ? 3 : NF; $1 = $1; print }' /tmp/listed >/tmp/nodes
     apply
