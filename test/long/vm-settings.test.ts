@@ -1,70 +1,114 @@
-import { spawnSync } from "node:child_process";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
-import { commandCodec, recipeCodec } from "../../lib/contracts/codecs.js";
-import { INPUT } from "../../lib/steps/inputs.js";
-import { Step } from "../../lib/steps/step.js";
-import { readFacts } from "../../services/host-agent/observe/observe-host.js";
-import { ensureSettings } from "../../services/kube/settings/settings-steps.js";
 import { inOrder } from "../support/in-order.js";
-import { describeInLab, RealLab, SLIPWAY } from "../support/real-lab.js";
+import { describeInLab, RealLab } from "../support/real-lab.js";
 
-// Only a VM has a kernel of its own. The step is the one that a joining host runs, and needs no cluster.
-describeInLab("kernel modules and sysctls on a VM", () => {
+const [MASTER, VM] = [1, 2];
+// Emulation makes everything on the VM about 13 times slower.
+const DEADLINE = ["--deadline", "20m"];
+const SLOW = { timeout: 45 * 60_000 };
+const patiently = (check) => vi.waitFor(check, { timeout: 10 * 60_000, interval: 3_000 });
+
+// The master shares the machine's kernel, which kubeadm would measure.
+const MASTER_WAIVER = {
+  kind: "InitConfiguration",
+  nodeRegistration: { ignorePreflightErrors: ["SystemVerification"] },
+};
+const LOOK = `cut -d' ' -f1 /proc/modules | grep -xE 'dummy|tcp_bbr' | sort
+  cat /proc/sys/vm/swappiness /proc/sys/net/ipv4/tcp_congestion_control`;
+const FIRST = { kernelModules: ["dummy"], sysctls: { "vm.swappiness": 7 } };
+const SECOND = {
+  kernelModules: ["tcp_bbr"],
+  sysctls: { "vm.swappiness": 8, "net.ipv4.tcp_congestion_control": "bbr" },
+};
+
+// Only a VM has a kernel of its own. It is the group, and the master is the rest of the cluster.
+describeInLab("kernel modules and sysctls of a cluster's VM worker", () => {
   const lab = new RealLab();
-  const host = { address: "198.18.0.11", roles: ["node"] };
-  const LOOK =
-    "cut -d' ' -f1 /proc/modules | grep -xE 'dummy|tcp_bbr' | sort; cat /proc/sys/vm/swappiness /proc/sys/net/ipv4/tcp_congestion_control";
+  let image: string;
+  const look = () => lab.onHost(VM, LOOK);
+  const fileOf = (hostConfig) => {
+    const master = { ips: lab.addresses(MASTER), roles: ["master"] };
+    const worker = { ips: lab.addresses(VM), roles: ["node"], hostConfig };
+    return lab.clusterfile({ image, hosts: [master, worker] }, MASTER_WAIVER);
+  };
+  const apply = (hostConfig) => lab.slipway("apply", "-f", fileOf(hostConfig), "--yes", ...DEADLINE);
+  const settingsOfMaster = () => lab.onHost(MASTER, `${LOOK}; grep -r '' /etc/modules-load.d /etc/sysctl.d`);
 
-  async function run(_pool, { script }) {
-    const argv = [SLIPWAY[1], "lab", "exec", "host1", "--", "bash", "-c", 'eval "$(cat)"'];
-    const { status, stdout, stderr } = spawnSync(SLIPWAY[0], argv, { env: lab.env, input: script, encoding: "utf8" });
-    return { exitCode: status, stdout, log: stderr };
+  async function applies(hostConfig) {
+    const before = await settingsOfMaster();
+    const printed = await lab.succeeds(apply(hostConfig));
+    expect(await lab.json("plan", "-f", fileOf(hostConfig))).toMatchObject({ changes: [], steps: [] });
+    expect(await settingsOfMaster()).toBe(before);
+    return printed;
   }
-  function set(kernelModules, values) {
-    const command = commandCodec.create({ host, deadlineSeconds: 600, inputs: INPUT.settingsScope.write("all") });
-    const recipe = recipeCodec.create({ hostConfig: { kernelModules, sysctls: { values } } });
-    return ensureSettings(new Step({}, command, recipe, run, { signal: new AbortController().signal, confirm() {} }));
-  }
-  const drift = async () =>
-    (await readFacts(run, "", host)).settings.settings.filter(({ isLive }) => !isLive).map(({ name }) => name);
 
   beforeAll(async () => {
-    await lab.upHosts(["vm"]);
-    await lab.onHost(1, "mkdir /var/lib/slipway; printf 'version=1\\nrootfs=/srv/rootfs\\n' >/var/lib/slipway/owner");
-  });
+    await lab.up(["debian13", "vm"], ["--for-vms"]);
+    image = lab.image;
+    await lab.onHost(VM, "systemctl is-system-running --wait");
+    await lab.succeeds(apply());
+    await lab.useMaster(MASTER);
+  }, SLOW.timeout);
   afterAll(() => lab.down());
   inOrder();
 
-  test("are set, and one that is unloaded by hand is drift", async () => {
-    expect(await lab.onHost(1, LOOK)).toBe("60\ncubic\n");
-    await set(["dummy"], { "vm.swappiness": "7" });
-    expect([await lab.onHost(1, LOOK), await drift()]).toEqual(["dummy\n7\ncubic\n", []]);
-    await lab.onHost(1, "rmmod dummy");
-    expect(await drift()).toEqual(["kernelModules.dummy"]);
+  test("are set", SLOW, async () => {
+    expect(await look()).toBe("60\ncubic\n");
+    await applies(FIRST);
+    expect(await look()).toBe("dummy\n7\ncubic\n");
   });
 
-  test("a module that cannot be loaded leaves the host as it was", async () => {
-    await expect(set(["no_such_module"], { "vm.swappiness": "8" })).rejects.toThrow("previous settings");
-    expect(
-      await lab.onHost(1, "tail -n 1 /etc/modules-load.d/slipway-host-config.conf; cat /proc/sys/vm/swappiness"),
-    ).toBe("dummy\n7\n");
+  test("a module that is unloaded by hand is drift, and apply loads it again", SLOW, async () => {
+    await lab.onHost(VM, "rmmod dummy");
+    expect(JSON.stringify((await lab.json("status")).drift)).toContain("kernelModules.dummy");
+    await applies(FIRST);
+    expect(await look()).toBe("dummy\n7\ncubic\n");
   });
 
-  test("are changed, and outlast a reboot", async () => {
-    await set(["tcp_bbr"], { "vm.swappiness": "8", "net.ipv4.tcp_congestion_control": "bbr" });
-    expect(await lab.onHost(1, LOOK)).toBe("tcp_bbr\n8\nbbr\n");
-    await lab.power("stop", 1);
-    await lab.power("start", 1);
-    await vi.waitFor(async () => expect(await lab.onHost(1, LOOK)).toBe("tcp_bbr\n8\nbbr\n"), {
-      timeout: 480_000,
-      interval: 2_000,
+  test("a module that cannot be loaded fails the operation, and leaves the host as it was", SLOW, async () => {
+    const { code, stdout, stderr } = await apply({
+      kernelModules: ["no_such_module"],
+      sysctls: { "vm.swappiness": 8 },
     });
-    expect(await drift()).toEqual([]);
+    expect([code, stdout + stderr]).toEqual([1, expect.stringContaining("no_such_module")]);
+    expect(await lab.onHost(VM, "tail -n 1 /etc/modules-load.d/slipway-host-config.conf")).toBe("dummy\n");
+    expect(await look()).toBe("dummy\n7\ncubic\n");
   });
 
-  test("are removed, which gives sysctls their earlier values and loads no module at the next boot", async () => {
-    await set([], {});
-    expect(await lab.onHost(1, LOOK)).toBe("tcp_bbr\n60\ncubic\n");
-    expect(await lab.onHost(1, "ls /etc/modules-load.d /etc/sysctl.d")).not.toContain("slipway");
+  test("are changed, and outlast a reboot", SLOW, async () => {
+    await applies(SECOND);
+    // A module is never unloaded, since that would remove the links that use it.
+    expect(await look()).toBe("dummy\ntcp_bbr\n8\nbbr\n");
+    await lab.power("stop", VM);
+    await lab.power("start", VM);
+    await patiently(async () => expect(await look()).toBe("tcp_bbr\n8\nbbr\n"));
+    await patiently(() => lab.kubectl("get", "--raw", `/api/v1/nodes/host${VM}/proxy/healthz`));
+    await patiently(() => lab.expectReadyNodes(MASTER, VM));
+  });
+
+  test("outlast an upgrade", SLOW, async () => {
+    image = "lab/next:v1";
+    await lab.build(image, { Kubefile: `FROM ${lab.image}\nCOPY note etc/note\n`, note: "" });
+    expect(await applies(SECOND)).toContain("upgrade-node");
+    expect(await look()).toBe("tcp_bbr\n8\nbbr\n");
+  });
+
+  test("are lost by a host that leaves, and set again when it rejoins", SLOW, async () => {
+    await lab.json("scale-down", "--nodes", lab.address(VM), "--yes", ...DEADLINE);
+    await lab.power("stop", VM);
+    await lab.power("start", VM);
+    await lab.onHost(VM, "systemctl is-system-running --wait");
+    expect(await look()).toBe("60\ncubic\n");
+    await applies(SECOND);
+    expect(await look()).toBe("tcp_bbr\n8\nbbr\n");
+  });
+
+  test("are removed, which gives sysctls their earlier values and loads no module at the next boot", SLOW, async () => {
+    await applies();
+    expect(await look()).toBe("tcp_bbr\n60\ncubic\n");
+    await lab.power("stop", VM);
+    await lab.power("start", VM);
+    await patiently(() => lab.onHost(VM, "systemctl is-active systemd-modules-load systemd-sysctl"));
+    expect(await look()).toBe("60\ncubic\n");
   });
 });
