@@ -1,8 +1,11 @@
 import { ReadableStream } from "node:stream/web";
-import { Decrypter, Encrypter } from "age-encryption";
+import type * as Age from "age-encryption";
 import { badInput, codeOf, messageOf, SlipwayError } from "../errors.js";
 import { peek } from "../files.js";
 import { damagedBackup } from "./backup-file.js";
+
+// The library has some sixty modules, which every command would otherwise load at its start.
+const loadAge = (): Promise<typeof Age> => import("age-encryption");
 
 type Bytes = AsyncIterable<Uint8Array>;
 
@@ -23,7 +26,7 @@ export async function encryptBackup(
   backup: Bytes,
   encryption: BackupEncryption,
 ): Promise<{ content: Bytes; key: BackupKey }> {
-  const encrypter = new Encrypter();
+  const encrypter = new (await loadAge()).Encrypter();
   let key: BackupKey = "passphrase" in encryption ? encryption : { identities: [] };
   if ("passphrase" in encryption) encrypter.setPassphrase(encryption.passphrase);
   else {
@@ -40,8 +43,8 @@ export async function encryptBackup(
   return { content, key };
 }
 
-function decrypterFor(key: BackupKey): Decrypter {
-  const decrypter = new Decrypter();
+async function decrypterFor(key: BackupKey): Promise<Age.Decrypter> {
+  const decrypter = new (await loadAge()).Decrypter();
   if ("passphrase" in key) decrypter.addPassphrase(key.passphrase);
   else if ("fileKey" in key) decrypter.addIdentity({ unwrapFileKey: () => key.fileKey });
   else {
@@ -78,7 +81,7 @@ export async function decryptBackup(
   }
   if (!start.startsWith(AGE_HEADER)) return { content: whole, encrypted: false };
   const kind = start.includes("\n-> scrypt ") ? "passphrase" : "identity";
-  const decrypter = decrypterFor(await keyFor(kind));
+  const decrypter = await decrypterFor(await keyFor(kind));
   try {
     return { content: reportingDamage(await decrypter.decrypt(ReadableStream.from(whole))), encrypted: true };
   } catch (error) {
