@@ -44,11 +44,11 @@ export class Observer {
     if (!this.observed.hosts.has(host.address)) await this.add(plainHost(host, this.spec.ssh, {}), true);
   }
 
-  /** Looks at the masters and, through them, at the live cluster. */
-  async findCluster(): Promise<void> {
+  /** Looks at the masters and, through them, at the live cluster. The hosts `alongside` are looked at with the masters. */
+  async findCluster(alongside: string[] = []): Promise<void> {
     const { observed } = this;
     await this.addKnownHosts();
-    await this.lookAt((host) => isMaster(host.spec));
+    await this.lookAt((host) => isMaster(host.spec) || alongside.includes(host.address));
     // The only working master may be one that is listed with the wrong role.
     if (this.gateways.length === 0) await this.lookAt(() => true);
     if (this.gateways.length === 0) return;

@@ -42,6 +42,8 @@ export type WorkflowTrait =
 export interface Observes<Terms> {
   /** Masters that belong to no cluster of Slipway's also give access to the API. */
   foreignMasters?: boolean;
+  /** Hosts that `hosts` will choose whatever the API says. They are logged in to together with the masters. */
+  certainHosts?(terms: Terms): string[];
   /** Whether to read the Nodes, etcd's members and Slipway's state through the Kubernetes API. */
   api: boolean;
   /** Whether the plan may change kubeadm's settings. Any other keeps the security profile that the cluster has. */
@@ -117,7 +119,7 @@ export async function observe<Terms extends DesiredCluster>(
   const observer = new Observer(context, terms.spec);
   const { observed } = observer;
   observed.adopting = Boolean(observes.foreignMasters);
-  await (observes.api ? observer.findCluster() : observer.addKnownHosts());
+  await (observes.api ? observer.findCluster(observes.certainHosts?.(terms)) : observer.addKnownHosts());
   const rules = { restored: observes.restoredState?.(terms), mayRollOut: observes.mayRollOut?.(terms) ?? false };
   const settle = (): Promise<void> => renderAhead(context, Object.assign(terms, settleProfile(terms, observed, rules)));
   // The profile decides whether a rollout is due, and so which hosts to log in to. Without the API, the hosts tell it.

@@ -154,6 +154,10 @@ async function survey(goal: Reconciliation, observer: Observer): Promise<void> {
 /** What `planChange` needs to see, for a workflow whose terms `goalOf` turns into a reconciliation. */
 export function observesToReconcile<Terms>(goalOf: (terms: Terms) => Reconciliation): Observes<Terms> {
   return {
+    certainHosts(terms): string[] {
+      const { converges, spec, listed } = goalOf(terms);
+      return converges && spec.hosts.length <= MEMBERS_ALWAYS_CHECKED ? addressesOf(listed) : [];
+    },
     api: true,
     mayRollOut: (terms) => goalOf(terms).rollout !== undefined,
     // A host that was removed while it was down, perhaps by another installation, is known only as a barred Node.
