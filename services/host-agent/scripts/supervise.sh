@@ -36,6 +36,7 @@ supervise() {
   (
     echo "$BASHPID"
     exec </dev/null >"$1/log" 2>&1 9>&-
+    # shellcheck disable=SC2016 # The inner bash expands its command.
     exec setsid bash --norc -c 'eval "$(</dev/fd/3)"' 3< <(printf %s "$2")
   )
   status=$?
