@@ -1,7 +1,7 @@
 import { mkdirSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
-import { envOf, run, SLIPWAY, start } from "./processes.mjs";
+import { beside, envOf, run, SLIPWAY, start } from "./processes.mjs";
 
 // Timed inside the lab, so that entering it counts for neither side.
 const STOPWATCH = 'began=$EPOCHREALTIME; "$@" >&2 && echo "$began $EPOCHREALTIME"';
@@ -37,6 +37,13 @@ class BenchLab {
     await server.prints('"msg":"ready"');
   }
 
+  /** Puts the operator 50 ms and 100 Mbit/s away from the hosts. */
+  async moveOperatorAway() {
+    const link = start(this.entering("perl", beside("far-link.pl"), "50", "100"), this.env);
+    this.daemons.push(link);
+    await link.prints("relaying");
+  }
+
   /** The image's layers as files, in order. */
   async layersOf(image) {
     const folder = mkdtempSync(join(this.home, "image-"));
@@ -57,7 +64,7 @@ class BenchLab {
   }
 }
 
-export async function onFreshHosts(count, work) {
+export async function onFreshHosts(count, work, kind = "debian13") {
   const lab = new BenchLab();
   let ending;
   const end = () => {
@@ -69,7 +76,7 @@ export async function onFreshHosts(count, work) {
   const leave = () => end().then(() => process.exit(130));
   for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, leave);
   try {
-    Object.assign(lab, await lab.lab("up", "--hosts", String(count)));
+    Object.assign(lab, await lab.lab("up", "--hosts", String(count), "--kind", kind));
     lab.env.BENCH_KEY = lab.ssh.pk;
     return await work(lab);
   } finally {

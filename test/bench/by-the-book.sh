@@ -34,9 +34,14 @@ copy() {
 set_up() {
   copy "$1"
   on "$1" "echo '$first sea.hub' >>/etc/hosts
-    mkdir -p /etc/containerd/certs.d/sea.hub:5000
-    echo '[host.\"http://sea.hub:5000\"]' >/etc/containerd/certs.d/sea.hub:5000/hosts.toml
-    bash $rootfs/scripts/containerd.sh
+    if [ -e $rootfs/scripts/docker.sh ]; then
+      sed -i '1a \"insecure-registries\": [\"sea.hub:5000\"],' $rootfs/etc/daemon.json
+      bash $rootfs/scripts/docker.sh
+    else
+      mkdir -p /etc/containerd/certs.d/sea.hub:5000
+      echo '[host.\"http://sea.hub:5000\"]' >/etc/containerd/certs.d/sea.hub:5000/hosts.toml
+      bash $rootfs/scripts/containerd.sh
+    fi
     bash $rootfs/scripts/init-kube.sh
     [ $1 != $first ] || HostIP=$1 bash $rootfs/scripts/init-registry.sh 5000 $rootfs/registry sea.hub"
 }
@@ -53,12 +58,14 @@ install() {
   join=$(on "$first" "kubeadm token create --print-join-command")
   for master in ${MASTERS#"$first"}; do on "$master" "$join $lenient --control-plane --certificate-key $key"; done
   on_all "$WORKERS" on "$join $lenient"
+  prove_network "$MASTERS $WORKERS"
   await_cluster
 }
 
 add_worker() {
   set_up "$1"
   on "$1" "$(on "$first" "kubeadm token create --print-join-command") $lenient"
+  prove_network "$1 $first"
   WORKERS+=" $1" await_cluster
 }
 
@@ -74,7 +81,30 @@ upgrade() {
     kubectl_until_done "wait node/$name --for=jsonpath={.status.nodeInfo.kubeletVersion}=$1"
     kubectl_until_done "uncordon $name"
   done
+  prove_network "$MASTERS $WORKERS"
   await_cluster
+}
+
+# prove_network HOSTS: the counterpart of the check that ends Slipway's operations. A pod on each host resolves a name
+# and reaches the pod on the next host, and then the pods are removed.
+prove_network() {
+  local host pods='' container='{name: main, image: sea.hub:5000/library/busybox:lab, command: [sleep, "600"]}'
+  for host in $1; do
+    pods+="---"$'\n'"{apiVersion: v1, kind: Pod, metadata: {name: probe-${host##*.}, namespace: kube-system, labels: {app: probe}},"
+    pods+=" spec: {nodeName: $(on "$host" "uname -n"), terminationGracePeriodSeconds: 1, tolerations: [{operator: Exists}],"
+    pods+=" containers: [$container]}}"$'\n'
+  done
+  on "$first" "kubectl create -f -" <<<"$pods"
+  kubectl_until_done "-n kube-system wait pods -l app=probe --for=condition=Ready"
+  on "$first" "timeout 600 bash -s" <<'END'
+mapfile -t pods < <(kubectl -n kube-system get pods -l app=probe -o 'jsonpath={range .items[*]}{.metadata.name} {.status.podIP}{"\n"}{end}')
+for index in "${!pods[@]}"; do
+  check="ping -c 1 -W 1 ${pods[index - 1]#* } && timeout 1 nslookup kubernetes.default.svc.cluster.local"
+  until kubectl -n kube-system exec "${pods[index]% *}" -- sh -c "$check" </dev/null; do sleep 0.2; done &
+done
+wait
+kubectl -n kube-system delete pods -l app=probe
+END
 }
 
 # An API server restarts with its kubelet.

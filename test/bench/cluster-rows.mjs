@@ -6,14 +6,15 @@ import { waitFor } from "../../dist/lib/waiting.js";
 import { onFreshHosts } from "./bench-lab.mjs";
 import { beside, run, SLIPWAY } from "./processes.mjs";
 
-const [OLDER, NEWER] = ["1.33.4", "1.34.3"];
+const [OLDEST, OLDER, NEWER] = ["1.22.4", "1.33.4", "1.34.3"];
 const [MASTERS, WORKERS] = [
   [1, 2, 3],
   [4, 5, 6],
 ];
 const BOOK = ["bash", beside("by-the-book.sh")];
 
-const imageOf = async (lab, version) => (await lab.lab("image", "--kubernetes", version)).image;
+const imageOf = async (lab, version) =>
+  (await lab.lab("image", "--kubernetes", version, ...(version === OLDEST ? ["--docker"] : []))).image;
 const slipway = (lab, ...args) => lab.seconds(...BOOK, "then_await_cluster", ...SLIPWAY, ...args, "--yes");
 const expectMembers = (lab, masters, workers) =>
   Object.assign(lab.env, {
@@ -79,6 +80,28 @@ export async function installAndGrow({ wanted, timelines }) {
   });
   return rows;
 }
+
+async function compareInstalls(row, { version, kind, prepare }, timelines) {
+  const sample = {};
+  const bySlipway = async (lab) => {
+    await prepare?.(lab);
+    Object.assign(sample, { ours: await installBySlipway(lab, version), oursCpu: lab.cpuSeconds });
+    await lab.saveTimeline(timelines, row);
+  };
+  const byScript = async (lab) => {
+    await prepare?.(lab);
+    await handToScript(lab, version);
+    Object.assign(sample, { baseline: await lab.seconds(...BOOK, "install"), baselineCpu: lab.cpuSeconds });
+  };
+  for (const side of [bySlipway, byScript]) await onFreshHosts(6, side, kind);
+  return { [row]: sample };
+}
+
+export const installOld = ({ timelines }) =>
+  compareInstalls("install-old", { version: OLDEST, kind: "debian12" }, timelines);
+
+export const installFar = ({ timelines }) =>
+  compareInstalls("install-far", { version: NEWER, prepare: (lab) => lab.moveOperatorAway() }, timelines);
 
 export async function upgrade({ timelines }) {
   const ours = await onFreshHosts(6, async (lab) => {

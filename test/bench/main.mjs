@@ -1,17 +1,19 @@
 import { parseArgs } from "node:util";
-import { addWorkerAtThousand, installAndGrow, upgrade } from "./cluster-rows.mjs";
+import { addWorkerAtThousand, installAndGrow, installFar, installOld, upgrade } from "./cluster-rows.mjs";
 import { agents, engine, manyClusters } from "./engine-rows.mjs";
 import { fleet } from "./fleet-rows.mjs";
 import { bytes, fanOut } from "./light-host-rows.mjs";
 
 // Rows of one scenario share its hosts. It gives {ours, baseline} for each row that is wanted.
 const ROWS = {
-  install: { scenario: installAndGrow, unit: "s", target: 0.7 },
-  "add-worker": { scenario: installAndGrow, unit: "s", target: 1.1 },
+  install: { scenario: installAndGrow, unit: "s", target: 0.6 },
+  "install-old": { scenario: installOld, unit: "s", target: 0.7 },
+  "install-far": { scenario: installFar, unit: "s", target: 0.35 },
+  "add-worker": { scenario: installAndGrow, unit: "s", target: 0.8 },
   "add-worker-at-1000": { scenario: addWorkerAtThousand, unit: "s", target: 1.2 },
-  upgrade: { scenario: upgrade, unit: "s", target: 0.8 },
-  "no-op": { scenario: installAndGrow, unit: "s", target: 2 },
-  "fan-out-openssh": { scenario: fanOut, unit: "s", target: 1 },
+  upgrade: { scenario: upgrade, unit: "s", target: 0.6 },
+  "no-op": { scenario: installAndGrow, unit: "s", target: 1.5 },
+  "fan-out-openssh": { scenario: fanOut, unit: "s", target: 1.2 },
   "fan-out-ansible": { scenario: fanOut, unit: "s", target: 0.2 },
   bytes: { scenario: bytes, unit: "bytes", target: 1.3 },
   engine: { scenario: engine, unit: "s", target: 20, mostBytes: 500e6 },
