@@ -14,25 +14,27 @@ const until = (condition, minutes = 40) => vi.waitUntil(condition, { timeout: mi
 const hasEnded = ({ child }) => child.exitCode !== null;
 
 /** Waits for a random step of the plan, of the struck host if it has any, and says which step that was. */
-async function reachMoment(cluster, command, { random, faults: [{ host }] }, hasNoSteps) {
+async function reachMoment(cluster, command, { name, random, faults: [{ host }] }, hasNoSteps) {
   const [place, wantsHook, waitMs] = [random.below(1_000) / 1_000, random.below(3) === 0, random.below(2_000)];
   if (hasNoSteps) return delay(500 + waitMs, "in mid-command");
   const idOf = () => /^Operation (\w+)$/m.exec(command.stderr)?.[1];
   await until(() => idOf() || hasEnded(command));
   if (!idOf()) return "nowhere";
+  // Reading the plan would take as long as so short an operation.
+  if (name === "change the app") return "at its start";
   const narrowed = (steps, isWanted) => (steps.some(isWanted) ? steps.filter(isWanted) : steps);
   const { plan } = JSON.parse((await cluster.slipway("op", "show", idOf(), "--json")).stdout);
   const ofHost = narrowed(plan.steps, (step) => step.host === cluster.lab.address(host));
   const steps = narrowed(ofHost, ({ phase }) => wantsHook && Object.values(HOOK_PHASES).flat().includes(phase));
   const step = steps[Math.floor(place * steps.length)];
-  const name = `${step.host || step.subject || "cluster"} ${step.phase}`;
+  const label = `${step.host || step.subject || "cluster"} ${step.phase}`;
   const earlier = steps
     .slice(0, steps.indexOf(step))
     .filter(({ host, phase }) => host === step.host && phase === step.phase);
-  const shows = (word) => command.stderr.split(`${name}: ${word}`).length > earlier.length + 1;
+  const shows = (word) => command.stderr.split(`${label}: ${word}`).length > earlier.length + 1;
   await until(() => shows("started") || hasEnded(command));
   await until(() => shows("done"), (waitMs + 1) / 60_000).catch(() => undefined);
-  return `at ${name}`;
+  return `at ${label}`;
 }
 
 /** Waits as an operator would before the next try: until the hosts are up, and the server has nothing running. */
@@ -56,7 +58,9 @@ async function strikeAndRepeat(cluster, round, { args, converges, hasNoSteps }, 
   const isInTime = !hasEnded(command);
   if (isInTime) {
     const lifts = await forEachFault("strike");
-    await delay(outageMs);
+    // Once the command has succeeded, a longer outage would show nothing more.
+    const succeeded = command.ended.then(([code]) => delay(code === 0 ? 0 : outageMs));
+    await Promise.race([delay(outageMs), succeeded]);
     await Promise.all(lifts.map((lift) => lift()));
   }
   await until(() => hasEnded(command));
@@ -72,7 +76,7 @@ async function strikeAndRepeat(cluster, round, { args, converges, hasNoSteps }, 
   const exits = commands.map(({ child }) => child.exitCode).join(", ");
   return {
     struck: isInTime ? round.faults.length : 0,
-    story: `${isInTime ? `for ${outageMs / 1000} s ${moment}` : "too late"}; exit ${exits}`,
+    story: `${isInTime ? `for up to ${outageMs / 1000} s ${moment}` : "too late"}; exit ${exits}`,
   };
 }
 
