@@ -15,3 +15,8 @@ const patchOf = (version: string): number => Number.parseInt(version.split(".")[
 
 /** Returns a negative number if `a` is older. A vendor's suffix is ignored, since kubelets spell it their own way. */
 export const compareVersions = (a: string, b: string): number => minorOf(a) - minorOf(b) || patchOf(a) - patchOf(b);
+
+/** From 1.29, kubeadm adds a master to etcd as a learner, which does not count towards the quorum. */
+export function joinsEtcdAsLearner({ kubernetesVersion }: Recipe): boolean {
+  return minorOf(kubernetesVersion) >= 29;
+}

@@ -15,6 +15,8 @@ describeInLab("other container runtimes, and the oldest Kubernetes", () => {
   describe.each([
     ["docker", "1.23.6", ["--docker"]],
     ["containerd", "1.22.4", []],
+    // The oldest version whose masters join in two halves.
+    ["containerd", "1.29.4", []],
   ])("%s with %s", (runtime, version, flags) => {
     let lab: RealLab;
     beforeAll(async () => {
@@ -24,12 +26,28 @@ describeInLab("other container runtimes, and the oldest Kubernetes", () => {
     afterAll(() => lab.down());
     inOrder();
 
+    /** This kubeadm would give them one year. */
+    async function expectLongLived(...masters) {
+      for (const master of masters) {
+        const table = await lab.onHost(master, "kubeadm certs check-expiration");
+        expect(table.split("CERTIFICATE AUTHORITY   EXPIRES")[0].match(/ UTC +\d+y /g)).toHaveLength(
+          version < "1.29" ? 10 : 11,
+        );
+        const served = `openssl s_client -connect ${lab.address(master)}:$port </dev/null 2>/dev/null`;
+        await lab.onHost(
+          master,
+          `set -e; for port in 6443 2379; do ${served} | openssl x509 -noout -checkend 70000000; done`,
+        );
+      }
+    }
+
     test("it installs, pulling from a registry with a password", async () => {
       const registry = { localRegistry: { username: "ops", password: "s3cret: $x" } };
       const hooks = runtime === "docker" ? [DOCKER_KNOWS_REGISTRY] : [];
-      await lab.json("apply", "-f", lab.fileOf([1], [2], { registry }, ...hooks), "--yes");
+      await lab.json("apply", "-f", lab.fileOf([1, 3], [2], { registry }, ...hooks), "--yes");
       await lab.useMaster(1);
-      await lab.expectReadyNodes(1, 2);
+      await lab.expectReadyNodes(1, 2, 3);
+      await expectLongLived(1, 3);
       expect((await lab.nodes()).host2.status.nodeInfo).toMatchObject({
         kubeletVersion: `v${version}`,
         containerRuntimeVersion: expect.stringMatching(`^${runtime}://`),
@@ -38,9 +56,11 @@ describeInLab("other container runtimes, and the oldest Kubernetes", () => {
       expect(await lab.json("status")).toMatchObject({ problems: [], drift: [] });
     });
 
-    test("a master is added and a worker removed", async () => {
+    test("a master is removed and added again, and a worker removed", async () => {
+      await lab.json("scale-down", "--masters", lab.address(3), "--yes");
       await lab.json("scale-up", "--masters", lab.address(3), "--yes");
       await lab.expectEtcdMembers(1, 3);
+      await expectLongLived(3);
       await lab.json("scale-down", "--nodes", lab.address(2), "--yes");
       await lab.expectReadyNodes(1, 3);
       await lab.expectAsBefore(2);
@@ -53,6 +73,7 @@ describeInLab("other container runtimes, and the oldest Kubernetes", () => {
       await lab.json("restore", "--from", join(lab.home, "backup"), "--yes");
       await lab.useMaster(1);
       expect(await lab.kubectl("get", "namespaces")).not.toContain("later");
+      await expectLongLived(1);
     });
 
     test("delete leaves the hosts as they were", async () => {

@@ -12,13 +12,13 @@ import { runsEtcd } from "../../../lib/cluster/external-etcd.js";
 import { loadX509, namesExtension, signerOf, validFor } from "../../../lib/cluster/issue-certificate.js";
 import { type Document, mapAt } from "../../../lib/cluster/kubeadm-settings.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
-import type { CertificateAuthority } from "../../../lib/contracts/types.js";
+import type { CertificateAuthority, Host } from "../../../lib/contracts/types.js";
 import { required } from "../../../lib/errors.js";
-import { renderScript } from "../../../lib/hosts/render-script.js";
+import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import { apiServerNamesOf, lifetimeOf } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { firstWorking, gatewayOf, readSharedFiles } from "../access/gateway.js";
+import { firstWorking } from "../access/gateway.js";
 import { readAuthorityFiles } from "./authority-files.js";
 import { requireClusterSettings } from "./live-settings.js";
 
@@ -50,6 +50,8 @@ export async function reissue(
   return `${certificate.toString("pem")}\n`;
 }
 
+export const WRITE_SCRIPT = "services/kube/scripts/write-certificates.sh";
+
 export const RESTART_SCRIPT = "services/kube/scripts/restart-control-plane.sh";
 
 export const isKubelets = ({ name }: FoundCertificate): boolean => name.startsWith("kubelet");
@@ -68,17 +70,19 @@ export function nodeNameIn(found: FoundCertificate[]): string {
 
 /** During a rotation, the old and the new CA each still renew what they have signed. */
 export async function readAuthorities(step: Step): Promise<CertificateAuthority[]> {
-  const [shared, { rotation }] = await Promise.all([readSharedAuthorities(step), readAuthorityFiles(step)]);
+  const [shared, { rotation }] = await Promise.all([
+    firstWorking(step.command.gateways, (master) => readSharedAuthorities(step, master)),
+    readAuthorityFiles(step),
+  ]);
   return rotation ? [rotation.old, rotation.next, ...shared] : shared;
 }
 
-async function readSharedAuthorities(step: Step): Promise<CertificateAuthority[]> {
-  const files = await firstWorking(step.command.gateways, (host) => readSharedFiles(gatewayOf(step, host)));
+async function readSharedAuthorities(step: Step, master: Host): Promise<CertificateAuthority[]> {
   const names = ["ca", "front-proxy-ca", ...(runsEtcd(step.recipe) ? ["etcd/ca"] : [])];
-  return names.map((name) => ({
-    certificate: files[`/etc/kubernetes/pki/${name}.crt`] ?? "",
-    key: files[`/etc/kubernetes/pki/${name}.key`] ?? "",
-  }));
+  const code = `for file in "\${files[@]}"; do cat -- "$file"; printf '\\0'; done`;
+  const files = names.flatMap((name) => [`/etc/kubernetes/pki/${name}.crt`, `/etc/kubernetes/pki/${name}.key`]);
+  const texts = (await step.read({ title: "reading the CAs", text: renderCode(code, { files }) }, master)).split("\0");
+  return names.map((_, index) => ({ certificate: texts[2 * index] ?? "", key: texts[2 * index + 1] ?? "" }));
 }
 
 /** Matches by signature, so that a certificate which a host has forged is never reissued under the cluster's CA. */
@@ -89,16 +93,8 @@ export function authorityThatSigned(
   return authorities.find((each) => certificate.verify(new X509Certificate(each.certificate).publicKey));
 }
 
-/** Renews the host's certificates under the CAs that signed them. The cluster's API need not be up. */
-export async function renewCertificates(step: Step): Promise<void> {
-  const { host } = step;
-  const asMaster = isMaster(host);
-  const found = await readCertificates(step);
-  // A running kubelet rotates its own certificates, so they are renewed here only when they are about to expire.
-  const isDue = (each: FoundCertificate): boolean =>
-    isKubelets(each) ? describeCertificate(host.address, each).daysLeft < DUE_DAYS : asMaster;
-  const due = found.filter((each) => !each.certificate.ca && isDue(each));
-  const authorities = await readAuthorities(step);
+/** Returns pairs of a path and its new certificate. */
+async function reissueAll(step: Step, due: FoundCertificate[], authorities: CertificateAuthority[]): Promise<string[]> {
   const renewed: string[] = [];
   for (const { name, path, certificate } of due) {
     const authority = authorityThatSigned(certificate, authorities);
@@ -110,11 +106,34 @@ export async function renewCertificates(step: Step): Promise<void> {
     renewed.push(path, await reissue(certificate, authority, { lifetimeSeconds: lifetimeOf(step), moreNames }));
     step.note(`renewing ${name}`);
   }
+  return renewed;
+}
+
+/** Reissues, with the Clusterfile's lifetime, the certificates that kubeadm has just created for a new master. */
+export async function lengthenCertificates(step: Step): Promise<string[]> {
+  const [found, authorities] = await Promise.all([readCertificates(step), readSharedAuthorities(step, step.host)]);
+  return reissueAll(
+    step,
+    found.filter((each) => !each.certificate.ca && !isKubelets(each)),
+    authorities,
+  );
+}
+
+/** Renews the host's certificates under the CAs that signed them. The cluster's API need not be up. */
+export async function renewCertificates(step: Step): Promise<void> {
+  const { host } = step;
+  const asMaster = isMaster(host);
+  const found = await readCertificates(step);
+  // A running kubelet rotates its own certificates, so they are renewed here only when they are about to expire.
+  const isDue = (each: FoundCertificate): boolean =>
+    isKubelets(each) ? describeCertificate(host.address, each).daysLeft < DUE_DAYS : asMaster;
+  const due = found.filter((each) => !each.certificate.ca && isDue(each));
+  const renewed = await reissueAll(step, due, await readAuthorities(step));
   if (renewed.length === 0) return;
   const variables = { renewed, as_master: asMaster, restart_kubelet: due.some(isKubelets) };
   await step.change({
     title: "putting the new certificates to use",
-    text: renderScript([RESTART_SCRIPT, "services/kube/scripts/renew-certificates.sh"], variables),
+    text: renderScript([RESTART_SCRIPT, WRITE_SCRIPT, "services/kube/scripts/renew-certificates.sh"], variables),
     next: "read `journalctl -u kubelet` on the host, fix the cause, then run the same command again",
   });
 }

@@ -1,7 +1,7 @@
 import { distributionOf } from "../../../lib/cluster/distribution.js";
 import { runsEtcd } from "../../../lib/cluster/external-etcd.js";
 import { hooksFor } from "../../../lib/cluster/hooks-for.js";
-import { readsV1beta4 } from "../../../lib/cluster/kubernetes-version.js";
+import { joinsEtcdAsLearner } from "../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { Phase } from "../../../lib/contracts/phases.js";
 import type { Host, Recipe, Stage, Topology } from "../../../lib/contracts/types.js";
@@ -31,7 +31,6 @@ interface Parts {
   pushingImages: Host[];
   prefetching: Host[];
   registering: Host[];
-  renewing: Host[];
   launchingApps: Host[];
   settledBeforeApps: Host[];
   settledAfterApps: Host[];
@@ -52,12 +51,14 @@ const SCALE_UP_HOOKS = {
 } as const;
 
 function partsOf(recipe: Recipe, { hosts, lead, startsCluster, installing }: Addition): Parts {
-  const { hasStaticPodControlPlane, joinsMastersInPhases, managesOwnCertificates } = distributionOf(recipe);
+  const { hasStaticPodControlPlane, joinsMastersInPhases } = distributionOf(recipe);
   const masters = hosts.filter(isMaster);
   const workers = hosts.filter((host) => !isMaster(host));
   const founder = startsCluster ? [lead] : [];
   const joiningMasters = masters.filter((master) => !founder.includes(master));
-  const joinsInPhases = joinsMastersInPhases && readsV1beta4(recipe);
+  // A member that is no learner costs etcd its quorum until it runs. A registered kubelet would start it only after its
+  // call to the API has timed out, and the controllers would meanwhile lose their leases.
+  const joinsInPhases = joinsMastersInPhases && joinsEtcdAsLearner(recipe);
   const launchesApps = installing !== undefined && recipe.apps.length > 0;
   const hasHooksBeforeApps =
     hosts.some((host) => hooksFor(recipe, "post-init-host", host).length > 0) ||
@@ -77,8 +78,6 @@ function partsOf(recipe: Recipe, { hosts, lead, startsCluster, installing }: Add
     pushingImages: installing && recipe.registry?.external ? [lead] : [],
     prefetching: masters.length > 1 && hasStaticPodControlPlane ? joiningMasters : [],
     registering: startsCluster && joinsInPhases ? joiningMasters : [],
-    // A kubeadm that cannot read v1beta4 gives every certificate one year, whatever the Clusterfile says.
-    renewing: readsV1beta4(recipe) || managesOwnCertificates ? [] : masters,
     launchingApps: launchesApps ? [lead] : [],
     settledBeforeApps: launchesEarly ? [...founder, ...workers] : hosts,
     settledAfterApps: launchesEarly ? joiningMasters : [],
@@ -109,7 +108,6 @@ export function addHosts(recipe: Recipe, topology: Topology, addition: Addition)
     // etcd takes one new member at a time.
     each("join-master", parts.joiningMasters, { waitFor, atOnce: 1, commits: !commitsLater }),
     each("join-worker", parts.workers, { waitFor, commits: !commitsLater }),
-    renewOneByOne(recipe, topology, parts.renewing, { vital: false }),
     hostHooks("post-init-host", hosts),
     clusterHooks(hooks.after, lead),
     each("node-settings", parts.settledBeforeApps),
@@ -188,14 +186,9 @@ export function rollBackHost(recipe: Recipe, topology: Topology, hosts: Host[]):
 }
 
 /** Renews the masters' certificates in turn. Each API server is back before the next one restarts. */
-export function renewOneByOne(
-  recipe: Recipe,
-  topology: Topology,
-  masters: Host[],
-  { vital } = { vital: true },
-): Stage[] {
+export function renewOneByOne(recipe: Recipe, topology: Topology, masters: Host[]): Stage[] {
   const { each } = stagesFor(recipe, topology);
-  const rules = { barrier: true, vital };
+  const rules = { barrier: true, vital: true };
   return masters.flatMap((master) => [
     ...each("renew-certificates", [master], rules),
     ...each("api-ready", [master], rules),

@@ -2,7 +2,6 @@ import { parse } from "yaml";
 import { encryptionFileOf, filesForMaster } from "../../../../lib/backup/master-files.js";
 import { manifestOf, stagedBackup } from "../../../../lib/backup/staged-backup.js";
 import { withRegistryLogin } from "../../../../lib/cluster/digests.js";
-import { readsV1beta4 } from "../../../../lib/cluster/kubernetes-version.js";
 import { isMaster } from "../../../../lib/cluster/node-settings.js";
 import type {
   BackupManifest,
@@ -31,7 +30,7 @@ import { checkFitness, checkNodeNames } from "../../cluster/preflight/check-fitn
 import { checkVirtualIp, probeVirtualIp } from "../../cluster/preflight/check-virtual-ip.js";
 import { probeHosts } from "../../cluster/preflight/probe-hosts.js";
 import { onImage, wholeCluster } from "../../cluster/read-cluster.js";
-import { prepareHosts, renewOneByOne } from "../../planning/add-hosts.js";
+import { prepareHosts } from "../../planning/add-hosts.js";
 import { caRules } from "../../planning/authority.js";
 import { checkSettings } from "../../planning/check-cluster.js";
 import { byAddress, change, type Draft, hostAsListed } from "../../planning/draft.js";
@@ -288,7 +287,6 @@ function restoreCluster(recipe: Recipe, topology: Topology, restoration: Restora
     each("api-proxy", workers),
     each("switch-ca", restoration.withOtherCa, caRules("finish", { ungated: true })),
     each("kubelet", workers),
-    readsV1beta4(recipe) ? [] : renewOneByOne(recipe, topology, masters, { vital: false }),
     hostHooks("post-init-host", masters),
     each("node-settings", members),
     each("node-ready", members),

@@ -1,0 +1,1 @@
+write_certificates ${renewed[@]+"${renewed[@]}"}
