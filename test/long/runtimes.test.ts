@@ -30,9 +30,9 @@ describeInLab("other container runtimes, and the oldest Kubernetes", () => {
     async function expectLongLived(...masters) {
       for (const master of masters) {
         const table = await lab.onHost(master, "kubeadm certs check-expiration");
-        expect(table.split("CERTIFICATE AUTHORITY   EXPIRES")[0].match(/ UTC +\d+y /g)).toHaveLength(
-          version < "1.29" ? 10 : 11,
-        );
+        const timesLeft = table.match(/(?<= UTC +)\S+/g);
+        expect(timesLeft.length).toBeGreaterThanOrEqual(13);
+        expect(timesLeft.filter((time) => !/^\d+y$/.test(time))).toEqual([]);
         const served = `openssl s_client -connect ${lab.address(master)}:$port </dev/null 2>/dev/null`;
         await lab.onHost(
           master,
