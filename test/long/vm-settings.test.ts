@@ -1,18 +1,8 @@
-import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { afterAll, beforeAll, expect, test } from "vitest";
 import { inOrder } from "../support/in-order.js";
 import { describeInLab, RealLab } from "../support/real-lab.js";
+import { DEADLINE, MASTER, MASTER_WAIVER, patiently, SLOW, VM } from "../support/vm-cluster.js";
 
-const [MASTER, VM] = [1, 2];
-// Emulation makes everything on the VM about 13 times slower.
-const DEADLINE = ["--deadline", "20m"];
-const SLOW = { timeout: 45 * 60_000 };
-const patiently = (check) => vi.waitFor(check, { timeout: 10 * 60_000, interval: 3_000 });
-
-// The master shares the machine's kernel, which kubeadm would measure.
-const MASTER_WAIVER = {
-  kind: "InitConfiguration",
-  nodeRegistration: { ignorePreflightErrors: ["SystemVerification"] },
-};
 const LOOK = `cut -d' ' -f1 /proc/modules | grep -xE 'dummy|tcp_bbr' | sort
   cat /proc/sys/vm/swappiness /proc/sys/net/ipv4/tcp_congestion_control`;
 const FIRST = { kernelModules: ["dummy"], sysctls: { "vm.swappiness": 7 } };

@@ -1,22 +1,12 @@
-import { afterAll, afterEach, beforeAll, expect, test, vi } from "vitest";
+import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 import { reboot } from "../support/host-defences.js";
 import { inOrder } from "../support/in-order.js";
 import { describeInLab, RealLab, SLIPWAY } from "../support/real-lab.js";
+import { DEADLINE, MASTER, MASTER_WAIVER, patiently, SLOW, VM } from "../support/vm-cluster.js";
 
-const [MASTER, VM] = [1, 2];
 const BUSYBOX = "sea.hub:5000/library/busybox:lab";
 const LIMIT_BYTES = 32 * 2 ** 20;
-// Emulation makes everything on the VM about 13 times slower.
-const DEADLINE = ["--deadline", "20m"];
-const SLOW = { timeout: 45 * 60_000 };
-const patiently = (check) => vi.waitFor(check, { timeout: 10 * 60_000, interval: 3_000 });
-
-// The master shares the machine's kernel, which kubeadm would measure.
-const MASTER_WAIVER = {
-  kind: "InitConfiguration",
-  nodeRegistration: { ignorePreflightErrors: ["SystemVerification"] },
-};
 
 const CONTAINERD_IS_PLACED = "until [ -e /opt/slipway-image/containerd/bin/containerd ]; do sleep 0.5; done";
 // Holds kubeadm once it has started the kubelet, and returns when the kubelet has pulled kube-proxy's image. kubeadm's

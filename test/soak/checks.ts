@@ -1,5 +1,6 @@
 // What must hold after every round. All but the audit trail and `status` is read without Slipway.
 import { expect, vi } from "vitest";
+import { CURL } from "../support/lab-registry.js";
 import { HOSTS, membersOf } from "./rounds.js";
 import { HOOK_PHASES } from "./soaked-cluster.js";
 
@@ -49,11 +50,9 @@ export async function expectNoLostWrite(cluster, { masters }) {
     "acknowledged Secrets that are lost",
   ).toEqual([]);
 
-  const curl =
-    "curl -fsS -m 20 --cacert /etc/containerd/certs.d/sea.hub:5000/sea.hub.crt -H 'Accept: application/vnd.oci.image.manifest.v1+json'";
   for (const master of masters) {
     const script = `set -euo pipefail
-      get() { ${curl} "https://${lab.address(master)}:5000/v2/soak/pushed/$1"; }
+      get() { ${CURL} -m 20 "https://${lab.address(master)}:5000/v2/soak/pushed/$1"; }
       for tag in ${[...pushed.keys()].join(" ")}; do
         manifest=$(get "manifests/$tag")
         for blob in $(grep -o 'sha256:[0-9a-f]*' <<<"$manifest"); do [ "$(get "blobs/$blob" | sha256sum)" = "\${blob#*:}  -" ]; done

@@ -1,11 +1,11 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, statfsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { GATEWAY } from "../../deploy/lab/hosts/switch.js";
 import { eventually } from "../support/real-lab.js";
 
 export const HOME_SIZE = "size=4g";
 const MARKERS = "/var/lib/slipway/steps";
-const OPERATOR = "198.18.0.1";
 
 const killing = (kind) => ({
   hits: kind,
@@ -80,7 +80,7 @@ export const FAULTS = {
       return () => freeze(lab, host, false);
     },
   },
-  "drop a host's packets to Slipway": silencing(() => [OPERATOR]),
+  "drop a host's packets to Slipway": silencing(() => [GATEWAY]),
   "drop a host's packets to the other hosts": silencing((lab) => lab.hosts.map(({ address }) => address)),
   // Lab hosts share the machine's disk, so only the folder that every step writes to is a disk of its own.
   "fill a host's disk": {

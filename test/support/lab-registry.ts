@@ -7,7 +7,7 @@ import { eventually } from "./real-lab.js";
 
 const OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json";
 const CLIENT_FOLDER = "/etc/containerd/certs.d/sea.hub:5000";
-const CURL = `curl -fsS -m 60 --cacert ${CLIENT_FOLDER}/sea.hub.crt -H 'Accept: ${OCI_MANIFEST}'`;
+export const CURL = `curl -fsS -m 60 --cacert ${CLIENT_FOLDER}/sea.hub.crt -H 'Accept: ${OCI_MANIFEST}'`;
 
 export const STORE = "/var/lib/sealer/data/lab/rootfs/registry";
 
