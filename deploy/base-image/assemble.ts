@@ -1,5 +1,6 @@
 import { readdir, readFile } from "node:fs/promises";
 import { join, relative } from "node:path";
+import { DECOMPRESSOR_FOLDER } from "../../lib/cluster/rootfs.js";
 import { required } from "../../lib/errors.js";
 import type { ImageSpec } from "../../lib/images/compose-image.js";
 import type { FileTree } from "../../lib/images/file-tree.js";
@@ -9,7 +10,7 @@ import { type Entries, type Entry, moved } from "../../lib/images/tar.js";
 import { appFolder } from "../../lib/names.js";
 import { packagePath } from "../../lib/package-path.js";
 import { quote } from "../../lib/shell.js";
-import { portableHostTools, portableKeepalived, portableProxy } from "./portable-programs.js";
+import { portableDecompressor, portableHostTools, portableKeepalived, portableProxy } from "./portable-programs.js";
 import type { Versions } from "./versions.js";
 
 export interface App {
@@ -32,9 +33,9 @@ export interface Parts {
   nodePrograms: Entries;
   helm: Entry;
   registry: Entry;
-  /** The root file systems from which HAProxy, keepalived and iptables are taken, with their libraries. */
+  /** The root file systems from which HAProxy, keepalived, igzip and iptables are taken, with their libraries. */
   proxySystem: FileTree;
-  keepalivedSystem: FileTree;
+  debianSystem: FileTree;
   firewallSystem: FileTree;
   /** The files under registry/, layer by layer. */
   containerImages: Entries[];
@@ -88,17 +89,18 @@ async function textFiles(parts: Parts, versions: Versions, edits: Edits): Promis
 
 /**
  * Builds the layers. What changes least comes first, in layers of its own, so that images of different versions share
- * them.
+ * them. The very first layer is the decompressor, with which a host unpacks the others.
  */
 export async function assemble(parts: Parts, versions: Versions, edits: Edits = {}): Promise<ImageSpec> {
   const { architecture, runtime, podNetwork } = parts;
   const apps = appsOf(parts);
   const layers = await Promise.all([
+    makeLayer(moved(await portableDecompressor(parts.debianSystem), DECOMPRESSOR_FOLDER)),
     makeLayer({
       ...moved(runtime.programs, "cri/bin"),
       ...moved(parts.cniPlugins, "cri/cni"),
       ...moved(await portableProxy(parts.proxySystem), "libexec/proxy"),
-      ...moved(await portableKeepalived(parts.keepalivedSystem), "libexec/virtual-ip"),
+      ...moved(await portableKeepalived(parts.debianSystem), "libexec/virtual-ip"),
       "libexec/registry": parts.registry,
       "bin/helm": parts.helm,
     }),

@@ -15,9 +15,9 @@ import { registryFilesByImage } from "../../lib/images/registry-files.js";
 import type { Entries } from "../../lib/images/tar.js";
 import { type AppWithImages, addonApp, type ChosenAddon, chooseAddons } from "./addons/index.js";
 import { assemble, type Edits, type Parts } from "./assemble.js";
+import { fetchDebianPrograms } from "./debian-programs.js";
 import { findVersions } from "./find-versions.js";
 import { flannelApp } from "./flannel.js";
-import { fetchKeepalived } from "./keepalived.js";
 import { partOf } from "./portable-programs.js";
 import * as releases from "./releases.js";
 import type { Versions } from "./versions.js";
@@ -65,7 +65,7 @@ async function upstreamParts(
   architecture: string,
   downloads: Downloads,
   scratch: BlobStore,
-): Promise<Parts & { keepalivedVersion: string }> {
+): Promise<Parts & { debianVersions: Record<string, string> }> {
   const release = releases.releasesOf(versions, architecture);
   const unpacked = async (each: releases.Release): Promise<FileTree> =>
     treeOf([await downloads.file(...each)], scratch);
@@ -86,7 +86,7 @@ async function upstreamParts(
   const containerd = pick(await unpacked(release.containerd), "bin", ["containerd", "containerd-shim-runc-v2", "ctr"]);
   const plugins = await unpacked(release.cni);
   const pluginNames = [...plugins.entries.keys()].filter((name) => /^[a-z-]+$/.test(name));
-  const keepalived = await fetchKeepalived(architecture, downloads, scratch);
+  const debian = await fetchDebianPrograms(architecture, downloads, scratch);
   return {
     architecture,
     runtime: {
@@ -99,8 +99,8 @@ async function upstreamParts(
     helm: partOf(await unpacked(release.helm), `linux-${architecture}/helm`, "helm"),
     registry: partOf(await unpacked(release.registry), "registry", "registry"),
     proxySystem: await systemOf(releases.proxyImage(versions)),
-    keepalivedSystem: keepalived.tree,
-    keepalivedVersion: keepalived.version,
+    debianSystem: debian.tree,
+    debianVersions: debian.versions,
     firewallSystem: await systemOf(releases.kubeProxyImage(versions)),
     containerImages: registryFilesByImage(images),
     podNetwork: required(podNetwork, "the pod network"),
@@ -111,10 +111,10 @@ async function upstreamParts(
 /** The programs whose versions no other label and no container image's tag gives, for the image's list of parts. */
 const partLabels = (
   { runc, cni, crictl, registry, haproxy, helm }: Versions,
-  keepalived: string,
+  debianVersions: Record<string, string>,
 ): Record<string, string> =>
   Object.fromEntries(
-    Object.entries({ runc, "cni-plugins": cni, crictl, distribution: registry, haproxy, keepalived, helm }).map(
+    Object.entries({ runc, "cni-plugins": cni, crictl, distribution: registry, haproxy, helm, ...debianVersions }).map(
       ([name, version]) => [LABELS.partPrefix + name, version],
     ),
   );
@@ -128,7 +128,7 @@ export async function createBaseImage(request: BaseImageRequest, downloads: Down
     await BlobStore.temporarily(async (scratch) => {
       const parts = await upstreamParts({ versions, addons }, architecture, downloads, scratch);
       const spec = await assemble(parts, versions, request.edits);
-      const Labels = { ...spec.config.Labels, ...partLabels(versions, parts.keepalivedVersion) };
+      const Labels = { ...spec.config.Labels, ...partLabels(versions, parts.debianVersions) };
       specs.push({ ...spec, config: { ...spec.config, Labels } });
     });
   }

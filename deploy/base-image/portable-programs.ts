@@ -101,6 +101,9 @@ async function portable(tree: FileTree, names: string[], plugins: string[], load
 /** HAProxy reloads by starting its first argument again. */
 export const portableProxy = (tree: FileTree): Promise<Entries> => portable(tree, ["haproxy"], [], '--argv0 "$0"');
 
+/** igzip, of Intel's library ISA-L, reads gzip's format in about a quarter of gzip's time. */
+export const portableDecompressor = (tree: FileTree): Promise<Entries> => portable(tree, ["igzip"], []);
+
 /** Debian's build refuses to start without its build options, which it also looks for beside its first argument. */
 export async function portableKeepalived(tree: FileTree): Promise<Entries> {
   const options = partOf(tree, "etc/keepalived/keepalived.config-opts", "keepalived's build options");

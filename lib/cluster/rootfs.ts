@@ -2,6 +2,9 @@ import { posix } from "node:path";
 import type { ImageLayer, Recipe } from "../contracts/types.js";
 import { repositoryOf } from "../images/reference.js";
 
+/** The folder of a rootfs in which an image may bring `igzip`, which is then used to unpack the layers that follow. */
+export const DECOMPRESSOR_FOLDER = "libexec/decompressor";
+
 /** Returns the path of a working folder on a host, which is removed together with the rootfs. */
 export function besideRootfs({ rootfs }: Recipe, name: string): string {
   return posix.join(posix.dirname(rootfs), name);

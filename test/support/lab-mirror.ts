@@ -27,7 +27,7 @@ async function layOut(mirror: UpstreamMirror, version: string, architectures: st
   await mirror.addReleases(versions, architectures, programs, (architecture) => ({
     crictl: { ...crictl, text: `${crictl.text}# for ${architecture}\n` },
   }));
-  await mirror.addKeepalived(architectures, () => parts.keepalivedSystem.under(""));
+  await mirror.addDebianPrograms(architectures, () => parts.debianSystem.under(""));
   for (const image of images) {
     const { repository, tag } = image;
     const name = repository === "slipway/pod-network" ? FLANNEL : `registry.k8s.io/${repository}:${tag}`;

@@ -3,7 +3,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
-import { KEEPALIVED_PACKAGES } from "../../deploy/base-image/keepalived.js";
+import { DEBIAN_PACKAGES } from "../../deploy/base-image/debian-programs.js";
 import type { Versions } from "../../deploy/base-image/versions.js";
 import { sha256 } from "../../lib/digest.js";
 import { MEDIA_TYPES } from "../../lib/images/documents.js";
@@ -62,11 +62,11 @@ export class UpstreamMirror extends UpstreamSites {
   }
 
   /** Debian's archive, in which the package keepalived has all of these entries, and its libraries' packages none. */
-  async addKeepalived(architectures, entriesFor) {
+  async addDebianPrograms(architectures, entriesFor) {
     const [top, empty, sums] = ["ftp.debian.org/debian", await debianPackage({}), []];
     for (const arch of architectures) {
       const own = await debianPackage(entriesFor(arch));
-      const stanzas = KEEPALIVED_PACKAGES.map((name) => {
+      const stanzas = DEBIAN_PACKAGES.map((name) => {
         const [path, content] = [
           `pool/main/${name}/${name}_1.0~rc+b1_${arch}.deb`,
           name === "keepalived" ? own : empty,

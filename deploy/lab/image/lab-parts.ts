@@ -7,7 +7,7 @@ import { FileTree, readFolder } from "../../../lib/images/file-tree.js";
 import { registryFiles } from "../../../lib/images/registry-files.js";
 import { filesOf } from "../../../lib/images/tar.js";
 import { type Parts, packagedFiles } from "../../base-image/assemble.js";
-import { emptyDebianSystem } from "../../base-image/keepalived.js";
+import { emptyDebianSystem } from "../../base-image/debian-programs.js";
 import type { Versions } from "../../base-image/versions.js";
 import type { Report } from "../report.js";
 import { containerImages } from "./container-images.js";
@@ -41,7 +41,10 @@ const FIRST_MINOR_ON_CONTAINERD_2 = 31;
 
 /** Reading a file costs its digest, and Perl and the C library bring thousands that no program loads. */
 const mayBeLoaded = (path: string): boolean =>
-  /^(etc\b.*|usr(\/(sbin|lib64|lib|lib\/[^/]+-linux-gnu)(\/[^/]+)?)?)$/.test(path);
+  /^(etc\b.*|usr(\/(s?bin|lib64|lib|lib\/[^/]+-linux-gnu)(\/[^/]+)?)?)$/.test(path);
+
+export const debianSystemIn = async (folder: string): Promise<FileTree> =>
+  emptyDebianSystem().apply(await readFolder(folder, mayBeLoaded, false));
 
 const labFiles = (folder: string): ReturnType<typeof packagedFiles> => packagedFiles("deploy", "lab", "image", folder);
 
@@ -71,7 +74,7 @@ export async function labParts(sources: Sources, versions: Versions): Promise<Pa
     helm: { file: join(addons, "helm") },
     registry: { file: join(trixie, "usr/bin/docker-registry") },
     proxySystem: system,
-    keepalivedSystem: emptyDebianSystem().apply(await readFolder(sources.keepalived, mayBeLoaded, false)),
+    debianSystem: await debianSystemIn(sources.debian),
     firewallSystem: system,
     containerImages: [Object.assign({}, ...(await containerImages(sources, system, versions)).map(registryFiles))],
     podNetwork: {

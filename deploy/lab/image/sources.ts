@@ -6,7 +6,7 @@ import { cached } from "../../../lib/cache.js";
 import { type Suite, unpackPackages } from "../../../lib/download/debian-packages.js";
 import { badInput, SlipwayError } from "../../../lib/errors.js";
 import { runTool } from "../../../lib/programs.js";
-import { KEEPALIVED_PACKAGES, KEEPALIVED_SUITE } from "../../base-image/keepalived.js";
+import { DEBIAN_PACKAGES, DEBIAN_SUITE } from "../../base-image/debian-programs.js";
 import type { Report } from "../report.js";
 
 /** The user's settings may name a mirror or a proxy. micromamba fails if it is given a file that does not exist. */
@@ -71,7 +71,8 @@ export interface Sources {
   bookworm: string;
   trixie: string;
   forky: string;
-  keepalived: string;
+  /** The packages that `image create` takes from Debian too. */
+  debian: string;
 }
 
 export async function kubernetesPrograms(version: string, report: Report): Promise<string> {
@@ -120,10 +121,10 @@ export async function fetchSources(version: string, report: Report): Promise<Sou
     debianTree("bookworm", BOOKWORM, report),
     debianTree("trixie", TRIXIE, report),
     debianTree("forky", FORKY, report),
-    debianTree(KEEPALIVED_SUITE, KEEPALIVED_PACKAGES, report),
+    debianTree(DEBIAN_SUITE, DEBIAN_PACKAGES, report),
   ] as const;
   // Waiting for all of them first means that an error leaves no download running.
   await Promise.allSettled(fetches);
-  const [kubernetes, addons, bookworm, trixie, forky, keepalived] = await Promise.all(fetches);
-  return { kubernetes, addons, bookworm, trixie, forky, keepalived };
+  const [kubernetes, addons, bookworm, trixie, forky, debian] = await Promise.all(fetches);
+  return { kubernetes, addons, bookworm, trixie, forky, debian };
 }

@@ -3,6 +3,5 @@ mkdir -p -- "$target"
 options=(--no-same-owner --exclude='.wh.*' --no-anchored)
 # When two stores are merged the newer tag wins, so tags that must move get the current time.
 if $moves_tags; then options+=(--touch); fi
-if $gzip; then options+=(--gzip); fi
-tar --extract --directory "$target" "${options[@]}" registry/docker/registry/v2 <"$incoming/$digest.layer"
+extract_layer --directory "$target" "${options[@]}" registry/docker/registry/v2
 rm -f -- "$incoming/$digest.layer"

@@ -20,6 +20,7 @@ import {
   sizeOf,
   transferMeter,
   type Unpacking,
+  unpackingScript,
   unpackLayer,
 } from "../transfer/layers.js";
 import { REMOVE_TIMER_SCRIPT } from "./snapshot-timer.js";
@@ -100,10 +101,9 @@ export async function sendRegistryFiles(step: Step, connections: ConnectionPool)
   const meter = transferMeter(step, sizeOf(layers));
   const movesTags = step.recipe.isAppImage || INPUT.movesTags.read(step);
   for (const layer of layers) {
-    const variables = { digest: hexOf(layer.digest), gzip: layer.gzip, moves_tags: movesTags };
     const title = `unpacking the container images of layer ${shortName(layer)}`;
     await sendLayer(step, connections, layer, meter);
-    await step.change(filesScript(step, title, "unpack-registry-files.sh", variables));
+    await step.change(unpackingScript(step, title, "unpack-registry-files.sh", layer, { moves_tags: movesTags }));
   }
 }
 

@@ -1,5 +1,6 @@
+import { posix } from "node:path";
 import { addAbortSignal, pipeline, type Readable, Transform } from "node:stream";
-import { architectureOf, besideRootfs } from "../../../lib/cluster/rootfs.js";
+import { architectureOf, besideRootfs, DECOMPRESSOR_FOLDER } from "../../../lib/cluster/rootfs.js";
 import type { ImageLayer } from "../../../lib/contracts/types.js";
 import { hexOf } from "../../../lib/digest.js";
 import { renderScript, type ScriptVariables } from "../../../lib/hosts/render-script.js";
@@ -112,13 +113,25 @@ export interface Unpacking {
   keepAbove?: number;
 }
 
+/** Returns a script that unpacks a layer from the host's `incoming` folder, by calling `extract_layer`. */
+export function unpackingScript(
+  step: Step,
+  title: string,
+  file: string,
+  layer: ImageLayer,
+  variables: ScriptVariables,
+): Script {
+  const decompressor_folder = posix.join(step.recipe.rootfs, DECOMPRESSOR_FOLDER);
+  const all = { digest: hexOf(layer.digest), gzip: layer.gzip, decompressor_folder, ...variables };
+  return filesScript(step, title, ["extract-layer.sh", file], all);
+}
+
 export function unpackLayer(
   step: Step,
   layer: ImageLayer,
   { position, keepAbove = 0, ...unpacking }: Unpacking,
 ): Promise<void> {
-  const { gzip, deletedPaths: deleted, emptiedPaths: emptied } = layer;
-  const variables = { digest: hexOf(layer.digest), gzip, deleted, emptied, keep_above: keepAbove, ...unpacking };
-  const script = filesScript(step, `unpacking layer ${shortName(layer)}`, "unpack-layer.sh", variables);
+  const variables = { deleted: layer.deletedPaths, emptied: layer.emptiedPaths, keep_above: keepAbove, ...unpacking };
+  const script = unpackingScript(step, `unpacking layer ${shortName(layer)}`, "unpack-layer.sh", layer, variables);
   return step.change(script, { name: `${step.command.step} ${script.title} ${position}` });
 }

@@ -14,7 +14,8 @@ export const CONTROL_PLANE = [
 export async function addSmallParts(mirror, architectures) {
   const programsFor = (arch) => Object.fromEntries(PROGRAMS.map((name) => [name, { text: `${name} for ${arch}` }]));
   await mirror.addReleases(VERSIONS, architectures, {}, programsFor);
-  await mirror.addKeepalived(architectures, (arch) => ({
+  await mirror.addDebianPrograms(architectures, (arch) => ({
+    "usr/bin/igzip": { text: `igzip for ${arch}` },
     "usr/sbin/keepalived": { text: `keepalived for ${arch}` },
     "etc/keepalived/keepalived.config-opts": { text: "--enable-snmp" },
   }));

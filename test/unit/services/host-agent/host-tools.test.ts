@@ -8,6 +8,7 @@ const FROM_THE_IMAGE = /^(kubeadm|kubectl|k0s|containerd|ctr|crictl|docker|ip6?t
 // Each is called only on a host that has been seen to use it.
 const OF_A_FEATURE = /^(firewall-(offline-)?cmd|ufw|[gs]etenforce)$/;
 const OTHER_CALLS: Record<string, string> = {
+  "./igzip in extract-layer.sh": "the image brings it, and it is tried first",
   "curl in save-snapshot.sh": "preflight looks for it on masters that take snapshots",
   "curl in run-keepalived.sh": "preflight looks for it on masters that get a virtual IP",
   "curl in fetch-layer.sh": "a layer that a host cannot fetch comes over SSH",

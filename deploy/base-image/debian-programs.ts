@@ -1,4 +1,4 @@
-// keepalived's upstream publishes only source code, so the program comes from Debian, with the libraries that it loads.
+// keepalived and igzip are published only as source code, so they come from Debian, with the libraries that they load.
 import { readFile } from "node:fs/promises";
 import { Readable } from "node:stream";
 import { gunzipSync } from "node:zlib";
@@ -8,11 +8,12 @@ import { failed } from "../../lib/errors.js";
 import type { BlobStore } from "../../lib/images/blob-store.js";
 import { FileTree } from "../../lib/images/file-tree.js";
 
-export const KEEPALIVED_SUITE = "trixie";
+export const DEBIAN_SUITE = "trixie";
 export const DEBIAN_ARCHIVE = "https://ftp.debian.org/debian";
 
 /** Debian builds keepalived with SNMP and D-Bus, which account for most of these. */
-export const KEEPALIVED_PACKAGES: string[] = [
+export const DEBIAN_PACKAGES: string[] = [
+  ...["isal", "libisal2"],
   ...["keepalived", "libc6", "libgcc-s1", "libssl3t64", "zlib1g", "libzstd1", "libpcre2-8-0", "libsystemd0", "libcap2"],
   ...["libnl-3-200", "libnl-genl-3-200", "libnftnl11", "libmnl0"],
   ...["libsnmp40t64", "libperl5.40", "libcrypt1", "libsensors5", "libpci3", "libudev1", "libwrap0"],
@@ -30,7 +31,7 @@ function lacking(where: string, what: string): Error {
 
 /** Returns the text that lists the architecture's packages, checked against the suite's Release file. */
 async function packageIndex(architecture: string, downloads: Downloads): Promise<string> {
-  const [suite, path] = [`${DEBIAN_ARCHIVE}/dists/${KEEPALIVED_SUITE}`, `main/binary-${architecture}/Packages.gz`];
+  const [suite, path] = [`${DEBIAN_ARCHIVE}/dists/${DEBIAN_SUITE}`, `main/binary-${architecture}/Packages.gz`];
   const rows = [...(await downloads.text(`${suite}/Release`)).matchAll(/^ ([0-9a-f]{64}) +\d+ (\S+)$/gm)];
   const sha256 = rows.find(([, , listed]) => listed === path)?.[1];
   if (!sha256) throw lacking(`${suite}/Release`, `a checksum for ${path}`);
@@ -43,7 +44,7 @@ function findPackage(index: string[], name: string): { url: string; sha256: stri
   // A version may begin with Debian's own epoch, such as `1:`.
   const fields = [/^Filename: (pool\/\S+)$/m, /^SHA256: ([0-9a-f]{64})$/m, /^Version: (?:\d+:)?(\S+)$/m];
   const [path, sha256, version] = fields.map((field) => field.exec(entry)?.[1]);
-  if (!path || !sha256 || !version) throw lacking(`Debian ${KEEPALIVED_SUITE}`, `the package ${name}`);
+  if (!path || !sha256 || !version) throw lacking(`Debian ${DEBIAN_SUITE}`, `the package ${name}`);
   return { url: `${DEBIAN_ARCHIVE}/${path}`, sha256, version };
 }
 
@@ -61,17 +62,18 @@ function filesIn(archive: Buffer, name: string): AsyncIterable<Uint8Array> {
   throw lacking(`the package ${name}`, "data.tar.xz");
 }
 
-/** Unpacks keepalived's packages. Unlike apt, this works on any system and for any architecture. */
-export async function fetchKeepalived(
+/** Unpacks the packages, and returns the programs' versions. Unlike apt, this works on any system and architecture. */
+export async function fetchDebianPrograms(
   architecture: string,
   downloads: Downloads,
   scratch: BlobStore,
-): Promise<{ tree: FileTree; version: string }> {
+): Promise<{ tree: FileTree; versions: Record<string, string> }> {
   const index = (await packageIndex(architecture, downloads)).split("\n\n");
   const tree = emptyDebianSystem();
-  for (const name of KEEPALIVED_PACKAGES) {
+  for (const name of DEBIAN_PACKAGES) {
     const { file } = await downloads.pinnedFile(findPackage(index, name));
     await tree.unpack(filesIn(await readFile(file), name), scratch, "usr/share");
   }
-  return { tree, version: findPackage(index, "keepalived").version };
+  const versionOf = (name: string): string => findPackage(index, name).version;
+  return { tree, versions: { keepalived: versionOf("keepalived"), "isa-l": versionOf("isal") } };
 }
