@@ -115,7 +115,8 @@ export class ImportedCluster {
   readonly kubeadm = new Map<KubeadmKind, Document>();
   /** The environment variables that stand for secrets, and where each secret is now. */
   readonly variables: { name: string; holds: string }[] = [];
-  private readonly variableNames = new Map<string, string>();
+  /** The variables' names, by their stem and then by their value. */
+  private readonly variableNames = new Map<string, Map<string, string>>();
 
   /** `source` names the file or the master that is read. */
   constructor(readonly source: string) {}
@@ -138,12 +139,11 @@ export class ImportedCluster {
 
   /** Returns the name of the variable that stands for a secret. Equal secrets of one kind share a variable. */
   variableFor(stem: string, value: string, holds: string): string {
-    const key = `${stem} ${value}`;
-    const known = this.variableNames.get(key);
+    const names = this.variableNames.get(stem) ?? new Map<string, string>();
+    const known = names.get(value);
     if (known) return known;
-    const count = [...this.variableNames.keys()].filter((each) => each.startsWith(`${stem} `)).length + 1;
-    const name = count > 1 ? `${stem}_${count}` : stem;
-    this.variableNames.set(key, name);
+    const name = names.size > 0 ? `${stem}_${names.size + 1}` : stem;
+    this.variableNames.set(stem, names.set(value, name));
     this.variables.push({ name, holds });
     return name;
   }

@@ -58,23 +58,22 @@ export async function startOrchestrator(
   const { auditRetentionDays } = context.settings;
   if (auditRetentionDays !== null) await setAuditRetention(context.bus, auditRetentionDays);
   const operations = new Operations(context);
-  const resumesByItself = mode !== "embedded";
+  const isEmbedded = mode === "embedded";
   serveAgentStore(context);
   const sweeper = new Sweeper(context, mode === "server");
-  const api = await serveApi(context, operations, { addresses, resumesByItself, sweeper });
+  const api = await serveApi(context, operations, { addresses, isEmbedded, sweeper });
   const takeOver = (): void => {
     const { dropped } = operations.driver;
-    if (!resumesByItself && dropped.size === 0) return;
+    if (isEmbedded && dropped.size === 0) return;
     operations
-      .takeOverInterrupted((id) => resumesByItself || dropped.has(id), { isAttended: !resumesByItself })
+      .takeOverInterrupted((id) => !isEmbedded || dropped.has(id), { isAttended: isEmbedded })
       .catch(logAsWarning("cannot look for interrupted operations"));
   };
   const timer = setInterval(takeOver, TAKE_OVER_EVERY_MS).unref();
   await eraseOldStagedBackups(context);
   // An embedded server sweeps once, when it closes.
-  if (mode !== "embedded") sweeper.keepSweeping();
-  const stopWatching =
-    mode === "embedded" ? undefined : await startWatching(context, operations, mode === "sole-server");
+  if (!isEmbedded) sweeper.keepSweeping();
+  const stopWatching = isEmbedded ? undefined : await startWatching(context, operations, mode === "sole-server");
   return {
     ports: api.ports,
     async drain(): Promise<void> {

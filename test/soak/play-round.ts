@@ -14,14 +14,14 @@ const until = (condition, minutes = 40) => vi.waitUntil(condition, { timeout: mi
 const hasEnded = ({ child }) => child.exitCode !== null;
 
 /** Waits for a random step of the plan, of the struck host if it has any, and says which step that was. */
-async function reachMoment(cluster, command, { name, random, faults: [{ host }] }, hasNoSteps) {
+async function reachMoment(cluster, command, { random, isBrief, faults: [{ host }] }, hasNoSteps) {
   const [place, wantsHook, waitMs] = [random.below(1_000) / 1_000, random.below(3) === 0, random.below(2_000)];
   if (hasNoSteps) return delay(500 + waitMs, "in mid-command");
   const idOf = () => /^Operation (\w+)$/m.exec(command.stderr)?.[1];
   await until(() => idOf() || hasEnded(command));
   if (!idOf()) return "nowhere";
   // Reading the plan would take as long as so short an operation.
-  if (name === "change the app") return "at its start";
+  if (isBrief) return "at its start";
   const narrowed = (steps, isWanted) => (steps.some(isWanted) ? steps.filter(isWanted) : steps);
   const { plan } = JSON.parse((await cluster.slipway("op", "show", idOf(), "--json")).stdout);
   const ofHost = narrowed(plan.steps, (step) => step.host === cluster.lab.address(host));

@@ -36,7 +36,7 @@ const OPERATIONS = {
   "remove a worker": removing("workers"),
   "change hostConfig": raising("hostConfig"),
   "change the API server's flag": raising("flag", mastersOf),
-  "change the app": raising("app", mastersOf),
+  "change the app": (wish) => ({ ...raising("app", mastersOf)(wish), isBrief: true }),
   upgrade: raising("image", membersOf, { kubernetes: NEWER }),
   "push an image": onMasters("push"),
   "back up": onMasters("backup"),
@@ -68,9 +68,10 @@ export function* rounds() {
       name = random.pick(DRAWN);
       operation = OPERATIONS[name](before, random);
     }
-    const { change, hosts, command = "apply" } = operation;
+    const { change, hosts, command = "apply", isBrief = false } = operation;
     const after = { ...before, ...change };
-    yield { number, name, command, hosts, before, after, faults: drawFaults(random, hosts, membersOf(before)), random };
+    const faults = drawFaults(random, hosts, membersOf(before));
+    yield { number, name, command, isBrief, hosts, before, after, faults, random };
     before = after;
   }
 }

@@ -9,9 +9,9 @@ image_settings=(
   {/etc,/lib}/systemd/system/{kubelet,containerd,docker}.service
   /etc/systemd/system/kubelet.service.d/10-kubeadm.conf
 )
-# sealer removes these when a host leaves. Its init-kube.sh installs them.
+# sealer removes these when a host leaves. Its init-kube.sh installs them, and the folder /opt/cni.
 sealer_kube_files=(
-  /opt/cni /etc/sysctl.d/k8s.conf /etc/systemd/system/kubelet.service{,.d/10-kubeadm.conf}
+  /etc/sysctl.d/k8s.conf /etc/systemd/system/kubelet.service{,.d/10-kubeadm.conf}
   /usr/bin/{kubeadm,kubelet,kubectl,kubelet-pre-start.sh}
 )
 # The reference plugins, which sealer's images bring. Any other plugin beside them is the owner's or a pod network's.

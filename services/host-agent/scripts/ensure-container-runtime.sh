@@ -6,6 +6,6 @@ fi
 if [ "$(<"$state/runtime")" = adopted ]; then exec systemctl start "$runtime"; fi
 claim runtime /etc/sealerio/cri/socket-path
 # sealer's docker.sh runs init-kube.sh itself, and its images have no script that undoes that.
-if [ ! -e "$rootfs/scripts/uninstall-kube.sh" ] && [ ! -e "$state/kube" ]; then claim kube-programs "${sealer_kube_files[@]}"; fi
+if [ ! -e "$rootfs/scripts/uninstall-kube.sh" ] && [ ! -e "$state/kube" ]; then claim kube-programs /opt/cni "${sealer_kube_files[@]}"; fi
 run_image_script "$runtime.sh"
 [ -s /etc/sealerio/cri/socket-path ] || put_file /etc/sealerio/cri/socket-path 644 "$socket"

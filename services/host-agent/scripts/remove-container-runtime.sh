@@ -6,10 +6,8 @@ if [ -d "$state/claims/kube-programs" ]; then
 elif [ -e /usr/bin/kubelet-pre-start.sh ] && { ! $has_optional_scripts || [ "$(<"$state/runtime")" = adopted ]; }; then
   # sealer, or an earlier release, ran sealer's init-kube.sh and kept no note. That script's own file goes last.
   systemctl disable --now kubelet || true
-  copy_aside_edited "${sealer_kube_files[@]}"
-  for path in "${reference_cni_plugins[@]}" "${sealer_kube_files[@]}"; do
-    [ "$path" = /opt/cni ] || remove_tree "$path"
-  done
+  copy_aside_edited /opt/cni "${sealer_kube_files[@]}"
+  for path in "${reference_cni_plugins[@]}" "${sealer_kube_files[@]}"; do remove_tree "$path"; done
   rmdir /opt/cni/bin /opt/cni /etc/systemd/system/kubelet.service.d 2>/dev/null || true
   systemctl daemon-reload
 fi

@@ -3,7 +3,7 @@ import type { Host } from "../../../lib/contracts/types.js";
 import { toFailure, transient } from "../../../lib/errors.js";
 import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
 import type { ServiceContext } from "../../../lib/service/service-context.js";
-import { readFromHost, type Step } from "../../../lib/steps/step.js";
+import { readFromHost, type Script, type Step } from "../../../lib/steps/step.js";
 
 /** A master through which the cluster is reached. */
 export interface Gateway {
@@ -14,13 +14,27 @@ export interface Gateway {
 
 export const gatewayOf = ({ context, command }: Step, host: Host): Gateway => ({ context, pool: command.pool, host });
 
+const PRINT_FILES = `for path in "\${paths[@]}"; do
+  if $are_required || [ -e "$path" ]; then cat -- "$path"; fi
+  printf '\\0'
+done`;
+
+/** Returns each file's text, in the order of `paths`. A file that is absent and not required has the empty text. */
+export async function readTexts(
+  read: (script: Script) => Promise<string>,
+  paths: readonly string[],
+  { areRequired }: { areRequired: boolean } = { areRequired: true },
+): Promise<string[]> {
+  const text = renderCode(PRINT_FILES, { paths, are_required: areRequired });
+  return (await read({ title: "reading the cluster's credentials", text })).split("\0");
+}
+
 /** Returns the text of each file, by its path. */
 export async function readFiles<Path extends string>(
   gateway: Gateway,
   paths: readonly Path[],
 ): Promise<Record<Path, string>> {
-  const text = renderCode('for path in "${paths[@]}"; do cat -- "$path"; printf "\\0"; done', { paths });
-  const contents = (await readFromHost(gateway, { title: "reading the cluster's credentials", text })).split("\0");
+  const contents = await readTexts((script) => readFromHost(gateway, script), paths);
   return Object.fromEntries(paths.map((path, index) => [path, contents[index] ?? ""])) as Record<Path, string>;
 }
 

@@ -9,10 +9,9 @@ import {
 import { asTrustAnchor } from "../../../lib/cluster/issue-certificate.js";
 import type { BackupManifest, CertificateAuthority, ClusterState, Host } from "../../../lib/contracts/types.js";
 import { required } from "../../../lib/errors.js";
-import { renderCode } from "../../../lib/hosts/render-script.js";
 import { INPUT } from "../../../lib/steps/inputs.js";
 import { readFromHost, type Step } from "../../../lib/steps/step.js";
-import { firstWorking, gatewayOf } from "../access/gateway.js";
+import { firstWorking, gatewayOf, readTexts } from "../access/gateway.js";
 
 const FOLDER = "/etc/kubernetes/slipway-ca-rotation";
 export const ROTATION_FILES = ["old.crt", "old.key", "new.crt", "new.key", "started", "completed"] as const;
@@ -37,11 +36,10 @@ export interface AuthorityFiles {
 
 export async function readFromMaster(step: Step, master: Host): Promise<AuthorityFiles> {
   const paths = [CA_FILE, CA_KEY_FILE, FIRST_CA_FILE, ...ROTATION_FILES.map((name) => `${FOLDER}/${name}`)];
-  const code = 'for path in "${paths[@]}"; do [ ! -e "$path" ] || cat -- "$path"; printf "\\0"; done';
-  const script = { title: "reading the cluster's CA", text: renderCode(code, { paths }) };
-  const [certificate = "", key = "", first = "", ...rest] = (await readFromHost(gatewayOf(step, master), script)).split(
-    "\0",
-  );
+  const texts = await readTexts((script) => readFromHost(gatewayOf(step, master), script), paths, {
+    areRequired: false,
+  });
+  const [certificate = "", key = "", first = "", ...rest] = texts;
   const [oldCertificate = "", oldKey = "", newCertificate = "", newKey = "", started = "", completed = ""] = rest;
   const rotation = {
     old: { certificate: oldCertificate, key: oldKey },

@@ -14,11 +14,11 @@ import { type Document, mapAt } from "../../../lib/cluster/kubeadm-settings.js";
 import { isMaster } from "../../../lib/cluster/node-settings.js";
 import type { CertificateAuthority, Host } from "../../../lib/contracts/types.js";
 import { required } from "../../../lib/errors.js";
-import { renderCode, renderScript } from "../../../lib/hosts/render-script.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
 import { apiServerNamesOf, lifetimeOf } from "../../../lib/steps/inputs.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
-import { firstWorking } from "../access/gateway.js";
+import { firstWorking, readTexts } from "../access/gateway.js";
 import { readAuthorityFiles } from "./authority-files.js";
 import { requireClusterSettings } from "./live-settings.js";
 
@@ -79,9 +79,8 @@ export async function readAuthorities(step: Step): Promise<CertificateAuthority[
 
 async function readSharedAuthorities(step: Step, master: Host): Promise<CertificateAuthority[]> {
   const names = ["ca", "front-proxy-ca", ...(runsEtcd(step.recipe) ? ["etcd/ca"] : [])];
-  const code = `for file in "\${files[@]}"; do cat -- "$file"; printf '\\0'; done`;
   const files = names.flatMap((name) => [`/etc/kubernetes/pki/${name}.crt`, `/etc/kubernetes/pki/${name}.key`]);
-  const texts = (await step.read({ title: "reading the CAs", text: renderCode(code, { files }) }, master)).split("\0");
+  const texts = await readTexts((script) => step.read(script, master), files);
   return names.map((_, index) => ({ certificate: texts[2 * index] ?? "", key: texts[2 * index + 1] ?? "" }));
 }
 

@@ -21,5 +21,10 @@ if ! grep -qixE ' *- "?all"?' /etc/kubernetes/kubeadm.yaml; then
   done
 fi
 
+# skips PHASE: succeeds if the Clusterfile skips this phase of kubeadm, or the phase that it is a part of.
+skips() {
+  [[ " $skipped_phases " == *" $1 "* || " $skipped_phases " == *" ${1%/*} "* ]]
+}
+
 # kubeadm pulls through Docker's own client, if that is the runtime.
 export DOCKER_CONFIG=/.docker

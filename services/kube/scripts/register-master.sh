@@ -1,9 +1,6 @@
 # Runs a master's preflight checks and creates its certificates, then joins the host as a worker for now.
-skips() {
-  [[ " $skipped_phases " == *" $1 "* ]]
-}
 skips preflight || kubeadm join phase preflight ${waivers[@]+"${waivers[@]}"} --config /etc/kubernetes/kubeadm.yaml
-skips control-plane-prepare || skips control-plane-prepare/certs ||
+skips control-plane-prepare/certs ||
   kubeadm join phase control-plane-prepare certs --config /etc/kubernetes/kubeadm.yaml
 watch_files kubeadm join --config /etc/kubernetes/slipway-node.yaml
 flush

@@ -78,7 +78,7 @@ function serverBehind(
   guard: Guard,
   context: ServiceContext,
   operations: Operations,
-  { resumesByItself, sweeper }: { resumesByItself: boolean; sweeper: Sweeper },
+  { isEmbedded, sweeper }: { isEmbedded: boolean; sweeper: Sweeper },
 ): Server {
   const server = new Server({
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
@@ -97,11 +97,11 @@ function serverBehind(
     addService(server, name, forCall, guard);
   };
   add("ClusterService", (own, caller) => sweeper.tracking(clusterService(own, operations, caller)));
-  add("OperationService", (own, asker) => operationService(own, operations, { asker, resumesByItself }));
+  add("OperationService", (own, asker) => operationService(own, operations, { asker, resumesByItself: !isEmbedded }));
   add("ImageService", (own, { name }) => imageService(own, name));
   add("RegistryService", (own, caller) => sweeper.tracking(registryService(own, operations, caller)));
   // Only the CLI calls an embedded server, and every command would wait for the descriptors to be parsed.
-  if (resumesByItself) reflection().addToServer(server);
+  if (!isEmbedded) reflection().addToServer(server);
   return server;
 }
 
@@ -109,13 +109,13 @@ function serverBehind(
 export async function serveApi(
   context: ServiceContext,
   operations: Operations,
-  { addresses, resumesByItself, sweeper }: { addresses: string[]; resumesByItself: boolean; sweeper: Sweeper },
+  { addresses, isEmbedded, sweeper }: { addresses: string[]; isEmbedded: boolean; sweeper: Sweeper },
 ): Promise<ApiServer> {
   const names = ["", ...["Cluster", "Operation", "Image", "Registry"].map((name) => `slipway.v1.${name}Service`)];
   const health = new HealthImplementation(Object.fromEntries(names.map((name) => [name, "SERVING"])));
   const [servers, ports]: [Server[], number[]] = [[], []];
   // An embedded server never changes a cluster without being asked.
-  const stopEnforcing = resumesByItself ? enforceRemovals(context) : undefined;
+  const stopEnforcing = isEmbedded ? undefined : enforceRemovals(context);
   const close = (): void => {
     stopEnforcing?.();
     for (const server of servers) server.forceShutdown();
@@ -126,8 +126,8 @@ export async function serveApi(
       const authenticator = address.startsWith("unix:")
         ? undefined
         : new Authenticator(context.settings.accessFile, context.log);
-      const guard = new Guard(context, authenticator, !resumesByItself);
-      const server = serverBehind(guard, context, operations, { resumesByItself, sweeper });
+      const guard = new Guard(context, authenticator, isEmbedded);
+      const server = serverBehind(guard, context, operations, { isEmbedded, sweeper });
       servers.push(server);
       health.addToServer(server);
       ports.push(await bind(server, address === CONSOLE_API_ADDRESS ? "127.0.0.1:0" : address, credentials));
