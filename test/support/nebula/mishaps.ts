@@ -65,8 +65,9 @@ export function testMishaps(storagedOfThree) {
       const { kills, steps } = await killedEverywhere(storaged, replicas, ...flags);
       expect(steps).toBe(replicas === 5 ? 10 : 12);
       expect(kills).toBeGreaterThan(steps);
-      expect(jobs().map(({ status }) => status)).toEqual(Array(6).fill(FINISHED));
-      expect(storaged.metad.writes.length - known).toBe(7);
+      // Each space has a data job, and one job balances the leaders of all. The fifth write adds or drops the hosts.
+      expect(jobs().map(({ status }) => status)).toEqual(Array(4).fill(FINISHED));
+      expect(storaged.metad.writes.length - known).toBe(5);
     },
   );
 
@@ -76,7 +77,7 @@ export function testMishaps(storagedOfThree) {
       storaged.metad.failsMove = (move, job) => job.recoveries === 0 && move === job.moves.at(-1);
       await storaged.scale(replicas, ...flags);
       storaged.metad.failsMove = () => false;
-      expect(jobs().map(({ recoveries }) => recoveries)).toEqual([1, 1, 1, 0, 0, 0]);
+      expect(jobs().map(({ recoveries }) => recoveries)).toEqual([1, 1, 1, 0]);
     },
   );
 
