@@ -195,7 +195,8 @@ async function executeStep(
   const permit = new StepPermit(context, command, delivery);
   let timer: NodeJS.Timeout | undefined;
   const overdue = new Promise<SlipwayError>((resolve) => {
-    const message = `the step did not finish within ${deadlineSeconds} s`;
+    // The message has no figure, since a retried step is told only what is left of its time.
+    const message = "the step did not finish by its deadline";
     const error = failed({ code: "DEADLINE_EXCEEDED", message, next: MORE_TIME });
     timer = setTimeout(resolve, deadlineSeconds * 1000 + GRACE_MS, error).unref();
   });
