@@ -12,7 +12,7 @@ const CONTAINERD_IS_PLACED = "until [ -e /opt/slipway-image/containerd/bin/conta
 // Holds kubeadm once it has started the kubelet, and returns when the kubelet has pulled kube-proxy's image. kubeadm's
 // files and that image's are then too new for the kernel to have written them out by itself.
 const HOLD_JOIN = `
-  until [ -e /var/lib/kubelet/pki ]; do sleep 0.5; done
+  until [ -e /var/lib/kubelet/kubeadm-flags.env ] && pgrep -x kubelet >/dev/null; do sleep 0.5; done
   pkill -STOP -x kubeadm
   pgrep -ax kubeadm; echo ---; cat /etc/kubernetes/kubeadm.yaml
   grep -qm1 'PullImage.*kube-proxy.*returns image' <(journalctl --follow --lines all --output cat --unit containerd)
