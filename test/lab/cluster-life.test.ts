@@ -294,7 +294,8 @@ describeInLab("a cluster on real hosts", () => {
     await serviceAnswers();
   });
 
-  test("delete leaves every host as it was", async () => {
+  test("delete leaves every host as it was, also one whose kubelet was cut off while writing a checkpoint", async () => {
+    await lab.onHost(5, "cp /var/lib/kubelet/{cpu_manager_state,.4064646671}");
     await lab.json("delete", "--yes");
     await lab.expectAsBefore(2, 3, 4, 5, 6);
     expect((await hooksRun(5)).slice(-2)).toEqual(["pre-clean-host runtime", "post-clean-host"]);

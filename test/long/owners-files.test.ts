@@ -31,6 +31,7 @@ const ADDED: Record<string, string> = {
   "/etc/kubernetes/manifests/owners.yaml": JSON.stringify(POD),
   "/etc/kubernetes/pki/oidc-ca.crt": "the owner's CA",
   "/var/lib/etcd/by-hand.db": "a snapshot",
+  "/var/lib/kubelet/.2026-notes": "named almost like a checkpoint that the kubelet was writing",
   "/var/lib/kubelet/seccomp/strict.json": "{}",
 };
 

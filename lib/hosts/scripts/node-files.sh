@@ -47,6 +47,10 @@ list_node_files() {
     /usr/libexec/kubernetes/kubelet-plugins/volume/exec/nodeagent~uds
     /etc/k0s/{token,containerd.toml,*.slipway-new}
   )
+  # The kubelet writes a checkpoint under a dot and a random number first, which stays if it is stopped just then.
+  for path in /var/lib/kubelet/.[0-9]*; do
+    if [[ $path =~ /\.[0-9]+$ ]]; then node_files+=("$path"); fi
+  done
   # Kubespray's files for kubeadm hold a join token and the key of the uploaded certificates. On any other host, files
   # with these names are the owner's.
   if [ -e /etc/kubernetes/kubelet.env ]; then
