@@ -85,4 +85,15 @@ describeInLab("what a node leaves in the kernel, on a host with no cluster and n
       stdout: left,
     });
   });
+
+  test("a volume's mount is seen while the runtime removes other mounts", async () => {
+    const code = `mkdir -p /srv/mounts/{{1..40},volume}; cd /srv/mounts
+      for _ in {1..10}; do
+        for name in {1..40} volume; do mount -t tmpfs -o size=1m disk $name; done
+        for name in {1..40}; do umount $name; done &
+        while kill -0 $! 2>/dev/null; do echo "seen: $(mounts_under volume)"; done
+        wait; umount volume
+      done | sort -u`;
+    expect(await shell.run(renderCode(code))).toEqual({ code: 0, stdout: "seen: /srv/mounts/volume\n", stderr: "" });
+  });
 });

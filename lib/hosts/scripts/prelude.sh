@@ -12,14 +12,21 @@ fail() {
   exit 1
 }
 
+# Prints the mount table. A reading can skip a mount while another is being removed, so two readings must agree.
+list_mounts() {
+  local table='' again
+  while again=$(</proc/self/mounts) && [ "$again" != "$table" ]; do table=$again; done
+  printf '%s\n' "$table"
+}
+
 # mounts_under PATH: prints the mount points at or below the path, the deepest first.
 mounts_under() {
   local top target
   top=$(readlink -m -- "$1")
-  while read -r _ target _; do
+  list_mounts | while read -r _ target _; do
     printf -v target '%b' "${target//\\/\\0}"
     if [[ $target == "$top" || $target == "$top"/* ]]; then printf '%s\n' "$target"; fi
-  done </proc/self/mounts | sort -r
+  done | sort -r
 }
 
 remove_tree() {

@@ -26,9 +26,9 @@ if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
   echo "controllers=$(</sys/fs/cgroup/cgroup.controllers)"
 else
   echo "cgroup-version=1"
-  while read -r _ _ type options _; do
+  list_mounts | while read -r _ _ type options _; do
     [ "$type" != cgroup ] || echo "controllers=${options//,/ }"
-  done </proc/self/mounts
+  done
 fi
 if [ -e "$state/owner" ]; then
   while IFS= read -r line; do echo "owner-$line"; done <"$state/owner"

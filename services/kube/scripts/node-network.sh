@@ -71,7 +71,7 @@ note_network() {
   list_links >"$state/network/links"
   run_ipset list -name >"$state/network/ipsets" || true
   list_pod_routes >"$state/network/routes"
-  cut -d' ' -f2 /proc/self/mounts >"$state/network/mounts"
+  list_mounts | cut -d' ' -f2 >"$state/network/mounts"
   # Lists that a power cut had emptied would pass the owner's links and chains for ours.
   sync_files "$state/network"/*
   touch "$state/network/noted"
@@ -125,9 +125,10 @@ restore_network() {
   done < <(list_pod_routes | grep -vxFf "$state/network/routes")
   # These mounts are pods' network namespaces, and those that the runtime and the kubelet make for mount propagation.
   for mount in /run/netns/cni-* /run/netns /var/lib/kubelet; do
-    if grep -qxF "$(readlink -m "$mount")" "$state/network/mounts" || ! grep -qF " $mount " /proc/self/mounts; then continue; fi
+    if grep -qxF "$(readlink -m "$mount")" "$state/network/mounts" || [[ $(list_mounts) != *" $mount "* ]]; then continue; fi
     [ "$mount" != /var/lib/kubelet ] || is_bound_onto_itself "$mount" || continue
-    if [ "$(mounts_under "$mount" | sort -u)" = "$mount" ]; then umount "$mount"; fi
+    # The runtime may be removing a pod's namespace at the same moment.
+    if [ "$(mounts_under "$mount" | sort -u)" = "$mount" ]; then umount "$mount" || [ -z "$(mounts_under "$mount")" ]; fi
     if [[ $mount == */cni-* ]]; then rm -f "$mount"; fi
   done
 }
