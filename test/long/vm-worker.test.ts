@@ -104,7 +104,9 @@ describeInLab("a VM as a worker of a namespace master", () => {
     await lab.create({ apiVersion: "v1", kind: "Pod", metadata: { name: "greedy" }, spec });
     const state = async () => (await lab.pods())[0].status.containerStatuses[0].state;
     await patiently(async () => expect(await state()).toHaveProperty("terminated"));
-    expect((await state()).terminated).toMatchObject({ reason: "OOMKilled", exitCode: 137 });
+    // The kernel is asked for the reason, since containerd can miss it (containerd/containerd#8893).
+    expect((await state()).terminated.exitCode).toBe(137);
+    expect(await onVm("dmesg")).toMatch(/Memory cgroup out of memory: Killed process \d+ \(dd\)/);
     expect(await lab.kubectl("logs", "greedy")).toBe(`cri-containerd.apparmor.d (enforce)\n${LIMIT_BYTES}\n`);
   });
 
