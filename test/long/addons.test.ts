@@ -85,6 +85,12 @@ describeInLab("a restricted cluster with the add-on Traefik", () => {
 
   test("an upgrade to an image without it is refused, until it has been removed", async () => {
     const { image } = await lab.outsideJson("lab", "image");
+    // While the Clusterfile has settings for the add-on, the file itself does not fit the image.
+    expect(await problemsOf("upgrade", image, "--yes")).toMatchObject({
+      code: 2,
+      problems: [{ code: "UNKNOWN_APP", message: expect.stringContaining("traefik") }],
+    });
+    await lab.json("apply", "-f", file(), "--yes");
     expect(await problemsOf("upgrade", image, "--yes")).toMatchObject({
       code: 3,
       problems: [{ code: "ADDON_MISSING", message: expect.stringContaining("traefik") }],
