@@ -78,10 +78,15 @@ describeInLab("a cluster that is laid out as Kubespray leaves one", () => {
   });
 
   test("it is upgraded with no failed request, and its kubelets keep their settings", async () => {
-    const dns = () => lab.kubectl("-n", "kube-system", "get", "deployment", "coredns", "-o", "jsonpath={.spec}");
+    // The API server prints a pod template's empty timestamp as null before 1.34, and leaves it out from then on.
+    const dns = async () =>
+      JSON.parse(
+        await lab.kubectl("-n", "kube-system", "get", "deployment", "coredns", "-o", "jsonpath={.spec}"),
+        (_, value) => value ?? undefined,
+      );
     const ownersDns = await dns();
     await lab.json("upgrade", newer, "--yes");
-    expect(await dns()).toBe(ownersDns);
+    expect(await dns()).toEqual(ownersDns);
     expect(Object.values(await lab.versions())).toEqual(Array(4).fill("v1.34.3"));
     expect((await lab.nodes()).host2.status.capacity.pods).toBe("77");
     expect(await lab.onHost(2, "pgrep -ax kubelet")).toContain("--node-labels=from=kubelet-env");
