@@ -1,7 +1,9 @@
+import { randomUUID } from "node:crypto";
 import type { V1Node, V1ValidatingWebhook } from "@kubernetes/client-node";
 import type { BarredNode } from "../../../lib/contracts/types.js";
 import { failed } from "../../../lib/errors.js";
 import { FORMAT_VERSION } from "../../../lib/format-version.js";
+import { renderScript } from "../../../lib/hosts/render-script.js";
 import type { Step } from "../../../lib/steps/step.js";
 import type { ClusterApi } from "../access/cluster-api.js";
 import { CONFLICT, NOT_FOUND, unlessStatus } from "../access/kubernetes-api.js";
@@ -50,10 +52,13 @@ export async function barNode({ admission, core }: ClusterApi, { name, address }
   await unlessStatus(NOT_FOUND, core.deleteNode({ name }));
 }
 
-/** Removes the bars on the host's name and on its address. */
+/** Returns the bars on the host's name and on its address. */
+async function barsOn(api: ClusterApi, host: BarredNode): Promise<BarredNode[]> {
+  return (await listBars(api)).filter(({ name, address }) => name === host.name || address === host.address);
+}
+
 export async function liftBars(api: ClusterApi, host: BarredNode): Promise<void> {
-  for (const { name, address } of await listBars(api)) {
-    if (name !== host.name && address !== host.address) continue;
+  for (const { name } of await barsOn(api, host)) {
     await unlessStatus(NOT_FOUND, api.admission.deleteValidatingWebhookConfiguration({ name: PREFIX + name }));
   }
 }
@@ -69,13 +74,21 @@ export async function ownNodeNamed(api: ClusterApi, { name, address }: NodeIdent
   });
 }
 
-/** Removes the Node and the bars that an earlier attempt left, which would block a join. */
+/**
+ * Removes the Node and the bars that an earlier attempt left, which would block a join. The earlier kubelet is stopped
+ * first, or it could register the Node again before the join has wiped the host.
+ */
 export async function clearEarlierNode(
   step: Step,
   api: ClusterApi,
   node: NodeIdentity,
   registered: V1Node | undefined,
 ): Promise<void> {
+  await step.confirm();
+  if (!registered && (await barsOn(api, node)).length === 0) return;
+  const text = renderScript("services/kube/scripts/stop-earlier-kubelet.sh", { operation: step.command.operation });
+  // No earlier result may stand in for this script, since a reboot starts the kubelet again.
+  await step.change({ title: "stopping the earlier kubelet", text }, { name: randomUUID() });
   await step.confirm();
   if (registered) await unlessStatus(NOT_FOUND, api.core.deleteNode({ name: node.name }));
   await liftBars(api, node);
