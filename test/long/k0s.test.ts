@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { renderScript } from "../../lib/hosts/render-script.js";
 import { packagePath } from "../../lib/package-path.js";
@@ -58,6 +58,25 @@ describeInLab("the k0s driver over real SSH, against a stand-in for k0s", () => 
     expect(await lab.onHost(1, endpoints)).toBe(lab.addresses(1, 2).join(" "));
     expect(await lab.json("plan", "-f", file)).toMatchObject({ steps: [] });
     expect(await lab.succeeds(lab.slipway("kubeconfig"))).toMatch(/https:..198.18.0.1[12]:6443/);
+  });
+
+  test("a worker whose join was cut short joins anew, and its k0s stops before its Node goes", async () => {
+    const uidOfNode = () => lab.onHost(1, "k0s kubectl get node host3 -o 'jsonpath={.metadata.uid}'");
+    const before = await uidOfNode();
+    // A kubelet that outlived its Node could register it again.
+    const dropIn = "/run/systemd/system/k0sworker.service.d/note-node.conf";
+    const kubectl =
+      "/var/lib/sealer/data/lab/rootfs/bin/kubectl --cache-dir /var/lib/k0s/cache --kubeconfig /var/lib/k0s/kubelet.conf";
+    const onStop = `ExecStop=/bin/sh -c "${kubectl} get node host3 -o name >/run/node-at-stop"`;
+    await lab.onHost(
+      3,
+      `printf '%s\\n' '[Service]' TimeoutStopSec=60 '${onStop}' | install -D -m 644 /dev/stdin ${dropIn}
+      systemctl daemon-reload; rm /var/lib/slipway/joined`,
+    );
+    await lab.json("apply", "-f", lab.fileOf([1, 2], [3]), "--yes");
+    await lab.onHost(3, `rm -r ${dirname(dropIn)}; systemctl daemon-reload; k0s status`);
+    expect(await lab.onHost(3, "cat /run/node-at-stop && rm /run/node-at-stop")).toBe("node/host3\n");
+    expect(await uidOfNode()).not.toBe(before);
   });
 
   test("what only kubeadm's clusters have is refused with the way to do it", async () => {
