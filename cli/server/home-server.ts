@@ -19,12 +19,14 @@ export type HomeCheck = "intact" | "intact-or-empty" | "none";
 const DISK_CHECK_INTERVAL_MS = 1_000;
 /** An upload that fills the disk fails and frees its space within this many checks, which must not stop the server. */
 const FULL_CHECKS_BEFORE_FAILING = 3;
+/** These are nats-server's words for ENOSPC and EDQUOT. */
+const NO_SPACE: RegExp = /no space left on device|disk quota exceeded/;
 
 export function ownSettings(settings: Settings, { url, token }: Pick<NatsServer, "url" | "token">): Settings {
   return { ...settings, natsUrl: url, natsToken: token, natsUser: "", natsStoreUser: "", natsReplicas: 1 };
 }
 
-/** On a full disk nats-server stays up, stores nothing, and cannot log why. Its clients would only time out. */
+/** nats-server is stopped by its first message that fails to be stored. This also ends a server that is idle. */
 function watchForFullDisk(folder: string, onFull: () => void): NodeJS.Timeout {
   let fullChecks = 0;
   return setInterval(() => {
@@ -69,7 +71,7 @@ export async function startHomeNats(
       hasFailed = true;
       resolve(error);
     };
-    void nats.crashed.then(fail);
+    void nats.crashed.then((error) => fail(NO_SPACE.test(error.message) ? diskFull(home.path) : error));
     watcher = watchForFullDisk(home.path, () => fail(diskFull(home.path)));
   });
   const stop = async (): Promise<void> => {

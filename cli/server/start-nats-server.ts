@@ -4,6 +4,7 @@ import { chmod, mkdir, open, readdir, readFile, rm, writeFile } from "node:fs/pr
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { failed, type SlipwayError } from "../../lib/errors.js";
+import { packagePath } from "../../lib/package-path.js";
 import { runTool } from "../../lib/programs.js";
 
 export interface NatsServer {
@@ -15,6 +16,7 @@ export interface NatsServer {
 }
 
 const START_TIMEOUT_MS = 120_000;
+export const NATS_GUARD: string = packagePath("cli/server/guard-nats-server.sh");
 
 // This wrapper stops nats-server when its standard input closes. That is a pipe from the parent, which the kernel
 // closes however the parent ends.
@@ -41,17 +43,21 @@ export async function startNatsServer(program: string, folder: string, lockDescr
 
   const logFile = join(folder, "server.log");
   const log = await open(logFile, "w", 0o600);
+  // A command must not wait for free space. Its caller refuses a full disk instead.
+  const guarded = ["/bin/sh", NATS_GUARD, ".", "0", program, "--config", join(folder, "server.conf")];
   // The server is detached, so that Ctrl-C reaches only the parent, which still needs the server while it shuts down.
-  const tether = spawn("/bin/sh", ["-c", TETHER, "slipway-tether", program, "--config", join(folder, "server.conf")], {
+  const tether = spawn("/bin/sh", ["-c", TETHER, "slipway-tether", ...guarded], {
     cwd: folder,
     detached: true,
-    stdio: ["pipe", log.fd, log.fd, lockDescriptor ?? "ignore"],
+    stdio: ["pipe", "pipe", log.fd, lockDescriptor ?? "ignore"],
   });
+  let guardsReason = "";
+  tether.stdout?.on("data", (text: Buffer) => (guardsReason += text));
   let state: "running" | "stopping" | "ended" = "running";
-  const ended = new Promise<void>((resolve) => tether.once("exit", () => resolve()).once("error", () => resolve()));
+  const ended = new Promise<void>((resolve) => tether.once("close", () => resolve()).once("error", () => resolve()));
   const crashed = new Promise<SlipwayError>((resolve) => {
     void ended.then(() => {
-      if (state === "running") resolve(explain("nats-server stopped unexpectedly", logFile));
+      if (state === "running") resolve(explain(guardsReason.trim() || "nats-server stopped unexpectedly", logFile));
       state = "ended";
     });
   });
@@ -72,13 +78,16 @@ export async function startNatsServer(program: string, folder: string, lockDescr
   throw await explain("nats-server did not start", logFile);
 }
 
-/** Paths are relative, so that no folder name needs quoting. */
+/**
+ * Paths are relative, so that no folder name needs quoting. Without a limit for the store, nats-server would derive one
+ * from the space that is free at its start.
+ */
 function renderConfig(token: string, syncAlways: boolean): string {
   return [
     'listen: "127.0.0.1:-1"',
     'ports_file_dir: "ports"',
     `authorization { token: "${token}", timeout: 30 }`,
-    `jetstream { store_dir: "store"${syncAlways ? ", sync_interval: always" : ""} }`,
+    `jetstream { store_dir: "store", max_file_store: 1TB${syncAlways ? ", sync_interval: always" : ""} }`,
     "",
   ].join("\n");
 }

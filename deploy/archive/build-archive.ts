@@ -34,6 +34,7 @@ async function buildArchive(destination: string, work: string): Promise<void> {
   });
   const files = {
     "bin/slipway": packagePath("deploy/archive/slipway"),
+    "libexec/guard-nats-server": packagePath("cli/server/guard-nats-server.sh"),
     "libexec/nats-server": await locateNatsServer(process.env.SLIPWAY_NATS_SERVER ?? "", console.error),
   };
   for (const [path, source] of Object.entries(files)) {

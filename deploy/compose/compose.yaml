@@ -35,7 +35,8 @@ services:
     build:
       context: ../..
       dockerfile: deploy/container/Containerfile
-    entrypoint: [/opt/slipway/libexec/nats-server, --config, nats.conf, --store_dir, /var/lib/slipway]
+    entrypoint: [/opt/slipway/libexec/guard-nats-server, /var/lib/slipway, "16"]
+    command: [/opt/slipway/libexec/nats-server, --config, nats.conf, --store_dir, /var/lib/slipway]
     working_dir: /etc/slipway
     volumes: ["./credentials/nats:/etc/slipway:ro", "nats:/var/lib/slipway"]
 

@@ -83,6 +83,27 @@ describeInLab("Slipway under systemd on three hosts, with TLS", () => {
     );
   });
 
+  test("a NATS server whose disk fills is stopped, and is a member again once there is space", async () => {
+    const store = "/var/lib/slipway-nats";
+    await lab.onHost(
+      3,
+      `set -e; systemctl stop slipway-nats; mv ${store} /root/store; mkdir ${store}
+      mount -t tmpfs -o size=256m tmpfs ${store}; cp -aT /root/store ${store}; systemctl start slipway-nats`,
+    );
+    // Each plan writes to the store.
+    const plan = () => lab.json(...admin, "plan", "-f", lab.fileOf([4], [5]));
+    const logs = (text) => lab.onHost(3, `journalctl -u slipway-nats | grep -F '${text}'`);
+    await eventually(() => lab.onHost(3, "ss -Hltn sport = 4222 | grep -q ."));
+    await lab.onHost(3, `! cat /dev/zero >${store}/filler`);
+    await eventually(() => plan().then(() => logs("nats-server was stopped")));
+    await eventually(() => logs(`starts once 16 MiB are free in ${store}`));
+    await lab.onHost(3, `rm ${store}/filler`);
+    // Without the second server, nothing can be written unless the third is back.
+    await lab.onHost(2, "systemctl stop slipway-nats");
+    await eventually(plan);
+    await lab.onHost(2, "systemctl start slipway-nats");
+  });
+
   test("its state, restored elsewhere, runs the same cluster", async () => {
     const [passphrase, file] = ["SLIPWAY_STATE_PASSPHRASE=twelve or more", join(lab.home, "state")];
     await lab.succeeds(

@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, readFileSync, statfsSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { GATEWAY } from "../../deploy/lab/hosts/switch.js";
+import { leaveFree } from "../support/filling-disk.js";
 import { eventually } from "../support/real-lab.js";
 
 export const HOME_SIZE = "size=4g";
@@ -103,16 +104,9 @@ export const FAULTS = {
   "fill the disk of Slipway's home": {
     hits: "every service",
     async strike({ services }) {
-      const resize = (size) => execFileSync("mount", ["-o", `remount,${size}`, services.folder]);
-      await eventually(() => {
-        const { blocks, bfree, bsize } = statfsSync(services.folder);
-        resize(`size=${(blocks - bfree) * bsize}`);
-      });
+      await eventually(() => leaveFree(services.folder, 0));
       return async () => {
-        resize(HOME_SIZE);
-        // nats-server turns JetStream off for good when its disk is full.
-        if (/JetStream.*(DISABLED|shutdown)/i.test(services.get("nats-server").stderr))
-          await services.kill("nats-server");
+        execFileSync("mount", ["-o", `remount,${HOME_SIZE}`, services.folder]);
         await services.startEnded();
       };
     },

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
+import { NATS_GUARD } from "../../cli/server/start-nats-server.js";
 import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
 import { formCluster } from "./nats-cluster.js";
 import { SLIPWAY } from "./real-lab.js";
@@ -41,10 +42,17 @@ export class LabServices {
     return this;
   }
 
-  async start(kind, copy = 0) {
+  launch(kind, copy) {
     const daemon = this.lab.daemon(kind === "nats-server" ? this.natsCommand(copy) : this.serviceCommand(kind, copy));
     this.processes.set(`${kind} ${copy}`, daemon);
     this.started.push(daemon);
+    // The guard stops a nats-server that cannot store a message, and leaves the restart to systemd.
+    void daemon.ended.then(() => daemon.stdout.includes("nats-server was stopped") && this.launch(kind, copy));
+    return daemon;
+  }
+
+  async start(kind, copy = 0) {
+    const daemon = this.launch(kind, copy);
     await daemon.prints(kind === "nats-server" ? "Server is ready" : '"ready"');
   }
 
@@ -52,11 +60,12 @@ export class LabServices {
 
   copiesOf = (kind) => range(this.copies[kind]);
 
-  /** Starts the processes that have stopped by themselves, as systemd would. */
+  /** Starts the services that have stopped by themselves, as systemd would. */
   async startEnded() {
     for (const [name, { child }] of this.processes) {
       const [kind, copy] = name.split(" ");
-      if (child.exitCode !== null || child.signalCode !== null) await this.start(kind, Number(copy));
+      if (kind !== "nats-server" && (child.exitCode !== null || child.signalCode !== null))
+        await this.start(kind, Number(copy));
     }
   }
 
@@ -83,10 +92,11 @@ export class LabServices {
   }
 
   natsCommand(copy) {
-    const alone = ["-a", "127.0.0.1", "-p", String(4222 + copy), "-js", "-sd", join(this.folder, `nats-${copy}`)];
+    const store = join(this.folder, `nats-${copy}`);
+    const alone = ["-a", "127.0.0.1", "-p", String(4222 + copy), "-js", "-sd", store];
     const cluster = ["-n", `nats-${copy}`, "--cluster_name", "lab", "--cluster", this.routes[copy]];
     return [
-      this.natsProgram,
+      ...[NATS_GUARD, store, "16", this.natsProgram],
       "--auth",
       NATS_TOKEN,
       ...alone,

@@ -1,9 +1,8 @@
-import { execFileSync, spawnSync } from "node:child_process";
+import { execFileSync } from "node:child_process";
 import {
   appendFileSync,
   cpSync,
   existsSync,
-  mkdirSync,
   mkdtempSync,
   readdirSync,
   readFileSync,
@@ -14,11 +13,12 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, expect, test } from "vitest";
 import { withOwnBus } from "../../../cli/server/own-bus.js";
 import { loadSettings } from "../../../lib/config/settings.js";
 import { sha256 } from "../../../lib/digest.js";
 import { packagePath } from "../../../lib/package-path.js";
+import { mayMount, temporaryDisk } from "../../support/filling-disk.js";
 import { run, SLIPWAY, start, temporaryFolder } from "../cli/slipway-process.js";
 
 const stream = (name, file) => `nats/store/jetstream/$G/streams/${name}/${file}`;
@@ -142,16 +142,10 @@ test("an empty store.json is named, and removing it, as the error advises, keeps
   expect(await run(home, "image", "save", "greeting:v1", "--to", join(home, "saved.tar"))).toMatchObject({ code: 0 });
 });
 
-const mayMount = spawnSync("unshare", ["--mount", "true"]).status === 0;
-if (!mayMount) process.stderr.write("Skipping the test of a full disk, which needs the right to mount a tmpfs\n");
-
 test.skipIf(!mayMount)(
   "a full disk is named, both under a running server and at the start, and nothing is lost",
   async () => {
-    const disk = join(temporaryFolder(), "disk");
-    mkdirSync(disk);
-    execFileSync("mount", ["-t", "tmpfs", "-o", "size=16m", "slipway-test", disk]);
-    onTestFinished(() => void execFileSync("umount", ["--lazy", disk]));
+    const disk = temporaryDisk("16m");
     const home = copyOfHome(join(disk, "home"));
     const server = start(home, "serve", "all", "--listen", "127.0.0.1:0");
     await server.prints('"msg":"ready"');

@@ -31,7 +31,7 @@ spec:
         - name: nats
           {{- include "slipway.container" . | nindent 10 }}
           workingDir: /etc/slipway
-          command: [/opt/slipway/libexec/nats-server]
+          command: [/opt/slipway/libexec/guard-nats-server, /var/lib/slipway, "16", /opt/slipway/libexec/nats-server]
           args: [--config, nats.conf, --name, "$(POD)", --store_dir, /var/lib/slipway, --http_port, "8222"]
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
