@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { renderScript } from "../../lib/hosts/render-script.js";
 import { packagePath } from "../../lib/package-path.js";
@@ -64,17 +64,14 @@ describeInLab("the k0s driver over real SSH, against a stand-in for k0s", () => 
     const uidOfNode = () => lab.onHost(1, "k0s kubectl get node host3 -o 'jsonpath={.metadata.uid}'");
     const before = await uidOfNode();
     // A kubelet that outlived its Node could register it again.
-    const dropIn = "/run/systemd/system/k0sworker.service.d/note-node.conf";
     const kubectl =
       "/var/lib/sealer/data/lab/rootfs/bin/kubectl --cache-dir /var/lib/k0s/cache --kubeconfig /var/lib/k0s/kubelet.conf";
     const onStop = `ExecStop=/bin/sh -c "${kubectl} get node host3 -o name >/run/node-at-stop"`;
-    await lab.onHost(
-      3,
-      `printf '%s\\n' '[Service]' TimeoutStopSec=60 '${onStop}' | install -D -m 644 /dev/stdin ${dropIn}
-      systemctl daemon-reload; rm /var/lib/slipway/joined`,
+    await lab.onHost(3, "rm /var/lib/slipway/joined");
+    await lab.withServiceSettings(3, "k0sworker", ["TimeoutStopSec=60", onStop], () =>
+      lab.json("apply", "-f", lab.fileOf([1, 2], [3]), "--yes"),
     );
-    await lab.json("apply", "-f", lab.fileOf([1, 2], [3]), "--yes");
-    await lab.onHost(3, `rm -r ${dirname(dropIn)}; systemctl daemon-reload; k0s status`);
+    await lab.onHost(3, "k0s status");
     expect(await lab.onHost(3, "cat /run/node-at-stop && rm /run/node-at-stop")).toBe("node/host3\n");
     expect(await uidOfNode()).not.toBe(before);
   });

@@ -111,13 +111,7 @@ describeInLab("masters that come and go, on real hosts", () => {
     );
     await lab.expectReadyNodes(1, 2, 3, 4);
     // The kubelet tries every 7 s. One that is slower than that to stop is sure to register if its bar goes first.
-    const dropIn = "/run/systemd/system/kubelet.service.d/slow-stop.conf";
-    await lab.onHost(
-      5,
-      `printf '[Service]\\nExecStop=/bin/sleep 15\\n' | install -D -m 644 /dev/stdin ${dropIn}; systemctl daemon-reload`,
-    );
-    await apply([1, 2, 3], [4, 5]);
-    await lab.onHost(5, `rm ${dropIn}; systemctl daemon-reload`);
+    await lab.withServiceSettings(5, "kubelet", ["ExecStop=/bin/sleep 15"], () => apply([1, 2, 3], [4, 5]));
     await lab.expectReadyNodes(1, 2, 3, 4, 5);
     expect(await lab.kubectl("get", "validatingwebhookconfigurations", "-o", "name")).toBe("");
   });

@@ -2,7 +2,7 @@ import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { describe, expect, vi } from "vitest";
 import { stringify } from "yaml";
 import { DEFAULT_KIND } from "../../deploy/lab/hosts/kinds.js";
@@ -106,6 +106,15 @@ export class RealLab {
   json = async (...args) => JSON.parse(await this.succeeds(this.slipway(...args, "--json")));
   onHost = (number, script) => this.succeeds(this.outside("lab", "exec", `host${number}`, "--", "bash", "-c", script));
   snapshot = async (number) => (await this.onHost(number, SNAPSHOT)).split("\n");
+
+  /** Adds these lines to the `[Service]` section of a host's unit, for as long as `work` takes. */
+  async withServiceSettings(number, unit, lines, work) {
+    const dropIn = `/run/systemd/system/${unit}.service.d/test.conf`;
+    const text = ["[Service]", ...lines].join("\n");
+    await this.onHost(number, `install -D -m 644 /dev/stdin ${dropIn} <<<'${text}'; systemctl daemon-reload`);
+    await work();
+    await this.onHost(number, `rm ${dropIn}; rmdir ${dirname(dropIn)}; systemctl daemon-reload`);
+  }
 
   async succeeds(running) {
     const { code, stdout, stderr } = await running;
