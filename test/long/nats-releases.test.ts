@@ -16,7 +16,7 @@ import { ClusterLease } from "../../services/orchestrator/engine/cluster-lease.j
 import { Operations } from "../../services/orchestrator/engine/operations.js";
 import { temporaryFolder } from "../service/cli/slipway-process.js";
 import { expectWholeAudit, HOSTS, journalPlan, startWorker } from "../service/orchestrator/staged-operation.js";
-import { formCluster, freePorts } from "../support/nats-cluster.js";
+import { awaitCluster, freePorts, NATS_ENVIRONMENT } from "../support/nats-cluster.js";
 import { ModelCluster } from "../unit/services/orchestrator/plan/model-cluster.js";
 
 const until = (check) => vi.waitFor(check, { timeout: 60_000, interval: 200 });
@@ -40,20 +40,12 @@ async function clusterOf(suite, more) {
     };
     writeFileSync(at("nats", `${copy}.conf`), JSON.stringify({ ...written, ...own, ...more }, undefined, 2));
     const flags = ["--config", `${copy}.conf`, "--name", `copy-${copy}`, "--store_dir", at(`store-${copy}`)];
-    const server = spawn(program, flags, { cwd: at("nats"), stdio: "ignore" });
+    const server = spawn(program, flags, { cwd: at("nats"), env: NATS_ENVIRONMENT, stdio: "ignore" });
     const ended = once(server, "close");
     onTestFinished(async () => void (server.kill("SIGKILL") && (await ended)));
-    return server;
   };
-  const servers = [0, 1, 2].map(start);
-  await formCluster({
-    jsz: async (copy) => (await fetch(`http://127.0.0.1:${monitors[copy]}/jsz`)).json(),
-    async restart(copy) {
-      servers[copy].kill();
-      await once(servers[copy], "close");
-      servers[copy] = start(copy);
-    },
-  });
+  for (const copy of [0, 1, 2]) start(copy);
+  await awaitCluster(async (copy) => (await fetch(`http://127.0.0.1:${monitors[copy]}/jsz`)).json());
   return async (role, copy = 0) => {
     const settings = loadSettings({ natsUrl: `tls://127.0.0.1:${clients[copy]}` }, at(role, "slipway.settings.json"));
     const connect = role === "control" ? undefined : connectAgentBus;

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect } from "vitest";
 import { NATS_GUARD } from "../../cli/server/start-nats-server.js";
 import { locateNatsServer } from "../../lib/download/locate-nats-server.js";
-import { formCluster } from "./nats-cluster.js";
+import { awaitCluster, NATS_ENVIRONMENT } from "./nats-cluster.js";
 import { SLIPWAY } from "./real-lab.js";
 
 const NATS_TOKEN = "lab-nats-token";
@@ -34,16 +34,21 @@ export class LabServices {
     );
     Object.assign(lab.env, { SLIPWAY_TOKEN: token.trim(), SLIPWAY_NATS_TOKEN: NATS_TOKEN });
     this.natsProgram = await locateNatsServer("", () => undefined);
+    const jsz = async (copy) =>
+      JSON.parse(await lab.succeeds(lab.inside("curl", `http://127.0.0.1:${8222 + copy}/jsz`)));
     for (const [kind, count] of Object.entries(this.copies)) {
       await Promise.all(range(count).map((copy) => this.start(kind, copy)));
-      if (kind === "nats-server" && count > 1) await this.formNatsCluster();
+      if (kind === "nats-server" && count > 1) await awaitCluster(jsz);
     }
     await this.lab.json(...this.flags, "lab", "image");
     return this;
   }
 
   launch(kind, copy) {
-    const daemon = this.lab.daemon(kind === "nats-server" ? this.natsCommand(copy) : this.serviceCommand(kind, copy));
+    const daemon =
+      kind === "nats-server"
+        ? this.lab.daemon(this.natsCommand(copy), NATS_ENVIRONMENT)
+        : this.lab.daemon(this.serviceCommand(kind, copy));
     this.processes.set(`${kind} ${copy}`, daemon);
     this.started.push(daemon);
     // The guard stops a nats-server that cannot store a message, and leaves the restart to systemd.
@@ -81,14 +86,6 @@ export class LabServices {
     const { child, ended } = this.get(kind, copy);
     child.kill(signal);
     return (await ended)[0];
-  }
-
-  formNatsCluster() {
-    const { lab } = this;
-    return formCluster({
-      jsz: async (copy) => JSON.parse(await lab.succeeds(lab.inside("curl", `http://127.0.0.1:${8222 + copy}/jsz`))),
-      restart: (copy) => this.kill("nats-server", copy, "SIGTERM").then(() => this.start("nats-server", copy)),
-    });
   }
 
   natsCommand(copy) {

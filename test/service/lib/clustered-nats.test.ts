@@ -7,7 +7,7 @@ import { readStream } from "../../../lib/bus/read-stream.js";
 import { openRecords } from "../../../lib/bus/records.js";
 import { loadSettings } from "../../../lib/config/settings.js";
 import { locateNatsServer } from "../../../lib/download/locate-nats-server.js";
-import { formCluster, freePorts } from "../../support/nats-cluster.js";
+import { awaitCluster, freePorts, NATS_ENVIRONMENT } from "../../support/nats-cluster.js";
 import { temporaryFolder } from "../cli/slipway-process.js";
 
 const until = (check) => vi.waitFor(check, { timeout: 60_000, interval: 100 });
@@ -22,20 +22,16 @@ async function threeServers() {
   const start = (copy) => {
     const alone = ["-a", "127.0.0.1", "-p", ports[copy], "-m", monitors[copy], "-js", "-sd", stores[copy], "-n", copy];
     const cluster = ["--cluster_name", "c", "--cluster", routes[copy], "--routes", routes.join()];
-    const server = spawn(program, [...alone, "--auth", "secret", ...cluster].map(String), { stdio: "ignore" });
+    const server = spawn(program, [...alone, "--auth", "secret", ...cluster].map(String), {
+      env: NATS_ENVIRONMENT,
+      stdio: "ignore",
+    });
     const ended = once(server, "close");
     onTestFinished(async () => void (server.kill("SIGKILL") && (await ended)));
     return server;
   };
   const servers = [0, 1, 2].map(start);
-  await formCluster({
-    jsz: async (copy) => (await fetch(`http://127.0.0.1:${monitors[copy]}/jsz`)).json(),
-    async restart(copy) {
-      servers[copy].kill();
-      await once(servers[copy], "close");
-      servers[copy] = start(copy);
-    },
-  });
+  await awaitCluster(async (copy) => (await fetch(`http://127.0.0.1:${monitors[copy]}/jsz`)).json());
   return { servers, natsUrl: clients.join() };
 }
 

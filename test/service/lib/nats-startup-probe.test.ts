@@ -1,11 +1,12 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { debianTree } from "../../../deploy/lab/image/sources.js";
 import { connectBus } from "../../../lib/bus/bus.js";
 import { loadSettings } from "../../../lib/config/settings.js";
-import { locateNatsServer } from "../../../lib/download/locate-nats-server.js";
-import { freePorts } from "../../support/nats-cluster.js";
+import { freePorts, NATS_ENVIRONMENT } from "../../support/nats-cluster.js";
 import { temporaryFolder } from "../cli/slipway-process.js";
 
 const template = readFileSync(new URL("../../../deploy/helm/slipway/templates/nats.yaml", import.meta.url), "utf8");
@@ -15,7 +16,9 @@ const until = (check) => vi.waitFor(check, { timeout: 60_000, interval: 100 });
 
 async function startServer(port, monitor, ...more) {
   const flags = ["-a", "127.0.0.1", "-p", port, "-m", monitor, "-js", "-sd", temporaryFolder(), "-n", port, ...more];
-  const server = spawn(await locateNatsServer("", () => undefined), flags.map(String), { stdio: "ignore" });
+  // The probe is for 2.10. Version 2.15 elects no leader in a new cluster that lacks a server.
+  const program = join(await debianTree("trixie", ["nats-server"], () => undefined), "usr/sbin/nats-server");
+  const server = spawn(program, flags.map(String), { env: NATS_ENVIRONMENT, stdio: "ignore" });
   const ended = once(server, "close");
   onTestFinished(async () => void (server.kill("SIGKILL") && (await ended)));
 }
@@ -48,4 +51,9 @@ test("it passes on a server that has streams, even with no leader", async () => 
   );
   await bus.connection.close();
   expect(passes(monitor)).toBe(true);
+});
+
+test("the chart and the systemd unit both run nats-server on one thread", () => {
+  expect(NATS_ENVIRONMENT).toEqual({ GOMAXPROCS: "1" });
+  expect(template).toContain('{name: GOMAXPROCS, value: "1"}');
 });

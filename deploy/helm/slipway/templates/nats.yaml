@@ -35,8 +35,10 @@ spec:
           args: [--config, nats.conf, --name, "$(POD)", --store_dir, /var/lib/slipway, --http_port, "8222"]
           env:
             - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-          # nats-server 2.10 sometimes leaves a server out of a new cluster, until the servers restart. A server that
-          # has streams is past that point, and must not be restarted for want of the others.
+            # This avoids a race in the start of nats-server 2.10.27, which deploy/systemd/slipway-nats.service explains.
+            - {name: GOMAXPROCS, value: "1"}
+          # A new cluster that lacks a server is restarted. A server that has streams is past that point, and must not
+          # be restarted for want of the others.
           startupProbe:
             periodSeconds: 5
             timeoutSeconds: 10
